@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Installs what the system tests need on Debian. With everything present it only looks.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${LOOPWRIGHT_RIG_DIR:-$HOME/.cache/loopwright-rig}
+mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
+
+# Two checkouts may share one cache.
+exec 9>"$cache/install.lock"
+flock 9
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+debian_packages() {
+  local name missing=()
+  for name in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] || missing+=("$name")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "rig: installing ${missing[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+  # The lists may be locked or partly stale and still be good enough, so the install has the last word.
+  as_root "${apt[@]}" update || true
+  as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# The stamp is written last, so an interrupted install starts again.
+conda_environment() {
+  local prefix=$cache/$1
+  shift
+  [ "$(cat "$prefix/.installed" 2>/dev/null)" != "$*" ] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "rig: micromamba is not on PATH. It installs $* from conda-forge. Install micromamba and run this again." >&2
+    exit 1
+  fi
+  echo "rig: installing $*"
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  echo "$*" >"$prefix/.installed"
+}
+
+npm_packages() {
+  local prefix
+  prefix=$cache/npm-$(sha256sum <"$here/package-lock.json" | cut -c1-12)
+  if [ ! -e "$prefix/.installed" ]; then
+    echo "rig: installing npm packages"
+    mkdir -p "$prefix"
+    cp "$here/package.json" "$here/package-lock.json" "$prefix"
+    (cd "$prefix" && npm ci --ignore-scripts --no-audit --no-fund)
+    # The one install script that is needed: it puts this platform's binary in place.
+    node "$prefix/node_modules/@anthropic-ai/claude-code/install.cjs"
+    touch "$prefix/.installed"
+  fi
+  if [ "$(readlink "$here/node_modules")" != "$prefix/node_modules" ]; then
+    rm -rf "$here/node_modules"
+    ln -s "$prefix/node_modules" "$here/node_modules"
+  fi
+}
+
+debian_packages git bubblewrap git-lfs python3-torch dataset-fashion-mnist \
+  python3-venv python3-pip python3-setuptools python3-wheel
+conda_environment workflows act=0.2.87 actionlint=1.7.12 zizmor=1.23.1
+conda_environment runner actions-runner=2.324.0
+conda_environment node24 nodejs=24
+conda_environment python python=3.12
+npm_packages
