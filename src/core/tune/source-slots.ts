@@ -16,14 +16,17 @@ const C_FAMILY: Language = { comment: "//", truth: "true" };
 
 // Any words may come first (`export const`, `static final double`), then the name, perhaps a type, then the sign.
 const ASSIGNMENT = /^[ \t]*(?:[\w-]+[ \t]+)*([A-Za-z_$][\w$.]*)[ \t]*(?::[^=]+)?(?:[:?]?=(?!=)|<-)[ \t]*/;
-// `else: x = 1` and `for i = 1` have the shape of a declaration.
+// What follows `if big:` on the same line is an assignment like any other.
+const INLINE_BRANCH = /^\s*(?:(?:if|elif|else)\b.*?[:)]|else) +(?=[\w.]+ *=(?!=))/;
+// `for i = 1` and `echo LR=1` have the shape of a declaration.
 const CONTROL_FLOW = /^\s*(if|elif|else|for|while|try|except|finally|case|echo|return)\b/;
 
 /** Finds `NAME = value` lines, outside comments and strings. */
 export function scanSource(fileName: string, text: string): Scan {
   const language = LANGUAGES.find(([pattern]) => pattern.test(fileName))?.[1] ?? C_FAMILY;
   const slots: Slot[] = [];
-  for (const { 0: code, index } of blankProse(text, language).matchAll(/[^\r\n]+/g)) {
+  for (const { 0: line, index } of blankProse(text, language).matchAll(/[^\r\n]+/g)) {
+    const code = line.replace(INLINE_BRANCH, (branch) => " ".repeat(branch.length));
     const [declaration, name] = ASSIGNMENT.exec(code) ?? [];
     if (!declaration || !name || CONTROL_FLOW.test(code)) continue;
     const start = index + declaration.length;

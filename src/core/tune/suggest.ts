@@ -22,6 +22,8 @@ const MODELLED = { best: 28, latest: 14, others: 18 };
 const CANDIDATES = { spreading: 6, anywhere: 150, perRadius: 40, leaders: 3 };
 const RADII = [0.2, 0.1, 0.05, 0.01];
 const AXES_PER_MOVE = 3;
+/** As a share of the distance from the best result to the median. */
+const LEAP = 0.3;
 
 /**
  * The next point to try, by Bayesian optimisation with expected improvement. The same search gives the same point,
@@ -63,7 +65,8 @@ export function suggest({ space, trials, direction, seed }: Search): Point | nul
     .map(({ at }) => ({ at, mean: predict(at).mean }))
     .sort((a, b) => a.mean - b.mean)
     .slice(0, CANDIDATES.leaders);
-  const toBeat = Math.min(...leaders.map(({ mean }) => mean));
+  // Left alone, expected improvement polishes the first basin that it finds. Every other round asks for a leap.
+  const toBeat = Math.min(...leaders.map(({ mean }) => mean)) - (trials.length % 2) * LEAP;
   const merit = (at: Vector) => expectedImprovement(predict(at), toBeat);
   const around = (at: Vector, radius: number) =>
     Array.from({ length: CANDIDATES.perRadius }, () => nudge(axes, at, radius, random));
