@@ -1,0 +1,40 @@
+import type { Reply } from "../http.ts";
+import { type Call, forbidden, page, Refusal, type Routes, type Site } from "./route.ts";
+import { botCaller, OUR_APP, PEOPLE } from "./tokens.ts";
+
+/** The repository, who has which rights in it, and the app's installation. */
+export function accountRoutes(site: Site): Routes {
+  const { emulator } = site;
+
+  async function permission({ params }: Call): Promise<Reply> {
+    const role = PEOPLE[params.username as keyof typeof PEOPLE];
+    if (!role) throw new Refusal(404, `${params.username} is not a user`);
+    const user = await emulator.get(`/users/${params.username}`);
+    // `permission` knows only the older roles.
+    return { status: 200, body: { permission: role === "triage" ? "read" : role, role_name: role, user } };
+  }
+
+  async function accessToken(call: Call): Promise<Reply> {
+    const { status, body } = await emulator.forward(call);
+    return { status, body: { ...body, token: site.tokens.issue(botCaller(OUR_APP, body.permissions)) } };
+  }
+
+  async function repositories(call: Call): Promise<Reply> {
+    if (call.caller.kind === "person") throw forbidden(call.caller);
+    return page(call, [await emulator.get(`/repos/${site.repository.fullName}`)], "repositories");
+  }
+
+  return {
+    "repos/get": { needs: "metadata:read" },
+    "users/get-by-username": { needs: "metadata:read" },
+    "repos/get-collaborator-permission-level": { needs: "metadata:read", handle: permission },
+    "apps/get-authenticated": { needs: "app" },
+    "apps/list-installations": {
+      needs: "app",
+      handle: async (call) => page(call, (await emulator.forward(call)).body),
+    },
+    "apps/get-repo-installation": { needs: "app" },
+    "apps/create-installation-access-token": { needs: "app", handle: accessToken },
+    "apps/list-repos-accessible-to-installation": { needs: "metadata:read", handle: repositories },
+  };
+}

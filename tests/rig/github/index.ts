@@ -1,0 +1,68 @@
+import { join } from "node:path";
+import type { Machine } from "../actions/machine.ts";
+import { RunQueue } from "../actions/queue.ts";
+import { type Json, listen } from "../http.ts";
+import { accountRoutes } from "./accounts.ts";
+import { checkRoutes } from "./checks.ts";
+import { commentRoutes } from "./comments.ts";
+import { startEmulator } from "./emulator.ts";
+import { API_ROOT, Front, GRAPHQL_PATH } from "./front.ts";
+import { GitServer } from "./git-server.ts";
+import { Issues } from "./issues.ts";
+import { pullRoutes } from "./pulls.ts";
+import { Repository } from "./repository.ts";
+import type { Site } from "./route.ts";
+import { type Caller, type Permissions, Tokens } from "./tokens.ts";
+import { workflowRunRoutes } from "./workflow-runs.ts";
+
+interface Options {
+  machine: Machine;
+  defaultBranch: string;
+  secrets: Record<string, string>;
+  appPermissions: Permissions;
+  onEvent(caller: Caller, event: string, payload: Json): void;
+}
+
+/** Puts the stand-in for GitHub together, with one empty repository. */
+export async function startGitHub({ machine, defaultBranch, secrets, appPermissions, onEvent }: Options) {
+  const listener = await listen((request) => front.handle(request));
+  const { url } = listener;
+  const apiUrl = url + API_ROOT;
+  const repository = new Repository(join(machine.dir, "git"), "project", defaultBranch, false);
+  const tokens = new Tokens();
+  const emulator = await startEmulator({ url, apiUrl, repository, appKey: tokens.appKey, appPermissions });
+  const site: Site = {
+    url,
+    apiUrl,
+    graphqlUrl: url + GRAPHQL_PATH,
+    repository,
+    emulator,
+    tokens,
+    settings: { actionsMayCreatePulls: true, draftPulls: true },
+    async emit(caller, event, payload) {
+      const sender = await emulator.get(`/users/${caller.login}`);
+      onEvent(caller, event, { ...payload, repository: await emulator.get(`/repos/${repository.fullName}`), sender });
+    },
+  };
+
+  const queue = new RunQueue(site, machine, secrets);
+  const issues = new Issues(site);
+  const checks: Json[] = [];
+  const routes = {
+    ...accountRoutes(site),
+    ...issues.routes,
+    ...commentRoutes(site, issues),
+    ...pullRoutes(site),
+    ...checkRoutes(site, checks),
+    ...workflowRunRoutes(site, queue),
+  };
+  const front: Front = new Front(site, routes, issues, new GitServer(repository));
+
+  async function close(): Promise<void> {
+    await queue.stop();
+    await listener.close();
+    await emulator.close();
+  }
+
+  return { site, front, queue, checks, close };
+}

@@ -1,0 +1,47 @@
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { freePort } from "./http.ts";
+import { ProcessTree } from "./processes.ts";
+
+const START_WITHIN_MS = 30_000;
+
+export interface HostedApp {
+  url: string;
+  webhookUrl: string;
+  readonly log: string;
+  /** Kills it outright. */
+  stop(): Promise<void>;
+}
+
+/** Starts `loopwright serve` on loopback and waits until it listens. */
+export async function startHostedApp(bundle: string, env: Record<string, string>): Promise<HostedApp> {
+  const port = await freePort();
+  const args = [bundle, "serve", "--port", String(port), "--host", "127.0.0.1"];
+  const tree = new ProcessTree(process.execPath, args, { cwd: env.HOME, env });
+  const deadline = Date.now() + START_WITHIN_MS;
+  while (!(await isListening(port))) {
+    if (tree.child.exitCode !== null || Date.now() > deadline) {
+      await tree.kill();
+      throw new Error(`The app did not start:\n${tree.output}`);
+    }
+    await sleep(50);
+  }
+  const url = `http://127.0.0.1:${port}`;
+  return {
+    url,
+    webhookUrl: `${url}/api/github/webhooks`,
+    get log() {
+      return tree.output;
+    },
+    stop: () => tree.kill(),
+  };
+}
+
+function isListening(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(port, "127.0.0.1", () => {
+      socket.destroy();
+      resolve(true);
+    }).on("error", () => resolve(false));
+  });
+}

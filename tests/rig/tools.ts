@@ -1,0 +1,29 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const here = fileURLToPath(new URL(".", import.meta.url));
+const cache = resolve(process.env.LOOPWRIGHT_RIG_DIR || join(homedir(), ".cache/loopwright-rig"));
+
+export const projectRoot = resolve(here, "../..");
+
+/** Where install.sh puts things. */
+export const tools = {
+  act: join(cache, "workflows/bin/act"),
+  actionlint: join(cache, "workflows/bin/actionlint"),
+  zizmor: join(cache, "workflows/bin/zizmor"),
+  /** The folder that holds the runner's `bin/`. */
+  runner: join(cache, "runner/lib/actions-runner"),
+  dotnet: join(cache, "runner/lib/dotnet"),
+  node24: join(cache, "node24/bin/node"),
+  /** The prefix of a conda environment with `bin/python`. */
+  condaEnv: join(cache, "python"),
+  /** Debian's Python, which has PyTorch. */
+  python: "/usr/bin/python3",
+  fashionMnist: "/usr/share/datasets/fashion-mnist",
+  claude: join(here, "node_modules/.bin/claude"),
+  /** For `path`, to let jobs find `claude`. */
+  claudeBin: join(here, "node_modules/.bin"),
+  packages: join(here, "node_modules"),
+  checkoutAction: join(here, "actions/checkout"),
+};
