@@ -1,0 +1,80 @@
+import { baselineFolder, isUsableBaseline } from "../core/fold.ts";
+import type { LedgerRecord, RecordOf } from "../core/records.ts";
+import { candidateRef, runSetFolder } from "../core/refs.ts";
+import { baselineReport, roundReport } from "../core/report/evaluation.ts";
+import type { TaskState } from "../core/state.ts";
+import { type Files, REPORT_FILE } from "../ledger/layout.ts";
+import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
+import { baselineObstacle } from "./baseline.ts";
+import type { Result } from "./result.ts";
+import type { Project } from "./workspace/project.ts";
+
+/**
+ * Ends a round with one atomic push: the ledger, the candidate's ref and, on a keep, the experiment branch. Returns
+ * what was recorded, or null if the lease is no longer ours.
+ */
+export async function deliver(
+  ledger: Ledger,
+  project: Project,
+  { record, logs }: Result,
+): Promise<Result["record"] | null> {
+  let recorded = record;
+  const push = async (settle: (task: TaskState) => Result["record"]) => {
+    const pushed = await ledger.update((task) => {
+      if (task.lease?.id !== record.lease) return null;
+      recorded = settle(task);
+      return recorded.type === "round"
+        ? roundEntry(task, recorded, logs, project)
+        : baselineEntry(task, recorded, logs);
+    });
+    return pushed ? recorded : null;
+  };
+  if (record.type === "baseline") return push(() => record);
+
+  if (record.commit) await project.uploadLfs(record.commit, record.parent);
+  const notKept = (why: string): RecordOf<"round"> => ({
+    ...record,
+    verdict: "discarded",
+    reason: `${record.reason} But ${why}, so it stays at ${candidateRef(ledger.task, record.number)}.`,
+  });
+  try {
+    return await push(({ status }) =>
+      status === "done" && record.verdict === "kept" ? notKept("the task had ended") : record,
+    );
+  } catch (error) {
+    if (!(error instanceof BranchMoved)) throw error;
+    // Only a commit that was measured may be kept, and the combination with the newcomer was not.
+    return push(() => notKept("somebody pushed to the branch meanwhile"));
+  }
+}
+
+function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project): Entry {
+  const guidance = task.guidance.filter(({ id }) => round.guidance.includes(id));
+  const report = roundReport(round, guidance, logs["evaluation.log"] ?? "");
+  return {
+    records: [round],
+    files: inFolder(runSetFolder(round.number), { ...logs, [REPORT_FILE]: report }),
+    head: (round.verdict === "kept" && round.commit) || undefined,
+    candidate: round.commit ? { ref: candidateRef(task.id, round.number), commit: round.commit } : undefined,
+    objectsFrom: project.dir,
+  };
+}
+
+function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Files): Entry {
+  const records: LedgerRecord[] = [baseline];
+  if (!isUsableBaseline(task, baseline.measurement)) {
+    records.push({
+      type: "blocked",
+      at: baseline.at,
+      ...baselineObstacle(baseline.measurement, baseline.testbed.sandbox),
+    });
+  }
+  const report = baselineReport(task, baseline, logs["evaluation.log"] ?? "");
+  return { records, files: inFolder(baselineFolder(task), { ...logs, [REPORT_FILE]: report }) };
+}
+
+function inFolder(folder: string, files: Files): Files {
+  return Object.fromEntries(
+    Object.entries(files).flatMap(([name, text]) => (text === "" ? [] : [[`${folder}/${name}`, text]])),
+  );
+}

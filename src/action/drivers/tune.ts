@@ -1,0 +1,50 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { BlockedError } from "../../core/errors.ts";
+import { readParameters, writeParameters } from "../../core/tune/parameter-file.ts";
+import type { Point, Tune } from "../../core/tune/space.ts";
+import { suggest } from "../../core/tune/suggest.ts";
+import { seedOf } from "../../core/verdict.ts";
+import type { Driver } from "./driver.ts";
+
+/** Searches the declared ranges with no language model. All that it knows comes from the ledger. */
+export const tune: Driver = {
+  async propose({ bench, task, history }) {
+    const { agent, evaluation } = bench.settings;
+    if (!agent.tune || !evaluation.direction) throw new Error("The tune driver needs agent.tune and a metric.");
+    const { file, parameters: space } = agent.tune;
+    const path = join(bench.workspace.dirs.checkout, file);
+    const text = await readFile(path, "utf8");
+    const current = pointIn(agent.tune, text);
+    const base = await bench.project.snapshot(task.base.sha);
+    const [baseText] = await bench.project.git.read([`${base.folded}:${file.replace(/^\.\//, "")}`]);
+
+    const trials = [
+      {
+        point: task.tally.kept === 0 ? current : pointIn(agent.tune, String(baseText)),
+        value: task.baseline?.metric ?? null,
+      },
+      ...history.flatMap(({ parameters, valid, metric }) =>
+        parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
+      ),
+    ];
+    const point = suggest({ space, trials, direction: evaluation.direction, seed: seedOf(task.id) });
+    if (!point) return { kind: "exhausted", reason: "every combination has been tried", usd: 0, transcript: "" };
+
+    const written = writeParameters(file, text, point);
+    if (!written.ok) throw unreadable(written.problem);
+    await writeFile(path, written.text);
+    const changed = Object.entries(point).filter(([name, value]) => value !== current[name]);
+    const note = `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}`;
+    return { kind: "finished", note, parameters: point, usd: 0, transcript: "" };
+  },
+};
+
+const unreadable = (problem: string): BlockedError =>
+  new BlockedError({ reason: problem, fix: "Correct the file on the experiment branch, then resume." });
+
+function pointIn({ file, parameters }: Tune, text: string): Point {
+  const result = readParameters(file, text, parameters);
+  if (!result.ok) throw unreadable(result.problem);
+  return result.point;
+}

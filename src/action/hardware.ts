@@ -1,0 +1,55 @@
+import { availableParallelism } from "node:os";
+import { getExecOutput } from "@actions/exec";
+import { cpu } from "systeminformation/cpu";
+import { gpu } from "systeminformation/gpu";
+import { mem } from "systeminformation/mem";
+import { BlockedError } from "../core/errors.ts";
+import type { Testbed } from "../core/records.ts";
+import { plural } from "../core/text/cut.ts";
+import type { Environment } from "../ledger/git.ts";
+import type { Variables } from "./variables.ts";
+
+export type Hardware = Omit<Testbed, "sandbox">;
+
+/** A server's own display adapter is of no use for training. */
+const OTHER_COMPUTE_VENDOR = /\bamd\b|advanced micro|apple/i;
+
+export async function detectHardware(env: Environment): Promise<Hardware> {
+  const [processor, memory, gpus] = await Promise.all([cpu(), mem(), gpuNames(env)]);
+  const model = `${processor?.manufacturer ?? ""} ${processor?.brand ?? ""}`.trim() || "unknown CPU";
+  return {
+    cpu: `${model} (${plural(availableParallelism(), "thread")})`,
+    memoryGb: Math.round((memory?.total ?? 0) / 2 ** 30),
+    gpus,
+  };
+}
+
+/** The driver is asked first: the PCI bus also lists cards that a container cannot use, and lspci is often missing. */
+async function gpuNames({ PATH = "", LD_LIBRARY_PATH = "" }: Environment): Promise<string[]> {
+  const query = ["--query-gpu=name", "--format=csv,noheader"];
+  const nvidia = await getExecOutput("nvidia-smi", query, { silent: true, env: { PATH, LD_LIBRARY_PATH } }).catch(
+    () => null,
+  );
+  if (nvidia)
+    return nvidia.stdout
+      .split("\n")
+      .map((name) => name.trim())
+      .filter(Boolean);
+  const cards = await gpu().catch(() => []);
+  return cards.filter(({ vendor }) => OTHER_COMPUTE_VENDOR.test(vendor)).map(({ model }) => model);
+}
+
+/** The variables that show an evaluation `wanted` GPUs. Without a number it sees what the harness sees. */
+export function gpuVariables(wanted: number | undefined, { gpus }: Hardware, env: Environment): Variables {
+  if (wanted === undefined) return {};
+  const visible =
+    env.CUDA_VISIBLE_DEVICES?.split(",").filter((id) => id && id !== "-1") ?? gpus.map((_, index) => String(index));
+  const usable = Math.min(visible.length, gpus.length);
+  if (usable < wanted) {
+    throw new BlockedError({
+      reason: `The evaluation needs ${plural(wanted, "GPU")}, and this machine shows ${usable}.`,
+      fix: "Check that nvidia-smi works here, choose another runner with runs-on, or lower gpus.",
+    });
+  }
+  return { CUDA_VISIBLE_DEVICES: visible.slice(0, wanted).join(",") };
+}

@@ -1,0 +1,48 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { GITHUB_TOKEN_NAMES } from "../core/config/schema.ts";
+import type { Environment } from "../ledger/git.ts";
+
+/** The machine that work runs on, as an entry point found it. */
+export interface Host {
+  env: Environment;
+  /** For the record of who claimed a lease. */
+  name: string;
+  /** The person's own checkout, for a local task. */
+  projectDir: string | null;
+  /** Folders that hold credentials or the harness's state. */
+  hidden: string[];
+  /** Values that no child process may be given, under any name. */
+  tokens: string[];
+}
+
+/** Where progress goes: a terminal or a job's log. */
+export interface Observer {
+  phase(name: string): void;
+  notice(text: string): void;
+  /** A step's capped output, with secrets masked. */
+  output(title: string, text: string): void;
+}
+
+export const homeOf = (env: Environment): string => env.HOME || homedir();
+
+export function cacheRootOf(env: Environment): string {
+  return resolve(env.LOOPWRIGHT_CACHE_DIR || join(env.XDG_CACHE_HOME || join(homeOf(env), ".cache"), "loopwright"));
+}
+
+export function tokensIn(env: Environment): string[] {
+  const isToken = (name: string) => GITHUB_TOKEN_NAMES.test(name) && name.includes("TOKEN");
+  return Object.entries(env).flatMap(([name, value]) => (value && isToken(name) ? [value] : []));
+}
+
+/** A file that ships with Loopwright, found alike from the sources, the bundle and a vendored action. */
+export function shippedPath(...parts: string[]): string {
+  let dir = dirname(fileURLToPath(import.meta.url));
+  while (!existsSync(join(dir, "action.yml")) && dir !== dirname(dir)) dir = dirname(dir);
+  const path = join(dir, ...parts);
+  if (!existsSync(path))
+    throw new Error(`${parts.join("/")} is missing. Keep it beside Loopwright's action.yml and dist/.`);
+  return path;
+}

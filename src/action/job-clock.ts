@@ -1,0 +1,32 @@
+import type { Settings } from "../core/config/settings.ts";
+import { durationMs } from "../core/duration.ts";
+import { BlockedError, InputError } from "../core/errors.ts";
+
+/** For fetching, pushing and reporting. */
+const MARGIN_MS = 2 * 60_000;
+
+/** The time that a job has left. Work that the runner would cut off is paid for and lost, so it is not begun. */
+export class JobClock {
+  readonly #minutes: number;
+
+  constructor(minutes: string) {
+    this.#minutes = Number(minutes);
+    if (!(this.#minutes > 0))
+      throw new InputError(`The input job-minutes is "${minutes}". Write the job's timeout-minutes, such as 360.`);
+  }
+
+  fitsRound(settings: Settings): boolean {
+    return performance.now() + roundMs(settings) <= this.#minutes * 60_000;
+  }
+
+  admit(settings: Settings): void {
+    if (roundMs(settings) <= this.#minutes * 60_000) return;
+    throw new BlockedError({
+      reason: `A round may take ${Math.ceil(roundMs(settings) / 60_000)} minutes, and the job has ${this.#minutes}.`,
+      fix: "Raise timeout-minutes and job-minutes in the round workflow, or lower the agent's or the evaluation's timeout.",
+    });
+  }
+}
+
+const roundMs = ({ agent, evaluation }: Settings): number =>
+  durationMs(agent.timeout) + durationMs(evaluation.timeout) + MARGIN_MS;

@@ -1,0 +1,33 @@
+import * as core from "@actions/core";
+import { resultLine } from "../core/report/progress.ts";
+import type { TaskState } from "../core/state.ts";
+import { logSafe, oneLine } from "../core/text/inert.ts";
+import type { Observer } from "./host.ts";
+import type { Done } from "./worker.ts";
+
+/** Progress in a job's log. Foreign text is made harmless first, since the runner obeys commands that it finds there. */
+export const jobLog: Observer = {
+  phase: (name) => core.info(`Phase: ${name}`),
+  notice: (text) => core.warning(logSafe(text)),
+  output(title, text) {
+    if (text.trim() === "") return;
+    core.startGroup(logSafe(oneLine(title, 120)));
+    core.info(logSafe(text).trimEnd());
+    core.endGroup();
+  },
+};
+
+export function reportDone(done: Done, task: TaskState): void {
+  const say = (outcome: string, text: string, write = core.info) => {
+    core.setOutput("outcome", outcome);
+    write(logSafe(text));
+  };
+  if (done.kind === "duplicate") say("duplicate", "This lease is spent or belongs to another job. Nothing to do.");
+  else if (done.kind === "finished") say("finished", `Finished: ${done.reason}.`);
+  else if (done.kind === "fault") say("fault", `No round was spent: ${done.fault.reason}`, core.warning);
+  else if (done.kind === "blocked") say("blocked", `${done.obstacle.reason} ${done.obstacle.fix}`, core.setFailed);
+  else if (done.record.type === "round")
+    say(done.record.verdict, `Round ${done.record.number}: ${done.record.verdict}. ${done.record.reason}`);
+  else if (task.status === "blocked") say("blocked", task.stop?.reason ?? "", core.setFailed);
+  else say("baseline", resultLine(task));
+}

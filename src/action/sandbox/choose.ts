@@ -1,0 +1,57 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { isAbsolute, join, relative, resolve } from "node:path";
+import { driverOf, type Settings } from "../../core/config/settings.ts";
+import { BlockedError } from "../../core/errors.ts";
+import { type Host, homeOf, type Observer } from "../host.ts";
+import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
+import { noSandbox } from "./none.ts";
+import { isWithin } from "./paths.ts";
+import type { Dirs, Sandbox } from "./sandbox.ts";
+
+/** `keptDir` holds, on a runner, the folders that `sandbox.write` names inside the project. */
+export async function chooseSandbox(
+  host: Host,
+  settings: Settings,
+  dirs: Dirs,
+  keptDir: string,
+  observer: Observer,
+): Promise<Sandbox> {
+  const access = accessOf(host, settings, keptDir, observer);
+  const without = () => noSandbox(dirs, homeOf(host.env), access.provisions);
+  if (settings.sandbox.kind === "none") return without();
+
+  const problem = await probeBubblewrap(host);
+  if (problem === null) return bubblewrap(host, dirs, access);
+  if (settings.sandbox.kind === "auto" && driverOf(settings.agent) === "tune") {
+    observer.notice(`No sandbox (${problem}). Going on, since the tune driver writes only values.`);
+    return without();
+  }
+  throw new BlockedError({
+    reason: `The sandbox does not work on this machine: ${problem}.`,
+    fix: 'Install bubblewrap (apt install bubblewrap) and allow user namespaces. To run agent-written code with no sandbox, set "sandbox: { kind: none }".',
+  });
+}
+
+function accessOf(
+  { env, projectDir }: Host,
+  { sandbox, evaluation }: Settings,
+  keptDir: string,
+  observer: Observer,
+): Access {
+  const access: Access = { read: [], write: [], provisions: [], network: sandbox.network, gpus: evaluation.gpus !== 0 };
+  const root = projectDir ?? keptDir;
+  for (const key of ["read", "write"] as const) {
+    for (const entry of sandbox[key]) {
+      const expanded = entry.replace(/^(~|\$HOME|\$\{HOME\})(?=\/|$)/, () => homeOf(env));
+      const path = isAbsolute(expanded) ? resolve(expanded) : join(root, expanded).replace(/\/$/, "");
+      if (key === "write" && !existsSync(path)) mkdirSync(path, { recursive: true });
+      if (!existsSync(path)) observer.notice(`sandbox.read names ${entry}, which does not exist on this machine.`);
+      else if (path === root || path === homeOf(env) || path === "/tmp") {
+        observer.notice(`sandbox.${key} names ${entry}, which is always private. Name a folder inside it.`);
+      } else if (isWithin(path, root))
+        access.provisions.push({ source: path, path: relative(root, path), writable: key === "write" });
+      else access[key].push(path);
+    }
+  }
+  return access;
+}

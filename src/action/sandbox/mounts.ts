@@ -1,0 +1,69 @@
+import { statSync } from "node:fs";
+import { entriesOf, isWithin, trace } from "./paths.ts";
+
+/** Where the sandbox keeps what it adds. */
+export const OWN_ROOT = "/loopwright";
+const REPLACED = ["/proc", "/dev", OWN_ROOT];
+
+export interface View {
+  /** Host paths whose content must not be seen. */
+  hidden: string[];
+  /** Host paths to show at their own place, even inside a hidden one. */
+  shown: { path: string; writable: boolean }[];
+  /** Folders of ours, each mounted over whatever the host has at `at`. */
+  own: { source: string; at: string; writable: boolean }[];
+}
+
+interface Mount {
+  at: string;
+  /** Whether the host's own content shows at and below `at`. */
+  showsHost: boolean;
+  args: string[];
+  /** False if the mount changes something even where the host's visibility is already right. */
+  optional: boolean;
+}
+
+/** bubblewrap's arguments for a read-only copy of the host's tree, changed as `view` says. The deepest rule wins. */
+export function mountArguments({ hidden, shown, own }: View): string[] {
+  const bind = (writable: boolean) => (writable ? "--bind" : "--ro-bind");
+  const reveal = (path: string, writable: boolean): Mount[] => {
+    const traced = trace(path);
+    if (!traced) return [];
+    return [
+      ...traced.links.map(({ at, target }) => ({
+        at,
+        showsHost: true,
+        args: ["--symlink", target, at],
+        optional: true,
+      })),
+      {
+        at: traced.real,
+        showsHost: true,
+        args: [`${bind(writable)}-try`, traced.real, traced.real],
+        optional: !writable,
+      },
+    ];
+  };
+
+  const hiddenPlaces = new Set([...hidden, ...own.map(({ at }) => at)].flatMap((path) => trace(path)?.real ?? []));
+  const revealed = [
+    ...entriesOf("/").flatMap((name) => reveal(`/${name}`, false)),
+    ...shown.flatMap(({ path, writable }) => reveal(path, writable)),
+  ].filter(({ at }) => at !== "/" && !hiddenPlaces.has(at) && !REPLACED.some((folder) => isWithin(at, folder)));
+  const covers = [...hiddenPlaces]
+    .filter((at) => at !== "/" && statSync(at).isDirectory())
+    .map((at) => ({ at, showsHost: false, args: ["--tmpfs", at], optional: at.lastIndexOf("/") > 0 }));
+  const ours = own.map(({ source, at, writable }) => ({
+    at,
+    showsHost: false,
+    args: [bind(writable), source, at],
+    optional: false,
+  }));
+
+  const applied: Mount[] = [];
+  for (const mount of [...revealed, ...covers, ...ours].sort((a, b) => a.at.length - b.at.length)) {
+    const hostShows = applied.findLast(({ at }) => isWithin(mount.at, at))?.showsHost ?? false;
+    if (!mount.optional || mount.showsHost !== hostShows) applied.push(mount);
+  }
+  return applied.flatMap(({ args }) => args);
+}

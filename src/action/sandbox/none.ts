@@ -1,0 +1,55 @@
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
+
+/** Descriptor 3 closes when the harness dies, however it dies, and a watcher then kills the process group. */
+const WATCHED = '( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-';
+
+/** No isolation: steps get a cleared environment and are cleaned up after, and can reach whatever the user can. */
+export function noSandbox(dirs: Dirs, home: string, provisions: Provision[]): Sandbox {
+  return {
+    kind: "none",
+    paths: { project: dirs.checkout, objects: dirs.objects },
+    provisions,
+    launch({ argv, env, inProject }) {
+      for (const { source, path } of inProject) {
+        const link = join(dirs.checkout, path);
+        if (lstatSync(link, { throwIfNoEntry: false })) continue;
+        mkdirSync(dirname(link), { recursive: true });
+        symlinkSync(source, link);
+      }
+      const id = randomUUID();
+      const child = spawn("/bin/sh", ["-c", WATCHED, "sh", ...argv], {
+        cwd: dirs.checkout,
+        env: { ...env, HOME: home, TMPDIR: dirs.tmp, LOOPWRIGHT_STEP: id },
+        stdio: ["pipe", "pipe", "pipe", "pipe"],
+        detached: true,
+      });
+      const killAll = async (): Promise<void> => {
+        if (child.pid) kill(-child.pid);
+        // A daemon leaves the group, but still carries the step's id.
+        for (let tries = 0; tries < 100; tries++) {
+          const left = carriersOf(`LOOPWRIGHT_STEP=${id}`);
+          if (left.length === 0) return;
+          left.forEach(kill);
+          await sleep(2 * tries);
+        }
+      };
+      return { child, killAll };
+    },
+  };
+}
+
+function carriersOf(variable: string): number[] {
+  const pids = existsSync("/proc/self") ? readdirSync("/proc").filter((name) => /^\d+$/.test(name)) : [];
+  return pids.map(Number).filter((pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/environ`).includes(variable);
+    } catch {
+      return false;
+    }
+  });
+}

@@ -1,0 +1,51 @@
+import type { ChildProcess } from "node:child_process";
+import type { Variables } from "../variables.ts";
+
+/** Something that appears in a step's view without being part of the commit. */
+export interface Provision {
+  /** On the host. */
+  source: string;
+  /** Relative to the project or to the home folder. */
+  path: string;
+  writable?: boolean;
+}
+
+export interface Launch {
+  role: "setup" | "agent" | "evaluation";
+  argv: string[];
+  env: Variables;
+  inProject: Provision[];
+  inHome: Provision[];
+}
+
+export interface Launched {
+  child: ChildProcess;
+  /** Resolves once the child and all that it started are dead. */
+  killAll(): Promise<void>;
+}
+
+/** The folders of one place to work, on the host. */
+export interface Dirs {
+  checkout: string;
+  home: string;
+  tmp: string;
+  /** The project's git objects. */
+  objects: string;
+}
+
+export interface Sandbox {
+  kind: "bubblewrap" | "none";
+  /** Where steps see the project and its git objects. */
+  paths: { project: string; objects: string };
+  /** What the configuration and the host add to the project's folder in every step. */
+  provisions: Provision[];
+  launch(launch: Launch): Launched;
+}
+
+export function kill(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // It has already gone.
+  }
+}

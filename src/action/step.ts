@@ -1,0 +1,99 @@
+import { once } from "node:events";
+import type { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Secrets } from "../core/secrets.ts";
+import { CappedLog } from "./capped-log.ts";
+import type { Launch, Sandbox } from "./sandbox/sandbox.ts";
+
+/** A longer line is passed on in parts, so memory stays flat. */
+const MAX_LINE_LENGTH = 2_000_000;
+const DRAIN_MS = 2000;
+
+export interface Step extends Launch {
+  timeoutMs: number;
+  stdin?: string;
+  /** Gets standard output in whole lines, unmasked. */
+  onStdout?: (lines: string) => void;
+}
+
+export type Ending = { kind: "exited"; code: number } | { kind: "killed"; signal: string } | { kind: "timed-out" };
+
+export interface StepResult {
+  ending: Ending;
+  seconds: number;
+  /** Both streams, capped and masked. */
+  log: string;
+}
+
+export type RunStep = (step: Step) => Promise<StepResult>;
+
+export const shell = (command: string): string[] => ["sh", "-c", command];
+export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "exited" && ending.code === 0;
+
+export function describeEnding(ending: Ending, timeout: string): string {
+  if (ending.kind === "timed-out") return `timed out after ${timeout}`;
+  if (ending.kind === "killed") return `was killed by ${ending.signal}`;
+  const hints: Record<number, string> = {
+    126: " (not executable)",
+    127: " (command not found)",
+    137: " (killed, perhaps out of memory)",
+  };
+  return `exited with code ${ending.code}${hints[ending.code] ?? ""}`;
+}
+
+/** When a step returns or throws, nothing that it started is alive. It throws when `signal` aborts. */
+export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSignal): RunStep {
+  return async (step) => {
+    signal.throwIfAborted();
+    const startedMs = performance.now();
+    const { child, killAll } = sandbox.launch(step);
+    const log = new CappedLog(secrets);
+    const drained = Promise.all([
+      readLines(child.stdout, (lines) => {
+        log.add(lines);
+        step.onStdout?.(lines);
+      }),
+      readLines(child.stderr, (lines) => log.add(lines)),
+    ]);
+    // A program need not read its input.
+    child.stdin?.on("error", () => {}).end(step.stdin);
+
+    const finished = new AbortController();
+    let ending: Ending;
+    try {
+      const timers = AbortSignal.any([signal, finished.signal]);
+      ending = await Promise.race([
+        once(child, "exit").then(
+          ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
+        ),
+        sleep<Ending>(step.timeoutMs, { kind: "timed-out" }, { signal: timers }),
+      ]);
+    } finally {
+      finished.abort();
+      await killAll();
+      await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
+      for (const stream of child.stdio) stream?.destroy();
+    }
+    signal.throwIfAborted();
+    return { ending, seconds: (performance.now() - startedMs) / 1000, log: log.text() };
+  };
+}
+
+/** Hands on text that ends at a line break, so that two streams never interleave inside a line. */
+function readLines(stream: Readable | null, onLines: (lines: string) => void): Promise<void> {
+  if (!stream) return Promise.resolve();
+  let pending = "";
+  stream.setEncoding("utf8").on("data", (chunk: string) => {
+    // A carriage return at the very end may be the first half of CRLF.
+    const end = 1 + Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
+    const flush = end > 0 ? end : pending.length > MAX_LINE_LENGTH ? chunk.length : 0;
+    if (flush > 0) onLines(pending + chunk.slice(0, flush));
+    pending = flush > 0 ? chunk.slice(flush) : pending + chunk;
+  });
+  return new Promise((resolve) => {
+    stream.once("close", () => {
+      if (pending) onLines(`${pending}\n`);
+      resolve();
+    });
+  });
+}

@@ -1,0 +1,156 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Settings } from "../core/config/settings.ts";
+import { durationMs } from "../core/duration.ts";
+import type { Testbed } from "../core/records.ts";
+import type { Secrets } from "../core/secrets.ts";
+import { tryLock, type Unlock, withLock } from "../ledger/lock.ts";
+import { detectHardware, gpuVariables } from "./hardware.ts";
+import type { Host, Observer } from "./host.ts";
+import { chooseSandbox } from "./sandbox/choose.ts";
+import type { Sandbox } from "./sandbox/sandbox.ts";
+import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
+import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./variables.ts";
+import { type Built, Environments, NOTHING_BUILT } from "./workspace/environments.ts";
+import type { Project, Snapshot } from "./workspace/project.ts";
+import { setupFingerprint } from "./workspace/setup-inputs.ts";
+import { type Differences, Workspace } from "./workspace/workspace.ts";
+
+export const SETUP_TIMEOUT = "2h";
+
+export interface Surroundings {
+  host: Host;
+  observer: Observer;
+  signal: AbortSignal;
+}
+
+export type Prepared = { kind: "ready"; snapshot: Snapshot } | { kind: "setup-failed"; result: StepResult };
+
+/** One job's place to work: a workspace of its own, a sandbox around it, and what setup built. */
+export class Workbench {
+  readonly workspace: Workspace;
+  readonly secrets: Secrets;
+  readonly #environments: Environments;
+  #built: Built = NOTHING_BUILT;
+
+  private constructor(
+    readonly around: Surroundings,
+    readonly settings: Settings,
+    readonly project: Project,
+    readonly sandbox: Sandbox,
+    readonly testbed: Testbed,
+    readonly evaluationVariables: Variables,
+    private readonly slot: Slot,
+  ) {
+    this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
+    this.secrets = secretsOf(around.host, settings);
+    this.#environments = new Environments(slot.cacheDir, slot.dir);
+  }
+
+  /** Throws a BlockedError if this machine cannot do the work. */
+  static async open(around: Surroundings, project: Project, settings: Settings): Promise<Workbench> {
+    const { host, observer } = around;
+    const { remote } = project;
+    const slot = await takeSlot(remote.cacheDir);
+    try {
+      const [sandbox, hardware] = await Promise.all([
+        chooseSandbox(host, settings, dirsOf(slot, project), join(remote.cacheDir, "kept"), observer),
+        detectHardware(host.env),
+      ]);
+      const variables = {
+        ...variablesForCode(host, settings),
+        ...gpuVariables(settings.evaluation.gpus, hardware, host.env),
+      };
+      for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
+        if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
+      }
+      return new Workbench(around, settings, project, sandbox, { ...hardware, sandbox: sandbox.kind }, variables, slot);
+    } catch (error) {
+      await slot.unlock();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    try {
+      this.workspace.sweep();
+    } finally {
+      await this.slot.unlock();
+    }
+  }
+
+  /** Gives the next steps a clean checkout of `commit` and its environment, running setup if that is new. */
+  async prepare(commit: string): Promise<Prepared> {
+    const snapshot = await this.workspace.checkout(commit);
+    this.#built = NOTHING_BUILT;
+    const { setup } = this.settings;
+    if (setup === undefined) return { kind: "ready", snapshot };
+
+    const context = [this.sandbox.kind, this.sandbox.paths.project];
+    const fingerprint = await setupFingerprint(this.project.git, snapshot, this.settings, context);
+    const failure = await withLock(
+      this.#environments.dirOf(fingerprint),
+      async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint)),
+      this.around.signal,
+    );
+    if (failure) return { kind: "setup-failed", result: failure };
+
+    const built = this.#environments.find(fingerprint) ?? NOTHING_BUILT;
+    this.#built = { ...built, inProject: built.inProject.filter(({ path }) => !snapshot.files.has(path)) };
+    for (const folder of built.emptyFolders) {
+      const path = join(this.workspace.dirs.checkout, folder);
+      if (!existsSync(path)) mkdirSync(path, { recursive: true });
+    }
+    return { kind: "ready", snapshot };
+  }
+
+  run(step: Omit<Step, "inProject" | "inHome">): Promise<StepResult> {
+    const inProject = [...this.sandbox.provisions, ...this.#built.inProject];
+    // The environment is read-only, so `uv run` must not try to update it.
+    const env = this.#built === NOTHING_BUILT ? step.env : { UV_NO_SYNC: "1", ...step.env };
+    return stepRunner(
+      this.sandbox,
+      this.secrets,
+      this.around.signal,
+    )({ ...step, env, inProject, inHome: this.#built.inHome });
+  }
+
+  differences(): Promise<Differences> {
+    return this.workspace.differences([...this.sandbox.provisions, ...this.#built.inProject].map(({ path }) => path));
+  }
+
+  async #build(setup: string, commit: string, fingerprint: string): Promise<StepResult | null> {
+    const { host, observer } = this.around;
+    observer.phase("setup");
+    const env = variablesForCode(host, this.settings, [PACKAGE_MIRRORS]);
+    const result = await this.run({ role: "setup", argv: shell(setup), env, timeoutMs: durationMs(SETUP_TIMEOUT) });
+    observer.output("setup", result.log);
+    if (!succeeded(result)) return result;
+    this.#environments.save(fingerprint, (await this.differences()).strays, this.workspace.dirs.home);
+    await this.workspace.checkout(commit);
+    return null;
+  }
+}
+
+interface Slot {
+  cacheDir: string;
+  dir: string;
+  unlock: Unlock;
+}
+
+/** The first workspace that no other job on this machine is using. Reusing one keeps checkouts incremental. */
+async function takeSlot(cacheDir: string): Promise<Slot> {
+  for (let number = 0; ; number++) {
+    const dir = join(cacheDir, "slots", String(number));
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    const unlock = await tryLock(dir);
+    if (unlock) return { cacheDir, dir, unlock };
+  }
+}
+
+const dirsOf = ({ dir }: Slot, project: Project) => ({
+  checkout: join(dir, "project"),
+  home: join(dir, "home"),
+  tmp: join(dir, "tmp"),
+  objects: join(project.dir, "objects"),
+});

@@ -1,0 +1,57 @@
+import type { Obstacle } from "../../core/errors.ts";
+import type { TaskState, UnpostedCheck } from "../../core/state.ts";
+import { inline } from "../../core/text/inert.ts";
+import { fitBody } from "./comments.ts";
+import { isoTime } from "./issues.ts";
+import type { Repository } from "./repository.ts";
+
+const REFUSAL_NAME = "Loopwright cannot push";
+
+async function findCheck({ octokit, name }: Repository, ref: string, checkName: string) {
+  const { data } = await octokit.rest.checks.listForRef({ ...name, ref, check_name: checkName });
+  return data.check_runs.toSorted((a, b) => b.id - a.id)[0];
+}
+
+/** Returns the check run's address. It is made once and complete, since a job's token cannot count on updating one. */
+export async function ensureCheck(repository: Repository, check: UnpostedCheck, report: string): Promise<string> {
+  const create = async () =>
+    await repository.octokit.rest.checks.create({
+      ...repository.name,
+      name: check.name,
+      head_sha: check.head,
+      status: "completed",
+      // An idea that did not help is no failure of the pull request.
+      conclusion: check.good ? "success" : "neutral",
+      output: { title: check.title, summary: fitBody(report) },
+    });
+  const run = (await findCheck(repository, check.head, check.name)) ?? (await create()).data;
+  return run.html_url ?? `${repository.webUrl}/runs/${run.id}`;
+}
+
+/** The last resort of a job whose every push is refused. */
+export async function postRefusal({ octokit, name }: Repository, task: TaskState, obstacle: Obstacle): Promise<void> {
+  await octokit.rest.checks.create({
+    ...name,
+    name: REFUSAL_NAME,
+    head_sha: task.head,
+    status: "completed",
+    conclusion: "action_required",
+    completed_at: new Date().toISOString(),
+    external_id: String(task.lease?.id),
+    output: {
+      title: "The remote refuses Loopwright's pushes",
+      summary: `${inline(obstacle.reason, 1000)}\n\n${inline(obstacle.fix, 1000)}`,
+    },
+  });
+}
+
+/** What the job for the task's current lease left, if it could not push. */
+export async function readRefusal(
+  repository: Repository,
+  task: TaskState,
+): Promise<(Obstacle & { at: string }) | null> {
+  const run = await findCheck(repository, task.head, REFUSAL_NAME);
+  if (!run?.completed_at || run.external_id !== task.lease?.id) return null;
+  const [reason = "", fix = ""] = (run.output.summary ?? "").replace(/\\(.)/g, "$1").split("\n\n");
+  return { reason, fix, at: isoTime(run.completed_at) };
+}

@@ -1,0 +1,72 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Octokit } from "@octokit/rest";
+import { z } from "zod";
+
+const SERVER_ERROR_DELAYS_MS = [1000, 4000];
+const DEFAULT_LIMIT_WAIT_MS = 60_000;
+/** Past this the sweep takes over, rather than a runner standing idle. */
+const MOST_LIMIT_WAIT_MS = 5 * 60_000;
+const REQUEST_TIMEOUT_MS = 60_000;
+
+const errorSchema = z.object({
+  status: z.number(),
+  message: z.string(),
+  response: z.object({ headers: z.record(z.string(), z.unknown()) }).optional(),
+});
+
+export const statusOf = (error: unknown): number | undefined => errorSchema.safeParse(error).data?.status;
+
+/** Whether GitHub said no, as opposed to "not now". */
+export const isRefusal = (error: unknown): boolean =>
+  [403, 404, 422].includes(statusOf(error) ?? 0) && limitWaitMs(error) === null;
+
+/** Null if GitHub says that the thing does not exist. Any other failure stays one, so it is never read as "nothing there". */
+export async function unlessMissing<Value>(request: Promise<Value>): Promise<Value | null> {
+  try {
+    return await request;
+  } catch (error) {
+    if (statusOf(error) === 404 || statusOf(error) === 410) return null;
+    throw error;
+  }
+}
+
+function limitWaitMs(error: unknown): number | null {
+  const { status, message = "", response } = errorSchema.safeParse(error).data ?? {};
+  if (status !== 403 && status !== 429) return null;
+  const headers = response?.headers ?? {};
+  if (headers["retry-after"]) return Number(headers["retry-after"]) * 1000;
+  if (headers["x-ratelimit-remaining"] === "0")
+    return Math.max(1000, Number(headers["x-ratelimit-reset"]) * 1000 - Date.now());
+  return status === 429 || /rate limit/i.test(message) ? DEFAULT_LIMIT_WAIT_MS : null;
+}
+
+/**
+ * A client that waits out short rate limits and repeats only what is safe to repeat. Probot's own client sends a
+ * POST again after a server error, which would make a second comment or pull request.
+ */
+export function createClient(apiUrl: string, token: string): Octokit {
+  const quiet = () => {};
+  const octokit = new Octokit({
+    auth: token,
+    baseUrl: apiUrl,
+    userAgent: "loopwright",
+    log: { debug: quiet, info: quiet, warn: quiet, error: quiet },
+  });
+  octokit.hook.wrap("request", async (request, options) => {
+    // A second job for one lease leaves at once, so a dispatch may be repeated too.
+    const repeatable = options.method !== "POST" || /\/(dispatches|graphql)$/.test(options.url);
+    const delaysMs = repeatable ? [...SERVER_ERROR_DELAYS_MS] : [];
+    for (let waitedMs = 0; ; ) {
+      try {
+        options.request = { ...options.request, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
+        return await request(options);
+      } catch (error) {
+        const waitMs = limitWaitMs(error) ?? ((statusOf(error) ?? 500) >= 500 ? delaysMs.shift() : undefined);
+        waitedMs += Math.max(1000, waitMs ?? 0);
+        if (waitMs === undefined || !(waitedMs <= MOST_LIMIT_WAIT_MS)) throw error;
+        await sleep(waitMs);
+      }
+    }
+  });
+  return octokit;
+}

@@ -1,0 +1,77 @@
+import { z } from "zod";
+import { unlessMissing } from "./client.ts";
+import type { Repository } from "./repository.ts";
+
+export interface Issue {
+  number: number;
+  title: string;
+  body: string | null;
+  open: boolean;
+  labels: string[];
+  author: { login: string; type: string } | null;
+}
+
+export interface Labelling {
+  id: number;
+  at: string;
+  by: string;
+  byWriter: boolean;
+  renamedSince: boolean;
+}
+
+/** GitHub's label names ignore case. */
+export const sameLabel = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+export const hasLabel = ({ labels }: Issue, label: string): boolean => labels.some((name) => sameLabel(name, label));
+/** Times are compared as text, so all take one form. */
+export const isoTime = (time: string): string => new Date(time).toISOString();
+
+/** Null if there is no such issue, or it is a pull request. */
+export async function readIssue({ octokit, name }: Repository, number: number): Promise<Issue | null> {
+  const data = (await unlessMissing(octokit.rest.issues.get({ ...name, issue_number: number })))?.data;
+  if (!data || data.pull_request) return null;
+  const labels = data.labels.map((label) => (typeof label === "string" ? label : (label.name ?? "")));
+  return { number, title: data.title, body: data.body ?? null, open: data.state === "open", labels, author: data.user };
+}
+
+export async function labelledIssues({ octokit, name }: Repository, label: string): Promise<number[]> {
+  const issues = await octokit.paginate(octokit.rest.issues.listForRepo, {
+    ...name,
+    labels: label,
+    state: "open",
+    per_page: 100,
+  });
+  return issues.filter((issue) => !issue.pull_request).map(({ number }) => number);
+}
+
+/** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. */
+export async function lastLabelling(repository: Repository, issue: number, label: string): Promise<Labelling | null> {
+  const { octokit, name } = repository;
+  const events = await octokit.paginate(octokit.rest.issues.listEvents, {
+    ...name,
+    issue_number: issue,
+    per_page: 100,
+  });
+  const index = events.findLastIndex(
+    (event) => event.event === "labeled" && "label" in event && sameLabel(event.label.name, label),
+  );
+  const event = events[index];
+  if (!event) return null;
+  return {
+    id: event.id,
+    at: isoTime(event.created_at),
+    by: event.actor?.login ?? "a deleted account",
+    byWriter: await repository.isWriter(event.actor),
+    renamedSince: events.slice(index).some((later) => later.event === "renamed"),
+  };
+}
+
+const editedSchema = z.object({ repository: z.object({ issue: z.object({ lastEditedAt: z.string().nullable() }) }) });
+
+export async function lastEditedAt({ octokit, name }: Repository, number: number): Promise<string | null> {
+  const query = `query ($owner: String!, $name: String!, $number: Int!) {
+    repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
+  }`;
+  const reply = editedSchema.parse(await octokit.graphql(query, { owner: name.owner, name: name.repo, number }));
+  const at = reply.repository.issue.lastEditedAt;
+  return at && isoTime(at);
+}

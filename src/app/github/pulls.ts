@@ -1,0 +1,75 @@
+import { experimentBranch, taskOfBranch } from "../../core/refs.ts";
+import type { TaskState } from "../../core/state.ts";
+import { commitSubject } from "../../core/text/inert.ts";
+import { statusOf, unlessMissing } from "./client.ts";
+import { fitBody } from "./comments.ts";
+import type { Repository } from "./repository.ts";
+
+export interface Pull {
+  number: number;
+  url: string;
+  state: "open" | "closed" | "merged";
+  body: string;
+}
+
+function toPull(data: {
+  number: number;
+  html_url: string;
+  state: string;
+  merged_at: string | null;
+  body: string | null;
+}): Pull {
+  const state = data.merged_at ? "merged" : data.state === "open" ? "open" : "closed";
+  return { number: data.number, url: data.html_url, state, body: data.body ?? "" };
+}
+
+export async function readPull({ octokit, name }: Repository, number: number): Promise<Pull> {
+  return toPull((await octokit.rest.pulls.get({ ...name, pull_number: number })).data);
+}
+
+/** The task whose experiment branch this pull request is from. A fork's branch of the same name is not ours. */
+export async function taskOfPull({ octokit, name }: Repository, number: number): Promise<number | null> {
+  const data = (await unlessMissing(octokit.rest.pulls.get({ ...name, pull_number: number })))?.data;
+  const task = data && data.head.repo?.id === data.base.repo.id ? taskOfBranch(data.head.ref) : undefined;
+  return task ? Number(task) : null;
+}
+
+/** The task's pull request, opened as a draft unless there is one already. */
+export async function ensurePull({ octokit, name }: Repository, task: TaskState, body: string): Promise<Pull> {
+  const branch = experimentBranch(task.id);
+  const find = async (): Promise<Pull | undefined> => {
+    const { data } = await octokit.rest.pulls.list({ ...name, head: `${name.owner}:${branch}`, state: "all" });
+    // One that was closed before the task began belongs to an earlier task of the same issue.
+    const ours = data.find(
+      (pull) => pull.state === "open" || Date.parse(pull.closed_at ?? "") >= Date.parse(task.startedAt),
+    );
+    return ours && toPull(ours);
+  };
+  const create = async (draft: boolean): Promise<Pull> => {
+    const title = `Loopwright: ${commitSubject(task.title)}`;
+    return toPull(
+      (
+        await octokit.rest.pulls.create({
+          ...name,
+          title,
+          body: fitBody(body),
+          head: branch,
+          base: task.base.branch,
+          draft,
+        })
+      ).data,
+    );
+  };
+  try {
+    return (await find()) ?? (await create(true));
+  } catch (error) {
+    if (statusOf(error) !== 422) throw error;
+    // Either another controller was first, or this repository's plan has no drafts.
+    return (await find()) ?? (await create(false));
+  }
+}
+
+export async function ensurePullBody({ octokit, name }: Repository, pull: Pull, text: string): Promise<void> {
+  const body = fitBody(text);
+  if (pull.body.trim() !== body) await octokit.rest.pulls.update({ ...name, pull_number: pull.number, body });
+}

@@ -1,0 +1,46 @@
+import type { RunStatus } from "../../core/decide.ts";
+import { BlockedError, messageOf } from "../../core/errors.ts";
+import type { TaskState } from "../../core/state.ts";
+import { isRefusal, unlessMissing } from "./client.ts";
+import type { Repository } from "./repository.ts";
+
+const ROUND_WORKFLOW = "loopwright-round.yml";
+
+export async function dispatchRound(repository: Repository, task: TaskState, lease: string): Promise<void> {
+  const ref = await repository.defaultBranch();
+  const inputs = { task: task.id, lease, "runs-on": JSON.stringify(task.settings.runsOn) };
+  try {
+    await repository.octokit.rest.actions.createWorkflowDispatch({
+      ...repository.name,
+      workflow_id: ROUND_WORKFLOW,
+      ref,
+      inputs,
+    });
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    throw new BlockedError({
+      reason: `GitHub would not start ${ROUND_WORKFLOW}: ${messageOf(error).replace(/ - https?:\S+$/, "")}.`,
+      fix: `Check that .github/workflows/${ROUND_WORKFLOW} is on ${ref} and enabled, with the template's inputs, and that Loopwright has the permission actions: write.`,
+    });
+  }
+}
+
+/** What became of the job for `lease`. Before it has claimed the lease, it is known only by its run's name. */
+export async function runStatus(
+  { octokit, name }: Repository,
+  task: string,
+  lease: NonNullable<TaskState["lease"]>,
+): Promise<RunStatus> {
+  const runId = lease.claim?.runId;
+  const found = runId
+    ? [(await unlessMissing(octokit.rest.actions.getWorkflowRun({ ...name, run_id: runId })))?.data ?? []].flat()
+    : (
+        (
+          await unlessMissing(
+            octokit.rest.actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 }),
+          )
+        )?.data.workflow_runs ?? []
+      ).filter((run) => run.display_title.endsWith(`task ${task}, lease ${lease.id}`));
+  if (found.some(({ status }) => status !== "completed")) return { kind: "active" };
+  return found[0] ? { kind: "ended", how: found[0].conclusion ?? "completed" } : { kind: "missing" };
+}

@@ -1,0 +1,35 @@
+import type { Snapshot } from "../core/decide.ts";
+import type { TaskState } from "../core/state.ts";
+import { readRefusal } from "./github/checks.ts";
+import { readGuidance } from "./github/comments.ts";
+import { hasLabel, type Issue, lastLabelling } from "./github/issues.ts";
+import { type Pull, readPull } from "./github/pulls.ts";
+import type { Repository } from "./github/repository.ts";
+import { runStatus } from "./github/runs.ts";
+
+/** Gathers all that `decide` needs. `issue` is null if it has been deleted. */
+export async function readTask(
+  repository: Repository,
+  task: TaskState,
+  issue: Issue | null,
+): Promise<{ snapshot: Snapshot; pull: Pull | null }> {
+  const { label } = task.settings;
+  const live = issue !== null && task.status !== "done";
+  const labelled = issue !== null && hasLabel(issue, label);
+  const pull = task.pull && (await readPull(repository, task.pull.number));
+  const run = task.lease && (await runStatus(repository, task.id, task.lease));
+  const refusal = live && task.lease ? await readRefusal(repository, task) : null;
+  const stopped = task.status !== "running" || refusal !== null;
+  const labelling = live && labelled && stopped ? await lastLabelling(repository, issue.number, label) : null;
+  const threads = live ? [issue.number, ...(pull ? [pull.number] : [])] : [];
+
+  const github = {
+    issueOpen: issue?.open ?? false,
+    labelled,
+    relabelled: labelling?.byWriter ? { at: labelling.at, by: labelling.by } : null,
+    pull: pull?.state ?? ("none" as const),
+    ...(await readGuidance(repository, threads, task.cursors)),
+    refusal,
+  };
+  return { snapshot: { now: new Date().toISOString(), task, run, github }, pull };
+}

@@ -1,0 +1,95 @@
+import type { Config } from "../core/config/schema.ts";
+import { freezeSettings } from "../core/config/settings.ts";
+import { BlockedError, InputError, type Obstacle } from "../core/errors.ts";
+import { type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
+import { branchRef } from "../core/refs.ts";
+import { startRefusal } from "../core/report/views.ts";
+import { INTENT_FILE } from "../ledger/layout.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { checkPin, configAt, labelAt, type Pin, repinTask, startTask } from "../ledger/start.ts";
+import { ensureComment, findComment } from "./github/comments.ts";
+import { hasLabel, type Issue, type Labelling, lastEditedAt, lastLabelling } from "./github/issues.ts";
+import type { Repository } from "./github/repository.ts";
+
+/** Fetches the default branch's tip into the ledger's store. Null in an empty repository. */
+export async function fetchBase(repository: Repository, ledger: Ledger): Promise<Pin["base"] | null> {
+  const branch = await repository.defaultBranch();
+  const sha = await ledger.fetch(branchRef(branch));
+  return sha === null ? null : { branch, sha };
+}
+
+/** Starts a task if a writer has labelled `issue`. Otherwise it says why not, once for each labelling. */
+export async function startIfLabelled(repository: Repository, ledger: Ledger, issue: Issue): Promise<void> {
+  const base = issue.open && issue.labels.length > 0 ? await fetchBase(repository, ledger) : null;
+  const label = base && (await labelAt(ledger.git, base.sha));
+  if (!base || !label || !hasLabel(issue, label)) return;
+  const labelling = await lastLabelling(repository, issue.number, label);
+  if (!labelling) return;
+
+  const thread = { issue: issue.number, bot: null };
+  const again = `remove the ${label} label and add it again`;
+  if (!labelling.byWriter) {
+    const reason = `The ${label} label was added by someone without write access to this repository.`;
+    return ensureComment(
+      repository,
+      thread,
+      "not-a-writer",
+      startRefusal({ reason, fix: `To start the task, a writer can ${again}.` }),
+    );
+  }
+  const key = `refusal-${labelling.id}`;
+  if (await findComment(repository, thread, key)) return;
+  const obstacle = await tryStart(repository, ledger, issue, base, labelling);
+  if (obstacle)
+    await ensureComment(repository, thread, key, startRefusal({ ...obstacle, fix: `${obstacle.fix} Then ${again}.` }));
+}
+
+async function tryStart(
+  repository: Repository,
+  ledger: Ledger,
+  issue: Issue,
+  base: Pin["base"],
+  labelling: Labelling,
+): Promise<Obstacle | null> {
+  // The author can edit an issue at any time, and the label approves only what the writer saw.
+  const trusted = issue.author?.login === labelling.by || (await repository.isWriter(issue.author));
+  if (!trusted && (labelling.renamedSince || ((await lastEditedAt(repository, issue.number)) ?? "") >= labelling.at)) {
+    return {
+      reason: "The issue was edited after it was labelled, and its author has no write access.",
+      fix: "Read it as it is now.",
+    };
+  }
+  try {
+    const intent = intentOfIssue(issue.title, issue.body);
+    const pin = await pinAt(ledger, base, intent);
+    await startTask(
+      ledger,
+      intent,
+      pin,
+      { by: labelling.by, issue: issue.number, bot: repository.bot },
+      new Date().toISOString(),
+    );
+    return null;
+  } catch (error) {
+    if (error instanceof BlockedError) return error.obstacle;
+    if (!(error instanceof InputError)) throw error;
+    return {
+      reason: "The configuration or the issue has a problem. Nothing was spent.",
+      log: error.message,
+      fix: "Correct it.",
+    };
+  }
+}
+
+export async function repinFromDefaultBranch(repository: Repository, ledger: Ledger): Promise<void> {
+  const base = await fetchBase(repository, ledger);
+  const intent = intentOfText((await ledger.commit.file(INTENT_FILE)) ?? ledger.state.title);
+  if (base) await repinTask(ledger, await pinAt(ledger, base, intent), new Date().toISOString());
+}
+
+async function pinAt(ledger: Ledger, base: Pin["base"], intent: Intent): Promise<Pin> {
+  const config: Config = await configAt(ledger.git, base.sha, `the branch ${base.branch}`);
+  const pin = { base, settings: freezeSettings(config, intent.evaluation), budget: lowerBudget(config.budget, intent) };
+  await checkPin(ledger.git, pin);
+  return pin;
+}

@@ -1,0 +1,120 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { hostname } from "node:os";
+import { join, resolve } from "node:path";
+import { cacheRootOf, type Host, tokensIn } from "../action/host.ts";
+import { CONFIG_PATHS, pickConfig } from "../core/config/parse.ts";
+import type { Config } from "../core/config/schema.ts";
+import { InputError, messageOf } from "../core/errors.ts";
+import { isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
+import { listSome } from "../core/text/cut.ts";
+import { type Environment, Git } from "../ledger/git.ts";
+import { LedgerCommit } from "../ledger/layout.ts";
+import { type Remote, remoteAt } from "../ledger/remote.ts";
+import { configAt, type Pin } from "../ledger/start.ts";
+
+/** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
+export class Checkout {
+  readonly git: Git;
+  readonly remote: Remote;
+  readonly host: Host;
+
+  private constructor(
+    readonly dir: string,
+    /** Shared by all work trees of the repository. */
+    gitDir: string,
+    env: Environment,
+  ) {
+    this.git = new Git(gitDir, env);
+    this.remote = remoteAt(gitDir, cacheRootOf(env), env);
+    this.host = { env, name: hostname(), projectDir: dir, hidden: [gitDir, cacheRootOf(env)], tokens: tokensIn(env) };
+  }
+
+  static async open(projectDir: string, env: Environment): Promise<Checkout> {
+    const cwd = resolve(projectDir);
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
+      throw new InputError(`${cwd} is not a folder. Check --project-dir.`);
+    try {
+      const found = await new Git(null, env).text(["rev-parse", "--show-toplevel", "--git-common-dir"], { cwd });
+      const [dir = cwd, gitDir = ".git"] = found.split("\n");
+      return new Checkout(realpathSync(dir), realpathSync(resolve(realpathSync(cwd), gitDir)), env);
+    } catch (error) {
+      if (/spawn git ENOENT/.test(messageOf(error)))
+        throw new InputError("git is not on PATH. Install git 2.31 or newer.");
+      if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
+      throw new InputError(
+        `${cwd} is not in a git repository. Run "git init" and commit the project, or pass --project-dir.`,
+      );
+    }
+  }
+
+  async head(): Promise<Pin["base"]> {
+    const sha = await this.#inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
+    if (!sha)
+      throw new InputError("The repository has no commit yet. A task starts from HEAD, so commit the project first.");
+    return { branch: (await this.#inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
+  }
+
+  /** The file as it is on disk, so a change needs no commit to be tried. The task keeps its own copy. */
+  async config(head: string): Promise<Config> {
+    const paths = CONFIG_PATHS.filter((path) => existsSync(join(this.dir, path)));
+    if (paths.length === 0) return configAt(this.git, head, this.dir);
+    const files = await Promise.all(paths.map(async (path) => [path, await readFile(join(this.dir, path))] as const));
+    return pickConfig(new Map(files), this.dir);
+  }
+
+  async uncommitted(): Promise<string[]> {
+    // Without this option, status would refresh the person's index.
+    const entries = await this.#inWorkTree(["--no-optional-locks", "status", "--porcelain", "--no-renames", "-z"]);
+    const paths = entries
+      .split("\0")
+      .filter(Boolean)
+      .map((entry) => entry.slice(3));
+    return paths.filter((path) => !path.startsWith(".github/"));
+  }
+
+  async nextTaskId(): Promise<string> {
+    // A branch whose ledger was deleted still holds its number.
+    const refs = await this.git.text([
+      "for-each-ref",
+      "--format=%(refname)",
+      "refs/heads/loopwright",
+      "refs/loopwright",
+    ]);
+    return `local-${1 + Math.max(0, ...[...refs.matchAll(/local-(\d+)/g)].map(([, number]) => Number(number)))}`;
+  }
+
+  /** The task called `wanted`, or else the newest local one. Ledgers fetched from a remote count too. */
+  async findTask(wanted: string | undefined): Promise<{ id: string; commit: LedgerCommit }> {
+    const patterns = [LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"];
+    const listing = await this.git.text([
+      "for-each-ref",
+      "--sort=-version:refname",
+      "--format=%(objectname) %(refname)",
+      ...patterns,
+    ]);
+    const tasks = listing
+      .split("\n")
+      .map((line) => ({
+        id: line.slice(line.lastIndexOf("/") + 1),
+        sha: line.slice(0, line.indexOf(" ")),
+        own: line.includes(LEDGER_PREFIX),
+      }))
+      .filter(({ id }) => isTaskId(id))
+      .sort((a, b) => Number(b.own) - Number(a.own));
+    const task = wanted === undefined ? tasks[0] : tasks.find(({ id }) => id === wanted);
+    if (task) return { id: task.id, commit: new LedgerCommit(this.git, task.sha) };
+    if (tasks.length === 0)
+      throw new InputError(`${this.dir} has no task yet. Start one with: loopwright run --goal "..."`);
+    throw new InputError(
+      `There is no task "${wanted}". Choose from: ${listSome(
+        tasks.map(({ id }) => id),
+        10,
+      )}.`,
+    );
+  }
+
+  #inWorkTree(args: string[]): Promise<string> {
+    return new Git(null, this.host.env).text(args, { cwd: this.dir, accept: [1] });
+  }
+}

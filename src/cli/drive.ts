@@ -1,0 +1,79 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Worker } from "../action/worker.ts";
+import { decide } from "../core/decide.ts";
+import { InputError } from "../core/errors.ts";
+import type { TaskState } from "../core/state.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { tryLock, type Unlock } from "../ledger/lock.ts";
+import type { Checkout } from "./checkout.ts";
+import type { Terminal } from "./terminal.ts";
+
+export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, interrupted: 130 };
+
+export interface Session {
+  checkout: Checkout;
+  terminal: Terminal;
+  signal: AbortSignal;
+}
+
+/** Whoever holds this drives the task. Null if another process does. */
+export const tryDriverLock = ({ remote }: Checkout, task: string): Promise<Unlock | null> =>
+  tryLock(join(remote.url, "loopwright", task));
+
+export async function takeDriverLock(checkout: Checkout, task: string): Promise<Unlock> {
+  // `status` holds the lock for an instant, to see whether anyone else does.
+  for (let tries = 0; tries < 5; tries++) {
+    const unlock = await tryDriverLock(checkout, task);
+    if (unlock) return unlock;
+    await sleep(40);
+  }
+  throw new InputError(
+    `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --no-run --message TEXT".`,
+  );
+}
+
+/** The local counterpart of the app: the same `decide`, with each dispatch done in this process. Returns the exit code. */
+export async function drive({ checkout, terminal, signal }: Session, ledger: Ledger, once: boolean): Promise<number> {
+  const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
+  const lastRound = once ? ledger.state.rounds + 1 : Number.POSITIVE_INFINITY;
+  const pause = (reason: string) =>
+    ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason }] }));
+  try {
+    while (ledger.state.status === "running" && !signal.aborted) {
+      const task = ledger.state;
+      // We hold the driver's lock, so a lease that we find was left by a process that died.
+      const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
+      const effects = decide({ now: new Date().toISOString(), task, run, github: null });
+      if (task.rounds >= lastRound && effects.some(({ kind }) => kind === "dispatch")) {
+        await pause("stopped after one round");
+        break;
+      }
+      for (const effect of effects) {
+        if (effect.kind === "record" && !(await ledger.append({ records: effect.records }))) {
+          await ledger.refresh();
+          break;
+        }
+        if (effect.kind === "dispatch") {
+          terminal.begin(ledger.state);
+          terminal.done(await worker.work(effect.lease), ledger.state);
+        }
+        if (effect.kind === "wait") {
+          terminal.phase(`waiting until ${new Date(effect.until).toLocaleTimeString()}`);
+          await sleep(Date.parse(effect.until) - Date.now(), undefined, { signal });
+        }
+      }
+    }
+  } catch (error) {
+    // Ctrl-C also reaches a git that we are running.
+    if (!signal.aborted) throw error;
+    await ledger.refresh();
+  } finally {
+    await worker.close();
+  }
+  if (ledger.state.status === "running") await pause("interrupted");
+  terminal.summary(ledger.state);
+  return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+}
+
+const exitCodeOf = ({ status }: TaskState): number => (status === "blocked" ? EXIT.blocked : EXIT.ok);

@@ -1,0 +1,26 @@
+import { CommanderError } from "commander";
+import { BlockedError, InputError, messageOf } from "../core/errors.ts";
+import { visible } from "../core/text/inert.ts";
+import { EXIT } from "./drive.ts";
+import { createProgram } from "./program.ts";
+
+const interruption = new AbortController();
+for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+  // The first signal stops the work and records that. A second one does not wait.
+  process.on(name, () => (interruption.signal.aborted ? process.exit(EXIT.interrupted) : interruption.abort()));
+}
+// A closed pipe or terminal must not cost a round.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+try {
+  await createProgram(process.env, interruption.signal, (code) => {
+    process.exitCode = code;
+  }).parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
+  else {
+    process.stderr.write(`${visible(messageOf(error))}\n`);
+    process.exitCode =
+      error instanceof InputError ? EXIT.badInput : error instanceof BlockedError ? EXIT.blocked : EXIT.fault;
+  }
+}

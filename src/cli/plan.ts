@@ -1,0 +1,48 @@
+import type { Budget, DRIVERS } from "../core/config/schema.ts";
+import { driverOf, freezeSettings, type Settings } from "../core/config/settings.ts";
+import { type Intent, lowerBudget } from "../core/intent.ts";
+import { shortSha } from "../core/refs.ts";
+import { listSome, plural } from "../core/text/cut.ts";
+import { checkPin, type Pin } from "../ledger/start.ts";
+import type { Session } from "./drive.ts";
+
+/** The options that `run` and `resume` share. */
+export interface LoopOptions {
+  rounds?: number;
+  hours?: number;
+  agent?: (typeof DRIVERS)[number];
+  once?: boolean;
+  dryRun?: boolean;
+}
+
+/** The command line is the person's own word, so unlike a goal's text it may raise the budget. */
+export function withBudget(budget: Budget, { rounds, hours }: LoopOptions): Budget {
+  return { ...budget, rounds: rounds ?? budget.rounds, hours: hours ?? budget.hours };
+}
+
+export function withAgent(settings: Settings, { agent }: LoopOptions): Settings {
+  return agent ? { ...settings, agent: { ...settings.agent, driver: agent } } : settings;
+}
+
+/** What a task would run on if it started now, from HEAD. */
+export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
+  const base = await checkout.head();
+  const config = await checkout.config(base.sha);
+  const pin = {
+    base,
+    settings: withAgent(freezeSettings(config, intent.evaluation), options),
+    budget: withBudget(lowerBudget(config.budget, intent), options),
+  };
+  await checkPin(checkout.git, pin);
+  const uncommitted = await checkout.uncommitted();
+  if (uncommitted.length > 0)
+    terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);
+  return pin;
+}
+
+export function describePin({ base, settings, budget }: Pin): string {
+  const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
+    Boolean,
+  );
+  return `From ${base.branch} at ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
+}

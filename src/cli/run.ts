@@ -1,0 +1,57 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { secretsOf } from "../action/variables.ts";
+import { judging } from "../core/brief.ts";
+import { decodeText } from "../core/config/parse.ts";
+import { InputError, messageOf } from "../core/errors.ts";
+import { type Intent, intentOfText } from "../core/intent.ts";
+import { Ledger } from "../ledger/ledger.ts";
+import { withLock } from "../ledger/lock.ts";
+import { startTask } from "../ledger/start.ts";
+import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
+import { describePin, type LoopOptions, pinAtHead } from "./plan.ts";
+
+export interface RunOptions extends LoopOptions {
+  goal?: string;
+  intent?: string;
+}
+
+export async function run(session: Session, options: RunOptions): Promise<number> {
+  const { checkout, terminal } = session;
+  const text = await readGoal(options, checkout.dir);
+  const pin = await pinAtHead(session, intentOfText(text), options);
+  const intent: Intent = intentOfText(secretsOf(checkout.host, pin.settings).mask(text));
+  if (options.dryRun) {
+    terminal.say(
+      `Would start task ${await checkout.nextTaskId()}: ${intent.title}\n${describePin(pin)}\n\n${judging(pin.settings.evaluation)}`,
+    );
+    return EXIT.ok;
+  }
+
+  // Two runs that start together must not choose the same number.
+  const { ledger, unlock } = await withLock(`${checkout.remote.url}/loopwright/new-task`, async () => {
+    const ledger = new Ledger(checkout.remote, await checkout.nextTaskId());
+    const unlock = await takeDriverLock(checkout, ledger.task);
+    await ledger.fetch(pin.base.sha);
+    const starter = { by: checkout.host.env.USER ?? "local", issue: null, bot: null };
+    if (!(await startTask(ledger, intent, pin, starter, new Date().toISOString())))
+      throw new Error(`Another process created task ${ledger.task} first. Run again.`);
+    return { ledger, unlock };
+  });
+  terminal.say(`Task ${ledger.task}: ${intent.title}\n${describePin(pin)}`);
+  return drive(session, ledger, options.once === true).finally(unlock);
+}
+
+async function readGoal({ goal, intent }: RunOptions, projectDir: string): Promise<string> {
+  if (goal !== undefined) return goal;
+  if (intent === undefined)
+    throw new InputError('Say what to work on, with --goal "Lower the validation loss" or --intent FILE.');
+  try {
+    return decodeText(await readFile(existsSync(intent) ? intent : resolve(projectDir, intent)));
+  } catch (error) {
+    throw new InputError(
+      `--intent is "${intent}", which cannot be read (${messageOf(error)}). Give the path of a text file.`,
+    );
+  }
+}

@@ -1,0 +1,40 @@
+import { statusJson } from "../core/report/status.ts";
+import type { TaskState } from "../core/state.ts";
+import { oneLine } from "../core/text/inert.ts";
+import { formatMetric } from "../core/text/number.ts";
+import type { Checkout } from "./checkout.ts";
+import { EXIT, type Session, tryDriverLock } from "./drive.ts";
+
+const SHOWN_ROUNDS = 30;
+
+export interface StatusOptions {
+  task?: string;
+  json?: boolean;
+}
+
+export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
+  const { commit } = await checkout.findTask(options.task);
+  const task = await asItStands(checkout, await commit.state());
+  const history = await commit.history(task.rounds);
+  if (options.json) {
+    process.stdout.write(`${JSON.stringify(statusJson(task, history), null, 2)}\n`);
+    return EXIT.ok;
+  }
+
+  terminal.say(`Task ${task.id}: ${task.title}`);
+  if (history.length > SHOWN_ROUNDS) terminal.say(`The last ${SHOWN_ROUNDS} rounds; --json lists all.`);
+  for (const { number, verdict, metric, idea } of history.slice(-SHOWN_ROUNDS)) {
+    const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
+    terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
+  }
+  terminal.summary(task);
+  return EXIT.ok;
+}
+
+/** A process that was killed could not record that it stopped. */
+async function asItStands(checkout: Checkout, task: TaskState): Promise<TaskState> {
+  const unlock = task.status === "running" && task.issue === null ? await tryDriverLock(checkout, task.id) : null;
+  if (!unlock) return task;
+  await unlock();
+  return { ...task, status: "paused", stop: { reason: "interrupted", at: task.startedAt, record: task.records } };
+}

@@ -1,0 +1,124 @@
+import type { Observer } from "../action/host.ts";
+import type { Done } from "../action/worker.ts";
+import { experimentBranch, ledgerBranch, shortSha } from "../core/refs.ts";
+import { caveatLine, resultLine, spendLine, workName } from "../core/report/progress.ts";
+import type { TaskState } from "../core/state.ts";
+import { oneLine, visible } from "../core/text/inert.ts";
+import { formatMetric } from "../core/text/number.ts";
+import { passedOf } from "../core/verdict.ts";
+
+const CLEAR_LINE = "\r\x1b[K";
+const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
+
+/** Progress for a person. On a terminal the phase is one line that ticks; in a file, each phase gets a line. */
+export class Terminal implements Observer {
+  readonly #live: boolean;
+  readonly #colour: boolean;
+  readonly #startedMs = performance.now();
+  #task: TaskState | null = null;
+  #phase = "";
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly out: NodeJS.WriteStream,
+    private readonly verbose: boolean,
+  ) {
+    this.#live = out.isTTY === true;
+    this.#colour = this.#live && out.hasColors();
+  }
+
+  /** Foreign text passes through here, so it cannot drive the terminal. */
+  say(text: string): void {
+    this.#write(visible(text));
+  }
+
+  begin(task: TaskState): void {
+    this.#task = task;
+  }
+
+  phase(name: string): void {
+    const task = this.#task;
+    this.#phase = task ? `${workName(task).replace("the ", "")}: ${name}` : name;
+    if (this.#live) {
+      this.#timer ??= setInterval(() => this.#tick(), 1000).unref();
+      this.#tick();
+    } else this.#write(`${this.#clock()} ${this.#phase}`);
+  }
+
+  notice(text: string): void {
+    this.say(`Note: ${text}`);
+  }
+
+  output(title: string, text: string): void {
+    if (this.verbose && text.trim() !== "") this.say(indent(`[${title}]\n${text}`));
+  }
+
+  done(done: Done, task: TaskState): void {
+    this.#phase = "";
+    if (done.kind === "fault" && done.fault.kind !== "interrupted")
+      this.say(`${this.#clock()} No round was spent: ${done.fault.reason}`);
+    if (done.kind !== "recorded" || !task.incumbent) return;
+    const { record } = done;
+    const { metric } = task.settings.evaluation;
+    const best = metric ? `best ${formatMetric(task.incumbent.metric)}` : passedOf(task.incumbent);
+    if (record.type === "baseline") {
+      this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
+      return;
+    }
+    const value = record.measurement?.metric ?? null;
+    const facts = [value !== null && `${metric} ${formatMetric(value)}`, best].filter(Boolean).join(", ");
+    const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
+    const room = this.#live ? Math.max(30, this.out.columns - start.length - facts.length - 14) : 200;
+    this.#write(
+      `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
+    );
+    const compared =
+      record.measurement?.checks.every(({ status }) => status === "passed") && !record.reason.includes(" But ");
+    if (record.verdict !== "kept" && !compared) this.say(indent(record.reason));
+  }
+
+  /** Where a task stands, and what to do next. */
+  summary(task: TaskState): void {
+    this.#phase = "";
+    clearInterval(this.#timer);
+    const { id, status, stop, base, tally } = task;
+    const reason = stop
+      ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
+      : `: ${workName(task)}${task.lease ? "" : ", waiting"}.`;
+    this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
+    if (stop?.log) this.say(indent(stop.log));
+    if (stop?.fix) this.say(`To fix: ${stop.fix}`);
+    if (task.baseline) this.say(resultLine(task));
+    if (caveatLine(task)) this.say(caveatLine(task));
+    this.say(`Spent: ${spendLine(task)}.`);
+    if (tally.kept > 0) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
+    if (task.baselines > 0) this.say(`Briefs, logs and reports: git show ${ledgerBranch(id)}:run-sets`);
+    if (task.issue !== null) return;
+    if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
+    if (stop?.reason === "round budget spent")
+      this.say(`Go further with: loopwright resume --rounds ${task.rounds * 2}`);
+  }
+
+  #write(line: string): void {
+    this.out.write(`${this.#live ? CLEAR_LINE : ""}${line}\n`);
+  }
+
+  #tick(): void {
+    if (this.#phase === "") return;
+    const metric = this.#task?.incumbent?.metric ?? null;
+    const line = `${this.#clock()} ${this.#phase}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
+    this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, this.out.columns - 1)));
+  }
+
+  #paint(word: string): string {
+    return this.#colour && COLOURS[word] ? `\x1b[${COLOURS[word]}m${word}\x1b[0m` : word;
+  }
+
+  #clock(): string {
+    const seconds = Math.floor((performance.now() - this.#startedMs) / 1000);
+    const two = (value: number) => String(Math.floor(value)).padStart(2, "0");
+    return `[${seconds >= 3600 ? `${Math.floor(seconds / 3600)}:` : ""}${two((seconds / 60) % 60)}:${two(seconds % 60)}]`;
+  }
+}
+
+const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");

@@ -1,0 +1,41 @@
+import type { Evaluation } from "./config/schema.ts";
+import type { Report } from "./metrics.ts";
+import type { Check } from "./records.ts";
+import { listSome } from "./text/cut.ts";
+import { formatMetric } from "./text/number.ts";
+
+export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
+export type Finding = Pick<Check, "status" | "detail">;
+
+/** Every check of an evaluation, in the order in which they run. */
+export function planChecks({ preconditions, run, score, metric, guards, limits }: Evaluation): PlannedCheck[] {
+  const each = (layer: Check["layer"], kind: Check["kind"], names: (string | undefined)[]) =>
+    names.flatMap((name) => (name === undefined ? [] : [{ layer, kind, name }]));
+  return [
+    ...each("L0", "precondition", preconditions),
+    ...each("L1", "run", [run]),
+    ...each("L1", "score", [score]),
+    ...each("L1", "metric", [metric]),
+    ...each("L1", "guard", guards),
+    ...each("L1", "limit", Object.keys(limits)),
+  ];
+}
+
+/** Whether `name` was reported as a finite number within `bounds`. `seen` are the names that were reported. */
+export function checkReport(
+  name: string,
+  report: Report | undefined,
+  { min, max }: Evaluation["limits"][string],
+  seen: string[],
+): Finding {
+  const failed = (detail: string): Finding => ({ status: "failed", detail });
+  if (!report) {
+    const instead = seen.length > 0 ? `; it did report ${listSome(seen, 8)}` : "";
+    return failed(`was not reported on standard output, in a line such as "${name}: 1.5"${instead}`);
+  }
+  const { value, text } = report;
+  if (value === null) return failed(`was last reported as "${text}", which is not a finite number`);
+  if (max !== undefined && value > max) return failed(`is ${formatMetric(value)}, above the maximum of ${max}`);
+  if (min !== undefined && value < min) return failed(`is ${formatMetric(value)}, below the minimum of ${min}`);
+  return { status: "passed", detail: formatMetric(value) };
+}

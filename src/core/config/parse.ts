@@ -1,0 +1,160 @@
+import { closest, distance } from "fastest-levenshtein";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import { z } from "zod";
+import { InputError, messageOf } from "../errors.ts";
+import { byteLength, head } from "../text/cut.ts";
+import { type Config, configSchema } from "./schema.ts";
+
+export const CONFIG_PATHS = [".github/loopwright.yml", ".github/loopwright.yaml"] as const;
+const MAX_CONFIG_BYTES = 256_000;
+const MAX_PROBLEMS = 10;
+
+type Path = PropertyKey[];
+interface Problem {
+  offset: number;
+  text: string;
+}
+
+/** Decodes a file as editors save it: UTF-8 with or without a mark, or UTF-16 with one. */
+export function decodeText(bytes: Uint8Array): string {
+  const mark = ((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0);
+  return new TextDecoder(mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8").decode(bytes);
+}
+
+/** Parses the one configuration among `files`, which maps each of CONFIG_PATHS that exists to its content. */
+export function pickConfig(files: Map<string, Uint8Array>, where: string): Config {
+  const [first, second] = files;
+  if (!first) {
+    throw new InputError(
+      `${CONFIG_PATHS[0]} is missing from ${where}. Add it; the smallest one is:\n` +
+        "evaluations:\n  default:\n    edit: [train.py]\n    run: python train.py\n    metric: val_loss\n    direction: minimize",
+    );
+  }
+  if (second) throw new InputError(`Both ${first[0]} and ${second[0]} exist. Delete one.`);
+  return parseConfig(decodeText(first[1]), first[0]);
+}
+
+/** The `label` of a file that may be missing or have other faults. */
+export function labelIn(bytes: Uint8Array | undefined): string {
+  const label = bytes && bytes.length <= MAX_CONFIG_BYTES ? parseDocument(decodeText(bytes)).get("label") : undefined;
+  return configSchema.shape.label.safeParse(label).data ?? configSchema.shape.label.parse(undefined);
+}
+
+/** Throws an InputError with a line for each problem: file, line, value and fix. */
+export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Config {
+  if (byteLength(source) > MAX_CONFIG_BYTES) {
+    throw new InputError(`${file}:1: the file is over ${MAX_CONFIG_BYTES / 1000} KB. Move long commands into scripts.`);
+  }
+  const lines = new LineCounter();
+  const document = parseDocument(source, { lineCounter: lines, merge: true, prettyErrors: false });
+  const refuse = (problems: Problem[]): InputError => {
+    const sorted = problems.sort((a, b) => a.offset - b.offset).slice(0, MAX_PROBLEMS);
+    const messages = sorted.map(({ offset, text }) => `${file}:${lines.linePos(offset).line || 1}: ${text}`);
+    return new InputError([...new Set(messages)].join("\n"));
+  };
+
+  // Later syntax errors are mostly echoes of the first.
+  const syntax = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+  if (syntax) throw refuse([syntaxProblem(syntax, source)]);
+  const alias = strayAlias(document);
+  if (alias) throw refuse([alias]);
+
+  let data: unknown;
+  try {
+    data = document.toJS({ reviver: (_, value) => (value === null ? undefined : value) }) ?? {};
+  } catch (error) {
+    throw refuse([{ offset: 0, text: `${messageOf(error)}. Write the values out, without aliases.` }]);
+  }
+  const result = configSchema.safeParse(data);
+  if (result.success) return result.data;
+  throw refuse(result.error.issues.flatMap((issue) => describe(issue, document, data)));
+}
+
+function syntaxProblem(error: YAMLError, source: string): Problem {
+  const [offset] = error.pos;
+  const line = source.slice(source.lastIndexOf("\n", offset - 1) + 1).split(/\r?\n/, 1)[0] ?? "";
+  const fixes: Partial<Record<YAMLError["code"], string>> = {
+    TAB_AS_INDENT: "Indent with spaces.",
+    DUPLICATE_KEY: "Keep one of the two.",
+    MULTIPLE_DOCS: "Remove the --- between them.",
+  };
+  const fix =
+    fixes[error.code] ?? 'Check the indentation and brackets, and quote values that hold ": " or start with a symbol.';
+  const cause = error.message.split(/[;\n]/)[0];
+  return { offset, text: `${JSON.stringify(head(line.trim(), 80))} is not valid YAML (${cause}). ${fix}` };
+}
+
+/** An unquoted glob such as *.py reads as an alias. */
+function strayAlias(document: Document): Problem | undefined {
+  let problem: Problem | undefined;
+  visit(document, {
+    Alias(_, node) {
+      if (node.resolve(document)) return undefined;
+      problem = {
+        offset: node.range?.[0] ?? 0,
+        text: `*${node.source} reads as a YAML alias. Write "*${node.source}", in quotes.`,
+      };
+      return visit.BREAK;
+    },
+  });
+  return problem;
+}
+
+function describe(issue: z.core.$ZodIssue, document: Document, data: unknown): Problem[] {
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => ({
+      offset: offsetOf(document, [...issue.path, key]),
+      text: `${nameOf([...issue.path, key])} is not a known key. ${suggestKey(key, issue.path)}`,
+    }));
+  }
+  const value = issue.path.reduce<unknown>((parent, key) => (parent ? Object(parent)[key] : undefined), data);
+  const shown =
+    value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
+  const isSection = issue.code === "invalid_type" && issue.expected === "object" && issue.message.startsWith("Invalid");
+  const fix = isSection ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
+  return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is ${shown}. ${fix}` }];
+}
+
+function nameOf(path: Path): string {
+  const name = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
+  return name.slice(1) || "the configuration";
+}
+
+/** Where the deepest part of `path` that the file has begins. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const key of path) {
+    const pair = isMap(node)
+      ? node.items.find((item) => isScalar(item.key) && String(item.key.value) === key)
+      : undefined;
+    const item = isSeq(node) && typeof key === "number" ? node.items[key] : undefined;
+    const place = pair?.key ?? item;
+    if (!isNode(place)) break;
+    offset = place.range?.[0] ?? offset;
+    node = pair ? pair.value : item;
+  }
+  return offset;
+}
+
+function keysAt(path: Path): string[] {
+  let schema: z.core.JSONSchema._JSONSchema | undefined = z.toJSONSchema(configSchema, {
+    io: "input",
+    unrepresentable: "any",
+  });
+  for (const key of path) {
+    schema = typeof schema === "object" ? (schema.properties?.[String(key)] ?? schema.additionalProperties) : undefined;
+  }
+  return typeof schema === "object" ? Object.keys(schema.properties ?? {}).filter((key) => key !== "$schema") : [];
+}
+
+function suggestKey(key: string, section: Path): string {
+  const known = keysAt(section);
+  const nearest = closest(key.toLowerCase(), known);
+  if (distance(key.toLowerCase(), nearest) <= Math.max(2, key.length / 3)) return `Did you mean "${nearest}"?`;
+  const home = [["evaluations", "<name>"], [], ["agent"], ["budget"], ["sandbox"]].find((path) =>
+    keysAt(path).includes(key),
+  );
+  if (home) return `Move it ${home.length > 0 ? `under ${nameOf(home)}` : "to the top level"}.`;
+  return `The nearest is "${nearest}"; the keys here are ${known.join(", ")}.`;
+}

@@ -1,0 +1,168 @@
+import type { Obstacle } from "./errors.ts";
+import { foldAll } from "./fold.ts";
+import { allPassed, type Cursors, type Guidance, type LedgerRecord } from "./records.ts";
+import type { TaskState, UnpostedCheck } from "./state.ts";
+import { oneLine } from "./text/inert.ts";
+import { gainOf } from "./verdict.ts";
+
+const MAX_UNCHANGED = 5;
+const MAX_FAILED = 3;
+/** With the back-off below, about a day. */
+const MAX_WAITS = 30;
+const FIRST_WAIT_MS = 60_000;
+const LONGEST_WAIT_MS = 3_600_000;
+/** A dispatched run takes a moment to be listed. */
+const DISPATCH_GRACE_MS = 5 * 60_000;
+
+/** What became of the job for the current lease. */
+export type RunStatus = { kind: "active" } | { kind: "missing" } | { kind: "ended"; how: string };
+
+export interface GitHubFacts {
+  issueOpen: boolean;
+  labelled: boolean;
+  /** The last time that a writer added the label. Read only for a task that is stopped. */
+  relabelled: { at: string; by: string } | null;
+  pull: "none" | "open" | "closed" | "merged";
+  guidance: Guidance[];
+  cursors: Cursors;
+  /** A job found that it could not write even the ledger, and left a check run that says so. */
+  refusal: (Obstacle & { at: string }) | null;
+}
+
+export interface Snapshot {
+  now: string;
+  task: TaskState;
+  run: RunStatus | null;
+  /** Null for a local task. */
+  github: GitHubFacts | null;
+}
+
+/** Each effect is safe to repeat. They are applied in order. */
+export type Effect =
+  | { kind: "open-pull" }
+  | { kind: "post-check"; check: UnpostedCheck }
+  | { kind: "record"; records: LedgerRecord[] }
+  /** Resumes a blocked task on the newest base and configuration, if they have changed. */
+  | { kind: "repin" }
+  | { kind: "dispatch"; lease: string }
+  | { kind: "wait"; until: string }
+  /** Brings the status comment and the pull request's body up to date. `unrecorded` is a block that the ledger lacks. */
+  | { kind: "show"; unrecorded?: Obstacle };
+
+type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
+
+export function decide(snapshot: Snapshot): Effect[] {
+  const { github } = snapshot;
+  const publish: Effect[] = snapshot.task.unposted.map((check) => ({ kind: "post-check", check }));
+  if (github?.refusal && !(github.relabelled && github.relabelled.at > github.refusal.at)) {
+    return [{ kind: "show", unrecorded: github.refusal }];
+  }
+
+  let task = snapshot.task;
+  const records: LedgerRecord[] = [];
+  for (const step of [releaseLostLease, followGitHub, hearGuidance, stopIfDue, leaseIfIdle]) {
+    const added = step(task, snapshot);
+    records.push(...added);
+    task = foldAll(task, added);
+  }
+
+  const effects: Effect[] = [];
+  if (github?.pull === "none" && task.status !== "done") effects.push({ kind: "open-pull" });
+  effects.push(...publish);
+  if (records.length > 0) effects.push({ kind: "record", records });
+  if (canRepin(snapshot.task) && records.some(({ type }) => type === "resumed")) effects.push({ kind: "repin" });
+  if (task.lease && task.lease.id !== snapshot.task.lease?.id) effects.push({ kind: "dispatch", lease: task.lease.id });
+  const until = retryAt(task);
+  if (until && !task.lease) effects.push({ kind: "wait", until });
+  if (github) effects.push({ kind: "show" });
+  return effects;
+}
+
+/** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
+export const canRepin = ({ status, tally, pushedByOthers, lease }: TaskState): boolean =>
+  status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease;
+
+/** When a task that waits out a provider's limit or outage tries again. */
+export function retryAt({ faults, status }: TaskState): string | null {
+  if (status !== "running" || faults?.last.kind !== "waiting") return null;
+  const waitMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
+  return new Date(Date.parse(faults.at) + waitMs).toISOString();
+}
+
+/** Why the task has nothing left to do, if so. */
+export function finishReason({ incumbent, settings, budget, rounds, spent }: TaskState): string | null {
+  const { metric, target } = settings.evaluation;
+  if (incumbent && !metric && allPassed(incumbent)) return "all checks pass";
+  const best = incumbent?.metric ?? null;
+  if (best !== null && target !== undefined && gainOf(settings.evaluation, target, best) >= 0) return "target reached";
+  if (rounds >= budget.rounds) return "round budget spent";
+  if (spent.seconds >= budget.hours * 3600) return "hour budget spent";
+  if (budget.usd !== undefined && spent.usd >= budget.usd) return "dollar budget spent";
+  return null;
+}
+
+const releaseLostLease: Step = ({ lease, issue }, { run, now }) => {
+  if (!lease || !run || run.kind === "active") return [];
+  if (run.kind === "missing" && Date.parse(now) - Date.parse(lease.at) < DISPATCH_GRACE_MS) return [];
+  const fault = {
+    // A local process that died was restarted by a person, so it cannot loop.
+    kind: issue === null ? ("interrupted" as const) : ("failed" as const),
+    reason:
+      run.kind === "ended"
+        ? `The round's job ended (${run.how}) without a result.`
+        : "The dispatched job never appeared.",
+    fix: "Read the job's log, and check that the runner is healthy.",
+  };
+  return [{ type: "released", at: now, lease: lease.id, spend: { seconds: 0, usd: 0 }, fault }];
+};
+
+const followGitHub: Step = ({ status, stop, settings }, { github, now: at }) => {
+  if (!github || status === "done") return [];
+  if (github.pull === "merged" || github.pull === "closed")
+    return [{ type: "finished", at, reason: `pull request ${github.pull}` }];
+  if (!github.issueOpen) return [{ type: "finished", at, reason: "issue closed" }];
+  if (!github.labelled)
+    return status === "running" ? [{ type: "paused", at, reason: `the ${settings.label} label was removed` }] : [];
+  // GitHub's times are whole seconds. A pause was caused by the label's absence, so any label that is there now is newer.
+  const isNewer = stop && github.relabelled && (status === "paused" || github.relabelled.at > stop.at);
+  return isNewer && github.relabelled ? [{ type: "resumed", at, by: github.relabelled.by }] : [];
+};
+
+const hearGuidance: Step = (task, { github, now: at, task: before }) => {
+  if (!github || task.status === "done" || Object.keys(github.cursors).length === 0) return [];
+  // Strangers' comments only move the cursor, which is not worth a push of its own.
+  const pushing = task.records > before.records || task.unposted.length > 0;
+  return github.guidance.length > 0 || pushing
+    ? [{ type: "guided", at, guidance: github.guidance, cursors: github.cursors }]
+    : [];
+};
+
+const stopIfDue: Step = (task, { now: at }) => {
+  if (task.status !== "running" || task.lease) return [];
+  const reason = finishReason(task);
+  if (reason) return [{ type: "finished", at, reason }];
+  if (task.unchangedInARow >= MAX_UNCHANGED) {
+    const reason = `The agent changed nothing in ${MAX_UNCHANGED} rounds in a row. Its last words: "${oneLine(task.lastNote, 400)}"`;
+    return [{ type: "blocked", at, reason, fix: "Give it guidance that answers it, then resume." }];
+  }
+  const { faults } = task;
+  if (faults && (faults.failed >= MAX_FAILED || faults.waiting >= MAX_WAITS)) {
+    const { reason, fix, log } = faults.last;
+    return [
+      {
+        type: "blocked",
+        at,
+        reason: `${faults.failed + faults.waiting} attempts in a row failed. ${reason}`,
+        fix,
+        log,
+      },
+    ];
+  }
+  return [];
+};
+
+const leaseIfIdle: Step = (task, { now: at }) => {
+  if (task.status !== "running" || task.lease || (retryAt(task) ?? at) > at) return [];
+  // Named after its place in the ledger and its second, so it is unique even if the ledger is deleted and begun again.
+  return [{ type: "leased", at, lease: `${task.records}-${Math.floor(Date.parse(at) / 1000).toString(36)}` }];
+};

@@ -1,0 +1,169 @@
+import { allPassed, type LedgerRecord, type RecordOf, type Spend, summarise } from "./records.ts";
+import { runSetFolder } from "./refs.ts";
+import type { RoundRow, TaskState, UnpostedCheck } from "./state.ts";
+import { formatMetric } from "./text/number.ts";
+
+const RECENT_ROUNDS = 30;
+const KEPT_ROUNDS = 50;
+
+export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskState {
+  const result = records.reduce(fold, state);
+  if (!result) throw new Error("The ledger has no records.");
+  return result;
+}
+
+function fold(state: TaskState | null, record: LedgerRecord): TaskState {
+  if (state && record.type !== "started") return { ...state, ...changes(state, record), records: state.records + 1 };
+  if (!state && record.type === "started") return initial(record);
+  throw new Error('A ledger has one "started" record, and it comes first.');
+}
+
+/** The folder for the next measurement of the branch's tip. */
+export const baselineFolder = ({ baselines }: TaskState): string =>
+  baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
+
+function initial({ task, title, issue, bot, at, base, head, settings, budget }: RecordOf<"started">): TaskState {
+  return {
+    records: 1,
+    ...{ id: task, title, issue, bot, startedAt: at, base, settings, budget, head },
+    ...{ status: "running", stop: null, lease: null, faults: null },
+    spent: { seconds: 0, usd: 0, usdUnknown: false },
+    ...{ baseline: null, incumbent: null, baselines: 0, pushedByOthers: false, outputs: [] },
+    tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
+    ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
+    ...{ guidance: [], cursors: {}, pull: null, unposted: [] },
+  };
+}
+
+function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "started" }>): Partial<TaskState> {
+  switch (record.type) {
+    case "repinned": {
+      const { base, head, settings, budget } = record;
+      return { base, head, settings, budget, baseline: null, incumbent: null, outputs: [], lastFailure: null };
+    }
+    case "guided":
+      return { guidance: [...state.guidance, ...record.guidance], cursors: { ...state.cursors, ...record.cursors } };
+    case "leased":
+      return { lease: { id: record.lease, at: record.at, claim: null } };
+    case "claimed":
+      return {
+        lease: state.lease && { ...state.lease, claim: { at: record.at, runner: record.runner, runId: record.runId } },
+      };
+    case "released":
+      return { ...ended(state, record.spend), faults: faultsAfter(state, record) };
+    case "baseline":
+      return { ...ended(state, record.spend), ...afterBaseline(state, record) };
+    case "round":
+      return { ...ended(state, record.spend), ...afterRound(state, record) };
+    case "agent-changed":
+      return { settings: { ...state.settings, agent: record.agent } };
+    case "budgeted":
+      return { budget: record.budget };
+    case "paused":
+      return stopped(state, "paused", record);
+    case "blocked":
+      return stopped(state, "blocked", record);
+    case "finished":
+      return stopped(state, "done", record);
+    case "resumed":
+      return { status: "running", stop: null, faults: null, unchangedInARow: 0 };
+    case "pull-opened":
+      return { pull: { number: record.number, url: record.url } };
+    case "check-posted": {
+      const link = (row: RoundRow) =>
+        runSetFolder(row.number) === record.folder ? { ...row, checkUrl: record.url } : row;
+      const unposted = state.unposted.filter(({ folder }) => folder !== record.folder);
+      return { unposted, recent: state.recent.map(link), kept: state.kept.map(link) };
+    }
+  }
+}
+
+function stopped(
+  state: TaskState,
+  status: TaskState["status"],
+  { type: _, ...stop }: RecordOf<"paused" | "blocked" | "finished">,
+): Partial<TaskState> {
+  // Work that has begun is paid for, so it may still be recorded. Work that has not is called off.
+  const lease = state.lease?.claim ? state.lease : null;
+  return state.status === "done" ? { lease } : { status, lease, stop: { ...stop, record: state.records } };
+}
+
+function ended({ spent }: TaskState, { seconds, usd }: Spend): Partial<TaskState> {
+  return {
+    lease: null,
+    faults: null,
+    spent: {
+      seconds: spent.seconds + seconds,
+      usd: spent.usd + (usd ?? 0),
+      usdUnknown: spent.usdUnknown || usd === null,
+    },
+  };
+}
+
+function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released">): TaskState["faults"] {
+  if (!fault || fault.kind === "interrupted") return faults;
+  const counts = { failed: faults?.failed ?? 0, waiting: faults?.waiting ?? 0 };
+  return { ...counts, [fault.kind]: counts[fault.kind] + 1, last: fault, at };
+}
+
+const withCheck = (state: TaskState, check: UnpostedCheck): UnpostedCheck[] =>
+  state.issue === null ? [] : [...state.unposted, check];
+
+function afterBaseline(state: TaskState, { commit, measurement, outputs }: RecordOf<"baseline">): Partial<TaskState> {
+  const { metric } = state.settings.evaluation;
+  const usable = isUsableBaseline(state, measurement);
+  const check = {
+    folder: baselineFolder(state),
+    name: `Loopwright baseline${state.baselines > 0 ? ` ${state.baselines + 1}` : ""}`,
+    title: !usable
+      ? "Baseline: failed"
+      : `Baseline: ${metric ? `${metric} ${formatMetric(measurement.metric)}` : "measured"}`,
+    head: commit,
+    good: usable,
+  };
+  const common = { baselines: state.baselines + 1, unposted: withCheck(state, check) };
+  if (!usable) return common;
+  return {
+    ...common,
+    head: commit,
+    incumbent: measurement,
+    // Until something is kept, the tip is the starting point, whoever pushed it.
+    baseline: state.tally.kept === 0 ? measurement : state.baseline,
+    pushedByOthers: state.pushedByOthers || commit !== state.head,
+    outputs,
+  };
+}
+
+/** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */
+export function isUsableBaseline({ settings }: TaskState, measurement: RecordOf<"baseline">["measurement"]): boolean {
+  if (settings.evaluation.metric) return allPassed(measurement);
+  return !measurement.checks.some(({ kind, status }) => kind === "setup" && status !== "passed");
+}
+
+function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
+  const { number, verdict, commit, measurement } = round;
+  const { parameters: _, ...summary } = summarise(round);
+  const row = { ...summary, reason: round.reason };
+  const kept = verdict === "kept" && commit !== null;
+  const head = kept ? commit : state.head;
+  const score = row.metric === null ? "" : `, ${state.settings.evaluation.metric} ${formatMetric(row.metric)}`;
+  const title = `Round ${number}: ${verdict}${score}`;
+  return {
+    head,
+    rounds: number,
+    tally: { ...state.tally, [verdict]: state.tally[verdict] + 1 },
+    unchangedInARow: verdict === "unchanged" ? state.unchangedInARow + 1 : 0,
+    recent: [...state.recent, row].slice(-RECENT_ROUNDS),
+    lastNote: round.note,
+    guidance: state.guidance.filter(({ id }) => !round.guidance.includes(id)),
+    unposted: withCheck(state, {
+      folder: runSetFolder(number),
+      name: `Loopwright round ${number}`,
+      title,
+      head,
+      good: kept,
+    }),
+    ...(kept && { incumbent: measurement, kept: [...state.kept, row].slice(-KEPT_ROUNDS), lastFailure: null }),
+    ...(!kept && measurement?.failureLog && { lastFailure: { round: number, log: measurement.failureLog } }),
+  };
+}

@@ -1,0 +1,143 @@
+import { z } from "zod";
+import { agentSchema, budgetSchema } from "./config/schema.ts";
+import { settingsSchema } from "./config/settings.ts";
+import { pointSchema } from "./tune/space.ts";
+
+export const FORMAT = 1;
+
+export const sha = z.string().regex(/^[0-9a-f]{40,64}$/);
+export const time = z.iso.datetime();
+export const obstacleSchema = z.object({ reason: z.string(), fix: z.string(), log: z.string().optional() });
+export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
+
+const checkSchema = z.object({
+  layer: z.enum(["L0", "L1"]),
+  kind: z.enum(["setup", "precondition", "run", "score", "metric", "guard", "limit"]),
+  /** The command, or the name of the metric. */
+  name: z.string(),
+  status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
+  detail: z.string(),
+  seconds: z.number(),
+});
+
+/** One evaluation of one commit. */
+export const measurementSchema = z.object({
+  checks: z.array(checkSchema),
+  metric: z.number().nullable(),
+  metrics: z.record(z.string(), z.number()),
+  seed: z.int(),
+  /** The end of each failed check's output. */
+  failureLog: z.string(),
+});
+
+const testbedSchema = z.object({
+  cpu: z.string(),
+  memoryGb: z.number(),
+  gpus: z.array(z.string()),
+  sandbox: z.string(),
+});
+
+export const guidanceSchema = z.object({ id: z.string(), author: z.string(), text: z.string(), at: time });
+/** The newest comment that has been read, by issue or pull request number. */
+export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time }));
+export const claimSchema = z.object({ at: time, runner: z.string(), runId: z.number().nullable() });
+export const baseSchema = z.object({ branch: z.string(), sha });
+
+export const faultSchema = z.object({
+  /** `waiting` is a provider's limit or outage, which passes by itself. `interrupted` is nobody's failure. */
+  kind: z.enum(["failed", "waiting", "interrupted"]),
+  ...obstacleSchema.shape,
+});
+
+/** What leased work cost. `usd` is null when the driver does not know. */
+const spendSchema = z.object({ seconds: z.number(), usd: z.number().nullable() });
+
+const record = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
+  z.object({ type: z.literal(type), at: time, ...shape });
+
+const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
+const measured = { lease: z.string(), spend: spendSchema, testbed: testbedSchema };
+
+export const recordSchema = z.discriminatedUnion("type", [
+  record("started", {
+    task: z.string(),
+    title: z.string(),
+    by: z.string(),
+    issue: z.int().nullable(),
+    /** The login that a hosted app writes under, so that jobs know its comments as ours. */
+    bot: z.string().nullable(),
+    ...pin,
+  }),
+  /** The task moved to a newer base and configuration before anything was compared. */
+  record("repinned", pin),
+  record("guided", { guidance: z.array(guidanceSchema), cursors: cursorsSchema }),
+  record("leased", { lease: z.string() }),
+  record("claimed", { lease: z.string(), ...claimSchema.omit({ at: true }).shape }),
+  record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
+  /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
+  record("baseline", {
+    ...measured,
+    commit: sha,
+    measurement: measurementSchema,
+    outputs: z.array(z.string()),
+  }),
+  record("round", {
+    ...measured,
+    number: z.int(),
+    verdict: verdictSchema,
+    reason: z.string(),
+    idea: z.string(),
+    note: z.string(),
+    /** The incumbent that the candidate was built on. */
+    parent: sha,
+    commit: sha.nullable(),
+    files: z.array(z.string()),
+    leftOut: z.array(z.string()),
+    measurement: measurementSchema.nullable(),
+    guidance: z.array(z.string()),
+    briefBytes: z.int(),
+    parameters: pointSchema.optional(),
+  }),
+  record("agent-changed", { agent: agentSchema }),
+  record("budgeted", { budget: budgetSchema }),
+  record("paused", { reason: z.string() }),
+  record("blocked", obstacleSchema.shape),
+  record("resumed", { by: z.string() }),
+  record("finished", { reason: z.string() }),
+  record("pull-opened", { number: z.int(), url: z.string() }),
+  record("check-posted", { folder: z.string(), url: z.string() }),
+]);
+
+/** A line of the history: what the brief, the tune driver and `status` need of every round. */
+export const summarySchema = z.object({
+  number: z.int(),
+  verdict: verdictSchema,
+  metric: z.number().nullable(),
+  commit: sha.nullable(),
+  briefBytes: z.int(),
+  idea: z.string(),
+  /** Whether every check passed, so that the metric can be trusted. */
+  valid: z.boolean(),
+  parameters: pointSchema.optional(),
+});
+
+export type LedgerRecord = z.infer<typeof recordSchema>;
+export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
+export type Check = z.infer<typeof checkSchema>;
+export type Measurement = z.infer<typeof measurementSchema>;
+export type Testbed = z.infer<typeof testbedSchema>;
+export type Guidance = z.infer<typeof guidanceSchema>;
+export type Cursors = z.infer<typeof cursorsSchema>;
+export type Fault = z.infer<typeof faultSchema>;
+export type Spend = z.infer<typeof spendSchema>;
+export type Verdict = z.infer<typeof verdictSchema>;
+export type RoundSummary = z.infer<typeof summarySchema>;
+
+export const allPassed = ({ checks }: Measurement): boolean => checks.every(({ status }) => status === "passed");
+export const isFailure = ({ status }: Check): boolean => status !== "passed" && status !== "skipped";
+
+export function summarise(round: RecordOf<"round">): RoundSummary {
+  const { number, verdict, commit, briefBytes, idea, measurement, parameters } = round;
+  const valid = measurement !== null && allPassed(measurement);
+  return { number, verdict, metric: measurement?.metric ?? null, commit, briefBytes, idea, valid, parameters };
+}

@@ -1,0 +1,75 @@
+import { formatSeconds } from "../duration.ts";
+import type { Guidance, Measurement, RecordOf, Spend, Testbed } from "../records.ts";
+import type { TaskState } from "../state.ts";
+import { listSome, tail } from "../text/cut.ts";
+import { code, fenced, inline } from "../text/inert.ts";
+import { formatMetric, formatUsd } from "../text/number.ts";
+import { passedOf } from "../verdict.ts";
+
+const LOG_BYTES = 6000;
+const MAX_CHECK_ROWS = 40;
+
+export const paragraphs = (...parts: (string | false | null | undefined)[]): string =>
+  `${parts.filter(Boolean).join("\n\n")}\n`;
+
+export function table(header: string[], rows: string[][]): string {
+  if (rows.length === 0) return "";
+  return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+/** The report of a round, kept in the ledger and shown in its check run. */
+export function roundReport(round: RecordOf<"round">, guidance: Guidance[], log: string): string {
+  return paragraphs(
+    `## Round ${round.number}: ${round.verdict}`,
+    `**Result:** ${inline(round.reason, 1000)}`,
+    `**Idea:** ${inline(round.idea)}`,
+    round.commit && `**Commit:** ${round.commit}, changing ${listSome(round.files.map(code), 10)}`,
+    round.leftOut.length > 0 && `**Left out of the commit:** ${listSome(round.leftOut.map(code), 10)}`,
+    round.measurement && measurementTables(round.measurement),
+    guidance.length > 0 && "### Guidance given",
+    guidance
+      .slice(0, 50)
+      .map(({ author, text }) => `- From ${inline(author)}: ${inline(text, 160)}`)
+      .join("\n"),
+    round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
+    logTail(round.measurement?.failureLog || log),
+    footer(round.spend, round.testbed, round.measurement),
+  );
+}
+
+export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, log: string): string {
+  const { measurement } = baseline;
+  const { metric } = task.settings.evaluation;
+  return paragraphs(
+    "## Baseline",
+    `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
+    `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
+    measurementTables(measurement),
+    logTail(measurement.failureLog || log),
+    footer(baseline.spend, baseline.testbed, measurement),
+  );
+}
+
+function measurementTables({ checks, metrics }: Measurement): string {
+  const rows = checks
+    .slice(0, MAX_CHECK_ROWS)
+    .map(({ layer, kind, name, status, detail, seconds }) => [
+      layer,
+      `${kind} ${code(name)}`,
+      status === "passed" || status === "skipped"
+        ? `${status}${detail && `: ${inline(detail)}`}`
+        : `**${status}**: ${inline(detail)}`,
+      seconds > 0 ? formatSeconds(seconds) : "",
+    ]);
+  const numbers = Object.entries(metrics).map(([name, value]) => [code(name), formatMetric(value)]);
+  return paragraphs(table(["Layer", "Check", "Result", "Time"], rows), table(["Reported", "Value"], numbers)).trimEnd();
+}
+
+const logTail = (log: string): string => log.trim() && `### The end of the log\n\n${fenced(tail(log, LOG_BYTES))}`;
+
+function footer({ seconds, usd }: Spend, testbed: Testbed, measurement: Measurement | null): string {
+  const hardware = [...testbed.gpus, testbed.cpu, `${testbed.memoryGb} GB`].join(", ");
+  const cost = usd === null ? " Model cost unknown." : usd > 0 ? ` Model cost ${formatUsd(usd)}.` : "";
+  const seed = measurement ? ` Seed ${measurement.seed}.` : "";
+  return inline(`Took ${formatSeconds(seconds)} on ${hardware}.${cost}${seed} Sandbox: ${testbed.sandbox}.`, 800);
+}

@@ -1,0 +1,37 @@
+import type { RoundSummary } from "../records.ts";
+import { experimentBranch, ledgerBranch } from "../refs.ts";
+import type { TaskState } from "../state.ts";
+
+/** What `status --json` prints. Its keys are a public contract. */
+export function statusJson(task: TaskState, history: RoundSummary[]) {
+  const { metric, direction, target } = task.settings.evaluation;
+  const { seconds, usd, usdUnknown } = task.spent;
+  return {
+    task: task.id,
+    title: task.title,
+    state: task.status,
+    reason: task.stop?.reason ?? null,
+    fix: task.stop?.fix ?? null,
+    log: task.stop?.log ?? null,
+    branch: experimentBranch(task.id),
+    ledger: ledgerBranch(task.id),
+    base: task.base.sha,
+    head: task.head,
+    metric: metric ?? null,
+    direction: direction ?? null,
+    target: target ?? null,
+    baseline: task.baseline?.metric ?? null,
+    best: task.incumbent?.metric ?? null,
+    budget: { rounds: task.budget.rounds, hours: task.budget.hours, usd: task.budget.usd ?? null },
+    spent: { rounds: task.rounds, hours: seconds / 3600, usd: usdUnknown ? null : usd },
+    rounds: history.map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
+      number,
+      verdict,
+      metric,
+      commit,
+      briefBytes,
+      idea,
+    })),
+    claim: null,
+  };
+}

@@ -1,0 +1,103 @@
+import picomatch from "picomatch";
+import type { Evaluation } from "./config/schema.ts";
+import { listSome } from "./text/cut.ts";
+
+export const MAX_FILE_BYTES = 5_000_000;
+export const MAX_CHANGED_FILES = 500;
+
+/** These decide what runs with a token, or what a checkout holds. No glob makes them editable. */
+const NEVER_EDITABLE = /^\.github(\/|$)|(^|\/)\.(git|gitattributes|gitmodules|lfsconfig)(\/|$)/i;
+/** What tools leave behind when an agent tries its work. */
+const CACHE =
+  /(^|\/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.ipynb_checkpoints|node_modules|\.venv|wandb|[^/]+\.egg-info)\/|\.pyc$|(^|\/)(\.DS_Store|nohup\.out|\.coverage)$/;
+const BY_PRODUCT = /\.(log|tmp|bak|orig|swp|pt|pth|ckpt|safetensors)$|~$/;
+/** What an interpreter or a test runner might load without being asked to. */
+const LOADABLE =
+  /\.(py[cow]?|so|dylib|[cm]?[jt]s|node|sh|rb|pl|lua|jl|[Rr])$|(^|\/)(package\.json|pyproject\.toml|setup\.cfg|\.?pytest\.(ini|toml)|tox\.ini|uv\.toml|\.npmrc|\.Rprofile|GNUmakefile|makefile)$/;
+
+export interface Change {
+  path: string;
+  status: "added" | "modified" | "deleted";
+  /** False for a link, a socket or a pipe. */
+  regular: boolean;
+  bytes: number;
+}
+
+export type ScopeResult =
+  { kind: "accepted"; changes: Change[]; leftOut: string[] } | { kind: "rejected"; reason: string };
+
+export interface Scope {
+  editable(path: string): boolean;
+  ignored(path: string): boolean;
+  /** What the baseline's evaluation wrote. A folder ends in a slash. */
+  outputs: string[];
+}
+
+/** A matcher for `edit`. A folder stands for all that is in it, and `!` takes paths out again. */
+export function editableBy(globs: string[]): (path: string) => boolean {
+  const matcher = (patterns: string[]) => {
+    const bare = patterns.map((pattern) => pattern.replace(/^!?(\.\/)?/, "").replace(/\/$/, "")).filter(Boolean);
+    const expanded = bare.flatMap((pattern) => {
+      if (pattern === ".") return ["**"];
+      return pattern.includes("*") ? [pattern] : [pattern, `${pattern}/**`];
+    });
+    return picomatch(expanded, { dot: true });
+  };
+  const included = matcher(globs.filter((glob) => !glob.startsWith("!")));
+  const excluded = matcher(globs.filter((glob) => glob.startsWith("!")));
+  return (path) => included(path) && !excluded(path) && !NEVER_EDITABLE.test(path);
+}
+
+/** The tracked files that a command or a script names, as a path or as a Python module. */
+export function filesNamedIn(text: string, tracked: (path: string) => boolean): string[] {
+  const words = (text.match(/[\w@+./-]+/g) ?? []).map((word) => word.replace(/^(\.\/)+/, ""));
+  const paths = words.flatMap((word) => [word, `${word.replaceAll(".", "/")}.py`]);
+  return [...new Set(paths.filter(tracked))];
+}
+
+/** The scorer stays protected under a wide glob such as `*.py`, unless `edit` names it outright. */
+export function protectedScorer({ edit, score }: Evaluation, tracked: (path: string) => boolean): string | undefined {
+  const [script] = filesNamedIn(score ?? "", tracked);
+  return script && !edit.includes(script) ? script : undefined;
+}
+
+export const isOutput = (path: string, outputs: string[]): boolean =>
+  outputs.some((output) => (output.endsWith("/") ? path.startsWith(output) : path === output));
+
+/**
+ * Whether a file that a run left behind could change what the protected commands after it do: code beside the
+ * project's own, or a package that would shadow an installed one.
+ */
+export function isPlanted({ path, regular }: Change, besideTracked: boolean, outputs: string[]): boolean {
+  if (/(^|\/)(__pycache__|node_modules)\//.test(path)) return true;
+  if (isOutput(path, outputs)) return false;
+  return besideTracked
+    ? !regular || LOADABLE.test(path)
+    : /\/(__init__\.[^/]+|conftest\.py|entry_points\.txt)$/.test(path);
+}
+
+/** Sorts an agent's changes into what is committed and what is left out, or rejects them whole. */
+export function checkScope(all: Change[], scope: Scope): ScopeResult {
+  const isByProduct = ({ path, status, bytes }: Change): boolean => {
+    if (/^\.github\//i.test(path)) return false;
+    if (status !== "added") return isOutput(path, scope.outputs) && !scope.editable(path);
+    if (scope.ignored(path) || CACHE.test(path) || isOutput(path, scope.outputs)) return true;
+    return bytes > MAX_FILE_BYTES || BY_PRODUCT.test(path);
+  };
+  const leftOut = all.filter(isByProduct).map(({ path }) => path);
+  const changes = all.filter((change) => !isByProduct(change));
+
+  const rules: [(change: Change) => boolean, string][] = [
+    [({ path }) => !scope.editable(path), "Changed what is not editable"],
+    [({ status, regular }) => status !== "deleted" && !regular, "Only regular files can be committed, not links"],
+    [({ bytes }) => bytes > MAX_FILE_BYTES, `Over the limit of ${MAX_FILE_BYTES / 1e6} MB a file`],
+  ];
+  for (const [breaks, rule] of rules) {
+    const paths = changes.filter(breaks).map(({ path }) => path);
+    if (paths.length > 0) return { kind: "rejected", reason: `${rule}: ${listSome(paths)}.` };
+  }
+  if (changes.length > MAX_CHANGED_FILES) {
+    return { kind: "rejected", reason: `Changed ${changes.length} files; the limit is ${MAX_CHANGED_FILES}.` };
+  }
+  return { kind: "accepted", changes, leftOut: leftOut.filter((path) => !CACHE.test(path)) };
+}

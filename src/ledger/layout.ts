@@ -1,0 +1,118 @@
+import { InputError } from "../core/errors.ts";
+import { foldAll } from "../core/fold.ts";
+import {
+  FORMAT,
+  type LedgerRecord,
+  type RoundSummary,
+  recordSchema,
+  summarise,
+  summarySchema,
+} from "../core/records.ts";
+import { runSetFolder } from "../core/refs.ts";
+import { stateSchema, type TaskState } from "../core/state.ts";
+import type { Git } from "./git.ts";
+
+// The files of a ledger commit. records/ is the truth; state.json and history/ are caches of it.
+
+/** Files and lines come in pages, so that an append rewrites the same small amount at any length. */
+const PAGE = 100;
+const STATE_FILE = "state.json";
+export const INTENT_FILE = "INTENT.md";
+export const REPORT_FILE = "report.md";
+
+export type Files = Record<string, string>;
+
+const padded = (value: number, digits: number): string => String(value).padStart(digits, "0");
+const recordFile = (index: number): string => `records/${padded(Math.floor(index / PAGE), 4)}/${padded(index, 6)}.json`;
+const historyFile = (round: number): string => `history/${padded(Math.floor((round - 1) / PAGE), 4)}.jsonl`;
+const json = (value: object): string => `${JSON.stringify({ format: FORMAT, ...value }, null, 1)}\n`;
+const historyLines = (rounds: RoundSummary[]): string => rounds.map((round) => `${JSON.stringify(round)}\n`).join("");
+
+class NewerFormat extends InputError {}
+
+function parseJson(bytes: Buffer | null | undefined): unknown {
+  const value: unknown = JSON.parse(bytes?.toString() ?? "null");
+  const format: unknown = Object(value).format;
+  if (typeof format === "number" && format > FORMAT) {
+    throw new NewerFormat(
+      `This ledger has format ${format}, and this version of Loopwright reads up to ${FORMAT}. Update Loopwright.`,
+    );
+  }
+  return value;
+}
+
+/** One commit of a ledger, in any repository that has it. */
+export class LedgerCommit {
+  constructor(
+    private readonly git: Git,
+    readonly sha: string,
+  ) {}
+
+  async file(path: string): Promise<string | null> {
+    const [bytes] = await this.git.read([`${this.sha}:${path}`]);
+    return bytes?.toString() ?? null;
+  }
+
+  async state(): Promise<TaskState> {
+    const [cache] = await this.git.read([`${this.sha}:${STATE_FILE}`]);
+    try {
+      return stateSchema.parse(parseJson(cache));
+    } catch (error) {
+      if (error instanceof NewerFormat) throw error;
+      return foldAll(null, await this.records());
+    }
+  }
+
+  /** Rounds `first` to `last`, where `first` opens a page. */
+  async history(last: number, first = 1): Promise<RoundSummary[]> {
+    const starts = Array.from({ length: Math.ceil((last - first + 1) / PAGE) }, (_, page) => first + page * PAGE);
+    const pages = await this.git.read(starts.map((round) => `${this.sha}:${historyFile(round)}`));
+    const lines = pages.flatMap((page) => page?.toString().split("\n").filter(Boolean) ?? []);
+    try {
+      return summarySchema
+        .array()
+        .length(last - first + 1)
+        .parse(lines.map((line) => JSON.parse(line)));
+    } catch {
+      return summariesOf(await this.records()).slice(first - 1, last);
+    }
+  }
+
+  async records(): Promise<LedgerRecord[]> {
+    const paths = await this.git.list(["ls-tree", "-r", "-z", "--name-only", this.sha, "records/"]);
+    const contents = await this.git.read(paths.map((path) => `${this.sha}:${path}`));
+    return contents.map((bytes, index) => {
+      try {
+        if (paths[index] !== recordFile(index)) throw new Error("A record is missing.");
+        return recordSchema.parse(parseJson(bytes));
+      } catch (error) {
+        if (error instanceof NewerFormat) throw error;
+        throw new InputError(
+          `The ledger's ${recordFile(index)} is missing or damaged. Restore it from the ledger branch's history.`,
+        );
+      }
+    });
+  }
+}
+
+const summariesOf = (records: LedgerRecord[]): RoundSummary[] =>
+  records.flatMap((record) => (record.type === "round" ? [summarise(record)] : []));
+
+/** The files that change when `records` are appended after `before`, and the state that results. */
+export async function filesFor(
+  before: { commit: LedgerCommit; state: TaskState } | null,
+  records: LedgerRecord[],
+): Promise<{ files: Files; state: TaskState }> {
+  const state = foldAll(before?.state ?? null, records);
+  const files: Files = { [STATE_FILE]: json(state) };
+  for (const [offset, record] of records.entries()) {
+    files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
+    if (record.type !== "round") continue;
+    files[`${runSetFolder(record.number)}/record.json`] = json(record);
+    const page = historyFile(record.number);
+    const first = record.number - ((record.number - 1) % PAGE);
+    const earlier = files[page] ?? historyLines((await before?.commit.history(record.number - 1, first)) ?? []);
+    files[page] = earlier + historyLines([summarise(record)]);
+  }
+  return { files, state };
+}

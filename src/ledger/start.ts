@@ -1,0 +1,104 @@
+import { isDeepStrictEqual } from "node:util";
+import { CONFIG_PATHS, labelIn, pickConfig } from "../core/config/parse.ts";
+import type { Budget, Config } from "../core/config/schema.ts";
+import { checkPlan, driverOf, type Settings } from "../core/config/settings.ts";
+import { BlockedError, InputError } from "../core/errors.ts";
+import type { Intent } from "../core/intent.ts";
+import { experimentBranch } from "../core/refs.ts";
+import type { TaskState } from "../core/state.ts";
+import { commitSubject } from "../core/text/inert.ts";
+import { readParameters } from "../core/tune/parameter-file.ts";
+import type { Git } from "./git.ts";
+import { INTENT_FILE } from "./layout.ts";
+import { BranchMoved, type Ledger } from "./ledger.ts";
+
+/** What a task runs on, fixed when it starts. */
+export interface Pin {
+  base: TaskState["base"];
+  settings: Settings;
+  budget: Budget;
+}
+
+export interface Starter {
+  by: string;
+  issue: number | null;
+  bot: string | null;
+}
+
+export async function configAt(git: Git, commit: string, where: string): Promise<Config> {
+  return pickConfig(await configFiles(git, commit), where);
+}
+
+/** The label that starts a task. It is known even when the configuration is broken, so that we can say so. */
+export async function labelAt(git: Git, commit: string): Promise<string> {
+  const [bytes] = (await configFiles(git, commit)).values();
+  return labelIn(bytes);
+}
+
+async function configFiles(git: Git, commit: string): Promise<Map<string, Buffer>> {
+  const contents = await git.read(CONFIG_PATHS.map((path) => `${commit}:${path}`));
+  return new Map(CONFIG_PATHS.flatMap((path, index) => (contents[index] ? [[path, contents[index]] as const] : [])));
+}
+
+/** Throws an InputError for what can be seen to be wrong before anything runs. `git` must hold the base commit. */
+export async function checkPin(git: Git, { base, settings, budget }: Pin): Promise<void> {
+  checkPlan(settings, budget);
+  const { tune } = settings.agent;
+  if (driverOf(settings.agent) !== "tune" || !tune) return;
+  const [bytes] = await git.read([`${base.sha}:${tune.file.replace(/^\.\//, "")}`]);
+  if (!bytes)
+    throw new InputError(`agent.tune.file is "${tune.file}", which is not committed. Commit it, or correct the path.`);
+  const result = readParameters(tune.file, bytes.toString(), tune.parameters);
+  if (!result.ok) throw new InputError(result.problem);
+}
+
+/**
+ * Creates the ledger and the experiment branch in one push. The branch opens with an empty commit, so that a pull
+ * request can be opened at once. False if another controller was first. The ledger must have fetched the base.
+ */
+export async function startTask(
+  ledger: Ledger,
+  intent: Intent,
+  pin: Pin,
+  starter: Starter,
+  at: string,
+): Promise<boolean> {
+  const { git, task } = ledger;
+  const message = `Start task ${task}: ${commitSubject(intent.title)}\n`;
+  const head = await git.commitTree(`${pin.base.sha}^{tree}`, [pin.base.sha], message);
+  try {
+    return await ledger.append({
+      records: [{ type: "started", at, task, title: intent.title, ...starter, ...pin, head }],
+      files: { [INTENT_FILE]: intent.text },
+      head,
+    });
+  } catch (error) {
+    if (!(error instanceof BranchMoved)) throw error;
+    throw new BlockedError({
+      reason: `The branch ${experimentBranch(task)} already exists, without a ledger.`,
+      fix: "Rename or delete it.",
+    });
+  }
+}
+
+/** Moves a task that has compared nothing yet onto a newer pin, by a merge, so that nothing is force-pushed. */
+export async function repinTask(ledger: Ledger, pin: Pin, at: string): Promise<boolean> {
+  const { base, settings, budget, head: oldHead } = ledger.state;
+  const stored = (value: Pin): unknown => JSON.parse(JSON.stringify(value));
+  if (isDeepStrictEqual(stored(pin), stored({ base, settings, budget }))) return false;
+  // What a person pushed to the branch may be their fix, and the merge below would drop it.
+  if ((await ledger.branchTip()) !== oldHead) return false;
+
+  let head = oldHead;
+  if (pin.base.sha !== base.sha) {
+    await ledger.fetch(oldHead);
+    head = await ledger.git.commitTree(
+      `${pin.base.sha}^{tree}`,
+      [oldHead, pin.base.sha],
+      `Restart task ${ledger.task} from a newer base\n`,
+    );
+  }
+  return ledger.update((state) =>
+    state.lease?.claim ? null : { records: [{ type: "repinned", at, ...pin, head }], head },
+  );
+}
