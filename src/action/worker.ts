@@ -56,7 +56,7 @@ export class Worker {
       outcome = this.#outcomeOf(error);
     }
     // A result in the outbox carries its own cost, which must not count twice.
-    return this.#release(result ? new Meter(lease) : meter, outcome);
+    return this.#release(result ? new Meter(lease) : meter, outcome, result !== null);
   }
 
   async close(): Promise<void> {
@@ -99,12 +99,16 @@ export class Worker {
     };
   }
 
-  async #release({ lease, spend }: Meter, outcome: Exclude<Outcome, { kind: "result" }>): Promise<Done> {
+  async #release(
+    { lease, spend }: Meter,
+    outcome: Exclude<Outcome, { kind: "result" }>,
+    resultWaits = false,
+  ): Promise<Done> {
     const at = new Date().toISOString();
     const records: LedgerRecord[] = [
       { type: "released", at, lease, spend, fault: outcome.kind === "fault" ? outcome.fault : null },
     ];
-    if (outcome.kind === "blocked") records.push({ type: "blocked", at, ...outcome.obstacle });
+    if (outcome.kind === "blocked") records.push({ type: "blocked", at, ...outcome.obstacle, resultWaits });
     if (outcome.kind === "finished") records.push({ type: "finished", at, reason: outcome.reason });
     await this.ledger.update((task) => (task.lease?.id === lease ? { records } : null));
     return outcome;

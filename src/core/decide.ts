@@ -67,7 +67,8 @@ export function decide(snapshot: Snapshot): Effect[] {
   }
 
   const effects: Effect[] = [];
-  if (github?.pull === "none" && task.status !== "done") effects.push({ kind: "open-pull" });
+  if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || task.tally.kept > 0))
+    effects.push({ kind: "open-pull" });
   effects.push(...publish);
   if (records.length > 0) effects.push({ kind: "record", records });
   if (canRepin(snapshot.task) && records.some(({ type }) => type === "resumed")) effects.push({ kind: "repin" });
@@ -79,8 +80,8 @@ export function decide(snapshot: Snapshot): Effect[] {
 }
 
 /** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
-export const canRepin = ({ status, tally, pushedByOthers, lease }: TaskState): boolean =>
-  status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease;
+export const canRepin = ({ status, tally, pushedByOthers, lease, stop }: TaskState): boolean =>
+  status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease && !stop?.resultWaits;
 
 /** When a task that waits out a provider's limit or outage tries again. */
 export function retryAt({ faults, status }: TaskState): string | null {

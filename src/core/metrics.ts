@@ -9,7 +9,7 @@ export interface Report {
 const NUMBER = String.raw`[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
 // A wrapper such as tensor( or np.float64( may come first. What follows must end the number: 1,000 and 3/10 are not 1 and 3.
 const VALUE = new RegExp(
-  String.raw`^(?:[a-z][\w.]*\(\[?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"']|,(?!\d)|\.(?:\s|$))`,
+  String.raw`^(?:[a-z][\w.]*\((?:\[(?=[^,\s]+\]))?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"']|,(?!\d)|\.(?:\s|$))`,
   "i",
 );
 // After a word, a name is the end of a longer one: "best loss: 1" does not report "loss".

@@ -101,7 +101,8 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("agent-changed", { agent: agentSchema }),
   record("budgeted", { budget: budgetSchema }),
   record("paused", { reason: z.string() }),
-  record("blocked", obstacleSchema.shape),
+  /** `resultWaits`: a runner holds a finished result that it could not push. */
+  record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
   record("resumed", { by: z.string() }),
   record("finished", { reason: z.string() }),
   record("pull-opened", { number: z.int(), url: z.string() }),

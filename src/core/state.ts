@@ -34,7 +34,14 @@ export const stateSchema = z.object({
   status: z.enum(["running", "paused", "blocked", "done"]),
   /** Why the task is not running. `record` tells one stop from the next. */
   stop: z
-    .object({ reason: z.string(), fix: z.string().optional(), log: z.string().optional(), at: time, record: z.int() })
+    .object({
+      reason: z.string(),
+      fix: z.string().optional(),
+      log: z.string().optional(),
+      resultWaits: z.boolean().optional(),
+      at: time,
+      record: z.int(),
+    })
     .nullable(),
   lease: z.object({ id: z.string(), at: time, claim: claimSchema.nullable() }).nullable(),
   /** Faults since work last ended in a result. */

@@ -70,7 +70,9 @@ export async function transfer(git: Git, args: string[], extraEnv: Record<string
   const env = { ...git.env, ...extraEnv };
   const client = simpleGit({
     baseDir: git.dir ?? "/",
+    // Both come from the user or from remoteAt, never from an issue or an agent.
     allowEnvironment: Object.keys(env),
+    allowConfig: Object.entries(env).flatMap(([name, key]) => (name.startsWith("GIT_CONFIG_KEY_") ? [key] : [])),
     timeout: { block: SILENCE_MS },
     errors: (error, { exitCode, stdOut, stdErr }) =>
       error instanceof Error && exitCode < 0

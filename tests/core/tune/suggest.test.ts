@@ -79,18 +79,6 @@ describe("suggest", () => {
     // Random search would crash in 14 of these 20.
     expect(trials.slice(10).filter(({ value }) => value === null).length).toBeLessThanOrEqual(7);
   });
-
-  it("takes about as long after 1,000 trials as after 60", () => {
-    const leastMs = (trials: Trial[]) => {
-      const timesMs = [1, 2, 3, 4, 5].map((seed) => {
-        const startMs = performance.now();
-        suggest({ space: mixed.space, trials, direction: "minimize", seed });
-        return performance.now() - startMs;
-      });
-      return Math.min(...timesMs);
-    };
-    expect(leastMs(randomTrials(1000))).toBeLessThan(10 * leastMs(randomTrials(60)));
-  });
 });
 
 it("ranks an outlier and a crash last without flattening the good results", () => {

@@ -1,0 +1,119 @@
+import { expect, test } from "vitest";
+import { decide } from "../../src/core/decide.ts";
+import { foldAll } from "../../src/core/fold.ts";
+import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
+
+const OPEN = {
+  issueOpen: true,
+  labelled: true,
+  relabelled: null,
+  pull: "open",
+  guidance: [],
+  cursors: {},
+  refusal: null,
+};
+const leased = { type: "leased", at: AT, lease: "lease" };
+const claimed = { type: "claimed", at: AT, lease: "lease", runner: "gpu", runId: 1 };
+const fault = (kind: string) => ({
+  type: "released",
+  at: AT,
+  lease: "lease",
+  spend: { seconds: 1, usd: 1 },
+  fault: { kind, reason: "Lost.", fix: "" },
+});
+
+function step(records, { github = {}, run = null, now = AT } = {}) {
+  const task = stateOf(...records);
+  const effects = decide({ now, task, run, github: { ...OPEN, ...github } });
+  const after = foldAll(
+    task,
+    effects.flatMap((effect) => effect.records ?? []),
+  );
+  return { kinds: effects.map(({ kind }) => kind), effects, after, reason: after.stop?.reason };
+}
+
+test("a new task opens its pull request, and records its lease before it dispatches", () => {
+  expect(step([started()], { github: { pull: "none" } }).kinds).toEqual(["open-pull", "record", "dispatch", "show"]);
+});
+
+test("a burst of comments during a round is recorded and starts nothing", () => {
+  const guidance = Array.from({ length: 50 }, (_, id) => ({ id: `c${id}`, author: "writer", text: "x", at: AT }));
+  const { kinds, after } = step([started(), leased, claimed], {
+    run: { kind: "active" },
+    github: { guidance, cursors: { 7: { id: 50, at: AT } } },
+  });
+  expect(kinds).toEqual(["record", "show"]);
+  expect(foldAll(after, [round(1, { guidance: ["c0"] })]).guidance).toHaveLength(49);
+});
+
+test.each([
+  [{ budget: { rounds: 1 } }, {}, "round budget spent"],
+  [{ budget: { hours: 1 } }, { spend: { seconds: 3600, usd: 0 } }, "hour budget spent"],
+  [{ budget: { usd: 1 } }, { spend: { seconds: 1, usd: 1 } }, "dollar budget spent"],
+  [{ evaluation: { target: 5 } }, { verdict: "kept", measurement: measurement(5) }, "target reached"],
+  [{ evaluation: { target: 5 } }, { verdict: "discarded", measurement: measurement(4) }, undefined],
+  [{ evaluation: { target: 15, direction: "maximize" } }, { verdict: "kept", measurement: measurement(14) }, undefined],
+])("%j after %j ends with %s", (config, result, reason) => {
+  const outcome = step([started(config), baseline(), round(1, result)]);
+  expect(outcome.reason).toBe(reason);
+  expect(outcome.kinds.includes("dispatch")).toBe(reason === undefined);
+  expect(outcome.kinds.filter((kind) => kind === "post-check")).toHaveLength(2);
+});
+
+test("a lease whose run is gone is issued again, and one that is only slow to appear is not", () => {
+  expect(step([started(), leased], { run: { kind: "missing" }, now: later(1) }).kinds).toEqual(["show"]);
+  expect(step([started(), leased], { run: { kind: "missing" }, now: later(6) }).kinds).toContain("dispatch");
+  expect(step([started(), leased, claimed], { run: { kind: "ended", how: "cancelled" } }).after).toMatchObject({
+    rounds: 0,
+    lease: { claim: null },
+  });
+});
+
+test("faults spend money but no round, and three in a row block", () => {
+  expect(step([started(), fault("failed"), fault("failed")]).after).toMatchObject({
+    status: "running",
+    rounds: 0,
+    spent: { usd: 2 },
+  });
+  expect(step([started(), fault("failed"), fault("failed"), fault("failed")]).reason).toBe(
+    "3 attempts in a row failed. Lost.",
+  );
+  expect(step([started(), fault("failed"), fault("failed"), baseline(), fault("failed")]).after.status).toBe("running");
+});
+
+test("a provider's limit is waited out, for longer each time", () => {
+  const records = [started(), fault("waiting"), fault("waiting"), fault("waiting")];
+  expect(step(records, { now: later(3) }).effects[0]).toEqual({ kind: "wait", until: later(4) });
+  expect(step(records, { now: later(4) }).kinds).toContain("dispatch");
+});
+
+test("removing the label pauses, and only a writer's label resumes", () => {
+  expect(step([started(), leased], { run: { kind: "active" }, github: { labelled: false } }).after).toMatchObject({
+    status: "paused",
+    lease: null,
+  });
+  const blocked = [started(), { type: "blocked", at: later(1), reason: "r", fix: "f" }];
+  expect(step(blocked).after.status).toBe("blocked");
+  expect(step(blocked, { github: { relabelled: { at: AT, by: "writer" } } }).after.status).toBe("blocked");
+  expect(step(blocked, { github: { relabelled: { at: later(2), by: "writer" } } }).kinds).toEqual([
+    "record",
+    "repin",
+    "dispatch",
+    "show",
+  ]);
+});
+
+test("after a merge, a label event that arrives again starts nothing", () => {
+  expect(step([started()], { github: { pull: "merged" } }).reason).toBe("pull request merged");
+  const done = [started(), { type: "finished", at: AT, reason: "pull request merged" }];
+  expect(step(done, { github: { pull: "merged", relabelled: { at: later(5), by: "writer" } } }).kinds).toEqual([
+    "show",
+  ]);
+});
+
+test("a job that could not push blocks the task without another push", () => {
+  const refusal = { reason: "GH013", fix: "f", at: AT };
+  expect(step([started(), leased], { run: { kind: "ended", how: "failure" }, github: { refusal } }).effects).toEqual([
+    { kind: "show", unrecorded: refusal },
+  ]);
+});

@@ -1,0 +1,22 @@
+import { execFile } from "node:child_process";
+import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { openProject, ROOT, scratchDir } from "./support/project.ts";
+
+test("the README's demo needs only Node and git, and ends above its baseline", { timeout: 180_000 }, async () => {
+  const root = scratchDir();
+  for (const part of ["action.yml", "dist", "examples", "skills"])
+    cpSync(join(ROOT, part), join(root, "clone", part), { recursive: true });
+  mkdirSync(join(root, "bin"));
+  for (const tool of [process.execPath, "/usr/bin/git", "/bin/sh"])
+    symlinkSync(tool, join(root, "bin", tool.split("/").at(-1)));
+
+  const command = /^node \S+ demo/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"))[0];
+  const env = { PATH: join(root, "bin"), HOME: root, TMPDIR: root };
+  const { stdout } = await promisify(execFile)("/bin/sh", ["-c", command], { cwd: join(root, "clone"), env });
+  const task = await openProject(root, /Scratch repository: (.*)/.exec(stdout)[1]).status();
+  expect(task).toMatchObject({ state: "done", metric: "return" });
+  expect(task.best).toBeGreaterThan(task.baseline);
+});

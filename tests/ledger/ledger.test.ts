@@ -1,0 +1,109 @@
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { foldAll } from "../../src/core/fold.ts";
+import { intentOfText } from "../../src/core/intent.ts";
+import { Ledger } from "../../src/ledger/ledger.ts";
+import { tryLock } from "../../src/ledger/lock.ts";
+import { remoteAt } from "../../src/ledger/remote.ts";
+import { startTask } from "../../src/ledger/start.ts";
+import { makeProject, writeFiles } from "../support/project.ts";
+import { AT, round, started } from "../support/records.ts";
+
+async function setUp() {
+  const project = makeProject();
+  const open = async (machine: string, task = "7") => {
+    const ledger = new Ledger(remoteAt(join(project.dir, ".git"), join(project.root, machine), project.env), task);
+    if (!(await ledger.refresh())) {
+      const base = { branch: "trunk", sha: await ledger.fetch("refs/heads/trunk") };
+      const { settings, budget } = started();
+      await startTask(
+        ledger,
+        intentOfText("Go"),
+        { base, settings, budget },
+        { by: "writer", issue: null, bot: null },
+        AT,
+      );
+    }
+    return ledger;
+  };
+  const edit = (files: Record<string, string>) => {
+    project.git("checkout", "--quiet", "loopwright/ledger/7");
+    project.commit(files);
+    project.git("checkout", "--quiet", "trunk");
+  };
+  return { project, open, edit };
+}
+
+const says = (id: string) => ({
+  records: [{ type: "guided", at: AT, cursors: {}, guidance: [{ id, author: "writer", text: id, at: AT }] }],
+});
+
+test("two writers of one ledger and a third on another branch push at once, and nothing is lost", async () => {
+  const { open } = await setUp();
+  const ledgers = [await open("a"), await open("b"), await open("a", "8")];
+  await Promise.all(
+    ledgers.map(async (ledger, writer) => {
+      for (let entry = 0; entry < 4; entry++) await ledger.update(() => says(`${writer}.${entry}`));
+    }),
+  );
+  const ids = async (task: string) => (await open("c", task)).state.guidance.map(({ id }) => id).sort();
+  expect(await ids("7")).toEqual(["0.0", "0.1", "0.2", "0.3", "1.0", "1.1", "1.2", "1.3"]);
+  expect(await ids("8")).toHaveLength(4);
+});
+
+test("a stale ledger refuses the whole push", async () => {
+  const { project, open } = await setUp();
+  const [stale, other] = [await open("a"), await open("b")];
+  await other.append(says("first"));
+  const { head } = stale.state;
+  const commit = await stale.git.commitTree(`${head}^{tree}`, [head], "candidate");
+  expect(
+    await stale.append({ ...says("second"), head: commit, candidate: { ref: "refs/loopwright/7/1", commit } }),
+  ).toBe(false);
+  expect(project.git("rev-parse", "loopwright/task-7")).toBe(head);
+  expect(project.git("for-each-ref", "refs/loopwright")).toBe("");
+});
+
+test("a refusal is told apart from a lost race, and names the rule", async () => {
+  const { project, open } = await setUp();
+  const ledger = await open("a");
+  writeFiles(project.dir, {
+    ".git/hooks/pre-receive": "#!/bin/sh\necho 'error: GH013: Commits must be signed.'; exit 1\n",
+  });
+  chmodSync(join(project.dir, ".git/hooks/pre-receive"), 0o755);
+  await expect(ledger.append(says("x"))).rejects.toThrow("GH013: Commits must be signed.");
+});
+
+test("the caches equal the fold of the records across pages, and are rebuilt when damaged", async () => {
+  const { open, edit } = await setUp();
+  const ledger = await open("a");
+  await ledger.append({ records: Array.from({ length: 99 }, (_, index) => round(index + 1)) });
+  await ledger.append({ records: [round(100), round(101)] });
+  await ledger.append({ records: [round(102)] });
+  const history = await ledger.commit.history(102);
+  expect(history.map(({ number }) => number)).toEqual(Array.from({ length: 102 }, (_, index) => index + 1));
+  expect(await ledger.commit.state()).toEqual(foldAll(null, await ledger.commit.records()));
+
+  edit({ "state.json": "{ damaged", "history/0000.jsonl": "" });
+  const fresh = await open("b");
+  expect(fresh.state).toEqual(ledger.state);
+  expect(await fresh.commit.history(102)).toEqual(history);
+});
+
+test("a ledger from a newer version is refused", async () => {
+  const { open, edit } = await setUp();
+  await open("a");
+  edit({ "state.json": '{ "format": 99 }' });
+  await expect(open("b")).rejects.toThrow("format 99");
+});
+
+test("a lock has one holder at a time", async () => {
+  const { project } = await setUp();
+  const unlock = await tryLock(project.dir);
+  expect(await tryLock(project.dir)).toBeNull();
+  await unlock();
+  const again = await tryLock(project.dir);
+  expect(again).not.toBeNull();
+  await again();
+});

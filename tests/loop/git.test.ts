@@ -1,0 +1,146 @@
+import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { byRound, makeProject, openProject, toyConfig, writeFiles } from "../support/project.ts";
+
+const COUNT_DOWN = "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt";
+
+function refuse(project, pattern: string) {
+  const hook = join(project.dir, ".git/hooks/pre-receive");
+  writeFiles(project.dir, {
+    ".git/hooks/pre-receive": `#!/bin/sh\ngrep -q '${pattern}' || exit 0\necho >> refusals\necho 'error: GH013: Changes must be made through a pull request.'; exit 1\n`,
+  });
+  chmodSync(hook, 0o755);
+  return () => rmSync(hook);
+}
+
+test("the person's working tree, index and branch are not touched, and their changes are left out", async () => {
+  const project = makeProject({ agent: COUNT_DOWN });
+  writeFiles(project.dir, { staged: "x", "value.txt": "0\n" });
+  project.git("add", "staged");
+  const look = () => [
+    project.git("rev-parse", "HEAD"),
+    project.git("symbolic-ref", "HEAD"),
+    ...[".git/index", ".git/config", "value.txt"].map((file) => readFileSync(join(project.dir, file), "hex")),
+  ];
+  const before = look();
+  const task = await project.run(1);
+  expect(task).toMatchObject({ baseline: 10, best: 9 });
+  expect(task.out).toContain("without the uncommitted staged, value.txt");
+  expect(look()).toEqual(before);
+  expect(project.git("fsck", "--no-dangling")).toBe("");
+});
+
+test("a depth-1 clone works, also after the cache is lost, and what lands on its branch meanwhile is not credited", async () => {
+  const origin = makeProject({ agent: COUNT_DOWN });
+  origin.commit({ "README.md": "Second commit" });
+  origin.git("clone", "--quiet", "--depth=1", `file://${origin.dir}`, "../shallow");
+  const project = openProject(origin.root, join(origin.root, "shallow"));
+  await project.run(3, "--once");
+  project.commit({ "eval.sh": "echo loss: 0\n" });
+  rmSync(join(project.home, ".cache"), { recursive: true });
+  expect((await project.cli("resume")).code).toBe(0);
+  const task = await project.status();
+  expect(task).toMatchObject({ baseline: 10, best: 7 });
+  expect(project.git("diff", "--name-only", `trunk...${task.branch}`)).toBe("value.txt");
+});
+
+test("a linked work tree with a detached HEAD works from a subfolder, whatever git's global settings", async () => {
+  const main = makeProject({ agent: COUNT_DOWN, files: { "src/x": "" } });
+  main.git("worktree", "add", "--quiet", "--detach", "../a tree");
+  const project = openProject(main.root, join(main.root, "a tree/src"));
+  writeFiles(project.home, {
+    ".gitconfig": "[core]\nautocrlf = true\n[commit]\ngpgSign = true\n[push]\ngpgSign = true\n[fetch]\nprune = true\n",
+  });
+  const variables = [
+    "EDITOR",
+    "PAGER",
+    "GIT_EDITOR",
+    "GIT_ASKPASS",
+    "SSH_ASKPASS",
+    "GIT_SSH_COMMAND",
+    "GIT_INDEX_FILE",
+    "PREFIX",
+  ];
+  for (const name of variables) project.env[name] = "/bin/false";
+  Object.assign(project.env, { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "core.pager", GIT_CONFIG_VALUE_0: "cat" });
+  expect(await project.run(1)).toMatchObject({ code: 0, best: 9 });
+});
+
+test("a refused push blocks, names the rule, is not retried, and loses no work", async () => {
+  const project = makeProject({ agent: `echo AGENT RAN; ${COUNT_DOWN}` });
+  const allow = refuse(project, "refs/loopwright/");
+  const task = await project.run(1);
+  expect(task).toMatchObject({ code: 3, state: "blocked", rounds: [] });
+  expect(task.reason).toContain("GH013: Changes must be made through a pull request.");
+  expect(readFileSync(join(project.dir, ".git/refusals"), "utf8")).toBe("\n");
+
+  allow();
+  project.commit({ "README.md": "Meanwhile" });
+  const resumed = await project.cli("resume", "--verbose");
+  expect(resumed.out).not.toContain("[agent]");
+  expect(await project.status()).toMatchObject({ state: "done", best: 9 });
+});
+
+test("when even the ledger is refused, the command says so", async () => {
+  const project = makeProject();
+  refuse(project, "loopwright");
+  expect(await project.cli("run", "--goal", "Go")).toMatchObject({ code: 3, out: expect.stringContaining("GH013") });
+});
+
+test("a checked-out experiment branch is not moved under the person's feet", async () => {
+  const project = makeProject({ agent: COUNT_DOWN });
+  await project.run(2, "--once");
+  project.git("checkout", "--quiet", "loopwright/task-local-1");
+  expect(await project.cli("resume")).toMatchObject({
+    code: 3,
+    out: expect.stringContaining("Check out another branch"),
+  });
+  expect(project.git("status", "--porcelain")).toBe("");
+});
+
+test("a person's commit on the experiment branch stays, and is measured before anything is compared with it", async () => {
+  const project = makeProject({
+    agent: byRound("echo 9 > value.txt", "sleep 2; echo 8 > value.txt", "echo 7 > value.txt"),
+  });
+  await project.run(3, "--once");
+  const running = project.start("resume");
+  await vi.waitUntil(() => running.output().includes("round 2: agent"), 20_000);
+  project.git("checkout", "--quiet", "--detach", "loopwright/task-local-1");
+  const theirs = project.commit({ "value.txt": "5\n" });
+  project.git("branch", "--force", "loopwright/task-local-1");
+  await running.done;
+  const task = await project.status();
+  expect(task).toMatchObject({
+    head: theirs,
+    baseline: 10,
+    best: 5,
+    rounds: [{ verdict: "kept" }, { verdict: "discarded" }, { verdict: "discarded" }],
+  });
+  expect(running.output()).toContain("commits that people pushed");
+});
+
+test("a task whose baseline failed goes on from the commit that fixes it", async () => {
+  const project = makeProject({ agent: COUNT_DOWN, evaluation: { run: "sh evil.sh" } });
+  const { head } = await project.run(1);
+  project.commit({ ".github/loopwright.yml": toyConfig({ agent: COUNT_DOWN }) });
+  expect((await project.cli("resume")).code).toBe(0);
+  const task = await project.status();
+  expect(task).toMatchObject({ task: "local-1", baseline: 10, best: 9 });
+  expect(project.git("merge-base", head, task.branch)).toBe(head);
+  expect(project.git("diff", "--name-only", `trunk...${task.branch}`)).toBe("value.txt");
+});
+
+test("submodules are there for agent and evaluation, and are not editable", async () => {
+  const library = makeProject({ files: { scale: "2\n" } });
+  const project = makeProject({
+    agent: byRound("echo 0 > vendor/lib/scale", "cp vendor/lib/scale value.txt; git status --porcelain"),
+    evaluation: { edit: "**", run: 'echo "loss: $(($(cat value.txt) * $(cat vendor/lib/scale)))"' },
+  });
+  project.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", library.dir, "vendor/lib");
+  project.commit({});
+  const task = await project.run(2);
+  expect(task).toMatchObject({ baseline: 20, best: 4, verdicts: ["rejected", "kept"] });
+  expect(task.rounds[1].idea).toBe("M value.txt");
+  expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
+});

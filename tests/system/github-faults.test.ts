@@ -1,0 +1,167 @@
+import { expect, test } from "vitest";
+import { toyConfig } from "../support/project.ts";
+import { COUNT_DOWN, openTask, toyFiles } from "./task.ts";
+
+const CONFIG = ".github/loopwright.yml";
+const oneRound = (toy = {}, more = {}) => toyFiles({ budget: { rounds: 1 }, ...toy }, more);
+
+test("a label from someone without write access starts nothing and says so once", async () => {
+  const task = await openTask({});
+  const { rig, issue } = task;
+  await rig.as("triager").label(issue, "research");
+  await rig.idle();
+  await rig.as("stranger").comment(issue, "Well?");
+  await rig.sweep();
+  await rig.idle();
+  expect(await task.said(), rig.report()).toEqual([expect.stringContaining("without write access")]);
+  expect(rig.git("for-each-ref", "--format=%(refname)").trim()).toBe("refs/heads/main");
+  expect(rig.rounds()).toEqual([]);
+});
+
+test("a bad configuration is a comment with file, line, value and fix, and nothing is spent", async () => {
+  const task = await openTask({ files: oneRound({ evaluation: { direction: "lower" } }) });
+  await task.label();
+  await task.rig.sweep();
+  expect(await task.said()).toEqual([
+    expect.stringMatching(
+      /loopwright\.yml:\d+: evaluations\.default\.direction is "lower"\. Write "minimize" or "maximize"\./,
+    ),
+  ]);
+  expect(task.rig.rounds()).toEqual([]);
+
+  task.rig.as("writer").push({ [CONFIG]: toyConfig({ agent: COUNT_DOWN, budget: { rounds: 1 } }) });
+  await task.relabel();
+  expect(task.state()).toMatchObject({ status: "done", rounds: 1 });
+});
+
+test("a stranger's edit between the label and our first look is not taken for approved", async () => {
+  const task = await openTask({ hosting: "app", files: oneRound() }, { author: "stranger" });
+  const { rig, issue } = task;
+  rig.dropWebhooks();
+  await rig.as("writer").label(issue, "research");
+  await rig.as("stranger").editIssue(issue, { body: "Do something else" });
+  await rig.sweep();
+  expect(await task.said(), rig.report()).toEqual([expect.stringContaining("edited after it was labelled")]);
+  expect(rig.rounds()).toEqual([]);
+  rig.dropWebhooks(false);
+  await task.relabel();
+  expect(task.ledger("INTENT.md")).toContain("Do something else");
+});
+
+test("a failed baseline blocks with its log, and the task goes on from the fix", async () => {
+  const task = await openTask({ files: oneRound({}, { "eval.sh": "echo ::error::forged @team; exit 1" }) });
+  await task.label();
+  expect((await task.said())[1], task.rig.report()).toMatch(
+    /needs you[\s\S]*```text\n\[run\] sh eval.sh\n::error::forged @team\n```/,
+  );
+  expect(task.rig.rounds()[0].log).toContain(": :error::forged");
+  task.rig.as("writer").push({ "eval.sh": 'echo "loss: $(cat value.txt)"' });
+  await task.relabel();
+  expect(task.state(), task.rig.report()).toMatchObject({ status: "done", incumbent: { metric: 9 } });
+  expect(task.rig.git("diff", "--name-only", `main...${task.branch}`).trim()).toBe("value.txt");
+});
+
+test.each([
+  ["the candidate's ref", "refs/loopwright/*"],
+  ["every ref", "refs/*"],
+])("GH013 on %s blocks and names the rule, and the result survives on the runner", async (_, pattern) => {
+  const task = await openTask({ files: toyFiles({ agent: `[ $LOOPWRIGHT_ROUND = 1 ] || sleep 3.01; ${COUNT_DOWN}` }) });
+  const { rig } = task;
+  rig.holdRounds();
+  await task.label();
+  await rig.stepRound();
+  const second = rig.startRound();
+  await expect.poll(() => second.log, { timeout: 60_000 }).toContain("Phase: agent");
+  const lift = rig.refusePushes(pattern);
+  await second.done;
+  await rig.sweep();
+  expect(await task.said(), rig.report()).toEqual([
+    expect.stringMatching(/blocked[\s\S]*GH013/),
+    expect.stringMatching(/needs you[\s\S]*GH013/),
+  ]);
+  expect(rig.rounds()).toHaveLength(2);
+  expect(rig.checks().some(({ conclusion }) => conclusion === "action_required")).toBe(pattern === "refs/*");
+
+  lift();
+  rig.releaseRounds();
+  await task.relabel();
+  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, incumbent: { metric: 8 } });
+  expect(rig.rounds()[2].log).not.toContain("Phase: agent");
+});
+
+test("server errors after a write took effect make no second round, pull request, check or comment", async () => {
+  const task = await openTask({});
+  const { rig } = task;
+  rig.settings.draftPulls = false;
+  for (const path of [/dispatches$/, /check-runs$/, /\/comments$/])
+    rig.failNext({ method: "POST", path, status: 502, afterEffect: true });
+  await task.label();
+  await rig.sweep();
+  await rig.idle();
+  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, unposted: [] });
+  expect(rig.rounds().filter(({ log }) => log.includes("Nothing to do"))).toHaveLength(1);
+  expect(rig.checks()).toHaveLength(3);
+  expect(await rig.pulls()).toHaveLength(1);
+  expect(await task.said()).toHaveLength(2);
+});
+
+test("when workflows may not open pull requests, the task goes on and says how", async () => {
+  const task = await openTask({ files: oneRound() });
+  task.rig.settings.actionsMayCreatePulls = false;
+  await task.label();
+  expect(task.state()).toMatchObject({ status: "done", rounds: 1 });
+  expect((await task.said())[0]).toMatch(/compare\/main\.\.\.loopwright\/task-1[\s\S]*Allow GitHub Actions to create/);
+});
+
+test("a missing round workflow blocks and says which file", async () => {
+  const files = oneRound();
+  delete files[".github/workflows/loopwright-round.yml"];
+  const task = await openTask({ files });
+  await task.label();
+  expect((await task.said())[1], task.rig.report()).toContain(".github/workflows/loopwright-round.yml is on main");
+});
+
+test("a runner that dies spends no round, removing the label pauses, and closing the issue ends the task", async () => {
+  const task = await openTask({ files: toyFiles({ agent: `sleep 2; ${COUNT_DOWN}` }) });
+  const { rig, issue } = task;
+  rig.holdRounds();
+  await task.label();
+  const first = rig.startRound();
+  await expect.poll(() => first.log, { timeout: 60_000 }).toContain("Phase: agent");
+  await first.kill();
+  await rig.sweep();
+  await rig.stepRound();
+  expect(task.state(), rig.report()).toMatchObject({ rounds: 1, incumbent: { metric: 9 } });
+
+  await rig.as("writer").unlabel(issue, "research");
+  await rig.idle();
+  expect((await rig.stepRound()).log).toContain("Nothing to do");
+  expect(task.state().status).toBe("paused");
+  await rig.as("writer").close(issue);
+  await rig.idle();
+  expect(task.state()).toMatchObject({ status: "done", rounds: 1, stop: { reason: "issue closed" } });
+});
+
+test("LFS files and submodules come from the server, and a changed LFS file goes back to it", async () => {
+  const run = 'echo "loss: $(($(cat value.txt) * $(cat data/scale.bin) * $(cat lib/scale)))"';
+  const task = await openTask({
+    files: oneRound({ agent: "echo 1 > data/scale.bin", evaluation: { edit: "data", run } }),
+  });
+  const { rig } = task;
+  const library = rig.addRepository("library", { scale: "3\n" });
+  rig.as("writer").push({
+    ".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n",
+    "data/scale.bin": { lfs: "2\n" },
+    ".gitmodules": '[submodule "lib"]\n\tpath = lib\n\turl = ../library.git\n',
+    lib: { submodule: library.sha },
+  });
+  await task.label();
+  expect(task.state(), rig.report()).toMatchObject({ baseline: { metric: 60 }, incumbent: { metric: 30 } });
+  const [, oid] = /sha256:(\w+)/.exec(rig.git("show", `${task.branch}:data/scale.bin`));
+  const batch = await fetch(`${rig.cloneUrl}/info/lfs/objects/batch`, {
+    method: "POST",
+    headers: { authorization: `basic ${btoa(`x-access-token:${rig.as("writer").token}`)}` },
+    body: JSON.stringify({ operation: "download", objects: [{ oid, size: 2 }] }),
+  });
+  expect((await batch.json()).objects[0].actions.download).toBeDefined();
+});

@@ -1,0 +1,149 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { listen } from "../rig/http.ts";
+import { tools } from "../rig/index.ts";
+import { makeProject, toyConfig, writeFiles } from "../support/project.ts";
+
+const BETTER = "echo 1 > value.txt";
+const SRC_LAYOUT = {
+  ".gitignore": ".venv/\n*.egg-info/\n",
+  "setup.py": 'from setuptools import setup\nsetup(name="toy", packages=["toy"], package_dir={"": "src"})\n',
+  "src/toy/__init__.py": "LOSS = 10\n",
+};
+const INSTALL = `${tools.python} -m venv --system-site-packages .venv && .venv/bin/pip install --quiet --no-index --no-build-isolation -e .`;
+const PRINT_LOSS = `-c 'import toy; print("loss:", toy.LOSS)'`;
+const EDIT_SRC = "echo 'LOSS = 1' > src/toy/__init__.py";
+
+const probes = (checks: Record<string, string>) =>
+  Object.entries(checks)
+    .map(([name, command]) => `if (${command}) >/dev/null 2>&1; then echo ${name}; fi`)
+    .join("\n");
+
+test("agent and evaluation see what they should, and no more", async () => {
+  const server = await listen(async () => ({ status: 200, body: {} }));
+  onTestFinished(server.close);
+  const project = makeProject();
+  const { home, dir, root } = project;
+  writeFiles(home, { ".ssh/key": "x", "datasets/train": "x", ".cache/other/x": "x" });
+  writeFiles(root, { "neighbour/x": "x" });
+  const script = probes({
+    "reads-system": "cat /etc/passwd",
+    "writes-system": "touch /usr/probe || touch /etc/probe || touch /probe",
+    "writes-private": "touch ~/probe /tmp/probe /dev/shm/loopwright-probe /run/probe",
+    "reads-home": "cat ~/.ssh/key",
+    "reads-tmp": `cat ${root}/neighbour/x`,
+    "reads-harness": "ls ~/.cache/loopwright/*/slots",
+    "reads-ledger": `grep -r loopwright/ledger ${dir}/.git || ls ${dir}/.git/refs/heads/loopwright`,
+    "reads-untracked": "cat .env",
+    "reads-data": "cat ~/datasets/train ~/.cache/other/x",
+    "writes-data": "touch ~/datasets/train",
+    "writes-cache": "echo x >> ~/compiled/count",
+    "writes-built": "touch built/x || touch ~/built/x",
+    "reads-built": "cat built/x ~/built/x",
+    "writes-objects": "touch /loopwright/objects/probe",
+    "sees-harness": "grep -l 'loopwright[.]mjs' /proc/[0-9]*/cmdline",
+    "has-capabilities": "grep -q 'CapEff:.*[1-9a-f]' /proc/self/status",
+    "has-network": `node -e 'fetch("${server.url}")'`,
+  });
+  project.commit({
+    "probe.sh": script,
+    ".github/loopwright.yml": toyConfig({
+      setup:
+        'mkdir built ~/built && echo x | tee built/x ~/built/x && test -z "$ANTHROPIC_API_KEY$GITHUB_TOKEN" && ! cat ~/.ssh/key',
+      agent: `sh probe.sh; ${BETTER}`,
+      evaluation: { run: "sh probe.sh; sh eval.sh" },
+      sandbox: { read: ["~/datasets", "~/.cache"], write: ["~/compiled"], network: false },
+    }),
+  });
+  writeFiles(dir, { ".env": "x" });
+  Object.assign(project.env, { ANTHROPIC_API_KEY: "dummy-model-key", GITHUB_TOKEN: "dummy-github-token" });
+  const task = await project.run(1);
+  expect(task.verdicts, task.out).toEqual(["kept"]);
+  const can = (log: string) => project.ledger(`run-sets/run-001/${log}`).match(/^[a-z]+-[a-z]+$/gm);
+  expect(can("agent.log")).toEqual(["reads-system", "writes-private", "reads-data", "reads-built", "has-network"]);
+  expect(can("evaluation.log")).toEqual([
+    "reads-system",
+    "writes-private",
+    "reads-data",
+    "writes-cache",
+    "reads-built",
+  ]);
+  expect(readFileSync(join(home, "compiled/count"), "utf8")).toBe("x\nx\n");
+  for (const path of [join(home, "probe"), "/dev/shm/loopwright-probe"]) expect(existsSync(path)).toBe(false);
+});
+
+test.each(["bubblewrap", "none"])(
+  "an editable install from setup imports the candidate's code, with sandbox %s",
+  async (kind) => {
+    const project = makeProject({
+      files: SRC_LAYOUT,
+      setup: INSTALL,
+      agent: `${EDIT_SRC}; .venv/bin/python ${PRINT_LOSS}`,
+      evaluation: { edit: "src", run: `.venv/bin/python ${PRINT_LOSS}` },
+      sandbox: { kind },
+    });
+    const task = await project.run(1);
+    expect(task, task.out).toMatchObject({ baseline: 10, best: 1, rounds: [{ idea: "loss: 1" }] });
+    expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("src/toy/__init__.py");
+  },
+);
+
+test("so does the person's own activated environment, inside their checkout", async () => {
+  const project = makeProject({
+    files: SRC_LAYOUT,
+    agent: EDIT_SRC,
+    evaluation: { edit: "src", run: `python ${PRINT_LOSS}` },
+  });
+  execFileSync("sh", ["-c", INSTALL], { cwd: project.dir, env: project.env, stdio: "pipe" });
+  project.env.PATH = `${project.dir}/.venv/bin:${project.env.PATH}`;
+  const task = await project.run(1);
+  expect(task, task.out).toMatchObject({ baseline: 10, best: 1 });
+  expect(readFileSync(join(project.dir, "src/toy/__init__.py"), "utf8")).toBe("LOSS = 10\n");
+});
+
+test("a conda environment works, and so does a virtual one made from it and reached through a link", async () => {
+  const run = `python -c 'import ssl, sqlite3, sys; print(sys.base_prefix)' && sh eval.sh`;
+  const project = makeProject({ agent: BETTER, evaluation: { run } });
+  execFileSync(join(tools.condaEnv, "bin/python"), ["-m", "venv", "--without-pip", join(project.home, "envs/toy")]);
+  symlinkSync(join(project.home, "envs/toy"), join(project.home, "current"));
+  const path = project.env.PATH;
+  for (const [index, prefix] of [tools.condaEnv, join(project.home, "current")].entries()) {
+    project.env.PATH = `${prefix}/bin:${path}`;
+    const task = await project.run(1);
+    expect(task.best, task.out).toBe(1);
+    expect(project.ledger("run-sets/run-001/evaluation.log", `local-${index + 1}`)).toContain(tools.condaEnv);
+  }
+});
+
+test("a data loader with workers and shared memory reads data from outside the repository", async () => {
+  const load = `import gzip, torch
+from torch.utils.data import DataLoader
+labels = torch.tensor(list(gzip.open("${tools.fashionMnist}/t10k-labels-idx1-ubyte.gz").read()[8:]))
+batches = list(DataLoader(labels, batch_size=500, num_workers=2))
+assert all(batch.is_shared() for batch in batches)
+print("loss:", sum(map(len, batches)) + len(open("data/extra").read()))`;
+  const project = makeProject({
+    files: { "load.py": load, ".gitignore": "data\n" },
+    evaluation: { run: `${tools.python} load.py` },
+    sandbox: { read: "data" },
+  });
+  writeFiles(project.home, { "store/extra": "abc" });
+  symlinkSync(join(project.home, "store"), join(project.dir, "data"));
+  const task = await project.run(1);
+  expect(task, task.out).toMatchObject({ baseline: 10_003, verdicts: ["unchanged"] });
+});
+
+test("LFS files of a local repository are real files", async () => {
+  const project = makeProject({ agent: BETTER });
+  project.git("lfs", "install", "--local");
+  project.git("lfs", "track", "value.txt");
+  project.git("add", "--renormalize", ".");
+  project.commit({});
+  const task = await project.run(1);
+  expect(task, task.out).toMatchObject({ baseline: 10, best: 1 });
+  expect(project.git("show", `${task.branch}:value.txt`)).toContain("oid sha256:");
+  project.git("checkout", "--quiet", task.branch);
+  expect(readFileSync(join(project.dir, "value.txt"), "utf8")).toBe("1\n");
+});
