@@ -3,9 +3,9 @@ import { isFailure, type Measurement } from "../core/records.ts";
 import { editableBy } from "../core/scope.ts";
 import type { TaskState } from "../core/state.ts";
 import { describeFailure, seedOf } from "../core/verdict.ts";
-import { driverFor } from "./drivers/registry.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
-import type { Meter, Outcome } from "./result.ts";
+import type { Meter } from "./meter.ts";
+import type { Outcome } from "./result.ts";
 import type { Workbench } from "./workbench.ts";
 
 /** Measures a commit that people made: the start of the task, or something pushed to its branch since. */
@@ -17,8 +17,6 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
       `edit (${edit.join(", ")}) matches no committed file, so the agent can only add files.`,
     );
   }
-  const obstacle = await driverFor(task.settings).preflight?.(bench);
-  if (obstacle) return { kind: "blocked", obstacle };
 
   const { measurement, log, outputs } = await evaluate(bench, commit, seedOf(task.id), null);
   const record = {

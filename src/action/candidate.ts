@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { checkScope, editableBy, protectedScorer } from "../core/scope.ts";
+import { checkScope, editableBy, protectedScorer, type ScopeResult } from "../core/scope.ts";
 import type { TaskState } from "../core/state.ts";
 import { listSome } from "../core/text/cut.ts";
 import { commitSubject } from "../core/text/inert.ts";
@@ -12,6 +12,28 @@ const MAX_LISTED_FILES = 50;
 
 export type Candidate = { files: string[]; leftOut: string[] } & ({ commit: string } | ({ commit: null } & Judgement));
 
+/** Sorts what is in the workspace now into what may be committed and what may not. */
+export async function scopeOf(
+  bench: Workbench,
+  task: TaskState,
+  incumbent: Snapshot,
+  running = false,
+): Promise<ScopeResult> {
+  const { changes } = await bench.differences(running);
+  const ignored = await bench.workspace.ignored(
+    changes.filter(({ status }) => status === "added").map(({ path }) => path),
+  );
+  const { evaluation } = bench.settings;
+  const matchesEdit = editableBy(evaluation.edit);
+  const scorer = protectedScorer(evaluation, (path) => incumbent.files.has(path));
+  const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
+  return checkScope(changes, {
+    editable: (path) => matchesEdit(path) && path !== scorer && !inSubmodule(path),
+    ignored: (path) => ignored.has(path),
+    outputs: task.outputs,
+  });
+}
+
 /** Turns what the agent left in the workspace into a commit on the incumbent, or says why there is none. */
 export async function buildCandidate(
   bench: Workbench,
@@ -19,7 +41,7 @@ export async function buildCandidate(
   incumbent: Snapshot,
   idea: string,
 ): Promise<Candidate> {
-  const { workspace, secrets, settings, project } = bench;
+  const { workspace, secrets, project } = bench;
   const listed = (paths: string[]) => paths.slice(0, MAX_LISTED_FILES).map((path) => secrets.mask(path));
   const rejected = (reason: string): Candidate => ({
     commit: null,
@@ -29,16 +51,7 @@ export async function buildCandidate(
     leftOut: [],
   });
 
-  const { changes } = await bench.differences();
-  const ignored = await workspace.ignored(changes.filter(({ status }) => status === "added").map(({ path }) => path));
-  const matchesEdit = editableBy(settings.evaluation.edit);
-  const scorer = protectedScorer(settings.evaluation, (path) => incumbent.files.has(path));
-  const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
-  const scope = checkScope(changes, {
-    editable: (path) => matchesEdit(path) && path !== scorer && !inSubmodule(path),
-    ignored: (path) => ignored.has(path),
-    outputs: task.outputs,
-  });
+  const scope = await scopeOf(bench, task, incumbent);
   if (scope.kind === "rejected") return rejected(scope.reason);
 
   const written = scope.changes.filter(({ status }) => status !== "deleted").map(({ path }) => path);

@@ -14,7 +14,7 @@ import { logSafe } from "../core/text/inert.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { PushRefused } from "../ledger/remote.ts";
-import { cacheRootOf, type Host, homeOf, tokensIn } from "./host.ts";
+import { cacheRootOf, expandHome, type Host, tokensIn } from "./host.ts";
 import { JobClock } from "./job-clock.ts";
 import { jobLog, reportDone } from "./job-log.ts";
 import { runnerFolders } from "./runner-folders.ts";
@@ -24,7 +24,7 @@ import { type Done, Worker } from "./worker.ts";
 /** What action.yml runs. */
 export async function runAction(env: Environment, signal: AbortSignal): Promise<void> {
   const token = core.getInput("github_token");
-  const cacheInput = core.getInput("cache_dir").replace(/^~(?=\/|$)/, () => homeOf(env));
+  const cacheInput = expandHome(core.getInput("cache_dir"), env);
   const cacheRoot = cacheInput ? resolve(cacheInput) : cacheRootOf(env);
   const host: Host = {
     env,
@@ -73,7 +73,7 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   try {
     for (const lease of leases) {
       const done = await workOrRefuse(open(), ledger, () =>
-        worker.work(lease, () => clock.admit(ledger.state.settings)),
+        worker.work(lease, { admit: () => clock.admit(ledger.state.settings) }),
       );
       reportDone(done, ledger.state);
       // A cancelled job has seconds left, and the sweep takes the task up again.

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { GITHUB_TOKEN_NAMES } from "../core/config/schema.ts";
+import { GITHUB_TOKEN_NAMES } from "../core/config/fields.ts";
 import type { Environment } from "../ledger/git.ts";
 
 /** The machine that work runs on, as an entry point found it. */
@@ -27,6 +27,9 @@ export interface Observer {
 }
 
 export const homeOf = (env: Environment): string => env.HOME || homedir();
+
+export const expandHome = (path: string, env: Environment): string =>
+  path.replace(/^(~|\$HOME|\$\{HOME\})(?=\/|$)/, () => homeOf(env));
 
 export function cacheRootOf(env: Environment): string {
   return resolve(env.LOOPWRIGHT_CACHE_DIR || join(env.XDG_CACHE_HOME || join(homeOf(env), ".cache"), "loopwright"));

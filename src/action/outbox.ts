@@ -1,8 +1,9 @@
-import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { z } from "zod";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { loadJson, saveJson } from "./private-file.ts";
 import { type Result, resultSchema } from "./result.ts";
 
 const storedSchema = z.object({ position: z.string(), result: resultSchema });
@@ -19,19 +20,16 @@ export class Outbox {
     this.file = join(ledger.remote.cacheDir, "outbox", `${ledger.task}.json`);
   }
 
-  async put(task: TaskState, result: Result): Promise<void> {
-    await mkdir(dirname(this.file), { recursive: true });
-    await writeFile(`${this.file}.new`, JSON.stringify({ position: positionOf(task), result }));
-    await rename(`${this.file}.new`, this.file);
+  put(task: TaskState, result: Result): void {
+    saveJson(this.file, { position: positionOf(task), result });
   }
 
-  async find(task: TaskState): Promise<Result | null> {
-    const text = await readFile(this.file, "utf8").catch(() => null);
-    const stored = storedSchema.safeParse(text && JSON.parse(text)).data;
+  find(task: TaskState): Result | null {
+    const stored = loadJson(this.file, storedSchema);
     return stored?.position === positionOf(task) ? stored.result : null;
   }
 
-  clear(): Promise<void> {
-    return rm(this.file, { force: true });
+  clear(): void {
+    rmSync(this.file, { force: true });
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Obstacle } from "../core/errors.ts";
-import { type Fault, recordSchema, type Spend } from "../core/records.ts";
+import { type Fault, recordSchema } from "../core/records.ts";
 
 /** A measured piece of work, ready to be recorded. */
 export const resultSchema = z.object({
@@ -10,21 +10,11 @@ export const resultSchema = z.object({
 });
 export type Result = z.infer<typeof resultSchema>;
 
-/** How leased work ends. */
-export type Outcome =
-  | { kind: "result"; result: Result }
+/** How leased work ends without a result. */
+export type Setback = (
   | { kind: "fault"; fault: Fault }
   | { kind: "blocked"; obstacle: Obstacle }
-  | { kind: "finished"; reason: string };
+  | { kind: "finished"; reason: string }
+) & { transcript?: string };
 
-/** What the work under a lease has cost so far. It counts however the work ends. */
-export class Meter {
-  readonly #startedMs = performance.now();
-  usd: number | null = 0;
-
-  constructor(readonly lease: string) {}
-
-  get spend(): Spend {
-    return { seconds: Math.round(performance.now() - this.#startedMs) / 1000, usd: this.usd };
-  }
-}
+export type Outcome = { kind: "result"; result: Result } | Setback;

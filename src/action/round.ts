@@ -1,27 +1,25 @@
-import { basename } from "node:path";
-import { buildBrief, NOTES_FOLDER } from "../core/brief.ts";
+import { buildBrief } from "../core/brief.ts";
+import { readNote } from "../core/note.ts";
 import type { Measurement } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
-import { byteLength, head, tail } from "../core/text/cut.ts";
-import { oneLine, visible } from "../core/text/inert.ts";
+import { byteLength, tail } from "../core/text/cut.ts";
 import { type Judgement, judge, seedOf } from "../core/verdict.ts";
 import { INTENT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Agents } from "./agent/choose.ts";
+import { Journal } from "./agent/journal.ts";
+import { propose } from "./agent/propose.ts";
 import { buildCandidate, type Candidate } from "./candidate.ts";
-import type { AgentResult } from "./drivers/driver.ts";
-import { driverFor } from "./drivers/registry.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
-import type { Meter, Outcome } from "./result.ts";
+import type { Meter } from "./meter.ts";
+import type { Outcome } from "./result.ts";
 import { readSkill } from "./skills.ts";
 import { describeEnding } from "./step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "./workbench.ts";
 
-const NOTE_BYTES = 4000;
-
 /** Brief, agent, scope check, commit, evaluation of a clean checkout, verdict. */
-export async function runRound(bench: Workbench, ledger: Ledger, meter: Meter): Promise<Outcome> {
+export async function runRound(bench: Workbench, agents: Agents, ledger: Ledger, meter: Meter): Promise<Outcome> {
   const { state: task, commit: stored } = ledger;
-  const { observer } = bench.around;
   if (!task.incumbent) throw new Error("A round needs a baseline.");
 
   const prepared = await bench.prepare(task.head);
@@ -34,42 +32,44 @@ export async function runRound(bench: Workbench, ledger: Ledger, meter: Meter): 
     };
   }
 
-  const [method, intent, history] = await Promise.all([
-    readSkill("propose"),
-    stored.file(INTENT_FILE),
-    stored.history(task.rounds),
-  ]);
-  const brief = buildBrief({ method, intent: intent ?? task.title, task, history });
-  const briefText = bench.secrets.mask(brief.text);
-  const notes = Object.entries(brief.notes).map(([name, text]) => [`${basename(NOTES_FOLDER)}/${name}`, text]);
-  bench.workspace.writeScratchGit(Object.fromEntries(notes));
+  const intent = (await stored.file(INTENT_FILE)) ?? task.title;
+  const history = await stored.history(task.rounds);
+  const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
+  const brief = buildBrief({ method: await readSkill("propose"), intent, task, history, todo });
 
-  observer.phase("agent");
-  // If the agent is interrupted, it has cost something and we cannot say what.
-  meter.usd = null;
-  const agent = await driverFor(task.settings).propose({ bench, brief: briefText, task, history });
-  meter.usd = agent.usd;
-  observer.output("agent", agent.transcript);
-  if (agent.kind !== "finished") return withoutProposal(agent);
+  const journal = Journal.open(ledger.remote.cacheDir, task, intent, agents.proposer);
+  const round = { bench, meter, task, stored, history, intent, incumbent: prepared.snapshot };
+  const proposed = await propose(round, agents, journal, brief, todo);
+  if (proposed.kind !== "proposed") return proposed;
+  const { proposal } = proposed;
 
-  const note = head(visible(agent.note).trim(), NOTE_BYTES);
-  const idea = ideaOf(note) || `Round ${task.rounds + 1}`;
+  const { idea: stated, ...note } = readNote(proposal.note);
+  const idea = stated || `Round ${task.rounds + 1}`;
   const candidate = await buildCandidate(bench, task, prepared.snapshot, idea);
-  const { verdict, reason, measurement, log } = await tryCandidate(bench, task, task.incumbent, candidate);
+  const { verdict, reason, measurement, log } = await tryCandidate(
+    bench,
+    task,
+    task.incumbent,
+    candidate,
+    proposal.objection,
+  );
 
   const record = {
     type: "round",
     ...{ at: new Date().toISOString(), lease: meter.lease, spend: meter.spend, testbed: bench.testbed },
-    ...{ number: task.rounds + 1, verdict, reason, idea, note, parameters: agent.parameters },
+    ...{ number: task.rounds + 1, verdict, reason, measurement },
+    ...{
+      driver: agents.proposer.name,
+      idea,
+      ...note,
+      note: proposal.note,
+      parameters: proposal.parameters,
+      trials: proposal.trials,
+    },
     ...{ parent: task.head, commit: candidate.commit, files: candidate.files, leftOut: candidate.leftOut },
-    measurement,
-    guidance: brief.guidance.map(({ id }) => id),
-    briefBytes: byteLength(briefText),
+    ...{ guidance: proposal.guidance, todo: proposal.todo, briefBytes: byteLength(proposal.logs["brief.md"] ?? "") },
   } as const;
-  return {
-    kind: "result",
-    result: { record, logs: { "brief.md": briefText, "agent.log": agent.transcript, "evaluation.log": log } },
-  };
+  return { kind: "result", result: { record, logs: { ...proposal.logs, "evaluation.log": log } } };
 }
 
 async function tryCandidate(
@@ -77,31 +77,10 @@ async function tryCandidate(
   task: TaskState,
   incumbent: Measurement,
   candidate: Candidate,
+  objection: string | null,
 ): Promise<Judgement & { measurement: Measurement | null; log: string }> {
   if (candidate.commit === null) return { ...candidate, measurement: null, log: "" };
+  if (objection !== null) return { verdict: "discarded", reason: objection, measurement: null, log: "" };
   const { measurement, log } = await evaluate(bench, candidate.commit, seedOf(task.id), task.outputs);
   return { ...judge(task.settings.evaluation, incumbent, measurement), measurement, log };
-}
-
-/** The note's first line, without the dress that agents like to give it. */
-function ideaOf(note: string): string {
-  const lines = note.split("\n").map((line) =>
-    line
-      .replace(/^[#>*\s-]+|\*\*/g, "")
-      .replace(/^`([^`]+)`$/, "$1")
-      .trim(),
-  );
-  const labelled = lines.map((line) => /^(?:idea|hypothesis)\s*:\s*(.+)/i.exec(line)?.[1]).find(Boolean);
-  return oneLine(labelled ?? lines.find(Boolean) ?? "", 200);
-}
-
-function withoutProposal(agent: Exclude<AgentResult, { kind: "finished" }>): Outcome {
-  if (agent.kind === "exhausted") return { kind: "finished", reason: agent.reason };
-  const { failure, reason, fix, log } = agent;
-  if (failure === "authentication" || failure === "missing-program")
-    return { kind: "blocked", obstacle: { reason, fix, log } };
-  return {
-    kind: "fault",
-    fault: { kind: failure === "usage-limit" || failure === "outage" ? "waiting" : "failed", reason, fix, log },
-  };
 }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { Readable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Secrets } from "../core/secrets.ts";
 import { CappedLog } from "./capped-log.ts";
@@ -11,12 +11,18 @@ const DRAIN_MS = 2000;
 
 export interface Step extends Launch {
   timeoutMs: number;
-  stdin?: string;
+  /** Its whole input, or a function that goes on writing to it. */
+  stdin?: string | ((input: Writable) => void) | undefined;
+  /** Ends the step early. */
+  stop?: AbortSignal;
+  /** Called on any output. */
+  onActivity?: () => void;
   /** Gets standard output in whole lines, unmasked. */
   onStdout?: (lines: string) => void;
 }
 
-export type Ending = { kind: "exited"; code: number } | { kind: "killed"; signal: string } | { kind: "timed-out" };
+export type Ending =
+  { kind: "exited"; code: number } | { kind: "killed"; signal: string } | { kind: "timed-out" } | { kind: "stopped" };
 
 export interface StepResult {
   ending: Ending;
@@ -32,6 +38,7 @@ export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "e
 
 export function describeEnding(ending: Ending, timeout: string): string {
   if (ending.kind === "timed-out") return `timed out after ${timeout}`;
+  if (ending.kind === "stopped") return "was stopped";
   if (ending.kind === "killed") return `was killed by ${ending.signal}`;
   const hints: Record<number, string> = {
     126: " (not executable)",
@@ -56,7 +63,10 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
       readLines(child.stderr, (lines) => log.add(lines)),
     ]);
     // A program need not read its input.
-    child.stdin?.on("error", () => {}).end(step.stdin);
+    const input = child.stdin?.on("error", () => {});
+    if (typeof step.stdin !== "function") input?.end(step.stdin);
+    else if (input) step.stdin(input);
+    for (const stream of [child.stdout, child.stderr]) stream?.on("data", () => step.onActivity?.());
 
     const finished = new AbortController();
     let ending: Ending;
@@ -67,6 +77,7 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
           ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
         ),
         sleep<Ending>(step.timeoutMs, { kind: "timed-out" }, { signal: timers }),
+        ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
       ]);
     } finally {
       finished.abort();
@@ -78,6 +89,9 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
     return { ending, seconds: (performance.now() - startedMs) / 1000, log: log.text() };
   };
 }
+
+const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>
+  watched.aborted ? Promise.resolve() : once(watched, "abort", { signal });
 
 /** Hands on text that ends at a line break, so that two streams never interleave inside a line. */
 function readLines(stream: Readable | null, onLines: (lines: string) => void): Promise<void> {

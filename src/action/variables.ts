@@ -1,11 +1,14 @@
 import { existsSync } from "node:fs";
-import { MODEL_KEY_NAMES } from "../core/config/schema.ts";
 import type { Settings } from "../core/config/settings.ts";
+import { MODEL_KEY_NAMES } from "../core/drivers.ts";
 import { BlockedError } from "../core/errors.ts";
 import { looksLikeSecretName, Secrets } from "../core/secrets.ts";
 import type { Host } from "./host.ts";
 
 export type Variables = Record<string, string>;
+
+/** Set for every step, so that the command line can refuse to steer a task from inside it. */
+export const IN_ROUND = "LOOPWRIGHT_IN_ROUND";
 
 /** What every step gets. The runner finds leftover processes by RUNNER_TRACKING_ID, so it stays. */
 const BASICS =
@@ -22,7 +25,7 @@ export function variablesFor({ env, tokens }: Host, wanted: (string | RegExp)[])
     value && isWanted(name) ? [[name, value] as const] : [],
   );
   refuseCopies(variables, tokens, "a GitHub token, which agent-written code never gets");
-  return { PYTHONUNBUFFERED: "1", ...Object.fromEntries(variables) };
+  return { [IN_ROUND]: "1", PYTHONUNBUFFERED: "1", ...Object.fromEntries(variables) };
 }
 
 /** For setup and evaluation, which run what the agent wrote. */
@@ -46,7 +49,9 @@ function refuseCopies(variables: (readonly [string, string])[], values: string[]
 
 /** A job cannot tell which of its variables came from secrets, so all that are passed on by name count as such. */
 export function secretsOf({ env, tokens }: Host, settings?: Settings): Secrets {
-  const passedOn = settings ? [...settings.agent.env, ...settings.evaluation.env] : [];
+  const passedOn = settings
+    ? [...settings.agent.env, ...(settings.reviewer?.env ?? []), ...settings.evaluation.env]
+    : [];
   const values = Object.entries(env).flatMap(([name, value = ""]) => {
     const password = /:\/\/[^/\s:@]*:([^/\s@]+)@/.exec(value)?.[1];
     const harmless =

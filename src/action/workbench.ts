@@ -4,7 +4,7 @@ import type { Settings } from "../core/config/settings.ts";
 import { durationMs } from "../core/duration.ts";
 import type { Testbed } from "../core/records.ts";
 import type { Secrets } from "../core/secrets.ts";
-import { tryLock, type Unlock, withLock } from "../ledger/lock.ts";
+import { withLock } from "../ledger/lock.ts";
 import { detectHardware, gpuVariables } from "./hardware.ts";
 import type { Host, Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
@@ -14,6 +14,7 @@ import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./
 import { type Built, Environments, NOTHING_BUILT } from "./workspace/environments.ts";
 import type { Project, Snapshot } from "./workspace/project.ts";
 import { setupFingerprint } from "./workspace/setup-inputs.ts";
+import { dirsOf, holdsUnsaved, type Slot, takeSlot } from "./workspace/slots.ts";
 import { type Differences, Workspace } from "./workspace/workspace.ts";
 
 export const SETUP_TIMEOUT = "2h";
@@ -40,7 +41,7 @@ export class Workbench {
     readonly sandbox: Sandbox,
     readonly testbed: Testbed,
     readonly evaluationVariables: Variables,
-    private readonly slot: Slot,
+    readonly slot: Slot,
   ) {
     this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
     this.secrets = secretsOf(around.host, settings);
@@ -51,7 +52,7 @@ export class Workbench {
   static async open(around: Surroundings, project: Project, settings: Settings): Promise<Workbench> {
     const { host, observer } = around;
     const { remote } = project;
-    const slot = await takeSlot(remote.cacheDir);
+    const slot = await takeSlot(project);
     try {
       const [sandbox, hardware] = await Promise.all([
         chooseSandbox(host, settings, dirsOf(slot, project), join(remote.cacheDir, "kept"), observer),
@@ -73,7 +74,7 @@ export class Workbench {
 
   async close(): Promise<void> {
     try {
-      this.workspace.sweep();
+      if (!holdsUnsaved(this.slot)) this.workspace.sweep();
     } finally {
       await this.slot.unlock();
     }
@@ -115,8 +116,11 @@ export class Workbench {
     )({ ...step, env, inProject, inHome: this.#built.inHome });
   }
 
-  differences(): Promise<Differences> {
-    return this.workspace.differences([...this.sandbox.provisions, ...this.#built.inProject].map(({ path }) => path));
+  differences(running = false): Promise<Differences> {
+    return this.workspace.differences(
+      [...this.sandbox.provisions, ...this.#built.inProject].map(({ path }) => path),
+      running,
+    );
   }
 
   async #build(setup: string, commit: string, fingerprint: string): Promise<StepResult | null> {
@@ -131,26 +135,3 @@ export class Workbench {
     return null;
   }
 }
-
-interface Slot {
-  cacheDir: string;
-  dir: string;
-  unlock: Unlock;
-}
-
-/** The first workspace that no other job on this machine is using. Reusing one keeps checkouts incremental. */
-async function takeSlot(cacheDir: string): Promise<Slot> {
-  for (let number = 0; ; number++) {
-    const dir = join(cacheDir, "slots", String(number));
-    mkdirSync(dir, { recursive: true, mode: 0o700 });
-    const unlock = await tryLock(dir);
-    if (unlock) return { cacheDir, dir, unlock };
-  }
-}
-
-const dirsOf = ({ dir }: Slot, project: Project) => ({
-  checkout: join(dir, "project"),
-  home: join(dir, "home"),
-  tmp: join(dir, "tmp"),
-  objects: join(project.dir, "objects"),
-});

@@ -1,25 +1,45 @@
+import { join } from "node:path";
+import { isSpent } from "../core/budget.ts";
+import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
 import type { LedgerRecord } from "../core/records.ts";
+import { runSetFolder } from "../core/refs.ts";
+import { NO_SPEND } from "../core/spend.ts";
+import type { TaskState } from "../core/state.ts";
 import { tail } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
+import { inOrder } from "../core/todos.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { type Agents, chooseAgents } from "./agent/choose.ts";
+import { Journal } from "./agent/journal.ts";
 import { runBaseline } from "./baseline.ts";
 import { deliver } from "./deliver.ts";
+import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
-import { Meter, type Outcome, type Result } from "./result.ts";
+import type { Outcome, Result, Setback } from "./result.ts";
 import { runRound } from "./round.ts";
 import { secretsOf } from "./variables.ts";
 import { type Surroundings, Workbench } from "./workbench.ts";
 import { Project } from "./workspace/project.ts";
 
-export type Done =
-  { kind: "duplicate" } | { kind: "recorded"; record: Result["record"] } | Exclude<Outcome, { kind: "result" }>;
+export type Done = { kind: "duplicate" } | { kind: "recorded"; record: Result["record"] } | Setback;
+
+export interface WorkOptions {
+  /** May refuse the work with a BlockedError. */
+  admit?: () => void;
+  /** Stands in for the configured agents. */
+  agents?: (meter: Meter) => Agents;
+  /** The queued idea to claim, or null for none. By default it is the first. */
+  todo?: number | null | undefined;
+}
 
 /** Does a task's leased work on this machine, one lease after another, and records how each ended. */
 export class Worker {
   readonly #project: Project;
   readonly #outbox: Outbox;
+  readonly #billFile: string;
   #bench: Workbench | null = null;
+  #agents: Agents | null = null;
 
   constructor(
     private readonly ledger: Ledger,
@@ -28,35 +48,48 @@ export class Worker {
   ) {
     this.#project = new Project(ledger.remote, around.host.projectDir);
     this.#outbox = new Outbox(ledger);
+    this.#billFile = join(ledger.remote.cacheDir, "bills", `${ledger.task}.json`);
   }
 
-  /** Throws only if the ledger cannot be written. `admit` may refuse the work with a BlockedError. */
-  async work(lease: string, admit?: () => void): Promise<Done> {
-    if (!(await this.#claim(lease))) return { kind: "duplicate" };
-    const meter = new Meter(lease);
+  /** Throws only if the ledger cannot be written. */
+  async work(lease: string, options: WorkOptions = {}): Promise<Done> {
+    if (!(await this.#claim(lease, options.todo))) return { kind: "duplicate" };
     const position = this.ledger.state;
-    let result = await this.#outbox.find(position);
-    let outcome: Exclude<Outcome, { kind: "result" }>;
+    const meter = new Meter(this.#billFile, position.startedAt, lease);
+    let result = this.#outbox.find(position);
+    let setback: Setback;
     try {
       if (result) {
         this.around.observer.notice("Recording a result that an earlier attempt finished but could not push.");
-        result = { ...result, record: { ...result.record, lease } };
-      } else {
-        admit?.();
-        const measured = await this.#measure(meter);
-        if (measured.kind !== "result") return await this.#release(meter, measured);
-        result = measured.result;
-        await this.#outbox.put(position, result);
+        // Its cost went into the ledger when that attempt was released, or with our claim.
+        result = {
+          ...result,
+          record: {
+            ...result.record,
+            lease,
+            spend: position.billed.includes(result.record.lease) ? NO_SPEND : result.record.spend,
+          },
+        };
+      } else if (position.lease && !isSpent(position.lease.allowance)) {
+        options.admit?.();
+        const outcome = await this.#measure(meter, options);
+        if (outcome.kind !== "result") return await this.#release(meter, outcome, false);
+        result = outcome.result;
+        this.#outbox.put(position, result);
       }
+      // What a killed attempt spent may have used up the budget, so the decision is made again.
+      if (!result) return await this.#release(meter, INTERRUPTED, false);
+
       const record = await deliver(this.ledger, this.#project, result);
+      meter.stop(record !== null);
       if (!record) return { kind: "duplicate" };
-      await this.#outbox.clear();
+      this.#outbox.clear();
+      if (record.type === "round") Journal.discard(this.ledger.remote.cacheDir, position.id);
       return { kind: "recorded", record };
     } catch (error) {
-      outcome = this.#outcomeOf(error);
+      setback = this.#setbackOf(error);
     }
-    // A result in the outbox carries its own cost, which must not count twice.
-    return this.#release(result ? new Meter(lease) : meter, outcome, result !== null);
+    return this.#release(meter, setback, result !== null);
   }
 
   async close(): Promise<void> {
@@ -65,33 +98,44 @@ export class Worker {
   }
 
   /** Nothing is spent before this push succeeds, so of two jobs for one lease, one leaves at once. */
-  async #claim(lease: string): Promise<boolean> {
+  async #claim(lease: string, wanted: WorkOptions["todo"]): Promise<boolean> {
     const claim = { at: new Date().toISOString(), runner: this.around.host.name, runId: this.runId };
-    await this.ledger.update((task) =>
-      task.lease?.id === lease && !task.lease.claim ? { records: [{ type: "claimed", lease, ...claim }] } : null,
-    );
+    const bill = readBill(this.#billFile);
+    await this.ledger.update((task) => {
+      if (task.lease?.id !== lease || task.lease.claim) return null;
+      const owed = bill?.startedAt === task.startedAt && !task.billed.includes(bill.lease) ? bill : null;
+      const records: LedgerRecord[] = owed
+        ? [{ type: "charged", at: claim.at, lease: owed.lease, spend: owed.spend }]
+        : [];
+      return {
+        records: [
+          ...records,
+          { type: "claimed", lease, ...claim, todo: wanted === undefined ? nextTodo(task) : wanted },
+        ],
+      };
+    });
     const held = this.ledger.state.lease;
     return held?.id === lease && held.claim?.at === claim.at && held.claim.runId === claim.runId;
   }
 
-  async #measure(meter: Meter): Promise<Outcome> {
+  async #measure(meter: Meter, options: WorkOptions): Promise<Outcome> {
     const task = this.ledger.state;
+    const { host, observer } = this.around;
     this.#bench ??= await Workbench.open(this.around, this.#project, task.settings);
+    this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(host, task, observer);
     const tip = (await this.ledger.branchTip()) ?? task.head;
     if (tip !== task.head)
-      this.around.observer.notice("Somebody pushed to the experiment branch. Measuring it before the next round.");
-    return task.incumbent && tip === task.head
-      ? runRound(this.#bench, this.ledger, meter)
-      : runBaseline(this.#bench, task, tip, meter);
+      observer.notice("Somebody pushed to the experiment branch. Measuring it before the next round.");
+    if (task.incumbent && tip === task.head) return runRound(this.#bench, this.#agents, this.ledger, meter);
+    return runBaseline(this.#bench, task, tip, meter);
   }
 
-  #outcomeOf(error: unknown): Exclude<Outcome, { kind: "result" }> {
-    if (this.around.signal.aborted)
-      return { kind: "fault", fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" } };
-    const mask = (text: string) => secretsOf(this.around.host, this.ledger.state.settings).mask(text);
+  #setbackOf(error: unknown): Setback {
+    if (this.around.signal.aborted) return INTERRUPTED;
+    const secrets = this.#bench?.secrets ?? secretsOf(this.around.host, this.ledger.state.settings);
     if (error instanceof BlockedError)
-      return { kind: "blocked", obstacle: { ...error.obstacle, reason: mask(error.obstacle.reason) } };
-    const message = mask(messageOf(error));
+      return { kind: "blocked", obstacle: { ...error.obstacle, reason: secrets.mask(error.obstacle.reason) } };
+    const message = secrets.mask(messageOf(error));
     const log = message.includes("\n") ? tail(message, 3000) : undefined;
     return {
       kind: "fault",
@@ -99,18 +143,28 @@ export class Worker {
     };
   }
 
-  async #release(
-    { lease, spend }: Meter,
-    outcome: Exclude<Outcome, { kind: "result" }>,
-    resultWaits = false,
-  ): Promise<Done> {
+  async #release(meter: Meter, setback: Setback, resultWaits: boolean): Promise<Done> {
     const at = new Date().toISOString();
+    const { lease, spend } = meter;
+    meter.stop(false);
     const records: LedgerRecord[] = [
-      { type: "released", at, lease, spend, fault: outcome.kind === "fault" ? outcome.fault : null },
+      { type: "released", at, lease, spend, fault: setback.kind === "fault" ? setback.fault : null },
     ];
-    if (outcome.kind === "blocked") records.push({ type: "blocked", at, ...outcome.obstacle, resultWaits });
-    if (outcome.kind === "finished") records.push({ type: "finished", at, reason: outcome.reason });
-    await this.ledger.update((task) => (task.lease?.id === lease ? { records } : null));
-    return outcome;
+    if (setback.kind === "blocked") records.push({ type: "blocked", at, ...setback.obstacle, resultWaits });
+    if (setback.kind === "finished") records.push({ type: "finished", at, reason: setback.reason });
+    const files = (task: TaskState) =>
+      setback.transcript ? { [`${runSetFolder(task.rounds + 1)}/attempts/${lease}.log`]: setback.transcript } : {};
+    meter.stop(await this.ledger.update((task) => (task.lease?.id === lease ? { records, files: files(task) } : null)));
+    return setback;
   }
+}
+
+const INTERRUPTED: Setback = {
+  kind: "fault",
+  fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" },
+};
+
+/** The baseline takes no idea, and the tune driver cannot read one. */
+function nextTodo({ incumbent, settings, todos }: TaskState): number | null {
+  return incumbent && driverOf(settings.agent) !== "tune" ? (inOrder(todos)[0]?.id ?? null) : null;
 }

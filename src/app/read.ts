@@ -1,5 +1,6 @@
+import { dayOf } from "../core/budget.ts";
 import type { Snapshot } from "../core/decide.ts";
-import type { TaskState } from "../core/state.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { readRefusal } from "./github/checks.ts";
 import { readGuidance } from "./github/comments.ts";
 import { hasLabel, type Issue, lastLabelling } from "./github/issues.ts";
@@ -10,9 +11,10 @@ import { runStatus } from "./github/runs.ts";
 /** Gathers all that `decide` needs. `issue` is null if it has been deleted. */
 export async function readTask(
   repository: Repository,
-  task: TaskState,
+  ledger: Ledger,
   issue: Issue | null,
 ): Promise<{ snapshot: Snapshot; pull: Pull | null }> {
+  const task = ledger.state;
   const { label } = task.settings;
   const live = issue !== null && task.status !== "done";
   const labelled = issue !== null && hasLabel(issue, label);
@@ -31,5 +33,6 @@ export async function readTask(
     ...(await readGuidance(repository, threads, task.cursors)),
     refusal,
   };
-  return { snapshot: { now: new Date().toISOString(), task, run, github }, pull };
+  const now = new Date().toISOString();
+  return { snapshot: { now, task, run, github, otherTasks: live ? await ledger.otherTasks(dayOf(now)) : [] }, pull };
 }

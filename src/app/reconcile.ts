@@ -29,7 +29,7 @@ export async function reconcile(repository: Repository, number: number, options:
     }
     if (!task) return;
 
-    const { snapshot, pull } = await readTask(repository, task, issue);
+    const { snapshot, pull } = await readTask(repository, ledger, issue);
     const effects = decide(snapshot);
     try {
       return await new Applier(repository, ledger, pull, dispatch).apply(

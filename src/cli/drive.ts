@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "../action/worker.ts";
+import { dayOf } from "../core/budget.ts";
 import { decide } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
 import type { TaskState } from "../core/state.ts";
@@ -44,7 +45,8 @@ export async function drive({ checkout, terminal, signal }: Session, ledger: Led
       const task = ledger.state;
       // We hold the driver's lock, so a lease that we find was left by a process that died.
       const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
-      const effects = decide({ now: new Date().toISOString(), task, run, github: null });
+      const now = new Date().toISOString();
+      const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
       if (task.rounds >= lastRound && effects.some(({ kind }) => kind === "dispatch")) {
         await pause("stopped after one round");
         break;

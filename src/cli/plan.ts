@@ -1,5 +1,7 @@
-import type { Budget, DRIVERS } from "../core/config/schema.ts";
-import { driverOf, freezeSettings, type Settings } from "../core/config/settings.ts";
+import { driverOf } from "../core/config/agent.ts";
+import type { Budget } from "../core/config/schema.ts";
+import { freezeSettings, type Settings } from "../core/config/settings.ts";
+import type { DRIVERS } from "../core/drivers.ts";
 import { type Intent, lowerBudget } from "../core/intent.ts";
 import { shortSha } from "../core/refs.ts";
 import { listSome, plural } from "../core/text/cut.ts";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { DRIVERS } from "../core/config/schema.ts";
+import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import { createDemo } from "./demo.ts";

@@ -1,6 +1,6 @@
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
-import { type Guidance, isFailure, type RoundSummary } from "./records.ts";
+import { type Guidance, isFailure, type RoundSummary, type Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
 import type { TaskState } from "./state.ts";
 import { byteLength, fairShares, head, listSome, tail } from "./text/cut.ts";
@@ -15,12 +15,20 @@ const RECENT_ROUNDS = 6;
 const LEAST_GUIDANCE_BYTES = 140;
 const LEAST_DIGEST_BYTES = 2500;
 
+const TODO_STANDING: Record<Todo["source"], string> = {
+  person: "A person queued this. Try it, unless guidance says otherwise.",
+  agent: "A person's agent queued this. Try it, unless guidance says otherwise.",
+  round: "An earlier round suggested this. Take it if you have nothing better.",
+};
+
 export interface BriefInput {
   /** The body of the `propose` skill. */
   method: string;
   intent: string;
   task: TaskState;
   history: RoundSummary[];
+  /** The queued idea that this round has claimed. */
+  todo: Todo | null;
 }
 
 export interface Brief {
@@ -32,9 +40,10 @@ export interface Brief {
 }
 
 /** The fixed parts are capped one by one. Intent and guidance share what is left, and the digest gets the rest. */
-export function buildBrief({ method, intent, task, history }: BriefInput): Brief {
-  const opening = `# Round ${task.rounds + 1} of ${task.budget.rounds}\n\n${head(method.trim(), 2000)}\n\n`;
+export function buildBrief({ method, intent, task, history, todo }: BriefInput): Brief {
+  const opening = `# Round ${task.rounds + 1} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
   const facts = [
+    section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
     section("How it is judged", head(judging(task.settings.evaluation), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3000)),

@@ -1,3 +1,4 @@
+import { allowanceOf, type DayUse, dayOf, leftOf, nextDay, spentReason, useOn } from "./budget.ts";
 import type { Obstacle } from "./errors.ts";
 import { foldAll } from "./fold.ts";
 import { allPassed, type Cursors, type Guidance, type LedgerRecord } from "./records.ts";
@@ -8,8 +9,9 @@ import { gainOf } from "./verdict.ts";
 const MAX_UNCHANGED = 5;
 const MAX_FAILED = 3;
 /** With the back-off below, about a day. */
-const MAX_WAITS = 30;
-const FIRST_WAIT_MS = 60_000;
+const MAX_WAITS = 32;
+const FIRST_WAIT_MS = 10_000;
+const LONGEST_RESET_MS = 8 * 86_400_000;
 const LONGEST_WAIT_MS = 3_600_000;
 /** A dispatched run takes a moment to be listed. */
 const DISPATCH_GRACE_MS = 5 * 60_000;
@@ -33,6 +35,8 @@ export interface Snapshot {
   now: string;
   task: TaskState;
   run: RunStatus | null;
+  /** What the repository's other tasks have used lately. Read only when there is a daily budget. */
+  otherTasks: DayUse[];
   /** Null for a local task. */
   github: GitHubFacts | null;
 }
@@ -83,11 +87,14 @@ export function decide(snapshot: Snapshot): Effect[] {
 export const canRepin = ({ status, tally, pushedByOthers, lease, stop }: TaskState): boolean =>
   status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease && !stop?.resultWaits;
 
-/** When a task that waits out a provider's limit or outage tries again. */
-export function retryAt({ faults, status }: TaskState): string | null {
-  if (status !== "running" || faults?.last.kind !== "waiting") return null;
-  const waitMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
-  return new Date(Date.parse(faults.at) + waitMs).toISOString();
+/** When a task that waits for a provider, or for the next day's budget, tries again. */
+export function retryAt({ faults, status, deferred }: TaskState): string | null {
+  if (status !== "running") return null;
+  if (deferred) return deferred.until;
+  if (faults?.last.kind !== "waiting") return null;
+  const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
+  const resetMs = Math.min(LONGEST_RESET_MS, Date.parse(faults.last.resetAt ?? faults.at) - Date.parse(faults.at));
+  return new Date(Date.parse(faults.at) + Math.max(backOffMs, resetMs)).toISOString();
 }
 
 /** Why the task has nothing left to do, if so. */
@@ -96,10 +103,7 @@ export function finishReason({ incumbent, settings, budget, rounds, spent }: Tas
   if (incumbent && !metric && allPassed(incumbent)) return "all checks pass";
   const best = incumbent?.metric ?? null;
   if (best !== null && target !== undefined && gainOf(settings.evaluation, target, best) >= 0) return "target reached";
-  if (rounds >= budget.rounds) return "round budget spent";
-  if (spent.seconds >= budget.hours * 3600) return "hour budget spent";
-  if (budget.usd !== undefined && spent.usd >= budget.usd) return "dollar budget spent";
-  return null;
+  return spentReason(leftOf(budget, rounds, spent));
 }
 
 const releaseLostLease: Step = ({ lease, issue }, { run, now }) => {
@@ -114,7 +118,7 @@ const releaseLostLease: Step = ({ lease, issue }, { run, now }) => {
         : "The dispatched job never appeared.",
     fix: "Read the job's log, and check that the runner is healthy.",
   };
-  return [{ type: "released", at: now, lease: lease.id, spend: { seconds: 0, usd: 0 }, fault }];
+  return [{ type: "lost", at: now, lease: lease.id, fault }];
 };
 
 const followGitHub: Step = ({ status, stop, settings }, { github, now: at }) => {
@@ -162,8 +166,23 @@ const stopIfDue: Step = (task, { now: at }) => {
   return [];
 };
 
-const leaseIfIdle: Step = (task, { now: at }) => {
+const leaseIfIdle: Step = (task, { now: at, otherTasks }) => {
   if (task.status !== "running" || task.lease || (retryAt(task) ?? at) > at) return [];
+  const today = useOn(dayOf(at), [task.latestDay, ...otherTasks]);
+  const leftToday = leftOf(task.budget.daily ?? {}, today.rounds, today.spend);
+  const reason = spentReason(leftToday);
+  if (reason)
+    return [
+      {
+        type: "deferred",
+        at,
+        until: nextDay(at),
+        reason: `the repository's daily ${reason.replace("spent", "is spent")}`,
+      },
+    ];
+  const allowance = allowanceOf(leftToday, leftOf(task.budget, task.rounds, task.spent));
   // Named after its place in the ledger and its second, so it is unique even if the ledger is deleted and begun again.
-  return [{ type: "leased", at, lease: `${task.records}-${Math.floor(Date.parse(at) / 1000).toString(36)}` }];
+  return [
+    { type: "leased", at, lease: `${task.records}-${Math.floor(Date.parse(at) / 1000).toString(36)}`, allowance },
+  ];
 };

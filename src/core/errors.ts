@@ -1,12 +1,11 @@
+import type { z } from "zod";
+import type { obstacleSchema } from "./records.ts";
+
 /** Input that a person has to correct. The message names the place, the value and the fix. */
 export class InputError extends Error {}
 
 /** Why a task cannot go on until a person acts. */
-export interface Obstacle {
-  reason: string;
-  fix: string;
-  log?: string | undefined;
-}
+export type Obstacle = z.infer<typeof obstacleSchema>;
 
 /** Thrown where trying again cannot help, from however deep the cause was found. */
 export class BlockedError extends Error {

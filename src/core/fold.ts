@@ -1,10 +1,14 @@
-import { allPassed, type LedgerRecord, type RecordOf, type Spend, summarise } from "./records.ts";
+import { dayOf, lessSpend, useOn } from "./budget.ts";
+import { allPassed, type LedgerRecord, type RecordOf, summarise } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
+import { addSpend, NO_SPEND } from "./spend.ts";
 import type { RoundRow, TaskState, UnpostedCheck } from "./state.ts";
 import { formatMetric } from "./text/number.ts";
+import { withTodos } from "./todos.ts";
 
 const RECENT_ROUNDS = 30;
 const KEPT_ROUNDS = 50;
+const BILLED_LEASES = 50;
 
 export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskState {
   const result = records.reduce(fold, state);
@@ -27,11 +31,11 @@ function initial({ task, title, issue, bot, at, base, head, settings, budget }: 
     records: 1,
     ...{ id: task, title, issue, bot, startedAt: at, base, settings, budget, head },
     ...{ status: "running", stop: null, lease: null, faults: null },
-    spent: { seconds: 0, usd: 0, usdUnknown: false },
+    ...{ deferred: null, spent: NO_SPEND, latestDay: useOn(dayOf(at), []), billed: [] },
     ...{ baseline: null, incumbent: null, baselines: 0, pushedByOthers: false, outputs: [] },
     tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
     ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
-    ...{ guidance: [], cursors: {}, pull: null, unposted: [] },
+    ...{ guidance: [], cursors: {}, todos: [], todosAdded: 0, pull: null, unposted: [] },
   };
 }
 
@@ -43,22 +47,35 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     }
     case "guided":
       return { guidance: [...state.guidance, ...record.guidance], cursors: { ...state.cursors, ...record.cursors } };
+    case "queued":
+      return withTodos(state, [record.text], record.source);
+    case "unqueued":
+      return { todos: state.todos.filter(({ id }) => id !== record.todo) };
+    case "deferred":
+      return { deferred: { until: record.until, reason: record.reason } };
     case "leased":
-      return { lease: { id: record.lease, at: record.at, claim: null } };
-    case "claimed":
-      return {
-        lease: state.lease && { ...state.lease, claim: { at: record.at, runner: record.runner, runId: record.runId } },
-      };
+      return { lease: { id: record.lease, at: record.at, allowance: record.allowance, claim: null }, deferred: null };
+    case "claimed": {
+      const { at, runner, runId, todo } = record;
+      return { lease: state.lease && { ...state.lease, claim: { at, runner, runId, todo } } };
+    }
+    case "charged": {
+      const { lease } = state;
+      const spend = { ...record.spend, usd: record.spend.usd + record.spend.usdHeld };
+      return { ...billed(state, record), lease: lease && { ...lease, allowance: lessSpend(lease.allowance, spend) } };
+    }
+    case "lost":
+      return { lease: null, faults: faultsAfter(state, record) };
     case "released":
-      return { ...ended(state, record.spend), faults: faultsAfter(state, record) };
+      return { ...billed(state, record), lease: null, faults: faultsAfter(state, record) };
     case "baseline":
-      return { ...ended(state, record.spend), ...afterBaseline(state, record) };
+      return { ...billed(state, record), lease: null, faults: null, ...afterBaseline(state, record) };
     case "round":
-      return { ...ended(state, record.spend), ...afterRound(state, record) };
+      return { ...billed(state, record), lease: null, faults: null, ...afterRound(state, record) };
     case "agent-changed":
       return { settings: { ...state.settings, agent: record.agent } };
     case "budgeted":
-      return { budget: record.budget };
+      return { budget: record.budget, deferred: null };
     case "paused":
       return stopped(state, "paused", record);
     case "blocked":
@@ -88,19 +105,20 @@ function stopped(
   return state.status === "done" ? { lease } : { status, lease, stop: { ...stop, record: state.records } };
 }
 
-function ended({ spent }: TaskState, { seconds, usd }: Spend): Partial<TaskState> {
+function billed(
+  state: TaskState,
+  { type, at, lease, spend }: RecordOf<"charged" | "released" | "baseline" | "round">,
+): Partial<TaskState> {
+  // A result that waited on a runner may be older than the latest day.
+  const day = at > state.latestDay.day ? dayOf(at) : state.latestDay.day;
   return {
-    lease: null,
-    faults: null,
-    spent: {
-      seconds: spent.seconds + seconds,
-      usd: spent.usd + (usd ?? 0),
-      usdUnknown: spent.usdUnknown || usd === null,
-    },
+    spent: addSpend(state.spent, spend),
+    latestDay: useOn(day, [state.latestDay, { day, rounds: Number(type === "round"), spend }]),
+    billed: [...state.billed, lease].slice(-BILLED_LEASES),
   };
 }
 
-function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released">): TaskState["faults"] {
+function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released" | "lost">): TaskState["faults"] {
   if (!fault || fault.kind === "interrupted") return faults;
   const counts = { failed: faults?.failed ?? 0, waiting: faults?.waiting ?? 0 };
   return { ...counts, [fault.kind]: counts[fault.kind] + 1, last: fault, at };
@@ -155,6 +173,7 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
     unchangedInARow: verdict === "unchanged" ? state.unchangedInARow + 1 : 0,
     recent: [...state.recent, row].slice(-RECENT_ROUNDS),
     lastNote: round.note,
+    ...withTodos({ ...state, todos: state.todos.filter(({ id }) => id !== round.todo?.id) }, round.followUps, "round"),
     guidance: state.guidance.filter(({ id }) => !round.guidance.includes(id)),
     unposted: withCheck(state, {
       folder: runSetFolder(number),

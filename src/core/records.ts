@@ -1,13 +1,37 @@
 import { z } from "zod";
-import { agentSchema, budgetSchema } from "./config/schema.ts";
+import { allowanceSchema } from "./budget.ts";
+import { agentSchema } from "./config/agent.ts";
+import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
+import { spendSchema } from "./spend.ts";
 import { pointSchema } from "./tune/space.ts";
 
 export const FORMAT = 1;
 
 export const sha = z.string().regex(/^[0-9a-f]{40,64}$/);
 export const time = z.iso.datetime();
-export const obstacleSchema = z.object({ reason: z.string(), fix: z.string(), log: z.string().optional() });
+
+const failureKindSchema = z.enum([
+  "authentication",
+  "usage-limit",
+  "outage",
+  "timeout",
+  "turn-cap",
+  "missing-program",
+  /** It asked for a person's approval. */
+  "permission",
+  /** It reached what the budget had left. */
+  "budget",
+  "error",
+]);
+
+export const obstacleSchema = z.object({
+  reason: z.string(),
+  fix: z.string(),
+  log: z.string().optional(),
+  /** How the agent failed, when it was the agent. */
+  failure: failureKindSchema.optional(),
+});
 export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 
 const checkSchema = z.object({
@@ -40,17 +64,25 @@ const testbedSchema = z.object({
 export const guidanceSchema = z.object({ id: z.string(), author: z.string(), text: z.string(), at: time });
 /** The newest comment that has been read, by issue or pull request number. */
 export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time }));
-export const claimSchema = z.object({ at: time, runner: z.string(), runId: z.number().nullable() });
+export const claimSchema = z.object({
+  at: time,
+  runner: z.string(),
+  runId: z.number().nullable(),
+  todo: z.int().nullable(),
+});
 export const baseSchema = z.object({ branch: z.string(), sha });
 
 export const faultSchema = z.object({
   /** `waiting` is a provider's limit or outage, which passes by itself. `interrupted` is nobody's failure. */
   kind: z.enum(["failed", "waiting", "interrupted"]),
   ...obstacleSchema.shape,
+  /** When the provider said that its limit resets. */
+  resetAt: time.optional(),
 });
 
-/** What leased work cost. `usd` is null when the driver does not know. */
-const spendSchema = z.object({ seconds: z.number(), usd: z.number().nullable() });
+/** A person asked for it, a person's own agent did, or a round suggested it. */
+const todoSource = z.enum(["person", "agent", "round"]);
+export const todoSchema = z.object({ id: z.int(), text: z.string(), source: todoSource });
 
 const record = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.object({ type: z.literal(type), at: time, ...shape });
@@ -71,7 +103,15 @@ export const recordSchema = z.discriminatedUnion("type", [
   /** The task moved to a newer base and configuration before anything was compared. */
   record("repinned", pin),
   record("guided", { guidance: z.array(guidanceSchema), cursors: cursorsSchema }),
-  record("leased", { lease: z.string() }),
+  record("queued", { text: z.string(), source: todoSource }),
+  record("unqueued", { todo: z.int() }),
+  /** The repository's budget for the day is spent. */
+  record("deferred", { until: time, reason: z.string() }),
+  record("leased", { lease: z.string(), allowance: allowanceSchema }),
+  /** What an attempt had spent when it was killed, found later in its runner's journal. */
+  record("charged", { lease: z.string(), spend: spendSchema }),
+  /** The lease's job ended without a word. */
+  record("lost", { lease: z.string(), fault: faultSchema }),
   record("claimed", { lease: z.string(), ...claimSchema.omit({ at: true }).shape }),
   record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
   /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
@@ -88,6 +128,11 @@ export const recordSchema = z.discriminatedUnion("type", [
     reason: z.string(),
     idea: z.string(),
     note: z.string(),
+    hypothesis: z.string().nullable(),
+    driver: z.string(),
+    todo: todoSchema.nullable(),
+    followUps: z.array(z.string()),
+    trials: z.array(z.object({ command: z.string(), ending: z.string(), seconds: z.number() })),
     /** The incumbent that the candidate was built on. */
     parent: sha,
     commit: sha.nullable(),
@@ -130,7 +175,8 @@ export type Testbed = z.infer<typeof testbedSchema>;
 export type Guidance = z.infer<typeof guidanceSchema>;
 export type Cursors = z.infer<typeof cursorsSchema>;
 export type Fault = z.infer<typeof faultSchema>;
-export type Spend = z.infer<typeof spendSchema>;
+export type FailureKind = z.infer<typeof failureKindSchema>;
+export type Todo = z.infer<typeof todoSchema>;
 export type Verdict = z.infer<typeof verdictSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;
 

@@ -31,16 +31,22 @@ function plainForms(value: string): string[] {
 
 /** The values that must not leave the job, plain or in base64. */
 export class Secrets {
-  readonly #plain: string[];
-  readonly #encoded: string[];
-  /** How far from a cut a secret may reach. Whoever cuts text before masking it drops this much more afterwards. */
-  readonly longestBytes: number;
+  #plain: string[] = [];
+  #encoded: string[] = [];
 
   constructor(values: string[]) {
+    this.add(values);
+  }
+
+  add(values: string[]): void {
     const secrets = values.map((value) => value.trim()).filter((value) => value.length >= SHORTEST_SECRET);
-    this.#plain = [...new Set(secrets.flatMap(plainForms))].sort((a, b) => b.length - a.length);
-    this.#encoded = [...new Set(secrets.flatMap(base64Pieces))];
-    this.longestBytes = 2 * Math.max(0, ...this.#plain.map((form) => Buffer.byteLength(form)));
+    this.#plain = [...new Set([...this.#plain, ...secrets.flatMap(plainForms)])].sort((a, b) => b.length - a.length);
+    this.#encoded = [...new Set([...this.#encoded, ...secrets.flatMap(base64Pieces)])];
+  }
+
+  /** How far from a cut a secret may reach. Whoever cuts text before masking it drops this much more afterwards. */
+  get longestBytes(): number {
+    return 2 * Buffer.byteLength(this.#plain[0] ?? "");
   }
 
   mask(text: string): string {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import {
@@ -8,11 +9,14 @@ import {
   faultSchema,
   guidanceSchema,
   measurementSchema,
+  obstacleSchema,
   sha,
   summarySchema,
   time,
+  todoSchema,
   verdictSchema,
 } from "./records.ts";
+import { spendSchema } from "./spend.ts";
 
 const rowSchema = summarySchema
   .omit({ parameters: true })
@@ -33,20 +37,19 @@ export const stateSchema = z.object({
 
   status: z.enum(["running", "paused", "blocked", "done"]),
   /** Why the task is not running. `record` tells one stop from the next. */
-  stop: z
-    .object({
-      reason: z.string(),
-      fix: z.string().optional(),
-      log: z.string().optional(),
-      resultWaits: z.boolean().optional(),
-      at: time,
-      record: z.int(),
-    })
+  stop: obstacleSchema
+    .partial({ fix: true })
+    .extend({ resultWaits: z.boolean().optional(), at: time, record: z.int() })
     .nullable(),
-  lease: z.object({ id: z.string(), at: time, claim: claimSchema.nullable() }).nullable(),
+  lease: z.object({ id: z.string(), at: time, allowance: allowanceSchema, claim: claimSchema.nullable() }).nullable(),
   /** Faults since work last ended in a result. */
   faults: z.object({ failed: z.int(), waiting: z.int(), last: faultSchema, at: time }).nullable(),
-  spent: z.object({ seconds: z.number(), usd: z.number(), usdUnknown: z.boolean() }),
+  deferred: z.object({ until: time, reason: z.string() }).nullable(),
+  spent: spendSchema,
+  /** What the task used on the last day that it used anything. */
+  latestDay: dayUseSchema,
+  /** The latest leases whose cost is counted. */
+  billed: z.array(z.string()),
 
   /** The tip of the experiment branch. */
   head: sha,
@@ -69,6 +72,8 @@ export const stateSchema = z.object({
   /** Guidance that no finished round has been given yet. */
   guidance: z.array(guidanceSchema),
   cursors: cursorsSchema,
+  todos: z.array(todoSchema),
+  todosAdded: z.int(),
   pull: z.object({ number: z.int(), url: z.string() }).nullable(),
   /** Reports in the ledger that have no check run yet. */
   unposted: z.array(

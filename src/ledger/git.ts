@@ -11,6 +11,7 @@ export interface GitOptions {
   cwd?: string;
   /** Exit codes other than 0 that are an answer rather than a fault. */
   accept?: number[];
+  timeoutMs?: number;
 }
 
 export const AUTHOR = { name: "Loopwright", email: "loopwright@noreply.invalid" };
@@ -70,11 +71,16 @@ export class Git {
     };
   }
 
-  async bytes(args: string[], { input, env, cwd, accept = [] }: GitOptions = {}): Promise<Buffer> {
+  async bytes(args: string[], { input, env, cwd, accept = [], timeoutMs }: GitOptions = {}): Promise<Buffer> {
     const out: Buffer[] = [];
     const errors: Buffer[] = [];
     // Detached, so that Ctrl-C lets a write finish rather than cutting it off.
-    const child = spawn("git", args, { cwd: cwd ?? this.dir ?? "/", env: { ...this.env, ...env }, detached: true });
+    const child = spawn("git", args, {
+      cwd: cwd ?? this.dir ?? "/",
+      env: { ...this.env, ...env },
+      detached: true,
+      timeout: timeoutMs,
+    });
     child.stdout.on("data", (chunk: Buffer) => out.push(chunk));
     child.stderr.on("data", (chunk: Buffer) => errors.push(chunk));
     // When git stops reading early, its exit code tells why.

@@ -1,9 +1,10 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { DayUse } from "../core/budget.ts";
 import { messageOf } from "../core/errors.ts";
 import type { LedgerRecord } from "../core/records.ts";
-import { branchRef, experimentBranch, ledgerBranch } from "../core/refs.ts";
+import { branchRef, experimentBranch, isTaskId, LEDGER_PREFIX, ledgerBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
 import { AUTHOR, Git, prepareStore } from "./git.ts";
 import { type Files, filesFor, LedgerCommit } from "./layout.ts";
@@ -74,6 +75,29 @@ export class Ledger {
       }
       return this.git.text(["rev-parse", "refs/fetched"]);
     });
+  }
+
+  /** What the repository's other tasks used on their latest day, for those that have worked since `day` began. */
+  async otherTasks(day: string): Promise<DayUse[]> {
+    if (!this.state.budget.daily) return [];
+    const listing = await this.#locked(async () => {
+      const options = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags", "--prune"];
+      await transfer(this.git, ["fetch", ...options, "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
+      return this.git.text([
+        "for-each-ref",
+        "--format=%(objectname) %(committerdate:unix) %(refname:lstrip=2)",
+        "refs/ledgers",
+      ]);
+    });
+    const recent = listing
+      .split("\n")
+      .map((line) => line.split(" "))
+      .filter(
+        ([, seconds, task = ""]) => isTaskId(task) && task !== this.task && Number(seconds) * 1000 >= Date.parse(day),
+      );
+    const uses: DayUse[] = [];
+    for (const [sha = ""] of recent) uses.push((await new LedgerCommit(this.git, sha).state()).latestDay);
+    return uses;
   }
 
   /** Where the remote's experiment branch is now. */

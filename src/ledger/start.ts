@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
+import { driverOf } from "../core/config/agent.ts";
 import { CONFIG_PATHS, labelIn, pickConfig } from "../core/config/parse.ts";
+import { checkPlan } from "../core/config/plan.ts";
 import type { Budget, Config } from "../core/config/schema.ts";
-import { checkPlan, driverOf, type Settings } from "../core/config/settings.ts";
+import type { Settings } from "../core/config/settings.ts";
 import { BlockedError, InputError } from "../core/errors.ts";
 import type { Intent } from "../core/intent.ts";
 import { experimentBranch } from "../core/refs.ts";

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { decodeText, labelIn, parseConfig, pickConfig } from "../../src/core/config/parse.ts";
-import { checkPlan, freezeSettings, settingsSchema } from "../../src/core/config/settings.ts";
+import { checkPlan } from "../../src/core/config/plan.ts";
+import { freezeSettings, settingsSchema } from "../../src/core/config/settings.ts";
 import { durationMs } from "../../src/core/duration.ts";
 import { ROOT } from "../support/project.ts";
 
@@ -50,7 +51,7 @@ describe("a problem gives file, line, value and fix", () => {
     ["budget: { rounds: 0 }\n", "c.yml:5: budget.rounds is 0. Write a whole number from 1."],
     ["budget: { hours: .inf }\n", "budget.hours is Infinity. Write a number above 0."],
     ["budget: 5\n", "c.yml:5: budget is 5. Write keys under it: rounds, hours, usd"],
-    ["agent: { driver: command }\n", 'c.yml:5: agent.driver is "command". Add agent.command'],
+    ["agent: { driver: command }\n", 'c.yml:5: agent.driver is "command". Add the key command'],
     [
       "agent:\n  tune:\n    file: p.json\n    parameters:\n      lr: { min: 0, mx: 1 }\n",
       'c.yml:9: agent.tune.parameters.lr.mx is not a known key. Did you mean "max"?',

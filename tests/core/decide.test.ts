@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { decide } from "../../src/core/decide.ts";
 import { foldAll } from "../../src/core/fold.ts";
+import { NO_SPEND } from "../../src/core/spend.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
 
 const OPEN = {
@@ -18,13 +19,13 @@ const fault = (kind: string) => ({
   type: "released",
   at: AT,
   lease: "lease",
-  spend: { seconds: 1, usd: 1 },
+  spend: { ...NO_SPEND, seconds: 1, usd: 1 },
   fault: { kind, reason: "Lost.", fix: "" },
 });
 
-function step(records, { github = {}, run = null, now = AT } = {}) {
+function step(records, { github = {}, run = null, now = AT, otherTasks = [] } = {}) {
   const task = stateOf(...records);
-  const effects = decide({ now, task, run, github: { ...OPEN, ...github } });
+  const effects = decide({ now, task, run, otherTasks, github: { ...OPEN, ...github } });
   const after = foldAll(
     task,
     effects.flatMap((effect) => effect.records ?? []),
@@ -48,8 +49,8 @@ test("a burst of comments during a round is recorded and starts nothing", () => 
 
 test.each([
   [{ budget: { rounds: 1 } }, {}, "round budget spent"],
-  [{ budget: { hours: 1 } }, { spend: { seconds: 3600, usd: 0 } }, "hour budget spent"],
-  [{ budget: { usd: 1 } }, { spend: { seconds: 1, usd: 1 } }, "dollar budget spent"],
+  [{ budget: { hours: 1 } }, { spend: { ...NO_SPEND, seconds: 3600, usd: 0 } }, "hour budget spent"],
+  [{ budget: { usd: 1 } }, { spend: { ...NO_SPEND, seconds: 1, usd: 1 } }, "dollar budget spent"],
   [{ evaluation: { target: 5 } }, { verdict: "kept", measurement: measurement(5) }, "target reached"],
   [{ evaluation: { target: 5 } }, { verdict: "discarded", measurement: measurement(4) }, undefined],
   [{ evaluation: { target: 15, direction: "maximize" } }, { verdict: "kept", measurement: measurement(14) }, undefined],
@@ -83,8 +84,8 @@ test("faults spend money but no round, and three in a row block", () => {
 
 test("a provider's limit is waited out, for longer each time", () => {
   const records = [started(), fault("waiting"), fault("waiting"), fault("waiting")];
-  expect(step(records, { now: later(3) }).effects[0]).toEqual({ kind: "wait", until: later(4) });
-  expect(step(records, { now: later(4) }).kinds).toContain("dispatch");
+  expect(step(records, { now: later(0.5) }).effects[0]).toEqual({ kind: "wait", until: later(40 / 60) });
+  expect(step(records, { now: later(40 / 60) }).kinds).toContain("dispatch");
 });
 
 test("removing the label pauses, and only a writer's label resumes", () => {

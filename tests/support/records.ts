@@ -1,6 +1,7 @@
 import { parseConfig } from "../../src/core/config/parse.ts";
 import { freezeSettings } from "../../src/core/config/settings.ts";
 import { foldAll } from "../../src/core/fold.ts";
+import { NO_SPEND } from "../../src/core/spend.ts";
 import { toyConfig } from "./project.ts";
 
 export const AT = "2026-01-01T00:00:00.000Z";
@@ -9,7 +10,7 @@ export const shaOf = (number: number) => number.toString(16).padStart(40, "a");
 const work = {
   at: AT,
   lease: "lease",
-  spend: { seconds: 1, usd: 0 },
+  spend: { ...NO_SPEND, seconds: 1 },
   testbed: { cpu: "CPU", memoryGb: 8, gpus: [], sandbox: "none" },
 };
 
@@ -42,6 +43,7 @@ export const round = (number: number, more = {}) => ({
   type: "round",
   ...work,
   ...{ number, verdict: "discarded", reason: "Worse.", idea: `Idea ${number}`, note: "", parent: shaOf(1) },
+  ...{ hypothesis: null, driver: "command", todo: null, followUps: [], trials: [] },
   ...{ commit: shaOf(100 + number), files: [], leftOut: [], measurement: measurement(11), guidance: [], briefBytes: 1 },
   ...more,
 });

@@ -1,32 +1,81 @@
-import type { Obstacle } from "../../core/errors.ts";
-import type { RoundSummary } from "../../core/records.ts";
+import type { Writable } from "node:stream";
+import type { AgentSettings } from "../../core/config/agent.ts";
+import type { FailureKind, RoundSummary } from "../../core/records.ts";
+import type { Usage } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
 import type { Point } from "../../core/tune/space.ts";
+import type { StepResult } from "../step.ts";
+import type { Variables } from "../variables.ts";
 import type { Workbench } from "../workbench.ts";
 
-/** One turn of an agent, in a clean checkout of the incumbent. */
-export interface Assignment {
-  bench: Workbench;
-  brief: string;
-  task: TaskState;
-  history: RoundSummary[];
-}
-
-export type FailureKind = "authentication" | "missing-program" | "usage-limit" | "outage" | "timeout" | "error";
-
-export type Proposal =
-  /** The agent stopped by itself, and the workspace holds its changes. */
-  | { kind: "finished"; note: string; parameters?: Point }
-  /** It can prove that nothing is left to try. */
-  | { kind: "exhausted"; reason: string }
-  /** No judgement of any idea, so it spends no round. */
-  | ({ kind: "failed"; failure: FailureKind } & Obstacle);
-
-/** `usd` is null when the cost is unknown. All text has its secrets masked. */
-export type AgentResult = Proposal & { usd: number | null; transcript: string };
+// A driver knows one program's command line and output. Time limits, budgets, prices, the journal, logins and the
+// masking of secrets are the harness's, and the same for all.
 
 export interface Driver {
-  /** Finds what would stop every round, before hours go into a baseline. It spends nothing. */
-  preflight?(bench: Workbench): Promise<Obstacle | null>;
-  propose(assignment: Assignment): Promise<AgentResult>;
+  /** The program to find on PATH, and how to get it. */
+  program?: { name: string; install: string };
+  /** The host's variables that it needs, beside its keys, the basics and `agent.env`. */
+  variables?: (string | RegExp)[];
+  login?: {
+    /** Under the home folder: the subscription login that it reads, and may refresh. */
+    file?: string;
+    /** How to sign in, naming the secret to set. */
+    fix: string;
+    /** True if it cannot start without one of its keys, the file or a variable from `agent.env`. */
+    required: boolean;
+  };
+  /** Null if the program ended without saying how it went; the harness then goes by how it ended. */
+  run(job: Job): Promise<Answer | null>;
+}
+
+export type Answer =
+  /** It stopped by itself, and the workspace holds its changes. `verified`: the host's own verifier passed them. */
+  | { kind: "finished"; note: string; verified?: boolean; parameters?: Point }
+  /** It can prove that nothing is left to try. */
+  | { kind: "exhausted"; reason: string }
+  /** No judgement of any idea, so it spends no round. `detail` is the program's own words. */
+  | { kind: "failed"; failure: FailureKind; detail: string; resetAt?: Date | undefined };
+
+export interface Job {
+  role: "propose" | "review";
+  prompt: string;
+  /** In a goal mode, when the goal is met. It fits in a line; the prompt has the rest. */
+  objective: string;
+  agent: AgentSettings;
+  /** What is left, for the program's own caps. The harness also stops a program that reports more. */
+  caps: { usd: number | null; tokens: number | null; windowMs: number };
+  /** The conversation to go on with, and what earlier jobs reported on it. */
+  thread: { id: string; usage: Usage } | null;
+  /** How to start the round's MCP server, which speaks on standard input and output. */
+  mcp: { name: string; command: string; args: string[] } | null;
+  /** As the program sees them. The home folder is private, and lasts as long as the thread. */
+  paths: { project: string; home: string };
+  /** What the program will get. */
+  env: Readonly<Variables>;
+  /** For a driver that works in the harness's own process. */
+  round: { bench: Workbench; task: TaskState; history: RoundSummary[] };
+
+  /** Runs the program in the sandbox. It is dead, with all that it started, when this returns. */
+  run(program: Program): Promise<StepResult>;
+  /** Writes a file under the home folder. Call it before `run`. */
+  writeHome(path: string, text: string): void;
+  /** Call these as soon as the facts are known, since the job may be killed at any moment. */
+  noteThread(id: string): void;
+  /** All that this job has used so far. What earlier jobs used on the thread is left out. */
+  noteUsage(usage: Usage): void;
+  /** The host's own word for where it stands, such as a goal's status. */
+  noteState(state: string): void;
+}
+
+export interface Program {
+  argv: string[];
+  /** Added to `job.env`, and winning over it. */
+  env?: Variables;
+  stdin?: string | ((input: Writable) => void);
+  /** Each line of standard output. */
+  onLine(line: string): void;
+  /** Ends the program, for one that does not exit by itself. */
+  stop?: AbortSignal;
+  /** Called on each line, for a program that is polled: false if the line shows no progress. */
+  isProgress?(line: string): boolean;
 }

@@ -1,6 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockedError } from "../../core/errors.ts";
+import { NO_USAGE } from "../../core/spend.ts";
 import { readParameters, writeParameters } from "../../core/tune/parameter-file.ts";
 import type { Point, Tune } from "../../core/tune/space.ts";
 import { suggest } from "../../core/tune/suggest.ts";
@@ -9,7 +10,8 @@ import type { Driver } from "./driver.ts";
 
 /** Searches the declared ranges with no language model. All that it knows comes from the ledger. */
 export const tune: Driver = {
-  async propose({ bench, task, history }) {
+  async run({ round: { bench, task, history }, noteUsage }) {
+    noteUsage(NO_USAGE);
     const { agent, evaluation } = bench.settings;
     if (!agent.tune || !evaluation.direction) throw new Error("The tune driver needs agent.tune and a metric.");
     const { file, parameters: space } = agent.tune;
@@ -29,14 +31,14 @@ export const tune: Driver = {
       ),
     ];
     const point = suggest({ space, trials, direction: evaluation.direction, seed: seedOf(task.id) });
-    if (!point) return { kind: "exhausted", reason: "every combination has been tried", usd: 0, transcript: "" };
+    if (!point) return { kind: "exhausted", reason: "every combination has been tried" };
 
     const written = writeParameters(file, text, point);
     if (!written.ok) throw unreadable(written.problem);
     await writeFile(path, written.text);
     const changed = Object.entries(point).filter(([name, value]) => value !== current[name]);
     const note = `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}`;
-    return { kind: "finished", note, parameters: point, usd: 0, transcript: "" };
+    return { kind: "finished", note, parameters: point };
   },
 };
 

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../../core/errors.ts";
@@ -45,7 +45,8 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const objects = `${OWN_ROOT}/objects`;
   const environments = [...access.read, ...access.provisions.map(({ source }) => source)];
   const tools = toolPaths(
-    host.env,
+    // The agent reaches the round's tools through our own Node.
+    { ...host.env, PATH: `${host.env.PATH}:${dirname(process.execPath)}` },
     home,
     environments.filter((path) => existsSync(join(path, "pyvenv.cfg"))),
   );
@@ -71,9 +72,10 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
 
   return {
     kind: "bubblewrap",
-    paths: { project, objects },
+    paths: { project, objects, tmp: "/tmp" },
+    homeFor: () => home,
     provisions,
-    launch({ role, argv, env, inProject, inHome }) {
+    launch({ role, argv, env, inProject, inHome, home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation";
       for (const path of evaluating ? access.write : []) if (!existsSync(path)) mkdirSync(path, { recursive: true });
       const place = (root: string, list: Provision[]) =>
@@ -90,7 +92,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         ],
         own: [
           { source: dirs.tmp, at: "/tmp", writable: true },
-          { source: dirs.home, at: home, writable: true },
+          { source: homeSource, at: home, writable: true },
           { source: dirs.checkout, at: project, writable: true },
           { source: dirs.objects, at: objects, writable: false },
           ...place(project, inProject),
@@ -104,6 +106,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"],
         ...devices.flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
         ...mounts,
+        ...(role === "reviewer" ? ["--remount-ro", project] : []),
         ...["--remount-ro", "/", "--chdir", project, "--info-fd", "3", "--", ...argv],
       ];
       // bubblewrap is process 1 inside and its environment can be read there, so it gets no more than the step.

@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { isAbsolute, join, relative, resolve } from "node:path";
-import { driverOf, type Settings } from "../../core/config/settings.ts";
+import { driverOf } from "../../core/config/agent.ts";
+import type { Settings } from "../../core/config/settings.ts";
 import { BlockedError } from "../../core/errors.ts";
-import { type Host, homeOf, type Observer } from "../host.ts";
+import { expandHome, type Host, homeOf, type Observer } from "../host.ts";
 import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
 import { noSandbox } from "./none.ts";
 import { isWithin } from "./paths.ts";
@@ -42,7 +43,7 @@ function accessOf(
   const root = projectDir ?? keptDir;
   for (const key of ["read", "write"] as const) {
     for (const entry of sandbox[key]) {
-      const expanded = entry.replace(/^(~|\$HOME|\$\{HOME\})(?=\/|$)/, () => homeOf(env));
+      const expanded = expandHome(entry, env);
       const path = isAbsolute(expanded) ? resolve(expanded) : join(root, expanded).replace(/\/$/, "");
       if (key === "write" && !existsSync(path)) mkdirSync(path, { recursive: true });
       if (!existsSync(path)) observer.notice(`sandbox.read names ${entry}, which does not exist on this machine.`);

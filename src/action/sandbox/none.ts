@@ -9,12 +9,13 @@ import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
 const WATCHED = '( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-';
 
 /** No isolation: steps get a cleared environment and are cleaned up after, and can reach whatever the user can. */
-export function noSandbox(dirs: Dirs, home: string, provisions: Provision[]): Sandbox {
+export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[]): Sandbox {
   return {
     kind: "none",
-    paths: { project: dirs.checkout, objects: dirs.objects },
+    paths: { project: dirs.checkout, objects: dirs.objects, tmp: dirs.tmp },
+    homeFor: (source) => source,
     provisions,
-    launch({ argv, env, inProject }) {
+    launch({ argv, env, inProject, home = realHome }) {
       for (const { source, path } of inProject) {
         const link = join(dirs.checkout, path);
         if (lstatSync(link, { throwIfNoEntry: false })) continue;

@@ -11,7 +11,9 @@ export interface Provision {
 }
 
 export interface Launch {
-  role: "setup" | "agent" | "evaluation";
+  role: "setup" | "agent" | "reviewer" | "evaluation";
+  /** A home folder that outlasts the step, on the host. */
+  home?: string;
   argv: string[];
   env: Variables;
   inProject: Provision[];
@@ -35,8 +37,10 @@ export interface Dirs {
 
 export interface Sandbox {
   kind: "bubblewrap" | "none";
-  /** Where steps see the project and its git objects. */
-  paths: { project: string; objects: string };
+  /** Where steps see the project and its git objects, and their temporary folder. */
+  paths: { project: string; objects: string; tmp: string };
+  /** Where a step sees the home folder that it is given. */
+  homeFor(source: string): string;
   /** What the configuration and the host add to the project's folder in every step. */
   provisions: Provision[];
   launch(launch: Launch): Launched;

@@ -1,4 +1,18 @@
-import { chmodSync, lstatSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
 
 const SLASH = Buffer.from("/");
 
@@ -11,14 +25,14 @@ export interface DiskEntry {
 }
 
 /** Visits everything under `root`, following no link. A folder is entered if `visit` returns true. */
-export function walk(root: string | Buffer, visit: (entry: DiskEntry) => boolean, prefix = ""): void {
+export function walk(root: string | Buffer, visit: (entry: DiskEntry) => boolean, prefix = "", repair = true): void {
   // A step may have taken away its own rights, and with them ours.
-  if ((lstatSync(root).mode & 0o700) !== 0o700) chmodSync(root, 0o755);
+  if (repair && (lstatSync(root).mode & 0o700) !== 0o700) chmodSync(root, 0o755);
   for (const entry of readdirSync(root, { withFileTypes: true, encoding: "buffer" })) {
     const location = Buffer.concat([Buffer.from(root), SLASH, Buffer.from(entry.name)]);
     const path = prefix + entry.name.toString();
     const type = entry.isDirectory() ? "folder" : entry.isFile() ? "file" : entry.isSymbolicLink() ? "link" : "special";
-    if (visit({ path, location, type }) && type === "folder") walk(location, visit, `${path}/`);
+    if (visit({ path, location, type }) && type === "folder") walk(location, visit, `${path}/`, repair);
   }
 }
 
@@ -35,4 +49,42 @@ export function remove(location: string | Buffer): void {
 export function emptyFolder(folder: string): void {
   remove(folder);
   mkdirSync(folder, { recursive: true });
+}
+
+/**
+ * A regular file under `root`, which a running step may be changing. Null for anything else, and for a file that is
+ * reached through a link, since the harness can read what the step may not.
+ */
+export function readInside(
+  root: string,
+  path: string,
+  maxBytes: number,
+): { content: Buffer; executable: boolean } | null {
+  let descriptor: number | undefined;
+  try {
+    const expected = join(realpathSync(root), path);
+    descriptor = openSync(expected, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    const stats = fstatSync(descriptor);
+    const opened = realpathSync(process.platform === "linux" ? `/proc/self/fd/${descriptor}` : expected);
+    if (opened !== expected || !stats.isFile() || stats.size > maxBytes) return null;
+    return { content: readFileSync(descriptor), executable: (stats.mode & 0o100) !== 0 };
+  } catch {
+    return null;
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+/** Writes or, with null, deletes a file under `root`, following no link that a step left there. No step may be running. */
+export function writeInside(root: string, path: string, content: string | Buffer | null, mode = 0o600): void {
+  let place = root;
+  for (const name of path.split("/").slice(0, -1)) {
+    place = join(place, name);
+    if (lstatSync(place, { throwIfNoEntry: false })?.isDirectory()) continue;
+    if (content === null) return;
+    remove(place);
+    mkdirSync(place);
+  }
+  remove(join(root, path));
+  if (content !== null) writeFileSync(join(root, path), content, { mode });
 }

@@ -5,6 +5,8 @@ import type { Dirs } from "../sandbox/sandbox.ts";
 import { type DiskEntry, emptyFolder, remove, walk } from "./disk.ts";
 import type { Project, Snapshot } from "./project.ts";
 
+const LOOK_TIMEOUT_MS = 10 * 60_000;
+
 /** How the folder differs from the commit that was checked out. */
 export interface Differences {
   changes: Change[];
@@ -32,13 +34,19 @@ export class Workspace {
 
   /** Makes the folder hold `commit` and nothing else, rewriting only what differs. */
   async checkout(commit: string): Promise<Snapshot> {
-    const snapshot = await this.project.snapshot(commit);
-    if (snapshot !== this.#snapshot) this.#folders = foldersOf(snapshot.files.keys());
-    this.#snapshot = snapshot;
+    const snapshot = await this.assume(commit);
     this.sweep();
     remove(`${this.#index}.lock`);
     await this.#git(["read-tree", "--reset", "-u", snapshot.folded]);
     this.writeScratchGit();
+    return snapshot;
+  }
+
+  /** Takes the folder for a checkout of `commit`, as an earlier process left it, and changes nothing. */
+  async assume(commit: string): Promise<Snapshot> {
+    const snapshot = await this.project.snapshot(commit);
+    if (snapshot !== this.#snapshot) this.#folders = foldersOf(snapshot.files.keys());
+    this.#snapshot = snapshot;
     return snapshot;
   }
 
@@ -55,24 +63,29 @@ export class Workspace {
     });
   }
 
-  /** `provided` are paths that we added ourselves. */
-  async differences(provided: string[]): Promise<Differences> {
+  /** `provided` are paths that we added ourselves. While a step is `running`, nothing is repaired. */
+  async differences(provided: string[], running = false): Promise<Differences> {
     const present = new Map<string, DiskEntry>();
     const added: DiskEntry[] = [];
     const strays: DiskEntry[] = [];
     const providedFolders = foldersOf(provided);
-    walk(this.dirs.checkout, (entry) => {
-      if (entry.path === ".git" || provided.includes(entry.path)) return false;
-      if (this.#belongs(entry) || (entry.type === "folder" && providedFolders.has(entry.path))) {
-        present.set(entry.path, entry);
+    walk(
+      this.dirs.checkout,
+      (entry) => {
+        if (entry.path === ".git" || provided.includes(entry.path)) return false;
+        if (this.#belongs(entry) || (entry.type === "folder" && providedFolders.has(entry.path))) {
+          present.set(entry.path, entry);
+          return true;
+        }
+        if (!entry.path.includes("/") || present.has(dirname(entry.path))) strays.push(entry);
+        // Git would wait forever on a pipe that has the name of one of its files.
+        if (entry.type === "special" && !running) remove(entry.location);
+        else if (entry.type !== "folder") added.push(entry);
         return true;
-      }
-      if (!entry.path.includes("/") || present.has(dirname(entry.path))) strays.push(entry);
-      // Git would wait forever on a pipe that has the name of one of its files.
-      if (entry.type === "special") remove(entry.location);
-      else if (entry.type !== "folder") added.push(entry);
-      return true;
-    });
+      },
+      "",
+      !running,
+    );
 
     const isShadowed = (path: string) => provided.some((folder) => path === folder || path.startsWith(`${folder}/`));
     const gone = [...(this.#snapshot?.files.keys() ?? [])].filter((path) => !present.has(path) && !isShadowed(path));
@@ -81,7 +94,7 @@ export class Workspace {
       path,
       status,
       regular: type === "file" && !path.includes("\uFFFD"),
-      bytes: lstatSync(location).size,
+      bytes: lstatSync(location, { throwIfNoEntry: false })?.size ?? 0,
     });
     const changes = [
       ...gone.map((path): Change => ({ path, status: "deleted", regular: true, bytes: 0 })),
@@ -132,7 +145,12 @@ export class Workspace {
 
   #git(args: string[], input?: string): Promise<string[]> {
     const env = { GIT_WORK_TREE: this.dirs.checkout, GIT_INDEX_FILE: this.#index };
-    return this.project.git.list(args, { cwd: this.dirs.checkout, env, ...(input && { input, accept: [1] }) });
+    return this.project.git.list(args, {
+      cwd: this.dirs.checkout,
+      env,
+      ...(args[0] !== "read-tree" && { timeoutMs: LOOK_TIMEOUT_MS }),
+      ...(input && { input, accept: [1] }),
+    });
   }
 }
 

@@ -1,65 +1,20 @@
 import { z } from "zod";
-import { durationMs } from "../duration.ts";
-import { tuneSchema } from "../tune/space.ts";
-
-// Every message is the fix, in a sentence; the parser puts the place and the value before it.
-// Parsed output parses again to itself, because a task stores it in its ledger.
-
-export const DRIVERS = ["auto", "claude", "command", "tune"] as const;
-export const GITHUB_TOKEN_NAMES = /^(GITHUB_TOKEN|GH_TOKEN|GH_ENTERPRISE_TOKEN|ACTIONS_\w*TOKEN|INPUT_\w+)$/;
-export const MODEL_KEY_NAMES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
-const LONGEST_TIMEOUT_MS = 14 * 24 * 3_600_000;
-
-export const oneOf = (words: readonly string[]): string =>
-  `Write ${words
-    .map((word) => `"${word}"`)
-    .join(", ")
-    .replace(/, (?!.*, )/, " or ")}.`;
-
-const text = (fix: string) => z.string(fix).trim().min(1, fix);
-const command = text('Write a shell command, in quotes if it holds ": " or is a bare word such as true.');
-const number = z.number("Write a number, such as 0.95.");
-const positive = z.number("Write a number above 0.").positive("Write a number above 0.");
-const whole = (least: number) =>
-  z.int(`Write a whole number from ${least}.`).min(least, `Write a whole number from ${least}.`);
-const missing = (key: string) => z.never(`This version of Loopwright has no ${key}. Remove the key.`).optional();
-
-/** A lone string stands for a list of one. */
-const list = <Item extends z.ZodType>(item: Item) =>
-  z.preprocess(
-    (value) => (typeof value === "string" ? [value] : value),
-    z.array(item, "Write a list, such as [a, b]."),
-  );
-
-const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
-const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
-
-const glob = text('Write a path or a glob, such as train.py or "src/**".')
-  .refine((value) => !/^!?[/~]|(^|\/)\.\.(\/|$)/.test(value), 'Write a path from the repository\'s root, without "..".')
-  .refine((value) => !value.includes("\\") || /\\[^\w]/.test(value), "Write paths with forward slashes.");
-
-const variable = z
-  .string("Write the name of an environment variable.")
-  .regex(/^[A-Za-z_]\w*$/, "Write only the variable's name. Its value comes from the environment.")
-  .refine((name) => !GITHUB_TOKEN_NAMES.test(name), "Remove it: agent-written code never gets a GitHub token.");
-
-const path = text("Write a path, such as ~/.cache/datasets.");
-
-export const agentSchema = z
-  .strictObject({
-    driver: z.enum(DRIVERS, oneOf(DRIVERS)).default("auto"),
-    command: command.optional(),
-    tune: tuneSchema.optional(),
-    model: text("Write the model's name.").optional(),
-    timeout: duration.default("20m"),
-    env: list(variable).default([]),
-  })
-  .superRefine((agent, context) => {
-    for (const key of ["command", "tune"] as const) {
-      if (agent.driver !== key || agent[key] !== undefined) continue;
-      context.addIssue({ code: "custom", path: ["driver"], message: `Add agent.${key}, which this driver needs.` });
-    }
-  });
+import { MODEL_KEY_NAMES } from "../drivers.ts";
+import { agentSchema, reviewerSchema } from "./agent.ts";
+import {
+  command,
+  duration,
+  glob,
+  list,
+  missing,
+  number,
+  oneOf,
+  path,
+  positive,
+  text,
+  variable,
+  whole,
+} from "./fields.ts";
 
 const limitSchema = z
   .strictObject({ min: number.optional(), max: number.optional() }, "Write a bound, such as { max: 60000 }.")
@@ -118,6 +73,16 @@ export const budgetSchema = z.strictObject({
   rounds: whole(1).default(50),
   hours: positive.default(12),
   usd: positive.optional(),
+  tokens: whole(1).optional(),
+  /** For all of a repository's tasks together. */
+  daily: z
+    .strictObject({
+      rounds: whole(1).optional(),
+      hours: positive.optional(),
+      usd: positive.optional(),
+      tokens: whole(1).optional(),
+    })
+    .optional(),
 });
 
 export const sandboxSchema = z.strictObject({
@@ -137,6 +102,7 @@ export const configSchema = z
     label: text("Write the name of a label.").default("research"),
     mode: z.literal("improve", 'Write "improve", the only mode in this version of Loopwright.').default("improve"),
     agent: agentSchema.prefault({}),
+    reviewer: reviewerSchema.optional(),
     setup: command.optional(),
     "setup-inputs": list(glob).default([]),
     evaluations: z
@@ -161,7 +127,6 @@ export const configSchema = z
   });
 
 export type Config = z.infer<typeof configSchema>;
-export type AgentSettings = z.infer<typeof agentSchema>;
 export type Evaluation = z.infer<typeof evaluationSchema>;
 export type Budget = z.infer<typeof budgetSchema>;
 export type SandboxSettings = z.infer<typeof sandboxSchema>;

@@ -1,21 +1,14 @@
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { InputError } from "../errors.ts";
-import { editableBy } from "../scope.ts";
-import {
-  type AgentSettings,
-  agentSchema,
-  type Budget,
-  type Config,
-  type DRIVERS,
-  evaluationSchema,
-  sandboxSchema,
-} from "./schema.ts";
+import { agentSchema, reviewerSchema } from "./agent.ts";
+import { type Config, evaluationSchema, sandboxSchema } from "./schema.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
 export const settingsSchema = z.object({
   label: z.string(),
   agent: agentSchema,
+  reviewer: reviewerSchema.optional(),
   setup: z.string().optional(),
   setupInputs: z.array(z.string()),
   evaluationName: z.string(),
@@ -24,13 +17,6 @@ export const settingsSchema = z.object({
   sandbox: sandboxSchema,
 });
 export type Settings = z.infer<typeof settingsSchema>;
-export type DriverName = Exclude<(typeof DRIVERS)[number], "auto">;
-
-export function driverOf(agent: AgentSettings): DriverName {
-  if (agent.driver !== "auto") return agent.driver;
-  if (agent.command) return "command";
-  return agent.tune ? "tune" : "claude";
-}
 
 export function freezeSettings(config: Config, wanted: string | undefined): Settings {
   const names = Object.keys(config.evaluations);
@@ -43,10 +29,11 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
         : `There is no evaluation called "${wanted}". Did you mean "${closest(wanted, names)}"? The configuration has: ${names.join(", ")}.`,
     );
   }
-  const { label, agent, setup, sandbox } = config;
+  const { label, agent, reviewer, setup, sandbox } = config;
   return {
     label,
     agent,
+    reviewer,
     setup,
     setupInputs: config["setup-inputs"],
     evaluationName: name,
@@ -54,24 +41,4 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     runsOn: config["runs-on"],
     sandbox,
   };
-}
-
-/** Refuses combinations that only show once a flag or an issue has made its choices. */
-export function checkPlan({ agent, evaluation }: Settings, budget: Budget): void {
-  const driver = driverOf(agent);
-  if (driver !== "claude" && agent[driver] === undefined) {
-    throw new InputError(`The ${driver} driver needs agent.${driver}. Add it to the configuration.`);
-  }
-  if (driver === "command" && budget.usd !== undefined) {
-    throw new InputError(
-      "budget.usd cannot be enforced, since the command driver reports no cost. Remove it, and use rounds or hours.",
-    );
-  }
-  if (driver !== "tune" || !agent.tune) return;
-  if (!evaluation.metric) throw new InputError("The tune driver needs a metric. Add one to the evaluation.");
-  if (!editableBy(evaluation.edit)(agent.tune.file.replace(/^\.\//, ""))) {
-    throw new InputError(
-      `agent.tune.file is "${agent.tune.file}", which is not editable. Add it to the evaluation's edit list.`,
-    );
-  }
 }

@@ -1,10 +1,12 @@
 import { formatSeconds } from "../duration.ts";
-import type { Guidance, Measurement, RecordOf, Spend, Testbed } from "../records.ts";
+import type { Guidance, Measurement, RecordOf, Testbed } from "../records.ts";
+import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { listSome, tail } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
-import { formatMetric, formatUsd } from "../text/number.ts";
+import { formatMetric } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
+import { costLine } from "./progress.ts";
 
 const LOG_BYTES = 6000;
 const MAX_CHECK_ROWS = 40;
@@ -22,10 +24,16 @@ export function roundReport(round: RecordOf<"round">, guidance: Guidance[], log:
   return paragraphs(
     `## Round ${round.number}: ${round.verdict}`,
     `**Result:** ${inline(round.reason, 1000)}`,
-    `**Idea:** ${inline(round.idea)}`,
+    `**Idea**, from ${inline(round.driver)}: ${inline(round.idea)}`,
+    round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
+    round.todo && `**From the queue:** ${inline(round.todo.text)}`,
     round.commit && `**Commit:** ${round.commit}, changing ${listSome(round.files.map(code), 10)}`,
     round.leftOut.length > 0 && `**Left out of the commit:** ${listSome(round.leftOut.map(code), 10)}`,
     round.measurement && measurementTables(round.measurement),
+    table(
+      ["Trial run", "Ending", "Time"],
+      round.trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
+    ),
     guidance.length > 0 && "### Guidance given",
     guidance
       .slice(0, 50)
@@ -67,9 +75,9 @@ function measurementTables({ checks, metrics }: Measurement): string {
 
 const logTail = (log: string): string => log.trim() && `### The end of the log\n\n${fenced(tail(log, LOG_BYTES))}`;
 
-function footer({ seconds, usd }: Spend, testbed: Testbed, measurement: Measurement | null): string {
+function footer(spend: Spend, testbed: Testbed, measurement: Measurement | null): string {
   const hardware = [...testbed.gpus, testbed.cpu, `${testbed.memoryGb} GB`].join(", ");
-  const cost = usd === null ? " Model cost unknown." : usd > 0 ? ` Model cost ${formatUsd(usd)}.` : "";
+  const cost = costLine(spend) && ` Spent: ${costLine(spend)}.`;
   const seed = measurement ? ` Seed ${measurement.seed}.` : "";
-  return inline(`Took ${formatSeconds(seconds)} on ${hardware}.${cost}${seed} Sandbox: ${testbed.sandbox}.`, 800);
+  return inline(`Took ${formatSeconds(spend.seconds)} on ${hardware}.${cost}${seed} Sandbox: ${testbed.sandbox}.`, 800);
 }

@@ -1,4 +1,7 @@
+import type { Budget } from "../config/schema.ts";
+import { retryAt } from "../decide.ts";
 import { formatSeconds } from "../duration.ts";
+import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { plural } from "../text/cut.ts";
 import { formatMetric, formatUsd } from "../text/number.ts";
@@ -26,17 +29,29 @@ export function caveatLine({ settings, tally, pushedByOthers }: TaskState): stri
   return [seed, others].filter(Boolean).join(" ");
 }
 
-export function spendLine({ rounds, budget, spent }: TaskState): string {
-  const money = `${spent.usdUnknown ? "at least " : ""}${formatUsd(spent.usd)}`;
+/** An unknown cost is never shown as none. Empty if no model was used. */
+export function costLine({ usd, tokens, usdUnknown }: Spend, budget: Pick<Budget, "usd" | "tokens"> = {}): string {
+  const count = (amount: number) => amount.toLocaleString("en-US");
+  const money = usdUnknown && usd === 0 ? "model cost unknown" : `${usdUnknown ? "at least " : ""}${formatUsd(usd)}`;
   return [
-    `${rounds} of ${plural(budget.rounds, "round")}`,
-    `${formatSeconds(spent.seconds)} of ${plural(budget.hours, "hour")}`,
-    budget.usd !== undefined && `${money} of ${formatUsd(budget.usd)}`,
-    budget.usd === undefined && spent.usd > 0 && money,
-    spent.usdUnknown && spent.usd === 0 && budget.usd === undefined && "model cost unknown",
+    (tokens > 0 || budget.tokens) && `${count(tokens)}${budget.tokens ? ` of ${count(budget.tokens)}` : ""} tokens`,
+    (usd > 0 || usdUnknown || budget.usd) && `${money}${budget.usd ? ` of ${formatUsd(budget.usd)}` : ""}`,
   ]
     .filter(Boolean)
     .join(", ");
+}
+
+export function spendLine({ rounds, budget, spent }: TaskState): string {
+  const time = `${formatSeconds(spent.seconds)} of ${plural(budget.hours, "hour")}`;
+  return [`${rounds} of ${plural(budget.rounds, "round")}`, time, costLine(spent, budget)].filter(Boolean).join(", ");
+}
+
+/** Why a running task is idle, and until when. Empty if it is not. */
+export function waitLine(task: TaskState): string {
+  const until = task.lease ? null : retryAt(task);
+  if (!until) return "";
+  const why = task.deferred?.reason ?? task.faults?.last.reason.replace(/\.$/, "");
+  return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
 }
 
 export const workName = ({ incumbent, rounds }: TaskState): string =>

@@ -1,11 +1,13 @@
+import { retryAt } from "../decide.ts";
 import type { RoundSummary } from "../records.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { TaskState } from "../state.ts";
+import { inOrder } from "../todos.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
 export function statusJson(task: TaskState, history: RoundSummary[]) {
   const { metric, direction, target } = task.settings.evaluation;
-  const { seconds, usd, usdUnknown } = task.spent;
+  const { seconds, usd, usdUnknown, tokens, tokensUnknown } = task.spent;
   return {
     task: task.id,
     title: task.title,
@@ -22,8 +24,21 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     target: target ?? null,
     baseline: task.baseline?.metric ?? null,
     best: task.incumbent?.metric ?? null,
-    budget: { rounds: task.budget.rounds, hours: task.budget.hours, usd: task.budget.usd ?? null },
-    spent: { rounds: task.rounds, hours: seconds / 3600, usd: usdUnknown ? null : usd },
+    budget: {
+      rounds: task.budget.rounds,
+      hours: task.budget.hours,
+      usd: task.budget.usd ?? null,
+      tokens: task.budget.tokens ?? null,
+    },
+    spent: {
+      rounds: task.rounds,
+      hours: seconds / 3600,
+      usd: usdUnknown ? null : usd,
+      tokens: tokensUnknown ? null : tokens,
+    },
+    waitingUntil: task.lease ? null : retryAt(task),
+    failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
+    todos: inOrder(task.todos),
     rounds: history.map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
       number,
       verdict,

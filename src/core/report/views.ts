@@ -1,4 +1,3 @@
-import { retryAt } from "../decide.ts";
 import type { Obstacle } from "../errors.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
@@ -6,7 +5,7 @@ import { plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { paragraphs, table } from "./evaluation.ts";
-import { caveatLine, resultLine, spendLine, workName } from "./progress.ts";
+import { caveatLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 
@@ -81,7 +80,7 @@ function activity(task: TaskState, withLog = true): string {
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
-  if (!lease) return `Waiting${retryAt(task)?.replace(/(.{10})T(.{5}).*/, " until $1 $2 UTC") ?? ""}.${trouble}`;
+  if (!lease) return inline(waitLine(task), 600) || `Waiting.${trouble}`;
   const runner = lease.claim ? inline(lease.claim.runner) : `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
   return `${lease.claim ? "Running" : "Dispatched"} ${workName(task)} ${lease.claim ? "on" : "to"} ${runner}.${trouble}`;
 }

@@ -1,0 +1,108 @@
+import { createHash } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { BlockedError } from "../../core/errors.ts";
+import { todoSchema } from "../../core/records.ts";
+import { usageSchema } from "../../core/spend.ts";
+import type { TaskState } from "../../core/state.ts";
+import { pointSchema } from "../../core/tune/space.ts";
+import { loadJson, saveJson } from "../private-file.ts";
+import { emptyFolder, remove } from "../workspace/disk.ts";
+import { type Edits, editsSchema } from "../workspace/edits.ts";
+import type { Agent } from "./choose.ts";
+
+const trialSchema = z.object({ command: z.string(), ending: z.string(), seconds: z.number(), log: z.string() });
+
+const proposalSchema = z.object({
+  note: z.string(),
+  parameters: pointSchema.optional(),
+  /** Why the verifier did not accept the work, in a mode that has one. */
+  objection: z.string().nullable(),
+  guidance: z.array(z.string()),
+  todo: todoSchema.nullable(),
+  trials: z.array(trialSchema.omit({ log: true })),
+  logs: z.record(z.string(), z.string()),
+});
+
+const entrySchema = z.object({
+  position: z.string(),
+  intentDigest: z.string(),
+  driver: z.string(),
+  mode: z.string(),
+  thread: z.object({ id: z.string(), usage: usageSchema }).nullable(),
+  /** The host's own word for where it stands. */
+  state: z.string(),
+  trials: z.array(trialSchema),
+  /** The agent's last words, while they wait for the verifier. */
+  unverified: z.string().nullable(),
+  verifications: z.int(),
+  /** The agent's finished work. */
+  proposal: proposalSchema.nullable(),
+});
+
+export type Proposal = z.infer<typeof proposalSchema>;
+export type TrialRecord = z.infer<typeof trialSchema>;
+export type JournalEntry = z.infer<typeof entrySchema>;
+
+const dirOf = (cacheDir: string, task: string): string => join(cacheDir, "journal", task);
+const positionOf = ({ startedAt, head, rounds }: TaskState): string => JSON.stringify([startedAt, head, rounds]);
+
+/** The round in flight on this machine: the agent's thread, home folder and edits. None of it goes into git. */
+export class Journal {
+  readonly home: string;
+  readonly editsFile: string;
+
+  private constructor(
+    readonly dir: string,
+    public entry: JournalEntry,
+  ) {
+    this.home = join(dir, "home");
+    this.editsFile = join(dir, "edits.json");
+  }
+
+  /** The entry for the task's next round, if this machine has begun it. */
+  static peek(cacheDir: string, task: TaskState): JournalEntry | null {
+    const entry = loadJson(join(dirOf(cacheDir, task.id), "entry.json"), entrySchema);
+    return entry?.position === positionOf(task) ? entry : null;
+  }
+
+  static discard(cacheDir: string, task: string): void {
+    remove(dirOf(cacheDir, task));
+  }
+
+  /** Goes on with an interrupted round, or begins a new one. */
+  static open(cacheDir: string, task: TaskState, intent: string, { name: driver, settings: { mode } }: Agent): Journal {
+    const dir = dirOf(cacheDir, task.id);
+    const intentDigest = createHash("sha256").update(intent).digest("hex");
+    const found = Journal.peek(cacheDir, task);
+    if (found && found.intentDigest !== intentDigest) {
+      remove(dir);
+      throw new BlockedError({
+        reason: `The intent has changed since round ${task.rounds + 1} was interrupted, so the agent's work on the old one was not resumed.`,
+        fix: "Check INTENT.md on the ledger branch. Resuming starts the round afresh.",
+      });
+    }
+    if (found?.driver === driver && found.mode === mode) return new Journal(dir, found);
+
+    emptyFolder(dir);
+    mkdirSync(join(dir, "home"), { mode: 0o700 });
+    const fresh = { thread: null, state: "starting", trials: [], unverified: null, verifications: 0, proposal: null };
+    const journal = new Journal(dir, { position: positionOf(task), intentDigest, driver, mode, ...fresh });
+    journal.update({});
+    return journal;
+  }
+
+  update(changes: Partial<JournalEntry>): void {
+    this.entry = { ...this.entry, ...changes };
+    saveJson(join(this.dir, "entry.json"), this.entry);
+  }
+
+  get edits(): Edits {
+    return loadJson(this.editsFile, editsSchema) ?? [];
+  }
+
+  set edits(edits: Edits) {
+    saveJson(this.editsFile, edits);
+  }
+}

@@ -1,0 +1,81 @@
+import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import type { AgentSettings } from "../../core/config/agent.ts";
+import type { Secrets } from "../../core/secrets.ts";
+import type { Environment } from "../../ledger/git.ts";
+import type { Driver } from "../drivers/driver.ts";
+import { expandHome, homeOf } from "../host.ts";
+import { loadJson, saveJson } from "../private-file.ts";
+import { readInside, writeInside } from "../workspace/disk.ts";
+
+const MAX_LOGIN_BYTES = 1_000_000;
+const SHORTEST_TOKEN = 20;
+
+/** The person's own login file for this driver, if there is one. */
+export function loginFileOf(driver: Driver, settings: AgentSettings, env: Environment): string | null {
+  const named = settings["login-file"];
+  const path =
+    driver.login?.file && (named ? resolve(homeOf(env), expandHome(named, env)) : join(homeOf(env), driver.login.file));
+  return path && existsSync(path) ? realpathSync(path) : null;
+}
+
+/**
+ * A copy of a subscription login in the agent's home folder. A refresh makes the old token useless, so the new one
+ * is carried back at once. Programs replace the file by renaming, which a mounted file would not allow.
+ */
+export class LentLogin {
+  constructor(
+    private readonly source: string,
+    private readonly home: string,
+    private readonly file: string,
+    private readonly secrets: Secrets,
+  ) {}
+
+  lend(): void {
+    // A job that was killed may have left a newer one.
+    this.carryBack();
+    const text = readFileSync(this.source, "utf8");
+    this.secrets.add(tokensIn(parse(text)));
+    writeInside(this.home, this.file, text);
+    saveJson(this.#lentFile, text);
+  }
+
+  carryBack(): void {
+    const lent = loadJson(this.#lentFile, z.string());
+    const text = readInside(this.home, this.file, MAX_LOGIN_BYTES)?.content.toString();
+    if (lent === null || text === undefined || text === lent) return;
+    const login = parse(text);
+    this.secrets.add(tokensIn(login));
+    // The agent can write anything there, and the person may have signed in again meanwhile.
+    const isLogin = tokensIn(login).length > 0 && Object.keys(Object(parse(lent))).every((key) => key in Object(login));
+    if (!isLogin || readFileSync(this.source, "utf8") !== lent) return;
+    writeFileSync(`${this.source}.loopwright`, text, { mode: 0o600 });
+    renameSync(`${this.source}.loopwright`, this.source);
+    saveJson(this.#lentFile, text);
+  }
+
+  takeBack(): void {
+    this.carryBack();
+    writeInside(this.home, this.file, null);
+    rmSync(this.#lentFile, { force: true });
+  }
+
+  get #lentFile(): string {
+    return `${this.home}.lent.json`;
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+function tokensIn(value: unknown): string[] {
+  if (typeof value === "string")
+    return value.length >= SHORTEST_TOKEN && !/\s|^https?:|^\d{4}-\d\d-\d\d|^\w+:\w+:/.test(value) ? [value] : [];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(tokensIn) : [];
+}

@@ -1,0 +1,169 @@
+import { basename, join } from "node:path";
+import { type Brief, NOTES_FOLDER } from "../../core/brief.ts";
+import { durationMs } from "../../core/duration.ts";
+import { BlockedError } from "../../core/errors.ts";
+import type { Todo } from "../../core/records.ts";
+import { addUsage, NO_USAGE } from "../../core/spend.ts";
+import { head, tail } from "../../core/text/cut.ts";
+import { visible } from "../../core/text/inert.ts";
+import { openRoundTools } from "../mcp/round-tools.ts";
+import type { Setback } from "../result.ts";
+import { readSkill } from "../skills.ts";
+import { applyEdits, editsIn } from "../workspace/edits.ts";
+import { markSaved, markUnsaved } from "../workspace/slots.ts";
+import type { Agent, Agents } from "./choose.ts";
+import { resumesAfter, setbackOf } from "./failures.ts";
+import { type JobResult, type Round, runJob } from "./job.ts";
+import { Journal, type Proposal } from "./journal.ts";
+import { verify } from "./verify.ts";
+
+const NOTE_BYTES = 4000;
+const TRANSCRIPT_BYTES = 128_000;
+const MAX_VERIFICATIONS = 3;
+
+/**
+ * Gets the agent's finished work into the workspace. What an interrupted attempt left in the journal is used:
+ * finished work as it is, and unfinished work by going on with the same thread.
+ */
+export async function propose(
+  round: Round,
+  { proposer, reviewer }: Agents,
+  journal: Journal,
+  brief: Brief,
+  todo: Todo | null,
+): Promise<{ kind: "proposed"; proposal: Proposal } | Setback> {
+  const { bench, task } = round;
+  const { observer } = bench.around;
+  const text = bench.secrets.mask(brief.text);
+  const layOut = () => {
+    applyEdits(bench.workspace.dirs.checkout, journal.edits);
+    const notes = Object.entries(brief.notes).map(([name, content]) => [`${basename(NOTES_FOLDER)}/${name}`, content]);
+    bench.workspace.writeScratchGit(Object.fromEntries(notes));
+  };
+  // Without the conversation behind them, half-made edits would only confuse.
+  if (!journal.entry.thread && !journal.entry.proposal && journal.entry.unverified === null) journal.edits = [];
+  layOut();
+  if (journal.entry.proposal) {
+    observer.notice("Using the work that the agent finished before the round was interrupted.");
+    return { kind: "proposed", proposal: journal.entry.proposal };
+  }
+
+  const deadlineMs = performance.now() + durationMs(proposer.settings.timeout);
+  const transcripts: string[] = [];
+  const transcript = () => tail(transcripts.join("\n"), TRANSCRIPT_BYTES);
+  const fail = (agent: Agent, result: Extract<JobResult, { kind: "failed" }>): Setback => {
+    if (resumesAfter(result.failure)) journal.update({ state: result.failure });
+    else Journal.discard(bench.slot.cacheDir, task.id);
+    return { ...setbackOf(agent, result), transcript: transcript() };
+  };
+  const finish = (note: string, objection: string | null, parameters?: Proposal["parameters"]) => {
+    const { trials } = journal.entry;
+    const logs = {
+      "brief.md": text,
+      "agent.log": transcript(),
+      "trials.log": trials.map(({ command, ending, log }) => `[trial] ${command}\n${log}\n[${ending}]`).join("\n\n"),
+    };
+    const given = { guidance: brief.guidance.map(({ id }) => id), todo };
+    const proposal = {
+      note,
+      parameters,
+      objection,
+      ...given,
+      trials: trials.map(({ log: _, ...trial }) => trial),
+      logs,
+    };
+    journal.update({ proposal, state: objection === null ? "finished" : "not verified" });
+    return { kind: "proposed", proposal } as const;
+  };
+
+  let prompt = journal.entry.thread ? `${await readSkill("resume")}\n\n${text}` : text;
+  for (;;) {
+    if (journal.entry.unverified === null) {
+      observer.phase(journal.entry.thread && transcripts.length === 0 ? "agent, resumed" : "agent");
+      const result = await work(round, proposer, journal, prompt, deadlineMs);
+      transcripts.push(result.transcript);
+      observer.output("agent", result.transcript);
+      if (result.kind === "failed") return fail(proposer, result);
+      if (result.kind === "exhausted") return { kind: "finished", reason: result.reason };
+      checkMetered(round, proposer);
+      const note = head(visible(result.note).trim(), NOTE_BYTES);
+      const passed = proposer.settings.mode !== "goal-pro" || result.verified === true;
+      if (passed || !reviewer)
+        return finish(note, passed ? null : "The host's verifier did not pass the work.", result.parameters);
+      journal.update({ unverified: note, state: "verifying" });
+    }
+
+    const note = journal.entry.unverified ?? "";
+    if (!reviewer) throw new Error("Work waits for a verifier, and there is none.");
+    observer.phase("verifying");
+    const wishes = [round.intent, brief.notes["guidance.md"], todo?.text].filter(Boolean).join("\n\n");
+    const ownDeadlineMs = performance.now() + durationMs(reviewer.settings.timeout);
+    const verdict = await verify(
+      round,
+      reviewer,
+      join(journal.dir, "reviewer-home"),
+      bench.secrets.mask(wishes),
+      note,
+      ownDeadlineMs,
+    );
+    transcripts.push(`[verifier]\n${verdict.transcript}`);
+    if (verdict.kind === "failed") return fail(reviewer, verdict);
+    // Only the sandbox can keep a reviewer from writing.
+    if (bench.sandbox.kind === "none") await bench.prepare(task.head).then(layOut);
+    if (verdict.pass) return finish(note, null);
+
+    const verifications = journal.entry.verifications + 1;
+    if (verifications >= MAX_VERIFICATIONS || performance.now() >= deadlineMs) {
+      return finish(note, head(`The verifier did not pass the work: ${verdict.findings.join(" ")}`, 1000));
+    }
+    journal.update({ unverified: null, verifications });
+    const findings = verdict.findings.map((finding) => `- ${finding}`).join("\n");
+    prompt = `${await readSkill("rework")}\n\n${findings}${journal.entry.thread ? "" : `\n\n${text}`}`;
+  }
+}
+
+/** One job of the proposing agent, with its thread and its edits kept in the journal whatever happens. */
+async function work(
+  round: Round,
+  agent: Agent,
+  journal: Journal,
+  prompt: string,
+  deadlineMs: number,
+): Promise<JobResult> {
+  const { bench, task } = round;
+  const { thread } = journal.entry;
+  const tools = agent.name === "tune" ? undefined : await openRoundTools(round, journal);
+  markUnsaved(bench.slot, task.head, journal.editsFile);
+  try {
+    return await runJob(round, {
+      ...{
+        role: "propose",
+        agent,
+        prompt,
+        objective: await readSkill("goal"),
+        thread,
+        home: journal.home,
+        deadlineMs,
+        tools,
+      },
+      onProgress: ({ thread: id, usage, state }) => {
+        const before = id === thread?.id ? thread.usage : NO_USAGE;
+        journal.update({ thread: id === null ? null : { id, usage: addUsage(before, usage) }, state });
+      },
+    });
+  } finally {
+    await tools?.close();
+    journal.edits = await editsIn(bench.workspace, (await bench.differences()).changes);
+    markSaved(bench.slot);
+  }
+}
+
+/** A program that should report its usage and does not would spend without any limit. */
+function checkMetered({ task, meter }: Round, { name }: Agent): void {
+  const { usd = null, tokens = null } = task.lease?.allowance ?? {};
+  if ((usd === null && tokens === null) || !meter.spend.tokensUnknown) return;
+  throw new BlockedError({
+    reason: `The ${name} agent reported no usage, so the budget cannot be enforced.`,
+    fix: "Use a version of the program that does, or a budget in rounds and hours.",
+  });
+}

@@ -1,0 +1,58 @@
+import { rmSync } from "node:fs";
+import { z } from "zod";
+import { addSpend, NO_SPEND, type Spend, spendSchema } from "../core/spend.ts";
+import { loadJson, saveJson } from "./private-file.ts";
+
+const HEARTBEAT_MS = 30_000;
+const billSchema = z.object({ startedAt: z.string(), lease: z.string(), spend: spendSchema });
+export type Bill = z.infer<typeof billSchema>;
+
+export const readBill = (file: string): Bill | null => loadJson(file, billSchema);
+
+/** What the work under a lease has cost so far. It is kept on disk, so that it counts even if the job is killed. */
+export class Meter {
+  #startedMs = performance.now();
+  #idle = false;
+  readonly #jobs = new Map<symbol, Spend>();
+  readonly #heartbeat = setInterval(() => this.#save(), HEARTBEAT_MS).unref();
+
+  constructor(
+    private readonly file: string,
+    private readonly startedAt: string,
+    readonly lease: string,
+  ) {}
+
+  get spend(): Spend {
+    const seconds = this.#idle ? 0 : Math.round(performance.now() - this.#startedMs) / 1000;
+    return [...this.#jobs.values()].reduce(addSpend, { ...NO_SPEND, seconds });
+  }
+
+  /** Sets what one of the agents' jobs has cost, in place of what was known of it. */
+  note(job: symbol, spend: Spend): void {
+    this.#jobs.set(job, spend);
+    this.#save();
+  }
+
+  /** Time in which the machine only waits for a person is not work. */
+  async whileIdle<Result>(wait: Promise<Result>): Promise<Result> {
+    const workedMs = performance.now() - this.#startedMs;
+    this.#idle = true;
+    try {
+      return await wait;
+    } finally {
+      this.#idle = false;
+      this.#startedMs = performance.now() - workedMs;
+    }
+  }
+
+  /** Stops counting. With `recorded`, the cost is safe elsewhere and the file goes. */
+  stop(recorded: boolean): void {
+    clearInterval(this.#heartbeat);
+    if (recorded) rmSync(this.file, { force: true });
+    else this.#save();
+  }
+
+  #save(): void {
+    saveJson(this.file, { startedAt: this.startedAt, lease: this.lease, spend: this.spend } satisfies Bill);
+  }
+}

@@ -1,0 +1,43 @@
+import { z } from "zod";
+import { durationMs } from "../duration.ts";
+
+// Every message is the fix, in a sentence; the parser puts the place and the value before it.
+// Parsed output parses again to itself, because a task stores it in its ledger.
+
+export const GITHUB_TOKEN_NAMES = /^(GITHUB_TOKEN|GH_TOKEN|GH_ENTERPRISE_TOKEN|ACTIONS_\w*TOKEN|INPUT_\w+)$/;
+const LONGEST_TIMEOUT_MS = 14 * 24 * 3_600_000;
+
+export const oneOf = (words: readonly string[]): string =>
+  `Write ${words
+    .map((word) => `"${word}"`)
+    .join(", ")
+    .replace(/, (?!.*, )/, " or ")}.`;
+
+export const text = (fix: string) => z.string(fix).trim().min(1, fix);
+export const command = text('Write a shell command, in quotes if it holds ": " or is a bare word such as true.');
+export const number = z.number("Write a number, such as 0.95.");
+export const positive = z.number("Write a number above 0.").positive("Write a number above 0.");
+export const whole = (least: number) =>
+  z.int(`Write a whole number from ${least}.`).min(least, `Write a whole number from ${least}.`);
+export const missing = (key: string) => z.never(`This version of Loopwright has no ${key}. Remove the key.`).optional();
+
+/** A lone string stands for a list of one. */
+export const list = <Item extends z.ZodType>(item: Item) =>
+  z.preprocess(
+    (value) => (typeof value === "string" ? [value] : value),
+    z.array(item, "Write a list, such as [a, b]."),
+  );
+
+const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
+export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
+
+export const glob = text('Write a path or a glob, such as train.py or "src/**".')
+  .refine((value) => !/^!?[/~]|(^|\/)\.\.(\/|$)/.test(value), 'Write a path from the repository\'s root, without "..".')
+  .refine((value) => !value.includes("\\") || /\\[^\w]/.test(value), "Write paths with forward slashes.");
+
+export const variable = z
+  .string("Write the name of an environment variable.")
+  .regex(/^[A-Za-z_]\w*$/, "Write only the variable's name. Its value comes from the environment.")
+  .refine((name) => !GITHUB_TOKEN_NAMES.test(name), "Remove it: agent-written code never gets a GitHub token.");
+
+export const path = text("Write a path, such as ~/.cache/datasets.");
