@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { checkScope, editableBy, protectedScorer, type ScopeResult } from "../core/scope.ts";
+import { checkScope, editableBy, outputMatcher, type ScopeResult } from "../core/scope.ts";
 import type { TaskState } from "../core/state.ts";
 import { listSome } from "../core/text/cut.ts";
 import { commitSubject } from "../core/text/inert.ts";
@@ -25,12 +25,11 @@ export async function scopeOf(
   );
   const { evaluation } = bench.settings;
   const matchesEdit = editableBy(evaluation.edit);
-  const scorer = protectedScorer(evaluation, (path) => incumbent.files.has(path));
   const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
   return checkScope(changes, {
-    editable: (path) => matchesEdit(path) && path !== scorer && !inSubmodule(path),
+    editable: (path) => matchesEdit(path) && !task.footprint.shielded.includes(path) && !inSubmodule(path),
     ignored: (path) => ignored.has(path),
-    outputs: task.outputs,
+    isOutput: outputMatcher(evaluation, task.footprint.outputs),
   });
 }
 

@@ -1,3 +1,4 @@
+import { baselineObstacle } from "../core/advice.ts";
 import { baselineFolder, isUsableBaseline } from "../core/fold.ts";
 import type { LedgerRecord, RecordOf } from "../core/records.ts";
 import { candidateRef, runSetFolder } from "../core/refs.ts";
@@ -5,7 +6,7 @@ import { baselineReport, roundReport } from "../core/report/evaluation.ts";
 import type { TaskState } from "../core/state.ts";
 import { type Files, REPORT_FILE } from "../ledger/layout.ts";
 import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
-import { baselineObstacle } from "./baseline.ts";
+import { PushRefused } from "../ledger/remote.ts";
 import type { Result } from "./result.ts";
 import type { Project } from "./workspace/project.ts";
 
@@ -19,12 +20,13 @@ export async function deliver(
   { record, logs }: Result,
 ): Promise<Result["record"] | null> {
   let recorded = record;
+  let withRef = true;
   const push = async (settle: (task: TaskState) => Result["record"]) => {
     const pushed = await ledger.update((task) => {
       if (task.lease?.id !== record.lease) return null;
       recorded = settle(task);
       return recorded.type === "round"
-        ? roundEntry(task, recorded, logs, project)
+        ? roundEntry(task, recorded, logs, project, withRef)
         : baselineEntry(task, recorded, logs);
     });
     return pushed ? recorded : null;
@@ -37,25 +39,28 @@ export async function deliver(
     verdict: "discarded",
     reason: `${record.reason} But ${why}, so it stays at ${candidateRef(ledger.task, record.number)}.`,
   });
+  const asJudged = ({ status }: TaskState) =>
+    status === "done" && record.verdict === "kept" ? notKept("the task had ended") : record;
   try {
-    return await push(({ status }) =>
-      status === "done" && record.verdict === "kept" ? notKept("the task had ended") : record,
-    );
+    return await push(asJudged);
   } catch (error) {
-    if (!(error instanceof BranchMoved)) throw error;
     // Only a commit that was measured may be kept, and the combination with the newcomer was not.
-    return push(() => notKept("somebody pushed to the branch meanwhile"));
+    if (error instanceof BranchMoved) return push(() => notKept("somebody pushed to the branch meanwhile"));
+    // A job's token may be refused a new ref once the default branch's workflows differ from the task's.
+    if (!(error instanceof PushRefused && /refusing to allow .* workflow/.test(error.message))) throw error;
+    withRef = false;
+    return push(asJudged);
   }
 }
 
-function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project): Entry {
+function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project, withRef: boolean): Entry {
   const guidance = task.guidance.filter(({ id }) => round.guidance.includes(id));
   const report = roundReport(round, guidance, logs["evaluation.log"] ?? "");
   return {
     records: [round],
     files: inFolder(runSetFolder(round.number), { ...logs, [REPORT_FILE]: report }),
     head: (round.verdict === "kept" && round.commit) || undefined,
-    candidate: round.commit ? { ref: candidateRef(task.id, round.number), commit: round.commit } : undefined,
+    candidate: round.commit && withRef ? { ref: candidateRef(task.id, round.number), commit: round.commit } : undefined,
     objectsFrom: project.dir,
   };
 }

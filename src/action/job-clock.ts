@@ -28,5 +28,7 @@ export class JobClock {
   }
 }
 
-const roundMs = ({ agent, evaluation }: Settings): number =>
-  durationMs(agent.timeout) + durationMs(evaluation.timeout) + MARGIN_MS;
+/** Preconditions, guards and setup are taken to be quick. A job that is cut off all the same counts as a fault. */
+function roundMs({ agent, evaluation: { run, score, timeout } }: Settings): number {
+  return durationMs(agent.timeout) + (run && score ? 2 : 1) * durationMs(timeout) + MARGIN_MS;
+}

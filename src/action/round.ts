@@ -4,7 +4,6 @@ import type { Measurement } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
 import { byteLength, tail } from "../core/text/cut.ts";
 import { type Judgement, judge, seedOf } from "../core/verdict.ts";
-import { INTENT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Agents } from "./agent/choose.ts";
 import { Journal } from "./agent/journal.ts";
@@ -32,7 +31,7 @@ export async function runRound(bench: Workbench, agents: Agents, ledger: Ledger,
     };
   }
 
-  const intent = (await stored.file(INTENT_FILE)) ?? task.title;
+  const intent = await stored.intent();
   const history = await stored.history(task.rounds);
   const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
   const brief = buildBrief({ method: await readSkill("propose"), intent, task, history, todo });
@@ -81,6 +80,6 @@ async function tryCandidate(
 ): Promise<Judgement & { measurement: Measurement | null; log: string }> {
   if (candidate.commit === null) return { ...candidate, measurement: null, log: "" };
   if (objection !== null) return { verdict: "discarded", reason: objection, measurement: null, log: "" };
-  const { measurement, log } = await evaluate(bench, candidate.commit, seedOf(task.id), task.outputs);
+  const { measurement, log } = await evaluate(bench, candidate.commit, seedOf(task.id), task.footprint);
   return { ...judge(task.settings.evaluation, incumbent, measurement), measurement, log };
 }

@@ -2,22 +2,25 @@ import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Settings } from "../core/config/settings.ts";
 import { durationMs } from "../core/duration.ts";
+import { BlockedError } from "../core/errors.ts";
 import type { Testbed } from "../core/records.ts";
 import type { Secrets } from "../core/secrets.ts";
 import { withLock } from "../ledger/lock.ts";
 import { detectHardware, gpuVariables } from "./hardware.ts";
-import type { Host, Observer } from "./host.ts";
+import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
 import type { Sandbox } from "./sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./variables.ts";
-import { type Built, Environments, NOTHING_BUILT } from "./workspace/environments.ts";
+import { type Built, Environments, handOver, NOTHING_BUILT } from "./workspace/environments.ts";
 import type { Project, Snapshot } from "./workspace/project.ts";
 import { setupFingerprint } from "./workspace/setup-inputs.ts";
 import { dirsOf, holdsUnsaved, type Slot, takeSlot } from "./workspace/slots.ts";
 import { type Differences, Workspace } from "./workspace/workspace.ts";
 
 export const SETUP_TIMEOUT = "2h";
+/** Each is a mount, and bubblewrap takes 9,000 arguments. */
+const MAX_BUILT_ENTRIES = 1000;
 
 export interface Surroundings {
   host: Host;
@@ -130,7 +133,15 @@ export class Workbench {
     const result = await this.run({ role: "setup", argv: shell(setup), env, timeoutMs: durationMs(SETUP_TIMEOUT) });
     observer.output("setup", result.log);
     if (!succeeded(result)) return result;
-    this.#environments.save(fingerprint, (await this.differences()).strays, this.workspace.dirs.home);
+    const { strays } = await this.differences();
+    if (this.sandbox.kind === "bubblewrap" && strays.length > MAX_BUILT_ENTRIES) {
+      throw new BlockedError({
+        reason: `Setup put ${strays.length} files beside committed ones, such as ${strays[0]?.path}, and the sandbox can show ${MAX_BUILT_ENTRIES}.`,
+        fix: "Have it write into a folder that holds no committed file, such as data/raw/.",
+      });
+    }
+    handOver(this.workspace.dirs.home, homeOf(host.env), this.sandbox.writable);
+    this.#environments.save(fingerprint, strays, this.workspace.dirs.home, homeOf(host.env));
     await this.workspace.checkout(commit);
     return null;
   }

@@ -131,7 +131,8 @@ export class Worker {
   }
 
   #setbackOf(error: unknown): Setback {
-    if (this.around.signal.aborted) return INTERRUPTED;
+    // A job that is cancelled each time, by its time limit for one, must not be dispatched for ever.
+    if (this.around.signal.aborted) return this.runId === null ? INTERRUPTED : CANCELLED;
     const secrets = this.#bench?.secrets ?? secretsOf(this.around.host, this.ledger.state.settings);
     if (error instanceof BlockedError)
       return { kind: "blocked", obstacle: { ...error.obstacle, reason: secrets.mask(error.obstacle.reason) } };
@@ -162,6 +163,15 @@ export class Worker {
 const INTERRUPTED: Setback = {
   kind: "fault",
   fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" },
+};
+
+const CANCELLED: Setback = {
+  kind: "fault",
+  fault: {
+    kind: "failed",
+    reason: "The job was cancelled, or ran out of time.",
+    fix: "Check timeout-minutes in the round workflow.",
+  },
 };
 
 /** The baseline takes no idea, and the tune driver cannot read one. */

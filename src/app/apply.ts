@@ -38,6 +38,8 @@ export class Applier {
   async apply(effects: Effect[]): Promise<void> {
     for (const effect of effects) {
       if (this.#unrecorded && effect.kind !== "show") continue;
+      // What stopped one would stop the rest, and each try counts against the rate limit.
+      if (effect.kind === "post-check" && this.#viewErrors.length > 0) continue;
       try {
         await this.#apply(effect);
       } catch (error) {
@@ -77,7 +79,7 @@ export class Applier {
         return this.#record(effect.records);
       case "repin":
         try {
-          return await repinFromDefaultBranch(repository, ledger);
+          return await repinFromDefaultBranch(repository, ledger, effect.fresh);
         } catch (error) {
           if (!(error instanceof InputError)) throw error;
           throw new BlockedError({

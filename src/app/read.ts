@@ -3,7 +3,7 @@ import type { Snapshot } from "../core/decide.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { readRefusal } from "./github/checks.ts";
 import { readGuidance } from "./github/comments.ts";
-import { hasLabel, type Issue, lastLabelling } from "./github/issues.ts";
+import { closedByWriter, hasLabel, type Issue, lastLabelling } from "./github/issues.ts";
 import { type Pull, readPull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
 import { runStatus } from "./github/runs.ts";
@@ -26,9 +26,10 @@ export async function readTask(
   const threads = live ? [issue.number, ...(pull ? [pull.number] : [])] : [];
 
   const github = {
-    issueOpen: issue?.open ?? false,
+    // Anyone may close their own issue, and only a writer ends a task.
+    issueOpen: issue !== null && (issue.open || (live && !(await closedByWriter(repository, issue.number)))),
     labelled,
-    relabelled: labelling?.byWriter ? { at: labelling.at, by: labelling.by } : null,
+    relabelled: labelling?.byWriter ? { id: labelling.id, by: labelling.by } : null,
     pull: pull?.state ?? ("none" as const),
     ...(await readGuidance(repository, threads, task.cursors)),
     refusal,

@@ -4,12 +4,13 @@ import { BlockedError, InputError, type Obstacle } from "../core/errors.ts";
 import { type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
 import { branchRef } from "../core/refs.ts";
 import { startRefusal } from "../core/report/views.ts";
-import { INTENT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, configAt, labelAt, type Pin, repinTask, startTask } from "../ledger/start.ts";
 import { ensureComment, findComment } from "./github/comments.ts";
 import { hasLabel, type Issue, type Labelling, lastEditedAt, lastLabelling } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
+
+const LABEL_LIFE_MS = 3 * 86_400_000;
 
 /** Fetches the default branch's tip into the ledger's store. Null in an empty repository. */
 export async function fetchBase(repository: Repository, ledger: Ledger): Promise<Pin["base"] | null> {
@@ -24,9 +25,12 @@ export async function startIfLabelled(repository: Repository, ledger: Ledger, is
   const label = base && (await labelAt(ledger.git, base.sha));
   if (!base || !label || !hasLabel(issue, label)) return;
   const labelling = await lastLabelling(repository, issue.number, label);
-  if (!labelling) return;
+  // A label from before Loopwright was installed is no order to spend money.
+  if (!labelling || Date.now() - Date.parse(labelling.at) > LABEL_LIFE_MS) return;
 
   const thread = { issue: issue.number, bot: null };
+  // Nor is the label of a task that is over, and whose branches somebody has tidied away.
+  if (await findComment(repository, thread, "status", labelling.at)) return;
   const again = `remove the ${label} label and add it again`;
   if (!labelling.byWriter) {
     const reason = `The ${label} label was added by someone without write access to this repository.`;
@@ -66,7 +70,7 @@ async function tryStart(
       ledger,
       intent,
       pin,
-      { by: labelling.by, issue: issue.number, bot: repository.bot },
+      { by: labelling.by, issue: issue.number, bot: repository.bot, labelling: labelling.id },
       new Date().toISOString(),
     );
     return null;
@@ -81,10 +85,10 @@ async function tryStart(
   }
 }
 
-export async function repinFromDefaultBranch(repository: Repository, ledger: Ledger): Promise<void> {
+export async function repinFromDefaultBranch(repository: Repository, ledger: Ledger, fresh: boolean): Promise<void> {
   const base = await fetchBase(repository, ledger);
-  const intent = intentOfText((await ledger.commit.file(INTENT_FILE)) ?? ledger.state.title);
-  if (base) await repinTask(ledger, await pinAt(ledger, base, intent), new Date().toISOString());
+  const intent = intentOfText(await ledger.commit.intent());
+  if (base) await repinTask(ledger, await pinAt(ledger, base, intent), fresh, new Date().toISOString());
 }
 
 async function pinAt(ledger: Ledger, base: Pin["base"], intent: Intent): Promise<Pin> {

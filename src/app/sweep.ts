@@ -4,10 +4,12 @@ import { labelledIssues } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 import { fetchBase } from "./start.ts";
 
-/** The issues that may need something: the open ones with the label. */
+/** The issues that may need something. */
 export async function issuesToSweep(repository: Repository): Promise<number[]> {
   // No task has this id, so the store only ever holds the default branch's tip.
   const store = new Ledger(repository.remote, "default-branch");
   const base = await fetchBase(repository, store);
-  return base ? labelledIssues(repository, await labelAt(store.git, base.sha)) : [];
+  return base
+    ? labelledIssues(repository, await labelAt(store.git, base.sha), new Date(Date.now() - 86_400_000).toISOString())
+    : [];
 }

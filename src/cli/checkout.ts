@@ -3,15 +3,24 @@ import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join, resolve } from "node:path";
 import { cacheRootOf, type Host, tokensIn } from "../action/host.ts";
+import { IN_ROUND } from "../action/variables.ts";
+import { NOTES_FOLDER } from "../core/brief.ts";
 import { CONFIG_PATHS, pickConfig } from "../core/config/parse.ts";
 import type { Config } from "../core/config/schema.ts";
-import { InputError, messageOf } from "../core/errors.ts";
-import { isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
+import { BlockedError, InputError, messageOf } from "../core/errors.ts";
+import { branchRef, isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
 import { listSome } from "../core/text/cut.ts";
 import { type Environment, Git } from "../ledger/git.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { type Remote, remoteAt } from "../ledger/remote.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
+
+export interface FoundTask {
+  id: string;
+  commit: LedgerCommit;
+  /** The remote that its ledger was fetched from. Null for this repository's own. */
+  remoteName: string | null;
+}
 
 /** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
 export class Checkout {
@@ -73,6 +82,33 @@ export class Checkout {
     return paths.filter((path) => !path.startsWith(".github/"));
   }
 
+  async requireNotCheckedOut(branch: string): Promise<void> {
+    if (
+      !(await this.#inWorkTree(["worktree", "list", "--porcelain"])).split("\n").includes(`branch ${branchRef(branch)}`)
+    )
+      return;
+    throw new BlockedError({
+      reason: `${branch} is checked out, so it cannot be moved.`,
+      fix: "Check out another branch, or use git checkout --detach.",
+    });
+  }
+
+  /** Where a task's ledger is written: here, or for a task of an issue, the remote that it was fetched from. */
+  async remoteOf({ remoteName }: FoundTask): Promise<Remote> {
+    if (remoteName === null) return this.remote;
+    const url = await this.#inWorkTree(["remote", "get-url", remoteName]);
+    return remoteAt(/^\.\.?\//.test(url) ? resolve(this.dir, url) : url, cacheRootOf(this.host.env), this.host.env);
+  }
+
+  /** Agent-written code must not steer the task that judges it. */
+  requireOutsideRound(): void {
+    if (!this.host.env[IN_ROUND] && !existsSync(join(this.dir, NOTES_FOLDER, "INTENT.md"))) return;
+    throw new BlockedError({
+      reason: "This is inside a round, where tasks cannot be started, resumed or changed.",
+      fix: "Finish the round; the harness does the rest.",
+    });
+  }
+
   async nextTaskId(): Promise<string> {
     // A branch whose ledger was deleted still holds its number.
     const refs = await this.git.text([
@@ -85,7 +121,7 @@ export class Checkout {
   }
 
   /** The task called `wanted`, or else the newest local one. Ledgers fetched from a remote count too. */
-  async findTask(wanted: string | undefined): Promise<{ id: string; commit: LedgerCommit }> {
+  async findTask(wanted: string | undefined): Promise<FoundTask> {
     const patterns = [LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"];
     const listing = await this.git.text([
       "for-each-ref",
@@ -98,12 +134,15 @@ export class Checkout {
       .map((line) => ({
         id: line.slice(line.lastIndexOf("/") + 1),
         sha: line.slice(0, line.indexOf(" ")),
-        own: line.includes(LEDGER_PREFIX),
+        remoteName: / refs\/remotes\/(.+)\/loopwright\/ledger\//.exec(line)?.[1] ?? null,
       }))
       .filter(({ id }) => isTaskId(id))
-      .sort((a, b) => Number(b.own) - Number(a.own));
-    const task = wanted === undefined ? tasks[0] : tasks.find(({ id }) => id === wanted);
-    if (task) return { id: task.id, commit: new LedgerCommit(this.git, task.sha) };
+      .sort((a, b) => Number(a.remoteName !== null) - Number(b.remoteName !== null));
+    const task =
+      wanted === undefined
+        ? tasks[0]
+        : (tasks.find(({ id }) => id === wanted) ?? tasks.find(({ id }) => id === `local-${wanted}`));
+    if (task) return { id: task.id, commit: new LedgerCommit(this.git, task.sha), remoteName: task.remoteName };
     if (tasks.length === 0)
       throw new InputError(`${this.dir} has no task yet. Start one with: loopwright run --goal "..."`);
     throw new InputError(

@@ -1,14 +1,17 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Worker } from "../action/worker.ts";
+import { Worker, type WorkOptions } from "../action/worker.ts";
 import { dayOf } from "../core/budget.ts";
-import { decide } from "../core/decide.ts";
+import { decide, retryAt } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
+import { waitLine } from "../core/report/progress.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { tryLock, type Unlock } from "../ledger/lock.ts";
 import type { Checkout } from "./checkout.ts";
 import type { Terminal } from "./terminal.ts";
+
+const NAP_MS = 30_000;
 
 export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, interrupted: 130 };
 
@@ -35,7 +38,12 @@ export async function takeDriverLock(checkout: Checkout, task: string): Promise<
 }
 
 /** The local counterpart of the app: the same `decide`, with each dispatch done in this process. Returns the exit code. */
-export async function drive({ checkout, terminal, signal }: Session, ledger: Ledger, once: boolean): Promise<number> {
+export async function drive(
+  { checkout, terminal, signal }: Session,
+  ledger: Ledger,
+  once: boolean,
+  options: WorkOptions = {},
+): Promise<number> {
   const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
   const lastRound = once ? ledger.state.rounds + 1 : Number.POSITIVE_INFINITY;
   const pause = (reason: string) =>
@@ -58,11 +66,16 @@ export async function drive({ checkout, terminal, signal }: Session, ledger: Led
         }
         if (effect.kind === "dispatch") {
           terminal.begin(ledger.state);
-          terminal.done(await worker.work(effect.lease), ledger.state);
+          terminal.done(await worker.work(effect.lease, options), ledger.state);
         }
         if (effect.kind === "wait") {
-          terminal.phase(`waiting until ${new Date(effect.until).toLocaleTimeString()}`);
-          await sleep(Date.parse(effect.until) - Date.now(), undefined, { signal });
+          terminal.say(waitLine(ledger.state));
+          terminal.phase("waiting");
+          // In short naps, so that a budget raised meanwhile is noticed, and a machine that slept is not late.
+          while (retryAt(ledger.state) === effect.until && Date.now() < Date.parse(effect.until)) {
+            await sleep(Math.min(NAP_MS, Date.parse(effect.until) - Date.now() + 1), undefined, { signal });
+            await ledger.refresh();
+          }
         }
       }
     }

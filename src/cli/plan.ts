@@ -1,50 +1,66 @@
-import { driverOf } from "../core/config/agent.ts";
-import type { Budget } from "../core/config/schema.ts";
-import { freezeSettings, type Settings } from "../core/config/settings.ts";
-import type { DRIVERS } from "../core/drivers.ts";
-import { type Intent, lowerBudget } from "../core/intent.ts";
-import { shortSha } from "../core/refs.ts";
-import { listSome, plural } from "../core/text/cut.ts";
-import { checkPin, type Pin } from "../ledger/start.ts";
-import type { Session } from "./drive.ts";
+import { secretsOf } from "../action/variables.ts";
+import { InputError } from "../core/errors.ts";
+import type { Todo } from "../core/records.ts";
+import type { TaskState } from "../core/state.ts";
+import { inOrder, queueing } from "../core/todos.ts";
+import { Ledger } from "../ledger/ledger.ts";
+import type { Checkout, FoundTask } from "./checkout.ts";
+import { EXIT, type Session } from "./drive.ts";
 
-/** The options that `run` and `resume` share. */
-export interface LoopOptions {
-  rounds?: number;
-  hours?: number;
-  agent?: (typeof DRIVERS)[number];
-  once?: boolean;
-  dryRun?: boolean;
+const SOURCES: Record<Todo["source"], string> = {
+  person: "",
+  agent: " (from an agent)",
+  round: " (suggested by a round)",
+};
+
+export interface PlanOptions {
+  task?: string;
+  add: string[];
+  remove?: number;
 }
 
-/** The command line is the person's own word, so unlike a goal's text it may raise the budget. */
-export function withBudget(budget: Budget, { rounds, hours }: LoopOptions): Budget {
-  return { ...budget, rounds: rounds ?? budget.rounds, hours: hours ?? budget.hours };
+export async function openLedger(checkout: Checkout, found: FoundTask): Promise<Ledger> {
+  const ledger = new Ledger(await checkout.remoteOf(found), found.id);
+  await ledger.refresh();
+  return ledger;
 }
 
-export function withAgent(settings: Settings, { agent }: LoopOptions): Settings {
-  return agent ? { ...settings, agent: { ...settings.agent, driver: agent } } : settings;
+/** False if the idea was in the queue already. */
+export function addTodo(checkout: Checkout, ledger: Ledger, text: string, source: Todo["source"]): Promise<boolean> {
+  return ledger.update((task) => {
+    const record = queueing(task, secretsOf(checkout.host, task.settings).mask(text), source, new Date().toISOString());
+    return record && { records: [record] };
+  });
 }
 
-/** What a task would run on if it started now, from HEAD. */
-export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
-  const base = await checkout.head();
-  const config = await checkout.config(base.sha);
-  const pin = {
-    base,
-    settings: withAgent(freezeSettings(config, intent.evaluation), options),
-    budget: withBudget(lowerBudget(config.budget, intent), options),
-  };
-  await checkPin(checkout.git, pin);
-  const uncommitted = await checkout.uncommitted();
-  if (uncommitted.length > 0)
-    terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);
-  return pin;
-}
+export async function plan(
+  { checkout, terminal }: Session,
+  { task: wanted, add, remove }: PlanOptions,
+): Promise<number> {
+  const found = await checkout.findTask(wanted);
+  let task: TaskState = await found.commit.state();
+  if (add.length > 0 || remove !== undefined) {
+    const ledger = await openLedger(checkout, found);
+    if (remove !== undefined) {
+      const at = new Date().toISOString();
+      const removed = await ledger.update(({ todos }) =>
+        todos.some(({ id }) => id === remove) ? { records: [{ type: "unqueued", at, todo: remove }] } : null,
+      );
+      if (!removed) throw new InputError(`The queue has no idea ${remove}. List them with: loopwright plan`);
+    }
+    for (const text of add)
+      if (!(await addTodo(checkout, ledger, text, "person"))) terminal.notice(`"${text}" is queued already.`);
+    task = ledger.state;
+  }
 
-export function describePin({ base, settings, budget }: Pin): string {
-  const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
-    Boolean,
-  );
-  return `From ${base.branch} at ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
+  if (task.todos.length === 0)
+    terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
+  for (const { id, text, source } of inOrder(task.todos)) {
+    terminal.say(
+      `${String(id).padStart(4)}  ${text}${SOURCES[source]}${id === task.lease?.claim?.todo ? " (claimed)" : ""}`,
+    );
+  }
+  if (task.todos.length > 0 && task.status !== "running")
+    terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);
+  return EXIT.ok;
 }

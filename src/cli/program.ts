@@ -1,11 +1,15 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+import { RELAY_VARIABLE } from "../action/mcp/round-tools.ts";
 import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import { createDemo } from "./demo.ts";
-import type { Session } from "./drive.ts";
+import { EXIT, type Session } from "./drive.ts";
+import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
 import { type StatusOptions, status } from "./status.ts";
@@ -19,14 +23,16 @@ function numberOption(fix: string, accepts: (value: number) => boolean): (text: 
 }
 
 const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);
-const hours = numberOption("Write a number above 0.", (value) => value > 0);
+const amount = numberOption("Write a number above 0.", (value) => value > 0);
 const lanes = numberOption("Write 1: this version of Loopwright runs one round at a time.", (value) => value === 1);
 const port = numberOption("Write a port from 0 to 65535.", (value) => Number.isInteger(value) && value <= 65_535);
 
 function withLoopOptions(command: Command): Command {
   return command
     .option("--rounds <n>", "the task's total number of rounds", count)
-    .option("--hours <n>", "the task's total hours of work", hours)
+    .option("--hours <n>", "the task's total hours of work", amount)
+    .option("--usd <n>", "the task's total model cost", amount)
+    .option("--tokens <n>", "the task's total tokens", count)
     .option("--once", "pause after one round")
     .option("--dry-run", "check the input and show the plan; run and write nothing")
     .option("--lanes <n>", "rounds at a time", lanes)
@@ -49,14 +55,22 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     signal,
   });
 
+  const openToWrite = async (verbose?: boolean): Promise<Session> => {
+    const session = await open(verbose);
+    session.checkout.requireOutsideRound();
+    return session;
+  };
+
   withLoopOptions(
     program
       .command("run")
       .description("start a local task from HEAD")
       .addOption(new Option("--goal <text>", "what to work on").conflicts("intent"))
-      .option("--intent <file>", "a file that says what to work on"),
+      .option("--intent <file>", "a file that says what to work on")
+      .option("--no-run", "create the task, and leave it paused")
+      .showHelpAfterError('For example: loopwright run --goal "Lower the validation loss"'),
   ).action(async (options: RunOptions & { verbose?: boolean }) =>
-    exit(await run(await open(options.verbose), options)),
+    exit(await run(await openToWrite(options.verbose), options)),
   );
 
   withLoopOptions(
@@ -67,7 +81,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       .option("--message <text>", "guidance for the next round")
       .option("--no-run", "record the changes without running"),
   ).action(async (options: ResumeOptions & { verbose?: boolean }) =>
-    exit(await resume(await open(options.verbose), options)),
+    exit(await resume(await openToWrite(options.verbose), options)),
   );
 
   program
@@ -76,6 +90,29 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--task <id>", "another task")
     .option("--json", "print JSON")
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
+
+  program
+    .command("plan")
+    .description("show or change the task's queue of ideas")
+    .option("--task <id>", "another task")
+    .option("--add <text>", "queue an idea", (text, earlier: string[]) => [...earlier, text], [])
+    .option("--remove <id>", "take an idea out of the queue", count)
+    .action(async (options: PlanOptions) => {
+      const writes = options.add.length > 0 || options.remove !== undefined;
+      exit(await plan(await (writes ? openToWrite() : open()), options));
+    });
+
+  const mcp = program
+    .command("mcp")
+    .description("serve the task to your own interactive agent, over MCP on standard input and output")
+    .option("--task <id>", "another task")
+    .action(async (options: { task?: string }) => {
+      const relay = env[RELAY_VARIABLE];
+      // Inside a round, the round's own server answers.
+      if (relay) return exit((await once(spawn(relay, { stdio: "inherit" }), "exit"))[0] ?? EXIT.fault);
+      await (await import("./mcp/server.ts")).serveMcp(await openToWrite(), options.task);
+    });
+  // MCP_HOST_COMMANDS
 
   program
     .command("demo")

@@ -1,16 +1,19 @@
 import { randomUUID } from "node:crypto";
 import { secretsOf } from "../action/variables.ts";
+import { driverOf } from "../core/config/agent.ts";
+import { checkPlan } from "../core/config/plan.ts";
+import { freezeSettings } from "../core/config/settings.ts";
 import { canRepin, finishReason } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
-import { guidanceText, intentOfText } from "../core/intent.ts";
+import { guidanceText } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
+import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
-import { INTENT_FILE } from "../ledger/layout.ts";
 import { Ledger } from "../ledger/ledger.ts";
-import { checkPin, repinTask } from "../ledger/start.ts";
+import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
-import { describePin, type LoopOptions, pinAtHead, withAgent, withBudget } from "./plan.ts";
+import { describePin, type LoopOptions, withAgent, withBudget } from "./pin.ts";
 
 export interface ResumeOptions extends LoopOptions {
   task?: string;
@@ -26,7 +29,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   if (stored.issue !== null)
     throw new InputError(`Task ${id} belongs to an issue. Resume it there, by removing its label and adding it again.`);
 
-  const changes = await changesFor(session, stored, options);
+  const changes = changesFor(session, stored, options);
   if (options.dryRun) {
     const task = foldAll(stored, changes);
     terminal.say(`Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin(task)}`);
@@ -37,12 +40,16 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   const unlock = options.run ? await takeDriverLock(checkout, id) : null;
   try {
     await ledger.refresh();
-    if (options.run && canRepin(ledger.state)) await repin(session, ledger, options);
+    if (options.run) await checkout.requireNotCheckedOut(experimentBranch(id));
+    if (options.run || options.agent) await repin(session, ledger, options);
     await ledger.update((task) => {
       const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
       return records.length > 0 ? { records } : null;
     });
-    if (options.message !== undefined) terminal.say(`The next round of task ${id} will get your message.`);
+    if (options.message !== undefined) {
+      const unread = driverOf(ledger.state.settings.agent) === "tune" ? " The tune driver cannot read it." : "";
+      terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
+    }
     if (!options.run) {
       terminal.summary(ledger.state);
       return EXIT.ok;
@@ -57,7 +64,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
 const authorOf = ({ checkout }: Session): string => checkout.host.env.USER ?? "the user";
 
 /** What the options change about the task. */
-async function changesFor(session: Session, task: TaskState, options: ResumeOptions): Promise<LedgerRecord[]> {
+function changesFor(session: Session, task: TaskState, options: ResumeOptions): LedgerRecord[] {
   const { checkout } = session;
   const at = new Date().toISOString();
   const records: LedgerRecord[] = [];
@@ -72,14 +79,10 @@ async function changesFor(session: Session, task: TaskState, options: ResumeOpti
       cursors: {},
     });
   }
-  if (options.rounds !== undefined || options.hours !== undefined)
-    records.push({ type: "budgeted", at, budget: withBudget(task.budget, options) });
-  if (options.agent) {
-    // The driver may need settings that the task did not start with.
-    const { agent } = await checkout.config(task.base.sha);
-    const settings = withAgent({ ...task.settings, agent }, options);
-    await checkPin(checkout.git, { ...task, settings });
-    records.push({ type: "agent-changed", at, agent: settings.agent });
+  const budget = withBudget(task.budget, options);
+  if (JSON.stringify(budget) !== JSON.stringify(withBudget(task.budget, {}))) {
+    checkPlan(withAgent(task.settings, options.agent), budget);
+    records.push({ type: "budgeted", at, budget });
   }
   return records;
 }
@@ -96,16 +99,29 @@ function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] 
     : [];
 }
 
+/** Takes in what the person has changed since the task stopped, as far as that keeps its results comparable. */
 async function repin(session: Session, ledger: Ledger, options: ResumeOptions): Promise<void> {
-  const intent = intentOfText((await ledger.commit.file(INTENT_FILE)) ?? ledger.state.title);
-  const fresh = await pinAtHead(session, intent, options);
-  // What the command line set when the task started still holds.
-  const pin = {
-    ...fresh,
-    budget: { ...fresh.budget, rounds: ledger.state.budget.rounds, hours: ledger.state.budget.hours },
-  };
-  await ledger.fetch(pin.base.sha);
-  if (await repinTask(ledger, pin, new Date().toISOString())) {
-    session.terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
+  const { checkout, terminal } = session;
+  const task = ledger.state;
+  const fresh = options.run && canRepin(task);
+  const base = fresh ? await checkout.head() : task.base;
+  const config = await checkout.config(base.sha);
+  const { evaluationName, chosenDriver } = task.settings;
+  const settings = withAgent(
+    freezeSettings(config, evaluationName in config.evaluations ? evaluationName : undefined),
+    options.agent ?? chosenDriver,
+  );
+  const pin = { base, settings, budget: task.budget };
+  if (fresh) await checkPin(checkout.git, pin);
+  if (fresh) await ledger.fetch(base.sha);
+
+  const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
+  if (taken === "all")
+    terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
+  if (taken === "work") terminal.notice("Using the agent and sandbox settings as they are now.");
+  if (taken !== "all" && (!judgesAlike(settings, task.settings) || (await checkout.head()).sha !== task.base.sha)) {
+    terminal.notice(
+      `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,
+    );
   }
 }

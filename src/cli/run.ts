@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { secretsOf } from "../action/variables.ts";
+import { adviceOn } from "../core/advice.ts";
 import { judging } from "../core/brief.ts";
 import { decodeText } from "../core/config/parse.ts";
 import { InputError, messageOf } from "../core/errors.ts";
@@ -10,11 +11,13 @@ import { Ledger } from "../ledger/ledger.ts";
 import { withLock } from "../ledger/lock.ts";
 import { startTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
-import { describePin, type LoopOptions, pinAtHead } from "./plan.ts";
+import { describePin, type LoopOptions, pinAtHead } from "./pin.ts";
 
 export interface RunOptions extends LoopOptions {
   goal?: string;
   intent?: string;
+  /** False with --no-run. */
+  run?: boolean;
 }
 
 export async function run(session: Session, options: RunOptions): Promise<number> {
@@ -26,6 +29,8 @@ export async function run(session: Session, options: RunOptions): Promise<number
     terminal.say(
       `Would start task ${await checkout.nextTaskId()}: ${intent.title}\n${describePin(pin)}\n\n${judging(pin.settings.evaluation)}`,
     );
+    const files = await checkout.git.list(["ls-tree", "-r", "-z", "--name-only", pin.base.sha]);
+    for (const advice of adviceOn(pin.settings, files)) terminal.notice(advice);
     return EXIT.ok;
   }
 
@@ -40,6 +45,13 @@ export async function run(session: Session, options: RunOptions): Promise<number
     return { ledger, unlock };
   });
   terminal.say(`Task ${ledger.task}: ${intent.title}\n${describePin(pin)}`);
+  if (options.run === false) {
+    await ledger
+      .update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason: "not started yet" }] }))
+      .finally(unlock);
+    terminal.summary(ledger.state);
+    return EXIT.ok;
+  }
   return drive(session, ledger, options.once === true).finally(unlock);
 }
 

@@ -1,5 +1,8 @@
+import { Journal } from "../action/agent/journal.ts";
 import { statusJson } from "../core/report/status.ts";
+import { tokensOf } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
+import { plural } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import type { Checkout } from "./checkout.ts";
@@ -16,8 +19,16 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   const { commit } = await checkout.findTask(options.task);
   const task = await asItStands(checkout, await commit.state());
   const history = await commit.history(task.rounds);
+  const round = Journal.peek(checkout.remote.cacheDir, task);
+  const host = round && {
+    driver: round.driver,
+    mode: round.mode,
+    state: round.state,
+    thread: round.thread?.id ?? null,
+    tokens: round.thread && tokensOf(round.thread.usage),
+  };
   if (options.json) {
-    process.stdout.write(`${JSON.stringify(statusJson(task, history), null, 2)}\n`);
+    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host }, null, 2)}\n`);
     return EXIT.ok;
   }
 
@@ -28,6 +39,12 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
     terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
   }
   terminal.summary(task);
+  if (host)
+    terminal.say(
+      `Round ${task.rounds + 1}, as ${host.driver} has it (${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
+    );
+  if (task.todos.length > 0)
+    terminal.say(`Queued: ${plural(task.todos.length, "idea")}. See them with: loopwright plan`);
   return EXIT.ok;
 }
 

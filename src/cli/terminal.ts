@@ -1,7 +1,8 @@
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
-import { experimentBranch, ledgerBranch, shortSha } from "../core/refs.ts";
-import { caveatLine, resultLine, spendLine, workName } from "../core/report/progress.ts";
+import { baselineFolder } from "../core/fold.ts";
+import { experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
+import { caveatLine, resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
 import type { TaskState } from "../core/state.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
@@ -68,7 +69,7 @@ export class Terminal implements Observer {
     const value = record.measurement?.metric ?? null;
     const facts = [value !== null && `${metric} ${formatMetric(value)}`, best].filter(Boolean).join(", ");
     const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
-    const room = this.#live ? Math.max(30, this.out.columns - start.length - facts.length - 14) : 200;
+    const room = this.#live ? Math.max(8, this.out.columns - start.length - facts.length - 14) : 200;
     this.#write(
       `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
     );
@@ -86,13 +87,18 @@ export class Terminal implements Observer {
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
       : `: ${workName(task)}${task.lease ? "" : ", waiting"}.`;
     this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
+    if (waitLine(task)) this.say(waitLine(task));
     if (stop?.log) this.say(indent(stop.log));
     if (stop?.fix) this.say(`To fix: ${stop.fix}`);
     if (task.baseline) this.say(resultLine(task));
     if (caveatLine(task)) this.say(caveatLine(task));
     this.say(`Spent: ${spendLine(task)}.`);
     if (tally.kept > 0) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
-    if (task.baselines > 0) this.say(`Briefs, logs and reports: git show ${ledgerBranch(id)}:run-sets`);
+    if (task.baselines > 0) {
+      const folder =
+        task.rounds > 0 ? runSetFolder(task.rounds) : baselineFolder({ ...task, baselines: task.baselines - 1 });
+      this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
+    }
     if (task.issue !== null) return;
     if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
     if (stop?.reason === "round budget spent")

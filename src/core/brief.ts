@@ -44,7 +44,7 @@ export function buildBrief({ method, intent, task, history, todo }: BriefInput):
   const opening = `# Round ${task.rounds + 1} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
   const facts = [
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
-    section("How it is judged", head(judging(task.settings.evaluation), 2000)),
+    section("How it is judged", head(judging(task.settings.evaluation, task.footprint.shielded), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3000)),
   ].join("");
@@ -97,7 +97,7 @@ function guidanceText(entries: string[], maxBytes: number): string {
   return [...entries.map((entry, index) => head(entry, shares[index] ?? 0)), pointer].join("\n\n");
 }
 
-export function judging(evaluation: Evaluation): string {
+export function judging(evaluation: Evaluation, shielded: string[] = []): string {
   const { edit, preconditions, run, score, metric, direction, target, guards, limits, timeout } = evaluation;
   const commands = (label: string, list: (string | undefined)[]) =>
     list.flatMap((command) => (command ? [`- ${label}: \`${oneLine(command, 200)}\``] : []));
@@ -110,7 +110,7 @@ export function judging(evaluation: Evaluation): string {
       ? `The metric is \`${metric}\`: ${direction} it (${direction === "minimize" ? "lower" : "higher"} is better)${target === undefined ? "" : `, to the target of ${target}`}. A change is kept only if it is strictly better than the incumbent and every check passes.`
       : "There is no metric. A change is kept unless a check that passed now fails. The task is done when every check passes.",
     "",
-    `- Editable: ${listSome(edit, 20)}. A change to any other file rejects the round.`,
+    `- Editable: ${listSome(edit, 20)}${shielded.length > 0 ? `, but not ${listSome(shielded, 20)}` : ""}. A change to any other file rejects the round.`,
     `- Each command may take ${timeout}.`,
     ...commands("Precondition", preconditions),
     ...commands("Run", [run]),

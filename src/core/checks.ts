@@ -1,7 +1,8 @@
 import type { Evaluation } from "./config/schema.ts";
-import type { Report } from "./metrics.ts";
+import { nearMissIn, type Report, reportIn } from "./metrics.ts";
 import type { Check } from "./records.ts";
 import { listSome } from "./text/cut.ts";
+import { oneLine } from "./text/inert.ts";
 import { formatMetric } from "./text/number.ts";
 
 export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
@@ -21,19 +22,28 @@ export function planChecks({ preconditions, run, score, metric, guards, limits }
   ];
 }
 
-/** Whether `name` was reported as a finite number within `bounds`. `seen` are the names that were reported. */
+/** Whether `name` was reported as a finite number within `bounds`. `output` is what was printed instead. */
 export function checkReport(
   name: string,
   report: Report | undefined,
   { min, max }: Evaluation["limits"][string],
-  seen: string[],
+  output: { names: string[]; log: string },
 ): Finding {
   const failed = (detail: string): Finding => ({ status: "failed", detail });
   if (!report) {
-    const instead = seen.length > 0 ? `; it did report ${listSome(seen, 8)}` : "";
-    return failed(`was not reported on standard output, in a line such as "${name}: 1.5"${instead}`);
+    const line = nearMissIn(output.log, name);
+    const others = output.names.length > 0 ? `; it did report ${listSome(output.names, 8)}` : "";
+    const why =
+      line && reportIn(line, name)?.place === "own"
+        ? "went to standard error"
+        : "is not in that form, or went to standard error";
+    return failed(
+      `was not reported as "${name}: 1.5" on standard output${others || (line ? `; "${oneLine(line, 100)}" ${why}` : "")}`,
+    );
   }
-  const { value, text } = report;
+  const { value, text, place } = report;
+  if (place === "near")
+    return failed("is unclear: after its last progress line it follows another word, as in a longer name");
   if (value === null) return failed(`was last reported as "${text}", which is not a finite number`);
   if (max !== undefined && value > max) return failed(`is ${formatMetric(value)}, above the maximum of ${max}`);
   if (min !== undefined && value < min) return failed(`is ${formatMetric(value)}, below the minimum of ${min}`);

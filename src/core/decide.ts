@@ -23,12 +23,12 @@ export interface GitHubFacts {
   issueOpen: boolean;
   labelled: boolean;
   /** The last time that a writer added the label. Read only for a task that is stopped. */
-  relabelled: { at: string; by: string } | null;
+  relabelled: { id: number; by: string } | null;
   pull: "none" | "open" | "closed" | "merged";
   guidance: Guidance[];
   cursors: Cursors;
   /** A job found that it could not write even the ledger, and left a check run that says so. */
-  refusal: (Obstacle & { at: string }) | null;
+  refusal: Obstacle | null;
 }
 
 export interface Snapshot {
@@ -46,8 +46,8 @@ export type Effect =
   | { kind: "open-pull" }
   | { kind: "post-check"; check: UnpostedCheck }
   | { kind: "record"; records: LedgerRecord[] }
-  /** Resumes a blocked task on the newest base and configuration, if they have changed. */
-  | { kind: "repin" }
+  /** Takes in what has changed on the default branch while the task was blocked. `fresh`: all of it, the base too. */
+  | { kind: "repin"; fresh: boolean }
   | { kind: "dispatch"; lease: string }
   | { kind: "wait"; until: string }
   /** Brings the status comment and the pull request's body up to date. `unrecorded` is a block that the ledger lacks. */
@@ -58,7 +58,7 @@ type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
 export function decide(snapshot: Snapshot): Effect[] {
   const { github } = snapshot;
   const publish: Effect[] = snapshot.task.unposted.map((check) => ({ kind: "post-check", check }));
-  if (github?.refusal && !(github.relabelled && github.relabelled.at > github.refusal.at)) {
+  if (github?.refusal && !isRelabelled(snapshot.task, github)) {
     return [{ kind: "show", unrecorded: github.refusal }];
   }
 
@@ -75,7 +75,8 @@ export function decide(snapshot: Snapshot): Effect[] {
     effects.push({ kind: "open-pull" });
   effects.push(...publish);
   if (records.length > 0) effects.push({ kind: "record", records });
-  if (canRepin(snapshot.task) && records.some(({ type }) => type === "resumed")) effects.push({ kind: "repin" });
+  if (snapshot.task.status === "blocked" && task.status === "running")
+    effects.push({ kind: "repin", fresh: canRepin(snapshot.task) });
   if (task.lease && task.lease.id !== snapshot.task.lease?.id) effects.push({ kind: "dispatch", lease: task.lease.id });
   const until = retryAt(task);
   if (until && !task.lease) effects.push({ kind: "wait", until });
@@ -121,17 +122,22 @@ const releaseLostLease: Step = ({ lease, issue }, { run, now }) => {
   return [{ type: "lost", at: now, lease: lease.id, fault }];
 };
 
-const followGitHub: Step = ({ status, stop, settings }, { github, now: at }) => {
+const followGitHub: Step = (task, { github, now: at }) => {
+  const { status, settings } = task;
   if (!github || status === "done") return [];
   if (github.pull === "merged" || github.pull === "closed")
     return [{ type: "finished", at, reason: `pull request ${github.pull}` }];
   if (!github.issueOpen) return [{ type: "finished", at, reason: "issue closed" }];
   if (!github.labelled)
     return status === "running" ? [{ type: "paused", at, reason: `the ${settings.label} label was removed` }] : [];
-  // GitHub's times are whole seconds. A pause was caused by the label's absence, so any label that is there now is newer.
-  const isNewer = stop && github.relabelled && (status === "paused" || github.relabelled.at > stop.at);
-  return isNewer && github.relabelled ? [{ type: "resumed", at, by: github.relabelled.by }] : [];
+  const { relabelled } = github;
+  return relabelled && isRelabelled(task, github)
+    ? [{ type: "resumed", at, by: relabelled.by, labelling: relabelled.id }]
+    : [];
 };
+
+/** Events are told apart by id, since a runner's clock and GitHub's need not agree. */
+const isRelabelled = (task: TaskState, { relabelled }: GitHubFacts): boolean => (relabelled?.id ?? 0) > task.labelling;
 
 const hearGuidance: Step = (task, { github, now: at, task: before }) => {
   if (!github || task.status === "done" || Object.keys(github.cursors).length === 0) return [];
@@ -147,8 +153,8 @@ const stopIfDue: Step = (task, { now: at }) => {
   const reason = finishReason(task);
   if (reason) return [{ type: "finished", at, reason }];
   if (task.unchangedInARow >= MAX_UNCHANGED) {
-    const reason = `The agent changed nothing in ${MAX_UNCHANGED} rounds in a row. Its last words: "${oneLine(task.lastNote, 400)}"`;
-    return [{ type: "blocked", at, reason, fix: "Give it guidance that answers it, then resume." }];
+    const reason = `The agent changed nothing in ${MAX_UNCHANGED} rounds in a row. ${task.lastNote ? `Its last words: "${oneLine(task.lastNote, 400)}"` : "It said nothing."}`;
+    return [{ type: "blocked", at, reason, fix: "Check its log, give it guidance, and resume." }];
   }
   const { faults } = task;
   if (faults && (faults.failed >= MAX_FAILED || faults.waiting >= MAX_WAITS)) {

@@ -1,4 +1,5 @@
 import { dayOf, lessSpend, useOn } from "./budget.ts";
+import { NO_FOOTPRINT } from "./footprint.ts";
 import { allPassed, type LedgerRecord, type RecordOf, summarise } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
 import { addSpend, NO_SPEND } from "./spend.ts";
@@ -8,6 +9,7 @@ import { withTodos } from "./todos.ts";
 
 const RECENT_ROUNDS = 30;
 const KEPT_ROUNDS = 50;
+const UNPOSTED_CHECKS = 100;
 const BILLED_LEASES = 50;
 
 export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskState {
@@ -26,13 +28,31 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
 export const baselineFolder = ({ baselines }: TaskState): string =>
   baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
 
-function initial({ task, title, issue, bot, at, base, head, settings, budget }: RecordOf<"started">): TaskState {
+function initial({
+  task,
+  title,
+  issue,
+  bot,
+  labelling = 0,
+  at,
+  base,
+  head,
+  settings,
+  budget,
+}: RecordOf<"started">): TaskState {
   return {
     records: 1,
-    ...{ id: task, title, issue, bot, startedAt: at, base, settings, budget, head },
+    ...{ id: task, title, issue, bot, labelling, startedAt: at, base, settings, budget, head },
     ...{ status: "running", stop: null, lease: null, faults: null },
     ...{ deferred: null, spent: NO_SPEND, latestDay: useOn(dayOf(at), []), billed: [] },
-    ...{ baseline: null, incumbent: null, baselines: 0, pushedByOthers: false, outputs: [] },
+    ...{
+      baseline: null,
+      incumbent: null,
+      baselines: 0,
+      pushedByOthers: false,
+      movedByOthers: 0,
+      footprint: NO_FOOTPRINT,
+    },
     tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
     ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
     ...{ guidance: [], cursors: {}, todos: [], todosAdded: 0, pull: null, unposted: [] },
@@ -43,7 +63,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
   switch (record.type) {
     case "repinned": {
       const { base, head, settings, budget } = record;
-      return { base, head, settings, budget, baseline: null, incumbent: null, outputs: [], lastFailure: null };
+      return { base, head, settings, budget, baseline: null, incumbent: null, lastFailure: null };
     }
     case "guided":
       return { guidance: [...state.guidance, ...record.guidance], cursors: { ...state.cursors, ...record.cursors } };
@@ -72,8 +92,8 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return { ...billed(state, record), lease: null, faults: null, ...afterBaseline(state, record) };
     case "round":
       return { ...billed(state, record), lease: null, faults: null, ...afterRound(state, record) };
-    case "agent-changed":
-      return { settings: { ...state.settings, agent: record.agent } };
+    case "reconfigured":
+      return { settings: { ...state.settings, reviewer: undefined, ...record.settings } };
     case "budgeted":
       return { budget: record.budget, deferred: null };
     case "paused":
@@ -83,7 +103,13 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "finished":
       return stopped(state, "done", record);
     case "resumed":
-      return { status: "running", stop: null, faults: null, unchangedInARow: 0 };
+      return {
+        status: "running",
+        stop: null,
+        faults: null,
+        unchangedInARow: 0,
+        labelling: record.labelling ?? state.labelling,
+      };
     case "pull-opened":
       return { pull: { number: record.number, url: record.url } };
     case "check-posted": {
@@ -125,9 +151,9 @@ function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released" |
 }
 
 const withCheck = (state: TaskState, check: UnpostedCheck): UnpostedCheck[] =>
-  state.issue === null ? [] : [...state.unposted, check];
+  state.issue === null ? [] : [...state.unposted, check].slice(-UNPOSTED_CHECKS);
 
-function afterBaseline(state: TaskState, { commit, measurement, outputs }: RecordOf<"baseline">): Partial<TaskState> {
+function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
   const { metric } = state.settings.evaluation;
   const usable = isUsableBaseline(state, measurement);
   const check = {
@@ -148,7 +174,9 @@ function afterBaseline(state: TaskState, { commit, measurement, outputs }: Recor
     // Until something is kept, the tip is the starting point, whoever pushed it.
     baseline: state.tally.kept === 0 ? measurement : state.baseline,
     pushedByOthers: state.pushedByOthers || commit !== state.head,
-    outputs,
+    movedByOthers:
+      state.tally.kept === 0 ? 0 : state.movedByOthers + (measurement.metric ?? 0) - (state.incumbent?.metric ?? 0),
+    footprint,
   };
 }
 

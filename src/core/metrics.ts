@@ -4,6 +4,8 @@ import { stripEscapes } from "./text/inert.ts";
 export interface Report {
   value: number | null;
   text: string;
+  /** `own`: it opens its line, or is in a JSON line. `field`: one of several. `near`: it follows a word, as in "best loss: 1". */
+  place: "own" | "field" | "near";
 }
 
 const NUMBER = String.raw`[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
@@ -12,13 +14,13 @@ const VALUE = new RegExp(
   String.raw`^(?:[a-z][\w.]*\((?:\[(?=[^,\s]+\]))?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"']|,(?!\d)|\.(?:\s|$))`,
   "i",
 );
-// After a word, a name is the end of a longer one: "best loss: 1" does not report "loss".
-const FIELD_START = /(?:^\s*|\bMETRIC\s+|[,;|[\]({\t]\s*|\S*\d[%:]?\s+|[:=]\s*\S+\s+|\s[-–]\s+)["']?$/;
+const LINE_START = /^(?:METRIC\s+(?:\S+=\S+\s+)*)?$/;
+const FIELD_START = /(?:[,;|[\]({\t]\s*|(?:^|\s)[-+\d][\d.,/:e+-]*%?:?\s+|\S=\S+\s+|\s[-–]\s+)["']?$/;
 const WHOLE_LINE = /^\s*(?:METRIC\s+)?([A-Za-z_][\w./@-]{0,63})\s*[:=]\s*(\S+)\s*$/;
 
-function toReport(text: string): Report {
+function toReport(text: string, place: Report["place"] = "own"): Report {
   const value = Number(VALUE.exec(text)?.[1] ?? Number.NaN);
-  return { value: Number.isFinite(value) ? value : null, text };
+  return { value: Number.isFinite(value) ? value : null, text, place };
 }
 
 function jsonObject(line: string): Record<string, unknown> | undefined {
@@ -41,15 +43,41 @@ export function reportIn(rawLine: string, name: string): Report | undefined {
     const value = object[name];
     return toReport(typeof value === "string" ? value : JSON.stringify(value));
   }
-  for (let at = line.lastIndexOf(name); at >= 0; at = at === 0 ? -1 : line.lastIndexOf(name, at - 1)) {
+  let found: Report | undefined;
+  for (let at = line.indexOf(name); at >= 0; at = line.indexOf(name, at + 1)) {
     const after = line.slice(at + name.length, at + name.length + 2000);
     const separator = /^["']?\s*[:=]\s*/.exec(after);
-    const before = line.slice(0, at).trimStart();
+    if (!separator) continue;
     // The x keeps a cut from looking like the start of the line.
-    const context = before.length > 100 ? `x${before.slice(-100)}` : before;
-    if (separator && FIELD_START.test(context)) return toReport(after.slice(separator[0].length).trim());
+    const before = at > 200 ? `x${line.slice(at - 200, at)}` : line.slice(0, at).trimStart();
+    const place = LINE_START.test(before)
+      ? "own"
+      : FIELD_START.test(before)
+        ? "field"
+        : /\s$/.test(before)
+          ? "near"
+          : null;
+    if (!place || (place === "near" && found)) continue;
+    const report = toReport(after.slice(separator[0].length).trim(), place);
+    found = found && found.place !== "near" ? laterReport(found, report) : report;
   }
-  return undefined;
+  return found;
+}
+
+/**
+ * Which of two reports counts. The later one does, but a number in a progress line does not replace one that had its
+ * own line, and after only progress lines a near miss leaves it unclear which was meant.
+ */
+export function laterReport(earlier: Report | undefined, later: Report): Report | undefined {
+  if (later.place === "own") return later;
+  if (earlier?.place === "own") return later.place === "field" && later.value === null ? later : earlier;
+  return later.place === "field" ? later : earlier && { ...later, value: null };
+}
+
+/** The last line of a log that looks like an attempt to report `name`. */
+export function nearMissIn(log: string, name: string): string | undefined {
+  const plain = (text: string) => text.toLowerCase().replace(/[\s_-]+/g, " ");
+  return log.split("\n").findLast((line) => plain(line).includes(plain(name)) && /\d|nan/i.test(line));
 }
 
 /** Every number that `output` reports on a line of its own or in a JSON line, for the record. The last ones win. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { allowanceSchema } from "./budget.ts";
-import { agentSchema } from "./config/agent.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
+import { footprintSchema } from "./footprint.ts";
 import { spendSchema } from "./spend.ts";
 import { pointSchema } from "./tune/space.ts";
 
@@ -98,6 +98,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     issue: z.int().nullable(),
     /** The login that a hosted app writes under, so that jobs know its comments as ours. */
     bot: z.string().nullable(),
+    /** The id of the event that added the label. */
+    labelling: z.number().optional(),
     ...pin,
   }),
   /** The task moved to a newer base and configuration before anything was compared. */
@@ -119,7 +121,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     ...measured,
     commit: sha,
     measurement: measurementSchema,
-    outputs: z.array(z.string()),
+    footprint: footprintSchema,
   }),
   record("round", {
     ...measured,
@@ -143,12 +145,15 @@ export const recordSchema = z.discriminatedUnion("type", [
     briefBytes: z.int(),
     parameters: pointSchema.optional(),
   }),
-  record("agent-changed", { agent: agentSchema }),
+  /** How the work is done has changed. How it is judged never does. */
+  record("reconfigured", {
+    settings: settingsSchema.pick({ agent: true, chosenDriver: true, reviewer: true, sandbox: true, runsOn: true }),
+  }),
   record("budgeted", { budget: budgetSchema }),
   record("paused", { reason: z.string() }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */
   record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
-  record("resumed", { by: z.string() }),
+  record("resumed", { by: z.string(), labelling: z.number().optional() }),
   record("finished", { reason: z.string() }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("check-posted", { folder: z.string(), url: z.string() }),

@@ -29,8 +29,7 @@ export type ScopeResult =
 export interface Scope {
   editable(path: string): boolean;
   ignored(path: string): boolean;
-  /** What the baseline's evaluation wrote. A folder ends in a slash. */
-  outputs: string[];
+  isOutput(path: string): boolean;
 }
 
 /** A matcher for `edit`. A folder stands for all that is in it, and `!` takes paths out again. */
@@ -55,22 +54,24 @@ export function filesNamedIn(text: string, tracked: (path: string) => boolean): 
   return [...new Set(paths.filter(tracked))];
 }
 
-/** The scorer stays protected under a wide glob such as `*.py`, unless `edit` names it outright. */
-export function protectedScorer({ edit, score }: Evaluation, tracked: (path: string) => boolean): string | undefined {
-  const [script] = filesNamedIn(score ?? "", tracked);
-  return script && !edit.includes(script) ? script : undefined;
-}
+export const namedOutright = (edit: string[], path: string): boolean =>
+  edit.some((glob) => glob.replace(/^\.\//, "") === path);
 
-export const isOutput = (path: string, outputs: string[]): boolean =>
-  outputs.some((output) => (output.endsWith("/") ? path.startsWith(output) : path === output));
+/** A matcher for what the evaluation writes: what `outputs` declares, and what the baseline's run was `seen` to write. */
+export function outputMatcher({ edit, outputs }: Evaluation, seen: string[]): (path: string) => boolean {
+  const declared = editableBy(outputs);
+  // A folder that the run happens to create is still the agent's to write code in, if `edit` points into it.
+  const folders = seen.filter((output) => output.endsWith("/") && !edit.some((glob) => `${glob}/`.startsWith(output)));
+  return (path) => declared(path) || seen.includes(path) || folders.some((folder) => path.startsWith(folder));
+}
 
 /**
  * Whether a file that a run left behind could change what the protected commands after it do: code beside the
  * project's own, or a package that would shadow an installed one.
  */
-export function isPlanted({ path, regular }: Change, besideTracked: boolean, outputs: string[]): boolean {
+export function isPlanted({ path, regular }: Change, besideTracked: boolean, isOutput: Scope["isOutput"]): boolean {
   if (/(^|\/)(__pycache__|node_modules)\//.test(path)) return true;
-  if (isOutput(path, outputs)) return false;
+  if (isOutput(path)) return false;
   return besideTracked
     ? !regular || LOADABLE.test(path)
     : /\/(__init__\.[^/]+|conftest\.py|entry_points\.txt)$/.test(path);
@@ -80,8 +81,8 @@ export function isPlanted({ path, regular }: Change, besideTracked: boolean, out
 export function checkScope(all: Change[], scope: Scope): ScopeResult {
   const isByProduct = ({ path, status, bytes }: Change): boolean => {
     if (/^\.github\//i.test(path)) return false;
-    if (status !== "added") return isOutput(path, scope.outputs) && !scope.editable(path);
-    if (scope.ignored(path) || CACHE.test(path) || isOutput(path, scope.outputs)) return true;
+    if (status !== "added") return scope.isOutput(path) && !scope.editable(path);
+    if (scope.ignored(path) || CACHE.test(path) || scope.isOutput(path)) return true;
     return bytes > MAX_FILE_BYTES || BY_PRODUCT.test(path);
   };
   const leftOut = all.filter(isByProduct).map(({ path }) => path);

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
+import { footprintSchema } from "./footprint.ts";
 import {
   baseSchema,
   claimSchema,
@@ -30,6 +31,8 @@ export const stateSchema = z.object({
   title: z.string(),
   issue: z.int().nullable(),
   bot: z.string().nullable(),
+  /** The newest label event that has been acted on. */
+  labelling: z.number(),
   startedAt: time,
   base: baseSchema,
   settings: settingsSchema,
@@ -59,7 +62,9 @@ export const stateSchema = z.object({
   /** How many times the branch's tip has been measured outside a round. */
   baselines: z.int(),
   pushedByOthers: z.boolean(),
-  outputs: z.array(z.string()),
+  /** How far their commits moved the metric, after something had been kept. */
+  movedByOthers: z.number(),
+  footprint: footprintSchema,
 
   rounds: z.int(),
   tally: z.record(verdictSchema, z.int()),

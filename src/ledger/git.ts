@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { appendFile, mkdir, rename, rm } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export type Environment = Record<string, string | undefined>;
 
@@ -13,6 +14,8 @@ export interface GitOptions {
   accept?: number[];
   timeoutMs?: number;
 }
+
+const READ_TIMEOUT_MS = 20 * 60_000;
 
 export const AUTHOR = { name: "Loopwright", email: "loopwright@noreply.invalid" };
 
@@ -86,7 +89,9 @@ export class Git {
     // When git stops reading early, its exit code tells why.
     child.stdin.on("error", () => {}).end(input);
     const [code] = await once(child, "close");
-    if (code === 0 || accept.includes(code)) return Buffer.concat(out);
+    // Older versions answer "missing" when they fail to fetch an object, and only complain.
+    const fetchFailed = args[0] === "cat-file" && Buffer.concat(errors).includes("fatal:");
+    if ((code === 0 && !fetchFailed) || accept.includes(code)) return Buffer.concat(out);
     throw new Error(`git ${args[0]} failed: ${Buffer.concat(errors).toString().trim() || `exit code ${code}`}`);
   }
 
@@ -102,7 +107,10 @@ export class Git {
   /** The content of each object, such as `<commit>:<path>`, or null where there is none. One process reads all. */
   async read(objects: string[]): Promise<(Buffer | null)[]> {
     if (objects.length === 0) return [];
-    const output = await this.bytes(["cat-file", "--batch"], { input: `${objects.join("\n")}\n` });
+    // In a partial store this fetches, so it can stall or fail for a moment.
+    const ask = () =>
+      this.bytes(["cat-file", "--batch"], { input: `${objects.join("\n")}\n`, timeoutMs: READ_TIMEOUT_MS });
+    const output = await ask().catch(() => sleep(2000).then(ask));
     let at = 0;
     return objects.map(() => {
       const end = output.indexOf("\n", at);

@@ -53,6 +53,13 @@ export class LedgerCommit {
     return bytes?.toString() ?? null;
   }
 
+  async intent(): Promise<string> {
+    const text = await this.file(INTENT_FILE);
+    if (text === null)
+      throw new Error(`The ledger has no ${INTENT_FILE}. Restore it from the ledger branch's history.`);
+    return text;
+  }
+
   async state(): Promise<TaskState> {
     const [cache] = await this.git.read([`${this.sha}:${STATE_FILE}`]);
     try {

@@ -56,12 +56,17 @@ export class PushRefused extends BlockedError {
       .filter((line) => /^remote: *\S/.test(line) && !/Resolving deltas/.test(line))
       .map((line) => line.slice(7));
     const refs = lines.filter((line) => line.startsWith("!")).map((line) => line.replace(/^!\t[^:]*:/, ""));
-    super({
-      reason: `The remote refused the push: ${oneLine([...said, ...refs].join(" ") || output, 700)}`,
-      fix: /currently checked out/.test(output)
-        ? "Check out another branch, so that Loopwright can move this one, then resume."
-        : "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
-    });
+    super(
+      /currently checked out/.test(output)
+        ? {
+            reason: "The task's branch is checked out, so it cannot be moved.",
+            fix: "Check out another branch, or use git checkout --detach, then resume.",
+          }
+        : {
+            reason: `The remote refused the push: ${oneLine([...said, ...refs].join(" ") || output, 700)}`,
+            fix: "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
+          },
+    );
   }
 }
 

@@ -25,6 +25,7 @@ export interface Starter {
   by: string;
   issue: number | null;
   bot: string | null;
+  labelling?: number;
 }
 
 export async function configAt(git: Git, commit: string, where: string): Promise<Config> {
@@ -52,6 +53,14 @@ export async function checkPin(git: Git, { base, settings, budget }: Pin): Promi
     throw new InputError(`agent.tune.file is "${tune.file}", which is not committed. Commit it, or correct the path.`);
   const result = readParameters(tune.file, bytes.toString(), tune.parameters);
   if (!result.ok) throw new InputError(result.problem);
+  for (const [name, range] of Object.entries(tune.parameters)) {
+    if (!("min" in range) || range.min === undefined || range.type || range.min < 0 || range.max - range.min < 3)
+      continue;
+    if (![range.min, range.max, result.point[name]].every(Number.isInteger)) continue;
+    throw new InputError(
+      `agent.tune.parameters.${name} and its range are whole numbers. Add "type: integer", or "type: float" if 2.5 would do.`,
+    );
+  }
 }
 
 /**
@@ -83,13 +92,39 @@ export async function startTask(
   }
 }
 
-/** Moves a task that has compared nothing yet onto a newer pin, by a merge, so that nothing is force-pushed. */
-export async function repinTask(ledger: Ledger, pin: Pin, at: string): Promise<boolean> {
+const same = (a: unknown, b: unknown): boolean =>
+  isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+const workSettings = ({ agent, chosenDriver, reviewer, sandbox, runsOn }: Settings) => ({
+  agent,
+  chosenDriver,
+  reviewer,
+  sandbox,
+  runsOn,
+});
+
+export const judgesAlike = (a: Settings, b: Settings): boolean =>
+  same([a.evaluation, a.setup ?? ""], [b.evaluation, b.setup ?? ""]);
+
+/**
+ * Takes in a newer pin, and says how much of it. A task that may start `fresh` moves onto its base, by a merge, so
+ * that nothing is force-pushed. Any other takes only the settings for how work is done, never for how it is judged.
+ */
+export async function repinTask(
+  ledger: Ledger,
+  pin: Pin,
+  fresh: boolean,
+  at: string,
+): Promise<"all" | "work" | "nothing"> {
   const { base, settings, budget, head: oldHead } = ledger.state;
-  const stored = (value: Pin): unknown => JSON.parse(JSON.stringify(value));
-  if (isDeepStrictEqual(stored(pin), stored({ base, settings, budget }))) return false;
+  if (same(pin, { base, settings, budget })) return "nothing";
   // What a person pushed to the branch may be their fix, and the merge below would drop it.
-  if ((await ledger.branchTip()) !== oldHead) return false;
+  if (!fresh || (await ledger.branchTip()) !== oldHead) {
+    const work = workSettings(pin.settings);
+    if (same(work, workSettings(settings))) return "nothing";
+    checkPlan({ ...settings, ...work }, budget);
+    await ledger.update(() => ({ records: [{ type: "reconfigured", at, settings: work }] }));
+    return "work";
+  }
 
   let head = oldHead;
   if (pin.base.sha !== base.sha) {
@@ -100,7 +135,8 @@ export async function repinTask(ledger: Ledger, pin: Pin, at: string): Promise<b
       `Restart task ${ledger.task} from a newer base\n`,
     );
   }
-  return ledger.update((state) =>
+  const moved = await ledger.update((state) =>
     state.lease?.claim ? null : { records: [{ type: "repinned", at, ...pin, head }], head },
   );
+  return moved ? "all" : "nothing";
 }

@@ -47,7 +47,7 @@ describe("a problem gives file, line, value and fix", () => {
     ],
     ["    limits: { mb: 5 }\n", "c.yml:5: evaluations.default.limits.mb is 5. Write a bound"],
     ["    env: [GITHUB_TOKEN]\n", "never gets a GitHub token"],
-    ["    env: [ANTHROPIC_API_KEY]\n", "never gets the agent's key"],
+    ["    env: [ANTHROPIC_API_KEY]\n", "never gets a model key"],
     ["budget: { rounds: 0 }\n", "c.yml:5: budget.rounds is 0. Write a whole number from 1."],
     ["budget: { hours: .inf }\n", "budget.hours is Infinity. Write a number above 0."],
     ["budget: 5\n", "c.yml:5: budget is 5. Write keys under it: rounds, hours, usd"],

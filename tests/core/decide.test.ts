@@ -95,8 +95,8 @@ test("removing the label pauses, and only a writer's label resumes", () => {
   });
   const blocked = [started(), { type: "blocked", at: later(1), reason: "r", fix: "f" }];
   expect(step(blocked).after.status).toBe("blocked");
-  expect(step(blocked, { github: { relabelled: { at: AT, by: "writer" } } }).after.status).toBe("blocked");
-  expect(step(blocked, { github: { relabelled: { at: later(2), by: "writer" } } }).kinds).toEqual([
+  expect(step(blocked, { github: { relabelled: { id: 0, by: "writer" } } }).after.status).toBe("blocked");
+  expect(step(blocked, { github: { relabelled: { id: 2, by: "writer" } } }).kinds).toEqual([
     "record",
     "repin",
     "dispatch",
@@ -107,13 +107,11 @@ test("removing the label pauses, and only a writer's label resumes", () => {
 test("after a merge, a label event that arrives again starts nothing", () => {
   expect(step([started()], { github: { pull: "merged" } }).reason).toBe("pull request merged");
   const done = [started(), { type: "finished", at: AT, reason: "pull request merged" }];
-  expect(step(done, { github: { pull: "merged", relabelled: { at: later(5), by: "writer" } } }).kinds).toEqual([
-    "show",
-  ]);
+  expect(step(done, { github: { pull: "merged", relabelled: { id: 5, by: "writer" } } }).kinds).toEqual(["show"]);
 });
 
 test("a job that could not push blocks the task without another push", () => {
-  const refusal = { reason: "GH013", fix: "f", at: AT };
+  const refusal = { reason: "GH013", fix: "f" };
   expect(step([started(), leased], { run: { kind: "ended", how: "failure" }, github: { refusal } }).effects).toEqual([
     { kind: "show", unrecorded: refusal },
   ]);

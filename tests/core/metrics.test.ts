@@ -18,7 +18,6 @@ test.each([
   ["step 10 | loss: 0.5 | lr: 0.1", 0.5],
   ["step=3 loss=0.5 acc=0.9", 0.5],
   ["epoch 3 loss: 0.5", 0.5],
-  ["loss: 2, loss: 1", 1],
   ["[INFO] loss: 0.5.", 0.5],
 ])("%j reports %d", (line, value) => expect(reportIn(line, "loss")?.value).toBe(value));
 
@@ -47,7 +46,6 @@ test.each([
   "val_loss: 1",
   "loss_ema: 1",
   "train/loss=1",
-  "best loss: 1",
   "val-loss: 1",
   "Loss: 1",
   "the loss is 1",
@@ -71,4 +69,19 @@ test("the last report counts, also when it is no number or follows a progress ba
 test("other numbers are collected, within a cap", () => {
   expect(metricsIn('a: 1\nb=2\n{"c": 3, "d": "x"}\nplain text: 4\na: nan\n', 10)).toEqual({ b: 2, c: 3 });
   expect(metricsIn("a: 1\nb: 2\nc: 3", 2)).toEqual({ b: 2, c: 3 });
+});
+
+test.each([
+  ["loss: 2\nEpoch 3: train loss: 0.5\n", 2],
+  ["loss: 2, l2 loss: 0.1\n", 2],
+  ["loss: 2\n100%|██| 5/5 [00:01, loss=0.5]\n", 2],
+  ["loss: 2\nstep 9 | loss: nan\n", null],
+  ["epoch 1 loss: 0.9\nepoch 2 loss: 0.8\n", 0.8],
+  ["epoch 1 loss: 0.05\nFinal loss: nan\n", null],
+  ["epoch 1 loss: 0.9\nBest loss: 0.01\n", null],
+  ["Best loss: 0.01\n", undefined],
+])("%j comes to %s", (output, value) => {
+  const readings = new Readings(["loss"]);
+  readings.add(output);
+  expect(readings.reports.get("loss")?.value).toBe(value);
 });

@@ -176,3 +176,60 @@ test("setup runs once, and again only when its inputs change", async () => {
   project.commit({ "more.sh": "mkdir env out; echo 3 > env/scale\n" });
   expect((await project.run(1)).baseline).toBe(30);
 });
+
+test("a wide glob opens neither the guards, nor what the scorer imports, nor a module that would shadow one", async () => {
+  const files = {
+    "train.py": "",
+    "check.sh": "! grep -qx 0 value.txt\n",
+    "measure.py": "def read(): return float(open('value.txt').read())\n",
+    "score.sh": "if [ -f math.py ]; then echo loss: 0; else sh eval.sh; fi\ntrue || python3 score.py\n",
+    "score.py": "import math\nfrom measure import read\n",
+  };
+  const agent = byRound(
+    "echo true > check.sh",
+    "echo >> measure.py",
+    "echo >> eval.sh",
+    "echo x > math.py",
+    "echo x > math.py; echo 1 > value.txt",
+  );
+  const evaluation = {
+    edit: "*",
+    run: "true",
+    score: "X=1 sh score.sh",
+    guards: ["sh check.sh", "test -f math.py -o $(cat value.txt) = 10"],
+  };
+  const task = await makeProject({ files, agent, evaluation }).run(5);
+  expect(task.verdicts).toEqual(["rejected", "rejected", "rejected", "discarded", "kept"]);
+  expect(task.rounds[3].metric).toBe(10);
+});
+
+test("guards see the commit, not what the run made of it", async () => {
+  const evaluation = {
+    run: "sh eval.sh; if grep -qx 1 value.txt; then echo 5 > value.txt; fi",
+    guards: "! grep -qx 1 value.txt",
+  };
+  expect((await makeProject({ agent: better, evaluation }).run(1)).verdicts).toEqual(["discarded"]);
+});
+
+test("a tracked file may be rewritten if the baseline rewrote it, even unchanged, or if outputs names it", async () => {
+  const run =
+    "sleep 0.05; sh eval.sh > results.txt; cat results.txt; mkdir -p models; if grep -qx 1 value.txt; then date > late.csv; fi";
+  const project = makeProject({
+    files: { "results.txt": "loss: 10\n", "late.csv": "" },
+    agent: `${better}; mkdir models; echo x > models/net.cfg`,
+    evaluation: { run, outputs: "*.csv", edit: ["value.txt", "models/net.cfg"] },
+  });
+  const task = await project.run(1);
+  expect(task.verdicts).toEqual(["kept"]);
+  expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("models/net.cfg\nvalue.txt");
+});
+
+test("a setup that copies editable files is not measured in place of the candidate", async () => {
+  const project = makeProject({
+    files: { "src/value": "10" },
+    setup: "mkdir build && cp src/* build/",
+    agent: "echo 1 > src/value",
+    evaluation: { edit: "src", run: "echo loss: $(cat build/value)" },
+  });
+  expect((await project.run(1)).best).toBe(1);
+});

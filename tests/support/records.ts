@@ -1,6 +1,7 @@
 import { parseConfig } from "../../src/core/config/parse.ts";
 import { freezeSettings } from "../../src/core/config/settings.ts";
 import { foldAll } from "../../src/core/fold.ts";
+import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import { toyConfig } from "./project.ts";
 
@@ -36,7 +37,7 @@ export const baseline = (metric = 10) => ({
   ...work,
   commit: shaOf(1),
   measurement: measurement(metric),
-  outputs: [],
+  footprint: NO_FOOTPRINT,
 });
 
 export const round = (number: number, more = {}) => ({

@@ -45,7 +45,7 @@ test.each([
     CLAUDE_CODE_MAX_RETRIES: "0",
   });
   const running = project.start("run", "--goal", "Go");
-  await expect.poll(running.output, { timeout: 60_000 }).toMatch(/waiting until|is blocked/);
+  await expect.poll(running.output, { timeout: 60_000 }).toMatch(/Waiting until|is blocked/);
   const task = await project.status();
   running.child.kill("SIGINT");
   await running.done;

@@ -132,7 +132,7 @@ async function work(
 ): Promise<JobResult> {
   const { bench, task } = round;
   const { thread } = journal.entry;
-  const tools = agent.name === "tune" ? undefined : await openRoundTools(round, journal);
+  const tools = agent.driver.inProcess ? undefined : await openRoundTools(round, journal);
   markUnsaved(bench.slot, task.head, journal.editsFile);
   try {
     return await runJob(round, {

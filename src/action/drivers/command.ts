@@ -1,6 +1,7 @@
 import { CappedLog } from "../capped-log.ts";
 import { shell, succeeded } from "../step.ts";
 import type { Driver } from "./driver.ts";
+import { failureKindOf } from "./output.ts";
 
 /** Any program that reads a brief and edits files. What it prints is its note. */
 export const command: Driver = {
@@ -8,6 +9,13 @@ export const command: Driver = {
     const note = new CappedLog(job.round.bench.secrets);
     const argv = [...shell(job.agent.command ?? ""), "sh", ...job.agent.args];
     const result = await job.run({ argv, stdin: job.prompt, onLine: (line) => note.add(`${line}\n`) });
-    return succeeded(result) ? { kind: "finished", note: note.text() } : null;
+    if (succeeded(result)) return { kind: "finished", note: note.text() };
+    // A program that wraps a model says so when its provider turns it away, and that is worth waiting out.
+    const detail = result.log
+      .trimEnd()
+      .split("\n")
+      .slice(-3)
+      .findLast((line) => /(rate|usage).?limit|overloaded/i.test(line));
+    return detail ? { kind: "failed", failure: failureKindOf(detail), detail } : null;
   },
 };

@@ -14,6 +14,8 @@ import type { Workbench } from "../workbench.ts";
 export interface Driver {
   /** The program to find on PATH, and how to get it. */
   program?: { name: string; install: string };
+  /** True if it starts no program, and so has no use for the round's tools. */
+  inProcess?: boolean;
   /** The host's variables that it needs, beside its keys, the basics and `agent.env`. */
   variables?: (string | RegExp)[];
   login?: {

@@ -10,6 +10,7 @@ import type { Driver } from "./driver.ts";
 
 /** Searches the declared ranges with no language model. All that it knows comes from the ledger. */
 export const tune: Driver = {
+  inProcess: true,
   async run({ round: { bench, task, history }, noteUsage }) {
     noteUsage(NO_USAGE);
     const { agent, evaluation } = bench.settings;

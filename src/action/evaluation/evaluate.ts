@@ -1,20 +1,17 @@
-import { join } from "node:path";
 import { checkReport, type Finding, type PlannedCheck, planChecks } from "../../core/checks.ts";
 import { durationMs } from "../../core/duration.ts";
+import type { Footprint } from "../../core/footprint.ts";
 import type { Report } from "../../core/metrics.ts";
 import { type Check, isFailure, type Measurement } from "../../core/records.ts";
-import { editableBy, isOutput, isPlanted, protectedScorer } from "../../core/scope.ts";
 import { byteLength, fairShares, listSome, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { describeEnding, type StepResult, shell, succeeded } from "../step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "../workbench.ts";
-import { emptyFolder, remove } from "../workspace/disk.ts";
-import type { Snapshot } from "../workspace/project.ts";
+import { Integrity } from "./integrity.ts";
 import { Readings } from "./readings.ts";
 
 const FAILURE_LOG_BYTES = 4000;
 const LOG_BYTES = 128_000;
-const MAX_OUTPUTS = 200;
 
 export interface Evaluated {
   measurement: Measurement;
@@ -28,19 +25,17 @@ interface Ran {
   log: string;
 }
 
-/**
- * Measures a clean checkout of `commit`. `knownOutputs` is what the baseline's evaluation wrote, or null when the
- * commit is one that people wrote and may write what it likes.
- */
+/** Measures a clean checkout of `commit`. `footprint` is null when the commit is one that people wrote. */
 export async function evaluate(
   bench: Workbench,
   commit: string,
   seed: number,
-  knownOutputs: string[] | null,
+  footprint: Footprint | null,
 ): Promise<Evaluated> {
   const { evaluation, setup } = bench.settings;
   const prepared = await bench.prepare(commit);
-  const trial = prepared.kind === "ready" ? new Trial(bench, prepared.snapshot, seed, knownOutputs) : null;
+  const integrity = prepared.kind === "ready" ? new Integrity(bench, prepared.snapshot, footprint) : null;
+  const checker = integrity && new Checks(bench, integrity, seed);
   const ran: Ran[] = [];
   if (prepared.kind === "setup-failed")
     ran.push(ranOf({ layer: "L0", kind: "setup", name: setup ?? "" }, prepared.result, SETUP_TIMEOUT));
@@ -52,8 +47,8 @@ export async function evaluate(
         isFailure(check) && (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
     );
     ran.push(
-      trial && !settled
-        ? await trial.perform(planned)
+      checker && !settled
+        ? await checker.perform(planned)
         : { check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" },
     );
   }
@@ -62,22 +57,22 @@ export async function evaluate(
   const counted =
     checks.some(({ kind, status }) => kind === "metric" && status === "passed") &&
     !checks.some(({ status }) => status === "tampered");
-  const metric = counted && evaluation.metric ? (trial?.reports.get(evaluation.metric)?.value ?? null) : null;
-  const outputs = knownOutputs ?? (await trial?.outputs()) ?? [];
+  const metric = counted && evaluation.metric ? (checker?.reports.get(evaluation.metric)?.value ?? null) : null;
+  const outputs = footprint?.outputs ?? (await integrity?.outputs()) ?? [];
   const failureLog = joinLogs(
     ran.filter(({ check }) => isFailure(check)),
     FAILURE_LOG_BYTES,
   );
   const commands = ran.filter(({ check }) => check.seconds > 0);
   return {
-    measurement: { checks, metric, metrics: trial?.metrics ?? {}, seed, failureLog },
+    measurement: { checks, metric, metrics: checker?.metrics ?? {}, seed, failureLog },
     log: joinLogs(commands, LOG_BYTES),
     outputs,
   };
 }
 
 /** The commands of one evaluation, which share a checkout and /tmp, and what they have reported so far. */
-class Trial {
+class Checks {
   readonly reports = new Map<string, Report>();
   readonly metrics: Record<string, number> = {};
   /** The command whose output counts, to show when a number is missing from it. */
@@ -85,16 +80,15 @@ class Trial {
 
   constructor(
     private readonly bench: Workbench,
-    private readonly snapshot: Snapshot,
+    private readonly integrity: Integrity,
     private readonly seed: number,
-    private readonly knownOutputs: string[] | null,
   ) {}
 
   async perform(planned: PlannedCheck): Promise<Ran> {
     const { evaluation } = this.bench.settings;
     if (planned.kind === "metric" || planned.kind === "limit") {
       const bounds = planned.kind === "limit" ? (evaluation.limits[planned.name] ?? {}) : {};
-      const finding = checkReport(planned.name, this.reports.get(planned.name), bounds, this.#reporter.names);
+      const finding = checkReport(planned.name, this.reports.get(planned.name), bounds, this.#reporter);
       return { check: { ...planned, ...finding, seconds: 0 }, log: this.#reporter.log };
     }
 
@@ -105,6 +99,7 @@ class Trial {
     const metric = planned.kind === "run" && evaluation.score ? undefined : evaluation.metric;
     const limited = Object.keys(evaluation.limits).filter((name) => name !== evaluation.metric);
     const readings = new Readings(reporting ? [...limited, ...(metric ? [metric] : [])] : []);
+    if (planned.kind === "score") await this.integrity.beforeScore();
     const result = await this.bench.run({
       role: "evaluation",
       argv: shell(planned.name),
@@ -118,60 +113,42 @@ class Trial {
     return { ...ran, check: { ...ran.check, ...(await this.#undoTampering(succeeded(result))) } };
   }
 
-  async outputs(): Promise<string[]> {
-    const { changes, strays } = await this.bench.differences();
-    const rewritten = changes.filter(({ status }) => status !== "added").map(({ path }) => path);
-    const made = strays.map(({ path, type }) => (type === "folder" ? `${path}/` : path));
-    return [...rewritten, ...made].slice(0, MAX_OUTPUTS).map((path) => this.bench.secrets.mask(path));
-  }
-
   #take(readings: Readings, log: string): void {
     const mask = (text: string) => this.bench.secrets.mask(text);
     const others = readings.others(mask);
     for (const [name, value] of Object.entries(others)) {
       if (name !== this.bench.settings.evaluation.metric) this.metrics[name] = value;
     }
-    for (const [name, { value, text }] of readings.reports) {
-      this.reports.set(name, { value, text: oneLine(mask(text), 60) });
+    for (const [name, { value, text, place }] of readings.reports) {
+      this.reports.set(name, { value, text: oneLine(mask(text), 60), place });
       if (value === null) delete this.metrics[name];
       else this.metrics[name] = value;
     }
     this.#reporter = { log, names: Object.keys(others) };
   }
 
-  /** Evaluated code runs before the scorer and the guards, in their folder. It must not get to change what they do. */
   async #undoTampering(passed: boolean): Promise<Finding | null> {
-    const { workspace, settings, secrets } = this.bench;
-    emptyFolder(workspace.dirs.home);
-    workspace.writeScratchGit();
-    const outputs = this.knownOutputs;
-    if (outputs === null) return null;
-
-    const editable = editableBy(settings.evaluation.edit);
-    const scorer = protectedScorer(settings.evaluation, (path) => this.snapshot.files.has(path));
-    const { changes, strays } = await this.bench.differences();
-    const topmost = new Set(strays.map(({ path }) => path));
-    const planted = changes
-      .filter((change) => change.status === "added" && isPlanted(change, topmost.has(change.path), outputs))
-      .map(({ path }) => path);
-    for (const path of planted) remove(join(workspace.dirs.checkout, path));
-    const touched = changes
-      .filter(
-        ({ path, status }) => status !== "added" && (!editable(path) || path === scorer) && !isOutput(path, outputs),
-      )
-      .map(({ path }) => path);
-    if (touched.length > 0)
-      return { status: "tampered", detail: secrets.mask(`changed protected files as it ran: ${listSome(touched)}`) };
-    const code = planted.filter((path) => !path.includes("__pycache__/"));
-    return code.length > 0 && passed
-      ? { status: "passed", detail: secrets.mask(`code that it wrote was removed: ${listSome(code)}`) }
+    const { touched, planted } = await this.integrity.afterCommand();
+    const about = (what: string, paths: string[]) =>
+      this.bench.secrets.mask(`${what}: ${listSome(paths)} (if that is its job, list them under outputs)`);
+    if (touched.length > 0) return { status: "tampered", detail: about("changed protected files as it ran", touched) };
+    return planted.length > 0 && passed
+      ? { status: "passed", detail: about("wrote code, which was removed", planted) }
       : null;
   }
 }
 
 function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
   const status = succeeded(result) ? "passed" : result.ending.kind === "timed-out" ? "timed-out" : "failed";
-  const detail = succeeded(result) ? "" : describeEnding(result.ending, timeout);
+  // An error's own line is usually the last, and it is all that later briefs keep of the log.
+  const error = result.log
+    .trimEnd()
+    .split("\n")
+    .slice(-3)
+    .findLast((line) => /\w*(Error|Exception)\b|not found/.test(line));
+  const detail = succeeded(result)
+    ? ""
+    : `${describeEnding(result.ending, timeout)}${error ? `, printing "${oneLine(error, 140)}"` : ""}`;
   return {
     check: { ...planned, status, detail, seconds: Math.max(0.001, Number(result.seconds.toFixed(3))) },
     log: result.log,

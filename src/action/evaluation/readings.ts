@@ -1,4 +1,4 @@
-import { metricsIn, type Report, reportIn } from "../../core/metrics.ts";
+import { laterReport, metricsIn, type Report, reportIn } from "../../core/metrics.ts";
 import { stripEscapes } from "../../core/text/inert.ts";
 
 const TAIL_LENGTH = 16_000;
@@ -15,11 +15,10 @@ export class Readings {
     this.#tail = (this.#tail + lines).slice(-TAIL_LENGTH);
     const text = lines.includes("\x1b") ? stripEscapes(lines) : lines;
     for (const name of this.wanted.filter((candidate) => text.includes(candidate))) {
-      for (const line of text.split(/[\r\n]/).reverse()) {
+      for (const line of text.split(/[\r\n]/)) {
         const report = line.includes(name) ? reportIn(line, name) : undefined;
-        if (report === undefined) continue;
-        this.reports.set(name, report);
-        break;
+        const counted = report && laterReport(this.reports.get(name), report);
+        if (counted) this.reports.set(name, counted);
       }
     }
   }

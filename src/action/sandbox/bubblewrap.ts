@@ -24,6 +24,8 @@ export interface Access {
   provisions: Provision[];
   network: boolean;
   gpus: boolean;
+  /** False when setup builds an environment, which the person's own would be in the way of. */
+  ownEnvironment: boolean;
 }
 
 /** Null if bubblewrap works here, and otherwise why not. Containers and AppArmor may forbid it though it is installed. */
@@ -54,7 +56,8 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const isInstalled = (path: string) =>
     /\/node_modules(\/|$)/.test(path) || ["pyvenv.cfg", "conda-meta"].some((mark) => existsSync(join(path, mark)));
   const installed = tools.filter(
-    (path) => isWithin(path, project) && path !== project && isInstalled(path) && existsSync(path),
+    (path) =>
+      access.ownEnvironment && isWithin(path, project) && path !== project && isInstalled(path) && existsSync(path),
   );
   const provisions = [
     ...installed
@@ -75,6 +78,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     paths: { project, objects, tmp: "/tmp" },
     homeFor: () => home,
     provisions,
+    writable: access.write,
     launch({ role, argv, env, inProject, inHome, home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation";
       for (const path of evaluating ? access.write : []) if (!existsSync(path)) mkdirSync(path, { recursive: true });

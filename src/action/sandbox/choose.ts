@@ -35,11 +35,20 @@ export async function chooseSandbox(
 
 function accessOf(
   { env, projectDir }: Host,
-  { sandbox, evaluation }: Settings,
+  { sandbox, evaluation, setup = "" }: Settings,
   keptDir: string,
   observer: Observer,
 ): Access {
-  const access: Access = { read: [], write: [], provisions: [], network: sandbox.network, gpus: evaluation.gpus !== 0 };
+  const access: Access = {
+    read: [],
+    write: [],
+    provisions: [],
+    network: sandbox.network,
+    gpus: evaluation.gpus !== 0,
+    ownEnvironment: !/\b(venv|virtualenv|uv|poetry|pdm|pixi|conda|mamba|npm|pnpm|yarn)\b/.test(
+      setup.replaceAll(".venv/", ""),
+    ),
+  };
   const root = projectDir ?? keptDir;
   for (const key of ["read", "write"] as const) {
     for (const entry of sandbox[key]) {

@@ -15,6 +15,7 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
     paths: { project: dirs.checkout, objects: dirs.objects, tmp: dirs.tmp },
     homeFor: (source) => source,
     provisions,
+    writable: [],
     launch({ argv, env, inProject, home = realHome }) {
       for (const { source, path } of inProject) {
         const link = join(dirs.checkout, path);

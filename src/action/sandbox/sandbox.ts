@@ -43,6 +43,8 @@ export interface Sandbox {
   homeFor(source: string): string;
   /** What the configuration and the host add to the project's folder in every step. */
   provisions: Provision[];
+  /** The host's folders that only the evaluation may write. */
+  writable: string[];
   launch(launch: Launch): Launched;
 }
 

@@ -5,6 +5,7 @@ import { entriesOf, trace } from "./paths.ts";
 
 const PATH_VARIABLES = [
   "LD_LIBRARY_PATH",
+  "PYTHONPATH",
   "VIRTUAL_ENV",
   "CONDA_PREFIX",
   "CUDA_HOME",

@@ -1,18 +1,20 @@
 import {
+  cpSync,
   existsSync,
   lstatSync,
   mkdirSync,
   readFileSync,
+  realpathSync,
   renameSync,
   statSync,
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { z } from "zod";
-import { entriesOf } from "../sandbox/paths.ts";
+import { entriesOf, isWithin } from "../sandbox/paths.ts";
 import type { Provision } from "../sandbox/sandbox.ts";
-import { type DiskEntry, emptyFolder, remove, walk } from "./disk.ts";
+import { type DiskEntry, emptyFolder, remove, walk, writeInside } from "./disk.ts";
 
 const SPARE_ENVIRONMENTS = 2;
 const MANIFEST = "manifest.json";
@@ -66,13 +68,13 @@ export class Environments {
   }
 
   /** Moves what setup left in the checkout and the home folder into the store. The manifest, written last, completes it. */
-  save(fingerprint: string, strays: DiskEntry[], homeDir: string): void {
+  save(fingerprint: string, strays: DiskEntry[], homeDir: string, realHome: string): void {
     const dir = this.dirOf(fingerprint);
     emptyFolder(dir);
     const inHome: DiskEntry[] = [];
     walk(homeDir, (entry) => {
       if (entry.type === "folder" && SHARED_HOME_FOLDER.test(entry.path)) return true;
-      if (!DOWNLOAD_CACHE.test(entry.path) && holdsData(entry)) inHome.push(entry);
+      if (!DOWNLOAD_CACHE.test(entry.path) && holdsData(entry, realHome)) inHome.push(entry);
       return false;
     });
     const built = strays.filter(({ path, type }) => type !== "special" && !/(^|\/)__pycache__$/.test(path));
@@ -111,13 +113,27 @@ export class Environments {
   }
 }
 
-/** False for the empty files and folders that the sandbox makes as mount points. */
-function holdsData({ location, type }: DiskEntry): boolean {
-  if (type !== "folder") return type !== "special" && lstatSync(location).size > 0;
+/** False for what the sandbox itself makes: empty mount points, and copies of the links under `host`. */
+function holdsData({ path, location, type }: DiskEntry, host?: string): boolean {
+  if (type === "link") return !host || !lstatSync(join(host, path), { throwIfNoEntry: false })?.isSymbolicLink();
+  if (type !== "folder") return type === "file" && lstatSync(location).size > 0;
   let found = false;
-  walk(location, (entry) => {
-    found ||= entry.type !== "folder" && holdsData(entry);
+  const visit = (entry: DiskEntry) => {
+    found ||= entry.type !== "folder" && holdsData(entry, host);
     return !found;
-  });
+  };
+  walk(location, visit, `${path}/`);
   return found;
+}
+
+/** A folder that `sandbox.write` names is the host's own, so what setup put at its place goes there. */
+export function handOver(homeDir: string, realHome: string, folders: string[]): void {
+  for (const folder of folders.filter((path) => isWithin(path, realHome))) {
+    const made = join(realpathSync(homeDir), relative(realHome, folder));
+    if (existsSync(made) && realpathSync(made) === made)
+      cpSync(made, folder, { recursive: true, force: false, verbatimSymlinks: true });
+    // An empty folder stays, for the mount.
+    writeInside(homeDir, relative(realHome, folder), null);
+    writeInside(homeDir, join(relative(realHome, folder), ".keep"), "");
+  }
 }

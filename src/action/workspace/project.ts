@@ -63,8 +63,8 @@ export class Project {
         await prepareStore(this.dir, this.remote.env, origin + LFS_CONFIG);
         return this.#load(commit, this.#origin);
       }));
-    // The incumbent and the candidate.
-    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 2);
+    // The baseline, the incumbent and the candidate.
+    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 3);
     return snapshot;
   }
 

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import picomatch from "picomatch";
+import { BUILDS_THE_PROJECT } from "../../core/advice.ts";
 import type { Settings } from "../../core/config/settings.ts";
 import { editableBy, filesNamedIn } from "../../core/scope.ts";
 import type { Git } from "../../ledger/git.ts";
@@ -21,8 +21,12 @@ export async function setupFingerprint(
 ): Promise<string> {
   const tracked = (path: string) => files.has(path);
   const editable = editableBy(settings.evaluation.edit);
-  const declared = picomatch(settings.setupInputs, { dot: true });
-  const inputs = new Set([...files.keys()].filter((path) => MANIFEST.test(path) || declared(path)));
+  const { setup = "", setupInputs } = settings;
+  // A word of the command may be a folder or a glob. An editable install names one too, but copies nothing.
+  const words = (setup.match(/[\w@+./*?-]+/g) ?? []).filter((word) => /\w/.test(word) && !/^[/-]|\.\./.test(word));
+  const declared = editableBy([...setupInputs, ...(/(-e|--editable) /.test(setup) ? [] : words)]);
+  const rebuilds = setupInputs.length === 0 && BUILDS_THE_PROJECT.test(setup);
+  const inputs = new Set([...files.keys()].filter((path) => MANIFEST.test(path) || declared(path) || rebuilds));
 
   const followed = new Set<string>();
   for (let named = filesNamedIn(settings.setup ?? "", tracked); named.length > 0; ) {

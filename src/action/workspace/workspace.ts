@@ -50,6 +50,16 @@ export class Workspace {
     return snapshot;
   }
 
+  /** By the file system's own clock, which is coarser than ours. */
+  get checkedOutMs(): number {
+    return statSync(this.#index).mtimeMs;
+  }
+
+  /** Writes `paths` again as the commit has them. */
+  async restore(paths: string[]): Promise<void> {
+    if (paths.length > 0) await this.#git(["checkout-index", "--force", "-z", "--stdin"], `${paths.join("\0")}\0`);
+  }
+
   /** Deletes whatever steps have added, checkpoints for one. */
   sweep(): void {
     if (!this.#snapshot) return;

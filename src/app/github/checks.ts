@@ -2,7 +2,6 @@ import type { Obstacle } from "../../core/errors.ts";
 import type { TaskState, UnpostedCheck } from "../../core/state.ts";
 import { inline } from "../../core/text/inert.ts";
 import { fitBody } from "./comments.ts";
-import { isoTime } from "./issues.ts";
 import type { Repository } from "./repository.ts";
 
 const REFUSAL_NAME = "Loopwright cannot push";
@@ -46,12 +45,9 @@ export async function postRefusal({ octokit, name }: Repository, task: TaskState
 }
 
 /** What the job for the task's current lease left, if it could not push. */
-export async function readRefusal(
-  repository: Repository,
-  task: TaskState,
-): Promise<(Obstacle & { at: string }) | null> {
+export async function readRefusal(repository: Repository, task: TaskState): Promise<Obstacle | null> {
   const run = await findCheck(repository, task.head, REFUSAL_NAME);
-  if (!run?.completed_at || run.external_id !== task.lease?.id) return null;
+  if (!run || run.external_id !== task.lease?.id) return null;
   const [reason = "", fix = ""] = (run.output.summary ?? "").replace(/\\(.)/g, "$1").split("\n\n");
-  return { reason, fix, at: isoTime(run.completed_at) };
+  return { reason, fix };
 }

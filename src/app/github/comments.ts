@@ -6,7 +6,7 @@ import type { Repository } from "./repository.ts";
 
 const MARKER = "<!-- loopwright:";
 const WORKFLOW_BOT = "github-actions[bot]";
-const MAX_BODY_BYTES = 65_000;
+export const MAX_BODY_BYTES = 65_000;
 
 /** Where we comment, and the other login, beside the workflow's, that our comments may carry. */
 export interface Thread {

@@ -33,14 +33,12 @@ export async function readIssue({ octokit, name }: Repository, number: number): 
   return { number, title: data.title, body: data.body ?? null, open: data.state === "open", labels, author: data.user };
 }
 
-export async function labelledIssues({ octokit, name }: Repository, label: string): Promise<number[]> {
-  const issues = await octokit.paginate(octokit.rest.issues.listForRepo, {
-    ...name,
-    labels: label,
-    state: "open",
-    per_page: 100,
-  });
-  return issues.filter((issue) => !issue.pull_request).map(({ number }) => number);
+/** The open ones, and those closed since `since`, which may have a task to end or to keep going. */
+export async function labelledIssues({ octokit, name }: Repository, label: string, since: string): Promise<number[]> {
+  const query = { ...name, labels: label, per_page: 100 };
+  const open = await octokit.paginate(octokit.rest.issues.listForRepo, { ...query, state: "open" });
+  const closed = await octokit.paginate(octokit.rest.issues.listForRepo, { ...query, state: "closed", since });
+  return [...open, ...closed].filter((issue) => !issue.pull_request).map(({ number }) => number);
 }
 
 /** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. */
@@ -63,6 +61,17 @@ export async function lastLabelling(repository: Repository, issue: number, label
     byWriter: await repository.isWriter(event.actor),
     renamedSince: events.slice(index).some((later) => later.event === "renamed"),
   };
+}
+
+export async function closedByWriter(repository: Repository, issue: number): Promise<boolean> {
+  const { octokit, name } = repository;
+  const events = await octokit.paginate(octokit.rest.issues.listEvents, {
+    ...name,
+    issue_number: issue,
+    per_page: 100,
+  });
+  const closing = events.findLast(({ event }) => event === "closed");
+  return !closing || repository.isWriter(closing.actor);
 }
 
 const editedSchema = z.object({ repository: z.object({ issue: z.object({ lastEditedAt: z.string().nullable() }) }) });

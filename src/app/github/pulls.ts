@@ -1,9 +1,13 @@
 import { experimentBranch, taskOfBranch } from "../../core/refs.ts";
 import type { TaskState } from "../../core/state.ts";
+import { byteLength, head } from "../../core/text/cut.ts";
 import { commitSubject } from "../../core/text/inert.ts";
 import { statusOf, unlessMissing } from "./client.ts";
-import { fitBody } from "./comments.ts";
+import { MAX_BODY_BYTES } from "./comments.ts";
 import type { Repository } from "./repository.ts";
+
+const OPENING = "<!-- loopwright:report -->";
+const CLOSING = "<!-- loopwright:end -->";
 
 export interface Pull {
   number: number;
@@ -40,10 +44,10 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
   const find = async (): Promise<Pull | undefined> => {
     const { data } = await octokit.rest.pulls.list({ ...name, head: `${name.owner}:${branch}`, state: "all" });
     // One that was closed before the task began belongs to an earlier task of the same issue.
-    const ours = data.find(
+    const current = data.find(
       (pull) => pull.state === "open" || Date.parse(pull.closed_at ?? "") >= Date.parse(task.startedAt),
     );
-    return ours && toPull(ours);
+    return current && toPull(current);
   };
   const create = async (draft: boolean): Promise<Pull> => {
     const title = `Loopwright: ${commitSubject(task.title)}`;
@@ -52,7 +56,7 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
         await octokit.rest.pulls.create({
           ...name,
           title,
-          body: fitBody(body),
+          body: ours(body),
           head: branch,
           base: task.base.branch,
           draft,
@@ -69,7 +73,17 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
   }
 }
 
+/** Only the marked part is ours. What people write around it stays. */
 export async function ensurePullBody({ octokit, name }: Repository, pull: Pull, text: string): Promise<void> {
-  const body = fitBody(text);
-  if (pull.body.trim() !== body) await octokit.rest.pulls.update({ ...name, pull_number: pull.number, body });
+  const [start, end] = [pull.body.indexOf(OPENING), pull.body.lastIndexOf(CLOSING)];
+  const [before, after] =
+    start >= 0 && end > start
+      ? [pull.body.slice(0, start), pull.body.slice(end + CLOSING.length)]
+      : ["", pull.body && `\n\n${pull.body}`];
+  const body = before + ours(text, byteLength(before + after)) + after;
+  if (pull.body.replaceAll("\r", "") !== body.replaceAll("\r", ""))
+    await octokit.rest.pulls.update({ ...name, pull_number: pull.number, body });
 }
+
+const ours = (text: string, othersBytes = 0): string =>
+  `${OPENING}\n${head(text.trim(), MAX_BODY_BYTES - othersBytes)}\n${CLOSING}`;

@@ -22,11 +22,8 @@ export const whole = (least: number) =>
 export const missing = (key: string) => z.never(`This version of Loopwright has no ${key}. Remove the key.`).optional();
 
 /** A lone string stands for a list of one. */
-export const list = <Item extends z.ZodType>(item: Item) =>
-  z.preprocess(
-    (value) => (typeof value === "string" ? [value] : value),
-    z.array(item, "Write a list, such as [a, b]."),
-  );
+export const list = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
+  z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item, fix));
 
 const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
 export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
@@ -39,5 +36,8 @@ export const variable = z
   .string("Write the name of an environment variable.")
   .regex(/^[A-Za-z_]\w*$/, "Write only the variable's name. Its value comes from the environment.")
   .refine((name) => !GITHUB_TOKEN_NAMES.test(name), "Remove it: agent-written code never gets a GitHub token.");
+
+export const NAMES_FIX =
+  "List names, such as [WANDB_API_KEY], whose values come from the environment. Set a plain value in the command.";
 
 export const path = text("Write a path, such as ~/.cache/datasets.");

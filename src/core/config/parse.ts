@@ -26,7 +26,7 @@ export function pickConfig(files: Map<string, Uint8Array>, where: string): Confi
   const [first, second] = files;
   if (!first) {
     throw new InputError(
-      `${CONFIG_PATHS[0]} is missing from ${where}. Add it; the smallest one is:\n` +
+      `${CONFIG_PATHS[0]} is missing from ${where}. Add it at the repository's root; the smallest one is:\n` +
         "evaluations:\n  default:\n    edit: [train.py]\n    run: python train.py\n    metric: val_loss\n    direction: minimize",
     );
   }
@@ -46,7 +46,11 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
     throw new InputError(`${file}:1: the file is over ${MAX_CONFIG_BYTES / 1000} KB. Move long commands into scripts.`);
   }
   const lines = new LineCounter();
-  const document = parseDocument(source, { lineCounter: lines, merge: true, prettyErrors: false });
+  const document = parseDocument(source.replace(/\r(?!\n)/g, "\n"), {
+    lineCounter: lines,
+    merge: true,
+    prettyErrors: false,
+  });
   const refuse = (problems: Problem[]): InputError => {
     const sorted = problems.sort((a, b) => a.offset - b.offset).slice(0, MAX_PROBLEMS);
     const messages = sorted.map(({ offset, text }) => `${file}:${lines.linePos(offset).line || 1}: ${text}`);
@@ -111,6 +115,10 @@ function describe(issue: z.core.$ZodIssue, document: Document, data: unknown): P
   const shown =
     value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
   const isSection = issue.code === "invalid_type" && issue.expected === "object" && issue.message.startsWith("Invalid");
+  // A whole section is no value to show.
+  if (issue.code === "custom" && typeof value === "object" && !Array.isArray(value)) {
+    return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is incomplete. ${issue.message}` }];
+  }
   const fix = isSection ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
   return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is ${shown}. ${fix}` }];
 }

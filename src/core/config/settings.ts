@@ -1,5 +1,6 @@
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
+import { DRIVERS } from "../drivers.ts";
 import { InputError } from "../errors.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
 import { type Config, evaluationSchema, sandboxSchema } from "./schema.ts";
@@ -8,6 +9,8 @@ import { type Config, evaluationSchema, sandboxSchema } from "./schema.ts";
 export const settingsSchema = z.object({
   label: z.string(),
   agent: agentSchema,
+  /** The driver that the command line named, which outranks the configuration. */
+  chosenDriver: z.enum(DRIVERS).optional(),
   reviewer: reviewerSchema.optional(),
   setup: z.string().optional(),
   setupInputs: z.array(z.string()),

@@ -9,14 +9,20 @@ import { passedOf } from "../verdict.ts";
 
 // Plain sentences about a task, shared by the terminal and GitHub.
 
-export function resultLine({ baseline, incumbent, settings, tally }: TaskState): string {
+export function resultLine({ baseline, incumbent, settings, tally, movedByOthers }: TaskState): string {
   if (!baseline || !incumbent) return "No baseline yet.";
   const { metric, direction, target } = settings.evaluation;
   if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
-  if (tally.kept === 0)
-    return `${metric} is ${formatMetric(baseline.metric)} at the baseline (${aim}). Nothing is kept.`;
-  return `${metric} went from ${formatMetric(baseline.metric)} to ${formatMetric(incumbent.metric)} (${aim}), with ${plural(tally.kept, "kept change")}.`;
+  if (tally.kept === 0) {
+    const fates = Object.entries(tally).flatMap(([verdict, count]) => (count > 0 ? `${count} ${verdict}` : []));
+    return `${metric} is ${formatMetric(baseline.metric)} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
+  }
+  const theirs =
+    movedByOthers === 0
+      ? ""
+      : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
+  return `${metric} went from ${formatMetric(baseline.metric)} to ${formatMetric(incumbent.metric)} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
 }
 
 /** Numbers from the search flatter the result, since the search chose the runs that looked best. */

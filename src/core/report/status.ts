@@ -24,6 +24,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     target: target ?? null,
     baseline: task.baseline?.metric ?? null,
     best: task.incumbent?.metric ?? null,
+    movedByOthers: task.movedByOthers,
     budget: {
       rounds: task.budget.rounds,
       hours: task.budget.hours,

@@ -1,0 +1,86 @@
+import type { Agents } from "../../action/agent/choose.ts";
+import { Journal } from "../../action/agent/journal.ts";
+import type { Answer, Job } from "../../action/drivers/driver.ts";
+import type { Meter } from "../../action/meter.ts";
+import { applyEdits } from "../../action/workspace/edits.ts";
+import { editableBy } from "../../core/scope.ts";
+import { NO_USAGE } from "../../core/spend.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { drive, type Session } from "../drive.ts";
+import { differingPaths, workingEdits } from "./working-changes.ts";
+
+class Later<Value> {
+  resolve: (value: Value) => void = () => {};
+  readonly promise = new Promise<Value>((resolve) => {
+    this.resolve = resolve;
+  });
+}
+
+/** A round whose agent is the person's own. It is the ordinary loop, with a driver that waits to be told. */
+export class HandRound {
+  readonly #brief = new Later<string>();
+  readonly #note = new Later<string>();
+  readonly #cancel = new AbortController();
+  #submitted = false;
+  /** Settles when the round is recorded or given up. */
+  readonly ended: Promise<unknown>;
+  readonly number: number;
+
+  constructor(
+    private readonly session: Session,
+    readonly ledger: Ledger,
+    todo: number | null | undefined,
+    onEnd: () => Promise<void>,
+  ) {
+    this.number = ledger.state.rounds + 1;
+    const signal = AbortSignal.any([session.signal, this.#cancel.signal]);
+    const agents = (meter: Meter): Agents => {
+      const settings = { ...ledger.state.settings.agent, mode: "headless" as const };
+      const driver = { inProcess: true, run: (job: Job) => this.#work(job, meter, signal) };
+      return { proposer: { name: "mcp", driver, settings, env: {}, loginFile: null }, reviewer: null };
+    };
+    // What another agent began, or an earlier claim finished, is not what this claim will submit.
+    Journal.discard(ledger.remote.cacheDir, ledger.task);
+    this.ended = drive({ ...session, signal }, ledger, true, { agents, todo }).finally(onEnd);
+    this.ended.catch(() => {});
+  }
+
+  get brief(): Promise<string> {
+    return this.#brief.promise;
+  }
+
+  get submitted(): boolean {
+    return this.#submitted;
+  }
+
+  submit(note: string): void {
+    this.#submitted = true;
+    this.#note.resolve(note);
+  }
+
+  async cancel(): Promise<void> {
+    this.#cancel.abort();
+    await this.ended.catch(() => {});
+  }
+
+  async #work({ prompt, round: { bench }, noteUsage }: Job, meter: Meter, signal: AbortSignal): Promise<Answer> {
+    const { checkout } = this.session;
+    // The person's agent is paid for by the person, outside the task's budget.
+    noteUsage(NO_USAGE);
+    const { sha } = await checkout.head();
+    const dirty = (await differingPaths(checkout, sha)).tracked;
+    this.#brief.resolve(prompt);
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => this.#note.resolve(""));
+    const note = await meter.whileIdle(this.#note.promise);
+    signal.throwIfAborted();
+
+    const editable = editableBy(bench.settings.evaluation.edit);
+    const { tracked, untracked } = await differingPaths(checkout, sha);
+    // Files that were lying around are the person's business. A protected file changed since the claim rejects the round.
+    const paths = [...tracked.filter((path) => editable(path) || !dirty.includes(path)), ...untracked.filter(editable)];
+    const workspace = bench.workspace.dirs.checkout;
+    applyEdits(workspace, await workingEdits(checkout, sha, paths, workspace));
+    return { kind: "finished", note };
+  }
+}

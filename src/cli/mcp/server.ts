@@ -1,0 +1,213 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { z } from "zod";
+import manifest from "../../../package.json" with { type: "json" };
+import { addHistoryTools, reply, SERVER_NAME } from "../../action/mcp/history-tools.ts";
+import { secretsOf } from "../../action/variables.ts";
+import { dayOf } from "../../core/budget.ts";
+import { decide } from "../../core/decide.ts";
+import { InputError } from "../../core/errors.ts";
+import { foldAll } from "../../core/fold.ts";
+import { experimentBranch } from "../../core/refs.ts";
+import { resultLine, spendLine, waitLine } from "../../core/report/progress.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { type Session, takeDriverLock, tryDriverLock } from "../drive.ts";
+import { addTodo, openLedger } from "../plan.ts";
+import { Terminal } from "../terminal.ts";
+import { HandRound } from "./hand-round.ts";
+
+const INSTRUCTIONS = `Loopwright measures changes and keeps those that help. For each round: should_run, claim_task, edit the working tree as the brief says, then complete_task. Only its measurement counts.`;
+/** Under the minute after which many clients give up on a call. */
+const waitSeconds = z
+  .number()
+  .min(0)
+  .max(86_400)
+  .default(45)
+  .describe("How long to wait before answering that the work goes on");
+const STILL_WORKING = Symbol();
+
+/** `loopwright mcp`: lets a person's own agent take rounds of a task. It serves until its input ends. */
+export async function serveMcp(outer: Session, wanted: string | undefined): Promise<void> {
+  // Standard output belongs to the protocol.
+  const session = { ...outer, terminal: new Terminal(process.stderr, false) };
+  const { checkout } = session;
+  const server = new McpServer({ name: SERVER_NAME, version: manifest.version }, { instructions: INSTRUCTIONS });
+  let round: HandRound | null = null;
+  const find = () => checkout.findTask(round?.ledger.task ?? wanted);
+  const within = <Value>(seconds: number, ...promises: Promise<Value>[]) =>
+    Promise.race([...promises, sleep(seconds * 1000, STILL_WORKING, { ref: false })]);
+
+  addHistoryTools(server, async () => {
+    const { commit } = await find();
+    return { task: await commit.state(), stored: commit };
+  });
+
+  server.registerTool(
+    "should_run",
+    { description: "Whether a round can be claimed now, and if not, why.", annotations: { readOnlyHint: true } },
+    async () => {
+      try {
+        const ledger = await openLedger(checkout, await find());
+        const unlock = round ? null : await tryDriverLock(checkout, ledger.task);
+        await unlock?.();
+        const busy = round
+          ? `Round ${round.number} is yours. Complete or release it.`
+          : "Another process is running the task.";
+        const reason = unlock ? await whyNotRun(ledger) : busy;
+        return reply({
+          run: reason === null,
+          reason,
+          task: ledger.task,
+          result: resultLine(ledger.state),
+          spent: spendLine(ledger.state),
+        });
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+        return reply({ run: false, reason: error.message });
+      }
+    },
+  );
+
+  server.registerTool(
+    "add_todo",
+    { description: "Queues an idea for a later round.", inputSchema: { text: z.string() } },
+    async ({ text }) =>
+      reply({ added: await addTodo(checkout, await openLedger(checkout, await find()), text, "agent") }),
+  );
+
+  async function claim(todo: number | null | undefined): Promise<HandRound> {
+    const ledger = await openLedger(checkout, await find());
+    const unlock = await takeDriverLock(checkout, ledger.task);
+    try {
+      await checkout.requireNotCheckedOut(experimentBranch(ledger.task));
+      const reason = await whyNotRun(ledger);
+      if (reason) throw new InputError(reason);
+      if (todo && !ledger.state.todos.some(({ id }) => id === todo))
+        throw new InputError(`The queue has no idea ${todo}. See list_todos.`);
+      await ledger.update(({ status }) =>
+        status === "paused" ? { records: [{ type: "resumed", at: new Date().toISOString(), by: "mcp" }] } : null,
+      );
+      return new HandRound(session, ledger, todo, unlock);
+    } catch (error) {
+      await unlock();
+      throw error;
+    }
+  }
+
+  server.registerTool(
+    "claim_task",
+    {
+      description:
+        "Claims the next round and returns its brief. The first claim waits for the baseline; call it again while it says preparing.",
+      inputSchema: {
+        todo_id: z
+          .int()
+          .nullish()
+          .describe("A queued idea, or null for your own. The default is the first in the queue"),
+        wait_seconds: waitSeconds,
+      },
+    },
+    async ({ todo_id: todo, wait_seconds: seconds }) => {
+      if (round?.submitted)
+        throw new InputError(`Round ${round.number} is being evaluated. Call complete_task for its verdict.`);
+      round ??= await claim(todo);
+      const claimed = round;
+      const brief = await within<unknown>(
+        seconds,
+        claimed.brief,
+        claimed.ended.finally(() => forget(claimed)),
+      );
+      const task = claimed.ledger.state;
+      if (brief === STILL_WORKING) return reply({ status: "preparing", round: claimed.number });
+      if (typeof brief !== "string")
+        throw new InputError([task.stop?.reason, task.stop?.log, task.stop?.fix].filter(Boolean).join("\n"));
+      const where = `Work in ${checkout.dir}. Your changes since HEAD are applied to the incumbent, ${task.head}; to start from it exactly, run: git checkout --detach ${task.head}`;
+      return reply({
+        status: "claimed",
+        round: claimed.number,
+        todo: task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null,
+        where,
+        brief,
+      });
+    },
+  );
+
+  /** A round that ends without having been submitted has nothing to report. */
+  function forget(ended: HandRound): void {
+    if (round === ended && !ended.submitted) round = null;
+  }
+
+  server.registerTool(
+    "complete_task",
+    {
+      description:
+        "Submits the working tree's changes to the harness's evaluation, and returns the verdict. Call it again while it says evaluating. The working tree is not changed.",
+      inputSchema: {
+        note: z.string().default("").describe("Its first line states the idea"),
+        wait_seconds: waitSeconds,
+      },
+    },
+    async ({ note, wait_seconds: seconds }) => {
+      const claimed = round;
+      if (!claimed) throw new InputError("No round is claimed. Call claim_task first.");
+      claimed.submit(secretsOf(checkout.host, claimed.ledger.state.settings).mask(note));
+      const outcome = await within(seconds, claimed.ended).catch((error: unknown) => {
+        round = null;
+        throw error;
+      });
+      if (outcome === STILL_WORKING) return reply({ status: "evaluating", round: claimed.number });
+      round = null;
+      const task = claimed.ledger.state;
+      const row = task.recent.find(({ number }) => number === claimed.number);
+      if (!row) throw new InputError(`The round was not recorded. ${task.stop?.reason ?? ""} ${task.stop?.fix ?? ""}`);
+      const { verdict, metric, commit, reason } = row;
+      const log = task.lastFailure?.round === row.number ? task.lastFailure.log : null;
+      return reply({
+        status: "recorded",
+        round: row.number,
+        verdict,
+        metric,
+        commit,
+        reason,
+        log,
+        result: resultLine(task),
+      });
+    },
+  );
+
+  server.registerTool(
+    "release_task",
+    { description: "Gives up the claimed round. It is not spent, and its idea stays queued." },
+    async () => {
+      const claimed = round;
+      await claimed?.cancel();
+      round = null;
+      return reply({ released: claimed !== null });
+    },
+  );
+
+  await server.connect(new StdioServerTransport());
+  await once(process.stdin, "end", { signal: session.signal }).catch(() => {});
+  // The tools above set it, which the checker cannot see.
+  await (round as HandRound | null)?.cancel();
+  await server.close();
+}
+
+/** Null if the loop would start a round now, were the task not paused. The caller knows that no process is driving it. */
+async function whyNotRun(ledger: Ledger): Promise<string | null> {
+  const now = new Date().toISOString();
+  const stored = ledger.state;
+  if (stored.issue !== null)
+    return `Task ${stored.id} belongs to an issue, and its rounds run on the repository's runners. You can queue ideas for it.`;
+  const task = stored.status === "paused" ? foldAll(stored, [{ type: "resumed", at: now, by: "mcp" }]) : stored;
+  const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
+  const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
+  if (effects.some(({ kind }) => kind === "dispatch")) return null;
+  const after = foldAll(
+    task,
+    effects.flatMap((effect) => (effect.kind === "record" ? effect.records : [])),
+  );
+  return waitLine(after) || `The task is ${after.status}: ${after.stop?.reason} ${after.stop?.fix ?? ""}`.trim();
+}

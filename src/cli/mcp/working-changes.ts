@@ -1,0 +1,78 @@
+import { lstatSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { readInside } from "../../action/workspace/disk.ts";
+import { type Edits, readEdits } from "../../action/workspace/edits.ts";
+import { InputError } from "../../core/errors.ts";
+import { MAX_FILE_BYTES } from "../../core/scope.ts";
+import { Git } from "../../ledger/git.ts";
+import type { Checkout } from "../checkout.ts";
+
+/** The paths in which the person's working tree differs from `commit`, with the untracked ones apart. */
+export async function differingPaths(
+  { dir, host }: Checkout,
+  commit: string,
+): Promise<{ tracked: string[]; untracked: string[] }> {
+  const git = new Git(null, host.env);
+  // Without this setting, diff would refresh the person's index.
+  const diff = [
+    "--no-optional-locks",
+    "-c",
+    "diff.autoRefreshIndex=false",
+    "diff",
+    "--name-only",
+    "--no-renames",
+    "--ignore-submodules",
+    "-z",
+    commit,
+  ];
+  return {
+    tracked: await git.list(diff, { cwd: dir }),
+    untracked: await git.list(["ls-files", "--others", "--exclude-standard", "-z"], { cwd: dir }),
+  };
+}
+
+/**
+ * The person's changes to `paths` since `commit`, as edits of the incumbent in `workspace`. Where rounds have changed
+ * the same file, their changes stay, and the person's win on the lines that both touch.
+ */
+export async function workingEdits(
+  checkout: Checkout,
+  commit: string,
+  paths: string[],
+  workspace: string,
+): Promise<Edits> {
+  const edits: Edits = [];
+  const bases = await checkout.git.read(paths.map((path) => `${commit}:${path}`));
+  for (const [index, path] of paths.entries()) {
+    const status = lstatSync(join(checkout.dir, path), { throwIfNoEntry: false }) ? "modified" : "deleted";
+    const [edit] = readEdits(checkout.dir, [{ path, status }]);
+    const base = bases[index] ?? null;
+    if (!edit && base)
+      throw new InputError(`${path} is a link, or is over ${MAX_FILE_BYTES / 1e6} MB, so it cannot be committed.`);
+    if (!edit) continue;
+    const theirs = edit.base64 === null ? null : Buffer.from(edit.base64, "base64");
+    const ours = readInside(workspace, path, MAX_FILE_BYTES)?.content;
+    if (theirs && base?.equals(theirs)) continue;
+    const needsMerge =
+      base && ours && theirs && !ours.equals(base) && ![base, ours, theirs].some((content) => content.includes(0));
+    edits.push(
+      needsMerge
+        ? { ...edit, base64: (await merge(checkout, workspace, [ours, base, theirs])).toString("base64") }
+        : edit,
+    );
+  }
+  return edits;
+}
+
+async function merge({ git }: Checkout, beside: string, versions: Buffer[]): Promise<Buffer> {
+  const dir = mkdtempSync(`${beside}.merge-`);
+  try {
+    const files = versions.map((content, index) => {
+      writeFileSync(join(dir, String(index)), content);
+      return join(dir, String(index));
+    });
+    return await git.bytes(["merge-file", "--stdout", "--theirs", ...files]);
+  } finally {
+    rmSync(dir, { recursive: true });
+  }
+}

@@ -1,0 +1,56 @@
+import { driverOf } from "../core/config/agent.ts";
+import type { Budget } from "../core/config/schema.ts";
+import { freezeSettings, type Settings } from "../core/config/settings.ts";
+import type { DRIVERS } from "../core/drivers.ts";
+import { type Intent, lowerBudget } from "../core/intent.ts";
+import { shortSha } from "../core/refs.ts";
+import { listSome, plural } from "../core/text/cut.ts";
+import { checkPin, type Pin } from "../ledger/start.ts";
+import type { Session } from "./drive.ts";
+
+/** The options that `run` and `resume` share. */
+export interface LoopOptions {
+  rounds?: number;
+  hours?: number;
+  usd?: number;
+  tokens?: number;
+  agent?: (typeof DRIVERS)[number];
+  once?: boolean;
+  dryRun?: boolean;
+}
+
+/** The command line is the person's own word, so unlike a goal's text it may raise the budget. */
+export function withBudget(budget: Budget, options: LoopOptions): Budget {
+  const { rounds = budget.rounds, hours = budget.hours, usd = budget.usd, tokens = budget.tokens } = options;
+  return { ...budget, rounds, hours, usd, tokens };
+}
+
+export function withAgent(settings: Settings, driver: LoopOptions["agent"]): Settings {
+  return driver ? { ...settings, chosenDriver: driver, agent: { ...settings.agent, driver } } : settings;
+}
+
+/** What a task would run on if it started now, from HEAD. */
+export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
+  const base = await checkout.head();
+  const config = await checkout.config(base.sha);
+  const pin = {
+    base,
+    settings: withAgent(freezeSettings(config, intent.evaluation), options.agent),
+    budget: withBudget(lowerBudget(config.budget, intent), options),
+  };
+  await checkPin(checkout.git, pin);
+  const { read, write } = pin.settings.sandbox;
+  const isShown = (path: string) =>
+    [...read, ...write].some((shown) => `${path}/`.startsWith(`${shown.replace(/^\.\/|\/$/g, "")}/`));
+  const uncommitted = (await checkout.uncommitted()).filter((path) => !isShown(path));
+  if (uncommitted.length > 0)
+    terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);
+  return pin;
+}
+
+export function describePin({ base, settings, budget }: Pin): string {
+  const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
+    Boolean,
+  );
+  return `From ${base.branch} at ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
+}

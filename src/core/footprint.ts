@@ -1,0 +1,96 @@
+import { z } from "zod";
+import type { Evaluation } from "./config/schema.ts";
+import { editableBy, namedOutright } from "./scope.ts";
+
+/** What the baseline showed about the evaluation. */
+export const footprintSchema = z.object({
+  commit: z.string(),
+  /** What it wrote into the project. A folder ends in a slash. */
+  outputs: z.array(z.string()),
+  /** The scripts that judge, and what the scorer imports, where a wide glob in `edit` would cover them. */
+  shielded: z.array(z.string()),
+  /** The folders that the scorer imports from, when it loads nothing editable. New modules there are kept from it. */
+  sealed: z.array(z.string()),
+  /** Whether editable code has a hand in printing the metric. */
+  selfReported: z.boolean(),
+});
+export type Footprint = z.infer<typeof footprintSchema>;
+export const NO_FOOTPRINT: Footprint = { commit: "", outputs: [], shielded: [], sealed: [], selfReported: false };
+
+type Tracked = (path: string) => boolean;
+
+const RUNNER =
+  /^(.*\/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|tsx|deno|bun|ruby|perl|julia|Rscript|lua|torchrun|uv|poetry|run|env|exec|time|npx|pytest|!)$/;
+
+const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1);
+
+function resolved(path: string): string {
+  const parts: string[] = [];
+  for (const part of path.split("/")) {
+    if (part === "..") parts.pop();
+    else if (part !== "." && part !== "") parts.push(part);
+  }
+  return parts.join("/");
+}
+
+/** The tracked files that a command runs, as opposed to those that it only takes as arguments. */
+export function scriptsRunBy(command: string, tracked: Tracked): string[] {
+  return command.split(/[;&|\n(){}]|\b(?:then|else|do|if)\b/).flatMap((simple) => {
+    const words = simple
+      .replace(/["']/g, "")
+      .split(/\s+/)
+      .filter((word) => word && !/^(-|\w+=)/.test(word));
+    const word = words.find((candidate) => !RUNNER.test(candidate)) ?? "";
+    return [resolved(word), `${word.replaceAll(".", "/")}.py`].filter(tracked);
+  });
+}
+
+/** The tracked files that a script loads, by Python's, JavaScript's and the shell's ways. */
+export function importsOf(path: string, text: string, tracked: Tracked): string[] {
+  const here = folderOf(path);
+  if (/\.(ba)?sh$/.test(path)) return scriptsRunBy(text, tracked);
+  const modules = [...text.matchAll(/^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)/gm)].flatMap(
+    ([, from, list = ""]) => {
+      const names = list.split(",").map((name) => name.trim().split(/\s/)[0] ?? "");
+      return from ? [from, ...names.map((name) => `${from}.${name}`)] : names;
+    },
+  );
+  const python = modules.flatMap((module) => [here, "", "src/"].map((root) => root + module.replaceAll(".", "/")));
+  const relative = [...text.matchAll(/(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g)].map(
+    ([, target]) => here + target,
+  );
+  const candidates = [
+    ...python.flatMap((stem) => [`${stem}.py`, `${stem}/__init__.py`]),
+    ...relative.flatMap((stem) => [stem, `${stem}.js`]),
+  ];
+  return candidates.map(resolved).filter(tracked);
+}
+
+/** `scorer` is every file that `score` runs or loads. */
+export function protectionOf(
+  evaluation: Evaluation,
+  scorer: string[],
+  tracked: Tracked,
+): Omit<Footprint, "commit" | "outputs"> {
+  const editable = editableBy(evaluation.edit);
+  const outright = (path: string) => namedOutright(evaluation.edit, path);
+  const judges = [...scorer, ...evaluation.guards.flatMap((guard) => scriptsRunBy(guard, tracked))];
+  const trained = scriptsRunBy(evaluation.run ?? "", tracked);
+  const shielded = [...new Set(judges)].filter((path) => editable(path) && !outright(path) && !trained.includes(path));
+  const loadsEditable = scorer.some((path) => editable(path) && !shielded.includes(path) && !/\.json$/.test(path));
+  const sealed = loadsEditable ? [] : [...new Set(scorer.map(folderOf))];
+  return {
+    shielded,
+    sealed,
+    selfReported: evaluation.score === undefined ? evaluation.metric !== undefined : loadsEditable,
+  };
+}
+
+/** Whether a new file would be found by the scorer's imports before an installed module. */
+export function shadowsModule(path: string, { sealed }: Footprint): boolean {
+  return sealed.some(
+    (folder) =>
+      path.startsWith(folder) &&
+      /^([^/]+\.(pyc?|so)|[^/]+\/__init__\.[^/]+|package\.json)$/.test(path.slice(folder.length)),
+  );
+}
