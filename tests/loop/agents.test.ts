@@ -69,7 +69,7 @@ test("a provider's limit is waited out and spends no round, and its transcript i
     rounds: [],
     host: { driver: "command", state: "usage-limit" },
   });
-  expect(project.git("grep", "-l", "rate limit exceeded", task.ledger, "run-sets")).toMatch(
+  expect(project.git("grep", "-l", "rate limit exceeded", task.ledger, "--", "run-sets")).toMatch(
     /run-001\/attempts\/.*\.log/,
   );
 });
