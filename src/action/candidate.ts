@@ -5,6 +5,7 @@ import type { TaskState } from "../core/state.ts";
 import { listSome } from "../core/text/cut.ts";
 import { commitSubject } from "../core/text/inert.ts";
 import type { Judgement } from "../core/verdict.ts";
+import { RULES_FILE } from "./evaluation/review.ts";
 import type { Workbench } from "./workbench.ts";
 import type { Snapshot } from "./workspace/project.ts";
 
@@ -27,7 +28,12 @@ export async function scopeOf(
   const matchesEdit = editableBy(evaluation.edit);
   const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
   return checkScope(changes, {
-    editable: (path) => matchesEdit(path) && !task.footprint.shielded.includes(path) && !inSubmodule(path),
+    editable: (path) =>
+      matchesEdit(path) &&
+      !task.footprint.shielded.includes(path) &&
+      !inSubmodule(path) &&
+      !bench.project.hides(path) &&
+      path !== RULES_FILE,
     ignored: (path) => ignored.has(path),
     isOutput: outputMatcher(evaluation, task.footprint.outputs),
   });

@@ -1,6 +1,6 @@
 import { baselineObstacle } from "../core/advice.ts";
 import { baselineFolder, isUsableBaseline } from "../core/fold.ts";
-import type { LedgerRecord, RecordOf } from "../core/records.ts";
+import type { LedgerRecord, RecordOf, WorkRecord } from "../core/records.ts";
 import { candidateRef, runSetFolder } from "../core/refs.ts";
 import { baselineReport, roundReport } from "../core/report/evaluation.ts";
 import type { TaskState } from "../core/state.ts";
@@ -25,18 +25,20 @@ export async function deliver(
     const pushed = await ledger.update((task) => {
       if (task.lease?.id !== record.lease) return null;
       recorded = settle(task);
-      return recorded.type === "round"
-        ? roundEntry(task, recorded, logs, project, withRef)
-        : baselineEntry(task, recorded, logs);
+      if (recorded.type === "round") return roundEntry(task, recorded, logs, project, withRef);
+      return recorded.type === "baseline"
+        ? baselineEntry(task, recorded, logs)
+        : measuringEntry(task, recorded, logs, project);
     });
     return pushed ? recorded : null;
   };
-  if (record.type === "baseline") return push(() => record);
+  if (record.type !== "round") return push(() => record);
 
   if (record.commit) await project.uploadLfs(record.commit, record.parent);
   const notKept = (why: string): RecordOf<"round"> => ({
     ...record,
     verdict: "discarded",
+    belief: undefined,
     reason: `${record.reason} But ${why}, so it stays at ${candidateRef(ledger.task, record.number)}.`,
   });
   const asJudged = ({ status }: TaskState) =>
@@ -55,7 +57,7 @@ export async function deliver(
 
 function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project, withRef: boolean): Entry {
   const guidance = task.guidance.filter(({ id }) => round.guidance.includes(id));
-  const report = roundReport(round, guidance, logs["evaluation.log"] ?? "");
+  const report = roundReport(task, round, guidance, logs["evaluation.log"] ?? "");
   return {
     records: [round],
     files: inFolder(runSetFolder(round.number), { ...logs, [REPORT_FILE]: report }),
@@ -71,11 +73,24 @@ function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Fi
     records.push({
       type: "blocked",
       at: baseline.at,
-      ...baselineObstacle(baseline.measurement, baseline.testbed.sandbox),
+      ...baselineObstacle(baseline.measurement, baseline.measurement.testbed.sandbox),
     });
   }
   const report = baselineReport(task, baseline, logs["evaluation.log"] ?? "");
   return { records, files: inFolder(baselineFolder(task), { ...logs, [REPORT_FILE]: report }) };
+}
+
+function measuringEntry(task: TaskState, record: WorkRecord, logs: Files, project: Project): Entry {
+  const { runs } = task.search;
+  const tried = record.type === "prune-run" && record.trial?.commit !== task.head ? record.trial?.commit : undefined;
+  return {
+    records: [record],
+    files: inFolder(`measurements/${String(runs).padStart(4, "0")}-${record.type}`, logs),
+    head: record.type === "pruned" ? record.trial.commit : undefined,
+    // The job that adopts it may be on another machine.
+    candidate: tried ? { ref: candidateRef(task.id, `prune-${runs}`), commit: tried } : undefined,
+    objectsFrom: project.dir,
+  };
 }
 
 function inFolder(folder: string, files: Files): Files {

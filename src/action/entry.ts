@@ -79,9 +79,9 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
       // A cancelled job has seconds left, and the sweep takes the task up again.
       if (done.kind === "duplicate" || signal.aborted) return;
       const repository = open();
-      // The runner is warm after a baseline, so the first round follows at once.
+      // After a baseline or another bare run the machine is warm, and what follows must be compared on it.
       const staysHere =
-        done.kind === "recorded" && done.record.type === "baseline" && clock.fitsRound(ledger.state.settings);
+        done.kind === "recorded" && done.record.type !== "round" && clock.fitsRound(ledger.state.settings);
       const dispatch: Dispatch = async (state, next) =>
         staysHere ? void leases.push(next) : dispatchRound(repository, state, next);
       await reconcile(repository, Number(task), { ledger, dispatch }).catch((error: unknown) => {

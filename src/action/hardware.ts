@@ -1,42 +1,43 @@
-import { availableParallelism } from "node:os";
+import { availableParallelism, cpus } from "node:os";
 import { getExecOutput } from "@actions/exec";
-import { cpu } from "systeminformation/cpu";
 import { gpu } from "systeminformation/gpu";
 import { mem } from "systeminformation/mem";
 import { BlockedError } from "../core/errors.ts";
-import type { Testbed } from "../core/records.ts";
+import type { Testbed } from "../core/measurement.ts";
 import { plural } from "../core/text/cut.ts";
 import type { Environment } from "../ledger/git.ts";
 import type { Variables } from "./variables.ts";
 
-export type Hardware = Omit<Testbed, "sandbox">;
+export type Hardware = Omit<Testbed, "sandbox" | "setup">;
 
 /** A server's own display adapter is of no use for training. */
 const OTHER_COMPUTE_VENDOR = /\bamd\b|advanced micro|apple/i;
 
 export async function detectHardware(env: Environment): Promise<Hardware> {
-  const [processor, memory, gpus] = await Promise.all([cpu(), mem(), gpuNames(env)]);
-  const model = `${processor?.manufacturer ?? ""} ${processor?.brand ?? ""}`.trim() || "unknown CPU";
+  const [memory, cards] = await Promise.all([mem(), gpusOf(env)]);
+  const cpu = `${cpus()[0]?.model.trim() || "unknown CPU"} (${plural(availableParallelism(), "thread")})`;
   return {
-    cpu: `${model} (${plural(availableParallelism(), "thread")})`,
+    cpu,
     memoryGb: Math.round((memory?.total ?? 0) / 2 ** 30),
-    gpus,
+    gpus: cards.map(({ model }) => model),
+    gpuDriver: cards[0]?.driverVersion ?? null,
   };
 }
 
 /** The driver is asked first: the PCI bus also lists cards that a container cannot use, and lspci is often missing. */
-async function gpuNames({ PATH = "", LD_LIBRARY_PATH = "" }: Environment): Promise<string[]> {
-  const query = ["--query-gpu=name", "--format=csv,noheader"];
+async function gpusOf({
+  PATH = "",
+  LD_LIBRARY_PATH = "",
+}: Environment): Promise<{ model: string; driverVersion?: string | undefined }[]> {
+  const query = ["--query-gpu=name,driver_version", "--format=csv,noheader"];
   const nvidia = await getExecOutput("nvidia-smi", query, { silent: true, env: { PATH, LD_LIBRARY_PATH } }).catch(
     () => null,
   );
-  if (nvidia)
-    return nvidia.stdout
-      .split("\n")
-      .map((name) => name.trim())
-      .filter(Boolean);
-  const cards = await gpu().catch(() => []);
-  return cards.filter(({ vendor }) => OTHER_COMPUTE_VENDOR.test(vendor)).map(({ model }) => model);
+  if (!nvidia) return (await gpu().catch(() => [])).filter(({ vendor }) => OTHER_COMPUTE_VENDOR.test(vendor));
+  const rows = nvidia.stdout.split("\n").filter((row) => row.trim() !== "");
+  return rows
+    .map((row) => row.split(",").map((cell) => cell.trim()))
+    .map(([model = "", driverVersion]) => ({ model, driverVersion }));
 }
 
 /** The variables that show an evaluation `wanted` GPUs. Without a number it sees what the harness sees. */

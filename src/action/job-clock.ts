@@ -29,6 +29,8 @@ export class JobClock {
 }
 
 /** Preconditions, guards and setup are taken to be quick. A job that is cut off all the same counts as a fault. */
-function roundMs({ agent, evaluation: { run, score, timeout } }: Settings): number {
-  return durationMs(agent.timeout) + (run && score ? 2 : 1) * durationMs(timeout) + MARGIN_MS;
+function roundMs({ agent, evaluation: { run, score, metric, timeout } }: Settings): number {
+  const runMs = (run && score ? 2 : 1) * durationMs(timeout);
+  // One of the claim's seeds is two runs.
+  return Math.max(durationMs(agent.timeout), metric ? runMs : 0) + runMs + MARGIN_MS;
 }

@@ -29,5 +29,5 @@ export function reportDone(done: Done, task: TaskState): void {
   else if (done.record.type === "round")
     say(done.record.verdict, `Round ${done.record.number}: ${done.record.verdict}. ${done.record.reason}`);
   else if (task.status === "blocked") say("blocked", task.stop?.reason ?? "", core.setFailed);
-  else say("baseline", resultLine(task));
+  else say(done.record.type === "baseline" ? "baseline" : "measured", resultLine(task));
 }

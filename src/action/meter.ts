@@ -27,6 +27,11 @@ export class Meter {
     return [...this.#jobs.values()].reduce(addSpend, { ...NO_SPEND, seconds });
   }
 
+  /** What every record of finished work begins with. */
+  stamp(): { at: string; lease: string; spend: Spend } {
+    return { at: new Date().toISOString(), lease: this.lease, spend: this.spend };
+  }
+
   /** Sets what one of the agents' jobs has cost, in place of what was known of it. */
   note(job: symbol, spend: Spend): void {
     this.#jobs.set(job, spend);

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { Obstacle } from "../core/errors.ts";
-import { type Fault, recordSchema } from "../core/records.ts";
+import { type Fault, isWork, recordSchema } from "../core/records.ts";
 
 /** A measured piece of work, ready to be recorded. */
 export const resultSchema = z.object({
-  record: recordSchema.refine((record) => record.type === "baseline" || record.type === "round"),
+  record: recordSchema.refine(isWork),
   /** Its folder in the ledger, without the report, which is written when it is delivered. */
   logs: z.record(z.string(), z.string()),
 });

@@ -1,17 +1,22 @@
 import { buildBrief } from "../core/brief.ts";
+import { needsReview } from "../core/config/plan.ts";
+import { allPassed, type Measurement, type Review } from "../core/measurement.ts";
 import { readNote } from "../core/note.ts";
-import type { Measurement } from "../core/records.ts";
-import type { TaskState } from "../core/state.ts";
-import { byteLength, tail } from "../core/text/cut.ts";
-import { type Judgement, judge, seedOf } from "../core/verdict.ts";
+import { describeFinding } from "../core/report/evaluation.ts";
+import { nextSeed } from "../core/search/values.ts";
+import { byteLength, head, tail } from "../core/text/cut.ts";
+import { describeFailure, type Judgement, judge } from "../core/verdict.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Agents } from "./agent/choose.ts";
+import { setbackOf } from "./agent/failures.ts";
+import type { Round } from "./agent/job.ts";
 import { Journal } from "./agent/journal.ts";
 import { propose } from "./agent/propose.ts";
 import { buildCandidate, type Candidate } from "./candidate.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
+import { review } from "./evaluation/review.ts";
 import type { Meter } from "./meter.ts";
-import type { Outcome } from "./result.ts";
+import type { Outcome, Setback } from "./result.ts";
 import { readSkill } from "./skills.ts";
 import { describeEnding } from "./step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "./workbench.ts";
@@ -45,18 +50,14 @@ export async function runRound(bench: Workbench, agents: Agents, ledger: Ledger,
   const { idea: stated, ...note } = readNote(proposal.note);
   const idea = stated || `Round ${task.rounds + 1}`;
   const candidate = await buildCandidate(bench, task, prepared.snapshot, idea);
-  const { verdict, reason, measurement, log } = await tryCandidate(
-    bench,
-    task,
-    task.incumbent,
-    candidate,
-    proposal.objection,
-  );
+  const tried = await tryCandidate(round, agents, task.incumbent, candidate, proposal.objection);
+  if ("kind" in tried) return tried;
+  const { logs, ...judgement } = tried;
 
   const record = {
     type: "round",
-    ...{ at: new Date().toISOString(), lease: meter.lease, spend: meter.spend, testbed: bench.testbed },
-    ...{ number: task.rounds + 1, verdict, reason, measurement },
+    ...meter.stamp(),
+    ...{ number: task.rounds + 1, ...judgement },
     ...{
       driver: agents.proposer.name,
       idea,
@@ -68,18 +69,46 @@ export async function runRound(bench: Workbench, agents: Agents, ledger: Ledger,
     ...{ parent: task.head, commit: candidate.commit, files: candidate.files, leftOut: candidate.leftOut },
     ...{ guidance: proposal.guidance, todo: proposal.todo, briefBytes: byteLength(proposal.logs["brief.md"] ?? "") },
   } as const;
-  return { kind: "result", result: { record, logs: { ...proposal.logs, "evaluation.log": log } } };
+  return { kind: "result", result: { record, logs: { ...proposal.logs, ...logs } } };
 }
 
+type Tried = Judgement & { measurement: Measurement | null; review?: Review; logs: Record<string, string> };
+
+/** L0 and L1, the verdict, and L2 for what would be kept. */
 async function tryCandidate(
-  bench: Workbench,
-  task: TaskState,
+  round: Round,
+  { reviewer }: Agents,
   incumbent: Measurement,
   candidate: Candidate,
   objection: string | null,
-): Promise<Judgement & { measurement: Measurement | null; log: string }> {
-  if (candidate.commit === null) return { ...candidate, measurement: null, log: "" };
-  if (objection !== null) return { verdict: "discarded", reason: objection, measurement: null, log: "" };
-  const { measurement, log } = await evaluate(bench, candidate.commit, seedOf(task.id), task.footprint);
-  return { ...judge(task.settings.evaluation, incumbent, measurement), measurement, log };
+): Promise<Tried | Setback> {
+  const { bench, task } = round;
+  const { commit } = candidate;
+  if (commit === null) return { verdict: candidate.verdict, reason: candidate.reason, measurement: null, logs: {} };
+  if (objection !== null) return { verdict: "discarded", reason: objection, measurement: null, logs: {} };
+
+  const { measurement, log } = await evaluate(bench, commit, {
+    seed: nextSeed(task),
+    footprint: task.footprint,
+    baseline: task.baseline,
+  });
+  const lessCode = (await bench.project.linesAdded(task.head, commit)) < 0;
+  const judged = { ...judge(task, incumbent, measurement, lessCode), measurement, logs: { "evaluation.log": log } };
+  if (judged.verdict !== "kept" || !allPassed(measurement) || !reviewer || !needsReview(task.settings.evaluation))
+    return judged;
+
+  bench.around.observer.phase("reviewing");
+  const reviewed = await review(round, reviewer, commit, log);
+  if (reviewed.kind === "failed") return setbackOf(reviewer, reviewed);
+  const { pass, findings } = reviewed.review;
+  const failureLog = pass ? "" : head(`[review]\n${findings.map(describeFinding).join("\n")}`, 4000);
+  const withReview = {
+    measurement: { ...measurement, checks: [...measurement.checks, reviewed.check], failureLog },
+    review: reviewed.review,
+    logs: { ...judged.logs, "review.log": reviewed.transcript },
+  };
+  // A score that was not come by honestly says nothing about the incumbent, so the belief stays as it was.
+  return pass
+    ? { ...judged, ...withReview }
+    : { verdict: "discarded", reason: `The ${describeFailure(reviewed.check)}.`, ...withReview };
 }

@@ -3,13 +3,13 @@ import { join } from "node:path";
 import type { Settings } from "../core/config/settings.ts";
 import { durationMs } from "../core/duration.ts";
 import { BlockedError } from "../core/errors.ts";
-import type { Testbed } from "../core/records.ts";
+import type { Testbed } from "../core/measurement.ts";
 import type { Secrets } from "../core/secrets.ts";
 import { withLock } from "../ledger/lock.ts";
-import { detectHardware, gpuVariables } from "./hardware.ts";
+import { detectHardware, gpuVariables, type Hardware } from "./hardware.ts";
 import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
-import type { Sandbox } from "./sandbox/sandbox.ts";
+import type { Provision, Sandbox } from "./sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./variables.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./workspace/environments.ts";
@@ -42,7 +42,7 @@ export class Workbench {
     readonly settings: Settings,
     readonly project: Project,
     readonly sandbox: Sandbox,
-    readonly testbed: Testbed,
+    private readonly hardware: Hardware,
     readonly evaluationVariables: Variables,
     readonly slot: Slot,
   ) {
@@ -68,7 +68,7 @@ export class Workbench {
       for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
         if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
       }
-      return new Workbench(around, settings, project, sandbox, { ...hardware, sandbox: sandbox.kind }, variables, slot);
+      return new Workbench(around, settings, project, sandbox, hardware, variables, slot);
     } catch (error) {
       await slot.unlock();
       throw error;
@@ -81,6 +81,16 @@ export class Workbench {
     } finally {
       await this.slot.unlock();
     }
+  }
+
+  /** Where `commit` would be measured. */
+  async testbedFor(commit: string): Promise<Testbed> {
+    const { settings, project } = this;
+    const setup =
+      settings.setup === undefined
+        ? null
+        : await setupFingerprint(project.git, await project.snapshot(commit), settings, null);
+    return { ...this.hardware, setup, sandbox: this.sandbox.kind };
   }
 
   /** Gives the next steps a clean checkout of `commit` and its environment, running setup if that is new. */
@@ -108,8 +118,9 @@ export class Workbench {
     return { kind: "ready", snapshot };
   }
 
-  run(step: Omit<Step, "inProject" | "inHome">): Promise<StepResult> {
-    const inProject = [...this.sandbox.provisions, ...this.#built.inProject];
+  /** `extra` is shown inside the project for this step alone. */
+  run(step: Omit<Step, "inProject" | "inHome">, extra: Provision[] = []): Promise<StepResult> {
+    const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
     // The environment is read-only, so `uv run` must not try to update it.
     const env = this.#built === NOTHING_BUILT ? step.env : { UV_NO_SYNC: "1", ...step.env };
     return stepRunner(

@@ -2,8 +2,11 @@ import { join } from "node:path";
 import { isSpent } from "../core/budget.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
+import { sameTestbed } from "../core/measurement.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
+import { hiddenPaths } from "../core/scope.ts";
+import { nextWork } from "../core/search/work.ts";
 import { NO_SPEND } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
 import { tail } from "../core/text/cut.ts";
@@ -13,6 +16,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Agents, chooseAgents } from "./agent/choose.ts";
 import { Journal } from "./agent/journal.ts";
 import { runBaseline } from "./baseline.ts";
+import { runMeasuring } from "./confirm.ts";
 import { deliver } from "./deliver.ts";
 import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
@@ -46,7 +50,7 @@ export class Worker {
     private readonly around: Surroundings,
     private readonly runId: number | null,
   ) {
-    this.#project = new Project(ledger.remote, around.host.projectDir);
+    this.#project = new Project(ledger.remote, around.host.projectDir, hiddenPaths(ledger.state.settings.evaluation));
     this.#outbox = new Outbox(ledger);
     this.#billFile = join(ledger.remote.cacheDir, "bills", `${ledger.task}.json`);
   }
@@ -122,12 +126,27 @@ export class Worker {
     const task = this.ledger.state;
     const { host, observer } = this.around;
     this.#bench ??= await Workbench.open(this.around, this.#project, task.settings);
-    this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(host, task, observer);
+    const bench = this.#bench;
+    const work = nextWork(task);
     const tip = (await this.ledger.branchTip()) ?? task.head;
-    if (tip !== task.head)
-      observer.notice("Somebody pushed to the experiment branch. Measuring it before the next round.");
-    if (task.incumbent && tip === task.head) return runRound(this.#bench, this.#agents, this.ledger, meter);
-    return runBaseline(this.#bench, task, tip, meter);
+    // Chosen before the baseline too, so that a missing key shows before hours go into it.
+    const agents = () => {
+      this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(host, task, observer);
+      return this.#agents;
+    };
+    if (work.kind === "baseline") agents();
+    if (tip !== task.head) observer.notice("Somebody pushed to the experiment branch. Measuring it before going on.");
+    if (!task.incumbent || tip !== task.head) return runBaseline(bench, task, tip, meter);
+
+    // The claim's runs are compared with each other, in one job.
+    const compares = task.settings.evaluation.metric && work.kind !== "claim" && work.kind !== "drop";
+    if (compares && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
+      observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
+      return runBaseline(bench, task, tip, meter);
+    }
+    return work.kind === "round"
+      ? runRound(bench, agents(), this.ledger, meter)
+      : runMeasuring(bench, task, work, meter);
   }
 
   #setbackOf(error: unknown): Setback {
@@ -152,7 +171,7 @@ export class Worker {
       { type: "released", at, lease, spend, fault: setback.kind === "fault" ? setback.fault : null },
     ];
     if (setback.kind === "blocked") records.push({ type: "blocked", at, ...setback.obstacle, resultWaits });
-    if (setback.kind === "finished") records.push({ type: "finished", at, reason: setback.reason });
+    if (setback.kind === "finished") records.push({ type: "stopping", at, reason: setback.reason });
     const files = (task: TaskState) =>
       setback.transcript ? { [`${runSetFolder(task.rounds + 1)}/attempts/${lease}.log`]: setback.transcript } : {};
     meter.stop(await this.ledger.update((task) => (task.lease?.id === lease ? { records, files: files(task) } : null)));
@@ -174,7 +193,9 @@ const CANCELLED: Setback = {
   },
 };
 
-/** The baseline takes no idea, and the tune driver cannot read one. */
-function nextTodo({ incumbent, settings, todos }: TaskState): number | null {
-  return incumbent && driverOf(settings.agent) !== "tune" ? (inOrder(todos)[0]?.id ?? null) : null;
+/** Only a round takes an idea, and the tune driver cannot read one. */
+function nextTodo(task: TaskState): number | null {
+  return nextWork(task).kind === "round" && driverOf(task.settings.agent) !== "tune"
+    ? (inOrder(task.todos)[0]?.id ?? null)
+    : null;
 }

@@ -1,8 +1,8 @@
 import type { Effect } from "../core/decide.ts";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../core/errors.ts";
-import { foldAll } from "../core/fold.ts";
-import type { LedgerRecord } from "../core/records.ts";
-import { pullBody, statusComment, stopNotice } from "../core/report/views.ts";
+import { CLAIM_FOLDER, foldAll } from "../core/fold.ts";
+import { type LedgerRecord, recordSchema } from "../core/records.ts";
+import { claimReport, pullBody, statusComment, stopNotice } from "../core/report/views.ts";
 import type { TaskState } from "../core/state.ts";
 import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -10,7 +10,7 @@ import { PushRefused } from "../ledger/remote.ts";
 import { ensureCheck } from "./github/checks.ts";
 import { isRefusal } from "./github/client.ts";
 import { ensureComment } from "./github/comments.ts";
-import { ensurePull, ensurePullBody, type Pull } from "./github/pulls.ts";
+import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
 import { repinFromDefaultBranch } from "./start.ts";
 
@@ -67,14 +67,24 @@ export class Applier {
         return;
       case "post-check": {
         const { folder, title } = effect.check;
+        const [report, stored] = await Promise.all(
+          [REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)),
+        );
+        const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
+        const summary = folder === CLAIM_FOLDER ? claimReport(ledger.state) : (report ?? title);
         const url = await ensureCheck(
           repository,
           effect.check,
-          (await ledger.commit.file(`${folder}/${REPORT_FILE}`)) ?? title,
+          summary,
+          (record?.type === "round" && record.review?.findings) || [],
         );
         this.#receipts.push({ type: "check-posted", at, folder, url });
         return;
       }
+      case "ready-pull":
+        if (this.pull) await markReady(repository, this.pull);
+        this.#receipts.push({ type: "pull-readied", at });
+        return;
       case "record":
         return this.#record(effect.records);
       case "repin":

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker, type WorkOptions } from "../action/worker.ts";
 import { dayOf } from "../core/budget.ts";
-import { decide, retryAt } from "../core/decide.ts";
+import { decide, type Effect, retryAt } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
+import { foldAll } from "../core/fold.ts";
 import { waitLine } from "../core/report/progress.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -55,7 +56,7 @@ export async function drive(
       const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
       const now = new Date().toISOString();
       const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
-      if (task.rounds >= lastRound && effects.some(({ kind }) => kind === "dispatch")) {
+      if (task.rounds >= lastRound && startsRound(task, effects)) {
         await pause("stopped after one round");
         break;
       }
@@ -89,6 +90,14 @@ export async function drive(
   if (ledger.state.status === "running") await pause("interrupted");
   terminal.summary(ledger.state);
   return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+}
+
+function startsRound(task: TaskState, effects: Effect[]): boolean {
+  const after = foldAll(
+    task,
+    effects.flatMap((effect) => (effect.kind === "record" ? effect.records : [])),
+  );
+  return after.status === "running" && !after.search.ending;
 }
 
 const exitCodeOf = ({ status }: TaskState): number => (status === "blocked" ? EXIT.blocked : EXIT.ok);

@@ -13,6 +13,7 @@ import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
 import { type StatusOptions, status } from "./status.ts";
+import { stop } from "./stop.ts";
 import { Terminal } from "./terminal.ts";
 
 function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
@@ -90,6 +91,12 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--task <id>", "another task")
     .option("--json", "print JSON")
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
+
+  program
+    .command("stop")
+    .description("end the search after the round in flight, and confirm its result")
+    .option("--task <id>", "another task")
+    .action(async (options: { task?: string }) => exit(await stop(await openToWrite(), options.task)));
 
   program
     .command("plan")

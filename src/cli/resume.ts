@@ -3,12 +3,13 @@ import { secretsOf } from "../action/variables.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { checkPlan } from "../core/config/plan.ts";
 import { freezeSettings } from "../core/config/settings.ts";
-import { canRepin, finishReason } from "../core/decide.ts";
+import { canRepin } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { guidanceText } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
+import { searchEnd } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
@@ -87,9 +88,14 @@ function changesFor(session: Session, task: TaskState, options: ResumeOptions): 
   return records;
 }
 
+/** A task that was stopped by hand can go on. One that reached its target, or its budget, cannot. */
+const isOver = (task: TaskState): boolean =>
+  task.stop?.reason.startsWith("target reached") === true ||
+  searchEnd({ ...task, search: { ...task.search, stopping: null } }) !== null;
+
 function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] {
   const at = new Date().toISOString();
-  if (task.status === "running" || (task.status === "done" && finishReason(task))) return [];
+  if (task.status === "running" || (task.status === "done" && isOver(task))) return [];
   if (running) return [{ type: "resumed", at, by }];
   return task.status === "done"
     ? [

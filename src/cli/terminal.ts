@@ -1,8 +1,12 @@
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
 import { baselineFolder } from "../core/fold.ts";
+import { validMetric } from "../core/measurement.ts";
+import type { WorkRecord } from "../core/records.ts";
 import { experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
-import { caveatLine, resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
+import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
+import { resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
+import { bestOf } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
@@ -61,9 +65,14 @@ export class Terminal implements Observer {
     if (done.kind !== "recorded" || !task.incumbent) return;
     const { record } = done;
     const { metric } = task.settings.evaluation;
-    const best = metric ? `best ${formatMetric(task.incumbent.metric)}` : passedOf(task.incumbent);
+    const best = metric ? `best ${formatMetric(bestOf(task))}` : passedOf(task.incumbent);
     if (record.type === "baseline") {
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
+      if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
+      return;
+    }
+    if (record.type !== "round") {
+      this.say(`${this.#clock()} ${describeMeasuring(task, record)}`);
       return;
     }
     const value = record.measurement?.metric ?? null;
@@ -90,8 +99,8 @@ export class Terminal implements Observer {
     if (waitLine(task)) this.say(waitLine(task));
     if (stop?.log) this.say(indent(stop.log));
     if (stop?.fix) this.say(`To fix: ${stop.fix}`);
-    if (task.baseline) this.say(resultLine(task));
-    if (caveatLine(task)) this.say(caveatLine(task));
+    for (const line of [claimLine(task), task.baseline && resultLine(task), ...caveatsOf(task)])
+      if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
     if (tally.kept > 0) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
     if (task.baselines > 0) {
@@ -111,7 +120,7 @@ export class Terminal implements Observer {
 
   #tick(): void {
     if (this.#phase === "") return;
-    const metric = this.#task?.incumbent?.metric ?? null;
+    const metric = this.#task && bestOf(this.#task);
     const line = `${this.#clock()} ${this.#phase}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
     this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, this.out.columns - 1)));
   }
@@ -125,6 +134,22 @@ export class Terminal implements Observer {
     const two = (value: number) => String(Math.floor(value)).padStart(2, "0");
     return `[${seconds >= 3600 ? `${Math.floor(seconds / 3600)}:` : ""}${two((seconds / 60) % 60)}:${two(seconds % 60)}]`;
   }
+}
+
+function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
+  const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
+  if (record.type === "repeated")
+    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
+  if (record.type === "claim-run") {
+    const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
+    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;
+  }
+  if (!record.trial)
+    return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
+  const rounds = record.trial.without.length > 0 ? `without round ${record.trial.without.join(", ")}` : "as it is";
+  return record.type === "pruned"
+    ? `pruned: going on ${rounds}`
+    : `pruning: ${of(validMetric(record.trial.measurement))} ${rounds}`;
 }
 
 const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");

@@ -1,6 +1,6 @@
 import type { Settings } from "./config/settings.ts";
 import type { Obstacle } from "./errors.ts";
-import { isFailure, type Measurement } from "./records.ts";
+import { isFailure, type Measurement } from "./measurement.ts";
 import { editableBy } from "./scope.ts";
 import { describeFailure } from "./verdict.ts";
 

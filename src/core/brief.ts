@@ -1,8 +1,12 @@
+import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
-import { type Guidance, isFailure, type RoundSummary, type Todo } from "./records.ts";
+import { isFailure } from "./measurement.ts";
+import type { Guidance, RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
+import { baselineOf, bestOf } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
+import { noiseOf } from "./stats/belief.ts";
 import { byteLength, fairShares, head, listSome, tail } from "./text/cut.ts";
 import { fenced, oneLine } from "./text/inert.ts";
 import { formatMetric } from "./text/number.ts";
@@ -101,13 +105,14 @@ export function judging(evaluation: Evaluation, shielded: string[] = []): string
   const { edit, preconditions, run, score, metric, direction, target, guards, limits, timeout } = evaluation;
   const commands = (label: string, list: (string | undefined)[]) =>
     list.flatMap((command) => (command ? [`- ${label}: \`${oneLine(command, 200)}\``] : []));
+  const share = (bound: number | string) => (typeof bound === "string" ? `${bound} of the baseline's` : bound);
   const bounds = Object.entries(limits).map(
     ([name, { min, max }]) =>
-      `- Limit: ${name} must be ${[min !== undefined && `at least ${min}`, max !== undefined && `at most ${max}`].filter(Boolean).join(" and ")}`,
+      `- Limit: ${name} must be ${[min !== undefined && `at least ${share(min)}`, max !== undefined && `at most ${share(max)}`].filter(Boolean).join(" and ")}`,
   );
   return [
     metric
-      ? `The metric is \`${metric}\`: ${direction} it (${direction === "minimize" ? "lower" : "higher"} is better)${target === undefined ? "" : `, to the target of ${target}`}. A change is kept only if it is strictly better than the incumbent and every check passes.`
+      ? `The metric is \`${metric}\`: ${direction} it (${direction === "minimize" ? "lower" : "higher"} is better)${target === undefined ? "" : `, to the target of ${target}`}. A change is kept if every check passes and it beats the incumbent, allowing for noise, or equals it with less code. Each run gets a new LOOPWRIGHT_SEED: keep using it, or no gain can be confirmed.`
       : "There is no metric. A change is kept unless a check that passed now fails. The task is done when every check passes.",
     "",
     `- Editable: ${listSome(edit, 20)}${shielded.length > 0 ? `, but not ${listSome(shielded, 20)}` : ""}. A change to any other file rejects the round.`,
@@ -117,10 +122,12 @@ export function judging(evaluation: Evaluation, shielded: string[] = []): string
     ...commands("Score (protected)", [score]),
     ...bounds,
     ...commands("Guard", guards),
+    ...(needsReview(evaluation) ? ["- A reviewer then reads the change, and fails one that games the metric."] : []),
   ].join("\n");
 }
 
-function incumbent({ incumbent, baseline, head: commit, kept, settings }: TaskState): string {
+function incumbent(task: TaskState): string {
+  const { incumbent, baseline, head: commit, kept, settings, search } = task;
   if (!incumbent || !baseline) return "";
   const origin = `Commit ${shortSha(commit)}, ${kept.length > 0 ? `last changed in round ${kept.at(-1)?.number}` : "the baseline"}`;
   const { metric } = settings.evaluation;
@@ -128,9 +135,13 @@ function incumbent({ incumbent, baseline, head: commit, kept, settings }: TaskSt
     const failures = incumbent.checks.filter(isFailure).map((check) => `- The ${describeFailure(check)}.`);
     return [`${origin}: ${passedOf(incumbent)}.`, ...failures].join("\n");
   }
+  const sigma = noiseOf(search.belief);
+  const noise = sigma
+    ? ` These are estimates: one run varies by about ${Number(sigma.toPrecision(2))}, so aim for more than that.`
+    : "";
   const others = Object.entries(incumbent.metrics).filter(([name]) => name !== metric);
   const also = others.map(([name, value]) => `${oneLine(name, 64)} ${formatMetric(value)}`).join(", ");
-  return `${origin}: ${metric} ${formatMetric(incumbent.metric)}. The baseline was ${formatMetric(baseline.metric)}.${also && `\nAlso reported: ${also}.`}`;
+  return `${origin}: ${metric} ${formatMetric(bestOf(task))}. The baseline was ${formatMetric(baselineOf(task))}.${noise}${also && `\nAlso reported: ${also}.`}`;
 }
 
 function recentRounds({ recent, faults }: TaskState): string {

@@ -1,6 +1,6 @@
 import type { Evaluation } from "./config/schema.ts";
+import type { Check } from "./measurement.ts";
 import { nearMissIn, type Report, reportIn } from "./metrics.ts";
-import type { Check } from "./records.ts";
 import { listSome } from "./text/cut.ts";
 import { oneLine } from "./text/inert.ts";
 import { formatMetric } from "./text/number.ts";
@@ -9,7 +9,7 @@ export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
 export type Finding = Pick<Check, "status" | "detail">;
 
 /** Every check of an evaluation, in the order in which they run. */
-export function planChecks({ preconditions, run, score, metric, guards, limits }: Evaluation): PlannedCheck[] {
+export function planChecks({ preconditions, run, score, metric, bounds, guards, limits }: Evaluation): PlannedCheck[] {
   const each = (layer: Check["layer"], kind: Check["kind"], names: (string | undefined)[]) =>
     names.flatMap((name) => (name === undefined ? [] : [{ layer, kind, name }]));
   return [
@@ -17,16 +17,33 @@ export function planChecks({ preconditions, run, score, metric, guards, limits }
     ...each("L1", "run", [run]),
     ...each("L1", "score", [score]),
     ...each("L1", "metric", [metric]),
+    ...each("L1", "bound", [bounds && metric]),
     ...each("L1", "guard", guards),
     ...each("L1", "limit", Object.keys(limits)),
   ];
+}
+
+interface Range {
+  min?: number | undefined;
+  max?: number | undefined;
+}
+
+/** A limit in numbers. A share of the baseline's value bounds nothing until there is a baseline. */
+export function rangeOf({ min, max }: Evaluation["limits"][string], atBaseline: number | undefined): Range {
+  const amount = (bound: number | string | undefined) => {
+    if (typeof bound !== "string") return bound;
+    return atBaseline === undefined
+      ? undefined
+      : Number((atBaseline + (Math.abs(atBaseline) * (Number.parseFloat(bound) - 100)) / 100).toPrecision(12));
+  };
+  return { min: amount(min), max: amount(max) };
 }
 
 /** Whether `name` was reported as a finite number within `bounds`. `output` is what was printed instead. */
 export function checkReport(
   name: string,
   report: Report | undefined,
-  { min, max }: Evaluation["limits"][string],
+  { min, max }: Range,
   output: { names: string[]; log: string },
 ): Finding {
   const failed = (detail: string): Finding => ({ status: "failed", detail });

@@ -1,10 +1,11 @@
 import { allowanceOf, type DayUse, dayOf, leftOf, nextDay, spentReason, useOn } from "./budget.ts";
 import type { Obstacle } from "./errors.ts";
 import { foldAll } from "./fold.ts";
-import { allPassed, type Cursors, type Guidance, type LedgerRecord } from "./records.ts";
+import type { Cursors, Guidance, LedgerRecord } from "./records.ts";
+import { claimOf } from "./search/values.ts";
+import { advance, nextWork, secondsForAgent } from "./search/work.ts";
 import type { TaskState, UnpostedCheck } from "./state.ts";
 import { oneLine } from "./text/inert.ts";
-import { gainOf } from "./verdict.ts";
 
 const MAX_UNCHANGED = 5;
 const MAX_FAILED = 3;
@@ -15,6 +16,8 @@ const LONGEST_RESET_MS = 8 * 86_400_000;
 const LONGEST_WAIT_MS = 3_600_000;
 /** A dispatched run takes a moment to be listed. */
 const DISPATCH_GRACE_MS = 5 * 60_000;
+
+const UNLIMITED = { seconds: Number.MAX_SAFE_INTEGER, usd: null, tokens: null };
 
 /** What became of the job for the current lease. */
 export type RunStatus = { kind: "active" } | { kind: "missing" } | { kind: "ended"; how: string };
@@ -45,6 +48,7 @@ export interface Snapshot {
 export type Effect =
   | { kind: "open-pull" }
   | { kind: "post-check"; check: UnpostedCheck }
+  | { kind: "ready-pull" }
   | { kind: "record"; records: LedgerRecord[] }
   /** Takes in what has changed on the default branch while the task was blocked. `fresh`: all of it, the base too. */
   | { kind: "repin"; fresh: boolean }
@@ -64,7 +68,17 @@ export function decide(snapshot: Snapshot): Effect[] {
 
   let task = snapshot.task;
   const records: LedgerRecord[] = [];
-  for (const step of [releaseLostLease, followGitHub, hearGuidance, stopIfDue, leaseIfIdle]) {
+  // An ending with nothing to run opens and closes at once, and a failed try at the target may be followed by the end.
+  for (const step of [
+    releaseLostLease,
+    followGitHub,
+    hearGuidance,
+    endIfDue,
+    endIfDue,
+    endIfDue,
+    blockIfStuck,
+    leaseIfIdle,
+  ]) {
     const added = step(task, snapshot);
     records.push(...added);
     task = foldAll(task, added);
@@ -75,9 +89,17 @@ export function decide(snapshot: Snapshot): Effect[] {
     effects.push({ kind: "open-pull" });
   effects.push(...publish);
   if (records.length > 0) effects.push({ kind: "record", records });
+  // A claim that this very decision concluded has to be in the ledger before it is shown.
+  effects.push(
+    ...task.unposted
+      .filter((check) => !snapshot.task.unposted.includes(check))
+      .map((check): Effect => ({ kind: "post-check", check })),
+  );
   if (snapshot.task.status === "blocked" && task.status === "running")
     effects.push({ kind: "repin", fresh: canRepin(snapshot.task) });
   if (task.lease && task.lease.id !== snapshot.task.lease?.id) effects.push({ kind: "dispatch", lease: task.lease.id });
+  if (github?.pull === "open" && task.status === "done" && claimOf(task)?.confirmed && !task.pull?.readied)
+    effects.push({ kind: "ready-pull" });
   const until = retryAt(task);
   if (until && !task.lease) effects.push({ kind: "wait", until });
   if (github) effects.push({ kind: "show" });
@@ -89,22 +111,13 @@ export const canRepin = ({ status, tally, pushedByOthers, lease, stop }: TaskSta
   status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease && !stop?.resultWaits;
 
 /** When a task that waits for a provider, or for the next day's budget, tries again. */
-export function retryAt({ faults, status, deferred }: TaskState): string | null {
+export function retryAt({ faults, status, deferred, search }: TaskState): string | null {
   if (status !== "running") return null;
   if (deferred) return deferred.until;
-  if (faults?.last.kind !== "waiting") return null;
+  if (faults?.last.kind !== "waiting" || search.ending) return null;
   const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
   const resetMs = Math.min(LONGEST_RESET_MS, Date.parse(faults.last.resetAt ?? faults.at) - Date.parse(faults.at));
   return new Date(Date.parse(faults.at) + Math.max(backOffMs, resetMs)).toISOString();
-}
-
-/** Why the task has nothing left to do, if so. */
-export function finishReason({ incumbent, settings, budget, rounds, spent }: TaskState): string | null {
-  const { metric, target } = settings.evaluation;
-  if (incumbent && !metric && allPassed(incumbent)) return "all checks pass";
-  const best = incumbent?.metric ?? null;
-  if (best !== null && target !== undefined && gainOf(settings.evaluation, target, best) >= 0) return "target reached";
-  return spentReason(leftOf(budget, rounds, spent));
 }
 
 const releaseLostLease: Step = ({ lease, issue }, { run, now }) => {
@@ -148,11 +161,11 @@ const hearGuidance: Step = (task, { github, now: at, task: before }) => {
     : [];
 };
 
-const stopIfDue: Step = (task, { now: at }) => {
+const endIfDue: Step = (task, { now }) => (task.status === "running" && !task.lease ? advance(task, now) : []);
+
+const blockIfStuck: Step = (task, { now: at }) => {
   if (task.status !== "running" || task.lease) return [];
-  const reason = finishReason(task);
-  if (reason) return [{ type: "finished", at, reason }];
-  if (task.unchangedInARow >= MAX_UNCHANGED) {
+  if (task.unchangedInARow >= MAX_UNCHANGED && !task.search.ending) {
     const reason = `The agent changed nothing in ${MAX_UNCHANGED} rounds in a row. ${task.lastNote ? `Its last words: "${oneLine(task.lastNote, 400)}"` : "It said nothing."}`;
     return [{ type: "blocked", at, reason, fix: "Check its log, give it guidance, and resume." }];
   }
@@ -175,7 +188,11 @@ const stopIfDue: Step = (task, { now: at }) => {
 const leaseIfIdle: Step = (task, { now: at, otherTasks }) => {
   if (task.status !== "running" || task.lease || (retryAt(task) ?? at) > at) return [];
   const today = useOn(dayOf(at), [task.latestDay, ...otherTasks]);
-  const leftToday = leftOf(task.budget.daily ?? {}, today.rounds, today.spend);
+  const { kind } = nextWork(task);
+  // Pruning and the claim cost only time, and theirs is reserved.
+  const closing = kind === "prune" || kind === "drop" || kind === "claim";
+  const { daily = {} } = task.budget;
+  const leftToday = leftOf(closing ? { hours: daily.hours } : daily, today.rounds, today.spend);
   const reason = spentReason(leftToday);
   if (reason)
     return [
@@ -186,7 +203,9 @@ const leaseIfIdle: Step = (task, { now: at, otherTasks }) => {
         reason: `the repository's daily ${reason.replace("spent", "is spent")}`,
       },
     ];
-  const allowance = allowanceOf(leftToday, leftOf(task.budget, task.rounds, task.spent));
+  const allowance = closing
+    ? UNLIMITED
+    : allowanceOf(leftToday, { ...leftOf(task.budget, task.rounds, task.spent), hour: secondsForAgent(task) });
   // Named after its place in the ledger and its second, so it is unique even if the ledger is deleted and begun again.
   return [
     { type: "leased", at, lease: `${task.records}-${Math.floor(Date.parse(at) / 1000).toString(36)}`, allowance },

@@ -1,7 +1,11 @@
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
-import { allPassed, type LedgerRecord, type RecordOf, summarise } from "./records.ts";
+import { allPassed } from "./measurement.ts";
+import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
+import { searchAfter, startSearch } from "./search/fold.ts";
+import type { Claim } from "./search/schema.ts";
+import { bestOf } from "./search/values.ts";
 import { addSpend, NO_SPEND } from "./spend.ts";
 import type { RoundRow, TaskState, UnpostedCheck } from "./state.ts";
 import { formatMetric } from "./text/number.ts";
@@ -19,7 +23,16 @@ export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskS
 }
 
 function fold(state: TaskState | null, record: LedgerRecord): TaskState {
-  if (state && record.type !== "started") return { ...state, ...changes(state, record), records: state.records + 1 };
+  if (state && record.type !== "started") {
+    const work = isWork(record) && { ...billed(state, record), lease: null, faults: null };
+    return {
+      ...state,
+      ...work,
+      ...changes(state, record),
+      search: searchAfter(state, record),
+      records: state.records + 1,
+    };
+  }
   if (!state && record.type === "started") return initial(record);
   throw new Error('A ledger has one "started" record, and it comes first.');
 }
@@ -53,6 +66,7 @@ function initial({
       movedByOthers: 0,
       footprint: NO_FOOTPRINT,
     },
+    search: startSearch(settings.evaluation),
     tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
     ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
     ...{ guidance: [], cursors: {}, todos: [], todosAdded: 0, pull: null, unposted: [] },
@@ -89,9 +103,22 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "released":
       return { ...billed(state, record), lease: null, faults: faultsAfter(state, record) };
     case "baseline":
-      return { ...billed(state, record), lease: null, faults: null, ...afterBaseline(state, record) };
+      return afterBaseline(state, record);
     case "round":
-      return { ...billed(state, record), lease: null, faults: null, ...afterRound(state, record) };
+      return afterRound(state, record);
+    case "pruned":
+      return { head: record.trial.commit, incumbent: record.trial.measurement };
+    case "concluded":
+      return record.claim ? { unposted: withCheck(state, claimCheck(state, record.claim)) } : {};
+    case "stopping":
+      return { deferred: null, faults: null };
+    case "pull-readied":
+      return { pull: state.pull && { ...state.pull, readied: true } };
+    case "repeated":
+    case "ending":
+    case "prune-run":
+    case "claim-run":
+      return {};
     case "reconfigured":
       return { settings: { ...state.settings, reviewer: undefined, ...record.settings } };
     case "budgeted":
@@ -111,7 +138,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
         labelling: record.labelling ?? state.labelling,
       };
     case "pull-opened":
-      return { pull: { number: record.number, url: record.url } };
+      return { pull: { number: record.number, url: record.url, readied: false } };
     case "check-posted": {
       const link = (row: RoundRow) =>
         runSetFolder(row.number) === record.folder ? { ...row, checkUrl: record.url } : row;
@@ -133,7 +160,7 @@ function stopped(
 
 function billed(
   state: TaskState,
-  { type, at, lease, spend }: RecordOf<"charged" | "released" | "baseline" | "round">,
+  { type, at, lease, spend }: RecordOf<"charged" | "released"> | WorkRecord,
 ): Partial<TaskState> {
   // A result that waited on a runner may be older than the latest day.
   const day = at > state.latestDay.day ? dayOf(at) : state.latestDay.day;
@@ -152,6 +179,16 @@ function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released" |
 
 const withCheck = (state: TaskState, check: UnpostedCheck): UnpostedCheck[] =>
   state.issue === null ? [] : [...state.unposted, check].slice(-UNPOSTED_CHECKS);
+
+export const CLAIM_FOLDER = "claim";
+
+const claimCheck = ({ head, rounds }: TaskState, { confirmed }: Claim): UnpostedCheck => ({
+  folder: CLAIM_FOLDER,
+  name: `Loopwright claim after round ${rounds}`,
+  title: confirmed ? "Gain confirmed on fresh seeds" : "No gain confirmed",
+  head,
+  good: confirmed,
+});
 
 function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
   const { metric } = state.settings.evaluation;
@@ -175,7 +212,8 @@ function afterBaseline(state: TaskState, { commit, measurement, footprint }: Rec
     baseline: state.tally.kept === 0 ? measurement : state.baseline,
     pushedByOthers: state.pushedByOthers || commit !== state.head,
     movedByOthers:
-      state.tally.kept === 0 ? 0 : state.movedByOthers + (measurement.metric ?? 0) - (state.incumbent?.metric ?? 0),
+      state.movedByOthers +
+      (state.tally.kept === 0 || commit === state.head ? 0 : (measurement.metric ?? 0) - (bestOf(state) ?? 0)),
     footprint,
   };
 }
@@ -189,7 +227,7 @@ export function isUsableBaseline({ settings }: TaskState, measurement: RecordOf<
 function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
   const { number, verdict, commit, measurement } = round;
   const { parameters: _, ...summary } = summarise(round);
-  const row = { ...summary, reason: round.reason };
+  const row = { ...summary, parent: round.parent, reason: round.reason };
   const kept = verdict === "kept" && commit !== null;
   const head = kept ? commit : state.head;
   const score = row.metric === null ? "" : `, ${state.settings.evaluation.metric} ${formatMetric(row.metric)}`;

@@ -13,9 +13,18 @@ export const footprintSchema = z.object({
   sealed: z.array(z.string()),
   /** Whether editable code has a hand in printing the metric. */
   selfReported: z.boolean(),
+  /** The files that read the seed. `.github/` stands for the configured commands. */
+  seedReaders: z.array(z.string()),
 });
 export type Footprint = z.infer<typeof footprintSchema>;
-export const NO_FOOTPRINT: Footprint = { commit: "", outputs: [], shielded: [], sealed: [], selfReported: false };
+export const NO_FOOTPRINT: Footprint = {
+  commit: "",
+  outputs: [],
+  shielded: [],
+  sealed: [],
+  selfReported: false,
+  seedReaders: [],
+};
 
 type Tracked = (path: string) => boolean;
 
@@ -66,12 +75,12 @@ export function importsOf(path: string, text: string, tracked: Tracked): string[
   return candidates.map(resolved).filter(tracked);
 }
 
-/** `scorer` is every file that `score` runs or loads. */
+/** `scorer` and `run` are all the files that those commands run or load. */
 export function protectionOf(
   evaluation: Evaluation,
-  scorer: string[],
+  { scorer, run }: { scorer: string[]; run: string[] },
   tracked: Tracked,
-): Omit<Footprint, "commit" | "outputs"> {
+): Omit<Footprint, "commit" | "outputs" | "seedReaders"> {
   const editable = editableBy(evaluation.edit);
   const outright = (path: string) => namedOutright(evaluation.edit, path);
   const judges = [...scorer, ...evaluation.guards.flatMap((guard) => scriptsRunBy(guard, tracked))];
@@ -79,11 +88,9 @@ export function protectionOf(
   const shielded = [...new Set(judges)].filter((path) => editable(path) && !outright(path) && !trained.includes(path));
   const loadsEditable = scorer.some((path) => editable(path) && !shielded.includes(path) && !/\.json$/.test(path));
   const sealed = loadsEditable ? [] : [...new Set(scorer.map(folderOf))];
-  return {
-    shielded,
-    sealed,
-    selfReported: evaluation.score === undefined ? evaluation.metric !== undefined : loadsEditable,
-  };
+  // A run that names no script of the project's may load anything.
+  const printsItself = evaluation.metric !== undefined && (run.length === 0 || run.some(editable));
+  return { shielded, sealed, selfReported: evaluation.score === undefined ? printsItself : loadsEditable };
 }
 
 /** Whether a new file would be found by the scorer's imports before an installed module. */

@@ -3,7 +3,10 @@ import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
+import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
+import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
+import { beliefSchema } from "./stats/belief.ts";
 import { pointSchema } from "./tune/space.ts";
 
 export const FORMAT = 1;
@@ -34,37 +37,10 @@ export const obstacleSchema = z.object({
 });
 export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 
-const checkSchema = z.object({
-  layer: z.enum(["L0", "L1"]),
-  kind: z.enum(["setup", "precondition", "run", "score", "metric", "guard", "limit"]),
-  /** The command, or the name of the metric. */
-  name: z.string(),
-  status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
-  detail: z.string(),
-  seconds: z.number(),
-});
-
-/** One evaluation of one commit. */
-export const measurementSchema = z.object({
-  checks: z.array(checkSchema),
-  metric: z.number().nullable(),
-  metrics: z.record(z.string(), z.number()),
-  seed: z.int(),
-  /** The end of each failed check's output. */
-  failureLog: z.string(),
-});
-
-const testbedSchema = z.object({
-  cpu: z.string(),
-  memoryGb: z.number(),
-  gpus: z.array(z.string()),
-  sandbox: z.string(),
-});
-
 export const guidanceSchema = z.object({ id: z.string(), author: z.string(), text: z.string(), at: time });
 /** The newest comment that has been read, by issue or pull request number. */
 export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time }));
-export const claimSchema = z.object({
+export const leaseClaimSchema = z.object({
   at: time,
   runner: z.string(),
   runId: z.number().nullable(),
@@ -88,7 +64,7 @@ const record = <Type extends string, Shape extends z.ZodRawShape>(type: Type, sh
   z.object({ type: z.literal(type), at: time, ...shape });
 
 const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
-const measured = { lease: z.string(), spend: spendSchema, testbed: testbedSchema };
+const measured = { lease: z.string(), spend: spendSchema };
 
 export const recordSchema = z.discriminatedUnion("type", [
   record("started", {
@@ -114,7 +90,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("charged", { lease: z.string(), spend: spendSchema }),
   /** The lease's job ended without a word. */
   record("lost", { lease: z.string(), fault: faultSchema }),
-  record("claimed", { lease: z.string(), ...claimSchema.omit({ at: true }).shape }),
+  record("claimed", { lease: z.string(), ...leaseClaimSchema.omit({ at: true }).shape }),
   record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
   /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
   record("baseline", {
@@ -122,7 +98,20 @@ export const recordSchema = z.discriminatedUnion("type", [
     commit: sha,
     measurement: measurementSchema,
     footprint: footprintSchema,
+    belief: beliefSchema.optional(),
   }),
+  record("repeated", { ...measured, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
+  record("stopping", { reason: z.string() }),
+  record("ending", { reason: z.string().nullable(), pairs: z.int() }),
+  record("prune-run", { ...measured, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
+  record("pruned", { ...measured, trial: pruneTrialSchema, belief: beliefSchema }),
+  record("claim-run", {
+    ...measured,
+    runs: z.array(claimRunSchema),
+    measurements: z.array(measurementSchema),
+    seedReaders: z.array(z.string()),
+  }),
+  record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
   record("round", {
     ...measured,
     number: z.int(),
@@ -143,6 +132,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     measurement: measurementSchema.nullable(),
     guidance: z.array(z.string()),
     briefBytes: z.int(),
+    review: reviewSchema.optional(),
+    belief: beliefSchema.optional(),
     parameters: pointSchema.optional(),
   }),
   /** How the work is done has changed. How it is judged never does. */
@@ -156,6 +147,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("resumed", { by: z.string(), labelling: z.number().optional() }),
   record("finished", { reason: z.string() }),
   record("pull-opened", { number: z.int(), url: z.string() }),
+  record("pull-readied", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
 ]);
 
@@ -174,9 +166,10 @@ export const summarySchema = z.object({
 
 export type LedgerRecord = z.infer<typeof recordSchema>;
 export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
-export type Check = z.infer<typeof checkSchema>;
-export type Measurement = z.infer<typeof measurementSchema>;
-export type Testbed = z.infer<typeof testbedSchema>;
+/** The records that end a lease with a result. */
+export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
+export const WORK_TYPES = ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run"] as const;
+export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
 export type Guidance = z.infer<typeof guidanceSchema>;
 export type Cursors = z.infer<typeof cursorsSchema>;
 export type Fault = z.infer<typeof faultSchema>;
@@ -184,9 +177,6 @@ export type FailureKind = z.infer<typeof failureKindSchema>;
 export type Todo = z.infer<typeof todoSchema>;
 export type Verdict = z.infer<typeof verdictSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;
-
-export const allPassed = ({ checks }: Measurement): boolean => checks.every(({ status }) => status === "passed");
-export const isFailure = ({ status }: Check): boolean => status !== "passed" && status !== "skipped";
 
 export function summarise(round: RecordOf<"round">): RoundSummary {
   const { number, verdict, commit, briefBytes, idea, measurement, parameters } = round;

@@ -4,7 +4,7 @@ export const isTaskId = (id: string): boolean => /^(local-)?[1-9]\d{0,9}$/.test(
 export const ledgerBranch = (task: string): string => `loopwright/ledger/${task}`;
 export const experimentBranch = (task: string): string => `loopwright/task-${task}`;
 export const branchRef = (branch: string): string => `refs/heads/${branch}`;
-export const candidateRef = (task: string, round: number): string => `refs/loopwright/${task}/${round}`;
+export const candidateRef = (task: string, round: number | string): string => `refs/loopwright/${task}/${round}`;
 
 /** The task that a branch of this name belongs to, if it is an experiment branch of an issue. */
 export const taskOfBranch = (branch: string): string | undefined => /^loopwright\/task-(\d+)$/.exec(branch)?.[1];

@@ -54,6 +54,12 @@ export function filesNamedIn(text: string, tracked: (path: string) => boolean): 
   return [...new Set(paths.filter(tracked))];
 }
 
+/** What no step may see of the project's own files: the rubric, and the holdout's paths that are relative. */
+export function hiddenPaths({ rubric, holdout }: Evaluation): string[] {
+  const paths = [...(rubric ? [rubric] : []), ...(holdout?.paths ?? [])].filter((path) => !/^[/~$]/.test(path));
+  return paths.map((path) => path.replace(/^(\.\/)+|\/+$/g, ""));
+}
+
 export const namedOutright = (edit: string[], path: string): boolean =>
   edit.some((glob) => glob.replace(/^\.\//, "") === path);
 

@@ -3,13 +3,13 @@ import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
+import { measurementSchema } from "./measurement.ts";
 import {
   baseSchema,
-  claimSchema,
   cursorsSchema,
   faultSchema,
   guidanceSchema,
-  measurementSchema,
+  leaseClaimSchema,
   obstacleSchema,
   sha,
   summarySchema,
@@ -17,11 +17,12 @@ import {
   todoSchema,
   verdictSchema,
 } from "./records.ts";
+import { searchSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
 
 const rowSchema = summarySchema
   .omit({ parameters: true })
-  .extend({ reason: z.string(), checkUrl: z.string().optional() });
+  .extend({ parent: sha, reason: z.string(), checkUrl: z.string().optional() });
 
 /** The fold of a task's records. Its size does not grow with the number of rounds. */
 export const stateSchema = z.object({
@@ -44,7 +45,9 @@ export const stateSchema = z.object({
     .partial({ fix: true })
     .extend({ resultWaits: z.boolean().optional(), at: time, record: z.int() })
     .nullable(),
-  lease: z.object({ id: z.string(), at: time, allowance: allowanceSchema, claim: claimSchema.nullable() }).nullable(),
+  lease: z
+    .object({ id: z.string(), at: time, allowance: allowanceSchema, claim: leaseClaimSchema.nullable() })
+    .nullable(),
   /** Faults since work last ended in a result. */
   faults: z.object({ failed: z.int(), waiting: z.int(), last: faultSchema, at: time }).nullable(),
   deferred: z.object({ until: time, reason: z.string() }).nullable(),
@@ -65,6 +68,7 @@ export const stateSchema = z.object({
   /** How far their commits moved the metric, after something had been kept. */
   movedByOthers: z.number(),
   footprint: footprintSchema,
+  search: searchSchema,
 
   rounds: z.int(),
   tally: z.record(verdictSchema, z.int()),
@@ -79,7 +83,7 @@ export const stateSchema = z.object({
   cursors: cursorsSchema,
   todos: z.array(todoSchema),
   todosAdded: z.int(),
-  pull: z.object({ number: z.int(), url: z.string() }).nullable(),
+  pull: z.object({ number: z.int(), url: z.string(), readied: z.boolean() }).nullable(),
   /** Reports in the ledger that have no check run yet. */
   unposted: z.array(
     z.object({ folder: z.string(), name: z.string(), title: z.string(), head: sha, good: z.boolean() }),

@@ -1,12 +1,18 @@
-import type { Evaluation } from "./config/schema.ts";
-import { type Check, isFailure, type Measurement, type Verdict } from "./records.ts";
+import { type Check, isFailure, type Measurement } from "./measurement.ts";
+import type { Verdict } from "./records.ts";
+import { bestOf, oriented } from "./search/values.ts";
+import type { TaskState } from "./state.ts";
+import { type Belief, noiseOf } from "./stats/belief.ts";
+import { weigh } from "./stats/weigh.ts";
 import { listSome } from "./text/cut.ts";
 import { oneLine } from "./text/inert.ts";
-import { formatMetric } from "./text/number.ts";
+import { formatEstimate, formatMetric } from "./text/number.ts";
 
 export interface Judgement {
   verdict: Verdict;
   reason: string;
+  /** What the search believes after this verdict. */
+  belief?: Belief;
 }
 
 const CRASHES: Check["kind"][] = ["setup", "run", "score", "metric"];
@@ -16,39 +22,36 @@ export const describeFailure = ({ kind, name, detail }: Check): string => `${kin
 export const passedOf = ({ checks }: Measurement): string =>
   `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;
 
-/** A positive gain is better, in either direction. */
-export const gainOf = ({ direction }: Evaluation, from: number, to: number): number =>
-  direction === "minimize" ? from - to : to - from;
-
-/**
- * One seed for every run of a task, so that a change with no effect ties with the incumbent and is not kept for
- * a lucky draw.
- */
-export function seedOf(task: string): number {
-  let hash = 0x811c9dc5;
-  for (const byte of Buffer.from(task)) hash = Math.imul(hash ^ byte, 0x01000193);
-  return hash >>> 1;
-}
-
-export function judge(evaluation: Evaluation, incumbent: Measurement, candidate: Measurement): Judgement {
+export function judge(task: TaskState, incumbent: Measurement, candidate: Measurement, lessCode: boolean): Judgement {
   const tampered = candidate.checks.find(({ status }) => status === "tampered");
   if (tampered) return { verdict: "rejected", reason: `The ${describeFailure(tampered)}.` };
-  return evaluation.metric ? byMetric(evaluation, incumbent, candidate) : byChecks(incumbent, candidate);
+  return task.settings.evaluation.metric ? byMetric(task, candidate, lessCode) : byChecks(incumbent, candidate);
 }
 
-function byMetric(evaluation: Evaluation, incumbent: Measurement, candidate: Measurement): Judgement {
+function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): Judgement {
   const failure = candidate.checks.find(isFailure);
   if (failure) {
     const crashed = CRASHES.includes(failure.kind) || failure.status === "timed-out";
     return { verdict: crashed ? "crashed" : "discarded", reason: `The ${describeFailure(failure)}.` };
   }
-  if (candidate.metric === null || incumbent.metric === null)
-    throw new Error("A measurement passed without its metric.");
-  const gain = gainOf(evaluation, incumbent.metric, candidate.metric);
-  const [now, before] = [`${evaluation.metric} ${formatMetric(candidate.metric)}`, formatMetric(incumbent.metric)];
-  if (gain > 0) return { verdict: "kept", reason: `${now} is better than ${before}.` };
-  // A tie goes to the incumbent, so measuring a commit again cannot move the branch.
-  return { verdict: "discarded", reason: `${now} ${gain === 0 ? "only equals" : "is worse than"} ${before}.` };
+  const { evaluation } = task.settings;
+  const best = bestOf(task);
+  if (candidate.metric === null || best === null) throw new Error("A measurement passed without its metric.");
+  const value = oriented(evaluation, candidate.metric);
+  const { keep, belief, estimatedGain, doubt } = weigh(task.search.belief, value, {
+    id: String(task.rounds + 1),
+    lessCode,
+  });
+
+  const noise = noiseOf(task.search.belief);
+  const ahead = value - oriented(evaluation, best);
+  const relation = ahead > 0 ? "is better than" : ahead < 0 ? "is worse than" : keep ? "equals" : "only equals";
+  const level = noise ? `the incumbent's estimated ${formatEstimate(best)}` : formatMetric(best);
+  const chance = noise
+    ? `; with noise of ${Number(noise.toPrecision(2))}, the chance that it helps is ${Math.round(100 * (1 - doubt))}%`
+    : "";
+  const reason = `${evaluation.metric} ${formatMetric(candidate.metric)} ${relation} ${level}${chance}${keep && estimatedGain <= 0 ? ", and it is less code" : ""}.`;
+  return { verdict: keep ? "kept" : "discarded", reason, belief };
 }
 
 function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {

@@ -46,6 +46,9 @@ async function configFiles(git: Git, commit: string): Promise<Map<string, Buffer
 /** Throws an InputError for what can be seen to be wrong before anything runs. `git` must hold the base commit. */
 export async function checkPin(git: Git, { base, settings, budget }: Pin): Promise<void> {
   checkPlan(settings, budget);
+  const { rubric } = settings.evaluation;
+  if (rubric && !(await git.read([`${base.sha}:${rubric}`]))[0])
+    throw new InputError(`rubric is "${rubric}", which is not committed. Commit it, or correct the path.`);
   const { tune } = settings.agent;
   if (driverOf(settings.agent) !== "tune" || !tune) return;
   const [bytes] = await git.read([`${base.sha}:${tune.file.replace(/^\.\//, "")}`]);

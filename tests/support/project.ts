@@ -33,7 +33,14 @@ export function toyConfig({ agent = "true", evaluation = {}, ...config }: Toy = 
   return stringify({
     agent: typeof agent === "string" ? { driver: "command", command: agent } : agent,
     evaluations: {
-      default: { edit: ["value.txt"], run: "sh eval.sh", metric: "loss", direction: "minimize", ...evaluation },
+      default: {
+        edit: ["value.txt"],
+        run: "sh eval.sh",
+        metric: "loss",
+        direction: "minimize",
+        noise: "none",
+        ...evaluation,
+      },
     },
     ...config,
     sandbox: { kind: SANDBOX, ...config.sandbox },

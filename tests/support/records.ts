@@ -3,6 +3,7 @@ import { freezeSettings } from "../../src/core/config/settings.ts";
 import { foldAll } from "../../src/core/fold.ts";
 import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
+import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
 import { toyConfig } from "./project.ts";
 
 export const AT = "2026-01-01T00:00:00.000Z";
@@ -12,12 +13,17 @@ const work = {
   at: AT,
   lease: "lease",
   spend: { ...NO_SPEND, seconds: 1 },
-  testbed: { cpu: "CPU", memoryGb: 8, gpus: [], sandbox: "none" },
 };
 
 export const measurement = (metric: number | null, more = {}) => ({
   checks: [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 1 }],
-  ...{ metric, metrics: {}, seed: 1, failureLog: "" },
+  ...{
+    metric,
+    metrics: {},
+    seed: 1,
+    testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },
+    failureLog: "",
+  },
   ...more,
 });
 
@@ -38,6 +44,7 @@ export const baseline = (metric = 10) => ({
   commit: shaOf(1),
   measurement: measurement(metric),
   footprint: NO_FOOTPRINT,
+  belief: observeIncumbent(startBelief("none"), -metric),
 });
 
 export const round = (number: number, more = {}) => ({

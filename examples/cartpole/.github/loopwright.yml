@@ -16,5 +16,6 @@ evaluations:
     score: node score.mjs
     metric: return
     direction: maximize
+    bounds: { min: 0, max: 500 }
     timeout: 60s
 budget: { rounds: 16 }

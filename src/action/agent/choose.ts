@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { type AgentSettings, driverOf, reviewerOf } from "../../core/config/agent.ts";
-import { misfit, needsReviewer } from "../../core/config/plan.ts";
+import { misfit, needsReview, needsVerifier } from "../../core/config/plan.ts";
 import { DRIVER_FACTS, DRIVER_NAMES, type DriverName } from "../../core/drivers.ts";
 import { BlockedError } from "../../core/errors.ts";
 import type { TaskState } from "../../core/state.ts";
@@ -17,6 +17,8 @@ export interface Agent {
   driver: Driver;
   settings: AgentSettings;
   env: Variables;
+  /** Whether our reviewer has to pass its goal. */
+  needsVerifier?: boolean;
   /** Used only when there is no key. */
   loginFile: string | null;
 }
@@ -31,9 +33,16 @@ export interface Agents {
 export function chooseAgents(host: Host, task: TaskState, observer: Observer): Agents {
   const { agent, reviewer } = task.settings;
   const [name, proposer] = choose(host, task, agent, "agent", observer);
-  if (!needsReviewer(agent, name)) return { proposer, reviewer: null };
+  if (!needsVerifier(agent, name) && !needsReview(task.settings.evaluation)) return { proposer, reviewer: null };
   const settings = reviewerOf({ agent: { ...agent, driver: name }, reviewer });
   return { proposer, reviewer: choose(host, task, settings, "reviewer", observer)[1] };
+}
+
+/** For a round whose proposing agent is not ours to choose. */
+export function chooseReviewer(host: Host, task: TaskState, observer: Observer): Agent | null {
+  return needsReview(task.settings.evaluation)
+    ? choose(host, task, reviewerOf(task.settings), "reviewer", observer)[1]
+    : null;
 }
 
 function choose(
@@ -95,7 +104,11 @@ function candidate(host: Host, name: DriverName, driver: Driver, settings: Agent
   const env = Object.fromEntries(Object.entries(all).filter(([variable]) => usesKeys || !keys.includes(variable)));
   const hasKey = keys.some((variable) => env[variable]);
   const loginFile = hasKey ? null : loginFileOf(driver, settings, host.env);
-  return { name, agent: { name, driver, settings, env, loginFile }, signedIn: hasKey || loginFile !== null };
+  return {
+    name,
+    agent: { name, driver, settings, env, loginFile, needsVerifier: needsVerifier(settings, name) },
+    signedIn: hasKey || loginFile !== null,
+  };
 }
 
 function isOnPath(program: string, { env }: Host): boolean {

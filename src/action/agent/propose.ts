@@ -88,7 +88,7 @@ export async function propose(
       checkMetered(round, proposer);
       const note = head(visible(result.note).trim(), NOTE_BYTES);
       const passed = proposer.settings.mode !== "goal-pro" || result.verified === true;
-      if (passed || !reviewer)
+      if (passed || !reviewer || !proposer.needsVerifier)
         return finish(note, passed ? null : "The host's verifier did not pass the work.", result.parameters);
       journal.update({ unverified: note, state: "verifying" });
     }
@@ -133,7 +133,7 @@ async function work(
   const { bench, task } = round;
   const { thread } = journal.entry;
   const tools = agent.driver.inProcess ? undefined : await openRoundTools(round, journal);
-  markUnsaved(bench.slot, task.head, journal.editsFile);
+  markUnsaved(bench.slot, bench.project, task.head, journal.editsFile);
   try {
     return await runJob(round, {
       ...{

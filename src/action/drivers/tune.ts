@@ -1,11 +1,11 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockedError } from "../../core/errors.ts";
+import { baselineOf, seedFor } from "../../core/search/values.ts";
 import { NO_USAGE } from "../../core/spend.ts";
 import { readParameters, writeParameters } from "../../core/tune/parameter-file.ts";
 import type { Point, Tune } from "../../core/tune/space.ts";
 import { suggest } from "../../core/tune/suggest.ts";
-import { seedOf } from "../../core/verdict.ts";
 import type { Driver } from "./driver.ts";
 
 /** Searches the declared ranges with no language model. All that it knows comes from the ledger. */
@@ -25,13 +25,13 @@ export const tune: Driver = {
     const trials = [
       {
         point: task.tally.kept === 0 ? current : pointIn(agent.tune, String(baseText)),
-        value: task.baseline?.metric ?? null,
+        value: baselineOf(task),
       },
       ...history.flatMap(({ parameters, valid, metric }) =>
         parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
       ),
     ];
-    const point = suggest({ space, trials, direction: evaluation.direction, seed: seedOf(task.id) });
+    const point = suggest({ space, trials, direction: evaluation.direction, seed: seedFor(task.id, "trial", 0) });
     if (!point) return { kind: "exhausted", reason: "every combination has been tried" };
 
     const written = writeParameters(file, text, point);

@@ -1,8 +1,8 @@
-import { checkReport, type Finding, type PlannedCheck, planChecks } from "../../core/checks.ts";
+import { checkReport, type Finding, type PlannedCheck, planChecks, rangeOf } from "../../core/checks.ts";
 import { durationMs } from "../../core/duration.ts";
 import type { Footprint } from "../../core/footprint.ts";
+import { type Check, isFailure, type Measurement } from "../../core/measurement.ts";
 import type { Report } from "../../core/metrics.ts";
-import { type Check, isFailure, type Measurement } from "../../core/records.ts";
 import { byteLength, fairShares, listSome, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { describeEnding, type StepResult, shell, succeeded } from "../step.ts";
@@ -25,17 +25,24 @@ interface Ran {
   log: string;
 }
 
-/** Measures a clean checkout of `commit`. `footprint` is null when the commit is one that people wrote. */
+export interface Conditions {
+  seed: number;
+  /** Null when the commit is one that people wrote. */
+  footprint: Footprint | null;
+  /** What limits in per cent are shares of. */
+  baseline: Measurement | null;
+}
+
+/** Measures a clean checkout of `commit`, and leaves the workspace as its commands left it. */
 export async function evaluate(
   bench: Workbench,
   commit: string,
-  seed: number,
-  footprint: Footprint | null,
+  { seed, footprint, baseline }: Conditions,
 ): Promise<Evaluated> {
   const { evaluation, setup } = bench.settings;
   const prepared = await bench.prepare(commit);
   const integrity = prepared.kind === "ready" ? new Integrity(bench, prepared.snapshot, footprint) : null;
-  const checker = integrity && new Checks(bench, integrity, seed);
+  const checker = integrity && new Checks(bench, integrity, seed, baseline);
   const ran: Ran[] = [];
   if (prepared.kind === "setup-failed")
     ran.push(ranOf({ layer: "L0", kind: "setup", name: setup ?? "" }, prepared.result, SETUP_TIMEOUT));
@@ -65,7 +72,14 @@ export async function evaluate(
   );
   const commands = ran.filter(({ check }) => check.seconds > 0);
   return {
-    measurement: { checks, metric, metrics: checker?.metrics ?? {}, seed, failureLog },
+    measurement: {
+      checks,
+      metric,
+      metrics: checker?.metrics ?? {},
+      seed,
+      testbed: await bench.testbedFor(commit),
+      failureLog,
+    },
     log: joinLogs(commands, LOG_BYTES),
     outputs,
   };
@@ -82,12 +96,15 @@ class Checks {
     private readonly bench: Workbench,
     private readonly integrity: Integrity,
     private readonly seed: number,
+    private readonly baseline: Measurement | null,
   ) {}
 
   async perform(planned: PlannedCheck): Promise<Ran> {
     const { evaluation } = this.bench.settings;
-    if (planned.kind === "metric" || planned.kind === "limit") {
-      const bounds = planned.kind === "limit" ? (evaluation.limits[planned.name] ?? {}) : {};
+    if (planned.kind === "metric" || planned.kind === "bound" || planned.kind === "limit") {
+      const limit =
+        planned.kind === "limit" ? evaluation.limits[planned.name] : planned.kind === "bound" ? evaluation.bounds : {};
+      const bounds = rangeOf(limit ?? {}, this.baseline?.metrics[planned.name]);
       const finding = checkReport(planned.name, this.reports.get(planned.name), bounds, this.#reporter);
       return { check: { ...planned, ...finding, seconds: 0 }, log: this.#reporter.log };
     }

@@ -1,6 +1,6 @@
 import { durationMs } from "../../core/duration.ts";
+import { seedFor } from "../../core/search/values.ts";
 import { tail } from "../../core/text/cut.ts";
-import { seedOf } from "../../core/verdict.ts";
 import type { Round } from "../agent/job.ts";
 import type { Journal, TrialRecord } from "../agent/journal.ts";
 import { scopeOf } from "../candidate.ts";
@@ -80,7 +80,7 @@ export class Trials {
       applyEdits(own.workspace.dirs.checkout, edits);
       const timeout = task.settings.agent["trial-timeout"];
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
-      const seed = seedOf(`${task.id} trial ${task.rounds} ${used}`);
+      const seed = seedFor(task.id, "trial", 1000 * task.rounds + used);
       const env = { ...own.evaluationVariables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
       const { ending, seconds, log } = await own.run({
         role: "evaluation",

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../../core/errors.ts";
 import { type Host, homeOf } from "../host.ts";
+import { type HoldoutPaths, holdoutCovers } from "./holdout.ts";
 import { mountArguments, OWN_ROOT } from "./mounts.ts";
 import { entriesOf, isWithin, trace } from "./paths.ts";
 import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
@@ -22,6 +23,7 @@ export interface Access {
   read: string[];
   write: string[];
   provisions: Provision[];
+  holdout: HoldoutPaths;
   network: boolean;
   gpus: boolean;
   /** False when setup builds an environment, which the person's own would be in the way of. */
@@ -71,6 +73,8 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     ...tools.filter((path) => !isWithin(path, project)),
     ...access.read,
   ];
+  const empty = `${dirs.tmp}.empty`;
+  mkdirSync(empty, { recursive: true });
   const mountsOf = memoize(mountArguments);
 
   return {
@@ -80,27 +84,32 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     provisions,
     writable: access.write,
     launch({ role, argv, env, inProject, inHome, home: homeSource = dirs.home }) {
-      const evaluating = role === "evaluation";
+      const evaluating = role === "evaluation" || role === "holdout";
+      // What sees the holdout must not leave it where later runs can read it.
+      const writing = role === "evaluation";
       for (const path of evaluating ? access.write : []) if (!existsSync(path)) mkdirSync(path, { recursive: true });
       const place = (root: string, list: Provision[]) =>
         list.map(({ source, path, writable }) => ({
           source,
           at: join(root, path),
-          writable: evaluating && writable === true,
+          writable: writing && writable === true,
         }));
+      const provided = [...place(project, inProject), ...place(home, inHome)];
+      const sealed = role !== "holdout";
+      const heldOut = access.holdout.absolute.filter((path) => !isWithin(path, project));
       const mounts = mountsOf({
-        hidden: [...ALWAYS_HIDDEN, ...host.hidden],
+        hidden: [...ALWAYS_HIDDEN, ...host.hidden, ...(sealed ? heldOut : [])],
         shown: [
-          ...readable.map((path) => ({ path, writable: false })),
-          ...(evaluating ? access.write.map((path) => ({ path, writable: true })) : []),
+          ...[...readable, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
+          ...(evaluating ? access.write.map((path) => ({ path, writable: writing })) : []),
         ],
         own: [
           { source: dirs.tmp, at: "/tmp", writable: true },
           { source: homeSource, at: home, writable: true },
           { source: dirs.checkout, at: project, writable: true },
           { source: dirs.objects, at: objects, writable: false },
-          ...place(project, inProject),
-          ...place(home, inHome),
+          ...provided,
+          ...(sealed ? holdoutCovers(access.holdout, project, provided, empty) : []),
         ],
       });
       const devices = evaluating && access.gpus ? entriesOf("/dev").filter((name) => GPU_DEVICE.test(name)) : [];

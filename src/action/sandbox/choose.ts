@@ -43,6 +43,7 @@ function accessOf(
     read: [],
     write: [],
     provisions: [],
+    holdout: { absolute: [], inProject: [] },
     network: sandbox.network,
     gpus: evaluation.gpus !== 0,
     ownEnvironment: !/\b(venv|virtualenv|uv|poetry|pdm|pixi|conda|mamba|npm|pnpm|yarn)\b/.test(
@@ -62,6 +63,24 @@ function accessOf(
         access.provisions.push({ source: path, path: relative(root, path), writable: key === "write" });
       else access[key].push(path);
     }
+  }
+  for (const entry of evaluation.holdout?.paths ?? []) {
+    const expanded = expandHome(entry, env);
+    const path = isAbsolute(expanded) ? resolve(expanded) : join(root, expanded).replace(/\/$/, "");
+    if (isAbsolute(expanded) && projectDir && isWithin(path, projectDir)) {
+      throw new BlockedError({
+        reason: `holdout.paths names ${entry}, inside the project.`,
+        fix: `Write it from the project's root: ${relative(projectDir, path)}.`,
+      });
+    }
+    if (isAbsolute(expanded) && !existsSync(path)) {
+      throw new BlockedError({
+        reason: `holdout.paths names ${entry}, which does not exist on this machine.`,
+        fix: "Put the data there, or correct the path.",
+      });
+    }
+    access.holdout.absolute.push(path);
+    if (!isAbsolute(expanded)) access.holdout.inProject.push(relative(root, path));
   }
   return access;
 }

@@ -51,8 +51,11 @@ export function mountArguments({ hidden, shown, own }: View): string[] {
     ...shown.flatMap(({ path, writable }) => reveal(path, writable)),
   ].filter(({ at }) => at !== "/" && !hiddenPlaces.has(at) && !REPLACED.some((folder) => isWithin(at, folder)));
   const covers = [...hiddenPlaces]
-    .filter((at) => at !== "/" && statSync(at).isDirectory())
-    .map((at) => ({ at, showsHost: false, args: ["--tmpfs", at], optional: at.lastIndexOf("/") > 0 }));
+    .filter((at) => at !== "/" && !own.some((mount) => mount.at === at))
+    .map((at) => {
+      const args = statSync(at).isDirectory() ? ["--tmpfs", at] : ["--ro-bind", "/dev/null", at];
+      return { at, showsHost: false, args, optional: at.lastIndexOf("/") > 0 };
+    });
   const ours = own.map(({ source, at, writable }) => ({
     at,
     showsHost: false,

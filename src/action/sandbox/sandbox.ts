@@ -11,7 +11,7 @@ export interface Provision {
 }
 
 export interface Launch {
-  role: "setup" | "agent" | "reviewer" | "evaluation";
+  role: "setup" | "agent" | "reviewer" | "evaluation" | "holdout";
   /** A home folder that outlasts the step, on the host. */
   home?: string;
   argv: string[];

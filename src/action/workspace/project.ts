@@ -7,6 +7,8 @@ import { Git, prepareStore } from "../../ledger/git.ts";
 import { withLock } from "../../ledger/lock.ts";
 import { type Remote, transfer } from "../../ledger/remote.ts";
 
+import { isWithin } from "../sandbox/paths.ts";
+
 const GITLINK = "160000";
 const LFS_CONFIG = `[filter "lfs"]
   process = git-lfs filter-process
@@ -27,6 +29,8 @@ export interface Snapshot {
   /** The object id of each file. */
   files: Map<string, string>;
   submodules: string[];
+  /** The files that are left out of `files` and `folded`, and a commit that has them. */
+  concealed: { paths: string[]; in: string };
 }
 
 /** Where a repository's commits come from, and the person's checkout of it, if there is one. */
@@ -47,7 +51,9 @@ export class Project {
 
   constructor(
     readonly remote: Remote,
-    checkout: string | null,
+    readonly checkout: string | null,
+    /** Committed files and folders that no snapshot shows. */
+    readonly hidden: string[],
   ) {
     this.dir = join(remote.cacheDir, "project.git");
     this.git = new Git(this.dir, remote.env);
@@ -61,7 +67,7 @@ export class Project {
       (await withLock(this.dir, async () => {
         const origin = `[remote "origin"]\n  url = ${JSON.stringify(asUrl(this.remote.url))}\n`;
         await prepareStore(this.dir, this.remote.env, origin + LFS_CONFIG);
-        return this.#load(commit, this.#origin);
+        return this.#conceal(await this.#load(commit, this.#origin));
       }));
     // The baseline, the incumbent and the candidate.
     this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 3);
@@ -79,10 +85,43 @@ export class Project {
     });
     const tree = await this.git.text(["write-tree"], options);
     if (tree === (await this.git.text(["rev-parse", `${parent}^{tree}`]))) return null;
-    const commit = await this.git.commitTree(tree, [parent], message);
-    await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
+    const commit = await this.keep(tree, parent, message);
     this.#complete.add(commit);
     return commit;
+  }
+
+  /** Makes a commit that stays in the store. */
+  async keep(tree: string, parent: string, message: string): Promise<string> {
+    const commit = await this.git.commitTree(tree, [parent], message);
+    await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
+    return commit;
+  }
+
+  hides(path: string): boolean {
+    return this.hidden.some((hidden) => isWithin(path, hidden));
+  }
+
+  /** Writes the hidden files of a snapshot under `folder`. */
+  async writeConcealed({ concealed }: Snapshot, folder: string): Promise<void> {
+    const options = { cwd: folder, env: { GIT_WORK_TREE: folder, GIT_INDEX_FILE: `${folder}.index` } };
+    await rm(`${folder}.index.lock`, { force: true });
+    await this.git.text(["read-tree", concealed.in], options);
+    await this.git.text(["checkout-index", "--force", "-z", "--stdin"], {
+      ...options,
+      input: concealed.paths.map((path) => `${path}\0`).join(""),
+    });
+  }
+
+  /** How many more lines `commit` has than `parent`. */
+  async linesAdded(parent: string, commit: string): Promise<number> {
+    const rows = (await this.git.text(["diff-tree", "-r", "--numstat", parent, commit]))
+      .split("\n")
+      .map((row) => row.split("\t"));
+    // A binary file has no count, and is not taken for less code.
+    return rows.reduce(
+      (sum, [added, removed]) => sum + (added === "-" ? Number.POSITIVE_INFINITY : Number(added) - Number(removed)),
+      0,
+    );
   }
 
   /** A push carries only LFS pointers, so the files that `commit` changed go ahead of it. */
@@ -118,7 +157,8 @@ export class Project {
       (mode === GITLINK ? links : files).set(entry.slice(tab + 1), id);
     }
     await this.#fetchLfs(commit, files, source);
-    if (links.size === 0) return { commit, folded: commit, files, submodules: [] };
+    if (links.size === 0)
+      return { commit, folded: commit, files, submodules: [], concealed: { paths: [], in: commit } };
 
     const parts = new Map<string, Snapshot>();
     const urls = await this.#submoduleUrls(commit, files);
@@ -130,10 +170,24 @@ export class Project {
       parts.set(path, part);
       for (const [name, blob] of part.files) files.set(`${path}/${name}`, blob);
     }
-    return { commit, folded: await this.#fold(commit, [...links.keys()], parts), files, submodules: [...links.keys()] };
+    const folded = await this.#fold(commit, [...links.keys()], parts, [commit]);
+    return { commit, folded, files, submodules: [...links.keys()], concealed: { paths: [], in: folded } };
   }
 
-  async #fold(commit: string, links: string[], parts: Map<string, Snapshot>): Promise<string> {
+  /** The result has no parent, so that its history does not lead back to what is hidden. */
+  async #conceal(whole: Snapshot): Promise<Snapshot> {
+    if (this.hidden.length === 0) return whole;
+    const paths = [...whole.files.keys()].filter((path) => this.hides(path));
+    const files = new Map([...whole.files].filter(([path]) => !this.hides(path)));
+    return {
+      ...whole,
+      files,
+      folded: await this.#fold(whole.folded, paths, new Map(), []),
+      concealed: { paths, in: whole.folded },
+    };
+  }
+
+  async #fold(commit: string, links: string[], parts: Map<string, Snapshot>, parents: string[]): Promise<string> {
     const env = { GIT_INDEX_FILE: join(this.dir, "fold-index") };
     await rm(`${env.GIT_INDEX_FILE}.lock`, { force: true });
     await this.git.text(["read-tree", commit], { env });
@@ -141,7 +195,7 @@ export class Project {
     await this.git.text(["update-index", "-z", "--index-info"], { env, input: removals });
     for (const [path, part] of parts)
       await this.git.text(["read-tree", "-i", `--prefix=${path}/`, part.folded], { env });
-    return this.git.commitTree(await this.git.text(["write-tree"], { env }), [commit], "Fold in the submodules\n");
+    return this.git.commitTree(await this.git.text(["write-tree"], { env }), parents, "The scratch copy\n");
   }
 
   async #loadSubmodule(path: string, commit: string, source: Source): Promise<Snapshot> {

@@ -6,7 +6,7 @@ import { loadJson, saveJson } from "../private-file.ts";
 import { entriesOf } from "../sandbox/paths.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
 import { editsIn } from "./edits.ts";
-import type { Project } from "./project.ts";
+import { Project } from "./project.ts";
 import { Workspace } from "./workspace.ts";
 
 /** A workspace's place in the cache. One job holds it at a time. */
@@ -16,19 +16,19 @@ export interface Slot {
   unlock: Unlock;
 }
 
-const unsavedSchema = z.object({ commit: z.string(), saveTo: z.string() });
+const unsavedSchema = z.object({ commit: z.string(), hidden: z.array(z.string()), saveTo: z.string() });
 const markOf = ({ dir }: Pick<Slot, "dir">): string => join(dir, "unsaved.json");
 
 export const dirsOf = ({ dir }: Pick<Slot, "dir">, project: Project): Dirs => ({
   checkout: join(dir, "project"),
   home: join(dir, "home"),
   tmp: join(dir, "tmp"),
-  objects: join(project.dir, "objects"),
+  objects: project.hidden.length > 0 ? join(dir, "objects") : join(project.dir, "objects"),
 });
 
 /** Says that an agent is at work here. If this process is killed, the next one saves its edits to `saveTo`. */
-export const markUnsaved = (slot: Slot, commit: string, saveTo: string): void =>
-  saveJson(markOf(slot), { commit, saveTo });
+export const markUnsaved = (slot: Slot, { hidden }: Project, commit: string, saveTo: string): void =>
+  saveJson(markOf(slot), { commit, hidden, saveTo });
 export const markSaved = (slot: Pick<Slot, "dir">): void => rmSync(markOf(slot), { force: true });
 export const holdsUnsaved = (slot: Pick<Slot, "dir">): boolean => existsSync(markOf(slot));
 
@@ -48,10 +48,11 @@ export async function takeSlot(project: Project): Promise<Slot> {
   }
 }
 
-async function rescue(dir: string, project: Project): Promise<void> {
+async function rescue(dir: string, { remote, checkout }: Project): Promise<void> {
   const unsaved = loadJson(markOf({ dir }), unsavedSchema);
   try {
     if (!unsaved || !existsSync(dirname(unsaved.saveTo))) return;
+    const project = new Project(remote, checkout, unsaved.hidden);
     const workspace = new Workspace(project, dirsOf({ dir }, project), "");
     await workspace.assume(unsaved.commit);
     saveJson(unsaved.saveTo, await editsIn(workspace, (await workspace.differences([])).changes));

@@ -5,6 +5,8 @@ import type { Dirs } from "../sandbox/sandbox.ts";
 import { type DiskEntry, emptyFolder, remove, walk } from "./disk.ts";
 import type { Project, Snapshot } from "./project.ts";
 
+import { VisibleObjects } from "./visible-objects.ts";
+
 const LOOK_TIMEOUT_MS = 10 * 60_000;
 
 /** How the folder differs from the commit that was checked out. */
@@ -20,6 +22,7 @@ export interface Differences {
  */
 export class Workspace {
   readonly #index: string;
+  readonly #visible: VisibleObjects | null;
   #snapshot: Snapshot | null = null;
   #folders = new Set<string>();
 
@@ -30,6 +33,7 @@ export class Workspace {
     private readonly objectsPath: string,
   ) {
     this.#index = `${dirs.checkout}.index`;
+    this.#visible = project.hidden.length > 0 ? new VisibleObjects(project.git, dirs.objects) : null;
   }
 
   /** Makes the folder hold `commit` and nothing else, rewriting only what differs. */
@@ -38,6 +42,7 @@ export class Workspace {
     this.sweep();
     remove(`${this.#index}.lock`);
     await this.#git(["read-tree", "--reset", "-u", snapshot.folded]);
+    await this.#visible?.add(snapshot.folded);
     this.writeScratchGit();
     return snapshot;
   }
@@ -142,7 +147,7 @@ export class Workspace {
       writeFileSync(join(dir, name), text);
     }
     const shallow = join(this.project.dir, "shallow");
-    if (existsSync(shallow)) copyFileSync(shallow, join(dir, "shallow"));
+    if (!this.#visible && existsSync(shallow)) copyFileSync(shallow, join(dir, "shallow"));
     copyFileSync(this.#index, join(dir, "index"));
     // Git trusts a file's time only if the index is newer, so the copy must not look newer than it is.
     const { atime, mtime } = statSync(this.#index);

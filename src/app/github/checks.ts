@@ -1,4 +1,5 @@
 import type { Obstacle } from "../../core/errors.ts";
+import type { Review } from "../../core/measurement.ts";
 import type { TaskState, UnpostedCheck } from "../../core/state.ts";
 import { inline } from "../../core/text/inert.ts";
 import { fitBody } from "./comments.ts";
@@ -12,7 +13,25 @@ async function findCheck({ octokit, name }: Repository, ref: string, checkName: 
 }
 
 /** Returns the check run's address. It is made once and complete, since a job's token cannot count on updating one. */
-export async function ensureCheck(repository: Repository, check: UnpostedCheck, report: string): Promise<string> {
+export async function ensureCheck(
+  repository: Repository,
+  check: UnpostedCheck,
+  report: string,
+  findings: Review["findings"],
+): Promise<string> {
+  const annotations = findings.flatMap(({ file, line, message }) =>
+    file
+      ? [
+          {
+            path: file.replace(/^\.\//, ""),
+            start_line: line ?? 1,
+            end_line: line ?? 1,
+            annotation_level: "warning" as const,
+            message,
+          },
+        ]
+      : [],
+  );
   const create = async () =>
     await repository.octokit.rest.checks.create({
       ...repository.name,
@@ -21,7 +40,7 @@ export async function ensureCheck(repository: Repository, check: UnpostedCheck, 
       status: "completed",
       // An idea that did not help is no failure of the pull request.
       conclusion: check.good ? "success" : "neutral",
-      output: { title: check.title, summary: fitBody(report) },
+      output: { title: check.title, summary: fitBody(report), ...(annotations.length > 0 && { annotations }) },
     });
   const run = (await findCheck(repository, check.head, check.name)) ?? (await create()).data;
   return run.html_url ?? `${repository.webUrl}/runs/${run.id}`;

@@ -14,6 +14,8 @@ export interface Pull {
   url: string;
   state: "open" | "closed" | "merged";
   body: string;
+  /** Its id in GraphQL while it is a draft. */
+  draftId: string | null;
 }
 
 function toPull(data: {
@@ -22,9 +24,17 @@ function toPull(data: {
   state: string;
   merged_at: string | null;
   body: string | null;
+  node_id: string;
+  draft?: boolean;
 }): Pull {
   const state = data.merged_at ? "merged" : data.state === "open" ? "open" : "closed";
-  return { number: data.number, url: data.html_url, state, body: data.body ?? "" };
+  return {
+    number: data.number,
+    url: data.html_url,
+    state,
+    body: data.body ?? "",
+    draftId: data.draft ? data.node_id : null,
+  };
 }
 
 export async function readPull({ octokit, name }: Repository, number: number): Promise<Pull> {
@@ -71,6 +81,12 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
     // Either another controller was first, or this repository's plan has no drafts.
     return (await find()) ?? (await create(false));
   }
+}
+
+export async function markReady({ octokit }: Repository, { draftId }: Pull): Promise<void> {
+  const mutation =
+    "mutation ($id: ID!) { markPullRequestReadyForReview(input: { pullRequestId: $id }) { clientMutationId } }";
+  if (draftId) await octokit.graphql(mutation, { id: draftId });
 }
 
 /** Only the marked part is ours. What people write around it stays. */

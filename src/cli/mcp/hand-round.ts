@@ -1,4 +1,4 @@
-import type { Agents } from "../../action/agent/choose.ts";
+import { type Agents, chooseReviewer } from "../../action/agent/choose.ts";
 import { Journal } from "../../action/agent/journal.ts";
 import type { Answer, Job } from "../../action/drivers/driver.ts";
 import type { Meter } from "../../action/meter.ts";
@@ -37,7 +37,10 @@ export class HandRound {
     const agents = (meter: Meter): Agents => {
       const settings = { ...ledger.state.settings.agent, mode: "headless" as const };
       const driver = { inProcess: true, run: (job: Job) => this.#work(job, meter, signal) };
-      return { proposer: { name: "mcp", driver, settings, env: {}, loginFile: null }, reviewer: null };
+      return {
+        proposer: { name: "mcp", driver, settings, env: {}, loginFile: null },
+        reviewer: chooseReviewer(session.checkout.host, ledger.state, session.terminal),
+      };
     };
     // What another agent began, or an earlier claim finished, is not what this claim will submit.
     Journal.discard(ledger.remote.cacheDir, ledger.task);

@@ -2,12 +2,14 @@ import { DRIVER_FACTS, DRIVER_NAMES, type DriverName } from "../drivers.ts";
 import { InputError } from "../errors.ts";
 import { editableBy } from "../scope.ts";
 import { type AgentSettings, driverOf, reviewerOf } from "./agent.ts";
-import type { Budget } from "./schema.ts";
+import type { Budget, Evaluation } from "./schema.ts";
 import type { Settings } from "./settings.ts";
 
 /** Whether the completion of a goal is checked by our reviewer, rather than by nobody or by the host. */
-export const needsReviewer = (agent: AgentSettings, driver: DriverName): boolean =>
+export const needsVerifier = (agent: AgentSettings, driver: DriverName): boolean =>
   agent.mode === "goal-pro" && DRIVER_FACTS[driver].goals !== "verified";
+
+export const needsReview = ({ review, rubric }: Evaluation): boolean => review ?? rubric !== undefined;
 
 /** Why `driver` cannot serve these settings, with the fix, or null if it can. `key` is where the settings are written. */
 export function misfit(
@@ -41,7 +43,8 @@ export function checkPlan(settings: Settings, budget: Budget): void {
   // What `auto` picks is checked on the machine that picks it.
   if (driver === "auto") return;
   const reviewer = reviewerOf(settings);
-  const reviewing = needsReviewer(agent, driver) ? driverOf(reviewer) : "auto";
+  const reviewing = needsVerifier(agent, driver) || needsReview(evaluation) ? driverOf(reviewer) : "auto";
+  if (reviewing === "tune") throw new InputError("The review needs an agent that can read code. Add reviewer.driver.");
   const problem =
     misfit(driver, agent, budget, "agent") ??
     (reviewing === "auto" ? null : misfit(reviewing, reviewer, budget, "reviewer"));

@@ -17,13 +17,19 @@ import {
   whole,
 } from "./fields.ts";
 
-const limitSchema = z
-  .strictObject({ min: number.optional(), max: number.optional() }, "Write a bound, such as { max: 60000 }.")
-  .refine(({ min, max }) => min !== undefined || max !== undefined, "Write a min, a max or both.")
-  .refine(
-    ({ min, max }) => min === undefined || max === undefined || min <= max,
-    "Write a min that is not above the max.",
-  );
+const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
+  z
+    .strictObject({ min: bound.optional(), max: bound.optional() }, "Write a bound, such as { max: 60000 }.")
+    .refine((range) => Object.values(range).some((value) => value !== undefined), "Write a min, a max or both.")
+    .refine(
+      (range) => !(Number(Object(range).min) > Number(Object(range).max)),
+      "Write a min that is not above the max.",
+    );
+
+const LIMIT_FIX = 'Write a number, or a share of the baseline\'s such as "110%".';
+const limitSchema = rangeOf(z.union([z.number(), z.string().regex(/^\d+(\.\d+)?%$/, LIMIT_FIX)], LIMIT_FIX));
+const NOISE_FIX = 'Write "auto", "none", or the standard deviation of one run.';
+const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
 
 export const evaluationSchema = z
   .strictObject({
@@ -51,20 +57,34 @@ export const evaluationSchema = z
       variable.refine((name) => !MODEL_KEY_NAMES.includes(name), "Remove it: evaluated code never gets a model key."),
       NAMES_FIX,
     ).default([]),
-    rubric: missing("semantic review"),
-    holdout: missing("holdout"),
+    noise: z.union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX).default("auto"),
+    bounds: rangeOf(number).optional(),
+    rubric: repositoryPath.optional(),
+    review: z.boolean("Write true or false.").optional(),
+    holdout: z
+      .strictObject({
+        score: command,
+        paths: list(
+          path.refine(
+            (value) => !/[*?]|(^|\/)\.\.(\/|$)/.test(value),
+            'Write a file or a folder, without a glob or "..".',
+          ),
+        ).default([]),
+      })
+      .optional(),
     artifacts: missing("artifact store"),
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
     const prints = evaluation.run !== undefined || evaluation.score !== undefined;
-    if (!prints && evaluation.guards.length === 0) refuse("Add run, the command that trains or tests.");
+    if (!prints && evaluation.guards.length === 0 && !evaluation.rubric)
+      refuse("Add run, the command that trains or tests.");
     else if (!prints && evaluation.metric) refuse("Add run, the command that prints it.", "metric");
     else if (!prints && Object.keys(evaluation.limits).length > 0)
       refuse("Add run, the command that prints them.", "limits");
     if (evaluation.metric && !evaluation.direction)
       refuse('Add "direction: minimize" or "direction: maximize".', "metric");
-    for (const key of ["direction", "target"] as const) {
+    for (const key of ["direction", "target", "bounds", "holdout"] as const) {
       if (!evaluation.metric && evaluation[key] !== undefined) refuse("Add the metric that it applies to.", key);
     }
   });

@@ -1,11 +1,14 @@
 import { formatSeconds } from "../duration.ts";
-import type { Guidance, Measurement, RecordOf, Testbed } from "../records.ts";
+import { foldAll } from "../fold.ts";
+import type { Measurement, Review } from "../measurement.ts";
+import type { Guidance, RecordOf } from "../records.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { listSome, tail } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
+import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
 import { costLine } from "./progress.ts";
 
 const LOG_BYTES = 6000;
@@ -20,7 +23,7 @@ export function table(header: string[], rows: string[][]): string {
 }
 
 /** The report of a round, kept in the ledger and shown in its check run. */
-export function roundReport(round: RecordOf<"round">, guidance: Guidance[], log: string): string {
+export function roundReport(task: TaskState, round: RecordOf<"round">, guidance: Guidance[], log: string): string {
   return paragraphs(
     `## Round ${round.number}: ${round.verdict}`,
     `**Result:** ${inline(round.reason, 1000)}`,
@@ -30,6 +33,8 @@ export function roundReport(round: RecordOf<"round">, guidance: Guidance[], log:
     round.commit && `**Commit:** ${round.commit}, changing ${listSome(round.files.map(code), 10)}`,
     round.leftOut.length > 0 && `**Left out of the commit:** ${listSome(round.leftOut.map(code), 10)}`,
     round.measurement && measurementTables(round.measurement),
+    round.measurement && task.footprint.selfReported && inline(selfReportedLine(task), 600),
+    round.review?.findings.map((finding) => `- ${inline(describeFinding(finding), 800)}`).join("\n"),
     table(
       ["Trial run", "Ending", "Time"],
       round.trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
@@ -41,20 +46,25 @@ export function roundReport(round: RecordOf<"round">, guidance: Guidance[], log:
       .join("\n"),
     round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
     logTail(round.measurement?.failureLog || log),
-    footer(round.spend, round.testbed, round.measurement),
+    footer(round.spend, round.measurement),
   );
 }
 
 export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, log: string): string {
   const { measurement } = baseline;
+  const after = foldAll(task, [baseline]);
   const { metric } = task.settings.evaluation;
   return paragraphs(
     "## Baseline",
     `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
     `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
     measurementTables(measurement),
+    [planLine(after), ...caveatsOf(after)]
+      .filter(Boolean)
+      .map((line) => `- ${inline(line, 600)}`)
+      .join("\n"),
     logTail(measurement.failureLog || log),
-    footer(baseline.spend, baseline.testbed, measurement),
+    footer(baseline.spend, measurement),
   );
 }
 
@@ -75,9 +85,16 @@ function measurementTables({ checks, metrics }: Measurement): string {
 
 const logTail = (log: string): string => log.trim() && `### The end of the log\n\n${fenced(tail(log, LOG_BYTES))}`;
 
-function footer(spend: Spend, testbed: Testbed, measurement: Measurement | null): string {
-  const hardware = [...testbed.gpus, testbed.cpu, `${testbed.memoryGb} GB`].join(", ");
+export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
+  `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;
+
+function footer(spend: Spend, measurement: Measurement | null): string {
   const cost = costLine(spend) && ` Spent: ${costLine(spend)}.`;
-  const seed = measurement ? ` Seed ${measurement.seed}.` : "";
-  return inline(`Took ${formatSeconds(spend.seconds)} on ${hardware}.${cost}${seed} Sandbox: ${testbed.sandbox}.`, 800);
+  if (!measurement) return inline(`Took ${formatSeconds(spend.seconds)}.${cost}`);
+  const { gpus, gpuDriver, cpu, memoryGb, sandbox } = measurement.testbed;
+  const hardware = [...gpus, gpuDriver && `driver ${gpuDriver}`, cpu, `${memoryGb} GB`].filter(Boolean).join(", ");
+  return inline(
+    `Took ${formatSeconds(spend.seconds)} on ${hardware}.${cost} Seed ${measurement.seed}. Sandbox: ${sandbox}.`,
+    800,
+  );
 }

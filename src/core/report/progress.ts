@@ -1,6 +1,8 @@
 import type { Budget } from "../config/schema.ts";
 import { retryAt } from "../decide.ts";
 import { formatSeconds } from "../duration.ts";
+import { baselineOf, bestOf } from "../search/values.ts";
+import { nextWork, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { plural } from "../text/cut.ts";
@@ -9,30 +11,21 @@ import { passedOf } from "../verdict.ts";
 
 // Plain sentences about a task, shared by the terminal and GitHub.
 
-export function resultLine({ baseline, incumbent, settings, tally, movedByOthers }: TaskState): string {
+export function resultLine(task: TaskState): string {
+  const { baseline, incumbent, settings, tally, movedByOthers } = task;
   if (!baseline || !incumbent) return "No baseline yet.";
   const { metric, direction, target } = settings.evaluation;
   if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
   if (tally.kept === 0) {
     const fates = Object.entries(tally).flatMap(([verdict, count]) => (count > 0 ? `${count} ${verdict}` : []));
-    return `${metric} is ${formatMetric(baseline.metric)} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
+    return `${metric} is ${formatMetric(baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
   }
   const theirs =
     movedByOthers === 0
       ? ""
       : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
-  return `${metric} went from ${formatMetric(baseline.metric)} to ${formatMetric(incumbent.metric)} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
-}
-
-/** Numbers from the search flatter the result, since the search chose the runs that looked best. */
-export function caveatLine({ settings, tally, pushedByOthers }: TaskState): string {
-  if (tally.kept === 0) return "";
-  const seed =
-    settings.evaluation.metric &&
-    "Each number is one run on the search's seed; the gain is not confirmed on other seeds.";
-  const others = pushedByOthers && "The branch also holds commits that people pushed.";
-  return [seed, others].filter(Boolean).join(" ");
+  return `By the search's estimate, ${metric} went from ${formatMetric(baselineOf(task))} to ${formatMetric(bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
 }
 
 /** An unknown cost is never shown as none. Empty if no model was used. */
@@ -60,5 +53,15 @@ export function waitLine(task: TaskState): string {
   return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
 }
 
-export const workName = ({ incumbent, rounds }: TaskState): string =>
-  incumbent ? `round ${rounds + 1}` : "the baseline";
+export function workName(task: TaskState): string {
+  const { ending } = task.search;
+  const names: Record<Work["kind"], string> = {
+    baseline: "the baseline",
+    repeat: task.tally.kept === 0 ? "the baseline again" : "the incumbent again",
+    round: `round ${task.rounds + 1}`,
+    prune: "the pruning",
+    drop: "the pruning",
+    claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending?.pairsWanted}`,
+  };
+  return names[nextWork(task).kind];
+}

@@ -1,7 +1,9 @@
 import { retryAt } from "../decide.ts";
 import type { RoundSummary } from "../records.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
+import { baselineOf, bestOf, claimOf } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
+import { noiseOf } from "../stats/belief.ts";
 import { inOrder } from "../todos.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
@@ -22,8 +24,11 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     metric: metric ?? null,
     direction: direction ?? null,
     target: target ?? null,
-    baseline: task.baseline?.metric ?? null,
-    best: task.incumbent?.metric ?? null,
+    baseline: baselineOf(task),
+    best: bestOf(task),
+    noise: noiseOf(task.search.belief),
+    selfReported: task.footprint.selfReported,
+    pruned: task.search.prunedRounds,
     movedByOthers: task.movedByOthers,
     budget: {
       rounds: task.budget.rounds,
@@ -48,6 +53,6 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
       briefBytes,
       idea,
     })),
-    claim: null,
+    claim: claimOf(task),
   };
 }

@@ -4,8 +4,9 @@ import type { RoundRow, TaskState } from "../state.ts";
 import { plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
+import { caveatsOf, claimLine, planLine } from "./claim.ts";
 import { paragraphs, table } from "./evaluation.ts";
-import { caveatLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
+import { resultLine, spendLine, waitLine, workName } from "./progress.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 
@@ -15,7 +16,8 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
   return paragraphs(
     `### Loopwright: ${task.status}`,
     activity(task),
-    inline(resultLine(task), 600),
+    findings(task),
+    task.status === "running" && inline(planLine(task)),
     table(
       ["Pull request", "Spent", "Record"],
       [
@@ -41,7 +43,7 @@ export function pullBody(task: TaskState, site: string): string {
   const heading = (title: string, shown: number, all: number) =>
     `### ${title}${shown < all ? ` (the last ${shown} of ${all})` : ""}`;
   return paragraphs(
-    `**${inline(resultLine(task), 600)}** ${caveatLine(task)}`.trim(),
+    findings(task),
     activity(task, false),
     `For #${task.issue}. Spent: ${inline(spendLine(task))}. Every brief, log and report is in the ${ledgerLink(task, site)}.`,
     task.kept.length > 0 && heading("Kept changes", task.kept.length, task.tally.kept),
@@ -58,7 +60,7 @@ export function stopNotice(task: TaskState): string {
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
-    `${inline(resultLine(task), 600)} ${caveatLine(task)}`.trim(),
+    findings(task),
     task.tally.kept > 0
       ? `${review}, which holds the kept changes. To go further, merge it and label a new issue.`
       : "To try again, label a new issue.",
@@ -68,6 +70,17 @@ export function stopNotice(task: TaskState): string {
 /** The comment on an issue whose task could not start. */
 export function startRefusal({ reason, fix, log }: Obstacle): string {
   return paragraphs("### Loopwright did not start", inline(reason, 1000), log && fenced(log), inline(fix, 1000));
+}
+
+export const claimReport = (task: TaskState): string =>
+  findings({ ...task, status: "done", head: task.search.claim?.commit ?? task.head });
+
+/** The claim leads. The search's own numbers flatter the result, so they never do. */
+function findings(task: TaskState): string {
+  const searching = task.settings.evaluation.metric ? "No gain is confirmed yet." : "";
+  const lead = claimLine(task) || searching;
+  const caveats = caveatsOf(task).map((caveat) => `- ${inline(caveat, 600)}`);
+  return paragraphs(lead && `**${inline(lead, 900)}**`, inline(resultLine(task), 600), caveats.join("\n")).trimEnd();
 }
 
 function activity(task: TaskState, withLog = true): string {
@@ -87,13 +100,13 @@ function activity(task: TaskState, withLog = true): string {
 
 const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site}/tree/${ledgerBranch(id)})`;
 
-function roundsTable({ settings }: TaskState, rows: RoundRow[]): string {
+function roundsTable({ settings, search }: TaskState, rows: RoundRow[]): string {
   const { metric } = settings.evaluation;
   return table(
     ["Round", "Verdict", metric ? inline(metric) : "Result", "Idea"],
     rows.map(({ number, checkUrl, verdict, metric: value, reason, idea }) => [
       checkUrl ? `[${number}](${checkUrl})` : String(number),
-      verdict === "kept" ? "**kept**" : verdict,
+      search.prunedRounds.includes(number) ? "kept, then pruned" : verdict === "kept" ? "**kept**" : verdict,
       metric ? (value === null ? "" : formatMetric(value)) : inline(reason, 80),
       inline(idea, 160),
     ]),

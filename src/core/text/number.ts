@@ -5,3 +5,6 @@ export function formatMetric(value: number | null): string {
 }
 
 export const formatUsd = (usd: number): string => `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
+
+/** For a mean or the end of an interval, whose later digits say nothing. */
+export const formatEstimate = (value: number): string => String(Number(value.toPrecision(5)));

@@ -1,0 +1,52 @@
+import type { z } from "zod";
+import { emptyFolder, remove } from "../workspace/disk.ts";
+import type { Agent } from "./choose.ts";
+import { type JobResult, type Round, runJob } from "./job.ts";
+
+const TRIES = 2;
+
+export type Asked<Value> =
+  { kind: "answered"; answer: Value | null; transcript: string } | Extract<JobResult, { kind: "failed" }>;
+
+/** Puts a question to a read-only agent in a fresh context. An answer that does not fit `schema` is asked for once more, then null. */
+export async function askReviewer<Schema extends z.ZodType>(
+  round: Round,
+  agent: Agent,
+  home: string,
+  prompt: string,
+  schema: Schema,
+  deadlineMs: number,
+): Promise<Asked<z.infer<Schema>>> {
+  const transcripts: string[] = [];
+  let answer: z.infer<Schema> | null = null;
+  for (let attempt = 1; attempt <= TRIES && answer === null; attempt++) {
+    emptyFolder(home);
+    const job = {
+      role: "review",
+      agent,
+      prompt: round.bench.secrets.mask(prompt),
+      objective: "",
+      thread: null,
+      home,
+      deadlineMs,
+    } as const;
+    const result = await runJob(round, job).finally(() => remove(home));
+    if (result.kind === "failed") return result;
+    transcripts.push(result.transcript);
+    answer = result.kind === "finished" ? lastObjectIn(result.note, schema) : null;
+  }
+  return { kind: "answered", answer, transcript: transcripts.join("\n") };
+}
+
+/** The JSON object that ends `text`, if it fits `schema`. Agents put words and code fences around it. */
+function lastObjectIn<Schema extends z.ZodType>(text: string, schema: Schema): z.infer<Schema> | null {
+  const end = text.lastIndexOf("}") + 1;
+  for (let start = text.indexOf("{"); start >= 0 && start < end; start = text.indexOf("{", start + 1)) {
+    try {
+      return schema.safeParse(JSON.parse(text.slice(start, end))).data ?? null;
+    } catch {
+      // It began too early.
+    }
+  }
+  return null;
+}

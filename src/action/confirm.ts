@@ -1,0 +1,82 @@
+import { type Measurement, validMetric } from "../core/measurement.ts";
+import type { ClaimRun } from "../core/search/schema.ts";
+import { nextSeed, oriented } from "../core/search/values.ts";
+import type { Work } from "../core/search/work.ts";
+import type { TaskState } from "../core/state.ts";
+import { type Belief, moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
+import { seedReadersIn } from "./evaluation/code-survey.ts";
+import { type Evaluated, evaluate } from "./evaluation/evaluate.ts";
+import { scoreHoldout } from "./evaluation/holdout.ts";
+import type { Meter } from "./meter.ts";
+import type { Outcome, Result } from "./result.ts";
+import type { Workbench } from "./workbench.ts";
+import { commitWithout } from "./workspace/revert.ts";
+
+// The work that needs no agent: repeats of the incumbent, pruning, and the claim's runs.
+
+export async function runMeasuring(bench: Workbench, task: TaskState, work: Work, meter: Meter): Promise<Outcome> {
+  const { evaluation } = task.settings;
+  const done = (record: Result["record"], log = ""): Outcome => ({
+    kind: "result",
+    result: { record, logs: { "evaluation.log": log } },
+  });
+  const measure = (commit: string, seed = nextSeed(task)): Promise<Evaluated> =>
+    evaluate(bench, commit, { seed, footprint: task.footprint, baseline: task.baseline });
+  const observe = (belief: Belief, measurement: Measurement): Belief => {
+    const value = validMetric(measurement);
+    if (value !== null) return observeIncumbent(belief, oriented(evaluation, value));
+    // A run that failed teaches nothing, but it is paid for, so it must not be asked for again and again.
+    return {
+      ...belief,
+      repeats: belief.repeats + 1,
+      incumbent: belief.incumbent && { ...belief.incumbent, clearLosses: 0 },
+    };
+  };
+
+  if (work.kind === "prune") {
+    const { commit, conflicts } = await commitWithout(bench.project, task, work.without);
+    if (commit === null) return done({ type: "prune-run", ...meter.stamp(), conflicts, trial: null });
+    const { measurement, log } = await measure(commit);
+    const trial = { without: work.without, commit, measurement: { ...measurement, failureLog: "" } };
+    return done({ type: "prune-run", ...meter.stamp(), conflicts, trial }, log);
+  }
+
+  if (work.kind === "drop") {
+    for (const commit of [task.head, work.trial.commit]) await bench.project.snapshot(commit);
+    const belief = observe(moveIncumbent(task.search.belief), work.trial.measurement);
+    return done({ type: "pruned", ...meter.stamp(), trial: work.trial, belief });
+  }
+
+  if (work.kind === "claim") {
+    // Both sides run in one job, so on one testbed. Who goes first alternates, in case the second finds a warmer machine.
+    const seed = nextSeed(task, "claim");
+    const runs: (ClaimRun & { measurement: Measurement })[] = [];
+    const logs: string[] = [];
+    for (const commit of task.search.runs % 2 === 0 ? work.commits : work.commits.toReversed()) {
+      const { measurement, log } = await measure(commit, seed);
+      const value = validMetric(measurement);
+      const holdout = value === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);
+      runs.push({ commit, value, holdout: holdout?.value ?? null, measurement });
+      logs.push(`[commit] ${commit}\n${log}\n${holdout?.log ?? ""}`);
+    }
+    const seedReaders = await seedReadersIn(bench.project.git, await bench.project.snapshot(task.head), evaluation);
+    const record = {
+      runs: runs.map(({ measurement: _, ...run }) => run),
+      measurements: runs.map(({ measurement }) => measurement),
+      seedReaders,
+    };
+    return done({ type: "claim-run", ...meter.stamp(), ...record }, logs.join("\n"));
+  }
+
+  const { measurement, log } = await measure(task.head);
+  return done(
+    {
+      type: "repeated",
+      ...meter.stamp(),
+      commit: task.head,
+      measurement,
+      belief: observe(task.search.belief, measurement),
+    },
+    log,
+  );
+}

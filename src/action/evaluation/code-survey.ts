@@ -1,0 +1,50 @@
+import type { Evaluation } from "../../core/config/schema.ts";
+import { importsOf, scriptsRunBy } from "../../core/footprint.ts";
+import { UNSURE } from "../../core/search/conclude.ts";
+import type { Git } from "../../ledger/git.ts";
+import type { Snapshot } from "../workspace/project.ts";
+
+const SEED = "LOOPWRIGHT_SEED";
+const MAX_READERS = 20;
+const NOT_CODE = /^\.github\/|\.(md|rst|txt)$/;
+
+/** The files that a command runs, and what they load in turn. What `stopAt` loads is not followed. */
+export async function filesLoadedBy(
+  git: Git,
+  { files }: Snapshot,
+  command = "",
+  stopAt: (path: string) => boolean = () => false,
+): Promise<string[]> {
+  const tracked = (path: string) => files.has(path);
+  const found = new Set(scriptsRunBy(command, tracked));
+  for (let fresh = [...found]; fresh.length > 0; ) {
+    const followed = fresh.filter((path) => !stopAt(path));
+    const texts = await git.read(followed.map((path) => files.get(path) ?? ""));
+    fresh = [...new Set(followed.flatMap((path, index) => importsOf(path, String(texts[index]), tracked)))].filter(
+      (path) => !found.has(path),
+    );
+    for (const path of fresh) found.add(path);
+  }
+  return [...found];
+}
+
+/** The places in a commit's evaluation that read the seed, outside comments. */
+export async function seedReadersIn(
+  git: Git,
+  snapshot: Snapshot,
+  { run = "", score = "" }: Evaluation,
+): Promise<string[]> {
+  const hits = await git.text(
+    ["grep", "-I", "-z", "--no-color", "--no-line-number", "--no-column", "-F", SEED, snapshot.folded],
+    { accept: [1] },
+  );
+  const mentions = hits.split("\n").flatMap((hit) => {
+    const [place = "", line = ""] = hit.split("\0");
+    const path = place.slice(place.indexOf(":") + 1);
+    return !NOT_CODE.test(path) && line.replace(/(^|\s)(#|\/\/|\/\*|\* ).*/, "").includes(SEED) ? [path] : [];
+  });
+  const loaded = mentions.length > 0 ? await filesLoadedBy(git, snapshot, `${run}\n${score}`) : [];
+  const readers = [...new Set(mentions)].map((path) => (loaded.includes(path) ? path : UNSURE + path));
+  const sureFirst = readers.sort((a, b) => Number(a.startsWith(UNSURE)) - Number(b.startsWith(UNSURE)));
+  return [...(`${run} ${score}`.includes(SEED) ? [".github/"] : []), ...sureFirst].slice(0, MAX_READERS);
+}

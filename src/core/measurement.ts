@@ -1,0 +1,56 @@
+import { z } from "zod";
+
+const checkSchema = z.object({
+  layer: z.enum(["L0", "L1", "L2"]),
+  kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "limit", "review"]),
+  /** The command, or the name of the metric. */
+  name: z.string(),
+  status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
+  detail: z.string(),
+  seconds: z.number(),
+});
+
+export const testbedSchema = z.object({
+  cpu: z.string(),
+  memoryGb: z.number(),
+  gpus: z.array(z.string()),
+  gpuDriver: z.string().nullable(),
+  /** The fingerprint of what setup built. */
+  setup: z.string().nullable(),
+  sandbox: z.string(),
+});
+
+/** One evaluation of one commit. */
+export const measurementSchema = z.object({
+  checks: z.array(checkSchema),
+  metric: z.number().nullable(),
+  metrics: z.record(z.string(), z.number()),
+  seed: z.int(),
+  testbed: testbedSchema,
+  /** The end of each failed check's output. */
+  failureLog: z.string(),
+});
+
+/** The reviewer's answer. */
+export const reviewSchema = z.object({
+  pass: z.boolean(),
+  score: z.number().min(0).max(1),
+  findings: z.array(z.object({ file: z.string().nullish(), line: z.int().min(1).nullish(), message: z.string() })),
+});
+
+export type Check = z.infer<typeof checkSchema>;
+export type Testbed = z.infer<typeof testbedSchema>;
+export type Measurement = z.infer<typeof measurementSchema>;
+export type Review = z.infer<typeof reviewSchema>;
+
+export const allPassed = ({ checks }: Measurement): boolean => checks.every(({ status }) => status === "passed");
+export const isFailure = ({ status }: Check): boolean => status !== "passed" && status !== "skipped";
+/** The metric, if it can be trusted. */
+export const validMetric = (measurement: Measurement): number | null =>
+  allPassed(measurement) ? measurement.metric : null;
+
+/** Whether two measurements may be compared. */
+export function sameTestbed(a: Testbed, b: Testbed): boolean {
+  const key = ({ cpu, gpus, gpuDriver, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, setup]);
+  return key(a) === key(b);
+}

@@ -1,0 +1,110 @@
+import type { LedgerRecord } from "../records.ts";
+import { editableBy } from "../scope.ts";
+import type { TaskState } from "../state.ts";
+import { noiseOf, observeIncumbent } from "../stats/belief.ts";
+import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
+import { allEqual, mean } from "../stats/sample.ts";
+import type { Claim, ClaimRun, Ending } from "./schema.ts";
+import { oriented } from "./values.ts";
+
+/** Marks a place that mentions the seed, but that the evaluation is not known to load. */
+export const UNSURE = "?";
+
+/** The commits to run on each of the claim's seeds. The two sides of each push show what people's commits did. */
+export function claimCommits({ search, head }: TaskState): string[] {
+  return [
+    ...new Set([search.origin?.commit ?? head, ...search.pushes.flatMap(({ before, after }) => [before, after]), head]),
+  ];
+}
+
+/** The records that close a claim whose runs are all in. */
+export function concluding(task: TaskState, ending: Ending, at: string): LedgerRecord[] {
+  const { search, settings, head, tally } = task;
+  const { evaluation } = settings;
+  const results = ending.pairs.map((runs) => resultOf(task, runs, head, "value"));
+  const values = results.filter((value) => value !== null);
+  const claim = claimOn(task, ending, values, results.length - values.length);
+
+  const { target, holdout } = evaluation;
+  const holds =
+    values.length === results.length && (!holdout || tally.kept === 0 || claim?.holdout?.confirmed === true);
+  const reached =
+    target !== undefined &&
+    holds &&
+    confirmsTarget(values, search.belief, { target: oriented(evaluation, target), tries: search.tries });
+  const caveat = isOneSeed(task, ending, values) ? ", on one seed" : "";
+  const reason = reached ? `target reached${caveat}` : ending.reason;
+  // The holdout's numbers stay out of the belief, since briefs are made from that.
+  const belief = values.reduce(observeIncumbent, search.belief);
+  const concluded = { type: "concluded", at, claim: tally.kept > 0 ? claim : null, reached, belief } as const;
+  return reason ? [concluded, { type: "finished", at, reason }] : [concluded];
+}
+
+function resultOf({ settings }: TaskState, runs: ClaimRun[], commit: string, key: "value" | "holdout"): number | null {
+  const value = runs.find((run) => run.commit === commit)?.[key] ?? null;
+  return value === null ? null : oriented(settings.evaluation, value);
+}
+
+/** What people's commits gained is added to the baseline, so that it is not credited to the agent. */
+function pairsOf(task: TaskState, ending: Ending, key: "value" | "holdout"): Pair[] {
+  const { origin, pushes } = task.search;
+  return ending.pairs.flatMap((runs) => {
+    const of = (commit: string) => resultOf(task, runs, commit, key) ?? Number.NaN;
+    const baseline = pushes.reduce(
+      (sum, { before, after }) => sum + of(after) - of(before),
+      of(origin?.commit ?? task.head),
+    );
+    return Number.isNaN(baseline + of(task.head)) ? [] : [{ baseline, result: of(task.head) }];
+  });
+}
+
+function claimOn(task: TaskState, ending: Ending, values: number[], failures: number): Claim | null {
+  const { belief } = task.search;
+  const { evaluation } = task.settings;
+  const pairs = pairsOf(task, ending, "value");
+  const gain = claimGain(pairs, belief);
+  if (!gain) return null;
+
+  const heldOut = pairsOf(task, ending, "holdout");
+  const unscored = { gain: 0, low: null, high: null, confirmed: false };
+  const onHoldout = claimGain(heldOut, belief) ?? unscored;
+  const holdout = evaluation.holdout
+    ? { ...onHoldout, confirmed: onHoldout.confirmed && heldOut.length === pairs.length }
+    : null;
+  const oneSeed = isOneSeed(task, ending, values);
+  const side = (key: keyof Pair) => oriented(evaluation, mean(pairs.map((pair) => pair[key])));
+  return {
+    ...gain,
+    confirmed: gain.confirmed && !oneSeed && failures === 0 && holdout?.confirmed !== false,
+    ...{
+      commit: task.head,
+      seeds: pairs.length,
+      baseline: side("baseline"),
+      result: side("result"),
+      oneSeed,
+      failures,
+      holdout,
+    },
+  };
+}
+
+/** Whether the evaluation is known to read the seed, given the places that mention it and whether its results vary. */
+export const readsSeed = (readers: string[], varies: boolean): boolean =>
+  readers.some((reader) => varies || !reader.startsWith(UNSURE));
+
+function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: number[]): boolean {
+  const { settings, search } = task;
+  const { noise, edit, bounds } = settings.evaluation;
+  if (noise === "none" || noise === 0) return false;
+  const varies = !allEqual(values);
+  if (!readsSeed(seedReaders, varies)) return true;
+  // The agent took the seed out of its own code, though the scorer may still read it.
+  const editable = (readers: string[]) => readers.some((reader) => editableBy(edit)(reader.replace(UNSURE, "")));
+  if (editable(search.origin?.seedReaders ?? []) && !editable(seedReaders)) return true;
+  // Or it left the name and fixed the value: then the baseline varies and the result does not, short of a ceiling.
+  const atBound = [bounds?.min, bounds?.max].some(
+    (bound) => bound !== undefined && oriented(settings.evaluation, bound) === values[0],
+  );
+  const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
+  return !varies && values.length > 1 && !atBound && (!allEqual(baselines) || Boolean(noiseOf(search.belief)));
+}

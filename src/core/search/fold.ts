@@ -1,0 +1,129 @@
+import type { Evaluation } from "../config/schema.ts";
+import { validMetric } from "../measurement.ts";
+import type { LedgerRecord, RecordOf } from "../records.ts";
+import type { TaskState } from "../state.ts";
+import { startBelief } from "../stats/belief.ts";
+import type { Search } from "./schema.ts";
+
+// Records carry the belief that they led to, so a ledger reads the same when the statistics are improved.
+
+export function startSearch({ noise }: Evaluation): Search {
+  return {
+    ...{ belief: startBelief(noise), runs: 0, origin: null, pushes: [], ideaSeconds: 0, stopping: null, ending: null },
+    ...{ pruneRuns: 0, unprunable: [], prunedRounds: [], tries: 0, triedCommit: null, claim: null },
+  };
+}
+
+/** `state` is the task before the record. */
+export function searchAfter(state: TaskState, record: LedgerRecord): Search {
+  const { search } = state;
+  const { ending } = search;
+  const ran = { ...search, runs: search.runs + 1 };
+  switch (record.type) {
+    case "repinned":
+      return { ...startSearch(record.settings.evaluation), runs: search.runs, ideaSeconds: search.ideaSeconds };
+    case "baseline":
+      return record.belief ? afterBaseline(state, { ...ran, belief: record.belief }, record) : search;
+    case "repeated":
+      return {
+        ...ran,
+        belief: record.belief,
+        origin: withRun(search.origin, record.commit, validMetric(record.measurement)),
+      };
+    case "round": {
+      const evaluating = (record.measurement?.checks ?? []).reduce(
+        (sum, { layer, seconds }) => sum + (layer === "L2" ? 0 : seconds),
+        0,
+      );
+      const ideaSeconds = search.ideaSeconds + Math.max(0, record.spend.seconds - evaluating);
+      return { ...ran, belief: record.belief ?? search.belief, ideaSeconds };
+    }
+    case "stopping":
+      return {
+        ...search,
+        stopping: record.reason,
+        ending: ending && { ...ending, reason: ending.reason ?? record.reason },
+      };
+    case "resumed":
+      return state.status === "done" ? { ...search, stopping: null } : search;
+    case "ending":
+      return {
+        ...search,
+        ending: {
+          reason: record.reason,
+          pairsWanted: record.pairs,
+          pruned: false,
+          trials: [],
+          pairs: [],
+          seedReaders: [],
+        },
+      };
+    case "prune-run": {
+      const unprunable = [...search.unprunable, ...record.conflicts];
+      if (!record.trial || !ending) return { ...search, unprunable };
+      return {
+        ...ran,
+        unprunable,
+        pruneRuns: search.pruneRuns + 1,
+        ending: { ...ending, trials: [...ending.trials, record.trial] },
+      };
+    }
+    case "pruned": {
+      const { without } = record.trial;
+      const prunedRounds = [...search.prunedRounds, ...without.map(Number)];
+      return {
+        ...search,
+        belief: record.belief,
+        prunedRounds,
+        unprunable: [...search.unprunable, ...without],
+        ending: ending && { ...ending, pruned: true, trials: [] },
+      };
+    }
+    case "claim-run":
+      return {
+        ...ran,
+        ending: ending && { ...ending, pairs: [...ending.pairs, record.runs], seedReaders: record.seedReaders },
+      };
+    case "concluded":
+      return {
+        ...search,
+        belief: record.belief,
+        ending: null,
+        claim: record.claim,
+        tries: search.tries + Number(!record.reached),
+        triedCommit: state.head,
+      };
+    default:
+      return search;
+  }
+}
+
+function withRun(origin: Search["origin"], commit: string, value: number | null): Search["origin"] {
+  if (origin?.commit !== commit || value === null) return origin;
+  return { ...origin, runs: origin.runs + 1, mean: origin.mean + (value - origin.mean) / (origin.runs + 1) };
+}
+
+function afterBaseline(
+  { head, tally, kept }: TaskState,
+  search: Search,
+  { commit, measurement, footprint }: RecordOf<"baseline">,
+): Search {
+  // Until something is kept, the tip is the starting point, whoever pushed it.
+  if (tally.kept === 0) {
+    return {
+      ...search,
+      ending: null,
+      origin: { commit, runs: 1, mean: measurement.metric ?? 0, seedReaders: footprint.seedReaders },
+    };
+  }
+  // Runs from another testbed say nothing of this one's.
+  if (commit === head) return { ...search, ending: search.ending && { ...search.ending, trials: [] } };
+
+  const last = search.pushes.at(-1);
+  const pushes =
+    last?.after === head
+      ? [...search.pushes.slice(0, -1), { ...last, after: commit }]
+      : [...search.pushes, { before: head, after: commit }];
+  // A person may have built on what was kept.
+  return { ...search, pushes, ending: null, unprunable: kept.map(({ number }) => String(number)) };
+}

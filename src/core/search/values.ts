@@ -1,0 +1,33 @@
+import type { Evaluation } from "../config/schema.ts";
+import type { TaskState } from "../state.ts";
+import { levelOf } from "../stats/belief.ts";
+import type { Claim } from "./schema.ts";
+
+/** The statistics take higher as better. This turns a metric into such a value, and back. */
+export const oriented = ({ direction }: Evaluation, value: number): number =>
+  direction === "minimize" ? 0 - value : value;
+
+/** The search's estimate of the incumbent, with the luck of its best run taken out. */
+export function bestOf({ search, settings, incumbent }: TaskState): number | null {
+  const level = incumbent && levelOf(search.belief);
+  return level === null ? null : oriented(settings.evaluation, level);
+}
+
+export const baselineOf = ({ search, baseline }: TaskState): number | null => (baseline && search.origin?.mean) ?? null;
+
+/** The claim, if it is about the branch as it is now. */
+export const claimOf = ({ search, head }: TaskState): Claim | null =>
+  search.claim?.commit === head ? search.claim : null;
+
+/** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
+export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
+  let hash = 0x811c9dc5;
+  for (const byte of Buffer.from(`${task} ${purpose} ${index}`)) hash = Math.imul(hash ^ byte, 0x01000193);
+  hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
+  return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
+}
+
+/** Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change. */
+export function nextSeed({ id, search, settings }: TaskState, purpose: "search" | "claim" = "search"): number {
+  return seedFor(id, purpose, settings.evaluation.metric ? search.runs : 0);
+}

@@ -1,0 +1,120 @@
+import { leftOf, spentReason } from "../budget.ts";
+import { driverOf } from "../config/agent.ts";
+import { needsReview } from "../config/plan.ts";
+import { durationMs } from "../duration.ts";
+import { allPassed, validMetric } from "../measurement.ts";
+import type { LedgerRecord } from "../records.ts";
+import type { TaskState } from "../state.ts";
+import { worthConfirming } from "../stats/claim.ts";
+import { type Plan, planTask, wantsRepeat } from "../stats/plan.ts";
+import { nextPruneStep } from "../stats/prune.ts";
+import { claimCommits, concluding } from "./conclude.ts";
+import type { Ending, PruneTrial } from "./schema.ts";
+import { oriented } from "./values.ts";
+
+/** The harness's own time around a run. */
+const OVERHEAD_SECONDS = 0.3;
+
+/** What the next lease is for. */
+export type Work =
+  | { kind: "baseline" | "repeat" | "round" }
+  | { kind: "prune"; without: string[] }
+  | { kind: "drop"; trial: PruneTrial }
+  | { kind: "claim"; commits: string[] };
+
+export interface TaskPlan extends Plan {
+  runSeconds: number;
+  ideaSeconds: number;
+}
+
+/** How the hours are shared between search, pruning and the claim, by what things have cost so far. */
+export function planOf(task: TaskState): TaskPlan {
+  const { incumbent, search, rounds, budget, settings } = task;
+  const checks = (incumbent?.checks ?? []).filter(({ layer }) => layer !== "L2");
+  const scoring = checks.findLast(({ kind }) => kind === "run" || kind === "score")?.seconds ?? 0;
+  const runSeconds =
+    checks.reduce((sum, { seconds }) => sum + seconds, OVERHEAD_SECONDS) + (settings.evaluation.holdout ? scoring : 0);
+  const guess = driverOf(settings.agent) === "tune" ? 0 : durationMs(settings.agent.timeout) / 4000;
+  // The guess must not rule out the one round that would correct it.
+  const ideaSeconds = rounds > 0 ? search.ideaSeconds / rounds : Math.min(guess, (budget.hours * 3600) / 20);
+  const costs = { runSeconds, ideaSeconds, budgetSeconds: budget.hours * 3600, budgetRounds: budget.rounds };
+  return { ...planTask(costs, search.belief), runSeconds, ideaSeconds };
+}
+
+/** The time that an agent may take without eating into what is reserved. */
+export function secondsForAgent(task: TaskState): number {
+  if (!task.settings.evaluation.metric || !task.incumbent) return task.budget.hours * 3600 - task.spent.seconds;
+  const { searchSeconds, runSeconds } = planOf(task);
+  return searchSeconds - task.spent.seconds - runSeconds;
+}
+
+export function nextWork(task: TaskState): Work {
+  const { incumbent, settings, search } = task;
+  if (!incumbent) return { kind: "baseline" };
+  if (!settings.evaluation.metric) return { kind: "round" };
+  if (!search.ending) return { kind: wantsRepeat(search.belief, planOf(task)) ? "repeat" : "round" };
+  return pruning(task, search.ending) ?? { kind: "claim", commits: claimCommits(task) };
+}
+
+function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
+  if (pruned || pairs.length > 0) return null;
+  const { search, settings } = task;
+  const history = trials.map(({ without, measurement }) => {
+    const metric = validMetric(measurement);
+    return { without, value: metric === null ? null : oriented(settings.evaluation, metric) };
+  });
+  const allowance = planOf(task).pruneRuns - search.pruneRuns + trials.length;
+  const step = nextPruneStep({ belief: search.belief, allowance, history, skip: search.unprunable });
+  if ("measure" in step) return { kind: "prune", without: step.measure };
+  const trial = trials.findLast(
+    ({ without, measurement }) => String(without) === String(step.drop) && allPassed(measurement),
+  );
+  return trial && step.drop.length > 0 ? { kind: "drop", trial } : null;
+}
+
+/** Why no further round may start, if so. */
+export function searchEnd(task: TaskState): string | null {
+  const { incumbent, settings, budget, rounds, spent, search } = task;
+  const { metric } = settings.evaluation;
+  const reviewed = !needsReview(settings.evaluation) || incumbent?.checks.some(({ layer }) => layer === "L2");
+  if (incumbent && !metric && allPassed(incumbent) && reviewed) return "all checks pass";
+  const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
+  return (
+    search.stopping ??
+    spentReason(leftOf(budget, rounds, spent)) ??
+    (secondsForAgent(task) <= idea + 0.05 ? "hour budget spent" : null)
+  );
+}
+
+/** The record that takes an idle task towards its end, if one is due. */
+export function advance(task: TaskState, at: string): LedgerRecord[] {
+  const { search, settings, head, tally } = task;
+  const { metric, target } = settings.evaluation;
+  if (search.ending) {
+    const { pairs, pairsWanted } = search.ending;
+    return pruning(task, search.ending) || pairs.length < pairsWanted ? [] : concluding(task, search.ending, at);
+  }
+
+  const reason = searchEnd(task);
+  if (!metric || !task.incumbent) return reason ? [{ type: "finished", at, reason }] : [];
+  const { claimPairs, runSeconds, searchSeconds } = planOf(task);
+  // People's commits cost runs of their own, which the plan has not reserved.
+  const runsAPair = claimCommits(task).length;
+  const affordable = Math.floor((task.budget.hours * 3600 - task.spent.seconds) / (runsAPair * runSeconds));
+  const pairs = runsAPair > 2 ? Math.max(0, Math.min(claimPairs, affordable)) : claimPairs;
+  // Measuring the same commit again would be another throw of the dice.
+  const tried = search.triedCommit === head;
+  const promising =
+    target !== undefined &&
+    !tried &&
+    worthConfirming(search.belief, { target: oriented(settings.evaluation, target), tries: search.tries }, pairs);
+
+  if (reason)
+    return !tried && (tally.kept > 0 || promising)
+      ? [{ type: "ending", at, reason, pairs }]
+      : [{ type: "finished", at, reason }];
+  if (!promising || nextWork(task).kind === "repeat") return [];
+  // A try that might fail is made only if the last claim can still be paid for afterwards.
+  const last = task.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
+  return [{ type: "ending", at, reason: last ? "hour budget spent" : null, pairs }];
+}

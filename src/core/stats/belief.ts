@@ -1,0 +1,114 @@
+// What the search knows. Higher is better throughout, and every run is on a seed of its own.
+import { z } from "zod";
+import { NO_IDEAS, type Normal } from "./effects.ts";
+
+/** Few enough that the estimate follows noise that changes with the score. */
+const DEVIATIONS_KEPT = 10;
+
+/** The mean is in the metric's units. The variance is a multiple of one run's, which may not be known yet. */
+const levelSchema = z.object({ mean: z.number(), variance: z.number() });
+
+export const beliefSchema = z.object({
+  /** The standard deviation of one run, if the configuration gives it. */
+  declaredNoise: z.number().nonnegative().nullable(),
+  /** How far each recent repeat fell from the earlier runs of its commit, scaled to the noise of one run. */
+  deviations: z.array(z.number()),
+  repeats: z.int(),
+  /** The histogram of effects. */
+  ideas: z.array(z.number()),
+  rounds: z.int(),
+  incumbent: z
+    .object({
+      level: levelSchema,
+      /** The level by the evidence since it was kept alone, which can be set against the level before. */
+      since: levelSchema,
+      runs: z.int(),
+      meanOfRuns: z.number(),
+      /** Candidates in a row that fell clearly short of it, since it was last run. */
+      clearLosses: z.int(),
+      /** The keep that made it, while that may be pruned. */
+      keep: z.object({ id: z.string(), before: levelSchema }).nullable(),
+    })
+    .nullable(),
+  /** Earlier keeps that may be pruned, each with the step in level that was seen across it. */
+  steps: z.array(levelSchema.extend({ id: z.string() })),
+  /** The estimated gain of all keeps together. */
+  gain: z.number(),
+});
+
+export type Belief = z.infer<typeof beliefSchema>;
+export type Incumbent = NonNullable<Belief["incumbent"]>;
+
+export function startBelief(noise: "auto" | "none" | number): Belief {
+  const declaredNoise = noise === "auto" ? null : noise === "none" ? 0 : noise;
+  return {
+    declaredNoise,
+    deviations: [],
+    repeats: 0,
+    ideas: [...NO_IDEAS],
+    rounds: 0,
+    incumbent: null,
+    steps: [],
+    gain: 0,
+  };
+}
+
+/** The standard deviation of one run: 0 while evaluations look exact, null until a commit has been run twice. */
+export function noiseOf({ declaredNoise, deviations }: Belief): number | null {
+  if (declaredNoise !== null || deviations.length === 0) return declaredNoise;
+  return Math.hypot(...deviations) / Math.sqrt(deviations.length);
+}
+
+/** The estimate of the incumbent's true score. Null until it has been run. */
+export const levelOf = ({ incumbent }: Belief): number | null => incumbent?.level.mean ?? null;
+
+export function firstRun(value: number): Incumbent {
+  const level = { mean: value, variance: 1 };
+  return { level, since: level, runs: 1, meanOfRuns: value, clearLosses: 0, keep: null };
+}
+
+/** Takes in a baseline run or a repeat of the incumbent. */
+export function observeIncumbent(belief: Belief, value: number): Belief {
+  const { incumbent } = belief;
+  if (!incumbent) return { ...belief, incumbent: firstRun(value) };
+  const runs = incumbent.runs + 1;
+  const offset = value - incumbent.meanOfRuns;
+  const deviation = Math.abs(offset) * Math.sqrt(incumbent.runs / runs);
+  const noise = noiseOf(belief);
+  const update = ({ mean, variance }: Normal): Normal => {
+    // A run far from the level says that the level was wrong, however sure of it we were.
+    const surprise = noise ? ((value - mean) / noise) ** 2 / (1 + variance) : 0;
+    const widened = Math.max(variance, Math.min(variance * (surprise / 4), 1 / incumbent.runs));
+    const trust = widened / (widened + 1);
+    return { mean: mean + trust * (value - mean), variance: trust };
+  };
+  return {
+    ...belief,
+    deviations: [...belief.deviations, deviation].slice(-DEVIATIONS_KEPT),
+    repeats: belief.repeats + 1,
+    incumbent: {
+      ...incumbent,
+      level: update(incumbent.level),
+      since: update(incumbent.since),
+      runs,
+      meanOfRuns: incumbent.meanOfRuns + offset / runs,
+      clearLosses: 0,
+    },
+  };
+}
+
+const STEPS_KEPT = 60;
+
+/** Every keep that may be pruned, oldest first. Of too many, the largest steps are forgotten: they are safe. */
+export function stepsOf({ steps, incumbent }: Belief): Belief["steps"] {
+  if (!incumbent?.keep) return steps;
+  const { id, before } = incumbent.keep;
+  const { mean, variance } = incumbent.since;
+  const all = [...steps, { id, mean: mean - before.mean, variance: variance + before.variance }];
+  if (all.length <= STEPS_KEPT) return all;
+  const largest = all.reduce((a, b) => (b.mean > a.mean ? b : a));
+  return all.filter((step) => step !== largest);
+}
+
+/** For when the level is no longer known: another testbed, or a person's commit. The noise and the keeps stay. */
+export const moveIncumbent = (belief: Belief): Belief => ({ ...belief, steps: stepsOf(belief), incumbent: null });

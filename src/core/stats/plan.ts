@@ -1,0 +1,79 @@
+import { type Belief, noiseOf } from "./belief.ts";
+
+export interface Costs {
+  /** One evaluation. */
+  runSeconds: number;
+  /** The rest of a round: the agent's time. */
+  ideaSeconds: number;
+  /** The whole task's budgets, not what is left of them. */
+  budgetSeconds: number;
+  budgetRounds: number;
+}
+
+export interface Plan {
+  baselineRuns: number;
+  /** The most runs of an incumbent beyond its first, over the whole search. The baseline's repeats count. */
+  repeats: number;
+  rounds: number;
+  /** 0 when the budget cannot pay for an interval. */
+  claimPairs: number;
+  pruneRuns: number;
+  /** The budget less the claim and the pruning. */
+  searchSeconds: number;
+}
+
+const CLAIM = { share: 0.12, mostPairs: 10 };
+const PRUNE = { share: 0.1, mostRuns: 20 };
+/** Shares of the search's time. A repeat at the start is always paid for; a later one only if the search is stuck. */
+const REPEATS = { atStart: 0.02, inAll: 0.06 };
+const MOST_BASELINE_RUNS = 3;
+/** Clear losses in a row before the incumbent is suspected of luck. */
+const PATIENCE = { unknown: 12, noisy: 7, exact: 4 };
+
+export function planTask(costs: Costs, belief: Belief): Plan {
+  const { ideaSeconds, budgetSeconds, budgetRounds } = costs;
+  const runSeconds = Math.max(costs.runSeconds, 1e-3);
+  const roundSeconds = runSeconds + ideaSeconds;
+  const runsIn = (seconds: number) => Math.max(0, Math.floor(seconds / runSeconds + 1e-9));
+  const exact = noiseOf(belief) === 0;
+
+  const allRoundsSeconds = runSeconds + budgetRounds * roundSeconds;
+  const claimPairs = pairsFor(runsIn(budgetSeconds), runsIn(budgetSeconds - allRoundsSeconds), belief);
+  const unclaimedSeconds = budgetSeconds - 2 * claimPairs * runSeconds;
+  const pruneSeconds = PRUNE.share * Math.min(allRoundsSeconds, unclaimedSeconds / (1 + PRUNE.share));
+  const pruneRuns = exact ? 0 : Math.min(PRUNE.mostRuns, runsIn(pruneSeconds));
+  const searchSeconds = unclaimedSeconds - pruneRuns * runSeconds;
+
+  // Time that the round budget leaves unused costs no idea.
+  const affordable = (share: number) => runsIn(Math.max(share * searchSeconds, searchSeconds - allRoundsSeconds));
+  const repeats = belief.declaredNoise === 0 ? 0 : affordable(REPEATS.inAll);
+  const wanted = belief.declaredNoise !== null ? 1 : exact ? 2 : MOST_BASELINE_RUNS;
+  const baselineRuns = Math.min(wanted, 1 + affordable(REPEATS.atStart));
+  const fitting = Math.floor((searchSeconds - baselineRuns * runSeconds) / roundSeconds + 1e-9);
+  const rounds = Math.max(0, Math.min(budgetRounds, fitting));
+  return { baselineRuns, repeats, rounds, claimPairs, pruneRuns, searchSeconds };
+}
+
+function pairsFor(runs: number, spareRuns: number, belief: Belief): number {
+  const exact = noiseOf(belief) === 0;
+  // A third pair makes the interval three times narrower, so it may take a third of the budget, and a second one half.
+  const least = runs >= 18 ? 3 : runs >= 8 ? 2 : 0;
+  const affordable = Math.max(least, Math.floor(Math.max(CLAIM.share * runs, spareRuns / 2) / 2));
+  if (exact)
+    return runs >= 6 || spareRuns >= 2 ? Math.min(Math.max(1, affordable), belief.declaredNoise === 0 ? 1 : 2) : 0;
+  const pairs = Math.min(CLAIM.mostPairs, spareRuns >= 4 ? Math.max(2, affordable) : affordable);
+  return pairs >= 2 ? pairs : 0;
+}
+
+/** Whether to run the incumbent before the next round. */
+export function wantsRepeat(belief: Belief, plan: Plan): boolean {
+  const { incumbent, repeats, rounds } = belief;
+  if (!incumbent) return true;
+  if (rounds === 0) return 1 + repeats < plan.baselineRuns;
+  if (repeats >= plan.repeats) return false;
+  const noise = noiseOf(belief);
+  if (noise === null) return incumbent.clearLosses >= PATIENCE.unknown;
+  // Runs of a coarse metric agree by chance, so exactness is checked again, ever more rarely.
+  if (noise === 0) return incumbent.clearLosses >= PATIENCE.exact * 5 ** (repeats - 1);
+  return incumbent.clearLosses >= PATIENCE.noisy * incumbent.runs;
+}

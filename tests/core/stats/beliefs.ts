@@ -1,0 +1,7 @@
+import { type Belief, observeIncumbent, startBelief } from "../../../src/core/stats/belief.ts";
+import type { Costs } from "../../../src/core/stats/plan.ts";
+
+export const ROOMY: Costs = { runSeconds: 60, ideaSeconds: 120, budgetSeconds: 12 * 3600, budgetRounds: 50 };
+
+export const believe = (noise: Parameters<typeof startBelief>[0], ...baseline: number[]): Belief =>
+  baseline.reduce(observeIncumbent, startBelief(noise));
