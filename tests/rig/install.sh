@@ -51,8 +51,8 @@ npm_packages() {
     mkdir -p "$prefix"
     cp "$here/package.json" "$here/package-lock.json" "$prefix"
     (cd "$prefix" && npm ci --ignore-scripts --no-audit --no-fund)
-    # The one install script that is needed: it puts this platform's binary in place.
-    node "$prefix/node_modules/@anthropic-ai/claude-code/install.cjs"
+    # The only install scripts that are needed: each puts this platform's binary in place.
+    (cd "$prefix" && npm rebuild @anthropic-ai/claude-code opencode-ai)
     touch "$prefix/.installed"
   fi
   if [ "$(readlink "$here/node_modules")" != "$prefix/node_modules" ]; then

@@ -22,8 +22,10 @@ export const tools = {
   python: "/usr/bin/python3",
   fashionMnist: "/usr/share/datasets/fashion-mnist",
   claude: join(here, "node_modules/.bin/claude"),
-  /** For `path`, to let jobs find `claude`. */
-  claudeBin: join(here, "node_modules/.bin"),
+  /** For `path`, to let jobs find `claude`, `codex`, `gemini` and `opencode`. */
+  agentsBin: join(here, "node_modules/.bin"),
+  /** For `path` too: stand-ins for the agents that cannot be installed. */
+  standIns: join(here, "stand-ins"),
   packages: join(here, "node_modules"),
   checkoutAction: join(here, "actions/checkout"),
 };

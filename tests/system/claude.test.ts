@@ -17,7 +17,7 @@ test("the real claude makes a kept change to Fashion-MNIST, inside the sandbox",
   const { ANTHROPIC_API_KEY: key, ...env } = server.env;
   const files = withLoopwright(projectFiles("examples/fashion-mnist"));
   const task = await openTask(
-    { files, env, secrets: { ANTHROPIC_API_KEY: key }, path: [tools.claudeBin] },
+    { files, env, secrets: { ANTHROPIC_API_KEY: key }, path: [tools.agentsBin] },
     { body: "Raise the accuracy.\n\nrounds: 1" },
   );
   await task.label();
@@ -41,7 +41,7 @@ test.each([
   const server = await model([{ status }]);
   const project = makeProject({ agent: { driver: "claude" } });
   Object.assign(project.env, server.env, {
-    PATH: `${tools.claudeBin}:${project.env.PATH}`,
+    PATH: `${tools.agentsBin}:${project.env.PATH}`,
     CLAUDE_CODE_MAX_RETRIES: "0",
   });
   const running = project.start("run", "--goal", "Go");

@@ -392,7 +392,7 @@ describe("the real claude program", () => {
   async function claude(script: ModelTurn[], env: Record<string, string> = {}) {
     const model = await startModelServer(script);
     onTestFinished(model.stop);
-    const { rig } = await start({ path: [tools.claudeBin], env: { ...model.env, CLAUDE_CODE_MAX_RETRIES: "0" } });
+    const { rig } = await start({ path: [tools.agentsBin], env: { ...model.env, CLAUDE_CODE_MAX_RETRIES: "0" } });
     const { output } = await shell(rig, COMMAND, env);
     return { rig, model, result: JSON.parse(output) };
   }

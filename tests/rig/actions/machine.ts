@@ -4,7 +4,7 @@ import { join } from "node:path";
 export interface MachineOptions {
   /** Variables in the runner's own environment, which every job inherits. */
   env?: Record<string, string>;
-  /** Folders to put first on the jobs' PATH, such as `tools.claudeBin`. */
+  /** Folders to put first on the jobs' PATH, such as `tools.agentsBin`. */
   path?: string[];
   /** The `node` on PATH. The default is the one that runs the tests. */
   node?: string;
