@@ -19,6 +19,8 @@ export interface Step extends Launch {
   onActivity?: () => void;
   /** Gets standard output in whole lines, unmasked. */
   onStdout?: (lines: string) => void;
+  /** True for a line of standard output that the log leaves out. */
+  omit?: ((line: string) => boolean) | undefined;
 }
 
 export type Ending =
@@ -57,7 +59,7 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
     const log = new CappedLog(secrets);
     const drained = Promise.all([
       readLines(child.stdout, (lines) => {
-        log.add(lines);
+        for (const text of step.omit ? lines.split(/(?<=\n)/) : [lines]) if (!step.omit?.(text)) log.add(text);
         step.onStdout?.(lines);
       }),
       readLines(child.stderr, (lines) => log.add(lines)),

@@ -8,7 +8,7 @@ import type { Answer, Job, Program } from "../drivers/driver.ts";
 import type { Meter } from "../meter.ts";
 import { describeEnding, type StepResult } from "../step.ts";
 import type { Workbench } from "../workbench.ts";
-import { writeInside } from "../workspace/disk.ts";
+import { readFolderInside, writeInside } from "../workspace/disk.ts";
 import type { Snapshot } from "../workspace/project.ts";
 import type { Agent } from "./choose.ts";
 import { LentLogin } from "./login.ts";
@@ -16,6 +16,7 @@ import { LentLogin } from "./login.ts";
 /** A program reports its usage just before its last words, which should not be lost for that. */
 const BUDGET_GRACE_MS = 1000;
 const WATCH_EVERY_MS = 250;
+const MAX_RECORD_BYTES = 64_000_000;
 /** These say that no request was served, so silence about usage means that there was none. */
 const UNSERVED: FailureKind[] = ["authentication", "usage-limit", "outage", "missing-program"];
 
@@ -97,6 +98,7 @@ class JobRun {
       round: { bench, task, history },
       run: (program) => this.#run(program),
       writeHome: (path, text) => writeInside(home, path, text),
+      readHome: (folder) => readFolderInside(home, folder, MAX_RECORD_BYTES).map(String),
       noteThread: (id) => {
         this.#thread = id;
         this.#report();
@@ -163,14 +165,14 @@ class JobRun {
     return { kind: "failed", failure: missing ? "missing-program" : "error", detail: `it ${how}, without a result` };
   }
 
-  async #run({ argv, env, stdin, onLine, stop, isProgress }: Program): Promise<StepResult> {
+  async #run({ argv, env, stdin, onLine, omit, stop, isProgress }: Program): Promise<StepResult> {
     const { role, home, agent } = this.assignment;
     const active = () => {
       this.#activeMs = performance.now();
     };
     const result = await this.round.bench.run({
       role: role === "review" ? "reviewer" : "agent",
-      ...{ argv, env: { ...this.job.env, ...env }, stdin },
+      ...{ argv, env: { ...this.job.env, ...env }, stdin, omit },
       // With no sandbox, a person's own command expects their own home folder.
       ...((agent.driver.program || this.round.bench.sandbox.kind !== "none") && { home }),
       timeoutMs: this.#windowMs(),

@@ -59,6 +59,8 @@ export interface Job {
   run(program: Program): Promise<StepResult>;
   /** Writes a file under the home folder. Call it before `run`. */
   writeHome(path: string, text: string): void;
+  /** The text of each file in a folder under the home folder, for a program that records more than it prints. */
+  readHome(folder: string): string[];
   /** Call these as soon as the facts are known, since the job may be killed at any moment. */
   noteThread(id: string): void;
   /** All that this job has used so far. What earlier jobs used on the thread is left out. */
@@ -74,6 +76,8 @@ export interface Program {
   stdin?: string | ((input: Writable) => void);
   /** Each line of standard output. */
   onLine(line: string): void;
+  /** True for a line of standard output that the transcript leaves out. */
+  omit?(line: string): boolean;
   /** Ends the program, for one that does not exit by itself. */
   stop?: AbortSignal;
   /** Called on each line, for a program that is polled: false if the line shows no progress. */

@@ -13,6 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { entriesOf } from "../sandbox/paths.ts";
 
 const SLASH = Buffer.from("/");
 
@@ -73,6 +74,16 @@ export function readInside(
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }
+}
+
+/** The files directly in `folder` that `readInside` accepts, up to `maxBytes` in all. */
+export function readFolderInside(root: string, folder: string, maxBytes: number): Buffer[] {
+  let leftBytes = maxBytes;
+  return entriesOf(join(root, folder)).flatMap((name) => {
+    const content = readInside(root, join(folder, name), leftBytes)?.content;
+    leftBytes -= content?.length ?? 0;
+    return content ? [content] : [];
+  });
 }
 
 /** Writes or, with null, deletes a file under `root`, following no link that a step left there. No step may be running. */
