@@ -1,4 +1,4 @@
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { DUMMY_MODEL_KEY, type ModelScript, startModelServer } from "../rig/model-server.ts";
 import { tools } from "../rig/tools.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
@@ -11,7 +11,7 @@ export interface AgentUnderTest {
   /** All but the key. `settings` go under `agent:`. */
   connect(url: string): { settings?: object; env?: Record<string, string> };
   /** A subscription login in place of the key. The server must see `token` in a header. Null if it has none. */
-  login: ((token: string, url: string) => Login) | null;
+  login: ((token: string, url: string) => Login | Promise<Login>) | null;
   reports: "cost" | "tokens" | "nothing";
   /** Whether it tells of usage before it ends, so that a killed attempt's tokens are known. */
   streamsUsage: boolean;
@@ -35,24 +35,45 @@ export interface Options {
   agent?: object;
   /** Sign in with this subscription token, and no key. */
   token?: string;
+  /** Talks to the same server. */
+  reviewer?: AgentUnderTest;
   [key: string]: unknown;
 }
 
+const keyOf = ({ key }: AgentUnderTest) => (key ? { [key]: DUMMY_MODEL_KEY } : {});
+
 /** A toy project whose agent is `subject`'s program, in the sandbox, talking to a model that follows `script`. */
 export async function agentProject(subject: AgentUnderTest, script: ModelScript, options: Options = {}) {
-  const { agent, token, ...config } = options;
+  const { agent, token, reviewer, ...config } = options;
   const server = await startModelServer(script);
   onTestFinished(server.stop);
   const { settings, env } = subject.connect(server.url);
-  const login: Login | undefined = token
-    ? subject.login?.(token, server.url)
-    : { env: subject.key ? { [subject.key]: DUMMY_MODEL_KEY } : {} };
+  const login: Login | undefined = token ? await subject.login?.(token, server.url) : { env: keyOf(subject) };
+  const reviewing = reviewer?.connect(server.url);
   const project = makeProject({
     ...config,
     agent: { driver: subject.driver, ...settings, ...login?.settings, ...agent },
+    ...(reviewer && { reviewer: { driver: reviewer.driver, ...reviewing?.settings } }),
     sandbox: { kind: "bubblewrap" },
   });
   Object.assign(project.env, env, login?.env, { PATH: `${tools.standIns}:${tools.agentsBin}:${project.env.PATH}` });
+  if (reviewer) Object.assign(project.env, reviewing?.env, keyOf(reviewer));
   writeFiles(project.home, login?.home ?? {});
   return { server, project };
+}
+
+export type Project = ReturnType<typeof makeProject>;
+
+/** Starts a task, and gives its status after the first attempt has failed. */
+export async function firstFailure(project: Project) {
+  const running = project.start("run", "--goal", "Lower the loss", "--rounds", "1");
+  onTestFinished(() => void running.child.kill("SIGKILL"));
+  await expect
+    .poll(running.output, { timeout: 40_000, interval: 50 })
+    .toMatch(/The \w+ agent (could|reached|was|failed|asked)/);
+  // Stopping the harness keeps the next attempt from changing what is looked at.
+  running.child.kill("SIGSTOP");
+  const task = await project.status();
+  running.child.kill("SIGKILL");
+  return { ...task, out: (await running.done).out };
 }

@@ -1,11 +1,19 @@
 import type { DriverName } from "../../core/drivers.ts";
 import { claude } from "./claude.ts";
 import { command } from "./command.ts";
+import { cursor } from "./cursor.ts";
 import type { Driver } from "./driver.ts";
+import { flick } from "./flick.ts";
+import { gemini } from "./gemini.ts";
+import { opencode } from "./opencode.ts";
 import { tune } from "./tune.ts";
 
 export const DRIVER_BY_NAME: Partial<Record<DriverName, Driver>> = {
   claude,
+  gemini,
+  opencode,
+  cursor,
+  flick,
   command,
   tune,
 };

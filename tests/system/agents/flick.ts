@@ -1,0 +1,16 @@
+import type { AgentUnderTest } from "../agent-project.ts";
+
+export const agent: AgentUnderTest = {
+  driver: "flick",
+  key: null,
+  connect: (url) => ({
+    settings: { model: "AUTO", args: ["--duet-workspace", "toy"], env: ["STAND_IN_URL"] },
+    env: { STAND_IN_URL: url },
+  }),
+  login: null,
+  reports: "nothing",
+  streamsUsage: false,
+  resumes: false,
+  capsTurns: false,
+  mcp: false,
+};
