@@ -1,5 +1,8 @@
+import type { Writable } from "node:stream";
 import { z } from "zod";
 import { DRIVER_FACTS } from "../../core/drivers.ts";
+import { durationMs } from "../../core/duration.ts";
+import { readSkill } from "../skills.ts";
 import { claudeMeter } from "./claude-usage.ts";
 import type { Answer, Driver, Job } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
@@ -53,18 +56,25 @@ export const claude: Driver = {
 
 async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
   const meter = claudeMeter(job.noteUsage);
-  const seen: { result?: Result; resetAt?: Date } = {};
+  const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
+  const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
+  const wrapUp = userMessage(await readSkill("wrap-up"));
+  let timer: NodeJS.Timeout | undefined;
+  const beginTurn = () => {
+    clearTimeout(timer);
+    // It reads the message after its next tool call, so nothing is cut short.
+    if (limit) timer = setTimeout(() => seen.result || seen.input?.write(wrapUp), durationMs(limit)).unref();
+  };
+
+  const options = [...permissions(job), ...settings(job), ...option("--resume", thread), ...job.agent.args];
   await job.run({
-    argv: [
-      "claude",
-      ...HEADLESS,
-      ...permissions(job),
-      ...settings(job),
-      ...option("--resume", thread),
-      ...job.agent.args,
-    ],
+    argv: ["claude", ...HEADLESS, ...options],
     env: { ...DEFAULTS, ...job.env, CLAUDE_ENV_FILE: `${job.paths.home}/${SHELL_SETUP}` },
-    stdin: opening(job),
+    stdin(input) {
+      seen.input = input;
+      input.write(opening(job));
+      if (!limit) input.end();
+    },
     // They repeat each message in scraps, and a secret in scraps cannot be masked.
     omit: (line) => line.startsWith('{"type":"stream_event"'),
     onLine(line) {
@@ -72,11 +82,16 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
       const event = eventIn(line, eventSchema);
       if (event?.type === "system") job.noteThread(event.session_id);
       if (event?.type === "user") job.noteState("goal not met yet");
+      if (event?.type === "system" || event?.type === "user") beginTurn();
       if (event?.type === "rate_limit_event") seen.resetAt = new Date(event.rate_limit_info.resetsAt * 1000);
-      // A message that asks for no reply gets an empty result of its own.
-      if (event?.type === "result" && (event.is_error || event.num_turns > 0)) seen.result = event;
+      // The brief of a goal asks for no reply, and gets an empty result of its own.
+      if (event?.type === "result" && (event.is_error || event.num_turns > 0 || event.result !== "")) {
+        seen.result = event;
+        seen.input?.end();
+      }
     },
   });
+  clearTimeout(timer);
   if (thread && seen.result?.startup_failure_reason === "resume_target_not_found") return converse(job, undefined);
   return seen.result ? answerOf(seen.result, seen.resetAt) : null;
 }
@@ -121,7 +136,9 @@ const userMessage = (content: string, more = {}): string =>
 
 function answerOf(result: Result, resetAt: Date | undefined): Answer {
   // A failed request, a usage limit included, also has the subtype "success", so only is_error tells.
-  if (!result.is_error && result.subtype === "success") return { kind: "finished", note: result.result };
+  // With no turn at all it has refused the goal, as it does where hooks are turned off.
+  if (!result.is_error && result.subtype === "success" && result.num_turns > 0)
+    return { kind: "finished", note: result.result };
   const detail = result.result || result.errors.join(" ") || result.subtype;
   if (result.subtype === "error_max_turns") return { kind: "failed", failure: "turn-cap", detail };
   if (result.subtype === "error_max_budget_usd") return { kind: "failed", failure: "budget", detail };
