@@ -33,6 +33,7 @@ export interface Round {
 
 export interface Assignment extends Pick<Job, "role" | "prompt" | "objective" | "thread"> {
   agent: Agent;
+  rework?: boolean;
   /** On the host. */
   home: string;
   /** The end of the agent's window, on the clock of `performance.now`. */
@@ -92,6 +93,7 @@ class JobRun {
     const left = this.#left();
     this.job = {
       ...{ role, prompt, objective, thread, agent: agent.settings, mcp: tools?.mcp ?? null },
+      rework: assignment.rework ?? false,
       caps: { usd: left.usd, tokens: left.tokens, windowMs: this.#windowMs() },
       paths: { project: bench.sandbox.paths.project, home: bench.sandbox.homeFor(home) },
       env: { ...agent.env, ...tools?.env, LOOPWRIGHT_ROUND: String(task.rounds + 1), LOOPWRIGHT_ROLE: role },

@@ -13,7 +13,7 @@ import { applyEdits, editsIn } from "../workspace/edits.ts";
 import { markSaved, markUnsaved } from "../workspace/slots.ts";
 import type { Agent, Agents } from "./choose.ts";
 import { resumesAfter, setbackOf } from "./failures.ts";
-import { type JobResult, type Round, runJob } from "./job.ts";
+import { type Assignment, type JobResult, type Round, runJob } from "./job.ts";
 import { Journal, type Proposal } from "./journal.ts";
 import { verify } from "./verify.ts";
 
@@ -77,10 +77,11 @@ export async function propose(
   };
 
   let prompt = journal.entry.thread ? `${await readSkill("resume")}\n\n${text}` : text;
+  let rework = false;
   for (;;) {
     if (journal.entry.unverified === null) {
       observer.phase(journal.entry.thread && transcripts.length === 0 ? "agent, resumed" : "agent");
-      const result = await work(round, proposer, journal, prompt, deadlineMs);
+      const result = await work(round, proposer, journal, { prompt, rework, deadlineMs });
       transcripts.push(result.transcript);
       observer.output("agent", result.transcript);
       if (result.kind === "failed") return fail(proposer, result);
@@ -117,6 +118,7 @@ export async function propose(
       return finish(note, head(`The verifier did not pass the work: ${verdict.findings.join(" ")}`, 1000));
     }
     journal.update({ unverified: null, verifications });
+    rework = true;
     const findings = verdict.findings.map((finding) => `- ${finding}`).join("\n");
     prompt = `${await readSkill("rework")}\n\n${findings}${journal.entry.thread ? "" : `\n\n${text}`}`;
   }
@@ -127,8 +129,7 @@ async function work(
   round: Round,
   agent: Agent,
   journal: Journal,
-  prompt: string,
-  deadlineMs: number,
+  { prompt, rework, deadlineMs }: Required<Pick<Assignment, "prompt" | "rework" | "deadlineMs">>,
 ): Promise<JobResult> {
   const { bench, task } = round;
   const { thread } = journal.entry;
@@ -140,6 +141,7 @@ async function work(
         role: "propose",
         agent,
         prompt,
+        rework,
         objective: await readSkill("goal"),
         thread,
         home: journal.home,

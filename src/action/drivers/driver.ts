@@ -46,6 +46,8 @@ export interface Job {
   caps: { usd: number | null; tokens: number | null; windowMs: number };
   /** The conversation to go on with, and what earlier jobs reported on it. */
   thread: { id: string; usage: Usage } | null;
+  /** True if the prompt sends finished work back, so a goal that the host holds complete must run again. */
+  rework: boolean;
   /** How to start the round's MCP server, which speaks on standard input and output. */
   mcp: { name: string; command: string; args: string[] } | null;
   /** As the program sees them. The home folder is private, and lasts as long as the thread. */
