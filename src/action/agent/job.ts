@@ -90,6 +90,8 @@ class JobRun {
     const { bench, meter, task, history } = round;
     const { role, prompt, objective, thread, agent, home, tools } = assignment;
     this.#thread = thread?.id ?? null;
+    // Programs print their thread's id, and the transcript goes into git.
+    if (thread) bench.secrets.add([thread.id]);
     const left = this.#left();
     this.job = {
       ...{ role, prompt, objective, thread, agent: agent.settings, mcp: tools?.mcp ?? null },
@@ -102,6 +104,7 @@ class JobRun {
       writeHome: (path, text) => writeInside(home, path, text),
       readHome: (folder) => readFolderInside(home, folder, MAX_RECORD_BYTES).map(String),
       noteThread: (id) => {
+        bench.secrets.add([id]);
         this.#thread = id;
         this.#report();
       },
