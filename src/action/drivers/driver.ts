@@ -61,7 +61,7 @@ export interface Job {
   run(program: Program): Promise<StepResult>;
   /** Writes a file under the home folder. Call it before `run`. */
   writeHome(path: string, text: string): void;
-  /** The text of each file in a folder under the home folder, for a program that records more than it prints. */
+  /** The text of each file at any depth in a folder under the home folder, for a program that records more than it prints. */
   readHome(folder: string): string[];
   /** Call these as soon as the facts are known, since the job may be killed at any moment. */
   noteThread(id: string): void;

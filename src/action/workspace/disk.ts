@@ -13,7 +13,6 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { entriesOf } from "../sandbox/paths.ts";
 
 const SLASH = Buffer.from("/");
 
@@ -76,14 +75,23 @@ export function readInside(
   }
 }
 
-/** The files directly in `folder` that `readInside` accepts, up to `maxBytes` in all. */
+/** The files at any depth in `folder` that `readInside` accepts, up to `maxBytes` in all. */
 export function readFolderInside(root: string, folder: string, maxBytes: number): Buffer[] {
+  const files: Buffer[] = [];
   let leftBytes = maxBytes;
-  return entriesOf(join(root, folder)).flatMap((name) => {
-    const content = readInside(root, join(folder, name), leftBytes)?.content;
+  const visit = ({ path, type }: DiskEntry) => {
+    const inside = path.startsWith(`${folder}/`);
+    const content = inside && type === "file" ? readInside(root, path, leftBytes)?.content : undefined;
+    if (content) files.push(content);
     leftBytes -= content?.length ?? 0;
-    return content ? [content] : [];
-  });
+    return inside || `${folder}/`.startsWith(`${path}/`);
+  };
+  try {
+    walk(root, visit, "", false);
+  } catch {
+    // A folder went away, or was closed to us, as it was read.
+  }
+  return files;
 }
 
 /** Writes or, with null, deletes a file under `root`, following no link that a step left there. No step may be running. */
