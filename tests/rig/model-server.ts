@@ -12,7 +12,7 @@ const WIRES: Wire[] = await Promise.all(readdirSync(folder).map(async (name) => 
 /** One reply of the model. */
 export type ModelTurn =
   | (Speech & { usage?: Partial<Usage> })
-  | { status: number; message?: string; headers?: Record<string, string> }
+  | { status: number; message?: string; body?: Json; headers?: Record<string, string> }
   | { hang: true };
 
 export interface ModelRequest extends Conversation {
@@ -39,7 +39,7 @@ export async function startModelServer(script: ModelScript) {
     if ("hang" in turn) return undefined;
     if ("status" in turn) {
       const { status, message = `Scripted ${status}` } = turn;
-      return { status, headers: turn.headers, body: wire.error(status, message) };
+      return { status, headers: turn.headers, body: turn.body ?? wire.error(status, message) };
     }
     const speech =
       "tool" in turn

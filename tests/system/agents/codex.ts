@@ -1,0 +1,24 @@
+import type { AgentUnderTest } from "../agent-project.ts";
+
+export const agent: AgentUnderTest = {
+  driver: "codex",
+  key: "OPENAI_API_KEY",
+  // With a model of its catalogue Codex offers tools only inside scripts, which the scripted model does not write.
+  connect: (url) => ({ env: { OPENAI_BASE_URL: `${url}/v1` }, settings: { model: "scripted" } }),
+  login(token, url) {
+    const claims = { "https://api.openai.com/auth": { chatgpt_plan_type: "plus", chatgpt_account_id: "account" } };
+    const idToken = [{ alg: "none" }, claims, "unsigned"].map((part) =>
+      Buffer.from(JSON.stringify(part)).toString("base64url"),
+    );
+    const tokens = { id_token: idToken.join("."), access_token: token, refresh_token: "unused", account_id: "account" };
+    return {
+      home: { ".codex/auth.json": JSON.stringify({ auth_mode: "chatgpt", tokens, last_refresh: new Date() }) },
+      settings: { args: ["-c", `chatgpt_base_url="${url}"`] },
+    };
+  },
+  reports: "tokens",
+  streamsUsage: true,
+  resumes: true,
+  capsTurns: true,
+  mcp: true,
+};
