@@ -1,0 +1,99 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { z } from "zod";
+import { homeOf } from "../../action/host.ts";
+import { InputError } from "../../core/errors.ts";
+import type { Environment } from "../../ledger/git.ts";
+import { type Entry, entrySchema, type Place, type Store } from "./store.ts";
+
+// These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.
+
+const TIMEOUT_MS = 30_000;
+const tableSchema = z.record(z.string(), entrySchema);
+const failureSchema = z.object({ code: z.unknown().optional(), stderr: z.string().default("") });
+/** All that `mcp add` can express. */
+const plainSchema = z.strictObject({ command: z.string(), args: z.array(z.string()).default([]) });
+const withVariablesSchema = plainSchema.extend({ env: z.record(z.string(), z.string()).default({}) });
+
+export function codexStore({ env }: Place): Store {
+  const codex = programOf("codex", env);
+  const read = async (name: string) => {
+    const output = await codex(["mcp", "get", name, "--json"], /No MCP server named/);
+    if (output === null) return undefined;
+    const { transport, ...rest } = parsed("codex", output, z.object({ transport: tableSchema }).catchall(entrySchema));
+    return essentialsOf({ ...rest, ...transport });
+  };
+  return {
+    where: "Codex's own settings, for every project",
+    scope: env.CODEX_HOME || join(homeOf(env), ".codex"),
+    entryFor: ({ command, args }) => essentialsOf({ command, args }),
+    canWrite: (entry) => withVariablesSchema.safeParse(entry).success,
+    read,
+    async write(name, entry) {
+      if (entry === undefined) return void (await codex(["mcp", "remove", name]));
+      const { command, args, env: variables } = withVariablesSchema.parse(entry);
+      const pairs = Object.entries(variables).map(([key, value]) => `--env=${key}=${value}`);
+      await codex(["mcp", "add", name, ...pairs, "--", command, ...args]);
+    },
+  };
+}
+
+export function kunlunStore({ env }: Place): Store {
+  const kunlun = programOf("kunluncode", env);
+  const read = async (name: string) => {
+    const output = (await kunlun(["config", "get", "mcp_servers"]))?.trim() || "[]";
+    const entry = parsed("kunluncode", output, z.array(tableSchema)).find((server) => server.name === name);
+    return entry && essentialsOf(entry);
+  };
+  return {
+    where: "KunlunCode's own settings, for every project",
+    scope: homeOf(env),
+    entryFor: ({ command, args }) => essentialsOf({ command, args }),
+    canWrite: (entry) => plainSchema.safeParse(entry).success,
+    read,
+    async write(name, entry) {
+      if (await read(name)) await kunlun(["mcp", "remove", name]);
+      if (entry === undefined) return;
+      const { command, args } = plainSchema.parse(entry);
+      await kunlun(["mcp", "add", name, "--command", command, ...(args.length > 0 ? ["--args", ...args] : [])]);
+    },
+  };
+}
+
+/** An entry without its name and the defaults that a host fills in when it lists one. */
+function essentialsOf(listed: Record<string, Entry>): Entry {
+  const isDefault = (key: string, value: Entry) =>
+    key === "name" ||
+    (key === "enabled" && value === true) ||
+    (["type", "transport"].includes(key) && value === "stdio") ||
+    value === null ||
+    // An empty list of enabled tools turns them all off.
+    (typeof value === "object" && Object.keys(value).length === 0 && key !== "enabled_tools");
+  return Object.fromEntries(Object.entries(listed).filter(([key, value]) => !isDefault(key, value)));
+}
+
+/** The function returns the program's output, or null for a failure that matches `absent`. */
+function programOf(program: string, env: Environment) {
+  return async (args: string[], absent?: RegExp): Promise<string | null> => {
+    try {
+      // Outside any project, it shows only the global entries.
+      return (await promisify(execFile)(program, args, { env, cwd: "/", timeout: TIMEOUT_MS })).stdout;
+    } catch (error) {
+      const { code, stderr } = failureSchema.parse(error);
+      if (code === "ENOENT") throw new InputError(`The ${program} program is not on PATH. Install it, then try again.`);
+      if (absent?.test(stderr)) return null;
+      // The whole command line may hold an entry's secrets.
+      const command = [program, ...args.slice(0, 3)].join(" ");
+      throw new InputError(`\`${command}\` failed: ${stderr.trim().replace(/\.$/, "") || "it gave no reason"}.`);
+    }
+  };
+}
+
+function parsed<Schema extends z.ZodType>(program: string, output: string, schema: Schema): z.infer<Schema> {
+  try {
+    return schema.parse(JSON.parse(output));
+  } catch {
+    throw new InputError(`${program} lists its MCP servers in an unknown form. Use its own \`mcp\` command instead.`);
+  }
+}
