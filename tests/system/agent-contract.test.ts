@@ -88,7 +88,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
   });
 
   test("a hang is a time-out, and spends no round", async () => {
-    const agent = { "silence-timeout": "8s" };
+    const agent = { "silence-timeout": subject.startsWithin ?? "8s" };
     const { project, server } = await agentProject(subject, [{ hang: true }], { agent });
     const task = await firstFailure(project);
     expect(task, task.out).toMatchObject({ failure: "timeout", rounds: [] });

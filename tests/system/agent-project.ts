@@ -21,6 +21,8 @@ export interface AgentUnderTest {
   capsTurns: boolean;
   /** Whether it is given the round's MCP server. */
   mcp: boolean;
+  /** How long it may be silent as it starts on a busy machine, if that is over 8s. */
+  startsWithin?: string;
 }
 
 interface Login {

@@ -14,4 +14,5 @@ export const agent: AgentUnderTest = {
   resumes: true,
   capsTurns: true,
   mcp: true,
+  startsWithin: "20s",
 };
