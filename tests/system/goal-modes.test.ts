@@ -175,11 +175,11 @@ describe("codex", () => {
   }
 
   test.each(["headless", "goal"])("with no sandbox of ours it works in its own, in %s mode", async (mode) => {
-    const edit = { bash: "echo 5 > value.txt; touch ~/mark" };
+    const edit = { bash: "echo 5 > value.txt; touch .git/mark" };
     const { project, server } = await withOwnSandbox(mode, [edit, ...(mode === "goal" ? [COMPLETE] : []), NOTE]);
     const task = await project.run(1);
     expect(task.rounds, task.out).toMatchObject(KEPT);
-    expect(server.requests[1].toolResults[0]).toContain("Read-only file system");
+    expect(server.requests[1].toolResults.at(-1)).toContain("Read-only file system");
   });
 
   test.each(["headless", "goal"])("a sandbox of its own that cannot start is named, in %s mode", async (mode) => {
@@ -218,7 +218,7 @@ describe("codex", () => {
     const script = [{ bash: 'echo "key=[$OPENAI_API_KEY]"' }, ...(mode === "goal" ? [COMPLETE] : []), NOTE];
     const { project, server } = await agentProject(codex, script, { agent: { mode } });
     await project.run(1);
-    expect(server.requests[1].toolResults[0]).toContain("key=[]");
+    expect(server.requests[1].toolResults.at(-1)).toContain("key=[]");
   });
 });
 
@@ -239,7 +239,7 @@ describe("kunlun", () => {
   test("a strict goal that is complete without verification_passed is not kept", async () => {
     const { project } = await strict([write(5), COMPLETE, NOTE]);
     const task = await project.run(1);
-    expect(task.verdicts).toEqual(["rejected"]);
+    expect(task.verdicts).toEqual(["discarded"]);
     expect(task.out).toContain("The host's verifier did not pass the work");
   });
 
