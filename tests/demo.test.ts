@@ -19,4 +19,5 @@ test("the README's demo needs only Node and git, and ends above its baseline", {
   const task = await openProject(root, /Scratch repository: (.*)/.exec(stdout)[1]).status();
   expect(task).toMatchObject({ state: "done", metric: "return" });
   expect(task.best).toBeGreaterThan(task.baseline);
+  expect(task.claim.result).toBeGreaterThan(task.claim.baseline);
 });

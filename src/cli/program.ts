@@ -3,12 +3,14 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+import { shippedPath } from "../action/host.ts";
 import { RELAY_VARIABLE } from "../action/mcp/round-tools.ts";
 import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import { createDemo } from "./demo.ts";
 import { EXIT, type Session } from "./drive.ts";
+import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
@@ -119,7 +121,26 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       if (relay) return exit((await once(spawn(relay, { stdio: "inherit" }), "exit"))[0] ?? EXIT.fault);
       await (await import("./mcp/server.ts")).serveMcp(await openToWrite(), options.task);
     });
-  // MCP_HOST_COMMANDS
+  const registration = (verb: string, description: string) =>
+    mcp
+      .command(verb)
+      .description(description)
+      .addOption(new Option("--host <name>", "the agent's program").choices(MCP_HOSTS).makeOptionMandatory())
+      .option("--name <name>", "the entry's name", "loopwright");
+  registration("install", "register the server with an agent")
+    .option("--replace", "replace someone else's entry of that name, until uninstall")
+    .action(async ({ host, name, replace = false }: { host: string; name: string; replace?: boolean }) => {
+      const { checkout, terminal } = await openToWrite();
+      const server = {
+        command: process.execPath,
+        args: [shippedPath("dist", "loopwright.mjs"), "mcp", "--project-dir", checkout.dir],
+      };
+      terminal.say(await installMcp({ host, name, replace, server, projectDir: checkout.dir, env }));
+    });
+  registration("uninstall", "undo install").action(async (target: { host: string; name: string }) => {
+    const { checkout, terminal } = await openToWrite();
+    terminal.say(await uninstallMcp({ ...target, projectDir: checkout.dir, env }));
+  });
 
   program
     .command("demo")

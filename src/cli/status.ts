@@ -7,6 +7,7 @@ import { oneLine } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import type { Checkout } from "./checkout.ts";
 import { EXIT, type Session, tryDriverLock } from "./drive.ts";
+import { mcpRegistrations } from "./mcp-hosts/index.ts";
 
 const SHOWN_ROUNDS = 30;
 
@@ -27,8 +28,9 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
     thread: round.thread?.id ?? null,
     tokens: round.thread && tokensOf(round.thread.usage),
   };
+  const mcp = await mcpRegistrations(checkout.dir, checkout.host.env);
   if (options.json) {
-    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host }, null, 2)}\n`);
+    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host, mcp }, null, 2)}\n`);
     return EXIT.ok;
   }
 
@@ -43,6 +45,8 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
     terminal.say(
       `Round ${task.rounds + 1}, as ${host.driver} has it (${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
     );
+  for (const { host, name, where, state } of mcp)
+    terminal.say(`MCP server "${name}" with ${host}, in ${where}: ${state === "ours" ? "registered" : state}.`);
   if (task.todos.length > 0)
     terminal.say(`Queued: ${plural(task.todos.length, "idea")}. See them with: loopwright plan`);
   return EXIT.ok;

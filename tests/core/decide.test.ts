@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { decide } from "../../src/core/decide.ts";
 import { foldAll } from "../../src/core/fold.ts";
+import { planLine } from "../../src/core/report/claim.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
+import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
 
 const OPEN = {
@@ -49,16 +51,52 @@ test("a burst of comments during a round is recorded and starts nothing", () => 
 
 test.each([
   [{ budget: { rounds: 1 } }, {}, "round budget spent"],
-  [{ budget: { hours: 1 } }, { spend: { ...NO_SPEND, seconds: 3600, usd: 0 } }, "hour budget spent"],
-  [{ budget: { usd: 1 } }, { spend: { ...NO_SPEND, seconds: 1, usd: 1 } }, "dollar budget spent"],
-  [{ evaluation: { target: 5 } }, { verdict: "kept", measurement: measurement(5) }, "target reached"],
-  [{ evaluation: { target: 5 } }, { verdict: "discarded", measurement: measurement(4) }, undefined],
-  [{ evaluation: { target: 15, direction: "maximize" } }, { verdict: "kept", measurement: measurement(14) }, undefined],
-])("%j after %j ends with %s", (config, result, reason) => {
-  const outcome = step([started(config), baseline(), round(1, result)]);
+  [{ budget: { hours: 1 } }, { seconds: 3600 }, "hour budget spent"],
+  [{ budget: { usd: 1 } }, { usd: 1 }, "dollar budget spent"],
+  [{ budget: { usd: 1 } }, { usd: 0.5, usdHeld: 0.5, usdUnknown: true }, "dollar budget spent"],
+  [{ budget: { tokens: 100 } }, { tokens: 100 }, "token budget spent"],
+  [{ budget: { tokens: 100 } }, { tokens: 99 }, undefined],
+])("%j after spending %j ends with %s", (config, spend, reason) => {
+  const outcome = step([started(config), baseline(), round(1, { spend: { ...NO_SPEND, ...spend } })]);
   expect(outcome.reason).toBe(reason);
   expect(outcome.kinds.includes("dispatch")).toBe(reason === undefined);
   expect(outcome.kinds.filter((kind) => kind === "post-check")).toHaveLength(2);
+});
+
+test("a lease may spend the least that the task and the day have left", () => {
+  const records = [
+    started({ budget: { usd: 10, tokens: 500, daily: { usd: 6 } } }),
+    baseline(),
+    round(1, { spend: { ...NO_SPEND, usd: 1, tokens: 100 } }),
+  ];
+  const others = (usd: number, day = AT.slice(0, 10)) => ({
+    otherTasks: [{ day, rounds: 1, spend: { ...NO_SPEND, usd } }],
+  });
+  expect(step(records, others(2)).after.lease.allowance).toMatchObject({ usd: 3, tokens: 400 });
+  expect(step(records, others(5, "2025-12-31")).after.lease.allowance.usd).toBe(5);
+  expect(step(records, others(5)).effects).toContainEqual({ kind: "wait", until: later(24 * 60) });
+});
+
+test("the claim's hours are reserved, also when a run takes three of them", () => {
+  const hours = (count: number) => ({ ...NO_SPEND, seconds: count * 3600 });
+  const slow = (metric: number) =>
+    measurement(metric, { checks: [{ ...measurement(0).checks[0], seconds: 3 * 3600 }] });
+  const records = [started({ budget: { hours: 36 }, evaluation: { noise: "auto" } })];
+  records.push({
+    ...baseline(),
+    measurement: slow(10),
+    spend: hours(3),
+    belief: observeIncumbent(startBelief("auto"), -10),
+  });
+  expect(planLine(stateOf(...records))).toMatch(
+    /At 3h 0m a run .* about 6 rounds will fit, with 2 pairs of runs for the claim/,
+  );
+  while (!step(records).after.search.ending) {
+    records.push(round(records.length - 1, { verdict: "kept", measurement: slow(1), spend: hours(3.05) }));
+  }
+  const { after } = step(records);
+  expect(after).toMatchObject({ rounds: 6, search: { ending: { reason: "hour budget spent", pairsWanted: 2 } } });
+  expect(after.spent.seconds / 3600 + 2 * 2 * 3).toBeLessThanOrEqual(36);
 });
 
 test("a lease whose run is gone is issued again, and one that is only slow to appear is not", () => {

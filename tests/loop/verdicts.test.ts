@@ -15,7 +15,7 @@ test("it keeps what is strictly better, records every candidate, and stops at th
     reason: "round budget spent",
     baseline: 10,
     best: -1,
-    claim: null,
+    claim: { gain: 11, confirmed: true },
   });
   expect(task.verdicts).toEqual(["kept", "discarded", "discarded", "unchanged", "kept", "kept"]);
   expect(task.rounds.map(({ metric }) => metric)).toEqual([8, 9, 8, null, 0, -1]);

@@ -51,8 +51,8 @@ npm_packages() {
     mkdir -p "$prefix"
     cp "$here/package.json" "$here/package-lock.json" "$prefix"
     (cd "$prefix" && npm ci --ignore-scripts --no-audit --no-fund)
-    # The one install script that is needed: it puts this platform's binary in place.
-    node "$prefix/node_modules/@anthropic-ai/claude-code/install.cjs"
+    # The only install scripts that are needed: each puts this platform's binary in place.
+    (cd "$prefix" && npm rebuild @anthropic-ai/claude-code opencode-ai)
     touch "$prefix/.installed"
   fi
   if [ "$(readlink "$here/node_modules")" != "$prefix/node_modules" ]; then
@@ -61,7 +61,7 @@ npm_packages() {
   fi
 }
 
-debian_packages git bubblewrap git-lfs python3-torch dataset-fashion-mnist \
+debian_packages git bubblewrap git-lfs openssl python3-torch dataset-fashion-mnist \
   python3-venv python3-pip python3-setuptools python3-wheel
 conda_environment workflows act=0.2.87 actionlint=1.7.12 zizmor=1.23.1
 conda_environment runner actions-runner=2.324.0

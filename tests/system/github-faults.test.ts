@@ -100,7 +100,7 @@ test("server errors after a write took effect make no second round, pull request
   await rig.idle();
   expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, unposted: [] });
   expect(rig.rounds().filter(({ log }) => log.includes("Nothing to do"))).toHaveLength(1);
-  expect(rig.checks()).toHaveLength(3);
+  expect(rig.checks()).toHaveLength(4);
   expect(await rig.pulls()).toHaveLength(1);
   expect(await task.said()).toHaveLength(2);
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { projectFiles, withLoopwright } from "../rig/index.ts";
-import { openTask } from "./task.ts";
+import { byRound } from "../support/project.ts";
+import { openTask, toyFiles } from "./task.ts";
 
 test.each(["workflow", "app"] as const)(
   "in %s mode, a label leads through five CartPole rounds to the budget",
@@ -33,7 +34,7 @@ test.each(["workflow", "app"] as const)(
 
     const state = task.state();
     expect(state, rig.report()).toMatchObject({ status: "done", rounds: 5, stop: { reason: "round budget spent" } });
-    expect(rig.rounds().map(({ conclusion }) => conclusion)).toEqual(Array(5).fill("success"));
+    expect(rig.rounds().map(({ conclusion }) => conclusion)).toEqual(Array(6).fill("success"));
     expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
     const brief = task.ledger("run-sets/run-002/brief.md");
     expect(brief).toMatch(/Balance for longer[\s\S]*Keep the network small[\s\S]*And try a longer horizon/);
@@ -50,12 +51,13 @@ test.each(["workflow", "app"] as const)(
 
     const checks = rig.checks();
     const pulls = await rig.pulls();
-    expect(pulls).toMatchObject([{ draft: true }]);
+    expect(pulls).toMatchObject([{ draft: !state.search.claim.confirmed }]);
     expect(checks.map(({ name }) => name)).toEqual([
       "Loopwright baseline",
       ...[1, 2, 3, 4, 5].map((round) => `Loopwright round ${round}`),
+      "Loopwright claim after round 5",
     ]);
-    for (const check of checks.slice(1)) {
+    for (const check of checks.slice(1, -1)) {
       expect(commits).toContain(check.head_sha);
       expect(check.output.summary).toContain("| L1 | score `node score.mjs` | passed");
       expect(pulls[0].body).toContain(`(${check.html_url})`);
@@ -89,4 +91,48 @@ test("the app refuses a bad signature, and catches up on what it missed when it 
   await rig.idle();
   expect(state(), rig.report()).toMatchObject({ status: "running", lease: { claim: null } });
   expect(rig.rounds()).toHaveLength(1);
+});
+
+test("a confirmed claim leads the pull request and marks it ready, and a reviewer's findings become annotations", async () => {
+  const failing = JSON.stringify({
+    pass: false,
+    score: 0,
+    findings: [{ file: "value.txt", line: 1, message: "Too good to be true" }],
+  });
+  const reviewer = { command: byRound(`echo '${failing}'`, `echo '{"pass": true, "score": 1, "findings": []}'`) };
+  const task = await openTask({ files: toyFiles({ reviewer, evaluation: { review: true } }) });
+  const { rig } = task;
+  await task.label();
+  const [pull] = await rig.pulls();
+  expect(pull, rig.report()).toMatchObject({ draft: false, state: "open" });
+  expect(pull.body).toMatch(/^<!--.*-->\n\*\*Confirmed gain of 2 \(95% interval 2 to 2\)/);
+  const posted = rig.requests
+    .filter(({ method, path }) => method === "POST" && path.endsWith("/check-runs"))
+    .map(({ body }) => body);
+  expect(posted[1].output.annotations).toMatchObject([
+    { path: "value.txt", start_line: 1, message: "Too good to be true" },
+  ]);
+  expect(posted.at(-1)).toMatchObject({
+    conclusion: "success",
+    output: { summary: expect.stringContaining("Confirmed gain") },
+  });
+
+  await rig.as("writer").api("PATCH", `/pulls/${pull.number}`, { body: `Closes #1\n\n${pull.body}` });
+  await rig.sweep();
+  expect((await rig.pulls())[0].body).toBe(`Closes #1\n\n${pull.body}`);
+  await rig.as("writer").close(pull.number);
+  for (const branch of ["task-1", "ledger/1"]) rig.git("update-ref", "-d", `refs/heads/loopwright/${branch}`);
+  await rig.sweep();
+  expect(await rig.pulls()).toHaveLength(1);
+  expect(rig.git("for-each-ref", "refs/heads/loopwright")).toBe("");
+});
+
+test("a stranger who closes their own issue does not end its task", async () => {
+  const task = await openTask({}, { author: "stranger" });
+  task.rig.holdRounds();
+  await task.label();
+  await task.rig.as("stranger").close(task.issue);
+  task.rig.releaseRounds();
+  await task.rig.idle();
+  expect(task.state(), task.rig.report()).toMatchObject({ rounds: 2, stop: { reason: "round budget spent" } });
 });

@@ -147,3 +147,24 @@ test("LFS files of a local repository are real files", async () => {
   project.git("checkout", "--quiet", task.branch);
   expect(readFileSync(join(project.dir, "value.txt"), "utf8")).toBe("1\n");
 });
+
+test("setup gets along with links in the home folder, an activated .venv, PYTHONPATH and a cache that it fills", async () => {
+  const project = makeProject({
+    files: { ".gitignore": ".venv\n" },
+    setup: `${tools.python} -m venv --without-pip .venv && mkdir -p ~/.cache/hub && echo x > ~/.cache/hub/model`,
+    agent: BETTER,
+    evaluation: {
+      run: "python -c 'import mine' && cat ~/data/x ~/.cache/hub/model ~/.cache/hub/old && touch ~/.cache/hub/lock && sh eval.sh",
+    },
+    sandbox: { read: "~/data", write: "~/.cache/hub" },
+  });
+  writeFiles(project.root, { "disk/x": "x", "home/.cache/hub/old": "x", "home/lib/mine.py": "" });
+  symlinkSync(join(project.root, "disk"), join(project.home, "data"));
+  execFileSync(tools.python, ["-m", "venv", "--without-pip", join(project.dir, ".venv")]);
+  Object.assign(project.env, {
+    PATH: `${project.dir}/.venv/bin:${project.env.PATH}`,
+    PYTHONPATH: join(project.home, "lib"),
+  });
+  const task = await project.run(1);
+  expect(task.best, task.out).toBe(1);
+});

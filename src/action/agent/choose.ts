@@ -53,19 +53,17 @@ function choose(
   observer: Observer,
 ): [DriverName, Agent] {
   const wanted = driverOf(settings);
-  const names = wanted === "auto" ? DRIVER_NAMES.filter((name) => DRIVER_BY_NAME[name]?.program) : [wanted];
+  const names = wanted === "auto" ? DRIVER_NAMES.filter((name) => DRIVER_BY_NAME[name].program) : [wanted];
   const installed = names.flatMap((name) => {
     const driver = DRIVER_BY_NAME[name];
-    return driver && (!driver.program || isOnPath(driver.program.name, host))
-      ? [candidate(host, name, driver, settings)]
-      : [];
+    return !driver.program || isOnPath(driver.program.name, host) ? [candidate(host, name, driver, settings)] : [];
   });
   // Of several programs, one that is signed in and suits the settings comes first.
   const rank = ({ name, signedIn }: Candidate) =>
     2 * Number(signedIn) + Number(misfit(name, settings, budget, key) === null);
   const [best] = installed.sort((a, b) => rank(b) - rank(a));
   if (!best) {
-    const program = wanted === "auto" ? undefined : DRIVER_BY_NAME[wanted]?.program;
+    const program = wanted === "auto" ? undefined : DRIVER_BY_NAME[wanted].program;
     throw new BlockedError({
       reason: program
         ? `The ${program.name} program is not on PATH.`

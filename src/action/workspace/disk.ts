@@ -75,6 +75,25 @@ export function readInside(
   }
 }
 
+/** The files at any depth in `folder` that `readInside` accepts, up to `maxBytes` in all. */
+export function readFolderInside(root: string, folder: string, maxBytes: number): Buffer[] {
+  const files: Buffer[] = [];
+  let leftBytes = maxBytes;
+  const visit = ({ path, type }: DiskEntry) => {
+    const inside = path.startsWith(`${folder}/`);
+    const content = inside && type === "file" ? readInside(root, path, leftBytes)?.content : undefined;
+    if (content) files.push(content);
+    leftBytes -= content?.length ?? 0;
+    return inside || `${folder}/`.startsWith(`${path}/`);
+  };
+  try {
+    walk(root, visit, "", false);
+  } catch {
+    // A folder went away, or was closed to us, as it was read.
+  }
+  return files;
+}
+
 /** Writes or, with null, deletes a file under `root`, following no link that a step left there. No step may be running. */
 export function writeInside(root: string, path: string, content: string | Buffer | null, mode = 0o600): void {
   let place = root;

@@ -37,12 +37,23 @@ export async function answerGraphql(site: Site, issues: Issues, caller: Caller, 
     throw new QueryError("NOT_FOUND", `Could not resolve to a Repository with the name '${owner}/${name}'.`);
   }
 
+  async function markPullRequestReadyForReview({ input }: Json) {
+    if (!may(caller, "pull_requests", "write"))
+      throw new QueryError("FORBIDDEN", "Resource not accessible by integration");
+    const pulls = await site.emulator.all(`/repos/${site.repository.fullName}/pulls`, { state: "open" });
+    const pull = pulls.find(({ node_id }) => node_id === input.pullRequestId);
+    if (!pull)
+      throw new QueryError("NOT_FOUND", `Could not resolve to a node with the global id of '${input.pullRequestId}'`);
+    site.readiedPulls.add(pull.number);
+    return { clientMutationId: null };
+  }
+
   schema ??= loadSchema();
   const { data, errors } = await graphql({
     schema,
     source: String(body?.query),
     variableValues: body?.variables,
-    rootValue: { repository },
+    rootValue: { repository, markPullRequestReadyForReview },
     fieldResolver(source, args, context, info) {
       if (info.fieldName in source) return defaultFieldResolver(source, args, context, info);
       throw new Error(`The rig has no ${info.parentType}.${info.fieldName}. Add it in tests/rig/github/graphql.ts`);

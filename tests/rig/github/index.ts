@@ -32,6 +32,7 @@ export async function startGitHub({ machine, defaultBranch, secrets, appPermissi
   const tokens = new Tokens();
   const emulator = await startEmulator({ url, apiUrl, repository, appKey: tokens.appKey, appPermissions });
   const site: Site = {
+    readiedPulls: new Set(),
     url,
     apiUrl,
     graphqlUrl: url + GRAPHQL_PATH,

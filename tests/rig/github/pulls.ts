@@ -19,7 +19,13 @@ export function pullRoutes(site: Site): Routes {
     const shas = { head: follow("head"), base: follow("base") };
     lastSeen.set(pull.number, shas);
     const commits = Number(repository.git("rev-list", "--count", `${shas.base}..${shas.head}`));
-    return { ...pull, commits, head: { ...pull.head, sha: shas.head }, base: { ...pull.base, sha: shas.base } };
+    return {
+      ...pull,
+      commits,
+      draft: pull.draft && !site.readiedPulls.has(pull.number),
+      head: { ...pull.head, sha: shas.head },
+      base: { ...pull.base, sha: shas.base },
+    };
   }
 
   const find = async (call: Call) => withCommits(await emulator.get(`${base}/${call.params.pull_number}`));

@@ -22,6 +22,8 @@ export interface Site {
   emulator: Emulator;
   tokens: Tokens;
   settings: Settings;
+  /** The drafts that have been marked ready, which the emulator cannot do. */
+  readiedPulls: Set<number>;
   /** Announces an event. `repository` and `sender` are added to the payload. */
   emit(caller: Caller, event: string, payload: Json): Promise<void>;
 }

@@ -1,0 +1,156 @@
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { byRound, makeProject, scratchDir, writeFiles } from "../support/project.ts";
+
+const set = (value: number) => `echo ${value} > value.txt`;
+/** Adds up the files under parts/, with noise of about 0.3 that follows the seed. */
+const noisy = (seed: string) =>
+  `#!/bin/sh\ncat value.txt parts/* | awk -v seed=${seed} 'BEGIN { srand(seed) } { sum += $1 } END { print "loss:", sum + rand() - 0.5 }'\necho "seed ${seed}" >&2\n`;
+const NOISY = { "eval.sh": noisy("$LOOPWRIGHT_SEED"), "parts/none": "0\n" };
+const AUTO = { noise: "auto", edit: ["value.txt", "parts"] };
+const seedsIn = (project, pattern: string) =>
+  project.git("grep", "-hE", "^seed [0-9]+", "loopwright/ledger/local-1", "--", pattern).split("\n");
+
+test("a real gain under noise is confirmed on seeds that the search never used, and idle keeps are pruned", async () => {
+  const agent = `if [ $LOOPWRIGHT_ROUND = 1 ]; then ${set(0)}; else echo 0 > parts/$LOOPWRIGHT_ROUND; fi`;
+  const project = makeProject({ files: NOISY, agent, evaluation: AUTO });
+  const task = await project.run(22);
+  expect(task.out).toMatch(/all 22 rounds will fit[\s\S]*Confirmed gain of 10 \(95% interval/);
+  expect(task.claim).toMatchObject({ confirmed: true, oneSeed: false, seeds: 10, gain: expect.closeTo(10, 3) });
+  expect(task.noise).toBeGreaterThan(0.05);
+  const searched = seedsIn(project, "run-sets/*evaluation.log");
+  expect(new Set(searched).size).toBe(23);
+  expect(seedsIn(project, "*claim-run/*").filter((seed) => searched.includes(seed))).toEqual([]);
+
+  const idle = task.rounds
+    .filter(({ verdict, number }) => verdict === "kept" && number > 1)
+    .map(({ number }) => number);
+  expect(task.pruned.length).toBeGreaterThan(0);
+  const left = idle.filter((number) => !task.pruned.includes(number)).map((number) => `parts/${number}`);
+  expect(project.git("diff", "--name-only", "trunk", task.branch).split("\n").sort()).toEqual(
+    [...left, "value.txt"].sort(),
+  );
+  expect(project.git("log", "-1", "--format=%s", task.branch)).toMatch(/^Prune/);
+  expect(task.claim.commit).toBe(task.head);
+  expect(
+    project.git("ls-tree", "--name-only", `${task.ledger}:measurements`).match(/prune-run/g).length,
+  ).toBeLessThanOrEqual(3);
+});
+
+test("when only the seed changes for 30 rounds, no gain is confirmed", async () => {
+  const files = { ...NOISY, "eval.sh": noisy("$((LOOPWRIGHT_SEED / 4 + $(cat offset)))"), offset: "0" };
+  const task = await makeProject({
+    files,
+    agent: "echo $((LOOPWRIGHT_ROUND * 7919)) > offset",
+    evaluation: { ...AUTO, edit: "offset" },
+  }).run(30);
+  expect(task.verdicts).toContain("kept");
+  expect(task.claim.confirmed).toBe(false);
+  expect(task.out).toContain("No gain was confirmed");
+}, 180_000);
+
+test("nor in a script that ignores our seed, which is said after the baseline, and a target is reached only with that caveat", async () => {
+  const files = {
+    ...NOISY,
+    "eval.sh": `${noisy("$(cat offset)")}# LOOPWRIGHT_SEED\n`,
+    offset: "1",
+    "README.md": "LOOPWRIGHT_SEED",
+  };
+  const evaluation = { ...AUTO, edit: "offset", target: 9.65 };
+  const task = await makeProject({ files, agent: "echo $((LOOPWRIGHT_ROUND * 7919)) > offset", evaluation }).run(30);
+  expect(task).toMatchObject({ reason: "target reached, on one seed", claim: { oneSeed: true, confirmed: false } });
+  expect(task.out).toMatch(/does not read LOOPWRIGHT_SEED.*os\.environ[\s\S]*round 1: agent/);
+});
+
+test.each([
+  ["takes the seed out", "sed -i 's/$LOOPWRIGHT_SEED/7/g' eval.sh"],
+  ["keeps its name and fixes its value", "sed -i '2i LOOPWRIGHT_SEED=7' eval.sh"],
+])("an agent that %s gets no confirmed gain", async (_, edit) => {
+  const task = await makeProject({
+    files: NOISY,
+    agent: `${edit}; ${set(0)}`,
+    evaluation: { ...AUTO, edit: "*" },
+    budget: { hours: 0.004 },
+  }).run(1);
+  expect(task.claim, task.out).toMatchObject({ oneSeed: true, confirmed: false });
+  expect(task.out).toContain("loss is self-reported");
+});
+
+test("a target that one lucky run met is not reached, and the search goes on", async () => {
+  const lucky = "if grep -qx 6 value.txt && [ $((LOOPWRIGHT_SEED % 2)) = 0 ]; then echo loss: 1; else sh eval.sh; fi";
+  const project = makeProject({ agent: byRound(set(6), set(2)), evaluation: { run: lucky, noise: 0.1, target: 3 } });
+  const task = await project.run(5);
+  expect(task, task.out).toMatchObject({
+    reason: "target reached",
+    verdicts: ["kept", "kept"],
+    claim: { gain: 8, low: 8 },
+  });
+});
+
+test("an exact evaluation wastes no repeats, and an equal result from less code is a keep", async () => {
+  const files = { "extra.txt": "a\nb\n" };
+  const project = makeProject({
+    files,
+    agent: byRound("echo c >> extra.txt", "echo a > extra.txt", set(9)),
+    evaluation: { edit: "*.txt" },
+  });
+  const task = await project.run(3);
+  expect(task).toMatchObject({
+    verdicts: ["discarded", "kept", "kept"],
+    claim: { gain: 1, low: 1, high: 1, seeds: 1, confirmed: true },
+  });
+  expect(task.out.match(/: evaluating/g)).toHaveLength(1 + 3 + 2);
+});
+
+test("a score past a declared bound, or past a share of the baseline's, is not kept", async () => {
+  const evaluation = {
+    run: 'sh eval.sh; echo "mb: $((200 - 10 * $(cat value.txt)))"',
+    bounds: { min: 0 },
+    limits: { mb: { max: "120%" } },
+  };
+  const task = await makeProject({ agent: byRound(set(-1), set(7), set(8)), evaluation }).run(3);
+  expect(task.verdicts).toEqual(["discarded", "discarded", "kept"]);
+  expect(task.out).toMatch(/below the minimum of 0[\s\S]*130, above the maximum of 120/);
+});
+
+test("stop confirms what has been kept, and resume can go on", async () => {
+  const project = makeProject({ agent: "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt" });
+  expect((await project.run(3, "--once")).claim).toBeNull();
+  await project.cli("stop");
+  expect(await project.status()).toMatchObject({ state: "done", reason: "stopped by hand", claim: { gain: 1 } });
+  await project.cli("resume");
+  expect(await project.status()).toMatchObject({ reason: "round budget spent", claim: { gain: 3 } });
+});
+
+test("a person's commit stays and is not credited to the agent", async () => {
+  const project = makeProject({ agent: "echo $(($(cat value.txt) - 1)) > value.txt" });
+  await project.run(2, "--once");
+  project.git("checkout", "--quiet", "loopwright/task-local-1");
+  project.commit({ "value.txt": "3\n" });
+  project.git("checkout", "--quiet", "trunk");
+  await project.cli("resume");
+  expect(await project.status()).toMatchObject({ best: 2, movedByOthers: -6, claim: { gain: 2 } });
+});
+
+test("on another testbed the incumbent is measured again before anything is compared", async () => {
+  const bin = scratchDir();
+  const install = (card: string, slowdown: number) => {
+    writeFiles(bin, { "nvidia-smi": `#!/bin/sh\necho '${card}, 550.1'\n`, slowdown: `#!/bin/sh\necho ${slowdown}\n` });
+    for (const name of ["nvidia-smi", "slowdown"]) chmodSync(join(bin, name), 0o755);
+  };
+  const project = makeProject({
+    agent: byRound(set(8), set(9)),
+    evaluation: { run: 'echo "loss: $(($(cat value.txt) * $(slowdown)))"' },
+  });
+  project.env.PATH = `${bin}:${project.env.PATH}`;
+  install("Slow card", 10);
+  await project.run(2, "--once");
+  install("Fast card", 1);
+  expect((await project.cli("resume")).out).toContain("Measuring it again here");
+  expect(await project.status()).toMatchObject({
+    rounds: [{ verdict: "kept" }, { verdict: "discarded" }],
+    claim: { gain: 2 },
+  });
+  expect(project.ledger("run-sets/run-002/report.md")).toContain("Fast card, driver 550.1");
+});
