@@ -44,4 +44,7 @@ jobs:
         env:
           # Add each secret that the configuration names under `agent.env` or an evaluation's `env`.
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          CURSOR_API_KEY: ${{ secrets.CURSOR_API_KEY }} # zizmor: ignore[secrets-outside-env]
           CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }} # zizmor: ignore[secrets-outside-env]

@@ -6,7 +6,7 @@ import type { WorkRecord } from "../core/records.ts";
 import { experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
 import { resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
-import { bestOf } from "../core/search/values.ts";
+import { bestOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
@@ -65,7 +65,7 @@ export class Terminal implements Observer {
     if (done.kind !== "recorded" || !task.incumbent) return;
     const { record } = done;
     const { metric } = task.settings.evaluation;
-    const best = metric ? `best ${formatMetric(bestOf(task))}` : passedOf(task.incumbent);
+    const best = metric ? `best ${formatLevel(task, bestOf(task))}` : passedOf(task.incumbent);
     if (record.type === "baseline") {
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);

@@ -4,7 +4,7 @@ import { digestOf } from "./digest.ts";
 import { isFailure } from "./measurement.ts";
 import type { Guidance, RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
-import { baselineOf, bestOf } from "./search/values.ts";
+import { baselineOf, bestOf, formatLevel } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
 import { noiseOf } from "./stats/belief.ts";
 import { byteLength, fairShares, head, listSome, tail } from "./text/cut.ts";
@@ -141,7 +141,7 @@ function incumbent(task: TaskState): string {
     : "";
   const others = Object.entries(incumbent.metrics).filter(([name]) => name !== metric);
   const also = others.map(([name, value]) => `${oneLine(name, 64)} ${formatMetric(value)}`).join(", ");
-  return `${origin}: ${metric} ${formatMetric(bestOf(task))}. The baseline was ${formatMetric(baselineOf(task))}.${noise}${also && `\nAlso reported: ${also}.`}`;
+  return `${origin}: ${metric} ${formatLevel(task, bestOf(task))}. The baseline was ${formatLevel(task, baselineOf(task))}.${noise}${also && `\nAlso reported: ${also}.`}`;
 }
 
 function recentRounds({ recent, faults }: TaskState): string {

@@ -26,11 +26,23 @@ const eventSchema = z.discriminatedUnion("type", [
     event: z.object({ message: message.optional(), usage: tokens.optional() }),
   }),
   // Its total_cost_usd includes earlier jobs, but only those that ended cleanly, and its usage leaves out the goal's judge.
-  z.object({ type: z.literal("result"), model_usage_since_last_result: z.record(z.string(), modelUsage) }),
+  z.object({
+    type: z.literal("result"),
+    model_usage_since_last_result: z.record(z.string(), modelUsage).optional(),
+    total_cost_usd: count,
+    usage: tokens.optional(),
+  }),
 ]);
 
+const usageOf = (usage: z.infer<typeof tokens>): Usage => ({
+  inputTokens: (usage.input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0),
+  cachedTokens: usage.cache_read_input_tokens ?? 0,
+  outputTokens: usage.output_tokens ?? 0,
+  usd: null,
+});
+
 /** Follows Claude Code's events. Tokens are known as they stream, and their cost only with a result. */
-export function claudeMeter(note: (usage: Usage) => void): (line: string) => void {
+export function claudeMeter(note: (usage: Usage) => void, earlierUsd: number): (line: string) => void {
   let settled: Usage = { ...NO_USAGE, usd: 0 };
   const unsettled = new Map<string, Usage>();
 
@@ -39,7 +51,13 @@ export function claudeMeter(note: (usage: Usage) => void): (line: string) => voi
     if (!event) return;
     if (event.type === "result") {
       unsettled.clear();
-      for (const model of Object.values(event.model_usage_since_last_result)) {
+      if (!event.model_usage_since_last_result) {
+        // Other versions give only the totals, of which the cost goes on over a resume.
+        const usd = typeof event.total_cost_usd === "number" ? Math.max(0, event.total_cost_usd - earlierUsd) : null;
+        if (usd === null && !event.usage) return;
+        settled = { ...addUsage(settled, usageOf(event.usage ?? {})), usd };
+      }
+      for (const model of Object.values(event.model_usage_since_last_result ?? {})) {
         settled = addUsage(settled, {
           inputTokens: model.inputTokens + model.cacheCreationInputTokens,
           cachedTokens: model.cacheReadInputTokens,
@@ -58,10 +76,12 @@ export function claudeMeter(note: (usage: Usage) => void): (line: string) => voi
     if (!usage) return;
     // Several events tell of one message, each with the counts so far.
     const known = unsettled.get(id) ?? NO_USAGE;
+    const now = usageOf(usage);
+    const most = (key: "inputTokens" | "cachedTokens" | "outputTokens") => Math.max(known[key], now[key]);
     unsettled.set(id, {
-      inputTokens: Math.max(known.inputTokens, (usage.input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0)),
-      cachedTokens: Math.max(known.cachedTokens, usage.cache_read_input_tokens ?? 0),
-      outputTokens: Math.max(known.outputTokens, usage.output_tokens ?? 0),
+      inputTokens: most("inputTokens"),
+      cachedTokens: most("cachedTokens"),
+      outputTokens: most("outputTokens"),
       usd: null,
     });
     note({ ...[...unsettled.values()].reduce((sum, next) => addUsage(sum, next), settled), usd: null });

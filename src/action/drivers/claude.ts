@@ -23,7 +23,7 @@ const resultSchema = z.object({
   is_error: z.boolean(),
   result: z.string().default(""),
   errors: z.array(z.string()).default([]),
-  num_turns: z.number(),
+  num_turns: z.number().default(1),
   api_error_status: z.number().nullish(),
   startup_failure_reason: z.string().nullish(),
 });
@@ -55,7 +55,7 @@ export const claude: Driver = {
 };
 
 async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
-  const meter = claudeMeter(job.noteUsage);
+  const meter = claudeMeter(job.noteUsage, (thread && job.thread?.usage.usd) || 0);
   const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
   const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
   const wrapUp = userMessage(await readSkill("wrap-up"));

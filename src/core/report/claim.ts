@@ -33,7 +33,7 @@ export function claimLine(task: TaskState): string {
   const holdout = claim.holdout ? ` On the holdout the gain is ${gainText(claim.holdout)}.` : "";
   if (claim.confirmed) return `Confirmed gain of ${gainText(claim)}: ${measured}.${holdout}`;
   if (claim.oneSeed) {
-    return `No gain was confirmed: ${measured}, which may be a lucky one. The result does not use LOOPWRIGHT_SEED, or never varied with it.${holdout}`;
+    return `No gain was confirmed: ${measured}, which may be a lucky one. The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.${holdout}`;
   }
   const why = claim.failures > 0 ? ` The result failed on ${plural(claim.failures, "more seed")}.` : "";
   return `No gain was confirmed${claim.holdout?.confirmed === false ? " on the holdout" : ""}: ${measured}, a difference of ${gainText(claim)}.${why}${holdout}`;

@@ -1,7 +1,7 @@
 import type { Budget } from "../config/schema.ts";
 import { retryAt } from "../decide.ts";
 import { formatSeconds } from "../duration.ts";
-import { baselineOf, bestOf } from "../search/values.ts";
+import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
@@ -19,13 +19,13 @@ export function resultLine(task: TaskState): string {
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
   if (tally.kept === 0) {
     const fates = Object.entries(tally).flatMap(([verdict, count]) => (count > 0 ? `${count} ${verdict}` : []));
-    return `${metric} is ${formatMetric(baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
+    return `${metric} is ${formatLevel(task, baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
   }
   const theirs =
     movedByOthers === 0
       ? ""
       : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
-  return `By the search's estimate, ${metric} went from ${formatMetric(baselineOf(task))} to ${formatMetric(bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
+  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
 }
 
 /** An unknown cost is never shown as none. Empty if no model was used. */

@@ -1,7 +1,7 @@
 import type { LedgerRecord } from "../records.ts";
 import { editableBy } from "../scope.ts";
 import type { TaskState } from "../state.ts";
-import { noiseOf, observeIncumbent } from "../stats/belief.ts";
+import { observeIncumbent } from "../stats/belief.ts";
 import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
 import { allEqual, mean } from "../stats/sample.ts";
 import type { Claim, ClaimRun, Ending } from "./schema.ts";
@@ -106,5 +106,5 @@ function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: numb
     (bound) => bound !== undefined && oriented(settings.evaluation, bound) === values[0],
   );
   const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
-  return !varies && values.length > 1 && !atBound && (!allEqual(baselines) || Boolean(noiseOf(search.belief)));
+  return !varies && values.length > 1 && !atBound && !allEqual(baselines);
 }

@@ -1,6 +1,7 @@
 import type { Evaluation } from "../config/schema.ts";
 import type { TaskState } from "../state.ts";
-import { levelOf } from "../stats/belief.ts";
+import { levelOf, noiseOf } from "../stats/belief.ts";
+import { formatEstimate, formatMetric } from "../text/number.ts";
 import type { Claim } from "./schema.ts";
 
 /** The statistics take higher as better. This turns a metric into such a value, and back. */
@@ -12,6 +13,10 @@ export function bestOf({ search, settings, incumbent }: TaskState): number | nul
   const level = incumbent && levelOf(search.belief);
   return level === null ? null : oriented(settings.evaluation, level);
 }
+
+/** An estimate gets fewer digits than an exact result. */
+export const formatLevel = ({ search }: TaskState, value: number | null): string =>
+  value !== null && noiseOf(search.belief) ? formatEstimate(value) : formatMetric(value);
 
 export const baselineOf = ({ search, baseline }: TaskState): number | null => (baseline && search.origin?.mean) ?? null;
 

@@ -14,6 +14,7 @@ import { oriented } from "./values.ts";
 
 /** The harness's own time around a run. */
 const OVERHEAD_SECONDS = 0.3;
+const PAIRS_OF_A_SHORT_TASK = 5;
 
 /** What the next lease is for. */
 export type Work =
@@ -38,7 +39,14 @@ export function planOf(task: TaskState): TaskPlan {
   // The guess must not rule out the one round that would correct it.
   const ideaSeconds = rounds > 0 ? search.ideaSeconds / rounds : Math.min(guess, (budget.hours * 3600) / 20);
   const costs = { runSeconds, ideaSeconds, budgetSeconds: budget.hours * 3600, budgetRounds: budget.rounds };
-  return { ...planTask(costs, search.belief), runSeconds, ideaSeconds };
+  const plan = planTask(costs, search.belief);
+  // Whoever asks for a few rounds does not expect a claim that takes ten times as long.
+  return {
+    ...plan,
+    claimPairs: Math.min(plan.claimPairs, Math.max(PAIRS_OF_A_SHORT_TASK, budget.rounds)),
+    runSeconds,
+    ideaSeconds,
+  };
 }
 
 /** The time that an agent may take without eating into what is reserved. */
