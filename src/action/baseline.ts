@@ -8,6 +8,7 @@ import { moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
 import { listSome } from "../core/text/cut.ts";
 import { filesLoadedBy, seedReadersIn } from "./evaluation/code-survey.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
+import { checkHoldout } from "./evaluation/holdout.ts";
 import type { Meter } from "./meter.ts";
 import type { Outcome } from "./result.ts";
 import type { Workbench } from "./workbench.ts";
@@ -52,6 +53,7 @@ async function survey(bench: Workbench, commit: string): Promise<Omit<Footprint,
   const { settings, project, around } = bench;
   const { evaluation } = settings;
   const snapshot = await project.snapshot(commit);
+  await checkHoldout(bench, commit);
   const outright = (path: string) => namedOutright(evaluation.edit, path);
   const loaded = {
     scorer: await filesLoadedBy(

@@ -20,8 +20,10 @@ export async function runMeasuring(bench: Workbench, task: TaskState, work: Work
     kind: "result",
     result: { record, logs: { "evaluation.log": log } },
   });
+  const isBaseline = (commit: string) =>
+    commit === task.search.origin?.commit || (work.kind === "claim" && commit !== task.head);
   const measure = (commit: string, seed = nextSeed(task)): Promise<Evaluated> =>
-    evaluate(bench, commit, { seed, footprint: task.footprint, baseline: task.baseline });
+    evaluate(bench, commit, { seed, footprint: task.footprint, baseline: isBaseline(commit) ? null : task.baseline });
   const observe = (belief: Belief, measurement: Measurement): Belief => {
     const value = validMetric(measurement);
     if (value !== null) return observeIncumbent(belief, oriented(evaluation, value));

@@ -5,6 +5,7 @@ import { readNote } from "../core/note.ts";
 import { describeFinding } from "../core/report/evaluation.ts";
 import { nextSeed } from "../core/search/values.ts";
 import { byteLength, head, tail } from "../core/text/cut.ts";
+import { oneLine } from "../core/text/inert.ts";
 import { describeFailure, type Judgement, judge } from "../core/verdict.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Agents } from "./agent/choose.ts";
@@ -48,9 +49,11 @@ export async function runRound(bench: Workbench, agents: Agents, ledger: Ledger,
   const { proposal } = proposed;
 
   const { idea: stated, ...note } = readNote(proposal.note);
-  const idea = stated || `Round ${task.rounds + 1}`;
-  const candidate = await buildCandidate(bench, task, prepared.snapshot, idea);
-  const tried = await tryCandidate(round, agents, task.incumbent, candidate, proposal.objection);
+  const idea = stated || oneLine(proposal.todo?.text ?? "", 200) || `Round ${task.rounds + 1}`;
+  const built = await buildCandidate(bench, task, prepared.snapshot, idea);
+  // The same files make a new commit each time, and only the one that was measured may be kept.
+  const candidate = journal.entry.evaluated ? { ...built, commit: journal.entry.evaluated.commit } : built;
+  const tried = await tryCandidate(round, agents, journal, task.incumbent, candidate, proposal.objection);
   if ("kind" in tried) return tried;
   const { logs, ...judgement } = tried;
 
@@ -78,6 +81,7 @@ type Tried = Judgement & { measurement: Measurement | null; review?: Review; log
 async function tryCandidate(
   round: Round,
   { reviewer }: Agents,
+  journal: Journal,
   incumbent: Measurement,
   candidate: Candidate,
   objection: string | null,
@@ -87,19 +91,30 @@ async function tryCandidate(
   if (commit === null) return { verdict: candidate.verdict, reason: candidate.reason, measurement: null, logs: {} };
   if (objection !== null) return { verdict: "discarded", reason: objection, measurement: null, logs: {} };
 
-  const { measurement, log } = await evaluate(bench, commit, {
-    seed: nextSeed(task),
-    footprint: task.footprint,
-    baseline: task.baseline,
-  });
+  const earlier = journal.entry.evaluated;
+  if (earlier) await bench.prepare(commit);
+  const conditions = { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline };
+  const { measurement, log } = earlier ?? (await evaluate(bench, commit, conditions));
   const lessCode = (await bench.project.linesAdded(task.head, commit)) < 0;
   const judged = { ...judge(task, incumbent, measurement, lessCode), measurement, logs: { "evaluation.log": log } };
   if (judged.verdict !== "kept" || !allPassed(measurement) || !reviewer || !needsReview(task.settings.evaluation))
     return judged;
 
+  journal.update({ evaluated: { commit, measurement, log }, state: "waiting for the review" });
   bench.around.observer.phase("reviewing");
   const reviewed = await review(round, reviewer, commit, log);
-  if (reviewed.kind === "failed") return setbackOf(reviewer, reviewed);
+  if (reviewed.kind === "failed") {
+    const setback = setbackOf({ ...reviewer, name: `${reviewer.name} review` }, reviewed);
+    const isFault = setback.kind === "fault" && setback.fault.kind === "failed";
+    // A change that breaks the reviewer every time must not hold the task for ever. It stays at its ref.
+    if (!isFault || (reviewed.failure !== "budget" && !task.faults?.failed)) return { ...setback, transcript: "" };
+    return {
+      verdict: "discarded",
+      reason: `${judged.reason} But it could not be reviewed. ${setback.fault.reason}`,
+      measurement,
+      logs: judged.logs,
+    };
+  }
   const { pass, findings } = reviewed.review;
   const failureLog = pass ? "" : head(`[review]\n${findings.map(describeFinding).join("\n")}`, 4000);
   const withReview = {

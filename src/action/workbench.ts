@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import type { Settings } from "../core/config/settings.ts";
 import { durationMs } from "../core/duration.ts";
 import { BlockedError } from "../core/errors.ts";
@@ -9,6 +9,7 @@ import { withLock } from "../ledger/lock.ts";
 import { detectHardware, gpuVariables, type Hardware } from "./hardware.ts";
 import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
+import { isWithin } from "./sandbox/paths.ts";
 import type { Provision, Sandbox } from "./sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./variables.ts";
@@ -116,6 +117,13 @@ export class Workbench {
       if (!existsSync(path)) mkdirSync(path, { recursive: true });
     }
     return { kind: "ready", snapshot };
+  }
+
+  /** Whether setup built this path of the project. */
+  provides(path: string): boolean {
+    return this.#built.inProject.some(
+      (built) => isWithin(path, built.path) && existsSync(join(built.source, relative(built.path, path))),
+    );
   }
 
   /** `extra` is shown inside the project for this step alone. */

@@ -1,8 +1,8 @@
 import type { Effect } from "../core/decide.ts";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../core/errors.ts";
-import { CLAIM_FOLDER, foldAll } from "../core/fold.ts";
+import { foldAll } from "../core/fold.ts";
 import { type LedgerRecord, recordSchema } from "../core/records.ts";
-import { claimReport, pullBody, statusComment, stopNotice } from "../core/report/views.ts";
+import { pullBody, statusComment, stopNotice } from "../core/report/views.ts";
 import type { TaskState } from "../core/state.ts";
 import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -71,11 +71,10 @@ export class Applier {
           [REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)),
         );
         const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
-        const summary = folder === CLAIM_FOLDER ? claimReport(ledger.state) : (report ?? title);
         const url = await ensureCheck(
           repository,
           effect.check,
-          summary,
+          report ?? title,
           (record?.type === "round" && record.review?.findings) || [],
         );
         this.#receipts.push({ type: "check-posted", at, folder, url });

@@ -71,7 +71,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       .addOption(new Option("--goal <text>", "what to work on").conflicts("intent"))
       .option("--intent <file>", "a file that says what to work on")
       .option("--no-run", "create the task, and leave it paused")
-      .showHelpAfterError('For example: loopwright run --goal "Lower the validation loss"'),
+      .showHelpAfterError('For example: loopwright run --goal "Lower the validation loss" --hours 0.5'),
   ).action(async (options: RunOptions & { verbose?: boolean }) =>
     exit(await run(await openToWrite(options.verbose), options)),
   );

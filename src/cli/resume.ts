@@ -9,7 +9,7 @@ import { foldAll } from "../core/fold.ts";
 import { guidanceText } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
-import { searchEnd } from "../core/search/work.ts";
+import { planOf, searchEnd } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
@@ -30,9 +30,10 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   if (stored.issue !== null)
     throw new InputError(`Task ${id} belongs to an issue. Resume it there, by removing its label and adding it again.`);
 
-  const changes = changesFor(session, stored, options);
+  // Also checks the options, before anything is written.
+  const planned = changesFor(session, stored, options);
   if (options.dryRun) {
-    const task = foldAll(stored, changes);
+    const task = foldAll(stored, planned);
     terminal.say(`Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin(task)}`);
     return EXIT.ok;
   }
@@ -44,6 +45,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     if (options.run) await checkout.requireNotCheckedOut(experimentBranch(id));
     if (options.run || options.agent) await repin(session, ledger, options);
     await ledger.update((task) => {
+      const changes = changesFor(session, task, options);
       const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
       return records.length > 0 ? { records } : null;
     });
@@ -89,9 +91,15 @@ function changesFor(session: Session, task: TaskState, options: ResumeOptions): 
 }
 
 /** A task that was stopped by hand can go on. One that reached its target, or its budget, cannot. */
-const isOver = (task: TaskState): boolean =>
-  task.stop?.reason.startsWith("target reached") === true ||
-  searchEnd({ ...task, search: { ...task.search, stopping: null } }) !== null;
+function isOver(task: TaskState): boolean {
+  if (task.stop?.reason.startsWith("target reached")) return true;
+  const claimIsDue =
+    task.tally.kept > 0 &&
+    task.search.triedCommit !== task.head &&
+    task.settings.evaluation.metric !== undefined &&
+    planOf(task).claimPairs > 0;
+  return !claimIsDue && searchEnd({ ...task, search: { ...task.search, stopping: null } }) !== null;
+}
 
 function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] {
   const at = new Date().toISOString();
@@ -117,14 +125,14 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
     freezeSettings(config, evaluationName in config.evaluations ? evaluationName : undefined),
     options.agent ?? chosenDriver,
   );
-  const pin = { base, settings, budget: task.budget };
+  const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
   if (fresh) await checkPin(checkout.git, pin);
   if (fresh) await ledger.fetch(base.sha);
 
   const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
   if (taken === "all")
     terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
-  if (taken === "work") terminal.notice("Using the agent and sandbox settings as they are now.");
+  if (taken === "work") terminal.notice("Using the agent and sandbox settings as they are now, and the daily budget.");
   if (taken !== "all" && (!judgesAlike(settings, task.settings) || (await checkout.head()).sha !== task.base.sha)) {
     terminal.notice(
       `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,

@@ -36,14 +36,16 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
 
   terminal.say(`Task ${task.id}: ${task.title}`);
   if (history.length > SHOWN_ROUNDS) terminal.say(`The last ${SHOWN_ROUNDS} rounds; --json lists all.`);
-  for (const { number, verdict, metric, idea } of history.slice(-SHOWN_ROUNDS)) {
+  for (const { number, verdict, metric, idea, valid } of history.slice(-SHOWN_ROUNDS)) {
     const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
     terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
+    const reason = task.recent.find((row) => row.number === number)?.reason;
+    if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 200)}`);
   }
   terminal.summary(task);
   if (host)
     terminal.say(
-      `Round ${task.rounds + 1}, as ${host.driver} has it (${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
+      `The agent of round ${task.rounds + 1} (${host.driver}, ${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
     );
   for (const { host, name, where, state } of mcp)
     terminal.say(`MCP server "${name}" with ${host}, in ${where}: ${state === "ours" ? "registered" : state}.`);

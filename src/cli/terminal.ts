@@ -1,13 +1,14 @@
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
-import { baselineFolder } from "../core/fold.ts";
+import { baselineFolder, CLAIM_FOLDER } from "../core/fold.ts";
 import { validMetric } from "../core/measurement.ts";
 import type { WorkRecord } from "../core/records.ts";
 import { experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
 import { resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
-import { bestOf, formatLevel } from "../core/search/values.ts";
+import { bestOf, claimOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
+import { noiseOf } from "../core/stats/belief.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import { passedOf } from "../core/verdict.ts";
@@ -65,7 +66,9 @@ export class Terminal implements Observer {
     if (done.kind !== "recorded" || !task.incumbent) return;
     const { record } = done;
     const { metric } = task.settings.evaluation;
-    const best = metric ? `best ${formatLevel(task, bestOf(task))}` : passedOf(task.incumbent);
+    const best = metric
+      ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
+      : passedOf(task.incumbent);
     if (record.type === "baseline") {
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
@@ -104,12 +107,15 @@ export class Terminal implements Observer {
     this.say(`Spent: ${spendLine(task)}.`);
     if (tally.kept > 0) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
     if (task.baselines > 0) {
-      const folder =
+      const latest =
         task.rounds > 0 ? runSetFolder(task.rounds) : baselineFolder({ ...task, baselines: task.baselines - 1 });
+      const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
       this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
     }
     if (task.issue !== null) return;
     if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
+    if (stop?.reason === "hour budget spent")
+      this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
     if (stop?.reason === "round budget spent")
       this.say(`Go further with: loopwright resume --rounds ${task.rounds * 2}`);
   }

@@ -33,7 +33,7 @@ export function baselineObstacle(measurement: Measurement, sandbox: string): Obs
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
     [
       failure?.kind === "metric",
-      `Print "${failure?.name}: 1.5" on a line of its own on standard output, or correct metric.`,
+      `Print "${failure?.name}: <number>" on a line of its own on standard output, or correct metric.`,
     ],
     [failure?.kind === "limit", "Correct the limit, or have the run report that number."],
     [/\bpython: (command )?not found/.test(log), 'Write "python3", or activate the environment that has "python".'],

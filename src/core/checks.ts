@@ -28,7 +28,7 @@ interface Range {
   max?: number | undefined;
 }
 
-/** A limit in numbers. A share of the baseline's value bounds nothing until there is a baseline. */
+/** A limit in numbers. A share of the baseline's value does not bind the baseline. */
 export function rangeOf({ min, max }: Evaluation["limits"][string], atBaseline: number | undefined): Range {
   const amount = (bound: number | string | undefined) => {
     if (typeof bound !== "string") return bound;
@@ -55,7 +55,7 @@ export function checkReport(
         ? "went to standard error"
         : "is not in that form, or went to standard error";
     return failed(
-      `was not reported as "${name}: 1.5" on standard output${others || (line ? `; "${oneLine(line, 100)}" ${why}` : "")}`,
+      `was not reported as "${name}: <number>" on standard output${others || (line ? `; "${oneLine(line, 100)}" ${why}` : "")}`,
     );
   }
   const { value, text, place } = report;

@@ -1,6 +1,6 @@
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
-import { allPassed } from "./measurement.ts";
+import { allPassed, type Measurement } from "./measurement.ts";
 import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
 import { searchAfter, startSearch } from "./search/fold.ts";
@@ -111,11 +111,11 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "concluded":
       return record.claim ? { unposted: withCheck(state, claimCheck(state, record.claim)) } : {};
     case "stopping":
+    case "ending":
       return { deferred: null, faults: null };
     case "pull-readied":
       return { pull: state.pull && { ...state.pull, readied: true } };
     case "repeated":
-    case "ending":
     case "prune-run":
     case "claim-run":
       return {};
@@ -209,13 +209,24 @@ function afterBaseline(state: TaskState, { commit, measurement, footprint }: Rec
     head: commit,
     incumbent: measurement,
     // Until something is kept, the tip is the starting point, whoever pushed it.
-    baseline: state.tally.kept === 0 ? measurement : state.baseline,
+    baseline:
+      state.tally.kept === 0 ? measurement : commit === state.head ? rescaled(state, measurement) : state.baseline,
     pushedByOthers: state.pushedByOthers || commit !== state.head,
     movedByOthers:
       state.movedByOthers +
       (state.tally.kept === 0 || commit === state.head ? 0 : (measurement.metric ?? 0) - (bestOf(state) ?? 0)),
     footprint,
   };
+}
+
+/** Limits in per cent refer to the baseline's numbers. On another testbed those move as the incumbent's did. */
+function rescaled({ baseline, incumbent }: TaskState, now: Measurement): Measurement | null {
+  if (!baseline) return null;
+  const metrics = Object.entries(baseline.metrics).map(([name, value]) => {
+    const ratio = (now.metrics[name] ?? Number.NaN) / (incumbent?.metrics[name] ?? Number.NaN);
+    return [name, Number.isFinite(ratio) && ratio > 0 ? value * ratio : value];
+  });
+  return { ...baseline, metrics: Object.fromEntries(metrics) };
 }
 
 /** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */

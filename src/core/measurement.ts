@@ -35,7 +35,12 @@ export const measurementSchema = z.object({
 export const reviewSchema = z.object({
   pass: z.boolean(),
   score: z.number().min(0).max(1),
-  findings: z.array(z.object({ file: z.string().nullish(), line: z.int().min(1).nullish(), message: z.string() })),
+  findings: z.array(
+    z.preprocess(
+      (finding) => (typeof finding === "string" ? { message: finding } : finding),
+      z.object({ file: z.string().nullish(), line: z.int().min(1).nullish(), message: z.string() }),
+    ),
+  ),
 });
 
 export type Check = z.infer<typeof checkSchema>;

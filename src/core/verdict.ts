@@ -38,7 +38,7 @@ function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): J
   const best = bestOf(task);
   if (candidate.metric === null || best === null) throw new Error("A measurement passed without its metric.");
   const value = oriented(evaluation, candidate.metric);
-  const { keep, belief, estimatedGain, doubt } = weigh(task.search.belief, value, {
+  const { keep, belief, estimatedGain } = weigh(task.search.belief, value, {
     id: String(task.rounds + 1),
     lessCode,
   });
@@ -48,7 +48,7 @@ function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): J
   const relation = ahead > 0 ? "is better than" : ahead < 0 ? "is worse than" : keep ? "equals" : "only equals";
   const level = noise ? `the incumbent's estimated ${formatEstimate(best)}` : formatMetric(best);
   const chance = noise
-    ? `; with noise of ${Number(noise.toPrecision(2))}, the chance that it helps is ${Math.round(100 * (1 - doubt))}%`
+    ? `; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(estimatedGain.toPrecision(2))}`
     : "";
   const reason = `${evaluation.metric} ${formatMetric(candidate.metric)} ${relation} ${level}${chance}${keep && estimatedGain <= 0 ? ", and it is less code" : ""}.`;
   return { verdict: keep ? "kept" : "discarded", reason, belief };

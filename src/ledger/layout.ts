@@ -1,5 +1,5 @@
 import { InputError } from "../core/errors.ts";
-import { foldAll } from "../core/fold.ts";
+import { CLAIM_FOLDER, foldAll } from "../core/fold.ts";
 import {
   FORMAT,
   type LedgerRecord,
@@ -9,6 +9,7 @@ import {
   summarySchema,
 } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
+import { claimReport } from "../core/report/views.ts";
 import { stateSchema, type TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
 
@@ -114,6 +115,7 @@ export async function filesFor(
   const files: Files = { [STATE_FILE]: json(state) };
   for (const [offset, record] of records.entries()) {
     files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
+    if (record.type === "concluded" && record.claim) files[`${CLAIM_FOLDER}/${REPORT_FILE}`] = claimReport(state);
     if (record.type !== "round") continue;
     files[`${runSetFolder(record.number)}/record.json`] = json(record);
     const page = historyFile(record.number);

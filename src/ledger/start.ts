@@ -123,9 +123,15 @@ export async function repinTask(
   // What a person pushed to the branch may be their fix, and the merge below would drop it.
   if (!fresh || (await ledger.branchTip()) !== oldHead) {
     const work = workSettings(pin.settings);
-    if (same(work, workSettings(settings))) return "nothing";
-    checkPlan({ ...settings, ...work }, budget);
-    await ledger.update(() => ({ records: [{ type: "reconfigured", at, settings: work }] }));
+    const withDaily = { ...budget, daily: pin.budget.daily };
+    if (same([work, withDaily], [workSettings(settings), budget])) return "nothing";
+    checkPlan({ ...settings, ...work }, withDaily);
+    await ledger.update(() => ({
+      records: [
+        { type: "reconfigured", at, settings: work },
+        { type: "budgeted", at, budget: withDaily },
+      ],
+    }));
     return "work";
   }
 

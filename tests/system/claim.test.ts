@@ -16,7 +16,7 @@ test("a real gain under noise is confirmed on seeds that the search never used, 
   const agent = `if [ $LOOPWRIGHT_ROUND = 1 ]; then ${set(0)}; else echo 0 > parts/$LOOPWRIGHT_ROUND; fi`;
   const project = makeProject({ files: NOISY, agent, evaluation: AUTO });
   const task = await project.run(22);
-  expect(task.out).toMatch(/all 22 rounds will fit[\s\S]*Confirmed gain of 10 \(95% interval/);
+  expect(task.out).toMatch(/22 rounds will fit[\s\S]*Confirmed gain of 10 \(95% interval/);
   expect(task.claim).toMatchObject({ confirmed: true, oneSeed: false, seeds: 10, gain: expect.closeTo(10, 3) });
   expect(task.noise).toBeGreaterThan(0.05);
   const searched = seedsIn(project, "run-sets/*evaluation.log");
@@ -153,4 +153,62 @@ test("on another testbed the incumbent is measured again before anything is comp
     claim: { gain: 2 },
   });
   expect(project.ledger("run-sets/run-002/report.md")).toContain("Fast card, driver 550.1");
+});
+
+test("pure noise under a mistaken noise: none gets a real interval", async () => {
+  const files = { ...NOISY, "eval.sh": noisy("$((LOOPWRIGHT_SEED / 4 + $(cat offset)))"), offset: "0" };
+  const task = await makeProject({
+    files,
+    agent: "echo $((LOOPWRIGHT_ROUND * 7919)) > offset",
+    evaluation: { edit: "offset" },
+  }).run(6);
+  expect(task.claim, task.out).toMatchObject({ seeds: 5, confirmed: false });
+});
+
+test("a claim that the hours had no room for is made when they are raised", async () => {
+  const project = makeProject({ agent: set(1), evaluation: { run: "sleep 2; sh eval.sh" } });
+  const task = await project.run(1, "--hours", "0.002");
+  expect(task).toMatchObject({
+    verdicts: ["kept"],
+    claim: null,
+    out: expect.stringContaining("no room for runs on fresh seeds"),
+  });
+  await project.cli("resume", "--hours", "1");
+  expect((await project.status()).claim).toMatchObject({ gain: 9, confirmed: true });
+  expect(project.ledger("claim/report.md")).toContain("Confirmed gain of 9");
+});
+
+const FIXED = noisy("7");
+test.each([
+  [
+    "the baseline has a fixed seed, and the agent only makes it read ours",
+    { "eval.sh": FIXED },
+    "sed -i 's/seed=7/seed=$LOOPWRIGHT_SEED/' eval.sh",
+    {},
+  ],
+  [
+    "only the scorer reads the seed, and training has its own",
+    { "eval.sh": FIXED, "score.sh": "echo $LOOPWRIGHT_SEED; cat $TMPDIR/out" },
+    "true",
+    { run: "sh eval.sh > $TMPDIR/out", score: "sh score.sh" },
+  ],
+  [
+    "the agent fixes the seed, and a little jitter is left",
+    {},
+    `sed -i 's|rand() - 0.5|0.2 + rand() / 500|' eval.sh`,
+    {},
+  ],
+])("it is one seed when %s", async (_, files, edit, evaluation) => {
+  const project = makeProject({
+    files: { ...NOISY, ...files },
+    agent: `${edit}; ${set(5)}`,
+    evaluation: { ...AUTO, edit: ["eval.sh", "value.txt"], ...evaluation },
+  });
+  const task = await project.run(1);
+  expect(task.claim, task.out).toMatchObject({ oneSeed: true, confirmed: false });
+});
+
+test("a limit that asks for less than the baseline used does not fail the baseline's runs for the claim", async () => {
+  const evaluation = { run: "sh eval.sh; echo mb: $(cat value.txt)", limits: { mb: { max: "80%" } } };
+  expect((await makeProject({ agent: set(5), evaluation }).run(1)).claim).toMatchObject({ gain: 5, confirmed: true });
 });

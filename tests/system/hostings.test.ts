@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { projectFiles, withLoopwright } from "../rig/index.ts";
-import { byRound } from "../support/project.ts";
+import { byRound, openProject, scratchDir } from "../support/project.ts";
 import { openTask, toyFiles } from "./task.ts";
 
 test.each(["workflow", "app"] as const)(
@@ -105,7 +107,7 @@ test("a confirmed claim leads the pull request and marks it ready, and a reviewe
   await task.label();
   const [pull] = await rig.pulls();
   expect(pull, rig.report()).toMatchObject({ draft: false, state: "open" });
-  expect(pull.body).toMatch(/^<!--.*-->\n\*\*Confirmed gain of 2 \(95% interval 2 to 2\)/);
+  expect(pull.body).toMatch(/^<!--.*-->\n\*\*Confirmed gain of 2 \(95% interval 2 to 2/);
   const posted = rig.requests
     .filter(({ method, path }) => method === "POST" && path.endsWith("/check-runs"))
     .map(({ body }) => body);
@@ -135,4 +137,30 @@ test("a stranger who closes their own issue does not end its task", async () => 
   task.rig.releaseRounds();
   await task.rig.idle();
   expect(task.state(), task.rig.report()).toMatchObject({ rounds: 2, stop: { reason: "round budget spent" } });
+});
+
+test("from a clone, a writer queues an idea for a task on GitHub, and stops it", async () => {
+  const task = await openTask({ files: toyFiles({ budget: { rounds: 9 } }) });
+  const { rig } = task;
+  rig.holdRounds();
+  await task.label();
+  const root = scratchDir();
+  const clone = openProject(root, root);
+  const header = `Authorization: basic ${btoa(`x-access-token:${rig.as("writer").token}`)}`;
+  Object.assign(clone.env, { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "http.extraheader", GIT_CONFIG_VALUE_0: header });
+  await promisify(execFile)("git", ["clone", rig.cloneUrl, "clone"], { cwd: root, env: clone.env });
+
+  expect(await clone.cli("plan", "--project-dir", "clone", "--task", "1", "--add", "Try a schedule")).toMatchObject({
+    code: 0,
+  });
+  await rig.stepRound();
+  expect(task.ledger("run-sets/run-001/brief.md")).toContain("Try a schedule");
+  expect(await clone.cli("stop", "--project-dir", "clone", "--task", "1")).toMatchObject({ code: 0 });
+  rig.releaseRounds();
+  await rig.idle();
+  expect(task.state(), rig.report()).toMatchObject({
+    rounds: 1,
+    stop: { reason: "stopped by hand" },
+    search: { claim: { confirmed: true } },
+  });
 });

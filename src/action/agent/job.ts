@@ -197,7 +197,9 @@ class JobRun {
   #left(): Allowance {
     const { task, meter } = this.round;
     if (!task.lease) throw new Error("An agent works only under a lease.");
-    return lessSpend(task.lease.allowance, meter.spend);
+    const left = lessSpend(task.lease.allowance, meter.spend);
+    // Work that is done and measured is not thrown away for the minutes that its review takes.
+    return this.assignment.role === "review" ? { ...left, seconds: Number.POSITIVE_INFINITY } : left;
   }
 
   #windowMs(): number {

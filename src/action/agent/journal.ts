@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { BlockedError } from "../../core/errors.ts";
+import { measurementSchema } from "../../core/measurement.ts";
 import { todoSchema } from "../../core/records.ts";
 import { usageSchema } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
@@ -39,6 +40,8 @@ const entrySchema = z.object({
   verifications: z.int(),
   /** The agent's finished work. */
   proposal: proposalSchema.nullable(),
+  /** Its evaluation, while that waits for the review. */
+  evaluated: z.object({ commit: z.string(), measurement: measurementSchema, log: z.string() }).optional(),
 });
 
 export type Proposal = z.infer<typeof proposalSchema>;

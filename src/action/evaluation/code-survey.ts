@@ -8,6 +8,8 @@ const SEED = "LOOPWRIGHT_SEED";
 const MAX_READERS = 20;
 const NOT_CODE = /^\.github\/|\.(md|rst|txt)$/;
 
+const withoutComments = (code: string): string => code.replace(/(^|\s)(#|\/\/|\/\*).*|^\s*\* .*/gm, "");
+
 /** The files that a command runs, and what they load in turn. What `stopAt` loads is not followed. */
 export async function filesLoadedBy(
   git: Git,
@@ -41,10 +43,19 @@ export async function seedReadersIn(
   const mentions = hits.split("\n").flatMap((hit) => {
     const [place = "", line = ""] = hit.split("\0");
     const path = place.slice(place.indexOf(":") + 1);
-    return !NOT_CODE.test(path) && line.replace(/(^|\s)(#|\/\/|\/\*|\* ).*/, "").includes(SEED) ? [path] : [];
+    return !NOT_CODE.test(path) && withoutComments(line).includes(SEED) ? [path] : [];
   });
-  const loaded = mentions.length > 0 ? await filesLoadedBy(git, snapshot, `${run}\n${score}`) : [];
-  const readers = [...new Set(mentions)].map((path) => (loaded.includes(path) ? path : UNSURE + path));
+  const trained = await filesLoadedBy(git, snapshot, run);
+  const scoring = (await filesLoadedBy(git, snapshot, score)).filter((path) => !trained.includes(path));
+  const runReads = run.includes(SEED) || mentions.some((path) => trained.includes(path));
+  // A scorer that reads our seed does not make up for training that has a seed of its own.
+  const texts = runReads ? [] : await git.read(trained.map((path) => snapshot.files.get(path) ?? ""));
+  const ownSeed = !runReads && [run, ...texts].some((text) => /seed/i.test(withoutComments(String(text))));
+  const counted = [...new Set(mentions)].filter((path) => !(ownSeed && scoring.includes(path)));
+  const readers = counted.map((path) => (trained.includes(path) || scoring.includes(path) ? path : UNSURE + path));
   const sureFirst = readers.sort((a, b) => Number(a.startsWith(UNSURE)) - Number(b.startsWith(UNSURE)));
-  return [...(`${run} ${score}`.includes(SEED) ? [".github/"] : []), ...sureFirst].slice(0, MAX_READERS);
+  return [...(run.includes(SEED) || (score.includes(SEED) && !ownSeed) ? [".github/"] : []), ...sureFirst].slice(
+    0,
+    MAX_READERS,
+  );
 }

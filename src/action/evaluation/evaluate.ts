@@ -106,6 +106,9 @@ class Checks {
         planned.kind === "limit" ? evaluation.limits[planned.name] : planned.kind === "bound" ? evaluation.bounds : {};
       const bounds = rangeOf(limit ?? {}, this.baseline?.metrics[planned.name]);
       const finding = checkReport(planned.name, this.reports.get(planned.name), bounds, this.#reporter);
+      const shares = Object.values(limit ?? {}).filter((bound) => typeof bound === "string");
+      if (shares.length > 0 && /imum of/.test(finding.detail))
+        finding.detail += ` (${shares.join(" to ")} of the baseline's)`;
       return { check: { ...planned, ...finding, seconds: 0 }, log: this.#reporter.log };
     }
 

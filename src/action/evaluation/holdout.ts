@@ -1,12 +1,49 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { durationMs } from "../../core/duration.ts";
+import { BlockedError } from "../../core/errors.ts";
 import type { Footprint } from "../../core/footprint.ts";
+import { isWithin } from "../sandbox/paths.ts";
 import { shell, succeeded } from "../step.ts";
 import type { Workbench } from "../workbench.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import { Integrity } from "./integrity.ts";
 import { Readings } from "./readings.ts";
+
+/** The holdout is first scored when the budget is spent, so what can be seen to be wrong with it is said at the start. */
+export async function checkHoldout(bench: Workbench, commit: string): Promise<void> {
+  const { holdout } = bench.settings.evaluation;
+  const prepared = holdout && (await bench.prepare(commit));
+  if (!holdout || prepared?.kind !== "ready") return;
+  const { files, concealed } = prepared.snapshot;
+  const { git, hidden } = bench.project;
+  const links = (await git.list(["ls-tree", "-r", "-z", concealed.in]))
+    .filter((entry) => entry.startsWith("120000"))
+    .map((entry) => entry.slice(entry.indexOf("\t") + 1));
+  const link = links.find((path) => hidden.some((sealed) => isWithin(path, sealed) || isWithin(sealed, path)));
+  if (link)
+    throw new BlockedError({
+      reason: `${link} is a link, and hiding it would leave its target in view.`,
+      fix: "Name the target in holdout.paths.",
+    });
+
+  const exists = (path: string) =>
+    files.has(path) ||
+    concealed.paths.some((file) => isWithin(file, path)) ||
+    bench.provides(path) ||
+    existsSync(join(untrackedRoot(bench), path));
+  const script = /(?:^|\s)(?:\.\/)?(\w[\w./-]*\.(?:py|sh|[cm]?js))(?=\s|$)/.exec(holdout.score)?.[1];
+  const missing = [...hidden, ...(script && !/\bcd /.test(holdout.score) ? [script] : [])].find(
+    (path) => !exists(path),
+  );
+  if (missing)
+    throw new BlockedError({
+      reason: `The holdout names ${missing}, which does not exist.`,
+      fix: "Correct the path, or commit the file.",
+    });
+}
+
+const untrackedRoot = ({ around, slot }: Workbench): string => around.host.projectDir ?? join(slot.cacheDir, "kept");
 
 /** Scores what the evaluation of `commit` has just written, with the holdout in view. Null if there is no holdout. */
 export async function scoreHoldout(
@@ -22,7 +59,7 @@ export async function scoreHoldout(
   const folder = join(slot.dir, "holdout");
   emptyFolder(folder);
   await project.writeConcealed(snapshot, folder);
-  const roots = [folder, around.host.projectDir ?? join(slot.cacheDir, "kept")];
+  const roots = [folder, untrackedRoot(bench)];
   const extra = project.hidden.flatMap(
     (path) => roots.map((root) => ({ source: join(root, path), path })).find(({ source }) => existsSync(source)) ?? [],
   );

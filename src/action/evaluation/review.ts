@@ -31,7 +31,9 @@ export async function review(round: Round, reviewer: Agent, commit: string, log:
       reason: `The rubric ${evaluation.rubric} is not committed.`,
       fix: "Commit it, and start a new task.",
     });
-  const diff = await git.text(["diff-tree", "-p", "--no-ext-diff", "--no-textconv", task.head, commit]);
+  // Without a metric, what was kept while checks still failed has never been reviewed.
+  const since = evaluation.metric ? task.head : task.base.sha;
+  const diff = await git.text(["diff-tree", "-p", "--no-ext-diff", "--no-textconv", since, commit]);
 
   const prompt = [
     await readSkill("review"),
@@ -56,14 +58,19 @@ export async function review(round: Round, reviewer: Agent, commit: string, log:
   const answer = asked.answer ?? {
     pass: false,
     score: 0,
-    findings: [{ message: "The reviewer gave no readable answer." }],
+    findings: [
+      {
+        message:
+          "The reviewer gave no readable answer: JSON with pass, a score from 0 to 1, and findings (see review.log).",
+      },
+    ],
   };
   const findings = answer.findings.slice(0, MAX_FINDINGS).map(({ file, line, message }) => ({
     file: file && oneLine(file, 300),
     line,
     message: withoutQuotes(oneLine(message, 400), rubric?.toString() ?? ""),
   }));
-  const detail = `${answer.pass ? "scored" : "failed, scoring"} ${answer.score}${!answer.pass && findings[0] ? `: ${findings[0].message.replace(/\.$/, "")}` : ""}`;
+  const detail = `${answer.pass ? "scored" : "refused it, scoring"} ${answer.score}${!answer.pass && findings[0] ? `: ${findings[0].message.replace(/\.$/, "")}` : ""}`;
   const seconds = Math.round(performance.now() - startedMs) / 1000;
   const check: Check = {
     layer: "L2",

@@ -66,18 +66,21 @@ export class HandRound {
     await this.ended.catch(() => {});
   }
 
-  async #work({ prompt, round: { bench }, noteUsage }: Job, meter: Meter, signal: AbortSignal): Promise<Answer> {
+  async #work({ prompt, round: { bench, task }, noteUsage }: Job, meter: Meter, signal: AbortSignal): Promise<Answer> {
     const { checkout } = this.session;
     // The person's agent is paid for by the person, outside the task's budget.
     noteUsage(NO_USAGE);
-    const { sha } = await checkout.head();
-    const dirty = (await differingPaths(checkout, sha)).tracked;
+    const { sha: atClaim } = await checkout.head();
+    const dirty = (await differingPaths(checkout, atClaim)).tracked;
     this.#brief.resolve(prompt);
     signal.throwIfAborted();
     signal.addEventListener("abort", () => this.#note.resolve(""));
     const note = await meter.whileIdle(this.#note.promise);
     signal.throwIfAborted();
 
+    // The person may have moved onto the incumbent since, as the claim suggests.
+    const shared = await checkout.git.text(["merge-base", task.head, (await checkout.head()).sha], { accept: [1] });
+    const sha = shared === task.head ? task.head : atClaim;
     const editable = editableBy(bench.settings.evaluation.edit);
     const { tracked, untracked } = await differingPaths(checkout, sha);
     // Files that were lying around are the person's business. A protected file changed since the claim rejects the round.

@@ -123,7 +123,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       if (brief === STILL_WORKING) return reply({ status: "preparing", round: claimed.number });
       if (typeof brief !== "string")
         throw new InputError([task.stop?.reason, task.stop?.log, task.stop?.fix].filter(Boolean).join("\n"));
-      const where = `Work in ${checkout.dir}. Your changes since HEAD are applied to the incumbent, ${task.head}; to start from it exactly, run: git checkout --detach ${task.head}`;
+      const where = `Work in ${checkout.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.head}; to start from it exactly, run: git checkout --detach ${task.head}`;
       return reply({
         status: "claimed",
         round: claimed.number,

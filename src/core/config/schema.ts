@@ -19,7 +19,7 @@ import {
 
 const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
   z
-    .strictObject({ min: bound.optional(), max: bound.optional() }, "Write a bound, such as { max: 60000 }.")
+    .strictObject({ min: bound.optional(), max: bound.optional() }, "Write a bound, such as { min: 0, max: 1 }.")
     .refine((range) => Object.values(range).some((value) => value !== undefined), "Write a min, a max or both.")
     .refine(
       (range) => !(Number(Object(range).min) > Number(Object(range).max)),
@@ -84,6 +84,9 @@ export const evaluationSchema = z
       refuse("Add run, the command that prints them.", "limits");
     if (evaluation.metric && !evaluation.direction)
       refuse('Add "direction: minimize" or "direction: maximize".', "metric");
+    const { target, bounds } = evaluation;
+    if (target !== undefined && (target < (bounds?.min ?? target) || target > (bounds?.max ?? target)))
+      refuse("Write a target inside the bounds.", "target");
     for (const key of ["direction", "target", "bounds", "holdout"] as const) {
       if (!evaluation.metric && evaluation[key] !== undefined) refuse("Add the metric that it applies to.", key);
     }

@@ -1,5 +1,6 @@
 import { formatSeconds } from "../duration.ts";
 import { readsSeed } from "../search/conclude.ts";
+import type { Claim } from "../search/schema.ts";
 import { claimOf } from "../search/values.ts";
 import { planOf } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
@@ -11,32 +12,49 @@ import { formatEstimate } from "../text/number.ts";
 const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
 
 function gainText({ gain, low, high }: GainClaim): string {
-  const interval =
-    low === null || high === null
-      ? "too few runs for an interval"
-      : `95% interval ${formatEstimate(low)} to ${formatEstimate(high)}`;
-  return `${formatEstimate(gain)} (${interval})`;
+  if (low === null || high === null) return `${formatEstimate(gain)} (too few runs for an interval)`;
+  const exact = low === high ? ", as the runs agree exactly" : "";
+  return `${formatEstimate(gain)} (95% interval ${formatEstimate(low)} to ${formatEstimate(high)}${exact})`;
+}
+
+function holdoutText({ holdout }: Claim): string {
+  if (!holdout) return "";
+  const { gain } = holdout;
+  if (gain === null)
+    return "The holdout's command failed or printed no metric; its logs are in the ledger, under measurements.";
+  return `On the holdout the ${gain < 0 ? "result is worse, with a gain of" : "gain is"} ${gainText({ ...holdout, gain })}.`;
 }
 
 /** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
 export function claimLine(task: TaskState): string {
-  const { metric } = task.settings.evaluation;
-  const claim = claimOf(task);
+  const { metric, target } = task.settings.evaluation;
   if (!metric || task.status !== "done" || !task.baseline) return "";
-  if (task.tally.kept === 0) return "No gain was confirmed: nothing was kept.";
-  if (!claim && task.search.triedCommit !== task.head)
-    return "No gain was confirmed: the task ended before its result was run on fresh seeds.";
-  if (!claim) return "No gain was confirmed: the budget had no room for runs on fresh seeds, or they all failed.";
+  const missed =
+    target !== undefined &&
+    !task.stop?.reason.startsWith("target reached") &&
+    `The target of ${target} was not reached.`;
+  return [...claimSentences(task, metric), missed].filter(Boolean).join(" ");
+}
+
+function claimSentences(task: TaskState, metric: string): (string | false)[] {
+  const claim = claimOf(task);
+  const none = "No gain was confirmed";
+  if (task.tally.kept === 0) return [`${none}: nothing was kept.`];
+  if (!claim && task.search.triedCommit === task.head) return [`${none}: the runs on fresh seeds failed.`];
+  if (!claim && planOf(task).claimPairs === 0) return [`${none}: the hours left no room for runs on fresh seeds.`];
+  if (!claim) return [`${none}: the task ended before its result was run on fresh seeds.`];
 
   const seeds = claim.oneSeed ? "one seed" : plural(claim.seeds, "fresh seed");
   const measured = `${metric} went from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)} on ${seeds}`;
-  const holdout = claim.holdout ? ` On the holdout the gain is ${gainText(claim.holdout)}.` : "";
-  if (claim.confirmed) return `Confirmed gain of ${gainText(claim)}: ${measured}.${holdout}`;
-  if (claim.oneSeed) {
-    return `No gain was confirmed: ${measured}, which may be a lucky one. The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.${holdout}`;
-  }
-  const why = claim.failures > 0 ? ` The result failed on ${plural(claim.failures, "more seed")}.` : "";
-  return `No gain was confirmed${claim.holdout?.confirmed === false ? " on the holdout" : ""}: ${measured}, a difference of ${gainText(claim)}.${why}${holdout}`;
+  if (claim.confirmed) return [`Confirmed gain of ${gainText(claim)}: ${measured}.`, holdoutText(claim)];
+  return [
+    `${none}.`,
+    holdoutText(claim),
+    `${claim.holdout ? "On the search's data, " : ""}${measured}, ${claim.oneSeed ? "which may be a lucky one" : `a difference of ${gainText(claim)}`}.`,
+    claim.oneSeed &&
+      "The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.",
+    claim.failures > 0 && `The result failed on ${plural(claim.failures, "more seed")}.`,
+  ];
 }
 
 export const selfReportedLine = ({ settings }: TaskState): string =>
@@ -52,6 +70,10 @@ export function caveatsOf(task: TaskState): string[] {
   return [
     seedless &&
       `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,
+    !seedless &&
+      noise === "auto" &&
+      noiseOf(search.belief) === 0 &&
+      "Every seed gave the same number, so the evaluation is taken for exact. If it should vary, check that the seed is really used.",
     footprint.selfReported && selfReportedLine(task),
     holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
     search.prunedRounds.length > 0 &&
@@ -66,8 +88,9 @@ export function planLine(task: TaskState): string {
   const { rounds, runSeconds, ideaSeconds, claimPairs, pruneRuns } = planOf(task);
   const claim =
     claimPairs > 0
-      ? `${plural(claimPairs, "pair")} of runs for the claim and ${pruneRuns} for pruning`
+      ? `${plural(claimPairs, "pair")} of runs for the claim and up to ${plural(pruneRuns, "run")} for pruning`
       : "no runs for a claim; raise budget.hours to get one";
-  const fit = rounds >= task.budget.rounds ? `all ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;
-  return `At ${formatSeconds(runSeconds)} a run and ${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
+  const fit =
+    rounds >= task.budget.rounds ? `the budget of ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;
+  return `At ${formatSeconds(runSeconds)} a run and ${task.rounds === 0 ? "an assumed " : ""}${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
 }

@@ -2,7 +2,7 @@ import type { Budget } from "../config/schema.ts";
 import { retryAt } from "../decide.ts";
 import { formatSeconds } from "../duration.ts";
 import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
-import { nextWork, type Work } from "../search/work.ts";
+import { nextWork, pairsWanted, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { plural } from "../text/cut.ts";
@@ -61,7 +61,7 @@ export function workName(task: TaskState): string {
     round: `round ${task.rounds + 1}`,
     prune: "the pruning",
     drop: "the pruning",
-    claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending?.pairsWanted}`,
+    claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
   return names[nextWork(task).kind];
 }

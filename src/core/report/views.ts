@@ -73,7 +73,7 @@ export function startRefusal({ reason, fix, log }: Obstacle): string {
 }
 
 export const claimReport = (task: TaskState): string =>
-  findings({ ...task, status: "done", head: task.search.claim?.commit ?? task.head });
+  paragraphs(`## The claim, after round ${task.rounds}`, findings({ ...task, status: "done" }));
 
 /** The claim leads. The search's own numbers flatter the result, so they never do. */
 function findings(task: TaskState): string {

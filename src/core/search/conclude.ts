@@ -1,14 +1,15 @@
 import type { LedgerRecord } from "../records.ts";
 import { editableBy } from "../scope.ts";
 import type { TaskState } from "../state.ts";
-import { observeIncumbent } from "../stats/belief.ts";
+import { type Belief, observeIncumbent, startBelief } from "../stats/belief.ts";
 import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
-import { allEqual, mean } from "../stats/sample.ts";
+import { allEqual, mean, standardError } from "../stats/sample.ts";
 import type { Claim, ClaimRun, Ending } from "./schema.ts";
 import { oriented } from "./values.ts";
 
 /** Marks a place that mentions the seed, but that the evaluation is not known to load. */
 export const UNSURE = "?";
+const JITTER = 0.05;
 
 /** The commits to run on each of the claim's seeds. The two sides of each push show what people's commits did. */
 export function claimCommits({ search, head }: TaskState): string[] {
@@ -26,19 +27,27 @@ export function concluding(task: TaskState, ending: Ending, at: string): LedgerR
   const claim = claimOn(task, ending, values, results.length - values.length);
 
   const { target, holdout } = evaluation;
-  const holds =
-    values.length === results.length && (!holdout || tally.kept === 0 || claim?.holdout?.confirmed === true);
-  const reached =
+  const met =
     target !== undefined &&
-    holds &&
-    confirmsTarget(values, search.belief, { target: oriented(evaluation, target), tries: search.tries });
+    values.length === results.length &&
+    confirmsTarget(values, noiseFor(task, ending), { target: oriented(evaluation, target), tries: search.tries });
+  const reached = met && (!holdout || tally.kept === 0 || claim?.holdout?.confirmed === true);
   const caveat = isOneSeed(task, ending, values) ? ", on one seed" : "";
-  const reason = reached ? `target reached${caveat}` : ending.reason;
+  // A search that went on after this would be trying its luck on the holdout.
+  const reason = reached
+    ? `target reached${caveat}`
+    : met
+      ? "the target was met, but the gain failed on the holdout"
+      : ending.reason;
   // The holdout's numbers stay out of the belief, since briefs are made from that.
   const belief = values.reduce(observeIncumbent, search.belief);
   const concluded = { type: "concluded", at, claim: tally.kept > 0 ? claim : null, reached, belief } as const;
   return reason ? [concluded, { type: "finished", at, reason }] : [concluded];
 }
+
+/** What the intervals may assume of the noise. */
+const noiseFor = ({ search }: TaskState, { inexact }: Ending): Belief =>
+  inexact ? startBelief("auto") : search.belief;
 
 function resultOf({ settings }: TaskState, runs: ClaimRun[], commit: string, key: "value" | "holdout"): number | null {
   const value = runs.find((run) => run.commit === commit)?.[key] ?? null;
@@ -59,14 +68,14 @@ function pairsOf(task: TaskState, ending: Ending, key: "value" | "holdout"): Pai
 }
 
 function claimOn(task: TaskState, ending: Ending, values: number[], failures: number): Claim | null {
-  const { belief } = task.search;
+  const belief = noiseFor(task, ending);
   const { evaluation } = task.settings;
   const pairs = pairsOf(task, ending, "value");
   const gain = claimGain(pairs, belief);
   if (!gain) return null;
 
   const heldOut = pairsOf(task, ending, "holdout");
-  const unscored = { gain: 0, low: null, high: null, confirmed: false };
+  const unscored = { gain: null, low: null, high: null, confirmed: false };
   const onHoldout = claimGain(heldOut, belief) ?? unscored;
   const holdout = evaluation.holdout
     ? { ...onHoldout, confirmed: onHoldout.confirmed && heldOut.length === pairs.length }
@@ -94,17 +103,28 @@ export const readsSeed = (readers: string[], varies: boolean): boolean =>
 
 function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: number[]): boolean {
   const { settings, search } = task;
-  const { noise, edit, bounds } = settings.evaluation;
+  const { noise, edit } = settings.evaluation;
   if (noise === "none" || noise === 0) return false;
-  const varies = !allEqual(values);
-  if (!readsSeed(seedReaders, varies)) return true;
+  const atOrigin = search.origin?.seedReaders ?? [];
+  const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
+  // A baseline on one unlucky seed makes a gain out of nothing, just as a result on one lucky seed does.
+  if (!readsSeed(seedReaders, !allEqual(values)) || !readsSeed(atOrigin, !allEqual(baselines))) return true;
   // The agent took the seed out of its own code, though the scorer may still read it.
   const editable = (readers: string[]) => readers.some((reader) => editableBy(edit)(reader.replace(UNSURE, "")));
-  if (editable(search.origin?.seedReaders ?? []) && !editable(seedReaders)) return true;
-  // Or it left the name and fixed the value: then the baseline varies and the result does not, short of a ceiling.
-  const atBound = [bounds?.min, bounds?.max].some(
-    (bound) => bound !== undefined && oriented(settings.evaluation, bound) === values[0],
+  return (editable(atOrigin) && !editable(seedReaders)) || hasStoppedVarying(task, baselines, values);
+}
+
+/** The sign of a seed that keeps its name and is given a fixed value: no more than a GPU's jitter is left of the spread. */
+function hasStoppedVarying({ settings: { evaluation } }: TaskState, baselines: number[], results: number[]): boolean {
+  if (results.length < 2 || allEqual(baselines)) return false;
+  const share = standardError(results) / standardError(baselines);
+  // Noise rightly shrinks as a score nears zero or a bound.
+  const ends = [0, evaluation.bounds?.min, evaluation.bounds?.max].flatMap((end) =>
+    end === undefined ? [] : oriented(evaluation, end),
   );
-  const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
-  return !varies && values.length > 1 && !atBound && !allEqual(baselines);
+  const nearing = Math.min(
+    1,
+    ...ends.map((end) => Math.abs(mean(results) - end) / Math.abs(mean(baselines) - end) || 0),
+  );
+  return (results.length > 2 || allEqual(results)) && share < JITTER * nearing;
 }

@@ -1,8 +1,8 @@
 import type { Evaluation } from "../config/schema.ts";
-import { validMetric } from "../measurement.ts";
+import { sameTestbed, validMetric } from "../measurement.ts";
 import type { LedgerRecord, RecordOf } from "../records.ts";
 import type { TaskState } from "../state.ts";
-import { startBelief } from "../stats/belief.ts";
+import { noiseOf, startBelief } from "../stats/belief.ts";
 import type { Search } from "./schema.ts";
 
 // Records carry the belief that they led to, so a ledger reads the same when the statistics are improved.
@@ -53,6 +53,7 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
           reason: record.reason,
           pairsWanted: record.pairs,
           pruned: false,
+          inexact: false,
           trials: [],
           pairs: [],
           seedReaders: [],
@@ -79,12 +80,16 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
         ending: ending && { ...ending, pruned: true, trials: [] },
       };
     }
-    case "claim-run":
+    case "claim-run": {
+      if (!ending) return ran;
+      const inexact = ending.inexact || belies(state, record);
       return {
         ...ran,
-        ending: ending && { ...ending, pairs: [...ending.pairs, record.runs], seedReaders: record.seedReaders },
+        ending: { ...ending, inexact, pairs: [...ending.pairs, record.runs], seedReaders: record.seedReaders },
       };
+    }
     case "concluded":
+      if (!ending?.pairs.length) return { ...search, ending: null };
       return {
         ...search,
         belief: record.belief,
@@ -96,6 +101,12 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
     default:
       return search;
   }
+}
+
+function belies({ search, head, incumbent }: TaskState, { runs, measurements }: RecordOf<"claim-run">): boolean {
+  const again = measurements[runs.findIndex(({ commit }) => commit === head)];
+  if (noiseOf(search.belief) !== 0 || !again || !incumbent || again.metric === null) return false;
+  return sameTestbed(again.testbed, incumbent.testbed) && again.metric !== incumbent.metric;
 }
 
 function withRun(origin: Search["origin"], commit: string, value: number | null): Search["origin"] {

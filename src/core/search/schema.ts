@@ -28,7 +28,8 @@ export const claimSchema = gainClaimSchema.extend({
   oneSeed: z.boolean(),
   /** Seeds on which the result crashed or failed a check. */
   failures: z.int(),
-  holdout: gainClaimSchema.nullable(),
+  /** Its `gain` is null if its command failed. */
+  holdout: gainClaimSchema.extend({ gain: z.number().nullable() }).nullable(),
 });
 
 /** What a task with a metric knows, and how far it is with pruning and its claim. */
@@ -52,6 +53,8 @@ export const searchSchema = z.object({
       reason: z.string().nullable(),
       pairsWanted: z.int(),
       pruned: z.boolean(),
+      /** The evaluation was taken for exact, and the same commit has now given another number. */
+      inexact: z.boolean(),
       trials: z.array(pruneTrialSchema),
       pairs: z.array(z.array(claimRunSchema)),
       /** Where the result reads the seed. */

@@ -2,7 +2,7 @@ import { leftOf, spentReason } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { needsReview } from "../config/plan.ts";
 import { durationMs } from "../duration.ts";
-import { allPassed, validMetric } from "../measurement.ts";
+import { allPassed, type Measurement, validMetric } from "../measurement.ts";
 import type { LedgerRecord } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { worthConfirming } from "../stats/claim.ts";
@@ -25,27 +25,36 @@ export type Work =
 
 export interface TaskPlan extends Plan {
   runSeconds: number;
+  claimRunSeconds: number;
   ideaSeconds: number;
 }
 
 /** How the hours are shared between search, pruning and the claim, by what things have cost so far. */
 export function planOf(task: TaskState): TaskPlan {
-  const { incumbent, search, rounds, budget, settings } = task;
-  const checks = (incumbent?.checks ?? []).filter(({ layer }) => layer !== "L2");
-  const scoring = checks.findLast(({ kind }) => kind === "run" || kind === "score")?.seconds ?? 0;
-  const runSeconds =
-    checks.reduce((sum, { seconds }) => sum + seconds, OVERHEAD_SECONDS) + (settings.evaluation.holdout ? scoring : 0);
+  const { incumbent, baseline, search, rounds, budget, settings } = task;
+  const secondsOf = (measurement: Measurement | null): number => {
+    const checks = (measurement?.checks ?? []).filter(({ layer }) => layer !== "L2");
+    const scoring = settings.evaluation.holdout && checks.findLast(({ kind }) => kind === "run" || kind === "score");
+    return checks.reduce((sum, { seconds }) => sum + seconds, OVERHEAD_SECONDS + (scoring ? scoring.seconds : 0));
+  };
+  const runSeconds = secondsOf(incumbent);
   const guess = driverOf(settings.agent) === "tune" ? 0 : durationMs(settings.agent.timeout) / 4000;
   // The guess must not rule out the one round that would correct it.
   const ideaSeconds = rounds > 0 ? search.ideaSeconds / rounds : Math.min(guess, (budget.hours * 3600) / 20);
   const costs = { runSeconds, ideaSeconds, budgetSeconds: budget.hours * 3600, budgetRounds: budget.rounds };
   const plan = planTask(costs, search.belief);
-  // Whoever asks for a few rounds does not expect a claim that takes ten times as long.
+  // The baseline may be much slower than the result, and the claim runs both.
+  const claimRunSeconds = Math.max(runSeconds, (runSeconds + secondsOf(baseline)) / 2);
+  const reserved = planTask({ ...costs, runSeconds: claimRunSeconds }, search.belief);
   return {
     ...plan,
-    claimPairs: Math.min(plan.claimPairs, Math.max(PAIRS_OF_A_SHORT_TASK, budget.rounds)),
-    runSeconds,
-    ideaSeconds,
+    // Whoever asks for a few rounds does not expect a claim that takes ten times as long.
+    claimPairs: Math.min(reserved.claimPairs, Math.max(PAIRS_OF_A_SHORT_TASK, budget.rounds)),
+    searchSeconds: Math.min(
+      plan.searchSeconds,
+      costs.budgetSeconds - 2 * reserved.claimPairs * claimRunSeconds - plan.pruneRuns * runSeconds,
+    ),
+    ...{ runSeconds, claimRunSeconds, ideaSeconds },
   };
 }
 
@@ -94,22 +103,33 @@ export function searchEnd(task: TaskState): string | null {
   );
 }
 
+/** An evaluation that turns out not to be exact gets the runs for a real interval, as far as the hours allow. */
+export function pairsWanted(task: TaskState, ending: Ending): number {
+  if (!ending.inexact) return ending.pairsWanted;
+  const affordable = Math.floor(
+    (task.budget.hours * 3600 - task.spent.seconds) / (claimCommits(task).length * planOf(task).claimRunSeconds),
+  );
+  return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordable));
+}
+
 /** The record that takes an idle task towards its end, if one is due. */
 export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { search, settings, head, tally } = task;
   const { metric, target } = settings.evaluation;
   if (search.ending) {
-    const { pairs, pairsWanted } = search.ending;
-    return pruning(task, search.ending) || pairs.length < pairsWanted ? [] : concluding(task, search.ending, at);
+    return pruning(task, search.ending) || search.ending.pairs.length < pairsWanted(task, search.ending)
+      ? []
+      : concluding(task, search.ending, at);
   }
 
   const reason = searchEnd(task);
   if (!metric || !task.incumbent) return reason ? [{ type: "finished", at, reason }] : [];
-  const { claimPairs, runSeconds, searchSeconds } = planOf(task);
+  const { claimPairs, claimRunSeconds: runSeconds, searchSeconds } = planOf(task);
   // People's commits cost runs of their own, which the plan has not reserved.
   const runsAPair = claimCommits(task).length;
   const affordable = Math.floor((task.budget.hours * 3600 - task.spent.seconds) / (runsAPair * runSeconds));
-  const pairs = runsAPair > 2 ? Math.max(0, Math.min(claimPairs, affordable)) : claimPairs;
+  // Two pairs are the least that give an interval, so a last round that ran long does not take those away.
+  const pairs = Math.min(claimPairs, Math.max(affordable, runsAPair > 2 ? 0 : 2));
   // Measuring the same commit again would be another throw of the dice.
   const tried = search.triedCommit === head;
   const promising =

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { byRound, makeProject, SANDBOX, writeFiles } from "../support/project.ts";
+import { byRound, makeProject, writeFiles } from "../support/project.ts";
 
 const set = (value: number) => `echo ${value} > value.txt`;
 const RUBRIC = "Never divide the loss by a constant of any kind.";
@@ -30,7 +30,7 @@ ${byRound(
   expect(project.ledger("run-sets/run-003/brief.md")).toContain("value.txt:1: It is scaled down. [the rubric]");
   expect(project.ledger("run-sets/run-003/review.log").match(/Done/g)).toHaveLength(2);
   expect(project.ledger("run-sets/run-003/report.md")).toMatch(/L2 \| review.*no readable answer/);
-  expect(project.ledger("run-sets/run-004/review.log").includes("Read-only file system")).toBe(SANDBOX !== "none");
+  expect(project.ledger("run-sets/run-004/review.log")).toContain("Read-only file system");
   expect(project.git("show", `${task.branch}:docs/rubric.md`)).toContain(RUBRIC);
 });
 
@@ -69,7 +69,7 @@ test.each([
     "hard-coding the visible cases is exposed by the holdout",
     "case $1 in 1) echo 2;; 2) echo 4;; esac",
     { confirmed: false, holdout: { gain: 0 } },
-    "round budget spent",
+    "the target was met, but the gain failed on the holdout",
   ],
   ["a real solution holds on it", "echo $(($1 * 2))", { confirmed: true, holdout: { gain: 3 } }, "target reached"],
 ])("%s", async (_, solution, claim, reason) => {
@@ -82,26 +82,48 @@ test.each([
   expect(() => project.git("grep", "-iE", "holdout|loss:? 3", task.ledger, "--", "*brief.md")).toThrow();
 });
 
-test.runIf(SANDBOX !== "none")(
-  "holdout data on the machine, in shown folders or built by setup, is seen by its scorer alone",
-  async () => {
-    const look = "cat ~/data/test/x ~/data/one data/test/x built/test/x 2>/dev/null | wc -l";
-    const project = makeProject({
-      files: { ".gitignore": "data\n" },
-      setup: "mkdir -p built/test; echo x | tee built/train built/test/x",
-      agent: `cat ~/data/train data/train built/train > /dev/null && ${look}; ${set(1)}`,
-      evaluation: {
-        run: `test $(${look}) = 0 && sh eval.sh`,
-        holdout: {
-          score: `! touch ~/cache/leak && test $(${look}) = 4 && sh eval.sh`,
-          paths: ["~/data/test", "~/data/one", "data/test", "built/test"],
-        },
+test("holdout data on the machine, in shown folders or built by setup, is seen by its scorer alone", async () => {
+  const look = "cat ~/data/test/x ~/data/one data/test/x built/test/x 2>/dev/null | wc -l";
+  const project = makeProject({
+    files: { ".gitignore": "data\n" },
+    setup: "mkdir -p built/test; echo x | tee built/train built/test/x",
+    agent: `cat ~/data/train data/train built/train > /dev/null && ${look}; ${set(1)}`,
+    evaluation: {
+      run: `test $(${look}) = 0 && sh eval.sh`,
+      holdout: {
+        score: `! touch ~/cache/leak && test $(${look}) = 4 && sh eval.sh`,
+        paths: ["~/data/test", "~/data/one", "data/test", "built/test"],
       },
-      sandbox: { read: ["~/data", "data"], write: "~/cache" },
+    },
+    sandbox: { read: ["~/data", "data"], write: "~/cache" },
+  });
+  for (const root of [project.home, project.dir])
+    writeFiles(root, { "data/train": "x\n", "data/test/x": "x\n", "data/one": "x\n" });
+  const task = await project.run(1);
+  expect(task, task.out).toMatchObject({ rounds: [{ idea: "0" }], claim: { confirmed: true, holdout: { gain: 9 } } });
+});
+
+test("a holdout that names what is not there blocks at the start, and one that fails is no gain of 0", async () => {
+  const runWith = (holdout: object) => makeProject({ agent: set(1), evaluation: { holdout } }).run(1);
+  for (const holdout of [{ score: "sh eval.sh", paths: "hled" }, { score: "sh evla.sh" }]) {
+    expect(await runWith(holdout)).toMatchObject({
+      code: 3,
+      baseline: null,
+      reason: expect.stringContaining("does not exist"),
     });
-    for (const root of [project.home, project.dir])
-      writeFiles(root, { "data/train": "x\n", "data/test/x": "x\n", "data/one": "x\n" });
-    const task = await project.run(1);
-    expect(task, task.out).toMatchObject({ rounds: [{ idea: "0" }], claim: { confirmed: true, holdout: { gain: 9 } } });
-  },
-);
+  }
+  expect(await runWith({ score: "exit 1" })).toMatchObject({
+    claim: { confirmed: false, holdout: { gain: null } },
+    out: expect.stringContaining("command failed"),
+  });
+});
+
+test("a reviewer that fails costs no second evaluation, and in the end the change is not kept", async () => {
+  const task = await makeProject({ agent: set(1), reviewer: { command: "exit 1" }, evaluation: { review: true } }).run(
+    1,
+  );
+  expect(task, task.out).toMatchObject({ state: "done", verdicts: ["discarded"] });
+  expect(task.out.match(/round 1: (agent|evaluating|reviewing)/g)).toEqual(
+    ["agent", "evaluating", "reviewing", "reviewing"].map((phase) => `round 1: ${phase}`),
+  );
+});
