@@ -74,14 +74,13 @@ export class Worker {
             spend: position.billed.includes(result.record.lease) ? NO_SPEND : result.record.spend,
           },
         };
-      } else if (position.lease && !isSpent(position.lease.allowance)) {
+      } else if (isStillWanted(position)) {
         options.admit?.();
         const outcome = await this.#measure(meter, options);
         if (outcome.kind !== "result") return await this.#release(meter, outcome, false);
         result = outcome.result;
         this.#outbox.put(position, result);
       }
-      // What a killed attempt spent may have used up the budget, so the decision is made again.
       if (!result) return await this.#release(meter, INTERRUPTED, false);
 
       const record = await deliver(this.ledger, this.#project, result);
@@ -192,6 +191,11 @@ const CANCELLED: Setback = {
     fix: "Check timeout-minutes in the round workflow.",
   },
 };
+
+/** Since the lease was issued, a person may have stopped the search, or a killed attempt's bill may have used up the budget. */
+function isStillWanted({ lease, search }: TaskState): boolean {
+  return lease !== null && !isSpent(lease.allowance) && (search.stopping === null || search.ending !== null);
+}
 
 /** Only a round takes an idea, and the tune driver cannot read one. */
 function nextTodo(task: TaskState): number | null {
