@@ -1,6 +1,6 @@
 import { type Measurement, validMetric } from "../core/measurement.ts";
 import type { ClaimRun } from "../core/search/schema.ts";
-import { nextSeed, oriented } from "../core/search/values.ts";
+import { nextClaimSeed, nextSeed, oriented } from "../core/search/values.ts";
 import type { Work } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
 import { type Belief, moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
@@ -51,10 +51,10 @@ export async function runMeasuring(bench: Workbench, task: TaskState, work: Work
 
   if (work.kind === "claim") {
     // Both sides run in one job, so on one testbed. Who goes first alternates, in case the second finds a warmer machine.
-    const seed = nextSeed(task, "claim");
+    const seed = nextClaimSeed(task);
     const runs: (ClaimRun & { measurement: Measurement })[] = [];
     const logs: string[] = [];
-    for (const commit of task.search.runs % 2 === 0 ? work.commits : work.commits.toReversed()) {
+    for (const commit of task.search.claimRuns % 2 === 0 ? work.commits : work.commits.toReversed()) {
       const { measurement, log } = await measure(commit, seed);
       const value = validMetric(measurement);
       const holdout = value === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);

@@ -1,7 +1,7 @@
-import { chmodSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { BUNDLE, byRound, makeProject, scratchDir, toyConfig, writeFiles } from "../support/project.ts";
+import { BUNDLE, byRound, makeProject, ROOT, scratchDir, toyConfig, writeFiles } from "../support/project.ts";
 
 const COUNT_DOWN = "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt";
 
@@ -181,4 +181,23 @@ test("a refreshed login is carried back, masked, and never shown to the evaluati
   });
   expect(readFileSync(join(project.home, "logins/claude.json"), "utf8")).toContain(fresh);
   expect(project.ledger("run-sets/run-001/agent.log")).toContain('{"token": "***"}\n{"token": "***"}');
+});
+
+test("a named login file keeps its place for a driver that has none of its own", async () => {
+  const agent = { command: `grep -c token ~/.tool/auth.json && ${COUNT_DOWN}`, "login-file": "~/.tool/auth.json" };
+  const project = makeProject({ agent, evaluation: { run: "! test -e ~/.tool && sh eval.sh" } });
+  writeFiles(project.home, { ".tool/auth.json": '{"token": "a-refresh-token-0123456789"}' });
+  expect((await project.run(1)).rounds).toMatchObject([{ verdict: "kept", idea: "1" }]);
+});
+
+test("the data-cleaning example ends when its checks pass", async () => {
+  const project = makeProject();
+  cpSync(join(ROOT, "examples/clean-data"), project.dir, { recursive: true });
+  const config = readFileSync(join(project.dir, ".github/loopwright.yml"), "utf8");
+  project.commit({
+    "solution.mjs": readFileSync(join(ROOT, "tests/fixtures/clean-data-solution.mjs")),
+    ".github/loopwright.yml": config.replace("driver: claude", "command: cp solution.mjs clean.mjs"),
+  });
+  const task = await project.run(3);
+  expect(task, task.out).toMatchObject({ reason: "all checks pass", verdicts: ["kept"] });
 });

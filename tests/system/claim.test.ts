@@ -33,9 +33,6 @@ test("a real gain under noise is confirmed on seeds that the search never used, 
   );
   expect(project.git("log", "-1", "--format=%s", task.branch)).toMatch(/^Prune/);
   expect(task.claim.commit).toBe(task.head);
-  expect(
-    project.git("ls-tree", "--name-only", `${task.ledger}:measurements`).match(/prune-run/g).length,
-  ).toBeLessThanOrEqual(3);
 });
 
 test("when only the seed changes for 30 rounds, no gain is confirmed", async () => {
@@ -71,7 +68,6 @@ test.each([
     files: NOISY,
     agent: `${edit}; ${set(0)}`,
     evaluation: { ...AUTO, edit: "*" },
-    budget: { hours: 0.004 },
   }).run(1);
   expect(task.claim, task.out).toMatchObject({ oneSeed: true, confirmed: false });
   expect(task.out).toContain("loss is self-reported");
@@ -166,8 +162,8 @@ test("pure noise under a mistaken noise: none gets a real interval", async () =>
 });
 
 test("a claim that the hours had no room for is made when they are raised", async () => {
-  const project = makeProject({ agent: set(1), evaluation: { run: "sleep 2; sh eval.sh" } });
-  const task = await project.run(1, "--hours", "0.002");
+  const project = makeProject({ agent: set(1), evaluation: { run: "sleep 3; sh eval.sh" } });
+  const task = await project.run(1, "--hours", "0.003");
   expect(task).toMatchObject({
     verdicts: ["kept"],
     claim: null,

@@ -47,7 +47,8 @@ test.each(["workflow", "app"] as const)(
     expect(state.incumbent.metric).toBeGreaterThan(state.baseline.metric);
     expect(state.incumbent.metric).toBeLessThanOrEqual(500);
     const commits = rig.git("rev-list", "--reverse", `develop..${branch}`).trim().split("\n");
-    expect(commits.slice(1)).toEqual(state.kept.map(({ commit }) => commit));
+    const pruning = state.search.prunedRounds.length > 0 ? [state.head] : [];
+    expect(commits.slice(1)).toEqual([...state.kept.map(({ commit }) => commit), ...pruning]);
     expect(rig.git("diff", "--name-only", `develop...${branch}`).trim()).toBe("params.json");
     expect(rig.git("rev-parse", "develop").trim()).toBe(moved);
 

@@ -9,7 +9,7 @@ import type { Driver } from "../drivers/driver.ts";
 import { DRIVER_BY_NAME } from "../drivers/registry.ts";
 import type { Host, Observer } from "../host.ts";
 import { type Variables, variablesFor } from "../variables.ts";
-import { loginFileOf } from "./login.ts";
+import { type LoginFile, loginFileOf } from "./login.ts";
 
 /** A driver, with what this machine has for it. */
 export interface Agent {
@@ -20,7 +20,7 @@ export interface Agent {
   /** Whether our reviewer has to pass its goal. */
   needsVerifier?: boolean;
   /** Used only when there is no key. */
-  loginFile: string | null;
+  loginFile: LoginFile | null;
 }
 
 export interface Agents {

@@ -50,8 +50,8 @@ export type JobResult = Answer & { transcript: string };
 export async function runJob(round: Round, assignment: Assignment): Promise<JobResult> {
   const run = new JobRun(round, assignment);
   const { agent, home } = assignment;
-  const file = agent.driver.login?.file;
-  const login = agent.loginFile && file ? new LentLogin(agent.loginFile, home, file, round.bench.secrets) : null;
+  const { loginFile } = agent;
+  const login = loginFile && new LentLogin(loginFile.source, home, loginFile.file, round.bench.secrets);
   login?.lend();
   const watch = setInterval(() => {
     run.watch();

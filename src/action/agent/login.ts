@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { z } from "zod";
 import type { AgentSettings } from "../../core/config/agent.ts";
 import type { Secrets } from "../../core/secrets.ts";
@@ -12,12 +12,20 @@ import { readInside, writeInside } from "../workspace/disk.ts";
 const MAX_LOGIN_BYTES = 1_000_000;
 const SHORTEST_TOKEN = 20;
 
-/** The person's own login file for this driver, if there is one. */
-export function loginFileOf(driver: Driver, settings: AgentSettings, env: Environment): string | null {
-  const named = settings["login-file"];
-  const path =
-    driver.login?.file && (named ? resolve(homeOf(env), expandHome(named, env)) : join(homeOf(env), driver.login.file));
-  return path && existsSync(path) ? realpathSync(path) : null;
+/** The person's own login file, and where the program looks for it under its home folder. */
+export interface LoginFile {
+  source: string;
+  file: string;
+}
+
+/** For a program whose file we do not know, a named one keeps its place under the home folder. */
+export function loginFileOf(driver: Driver, settings: AgentSettings, env: Environment): LoginFile | null {
+  const home = homeOf(env);
+  const wanted = settings["login-file"] ?? driver.login?.file;
+  if (wanted === undefined) return null;
+  const path = resolve(home, expandHome(wanted, env));
+  const file = driver.login?.file ?? relative(home, path);
+  return existsSync(path) && !file.startsWith("..") ? { source: realpathSync(path), file } : null;
 }
 
 /**

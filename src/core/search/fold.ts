@@ -9,7 +9,16 @@ import type { Search } from "./schema.ts";
 
 export function startSearch({ noise }: Evaluation): Search {
   return {
-    ...{ belief: startBelief(noise), runs: 0, origin: null, pushes: [], ideaSeconds: 0, stopping: null, ending: null },
+    ...{
+      belief: startBelief(noise),
+      runs: 0,
+      claimRuns: 0,
+      origin: null,
+      pushes: [],
+      ideaSeconds: 0,
+      stopping: null,
+      ending: null,
+    },
     ...{ pruneRuns: 0, unprunable: [], prunedRounds: [], tries: 0, triedCommit: null, claim: null },
   };
 }
@@ -85,6 +94,7 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
       const inexact = ending.inexact || belies(state, record);
       return {
         ...ran,
+        claimRuns: search.claimRuns + 1,
         ending: { ...ending, inexact, pairs: [...ending.pairs, record.runs], seedReaders: record.seedReaders },
       };
     }

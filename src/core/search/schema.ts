@@ -37,6 +37,7 @@ export const searchSchema = z.object({
   belief: beliefSchema,
   /** Evaluations so far, from which the next seed is made. */
   runs: z.int(),
+  claimRuns: z.int(),
   /** The commit that the claim compares with, and the search's runs of it. */
   origin: z
     .object({ commit: z.string(), runs: z.int(), mean: z.number(), seedReaders: z.array(z.string()) })

@@ -33,6 +33,7 @@ export function seedFor(task: string, purpose: "search" | "trial" | "claim", ind
 }
 
 /** Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change. */
-export function nextSeed({ id, search, settings }: TaskState, purpose: "search" | "claim" = "search"): number {
-  return seedFor(id, purpose, settings.evaluation.metric ? search.runs : 0);
-}
+export const nextSeed = ({ id, search, settings }: TaskState): number =>
+  seedFor(id, "search", settings.evaluation.metric ? search.runs : 0);
+
+export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);
