@@ -18,6 +18,7 @@ test("a keep is undone by a new commit on the incumbent, and one whose undoing c
     null,
     [],
   );
+  await project.snapshot(kept[0].parent);
   const changedWithout = async (...rounds: string[]) => {
     const { commit } = await commitWithout(project, task, rounds);
     expect(await project.git.text(["rev-parse", `${commit}^`])).toBe(task.head);

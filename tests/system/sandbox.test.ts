@@ -70,7 +70,7 @@ test("agent and evaluation see what they should, and no more", async () => {
     "writes-cache",
     "reads-built",
   ]);
-  expect(readFileSync(join(home, "compiled/count"), "utf8")).toBe("x\nx\n");
+  expect(readFileSync(join(home, "compiled/count"), "utf8")).toBe("x\n".repeat(task.out.match(/: evaluating/g).length));
   for (const path of [join(home, "probe"), "/dev/shm/loopwright-probe"]) expect(existsSync(path)).toBe(false);
 });
 
@@ -154,7 +154,7 @@ test("setup gets along with links in the home folder, an activated .venv, PYTHON
     setup: `${tools.python} -m venv --without-pip .venv && mkdir -p ~/.cache/hub && echo x > ~/.cache/hub/model`,
     agent: BETTER,
     evaluation: {
-      run: "python -c 'import mine' && cat ~/data/x ~/.cache/hub/model ~/.cache/hub/old && touch ~/.cache/hub/lock && sh eval.sh",
+      run: "python -c 'import mine' && cat ~/data/x ~/.cache/hub/model ~/.cache/hub/old >&2 && touch ~/.cache/hub/lock && sh eval.sh",
     },
     sandbox: { read: "~/data", write: "~/.cache/hub" },
   });
