@@ -1,9 +1,9 @@
-import { defineConfig } from "vitest/config";
+import { configDefaults, defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
     include: ["tests/**/*.test.ts"],
-    exclude: ["tests/system/**"],
+    exclude: [...configDefaults.exclude, "tests/system/**"],
     maxWorkers: 2,
     globalSetup: ["tests/support/build.ts"],
     testTimeout: 60_000,
