@@ -52,11 +52,8 @@ export async function drive(
   try {
     while (ledger.state.status === "running" && !signal.aborted) {
       const task = ledger.state;
-      // We hold the driver's lock, so a lease that we find was left by a process that died.
-      const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
-      const now = new Date().toISOString();
-      const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
-      if (task.rounds >= lastRound && startsRound(task, effects)) {
+      const { effects, after } = await decideLocally(ledger, task);
+      if (task.rounds >= lastRound && after.status === "running" && !after.search.ending) {
         await pause("stopped after one round");
         break;
       }
@@ -92,12 +89,13 @@ export async function drive(
   return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
 }
 
-function startsRound(task: TaskState, effects: Effect[]): boolean {
-  const after = foldAll(
-    task,
-    effects.flatMap((effect) => (effect.kind === "record" ? effect.records : [])),
-  );
-  return after.status === "running" && !after.search.ending;
+/** The decision, and the state that its records lead to. The caller has the driver's lock, so a lease was left by a process that died. */
+export async function decideLocally(ledger: Ledger, task: TaskState): Promise<{ effects: Effect[]; after: TaskState }> {
+  const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
+  const now = new Date().toISOString();
+  const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
+  const records = effects.flatMap((effect) => (effect.kind === "record" ? effect.records : []));
+  return { effects, after: foldAll(task, records) };
 }
 
 const exitCodeOf = ({ status }: TaskState): number => (status === "blocked" ? EXIT.blocked : EXIT.ok);

@@ -41,14 +41,12 @@ export async function labelledIssues({ octokit, name }: Repository, label: strin
   return [...open, ...closed].filter((issue) => !issue.pull_request).map(({ number }) => number);
 }
 
+const eventsOf = ({ octokit, name }: Repository, issue: number) =>
+  octokit.paginate(octokit.rest.issues.listEvents, { ...name, issue_number: issue, per_page: 100 });
+
 /** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. */
 export async function lastLabelling(repository: Repository, issue: number, label: string): Promise<Labelling | null> {
-  const { octokit, name } = repository;
-  const events = await octokit.paginate(octokit.rest.issues.listEvents, {
-    ...name,
-    issue_number: issue,
-    per_page: 100,
-  });
+  const events = await eventsOf(repository, issue);
   const index = events.findLastIndex(
     (event) => event.event === "labeled" && "label" in event && sameLabel(event.label.name, label),
   );
@@ -64,12 +62,7 @@ export async function lastLabelling(repository: Repository, issue: number, label
 }
 
 export async function closedByWriter(repository: Repository, issue: number): Promise<boolean> {
-  const { octokit, name } = repository;
-  const events = await octokit.paginate(octokit.rest.issues.listEvents, {
-    ...name,
-    issue_number: issue,
-    per_page: 100,
-  });
+  const events = await eventsOf(repository, issue);
   const closing = events.findLast(({ event }) => event === "closed");
   return !closing || repository.isWriter(closing.actor);
 }

@@ -6,14 +6,12 @@ import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { addHistoryTools, reply, SERVER_NAME } from "../../action/mcp/history-tools.ts";
 import { secretsOf } from "../../action/variables.ts";
-import { dayOf } from "../../core/budget.ts";
-import { decide } from "../../core/decide.ts";
 import { InputError } from "../../core/errors.ts";
 import { foldAll } from "../../core/fold.ts";
 import { experimentBranch } from "../../core/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../core/report/progress.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { type Session, takeDriverLock, tryDriverLock } from "../drive.ts";
+import { decideLocally, type Session, takeDriverLock, tryDriverLock } from "../drive.ts";
 import { addTodo, openLedger } from "../plan.ts";
 import { Terminal } from "../terminal.ts";
 import { HandRound } from "./hand-round.ts";
@@ -202,12 +200,7 @@ async function whyNotRun(ledger: Ledger): Promise<string | null> {
   if (stored.issue !== null)
     return `Task ${stored.id} belongs to an issue, and its rounds run on the repository's runners. You can queue ideas for it.`;
   const task = stored.status === "paused" ? foldAll(stored, [{ type: "resumed", at: now, by: "mcp" }]) : stored;
-  const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
-  const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
+  const { effects, after } = await decideLocally(ledger, task);
   if (effects.some(({ kind }) => kind === "dispatch")) return null;
-  const after = foldAll(
-    task,
-    effects.flatMap((effect) => (effect.kind === "record" ? effect.records : [])),
-  );
   return waitLine(after) || `The task is ${after.status}: ${after.stop?.reason} ${after.stop?.fix ?? ""}`.trim();
 }

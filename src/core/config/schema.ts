@@ -152,4 +152,3 @@ export const configSchema = z
 export type Config = z.infer<typeof configSchema>;
 export type Evaluation = z.infer<typeof evaluationSchema>;
 export type Budget = z.infer<typeof budgetSchema>;
-export type SandboxSettings = z.infer<typeof sandboxSchema>;

@@ -103,13 +103,15 @@ export function searchEnd(task: TaskState): string | null {
   );
 }
 
+function affordablePairs(task: TaskState): number {
+  const pairSeconds = claimCommits(task).length * planOf(task).claimRunSeconds;
+  return Math.floor((task.budget.hours * 3600 - task.spent.seconds) / pairSeconds);
+}
+
 /** An evaluation that turns out not to be exact gets the runs for a real interval, as far as the hours allow. */
 export function pairsWanted(task: TaskState, ending: Ending): number {
   if (!ending.inexact) return ending.pairsWanted;
-  const affordable = Math.floor(
-    (task.budget.hours * 3600 - task.spent.seconds) / (claimCommits(task).length * planOf(task).claimRunSeconds),
-  );
-  return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordable));
+  return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordablePairs(task)));
 }
 
 /** The record that takes an idle task towards its end, if one is due. */
@@ -127,9 +129,8 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { claimPairs, claimRunSeconds: runSeconds, searchSeconds } = planOf(task);
   // People's commits cost runs of their own, which the plan has not reserved.
   const runsAPair = claimCommits(task).length;
-  const affordable = Math.floor((task.budget.hours * 3600 - task.spent.seconds) / (runsAPair * runSeconds));
   // Two pairs are the least that give an interval, so a last round that ran long does not take those away.
-  const pairs = Math.min(claimPairs, Math.max(affordable, runsAPair > 2 ? 0 : 2));
+  const pairs = Math.min(claimPairs, Math.max(affordablePairs(task), runsAPair > 2 ? 0 : 2));
   // Measuring the same commit again would be another throw of the dice.
   const tried = search.triedCommit === head;
   const promising =
