@@ -1,34 +1,24 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { shippedPath } from "../action/host.ts";
 import { RELAY_VARIABLE } from "../action/mcp/round-tools.ts";
 import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
+import type { CommandContext } from "./context.ts";
 import { createDemo } from "./demo.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
+import { amount, count, lanes, port } from "./options.ts";
 import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
 import { type StatusOptions, status } from "./status.ts";
 import { stop } from "./stop.ts";
 import { Terminal } from "./terminal.ts";
-
-function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
-  return (text) => {
-    if (/^\d+(\.\d+)?$/.test(text) && accepts(Number(text))) return Number(text);
-    throw new InvalidArgumentError(fix);
-  };
-}
-
-const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);
-const amount = numberOption("Write a number above 0.", (value) => value > 0);
-const lanes = numberOption("Write 1: this version of Loopwright runs one round at a time.", (value) => value === 1);
-const port = numberOption("Write a port from 0 to 65535.", (value) => Number.isInteger(value) && value <= 65_535);
 
 function withLoopOptions(command: Command): Command {
   return command
@@ -63,6 +53,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     session.checkout.requireOutsideRound();
     return session;
   };
+  const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };
 
   withLoopOptions(
     program

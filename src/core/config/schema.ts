@@ -16,6 +16,7 @@ import {
   variable,
   whole,
 } from "./fields.ts";
+import { policySchema } from "./policy.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
   z
@@ -137,6 +138,7 @@ export const configSchema = z
       .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
       .default(["self-hosted"]),
     sandbox: sandboxSchema.prefault({}),
+    policy: policySchema.prefault({}),
   })
   .superRefine(({ agent, evaluations }, context) => {
     for (const [name, { metric }] of Object.entries(evaluations)) {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { DRIVERS } from "../drivers.ts";
 import { InputError } from "../errors.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
+import { policySchema } from "./policy.ts";
 import { type Config, evaluationSchema, sandboxSchema } from "./schema.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
@@ -18,6 +19,7 @@ export const settingsSchema = z.object({
   evaluation: evaluationSchema,
   runsOn: z.array(z.string()),
   sandbox: sandboxSchema,
+  policy: policySchema.prefault({}),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 
@@ -32,7 +34,7 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
         : `There is no evaluation called "${wanted}". Did you mean "${closest(wanted, names)}"? The configuration has: ${names.join(", ")}.`,
     );
   }
-  const { label, agent, reviewer, setup, sandbox } = config;
+  const { label, agent, reviewer, setup, sandbox, policy } = config;
   return {
     label,
     agent,
@@ -43,5 +45,6 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     evaluation,
     runsOn: config["runs-on"],
     sandbox,
+    policy,
   };
 }

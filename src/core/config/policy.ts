@@ -1,0 +1,28 @@
+import { z } from "zod";
+import { glob, list, oneOf } from "./fields.ts";
+
+export const POLICY_MODES = ["open", "project-only", "bootstrap-only", "prompted", "locked"] as const;
+export const POLICY_ACTIONS = [
+  "edit-reward",
+  "edit-evaluation",
+  "edit-environment",
+  "edit-policy",
+  "install-packages",
+  "update-packages",
+  "global-install",
+  "exceed-compute",
+  "delete-checkpoints",
+  "use-privileged-information",
+] as const;
+export const DECISIONS = ["allow", "deny", "needs-approval"] as const;
+
+export const policySchema = z.strictObject({
+  mode: z.enum(POLICY_MODES, oneOf(POLICY_MODES)).default("project-only"),
+  actions: z.partialRecord(z.enum(POLICY_ACTIONS), z.enum(DECISIONS, oneOf(DECISIONS))).default({}),
+  /** The files that stand for an action, in place of the built-in guess. */
+  paths: z.partialRecord(z.enum(POLICY_ACTIONS), list(glob)).default({}),
+});
+
+export type Policy = z.infer<typeof policySchema>;
+export type PolicyAction = (typeof POLICY_ACTIONS)[number];
+export type Decision = (typeof DECISIONS)[number];
