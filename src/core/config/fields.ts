@@ -19,7 +19,6 @@ export const number = z.number("Write a number, such as 0.95.");
 export const positive = z.number("Write a number above 0.").positive("Write a number above 0.");
 export const whole = (least: number) =>
   z.int(`Write a whole number from ${least}.`).min(least, `Write a whole number from ${least}.`);
-export const missing = (key: string) => z.never(`This version of Loopwright has no ${key}. Remove the key.`).optional();
 
 /** A lone string stands for a list of one. */
 export const list = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>

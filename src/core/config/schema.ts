@@ -6,7 +6,6 @@ import {
   duration,
   glob,
   list,
-  missing,
   NAMES_FIX,
   number,
   oneOf,
@@ -73,7 +72,7 @@ export const evaluationSchema = z
         ).default([]),
       })
       .optional(),
-    artifacts: missing("artifact store"),
+    artifacts: list(glob).default([]),
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
@@ -116,6 +115,18 @@ export const sandboxSchema = z.strictObject({
   network: z.boolean("Write true or false.").default(true),
 });
 
+export const SKILL_PACKS = ["drl", "custom"] as const;
+export const skillPackSchema = z.enum(SKILL_PACKS, oneOf(SKILL_PACKS)).default("custom");
+export const specSchema = list(glob).default(["README.*", "SPEC.*", "DESIGN.*", "program.md", "spec", "specs", "docs"]);
+
+const size = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
+export const artifactCapsSchema = z.strictObject({
+  /** For one round. */
+  "ledger-mb": size.max(20, "Write at most 20: whoever clones the repository gets the ledger too.").default(1),
+  /** For all of a repository's tasks on one machine. */
+  "runner-gb": size.default(10),
+});
+
 const EVALUATIONS_FIX =
   'Add an evaluation, such as "evaluations: { default: { edit: [train.py], run: python train.py } }".';
 
@@ -139,6 +150,9 @@ export const configSchema = z
       .default(["self-hosted"]),
     sandbox: sandboxSchema.prefault({}),
     policy: policySchema.prefault({}),
+    "skill-pack": skillPackSchema,
+    spec: specSchema,
+    "artifact-caps": artifactCapsSchema.prefault({}),
   })
   .superRefine(({ agent, evaluations }, context) => {
     for (const [name, { metric }] of Object.entries(evaluations)) {

@@ -4,7 +4,14 @@ import { DRIVERS } from "../drivers.ts";
 import { InputError } from "../errors.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
 import { policySchema } from "./policy.ts";
-import { type Config, evaluationSchema, sandboxSchema } from "./schema.ts";
+import {
+  artifactCapsSchema,
+  type Config,
+  evaluationSchema,
+  sandboxSchema,
+  skillPackSchema,
+  specSchema,
+} from "./schema.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
 export const settingsSchema = z.object({
@@ -20,6 +27,9 @@ export const settingsSchema = z.object({
   runsOn: z.array(z.string()),
   sandbox: sandboxSchema,
   policy: policySchema.prefault({}),
+  skillPack: skillPackSchema,
+  spec: specSchema,
+  artifactCaps: artifactCapsSchema.prefault({}),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 
@@ -46,5 +56,8 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     runsOn: config["runs-on"],
     sandbox,
     policy,
+    skillPack: config["skill-pack"],
+    spec: config.spec,
+    artifactCaps: config["artifact-caps"],
   };
 }
