@@ -16,6 +16,7 @@ import {
   whole,
 } from "./fields.ts";
 import { policySchema } from "./policy.ts";
+import { stuckSchema } from "./stuck.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
   z
@@ -92,20 +93,20 @@ export const evaluationSchema = z
     }
   });
 
-export const budgetSchema = z.strictObject({
-  rounds: whole(1).default(50),
-  hours: positive.default(12),
+const limitsSchema = z.strictObject({
+  rounds: whole(1).optional(),
+  hours: positive.optional(),
   usd: positive.optional(),
   tokens: whole(1).optional(),
+});
+
+export const budgetSchema = limitsSchema.extend({
+  rounds: whole(1).default(50),
+  hours: positive.default(12),
   /** For all of a repository's tasks together. */
-  daily: z
-    .strictObject({
-      rounds: whole(1).optional(),
-      hours: positive.optional(),
-      usd: positive.optional(),
-      tokens: whole(1).optional(),
-    })
-    .optional(),
+  daily: limitsSchema.optional(),
+  /** How far a comment may raise the budget. */
+  ceiling: limitsSchema.optional(),
 });
 
 export const sandboxSchema = z.strictObject({
@@ -150,6 +151,7 @@ export const configSchema = z
       .default(["self-hosted"]),
     sandbox: sandboxSchema.prefault({}),
     policy: policySchema.prefault({}),
+    stuck: stuckSchema.prefault({}),
     "skill-pack": skillPackSchema,
     spec: specSchema,
     "artifact-caps": artifactCapsSchema.prefault({}),

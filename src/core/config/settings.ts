@@ -12,6 +12,7 @@ import {
   skillPackSchema,
   specSchema,
 } from "./schema.ts";
+import { stuckSchema } from "./stuck.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
 export const settingsSchema = z.object({
@@ -27,6 +28,7 @@ export const settingsSchema = z.object({
   runsOn: z.array(z.string()),
   sandbox: sandboxSchema,
   policy: policySchema.prefault({}),
+  stuck: stuckSchema.prefault({}),
   skillPack: skillPackSchema,
   spec: specSchema,
   artifactCaps: artifactCapsSchema.prefault({}),
@@ -56,6 +58,7 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     runsOn: config["runs-on"],
     sandbox,
     policy,
+    stuck: config.stuck,
     skillPack: config["skill-pack"],
     spec: config.spec,
     artifactCaps: config["artifact-caps"],
