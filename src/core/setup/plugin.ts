@@ -1,0 +1,44 @@
+import { marked } from "./block.ts";
+import type { Choices } from "./manifest.ts";
+
+const SOURCE = "skills/plugin";
+const COMMAND = new RegExp(`^${SOURCE}/commands/(\\w+)\\.md$`);
+
+const withFrontMatter = (text: string, line: string): string => text.replace(/^---\n/, `---\n${line}\n`);
+
+/** Each host lists one skill to its model. The commands are for the person to call, and for that skill to read. */
+const HOSTS = {
+  cc: {
+    entry: ".claude/skills/loopwright/SKILL.md",
+    pathOf: (name: string) => `.claude/commands/loopwright/${name}.md`,
+    files: (path: string, _name: string, text: string): [string, string][] => [
+      [path, withFrontMatter(text, "disable-model-invocation: true")],
+    ],
+  },
+  // Codex has no slash commands of a project's own. A skill is called as $name.
+  codex: {
+    entry: ".agents/skills/loopwright/SKILL.md",
+    pathOf: (name: string) => `.agents/skills/loopwright-${name}/SKILL.md`,
+    files: (path: string, name: string, text: string): [string, string][] => [
+      [path, withFrontMatter(text, `name: loopwright-${name}`).replace("$ARGUMENTS", "see their message.")],
+      [path.replace("SKILL.md", "agents/openai.yaml"), "policy:\n  allow_implicit_invocation: false\n"],
+    ],
+  },
+};
+
+export function pluginFiles(plugin: Choices["plugin"], shipped: Map<string, string>): [string, string][] {
+  if (plugin === "none") return [];
+  const source = (name: string): string => {
+    const text = shipped.get(`${SOURCE}/${name}`);
+    if (text === undefined) throw new Error(`${SOURCE}/${name} is missing. Install Loopwright again.`);
+    return text;
+  };
+  const files = (plugin === "both" ? Object.values(HOSTS) : [HOSTS[plugin]]).flatMap((host): [string, string][] => [
+    [host.entry, source("entry.md").replace(/\{\{(\w+)\}\}/g, (_, name: string) => host.pathOf(name))],
+    ...[...shipped].flatMap(([path, text]) => {
+      const name = COMMAND.exec(path)?.[1];
+      return name ? host.files(host.pathOf(name), name, text) : [];
+    }),
+  ]);
+  return [...files, ["AGENTS.md", marked("AGENTS.md", source("agents-block.md"))]];
+}
