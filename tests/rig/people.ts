@@ -7,6 +7,20 @@ import type { Json } from "./http.ts";
 /** `bot` is an app other than ours. */
 export type Who = keyof typeof PEOPLE | "bot";
 
+interface Review {
+  body?: string;
+  state?: "COMMENTED" | "APPROVED" | "CHANGES_REQUESTED" | "PENDING";
+  /** Each line must be in the pull request's diff. */
+  comments?: { path: string; line: number; body: string }[];
+}
+
+const REVIEW_EVENTS = {
+  COMMENTED: "COMMENT",
+  APPROVED: "APPROVE",
+  CHANGES_REQUESTED: "REQUEST_CHANGES",
+  PENDING: undefined,
+};
+
 export interface Answer {
   status: number;
   headers: Headers;
@@ -41,9 +55,9 @@ export function person(front: Front, who: Who) {
     throw new Error(`${method} ${path} as ${who}: ${answer.status} ${JSON.stringify(answer.body)}`);
   }
 
-  async function edit(path: string, fields: Json): Promise<void> {
+  async function edit(path: string, fields: Json, method = "PATCH"): Promise<void> {
     await nextSecond();
-    await api("PATCH", path, fields);
+    await api(method, path, fields);
     await nextSecond();
   }
 
@@ -52,18 +66,20 @@ export function person(front: Front, who: Who) {
     await api("PATCH", `/${pull_request ? "pulls" : "issues"}/${number}`, { state });
   }
 
+  /** Every page of a list. */
+  async function list(path: string): Promise<Json[]> {
+    const items: Json[] = [];
+    for (let page = 1; items.length === (page - 1) * 100; page++) {
+      items.push(...(await api("GET", `${path}${path.includes("?") ? "&" : "?"}per_page=100&page=${page}`)));
+    }
+    return items;
+  }
+
   return {
     login: caller.login,
     token,
     api,
-    /** Every page of a list. */
-    async list(path: string): Promise<Json[]> {
-      const items: Json[] = [];
-      for (let page = 1; items.length === (page - 1) * 100; page++) {
-        items.push(...(await api("GET", `${path}${path.includes("?") ? "&" : "?"}per_page=100&page=${page}`)));
-      }
-      return items;
-    },
+    list,
     /** Returns the issue's number. Anyone's `labels` stick, as they do through an issue form. */
     openIssue: async (issue: { title: string; body?: string; labels?: string[] }): Promise<number> =>
       (await api("POST", "/issues", issue)).number,
@@ -75,6 +91,31 @@ export function person(front: Front, who: Who) {
       (await api("POST", `/issues/${number}/comments`, { body })).id,
     editComment: (id: number, body: string) => edit(`/issues/comments/${id}`, { body }),
     deleteComment: (id: number) => api("DELETE", `/issues/comments/${id}`),
+    /** Returns the ids of the review and of its comments. */
+    async review(
+      pull: number,
+      { body, state = "COMMENTED", comments }: Review,
+    ): Promise<{ id: number; comments: number[] }> {
+      const { id } = await api("POST", `/pulls/${pull}/reviews`, { body, event: REVIEW_EVENTS[state], comments });
+      const added = (await list(`/pulls/${pull}/comments`)).filter((each) => each.pull_request_review_id === id);
+      return { id, comments: added.map((comment) => comment.id) };
+    },
+    editReview: (pull: number, id: number, body: string) => edit(`/pulls/${pull}/reviews/${id}`, { body }, "PUT"),
+    dismissReview: (pull: number, id: number, message = "No longer applies") =>
+      api("PUT", `/pulls/${pull}/reviews/${id}/dismissals`, { message }),
+    editReviewComment: (id: number, body: string) => edit(`/pulls/comments/${id}`, { body }),
+    deleteReviewComment: (id: number) => api("DELETE", `/pulls/comments/${id}`),
+    /** Marks a draft ready first, as a person has to. */
+    merge(pull: number): Promise<Json> {
+      if (may(caller, "contents", "write")) front.site.readiedPulls.add(pull);
+      return api("PUT", `/pulls/${pull}/merge`);
+    },
+    /** Commits `files` to `branch` of the person's own fork, and returns the number of a pull request from there. */
+    async openForkPull(branch: string, files: Files = { "fork.txt": "From a fork\n" }): Promise<number> {
+      repository.commit(caller.login, files, { branch, fork: true });
+      const pull = { title: "From a fork", head: `${caller.login}:${branch}`, base: repository.defaultBranch };
+      return (await api("POST", "/pulls", pull)).number;
+    },
     close: (number: number) => setState(number, "closed"),
     reopen: (number: number) => setState(number, "open"),
     /** Commits files, by default to the default branch, and returns the commit. It raises no `push` event. */

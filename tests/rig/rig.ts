@@ -85,6 +85,13 @@ export async function startRig(options: RigOptions) {
     throw new Error(`The rig is still busy after ${timeoutMs} ms.\n${report()}`);
   }
 
+  /** Fires one workflow's schedule and waits for its run. The payload is the least that GitHub promises. */
+  async function schedule(file: string): Promise<Run[]> {
+    const runs = queue.trigger("schedule", { schedule: "* * * * *" }, file);
+    await Promise.all(runs.map((run) => run.done));
+    return runs;
+  }
+
   return {
     url: site.url,
     apiUrl: site.apiUrl,
@@ -104,6 +111,11 @@ export async function startRig(options: RigOptions) {
     issue: (number: number): Promise<Json> => as("owner").api("GET", `/issues/${number}`),
     comments: (number: number) => as("owner").list(`/issues/${number}/comments`),
     pulls: () => as("owner").list("/pulls?state=all&direction=asc"),
+    /** Such as `["eyes", "+1"]`, oldest first. */
+    reactions: async (comment: number, kind: "issue" | "review" = "issue"): Promise<string[]> =>
+      (await as("owner").list(`/${kind === "issue" ? "issues" : "pulls"}/comments/${comment}/reactions`)).map(
+        ({ content }) => content,
+      ),
     checks: (): Json[] => [...github.checks],
     git: (...args: string[]) => repository.git(...args),
     runs: queue.runs,
@@ -128,12 +140,8 @@ export async function startRig(options: RigOptions) {
     },
     /** Starts the oldest queued round on GitHub's own runner. */
     startRoundOnRealRunner: (runner: RealRunnerOptions = {}) => queue.startNext((job) => runOnRealRunner(job, runner)),
-    /** Fires the schedule and waits for its runs. The payload is the least that GitHub promises. */
-    async sweep(): Promise<Run[]> {
-      const runs = queue.trigger("schedule", { schedule: "* * * * *" });
-      await Promise.all(runs.map((run) => run.done));
-      return runs;
-    },
+    schedule,
+    sweep: () => schedule("loopwright-sweep.yml"),
 
     /** Starts `loopwright serve`, with a HOME of its own, and sends the webhooks there. */
     async serve({ bundle = join(projectRoot, "dist/loopwright.mjs"), env = {} } = {}): Promise<HostedApp> {

@@ -8,7 +8,7 @@ import { checkoutReferences, interpolate } from "./workflow.ts";
 
 /** Runs a job under act, directly on this machine. */
 export function runWithAct({ machine, workflow, github, token, secrets }: Job): Execution {
-  const dir = machine.folder(`act/${github.run_id}`);
+  const dir = machine.folder(`act/${github.run_id}/${workflow.jobId}`);
   const write = (name: string, content: string) => {
     writeFileSync(join(dir, name), content);
     return join(dir, name);
@@ -26,7 +26,7 @@ export function runWithAct({ machine, workflow, github, token, secrets }: Job): 
   };
   const args = [
     [github.event_name, "--actor", github.actor, "--json"],
-    ["--directory", machine.folder(`act/${github.run_id}/empty`)],
+    ["--directory", machine.folder(`act/${github.run_id}/${workflow.jobId}/empty`)],
     ["--workflows", write(workflow.file, workflow.source)],
     ["--eventpath", write("event.json", JSON.stringify(github.event))],
     ["--action-cache-path", join(dir, "work"), "--action-offline-mode"],

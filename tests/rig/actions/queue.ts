@@ -5,7 +5,7 @@ import type { Json } from "../http.ts";
 import { runWithAct } from "./act.ts";
 import type { Executor } from "./job.ts";
 import type { Machine } from "./machine.ts";
-import { Run } from "./run.ts";
+import { type Launch, Run } from "./run.ts";
 import { jobPermissions, listensTo, readWorkflows, type Workflow } from "./workflow.ts";
 
 /** GitHub's scheduler, with one self-hosted runner and as many hosted ones as are needed. */
@@ -21,13 +21,20 @@ export class RunQueue {
   ) {}
 
   /** Starts the default branch's workflows that listen to an event. */
-  trigger(event: string, payload: Json): Run[] {
-    const listening = readWorkflows(this.site.repository).filter((each) => listensTo(each, event, payload.action));
-    return listening.map((workflow) => this.add(workflow, event, payload));
+  trigger(event: string, payload: Json, file?: string): Run[] {
+    const workflows = readWorkflows(this.site.repository).filter((each) => each.file === (file ?? each.file));
+    return (event === "pull_request" ? [event, "pull_request_target"] : [event]).flatMap((name) =>
+      workflows.filter((each) => listensTo(each, name, payload.action)).map((each) => this.add(each, name, payload)),
+    );
   }
 
   add(workflow: Workflow, event: string, payload: Json): Run {
-    const run = new Run(workflow, this.#context(workflow, event, payload));
+    const github = this.#context(workflow, event, payload);
+    const run = new Run(workflow, github, () => {
+      // The self-hosted runner is free while the other jobs run.
+      this.#advance();
+      return this.site.settings.followUpJobs && !this.#stopped ? this.#launcher(github, runWithAct) : null;
+    });
     // A concurrency group holds one running and one waiting run, and a newcomer takes the waiting one's place.
     if (run.group && run.status === "queued") {
       for (const other of this.#with("queued")) if (other.group === run.group) void other.cancel();
@@ -67,7 +74,7 @@ export class RunQueue {
 
   #mayStart(run: Run): boolean {
     if (this.#stopped || (run.selfHosted && this.#held)) return false;
-    const blocks = (other: Run) => (run.selfHosted && other.selfHosted) || (run.group && run.group === other.group);
+    const blocks = (other: Run) => (run.selfHosted && other.holdsOwnRunner) || (run.group && run.group === other.group);
     return !this.#with("in_progress").some(blocks);
   }
 
@@ -76,10 +83,22 @@ export class RunQueue {
   }
 
   #start(run: Run, executor: Executor): void {
-    const { machine, secrets, site } = this;
-    const token = site.tokens.issue(botCaller(ACTIONS_APP, jobPermissions(run.definition)));
-    const job = { machine, secrets, token, workflow: run.definition, github: run.github };
-    void run.execute(executor, job, () => site.tokens.revoke(token));
+    void run.execute(this.#launcher(run.github, executor));
+  }
+
+  /** A job for a fork's pull request gets no secrets, and a token that only reads. */
+  #launcher(github: Json, executor: Executor): Launch {
+    const { machine, site } = this;
+    const forFork = github.event.pull_request?.head.repo.fork && github.event_name !== "pull_request_target";
+    return (workflow) => {
+      const permissions = jobPermissions(workflow);
+      for (const scope in permissions) if (forFork && permissions[scope] === "write") permissions[scope] = "read";
+      const token = site.tokens.issue(botCaller(ACTIONS_APP, permissions));
+      return {
+        execution: executor({ machine, secrets: forFork ? {} : this.secrets, token, workflow, github }),
+        revokeToken: () => site.tokens.revoke(token),
+      };
+    };
   }
 
   #context(workflow: Workflow, event: string, payload: Json): Json {

@@ -1,8 +1,11 @@
 import { timestamp } from "../github/route.ts";
 import type { Json } from "../http.ts";
 import type { ProcessInfo } from "../processes.ts";
-import type { Conclusion, Execution, Executor, Job } from "./job.ts";
-import { holds, interpolate, type Workflow } from "./workflow.ts";
+import type { Conclusion, Execution } from "./job.ts";
+import { dueFollowUps, holds, interpolate, type Workflow } from "./workflow.ts";
+
+/** Gives a job its token and a runner. */
+export type Launch = (job: Workflow) => { execution: Promise<Execution> | Execution; revokeToken(): void };
 
 /** One run of a workflow. Its fields follow the job as it goes. */
 export class Run {
@@ -10,6 +13,8 @@ export class Run {
   conclusion: Conclusion | null = null;
   /** Processes that were still alive when the job ended. The rig has killed them since. */
   leftovers: ProcessInfo[] = [];
+  /** How each job that has ended did, by its id in the workflow. */
+  readonly jobs: Record<string, Conclusion> = {};
   readonly id: number;
   readonly workflow: string;
   readonly event: string;
@@ -24,10 +29,14 @@ export class Run {
   #execution: Execution | undefined;
   #cancelled = false;
   #failure = "";
+  #earlierLogs = "";
+  readonly #contexts: Json;
 
   constructor(
     readonly definition: Workflow,
     readonly github: Json,
+    /** Called when the first job has ended. Returns how to start the jobs that follow, or null if none may. */
+    private readonly afterFirstJob: () => Launch | null,
   ) {
     const { document, job, file } = definition;
     this.id = Number(github.run_id);
@@ -38,6 +47,7 @@ export class Run {
       this.#finish = resolve;
     });
     const contexts = { github, inputs: this.inputs, vars: {} };
+    this.#contexts = contexts;
     const concurrency = job.concurrency ?? document.concurrency;
     this.title = interpolate(document["run-name"], contexts) ?? github.event.issue?.title ?? github.workflow;
     this.group = interpolate(concurrency?.group ?? concurrency, contexts);
@@ -46,7 +56,11 @@ export class Run {
   }
 
   get log(): string {
-    return (this.#execution?.log() ?? "") + this.#failure;
+    return this.#earlierLogs + (this.#execution?.log() ?? "") + this.#failure;
+  }
+
+  get holdsOwnRunner(): boolean {
+    return this.selfHosted && this.status === "in_progress" && !(this.definition.jobId in this.jobs);
   }
 
   /** The job's processes at this moment. */
@@ -54,36 +68,62 @@ export class Run {
     return this.#execution?.tree.alive() ?? [];
   }
 
-  /** A queued run never starts. The real runner signals the step, as on GitHub; under act it is killed outright. */
+  /**
+   * A queued job never starts. The real runner signals the step, as on GitHub; under act it is killed outright.
+   * A job that follows and whose condition still holds is not cancelled.
+   */
   cancel(): Promise<Conclusion> {
     this.#cancelled = true;
-    if (this.status === "queued") this.#complete("cancelled");
-    if (this.status === "in_progress") this.#execution?.cancel();
+    if (this.status === "queued") void this.#followUp("cancelled");
+    else if (!(this.definition.jobId in this.jobs)) this.#execution?.cancel();
     return this.done;
   }
 
   /** Ends the job with no warning, as a power cut would. */
   async kill(): Promise<Conclusion> {
+    const running = this.#execution;
     const done = this.cancel();
-    await this.#execution?.tree.kill();
+    await running?.tree.kill();
     return done;
   }
 
-  async execute(executor: Executor, job: Job, revokeToken: () => void): Promise<void> {
+  async execute(launch: Launch): Promise<void> {
     this.status = "in_progress";
     this.updatedAt = timestamp();
-    let conclusion: Conclusion = "failure";
+    await this.#followUp(await this.#runJob(launch, this.definition));
+  }
+
+  async #followUp(first: Conclusion): Promise<void> {
+    const due = dueFollowUps(this.definition, first, this.#contexts);
+    this.jobs[this.definition.jobId] = first;
+    this.status = "in_progress";
+    let conclusion = first;
+    const launch = due.length > 0 && this.afterFirstJob();
+    for (const job of launch ? due : []) {
+      this.#earlierLogs += this.#execution?.log() ?? "";
+      const result = await this.#runJob(launch as Launch, job);
+      this.jobs[job.jobId] = result;
+      if (conclusion === "success") conclusion = result;
+    }
+    this.#complete(conclusion);
+  }
+
+  async #runJob(launch: Launch, job: Workflow): Promise<Conclusion> {
+    let started: ReturnType<Launch> | undefined;
     try {
-      this.#execution = await executor(job);
-      if (this.#cancelled) this.#execution.cancel();
-      conclusion = await this.#execution.done;
-      this.leftovers = this.processes();
+      started = launch(job);
+      this.#execution = started.execution instanceof Promise ? await started.execution : started.execution;
+      if (this.#cancelled && job === this.definition) this.#execution.cancel();
+      const conclusion = await this.#execution.done;
+      this.leftovers.push(...this.processes());
       await this.#execution.tree.kill();
+      return conclusion;
     } catch (error) {
       this.#failure = `The rig could not run this job: ${(error as Error).stack}\n`;
+      return "failure";
+    } finally {
+      started?.revokeToken();
     }
-    revokeToken();
-    this.#complete(conclusion);
   }
 
   #complete(conclusion: Conclusion): void {

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { data, Evaluator, Lexer, Parser } from "@actions/expressions";
 import { truthy } from "@actions/expressions/result";
-import { parse } from "yaml";
+import { parse, stringify } from "yaml";
 import type { Repository } from "../github/repository.ts";
 import type { Permissions } from "../github/tokens.ts";
 import type { Json } from "../http.ts";
@@ -18,6 +18,8 @@ export interface Workflow {
   document: Json;
   jobId: string;
   job: Json;
+  /** The jobs that wait for this one, each as a workflow of its own. */
+  followUps: Workflow[];
 }
 
 export function readWorkflows(repository: Repository, branch = repository.defaultBranch): Workflow[] {
@@ -28,11 +30,21 @@ export function readWorkflows(repository: Repository, branch = repository.defaul
     .map((path) => {
       const source = repository.git("show", `${sha}:${path}`);
       const document = parse(source);
-      const [first, ...others] = Object.entries(document.jobs);
-      // A token belongs to one job, and act has one token for a whole workflow.
-      if (!first || others.length > 0) throw new Error(`${path}: the rig runs workflows with exactly one job`);
-      const [jobId, job] = first;
-      return { file: basename(path), source, branch, sha, on: triggers(document.on), document, jobId, job };
+      const shared = { file: basename(path), branch, sha, on: triggers(document.on), document, followUps: [] };
+      // A token belongs to one job, and act has one token for a whole workflow, so it is given one job at a time.
+      const [first, ...followUps] = Object.entries<Json>(document.jobs).map(([jobId, job]): Workflow => {
+        const { needs: _needs, if: _if, ...alone } = job;
+        return {
+          ...shared,
+          jobId,
+          job,
+          source: stringify({ ...document, jobs: { [jobId]: alone } }, { lineWidth: 0 }),
+        };
+      });
+      if (!first || followUps.some(({ job }) => String(job.needs) !== first.jobId)) {
+        throw new Error(`${path}: the rig runs one job, and then jobs that need only that one`);
+      }
+      return { ...first, followUps };
     });
 }
 
@@ -43,7 +55,23 @@ function triggers(on: Json): Record<string, Json> {
 
 export function listensTo({ on }: Workflow, event: string, action?: string): boolean {
   const trigger = on[event];
-  return trigger !== undefined && (!trigger.types || [trigger.types].flat().includes(action));
+  const types =
+    trigger?.types ?? (/^pull_request(_target)?$/.test(event) ? ["opened", "synchronize", "reopened"] : [action]);
+  return trigger !== undefined && [types].flat().includes(action);
+}
+
+/** The jobs that are due once the first has ended with `result`, with `needs.<job>.result` filled in. */
+export function dueFollowUps({ jobId, followUps }: Workflow, result: string, contexts: Json): Workflow[] {
+  const statusCheck = /\b(success|failure|cancelled|always)\(\)/g;
+  const isDue = ({ job }: Workflow) => {
+    const condition = String(job.if ?? true);
+    if (!condition.match(statusCheck) && result !== "success") return false;
+    const decided = condition.replace(statusCheck, (_, name) => String(name === result || name === "always"));
+    return holds(decided, { ...contexts, needs: { [jobId]: { result } } });
+  };
+  return followUps
+    .filter(isDue)
+    .map((each) => ({ ...each, source: each.source.replaceAll(`needs.${jobId}.result`, `'${result}'`) }));
 }
 
 /** Naming one permission sets the others to none. */

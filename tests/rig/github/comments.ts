@@ -10,6 +10,15 @@ export function commentRoutes(site: Site, issues: Issues): Routes {
     return { comment, issue: await issues.open(call, access, Number(comment.issue_url.split("/").pop())) };
   }
 
+  /** The issue as it is after a change to its comments. */
+  async function recount({ number, pull_request }: Json): Promise<Json> {
+    if (pull_request) {
+      const { length } = await site.emulator.all(`/repos/${site.repository.fullName}/issues/${number}/comments`);
+      site.pullFields.set(number, { ...site.pullFields.get(number), comments: length });
+    }
+    return issues.find(number);
+  }
+
   async function list(call: Call): Promise<Reply> {
     await issues.open(call, "read");
     const since = Date.parse(call.params.since ?? "1970-01-01");
@@ -19,10 +28,10 @@ export function commentRoutes(site: Site, issues: Issues): Routes {
   }
 
   async function create(call: Call): Promise<Reply> {
-    const { number } = await issues.open(call, "write");
+    const before = await issues.open(call, "write");
     checkText("IssueComment", call.body);
     const reply = await site.emulator.forward(call);
-    const issue = await issues.find(number);
+    const issue = await recount(before);
     await site.emit(call.caller, "issue_comment", { action: "created", issue, comment: reply.body });
     return reply;
   }
@@ -36,7 +45,7 @@ export function commentRoutes(site: Site, issues: Issues): Routes {
     const reply = await site.emulator.forward(call);
     const details =
       action === "edited" ? { comment: reply.body, changes: { body: { from: comment.body } } } : { comment };
-    await site.emit(caller, "issue_comment", { action, issue, ...details });
+    await site.emit(caller, "issue_comment", { action, issue: await recount(issue), ...details });
     return reply;
   }
 

@@ -9,8 +9,10 @@ import { startEmulator } from "./emulator.ts";
 import { API_ROOT, Front, GRAPHQL_PATH } from "./front.ts";
 import { GitServer } from "./git-server.ts";
 import { Issues } from "./issues.ts";
-import { pullRoutes } from "./pulls.ts";
+import { pullRequests } from "./pulls.ts";
+import { reactionRoutes } from "./reactions.ts";
 import { Repository } from "./repository.ts";
+import { reviewRoutes } from "./reviews.ts";
 import type { Site } from "./route.ts";
 import { type Caller, type Permissions, Tokens } from "./tokens.ts";
 import { workflowRunRoutes } from "./workflow-runs.ts";
@@ -33,13 +35,15 @@ export async function startGitHub({ machine, defaultBranch, secrets, appPermissi
   const emulator = await startEmulator({ url, apiUrl, repository, appKey: tokens.appKey, appPermissions });
   const site: Site = {
     readiedPulls: new Set(),
+    pullFields: new Map(),
+    reviewComments: [],
     url,
     apiUrl,
     graphqlUrl: url + GRAPHQL_PATH,
     repository,
     emulator,
     tokens,
-    settings: { actionsMayCreatePulls: true, draftPulls: true },
+    settings: { actionsMayCreatePulls: true, draftPulls: true, followUpJobs: true },
     async emit(caller, event, payload) {
       const sender = await emulator.get(`/users/${caller.login}`);
       onEvent(caller, event, { ...payload, repository: await emulator.get(`/repos/${repository.fullName}`), sender });
@@ -48,12 +52,15 @@ export async function startGitHub({ machine, defaultBranch, secrets, appPermissi
 
   const queue = new RunQueue(site, machine, secrets);
   const issues = new Issues(site);
+  const pulls = pullRequests(site);
   const checks: Json[] = [];
   const routes = {
     ...accountRoutes(site),
     ...issues.routes,
     ...commentRoutes(site, issues),
-    ...pullRoutes(site),
+    ...pulls.routes,
+    ...reviewRoutes(site, pulls),
+    ...reactionRoutes(site, issues),
     ...checkRoutes(site, checks),
     ...workflowRunRoutes(site, queue),
   };

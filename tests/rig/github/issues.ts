@@ -36,7 +36,7 @@ export class Issues {
       return await this.site.emulator.get(`${this.#base}/issues/${number}`);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      return asIssue(await this.site.emulator.get(`${this.#base}/pulls/${number}`));
+      return this.#asIssue(await this.site.emulator.get(`${this.#base}/pulls/${number}`));
     }
   }
 
@@ -57,12 +57,18 @@ export class Issues {
     const issues = await this.site.emulator.all(`${this.#base}/issues`, query);
     const pulls = await this.site.emulator.all(`${this.#base}/pulls`, { state });
     const rank = (issue: Json) => (sort === "updated" ? Date.parse(issue.updated_at) : issue.number);
-    const matching = [...issues, ...pulls.map(asIssue)]
+    const matching = [...issues, ...pulls.map((pull) => this.#asIssue(pull))]
       .filter((issue) => wanted.every((name) => issue.labels.some((label: Json) => label.name.toLowerCase() === name)))
       .filter((issue) => !since || Date.parse(issue.updated_at) >= Date.parse(since))
       .filter((issue) => !creator || issue.user.login === creator)
       .sort((a, b) => (rank(a) - rank(b)) * (direction === "asc" ? 1 : -1));
     return page(call, matching);
+  }
+
+  #asIssue({ head: _head, base: _base, ...stored }: Json): Json {
+    const pull = { ...stored, ...this.site.pullFields.get(stored.number) };
+    const { url, html_url, diff_url, patch_url, merged_at } = pull;
+    return { ...pull, url: pull.issue_url, pull_request: { url, html_url, diff_url, patch_url, merged_at } };
   }
 
   /** Anyone's labels stick, as they do through an issue form. */
@@ -131,9 +137,4 @@ function checkIssue(fields: Json): void {
   if (fields.labels?.some((label: Json) => (label.name ?? label).length > 50)) {
     throw invalid("Label", "name is too long (maximum is 50 characters)");
   }
-}
-
-function asIssue({ head: _head, base: _base, ...pull }: Json): Json {
-  const { url, html_url, diff_url, patch_url, merged_at } = pull;
-  return { ...pull, url: pull.issue_url, pull_request: { url, html_url, diff_url, patch_url, merged_at } };
 }

@@ -1,14 +1,20 @@
 import type { Json, Reply } from "../http.ts";
-import { OWNER } from "./repository.ts";
-import { type Call, checkText, invalid, page, Refusal, type Routes, type Site } from "./route.ts";
+import { forkRef, OWNER } from "./repository.ts";
+import { type Call, checkText, forbidden, invalid, page, Refusal, type Routes, type Site, timestamp } from "./route.ts";
+import { may } from "./tokens.ts";
 
 const FILE_STATUS: Record<string, string> = { A: "added", D: "removed", M: "modified", T: "changed" };
 
 /** Pull requests. The emulator sees no pushes, so all that concerns commits comes from the bare repository. */
-export function pullRoutes(site: Site): Routes {
+export function pullRequests(site: Site) {
   const { repository, emulator, settings } = site;
   const base = `/repos/${repository.fullName}/pulls`;
-  const tip = (branch: string) => repository.resolve(`refs/heads/${branch}`);
+  /** A fork's branch is `owner:branch` to the API, and `owner~branch` to the emulator, which has no forks. */
+  const inFork = (name: string) => /^(\w+)~(.+)$/.exec(name)?.slice(1) as [string, string] | undefined;
+  function tip(branch: string): string | undefined {
+    const fork = inFork(branch);
+    return repository.resolve(fork ? forkRef(...fork) : `refs/heads/${branch}`);
+  }
   const lastSeen = new Map<number, { head: string; base: string }>();
 
   /** A closed pull request stops following its branches, and one whose branch is gone keeps the last commit. */
@@ -21,14 +27,32 @@ export function pullRoutes(site: Site): Routes {
     const commits = Number(repository.git("rev-list", "--count", `${shas.base}..${shas.head}`));
     return {
       ...pull,
+      ...site.pullFields.get(pull.number),
       commits,
+      review_comments: site.reviewComments.filter((comment) => comment.pull_request_url === pull.url).length,
       draft: pull.draft && !site.readiedPulls.has(pull.number),
-      head: { ...pull.head, sha: shas.head },
+      head: { ...headOf(pull), sha: shas.head },
       base: { ...pull.base, sha: shas.base },
     };
   }
 
-  const find = async (call: Call) => withCommits(await emulator.get(`${base}/${call.params.pull_number}`));
+  function headOf({ head, user }: Json): Json {
+    const [owner, ref] = inFork(head.ref) ?? [];
+    if (!owner) return head;
+    const repo = {
+      ...head.repo,
+      id: head.repo.id + 1000,
+      full_name: `${owner}/${repository.name}`,
+      owner: user,
+      fork: true,
+    };
+    return { ref, label: `${owner}:${ref}`, user, repo };
+  }
+
+  const find = async (number: number) => withCommits(await emulator.get(`${base}/${number}`));
+  const diff = (pull: Json, ...args: string[]) =>
+    repository.git("diff", "--no-renames", `${pull.base.sha}...${pull.head.sha}`, ...args);
+  const patchOf = (pull: Json, path: string) => /^@@.*/ms.exec(diff(pull, "--", path))?.[0];
 
   async function list(call: Call): Promise<Reply> {
     const query = new URLSearchParams(call.url.searchParams);
@@ -43,7 +67,8 @@ export function pullRoutes(site: Site): Routes {
       throw new Refusal(403, "GitHub Actions is not permitted to create or approve pull requests.");
     }
     checkText("Issue", body);
-    const head = body.head.replace(`${OWNER}:`, "");
+    if (caller.kind !== "person" && !may(caller, "pull_requests", "write")) throw forbidden(caller);
+    const head = body.head.replace(`${OWNER}:`, "").replace(":", "~");
     for (const [field, branch] of Object.entries({ head, base: body.base })) {
       if (!tip(branch))
         throw new Refusal(422, "Validation Failed", [{ resource: "PullRequest", field, code: "invalid" }]);
@@ -64,31 +89,54 @@ export function pullRoutes(site: Site): Routes {
 
   async function update(call: Call): Promise<Reply> {
     checkText("Issue", call.body ?? {});
-    const before = await find(call);
+    const before = await find(call.params.pull_number);
+    if (before.merged && call.body?.state === "open") throw invalid("PullRequest", "state cannot be changed.");
     const pull = withCommits((await emulator.forward(call)).body);
     const action = pull.state === before.state ? "edited" : pull.state === "closed" ? "closed" : "reopened";
     await site.emit(call.caller, "pull_request", { action, number: pull.number, pull_request: pull });
     return { status: 200, body: pull };
   }
 
+  async function merge(call: Call): Promise<Reply> {
+    const before = await find(call.params.pull_number);
+    const { number, head, base: target } = before;
+    if (before.draft) throw new Refusal(405, "Pull Request is still a draft");
+    const tree = before.state === "open" ? repository.mergedTree(target.sha, head.sha) : undefined;
+    if (!tree) throw new Refusal(405, "Pull Request is not mergeable");
+    const author = ["-c", `user.name=${call.caller.login}`, "-c", "user.email=merge@example.invalid"];
+    const parents = ["-p", target.sha, "-p", head.sha];
+    const sha = repository.git(...author, "commit-tree", tree, ...parents, "-m", `Merge pull request #${number}`);
+    const merged_by = await emulator.get(`/users/${call.caller.login}`);
+    const merged = { merged: true, merged_at: timestamp(), merged_by, merge_commit_sha: sha };
+    site.pullFields.set(number, { ...site.pullFields.get(number), ...merged });
+    await update({ ...call, method: "PATCH", path: `${base}/${number}`, body: { state: "closed" } });
+    repository.git("update-ref", `refs/heads/${target.ref}`, sha);
+    return { status: 200, body: { sha, merged: true, message: "Pull Request successfully merged" } };
+  }
+
   async function files(call: Call): Promise<Reply> {
-    const pull = await find(call);
-    const diff = (...args: string[]) =>
-      repository.git("diff", "--no-renames", `${pull.base.sha}...${pull.head.sha}`, ...args);
-    const changed = [...diff("--name-status", "-z").matchAll(/(\w)\0([^\0]+)\0/g)];
+    const pull = await find(call.params.pull_number);
+    const changed = [...diff(pull, "--name-status", "-z").matchAll(/(\w)\0([^\0]+)\0/g)];
     const entries = changed.map(([, letter = "", filename = ""]) => {
-      const patch = /^@@.*/ms.exec(diff("--", filename))?.[0];
+      const patch = patchOf(pull, filename);
       const [additions = 0, deletions = 0] = [/^\+/gm, /^-/gm].map((sign) => patch?.match(sign)?.length);
       return { filename, status: FILE_STATUS[letter], additions, deletions, changes: additions + deletions, patch };
     });
     return page(call, entries);
   }
 
-  return {
+  const routes: Routes = {
     "pulls/list": { needs: "pull_requests:read", handle: list },
-    "pulls/get": { needs: "pull_requests:read", handle: async (call) => ({ status: 200, body: await find(call) }) },
+    "pulls/get": {
+      needs: "pull_requests:read",
+      handle: async (call) => ({ status: 200, body: await find(call.params.pull_number) }),
+    },
     "pulls/list-files": { needs: "pull_requests:read", handle: files },
-    "pulls/create": { needs: "pull_requests:write", handle: create },
+    "pulls/create": { needs: "own", handle: create },
     "pulls/update": { needs: "pull_requests:write", handle: update },
+    "pulls/merge": { needs: "contents:write", handle: merge },
   };
+  return { routes, find, patch: patchOf };
 }
+
+export type Pulls = ReturnType<typeof pullRequests>;

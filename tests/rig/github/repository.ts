@@ -7,6 +7,9 @@ import type { FileEntry, Files } from "../files.ts";
 
 export const OWNER = "owner";
 
+/** A fork shares its objects with the repository, as on GitHub, and its branches are hidden from git's clients. */
+export const forkRef = (owner: string, branch: string) => `refs/forks/${owner}/${branch}`;
+
 /** The machine's own git configuration must not shape the server. */
 export const GIT_ENV = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
 
@@ -18,6 +21,8 @@ const CONFIG = `
 [uploadpack]
   allowFilter = true
   allowAnySHA1InWant = true
+[transfer]
+  hideRefs = refs/forks/
 [receive]
   fsckObjects = true
   autogc = false
@@ -59,18 +64,32 @@ export class Repository {
     }
   }
 
+  /** Undefined if the two commits conflict. */
+  mergedTree(ours: string, theirs: string): string | undefined {
+    try {
+      return this.git("merge-tree", "--write-tree", ours, theirs);
+    } catch {
+      return undefined;
+    }
+  }
+
   /** Commits on top of the branch, or of the default branch if the branch is new. Returns the commit. */
-  commit(author: string, files: Files, { branch = this.defaultBranch, message = "Update files" } = {}): string {
-    const parent = this.resolve(`refs/heads/${branch}`) ?? this.resolve("HEAD");
+  commit(
+    author: string,
+    files: Files,
+    { branch = this.defaultBranch, message = "Update files", fork = false } = {},
+  ): string {
+    const ref = fork ? forkRef(author, branch) : `refs/heads/${branch}`;
+    const parent = this.resolve(ref) ?? this.resolve("HEAD");
     const stream = [
-      `commit refs/heads/${branch}\n`,
+      `commit ${ref}\n`,
       `committer ${author} <${author}@example.invalid> now\n`,
       data(message),
       parent ? `from ${parent}\n` : "",
       ...Object.entries(files).flatMap(([path, entry]) => this.#change(JSON.stringify(path), entry)),
     ];
     this.#run(["fast-import", "--quiet", "--date-format=now"], Buffer.concat(stream.map((part) => Buffer.from(part))));
-    return this.git("rev-parse", `refs/heads/${branch}`);
+    return this.git("rev-parse", ref);
   }
 
   #change(path: string, entry: FileEntry): (string | Buffer)[] {

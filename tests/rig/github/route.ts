@@ -11,6 +11,8 @@ export interface Settings {
   draftPulls: boolean;
   /** Unset, the reply is 200 when the request asks for the run's details and 204 otherwise. */
   dispatchReply?: 200 | 204;
+  /** Whether the jobs that wait for a workflow's first job run. */
+  followUpJobs: boolean;
 }
 
 /** What the routes share. */
@@ -24,6 +26,9 @@ export interface Site {
   settings: Settings;
   /** The drafts that have been marked ready, which the emulator cannot do. */
   readiedPulls: Set<number>;
+  /** For each pull request, what the emulator does not follow: its merge and its count of comments. */
+  pullFields: Map<number, Json>;
+  reviewComments: Json[];
   /** Announces an event. `repository` and `sender` are added to the payload. */
   emit(caller: Caller, event: string, payload: Json): Promise<void>;
 }

@@ -72,16 +72,27 @@ export function workflowRunRoutes(site: Site, queue: RunQueue): Routes {
     return page(call, runs.reverse(), "workflow_runs");
   }
 
-  function get(call: Call): Reply {
+  function find(call: Call): Run {
     const run = queue.runs.find(({ id }) => id === call.params.run_id);
     if (!run) throw notFound();
-    return { status: 200, body: present(run) };
+    return run;
+  }
+
+  function cancel(call: Call): Reply {
+    const run = find(call);
+    if (run.status === "completed") throw new Refusal(409, "Cannot cancel a workflow run that is completed.");
+    void run.cancel();
+    return { status: 202, body: {} };
   }
 
   return {
     "actions/create-workflow-dispatch": { needs: "actions:write", handle: dispatch },
     "actions/list-workflow-runs": { needs: "actions:read", handle: list },
-    "actions/get-workflow-run": { needs: "actions:read", handle: get },
+    "actions/get-workflow-run": {
+      needs: "actions:read",
+      handle: (call) => ({ status: 200, body: present(find(call)) }),
+    },
+    "actions/cancel-workflow-run": { needs: "actions:write", handle: cancel },
   };
 }
 
