@@ -1,0 +1,53 @@
+import type { Draft } from "./draft.ts";
+import { describeExpiry, readExpiry } from "./expiry.ts";
+import { type Block, fieldsOf, fingerprintOf } from "./page.ts";
+import { ENTRY_ID, type Entry } from "./schema.ts";
+
+export const BY_HAND = "a hand edit";
+
+export type PagePlace = Exclude<Entry["place"], "inbox">;
+export type PlacedBlock = Block & { place: PagePlace };
+
+/**
+ * Brings the entries into line with the pages, whose word is final, and says which entry each block is.
+ * `shown` has the fingerprint of each entry's block as it was last written.
+ */
+export function takeHandEdits(
+  draft: Draft,
+  blocks: PlacedBlock[],
+  shown: Record<string, string>,
+): Map<PlacedBlock, string> {
+  draft.begin(BY_HAND);
+  const unmatched = new Map(draft.entries.filter(({ place }) => place !== "inbox").map((entry) => [entry.id, entry]));
+  const ids = new Map<PlacedBlock, string>();
+  const match = (block: PlacedBlock, entry: Entry) => {
+    ids.set(block, entry.id);
+    unmatched.delete(entry.id);
+  };
+
+  for (const block of blocks) {
+    const fingerprint = fingerprintOf(block.text);
+    const same = [...unmatched.values()].filter(({ id }) => shown[id] === fingerprint);
+    const entry = same.find(({ place }) => place === block.place) ?? same[0];
+    if (!entry) continue;
+    match(block, entry);
+    if (entry.place === block.place) continue;
+    draft.put("moved", { ...entry, place: block.place, keeper: BY_HAND, added: draft.today }, "Moved by hand.");
+  }
+  for (const block of blocks.filter((block) => !ids.has(block))) {
+    const old = block.text
+      .match(ENTRY_ID)
+      ?.map((id) => unmatched.get(id))
+      .find(Boolean);
+    const { holds, ...fields } = fieldsOf(block, old !== undefined);
+    // The line that shows the default end is not a person's choice of one.
+    const keepsEnd = old && holds.endsWith(describeExpiry(old));
+    const stated = readExpiry(`${keepsEnd ? "" : holds} ${fields.text}`, draft.today).until;
+    const until = stated ?? (keepsEnd ? old.until : null);
+    const said = { ...fields, until, place: block.place, keeper: BY_HAND, written: block.text };
+    if (old) draft.put("edited", { ...old, ...said }, "Edited by hand.");
+    match(block, old ?? draft.add({ ...said, source: { kind: "person", name: BY_HAND } }, "Written by hand."));
+  }
+  for (const entry of unmatched.values()) draft.archive(entry, "Removed or rewritten by hand.");
+  return ids;
+}

@@ -1,0 +1,143 @@
+import type { RootContent } from "mdast";
+import { fromMarkdown } from "mdast-util-from-markdown";
+import { toString as textOf } from "mdast-util-to-string";
+import { guidanceText } from "../intent.ts";
+import { oneLine } from "../text/inert.ts";
+import { ENTRY_ID, type Entry } from "./schema.ts";
+import { hashOf } from "./words.ts";
+
+// A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
+
+const MAX_FIELD_BYTES = 4000;
+const MARKER = /^[>\s]*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
+const LABELLED =
+  /^[*_]*(try(?: first)?|route|dead[ -]end|note|fits|when|why(?: it wins)?|avoid(?: when)?|fall ?back|evidence|(?:last )?validated|holds|until|expires|source)[*_]*\s*:[*_]*\s*(.*)/i;
+const INDEX_HEAD = /^\|\s*Id\s*\|\s*Kind\s*\|\s*Fits\s*\|\s*Entry\s*\|\s*$/;
+const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|.*\|\s*$/;
+
+/** One entry's lines, from `start` up to but without `end`. */
+export interface Block {
+  start: number;
+  end: number;
+  text: string;
+  /** The heading that it stands under, unless that is the page's title. */
+  heading: string;
+}
+
+export const linesOf = (page: string): string[] => page.split(/\r\n|\r|\n/);
+
+/** Which lines belong to the generated index. */
+export const indexLinesOf = (lines: string[]): boolean[] =>
+  lines.map(
+    (line, at) =>
+      INDEX_HEAD.test(line) ||
+      INDEX_ROW.test(line) ||
+      (INDEX_HEAD.test(lines[at - 1] ?? "") && /^[|\s:-]+$/.test(line)),
+  );
+
+/** The same for two blocks that differ only as a formatter or an editor would make them. */
+export const fingerprintOf = (text: string): string =>
+  hashOf(
+    linesOf(text)
+      .map((line) => line.replace(MARKER, ""))
+      .join("")
+      .replace(/[\s\\*_`\u2060]/g, ""),
+  );
+
+/**
+ * Each list item, paragraph or quotation is an entry. Code belongs to what it follows, and a heading that is followed
+ * by labelled lines, such as "Try:" and "Why:", is one entry with them.
+ */
+export function blocksOf(page: string): Block[] {
+  const lines = linesOf(page);
+  const isIndex = indexLinesOf(lines);
+  const readable = lines.map((line, at) => (isIndex[at] ? "" : line.replace(/^(\s*)•\s*/, "$1- "))).join("\n");
+  const nodes = fromMarkdown(readable).children.flatMap((node): RootContent[] =>
+    node.type === "list" ? node.children : [node],
+  );
+
+  const spans: Omit<Block, "text">[] = [];
+  let heading = "";
+  /** The line of the heading just read, and then the entry that it opened. */
+  let section: number | (typeof spans)[number] | null = null;
+  for (const node of nodes) {
+    const start = (node.position?.start.line ?? 1) - 1;
+    const end = node.position?.end.line ?? start;
+    const text = lines.slice(start, end).join("\n");
+    if (node.type === "heading") {
+      heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : textOf(node);
+      section = heading ? start : null;
+      continue;
+    }
+    if (node.type === "thematicBreak" || node.type === "definition" || guidanceText(text.replace(MARKER, "")) === "")
+      continue;
+    const labelled = LABELLED.test(text.replace(MARKER, "")) && !text.match(ENTRY_ID);
+    const last = spans.at(-1);
+    if (labelled && typeof section === "number") {
+      section = { start: section, end, heading: "" };
+      spans.push(section);
+    } else if (last && ((labelled && section === last) || (node.type === "code" && typeof section !== "number"))) {
+      last.end = end;
+    } else {
+      section = null;
+      spans.push({ start, end, heading });
+    }
+  }
+  return spans.map((span) => {
+    const text = lines.slice(span.start, span.end).join("\n").trimEnd();
+    return { ...span, end: span.start + linesOf(text).length, text };
+  });
+}
+
+/** Whether the page ends in a fence or a comment that would swallow an entry added to it. */
+export function isLeftOpen(page: string): boolean {
+  const probe = "- probe";
+  const mayBe = /^\s*(```|~~~|<(?!!--.*-->))/m.test(page);
+  return mayBe && blocksOf(`${page}\n\n${probe}`).at(-1)?.text !== probe;
+}
+
+type Fields = Pick<Entry, "kind" | "text" | "fits" | "why" | "avoid"> & { holds: string };
+
+/** What a person's block says. In one that was ours, the lines that are made from ledgers are not their words. */
+export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, wasOurs: boolean): Fields {
+  const parts = {
+    text: [] as string[],
+    fits: [] as string[],
+    why: [] as string[],
+    avoid: [] as string[],
+    holds: [] as string[],
+  };
+  let kind: Entry["kind"] = /dead[ -]end/i.test(heading) ? "dead-end" : /\broutes?\b/i.test(heading) ? "route" : "note";
+  let into = parts.text;
+  const shown = guidanceText(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
+  for (const [at, raw] of linesOf(shown).entries()) {
+    const line = raw.replace(MARKER, "").replace(/^[=-]{3,}\s*$/, "");
+    const [, name = "", value = line] = LABELLED.exec(line) ?? [];
+    const label = name.toLowerCase();
+    if (/^(try|route|dead|note)/.test(label)) {
+      kind = label === "note" ? "note" : label.startsWith("dead") ? "dead-end" : "route";
+      if (parts.text.length === 1 && at > 0) parts.text.push("-");
+      into = parts.text;
+    } else if (at === 0 || (!label && line !== raw.trimStart())) into = parts.text;
+    else if (/^(fits|when)/.test(label)) into = parts.fits;
+    else if (label.startsWith("why")) into = parts.why;
+    else if (/^(avoid|fall)/.test(label)) into = parts.avoid;
+    else if (/^(holds|until|expires)/.test(label)) into = parts.holds;
+    else if (label) into = wasOurs ? [] : parts.why;
+    // A label that names no field of ours is part of what the person said.
+    const keepsLabel =
+      into === parts.holds ||
+      /^(evidence|last|validated|source)/.test(label) ||
+      (at === 0 && !/^(try|route|dead|note)/.test(label));
+    into.push(keepsLabel ? line : value);
+  }
+  const joined = (lines: string[]) => oneLine(lines.join(" "), MAX_FIELD_BYTES);
+  return {
+    kind,
+    text: joined(parts.text),
+    fits: joined(parts.fits) || oneLine(heading, 200),
+    why: joined(parts.why),
+    avoid: joined(parts.avoid),
+    holds: joined(parts.holds),
+  };
+}
