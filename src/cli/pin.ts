@@ -2,7 +2,7 @@ import { driverOf } from "../core/config/agent.ts";
 import type { Budget } from "../core/config/schema.ts";
 import { freezeSettings, type Settings } from "../core/config/settings.ts";
 import type { DRIVERS } from "../core/drivers.ts";
-import { type Intent, lowerBudget } from "../core/intent.ts";
+import { checkIntent, type Intent, lowerBudget } from "../core/intent.ts";
 import { shortSha } from "../core/refs.ts";
 import { listSome, plural } from "../core/text/cut.ts";
 import { checkPin, type Pin } from "../ledger/start.ts";
@@ -38,6 +38,7 @@ export async function pinAtHead({ checkout, terminal }: Session, intent: Intent,
     settings: withAgent(freezeSettings(config, intent.evaluation), options.agent),
     budget: withBudget(lowerBudget(config.budget, intent), options),
   };
+  checkIntent(intent, pin.settings);
   await checkPin(checkout.git, pin);
   const { read, write } = pin.settings.sandbox;
   const isShown = (path: string) =>

@@ -1,58 +1,86 @@
+import { requireAmount, UNITS, type Unit } from "./amount.ts";
 import type { Budget } from "./config/schema.ts";
+import type { Settings } from "./config/settings.ts";
+import { type Direction, directionOf } from "./direction.ts";
 import { InputError } from "./errors.ts";
+import { type Field, fieldsIn } from "./issue-fields.ts";
 import { byteLength, head } from "./text/cut.ts";
-import { oneLine, visible } from "./text/inert.ts";
+import { oneLine } from "./text/inert.ts";
+import { asRendered } from "./text/rendered.ts";
 
 const MAX_INTENT_BYTES = 300_000;
 const MAX_GUIDANCE_BYTES = 66_000;
+const EMPTY_FORM_FIELD = /^### .*\n+_No response_[ \t]*(\n+|$)/gm;
+/** A value of more words is a sentence for the agent, and no name. */
+const MAX_NAME_WORDS = 3;
 
 export interface Intent {
   title: string;
   /** The content of INTENT.md. */
   text: string;
+  /** A name from the configuration, or "new" for an evaluator that an agent drafts. */
   evaluation?: string | undefined;
-  budget: Partial<Pick<Budget, "rounds" | "hours">>;
+  metric?: string | undefined;
+  direction?: Direction | undefined;
+  budget: Partial<Record<Unit, number>>;
 }
 
-/** What a reader of the rendered text saw. An HTML comment outside code would reach the agent unseen by the writer. */
-function asRendered(markdown: string): string {
-  return visible(markdown)
-    .replace(/^ {0,3}(`{3,}|~{3,})[^`\n]*\n[\s\S]*?^ {0,3}\1|`[^`\n]+`|<!--[\s\S]*?(?:-->|(?![\s\S]))/gm, (part) =>
-      part.startsWith("<!--") ? "" : part,
-    )
-    .trim();
-}
+type Setting = [name: "evaluation" | "metric" | "direction" | Unit, value: string | number];
 
 export const guidanceText = (markdown: string): string => head(asRendered(markdown), MAX_GUIDANCE_BYTES);
 
-/** The value of a `name: value` line, or of a form's `### Name` field. */
-function field(body: string, name: string): string | undefined {
-  const line = new RegExp(String.raw`^[-* \t]*${name}\**[ \t]*:\**[ \t]*\x60?([\w.,/-]+)\x60?[ \t]*$`, "im");
-  const form = new RegExp(String.raw`^###[ \t]+${name}[ \t]*\n+([\w.,/-]+)[ \t]*$`, "im");
-  const value = (form.exec(body) ?? line.exec(body))?.[1];
-  return value === "None" ? undefined : value;
+function settingsOf({ name, value: written }: Field): Setting[] {
+  const [, value = "", remark = ""] = /^(.*?)\s*(?:\((.*)\))?$/s.exec(head(written, 200)) ?? [];
+  const isName = value.split(/\s+/).length <= MAX_NAME_WORDS;
+  switch (name) {
+    case "evaluation":
+      return /^\S+$/.test(value) ? [[name, /^new$/i.test(value) ? "new" : value]] : [];
+    case "metric": {
+      const [metric = "", after = remark] = value.split(/,\s+|\s+[-–—]\s+/);
+      const direction = directionOf(after);
+      if (!isName && !direction) return [];
+      return direction
+        ? [
+            [name, metric],
+            ["direction", direction],
+          ]
+        : [[name, value]];
+    }
+    case "direction": {
+      const direction = directionOf(value) ?? directionOf(/^m(in|ax)imi[sz]e\b/i.exec(value)?.[0] ?? "");
+      if (direction || /\s/.test(value)) return direction ? [[name, direction]] : [];
+      throw new InputError(`The goal sets direction to "${value}". Write "minimize" or "maximize".`);
+    }
+    case "budget":
+      return (/\d/.test(value) ? value.split(/[,;]\s+|\s+(?:and|or|\/)\s+(?!\d+ ?min)/) : []).map((part) => {
+        const amount = requireAmount("The goal sets a budget of", part.replace(/^(and|or) /, ""));
+        return [amount.unit, amount.value];
+      });
+    default:
+      return [[name, requireAmount(`The goal sets ${name} to`, value, name).value]];
+  }
 }
 
-function amount(body: string, name: "rounds" | "hours"): number | undefined {
-  const text = field(body, name);
-  if (text === undefined) return undefined;
-  const value = Number(/^\d{1,3}(,\d{3})+$/.test(text) ? text.replaceAll(",", "") : text);
-  if (value > 0 && Number.isFinite(value) && (name === "hours" || Number.isInteger(value))) return value;
-  throw new InputError(
-    `The goal sets ${name} to "${text}". Write a ${name === "rounds" ? "whole " : ""}number above 0, such as "${name}: 8".`,
-  );
+function readSettings(body: string): Omit<Intent, "title" | "text"> {
+  const found = new Map<Setting[0], Setting[1]>();
+  for (const [name, value] of fieldsIn(body).flatMap(settingsOf)) {
+    const earlier = found.get(name) ?? value;
+    if (earlier !== value)
+      throw new InputError(`The goal sets ${name} twice, to ${earlier} and to ${value}. Keep one.`);
+    found.set(name, value);
+  }
+  return {
+    evaluation: found.get("evaluation")?.toString(),
+    metric: found.get("metric")?.toString(),
+    direction: directionOf(String(found.get("direction"))),
+    budget: Object.fromEntries(UNITS.filter((unit) => found.has(unit)).map((unit) => [unit, Number(found.get(unit))])),
+  };
 }
 
 export function intentOfIssue(title: string, rawBody: string | null): Intent {
   const heading = oneLine(title, 256);
-  const body = asRendered(rawBody ?? "");
-  const [rounds, hours] = [amount(body, "rounds"), amount(body, "hours")];
-  return {
-    title: heading,
-    text: `${`# ${heading}\n\n${body}`.trim()}\n`,
-    evaluation: field(body, "evaluation"),
-    budget: { ...(rounds && { rounds }), ...(hours && { hours }) },
-  };
+  const body = asRendered(rawBody ?? "").replace(EMPTY_FORM_FIELD, "");
+  return { title: heading, text: `${`# ${heading}\n\n${body}`.trim()}\n`, ...readSettings(body) };
 }
 
 /** A goal from the command line or a file. Its first line is the title. */
@@ -62,18 +90,58 @@ export function intentOfText(source: string): Intent {
       `The goal is over ${MAX_INTENT_BYTES / 1000} KB. Shorten it, and point to files in the repository.`,
     );
   }
-  const text = asRendered(source);
+  const text = asRendered(source).replace(EMPTY_FORM_FIELD, "").trimEnd();
   if (text === "")
     throw new InputError('The goal is empty. Say what to improve, such as --goal "Lower the validation loss".');
   const title = oneLine(text.split("\n", 1)[0]?.replace(/^#+\s*/, "") ?? "", 120);
-  return { ...intentOfIssue(title, text), text: `${text}\n` };
+  return { title, text: `${text}\n`, ...readSettings(text) };
 }
 
 /** Anyone may write an issue, so its text can lower the budget and never raise it. */
 export function lowerBudget(budget: Budget, { budget: asked }: Intent): Budget {
-  return {
-    ...budget,
-    rounds: Math.min(budget.rounds, asked.rounds ?? budget.rounds),
-    hours: Math.min(budget.hours, asked.hours ?? budget.hours),
-  };
+  const lowered = { ...budget };
+  for (const unit of UNITS) {
+    const amount = asked[unit];
+    if (amount !== undefined) lowered[unit] = Math.min(budget[unit] ?? amount, amount);
+  }
+  return lowered;
+}
+
+const wordsOf = (name: string): string[] => name.toLowerCase().match(/[\p{L}\d]+/gu) ?? [];
+
+/** "validation loss" and "loss" can both mean val_loss, and "train loss" cannot. */
+function canMean(asked: string, metric: string): boolean {
+  const within = (some: string[], all: string[]) =>
+    some.every((word) => all.some((other) => word.startsWith(other) || other.startsWith(word)));
+  return within(wordsOf(asked), wordsOf(metric)) || within(wordsOf(metric), wordsOf(asked));
+}
+
+/** The direction of a sentence that opens with "Maximise val_loss". */
+function statedDirection(text: string, metric: string): Direction | undefined {
+  const name = wordsOf(metric).join("[\\W_]{0,2}");
+  const order = new RegExp(String.raw`(?:^[#*\- ]*|[.:] )(m(?:in|ax)imi[sz]e) (?:the )?[\x60*]*${name}(?![\w/])`, "im");
+  return directionOf(order.exec(text)?.[1] ?? "");
+}
+
+/** The configuration decides how a task is judged. A goal that expects something else would waste its budget. */
+export function checkIntent(
+  intent: Intent,
+  { evaluation, evaluationName }: Pick<Settings, "evaluation" | "evaluationName">,
+): void {
+  // A drafted evaluator is made to fit the goal.
+  if ([intent.evaluation, evaluationName].includes("new")) return;
+  const { metric, direction } = evaluation;
+  const fix = 'Correct the goal, choose another evaluation, or write "evaluation: new" to have one drafted.';
+  if (intent.metric && !(metric && canMean(intent.metric, metric))) {
+    const measures = metric ? `measures ${metric}` : "has none";
+    throw new InputError(
+      `The goal names the metric "${intent.metric}", but the evaluation "${evaluationName}" ${measures}. ${fix}`,
+    );
+  }
+  const asked = metric && (intent.direction ?? statedDirection(intent.text, metric));
+  if (asked && asked !== direction) {
+    throw new InputError(
+      `The goal says to ${asked} ${metric}, but the evaluation "${evaluationName}" is set to ${direction} it. ${fix}`,
+    );
+  }
 }

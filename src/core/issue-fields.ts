@@ -1,0 +1,93 @@
+import type { Nodes } from "mdast";
+import { fromMarkdown } from "mdast-util-from-markdown";
+import { toString as plainText } from "mdast-util-to-string";
+import { isMap, isScalar, isSeq, parseDocument } from "yaml";
+import { nodesOf, spanOf } from "./text/rendered.ts";
+
+const NAMES = {
+  evaluation: /^evaluation$/,
+  metric: /^metric$/,
+  direction: /^direction$/,
+  rounds: /^(max(imum)? )?rounds$/,
+  hours: /^(max(imum)? )?hours$|^time limit$/,
+  usd: /^(max(imum)? )?(usd|dollars)$|^(max cost|cost limit)$/,
+  tokens: /^tokens$|^token limit$/,
+  budget: /^budget$/,
+};
+export type FieldName = keyof typeof NAMES;
+
+export interface Field {
+  name: FieldName;
+  value: string;
+}
+
+const NO_VALUE = /^(|no response|none|null|~|n\/a|default|unlimited|no limit|[-–—])$/i;
+const LINE = /^\s*(?:[-*+•] )?\s*([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/i;
+const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
+
+function nameOf(written: string): FieldName | undefined {
+  const name = written
+    .replace(/[\s_:-]+/g, " ")
+    .trim()
+    .toLowerCase();
+  return (Object.keys(NAMES) as FieldName[]).find((key) => NAMES[key].test(name));
+}
+
+function fieldOf(written: string, text: string): Field[] {
+  const name = nameOf(written);
+  const value = text.replace(/\s#.*/, "").replace(/^[\s"'“‘`]+|[\s"'”’`.,;]+$/g, "");
+  return name && !NO_VALUE.test(value) ? [{ name, value }] : [];
+}
+
+const pairIn = (line: string): string[] => (LINE.exec(line) ?? TABLE_ROW.exec(line) ?? []).slice(1);
+
+function lineFields(text: string): Field[] {
+  return text.split("\n").flatMap((line) => {
+    const [name = "", value = ""] = pairIn(line);
+    return fieldOf(name, value);
+  });
+}
+
+const textOf = (node: Nodes): string =>
+  nodesOf(node)
+    .map((part) => (part.type === "break" ? "\n" : "value" in part ? part.value : ""))
+    .join("");
+
+/** Only the top level and `budget` count, since a pasted training configuration has keys of its own. */
+function yamlFields(source: string): Field[] {
+  // In a flow mapping, YAML would part 1,000 at its comma.
+  const { contents, errors } = parseDocument(source.replace(/(?<=\d),(?=\d)/g, "，"), {
+    schema: "failsafe",
+    uniqueKeys: false,
+  });
+  if (errors.length > 0 || isSeq(contents)) return lineFields(source);
+  const fieldsOf = (map: unknown): Field[] =>
+    (isMap(map) ? map.items : []).flatMap(({ key, value }) => {
+      if (isScalar(value)) return fieldOf(String(key), String(value).replaceAll("，", ","));
+      return nameOf(String(key)) === "budget" ? fieldsOf(value) : [];
+    });
+  return isMap(contents) ? fieldsOf(contents) : lineFields(source);
+}
+
+/** A block without the YAML label may be a pasted log, so it counts only if it holds nothing else. */
+function isSettings({ lang, value }: { lang?: string | null | undefined; value: string }): boolean {
+  if (/^ya?ml$/i.test(lang ?? "")) return true;
+  return value.split("\n").every((line) => line.trim() === "" || nameOf(pairIn(line)[0] ?? ""));
+}
+
+/** What an issue sets, in its form's fields, in `name: value` lines, in a table or in a YAML block. Quotes set nothing. */
+export function fieldsIn(markdown: string): Field[] {
+  const blocks = nodesOf(fromMarkdown(markdown), ({ type }) => ["root", "list", "listItem"].includes(type)).filter(
+    ({ type }) => ["heading", "paragraph", "code"].includes(type),
+  );
+  return blocks.flatMap((block, index) => {
+    const text = textOf(block);
+    // A line of dashes below `name: value` makes a heading of it.
+    if (block.type === "heading") return markdown[spanOf(block).start] === "#" ? [] : lineFields(text);
+    const named = block.type !== "code" ? lineFields(text) : isSettings(block) ? yamlFields(text) : [];
+    const before = blocks[index - 1];
+    if (named.length > 0 || before?.type !== "heading" || text.trim().includes("\n")) return named;
+    // Free text has headings such as "Evaluation" too, with sentences below them.
+    return text.trim().split(/\s+/).length > 6 ? [] : fieldOf(plainText(before), text);
+  });
+}

@@ -1,0 +1,146 @@
+import type { Nodes } from "mdast";
+import { fromMarkdown } from "mdast-util-from-markdown";
+import { toString as plainText } from "mdast-util-to-string";
+import { visible } from "./inert.ts";
+
+interface Cut {
+  start: number;
+  end: number;
+  /** What takes its place. */
+  text: string;
+}
+
+/** Taking one thing out can join its neighbours into another, so it is repeated, but not for ever. */
+const MAX_PASSES = 6;
+const NEVER_SHOWN = /^(script|style|template|noscript|iframe|object|svg|math|title|head|rp|video|audio|canvas|dialog)$/;
+const HAS_NO_CONTENT = /^(br|hr|img|input|meta|link|source|wbr)$/;
+const HIDING = /\shidden\b|display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d]*[1-9])/i;
+const MARKUP =
+  /<!--(?:-?>|[\s\S]*?(?:-->|$))|<!\[CDATA\[[\s\S]*?(?:\]\]>|$)|<[!?][^>]*(?:>|$)|<(\/?)([a-z][^\s/>]*)((?:"[^"]*"|'[^']*'|[^>"'])*)(?:>|["'][\s\S]*|$)/iy;
+/** One joiner or selector belongs to a script or an emoji. A run of them, or one between Latin letters, is a code. */
+const CARRIERS =
+  /(?![\u200c\u200d]|[\ufe00-\ufe0f])\p{DI}|\p{DI}{3,}|(?<=^|[\s -~])(?!\ufe0f\u20e3)\p{DI}+|\p{VS}{2,}/gu;
+
+/** Every node in the order of the text. Not recursive, since a quote can be nested thousands deep. */
+export function nodesOf(root: Nodes, enters: (node: Nodes) => boolean = () => true): Nodes[] {
+  const [found, waiting]: [Nodes[], Nodes[]] = [[], [root]];
+  for (let node = waiting.pop(); node; node = waiting.pop()) {
+    found.push(node);
+    if ("children" in node && enters(node)) for (const child of node.children.toReversed()) waiting.push(child);
+  }
+  return found;
+}
+
+export const spanOf = ({ position }: Nodes) => ({ start: position?.start.offset ?? 0, end: position?.end.offset ?? 0 });
+
+/**
+ * Markdown without what a reader of the rendered text does not see, which would otherwise reach the agent unread by
+ * the writer who approved it. Code stays as it is, but for invisible characters.
+ */
+export function asRendered(markdown: string): string {
+  // Invisible characters go after the first parse: one before a fence makes it no fence on GitHub.
+  let text = markdown.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  for (let pass = 0; pass < MAX_PASSES; pass++) {
+    const next = visible(withCuts(text, cutsIn(text)))
+      .replace(CARRIERS, "")
+      .replace(/^\s*\n/, "")
+      .trimEnd();
+    if (next === text) return text.replace(/^ {1,3}(?! )/, "");
+    text = next;
+  }
+  // Only text that was built to hide something has this many layers.
+  return text.slice(0, text.search(/[<[&]|$/)).trimEnd();
+}
+
+function withCuts(source: string, cuts: Cut[]): string {
+  let [result, at] = ["", 0];
+  for (const { start, end, text } of cuts.sort((a, b) => a.start - b.start || b.end - a.end)) {
+    if (start >= at) result += source.slice(at, start) + text;
+    at = Math.max(at, end);
+  }
+  return result + source.slice(at);
+}
+
+const target = (url: string): string =>
+  `(${url.replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
+
+function cutsIn(source: string): Cut[] {
+  const nodes = nodesOf(fromMarkdown(source));
+  const definitions = nodes.filter((node) => node.type === "definition").toReversed();
+  const urls = new Map(definitions.map(({ identifier, url }) => [identifier, url]));
+  const cuts = nodes.flatMap((node): Cut[] => {
+    const { start, end } = spanOf(node);
+    const matching = (pattern: RegExp, hides: (match: RegExpExecArray) => boolean = () => true): Cut[] =>
+      [...source.slice(start, end).matchAll(pattern)]
+        .filter(hides)
+        .map(({ 0: text, index }) => ({ start: start + index, end: start + index + text.length, text: "" }));
+    switch (node.type) {
+      case "definition":
+        return [{ start, end, text: "" }];
+      case "image":
+      case "imageReference":
+        return [{ start, end, text: `![]${target("url" in node ? node.url : (urls.get(node.identifier) ?? ""))}` }];
+      case "link":
+      case "linkReference": {
+        const label = node.children.at(-1);
+        const isBlank = plainText(node).trim() === "" && !node.children.some(({ type }) => type.startsWith("image"));
+        if (!label || isBlank) return [{ start, end, text: "" }];
+        if (node.type === "link" && !node.title) return [];
+        const url = node.type === "link" ? node.url : (urls.get(node.identifier) ?? "");
+        return [{ start: spanOf(label).end, end, text: `]${target(url)}` }];
+      }
+      case "code":
+        return node.meta ? matching(/(?<=^[`~]+[ \t]*[^\s`~]+)[ \t].*/g) : [];
+      case "text":
+        return [
+          ...matching(/&#?\w+;/g, ([name]) => /^\p{DI}+$/u.test(plainText(fromMarkdown(name)))),
+          ...matching(/\$[^$\n]*\\[hv]?phantom\b[^$\n]*\$/g),
+        ];
+      case "paragraph":
+        // GitHub shows a footnote only if something refers to it.
+        return matching(/^\[\^([^\]\s]+)\]:.*(?:\n(?!\[\^).*)*/gm, ([, name]) => source.split(`[^${name}]`).length < 3);
+      default:
+        return [];
+    }
+  });
+  return [...cuts, ...htmlCuts(source, nodes)];
+}
+
+/** Tags go and their content stays, unless the element is hidden. What is never closed hides all that follows. */
+function htmlCuts(source: string, nodes: Nodes[]): Cut[] {
+  const cuts: Cut[] = [];
+  let hidden: { name: string; depth: number; cut: Cut } | undefined;
+  let next = 0;
+  for (const { start, end } of nodes.filter(({ type }) => type === "html").map(spanOf)) {
+    for (let at = source.indexOf("<", Math.max(start, next)); at >= 0 && at < end; at = source.indexOf("<", next)) {
+      MARKUP.lastIndex = at;
+      const [markup = "", closes, tag = "", attributes = ""] = MARKUP.exec(source) ?? [];
+      next = at + Math.max(1, markup.length);
+      if (!markup) continue;
+      const name = tag.toLowerCase();
+      const cut = { start: at, end: next, text: closes || HIDING.test(attributes) ? "" : standIn(name, attributes) };
+      cuts.push(cut);
+      if (hidden && hidden.name === name) {
+        hidden.depth += closes ? -1 : 1;
+        if (hidden.depth > 0) continue;
+        hidden.cut.end = next;
+        hidden = undefined;
+      } else if (
+        !hidden &&
+        !closes &&
+        !HAS_NO_CONTENT.test(name) &&
+        (NEVER_SHOWN.test(name) || HIDING.test(attributes))
+      ) {
+        cut.end = source.length;
+        hidden = { name, depth: 1, cut };
+      }
+    }
+  }
+  return cuts;
+}
+
+function standIn(name: string, attributes: string): string {
+  const url = name === "img" && /\ssrc\s*=\s*["']?([^\s"']+)/i.exec(attributes)?.[1];
+  if (url) return `![]${target(url)}`;
+  return /^(br|p|li|tr|hr)$/.test(name) ? "\n" : /^t[dh]$/.test(name) ? " " : "";
+}
