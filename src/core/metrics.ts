@@ -11,15 +11,17 @@ export interface Report {
 const NUMBER = String.raw`[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
 // A wrapper such as tensor( or np.float64( may come first. What follows must end the number: 1,000 and 3/10 are not 1 and 3.
 const VALUE = new RegExp(
-  String.raw`^(?:[a-z][\w.]*\((?:\[(?=[^,\s]+\]))?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"']|,(?!\d)|\.(?:\s|$))`,
+  String.raw`^(?:[a-z][\w.]*\((?:\[(?=[^,\s]+\])|["'])?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"'±]|,(?!\d)|\.(?:\s|$))`,
   "i",
 );
 const LINE_START = /^(?:METRIC\s+(?:\S+=\S+\s+)*)?$/;
 const FIELD_START = /(?:[,;|[\]({\t]\s*|(?:^|\s)[-+\d][\d.,/:e+-]*%?:?\s+|\S=\S+\s+|\s[-–]\s+)["']?$/;
+/** What Python's logging and torchrun put before a message. */
+const LOG_PREFIX = /(?:\b(?:INFO|WARNING|DEBUG)(?::[\w.]+:|:?\s)|\]:)\s*$/;
 const WHOLE_LINE = /^\s*(?:METRIC\s+)?([A-Za-z_][\w./@-]{0,63})\s*[:=]\s*(\S+)\s*$/;
 
 function toReport(text: string, place: Report["place"] = "own"): Report {
-  const value = Number(VALUE.exec(text)?.[1] ?? Number.NaN);
+  const value = Number(VALUE.exec(text.replace("−", "-"))?.[1] ?? Number.NaN);
   return { value: Number.isFinite(value) ? value : null, text, place };
 }
 
@@ -52,7 +54,7 @@ export function reportIn(rawLine: string, name: string): Report | undefined {
     const before = at > 200 ? `x${line.slice(at - 200, at)}` : line.slice(0, at).trimStart();
     const place = LINE_START.test(before)
       ? "own"
-      : FIELD_START.test(before)
+      : FIELD_START.test(before) || LOG_PREFIX.test(before)
         ? "field"
         : /\s$/.test(before)
           ? "near"

@@ -67,4 +67,5 @@ conda_environment workflows act=0.2.87 actionlint=1.7.12 zizmor=1.23.1
 conda_environment runner actions-runner=2.324.0
 conda_environment node24 nodejs=24
 conda_environment python python=3.12
+conda_environment uv uv
 npm_packages

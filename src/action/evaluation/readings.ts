@@ -15,7 +15,8 @@ export class Readings {
     this.#tail = (this.#tail + lines).slice(-TAIL_LENGTH);
     const text = lines.includes("\x1b") ? stripEscapes(lines) : lines;
     for (const name of this.wanted.filter((candidate) => text.includes(candidate))) {
-      for (const line of text.split(/[\r\n]/)) {
+      // Keras redraws its bar with backspaces.
+      for (const line of text.split(/[\r\n\b]+/)) {
         const report = line.includes(name) ? reportIn(line, name) : undefined;
         const counted = report && laterReport(this.reports.get(name), report);
         if (counted) this.reports.set(name, counted);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { DRIVERS, type DriverName } from "../drivers.ts";
 import { tuneSchema } from "../tune/space.ts";
-import { command, duration, list, NAMES_FIX, oneOf, path, text, variable, whole } from "./fields.ts";
+import { command, duration, list, NAMES_FIX, names, oneOf, path, text, variable, whole } from "./fields.ts";
 
 const MODES = ["headless", "goal", "goal-pro"] as const;
 /** The programs' names for modes that stop to ask. */
@@ -22,7 +22,7 @@ const program = {
   args: list(z.union([z.string(), z.number().transform(String)], "Write the argument in quotes."))
     .refine((args) => !ASKING_ARGUMENT.test(args.join(" ")), UNATTENDED_FIX)
     .default([]),
-  env: list(variable, NAMES_FIX).default([]),
+  env: names(variable, NAMES_FIX).default([]),
   "login-file": path.optional(),
   "permission-mode": text("Write the program's name for the mode.")
     .refine((mode) => !new RegExp(`^(${ASKING})$`, "i").test(mode), UNATTENDED_FIX)

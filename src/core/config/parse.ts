@@ -1,9 +1,10 @@
 import { closest, distance } from "fastest-levenshtein";
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from "yaml";
 import { z } from "zod";
 import { InputError, messageOf } from "../errors.ts";
 import { byteLength, head } from "../text/cut.ts";
 import { type Config, configSchema } from "./schema.ts";
+import { misreading, respell } from "./spelling.ts";
 
 export const CONFIG_PATHS = [".github/loopwright.yml", ".github/loopwright.yaml"] as const;
 const MAX_CONFIG_BYTES = 256_000;
@@ -46,7 +47,8 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
     throw new InputError(`${file}:1: the file is over ${MAX_CONFIG_BYTES / 1000} KB. Move long commands into scripts.`);
   }
   const lines = new LineCounter();
-  const document = parseDocument(source.replace(/\r(?!\n)/g, "\n"), {
+  // Text that was copied from a web page has no-break spaces.
+  const document = parseDocument(source.replace(/\r(?!\n)/g, "\n").replaceAll("\u00a0", " "), {
     lineCounter: lines,
     merge: true,
     prettyErrors: false,
@@ -60,8 +62,8 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
   // Later syntax errors are mostly echoes of the first.
   const syntax = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
   if (syntax) throw refuse([syntaxProblem(syntax, source)]);
-  const alias = strayAlias(document);
-  if (alias) throw refuse([alias]);
+  const misread = misreading(document);
+  if (misread) throw refuse([misread]);
 
   let data: unknown;
   try {
@@ -69,7 +71,7 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
   } catch (error) {
     throw refuse([{ offset: 0, text: `${messageOf(error)}. Write the values out, without aliases.` }]);
   }
-  const result = configSchema.safeParse(data);
+  const result = parseTolerantly(data);
   if (result.success) return result.data;
   throw refuse(result.error.issues.flatMap((issue) => describe(issue, document, data)));
 }
@@ -84,25 +86,32 @@ function syntaxProblem(error: YAMLError, source: string): Problem {
   };
   const fix =
     fixes[error.code] ?? 'Check the indentation and brackets, and quote values that hold ": " or start with a symbol.';
+  if (line.startsWith("```")) return { offset, text: "a Markdown fence is not YAML. Remove the ``` lines." };
   const cause = error.message.split(/[;\n]/)[0];
   return { offset, text: `${JSON.stringify(head(line.trim(), 80))} is not valid YAML (${cause}). ${fix}` };
 }
 
-/** An unquoted glob such as *.py reads as an alias. */
-function strayAlias(document: Document): Problem | undefined {
-  let problem: Problem | undefined;
-  visit(document, {
-    Alias(_, node) {
-      if (node.resolve(document)) return undefined;
-      problem = {
-        offset: node.range?.[0] ?? 0,
-        text: `*${node.source} reads as a YAML alias. Write "*${node.source}", in quotes.`,
-      };
-      return visit.BREAK;
-    },
-  });
-  return problem;
+/** Puts right, in `data`, each refused text whose meaning is plain, such as "Minimise" or "$20". */
+function parseTolerantly(data: unknown): ReturnType<typeof configSchema.safeParse> {
+  const respelling = (issue: z.core.$ZodIssue) => {
+    const value = valueAt(data, issue.path);
+    return typeof value === "string" ? respell(issue, value) : undefined;
+  };
+  for (const issue of configSchema.safeParse(data).error?.issues ?? []) {
+    const meant = respelling(issue);
+    if (meant && "value" in meant)
+      Object(valueAt(data, issue.path.slice(0, -1)))[issue.path.at(-1) ?? ""] = meant.value;
+  }
+  const result = configSchema.safeParse(data);
+  for (const issue of result.error?.issues ?? []) {
+    const meant = respelling(issue);
+    if (meant && "fix" in meant) Object.assign(issue, { message: meant.fix });
+  }
+  return result;
 }
+
+const valueAt = (data: unknown, path: Path): unknown =>
+  path.reduce<unknown>((parent, key) => (typeof parent === "object" ? Object(parent)[key] : undefined), data);
 
 function describe(issue: z.core.$ZodIssue, document: Document, data: unknown): Problem[] {
   if (issue.code === "unrecognized_keys") {

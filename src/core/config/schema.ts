@@ -7,6 +7,7 @@ import {
   glob,
   list,
   NAMES_FIX,
+  names,
   number,
   oneOf,
   path,
@@ -36,7 +37,7 @@ export const evaluationSchema = z
   .strictObject({
     edit: z.preprocess(
       (value) => value ?? [],
-      list(glob).refine(
+      names(glob).refine(
         (globs) => globs.some((entry) => !entry.startsWith("!")),
         "List the files that the agent may change, such as [train.py].",
       ),
@@ -51,10 +52,10 @@ export const evaluationSchema = z
     target: number.optional(),
     guards: list(command).default([]),
     limits: z.record(z.string(), limitSchema, "Write limits such as { peak_vram_mb: { max: 60000 } }.").default({}),
-    outputs: list(glob).default([]),
+    outputs: names(glob).default([]),
     timeout: duration.default("1h"),
     gpus: whole(0).optional(),
-    env: list(
+    env: names(
       variable.refine((name) => !MODEL_KEY_NAMES.includes(name), "Remove it: evaluated code never gets a model key."),
       NAMES_FIX,
     ).default([]),
@@ -65,7 +66,7 @@ export const evaluationSchema = z
     holdout: z
       .strictObject({
         score: command,
-        paths: list(
+        paths: names(
           path.refine(
             (value) => !/[*?]|(^|\/)\.\.(\/|$)/.test(value),
             'Write a file or a folder, without a glob or "..".',
@@ -73,7 +74,7 @@ export const evaluationSchema = z
         ).default([]),
       })
       .optional(),
-    artifacts: list(glob).default([]),
+    artifacts: names(glob).default([]),
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
@@ -111,14 +112,22 @@ export const budgetSchema = limitsSchema.extend({
 
 export const sandboxSchema = z.strictObject({
   kind: z.enum(["auto", "bubblewrap", "none"], oneOf(["auto", "bubblewrap", "none"])).default("auto"),
-  read: list(path).default([]),
-  write: list(path).default([]),
+  read: names(path).default([]),
+  write: names(path).default([]),
   network: z.boolean("Write true or false.").default(true),
 });
 
 export const SKILL_PACKS = ["drl", "custom"] as const;
 export const skillPackSchema = z.enum(SKILL_PACKS, oneOf(SKILL_PACKS)).default("custom");
-export const specSchema = list(glob).default(["README.*", "SPEC.*", "DESIGN.*", "program.md", "spec", "specs", "docs"]);
+export const specSchema = names(glob).default([
+  "README.*",
+  "SPEC.*",
+  "DESIGN.*",
+  "program.md",
+  "spec",
+  "specs",
+  "docs",
+]);
 
 const size = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
 export const artifactCapsSchema = z.strictObject({
@@ -140,13 +149,13 @@ export const configSchema = z
     agent: agentSchema.prefault({}),
     reviewer: reviewerSchema.optional(),
     setup: command.optional(),
-    "setup-inputs": list(glob).default([]),
+    "setup-inputs": names(glob).default([]),
     evaluations: z
       .record(z.string(), evaluationSchema, EVALUATIONS_FIX)
       .refine((evaluations) => Object.keys(evaluations).length > 0, EVALUATIONS_FIX),
     budget: budgetSchema.prefault({}),
     lanes: z.literal(1, "Write 1: this version of Loopwright runs one round at a time.").default(1),
-    "runs-on": list(text("Write a runner's label."))
+    "runs-on": names(text("Write a runner's label."))
       .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
       .default(["self-hosted"]),
     sandbox: sandboxSchema.prefault({}),

@@ -1,7 +1,7 @@
 import { head } from "./cut.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: terminal escapes are what it finds
-const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\-_])/g;
+const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\-_]|[()][0B])/g;
 // Joiners and variation selectors stay, since scripts and emoji need them.
 const INVISIBLE = /(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}]/gu;
 const WORD_JOINER = "\u2060";
