@@ -16,6 +16,7 @@ import {
   variable,
   whole,
 } from "./fields.ts";
+import { memorySchema } from "./memory.ts";
 import { policySchema } from "./policy.ts";
 import { stuckSchema } from "./stuck.ts";
 
@@ -161,6 +162,7 @@ export const configSchema = z
     sandbox: sandboxSchema.prefault({}),
     policy: policySchema.prefault({}),
     stuck: stuckSchema.prefault({}),
+    memory: memorySchema.prefault({}),
     "skill-pack": skillPackSchema,
     spec: specSchema,
     "artifact-caps": artifactCapsSchema.prefault({}),

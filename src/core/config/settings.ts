@@ -3,6 +3,7 @@ import { z } from "zod";
 import { DRIVERS } from "../drivers.ts";
 import { InputError } from "../errors.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
+import { memorySchema } from "./memory.ts";
 import { policySchema } from "./policy.ts";
 import {
   artifactCapsSchema,
@@ -29,6 +30,7 @@ export const settingsSchema = z.object({
   sandbox: sandboxSchema,
   policy: policySchema.prefault({}),
   stuck: stuckSchema.prefault({}),
+  memory: memorySchema.prefault({}),
   skillPack: skillPackSchema,
   spec: specSchema,
   artifactCaps: artifactCapsSchema.prefault({}),
@@ -59,6 +61,7 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     sandbox,
     policy,
     stuck: config.stuck,
+    memory: config.memory,
     skillPack: config["skill-pack"],
     spec: config.spec,
     artifactCaps: config["artifact-caps"],
