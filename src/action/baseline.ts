@@ -24,6 +24,7 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
     seed: nextSeed(task),
     footprint: known,
     baseline: limitsFrom,
+    keeping: { task: task.id, label: "baseline", ledger: true },
   });
   if (
     !evaluation.metric &&

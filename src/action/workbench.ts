@@ -6,7 +6,7 @@ import { BlockedError } from "../core/errors.ts";
 import type { Testbed } from "../core/measurement.ts";
 import type { Secrets } from "../core/secrets.ts";
 import { withLock } from "../ledger/lock.ts";
-import { detectHardware, gpuVariables, type Hardware } from "./hardware.ts";
+import { detectGpus, detectHardware, gpuVariables, type Hardware } from "./hardware.ts";
 import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
 import { isWithin } from "./sandbox/paths.ts";
@@ -58,13 +58,14 @@ export class Workbench {
     const { remote } = project;
     const slot = await takeSlot(project);
     try {
-      const [sandbox, hardware] = await Promise.all([
+      const [sandbox, gpus] = await Promise.all([
         chooseSandbox(host, settings, dirsOf(slot, project), join(remote.cacheDir, "kept"), observer),
-        detectHardware(host.env),
+        detectGpus(host.env),
       ]);
+      const hardware = await detectHardware(gpus);
       const variables = {
         ...variablesForCode(host, settings),
-        ...gpuVariables(settings.evaluation.gpus, hardware, host.env),
+        ...gpuVariables(settings.evaluation.gpus, gpus, host.env),
       };
       for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
         if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
@@ -124,6 +125,11 @@ export class Workbench {
     return this.#built.inProject.some(
       (built) => isWithin(path, built.path) && existsSync(join(built.source, relative(built.path, path))),
     );
+  }
+
+  /** Whether the harness itself puts something at this path of the project. */
+  shows(path: string): boolean {
+    return [...this.sandbox.provisions, ...this.#built.inProject].some((shown) => isWithin(path, shown.path));
   }
 
   /** `extra` is shown inside the project for this step alone. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { artifactsSchema } from "./artifacts.ts";
 
 const checkSchema = z.object({
   layer: z.enum(["L0", "L1", "L2"]),
@@ -29,6 +30,7 @@ export const measurementSchema = z.object({
   testbed: testbedSchema,
   /** The end of each failed check's output. */
   failureLog: z.string(),
+  artifacts: artifactsSchema.optional(),
 });
 
 /** The reviewer's answer. */

@@ -5,14 +5,14 @@ import type { LedgerRecord } from "../core/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
-import { type Files, filesFor, LedgerCommit } from "./layout.ts";
+import { filesFor, LedgerCommit } from "./layout.ts";
 import { PushRefused, pushAtomically, type Remote } from "./remote.ts";
 import { backOff, MAX_PUSH_ATTEMPTS, Store } from "./store.ts";
 
 /** What one atomic push adds. */
 export interface Entry {
   records: LedgerRecord[];
-  files?: Files;
+  files?: Record<string, string | Buffer>;
   /** Where the experiment branch moves to. It only ever moves forward. */
   head?: string | undefined;
   candidate?: { ref: string; commit: string } | undefined;

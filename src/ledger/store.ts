@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../core/errors.ts";
 import { isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
 import { AUTHOR, Git, prepareStore } from "./git.ts";
-import type { Files } from "./layout.ts";
 import { withLock } from "./lock.ts";
 import { listRefs, type Remote, transfer } from "./remote.ts";
 
@@ -59,18 +58,19 @@ export class Store {
   }
 
   /** A commit that writes `files` over its parent's. The caller holds the lock. */
-  commit(parent: string | null, files: Files, subject: string): Promise<string> {
-    const data = (text: string) => `data ${Buffer.byteLength(text)}\n${text}\n`;
+  commit(parent: string | null, files: Record<string, string | Buffer>, subject: string): Promise<string> {
+    const data = (content: string | Buffer) => [`data ${Buffer.byteLength(content)}\n`, content, "\n"];
     const stream = [
       "commit refs/pending\nmark :1\n",
       `committer ${AUTHOR.name} <${AUTHOR.email}> now\n`,
       // These branches hold no code, so a repository's own workflows have nothing to do on them.
-      data(`${subject}\n\n[skip ci]\n`),
+      ...data(`${subject}\n\n[skip ci]\n`),
       parent ? `from ${parent}\n` : "",
-      ...Object.entries(files).map(([path, text]) => `M 100644 inline ${path}\n${data(text)}`),
+      ...Object.entries(files).flatMap(([path, content]) => [`M 100644 inline ${path}\n`, ...data(content)]),
       "\nget-mark :1\n",
     ];
-    return this.git.text(["fast-import", "--quiet", "--force", "--date-format=now"], { input: stream.join("") });
+    const input = Buffer.concat(stream.map((part) => Buffer.from(part)));
+    return this.git.text(["fast-import", "--quiet", "--force", "--date-format=now"], { input });
   }
 
   locked<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -1,5 +1,3 @@
-import { accessSync, constants } from "node:fs";
-import { isAbsolute, join } from "node:path";
 import { type AgentSettings, driverOf, reviewerOf } from "../../core/config/agent.ts";
 import { misfit, needsReview, needsVerifier } from "../../core/config/plan.ts";
 import { DRIVER_FACTS, DRIVER_NAMES, type DriverName } from "../../core/drivers.ts";
@@ -8,6 +6,7 @@ import type { TaskState } from "../../core/state.ts";
 import type { Driver } from "../drivers/driver.ts";
 import { DRIVER_BY_NAME } from "../drivers/registry.ts";
 import type { Host, Observer } from "../host.ts";
+import { findProgram } from "../probe.ts";
 import { type Variables, variablesFor } from "../variables.ts";
 import { type LoginFile, loginFileOf } from "./login.ts";
 
@@ -30,7 +29,7 @@ export interface Agents {
 }
 
 /** Throws a BlockedError for what would stop every round, before hours go into a baseline. It starts no program. */
-export function chooseAgents(host: Host, task: TaskState, observer: Observer): Agents {
+export function chooseAgents(host: Host, task: Pick<TaskState, "settings" | "budget">, observer: Observer): Agents {
   const { agent, reviewer } = task.settings;
   const [name, proposer] = choose(host, task, agent, "agent", observer);
   if (!needsVerifier(agent, name) && !needsReview(task.settings.evaluation)) return { proposer, reviewer: null };
@@ -47,7 +46,7 @@ export function chooseReviewer(host: Host, task: TaskState, observer: Observer):
 
 function choose(
   host: Host,
-  { budget }: TaskState,
+  { budget }: Pick<TaskState, "budget">,
   settings: AgentSettings,
   key: "agent" | "reviewer",
   observer: Observer,
@@ -56,7 +55,9 @@ function choose(
   const names = wanted === "auto" ? DRIVER_NAMES.filter((name) => DRIVER_BY_NAME[name].program) : [wanted];
   const installed = names.flatMap((name) => {
     const driver = DRIVER_BY_NAME[name];
-    return !driver.program || isOnPath(driver.program.name, host) ? [candidate(host, name, driver, settings)] : [];
+    return !driver.program || findProgram(driver.program.name, host.env)
+      ? [candidate(host, name, driver, settings)]
+      : [];
   });
   // Of several programs, one that is signed in and suits the settings comes first.
   const rank = ({ name, signedIn }: Candidate) =>
@@ -107,18 +108,4 @@ function candidate(host: Host, name: DriverName, driver: Driver, settings: Agent
     agent: { name, driver, settings, env, loginFile, needsVerifier: needsVerifier(settings, name) },
     signedIn: hasKey || loginFile !== null,
   };
-}
-
-function isOnPath(program: string, { env }: Host): boolean {
-  return (env.PATH ?? "")
-    .split(":")
-    .filter(isAbsolute)
-    .some((folder) => {
-      try {
-        accessSync(join(folder, program), constants.X_OK);
-        return true;
-      } catch {
-        return false;
-      }
-    });
 }

@@ -12,8 +12,8 @@ const withoutComments = (code: string): string => code.replace(/(^|\s)(#|\/\/|\/
 
 /** The files that a command runs, and what they load in turn. What `stopAt` loads is not followed. */
 export async function filesLoadedBy(
-  git: Git,
-  { files }: Snapshot,
+  git: Pick<Git, "read">,
+  { files }: Pick<Snapshot, "files">,
   command = "",
   stopAt: (path: string) => boolean = () => false,
 ): Promise<string[]> {

@@ -5,6 +5,7 @@ import { type Check, isFailure, type Measurement } from "../../core/measurement.
 import type { Report } from "../../core/metrics.ts";
 import { byteLength, fairShares, listSome, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
+import { collectArtifacts, type Keeping } from "../artifacts/collect.ts";
 import { describeEnding, type StepResult, shell, succeeded } from "../step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "../workbench.ts";
 import { Integrity } from "./integrity.ts";
@@ -31,13 +32,15 @@ export interface Conditions {
   footprint: Footprint | null;
   /** What limits in per cent are shares of. */
   baseline: Measurement | null;
+  /** Given if the run's artifacts are to be kept. */
+  keeping?: Keeping;
 }
 
 /** Measures a clean checkout of `commit`, and leaves the workspace as its commands left it. */
 export async function evaluate(
   bench: Workbench,
   commit: string,
-  { seed, footprint, baseline }: Conditions,
+  { seed, footprint, baseline, keeping }: Conditions,
 ): Promise<Evaluated> {
   const { evaluation, setup } = bench.settings;
   const prepared = await bench.prepare(commit);
@@ -70,6 +73,10 @@ export async function evaluate(
     ran.filter(({ check }) => isFailure(check)),
     FAILURE_LOG_BYTES,
   );
+  const artifacts =
+    keeping && prepared.kind === "ready" && evaluation.artifacts.length > 0
+      ? await collectArtifacts(bench, prepared.snapshot, keeping, !checks.some(isFailure))
+      : null;
   const commands = ran.filter(({ check }) => check.seconds > 0);
   return {
     measurement: {
@@ -79,6 +86,7 @@ export async function evaluate(
       seed,
       testbed: await bench.testbedFor(commit),
       failureLog,
+      ...(artifacts && { artifacts }),
     },
     log: joinLogs(commands, LOG_BYTES),
     outputs,

@@ -18,14 +18,19 @@ export async function chooseSandbox(
   observer: Observer,
 ): Promise<Sandbox> {
   const access = accessOf(host, settings, keptDir, observer);
-  const without = () => noSandbox(dirs, homeOf(host.env), access.provisions);
-  if (settings.sandbox.kind === "none") return without();
+  return (await sandboxKindFor(host, settings, observer)) === "none"
+    ? noSandbox(dirs, homeOf(host.env), access.provisions)
+    : bubblewrap(host, dirs, access);
+}
 
+/** Throws a BlockedError if the task needs a sandbox and this machine has none. */
+export async function sandboxKindFor(host: Host, settings: Settings, observer: Observer): Promise<Sandbox["kind"]> {
+  if (settings.sandbox.kind === "none") return "none";
   const problem = await probeBubblewrap(host);
-  if (problem === null) return bubblewrap(host, dirs, access);
+  if (problem === null) return "bubblewrap";
   if (settings.sandbox.kind === "auto" && driverOf(settings.agent) === "tune") {
     observer.notice(`No sandbox (${problem}). Going on, since the tune driver writes only values.`);
-    return without();
+    return "none";
   }
   throw new BlockedError({
     reason: `The sandbox does not work on this machine: ${problem}.`,

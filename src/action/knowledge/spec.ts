@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { editableBy } from "../../core/scope.ts";
+import { DOCUMENT, outlineOf, sectionSchema } from "../../core/spec/outline.ts";
+import type { SpecIndex } from "../../core/spec/pointers.ts";
+import { byteLength } from "../../core/text/cut.ts";
+import { loadJson, saveJson } from "../private-file.ts";
+import { type Tree, textsIn } from "../workspace/tree.ts";
+
+const MAX_DOCUMENTS = 200;
+const MAX_DOCUMENT_BYTES = 500_000;
+const MAX_NAMED = 50;
+
+/** By path and blob id. Null stands for a document that is too large. */
+const cacheSchema = z.record(z.string(), z.array(sectionSchema).nullable());
+
+/** With `cacheFile`, which suits only a commit's tree, just the documents that have changed are parsed again. */
+export async function buildSpecIndex(tree: Tree, globs: string[], cacheFile?: string): Promise<SpecIndex> {
+  // People write both README.md and readme.md.
+  const [exactly, inLowerCase] = [editableBy(globs), editableBy(globs.map((glob) => glob.toLowerCase()))];
+  const all = [...tree.files.keys()]
+    .filter(
+      (path) =>
+        DOCUMENT.test(path) &&
+        !/(^|\/)requirements[^/]*\.txt$/.test(path) &&
+        (exactly(path) || inLowerCase(path.toLowerCase())),
+    )
+    .sort((a, b) => a.split("/").length - b.split("/").length || (a < b ? -1 : 1));
+  const paths = all.slice(0, MAX_DOCUMENTS);
+  const keyOf = (path: string) => `${tree.files.get(path)} ${path}`;
+
+  const known = (cacheFile && loadJson(cacheFile, cacheSchema)) || {};
+  const changed = await textsIn(
+    tree,
+    paths.filter((path) => !(keyOf(path) in known)),
+  );
+  for (const [path, text] of changed)
+    known[keyOf(path)] = byteLength(text) > MAX_DOCUMENT_BYTES ? null : outlineOf(path, text);
+  if (cacheFile && changed.size > 0)
+    saveJson(cacheFile, Object.fromEntries(paths.map((path) => [keyOf(path), known[keyOf(path)] ?? null])));
+
+  const outlined = paths.map((path) => ({ path, sections: known[keyOf(path)] }));
+  return {
+    documents: outlined.flatMap(({ path, sections }) => (sections?.length ? [{ path, sections }] : [])),
+    skipped: [
+      ...outlined.filter(({ sections }) => sections === null).map(({ path }) => path),
+      ...all.slice(MAX_DOCUMENTS),
+    ].slice(0, MAX_NAMED),
+  };
+}

@@ -1,0 +1,169 @@
+import { auditMachine } from "../../action/doctor/audit.ts";
+import { agentFindings, sandboxFindings } from "../../action/doctor/harness.ts";
+import { machineFindings } from "../../action/doctor/machine.ts";
+import { applyRepair, type Consent, type Repaired } from "../../action/doctor/repair.ts";
+import { needsOf, type Subject } from "../../action/doctor/subject.ts";
+import { detectGpus } from "../../action/hardware.ts";
+import { cacheRootOf } from "../../action/host.ts";
+import { secretsOf } from "../../action/variables.ts";
+import { treeOnDisk } from "../../action/workspace/tree.ts";
+import { CONFIG_PATHS } from "../../core/config/parse.ts";
+import { needsReview } from "../../core/config/plan.ts";
+import { type Config, configSchema } from "../../core/config/schema.ts";
+import { freezeSettings, type Settings } from "../../core/config/settings.ts";
+import {
+  blocker,
+  distinct,
+  type Finding,
+  findingLines,
+  isBlocker,
+  type Repair,
+  verdictLine,
+} from "../../core/doctor/finding.ts";
+import { gpuNeedOf } from "../../core/doctor/needs.ts";
+import { InputError } from "../../core/errors.ts";
+import { visible } from "../../core/text/inert.ts";
+import type { Checkout } from "../checkout.ts";
+import type { CommandContext } from "../context.ts";
+import { EXIT } from "../drive.ts";
+import { Terminal } from "../terminal.ts";
+import { githubFindings } from "./github.ts";
+import { projectFindings } from "./project.ts";
+
+export interface DoctorOptions extends Consent {
+  fix?: boolean;
+  json?: boolean;
+  evaluation?: string;
+}
+
+/** For a project that has no configuration yet, whose files still show what it needs. */
+const UNCONFIGURED = configSchema.parse({ evaluations: { default: { edit: ["."], run: ":" } } });
+
+interface Examined {
+  findings: Finding[];
+  repairs: Repaired[];
+  code: number;
+}
+
+export async function doctor(context: CommandContext, options: DoctorOptions): Promise<number> {
+  const flag = options.global ? "--global" : options.approve && "--approve";
+  if (flag && !options.fix) throw new InputError(`${flag} goes with --fix. Add that, or leave it out.`);
+  const { findings, repairs, code } = await examine(context, options);
+  const secrets = secretsOf({ env: context.env, name: "", projectDir: null, hidden: [], tokens: [] });
+  const masked = findings.map(({ area, status, text, fix, repair }) => ({
+    ...{ area, status, text: secrets.mask(text), fix: fix ? secrets.mask(fix) : null },
+    repair: repair
+      ? { title: repair.title, action: repair.action, commands: repair.commands.map((argv) => argv.join(" ")) }
+      : null,
+  }));
+  const terminal = new Terminal(process.stdout, false);
+  if (options.json)
+    terminal.say(JSON.stringify({ ready: !findings.some(isBlocker), findings: masked, repairs }, null, 2));
+  else {
+    const lines = repairs.map(({ title, outcome, detail }) =>
+      `${title}: ${outcome.replace("-", " ")}. ${detail}`.trim(),
+    );
+    const hints = options.fix
+      ? []
+      : [
+          ...new Set(
+            findings.flatMap(({ repair }) =>
+              repair ? `With --fix${repair.action === "global-install" ? " --global" : ""}: ${repair.title}.` : [],
+            ),
+          ),
+        ];
+    const parts = [
+      lines.join("\n"),
+      secrets.mask(findingLines(findings)),
+      [verdictLine(findings), ...hints].join("\n"),
+    ];
+    terminal.say(parts.filter(Boolean).join("\n\n"));
+  }
+  return code;
+}
+
+async function examine(context: CommandContext, options: DoctorOptions): Promise<Examined> {
+  const session = await inputOr(options.fix ? context.openToWrite() : context.open());
+  if (session instanceof InputError) {
+    const findings = [...(await machineFindings(`${cacheRootOf(context.env)}/any`)), blocker("git", session.message)];
+    return { findings, repairs: [], code: EXIT.badInput };
+  }
+  const { checkout } = session;
+  const tree = await treeOnDisk(checkout.dir, context.env);
+  const read = await inputOr(checkout.config("HEAD"));
+  const config = read instanceof InputError ? UNCONFIGURED : read;
+  const names = options.evaluation && config === read ? [options.evaluation] : Object.keys(config.evaluations);
+  const subjects = names.map(
+    (name): Subject => ({
+      ...{ host: checkout.host, settings: freezeSettings(config, name), tree },
+      ...{ root: checkout.dir, cacheDir: checkout.remote.cacheDir },
+    }),
+  );
+
+  let findings = await audit(subjects, config);
+  const repairs: Repaired[] = [];
+  const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
+  // A file that cannot be read may hold a policy that forbids the repair.
+  if (options.fix && (config === read || isAbsent)) {
+    // One repair can make the next possible, as python3-venv does the environment.
+    for (let next = untried(findings, repairs); next; next = untried(findings, repairs)) {
+      repairs.push(await repairWith(context, checkout, freezeSettings(config, names[0]), next, options));
+      if (repairs.at(-1)?.outcome === "done") findings = await audit(subjects, config);
+    }
+  }
+
+  if (read instanceof InputError) {
+    const wrong = isAbsent
+      ? [blocker("project", `There is no ${CONFIG_PATHS[0]}.`, "Run loopwright init.")]
+      : read.message.split("\n").map((line) => blocker("project", line));
+    return { findings: [...findings, ...wrong], repairs, code: EXIT.badInput };
+  }
+  const settings = subjects.map((subject) => subject.settings);
+  findings = distinct([
+    ...findings,
+    ...(await projectFindings(checkout, tree, config, settings)),
+    ...(await githubFindings(checkout, config, settings)),
+  ]);
+  const outcomes = repairs.map(({ outcome }) => outcome);
+  const refused = outcomes.includes("denied") || outcomes.includes("needs-approval");
+  const code = outcomes.includes("failed") ? EXIT.fault : refused || findings.some(isBlocker) ? EXIT.blocked : EXIT.ok;
+  return { findings, repairs, code };
+}
+
+async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  const gpus = await detectGpus(subjects[0]?.host.env ?? {});
+  for (const subject of subjects) {
+    const needs = await needsOf(subject);
+    const groups = await Promise.all([
+      auditMachine(subject, needs, gpuNeedOf(subject.settings, needs.cuda, []), gpus),
+      sandboxFindings(subject),
+      findings.length === 0 || needsReview(subject.settings.evaluation) ? agentFindings(subject, config.budget) : [],
+    ]);
+    // Free memory and disk differ from one look to the next, and one look is enough.
+    const isRepeat = ({ area }: Finding) => ["memory", "disk"].includes(area) && findings.length > 0;
+    findings.push(...groups.flat().filter((finding) => !isRepeat(finding)));
+  }
+  return distinct(findings);
+}
+
+const untried = (findings: Finding[], tried: Repaired[]): Finding["repair"] =>
+  findings.find(({ repair }) => repair && !tried.some(({ title }) => title === repair.title))?.repair;
+
+function repairWith(
+  { signal }: CommandContext,
+  { host, dir }: Checkout,
+  settings: Settings,
+  repair: Repair,
+  consent: Consent,
+): Promise<Repaired> {
+  // Progress goes to standard error, so that the output of --json stays JSON.
+  const phase = (command: string) => void process.stderr.write(`Running ${visible(command)}\n`);
+  return applyRepair({ host, signal, observer: { phase, notice() {}, output() {} } }, settings, dir, repair, consent);
+}
+
+const inputOr = <Value>(work: Promise<Value>): Promise<Value | InputError> =>
+  work.catch((error: unknown) => {
+    if (error instanceof InputError) return error;
+    throw error;
+  });

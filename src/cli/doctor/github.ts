@@ -1,0 +1,60 @@
+import { versionIn } from "../../action/doctor/programs.ts";
+import { plainVariables } from "../../action/doctor/subject.ts";
+import { cacheRootOf } from "../../action/host.ts";
+import { probe } from "../../action/probe.ts";
+import { auditRepository } from "../../app/github/audit.ts";
+import { Repository, siteOf } from "../../app/github/repository.ts";
+import { driverOf } from "../../core/config/agent.ts";
+import type { Config } from "../../core/config/schema.ts";
+import type { Settings } from "../../core/config/settings.ts";
+import { type Finding, note, ok } from "../../core/doctor/finding.ts";
+import { DRIVER_FACTS, MODEL_KEY_NAMES } from "../../core/drivers.ts";
+import { Git } from "../../ledger/git.ts";
+import type { Checkout } from "../checkout.ts";
+
+const ADDRESS = /^(?:\w+:\/\/)?(?:[^@/]+@)?([^:/]+)(?::\d+(?=\/))?[:/]([\w.-]+\/[\w.-]+?)(?:\.git)?\/?$/;
+
+/** gh, and with a token the repository that `origin` is. A token goes to the configured GitHub alone, whatever `origin` says. */
+export async function githubFindings({ host, dir }: Checkout, config: Config, all: Settings[]): Promise<Finding[]> {
+  const { env } = host;
+  const site = siteOf(env, cacheRootOf(env));
+  const server = new URL(site.serverUrl);
+  const origin = await new Git(null, env).text(["remote", "get-url", "origin"], { cwd: dir, accept: [2] });
+  const [, hostname, fullName] = ADDRESS.exec(origin) ?? [];
+  if (!fullName || hostname?.replace(/^(ssh|www)\./, "") !== server.hostname) {
+    const hint = fullName ? " For Enterprise Server, set GITHUB_SERVER_URL." : "";
+    return [note("github", `No origin on ${server.hostname}, so tasks can run only locally.${hint}`)];
+  }
+
+  const ghEnv = plainVariables(host, [/^(GH_CONFIG_DIR|XDG_(CONFIG_HOME|RUNTIME_DIR)|DBUS_SESSION_BUS_ADDRESS)$/]);
+  const gh = await probe(["gh", "--version"], ghEnv);
+  const tool = gh?.ok
+    ? ok("gh", `gh ${versionIn(gh.stdout)}`)
+    : note("gh", "Not installed. Loopwright does not need it, but it sets secrets and labels quickly.");
+  const given = (server.hostname !== "github.com" && env.GH_ENTERPRISE_TOKEN) || env.GH_TOKEN || env.GITHUB_TOKEN;
+  const login = given || !gh?.ok ? null : await probe(["gh", "auth", "token", "--hostname", server.host], ghEnv);
+  const token = given || (login?.ok ? login.stdout.trim() : "");
+  if (!token)
+    return [
+      tool,
+      note(
+        "github",
+        `No token, so the settings of ${fullName} were not checked.`,
+        "Set GH_TOKEN, or run gh auth login.",
+      ),
+    ];
+
+  const driver = driverOf(config.agent);
+  const keys: string[] = driver === "auto" ? MODEL_KEY_NAMES : DRIVER_FACTS[driver].keys;
+  const passedOn = new Set([
+    ...config.agent.env,
+    ...(config.reviewer?.env ?? []),
+    ...all.flatMap(({ evaluation }) => evaluation.env),
+  ]);
+  const variables = [
+    ...(keys.length > 0 && !config.agent["login-file"] ? [keys] : []),
+    ...[...passedOn].map((name) => [name]),
+  ];
+  const expected = { label: config.label, runsOn: config["runs-on"], variables };
+  return [tool, ...(await auditRepository(new Repository(site, fullName, token, null), expected))];
+}

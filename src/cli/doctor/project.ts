@@ -1,0 +1,54 @@
+import { driftAt } from "../../action/installation.ts";
+import { checkSkills, describeSkillCheck } from "../../action/knowledge/check.ts";
+import type { Tree } from "../../action/workspace/tree.ts";
+import { adviceOn } from "../../core/advice.ts";
+import type { Config } from "../../core/config/schema.ts";
+import type { Settings } from "../../core/config/settings.ts";
+import { blocker, type Finding, note, ok, warning } from "../../core/doctor/finding.ts";
+import { InputError } from "../../core/errors.ts";
+import { SKILLS_FOLDER } from "../../core/skills/skill.ts";
+import { listSome, plural } from "../../core/text/cut.ts";
+import { Git } from "../../ledger/git.ts";
+import { checkPin } from "../../ledger/start.ts";
+import type { Checkout } from "../checkout.ts";
+
+const AREA = "project";
+
+/** Whether a task could start from HEAD, and what it would leave behind. */
+export async function projectFindings(
+  checkout: Checkout,
+  tree: Tree,
+  config: Config,
+  all: Settings[],
+): Promise<Finding[]> {
+  const findings = all
+    .flatMap((settings) => adviceOn(settings, [...tree.files.keys()]))
+    .map((advice) => warning(AREA, advice));
+  try {
+    const base = await checkout.head();
+    for (const settings of all) await checkPin(checkout.git, { base, settings, budget: config.budget });
+    findings.push(ok(AREA, `A task can start from ${base.branch}.`));
+    const drifted = (await driftAt(checkout.git, base.sha, config)) ?? [];
+    if (drifted.length > 0) {
+      const text = `Behind this version or the configuration, as committed: ${listSome(drifted.map(({ path }) => path))}.`;
+      findings.push(warning(AREA, text, "Run loopwright init --refresh, and commit."));
+    }
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    findings.push(blocker(AREA, error.message));
+  }
+  const uncommitted = await checkout.uncommitted();
+  if (uncommitted.length > 0)
+    findings.push(note(AREA, `A task would start without the uncommitted ${listSome(uncommitted)}.`));
+  return [...findings, ...(await skillFindings(checkout, tree, config))];
+}
+
+async function skillFindings({ dir, host }: Checkout, tree: Tree, config: Config): Promise<Finding[]> {
+  const check = await checkSkills(tree, config);
+  const problems = describeSkillCheck(check).map((problem) => warning("skills", problem));
+  const status = ["--no-optional-locks", "status", "--porcelain", "--", SKILLS_FOLDER];
+  if (await new Git(null, host.env).text(status, { cwd: dir }))
+    problems.push(warning("skills", `${SKILLS_FOLDER} has changes that no task will see.`, "Commit them."));
+  const counts = `${plural(check.skills.length, "skill")}, and ${plural(check.spec.documents.length, "document")} in the spec index.`;
+  return problems.length > 0 ? problems : [ok("skills", counts)];
+}
