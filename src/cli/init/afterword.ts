@@ -1,0 +1,102 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { expandHome } from "../../action/host.ts";
+import type { Config } from "../../core/config/schema.ts";
+import type { Choices } from "../../core/setup/manifest.ts";
+import type { Proposal } from "../../core/setup/propose.ts";
+import { describePatches, shellWord, stillNeeded } from "../../core/setup/report.ts";
+import type { Step } from "../../core/setup/steps.ts";
+import { has, type Survey } from "../../core/setup/survey.ts";
+import { LONGEST_JOB_MINUTES, minutesNeeded } from "../../core/setup/workflows.ts";
+import { listSome } from "../../core/text/cut.ts";
+import type { Environment } from "../../ledger/git.ts";
+import type { Terminal } from "../terminal.ts";
+import type { Folder } from "./folder.ts";
+
+export interface Outcome {
+  config: Config;
+  choices: Choices;
+  proposal: Proposal;
+  survey: Survey;
+  steps: Step[];
+  /** Every path that is ours, changed or not. */
+  written: string[];
+  notes: string[];
+  offersSeed: boolean;
+  isFirst: boolean;
+  dryRun: boolean;
+}
+
+export async function sayWhatIsLeft(
+  folder: Folder,
+  terminal: Terminal,
+  env: Environment,
+  outcome: Outcome,
+): Promise<void> {
+  const { config, choices, proposal, steps, dryRun } = outcome;
+  const isWhole = !outcome.survey.files.some(({ tracked }) => tracked);
+  const uncommitted = isWhole ? [] : ((await folder.checkout?.uncommitted()) ?? []);
+  const changed = steps.filter((step) => "text" in step).map(({ path }) => path);
+  const dirty = uncommitted.filter(
+    (path) => ![...outcome.written, ...changed].some((own) => own === path || own.startsWith(path)),
+  );
+  const notes = [
+    ...outcome.notes,
+    ...cautions(folder, env, outcome),
+    dirty.length > 0 && `A task starts from a commit, so it leaves out the uncommitted ${listSome(dirty)}.`,
+  ];
+  for (const note of notes) if (note) terminal.say(`\nNote: ${note}`);
+  if (dryRun) return terminal.say("\nNothing was written, since this is a dry run.");
+  if (!outcome.isFirst && changed.length === 0) return;
+
+  const hidden = await folder.ignoredOf(outcome.written);
+  const remaining = [...changed, ...outcome.written].filter((path) => !hidden.includes(path));
+  const tops = [...new Set(remaining.map((path) => path.replace(/^(\.(github|claude|agents))\/.*/, "$1")))].filter(
+    (path) => existsSync(resolve(folder.dir, path)),
+  );
+  const folders = [...new Set(hidden.map((path) => path.replace(/^(.*?\/loopwright(-\w+)?)\/.*/, "$1")))];
+  const commands = [
+    isWhole ? "git add --all" : `git add ${tops.sort().map(shellWord).join(" ")}`,
+    hidden.length > 0 && `git add --force ${folders.map(shellWord).join(" ")}    # your .gitignore covers these`,
+    `git commit -m "${outcome.isFirst ? "Set up" : "Refresh"} Loopwright"`,
+    outcome.isFirst && `loopwright run --once --goal ${shellWord(proposal.objective || "What to achieve")}`,
+  ];
+  const lines = commands.filter(Boolean).map((command) => `  ${command}`);
+  terminal.say(
+    `\n${outcome.isFirst ? "Commit, and try a round on this machine" : "Commit and push"}:\n${lines.join("\n")}`,
+  );
+  if (!outcome.isFirst) return;
+  const needed = stillNeeded(config, choices).map((step, index) => `  ${index + 1}. ${step}`);
+  terminal.say(`\nTo run from issues, push to GitHub's default branch, and then:\n${needed.join("\n")}`);
+}
+
+function cautions(
+  { dir }: Folder,
+  env: Environment,
+  { config, proposal, survey, steps, ...outcome }: Outcome,
+): (string | false)[] {
+  const absent = config.sandbox.read.filter((path) => !existsSync(resolve(dir, expandHome(path, env))));
+  const relative = config.sandbox.read.filter((path) => !/^[/~$]/.test(path));
+  const kept = steps.filter(({ kind }) => kind === "edited" || kind === "theirs");
+  const prepares =
+    has(survey, "prepare.py") && `${proposal.python === "uv" ? "uv run" : proposal.interpreter} prepare.py`;
+  const notes: (string | false)[] = [
+    kept.length > 0 &&
+      "To get this version of a file that was kept, move yours away and run loopwright init --refresh.",
+    minutesNeeded(config) > LONGEST_JOB_MINUTES &&
+      "With these timeouts a round may outlast the 23 hours that a job can have.",
+  ];
+  if (!outcome.isFirst) return notes;
+  return [
+    ...notes,
+    outcome.offersSeed &&
+      proposal.seedPatches.length > 0 &&
+      `The seed is fixed, so no gain could be confirmed on fresh seeds. "loopwright init --patch-seed" applies this:\n${describePatches(proposal.seedPatches).replace(/^/gm, "  ")}`,
+    absent.length > 0 &&
+      `${listSome(absent)} is not on this machine. ${prepares ? `Run "${prepares}" once` : "Put the data"} where the rounds will run.`,
+    relative.length > 0 &&
+      `${listSome(relative)} stays out of git. On a runner, put it under kept/ in the repository's folder in ~/.cache/loopwright.`,
+    outcome.choices.ignore.add.length > 0 &&
+      `Too large or too local to commit, and now ignored: ${listSome(outcome.choices.ignore.add)}.`,
+  ];
+}

@@ -1,0 +1,128 @@
+import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { homeOf } from "../../action/host.ts";
+import { isWithin } from "../../action/sandbox/paths.ts";
+import { InputError } from "../../core/errors.ts";
+import { isShared } from "../../core/setup/block.ts";
+import { TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
+import { SOURCE, type Survey } from "../../core/setup/survey.ts";
+import { type Environment, Git } from "../../ledger/git.ts";
+import { Checkout } from "../checkout.ts";
+
+const MAX_TEXTS = 2000;
+const MAX_TEXT_BYTES = 500_000;
+const OTHER_TEXTS = /^(program\.md|pyproject\.toml)$|(^|\/)(h?params|config\w*|configs?\/[^/]+)\.(json|ya?ml|toml)$/;
+const NOT_THE_PROJECT = /^\.(github|claude|agents|codex)\//;
+const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
+/** The person's project, which need not be a repository yet. */
+export class Folder {
+  readonly #git: Git;
+
+  private constructor(
+    readonly dir: string,
+    readonly checkout: Checkout | null,
+    env: Environment,
+  ) {
+    this.#git = new Git(null, env);
+  }
+
+  static async open(projectDir: string, env: Environment): Promise<Folder> {
+    const checkout = await Checkout.open(projectDir, env).catch((error: unknown) => {
+      if (error instanceof InputError && error.message.includes("is not in a git repository")) return null;
+      throw error;
+    });
+    checkout?.requireOutsideRound();
+    const dir = realpathSync(projectDir);
+    if (checkout && checkout.dir !== dir) {
+      throw new InputError(
+        `${dir} is inside the repository ${checkout.dir}. Run this there, or run "git init" here to make this folder a project of its own.`,
+      );
+    }
+    if (!checkout && isWithin(resolve(homeOf(env)), dir))
+      throw new InputError(`${dir} holds your home folder, and is no project. Run this in one, or pass --project-dir.`);
+    return new Folder(dir, checkout, env);
+  }
+
+  async adopt(): Promise<void> {
+    const branch = await this.#git.text(["config", "--default=main", "init.defaultBranch"], { cwd: this.dir });
+    await this.#git.text(["init", "--quiet", `--initial-branch=${branch}`], { cwd: this.dir });
+  }
+
+  async survey(): Promise<Survey> {
+    // Until the person agrees, a folder gets no .git, so git looks at it from a scratch one.
+    const scratch = this.checkout ? null : await mkdtemp(join(tmpdir(), "loopwright-init-"));
+    try {
+      if (scratch) await this.#git.text(["init", "--quiet", "--bare", "--template=", scratch]);
+      const env = scratch ? { GIT_DIR: scratch, GIT_WORK_TREE: this.dir } : undefined;
+      const list = (...args: string[]) => this.#git.list(["ls-files", "-z", ...args], { cwd: this.dir, env });
+      const others = ["--others", "--exclude-standard"];
+      const tracked = new Set(await list("--cached"));
+      const untracked = await list(...others, ...TOOL_FOLDERS.map((folder) => `--exclude=${folder}`));
+      const files = [...tracked, ...untracked].flatMap((path) => {
+        const stats = NOT_THE_PROJECT.test(path)
+          ? undefined
+          : lstatSync(join(this.dir, path), { throwIfNoEntry: false });
+        return stats ? [{ path, bytes: stats.size, tracked: tracked.has(path) }] : [];
+      });
+      const readable = files
+        .filter(({ path, bytes }) => bytes <= MAX_TEXT_BYTES && (SOURCE.test(path) || OTHER_TEXTS.test(path)))
+        .map(({ path }) => path)
+        .filter((path) => !path.includes("/site-packages/"))
+        .sort((a, b) => a.split("/").length - b.split("/").length);
+      const ignored = await list(...others, "--ignored", "--directory");
+      return { files, ignored, texts: this.read(readable.slice(0, MAX_TEXTS)).texts };
+    } finally {
+      if (scratch) await rm(scratch, { recursive: true, force: true });
+    }
+  }
+
+  /** The text of each path that exists. `unsafe` has those that cannot be rewritten without harm. */
+  read(paths: Iterable<string>): { texts: Map<string, string>; unsafe: string[] } {
+    const texts = new Map<string, string>();
+    const unsafe: string[] = [];
+    for (const path of paths) {
+      try {
+        const place = this.#placeOf(path);
+        if (existsSync(place)) texts.set(path, UTF8.decode(readFileSync(place)));
+      } catch {
+        unsafe.push(path);
+      }
+    }
+    return { texts, unsafe };
+  }
+
+  async write(path: string, text: string | null): Promise<void> {
+    const place = this.#placeOf(path);
+    if (text === null && place === join(this.dir, path)) return this.#remove(place);
+    await mkdir(dirname(place), { recursive: true });
+    const draft = `${place}.loopwright-new`;
+    await writeFile(draft, text ?? "", { mode: statSync(place, { throwIfNoEntry: false })?.mode });
+    await rename(draft, place);
+  }
+
+  /** Those of `paths` that `git add` would pass over. */
+  ignoredOf(paths: string[]): Promise<string[]> {
+    return this.#git.list(["check-ignore", "-z", "--stdin"], { cwd: this.dir, input: paths.join("\0"), accept: [1] });
+  }
+
+  /** Throws for a link, but for AGENTS.md as another name of a file in the project, such as CLAUDE.md. */
+  #placeOf(path: string): string {
+    const place = join(this.dir, path);
+    let existing = place;
+    while (!lstatSync(existing, { throwIfNoEntry: false })) existing = dirname(existing);
+    const real = realpathSync(existing);
+    if (real === existing && (existing === place || statSync(existing).isDirectory())) return place;
+    if (isShared(path) && path.endsWith(".md") && real.endsWith(".md") && isWithin(real, this.dir)) return real;
+    throw new Error(`${path} is behind a link.`);
+  }
+
+  async #remove(place: string): Promise<void> {
+    await rm(place, { force: true });
+    // This fails at the first folder that still holds something.
+    for (let folder = dirname(place); folder !== this.dir; folder = dirname(folder))
+      await rmdir(folder).catch(() => {});
+  }
+}

@@ -1,0 +1,98 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { POLICY_MODES } from "../../core/config/policy.ts";
+import { SKILL_PACKS } from "../../core/config/schema.ts";
+import { directionOf } from "../../core/direction.ts";
+import { DRIVERS } from "../../core/drivers.ts";
+import { HOSTINGS, PLUGINS } from "../../core/setup/manifest.ts";
+import type { Answers } from "../../core/setup/propose.ts";
+import { PYTHONS } from "../../core/setup/python.ts";
+import type { CommandContext } from "../context.ts";
+import { Terminal } from "../terminal.ts";
+import { Folder } from "./folder.ts";
+import { type InitOptions, init } from "./init.ts";
+import { uninstall } from "./install.ts";
+
+type Flags = Partial<
+  Omit<InitOptions, "said" | "canAsk"> & Answers & Record<"rule" | "constraint" | "quirk", string[]>
+>;
+
+const each = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+const several = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(/\s*,(?![^{]*\})\s*/)];
+const oneOf = (flags: string, description: string, values: readonly string[]) =>
+  new Option(flags, description).choices(values);
+
+function direction(text: string): string {
+  const meant = directionOf(text);
+  if (!meant) throw new InvalidArgumentError('Write "minimize" or "maximize".');
+  return meant;
+}
+
+function gpus(text: string): number {
+  if (!/^\d{1,3}$/.test(text)) throw new InvalidArgumentError("Write a whole number from 0.");
+  return Number(text);
+}
+
+export function addInitCommands(program: Command, { env, exit, projectDir }: CommandContext): void {
+  const terminal = () => new Terminal(process.stdout, false);
+  program
+    .command("init")
+    .description("look at the project and set Loopwright up in it")
+    .option("--auto", "ask nothing: take what is seen, the flags and the defaults")
+    .option("--dry-run", "show what would be written")
+    .option("--refresh", "bring the files that init wrote up to date, but for those you edited")
+    .option("--patch-seed", "make a fixed seed follow LOOPWRIGHT_SEED")
+    .option("--no-patch-seed", "leave a fixed seed alone")
+    .addOption(oneOf("--hosting <kind>", "what receives GitHub's events (default: workflow)", HOSTINGS))
+    .option("--action <owner/repo@ref>", 'use a published action, or "vendor" to copy it in (default: vendor)')
+    .addOption(oneOf("--plugin <host>", "commands for Claude Code or Codex (default: what the project uses)", PLUGINS))
+    .optionsGroup("Answers:")
+    .option("--objective <text>", "what the research should achieve")
+    .option("--run <command>", "runs one experiment")
+    .option("--score <command>", "prints the metric from what the run wrote")
+    .option("--metric <name>", "the printed number that judges a run")
+    .option("--direction <way>", "minimize or maximize", direction)
+    .option("--edit <globs>", "what the agent may change", several)
+    .option("--timeout <time>", "when a run is killed, such as 10m")
+    .option("--constraint <text>", "a limit on solutions; repeatable", each)
+    .option("--quirk <text>", "something that the agent should know; repeatable", each)
+    .option("--rule <text>", "a rule that must never be broken; repeatable", each)
+    .option("--gpus <n>", "the GPUs that one run needs", gpus)
+    .option("--runs-on <labels>", "the runner's labels", several)
+    .addOption(oneOf("--python <kind>", "the Python environment", PYTHONS))
+    .option("--setup <command>", "builds the environment")
+    .option("--read <paths>", "more data that the sandbox must show", several)
+    .addOption(oneOf("--policy <mode>", "what the agent may do unasked", POLICY_MODES))
+    .addOption(oneOf("--mode <mode>", "whether the project is yet to be built", ["improve", "build"]))
+    .addOption(
+      oneOf(
+        "--agent <name>",
+        "the driver",
+        DRIVERS.filter((name) => name !== "tune"),
+      ),
+    )
+    .option("--agent-command <command>", "your own agent, for the command driver")
+    .addOption(oneOf("--skill-pack <name>", "the agent's domain skills", SKILL_PACKS))
+    .action(async (flags: Flags) => {
+      const { auto = false, refresh = false, dryRun = false, patchSeed, hosting, action, plugin, ...answers } = flags;
+      const { rule, constraint, quirk, ...said } = answers;
+      const options = {
+        ...{ auto, refresh, dryRun, patchSeed, hosting, action, plugin },
+        said: {
+          ...said,
+          ...(rule && { rules: rule }),
+          ...(constraint && { constraints: constraint }),
+          ...(quirk && { quirks: quirk }),
+        },
+        canAsk: process.stdin.isTTY === true && process.stdout.isTTY === true,
+      };
+      exit(await init(await Folder.open(projectDir(), env), terminal(), env, options));
+    });
+
+  program
+    .command("uninstall")
+    .description("remove the files that init wrote, but for those you edited")
+    .option("--dry-run", "show what would be removed")
+    .action(async ({ dryRun = false }: { dryRun?: boolean }) =>
+      uninstall(await Folder.open(projectDir(), env), terminal(), dryRun),
+    );
+}

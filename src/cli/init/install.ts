@@ -1,0 +1,44 @@
+import { digest } from "../../action/installation.ts";
+import { InputError } from "../../core/errors.ts";
+import { MANIFEST_PATH, type Manifest, manifestText, parseManifest } from "../../core/setup/manifest.ts";
+import { describeSteps } from "../../core/setup/report.ts";
+import { type Steps, stepsTo } from "../../core/setup/steps.ts";
+import type { Terminal } from "../terminal.ts";
+import type { Folder } from "./folder.ts";
+
+export function manifestIn(folder: Folder): Manifest | null {
+  const { texts, unsafe } = folder.read([MANIFEST_PATH]);
+  if (unsafe.length > 0) throw new InputError(`${MANIFEST_PATH} is behind a link, or is no text file. Move it away.`);
+  const text = texts.get(MANIFEST_PATH);
+  return text === undefined ? null : parseManifest(text);
+}
+
+export function planSteps(folder: Folder, manifest: Manifest, wanted: Map<string, string>, spared: string[]): Steps {
+  const { texts, unsafe } = folder.read(new Set([...wanted.keys(), ...Object.keys(manifest.files)]));
+  const isSafe = ([path]: [string, string]) => !unsafe.includes(path);
+  const files = Object.fromEntries(Object.entries(manifest.files).filter(isSafe));
+  const planned = stepsTo(
+    new Map([...wanted].filter(isSafe)),
+    { manifest: { ...manifest, files }, current: texts, digest },
+    spared,
+  );
+  return { ...planned, steps: [...planned.steps, ...unsafe.map((path) => ({ kind: "theirs" as const, path }))] };
+}
+
+/** Takes the steps, and then records them. Without `manifest`, the record is deleted. */
+export async function takeSteps(folder: Folder, { steps, files }: Steps, manifest: Manifest | null): Promise<void> {
+  for (const step of steps) if ("text" in step) await folder.write(step.path, step.text);
+  await folder.write(MANIFEST_PATH, manifest && manifestText({ ...manifest, files }));
+}
+
+export async function uninstall(folder: Folder, terminal: Terminal, dryRun: boolean): Promise<void> {
+  const manifest = manifestIn(folder);
+  if (!manifest) return terminal.say(`There is no ${MANIFEST_PATH} here, so init has written nothing to remove.`);
+  const planned = planSteps(folder, manifest, new Map(), []);
+  if (!dryRun) await takeSteps(folder, planned, null);
+  terminal.say(describeSteps([...planned.steps, { kind: "removed", path: MANIFEST_PATH, text: null }], dryRun));
+  if (dryRun) return terminal.say("Nothing was removed, since this is a dry run.");
+  if (planned.steps.some(({ kind, path }) => kind === "edited" && path.startsWith(".github/workflows/")))
+    terminal.notice("A workflow that was kept still runs. Delete it yourself.");
+  terminal.say("Commit and push to finish. The branches under loopwright/, with history and memory, are untouched.");
+}

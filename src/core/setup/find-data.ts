@@ -1,0 +1,94 @@
+import { MAX_FILE_BYTES } from "../scope.ts";
+import { hiddenBy, literalPattern, USUAL_PATTERNS } from "./gitignore.ts";
+import type { Choices } from "./manifest.ts";
+import { SOURCE, type Survey, type SurveyedFile } from "./survey.ts";
+
+/** An untracked folder beyond either is a data set. */
+const DATA_BYTES = 50_000_000;
+const DATA_FILES = 1000;
+const NEVER_COMMITTED = /(^|\/)(\.env|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
+/** What a run writes. Showing it read-only would break the run. */
+const OUTPUT =
+  /(^|\/)(out(put)?s?|logs?|runs|results?|wandb|mlruns|checkpoints?|ckpts?|videos|plots|dist|build|tmp)([/_.-]|$)|\.log$/;
+/** Logins live here, and a whole home or cache would show them too. */
+const PRIVATE =
+  /^~(\/\.cache(\/(huggingface(\/\w*token\w*)?|loopwright.*))?|\/\.(?!cache\/).*)?$|^\/(root|home\/[^/]+)(\/\..*)?$/;
+const HOME_PATH =
+  /(?:expanduser\(\s*["']~["']\s*\)|Path\.home\(\)|homedir\(\)|environ\[["']HOME["']\])((?:\s*[,/+]\s*["'][\w./-]+["'])+)|["']((?:~|\/home\/\w+|\/root)\/[\w./-]+)["']/g;
+const LIBRARY_CACHES: [RegExp, string[]][] = [
+  // Not their parent, which holds the person's token.
+  [/^\s*(from|import) (transformers|datasets|kernels|huggingface_hub|diffusers|timm)\b/m, ["~/.cache/huggingface/hub"]],
+  [/\bload_dataset\(/, ["~/.cache/huggingface/datasets"]],
+  [/torch\.hub\.|pretrained=True|_Weights\./, ["~/.cache/torch"]],
+  [/keras\.datasets\b/, ["~/.keras/datasets"]],
+];
+
+const topOf = (path: string): string => path.replace(/\/.*/, "/");
+const isNamed = (path: string, code: string): boolean =>
+  ['"', "'", "`", '"./', "'./"].some((quote) =>
+    ['"', "'", "`", "/"].some((end) => code.includes(quote + path.replace(/\/$/, "") + end)),
+  );
+
+/** Untracked folders and files that are too large for git, and Python environments under any name. */
+function bulkOf({ files }: Survey): string[] {
+  const folders = new Map<string, SurveyedFile[]>();
+  for (const file of files)
+    (folders.get(topOf(file.path)) ?? folders.set(topOf(file.path), []).get(topOf(file.path)))?.push(file);
+  return [...folders].flatMap(([top, members]) => {
+    const untracked = members.filter(({ tracked }) => !tracked);
+    const large = untracked.filter(({ bytes }) => bytes > MAX_FILE_BYTES).map(({ path }) => path);
+    if (untracked.some(({ path }) => path === `${top}pyvenv.cfg`)) return [top];
+    if (members.some(({ path, tracked }) => tracked || SOURCE.test(path))) return large;
+    const isBulk = members.length > DATA_FILES || members.reduce((sum, { bytes }) => sum + bytes, 0) > DATA_BYTES;
+    return isBulk || large.length > 0 ? [top] : [];
+  });
+}
+
+/** The block for .gitignore must not hide what is tracked, a source, or small data that the code names. */
+export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [], omit: [] }): Choices["ignore"] {
+  const bulk = bulkOf(survey);
+  const code = [...survey.texts].map(([path, text]) => (SOURCE.test(path) ? text : "")).join("\n");
+  const isInput = (path: string) =>
+    !OUTPUT.test(path) && (/^data(sets)?\//.test(path) || (USUAL.some((hides) => hides(path)) && isNamed(path, code)));
+  const needed = survey.files
+    .filter(
+      ({ path, tracked }) =>
+        tracked || !(NEVER_COMMITTED.test(path) || bulk.includes(topOf(path)) || bulk.includes(path)),
+    )
+    .filter(({ path, tracked }) => tracked || (SOURCE.test(path) && !OUTPUT.test(path)) || isInput(path))
+    .map(({ path }) => path);
+  const harmless = (pattern: string) => !needed.some(hiddenBy(pattern));
+  const omit = USUAL_PATTERNS.filter((pattern) => earlier.omit.includes(pattern) || !harmless(pattern));
+  const usual = USUAL_PATTERNS.filter((pattern) => !omit.includes(pattern)).map(hiddenBy);
+  const uncovered = bulk.filter(
+    (path) => !path.includes("\n") && !usual.some((hides) => hides(path.replace(/\/$/, "/x"))),
+  );
+  return { omit, add: [...new Set([...earlier.add.filter(harmless), ...uncovered.map(literalPattern)])] };
+}
+
+const USUAL = USUAL_PATTERNS.map(hiddenBy);
+
+/** What `code` reads that a clean checkout in the sandbox would not have. */
+export function dataOf(code: string, survey: Survey): { read: string[]; write: string[] } {
+  const inHome = [...code.matchAll(HOME_PATH)].map(([, parts, literal]) =>
+    (literal ?? ["~", ...(parts?.match(/(?<=["'])[\w./-]+(?=["'])/g) ?? []).filter((part) => part !== "/")].join("/"))
+      .replace(/\/+/g, "/")
+      .replace(/\/$/, ""),
+  );
+  const inProject = [...survey.ignored, ...bulkOf(survey)]
+    .filter((path) => !NEVER_COMMITTED.test(path) && !path.startsWith(".") && !OUTPUT.test(path))
+    // A file that the code names may as well be what it writes. One in a folder of data is not.
+    .filter(
+      (path) =>
+        (path.endsWith("/") || !/\.(pth?|ckpt|safetensors|json|tsv|txt)$/.test(path)) &&
+        (isNamed(path, code) || (path.includes("/") && isNamed(topOf(path), code))),
+    )
+    .map((path) => path.replace(/\/$/, ""));
+  const paths = [...new Set([...inHome.filter((path) => !PRIVATE.test(path) && !path.includes("..")), ...inProject])];
+  const outermost = paths.filter((path) => !paths.some((other) => path.startsWith(`${other}/`)));
+  const caches = LIBRARY_CACHES.flatMap(([uses, folders]) => (uses.test(code) ? folders : []));
+  return {
+    read: outermost.filter((path) => !OUTPUT.test(path) && !caches.includes(path)),
+    write: [...paths.filter((path) => OUTPUT.test(path) && path.startsWith("~") && !/\.\w+$/.test(path)), ...caches],
+  };
+}

@@ -1,0 +1,79 @@
+import { driverOf } from "../config/agent.ts";
+import type { Config } from "../config/schema.ts";
+import { DRIVER_FACTS } from "../drivers.ts";
+import { listSome } from "../text/cut.ts";
+import { isShared } from "./block.ts";
+import { ACTION_FOLDER, type Choices } from "./manifest.ts";
+import type { Proposal } from "./propose.ts";
+import type { SeedPatch } from "./seed.ts";
+import type { Step } from "./steps.ts";
+import { namedSecrets } from "./workflows.ts";
+import { isJudged } from "./written-once.ts";
+
+const table = (rows: [string, string | false | undefined][]): string =>
+  rows.flatMap(([name, value]) => (value ? [`${name.padEnd(10)} ${value}`] : [])).join("\n");
+
+export function describeProposal(proposal: Proposal, { hosting, action, plugin }: Choices): string {
+  const { metric, direction, gpus, guards, rules, constraints } = proposal;
+  const judged = isJudged(proposal);
+  return table([
+    ["Objective", proposal.objective],
+    ["Mode", proposal.mode === "build" && "build, since the project is not complete yet"],
+    ["Judged by", !judged && "an evaluator that an agent drafts and you approve"],
+    ["Setup", proposal.setup],
+    ["Run", proposal.run],
+    ["Score", proposal.score],
+    ["Checks", listSome(guards, 2)],
+    ["Metric", metric && `${metric}, ${direction}`],
+    ["Editable", judged && listSome(proposal.edit, 8)],
+    ["Timeout", judged && proposal.timeout],
+    ["Runner", `${proposal.runsOn.join(", ")}${gpus ? `, with ${gpus} GPU${gpus > 1 ? "s" : ""}` : ""}`],
+    ["Data", listSome(proposal.read)],
+    ["Caches", listSome(proposal.write)],
+    ["Agent", proposal.agent],
+    ["Budget", "50 rounds or 12 hours a task, with no limit on cost"],
+    ["Policy", proposal.policy],
+    ["Rules", rules.length + constraints.length > 0 && `${rules.length + constraints.length} of this project's own`],
+    ["Hosting", `${hosting}, with ${action ?? "the action copied into the repository"}`],
+    ["Plugin", plugin !== "none" && plugin],
+  ]);
+}
+
+export const describePatches = (patches: SeedPatch[]): string =>
+  patches.flatMap(({ path, shown }) => [path, ...shown]).join("\n");
+
+/** The folders whose many files are one thing to a person. */
+const FOLDERS = new RegExp(`^(${ACTION_FOLDER}|\\.claude/commands/loopwright|\\.agents/skills)/.*`);
+
+export function describeSteps(steps: Step[], dryRun: boolean): string {
+  const lines = steps.map(({ kind, path }) => {
+    const name = isShared(path) ? `${path} (the marked block)` : path;
+    if (kind === "edited") return `kept     ${name}, which you have edited`;
+    if (kind === "theirs") return `kept     ${name}, which is your own`;
+    return `${(dryRun ? kind.slice(0, -1) : kind).padEnd(8)} ${name.replace(FOLDERS, "$1/")}`;
+  });
+  return [...new Set(lines)].join("\n");
+}
+
+export const shellWord = (word: string): string =>
+  /^[\w./@=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+/** What `init` cannot do for the person, on GitHub's side. */
+export function stillNeeded(config: Config, { hosting }: Choices): string[] {
+  const driver = driverOf(config.agent);
+  const keys = (driver === "auto" ? (["claude", "codex", "gemini"] as const) : [driver]).flatMap((name): string[] =>
+    DRIVER_FACTS[name].keys.filter((key) => /^(ANTHROPIC|OPENAI|GEMINI|CURSOR)_API_KEY$/.test(key)),
+  );
+  const key = keys.length > 1 ? `one of ${keys.join(", ")}` : keys.join("");
+  const secrets = [key, ...namedSecrets(config)].filter(Boolean);
+  return [
+    `Register a Linux runner with the labels ${config["runs-on"].join(", ")} (Settings > Actions > Runners). Check it with: loopwright doctor`,
+    secrets.length > 0 && `Add the secrets (gh secret set NAME): ${secrets.join("; ")}`,
+    hosting === "workflow"
+      ? 'Tick "Allow GitHub Actions to create and approve pull requests" (Settings > Actions > General)'
+      : "Install your GitHub App on the repository, and host it with: loopwright serve",
+    "Exempt the branches loopwright/** from any ruleset (Settings > Rules)",
+    `Create the label: gh label create ${shellWord(config.label)}`,
+    `Open an issue with the "Research task" form, or label one "${config.label}"`,
+  ].filter((step) => typeof step === "string");
+}
