@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { appendFile, mkdir, rename, rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import { locksUnder } from "./stale-locks.ts";
 
 export type Environment = Record<string, string | undefined>;
 
@@ -50,6 +51,15 @@ const STORE_CONFIG = `
   recurse = false
 `;
 
+const DIE_WITH_PARENT = ["--pdeathsig", "KILL", "git"];
+let canDieWithParent: boolean | undefined;
+
+/** A git that outlived us would go on writing in a workspace that the next process has taken. Linux can prevent that. */
+function mortalGit(env: Environment): string[] {
+  canDieWithParent ??= spawnSync("setpriv", [...DIE_WITH_PARENT, "--version"], { env }).status === 0;
+  return canDieWithParent ? ["setpriv", ...DIE_WITH_PARENT] : ["git"];
+}
+
 /** Local git plumbing on one repository. It does not go through simple-git, which adds 50 ms to a silent command. */
 export class Git {
   readonly env: Record<string, string>;
@@ -78,7 +88,8 @@ export class Git {
     const out: Buffer[] = [];
     const errors: Buffer[] = [];
     // Detached, so that Ctrl-C lets a write finish rather than cutting it off.
-    const child = spawn("git", args, {
+    const [program = "git", ...before] = env?.GIT_WORK_TREE ? mortalGit(this.env) : [];
+    const child = spawn(program, [...before, ...args], {
       cwd: cwd ?? this.dir ?? "/",
       env: { ...this.env, ...env },
       detached: true,
@@ -134,7 +145,10 @@ export class Git {
  */
 export async function prepareStore(dir: string, env: Environment, config: string): Promise<void> {
   if (existsSync(dir)) {
-    const leftovers = ["shallow.lock", "packed-refs.lock", "refs/fetched.lock", "refs/pending.lock"];
+    const leftovers = [
+      ...["shallow", "packed-refs", "config", "HEAD", "refs/fetched", "refs/pending"].map((name) => `${name}.lock`),
+      ...locksUnder(dir, "refs/ledgers"),
+    ];
     await Promise.all(leftovers.map((name) => rm(`${dir}/${name}`, { force: true })));
     return;
   }

@@ -5,11 +5,12 @@ import { simpleGit } from "simple-git";
 import { BlockedError, messageOf } from "../core/errors.ts";
 import { oneLine } from "../core/text/inert.ts";
 import type { Environment, Git } from "./git.ts";
+import { settleKilledPush } from "./stale-locks.ts";
 
 const SILENCE_MS = 10 * 60_000;
 const RETRY_DELAYS_MS = [1000, 4000, 15_000];
 const TRANSIENT =
-  /error: (408|429|5\d\d)|HTTP (408|429|5\d\d)|could not resolve|failed to connect|couldn't connect|connection (reset|timed out)|empty reply|early EOF|unexpected disconnect|internal server error|block timeout|recv failure/i;
+  /error: (408|429|5\d\d)|HTTP (408|429|5\d\d)|could not resolve|failed to connect|couldn't connect|connection (reset|timed out)|empty reply|early EOF|unexpected disconnect|internal server error|block timeout|recv failure|\.lock': File exists/i;
 const FORBIDDEN = /error: 403|HTTP 403|Permission to .* denied|Write access to repository not granted/i;
 
 /** A repository to fetch from and push to, and this machine's cache of it. */
@@ -118,6 +119,8 @@ export async function pushAtomically(
     "--no-follow-tags",
     "--recurse-submodules=no",
   ];
+  const origin = await git.text(["config", "remote.origin.url"]);
+  if (origin.startsWith("/")) await settleKilledPush(origin);
   try {
     await transfer(git, ["push", ...options, "origin", ...refspecs], env);
     return null;

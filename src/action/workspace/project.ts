@@ -93,6 +93,8 @@ export class Project {
   /** Makes a commit that stays in the store. */
   async keep(tree: string, parent: string, message: string): Promise<string> {
     const commit = await this.git.commitTree(tree, [parent], message);
+    // A killed process may have made the very same commit.
+    await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
     await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
     return commit;
   }

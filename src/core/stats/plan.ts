@@ -24,6 +24,8 @@ export interface Plan {
 
 const CLAIM = { share: 0.12, mostPairs: 10 };
 const PRUNE = { share: 0.1, mostRuns: 20 };
+/** An idea that is quicker than this mostly times the machine's load, which should not decide how much is pruned. */
+const JITTER_SECONDS = 5;
 /** Shares of the search's time. A repeat at the start is always paid for; a later one only if the search is stuck. */
 const REPEATS = { atStart: 0.02, inAll: 0.06 };
 const MOST_BASELINE_RUNS = 3;
@@ -40,7 +42,8 @@ export function planTask(costs: Costs, belief: Belief): Plan {
   const allRoundsSeconds = runSeconds + budgetRounds * roundSeconds;
   const claimPairs = pairsFor(runsIn(budgetSeconds), runsIn(budgetSeconds - allRoundsSeconds), belief);
   const unclaimedSeconds = budgetSeconds - 2 * claimPairs * runSeconds;
-  const pruneSeconds = PRUNE.share * Math.min(allRoundsSeconds, unclaimedSeconds / (1 + PRUNE.share));
+  const steadySeconds = runSeconds + budgetRounds * (ideaSeconds < JITTER_SECONDS ? runSeconds : roundSeconds);
+  const pruneSeconds = PRUNE.share * Math.min(steadySeconds, unclaimedSeconds / (1 + PRUNE.share));
   const pruneRuns = exact ? 0 : Math.min(PRUNE.mostRuns, runsIn(pruneSeconds));
   const searchSeconds = unclaimedSeconds - pruneRuns * runSeconds;
 
