@@ -1,15 +1,82 @@
+import type { TaskState } from "../core/state.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { labelAt } from "../ledger/start.ts";
-import { labelledIssues } from "./github/issues.ts";
+import { Store } from "../ledger/store.ts";
+import { surveyTasks } from "../ledger/survey.ts";
+import { sameLabel } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 import { fetchBase } from "./start.ts";
 
-/** The issues that may need something. */
-export async function issuesToSweep(repository: Repository): Promise<number[]> {
+const DAY_MS = 86_400_000;
+/** An older label starts nothing. */
+const RECENT_MS = 3 * DAY_MS;
+
+/** An issue or a pull request. */
+interface Thread {
+  number: number;
+  state: string;
+  updated_at: string;
+  labels: (string | { name?: string })[];
+  pull_request?: unknown;
+}
+
+const carries = ({ labels }: Thread, label: string): boolean =>
+  labels.some((each) => sameLabel(typeof each === "string" ? each : (each.name ?? ""), label));
+const threadsOf = ({ id, pull }: TaskState): number[] => [Number(id), ...(pull ? [pull.number] : [])];
+
+/**
+ * The issues that may need something. The ledgers name the tasks, so one is found whatever became of its label or its
+ * issue. A task that is at rest costs no request of its own.
+ */
+export async function issuesToSweep(repository: Repository, nowMs = Date.now()): Promise<number[]> {
+  const { octokit, name } = repository;
+  const since = new Date(nowMs - RECENT_MS).toISOString();
+  const recent: Thread[] = await octokit.paginate(octokit.rest.issues.listForRepo, {
+    ...name,
+    state: "all",
+    since,
+    per_page: 100,
+  });
+  const updatedMs = new Map(recent.map((thread) => [thread.number, Date.parse(thread.updated_at)]));
+  const tasks = (await surveyTasks(new Store(repository.remote, "survey"))).filter(({ task }) => /^\d+$/.test(task));
+
+  const due: number[] = [];
+  const stopped: TaskState[] = [];
+  for (const { task, writtenMs, state } of tasks) {
+    // For a day after anything happened, since its last report or somebody's last word may have been missed.
+    const activeMs = Math.max(
+      writtenMs,
+      ...(state ? threadsOf(state) : []).map((number) => updatedMs.get(number) ?? 0),
+    );
+    if (!state || state.status === "running" || state.lease || state.unposted.length > 0 || nowMs - activeMs < DAY_MS)
+      due.push(Number(task));
+    else if (state.status !== "done") stopped.push(state);
+  }
+
+  const known = new Set(tasks.map(({ task }) => Number(task)));
+  const fresh = recent.filter(
+    ({ number, state, labels, pull_request: pull }) =>
+      state === "open" && !pull && labels.length > 0 && !known.has(number),
+  );
   // No task has this id, so the store only ever holds the default branch's tip.
   const store = new Ledger(repository.remote, "default-branch");
-  const base = await fetchBase(repository, store);
-  return base
-    ? labelledIssues(repository, await labelAt(store.git, base.sha), new Date(Date.now() - 86_400_000).toISOString())
-    : [];
+  const base = fresh.length > 0 ? await fetchBase(repository, store) : null;
+  const label = base && (await labelAt(store.git, base.sha));
+  const starting = fresh.filter((issue) => label && carries(issue, label)).map(({ number }) => number);
+  return [...starting, ...due, ...(await mayHaveChanged(repository, stopped))];
+}
+
+/** Of paused and blocked tasks, all but those that are seen to be open and without their label. */
+async function mayHaveChanged({ octokit, name }: Repository, tasks: TaskState[]): Promise<number[]> {
+  const open = new Map<number, Thread>();
+  // Past one page a task, it is cheaper to look at the tasks.
+  for (let page = 1; page <= tasks.length && open.size === (page - 1) * 100; page++) {
+    const { data } = await octokit.rest.issues.listForRepo({ ...name, state: "open", per_page: 100, page });
+    for (const thread of data) open.set(thread.number, thread);
+  }
+  const isAtRest = (task: TaskState) => {
+    const issue = open.get(Number(task.id));
+    return issue && !carries(issue, task.settings.label) && threadsOf(task).every((number) => open.has(number));
+  };
+  return tasks.filter((task) => !isAtRest(task)).map(({ id }) => Number(id));
 }

@@ -16,6 +16,7 @@ import { amount, count, lanes, port } from "./options.ts";
 import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
+import type { ServeOptions } from "./serve.ts";
 import { type StatusOptions, status } from "./status.ts";
 import { stop } from "./stop.ts";
 import { Terminal } from "./terminal.ts";
@@ -150,9 +151,11 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .description("host the GitHub App")
     .addOption(new Option("--port <n>", "the port for webhooks").argParser(port).default(Number(env.PORT || 3000)))
     .option("--host <address>", "the address to listen on", "127.0.0.1")
-    .action(async (address: { host: string; port: number }) =>
-      (await import("./serve.ts")).serve(env, address, signal),
-    );
+    .option("--concurrency <n>", "the most tasks to look at at once", count, 16)
+    .option("--credentials <file>", "the app's credentials (default: ~/.config/loopwright/app.json)")
+    .option("--register <url>", "create the app on GitHub, for a server at this address, and save its credentials")
+    .option("--org <name>", "with --register: the organisation that will own the app")
+    .action(async (options: ServeOptions) => exit(await (await import("./serve.ts")).serve(env, options, signal)));
 
   program
     .command("action", { hidden: true })

@@ -17,7 +17,7 @@ import type { Git } from "./git.ts";
 
 /** Files and lines come in pages, so that an append rewrites the same small amount at any length. */
 const PAGE = 100;
-const STATE_FILE = "state.json";
+export const STATE_FILE = "state.json";
 export const INTENT_FILE = "INTENT.md";
 export const REPORT_FILE = "report.md";
 

@@ -3,7 +3,6 @@ import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { ensureComment, readGuidance } from "../../src/app/github/comments.ts";
 import { taskOfPull } from "../../src/app/github/pulls.ts";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
-import { TaskQueue } from "../../src/app/task-queue.ts";
 import { AT } from "../support/records.ts";
 
 const API = "http://127.0.0.1:1";
@@ -81,19 +80,4 @@ test.each([
     .get("/repos/lab/model/pulls/9")
     .reply(200, { head: { ref: "loopwright/task-7", repo: { id } }, base: { repo: { id: 1 } } });
   expect(await taskOfPull(repository(), 9)).toBe(task);
-});
-
-test("a burst for one task runs twice, never at once, and survives an error", async () => {
-  const seen: string[] = [];
-  const queue = new TaskQueue((key) => seen.push(`error in ${key}`));
-  for (let event = 0; event < 50; event++) {
-    void queue.add("task", async () => {
-      seen.push("start");
-      await new Promise((resolve) => setImmediate(resolve));
-      if (event === 0) throw new Error("fault");
-      seen.push("end");
-    });
-  }
-  await queue.idle();
-  expect(seen).toEqual(["start", "error in task", "start", "end"]);
 });

@@ -9,6 +9,8 @@ export interface HostedApp {
   url: string;
   webhookUrl: string;
   readonly log: string;
+  /** Sends SIGTERM, and returns the exit code. */
+  terminate(): Promise<number | null>;
   /** Kills it outright. */
   stop(): Promise<void>;
 }
@@ -32,6 +34,10 @@ export async function startHostedApp(bundle: string, env: Record<string, string>
     webhookUrl: `${url}/api/github/webhooks`,
     get log() {
       return tree.output;
+    },
+    terminate() {
+      tree.child.kill("SIGTERM");
+      return tree.exited;
     },
     stop: () => tree.kill(),
   };

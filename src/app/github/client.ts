@@ -6,7 +6,7 @@ const SERVER_ERROR_DELAYS_MS = [1000, 4000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;
 /** Past this the sweep takes over, rather than a runner standing idle. */
 const MOST_LIMIT_WAIT_MS = 5 * 60_000;
-const REQUEST_TIMEOUT_MS = 60_000;
+export const REQUEST_TIMEOUT_MS = 60_000;
 
 const errorSchema = z.object({
   status: z.number(),
@@ -30,7 +30,8 @@ export async function unlessMissing<Value>(request: Promise<Value>): Promise<Val
   }
 }
 
-function limitWaitMs(error: unknown): number | null {
+/** How long GitHub asks us to wait, if the error is a rate limit. */
+export function limitWaitMs(error: unknown): number | null {
   const { status, message = "", response } = errorSchema.safeParse(error).data ?? {};
   if (status !== 403 && status !== 429) return null;
   const headers = response?.headers ?? {};
@@ -42,9 +43,10 @@ function limitWaitMs(error: unknown): number | null {
 
 /**
  * A client that waits out short rate limits and repeats only what is safe to repeat. Probot's own client sends a
- * POST again after a server error, which would make a second comment or pull request.
+ * POST again after a server error, which would make a second comment or pull request. A read may be
+ * given less patience than a write, which is in the middle of something.
  */
-export function createClient(apiUrl: string, token: string): Octokit {
+export function createClient(apiUrl: string, token: string, readPatienceMs = MOST_LIMIT_WAIT_MS): Octokit {
   const quiet = () => {};
   const octokit = new Octokit({
     auth: token,
@@ -56,6 +58,7 @@ export function createClient(apiUrl: string, token: string): Octokit {
     // A second job for one lease leaves at once, so a dispatch may be repeated too.
     const repeatable = options.method !== "POST" || /\/(dispatches|graphql)$/.test(options.url);
     const delaysMs = repeatable ? [...SERVER_ERROR_DELAYS_MS] : [];
+    const patienceMs = options.method === "GET" ? readPatienceMs : MOST_LIMIT_WAIT_MS;
     for (let waitedMs = 0; ; ) {
       try {
         options.request = { ...options.request, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
@@ -63,7 +66,7 @@ export function createClient(apiUrl: string, token: string): Octokit {
       } catch (error) {
         const waitMs = limitWaitMs(error) ?? ((statusOf(error) ?? 500) >= 500 ? delaysMs.shift() : undefined);
         waitedMs += Math.max(1000, waitMs ?? 0);
-        if (waitMs === undefined || !(waitedMs <= MOST_LIMIT_WAIT_MS)) throw error;
+        if (waitMs === undefined || !(waitedMs <= patienceMs)) throw error;
         await sleep(waitMs);
       }
     }

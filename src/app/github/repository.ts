@@ -1,4 +1,5 @@
 import type { Octokit } from "@octokit/rest";
+import { InputError } from "../../core/errors.ts";
 import type { Environment } from "../../ledger/git.ts";
 import { type Remote, remoteAt } from "../../ledger/remote.ts";
 import { createClient, unlessMissing } from "./client.ts";
@@ -9,15 +10,28 @@ export interface Site {
   serverUrl: string;
   cacheRoot: string;
   env: Environment;
+  /** How long a read may wait for a rate limit or a server error to pass. */
+  readPatienceMs?: number;
 }
 
+/** Either address is enough, so that a token for an Enterprise Server is never sent to github.com. */
 export function siteOf(env: Environment, cacheRoot: string): Site {
-  const trimmed = (url: string) => url.replace(/\/+$/, "");
-  const serverUrl = trimmed(env.GITHUB_SERVER_URL || "https://github.com");
-  const apiUrl = trimmed(
-    env.GITHUB_API_URL || (serverUrl === "https://github.com" ? "https://api.github.com" : `${serverUrl}/api/v3`),
-  );
+  const api = addressIn(env, "GITHUB_API_URL");
+  const serverUrl =
+    addressIn(env, "GITHUB_SERVER_URL") ??
+    (api?.endsWith("/api/v3") ? api.slice(0, -"/api/v3".length) : api?.replace("://api.", "://")) ??
+    "https://github.com";
+  const isCloud = /^https:\/\/(github\.com|[\w-]+\.ghe\.com)$/.test(serverUrl);
+  const apiUrl = api ?? (isCloud ? serverUrl.replace("://", "://api.") : `${serverUrl}/api/v3`);
   return { apiUrl, serverUrl, cacheRoot, env };
+}
+
+function addressIn(env: Environment, name: string): string | undefined {
+  const text = env[name]?.trim();
+  if (!text) return undefined;
+  if (!/^https?:\/\//i.test(text) || !URL.canParse(text))
+    throw new InputError(`${name} is "${text}". Write a whole address, such as https://github.example.org.`);
+  return new URL(text).href.replace(/\/+$/, "");
 }
 
 /** One repository, through one token. It is made anew for each event, so what it remembers cannot go stale. */
@@ -38,7 +52,7 @@ export class Repository {
   ) {
     const [owner = "", repo = ""] = fullName.split("/");
     this.name = { owner, repo };
-    this.octokit = createClient(site.apiUrl, token);
+    this.octokit = createClient(site.apiUrl, token, site.readPatienceMs);
     this.webUrl = `${site.serverUrl}/${fullName}`;
     this.remote = remoteAt(`${this.webUrl}.git`, site.cacheRoot, site.env, token);
   }

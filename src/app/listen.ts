@@ -1,0 +1,12 @@
+import { once } from "node:events";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { InputError, messageOf } from "../core/errors.ts";
+
+/** Returns the server's address. Port 0 takes any free one. */
+export async function listen(server: Server, host: string, port: number): Promise<string> {
+  await once(server.listen(port, host), "listening").catch((error: unknown) => {
+    throw new InputError(`Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`);
+  });
+  return `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
+}
