@@ -6,16 +6,16 @@ branding:
 
 inputs:
   mode:
-    description: "`control` handles the workflow's event, `round` does leased work on this runner, `sweep` looks at every open task."
+    description: "`control` handles the workflow's event, `round` does leased work on this runner, `recover` follows a round job that died, `sweep` looks at every open task."
     required: true
   github-token:
     description: The token for git and GitHub's API. Setup, agent and evaluation never see it.
     default: ${{ github.token }}
   task:
-    description: For `round`, the task's id, from the dispatch.
+    description: For `round` and `recover`, the task's id, from the dispatch.
     default: ""
   lease:
-    description: For `round`, the lease's id, from the dispatch.
+    description: For `round` and `recover`, the lease's id, from the dispatch.
     default: ""
   job-minutes:
     description: For `round`, the job's `timeout-minutes`. The job takes on only work that fits.

@@ -48,3 +48,28 @@ jobs:
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }} # zizmor: ignore[secrets-outside-env]
           CURSOR_API_KEY: ${{ secrets.CURSOR_API_KEY }} # zizmor: ignore[secrets-outside-env]
           CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }} # zizmor: ignore[secrets-outside-env]
+
+  # A job that dies cannot say so. Without this one, the task would wait for the next sweep.
+  recover:
+    name: Recover
+    needs: round
+    if: ${{ failure() || cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      actions: write # dispatch rounds and see whether they still run
+      checks: write # one check run a round
+      contents: write # the ledger and the experiment branch
+      issues: write # the status comment
+      pull-requests: write # the draft pull request
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          ref: ${{ github.event.repository.default_branch }}
+          sparse-checkout: .github/actions/loopwright
+          persist-credentials: false
+      - uses: ./.github/actions/loopwright
+        with:
+          mode: recover
+          task: ${{ inputs.task }}
+          lease: ${{ inputs.lease }}

@@ -5,13 +5,22 @@ import type { TaskState } from "../core/state.ts";
 import { listSome } from "../core/text/cut.ts";
 import { commitSubject } from "../core/text/inert.ts";
 import type { Judgement } from "../core/verdict.ts";
-import { RULES_FILE } from "./evaluation/review.ts";
+import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
+import { fingerprintOf } from "../core/policy/decide.ts";
+import { circumstancesOf } from "../core/policy/describe.ts";
 import type { Workbench } from "./workbench.ts";
 import type { Snapshot } from "./workspace/project.ts";
 
 const MAX_LISTED_FILES = 50;
 
-export type Candidate = { files: string[]; leftOut: string[] } & ({ commit: string } | ({ commit: null } & Judgement));
+export type Candidate = { files: string[]; leftOut: string[]; rulings: PathRuling[] } & (
+  | { kind: "ready"; commit: string; tree: string }
+  /** It is never run. It has a commit only if it waits for a person's approval. */
+  | { kind: "refused"; commit: string | null; judgement: Judgement }
+);
+
+export const messageFor = ({ id, rounds, settings }: TaskState, idea: string): string =>
+  `${commitSubject(idea)}\n\nLoopwright-Task: ${id}\nLoopwright-Round: ${rounds + 1}\nLoopwright-Policy: ${fingerprintOf(settings.policy)}\n`;
 
 /** Sorts what is in the workspace now into what may be committed and what may not. */
 export async function scopeOf(
@@ -32,8 +41,7 @@ export async function scopeOf(
       matchesEdit(path) &&
       !task.footprint.shielded.includes(path) &&
       !inSubmodule(path) &&
-      !bench.project.hides(path) &&
-      path !== RULES_FILE,
+      !bench.project.hides(path),
     ignored: (path) => ignored.has(path),
     isOutput: outputMatcher(evaluation, task.footprint.outputs),
   });
@@ -48,32 +56,38 @@ export async function buildCandidate(
 ): Promise<Candidate> {
   const { workspace, secrets, project } = bench;
   const listed = (paths: string[]) => paths.slice(0, MAX_LISTED_FILES).map((path) => secrets.mask(path));
-  const rejected = (reason: string): Candidate => ({
-    commit: null,
-    verdict: "rejected",
-    reason: secrets.mask(reason),
-    files: [],
-    leftOut: [],
+  const refused = (verdict: Judgement["verdict"], reason: string, more: Partial<Pick<Candidate, "commit" | "files" | "leftOut" | "rulings">> = {}): Candidate => ({
+    ...{ kind: "refused", commit: null, files: [], leftOut: [], rulings: [], ...more },
+    judgement: { verdict, reason: secrets.mask(reason) },
   });
 
   const scope = await scopeOf(bench, task, incumbent);
-  if (scope.kind === "rejected") return rejected(scope.reason);
-
-  const written = scope.changes.filter(({ status }) => status !== "deleted").map(({ path }) => path);
-  const earlier = await project.git.read(written.map((path) => incumbent.files.get(path) ?? "0".repeat(40)));
-  for (const [index, path] of written.entries()) {
-    const content = Buffer.concat([Buffer.from(`${path}\n`), await readFile(join(workspace.dirs.checkout, path))]);
-    const before = earlier[index] ? Buffer.concat([Buffer.from(`${path}\n`), earlier[index]]) : undefined;
-    if (secrets.addedIn(content, before)) return rejected(`The change to ${path} holds the value of a secret.`);
-  }
+  if (scope.kind === "rejected") return refused("rejected", scope.reason);
 
   const paths = scope.changes.map(({ path }) => path);
-  const lists = { files: listed(paths), leftOut: listed(scope.leftOut) };
-  const message = `${commitSubject(idea)}\n\nLoopwright-Task: ${task.id}\nLoopwright-Round: ${task.rounds + 1}\n`;
-  const commit =
-    paths.length > 0 ? await project.commit(incumbent.commit, workspace.dirs.checkout, paths, message) : null;
-  if (commit) return { commit, ...lists };
-  const leftOut =
-    lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
-  return { commit: null, verdict: "unchanged", reason: `The agent changed nothing.${leftOut}`, ...lists };
+  const earlier = await project.git.read(paths.map((path) => incumbent.files.get(path) ?? "0".repeat(40)));
+  const edits: FileEdit[] = [];
+  for (const [index, { path, status }] of scope.changes.entries()) {
+    const before = earlier[index] ?? null;
+    const after = status === "deleted" ? null : await readFile(join(workspace.dirs.checkout, path));
+    const named = (content: Buffer) => Buffer.concat([Buffer.from(`${path}\n`), content]);
+    if (after && secrets.addedIn(named(after), before ? named(before) : undefined))
+      return refused("rejected", `The change to ${path} holds the value of a secret.`);
+    edits.push({ path, before: before?.toString() ?? null, after: after?.toString() ?? null });
+  }
+
+  const { policy, evaluation } = bench.settings;
+  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task));
+  const lists = { files: listed(paths), leftOut: listed(scope.leftOut), rulings };
+  const denied = rulings.filter(({ decision }) => decision === "deny");
+  if (denied.length > 0) return refused("rejected", `The policy denies ${describeRulings(denied)}: ${denied[0]?.why}.`, lists);
+
+  const commit = paths.length > 0 ? await project.commit(incumbent.commit, workspace.dirs.checkout, paths, messageFor(task, idea)) : null;
+  if (!commit) {
+    const leftOut = lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
+    return refused("unchanged", `The agent changed nothing.${leftOut}`, lists);
+  }
+  const held = rulings.filter(({ decision }) => decision === "needs-approval");
+  if (held.length > 0) return refused("rejected", `It waits for a writer to approve ${describeRulings(held)}.`, { ...lists, commit });
+  return { kind: "ready", commit, tree: await project.git.text(["rev-parse", `${commit}^{tree}`]), ...lists };
 }

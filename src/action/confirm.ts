@@ -1,4 +1,6 @@
-import { type Measurement, validMetric } from "../core/measurement.ts";
+import { z } from "zod";
+import type { Receipts } from "./receipts.ts";
+import { type Measurement, measurementSchema, validMetric } from "../core/measurement.ts";
 import type { ClaimRun } from "../core/search/schema.ts";
 import { nextClaimSeed, nextSeed, oriented } from "../core/search/values.ts";
 import type { Work } from "../core/search/work.ts";
@@ -14,7 +16,9 @@ import { commitWithout } from "./workspace/revert.ts";
 
 // The work that needs no agent: repeats of the incumbent, pruning, and the claim's runs.
 
-export async function runMeasuring(bench: Workbench, task: TaskState, work: Work, meter: Meter): Promise<Outcome> {
+const sideSchema = z.object({ measurement: measurementSchema, holdout: z.number().nullable(), log: z.string() });
+
+export async function runMeasuring(bench: Workbench, task: TaskState, work: Work, meter: Meter, receipts: Receipts): Promise<Outcome> {
   const { evaluation } = task.settings;
   const done = (record: Result["record"], log = ""): Outcome => ({
     kind: "result",
@@ -55,11 +59,13 @@ export async function runMeasuring(bench: Workbench, task: TaskState, work: Work
     const runs: (ClaimRun & { measurement: Measurement })[] = [];
     const logs: string[] = [];
     for (const commit of task.search.claimRuns % 2 === 0 ? work.commits : work.commits.toReversed()) {
-      const { measurement, log } = await measure(commit, seed);
-      const value = validMetric(measurement);
-      const holdout = value === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);
-      runs.push({ commit, value, holdout: holdout?.value ?? null, measurement });
-      logs.push(`[commit] ${commit}\n${log}\n${holdout?.log ?? ""}`);
+      const { measurement, holdout, log } = await receipts.once(`claim ${commit} ${seed}`, sideSchema, async () => {
+        const { measurement, log } = await measure(commit, seed);
+        const held = validMetric(measurement) === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);
+        return { measurement, holdout: held?.value ?? null, log: `${log}\n${held?.log ?? ""}` };
+      });
+      runs.push({ commit, value: validMetric(measurement), holdout, measurement });
+      logs.push(`[commit] ${commit}\n${log}`);
     }
     const seedReaders = await seedReadersIn(bench.project.git, await bench.project.snapshot(task.head), evaluation);
     const record = {

@@ -1,8 +1,9 @@
 import { baselineObstacle } from "../core/advice.ts";
-import { baselineFolder, isUsableBaseline } from "../core/fold.ts";
-import type { LedgerRecord, RecordOf, WorkRecord } from "../core/records.ts";
+import { baselineFolder, isUsableBaseline, revertFolder } from "../core/fold.ts";
+import { describeRulings } from "../core/policy/classify.ts";
+import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../core/records.ts";
 import { candidateRef, runSetFolder } from "../core/refs.ts";
-import { baselineReport, roundReport } from "../core/report/evaluation.ts";
+import { baselineReport, refreshReport, revertReport, roundReport } from "../core/report/evaluation.ts";
 import type { TaskState } from "../core/state.ts";
 import { type Files, REPORT_FILE } from "../ledger/layout.ts";
 import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
@@ -25,13 +26,18 @@ export async function deliver(
     const pushed = await ledger.update((task) => {
       if (task.lease?.id !== record.lease) return null;
       recorded = settle(task);
-      if (recorded.type === "round") return roundEntry(task, recorded, logs, project, withRef);
-      return recorded.type === "baseline"
-        ? baselineEntry(task, recorded, logs)
-        : measuringEntry(task, recorded, logs, project);
+      return recorded.type === "round" ? roundEntry(task, recorded, logs, project, withRef) : entryOf(task, recorded, logs, project);
     });
     return pushed ? recorded : null;
   };
+  if (record.type === "reverted") {
+    const { at, lease, spend, order } = record;
+    const givenUp = (why: string) => ({ type: "order-failed", at, lease, spend, order, reason: `Round ${record.round} stays, since ${why}.` }) as const;
+    return push(({ status }) => (status === "done" ? givenUp("the task had ended") : record)).catch((error: unknown) => {
+      if (!(error instanceof BranchMoved)) throw error;
+      return push(() => givenUp("somebody pushed to the branch meanwhile. Write the command again"));
+    });
+  }
   if (record.type !== "round") return push(() => record);
 
   if (record.commit) await project.uploadLfs(record.commit, record.parent);
@@ -56,16 +62,38 @@ export async function deliver(
 }
 
 function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project, withRef: boolean): Entry {
-  const guidance = task.guidance.filter(({ id }) => round.guidance.includes(id));
-  const report = roundReport(task, round, guidance, logs["evaluation.log"] ?? "");
+  const report = roundReport(task, round, logs["evaluation.log"] ?? "");
+  const records: LedgerRecord[] = [round];
+  if (round.commit && awaitsApproval(round)) {
+    const summary = describeRulings(round.rulings.filter(({ decision }) => decision === "needs-approval"));
+    records.push({ type: "requested", at: round.at, request: { kind: "change", round: round.number, commit: round.commit, summary } });
+  }
   return {
-    records: [round],
+    records,
     files: inFolder(runSetFolder(round.number), { ...logs, [REPORT_FILE]: report }),
     head: (round.verdict === "kept" && round.commit) || undefined,
     candidate: round.commit && withRef ? { ref: candidateRef(task.id, round.number), commit: round.commit } : undefined,
     objectsFrom: project.dir,
   };
 }
+
+function entryOf(task: TaskState, record: WorkRecord, logs: Files, project: Project): Entry {
+  const reported = (folder: string, report: string) => ({ records: [record], files: inFolder(folder, { ...logs, [REPORT_FILE]: report }) });
+  switch (record.type) {
+    case "baseline":
+      return baselineEntry(task, record, logs);
+    case "refreshed":
+      return reported(refreshFolder(task.ladder.refreshes + 1), refreshReport(record));
+    case "reverted":
+      return { ...reported(revertFolder(record), revertReport(record, logs["evaluation.log"] ?? "")), head: record.commit, objectsFrom: project.dir };
+    case "order-failed":
+      return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
+    default:
+      return measuringEntry(task, record, logs, project);
+  }
+}
+
+const refreshFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
 
 function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Files): Entry {
   const records: LedgerRecord[] = [baseline];

@@ -40,12 +40,13 @@ export async function runAction(env: Environment, signal: AbortSignal): Promise<
     const open = () => new Repository(site, env.GITHUB_REPOSITORY ?? "", token, null);
     const mode = core.getInput("mode");
     if (mode === "round") await roundJob(open, host, signal);
+    else if (mode === "recover") await recoverJob(open(), env);
     else if (mode === "sweep") await sweepJob(open());
     else if (mode === "control") {
       const payload: unknown = JSON.parse(await readFile(env.GITHUB_EVENT_PATH ?? "", "utf8"));
       const { receiveEvent } = await import("../app/workflow.ts");
       await receiveEvent(site, token, { id: env.GITHUB_RUN_ID ?? "", name: env.GITHUB_EVENT_NAME ?? "", payload });
-    } else throw new InputError(`The input mode is "${mode}". Write "control", "round" or "sweep".`);
+    } else throw new InputError(`The input mode is "${mode}". Write "control", "round", "recover" or "sweep".`);
   } catch (error) {
     core.setFailed(logSafe(secretsOf(host).mask(messageOf(error))));
   }
@@ -59,11 +60,21 @@ async function sweepJob(repository: Repository): Promise<void> {
   if (failures.length > 0) throw new Error(failures.join("\n"));
 }
 
+/** Follows a round job that failed or was cancelled, so that the task need not wait for the sweep. */
+async function recoverJob(repository: Repository, env: Environment): Promise<void> {
+  const deadJob = { runId: Number(env.GITHUB_RUN_ID), lease: core.getInput("lease") };
+  await reconcile(repository, Number(taskInput()), { deadJob });
+}
+
+function taskInput(): string {
+  const task = core.getInput("task");
+  if (isTaskId(task)) return task;
+  throw new InputError(`The input task is "${task}". Loopwright dispatches this workflow itself: label an issue.`);
+}
+
 /** `open` is called anew after the work, which may take hours. */
 async function roundJob(open: () => Repository, host: Host, signal: AbortSignal): Promise<void> {
-  const task = core.getInput("task");
-  if (!isTaskId(task))
-    throw new InputError(`The input task is "${task}". Loopwright dispatches this workflow itself: label an issue.`);
+  const task = taskInput();
   const clock = new JobClock(core.getInput("job_minutes"));
   const ledger = new Ledger(open().remote, task);
   if (!(await ledger.refresh())) throw new InputError(`Task ${task} has no ledger. Label issue ${task} to start it.`);
@@ -73,10 +84,10 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   try {
     for (const lease of leases) {
       const done = await workOrRefuse(open(), ledger, () =>
-        worker.work(lease, { admit: () => clock.admit(ledger.state.settings) }),
+        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime: () => clock.fitsRound(ledger.state.settings) }),
       );
       reportDone(done, ledger.state);
-      // A cancelled job has seconds left, and the sweep takes the task up again.
+      // A cancelled job has seconds left, and the job that follows it takes the task up again.
       if (done.kind === "duplicate" || signal.aborted) return;
       const repository = open();
       // After a baseline or another bare run the machine is warm, and what follows must be compared on it.

@@ -1,3 +1,4 @@
+import { positionOf } from "./receipts.ts";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
@@ -7,10 +8,6 @@ import { loadJson, saveJson } from "./private-file.ts";
 import { type Result, resultSchema } from "./result.ts";
 
 const storedSchema = z.object({ position: z.string(), result: resultSchema });
-
-/** A result is good for exactly the point in the task at which it was made. */
-const positionOf = ({ startedAt, head, rounds, baselines, settings, search }: TaskState): string =>
-  JSON.stringify([startedAt, head, rounds, baselines, settings, search.runs]);
 
 /** Holds a finished result on this machine until the ledger has it, so that a failed push does not cost the work. */
 export class Outbox {

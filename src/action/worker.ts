@@ -1,12 +1,15 @@
 import { join } from "node:path";
-import { isSpent } from "../core/budget.ts";
+import { isSpent, leftOf, spentReason } from "../core/budget.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
-import { sameTestbed } from "../core/measurement.ts";
+import { isDeepStrictEqual } from "node:util";
+import { workName } from "../core/report/progress.ts";
+import { perform } from "./perform.ts";
+import { Receipts } from "./receipts.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
 import { hiddenPaths } from "../core/scope.ts";
-import { nextWork } from "../core/search/work.ts";
+import { isClosing, nextWork } from "../core/search/work.ts";
 import { NO_SPEND } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
 import { tail } from "../core/text/cut.ts";
@@ -15,13 +18,10 @@ import { inOrder } from "../core/todos.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Agents, chooseAgents } from "./agent/choose.ts";
 import { Journal } from "./agent/journal.ts";
-import { runBaseline } from "./baseline.ts";
-import { runMeasuring } from "./confirm.ts";
 import { deliver } from "./deliver.ts";
 import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
 import type { Outcome, Result, Setback } from "./result.ts";
-import { runRound } from "./round.ts";
 import { secretsOf } from "./variables.ts";
 import { type Surroundings, Workbench } from "./workbench.ts";
 import { Project } from "./workspace/project.ts";
@@ -31,6 +31,8 @@ export type Done = { kind: "duplicate" } | { kind: "recorded"; record: Result["r
 export interface WorkOptions {
   /** May refuse the work with a BlockedError. */
   admit?: () => void;
+  /** Whether there is time for another turn of the agent and its evaluation. */
+  hasTime?: () => boolean;
   /** Stands in for the configured agents. */
   agents?: (meter: Meter) => Agents;
   /** The queued idea to claim, or null for none. By default it is the first. */
@@ -39,7 +41,7 @@ export interface WorkOptions {
 
 /** Does a task's leased work on this machine, one lease after another, and records how each ended. */
 export class Worker {
-  readonly #project: Project;
+  #project: Project;
   readonly #outbox: Outbox;
   readonly #billFile: string;
   #bench: Workbench | null = null;
@@ -50,7 +52,7 @@ export class Worker {
     private readonly around: Surroundings,
     private readonly runId: number | null,
   ) {
-    this.#project = new Project(ledger.remote, around.host.projectDir, hiddenPaths(ledger.state.settings.evaluation));
+    this.#project = projectOf(ledger, around);
     this.#outbox = new Outbox(ledger);
     this.#billFile = join(ledger.remote.cacheDir, "bills", `${ledger.task}.json`);
   }
@@ -60,6 +62,7 @@ export class Worker {
     if (!(await this.#claim(lease, options.todo))) return { kind: "duplicate" };
     const position = this.ledger.state;
     const meter = new Meter(this.#billFile, position.startedAt, lease);
+    const receipts = new Receipts(this.ledger.remote.cacheDir, position);
     let result = this.#outbox.find(position);
     let setback: Setback;
     try {
@@ -76,7 +79,7 @@ export class Worker {
         };
       } else if (isStillWanted(position)) {
         options.admit?.();
-        const outcome = await this.#measure(meter, options);
+        const outcome = await this.#perform(meter, receipts, options);
         if (outcome.kind !== "result") return await this.#release(meter, outcome, false);
         result = outcome.result;
         this.#outbox.put(position, result);
@@ -87,6 +90,7 @@ export class Worker {
       meter.stop(record !== null);
       if (!record) return { kind: "duplicate" };
       this.#outbox.clear();
+      receipts.clear();
       if (record.type === "round") Journal.discard(this.ledger.remote.cacheDir, position.id);
       return { kind: "recorded", record };
     } catch (error) {
@@ -113,7 +117,7 @@ export class Worker {
       return {
         records: [
           ...records,
-          { type: "claimed", lease, ...claim, todo: wanted === undefined ? nextTodo(task) : wanted },
+          { type: "claimed", lease, ...claim, work: workName(task), todo: wanted === undefined ? nextTodo(task) : wanted },
         ],
       };
     });
@@ -121,31 +125,20 @@ export class Worker {
     return held?.id === lease && held.claim?.at === claim.at && held.claim.runId === claim.runId;
   }
 
-  async #measure(meter: Meter, options: WorkOptions): Promise<Outcome> {
-    const task = this.ledger.state;
-    const { host, observer } = this.around;
-    this.#bench ??= await Workbench.open(this.around, this.#project, task.settings);
-    const bench = this.#bench;
-    const work = nextWork(task);
-    const tip = (await this.ledger.branchTip()) ?? task.head;
-    // Chosen before the baseline too, so that a missing key shows before hours go into it.
+  async #perform(meter: Meter, receipts: Receipts, options: WorkOptions): Promise<Outcome> {
+    const { ledger, around } = this;
+    const task = ledger.state;
+    if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
+    if (!this.#bench) {
+      this.#project = projectOf(ledger, around);
+      this.#agents = null;
+      this.#bench = await Workbench.open(around, this.#project, task.settings);
+    }
     const agents = () => {
-      this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(host, task, observer);
+      this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(around.host, task, around.observer);
       return this.#agents;
     };
-    if (work.kind === "baseline") agents();
-    if (tip !== task.head) observer.notice("Somebody pushed to the experiment branch. Measuring it before going on.");
-    if (!task.incumbent || tip !== task.head) return runBaseline(bench, task, tip, meter);
-
-    // The claim's runs are compared with each other, in one job.
-    const compares = task.settings.evaluation.metric && work.kind !== "claim" && work.kind !== "drop";
-    if (compares && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
-      observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
-      return runBaseline(bench, task, tip, meter);
-    }
-    return work.kind === "round"
-      ? runRound(bench, agents(), this.ledger, meter)
-      : runMeasuring(bench, task, work, meter);
+    return perform({ bench: this.#bench, ledger, meter, receipts, agents, jobHasTime: options.hasTime ?? (() => true) });
   }
 
   #setbackOf(error: unknown): Setback {
@@ -178,6 +171,9 @@ export class Worker {
   }
 }
 
+const projectOf = ({ remote, state }: Ledger, { host }: Surroundings): Project =>
+  new Project(remote, host.projectDir, hiddenPaths(state.settings.evaluation));
+
 const INTERRUPTED: Setback = {
   kind: "fault",
   fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" },
@@ -192,9 +188,11 @@ const CANCELLED: Setback = {
   },
 };
 
-/** Since the lease was issued, a person may have stopped the search, or a killed attempt's bill may have used up the budget. */
-function isStillWanted({ lease, search }: TaskState): boolean {
-  return lease !== null && !isSpent(lease.allowance) && (search.stopping === null || search.ending !== null);
+/** Since the lease was issued, a person may have stopped the search or lowered the budget, or a killed attempt's bill may have used it up. */
+function isStillWanted(task: TaskState): boolean {
+  const { lease, search, budget, rounds, spent } = task;
+  if (isClosing(nextWork(task))) return true;
+  return lease !== null && !isSpent(lease.allowance) && search.stopping === null && !spentReason(leftOf(budget, rounds, spent));
 }
 
 /** Only a round takes an idea, and the tune driver cannot read one. */

@@ -1,3 +1,4 @@
+import { answerWithoutTask } from "./start.ts";
 import type { Probot, ProbotOctokit } from "probot";
 import { z } from "zod";
 import { taskOfBranch } from "../core/refs.ts";
@@ -26,28 +27,44 @@ export async function openRepository(
   return new Repository(site, fullName, token, bot);
 }
 
-export function wake(hosting: Hosting, octokit: ProbotOctokit, fullName: string, issue: number): Promise<void> {
-  return hosting.schedule(`${fullName}#${issue}`, async () =>
-    reconcile(await openRepository(hosting, octokit, fullName), issue),
-  );
+/** `ifNoTask` runs when the issue turns out to have none. */
+export function wake(
+  hosting: Hosting,
+  octokit: ProbotOctokit,
+  fullName: string,
+  issue: number,
+  ifNoTask?: (repository: Repository) => Promise<void>,
+): Promise<void> {
+  return hosting.schedule(`${fullName}#${issue}`, async () => {
+    const repository = await openRepository(hosting, octokit, fullName);
+    if (!(await reconcile(repository, issue))) await ifNoTask?.(repository);
+  });
 }
 
-/** An event only says which task to look at. What to do is read from GitHub and the ledger. */
+/** An event only says which task to look at. What to do is read from GitHub and the ledger, after the handler returns. */
 export function loopwrightApp(hosting: Hosting): (app: Probot) => void {
   return (app) => {
-    app.on(["issues.labeled", "issues.unlabeled", "issues.closed"], ({ octokit, payload }) =>
+    app.on(["issues.labeled", "issues.unlabeled", "issues.closed", "issues.reopened", "issues.edited", "issues.deleted"], ({ octokit, payload }) =>
       wake(hosting, octokit, payload.repository.full_name, payload.issue.number),
     );
 
-    app.on("issue_comment.created", async ({ octokit, payload: { repository, issue, comment } }) => {
+    app.on(["issue_comment.created", "issue_comment.edited", "issue_comment.deleted"], async ({ octokit, payload }) => {
+      const { repository, issue, comment, action } = payload;
+      const name = repository.full_name;
       if (comment.user?.type === "Bot") return;
-      const task = issue.pull_request
-        ? await taskOfPull(await openRepository(hosting, octokit, repository.full_name), issue.number)
-        : issue.number;
-      if (task !== null) await wake(hosting, octokit, repository.full_name, task);
+      if (!issue.pull_request) {
+        const answer = (opened: Repository) => answerWithoutTask(opened, issue.number, comment);
+        return wake(hosting, octokit, name, issue.number, action === "created" ? answer : undefined);
+      }
+      await hosting.schedule(`${name}#${issue.number}`, async () => {
+        const task = await taskOfPull(await openRepository(hosting, octokit, name), issue.number);
+        if (task !== null) await wake(hosting, octokit, name, task);
+      });
     });
 
-    app.on("pull_request.closed", async ({ octokit, payload: { repository, pull_request: pull } }) => {
+    app.on(["pull_request.closed", "pull_request_review", "pull_request_review_comment"], async ({ octokit, payload }) => {
+      const { repository, pull_request: pull } = payload;
+      // A fork's branch of the same name is not ours.
       const task = pull.head.repo?.id === repository.id ? taskOfBranch(pull.head.ref) : undefined;
       if (task) await wake(hosting, octokit, repository.full_name, Number(task));
     });

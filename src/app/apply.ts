@@ -1,17 +1,17 @@
 import type { Effect } from "../core/decide.ts";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../core/errors.ts";
-import { foldAll } from "../core/fold.ts";
-import { type LedgerRecord, recordSchema } from "../core/records.ts";
-import { pullBody, statusComment, stopNotice } from "../core/report/views.ts";
+import { owesCreation } from "../core/publishing.ts";
+import type { LedgerRecord } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
-import { REPORT_FILE } from "../ledger/layout.ts";
+import type { MemoryCommand } from "../core/steering/hear.ts";
+import { oneLine } from "../core/text/inert.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { applyMemoryCommand } from "../ledger/memory/commands.ts";
 import { PushRefused } from "../ledger/remote.ts";
-import { ensureCheck } from "./github/checks.ts";
-import { isRefusal } from "./github/client.ts";
-import { ensureComment } from "./github/comments.ts";
-import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
+import type { Pull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
+import { cancelRuns } from "./github/runs.ts";
+import { Publisher } from "./publisher.ts";
 import { repinFromDefaultBranch } from "./start.ts";
 
 /** Gets the work of a fresh lease under way. */
@@ -20,130 +20,107 @@ export type Dispatch = (task: TaskState, lease: string) => Promise<void>;
 /** Somebody else wrote to the ledger after we read it, so the decision is void. */
 export class Outdated extends Error {}
 
-/** Carries out one decision. What GitHub hands back is recorded with the next push, so a round costs few pushes. */
+/** Carries out one decision. */
 export class Applier {
-  #receipts: LedgerRecord[] = [];
-  #pullRefusal: string | null = null;
+  readonly #publisher: Publisher;
+  /** How the memory took each command, by its key. */
+  readonly #outcomes = new Map<string, { ok: boolean; reply: string }>();
   #unrecorded: Obstacle | undefined;
   /** A view that cannot be written must not stop the loop, so these are raised at the end. */
-  readonly #viewErrors: unknown[] = [];
+  readonly #errors: unknown[] = [];
 
   constructor(
     private readonly repository: Repository,
     private readonly ledger: Ledger,
-    private pull: Pull | null,
+    pull: Pull | null,
     private readonly dispatch: Dispatch,
-  ) {}
+  ) {
+    this.#publisher = new Publisher(repository, ledger, pull);
+  }
 
-  async apply(effects: Effect[]): Promise<void> {
+  /** True if what it did, or what others did meanwhile, calls for another decision. */
+  async apply(effects: Effect[]): Promise<boolean> {
     for (const effect of effects) {
       if (this.#unrecorded && effect.kind !== "show") continue;
       // What stopped one would stop the rest, and each try counts against the rate limit.
-      if (effect.kind === "post-check" && this.#viewErrors.length > 0) continue;
+      if (effect.kind === "post-check" && this.#errors.length > 0) continue;
       try {
         await this.#apply(effect);
       } catch (error) {
-        if (error instanceof Outdated) throw error;
         if (error instanceof BlockedError) await this.#block(error);
-        else if (effect.kind === "record" || effect.kind === "repin") throw error;
-        else this.#viewErrors.push(error);
+        else if (effect.kind === "record") throw error;
+        else this.#errors.push(error);
       }
     }
-    if (this.#viewErrors.length > 0) throw this.#viewErrors[0];
+    if (!this.#unrecorded) await this.#recordReceipts();
+    if (this.#errors.length > 0) throw this.#errors[0];
+    const task = this.ledger.state;
+    const owes = owesCreation(task) && task.publishing.turn === null;
+    return !this.#unrecorded && (owes || effects.some(({ kind }) => kind === "repin"));
   }
 
   async #apply(effect: Effect): Promise<void> {
     const { repository, ledger } = this;
-    const at = new Date().toISOString();
+    const publisher = this.#publisher;
     switch (effect.kind) {
+      case "memory":
+        return this.#writeMemory(effect.command);
+      case "cancel":
+        return cancelRuns(repository, effect.runs);
       case "open-pull":
-        try {
-          this.pull = await ensurePull(repository, ledger.state, pullBody(ledger.state, repository.webUrl));
-          this.#receipts.push({ type: "pull-opened", at, number: this.pull.number, url: this.pull.url });
-        } catch (error) {
-          if (!isRefusal(error)) throw error;
-          this.#pullRefusal = messageOf(error).replace(/ - https?:\S+$/, "");
-        }
-        return;
-      case "post-check": {
-        const { folder, title } = effect.check;
-        const [report, stored] = await Promise.all(
-          [REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)),
-        );
-        const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
-        const url = await ensureCheck(
-          repository,
-          effect.check,
-          report ?? title,
-          (record?.type === "round" && record.review?.findings) || [],
-        );
-        this.#receipts.push({ type: "check-posted", at, folder, url });
-        return;
-      }
-      case "ready-pull":
-        if (this.pull) await markReady(repository, this.pull);
-        this.#receipts.push({ type: "pull-readied", at });
-        return;
+        return publisher.openPull();
       case "record":
         return this.#record(effect.records);
       case "repin":
-        try {
-          return await repinFromDefaultBranch(repository, ledger, effect.fresh);
-        } catch (error) {
-          if (!(error instanceof InputError)) throw error;
-          throw new BlockedError({
-            reason: "The configuration cannot be used.",
-            log: error.message,
-            fix: "Correct it on the default branch.",
-          });
-        }
+        return repinFromDefaultBranch(repository, ledger, effect.fresh);
       case "dispatch":
         return ledger.state.lease?.id === effect.lease ? this.dispatch(ledger.state, effect.lease) : undefined;
       case "wait":
         // The sweep comes back to it.
         return;
+      case "acknowledge":
+        return publisher.acknowledge(effect.commands.map((command) => ({ ...command, ...this.#outcomes.get(command.key) })));
+      case "post-check":
+        return publisher.postCheck(effect.check);
+      case "ready-pull":
+        return publisher.readyPull();
       case "show":
-        return this.#show(effect.unrecorded);
+        this.#unrecorded ??= effect.unrecorded;
+        return this.#unrecorded ? publisher.showUnrecorded(this.#unrecorded) : publisher.show();
+      case "post-notice":
+        return publisher.postNotice(effect.notice);
     }
   }
 
-  async #record(records: LedgerRecord[]): Promise<void> {
-    const all = [...this.#receipts, ...records];
-    if (all.length > 0 && !(await this.ledger.append({ records: all }))) throw new Outdated();
-    this.#receipts = [];
+  /** A memory that cannot be written is the command's failure, and does not hold up the task. */
+  async #writeMemory(command: MemoryCommand): Promise<void> {
+    try {
+      this.#outcomes.set(command.key, { ok: true, reply: await applyMemoryCommand(this.repository.remote, command) });
+    } catch (error) {
+      const why = oneLine(messageOf(error), 600);
+      const reply = error instanceof InputError ? why : `The memory could not be written, so write the command again. ${why}`;
+      this.#outcomes.set(command.key, { ok: false, reply });
+    }
+  }
+
+  async #record(decided: LedgerRecord[]): Promise<void> {
+    const publisher = this.#publisher;
+    const records = decided.map((record) => (record.type === "commanded" ? { ...record, ...this.#outcomes.get(record.key) } : record));
+    // Receipts come last, since the decision names things by their place in the ledger.
+    if (!(await this.ledger.append({ records: [...records, ...publisher.receipts] }))) throw new Outdated();
+    publisher.receipts = [];
+    if (records.some(({ type }) => type === "turn-taken")) publisher.turn = this.ledger.state.publishing.turn;
+  }
+
+  async #recordReceipts(): Promise<void> {
+    const { receipts, turn } = this.#publisher;
+    const records: LedgerRecord[] = turn ? [...receipts, { type: "turn-ended", at: new Date().toISOString(), turn: turn.id }] : receipts;
+    if (records.length > 0) await this.ledger.update(() => ({ records }));
   }
 
   async #block(error: BlockedError): Promise<void> {
     const { obstacle } = error;
     if (error instanceof PushRefused) this.#unrecorded = obstacle;
-    else
-      await this.ledger.update(() => ({ records: [{ type: "blocked", at: new Date().toISOString(), ...obstacle }] }));
-  }
-
-  async #show(decided: Obstacle | undefined): Promise<void> {
-    const { repository, ledger } = this;
-    const unrecorded = decided ?? this.#unrecorded;
-    if (!unrecorded) await this.#record([]);
-    const stored = ledger.state;
-    const task = foldAll(stored, [
-      ...this.#receipts,
-      ...(unrecorded ? [{ type: "blocked" as const, at: stored.startedAt, ...unrecorded }] : []),
-    ]);
-    const thread = { issue: Number(task.id), bot: task.bot };
-
-    await ensureComment(repository, thread, "status", statusComment(task, repository.webUrl, this.#pullRefusal));
-    if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
-    // A person who closed the task, or paused it, knows.
-    const needsNotice =
-      task.status === "blocked" || (task.status === "done" && !/(closed|merged)$/.test(task.stop?.reason ?? ""));
-    if (!task.stop || !needsNotice) return;
-    const since = new Date(Date.parse(task.stop.at) - 3_600_000).toISOString();
-    await ensureComment(
-      repository,
-      thread,
-      `stop-${unrecorded ? stored.records : task.stop.record}`,
-      stopNotice(task),
-      since,
-    );
+    else await this.ledger.update(() => ({ records: [{ type: "blocked", at: new Date().toISOString(), ...obstacle }] }));
   }
 }

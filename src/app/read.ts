@@ -1,12 +1,18 @@
 import { dayOf } from "../core/budget.ts";
-import type { Snapshot } from "../core/decide.ts";
+import { InputError } from "../core/errors.ts";
+import type { GitHubFacts, Snapshot } from "../core/snapshot.ts";
+import { type Ceiling, ceilingOf } from "../core/steering/budget.ts";
+import { readMessage, type Verb } from "../core/steering/commands.ts";
+import type { IssueEdit } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { configAt } from "../ledger/start.ts";
 import { readRefusal } from "./github/checks.ts";
-import { readGuidance } from "./github/comments.ts";
-import { closedByWriter, hasLabel, type Issue, lastLabelling } from "./github/issues.ts";
+import { readConversation } from "./github/conversation.ts";
+import { closedByWriter, digestOf, hasLabel, type Issue, lastChangedAt, lastLabelling } from "./github/issues.ts";
 import { type Pull, readPull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
 import { runStatus } from "./github/runs.ts";
+import { fetchBase } from "./start.ts";
 
 /** Gathers all that `decide` needs. `issue` is null if it has been deleted. */
 export async function readTask(
@@ -17,23 +23,45 @@ export async function readTask(
   const task = ledger.state;
   const { label } = task.settings;
   const live = issue !== null && task.status !== "done";
+  // Anyone may close their own issue, and only a writer ends a task.
+  const issueOpen = issue !== null && (issue.open || (live && !(await closedByWriter(repository, issue.number))));
   const labelled = issue !== null && hasLabel(issue, label);
   const pull = task.pull && (await readPull(repository, task.pull.number));
   const run = task.lease && (await runStatus(repository, task.id, task.lease));
-  const refusal = live && task.lease ? await readRefusal(repository, task) : null;
-  const stopped = task.status !== "running" || refusal !== null;
-  const labelling = live && labelled && stopped ? await lastLabelling(repository, issue.number, label) : null;
-  const threads = live ? [issue.number, ...(pull ? [pull.number] : [])] : [];
+  const labelling = issueOpen && labelled ? await lastLabelling(repository, issue.number, label, task.labelling) : null;
+  const conversation = issue ? await readConversation(repository, task, issue, pull) : { remarks: [], deleted: [], cursors: {} };
+  const verbs = conversation.remarks.flatMap(({ body }) => readMessage(body).commands.map(({ verb }) => verb));
+  const asks = (...wanted: Verb[]) => wanted.some((verb) => verbs.includes(verb));
 
-  const github = {
-    // Anyone may close their own issue, and only a writer ends a task.
-    issueOpen: issue !== null && (issue.open || (live && !(await closedByWriter(repository, issue.number)))),
-    labelled,
+  const github: GitHubFacts = {
+    ...{ issueOpen, labelled, ...conversation },
     relabelled: labelling?.byWriter ? { id: labelling.id, by: labelling.by } : null,
-    pull: pull?.state ?? ("none" as const),
-    ...(await readGuidance(repository, threads, task.cursors)),
-    refusal,
+    pull: pull?.state ?? "none",
+    edit: issue && (await editOf(repository, ledger, issue, asks("approve"))),
+    history: asks("revert", "revisit") ? await ledger.commit.history(task.rounds) : [],
+    ceiling: asks("budget") ? await readCeiling(repository, ledger) : {},
+    refusal: live && task.lease ? await readRefusal(repository, task) : null,
   };
   const now = new Date().toISOString();
-  return { snapshot: { now, task, run, github, otherTasks: live ? await ledger.otherTasks(dayOf(now)) : [] }, pull };
+  const otherTasks = live || verbs.length > 0 ? await ledger.otherTasks(dayOf(now)) : [];
+  return { snapshot: { now, task, run, github, otherTasks }, pull };
+}
+
+/** When it was edited matters only to an approval, and takes two requests to learn. */
+async function editOf(repository: Repository, ledger: Ledger, issue: Issue, timed: boolean): Promise<IssueEdit | null> {
+  const { issueDigest } = ledger.state.steering;
+  const digest = digestOf(issue);
+  if (issueDigest === null || digest === issueDigest) return null;
+  return { digest, title: issue.title, body: issue.body, at: timed ? await lastChangedAt(repository, issue.number) : "" };
+}
+
+/** From the default branch as it is now, so that a higher ceiling reaches a task that is under way. */
+async function readCeiling(repository: Repository, ledger: Ledger): Promise<Ceiling> {
+  const base = await fetchBase(repository, ledger);
+  try {
+    return ceilingOf(base ? (await configAt(ledger.git, base.sha, base.branch)).budget : ledger.state.budget);
+  } catch (error) {
+    if (error instanceof InputError) return ceilingOf(ledger.state.budget);
+    throw error;
+  }
 }

@@ -7,38 +7,44 @@ import { dispatchRound } from "./github/runs.ts";
 import { readTask } from "./read.ts";
 import { startIfLabelled } from "./start.ts";
 
-const MAX_ATTEMPTS = 8;
+const MAX_DECISIONS = 12;
 
 export interface ReconcileOptions {
   ledger?: Ledger;
   dispatch?: Dispatch;
+  /** A round job that is over, though its run is still listed as going, since we are part of that run. */
+  deadJob?: { runId: number; lease: string };
 }
 
-/** Looks at one issue and does whatever is due. Events, the end of a round and the sweep all come here. */
-export async function reconcile(repository: Repository, number: number, options: ReconcileOptions = {}): Promise<void> {
+/**
+ * Looks at one issue and does whatever is due. Events, the end of a round and the sweep all come here. False if the
+ * issue has no task.
+ */
+export async function reconcile(repository: Repository, number: number, options: ReconcileOptions = {}): Promise<boolean> {
   const {
     ledger = new Ledger(repository.remote, String(number)),
     dispatch = (task, lease) => dispatchRound(repository, task, lease),
+    deadJob,
   } = options;
-  for (let attempt = 1; ; attempt++) {
+  for (let decision = 1; decision <= MAX_DECISIONS; decision++) {
+    // The ledger comes first, so that what GitHub shows is never older than what the ledger has heard.
+    const known = await ledger.refresh();
     const issue = await readIssue(repository, number);
-    let task = await ledger.refresh();
-    if (!task && issue) {
-      await startIfLabelled(repository, ledger, issue);
-      task = await ledger.refresh();
-    }
-    if (!task) return;
+    if (!known && issue) await startIfLabelled(repository, ledger, issue);
+    if (!known && !(await ledger.refresh())) return false;
+    if (!known) continue;
 
     const { snapshot, pull } = await readTask(repository, ledger, issue);
-    const effects = decide(snapshot);
+    const { lease } = snapshot.task;
+    const isDead = deadJob && (lease?.claim ? lease.claim.runId === deadJob.runId : lease?.id === deadJob.lease);
+    const effects = decide(isDead ? { ...snapshot, run: { kind: "ended", how: "failed or cancelled" } } : snapshot);
     try {
-      return await new Applier(repository, ledger, pull, dispatch).apply(
-        issue ? effects : effects.filter(({ kind }) => kind === "record"),
-      );
+      // A deleted issue can show nothing.
+      const possible = issue ? effects : effects.filter(({ kind }) => kind === "record" || kind === "cancel");
+      if (!(await new Applier(repository, ledger, pull, dispatch).apply(possible)) || !issue) return true;
     } catch (error) {
       if (!(error instanceof Outdated)) throw error;
-      if (attempt === MAX_ATTEMPTS)
-        throw new Error(`The ledger of task ${number} kept changing. The sweep will come back to it.`);
     }
   }
+  throw new Error(`The ledger of task ${number} kept changing. The sweep will come back to it.`);
 }

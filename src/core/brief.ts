@@ -2,7 +2,8 @@ import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
 import { isFailure } from "./measurement.ts";
-import type { Guidance, RoundSummary, Todo } from "./records.ts";
+import type { Guidance } from "./steering/schema.ts";
+import type { RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
 import { baselineOf, bestOf, formatLevel } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
@@ -18,10 +19,16 @@ export const NOTES_FOLDER = ".git/loopwright";
 const RECENT_ROUNDS = 6;
 const LEAST_GUIDANCE_BYTES = 140;
 const LEAST_DIGEST_BYTES = 2500;
+/** Intent, rules and guidance together get this much before any further part gets a byte. */
+const LEAST_WISH_BYTES = 7000;
+
+const GUIDANCE_STANDING =
+  "Oldest first, and the newer wins a conflict. It outranks the plan and any queued idea. In your note, answer each on a line such as `G1: what you did`.";
 
 const TODO_STANDING: Record<Todo["source"], string> = {
   person: "A person queued this. Try it, unless guidance says otherwise.",
   agent: "A person's agent queued this. Try it, unless guidance says otherwise.",
+  plan: "This is the next idea of your plan. Try it, unless guidance or later results say otherwise.",
   round: "An earlier round suggested this. Take it if you have nothing better.",
 };
 
@@ -33,6 +40,20 @@ export interface BriefInput {
   history: RoundSummary[];
   /** The queued idea that this round has claimed. */
   todo: Todo | null;
+  /** The repository's NON_NEGOTIABLE_RULES.md. */
+  rules?: string;
+  /** Further sections. They get what room the intent and the guidance leave. */
+  parts?: BriefPart[];
+}
+
+export interface BriefPart {
+  title: string;
+  body: string;
+  maxBytes: number;
+  /** The job makes no sense without it, so it is never cut to make room. */
+  essential?: boolean;
+  /** Files for NOTES_FOLDER that the body points to. */
+  notes?: Record<string, string>;
 }
 
 export interface Brief {
@@ -43,48 +64,79 @@ export interface Brief {
   notes: Record<string, string>;
 }
 
-/** The fixed parts are capped one by one. Intent and guidance share what is left, and the digest gets the rest. */
-export function buildBrief({ method, intent, task, history, todo }: BriefInput): Brief {
+/** The fixed parts are capped one by one. Intent, rules and guidance share what is left, then the parts, then the digest. */
+export function buildBrief({ method, intent, task, history, todo, rules = "", parts = [] }: BriefInput): Brief {
   const opening = `# Round ${task.rounds + 1} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
   const facts = [
+    ...parts.filter(({ essential }) => essential).map(sectionOf),
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
     section("How it is judged", head(judging(task.settings.evaluation, task.footprint.shielded), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
-    section("Recent rounds", head(recentRounds(task), 3000)),
+    section("Recent rounds", head(recentRounds(task), 3200)),
   ].join("");
   const failure = lastFailure(task);
-  const headingBytes = 100;
-  const room = MAX_BRIEF_BYTES - byteLength(opening + facts + failure) - headingBytes;
-
+  const headingBytes = 300;
   const earlier = history.slice(0, -RECENT_ROUNDS);
-  const entries = task.guidance.map(guidanceEntry);
-  const [intentBytes = 0, guidanceBytes = 0] = fairShares(
-    [byteLength(intent), byteLength(entries.join("\n\n")) + 200],
-    room - (earlier.length > 0 ? LEAST_DIGEST_BYTES : 0),
-  );
-  const guidance = task.guidance.slice(
-    0,
-    Math.max(Math.floor(guidanceBytes / LEAST_GUIDANCE_BYTES), fitsWhole(entries, guidanceBytes)),
-  );
+  const digestBytes = earlier.length > 0 ? LEAST_DIGEST_BYTES : 0;
+  const open = MAX_BRIEF_BYTES - byteLength(opening + facts + failure) - headingBytes;
+
+  const claims = [intent, rules, task.guidance.map(guidanceEntry).join("\n\n")].map((text) => byteLength(text) + 200);
+  const wishBytes = Math.min(LEAST_WISH_BYTES, claims.reduce((sum, bytes) => sum + bytes));
+  const extras = partsWithin(parts.filter(({ essential }) => !essential), open - digestBytes - wishBytes);
+  const room = open - byteLength(extras);
+  const [intentBytes = 0, rulesBytes = 0, guidanceBytes = 0] = fairShares(claims, room - digestBytes);
+  const guidance = guidanceWithin(task.guidance, guidanceBytes);
+  const entries = guidance.map(guidanceEntry);
   const wishes =
     section("Intent", shorten(intent.trim(), intentBytes, "INTENT.md")) +
-    section("Guidance", guidanceText(entries.slice(0, guidance.length), guidanceBytes));
+    section("Hard rules", shorten(rules.trim(), rulesBytes, "rules.md")) +
+    section("Guidance", entries.length > 0 ? `${GUIDANCE_STANDING}\n\n${guidanceText(entries, guidanceBytes)}` : "");
   const digest = section("Earlier ideas", digestOf(earlier, room - byteLength(wishes), `${NOTES_FOLDER}/history.tsv`));
 
   const rows = history.map(({ number, verdict, metric, idea }) => [number, verdict, metric ?? "", idea].join("\t"));
   return {
-    text: `${(opening + wishes + facts + digest + failure).trimEnd()}\n`,
+    text: `${(opening + wishes + facts + extras + digest + failure).trimEnd()}\n`,
     guidance,
     notes: {
+      ...Object.fromEntries(parts.flatMap(({ notes = {} }) => Object.entries(notes))),
       "INTENT.md": intent,
-      "guidance.md": entries.slice(0, guidance.length).join("\n\n"),
+      ...(rules && { "rules.md": rules }),
+      "guidance.md": entries.join("\n\n"),
       "history.tsv": `${["round\tverdict\tmetric\tidea", ...rows].join("\n")}\n`,
     },
   };
 }
 
+/** A part that does not fit loses whole lines from its end. */
+function partsWithin(parts: BriefPart[], maxBytes: number): string {
+  const whole = parts.map(sectionOf);
+  const shares = fairShares(whole.map(byteLength), maxBytes);
+  return whole
+    .map((text, index) => {
+      const share = shares[index] ?? 0;
+      if (byteLength(text) <= share) return text;
+      const lines = head(text, share - 2).split("\n").slice(0, -1);
+      return lines.length > 2 ? `${lines.join("\n").trimEnd()}\n\n` : "";
+    })
+    .join("");
+}
+
+/** All that is pinned, and of the rest the oldest that can be given a line each. */
+function guidanceWithin(all: Guidance[], maxBytes: number): Guidance[] {
+  const most = Math.max(Math.floor(maxBytes / LEAST_GUIDANCE_BYTES), fitsWhole(all.map(guidanceEntry), maxBytes));
+  const others = all.filter(({ pinned }) => !pinned);
+  const waiting = others.slice(Math.max(1, most - (all.length - others.length)));
+  return all.filter((guidance) => !waiting.includes(guidance));
+}
+
+function guidanceEntry({ author, text, pinned, place }: Guidance, index: number): string {
+  const where = place ? `, on ${oneLine(place.file, 200)}${place.line ? `:${place.line}` : ""}` : "";
+  const hunk = place?.hunk ? `\nThe lines that it refers to end this hunk:\n${fenced(place.hunk)}` : "";
+  return `G${index + 1}, from ${author}${where}${pinned ? ", for every round" : ""}:\n${text}${hunk}`;
+}
+
 const section = (title: string, body: string): string => (body === "" ? "" : `## ${title}\n\n${body}\n\n`);
-const guidanceEntry = ({ author, text }: Guidance): string => `From ${author}:\n${text}`;
+const sectionOf = ({ title, body, maxBytes }: BriefPart): string => section(title, head(body.trim(), maxBytes));
 const fitsWhole = (entries: string[], maxBytes: number): number =>
   byteLength(entries.join("\n\n")) <= maxBytes ? entries.length : 0;
 
@@ -144,7 +196,7 @@ function incumbent(task: TaskState): string {
   return `${origin}: ${metric} ${formatLevel(task, bestOf(task))}. The baseline was ${formatLevel(task, baselineOf(task))}.${noise}${also && `\nAlso reported: ${also}.`}`;
 }
 
-function recentRounds({ recent, faults }: TaskState): string {
+function recentRounds({ recent, faults, search }: TaskState): string {
   const rows = recent
     .slice(-RECENT_ROUNDS)
     .map(
@@ -153,7 +205,8 @@ function recentRounds({ recent, faults }: TaskState): string {
     );
   if (faults?.last.kind === "failed")
     rows.push(`- The last attempt at this round was lost: ${oneLine(faults.last.reason, 180)}`);
-  return rows.join("\n");
+  const undone = listSome(search.revertedRounds.map(String).reverse(), 10);
+  return [...(undone ? [`- A person reverted round ${undone}. Do not bring that back.`] : []), ...rows].join("\n");
 }
 
 function lastFailure({ lastFailure, incumbent }: TaskState): string {

@@ -1,3 +1,6 @@
+import { ladderAfter, START_LADDER } from "./ladder.ts";
+import { publishingAfter, START_PUBLISHING } from "./publishing.ts";
+import { guidanceAfter, startSteering, steeringAfter } from "./steering/fold.ts";
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
 import { allPassed, type Measurement } from "./measurement.ts";
@@ -24,12 +27,15 @@ export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskS
 
 function fold(state: TaskState | null, record: LedgerRecord): TaskState {
   if (state && record.type !== "started") {
-    const work = isWork(record) && { ...billed(state, record), lease: null, faults: null };
+    const work = isWork(record) && { ...billed(state, record), lease: null, faults: null, works: state.works + 1 };
     return {
       ...state,
       ...work,
       ...changes(state, record),
       search: searchAfter(state, record),
+      ladder: ladderAfter(state, record),
+      steering: steeringAfter(state, record),
+      publishing: publishingAfter(state, record),
       records: state.records + 1,
     };
   }
@@ -41,20 +47,10 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
 export const baselineFolder = ({ baselines }: TaskState): string =>
   baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
 
-function initial({
-  task,
-  title,
-  issue,
-  bot,
-  labelling = 0,
-  at,
-  base,
-  head,
-  settings,
-  budget,
-}: RecordOf<"started">): TaskState {
+function initial(started: RecordOf<"started">): TaskState {
+  const { task, title, issue, bot, labelling = 0, at, base, head, settings, budget } = started;
   return {
-    records: 1,
+    ...{ records: 1, works: 0, ladder: START_LADDER, steering: startSteering(started), publishing: START_PUBLISHING },
     ...{ id: task, title, issue, bot, labelling, startedAt: at, base, settings, budget, head },
     ...{ status: "running", stop: null, lease: null, faults: null },
     ...{ deferred: null, spent: NO_SPEND, latestDay: useOn(dayOf(at), []), billed: [] },
@@ -80,7 +76,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return { base, head, settings, budget, baseline: null, incumbent: null, lastFailure: null };
     }
     case "guided":
-      return { guidance: [...state.guidance, ...record.guidance], cursors: { ...state.cursors, ...record.cursors } };
+      return { guidance: guidanceAfter(state.guidance, record), cursors: { ...state.cursors, ...record.cursors } };
     case "queued":
       return withTodos(state, [record.text], record.source);
     case "unqueued":
@@ -90,8 +86,8 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "leased":
       return { lease: { id: record.lease, at: record.at, allowance: record.allowance, claim: null }, deferred: null };
     case "claimed": {
-      const { at, runner, runId, todo } = record;
-      return { lease: state.lease && { ...state.lease, claim: { at, runner, runId, todo } } };
+      const { type: _, lease: __, ...claim } = record;
+      return { lease: state.lease && { ...state.lease, claim } };
     }
     case "charged": {
       const { lease } = state;
@@ -115,10 +111,16 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return { deferred: null, faults: null };
     case "pull-readied":
       return { pull: state.pull && { ...state.pull, readied: true } };
-    case "repeated":
-    case "prune-run":
-    case "claim-run":
-      return {};
+    case "reverted":
+      return { head: record.commit, incumbent: record.measurement, unposted: withCheck(state, revertCheck(state, record)) };
+    case "refreshed": {
+      const todos = state.todos.filter(({ source }) => record.ideas.length === 0 || source === "person" || source === "agent");
+      return withTodos({ ...state, todos }, record.ideas, "plan");
+    }
+    case "intent-approved":
+      return { title: record.title };
+    case "labelled":
+      return { labelling: record.labelling };
     case "reconfigured":
       return { settings: { ...state.settings, reviewer: undefined, ...record.settings } };
     case "budgeted":
@@ -145,6 +147,8 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       const unposted = state.unposted.filter(({ folder }) => folder !== record.folder);
       return { unposted, recent: state.recent.map(link), kept: state.kept.map(link) };
     }
+    default:
+      return {};
   }
 }
 
@@ -188,6 +192,16 @@ const claimCheck = ({ head, rounds }: TaskState, { confirmed }: Claim): Unposted
   title: confirmed ? "Gain confirmed on fresh seeds" : "No gain confirmed",
   head,
   good: confirmed,
+});
+
+export const revertFolder = ({ order, round }: RecordOf<"reverted">): string => `reverts/${order}-round-${round}`;
+
+const revertCheck = ({ settings: { evaluation } }: TaskState, record: RecordOf<"reverted">): UnpostedCheck => ({
+  folder: revertFolder(record),
+  name: `Loopwright revert of round ${record.round}`,
+  title: `Without round ${record.round}: ${evaluation.metric ? `${evaluation.metric} ${formatMetric(record.measurement.metric)}` : "measured"}`,
+  head: record.commit,
+  good: true,
 });
 
 function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
@@ -237,7 +251,7 @@ export function isUsableBaseline({ settings }: TaskState, measurement: RecordOf<
 
 function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
   const { number, verdict, commit, measurement } = round;
-  const { parameters: _, ...summary } = summarise(round);
+  const { parameters: _, tried: __, ...summary } = summarise(round);
   const row = { ...summary, parent: round.parent, reason: round.reason };
   const kept = verdict === "kept" && commit !== null;
   const head = kept ? commit : state.head;
@@ -251,7 +265,7 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
     recent: [...state.recent, row].slice(-RECENT_ROUNDS),
     lastNote: round.note,
     ...withTodos({ ...state, todos: state.todos.filter(({ id }) => id !== round.todo?.id) }, round.followUps, "round"),
-    guidance: state.guidance.filter(({ id }) => !round.guidance.includes(id)),
+    guidance: state.guidance.filter(({ id, pinned }) => pinned || !round.guidance.includes(id)),
     unposted: withCheck(state, {
       folder: runSetFolder(number),
       name: `Loopwright round ${number}`,

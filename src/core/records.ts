@@ -1,3 +1,7 @@
+import { rulingSchema } from "./policy/classify.ts";
+import { PUBLISHING_RECORDS } from "./publishing.ts";
+import { leased, record, sha, time } from "./record-parts.ts";
+import { STEERING_RECORDS } from "./steering/schema.ts";
 import { z } from "zod";
 import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
@@ -10,9 +14,6 @@ import { beliefSchema } from "./stats/belief.ts";
 import { pointSchema } from "./tune/space.ts";
 
 export const FORMAT = 1;
-
-export const sha = z.string().regex(/^[0-9a-f]{40,64}$/);
-export const time = z.iso.datetime();
 
 const failureKindSchema = z.enum([
   "authentication",
@@ -34,17 +35,18 @@ export const obstacleSchema = z.object({
   log: z.string().optional(),
   /** How the agent failed, when it was the agent. */
   failure: failureKindSchema.optional(),
+  /** Whether guidance is all that it takes to go on. */
+  wakes: z.boolean().optional(),
 });
 export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 
-export const guidanceSchema = z.object({ id: z.string(), author: z.string(), text: z.string(), at: time });
-/** The newest comment that has been read, by issue or pull request number. */
-export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time }));
 export const leaseClaimSchema = z.object({
   at: time,
   runner: z.string(),
   runId: z.number().nullable(),
   todo: z.int().nullable(),
+  /** What the job set out to do, in words. */
+  work: z.string().optional(),
 });
 export const baseSchema = z.object({ branch: z.string(), sha });
 
@@ -56,15 +58,11 @@ export const faultSchema = z.object({
   resetAt: time.optional(),
 });
 
-/** A person asked for it, a person's own agent did, or a round suggested it. */
-const todoSource = z.enum(["person", "agent", "round"]);
+/** A person asked for it, a person's own agent did, it is part of the agent's plan, or a round suggested it. */
+const todoSource = z.enum(["person", "agent", "plan", "round"]);
 export const todoSchema = z.object({ id: z.int(), text: z.string(), source: todoSource });
 
-const record = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
-  z.object({ type: z.literal(type), at: time, ...shape });
-
 const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
-const measured = { lease: z.string(), spend: spendSchema };
 
 export const recordSchema = z.discriminatedUnion("type", [
   record("started", {
@@ -76,11 +74,12 @@ export const recordSchema = z.discriminatedUnion("type", [
     bot: z.string().nullable(),
     /** The id of the event that added the label. */
     labelling: z.number().optional(),
+    labelledAt: time.optional(),
+    issueDigest: z.string().optional(),
     ...pin,
   }),
   /** The task moved to a newer base and configuration before anything was compared. */
   record("repinned", pin),
-  record("guided", { guidance: z.array(guidanceSchema), cursors: cursorsSchema }),
   record("queued", { text: z.string(), source: todoSource }),
   record("unqueued", { todo: z.int() }),
   /** The repository's budget for the day is spent. */
@@ -94,26 +93,26 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
   /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
   record("baseline", {
-    ...measured,
+    ...leased,
     commit: sha,
     measurement: measurementSchema,
     footprint: footprintSchema,
     belief: beliefSchema.optional(),
   }),
-  record("repeated", { ...measured, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
+  record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
   record("stopping", { reason: z.string() }),
   record("ending", { reason: z.string().nullable(), pairs: z.int() }),
-  record("prune-run", { ...measured, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
-  record("pruned", { ...measured, trial: pruneTrialSchema, belief: beliefSchema }),
+  record("prune-run", { ...leased, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
+  record("pruned", { ...leased, trial: pruneTrialSchema, belief: beliefSchema }),
   record("claim-run", {
-    ...measured,
+    ...leased,
     runs: z.array(claimRunSchema),
     measurements: z.array(measurementSchema),
     seedReaders: z.array(z.string()),
   }),
   record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
   record("round", {
-    ...measured,
+    ...leased,
     number: z.int(),
     verdict: verdictSchema,
     reason: z.string(),
@@ -131,6 +130,15 @@ export const recordSchema = z.discriminatedUnion("type", [
     leftOut: z.array(z.string()),
     measurement: measurementSchema.nullable(),
     guidance: z.array(z.string()),
+    /** The start of each piece of that guidance, and what the agent said it did about it. */
+    responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
+    rulings: z.array(rulingSchema).default([]),
+    /** The order that it carried out. */
+    order: z.int().optional(),
+    /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
+    trees: z.array(sha).default([]),
+    /** What each repair was for, and what the agent said of it. */
+    repairs: z.array(z.object({ crash: z.string(), note: z.string() })).default([]),
     briefBytes: z.int(),
     review: reviewSchema.optional(),
     belief: beliefSchema.optional(),
@@ -138,17 +146,19 @@ export const recordSchema = z.discriminatedUnion("type", [
   }),
   /** How the work is done has changed. How it is judged never does. */
   record("reconfigured", {
-    settings: settingsSchema.pick({ agent: true, chosenDriver: true, reviewer: true, sandbox: true, runsOn: true }),
+    settings: settingsSchema.pick({ agent: true, chosenDriver: true, reviewer: true, sandbox: true, runsOn: true, policy: true, stuck: true }),
   }),
-  record("budgeted", { budget: budgetSchema }),
+  record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
   record("paused", { reason: z.string() }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */
   record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
-  record("resumed", { by: z.string(), labelling: z.number().optional() }),
+  record("resumed", { by: z.string(), labelling: z.number().optional(), repin: z.enum(["fresh", "work"]).optional() }),
   record("finished", { reason: z.string() }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
+  ...STEERING_RECORDS,
+  ...PUBLISHING_RECORDS,
 ]);
 
 /** A line of the history: what the brief, the tune driver and `status` need of every round. */
@@ -162,16 +172,16 @@ export const summarySchema = z.object({
   /** Whether every check passed, so that the metric can be trusted. */
   valid: z.boolean(),
   parameters: pointSchema.optional(),
+  /** Shortened ids of the incumbent, and of the trees that were measured on it. */
+  tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
 });
 
 export type LedgerRecord = z.infer<typeof recordSchema>;
 export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
 /** The records that end a lease with a result. */
 export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
-export const WORK_TYPES = ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run"] as const;
+export const WORK_TYPES = ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run", "reverted", "refreshed", "order-failed"] as const;
 export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
-export type Guidance = z.infer<typeof guidanceSchema>;
-export type Cursors = z.infer<typeof cursorsSchema>;
 export type Fault = z.infer<typeof faultSchema>;
 export type FailureKind = z.infer<typeof failureKindSchema>;
 export type Todo = z.infer<typeof todoSchema>;
@@ -181,5 +191,11 @@ export type RoundSummary = z.infer<typeof summarySchema>;
 export function summarise(round: RecordOf<"round">): RoundSummary {
   const { number, verdict, commit, briefBytes, idea, measurement, parameters } = round;
   const valid = measurement !== null && allPassed(measurement);
-  return { number, verdict, metric: measurement?.metric ?? null, commit, briefBytes, idea, valid, parameters };
+  const tried = { on: briefId(round.parent), trees: round.trees.map(briefId) };
+  return { number, verdict, metric: measurement?.metric ?? null, commit, briefBytes, idea, valid, parameters, tried };
 }
+
+export const briefId = (id: string): string => id.slice(0, 16);
+
+export const awaitsApproval = ({ commit, rulings }: RecordOf<"round">): boolean =>
+  commit !== null && rulings.some(({ decision }) => decision === "needs-approval");

@@ -2,11 +2,15 @@ import picomatch from "picomatch";
 import type { Evaluation } from "./config/schema.ts";
 import { listSome } from "./text/cut.ts";
 
+export const RULES_FILE = "NON_NEGOTIABLE_RULES.md";
 export const MAX_FILE_BYTES = 5_000_000;
 export const MAX_CHANGED_FILES = 500;
 
 /** These decide what runs with a token, or what a checkout holds. No glob makes them editable. */
 const NEVER_EDITABLE = /^\.github(\/|$)|(^|\/)\.(git|gitattributes|gitmodules|lfsconfig)(\/|$)/i;
+/** An agent that could change these would write its own instructions and permissions. */
+const AGENTS_OWN =
+  /(^|\/)(NON_NEGOTIABLE_RULES\.md|(AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.cursorrules|\.mcp\.json|opencode\.jsonc?)$|(^|\/)\.(claude|claude-plugin|codex|gemini|cursor|opencode|agents|kunlun\w*|flick)(\/|$)/i;
 /** What tools leave behind when an agent tries its work. */
 const CACHE =
   /(^|\/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.ipynb_checkpoints|node_modules|\.venv|wandb|[^/]+\.egg-info)\/|\.pyc$|(^|\/)(\.DS_Store|nohup\.out|\.coverage)$/;
@@ -44,7 +48,7 @@ export function editableBy(globs: string[]): (path: string) => boolean {
   };
   const included = matcher(globs.filter((glob) => !glob.startsWith("!")));
   const excluded = matcher(globs.filter((glob) => glob.startsWith("!")));
-  return (path) => included(path) && !excluded(path) && !NEVER_EDITABLE.test(path);
+  return (path) => included(path) && !excluded(path) && !NEVER_EDITABLE.test(path) && !AGENTS_OWN.test(path);
 }
 
 /** The tracked files that a command or a script names, as a path or as a Python module. */

@@ -1,3 +1,7 @@
+import { ladderSchema } from "./ladder.ts";
+import { publishingSchema } from "./publishing.ts";
+import { sha, time } from "./record-parts.ts";
+import { cursorsSchema, guidanceSchema, steeringSchema } from "./steering/schema.ts";
 import { z } from "zod";
 import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
@@ -6,14 +10,10 @@ import { footprintSchema } from "./footprint.ts";
 import { measurementSchema } from "./measurement.ts";
 import {
   baseSchema,
-  cursorsSchema,
   faultSchema,
-  guidanceSchema,
   leaseClaimSchema,
   obstacleSchema,
-  sha,
   summarySchema,
-  time,
   todoSchema,
   verdictSchema,
 } from "./records.ts";
@@ -21,13 +21,15 @@ import { searchSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
 
 const rowSchema = summarySchema
-  .omit({ parameters: true })
+  .omit({ parameters: true, tried: true })
   .extend({ parent: sha, reason: z.string(), checkUrl: z.string().optional() });
 
 /** The fold of a task's records. Its size does not grow with the number of rounds. */
 export const stateSchema = z.object({
   /** How many records are folded in. */
   records: z.int(),
+  /** How many of them are finished work. */
+  works: z.int(),
   id: z.string(),
   title: z.string(),
   issue: z.int().nullable(),
@@ -69,6 +71,9 @@ export const stateSchema = z.object({
   movedByOthers: z.number(),
   footprint: footprintSchema,
   search: searchSchema,
+  ladder: ladderSchema,
+  steering: steeringSchema,
+  publishing: publishingSchema,
 
   rounds: z.int(),
   tally: z.record(verdictSchema, z.int()),
@@ -78,7 +83,7 @@ export const stateSchema = z.object({
   lastNote: z.string(),
   lastFailure: z.object({ round: z.int(), log: z.string() }).nullable(),
 
-  /** Guidance that no finished round has been given yet. */
+  /** Guidance that is pinned, or that no finished round has been given yet. */
   guidance: z.array(guidanceSchema),
   cursors: cursorsSchema,
   todos: z.array(todoSchema),

@@ -11,10 +11,10 @@ const MAX_FROM_ROUNDS = 5;
 
 const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 
-/** The queue in the order in which rounds take it: what was asked for, oldest first, then what rounds suggested, newest first. */
+/** The queue in the order in which rounds take it: what was asked for, then the plan, then what rounds suggested, newest first. */
 export function inOrder(todos: Todo[]): Todo[] {
-  const suggested = (todo: Todo) => todo.source === "round";
-  return [...todos.filter((todo) => !suggested(todo)), ...todos.filter(suggested).toReversed()];
+  const from = (...sources: Todo["source"][]) => todos.filter(({ source }) => sources.includes(source));
+  return [...from("person", "agent"), ...from("plan"), ...from("round").toReversed()];
 }
 
 /** The record that adds an idea to the queue, or null if it is there already. */
@@ -28,7 +28,7 @@ export function queueing(
     throw new InputError(`An idea may take ${MAX_TODO_BYTES} bytes. Shorten it, or point to a file in the repository.`);
   const text = oneLine(rawText, MAX_TODO_BYTES);
   if (text === "") throw new InputError("The idea is empty. Say what a round should try.");
-  if (todos.some((todo) => todo.source !== "round" && sameIdea(todo.text, text))) return null;
+  if (todos.some((todo) => todo.source !== "round" && todo.source !== "plan" && sameIdea(todo.text, text))) return null;
   if (todos.length >= MAX_TODOS)
     throw new InputError(`The queue holds ${MAX_TODOS} ideas. Remove some with "loopwright plan --remove ID".`);
   return { type: "queued", at, text, source };
@@ -41,7 +41,7 @@ export function withTodos(
 ): Pick<TaskState, "todos" | "todosAdded"> {
   let { todos, todosAdded } = state;
   for (const text of texts) {
-    if (source === "round" && todos.some((todo) => sameIdea(todo.text, text))) continue;
+    if ((source === "round" || source === "plan") && todos.some((todo) => sameIdea(todo.text, text))) continue;
     todos = [...todos, { id: ++todosAdded, text, source }];
   }
   const stale = todos.filter((todo) => todo.source === "round").slice(0, -MAX_FROM_ROUNDS);

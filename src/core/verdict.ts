@@ -1,5 +1,5 @@
 import { type Check, isFailure, type Measurement } from "./measurement.ts";
-import type { Verdict } from "./records.ts";
+import { briefId, type RoundSummary, type Verdict } from "./records.ts";
 import { bestOf, oriented } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
 import { type Belief, noiseOf } from "./stats/belief.ts";
@@ -26,6 +26,18 @@ export function judge(task: TaskState, incumbent: Measurement, candidate: Measur
   const tampered = candidate.checks.find(({ status }) => status === "tampered");
   if (tampered) return { verdict: "rejected", reason: `The ${describeFailure(tampered)}.` };
   return task.settings.evaluation.metric ? byMetric(task, candidate, lessCode) : byChecks(incumbent, candidate);
+}
+
+/** The verdict on a tree that needs no measuring, since it has been: on this incumbent, or in a round that a person reverted. */
+export function judgeRepeat({ head, search }: TaskState, history: RoundSummary[], tree: string): Judgement | null {
+  const earlier = history.findLast(
+    ({ number, tried }) => tried?.trees.includes(briefId(tree)) && (tried.on === briefId(head) || search.revertedRounds.includes(number)),
+  );
+  if (!earlier) return null;
+  const repaired = earlier.tried?.trees.at(-1) !== briefId(tree);
+  const verdict = repaired ? "crashed" : earlier.verdict === "kept" ? "discarded" : earlier.verdict;
+  const fate = earlier.verdict === "kept" && !repaired ? "a person reverted" : verdict === "crashed" ? "crashed" : `was ${verdict}`;
+  return { verdict, reason: `This is the change of round ${earlier.number}, which ${fate}, so it was not measured again.` };
 }
 
 function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): Judgement {

@@ -26,6 +26,8 @@ export interface Starter {
   issue: number | null;
   bot: string | null;
   labelling?: number;
+  labelledAt?: string;
+  issueDigest?: string;
 }
 
 export async function configAt(git: Git, commit: string, where: string): Promise<Config> {
@@ -97,12 +99,14 @@ export async function startTask(
 
 const same = (a: unknown, b: unknown): boolean =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
-const workSettings = ({ agent, chosenDriver, reviewer, sandbox, runsOn }: Settings) => ({
+const workSettings = ({ agent, chosenDriver, reviewer, sandbox, runsOn, policy, stuck }: Settings) => ({
   agent,
   chosenDriver,
   reviewer,
   sandbox,
   runsOn,
+  policy,
+  stuck,
 });
 
 export const judgesAlike = (a: Settings, b: Settings): boolean =>
@@ -145,7 +149,7 @@ export async function repinTask(
     );
   }
   const moved = await ledger.update((state) =>
-    state.lease?.claim ? null : { records: [{ type: "repinned", at, ...pin, head }], head },
+    state.lease?.claim || state.head !== oldHead ? null : { records: [{ type: "repinned", at, ...pin, head }], head },
   );
   return moved ? "all" : "nothing";
 }

@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import { durationMs } from "../../core/duration.ts";
 import type { z } from "zod";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import type { Agent } from "./choose.ts";
@@ -9,20 +11,23 @@ export type Asked<Value> =
   { kind: "answered"; answer: Value | null; transcript: string } | Extract<JobResult, { kind: "failed" }>;
 
 /** Puts a question to a read-only agent in a fresh context. An answer that does not fit `schema` is asked for once more, then null. */
-export async function askReviewer<Schema extends z.ZodType>(
+export async function askAgent<Schema extends z.ZodType>(
   round: Round,
-  agent: Agent,
-  home: string,
+  { settings, ...rest }: Agent,
+  purpose: string,
   prompt: string,
   schema: Schema,
-  deadlineMs: number,
 ): Promise<Asked<z.infer<Schema>>> {
+  const agent: Agent = { ...rest, settings: { ...settings, mode: "headless" } };
+  const home = join(round.bench.slot.dir, "job-home");
+  const deadlineMs = performance.now() + durationMs(settings.timeout);
   const transcripts: string[] = [];
   let answer: z.infer<Schema> | null = null;
   for (let attempt = 1; attempt <= TRIES && answer === null; attempt++) {
     emptyFolder(home);
     const job = {
       role: "review",
+      purpose,
       agent,
       prompt: round.bench.secrets.mask(prompt),
       objective: "",

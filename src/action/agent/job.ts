@@ -1,3 +1,4 @@
+import type { Receipts } from "../receipts.ts";
 import { type Allowance, lessSpend } from "../../core/budget.ts";
 import { durationMs, formatSeconds } from "../../core/duration.ts";
 import type { FailureKind, RoundSummary } from "../../core/records.ts";
@@ -29,10 +30,15 @@ export interface Round {
   history: RoundSummary[];
   intent: string;
   incumbent: Snapshot;
+  receipts: Receipts;
+  /** Whether the budget and the job have room for one more turn of the agent and its evaluation. */
+  hasRoom(): boolean;
 }
 
 export interface Assignment extends Pick<Job, "role" | "prompt" | "objective" | "thread"> {
   agent: Agent;
+  /** Its LOOPWRIGHT_ROLE, where that says more than `role`. */
+  purpose?: string;
   rework?: boolean;
   /** On the host. */
   home: string;
@@ -98,7 +104,7 @@ class JobRun {
       rework: assignment.rework ?? false,
       caps: { usd: left.usd, tokens: left.tokens, windowMs: this.#windowMs() },
       paths: { project: bench.sandbox.paths.project, home: bench.sandbox.homeFor(home) },
-      env: { ...agent.env, ...tools?.env, LOOPWRIGHT_ROUND: String(task.rounds + 1), LOOPWRIGHT_ROLE: role },
+      env: { ...agent.env, ...tools?.env, LOOPWRIGHT_ROUND: String(task.rounds + 1), LOOPWRIGHT_ROLE: assignment.purpose ?? role },
       round: { bench, task, history },
       run: (program) => this.#run(program),
       writeHome: (path, text) => writeInside(home, path, text),
@@ -199,7 +205,8 @@ class JobRun {
     if (!task.lease) throw new Error("An agent works only under a lease.");
     const left = lessSpend(task.lease.allowance, meter.spend);
     // Work that is done and measured is not thrown away for the minutes that its review takes.
-    return this.assignment.role === "review" ? { ...left, seconds: Number.POSITIVE_INFINITY } : left;
+    const { role, purpose = role } = this.assignment;
+    return purpose === "review" ? { ...left, seconds: Number.POSITIVE_INFINITY } : left;
   }
 
   #windowMs(): number {

@@ -3,7 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { BlockedError } from "../../core/errors.ts";
-import { measurementSchema } from "../../core/measurement.ts";
+import { guidanceSchema } from "../../core/steering/schema.ts";
 import { todoSchema } from "../../core/records.ts";
 import { usageSchema } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
@@ -20,7 +20,7 @@ const proposalSchema = z.object({
   parameters: pointSchema.optional(),
   /** Why the verifier did not accept the work, in a mode that has one. */
   objection: z.string().nullable(),
-  guidance: z.array(z.string()),
+  guidance: z.array(guidanceSchema),
   todo: todoSchema.nullable(),
   trials: z.array(trialSchema.omit({ log: true })),
   logs: z.record(z.string(), z.string()),
@@ -40,8 +40,6 @@ const entrySchema = z.object({
   verifications: z.int(),
   /** The agent's finished work. */
   proposal: proposalSchema.nullable(),
-  /** Its evaluation, while that waits for the review. */
-  evaluated: z.object({ commit: z.string(), measurement: measurementSchema, log: z.string() }).optional(),
 });
 
 export type Proposal = z.infer<typeof proposalSchema>;
@@ -49,7 +47,7 @@ export type TrialRecord = z.infer<typeof trialSchema>;
 export type JournalEntry = z.infer<typeof entrySchema>;
 
 const dirOf = (cacheDir: string, task: string): string => join(cacheDir, "journal", task);
-const positionOf = ({ startedAt, head, rounds }: TaskState): string => JSON.stringify([startedAt, head, rounds]);
+const positionOf = ({ startedAt, head, rounds, steering }: TaskState): string => JSON.stringify([startedAt, head, rounds, steering.intentsApproved]);
 
 /** The round in flight on this machine: the agent's thread, home folder and edits. None of it goes into git. */
 export class Journal {

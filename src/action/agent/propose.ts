@@ -1,5 +1,5 @@
-import { basename, join } from "node:path";
-import { type Brief, NOTES_FOLDER } from "../../core/brief.ts";
+import { NOTE_BYTES, TRANSCRIPT_BYTES, writeNotes } from "./edit.ts";
+import type { Brief } from "../../core/brief.ts";
 import { durationMs } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
 import type { Todo } from "../../core/records.ts";
@@ -17,8 +17,6 @@ import { type Assignment, type JobResult, type Round, runJob } from "./job.ts";
 import { Journal, type Proposal } from "./journal.ts";
 import { verify } from "./verify.ts";
 
-const NOTE_BYTES = 4000;
-const TRANSCRIPT_BYTES = 128_000;
 const MAX_VERIFICATIONS = 3;
 
 /**
@@ -37,8 +35,7 @@ export async function propose(
   const text = bench.secrets.mask(brief.text);
   const layOut = () => {
     applyEdits(bench.workspace.dirs.checkout, journal.edits);
-    const notes = Object.entries(brief.notes).map(([name, content]) => [`${basename(NOTES_FOLDER)}/${name}`, content]);
-    bench.workspace.writeScratchGit(Object.fromEntries(notes));
+    writeNotes(bench, brief);
   };
   // Without the conversation behind them, half-made edits would only confuse.
   if (!journal.entry.thread && !journal.entry.proposal && journal.entry.unverified === null) journal.edits = [];
@@ -63,7 +60,7 @@ export async function propose(
       "agent.log": transcript(),
       "trials.log": trials.map(({ command, ending, log }) => `[trial] ${command}\n${log}\n[${ending}]`).join("\n\n"),
     };
-    const given = { guidance: brief.guidance.map(({ id }) => id), todo };
+    const given = { guidance: brief.guidance, todo };
     const proposal = {
       note,
       parameters,
@@ -98,15 +95,7 @@ export async function propose(
     if (!reviewer) throw new Error("Work waits for a verifier, and there is none.");
     observer.phase("verifying");
     const wishes = [round.intent, brief.notes["guidance.md"], todo?.text].filter(Boolean).join("\n\n");
-    const ownDeadlineMs = performance.now() + durationMs(reviewer.settings.timeout);
-    const verdict = await verify(
-      round,
-      reviewer,
-      join(journal.dir, "reviewer-home"),
-      bench.secrets.mask(wishes),
-      note,
-      ownDeadlineMs,
-    );
+    const verdict = await verify(round, reviewer, wishes, note);
     transcripts.push(`[verifier]\n${verdict.transcript}`);
     if (verdict.kind === "failed") return fail(reviewer, verdict);
     // Only the sandbox can keep a reviewer from writing.

@@ -1,16 +1,14 @@
-import { join } from "node:path";
 import { judging } from "../../core/brief.ts";
-import { durationMs } from "../../core/duration.ts";
+import { RULES_FILE } from "../../core/scope.ts";
 import { BlockedError } from "../../core/errors.ts";
 import { type Check, type Review, reviewSchema } from "../../core/measurement.ts";
 import { head, tail } from "../../core/text/cut.ts";
 import { fenced, oneLine } from "../../core/text/inert.ts";
-import { askReviewer } from "../agent/ask.ts";
+import { askAgent } from "../agent/ask.ts";
 import type { Agent } from "../agent/choose.ts";
 import type { JobResult, Round } from "../agent/job.ts";
 import { readSkill } from "../skills.ts";
 
-export const RULES_FILE = "NON_NEGOTIABLE_RULES.md";
 const MAX_FINDINGS = 20;
 
 export type Reviewed =
@@ -44,15 +42,7 @@ export async function review(round: Round, reviewer: Agent, commit: string, log:
     `## The diff\n\nIf it is cut short, read the rest in the files.\n\n${fenced(head(diff, 40_000))}`,
     `## The end of the evaluation's output\n\n${fenced(tail(log, 6000))}`,
   ].filter(Boolean);
-  const home = join(bench.slot.dir, "reviewer-home");
-  const asked = await askReviewer(
-    round,
-    reviewer,
-    home,
-    prompt.join("\n\n"),
-    reviewSchema,
-    startedMs + durationMs(reviewer.settings.timeout),
-  );
+  const asked = await askAgent(round, reviewer, "review", prompt.join("\n\n"), reviewSchema);
   if (asked.kind === "failed") return asked;
 
   const answer = asked.answer ?? {

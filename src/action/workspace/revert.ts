@@ -4,43 +4,40 @@ import type { TaskState } from "../../core/state.ts";
 import { remove } from "./disk.ts";
 import type { Project } from "./project.ts";
 
-/** A new commit on the incumbent that undoes the keeps of some rounds. There is none if one of them conflicts. */
-export async function commitWithout(
-  project: Project,
-  task: TaskState,
-  rounds: string[],
-): Promise<{ commit: string | null; conflicts: string[] }> {
-  const { git } = project;
-  await project.snapshot(task.head);
-  if (rounds.length === 0) return { commit: task.head, conflicts: [] };
+export type Replayed = { kind: "tree"; tree: string } | { kind: "conflict"; index: number };
 
+/** The tree of `onto` with each step's difference merged in, in turn. A step from a commit to its parent undoes it. */
+export async function replay(project: Project, onto: string, steps: { from: string; to: string }[]): Promise<Replayed> {
+  const { git } = project;
+  await project.snapshot(onto);
   const dir = mkdtempSync(join(project.dir, "revert-"));
   const options = { cwd: dir, env: { GIT_INDEX_FILE: join(dir, "index"), GIT_WORK_TREE: dir } };
   try {
-    await git.text(["read-tree", task.head], options);
-    for (const round of rounds.toReversed()) {
-      const keep = task.kept.find(({ number }) => String(number) === round);
-      if (!keep?.commit) return { commit: null, conflicts: [round] };
-      for (const commit of [keep.parent, keep.commit]) await project.snapshot(commit);
-      const input = await git.bytes([
-        "diff-tree",
-        "-p",
-        "--binary",
-        "--full-index",
-        "--no-ext-diff",
-        "--no-textconv",
-        keep.commit,
-        keep.parent,
-      ]);
-      const applied = await git
-        .text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input })
-        .catch(() => null);
-      if (applied === null) return { commit: null, conflicts: [round] };
+    await git.text(["read-tree", onto], options);
+    for (const [index, { from, to }] of steps.entries()) {
+      for (const commit of [from, to]) await project.snapshot(commit);
+      const input = await git.bytes(["diff-tree", "-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", from, to]);
+      const applied = await git.text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input }).catch(() => null);
+      if (applied === null) return { kind: "conflict", index };
     }
-    const subject = `Prune the changes of round ${rounds.join(", ")}`;
-    const message = `${subject}\n\nThe result measured as well without them.\n\nLoopwright-Task: ${task.id}\n`;
-    return { commit: await project.keep(await git.text(["write-tree"], options), task.head, message), conflicts: [] };
+    return { kind: "tree", tree: await git.text(["write-tree"], options) };
   } finally {
     remove(dir);
   }
+}
+
+/** A new commit on the incumbent that undoes the keeps of some rounds. There is none if one of them conflicts. */
+export async function commitWithout(project: Project, task: TaskState, rounds: string[]): Promise<{ commit: string | null; conflicts: string[] }> {
+  if (rounds.length === 0) return { commit: (await project.snapshot(task.head)).commit, conflicts: [] };
+  const newestFirst = rounds.toReversed();
+  const steps: { from: string; to: string }[] = [];
+  for (const round of newestFirst) {
+    const keep = task.kept.find(({ number }) => String(number) === round);
+    if (!keep?.commit) return { commit: null, conflicts: [round] };
+    steps.push({ from: keep.commit, to: keep.parent });
+  }
+  const replayed = await replay(project, task.head, steps);
+  if (replayed.kind === "conflict") return { commit: null, conflicts: newestFirst.slice(replayed.index, replayed.index + 1) };
+  const message = `Prune the changes of round ${rounds.join(", ")}\n\nThe result measured as well without them.\n\nLoopwright-Task: ${task.id}\n`;
+  return { commit: await project.keep(replayed.tree, task.head, message), conflicts: [] };
 }

@@ -12,8 +12,15 @@ async function findCheck({ octokit, name }: Repository, ref: string, checkName: 
   return data.check_runs.toSorted((a, b) => b.id - a.id)[0];
 }
 
+const urlOf = ({ webUrl }: Repository, run: { id: number; html_url: string | null }): string => run.html_url ?? `${webUrl}/runs/${run.id}`;
+
+export async function findCheckUrl(repository: Repository, check: UnpostedCheck): Promise<string | null> {
+  const run = await findCheck(repository, check.head, check.name);
+  return run ? urlOf(repository, run) : null;
+}
+
 /** Returns the check run's address. It is made once and complete, since a job's token cannot count on updating one. */
-export async function ensureCheck(
+export async function createCheck(
   repository: Repository,
   check: UnpostedCheck,
   report: string,
@@ -32,8 +39,7 @@ export async function ensureCheck(
         ]
       : [],
   );
-  const create = async () =>
-    await repository.octokit.rest.checks.create({
+  const { data } = await repository.octokit.rest.checks.create({
       ...repository.name,
       name: check.name,
       head_sha: check.head,
@@ -42,8 +48,7 @@ export async function ensureCheck(
       conclusion: check.good ? "success" : "neutral",
       output: { title: check.title, summary: fitBody(report), ...(annotations.length > 0 && { annotations }) },
     });
-  const run = (await findCheck(repository, check.head, check.name)) ?? (await create()).data;
-  return run.html_url ?? `${repository.webUrl}/runs/${run.id}`;
+  return urlOf(repository, data);
 }
 
 /** The last resort of a job whose every push is refused. */

@@ -1,10 +1,8 @@
-import { guidanceText } from "../../core/intent.ts";
-import type { Cursors, Guidance } from "../../core/records.ts";
 import { head } from "../../core/text/cut.ts";
-import { isoTime } from "./issues.ts";
+import { unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 
-const MARKER = "<!-- loopwright:";
+export const MARKER = "<!-- loopwright:";
 const WORKFLOW_BOT = "github-actions[bot]";
 export const MAX_BODY_BYTES = 65_000;
 
@@ -45,47 +43,26 @@ export async function ensureComment(
   text: string,
   since?: string,
 ): Promise<void> {
-  const { octokit, name } = repository;
-  const body = fitBody(`${MARKER}${key} -->\n${text}`);
   const existing = await findComment(repository, thread, key, since);
-  if (!existing) await octokit.rest.issues.createComment({ ...name, issue_number: thread.issue, body });
-  else if (existing.body?.trim() !== body)
-    await octokit.rest.issues.updateComment({ ...name, comment_id: existing.id, body });
+  if (existing) await updateComment(repository, existing, key, text);
+  else await createComment(repository, thread.issue, key, text);
 }
+
+/** Null if it has been deleted. */
+export async function readComment({ octokit, name }: Repository, id: number): Promise<Comment | null> {
+  return (await unlessMissing(octokit.rest.issues.getComment({ ...name, comment_id: id })))?.data ?? null;
+}
+
+/** Returns its id. */
+export async function createComment({ octokit, name }: Repository, issue: number, key: string, text: string): Promise<number> {
+  return (await octokit.rest.issues.createComment({ ...name, issue_number: issue, body: marked(key, text) })).data.id;
+}
+
+export async function updateComment({ octokit, name }: Repository, comment: Comment, key: string, text: string): Promise<void> {
+  const body = marked(key, text);
+  if (comment.body?.trim() !== body) await octokit.rest.issues.updateComment({ ...name, comment_id: comment.id, body });
+}
+
+const marked = (key: string, text: string): string => fitBody(`${MARKER}${key} -->\n${text}`);
 
 export const fitBody = (text: string): string => head(text.trim(), MAX_BODY_BYTES);
-
-/**
- * Writers' comments past the cursors, on each of `threads`. They are read from the list rather than from events,
- * since events get lost. Only cursors that moved are returned.
- */
-export async function readGuidance(
-  repository: Repository,
-  threads: number[],
-  known: Cursors,
-): Promise<{ guidance: Guidance[]; cursors: Cursors }> {
-  const { octokit, name } = repository;
-  const guidance: Guidance[] = [];
-  const cursors: Cursors = {};
-  for (const thread of threads) {
-    const cursor = known[thread];
-    // GitHub's times are whole seconds and `since` may be exclusive, so the request starts a second early.
-    const since = cursor && new Date(Date.parse(cursor.at) - 1000).toISOString();
-    const comments = await octokit.paginate(octokit.rest.issues.listComments, {
-      ...name,
-      issue_number: thread,
-      per_page: 100,
-      ...(since && { since }),
-    });
-    for (const { id, body = "", user, created_at: createdAt } of comments.filter(
-      (comment) => comment.id > (cursor?.id ?? 0),
-    )) {
-      const at = isoTime(createdAt);
-      cursors[thread] = { id, at };
-      const text = guidanceText(body);
-      if (!user || text === "" || body.startsWith(MARKER) || !(await repository.isWriter(user))) continue;
-      guidance.push({ id: `comment-${id}`, author: user.login, text, at });
-    }
-  }
-  return { guidance: guidance.sort((a, b) => a.at.localeCompare(b.at)), cursors };
-}

@@ -1,3 +1,4 @@
+import { hashOf } from "../../core/text/hash.ts";
 import { z } from "zod";
 import { unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
@@ -8,6 +9,7 @@ export interface Issue {
   body: string | null;
   open: boolean;
   labels: string[];
+  comments: number;
   author: { login: string; type: string } | null;
 }
 
@@ -25,12 +27,15 @@ export const hasLabel = ({ labels }: Issue, label: string): boolean => labels.so
 /** Times are compared as text, so all take one form. */
 export const isoTime = (time: string): string => new Date(time).toISOString();
 
+/** Names one version of an issue's text. Saving it from the web changes its line ends, and nothing else. */
+export const digestOf = ({ title, body }: Issue): string => hashOf(`${title}\n${body ?? ""}`.replaceAll("\r", "").trim());
+
 /** Null if there is no such issue, or it is a pull request. */
 export async function readIssue({ octokit, name }: Repository, number: number): Promise<Issue | null> {
   const data = (await unlessMissing(octokit.rest.issues.get({ ...name, issue_number: number })))?.data;
   if (!data || data.pull_request) return null;
   const labels = data.labels.map((label) => (typeof label === "string" ? label : (label.name ?? "")));
-  return { number, title: data.title, body: data.body ?? null, open: data.state === "open", labels, author: data.user };
+  return { number, title: data.title, body: data.body ?? null, open: data.state === "open", labels, comments: data.comments, author: data.user };
 }
 
 /** The open ones, and those closed since `since`, which may have a task to end or to keep going. */
@@ -44,14 +49,14 @@ export async function labelledIssues({ octokit, name }: Repository, label: strin
 const eventsOf = ({ octokit, name }: Repository, issue: number) =>
   octokit.paginate(octokit.rest.issues.listEvents, { ...name, issue_number: issue, per_page: 100 });
 
-/** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. */
-export async function lastLabelling(repository: Repository, issue: number, label: string): Promise<Labelling | null> {
+/** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. Null if that event is not past `after`. */
+export async function lastLabelling(repository: Repository, issue: number, label: string, after = 0): Promise<Labelling | null> {
   const events = await eventsOf(repository, issue);
   const index = events.findLastIndex(
     (event) => event.event === "labeled" && "label" in event && sameLabel(event.label.name, label),
   );
   const event = events[index];
-  if (!event) return null;
+  if (!event || event.id <= after) return null;
   return {
     id: event.id,
     at: isoTime(event.created_at),
@@ -76,4 +81,10 @@ export async function lastEditedAt({ octokit, name }: Repository, number: number
   const reply = editedSchema.parse(await octokit.graphql(query, { owner: name.owner, name: name.repo, number }));
   const at = reply.repository.issue.lastEditedAt;
   return at && isoTime(at);
+}
+
+/** When the issue's title or body last changed. */
+export async function lastChangedAt(repository: Repository, number: number): Promise<string> {
+  const renamed = (await eventsOf(repository, number)).findLast(({ event }) => event === "renamed");
+  return [renamed ? isoTime(renamed.created_at) : "", (await lastEditedAt(repository, number)) ?? ""].sort()[1] ?? "";
 }

@@ -16,6 +16,8 @@ export interface Pull {
   body: string;
   /** Its id in GraphQL while it is a draft. */
   draftId: string | null;
+  comments: number;
+  inlineComments: number;
 }
 
 function toPull(data: {
@@ -26,6 +28,8 @@ function toPull(data: {
   body: string | null;
   node_id: string;
   draft?: boolean;
+  comments?: number;
+  review_comments?: number;
 }): Pull {
   const state = data.merged_at ? "merged" : data.state === "open" ? "open" : "closed";
   return {
@@ -34,6 +38,8 @@ function toPull(data: {
     state,
     body: data.body ?? "",
     draftId: data.draft ? data.node_id : null,
+    comments: data.comments ?? 0,
+    inlineComments: data.review_comments ?? 0,
   };
 }
 

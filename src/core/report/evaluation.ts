@@ -1,7 +1,7 @@
 import { formatSeconds } from "../duration.ts";
 import { foldAll } from "../fold.ts";
 import type { Measurement, Review } from "../measurement.ts";
-import type { Guidance, RecordOf } from "../records.ts";
+import type { RecordOf } from "../records.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { listSome, tail } from "../text/cut.ts";
@@ -13,6 +13,7 @@ import { costLine } from "./progress.ts";
 
 const LOG_BYTES = 6000;
 const MAX_CHECK_ROWS = 40;
+const MAX_GUIDANCE_ROWS = 50;
 
 export const paragraphs = (...parts: (string | false | null | undefined)[]): string =>
   `${parts.filter(Boolean).join("\n\n")}\n`;
@@ -23,7 +24,7 @@ export function table(header: string[], rows: string[][]): string {
 }
 
 /** The report of a round, kept in the ledger and shown in its check run. */
-export function roundReport(task: TaskState, round: RecordOf<"round">, guidance: Guidance[], log: string): string {
+export function roundReport(task: TaskState, round: RecordOf<"round">, log: string): string {
   return paragraphs(
     `## Round ${round.number}: ${round.verdict}`,
     `**Result:** ${inline(round.reason, 1000)}`,
@@ -39,11 +40,15 @@ export function roundReport(task: TaskState, round: RecordOf<"round">, guidance:
       ["Trial run", "Ending", "Time"],
       round.trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
     ),
-    guidance.length > 0 && "### Guidance given",
-    guidance
-      .slice(0, 50)
-      .map(({ author, text }) => `- From ${inline(author)}: ${inline(text, 160)}`)
-      .join("\n"),
+    table(["Policy", "Files", "Decision"], round.rulings.map(({ action, paths, decision, why }) => [action, listSome(paths.map(code), 5), `${decision}: ${inline(why)}`])),
+    round.repairs.map(({ crash, note }) => `- **Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`).join("\n"),
+    table(
+      ["Guidance given", "What the agent says it did"],
+      round.responses
+        .slice(0, MAX_GUIDANCE_ROWS)
+        .map(({ author, text, response }) => [`From ${inline(author)}: ${inline(text, 200)}`, response ? inline(response) : "It did not say."]),
+    ),
+    round.responses.length > MAX_GUIDANCE_ROWS && `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
     round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
     logTail(round.measurement?.failureLog || log),
     footer(round.spend, round.measurement),
@@ -66,6 +71,15 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
     logTail(measurement.failureLog || log),
     footer(baseline.spend, measurement),
   );
+}
+
+export function revertReport({ round, commit, measurement, spend }: RecordOf<"reverted">, log: string): string {
+  return paragraphs(`## Without round ${round}`, `**Commit:** ${commit}`, measurementTables(measurement), logTail(log), footer(spend, measurement));
+}
+
+export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refreshed">): string {
+  const list = ideas.map((idea, index) => `${index + 1}. ${inline(idea, 1500)}`).join("\n");
+  return paragraphs("## A new plan", `**Why:** ${inline(reason)}.`, inline(summary, 2000), list, footer(spend, null));
 }
 
 function measurementTables({ checks, metrics }: Measurement): string {

@@ -1,5 +1,6 @@
+import { cooldownOf, phaseOf } from "../ladder.ts";
 import type { Budget } from "../config/schema.ts";
-import { retryAt } from "../decide.ts";
+import { retryAt } from "../retry.ts";
 import { formatSeconds } from "../duration.ts";
 import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, pairsWanted, type Work } from "../search/work.ts";
@@ -21,11 +22,13 @@ export function resultLine(task: TaskState): string {
     const fates = Object.entries(tally).flatMap(([verdict, count]) => (count > 0 ? `${count} ${verdict}` : []));
     return `${metric} is ${formatLevel(task, baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
   }
+  const { revertedRounds } = task.search;
+  const undone = revertedRounds.length > 0 ? `, of which ${revertedRounds.length} reverted` : "";
   const theirs =
     movedByOthers === 0
       ? ""
       : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
-  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}.${theirs}`;
+  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}${undone}.${theirs}`;
 }
 
 /** An unknown cost is never shown as none. Empty if no model was used. */
@@ -54,14 +57,36 @@ export function waitLine(task: TaskState): string {
 }
 
 export function workName(task: TaskState): string {
+  if (task.lease?.claim?.work) return task.lease.claim.work;
   const { ending } = task.search;
   const names: Record<Work["kind"], string> = {
     baseline: "the baseline",
     repeat: task.tally.kept === 0 ? "the baseline again" : "the incumbent again",
     round: `round ${task.rounds + 1}`,
+    revisit: `round ${task.rounds + 1}`,
+    revert: "the revert",
+    refresh: "the new plan",
     prune: "the pruning",
     drop: "the pruning",
     claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
   return names[nextWork(task).kind];
+}
+
+/** Where the task is on the ladder. */
+export function phaseLine(task: TaskState): string {
+  const { dry, refresh } = task.ladder;
+  const cooldown = cooldownOf(task);
+  return [
+    `Phase: ${phaseOf(task)}${dry > 0 ? `, with no keep in ${plural(dry, "round")}` : ""}.`,
+    refresh && `The last new plan came after round ${refresh.afterRound} (${refresh.reason}).`,
+    cooldown > 0 && `Cooldown: ${plural(cooldown, "round")} until the next may come.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+export function standingLine(task: TaskState): string {
+  if (task.stop) return `The task is ${task.status}: ${task.stop.reason.replace(/\.$/, "")}.`;
+  return `${waitLine(task) || `Working on ${workName(task)}.`} ${phaseLine(task)}`;
 }

@@ -1,4 +1,6 @@
-import { retryAt } from "../decide.ts";
+import { cooldownOf, phaseOf } from "../ladder.ts";
+import { describeRequest } from "../steering/approve.ts";
+import { retryAt } from "../retry.ts";
 import type { RoundSummary } from "../records.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import { baselineOf, bestOf, claimOf } from "../search/values.ts";
@@ -17,6 +19,10 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     reason: task.stop?.reason ?? null,
     fix: task.stop?.fix ?? null,
     log: task.stop?.log ?? null,
+    phase: phaseOf(task),
+    dryRounds: task.ladder.dry,
+    cooldown: cooldownOf(task),
+    lastRefresh: task.ladder.refresh,
     branch: experimentBranch(task.id),
     ledger: ledgerBranch(task.id),
     base: task.base.sha,
@@ -29,6 +35,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     noise: noiseOf(task.search.belief),
     selfReported: task.footprint.selfReported,
     pruned: task.search.prunedRounds,
+    reverted: task.search.revertedRounds,
     movedByOthers: task.movedByOthers,
     budget: {
       rounds: task.budget.rounds,
@@ -45,6 +52,8 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     waitingUntil: task.lease ? null : retryAt(task),
     failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
     todos: inOrder(task.todos),
+    guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
+    requests: task.steering.requests.map((request) => ({ id: request.id, kind: request.kind, about: describeRequest(request) })),
     rounds: history.map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
       number,
       verdict,

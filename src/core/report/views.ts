@@ -1,3 +1,7 @@
+import type { Notice } from "../publishing.ts";
+import { describeRequest } from "../steering/approve.ts";
+import { labelRemoved } from "../steps.ts";
+import { commandsSection, guidanceSection, prose, requestsSection } from "./steering.ts";
 import type { Obstacle } from "../errors.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
@@ -6,7 +10,7 @@ import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { caveatsOf, claimLine, planLine } from "./claim.ts";
 import { paragraphs, table } from "./evaluation.ts";
-import { resultLine, spendLine, waitLine, workName } from "./progress.ts";
+import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 
@@ -17,7 +21,8 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
     `### Loopwright: ${task.status}`,
     activity(task),
     findings(task),
-    task.status === "running" && inline(planLine(task)),
+    requestsSection(task),
+    task.status === "running" && inline(`${phaseLine(task)} ${planLine(task)}`, 800),
     table(
       ["Pull request", "Spent", "Record"],
       [
@@ -31,11 +36,10 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
     pullRefusal &&
       `GitHub would not open the pull request (${inline(pullRefusal)}). The task goes on without it. To allow it, tick "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General.`,
     roundsTable(task, task.recent.slice(-5)),
-    task.guidance.length > 0 &&
-      task.status !== "done" &&
-      `Guidance waiting for a round: ${plural(task.guidance.length, "comment")}.`,
+    guidanceSection(task),
+    commandsSection(task),
     task.status === "running" &&
-      `Comment here or on the pull request to guide the next round. Remove the ${code(task.settings.label)} label to pause, or close this issue to stop.`,
+      "Comment here or on the pull request to guide the next round. `/loop help` lists the commands, and their answers appear in this comment.",
   );
 }
 
@@ -45,6 +49,8 @@ export function pullBody(task: TaskState, site: string): string {
   return paragraphs(
     findings(task),
     activity(task, false),
+    requestsSection(task),
+    commandsSection(task),
     `For #${task.issue}. Spent: ${inline(spendLine(task))}. Every brief, log and report is in the ${ledgerLink(task, site)}.`,
     task.kept.length > 0 && heading("Kept changes", task.kept.length, task.tally.kept),
     roundsTable(task, task.kept),
@@ -53,17 +59,44 @@ export function pullBody(task: TaskState, site: string): string {
   );
 }
 
-/** The comment for the two moments that deserve a notification: the task ends, or it needs a person. */
+/** The text of a new comment. Null if what it was to say no longer holds. */
+export function noticeText(task: TaskState, notice: Notice, site: string): string | null {
+  const needed = (...parts: string[]) => paragraphs("### Loopwright needs you", ...parts);
+  switch (notice.kind) {
+    case "stop":
+      return task.stop?.record === notice.record ? stopNotice(task) : null;
+    case "refusal":
+      return `${code(notice.command)}: ${prose(notice.reply)}`;
+    case "no-runner":
+      if (!task.lease || task.lease.claim) return null;
+      return needed(
+        `No runner has taken ${workName(task)} since ${task.lease.at.slice(11, 16)} UTC. The job waits for one that has all of these labels: ${task.settings.runsOn.map(code).join(", ")}.`,
+        `Check that such a runner is online and free, under [Settings > Actions > Runners](${site}/settings/actions/runners). The task goes on by itself when it is. If \`runs-on\` is wrong, correct it on the default branch, then write \`/loop pause\` and \`/loop resume\`.`,
+      );
+    case "request": {
+      const pending = task.steering.requests.find(({ id }) => id === notice.request);
+      if (!pending) return null;
+      return pending.kind === "intent"
+        ? needed("The issue has been edited. The task goes on with the text that was approved. To give it the new text, read that and write `/loop approve`.")
+        : needed(
+            `The policy asks for approval of ${inline(describeRequest(pending), 600)}. It has not been run, and the task goes on with other ideas.`,
+            `Read [the change](${site}/commit/${pending.commit}). To have exactly that measured, write \`/loop approve ${pending.id}\`.`,
+          );
+    }
+  }
+}
+
 export function stopNotice(task: TaskState): string {
   if (task.status !== "done") return paragraphs("### Loopwright needs you", activity(task));
   const review = task.pull ? `Review #${task.pull.number}` : `Review the branch ${code(experimentBranch(task.id))}`;
+  const more = task.stop?.reason.endsWith("budget spent") ? ", or raise the budget with `/loop budget` and write `/loop resume`" : "";
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
     findings(task),
     task.tally.kept > 0
-      ? `${review}, which holds the kept changes. To go further, merge it and label a new issue.`
-      : "To try again, label a new issue.",
+      ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.`
+      : `To try again, label a new issue${more}.`,
   );
 }
 
@@ -85,11 +118,14 @@ function findings(task: TaskState): string {
 
 function activity(task: TaskState, withLog = true): string {
   const { stop, lease, faults, settings } = task;
-  const relabel = `the ${code(settings.label)} label`;
   if (task.status === "done") return `Stopped: ${inline(stop?.reason ?? "")}.`;
-  if (task.status === "paused") return `Paused: ${inline(stop?.reason ?? "")}. Add ${relabel} again to resume.`;
+  if (task.status === "paused") {
+    const how = stop?.reason === labelRemoved(settings.label) ? "Add it again" : "Write `/loop resume`";
+    return `Paused: ${inline(stop?.reason ?? "")}. ${how} to go on.`;
+  }
   if (task.status === "blocked" && stop) {
-    const fix = `**To fix:** ${inline(stop.fix ?? "", 1000)} To resume, remove ${relabel} and add it again.`;
+    const how = stop.wakes ? "Any comment wakes the task." : "Then write `/loop resume`.";
+    const fix = `**To fix:** ${prose(stop.fix ?? "")} ${how}`;
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
@@ -102,11 +138,13 @@ const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site
 
 function roundsTable({ settings, search }: TaskState, rows: RoundRow[]): string {
   const { metric } = settings.evaluation;
+  const fateOf = (round: number) =>
+    search.prunedRounds.includes(round) ? "kept, then pruned" : search.revertedRounds.includes(round) ? "kept, then reverted" : "**kept**";
   return table(
     ["Round", "Verdict", metric ? inline(metric) : "Result", "Idea"],
     rows.map(({ number, checkUrl, verdict, metric: value, reason, idea }) => [
       checkUrl ? `[${number}](${checkUrl})` : String(number),
-      search.prunedRounds.includes(number) ? "kept, then pruned" : verdict === "kept" ? "**kept**" : verdict,
+      verdict === "kept" ? fateOf(number) : verdict,
       metric ? (value === null ? "" : formatMetric(value)) : inline(reason, 80),
       inline(idea, 160),
     ]),

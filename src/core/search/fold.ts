@@ -19,7 +19,7 @@ export function startSearch({ noise }: Evaluation): Search {
       stopping: null,
       ending: null,
     },
-    ...{ pruneRuns: 0, unprunable: [], prunedRounds: [], tries: 0, triedCommit: null, claim: null },
+    ...{ pruneRuns: 0, unprunable: [], prunedRounds: [], revertedRounds: [], tries: 0, triedCommit: null, claim: null },
   };
 }
 
@@ -47,6 +47,16 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
       const ideaSeconds = search.ideaSeconds + Math.max(0, record.spend.seconds - evaluating);
       return { ...ran, belief: record.belief ?? search.belief, ideaSeconds };
     }
+    case "reverted":
+      return {
+        ...ran,
+        belief: record.belief ?? search.belief,
+        revertedRounds: [...search.revertedRounds, record.round],
+        unprunable: [...search.unprunable, String(record.round)],
+        // What was measured for a claim was of another commit.
+        ending: null,
+        stopping: search.stopping ?? ending?.reason ?? null,
+      };
     case "stopping":
       return {
         ...search,

@@ -66,6 +66,8 @@ export const searchSchema = z.object({
   /** Keeps that pruning must leave alone. */
   unprunable: z.array(z.string()),
   prunedRounds: z.array(z.int()),
+  /** Keeps that a person had undone. */
+  revertedRounds: z.array(z.int()),
   /** Tries at the target that failed, and the commit of the last. */
   tries: z.int(),
   triedCommit: z.string().nullable(),

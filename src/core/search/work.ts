@@ -1,3 +1,5 @@
+import { convergedReason, refreshReason } from "../ladder.ts";
+import type { OrderOf } from "../steering/schema.ts";
 import { leftOf, spentReason } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { needsReview } from "../config/plan.ts";
@@ -19,6 +21,9 @@ const PAIRS_OF_A_SHORT_TASK = 5;
 /** What the next lease is for. */
 export type Work =
   | { kind: "baseline" | "repeat" | "round" }
+  | { kind: "revert"; order: OrderOf<"revert"> }
+  | { kind: "revisit"; order: OrderOf<"revisit"> }
+  | { kind: "refresh"; order: OrderOf<"plan" | "research"> | null; reason: string }
   | { kind: "prune"; without: string[] }
   | { kind: "drop"; trial: PruneTrial }
   | { kind: "claim"; commits: string[] };
@@ -66,12 +71,22 @@ export function secondsForAgent(task: TaskState): number {
 }
 
 export function nextWork(task: TaskState): Work {
-  const { incumbent, settings, search } = task;
+  const { incumbent, settings, search, steering } = task;
   if (!incumbent) return { kind: "baseline" };
-  if (!settings.evaluation.metric) return { kind: "round" };
-  if (!search.ending) return { kind: wantsRepeat(search.belief, planOf(task)) ? "repeat" : "round" };
-  return pruning(task, search.ending) ?? { kind: "claim", commits: claimCommits(task) };
+  const revert = steering.orders.find((order) => order.kind === "revert");
+  if (revert) return { kind: "revert", order: revert };
+  if (search.ending) return pruning(task, search.ending) ?? { kind: "claim", commits: claimCommits(task) };
+  if (settings.evaluation.metric && wantsRepeat(search.belief, planOf(task))) return { kind: "repeat" };
+
+  const [order] = steering.orders;
+  if (order?.kind === "revisit") return { kind: "revisit", order };
+  if (order && order.kind !== "revert") return { kind: "refresh", order, reason: `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}` };
+  const reason = refreshReason(task);
+  return reason ? { kind: "refresh", order: null, reason } : { kind: "round" };
 }
+
+/** Work that costs only time, which is reserved or which a person asked for, so no budget holds it back. */
+export const isClosing = ({ kind }: Work): boolean => ["prune", "drop", "claim", "revert"].includes(kind);
 
 function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
   if (pruned || pairs.length > 0) return null;
@@ -99,7 +114,8 @@ export function searchEnd(task: TaskState): string | null {
   return (
     search.stopping ??
     spentReason(leftOf(budget, rounds, spent)) ??
-    (secondsForAgent(task) <= idea + 0.05 ? "hour budget spent" : null)
+    (secondsForAgent(task) <= idea + 0.05 ? "hour budget spent" : null) ??
+    convergedReason(task)
   );
 }
 
@@ -118,6 +134,7 @@ export function pairsWanted(task: TaskState, ending: Ending): number {
 export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { search, settings, head, tally } = task;
   const { metric, target } = settings.evaluation;
+  if (nextWork(task).kind === "revert") return [];
   if (search.ending) {
     return pruning(task, search.ending) || search.ending.pairs.length < pairsWanted(task, search.ending)
       ? []

@@ -1,0 +1,78 @@
+import { isSpent, lessSpend } from "../core/budget.ts";
+import { sameTestbed } from "../core/measurement.ts";
+import { nextWork, planOf } from "../core/search/work.ts";
+import { tail } from "../core/text/cut.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Agents } from "./agent/choose.ts";
+import type { Round } from "./agent/job.ts";
+import { runBaseline } from "./baseline.ts";
+import { runMeasuring } from "./confirm.ts";
+import type { Meter } from "./meter.ts";
+import { runRevert, runRevisit } from "./orders.ts";
+import type { Receipts } from "./receipts.ts";
+import { runRefresh } from "./refresh.ts";
+import type { Outcome } from "./result.ts";
+import { runRound } from "./round.ts";
+import { describeEnding } from "./step.ts";
+import { SETUP_TIMEOUT, type Workbench } from "./workbench.ts";
+
+/** What a claimed lease has to work with. */
+export interface Means {
+  bench: Workbench;
+  ledger: Ledger;
+  meter: Meter;
+  receipts: Receipts;
+  agents(): Agents;
+  /** Whether the job has time left for an agent and an evaluation. */
+  jobHasTime(): boolean;
+}
+
+/** Does whatever the task needs next. */
+export async function perform(means: Means): Promise<Outcome> {
+  const { bench, ledger, meter, receipts, agents } = means;
+  const { observer } = bench.around;
+  const task = ledger.state;
+  const work = nextWork(task);
+  const tip = (await ledger.branchTip()) ?? task.head;
+  // Chosen before the baseline too, so that a missing key shows before hours go into it.
+  if (work.kind === "baseline") agents();
+  if (tip !== task.head) observer.notice("Somebody pushed to the experiment branch. Measuring it before going on.");
+  if (!task.incumbent || tip !== task.head) return runBaseline(bench, task, tip, meter);
+
+  // The claim's runs are compared with each other, in one job.
+  const compares = task.settings.evaluation.metric && !["claim", "drop", "refresh"].includes(work.kind);
+  if (compares && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
+    observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
+    return runBaseline(bench, task, tip, meter);
+  }
+  switch (work.kind) {
+    case "round":
+      return inRound(means, (round) => runRound(round, agents()));
+    case "revisit":
+      return inRound(means, (round) => runRevisit(round, agents(), work.order));
+    case "revert":
+      return inRound(means, (round) => runRevert(round, work.order));
+    case "refresh":
+      return inRound(means, (round) => runRefresh(round, agents(), work));
+    default:
+      return runMeasuring(bench, task, work, meter, receipts);
+  }
+}
+
+/** Checks the incumbent out, and gathers what work on it needs. */
+async function inRound({ bench, ledger, meter, receipts, jobHasTime }: Means, work: (round: Round) => Promise<Outcome>): Promise<Outcome> {
+  const { state: task, commit: stored } = ledger;
+  const prepared = await bench.prepare(task.head);
+  if (prepared.kind === "setup-failed") {
+    const { ending, log } = prepared.result;
+    const reason = `Setup ${describeEnding(ending, SETUP_TIMEOUT)}.`;
+    const fault = { kind: "failed", reason, fix: "Correct what its output shows, on this machine.", log: tail(log, 3000) } as const;
+    return { kind: "fault", fault };
+  }
+  const hasRoom = () => {
+    const left = task.lease && lessSpend(task.lease.allowance, meter.spend);
+    return left !== null && !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
+  };
+  const [intent, history] = [await stored.intent(), await stored.history(task.rounds)];
+  return work({ bench, meter, receipts, task, stored, history, intent, incumbent: prepared.snapshot, hasRoom });
+}

@@ -1,0 +1,121 @@
+import type { Obstacle } from "../core/errors.ts";
+import { foldAll } from "../core/fold.ts";
+import { type Notice, type Publishing, TURN_MS } from "../core/publishing.ts";
+import { type LedgerRecord, recordSchema } from "../core/records.ts";
+import { noticeText, pullBody, statusComment, stopNotice } from "../core/report/views.ts";
+import type { TaskState, UnpostedCheck } from "../core/state.ts";
+import { REPORT_FILE } from "../ledger/layout.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { createCheck, findCheckUrl } from "./github/checks.ts";
+import { isRefusal, refusalText } from "./github/client.ts";
+import { createComment, ensureComment, findComment, readComment, updateComment } from "./github/comments.ts";
+import { react } from "./github/conversation.ts";
+import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
+import type { Repository } from "./github/repository.ts";
+
+/** A request may wait out a rate limit for five minutes, and must still land within the turn. */
+const CREATING_MS = TURN_MS * 0.3;
+/** Allows for a runner's clock being ahead of GitHub's. */
+const LOOK_BACK_MS = 3_600_000;
+
+const lookBack = (at: string): string => new Date(Date.parse(at) - LOOK_BACK_MS).toISOString();
+
+/** Writes a task's views on GitHub. Before it creates anything, it looks whether an earlier try did. */
+export class Publisher {
+  /** What GitHub has handed back, to be recorded with the next push. */
+  receipts: LedgerRecord[] = [];
+  /** Ours, if this decision took it. */
+  turn: Publishing["turn"] = null;
+  #pullRefusal: string | null = null;
+
+  constructor(
+    private readonly repository: Repository,
+    private readonly ledger: Ledger,
+    private pull: Pull | null,
+  ) {}
+
+  async openPull(): Promise<void> {
+    const { repository, ledger } = this;
+    try {
+      this.pull = await ensurePull(repository, ledger.state, pullBody(ledger.state, repository.webUrl));
+      this.receipts.push({ type: "pull-opened", at: now(), number: this.pull.number, url: this.pull.url });
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      this.#pullRefusal = refusalText(error);
+    }
+  }
+
+  async readyPull(): Promise<void> {
+    if (this.pull) await markReady(this.repository, this.pull);
+    this.receipts.push({ type: "pull-readied", at: now() });
+  }
+
+  async acknowledge(commands: Publishing["unacknowledged"]): Promise<void> {
+    for (const { key, source, ok } of commands) {
+      await react(this.repository, source, ok).catch((error: unknown) => {
+        // The comment is gone, or its thread is locked. The reply still shows.
+        if (!isRefusal(error)) throw error;
+      });
+      this.receipts.push({ type: "acknowledged", at: now(), key });
+    }
+  }
+
+  async postCheck(check: UnpostedCheck): Promise<void> {
+    const { repository, ledger } = this;
+    const { folder, title } = check;
+    if (!this.#mayCreate()) return;
+    const [report, stored] = await Promise.all([REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)));
+    const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
+    const findings = (record?.type === "round" && record.review?.findings) || [];
+    const url = (await findCheckUrl(repository, check)) ?? (this.#mayCreate() && (await createCheck(repository, check, report ?? title, findings)));
+    if (url) this.receipts.push({ type: "check-posted", at: now(), folder, url });
+  }
+
+  async postNotice(notice: Notice): Promise<void> {
+    const { repository } = this;
+    const task = this.#task();
+    const text = noticeText(task, notice, repository.webUrl);
+    const thread = { issue: notice.thread, bot: task.bot };
+    if (text !== null && !(await findComment(repository, thread, notice.key, lookBack(notice.at)))) {
+      if (!this.#mayCreate()) return;
+      await createComment(repository, notice.thread, notice.key, text).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+      });
+    }
+    this.receipts.push({ type: "notice-posted", at: now(), key: notice.key });
+  }
+
+  async show(): Promise<void> {
+    const { repository } = this;
+    const task = this.#task();
+    const text = statusComment(task, repository.webUrl, this.#pullRefusal);
+    const known = task.publishing.statusComment;
+    const thread = { issue: Number(task.id), bot: task.bot };
+    const comment = known !== null ? await readComment(repository, known) : this.turn && (await findComment(repository, thread, "status"));
+    if (comment) await updateComment(repository, comment, "status", text);
+    const id = comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
+    if (id !== known) this.receipts.push({ type: "status-posted", at: now(), comment: id });
+    if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
+  }
+
+  /** Shows a block that the remote would not let us record. There can be no turn then, since that takes a push. */
+  async showUnrecorded(obstacle: Obstacle): Promise<void> {
+    const { repository, ledger } = this;
+    const at = now();
+    const task = foldAll(this.#task(), [{ type: "blocked", at, ...obstacle }]);
+    const thread = { issue: Number(task.id), bot: task.bot };
+    await ensureComment(repository, thread, "status", statusComment(task, repository.webUrl, this.#pullRefusal));
+    if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
+    await ensureComment(repository, thread, `unrecorded-${ledger.state.records}`, stopNotice(task), lookBack(task.startedAt));
+  }
+
+  #task(): TaskState {
+    return foldAll(this.ledger.state, this.receipts);
+  }
+
+  #mayCreate(): boolean {
+    return this.turn !== null && Date.now() - Date.parse(this.turn.at) < CREATING_MS;
+  }
+}
+
+const now = (): string => new Date().toISOString();

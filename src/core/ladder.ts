@@ -1,0 +1,75 @@
+import { z } from "zod";
+import { driverOf } from "./config/agent.ts";
+import { awaitsApproval, type LedgerRecord } from "./records.ts";
+import type { TaskState } from "./state.ts";
+
+// What a task does about keeping nothing: refine, pivot, write a new plan, and at last converge.
+
+export const ladderSchema = z.object({
+  /** Rounds since the last keep. */
+  dry: z.int(),
+  /** How many of those came before a person last resumed the task. */
+  forgiven: z.int(),
+  crashesInARow: z.int(),
+  /** Rounds in a row whose change waits for approval. */
+  heldInARow: z.int(),
+  refreshes: z.int(),
+  refresh: z.object({ afterRound: z.int(), reason: z.string(), summary: z.string() }).nullable(),
+});
+export type Ladder = z.infer<typeof ladderSchema>;
+export const START_LADDER: Ladder = { dry: 0, forgiven: 0, crashesInARow: 0, heldInARow: 0, refreshes: 0, refresh: null };
+
+export type Phase = "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
+
+/** `state` is the task before the record. */
+export function ladderAfter({ ladder, rounds, status }: TaskState, record: LedgerRecord): Ladder {
+  switch (record.type) {
+    case "round": {
+      const crashesInARow = record.verdict === "crashed" ? ladder.crashesInARow + 1 : 0;
+      const heldInARow = awaitsApproval(record) ? ladder.heldInARow + 1 : 0;
+      return { ...ladder, crashesInARow, heldInARow, ...(record.verdict === "kept" ? { dry: 0, forgiven: 0 } : { dry: ladder.dry + 1 }) };
+    }
+    case "refreshed": {
+      const { reason, summary } = record;
+      return { ...ladder, refreshes: ladder.refreshes + 1, refresh: { afterRound: rounds, reason, summary } };
+    }
+    case "resumed":
+      return { ...ladder, crashesInARow: 0, heldInARow: 0, forgiven: status === "done" ? ladder.dry : ladder.forgiven };
+    default:
+      return ladder;
+  }
+}
+
+/** Dry rounds under the present plan. A new plan starts from the bottom. */
+const climbed = ({ ladder, rounds }: TaskState): number => Math.min(ladder.dry, rounds - (ladder.refresh?.afterRound ?? 0));
+
+export function phaseOf(task: TaskState): Phase {
+  if (!task.incumbent) return "baseline";
+  if (task.search.ending) return "confirming";
+  const { refine, pivot } = task.settings.stuck;
+  return climbed(task) >= pivot ? "pivoting" : climbed(task) >= refine ? "refining" : "experimenting";
+}
+
+/** Whether the next round opens a pivot, rather than following one up. */
+export const startsPivot = (task: TaskState): boolean =>
+  phaseOf(task) === "pivoting" && climbed(task) % task.settings.stuck.pivot === 0;
+
+/** Rounds until the ladder may ask for a new plan again. */
+export const cooldownOf = ({ ladder, rounds, settings }: TaskState): number =>
+  ladder.refresh ? Math.max(0, ladder.refresh.afterRound + settings.stuck.cooldown - rounds) : 0;
+
+/** Why a new plan is due. Each pivot first gets as many rounds as led up to it. */
+export function refreshReason(task: TaskState): string | null {
+  const { pivot, pivots } = task.settings.stuck;
+  const due = task.ladder.dry >= pivot * (pivots + 1) && cooldownOf(task) === 0;
+  return due && driverOf(task.settings.agent) !== "tune" ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots` : null;
+}
+
+/** Whether a person has said something that no round has taken up. */
+export const hasNewWishes = ({ guidance, steering }: TaskState): boolean =>
+  guidance.some(({ pinned }) => !pinned) || steering.orders.length > 0;
+
+export function convergedReason(task: TaskState): string | null {
+  const { dry, forgiven } = task.ladder;
+  return dry - forgiven >= task.settings.stuck.patience && !hasNewWishes(task) ? `converged, with no keep in ${dry} rounds` : null;
+}

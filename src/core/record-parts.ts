@@ -1,0 +1,11 @@
+import { z } from "zod";
+import { spendSchema } from "./spend.ts";
+
+export const sha = z.string().regex(/^[0-9a-f]{40,64}$/);
+export const time = z.iso.datetime();
+
+export const record = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
+  z.object({ type: z.literal(type), at: time, ...shape });
+
+/** What every record that ends a lease has. */
+export const leased = { lease: z.string(), spend: spendSchema };

@@ -1,0 +1,49 @@
+import type { DayUse } from "./budget.ts";
+import type { Obstacle } from "./errors.ts";
+import type { RoundSummary } from "./records.ts";
+import type { TaskState } from "./state.ts";
+import type { Ceiling } from "./steering/budget.ts";
+import type { Remark } from "./steering/hear.ts";
+import type { IssueEdit } from "./steering/occasion.ts";
+import type { Cursors } from "./steering/schema.ts";
+
+/** What became of the job for the current lease. */
+export type RunStatus =
+  | { kind: "active"; ids: number[] }
+  /** No runner has taken it. `othersRun`: another round is running, so its runner may only be busy. */
+  | { kind: "queued"; ids: number[]; othersRun: boolean }
+  | { kind: "missing" }
+  | { kind: "ended"; how: string };
+
+/** What has been written, edited or deleted on the issue and its pull request since the cursors. */
+export interface Conversation {
+  remarks: Remark[];
+  deleted: string[];
+  /** Only those that moved. */
+  cursors: Cursors;
+}
+
+export interface GitHubFacts extends Conversation {
+  issueOpen: boolean;
+  labelled: boolean;
+  /** A writer's label event that the task has not acted on. */
+  relabelled: { id: number; by: string } | null;
+  pull: "none" | "open" | "closed" | "merged";
+  edit: IssueEdit | null;
+  /** These two are read only for a command that needs them. */
+  history: RoundSummary[];
+  ceiling: Ceiling;
+  /** A job found that it could not write even the ledger, and left a check run that says so. */
+  refusal: Obstacle | null;
+}
+
+/** All that `decide` knows. */
+export interface Snapshot {
+  now: string;
+  task: TaskState;
+  run: RunStatus | null;
+  /** What the repository's other tasks have used lately. Read only when there is a daily budget. */
+  otherTasks: DayUse[];
+  /** Null for a local task. */
+  github: GitHubFacts | null;
+}

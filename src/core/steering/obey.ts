@@ -1,0 +1,122 @@
+import { checkPlan } from "../config/plan.ts";
+import { InputError } from "../errors.ts";
+import { foldAll } from "../fold.ts";
+import type { LedgerRecord } from "../records.ts";
+import { resultLine, spendLine, standingLine } from "../report/progress.ts";
+import type { TaskState } from "../state.ts";
+import { plural } from "../text/cut.ts";
+import { hashOf } from "../text/hash.ts";
+import { oneLine } from "../text/inert.ts";
+import { approve } from "./approve.ts";
+import { changedBudget, checkCeiling, describeBudget } from "./budget.ts";
+import { COMMANDS, type Command, VERBS } from "./commands.ts";
+import { type Obeyed, type Occasion, overReason, restarting, resuming, spell } from "./occasion.ts";
+import { refresh, revert, revisit } from "./orders.ts";
+import type { Guidance } from "./schema.ts";
+
+const MAX_PINNED = 20;
+
+const only = (reply: string): Obeyed => ({ records: [], reply });
+
+/** What a writer's command changes, the same from a comment and the command line. A refusal is an InputError. */
+export function obey(task: TaskState, { verb, argument }: Pick<Command, "verb" | "argument">, occasion: Occasion): Obeyed {
+  switch (verb) {
+    case "status":
+      return only(`${standingLine(task)} ${resultLine(task)} Spent: ${spendLine(task)}.`);
+    case "help":
+      return only(VERBS.map((name) => `${spell(task, `${name} ${COMMANDS[name][0]}`.trim())} ${COMMANDS[name][1]}.`).join("\n"));
+    case "pause":
+      return pause(task, argument, occasion);
+    case "resume":
+      return task.status === "running"
+        ? only("The task is running already.")
+        : { records: [restarting(task, occasion)], reply: "Resumed." };
+    case "stop":
+      return stop(task, occasion);
+    case "budget":
+      return budget(task, argument, occasion);
+    case "approve":
+      return approve(task, argument, occasion);
+    case "revert":
+      return revert(task, argument, occasion);
+    case "revisit":
+      return revisit(task, argument, occasion);
+    case "plan":
+    case "research":
+      return refresh(task, verb, argument, occasion);
+    case "pin":
+      return pin(task, argument, occasion);
+    case "unpin":
+      return unpin(task, argument, occasion);
+    case "remember":
+    case "forget":
+      // The memory is not part of the task. Whoever applies the decision writes it, and gives the reply.
+      if (argument === "") throw new InputError(`Say what to ${verb}: ${spell(task, `${verb} ${COMMANDS[verb][0]}`)}.`);
+      return only("");
+  }
+}
+
+function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
+  if (task.status === "done" || task.status === "paused") return only(`The task is ${task.status} already.`);
+  if (task.status === "blocked") return only("The task is blocked, so nothing runs.");
+  const reason = `${by} asked${why && ` (${oneLine(why, 200)})`}`;
+  const inFlight = task.lease?.claim ? " The work in flight is finished and recorded first." : "";
+  return { records: [{ type: "paused", at, reason }], reply: `Paused.${inFlight}` };
+}
+
+function stop(task: TaskState, { by, at, hindrance }: Occasion): Obeyed {
+  if (task.status === "done") return only("The task is done already.");
+  const resumed = task.status === "running" || hindrance ? [] : [resuming(task, by, at)];
+  return {
+    records: [...resumed, { type: "stopping", at, reason: "stopped by hand" }],
+    reply: `The task will confirm its result and end, after the work in flight. ${hindrance ?? ""}`.trim(),
+  };
+}
+
+function budget(task: TaskState, argument: string, { at, ceiling }: Occasion): Obeyed {
+  if (argument === "") return only(`Spent: ${spendLine(task)}. To change it: ${spell(task, "budget 80 rounds")}.`);
+  const changed = changedBudget(task.budget, argument);
+  if (ceiling) checkCeiling(task.budget, changed, ceiling);
+  checkPlan(task.settings, changed);
+  const records: LedgerRecord[] = [{ type: "budgeted", at, budget: changed, byHand: true }];
+  const canGoOn = task.status !== "running" && (task.status !== "done" || !overReason(foldAll(task, records)));
+  const ending = task.search.ending?.reason ? " The result is being confirmed first." : "";
+  const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
+  return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
+}
+
+export const pinnedOf = ({ guidance }: TaskState): Guidance[] => guidance.filter(({ pinned }) => pinned);
+
+export function checkRoomToPin(task: TaskState, source: string | undefined): void {
+  if (pinnedOf(task).filter((it) => it.source !== source).length < MAX_PINNED) return;
+  throw new InputError(`${MAX_PINNED} pieces of guidance are pinned. Take one back first, with ${spell(task, "unpin N")}.`);
+}
+
+export const pinReply = (task: TaskState, text: string): string =>
+  `Every round now gets "${oneLine(text, 100)}". To take it back: ${spell(task, "unpin")}.`;
+
+function pin(task: TaskState, text: string, { by: author, at }: Occasion): Obeyed {
+  const id = `pin-${hashOf(text)}`;
+  const guidance = text === "" ? task.steering.latest : { id, source: id, author, text, at };
+  if (!guidance) throw new InputError(`There is no guidance to pin. Write it after the command: ${spell(task, "pin TEXT")}.`);
+  checkRoomToPin(task, guidance.source);
+  return {
+    records: [{ type: "guided", at, guidance: [{ ...guidance, pinned: true }], cursors: {} }],
+    reply: pinReply(task, guidance.text),
+  };
+}
+
+function unpin(task: TaskState, argument: string, { at }: Occasion): Obeyed {
+  const pinned = pinnedOf(task);
+  if (pinned.length === 0) throw new InputError("Nothing is pinned.");
+  const all = /^all\b/i.test(argument) || (argument === "" && pinned.length === 1);
+  const chosen = all ? pinned : pinned.filter((_, index) => index + 1 === Number.parseInt(argument.replace("#", ""), 10));
+  if (chosen.length === 0) {
+    const list = pinned.map(({ text }, index) => `${index + 1} is "${oneLine(text, 60)}"`).join(", ");
+    throw new InputError(`Write ${spell(task, "unpin all")}, or name one by its number: ${list}.`);
+  }
+  return {
+    records: [{ type: "guided", at, guidance: [], withdrawn: chosen.map(({ source, id }) => source ?? id), cursors: {} }],
+    reply: `Unpinned ${plural(chosen.length, "piece")} of guidance.`,
+  };
+}

@@ -1,0 +1,72 @@
+import { InputError } from "../errors.ts";
+import { foldAll } from "../fold.ts";
+import type { LedgerRecord, RoundSummary } from "../records.ts";
+import { planOf, searchEnd } from "../search/work.ts";
+import type { TaskState } from "../state.ts";
+import type { Ceiling } from "./budget.ts";
+
+/** The issue's text, when it is no longer what a writer approved. */
+export interface IssueEdit {
+  digest: string;
+  title: string;
+  body: string | null;
+  at: string;
+}
+
+/** Who gives a command, and what it is judged against. */
+export interface Occasion {
+  by: string;
+  at: string;
+  /** When the person wrote it, which may be long before it is read. */
+  writtenAt: string;
+  /** Why the task cannot run now, with the fix. */
+  hindrance: string | null;
+  history: RoundSummary[];
+  /** Null on the command line, where the budget is the person's own word. */
+  ceiling: Ceiling | null;
+  edit: IssueEdit | null;
+}
+
+export interface Obeyed {
+  records: LedgerRecord[];
+  reply: string;
+}
+
+/** A command as this task's people write it. */
+export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): string =>
+  `"${issue === null ? "loopwright" : "/loop"} ${command}"`;
+
+/** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
+export const canRepin = ({ status, tally, pushedByOthers, lease, stop }: TaskState): boolean =>
+  status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease && !stop?.resultWaits;
+
+/** A task of an issue first takes in what has changed on the default branch. */
+export function resuming(task: TaskState, by: string, at: string, labelling?: number): LedgerRecord {
+  const repins = task.issue !== null && task.status !== "running";
+  return { type: "resumed", at, by, labelling, ...(repins && { repin: canRepin(task) ? "fresh" : "work" }) };
+}
+
+/** Why a finished task would only finish again. One that was stopped by hand can go on. */
+export function overReason(task: TaskState): string | null {
+  if (task.stop?.reason.startsWith("target reached")) return task.stop.reason;
+  const claimIsDue =
+    task.tally.kept > 0 &&
+    task.search.triedCommit !== task.head &&
+    task.settings.evaluation.metric !== undefined &&
+    planOf(task).claimPairs > 0;
+  return claimIsDue ? null : searchEnd(foldAll(task, [resuming(task, "", task.startedAt)]));
+}
+
+/** The record that sets a stopped task going. Throws an InputError if it could not run. */
+export function restarting(task: TaskState, { by, at, hindrance }: Occasion): LedgerRecord {
+  if (hindrance) throw new InputError(hindrance);
+  const over = task.status === "done" && overReason(task);
+  if (!over) return resuming(task, by, at);
+  throw new InputError(
+    `The task is over: ${over}. ${over.endsWith("budget spent") ? `Raise the budget first, such as with ${spell(task, `budget +${{ round: "20 rounds", hour: "4 hours", dollar: "10 usd" }[over.split(" ")[0] ?? ""] ?? "1m tokens"}`)}.` : "To go further, start a new one."}`,
+  );
+}
+
+/** What to add to a reply when the task is not running. */
+export const onceResumed = (task: TaskState): string =>
+  task.status === "running" ? "" : ` The task is ${task.status}, so this waits for ${spell(task, "resume")}.`;
