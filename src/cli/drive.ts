@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker, type WorkOptions } from "../action/worker.ts";
 import { dayOf } from "../core/budget.ts";
-import { decide, type Effect, retryAt } from "../core/decide.ts";
+import { decide, type Effect } from "../core/decide.ts";
+import { retryAt } from "../core/retry.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { waitLine } from "../core/report/progress.ts";
@@ -14,7 +15,7 @@ import type { Terminal } from "./terminal.ts";
 
 const NAP_MS = 30_000;
 
-export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, interrupted: 130 };
+export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, needsApproval: 4, interrupted: 130 };
 
 export interface Session {
   checkout: Checkout;
@@ -42,19 +43,23 @@ export async function takeDriverLock(checkout: Checkout, task: string): Promise<
 export async function drive(
   { checkout, terminal, signal }: Session,
   ledger: Ledger,
-  once: boolean,
+  until: "end" | "round" | "orders",
   options: WorkOptions = {},
 ): Promise<number> {
   const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
-  const lastRound = once ? ledger.state.rounds + 1 : Number.POSITIVE_INFINITY;
+  const firstRound = ledger.state.rounds + 1;
+  const enough = ({ rounds, steering }: TaskState) =>
+    (until === "round" && rounds >= firstRound && "stopped after one round") ||
+    (until === "orders" && steering.orders.length === 0 && "what was asked for is done");
   const pause = (reason: string) =>
     ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason }] }));
   try {
     while (ledger.state.status === "running" && !signal.aborted) {
       const task = ledger.state;
       const { effects, after } = await decideLocally(ledger, task);
-      if (task.rounds >= lastRound && after.status === "running" && !after.search.ending) {
-        await pause("stopped after one round");
+      const reason = enough(task);
+      if (reason && after.status === "running" && !after.search.ending) {
+        await pause(reason);
         break;
       }
       for (const effect of effects) {

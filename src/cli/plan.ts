@@ -1,3 +1,4 @@
+import type { Terminal } from "./terminal.ts";
 import { secretsOf } from "../action/variables.ts";
 import { InputError } from "../core/errors.ts";
 import type { Todo } from "../core/records.ts";
@@ -10,6 +11,7 @@ import { EXIT, type Session } from "./drive.ts";
 const SOURCES: Record<Todo["source"], string> = {
   person: "",
   agent: " (from an agent)",
+  plan: " (from the agent's plan)",
   round: " (suggested by a round)",
 };
 
@@ -52,7 +54,11 @@ export async function plan(
       if (!(await addTodo(checkout, ledger, text, "person"))) terminal.notice(`"${text}" is queued already.`);
     task = ledger.state;
   }
+  showPlan(terminal, task);
+  return EXIT.ok;
+}
 
+export function showPlan(terminal: Terminal, task: TaskState): void {
   if (task.todos.length === 0)
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
   for (const { id, text, source } of inOrder(task.todos)) {
@@ -62,5 +68,4 @@ export async function plan(
   }
   if (task.todos.length > 0 && task.status !== "running")
     terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);
-  return EXIT.ok;
 }

@@ -3,15 +3,16 @@ import { secretsOf } from "../action/variables.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { checkPlan } from "../core/config/plan.ts";
 import { freezeSettings } from "../core/config/settings.ts";
-import { canRepin } from "../core/decide.ts";
+import { canRepin, overReason, resuming } from "../core/steering/occasion.ts";
+import { openLedger } from "./plan.ts";
+import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { guidanceText } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
-import { planOf, searchEnd } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
-import { Ledger } from "../ledger/ledger.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
 import { describePin, type LoopOptions, withAgent, withBudget } from "./pin.ts";
@@ -25,10 +26,13 @@ export interface ResumeOptions extends LoopOptions {
 
 export async function resume(session: Session, options: ResumeOptions): Promise<number> {
   const { checkout, terminal } = session;
-  const { id, commit } = await checkout.findTask(options.task);
-  const stored = await commit.state();
-  if (stored.issue !== null)
-    throw new InputError(`Task ${id} belongs to an issue. Resume it there, by removing its label and adding it again.`);
+  const found = await checkout.findTask(options.task);
+  const { id } = found;
+  const stored = await found.commit.state();
+  const local = stored.issue === null;
+  const runsHere = options.run && local;
+  if (!local && (options.agent || options.once))
+    throw new InputError(`Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent and --once.`);
 
   // Also checks the options, before anything is written.
   const planned = changesFor(session, stored, options);
@@ -38,12 +42,11 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     return EXIT.ok;
   }
 
-  const ledger = new Ledger(checkout.remote, id);
-  const unlock = options.run ? await takeDriverLock(checkout, id) : null;
+  const unlock = runsHere ? await takeDriverLock(checkout, id) : null;
   try {
-    await ledger.refresh();
-    if (options.run) await checkout.requireNotCheckedOut(experimentBranch(id));
-    if (options.run || options.agent) await repin(session, ledger, options);
+    const ledger = await openLedger(checkout, found);
+    if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
+    if (runsHere || options.agent) await repin(session, ledger, options);
     await ledger.update((task) => {
       const changes = changesFor(session, task, options);
       const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
@@ -53,18 +56,17 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
       const unread = driverOf(ledger.state.settings.agent) === "tune" ? " The tune driver cannot read it." : "";
       terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
     }
-    if (!options.run) {
+    if (!runsHere) {
+      if (!local) terminal.say(NOT_AT_ONCE);
       terminal.summary(ledger.state);
       return EXIT.ok;
     }
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
-    return await drive(session, ledger, options.once === true);
+    return await drive(session, ledger, options.once ? "round" : "end");
   } finally {
     await unlock?.();
   }
 }
-
-const authorOf = ({ checkout }: Session): string => checkout.host.env.USER ?? "the user";
 
 /** What the options change about the task. */
 function changesFor(session: Session, task: TaskState, options: ResumeOptions): LedgerRecord[] {
@@ -85,26 +87,15 @@ function changesFor(session: Session, task: TaskState, options: ResumeOptions): 
   const budget = withBudget(task.budget, options);
   if (JSON.stringify(budget) !== JSON.stringify(withBudget(task.budget, {}))) {
     checkPlan(withAgent(task.settings, options.agent), budget);
-    records.push({ type: "budgeted", at, budget });
+    records.push({ type: "budgeted", at, budget, byHand: true });
   }
   return records;
 }
 
-/** A task that was stopped by hand can go on. One that reached its target, or its budget, cannot. */
-function isOver(task: TaskState): boolean {
-  if (task.stop?.reason.startsWith("target reached")) return true;
-  const claimIsDue =
-    task.tally.kept > 0 &&
-    task.search.triedCommit !== task.head &&
-    task.settings.evaluation.metric !== undefined &&
-    planOf(task).claimPairs > 0;
-  return !claimIsDue && searchEnd({ ...task, search: { ...task.search, stopping: null } }) !== null;
-}
-
 function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] {
   const at = new Date().toISOString();
-  if (task.status === "running" || (task.status === "done" && isOver(task))) return [];
-  if (running) return [{ type: "resumed", at, by }];
+  if (task.status === "running" || (task.status === "done" && overReason(task))) return [];
+  if (running) return [resuming(task, by, at)];
   return task.status === "done"
     ? [
         { type: "resumed", at, by },

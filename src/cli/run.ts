@@ -52,13 +52,17 @@ export async function run(session: Session, options: RunOptions): Promise<number
     terminal.summary(ledger.state);
     return EXIT.ok;
   }
-  return drive(session, ledger, options.once === true).finally(unlock);
+  return drive(session, ledger, options.once ? "round" : "end").finally(unlock);
 }
 
 async function readGoal({ goal, intent }: RunOptions, projectDir: string): Promise<string> {
   if (goal !== undefined) return goal;
   if (intent === undefined)
     throw new InputError('Say what to work on, with --goal "Lower the validation loss" or --intent FILE.');
+  return readIntentFile(intent, projectDir);
+}
+
+export async function readIntentFile(intent: string, projectDir: string): Promise<string> {
   try {
     return decodeText(await readFile(existsSync(intent) ? intent : resolve(projectDir, intent)));
   } catch (error) {

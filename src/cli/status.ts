@@ -1,3 +1,4 @@
+import { pinnedOf } from "../core/steering/obey.ts";
 import { Journal } from "../action/agent/journal.ts";
 import { statusJson } from "../core/report/status.ts";
 import { tokensOf } from "../core/spend.ts";
@@ -49,6 +50,7 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
     );
   for (const { host, name, where, state } of mcp)
     terminal.say(`MCP server "${name}" with ${host}, in ${where}: ${state === "ours" ? "registered" : state}.`);
+  for (const [index, { text }] of pinnedOf(task).entries()) terminal.say(`Pinned ${index + 1}: ${oneLine(text, 200)}`);
   if (task.todos.length > 0)
     terminal.say(`Queued: ${plural(task.todos.length, "idea")}. See them with: loopwright plan`);
   return EXIT.ok;

@@ -1,3 +1,6 @@
+import { plural } from "../core/text/cut.ts";
+import { describeRequest } from "../core/steering/approve.ts";
+import { spell } from "../core/steering/occasion.ts";
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
 import { baselineFolder, CLAIM_FOLDER } from "../core/fold.ts";
@@ -5,7 +8,7 @@ import { validMetric } from "../core/measurement.ts";
 import type { WorkRecord } from "../core/records.ts";
 import { experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
-import { resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
+import { phaseLine, resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
 import { bestOf, claimOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
@@ -87,6 +90,7 @@ export class Terminal implements Observer {
     );
     const compared =
       record.measurement?.checks.every(({ status }) => status === "passed") && !record.reason.includes(" But ");
+    for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
     if (record.verdict !== "kept" && !compared) this.say(indent(record.reason));
   }
 
@@ -99,6 +103,7 @@ export class Terminal implements Observer {
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
       : `: ${workName(task)}${task.lease ? "" : ", waiting"}.`;
     this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
+    if (status !== "done" && task.incumbent) this.say(phaseLine(task));
     if (waitLine(task)) this.say(waitLine(task));
     if (stop?.log) this.say(indent(stop.log));
     if (stop?.fix) this.say(`To fix: ${stop.fix}`);
@@ -112,6 +117,7 @@ export class Terminal implements Observer {
       const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
       this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
     }
+    for (const request of task.steering.requests) this.say(`Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${request.id}`)}`);
     if (task.issue !== null) return;
     if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
     if (stop?.reason === "hour budget spent")
@@ -146,6 +152,9 @@ function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: 
   const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
   if (record.type === "repeated")
     return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
+  if (record.type === "order-failed") return record.reason;
+  if (record.type === "reverted") return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
+  if (record.type === "refreshed") return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
   if (record.type === "claim-run") {
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
     return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;

@@ -44,7 +44,7 @@ export class HandRound {
     };
     // What another agent began, or an earlier claim finished, is not what this claim will submit.
     Journal.discard(ledger.remote.cacheDir, ledger.task);
-    this.ended = drive({ ...session, signal }, ledger, true, { agents, todo }).finally(onEnd);
+    this.ended = drive({ ...session, signal }, ledger, "round", { agents, todo }).finally(onEnd);
     this.ended.catch(() => {});
   }
 

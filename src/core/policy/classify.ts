@@ -2,7 +2,7 @@ import picomatch from "picomatch";
 import { z } from "zod";
 import { DECISIONS, POLICY_ACTIONS, type Policy, type PolicyAction } from "../config/policy.ts";
 import type { Evaluation } from "../config/schema.ts";
-import { editableBy, namedOutright } from "../scope.ts";
+import { editableBy } from "../scope.ts";
 import { listSome } from "../text/cut.ts";
 import { type Circumstances, decideAction } from "./decide.ts";
 
@@ -107,10 +107,7 @@ export function rulingsOn(edits: FileEdit[], policy: Policy, evaluation: Evaluat
   return POLICY_ACTIONS.flatMap((action): PathRuling[] => {
     const paths = found.filter(({ actions }) => actions.has(action)).map(({ path }) => path);
     if (paths.length === 0) return [];
-    // In the default mode, whoever names a file in `edit` has made this decision already.
-    const opened =
-      action === "edit-evaluation" && policy.mode === "project-only" && !policy.actions[action] && paths.every((path) => namedOutright(evaluation.edit, path));
-    const ruling = opened ? ({ decision: "allow", why: "edit names it outright" } as const) : decideAction(policy, action, circumstances);
+    const ruling = decideAction(policy, action, circumstances, { paths, edit: evaluation.edit });
     return [{ action, ...ruling, paths: paths.slice(0, 20) }];
   });
 }

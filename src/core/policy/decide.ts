@@ -1,3 +1,4 @@
+import { namedOutright } from "../scope.ts";
 import { closest } from "fastest-levenshtein";
 import { type Decision, POLICY_ACTIONS, POLICY_MODES, type Policy, type PolicyAction } from "../config/policy.ts";
 import { hashOf } from "../text/hash.ts";
@@ -48,6 +49,7 @@ export function decideAction(
   policy: Pick<Policy, "actions"> & { mode: string },
   action: string,
   circumstances: Circumstances,
+  files?: { paths: string[]; edit: string[] },
 ): Ruling {
   const known = POLICY_ACTIONS.find((name) => name === action);
   const mode = POLICY_MODES.find((name) => name === policy.mode);
@@ -55,6 +57,9 @@ export function decideAction(
   if (!mode) return unknown("mode", policy.mode, POLICY_MODES);
   const override = policy.actions[known];
   if (override) return { decision: override, why: `policy.actions.${known} is "${override}"` };
+  // In the default mode, whoever names a file in `edit` has made this decision already.
+  const named = files?.paths.length && files.paths.every((path) => namedOutright(files.edit, path));
+  if (named && known === "edit-evaluation" && mode === "project-only") return { decision: "allow", why: "edit names it outright" };
   const stage = mode !== "bootstrap-only" ? "" : `, and set-up is ${circumstances.bootstrapping ? "going on" : "over"}`;
   return { decision: BY_MODE[mode](known, circumstances), why: `policy.mode is "${mode}"${stage}` };
 }

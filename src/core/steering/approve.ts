@@ -1,5 +1,5 @@
 import { InputError } from "../errors.ts";
-import { intentOfIssue } from "../intent.ts";
+import { checkIntent, intentOfIssue } from "../intent.ts";
 import type { LedgerRecord } from "../records.ts";
 import { shortSha } from "../refs.ts";
 import type { TaskState } from "../state.ts";
@@ -43,7 +43,9 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
   if (request.kind === "evaluator") throw new InputError("EVALUATOR");
   if (!edit) throw new InputError(`Approve this on the issue, where its text can be read, with ${spell(task, "approve")}.`);
   if (edit.at >= writtenAt) throw new InputError("The issue has been edited since you wrote this. Read it, and approve again.");
-  const { title, text } = intentOfIssue(edit.title, edit.body);
+  const intent = intentOfIssue(edit.title, edit.body);
+  checkIntent(intent, task.settings);
+  const { title, text } = intent;
   return {
     records: [{ type: "intent-approved", at, title, text, digest: edit.digest }],
     reply: "The next round gets it. The evaluation and the budget stay as they are.",

@@ -1,0 +1,76 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { z } from "zod";
+import { NOTES_FOLDER } from "../core/brief.ts";
+import type { Decision } from "../core/config/policy.ts";
+import { InputError } from "../core/errors.ts";
+import { decideAction, type Ruling } from "../core/policy/decide.ts";
+import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../core/policy/describe.ts";
+import { visible } from "../core/text/inert.ts";
+import type { CommandContext } from "./context.ts";
+import { EXIT } from "./drive.ts";
+
+const EXIT_CODES: Record<Decision, number> = { allow: EXIT.ok, deny: EXIT.blocked, "needs-approval": EXIT.needsApproval };
+
+export interface CheckOptions {
+  action: string;
+  details?: string;
+  task?: string;
+  json?: boolean;
+}
+
+const detailsSchema = z.looseObject({ paths: z.array(z.string()).optional(), path: z.string().optional() });
+type Standing = z.infer<typeof policyNoteSchema>;
+
+/** Says what the policy makes of an action. It only advises: the harness rules on each diff for itself. */
+export async function check(context: CommandContext, { action, details: json = "{}", task, json: asJson }: CheckOptions): Promise<number> {
+  const details = detailsOf(json);
+  const ruling = await rulingOn(context, action, task, [...(details.paths ?? []), ...(details.path ? [details.path] : [])]);
+  process.stdout.write(`${asJson ? JSON.stringify({ action, ...ruling, details }) : visible(`${ruling.decision}: ${ruling.why}.`)}\n`);
+  return EXIT_CODES[ruling.decision];
+}
+
+function detailsOf(json: string): z.infer<typeof detailsSchema> {
+  try {
+    return detailsSchema.parse(JSON.parse(json));
+  } catch {
+    throw new InputError(`--details is not a JSON object. Write one such as '{"paths": ["reward.py"]}'.`);
+  }
+}
+
+async function rulingOn(context: CommandContext, action: string, task: string | undefined, paths: string[]): Promise<Ruling> {
+  let standing: Standing;
+  try {
+    standing = (task === undefined && (await inRound(context.projectDir()))) || (await inProject(context, task));
+  } catch (error) {
+    // A policy that cannot be read allows nothing.
+    if (error instanceof InputError) return { decision: "deny", why: `the policy cannot be read. ${error.message.replace(/\.$/, "")}` };
+    throw error;
+  }
+  const { policy, edit, bootstrapping } = standing;
+  return decideAction(policy, action, { bootstrapping }, { paths, edit });
+}
+
+/** The task's frozen policy, which the harness leaves in a round's scratch copy. */
+async function inRound(start: string): Promise<Standing | null> {
+  for (let dir = resolve(start); dir !== dirname(dir); dir = dirname(dir)) {
+    const file = join(dir, NOTES_FOLDER, POLICY_FILE);
+    if (existsSync(file)) return policyNoteSchema.parse(JSON.parse(await readFile(file, "utf8")));
+  }
+  return null;
+}
+
+async function inProject(context: CommandContext, wanted: string | undefined): Promise<Standing> {
+  const { checkout } = await context.open();
+  if (wanted !== undefined) {
+    const task = await (await checkout.findTask(wanted)).commit.state();
+    return { policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) };
+  }
+  const { policy, evaluations } = await checkout.config("HEAD");
+  const started = await checkout.findTask(undefined).then(
+    async ({ commit }) => !circumstancesOf(await commit.state()).bootstrapping,
+    () => false,
+  );
+  return { policy, edit: Object.values(evaluations).flatMap(({ edit }) => edit), bootstrapping: !started };
+}
