@@ -13,7 +13,15 @@ export async function briefFor(round: Round, method: string, todo: Todo | null, 
   const { task, intent, history } = round;
   const policy = { title: "Policy", body: policyText(task), maxBytes: 900, notes: { [POLICY_FILE]: policyNote(task) } };
   const parts: BriefPart[] = [...own, policy];
-  return buildBrief({ method: await readSkill(method), rules: await rulesOf(round), intent, task, history, todo, parts });
+  return buildBrief({
+    method: await readSkill(method),
+    rules: await rulesOf(round),
+    intent,
+    task,
+    history,
+    todo,
+    parts,
+  });
 }
 
 /** As they were when the task started. */
@@ -26,9 +34,18 @@ export async function rulesOf({ bench: { project }, task }: Pick<Round, "bench" 
 export async function ladderParts({ task }: Round): Promise<BriefPart[]> {
   const phase = phaseOf(task);
   const { dry, refresh } = task.ladder;
-  const plan = { title: "Your plan", body: task.todos.some(({ source }) => source === "plan") ? (refresh?.summary ?? "") : "", maxBytes: 1000 };
+  const plan = {
+    title: "Your plan",
+    body: task.todos.some(({ source }) => source === "plan") ? (refresh?.summary ?? "") : "",
+    maxBytes: 1000,
+  };
   if (phase !== "refining" && phase !== "pivoting") return [plan];
-  const step = phase === "refining" ? "" : startsPivot(task) ? " Pivot now." : " You have pivoted, so follow the new direction up.";
+  const step =
+    phase === "refining"
+      ? ""
+      : startsPivot(task)
+        ? " Pivot now."
+        : " You have pivoted, so follow the new direction up.";
   const body = `Nothing has been kept in ${plural(dry, "round")}.${step}\n\n${await readSkill(phase === "refining" ? "refine" : "pivot")}`;
   return [{ title: phase === "refining" ? "Refine" : "Pivot", body, maxBytes: 1100 }, plan];
 }

@@ -1,13 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
+import { fingerprintOf } from "../core/policy/decide.ts";
+import { circumstancesOf } from "../core/policy/describe.ts";
 import { checkScope, editableBy, outputMatcher, type ScopeResult } from "../core/scope.ts";
 import type { TaskState } from "../core/state.ts";
 import { listSome } from "../core/text/cut.ts";
 import { commitSubject } from "../core/text/inert.ts";
 import type { Judgement } from "../core/verdict.ts";
-import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
-import { fingerprintOf } from "../core/policy/decide.ts";
-import { circumstancesOf } from "../core/policy/describe.ts";
 import type { Workbench } from "./workbench.ts";
 import type { Snapshot } from "./workspace/project.ts";
 
@@ -38,10 +38,7 @@ export async function scopeOf(
   const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
   return checkScope(changes, {
     editable: (path) =>
-      matchesEdit(path) &&
-      !task.footprint.shielded.includes(path) &&
-      !inSubmodule(path) &&
-      !bench.project.hides(path),
+      matchesEdit(path) && !task.footprint.shielded.includes(path) && !inSubmodule(path) && !bench.project.hides(path),
     ignored: (path) => ignored.has(path),
     isOutput: outputMatcher(evaluation, task.footprint.outputs),
   });
@@ -56,7 +53,11 @@ export async function buildCandidate(
 ): Promise<Candidate> {
   const { workspace, secrets, project } = bench;
   const listed = (paths: string[]) => paths.slice(0, MAX_LISTED_FILES).map((path) => secrets.mask(path));
-  const refused = (verdict: Judgement["verdict"], reason: string, more: Partial<Pick<Candidate, "commit" | "files" | "leftOut" | "rulings">> = {}): Candidate => ({
+  const refused = (
+    verdict: Judgement["verdict"],
+    reason: string,
+    more: Partial<Pick<Candidate, "commit" | "files" | "leftOut" | "rulings">> = {},
+  ): Candidate => ({
     ...{ kind: "refused", commit: null, files: [], leftOut: [], rulings: [], ...more },
     judgement: { verdict, reason: secrets.mask(reason) },
   });
@@ -80,14 +81,20 @@ export async function buildCandidate(
   const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task));
   const lists = { files: listed(paths), leftOut: listed(scope.leftOut), rulings };
   const denied = rulings.filter(({ decision }) => decision === "deny");
-  if (denied.length > 0) return refused("rejected", `The policy denies ${describeRulings(denied)}: ${denied[0]?.why}.`, lists);
+  if (denied.length > 0)
+    return refused("rejected", `The policy denies ${describeRulings(denied)}: ${denied[0]?.why}.`, lists);
 
-  const commit = paths.length > 0 ? await project.commit(incumbent.commit, workspace.dirs.checkout, paths, messageFor(task, idea)) : null;
+  const commit =
+    paths.length > 0
+      ? await project.commit(incumbent.commit, workspace.dirs.checkout, paths, messageFor(task, idea))
+      : null;
   if (!commit) {
-    const leftOut = lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
+    const leftOut =
+      lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
     return refused("unchanged", `The agent changed nothing.${leftOut}`, lists);
   }
   const held = rulings.filter(({ decision }) => decision === "needs-approval");
-  if (held.length > 0) return refused("rejected", `It waits for a writer to approve ${describeRulings(held)}.`, { ...lists, commit });
+  if (held.length > 0)
+    return refused("rejected", `It waits for a writer to approve ${describeRulings(held)}.`, { ...lists, commit });
   return { kind: "ready", commit, tree: await project.git.text(["rev-parse", `${commit}^{tree}`]), ...lists };
 }

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { Receipts } from "./receipts.ts";
 import { type Measurement, measurementSchema, validMetric } from "../core/measurement.ts";
 import type { ClaimRun } from "../core/search/schema.ts";
 import { nextClaimSeed, nextSeed, oriented } from "../core/search/values.ts";
@@ -10,6 +9,7 @@ import { seedReadersIn } from "./evaluation/code-survey.ts";
 import { type Evaluated, evaluate } from "./evaluation/evaluate.ts";
 import { scoreHoldout } from "./evaluation/holdout.ts";
 import type { Meter } from "./meter.ts";
+import type { Receipts } from "./receipts.ts";
 import type { Outcome, Result } from "./result.ts";
 import type { Workbench } from "./workbench.ts";
 import { commitWithout } from "./workspace/revert.ts";
@@ -18,7 +18,13 @@ import { commitWithout } from "./workspace/revert.ts";
 
 const sideSchema = z.object({ measurement: measurementSchema, holdout: z.number().nullable(), log: z.string() });
 
-export async function runMeasuring(bench: Workbench, task: TaskState, work: Work, meter: Meter, receipts: Receipts): Promise<Outcome> {
+export async function runMeasuring(
+  bench: Workbench,
+  task: TaskState,
+  work: Work,
+  meter: Meter,
+  receipts: Receipts,
+): Promise<Outcome> {
   const { evaluation } = task.settings;
   const done = (record: Result["record"], log = ""): Outcome => ({
     kind: "result",

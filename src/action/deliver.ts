@@ -26,17 +26,29 @@ export async function deliver(
     const pushed = await ledger.update((task) => {
       if (task.lease?.id !== record.lease) return null;
       recorded = settle(task);
-      return recorded.type === "round" ? roundEntry(task, recorded, logs, project, withRef) : entryOf(task, recorded, logs, project);
+      return recorded.type === "round"
+        ? roundEntry(task, recorded, logs, project, withRef)
+        : entryOf(task, recorded, logs, project);
     });
     return pushed ? recorded : null;
   };
   if (record.type === "reverted") {
     const { at, lease, spend, order } = record;
-    const givenUp = (why: string) => ({ type: "order-failed", at, lease, spend, order, reason: `Round ${record.round} stays, since ${why}.` }) as const;
-    return push(({ status }) => (status === "done" ? givenUp("the task had ended") : record)).catch((error: unknown) => {
-      if (!(error instanceof BranchMoved)) throw error;
-      return push(() => givenUp("somebody pushed to the branch meanwhile. Write the command again"));
-    });
+    const givenUp = (why: string) =>
+      ({
+        type: "order-failed",
+        at,
+        lease,
+        spend,
+        order,
+        reason: `Round ${record.round} stays, since ${why}.`,
+      }) as const;
+    return push(({ status }) => (status === "done" ? givenUp("the task had ended") : record)).catch(
+      (error: unknown) => {
+        if (!(error instanceof BranchMoved)) throw error;
+        return push(() => givenUp("somebody pushed to the branch meanwhile. Write the command again"));
+      },
+    );
   }
   if (record.type !== "round") return push(() => record);
 
@@ -66,7 +78,11 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, proj
   const records: LedgerRecord[] = [round];
   if (round.commit && awaitsApproval(round)) {
     const summary = describeRulings(round.rulings.filter(({ decision }) => decision === "needs-approval"));
-    records.push({ type: "requested", at: round.at, request: { kind: "change", round: round.number, commit: round.commit, summary } });
+    records.push({
+      type: "requested",
+      at: round.at,
+      request: { kind: "change", round: round.number, commit: round.commit, summary },
+    });
   }
   return {
     records,
@@ -78,14 +94,21 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, proj
 }
 
 function entryOf(task: TaskState, record: WorkRecord, logs: Files, project: Project): Entry {
-  const reported = (folder: string, report: string) => ({ records: [record], files: inFolder(folder, { ...logs, [REPORT_FILE]: report }) });
+  const reported = (folder: string, report: string) => ({
+    records: [record],
+    files: inFolder(folder, { ...logs, [REPORT_FILE]: report }),
+  });
   switch (record.type) {
     case "baseline":
       return baselineEntry(task, record, logs);
     case "refreshed":
       return reported(refreshFolder(task.ladder.refreshes + 1), refreshReport(record));
     case "reverted":
-      return { ...reported(revertFolder(record), revertReport(record, logs["evaluation.log"] ?? "")), head: record.commit, objectsFrom: project.dir };
+      return {
+        ...reported(revertFolder(record), revertReport(record, logs["evaluation.log"] ?? "")),
+        head: record.commit,
+        objectsFrom: project.dir,
+      };
     case "order-failed":
       return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
     default:

@@ -84,7 +84,10 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   try {
     for (const lease of leases) {
       const done = await workOrRefuse(open(), ledger, () =>
-        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime: () => clock.fitsRound(ledger.state.settings) }),
+        worker.work(lease, {
+          admit: () => clock.admit(ledger.state.settings),
+          hasTime: () => clock.fitsRound(ledger.state.settings),
+        }),
       );
       reportDone(done, ledger.state);
       // A cancelled job has seconds left, and the job that follows it takes the task up again.

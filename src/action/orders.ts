@@ -23,7 +23,13 @@ async function earlierRound({ stored }: Round, number: number): Promise<RecordOf
 }
 
 function failed({ meter }: Round, order: Order, reason: string, log = ""): Outcome {
-  return { kind: "result", result: { record: { type: "order-failed", ...meter.stamp(), order: order.id, reason }, logs: { "evaluation.log": log } } };
+  return {
+    kind: "result",
+    result: {
+      record: { type: "order-failed", ...meter.stamp(), order: order.id, reason },
+      logs: { "evaluation.log": log },
+    },
+  };
 }
 
 /** The branch moves only to a commit that was measured, and that passes every check which the incumbent passes. */
@@ -31,21 +37,45 @@ export async function runRevert(round: Round, order: OrderOf<"revert">): Promise
   const { bench, task, meter } = round;
   const { evaluation } = task.settings;
   const number = order.round;
-  if (task.search.prunedRounds.includes(number)) return failed(round, order, `Pruning has undone round ${number} already.`);
+  if (task.search.prunedRounds.includes(number))
+    return failed(round, order, `Pruning has undone round ${number} already.`);
   const { commit: from, parent: to } = await earlierRound(round, number);
   const replayed = await replay(bench.project, task.head, [{ from, to }]);
   if (replayed.kind === "conflict")
-    return failed(round, order, `Round ${number} cannot be undone on its own, since later commits changed the same lines. Revert those first, newest first, or push your own commit to the branch.`);
+    return failed(
+      round,
+      order,
+      `Round ${number} cannot be undone on its own, since later commits changed the same lines. Revert those first, newest first, or push your own commit to the branch.`,
+    );
 
   const message = `Revert round ${number}\n\nLoopwright-Task: ${task.id}\n`;
   const commit = await bench.project.keep(replayed.tree, task.head, message);
-  const { measurement, log } = await evaluate(bench, commit, { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline });
+  const { measurement, log } = await evaluate(bench, commit, {
+    seed: nextSeed(task),
+    footprint: task.footprint,
+    baseline: task.baseline,
+  });
   const failure = measurement.checks.find((check) => isFailure(check) && (evaluation.metric || check.kind === "setup"));
-  if (failure) return failed(round, order, `Round ${number} stays: without it, the ${describeFailure(failure)}. A later round may depend on it.`, log);
+  if (failure)
+    return failed(
+      round,
+      order,
+      `Round ${number} stays: without it, the ${describeFailure(failure)}. A later round may depend on it.`,
+      log,
+    );
 
   const value = validMetric(measurement);
-  const belief = value === null ? undefined : observeIncumbent(moveIncumbent(task.search.belief), oriented(evaluation, value));
-  const record = { type: "reverted", ...meter.stamp(), order: order.id, round: number, commit, measurement, belief } as const;
+  const belief =
+    value === null ? undefined : observeIncumbent(moveIncumbent(task.search.belief), oriented(evaluation, value));
+  const record = {
+    type: "reverted",
+    ...meter.stamp(),
+    order: order.id,
+    round: number,
+    commit,
+    measurement,
+    belief,
+  } as const;
   return { kind: "result", result: { record, logs: { "evaluation.log": log } } };
 }
 
@@ -55,19 +85,36 @@ export async function runRevisit(round: Round, { reviewer }: Agents, order: Orde
   const earlier = await earlierRound(round, order.round);
   const replayed = await replay(bench.project, task.head, [{ from: earlier.parent, to: earlier.commit }]);
   if (replayed.kind === "conflict")
-    return failed(round, order, `The change of round ${order.round} conflicts with what has been kept since, so no round was spent. To have the agent redo it, say so in guidance.`);
+    return failed(
+      round,
+      order,
+      `The change of round ${order.round} conflicts with what has been kept since, so no round was spent. To have the agent redo it, say so in guidance.`,
+    );
   if (replayed.tree === (await bench.project.git.text(["rev-parse", `${task.head}^{tree}`])))
     return failed(round, order, `The branch holds the change of round ${order.round} already, so no round was spent.`);
 
   const idea = `Round ${order.round} again: ${earlier.idea.replace(/^Round \d+ again: /, "")}`;
   const commit = await bench.project.keep(replayed.tree, task.head, messageFor(task, idea));
   const rulings = earlier.rulings.map((ruling) =>
-    order.approved && ruling.decision === "needs-approval" ? { ...ruling, decision: "allow" as const, why: `${order.by} approved it` } : ruling,
+    order.approved && ruling.decision === "needs-approval"
+      ? { ...ruling, decision: "allow" as const, why: `${order.by} approved it` }
+      : ruling,
   );
-  const candidate: Candidate = { kind: "ready", commit, tree: replayed.tree, files: earlier.files, leftOut: [], rulings };
+  const candidate: Candidate = {
+    kind: "ready",
+    commit,
+    tree: replayed.tree,
+    files: earlier.files,
+    leftOut: [],
+    rulings,
+  };
   const tried = await tryCandidate(round, reviewer, candidate, true);
   if (tried.kind !== "tried") return tried;
   // Tuned values describe a whole tree, so they hold only on the same incumbent.
   const parameters = earlier.parent === task.head ? earlier.parameters : undefined;
-  return roundResult(round, { ...tried, trees: [replayed.tree], repairs: [] }, { idea, hypothesis: earlier.hypothesis, driver: "revisit", order: order.id, parameters });
+  return roundResult(
+    round,
+    { ...tried, trees: [replayed.tree], repairs: [] },
+    { idea, hypothesis: earlier.hypothesis, driver: "revisit", order: order.id, parameters },
+  );
 }

@@ -1,10 +1,10 @@
-import { positionOf } from "./receipts.ts";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { loadJson, saveJson } from "./private-file.ts";
+import { positionOf } from "./receipts.ts";
 import { type Result, resultSchema } from "./result.ts";
 
 const storedSchema = z.object({ position: z.string(), result: resultSchema });

@@ -60,13 +60,21 @@ export async function perform(means: Means): Promise<Outcome> {
 }
 
 /** Checks the incumbent out, and gathers what work on it needs. */
-async function inRound({ bench, ledger, meter, receipts, jobHasTime }: Means, work: (round: Round) => Promise<Outcome>): Promise<Outcome> {
+async function inRound(
+  { bench, ledger, meter, receipts, jobHasTime }: Means,
+  work: (round: Round) => Promise<Outcome>,
+): Promise<Outcome> {
   const { state: task, commit: stored } = ledger;
   const prepared = await bench.prepare(task.head);
   if (prepared.kind === "setup-failed") {
     const { ending, log } = prepared.result;
     const reason = `Setup ${describeEnding(ending, SETUP_TIMEOUT)}.`;
-    const fault = { kind: "failed", reason, fix: "Correct what its output shows, on this machine.", log: tail(log, 3000) } as const;
+    const fault = {
+      kind: "failed",
+      reason,
+      fix: "Correct what its output shows, on this machine.",
+      log: tail(log, 3000),
+    } as const;
     return { kind: "fault", fault };
   }
   const hasRoom = () => {

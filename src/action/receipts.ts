@@ -20,7 +20,11 @@ export class Receipts {
   }
 
   /** The receipt for `step`, or else the result of `work`, which gets one. */
-  async once<Schema extends z.ZodType>(step: string, schema: Schema, work: () => Promise<z.infer<Schema>>): Promise<z.infer<Schema>> {
+  async once<Schema extends z.ZodType>(
+    step: string,
+    schema: Schema,
+    work: () => Promise<z.infer<Schema>>,
+  ): Promise<z.infer<Schema>> {
     const found = this.find(step, schema);
     if (found !== null) return found;
     const value = await work();

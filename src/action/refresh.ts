@@ -15,7 +15,11 @@ const MAX_IDEAS = 8;
 const planSchema = z.object({ summary: z.string().default(""), ideas: z.array(z.string()).min(1) });
 
 /** The agent studies the history, changes nothing, and writes new ideas for the queue. It spends no round. */
-export async function runRefresh(round: Round, { proposer }: Agents, { order, reason }: Extract<Work, { kind: "refresh" }>): Promise<Outcome> {
+export async function runRefresh(
+  round: Round,
+  { proposer }: Agents,
+  { order, reason }: Extract<Work, { kind: "refresh" }>,
+): Promise<Outcome> {
   const { bench, task, meter } = round;
   const done = (summary: string, ideas: string[], logs: Record<string, string> = {}): Outcome => ({
     kind: "result",
@@ -24,8 +28,18 @@ export async function runRefresh(round: Round, { proposer }: Agents, { order, re
   if (proposer.driver.inProcess) return done(`The ${proposer.name} driver does not plan.`, []);
 
   const brief = await briefFor(round, "plan", null, [
-    { title: "Why now", body: `${reason}.${order?.topic ? ` In their words: ${order.topic}` : ""}`, maxBytes: 1300, essential: true },
-    { title: "Research first", body: order?.kind === "plan" ? "" : await readSkill("research"), maxBytes: 1500, essential: true },
+    {
+      title: "Why now",
+      body: `${reason}.${order?.topic ? ` In their words: ${order.topic}` : ""}`,
+      maxBytes: 1300,
+      essential: true,
+    },
+    {
+      title: "Research first",
+      body: order?.kind === "plan" ? "" : await readSkill("research"),
+      maxBytes: 1500,
+      essential: true,
+    },
     { title: "The queue", body: task.todos.map(({ text }) => `- ${oneLine(text, 160)}`).join("\n"), maxBytes: 1500 },
   ]);
   writeNotes(bench, brief);

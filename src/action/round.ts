@@ -30,7 +30,8 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
     candidate.kind === "ready" && objection !== null
       ? untried(candidate, { verdict: "discarded", reason: objection })
       : await tryCandidate(round, agents.reviewer, candidate);
-  const tried = first.kind === "tried" ? await repairIfCrashed(round, agents, first, { idea, note, edits: journal.edits }) : first;
+  const tried =
+    first.kind === "tried" ? await repairIfCrashed(round, agents, first, { idea, note, edits: journal.edits }) : first;
   if (tried.kind !== "tried") return tried;
 
   const answers = responsesIn(note, guidance.length);
@@ -40,7 +41,11 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
     {
       ...{ driver: agents.proposer.name, idea, note, ...said, ...proposal },
       guidance: guidance.map(({ id }) => id),
-      responses: guidance.map(({ author, text }, index) => ({ author, text: oneLine(text, 200), response: answers[index] ?? null })),
+      responses: guidance.map(({ author, text }, index) => ({
+        author,
+        text: oneLine(text, 200),
+        response: answers[index] ?? null,
+      })),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
     },
   );

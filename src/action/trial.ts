@@ -24,10 +24,21 @@ export interface Tried {
   logs: Record<string, string>;
 }
 
-export const untried = (candidate: Candidate, judgement: Judgement): Tried => ({ kind: "tried", candidate, judgement, measurement: null, logs: {} });
+export const untried = (candidate: Candidate, judgement: Judgement): Tried => ({
+  kind: "tried",
+  candidate,
+  judgement,
+  measurement: null,
+  logs: {},
+});
 
 /** L0 and L1, the verdict, and L2 for what would be kept. With `again`, a person has asked for it, tried before or not. */
-export async function tryCandidate(round: Round, reviewer: Agent | null, built: Candidate, again = false): Promise<Tried | Setback> {
+export async function tryCandidate(
+  round: Round,
+  reviewer: Agent | null,
+  built: Candidate,
+  again = false,
+): Promise<Tried | Setback> {
   const { bench, task, history, receipts } = round;
   if (built.kind !== "ready") return untried(built, built.judgement);
   const repeat = again ? null : judgeRepeat(task, history, built.tree);
@@ -36,7 +47,8 @@ export async function tryCandidate(round: Round, reviewer: Agent | null, built: 
 
   const step = `evaluation ${built.tree}`;
   const receipt = receipts.find(step, evaluatedSchema);
-  const earlier = receipt && sameTestbed(receipt.measurement.testbed, await bench.testbedFor(receipt.commit)) ? receipt : null;
+  const earlier =
+    receipt && sameTestbed(receipt.measurement.testbed, await bench.testbedFor(receipt.commit)) ? receipt : null;
   if (earlier) bench.around.observer.notice("Using the evaluation that finished before the round was interrupted.");
   // The same files make a new commit each time, and only the one that was measured may be kept.
   const commit = earlier?.commit ?? built.commit;
@@ -46,20 +58,33 @@ export async function tryCandidate(round: Round, reviewer: Agent | null, built: 
 
   const lessCode = (await bench.project.linesAdded(task.head, commit)) < 0;
   const judgement = judge(task, task.incumbent, measurement, lessCode);
-  const tried: Tried = { kind: "tried", candidate: { ...built, commit }, judgement, measurement, logs: { "evaluation.log": log } };
-  if (judgement.verdict !== "kept" || !allPassed(measurement) || !reviewer || !needsReview(task.settings.evaluation)) return tried;
+  const tried: Tried = {
+    kind: "tried",
+    candidate: { ...built, commit },
+    judgement,
+    measurement,
+    logs: { "evaluation.log": log },
+  };
+  if (judgement.verdict !== "kept" || !allPassed(measurement) || !reviewer || !needsReview(task.settings.evaluation))
+    return tried;
   if (earlier) await bench.prepare(commit);
   return withReview(round, reviewer, tried, { commit, measurement, log });
 }
 
-async function withReview(round: Round, reviewer: Agent, tried: Tried, { commit, measurement, log }: z.infer<typeof evaluatedSchema>): Promise<Tried | Setback> {
+async function withReview(
+  round: Round,
+  reviewer: Agent,
+  tried: Tried,
+  { commit, measurement, log }: z.infer<typeof evaluatedSchema>,
+): Promise<Tried | Setback> {
   round.bench.around.observer.phase("reviewing");
   const reviewed = await review(round, reviewer, commit, log);
   if (reviewed.kind === "failed") {
     const setback = setbackOf({ ...reviewer, name: `${reviewer.name} review` }, reviewed);
     const isFault = setback.kind === "fault" && setback.fault.kind === "failed";
     // A change that breaks the reviewer every time must not hold the task for ever. It stays at its ref.
-    if (!isFault || (reviewed.failure !== "budget" && !round.task.faults?.failed)) return { ...setback, transcript: "" };
+    if (!isFault || (reviewed.failure !== "budget" && !round.task.faults?.failed))
+      return { ...setback, transcript: "" };
     const reason = `${tried.judgement.reason} But it could not be reviewed. ${setback.fault.reason}`;
     return { ...tried, judgement: { verdict: "discarded", reason } };
   }

@@ -1,13 +1,11 @@
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { isSpent, leftOf, spentReason } from "../core/budget.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
-import { isDeepStrictEqual } from "node:util";
-import { workName } from "../core/report/progress.ts";
-import { perform } from "./perform.ts";
-import { Receipts } from "./receipts.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
+import { workName } from "../core/report/progress.ts";
 import { hiddenPaths } from "../core/scope.ts";
 import { isClosing, nextWork } from "../core/search/work.ts";
 import { NO_SPEND } from "../core/spend.ts";
@@ -21,6 +19,8 @@ import { Journal } from "./agent/journal.ts";
 import { deliver } from "./deliver.ts";
 import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
+import { perform } from "./perform.ts";
+import { Receipts } from "./receipts.ts";
 import type { Outcome, Result, Setback } from "./result.ts";
 import { secretsOf } from "./variables.ts";
 import { type Surroundings, Workbench } from "./workbench.ts";
@@ -117,7 +117,13 @@ export class Worker {
       return {
         records: [
           ...records,
-          { type: "claimed", lease, ...claim, work: workName(task), todo: wanted === undefined ? nextTodo(task) : wanted },
+          {
+            type: "claimed",
+            lease,
+            ...claim,
+            work: workName(task),
+            todo: wanted === undefined ? nextTodo(task) : wanted,
+          },
         ],
       };
     });
@@ -138,7 +144,14 @@ export class Worker {
       this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(around.host, task, around.observer);
       return this.#agents;
     };
-    return perform({ bench: this.#bench, ledger, meter, receipts, agents, jobHasTime: options.hasTime ?? (() => true) });
+    return perform({
+      bench: this.#bench,
+      ledger,
+      meter,
+      receipts,
+      agents,
+      jobHasTime: options.hasTime ?? (() => true),
+    });
   }
 
   #setbackOf(error: unknown): Setback {
@@ -192,7 +205,12 @@ const CANCELLED: Setback = {
 function isStillWanted(task: TaskState): boolean {
   const { lease, search, budget, rounds, spent } = task;
   if (isClosing(nextWork(task))) return true;
-  return lease !== null && !isSpent(lease.allowance) && search.stopping === null && !spentReason(leftOf(budget, rounds, spent));
+  return (
+    lease !== null &&
+    !isSpent(lease.allowance) &&
+    search.stopping === null &&
+    !spentReason(leftOf(budget, rounds, spent))
+  );
 }
 
 /** Only a round takes an idea, and the tune driver cannot read one. */

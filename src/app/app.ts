@@ -1,10 +1,10 @@
-import { answerWithoutTask } from "./start.ts";
 import type { Probot, ProbotOctokit } from "probot";
 import { z } from "zod";
 import { taskOfBranch } from "../core/refs.ts";
 import { taskOfPull } from "./github/pulls.ts";
 import { Repository, type Site } from "./github/repository.ts";
 import { reconcile } from "./reconcile.ts";
+import { answerWithoutTask } from "./start.ts";
 
 /** How the app is hosted. The handlers are the same either way. */
 export interface Hosting {
@@ -44,8 +44,9 @@ export function wake(
 /** An event only says which task to look at. What to do is read from GitHub and the ledger, after the handler returns. */
 export function loopwrightApp(hosting: Hosting): (app: Probot) => void {
   return (app) => {
-    app.on(["issues.labeled", "issues.unlabeled", "issues.closed", "issues.reopened", "issues.edited", "issues.deleted"], ({ octokit, payload }) =>
-      wake(hosting, octokit, payload.repository.full_name, payload.issue.number),
+    app.on(
+      ["issues.labeled", "issues.unlabeled", "issues.closed", "issues.reopened", "issues.edited", "issues.deleted"],
+      ({ octokit, payload }) => wake(hosting, octokit, payload.repository.full_name, payload.issue.number),
     );
 
     app.on(["issue_comment.created", "issue_comment.edited", "issue_comment.deleted"], async ({ octokit, payload }) => {
@@ -62,11 +63,14 @@ export function loopwrightApp(hosting: Hosting): (app: Probot) => void {
       });
     });
 
-    app.on(["pull_request.closed", "pull_request_review", "pull_request_review_comment"], async ({ octokit, payload }) => {
-      const { repository, pull_request: pull } = payload;
-      // A fork's branch of the same name is not ours.
-      const task = pull.head.repo?.id === repository.id ? taskOfBranch(pull.head.ref) : undefined;
-      if (task) await wake(hosting, octokit, repository.full_name, Number(task));
-    });
+    app.on(
+      ["pull_request.closed", "pull_request_review", "pull_request_review_comment"],
+      async ({ octokit, payload }) => {
+        const { repository, pull_request: pull } = payload;
+        // A fork's branch of the same name is not ours.
+        const task = pull.head.repo?.id === repository.id ? taskOfBranch(pull.head.ref) : undefined;
+        if (task) await wake(hosting, octokit, repository.full_name, Number(task));
+      },
+    );
   };
 }

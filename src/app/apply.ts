@@ -79,7 +79,9 @@ export class Applier {
         // The sweep comes back to it.
         return;
       case "acknowledge":
-        return publisher.acknowledge(effect.commands.map((command) => ({ ...command, ...this.#outcomes.get(command.key) })));
+        return publisher.acknowledge(
+          effect.commands.map((command) => ({ ...command, ...this.#outcomes.get(command.key) })),
+        );
       case "post-check":
         return publisher.postCheck(effect.check);
       case "ready-pull":
@@ -98,14 +100,17 @@ export class Applier {
       this.#outcomes.set(command.key, { ok: true, reply: await applyMemoryCommand(this.repository.remote, command) });
     } catch (error) {
       const why = oneLine(messageOf(error), 600);
-      const reply = error instanceof InputError ? why : `The memory could not be written, so write the command again. ${why}`;
+      const reply =
+        error instanceof InputError ? why : `The memory could not be written, so write the command again. ${why}`;
       this.#outcomes.set(command.key, { ok: false, reply });
     }
   }
 
   async #record(decided: LedgerRecord[]): Promise<void> {
     const publisher = this.#publisher;
-    const records = decided.map((record) => (record.type === "commanded" ? { ...record, ...this.#outcomes.get(record.key) } : record));
+    const records = decided.map((record) =>
+      record.type === "commanded" ? { ...record, ...this.#outcomes.get(record.key) } : record,
+    );
     // Receipts come last, since the decision names things by their place in the ledger.
     if (!(await this.ledger.append({ records: [...records, ...publisher.receipts] }))) throw new Outdated();
     publisher.receipts = [];
@@ -114,13 +119,16 @@ export class Applier {
 
   async #recordReceipts(): Promise<void> {
     const { receipts, turn } = this.#publisher;
-    const records: LedgerRecord[] = turn ? [...receipts, { type: "turn-ended", at: new Date().toISOString(), turn: turn.id }] : receipts;
+    const records: LedgerRecord[] = turn
+      ? [...receipts, { type: "turn-ended", at: new Date().toISOString(), turn: turn.id }]
+      : receipts;
     if (records.length > 0) await this.ledger.update(() => ({ records }));
   }
 
   async #block(error: BlockedError): Promise<void> {
     const { obstacle } = error;
     if (error instanceof PushRefused) this.#unrecorded = obstacle;
-    else await this.ledger.update(() => ({ records: [{ type: "blocked", at: new Date().toISOString(), ...obstacle }] }));
+    else
+      await this.ledger.update(() => ({ records: [{ type: "blocked", at: new Date().toISOString(), ...obstacle }] }));
   }
 }

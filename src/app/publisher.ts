@@ -64,10 +64,14 @@ export class Publisher {
     const { repository, ledger } = this;
     const { folder, title } = check;
     if (!this.#mayCreate()) return;
-    const [report, stored] = await Promise.all([REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)));
+    const [report, stored] = await Promise.all(
+      [REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)),
+    );
     const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
     const findings = (record?.type === "round" && record.review?.findings) || [];
-    const url = (await findCheckUrl(repository, check)) ?? (this.#mayCreate() && (await createCheck(repository, check, report ?? title, findings)));
+    const url =
+      (await findCheckUrl(repository, check)) ??
+      (this.#mayCreate() && (await createCheck(repository, check, report ?? title, findings)));
     if (url) this.receipts.push({ type: "check-posted", at: now(), folder, url });
   }
 
@@ -91,9 +95,13 @@ export class Publisher {
     const text = statusComment(task, repository.webUrl, this.#pullRefusal);
     const known = task.publishing.statusComment;
     const thread = { issue: Number(task.id), bot: task.bot };
-    const comment = known !== null ? await readComment(repository, known) : this.turn && (await findComment(repository, thread, "status"));
+    const comment =
+      known !== null
+        ? await readComment(repository, known)
+        : this.turn && (await findComment(repository, thread, "status"));
     if (comment) await updateComment(repository, comment, "status", text);
-    const id = comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
+    const id =
+      comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
     if (id !== known) this.receipts.push({ type: "status-posted", at: now(), comment: id });
     if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
   }
@@ -106,7 +114,13 @@ export class Publisher {
     const thread = { issue: Number(task.id), bot: task.bot };
     await ensureComment(repository, thread, "status", statusComment(task, repository.webUrl, this.#pullRefusal));
     if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
-    await ensureComment(repository, thread, `unrecorded-${ledger.state.records}`, stopNotice(task), lookBack(task.startedAt));
+    await ensureComment(
+      repository,
+      thread,
+      `unrecorded-${ledger.state.records}`,
+      stopNotice(task),
+      lookBack(task.startedAt),
+    );
   }
 
   #task(): TaskState {

@@ -29,7 +29,9 @@ export async function readTask(
   const pull = task.pull && (await readPull(repository, task.pull.number));
   const run = task.lease && (await runStatus(repository, task.id, task.lease));
   const labelling = issueOpen && labelled ? await lastLabelling(repository, issue.number, label, task.labelling) : null;
-  const conversation = issue ? await readConversation(repository, task, issue, pull) : { remarks: [], deleted: [], cursors: {} };
+  const conversation = issue
+    ? await readConversation(repository, task, issue, pull)
+    : { remarks: [], deleted: [], cursors: {} };
   const verbs = conversation.remarks.flatMap(({ body }) => readMessage(body).commands.map(({ verb }) => verb));
   const asks = (...wanted: Verb[]) => wanted.some((verb) => verbs.includes(verb));
 
@@ -52,7 +54,12 @@ async function editOf(repository: Repository, ledger: Ledger, issue: Issue, time
   const { issueDigest } = ledger.state.steering;
   const digest = digestOf(issue);
   if (issueDigest === null || digest === issueDigest) return null;
-  return { digest, title: issue.title, body: issue.body, at: timed ? await lastChangedAt(repository, issue.number) : "" };
+  return {
+    digest,
+    title: issue.title,
+    body: issue.body,
+    at: timed ? await lastChangedAt(repository, issue.number) : "",
+  };
 }
 
 /** From the default branch as it is now, so that a higher ceiling reaches a task that is under way. */

@@ -20,7 +20,11 @@ export interface ReconcileOptions {
  * Looks at one issue and does whatever is due. Events, the end of a round and the sweep all come here. False if the
  * issue has no task.
  */
-export async function reconcile(repository: Repository, number: number, options: ReconcileOptions = {}): Promise<boolean> {
+export async function reconcile(
+  repository: Repository,
+  number: number,
+  options: ReconcileOptions = {},
+): Promise<boolean> {
   const {
     ledger = new Ledger(repository.remote, String(number)),
     dispatch = (task, lease) => dispatchRound(repository, task, lease),

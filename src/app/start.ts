@@ -1,10 +1,10 @@
-import { readMessage } from "../core/steering/commands.ts";
 import type { Config } from "../core/config/schema.ts";
 import { freezeSettings } from "../core/config/settings.ts";
 import { BlockedError, InputError, type Obstacle } from "../core/errors.ts";
 import { type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
 import { branchRef } from "../core/refs.ts";
 import { startRefusal } from "../core/report/views.ts";
+import { readMessage } from "../core/steering/commands.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, configAt, labelAt, type Pin, repinTask, startTask } from "../ledger/start.ts";
 import { ensureComment, findComment } from "./github/comments.ts";
@@ -71,7 +71,14 @@ async function tryStart(
       ledger,
       intent,
       pin,
-      { by: labelling.by, issue: issue.number, bot: repository.bot, labelling: labelling.id, labelledAt: labelling.at, issueDigest: digestOf(issue) },
+      {
+        by: labelling.by,
+        issue: issue.number,
+        bot: repository.bot,
+        labelling: labelling.id,
+        labelledAt: labelling.at,
+        issueDigest: digestOf(issue),
+      },
       new Date().toISOString(),
     );
     return null;
@@ -93,7 +100,8 @@ export async function answerWithoutTask(
   { id, body, user }: { id: number; body: string; user: { login: string; type?: string | undefined } | null },
 ): Promise<void> {
   if (readMessage(body).commands.length === 0 || !(await repository.isWriter(user))) return;
-  const text = "This issue has no Loopwright task, so the command did nothing. To start one, add the task label, or remove it and add it again.";
+  const text =
+    "This issue has no Loopwright task, so the command did nothing. To start one, add the task label, or remove it and add it again.";
   await ensureComment(repository, { issue, bot: null }, `no-task-${id}`, text);
 }
 
@@ -103,14 +111,21 @@ export async function repinFromDefaultBranch(repository: Repository, ledger: Led
   try {
     // An edit of the issue changes only the intent's text, never which evaluation judges.
     const intent = intentOfText(await ledger.commit.intent());
-    const pin = base && (await pinAt(ledger, base, fresh ? intent : { ...intent, evaluation: settings.evaluationName }));
+    const pin =
+      base && (await pinAt(ledger, base, fresh ? intent : { ...intent, evaluation: settings.evaluationName }));
     const kept = pin && steering.budgetByHand ? { ...pin, budget: { ...budget, daily: pin.budget.daily } } : pin;
     if (kept) await repinTask(ledger, kept, fresh, new Date().toISOString());
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    throw new BlockedError({ reason: "The configuration cannot be used.", log: error.message, fix: "Correct it on the default branch." });
+    throw new BlockedError({
+      reason: "The configuration cannot be used.",
+      log: error.message,
+      fix: "Correct it on the default branch.",
+    });
   }
-  await ledger.update((task) => (task.steering.repinDue ? { records: [{ type: "pin-checked", at: new Date().toISOString() }] } : null));
+  await ledger.update((task) =>
+    task.steering.repinDue ? { records: [{ type: "pin-checked", at: new Date().toISOString() }] } : null,
+  );
 }
 
 async function pinAt(ledger: Ledger, base: Pin["base"], intent: Intent): Promise<Pin> {

@@ -11,7 +11,11 @@ import { visible } from "../core/text/inert.ts";
 import type { CommandContext } from "./context.ts";
 import { EXIT } from "./drive.ts";
 
-const EXIT_CODES: Record<Decision, number> = { allow: EXIT.ok, deny: EXIT.blocked, "needs-approval": EXIT.needsApproval };
+const EXIT_CODES: Record<Decision, number> = {
+  allow: EXIT.ok,
+  deny: EXIT.blocked,
+  "needs-approval": EXIT.needsApproval,
+};
 
 export interface CheckOptions {
   action: string;
@@ -24,10 +28,18 @@ const detailsSchema = z.looseObject({ paths: z.array(z.string()).optional(), pat
 type Standing = z.infer<typeof policyNoteSchema>;
 
 /** Says what the policy makes of an action. It only advises: the harness rules on each diff for itself. */
-export async function check(context: CommandContext, { action, details: json = "{}", task, json: asJson }: CheckOptions): Promise<number> {
+export async function check(
+  context: CommandContext,
+  { action, details: json = "{}", task, json: asJson }: CheckOptions,
+): Promise<number> {
   const details = detailsOf(json);
-  const ruling = await rulingOn(context, action, task, [...(details.paths ?? []), ...(details.path ? [details.path] : [])]);
-  process.stdout.write(`${asJson ? JSON.stringify({ action, ...ruling, details }) : visible(`${ruling.decision}: ${ruling.why}.`)}\n`);
+  const ruling = await rulingOn(context, action, task, [
+    ...(details.paths ?? []),
+    ...(details.path ? [details.path] : []),
+  ]);
+  process.stdout.write(
+    `${asJson ? JSON.stringify({ action, ...ruling, details }) : visible(`${ruling.decision}: ${ruling.why}.`)}\n`,
+  );
   return EXIT_CODES[ruling.decision];
 }
 
@@ -39,13 +51,19 @@ function detailsOf(json: string): z.infer<typeof detailsSchema> {
   }
 }
 
-async function rulingOn(context: CommandContext, action: string, task: string | undefined, paths: string[]): Promise<Ruling> {
+async function rulingOn(
+  context: CommandContext,
+  action: string,
+  task: string | undefined,
+  paths: string[],
+): Promise<Ruling> {
   let standing: Standing;
   try {
     standing = (task === undefined && (await inRound(context.projectDir()))) || (await inProject(context, task));
   } catch (error) {
     // A policy that cannot be read allows nothing.
-    if (error instanceof InputError) return { decision: "deny", why: `the policy cannot be read. ${error.message.replace(/\.$/, "")}` };
+    if (error instanceof InputError)
+      return { decision: "deny", why: `the policy cannot be read. ${error.message.replace(/\.$/, "")}` };
     throw error;
   }
   const { policy, edit, bootstrapping } = standing;

@@ -1,4 +1,3 @@
-import type { Terminal } from "./terminal.ts";
 import { secretsOf } from "../action/variables.ts";
 import { InputError } from "../core/errors.ts";
 import type { Todo } from "../core/records.ts";
@@ -7,6 +6,7 @@ import { inOrder, queueing } from "../core/todos.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import type { Checkout, FoundTask } from "./checkout.ts";
 import { EXIT, type Session } from "./drive.ts";
+import type { Terminal } from "./terminal.ts";
 
 const SOURCES: Record<Todo["source"], string> = {
   person: "",

@@ -13,12 +13,11 @@ import { createDemo } from "./demo.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { amount, count, lanes, port } from "./options.ts";
-import { type PlanOptions, plan } from "./plan.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
 import type { ServeOptions } from "./serve.ts";
 import { type StatusOptions, status } from "./status.ts";
-import { stop } from "./stop.ts";
+import { addSteeringCommands } from "./steering-commands.ts";
 import { Terminal } from "./terminal.ts";
 
 function withLoopOptions(command: Command): Command {
@@ -86,22 +85,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--json", "print JSON")
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
 
-  program
-    .command("stop")
-    .description("end the search after the round in flight, and confirm its result")
-    .option("--task <id>", "another task")
-    .action(async (options: { task?: string }) => exit(await stop(await openToWrite(), options.task)));
-
-  program
-    .command("plan")
-    .description("show or change the task's queue of ideas")
-    .option("--task <id>", "another task")
-    .option("--add <text>", "queue an idea", (text, earlier: string[]) => [...earlier, text], [])
-    .option("--remove <id>", "take an idea out of the queue", count)
-    .action(async (options: PlanOptions) => {
-      const writes = options.add.length > 0 || options.remove !== undefined;
-      exit(await plan(await (writes ? openToWrite() : open()), options));
-    });
+  addSteeringCommands(program, context);
 
   const mcp = program
     .command("mcp")

@@ -3,19 +3,19 @@ import { secretsOf } from "../action/variables.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { checkPlan } from "../core/config/plan.ts";
 import { freezeSettings } from "../core/config/settings.ts";
-import { canRepin, overReason, resuming } from "../core/steering/occasion.ts";
-import { openLedger } from "./plan.ts";
-import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { guidanceText } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
+import { canRepin, overReason, resuming } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
 import { describePin, type LoopOptions, withAgent, withBudget } from "./pin.ts";
+import { openLedger } from "./plan.ts";
+import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 
 export interface ResumeOptions extends LoopOptions {
   task?: string;
@@ -32,7 +32,9 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   const local = stored.issue === null;
   const runsHere = options.run && local;
   if (!local && (options.agent || options.once))
-    throw new InputError(`Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent and --once.`);
+    throw new InputError(
+      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent and --once.`,
+    );
 
   // Also checks the options, before anything is written.
   const planned = changesFor(session, stored, options);

@@ -42,7 +42,16 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
       const occasion = { by, at, writtenAt: at, hindrance: null, history, ceiling: null, edit: null };
       obeyed = intent === null ? obey(task, { verb, argument }, occasion) : newIntent(task, intent, at);
       const command = `loopwright ${verb} ${argument}`.trim().slice(0, 120);
-      const logged: LedgerRecord = { type: "commanded", at, key: randomUUID(), comment: null, by, command, ok: true, reply: obeyed.reply };
+      const logged: LedgerRecord = {
+        type: "commanded",
+        at,
+        key: randomUUID(),
+        comment: null,
+        by,
+        command,
+        ok: true,
+        reply: obeyed.reply,
+      };
       return obeyed.records.length > 0 ? { records: [logged, ...obeyed.records] } : null;
     });
 
@@ -51,7 +60,11 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
     terminal.say(runsHere ? obeyed.reply.replace(/ The task is \w+, so this waits for .*$/, "") : obeyed.reply);
     if (!local && obeyed.records.length > 0) terminal.say(NOT_AT_ONCE);
     if (!runsHere) return EXIT.ok;
-    const code = await carryOut(session, ledger, obeyed.records.some(({ type }) => type === "ordered"));
+    const code = await carryOut(
+      session,
+      ledger,
+      obeyed.records.some(({ type }) => type === "ordered"),
+    );
     if (verb === "plan" || verb === "research") showPlan(terminal, ledger.state);
     return code;
   } finally {
@@ -62,13 +75,16 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
 async function carryOut(session: Session, ledger: Ledger, ordersOnly: boolean): Promise<number> {
   await session.checkout.requireNotCheckedOut(experimentBranch(ledger.task));
   await ledger.update(({ status }) =>
-    status === "running" ? null : { records: [{ type: "resumed", at: new Date().toISOString(), by: authorOf(session) }] },
+    status === "running"
+      ? null
+      : { records: [{ type: "resumed", at: new Date().toISOString(), by: authorOf(session) }] },
   );
   return drive(session, ledger, ordersOnly ? "orders" : "end");
 }
 
 function newIntent(task: TaskState, source: string, at: string): Obeyed {
-  if (task.issue !== null) throw new InputError(`Task ${task.id} belongs to an issue. Edit that, and comment "/loop approve".`);
+  if (task.issue !== null)
+    throw new InputError(`Task ${task.id} belongs to an issue. Edit that, and comment "/loop approve".`);
   const intent = intentOfText(source);
   checkIntent(intent, task.settings);
   return {

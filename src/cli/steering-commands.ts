@@ -23,7 +23,10 @@ export function addSteeringCommands(program: Command, context: CommandContext): 
   verb("pause", "[reason...]", "pause after the work in flight");
   verb("stop", "", "end the search after the round in flight, and confirm its result");
   verb("budget", "[amounts...]", "show or change the budget, such as: 80 rounds 6 hours");
-  working(verb("approve", "[request]", "grant a pending request")).option("--intent <file>", "give a local task a new intent");
+  working(verb("approve", "[request]", "grant a pending request")).option(
+    "--intent <file>",
+    "give a local task a new intent",
+  );
   working(verb("revert", "<round>", "undo a kept round, and measure again"));
   working(verb("revisit", "<round>", "try a discarded candidate on today's incumbent"));
   verb("pin", "[text...]", "give every round this guidance");

@@ -1,6 +1,3 @@
-import { plural } from "../core/text/cut.ts";
-import { describeRequest } from "../core/steering/approve.ts";
-import { spell } from "../core/steering/occasion.ts";
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
 import { baselineFolder, CLAIM_FOLDER } from "../core/fold.ts";
@@ -12,6 +9,9 @@ import { phaseLine, resultLine, spendLine, waitLine, workName } from "../core/re
 import { bestOf, claimOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
+import { describeRequest } from "../core/steering/approve.ts";
+import { spell } from "../core/steering/occasion.ts";
+import { plural } from "../core/text/cut.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import { passedOf } from "../core/verdict.ts";
@@ -117,7 +117,10 @@ export class Terminal implements Observer {
       const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
       this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
     }
-    for (const request of task.steering.requests) this.say(`Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${request.id}`)}`);
+    for (const request of task.steering.requests)
+      this.say(
+        `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${request.id}`)}`,
+      );
     if (task.issue !== null) return;
     if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
     if (stop?.reason === "hour budget spent")
@@ -153,8 +156,10 @@ function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: 
   if (record.type === "repeated")
     return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
   if (record.type === "order-failed") return record.reason;
-  if (record.type === "reverted") return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
-  if (record.type === "refreshed") return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
+  if (record.type === "reverted")
+    return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
+  if (record.type === "refreshed")
+    return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
   if (record.type === "claim-run") {
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
     return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;

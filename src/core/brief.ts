@@ -2,12 +2,12 @@ import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
 import { isFailure } from "./measurement.ts";
-import type { Guidance } from "./steering/schema.ts";
 import type { RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
 import { baselineOf, bestOf, formatLevel } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
 import { noiseOf } from "./stats/belief.ts";
+import type { Guidance } from "./steering/schema.ts";
 import { byteLength, fairShares, head, listSome, tail } from "./text/cut.ts";
 import { fenced, oneLine } from "./text/inert.ts";
 import { formatMetric } from "./text/number.ts";
@@ -81,8 +81,14 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const open = MAX_BRIEF_BYTES - byteLength(opening + facts + failure) - headingBytes;
 
   const claims = [intent, rules, task.guidance.map(guidanceEntry).join("\n\n")].map((text) => byteLength(text) + 200);
-  const wishBytes = Math.min(LEAST_WISH_BYTES, claims.reduce((sum, bytes) => sum + bytes));
-  const extras = partsWithin(parts.filter(({ essential }) => !essential), open - digestBytes - wishBytes);
+  const wishBytes = Math.min(
+    LEAST_WISH_BYTES,
+    claims.reduce((sum, bytes) => sum + bytes),
+  );
+  const extras = partsWithin(
+    parts.filter(({ essential }) => !essential),
+    open - digestBytes - wishBytes,
+  );
   const room = open - byteLength(extras);
   const [intentBytes = 0, rulesBytes = 0, guidanceBytes = 0] = fairShares(claims, room - digestBytes);
   const guidance = guidanceWithin(task.guidance, guidanceBytes);
@@ -115,7 +121,9 @@ function partsWithin(parts: BriefPart[], maxBytes: number): string {
     .map((text, index) => {
       const share = shares[index] ?? 0;
       if (byteLength(text) <= share) return text;
-      const lines = head(text, share - 2).split("\n").slice(0, -1);
+      const lines = head(text, share - 2)
+        .split("\n")
+        .slice(0, -1);
       return lines.length > 2 ? `${lines.join("\n").trimEnd()}\n\n` : "";
     })
     .join("");

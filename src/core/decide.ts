@@ -34,7 +34,13 @@ export function decide(snapshot: Snapshot): Effect[] {
   const hearWriters: steps.Step = (task) => {
     if (!github) return [];
     const { remarks, deleted, history, ceiling, edit } = github;
-    const heard = hear(task, remarks, deleted, { at: now, hindrance: hindranceOf(task, github), history, ceiling, edit });
+    const heard = hear(task, remarks, deleted, {
+      at: now,
+      hindrance: hindranceOf(task, github),
+      history,
+      ceiling,
+      edit,
+    });
     memory.push(...heard.memory);
     return heard.records;
   };
@@ -54,7 +60,8 @@ export function decide(snapshot: Snapshot): Effect[] {
 
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
   // Before the record, after which nothing would name a run that had not claimed its lease.
-  if (run && "ids" in run && task.status === "done" && wasClosed(task.stop?.reason ?? "")) effects.push({ kind: "cancel", runs: run.ids });
+  if (run && "ids" in run && task.status === "done" && wasClosed(task.stop?.reason ?? ""))
+    effects.push({ kind: "cancel", runs: run.ids });
   if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || task.tally.kept > 0))
     effects.push({ kind: "open-pull" });
   if (records.length > 0) effects.push({ kind: "record", records });
@@ -63,14 +70,24 @@ export function decide(snapshot: Snapshot): Effect[] {
   if (task.lease && task.lease.id !== snapshot.task.lease?.id) effects.push({ kind: "dispatch", lease: task.lease.id });
   const until = retryAt(task);
   if (until && !task.lease) effects.push({ kind: "wait", until });
-  return github ? [...effects, ...viewEffects(task, github, records.some(({ type }) => type === "turn-taken"))] : effects;
+  return github
+    ? [
+        ...effects,
+        ...viewEffects(
+          task,
+          github,
+          records.some(({ type }) => type === "turn-taken"),
+        ),
+      ]
+    : effects;
 }
 
 function viewEffects(task: TaskState, { pull }: GitHubFacts, hasTurn: boolean): Effect[] {
   const { notices, unacknowledged: commands } = task.publishing;
   const effects: Effect[] = commands.length > 0 ? [{ kind: "acknowledge", commands }] : [];
   if (hasTurn) effects.push(...task.unposted.map((check): Effect => ({ kind: "post-check", check })));
-  if (pull === "open" && task.status === "done" && claimOf(task)?.confirmed && !task.pull?.readied) effects.push({ kind: "ready-pull" });
+  if (pull === "open" && task.status === "done" && claimOf(task)?.confirmed && !task.pull?.readied)
+    effects.push({ kind: "ready-pull" });
   effects.push({ kind: "show" });
   if (hasTurn) effects.push(...notices.map((notice): Effect => ({ kind: "post-notice", notice })));
   return effects;

@@ -1,9 +1,8 @@
-import { ladderAfter, START_LADDER } from "./ladder.ts";
-import { publishingAfter, START_PUBLISHING } from "./publishing.ts";
-import { guidanceAfter, startSteering, steeringAfter } from "./steering/fold.ts";
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
+import { ladderAfter, START_LADDER } from "./ladder.ts";
 import { allPassed, type Measurement } from "./measurement.ts";
+import { publishingAfter, START_PUBLISHING } from "./publishing.ts";
 import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
 import { searchAfter, startSearch } from "./search/fold.ts";
@@ -11,6 +10,7 @@ import type { Claim } from "./search/schema.ts";
 import { bestOf } from "./search/values.ts";
 import { addSpend, NO_SPEND } from "./spend.ts";
 import type { RoundRow, TaskState, UnpostedCheck } from "./state.ts";
+import { guidanceAfter, startSteering, steeringAfter } from "./steering/fold.ts";
 import { formatMetric } from "./text/number.ts";
 import { withTodos } from "./todos.ts";
 
@@ -112,9 +112,15 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "pull-readied":
       return { pull: state.pull && { ...state.pull, readied: true } };
     case "reverted":
-      return { head: record.commit, incumbent: record.measurement, unposted: withCheck(state, revertCheck(state, record)) };
+      return {
+        head: record.commit,
+        incumbent: record.measurement,
+        unposted: withCheck(state, revertCheck(state, record)),
+      };
     case "refreshed": {
-      const todos = state.todos.filter(({ source }) => record.ideas.length === 0 || source === "person" || source === "agent");
+      const todos = state.todos.filter(
+        ({ source }) => record.ideas.length === 0 || source === "person" || source === "agent",
+      );
       return withTodos({ ...state, todos }, record.ideas, "plan");
     }
     case "intent-approved":

@@ -17,7 +17,14 @@ export const ladderSchema = z.object({
   refresh: z.object({ afterRound: z.int(), reason: z.string(), summary: z.string() }).nullable(),
 });
 export type Ladder = z.infer<typeof ladderSchema>;
-export const START_LADDER: Ladder = { dry: 0, forgiven: 0, crashesInARow: 0, heldInARow: 0, refreshes: 0, refresh: null };
+export const START_LADDER: Ladder = {
+  dry: 0,
+  forgiven: 0,
+  crashesInARow: 0,
+  heldInARow: 0,
+  refreshes: 0,
+  refresh: null,
+};
 
 export type Phase = "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
 
@@ -27,7 +34,12 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
     case "round": {
       const crashesInARow = record.verdict === "crashed" ? ladder.crashesInARow + 1 : 0;
       const heldInARow = awaitsApproval(record) ? ladder.heldInARow + 1 : 0;
-      return { ...ladder, crashesInARow, heldInARow, ...(record.verdict === "kept" ? { dry: 0, forgiven: 0 } : { dry: ladder.dry + 1 }) };
+      return {
+        ...ladder,
+        crashesInARow,
+        heldInARow,
+        ...(record.verdict === "kept" ? { dry: 0, forgiven: 0 } : { dry: ladder.dry + 1 }),
+      };
     }
     case "refreshed": {
       const { reason, summary } = record;
@@ -41,7 +53,8 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
 }
 
 /** Dry rounds under the present plan. A new plan starts from the bottom. */
-const climbed = ({ ladder, rounds }: TaskState): number => Math.min(ladder.dry, rounds - (ladder.refresh?.afterRound ?? 0));
+const climbed = ({ ladder, rounds }: TaskState): number =>
+  Math.min(ladder.dry, rounds - (ladder.refresh?.afterRound ?? 0));
 
 export function phaseOf(task: TaskState): Phase {
   if (!task.incumbent) return "baseline";
@@ -62,7 +75,9 @@ export const cooldownOf = ({ ladder, rounds, settings }: TaskState): number =>
 export function refreshReason(task: TaskState): string | null {
   const { pivot, pivots } = task.settings.stuck;
   const due = task.ladder.dry >= pivot * (pivots + 1) && cooldownOf(task) === 0;
-  return due && driverOf(task.settings.agent) !== "tune" ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots` : null;
+  return due && driverOf(task.settings.agent) !== "tune"
+    ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots`
+    : null;
 }
 
 /** Whether a person has said something that no round has taken up. */
@@ -71,5 +86,7 @@ export const hasNewWishes = ({ guidance, steering }: TaskState): boolean =>
 
 export function convergedReason(task: TaskState): string | null {
   const { dry, forgiven } = task.ladder;
-  return dry - forgiven >= task.settings.stuck.patience && !hasNewWishes(task) ? `converged, with no keep in ${dry} rounds` : null;
+  return dry - forgiven >= task.settings.stuck.patience && !hasNewWishes(task)
+    ? `converged, with no keep in ${dry} rounds`
+    : null;
 }

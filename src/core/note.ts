@@ -17,9 +17,14 @@ export function responsesIn(text: string, count: number): (string | null)[] {
     return names && answer ? [{ names, answer: oneLine(answer, 300) }] : [];
   });
   const covers = (names: string, number: number) =>
-    [...names.matchAll(/(\d+)(?:\s*[–-]\s*G(\d+))?/gi)].some(([, from, to = from]) => Number(from) <= number && number <= Number(to));
+    [...names.matchAll(/(\d+)(?:\s*[–-]\s*G(\d+))?/gi)].some(
+      ([, from, to = from]) => Number(from) <= number && number <= Number(to),
+    );
   const general = answers.find(({ names }) => !/\d/.test(names));
-  return Array.from({ length: count }, (_, index) => (answers.find(({ names }) => covers(names, index + 1)) ?? general)?.answer ?? null);
+  return Array.from(
+    { length: count },
+    (_, index) => (answers.find(({ names }) => covers(names, index + 1)) ?? general)?.answer ?? null,
+  );
 }
 
 /** Without the Markdown that agents like to dress their words in. */

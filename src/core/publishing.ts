@@ -45,7 +45,13 @@ export const PUBLISHING_RECORDS = [
 
 export type Publishing = z.infer<typeof publishingSchema>;
 export type Notice = z.infer<typeof noticeSchema>;
-export const START_PUBLISHING: Publishing = { turn: null, statusComment: null, notices: [], told: [], unacknowledged: [] };
+export const START_PUBLISHING: Publishing = {
+  turn: null,
+  statusComment: null,
+  notices: [],
+  told: [],
+  unacknowledged: [],
+};
 
 export const owesCreation = ({ unposted, publishing }: TaskState): boolean =>
   unposted.length > 0 || publishing.notices.length > 0 || publishing.statusComment === null;
@@ -97,7 +103,10 @@ export function publishingAfter(state: TaskState, record: LedgerRecord): Publish
       const { key, comment, ok, command, reply } = record;
       if (!comment) return publishing;
       const told = ok ? publishing : telling({ kind: "refusal", command, reply, key, thread: comment.thread, at });
-      return { ...told, unacknowledged: [...publishing.unacknowledged, { key, source: comment.source, ok }].slice(-100) };
+      return {
+        ...told,
+        unacknowledged: [...publishing.unacknowledged, { key, source: comment.source, ok }].slice(-100),
+      };
     }
     default:
       return publishing;

@@ -1,16 +1,16 @@
-import { rulingSchema } from "./policy/classify.ts";
-import { PUBLISHING_RECORDS } from "./publishing.ts";
-import { leased, record, sha, time } from "./record-parts.ts";
-import { STEERING_RECORDS } from "./steering/schema.ts";
 import { z } from "zod";
 import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
 import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
+import { rulingSchema } from "./policy/classify.ts";
+import { PUBLISHING_RECORDS } from "./publishing.ts";
+import { leased, record, sha, time } from "./record-parts.ts";
 import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
 import { beliefSchema } from "./stats/belief.ts";
+import { STEERING_RECORDS } from "./steering/schema.ts";
 import { pointSchema } from "./tune/space.ts";
 
 export const FORMAT = 1;
@@ -146,7 +146,15 @@ export const recordSchema = z.discriminatedUnion("type", [
   }),
   /** How the work is done has changed. How it is judged never does. */
   record("reconfigured", {
-    settings: settingsSchema.pick({ agent: true, chosenDriver: true, reviewer: true, sandbox: true, runsOn: true, policy: true, stuck: true }),
+    settings: settingsSchema.pick({
+      agent: true,
+      chosenDriver: true,
+      reviewer: true,
+      sandbox: true,
+      runsOn: true,
+      policy: true,
+      stuck: true,
+    }),
   }),
   record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
   record("paused", { reason: z.string() }),
@@ -180,7 +188,17 @@ export type LedgerRecord = z.infer<typeof recordSchema>;
 export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
 /** The records that end a lease with a result. */
 export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
-export const WORK_TYPES = ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run", "reverted", "refreshed", "order-failed"] as const;
+export const WORK_TYPES = [
+  "baseline",
+  "repeated",
+  "round",
+  "prune-run",
+  "pruned",
+  "claim-run",
+  "reverted",
+  "refreshed",
+  "order-failed",
+] as const;
 export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
 export type Fault = z.infer<typeof faultSchema>;
 export type FailureKind = z.infer<typeof failureKindSchema>;

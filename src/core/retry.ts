@@ -13,4 +13,3 @@ export function retryAt({ faults, status, deferred, search }: TaskState): string
   const resetMs = Math.min(LONGEST_RESET_MS, Date.parse(faults.last.resetAt ?? faults.at) - Date.parse(faults.at));
   return new Date(Date.parse(faults.at) + Math.max(backOffMs, resetMs)).toISOString();
 }
-

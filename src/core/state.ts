@@ -1,13 +1,12 @@
-import { ladderSchema } from "./ladder.ts";
-import { publishingSchema } from "./publishing.ts";
-import { sha, time } from "./record-parts.ts";
-import { cursorsSchema, guidanceSchema, steeringSchema } from "./steering/schema.ts";
 import { z } from "zod";
 import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
+import { ladderSchema } from "./ladder.ts";
 import { measurementSchema } from "./measurement.ts";
+import { publishingSchema } from "./publishing.ts";
+import { sha, time } from "./record-parts.ts";
 import {
   baseSchema,
   faultSchema,
@@ -19,6 +18,7 @@ import {
 } from "./records.ts";
 import { searchSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
+import { cursorsSchema, guidanceSchema, steeringSchema } from "./steering/schema.ts";
 
 const rowSchema = summarySchema
   .omit({ parameters: true, tried: true })

@@ -24,7 +24,8 @@ const UNLIMITED = { seconds: Number.MAX_SAFE_INTEGER, usd: null, tokens: null };
 
 export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
 
-const isIdle = ({ status, lease, steering }: TaskState): boolean => status === "running" && !lease && !steering.repinDue;
+const isIdle = ({ status, lease, steering }: TaskState): boolean =>
+  status === "running" && !lease && !steering.repinDue;
 
 export const releaseLostLease: Step = ({ lease, issue, settings }, { run, now }) => {
   if (!lease || !run || run.kind === "active" || run.kind === "queued") return [];
@@ -32,7 +33,10 @@ export const releaseLostLease: Step = ({ lease, issue, settings }, { run, now })
   const fault = {
     // A local process that died was restarted by a person, so it cannot loop.
     kind: issue === null ? ("interrupted" as const) : ("failed" as const),
-    reason: run.kind === "ended" ? `The round's job ended (${run.how}) without a result.` : "The dispatched job never appeared.",
+    reason:
+      run.kind === "ended"
+        ? `The round's job ended (${run.how}) without a result.`
+        : "The dispatched job never appeared.",
     fix: `Read the job's log, and check that a runner labelled ${settings.runsOn.join(", ")} is online and healthy.`,
   };
   return [{ type: "lost", at: now, lease: lease.id, fault }];
@@ -78,18 +82,42 @@ export const blockIfStuck: Step = (task, { now: at }) => {
   const { faults, ladder, lastNote, recent, lastFailure } = task;
   if (faults && (faults.failed >= MAX_FAILED || faults.waiting >= MAX_WAITS)) {
     const { reason, fix, log } = faults.last;
-    return [{ type: "blocked", at, reason: `${faults.failed + faults.waiting} attempts in a row failed. ${reason}`, fix, log }];
+    return [
+      {
+        type: "blocked",
+        at,
+        reason: `${faults.failed + faults.waiting} attempts in a row failed. ${reason}`,
+        fix,
+        log,
+      },
+    ];
   }
   // What a person wrote during the last round may be the way out.
   if (task.search.ending || hasNewWishes(task)) return [];
   if (task.unchangedInARow >= MAX_UNCHANGED) {
     const words = lastNote ? `Its last words: "${oneLine(lastNote, 400)}"` : "It said nothing.";
     const reason = `The agent changed nothing in ${task.unchangedInARow} rounds in a row. ${words}`;
-    return [{ type: "blocked", at, reason, fix: `Give it guidance, or ask for new ideas with ${spell(task, "research")}.`, wakes: true }];
+    return [
+      {
+        type: "blocked",
+        at,
+        reason,
+        fix: `Give it guidance, or ask for new ideas with ${spell(task, "research")}.`,
+        wakes: true,
+      },
+    ];
   }
   if (ladder.heldInARow >= MAX_HELD) {
     const reason = `The changes of the last ${ladder.heldInARow} rounds all wait for approval.`;
-    return [{ type: "blocked", at, reason, fix: `Grant one with ${spell(task, "approve N")}, or guide the agent elsewhere.`, wakes: true }];
+    return [
+      {
+        type: "blocked",
+        at,
+        reason,
+        fix: `Grant one with ${spell(task, "approve N")}, or guide the agent elsewhere.`,
+        wakes: true,
+      },
+    ];
   }
   if (ladder.crashesInARow < task.settings.stuck.crashes) return [];
   const reason = `${ladder.crashesInARow} candidates in a row crashed. In the last: ${oneLine(recent.at(-1)?.reason ?? "", 400)}`;

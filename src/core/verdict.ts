@@ -31,13 +31,22 @@ export function judge(task: TaskState, incumbent: Measurement, candidate: Measur
 /** The verdict on a tree that needs no measuring, since it has been: on this incumbent, or in a round that a person reverted. */
 export function judgeRepeat({ head, search }: TaskState, history: RoundSummary[], tree: string): Judgement | null {
   const earlier = history.findLast(
-    ({ number, tried }) => tried?.trees.includes(briefId(tree)) && (tried.on === briefId(head) || search.revertedRounds.includes(number)),
+    ({ number, tried }) =>
+      tried?.trees.includes(briefId(tree)) && (tried.on === briefId(head) || search.revertedRounds.includes(number)),
   );
   if (!earlier) return null;
   const repaired = earlier.tried?.trees.at(-1) !== briefId(tree);
   const verdict = repaired ? "crashed" : earlier.verdict === "kept" ? "discarded" : earlier.verdict;
-  const fate = earlier.verdict === "kept" && !repaired ? "a person reverted" : verdict === "crashed" ? "crashed" : `was ${verdict}`;
-  return { verdict, reason: `This is the change of round ${earlier.number}, which ${fate}, so it was not measured again.` };
+  const fate =
+    earlier.verdict === "kept" && !repaired
+      ? "a person reverted"
+      : verdict === "crashed"
+        ? "crashed"
+        : `was ${verdict}`;
+  return {
+    verdict,
+    reason: `This is the change of round ${earlier.number}, which ${fate}, so it was not measured again.`,
+  };
 }
 
 function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): Judgement {

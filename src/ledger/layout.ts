@@ -116,6 +116,7 @@ export async function filesFor(
   for (const [offset, record] of records.entries()) {
     files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
     if (record.type === "concluded" && record.claim) files[`${CLAIM_FOLDER}/${REPORT_FILE}`] = claimReport(state);
+    if (record.type === "intent-approved") files[INTENT_FILE] = record.text;
     if (record.type !== "round") continue;
     files[`${runSetFolder(record.number)}/record.json`] = json(record);
     const page = historyFile(record.number);

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { durationMs } from "../../core/duration.ts";
 import type { z } from "zod";
+import { durationMs } from "../../core/duration.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import type { Agent } from "./choose.ts";
 import { type JobResult, type Round, runJob } from "./job.ts";

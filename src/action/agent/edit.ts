@@ -19,11 +19,18 @@ export type Edited =
 
 /** Puts the files that a brief points to where the agent can read them. */
 export function writeNotes({ workspace }: Workbench, { notes }: Pick<Brief, "notes">): void {
-  workspace.writeScratchGit(Object.fromEntries(Object.entries(notes).map(([name, text]) => [`${basename(NOTES_FOLDER)}/${name}`, text])));
+  workspace.writeScratchGit(
+    Object.fromEntries(Object.entries(notes).map(([name, text]) => [`${basename(NOTES_FOLDER)}/${name}`, text])),
+  );
 }
 
 /** One job in a fresh context that changes the workspace as it stands. `purpose` is its LOOPWRIGHT_ROLE. */
-export async function runEditingJob(round: Round, agent: Agent, purpose: string, brief: Pick<Brief, "text" | "notes">): Promise<Edited> {
+export async function runEditingJob(
+  round: Round,
+  agent: Agent,
+  purpose: string,
+  brief: Pick<Brief, "text" | "notes">,
+): Promise<Edited> {
   const { bench } = round;
   const home = join(bench.slot.dir, "job-home");
   emptyFolder(home);

@@ -1,4 +1,3 @@
-import type { Receipts } from "../receipts.ts";
 import { type Allowance, lessSpend } from "../../core/budget.ts";
 import { durationMs, formatSeconds } from "../../core/duration.ts";
 import type { FailureKind, RoundSummary } from "../../core/records.ts";
@@ -7,6 +6,7 @@ import type { TaskState } from "../../core/state.ts";
 import type { LedgerCommit } from "../../ledger/layout.ts";
 import type { Answer, Job, Program } from "../drivers/driver.ts";
 import type { Meter } from "../meter.ts";
+import type { Receipts } from "../receipts.ts";
 import { describeEnding, type StepResult } from "../step.ts";
 import type { Workbench } from "../workbench.ts";
 import { readFolderInside, writeInside } from "../workspace/disk.ts";
@@ -104,7 +104,12 @@ class JobRun {
       rework: assignment.rework ?? false,
       caps: { usd: left.usd, tokens: left.tokens, windowMs: this.#windowMs() },
       paths: { project: bench.sandbox.paths.project, home: bench.sandbox.homeFor(home) },
-      env: { ...agent.env, ...tools?.env, LOOPWRIGHT_ROUND: String(task.rounds + 1), LOOPWRIGHT_ROLE: assignment.purpose ?? role },
+      env: {
+        ...agent.env,
+        ...tools?.env,
+        LOOPWRIGHT_ROUND: String(task.rounds + 1),
+        LOOPWRIGHT_ROLE: assignment.purpose ?? role,
+      },
       round: { bench, task, history },
       run: (program) => this.#run(program),
       writeHome: (path, text) => writeInside(home, path, text),

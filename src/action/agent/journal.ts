@@ -3,10 +3,10 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { BlockedError } from "../../core/errors.ts";
-import { guidanceSchema } from "../../core/steering/schema.ts";
 import { todoSchema } from "../../core/records.ts";
 import { usageSchema } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
+import { guidanceSchema } from "../../core/steering/schema.ts";
 import { pointSchema } from "../../core/tune/space.ts";
 import { loadJson, saveJson } from "../private-file.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
@@ -47,7 +47,8 @@ export type TrialRecord = z.infer<typeof trialSchema>;
 export type JournalEntry = z.infer<typeof entrySchema>;
 
 const dirOf = (cacheDir: string, task: string): string => join(cacheDir, "journal", task);
-const positionOf = ({ startedAt, head, rounds, steering }: TaskState): string => JSON.stringify([startedAt, head, rounds, steering.intentsApproved]);
+const positionOf = ({ startedAt, head, rounds, steering }: TaskState): string =>
+  JSON.stringify([startedAt, head, rounds, steering.intentsApproved]);
 
 /** The round in flight on this machine: the agent's thread, home folder and edits. None of it goes into git. */
 export class Journal {

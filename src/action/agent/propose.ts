@@ -1,4 +1,3 @@
-import { NOTE_BYTES, TRANSCRIPT_BYTES, writeNotes } from "./edit.ts";
 import type { Brief } from "../../core/brief.ts";
 import { durationMs } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
@@ -12,6 +11,7 @@ import { readSkill } from "../skills.ts";
 import { applyEdits, editsIn } from "../workspace/edits.ts";
 import { markSaved, markUnsaved } from "../workspace/slots.ts";
 import type { Agent, Agents } from "./choose.ts";
+import { NOTE_BYTES, TRANSCRIPT_BYTES, writeNotes } from "./edit.ts";
 import { resumesAfter, setbackOf } from "./failures.ts";
 import { type Assignment, type JobResult, type Round, runJob } from "./job.ts";
 import { Journal, type Proposal } from "./journal.ts";

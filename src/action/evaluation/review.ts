@@ -1,7 +1,7 @@
 import { judging } from "../../core/brief.ts";
-import { RULES_FILE } from "../../core/scope.ts";
 import { BlockedError } from "../../core/errors.ts";
 import { type Check, type Review, reviewSchema } from "../../core/measurement.ts";
+import { RULES_FILE } from "../../core/scope.ts";
 import { head, tail } from "../../core/text/cut.ts";
 import { fenced, oneLine } from "../../core/text/inert.ts";
 import { askAgent } from "../agent/ask.ts";

@@ -16,8 +16,19 @@ export async function replay(project: Project, onto: string, steps: { from: stri
     await git.text(["read-tree", onto], options);
     for (const [index, { from, to }] of steps.entries()) {
       for (const commit of [from, to]) await project.snapshot(commit);
-      const input = await git.bytes(["diff-tree", "-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", from, to]);
-      const applied = await git.text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input }).catch(() => null);
+      const input = await git.bytes([
+        "diff-tree",
+        "-p",
+        "--binary",
+        "--full-index",
+        "--no-ext-diff",
+        "--no-textconv",
+        from,
+        to,
+      ]);
+      const applied = await git
+        .text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input })
+        .catch(() => null);
       if (applied === null) return { kind: "conflict", index };
     }
     return { kind: "tree", tree: await git.text(["write-tree"], options) };
@@ -27,7 +38,11 @@ export async function replay(project: Project, onto: string, steps: { from: stri
 }
 
 /** A new commit on the incumbent that undoes the keeps of some rounds. There is none if one of them conflicts. */
-export async function commitWithout(project: Project, task: TaskState, rounds: string[]): Promise<{ commit: string | null; conflicts: string[] }> {
+export async function commitWithout(
+  project: Project,
+  task: TaskState,
+  rounds: string[],
+): Promise<{ commit: string | null; conflicts: string[] }> {
   if (rounds.length === 0) return { commit: (await project.snapshot(task.head)).commit, conflicts: [] };
   const newestFirst = rounds.toReversed();
   const steps: { from: string; to: string }[] = [];
@@ -37,7 +52,8 @@ export async function commitWithout(project: Project, task: TaskState, rounds: s
     steps.push({ from: keep.commit, to: keep.parent });
   }
   const replayed = await replay(project, task.head, steps);
-  if (replayed.kind === "conflict") return { commit: null, conflicts: newestFirst.slice(replayed.index, replayed.index + 1) };
+  if (replayed.kind === "conflict")
+    return { commit: null, conflicts: newestFirst.slice(replayed.index, replayed.index + 1) };
   const message = `Prune the changes of round ${rounds.join(", ")}\n\nThe result measured as well without them.\n\nLoopwright-Task: ${task.id}\n`;
   return { commit: await project.keep(replayed.tree, task.head, message), conflicts: [] };
 }

@@ -12,7 +12,8 @@ async function findCheck({ octokit, name }: Repository, ref: string, checkName: 
   return data.check_runs.toSorted((a, b) => b.id - a.id)[0];
 }
 
-const urlOf = ({ webUrl }: Repository, run: { id: number; html_url: string | null }): string => run.html_url ?? `${webUrl}/runs/${run.id}`;
+const urlOf = ({ webUrl }: Repository, run: { id: number; html_url: string | null }): string =>
+  run.html_url ?? `${webUrl}/runs/${run.id}`;
 
 export async function findCheckUrl(repository: Repository, check: UnpostedCheck): Promise<string | null> {
   const run = await findCheck(repository, check.head, check.name);
@@ -40,14 +41,14 @@ export async function createCheck(
       : [],
   );
   const { data } = await repository.octokit.rest.checks.create({
-      ...repository.name,
-      name: check.name,
-      head_sha: check.head,
-      status: "completed",
-      // An idea that did not help is no failure of the pull request.
-      conclusion: check.good ? "success" : "neutral",
-      output: { title: check.title, summary: fitBody(report), ...(annotations.length > 0 && { annotations }) },
-    });
+    ...repository.name,
+    name: check.name,
+    head_sha: check.head,
+    status: "completed",
+    // An idea that did not help is no failure of the pull request.
+    conclusion: check.good ? "success" : "neutral",
+    output: { title: check.title, summary: fitBody(report), ...(annotations.length > 0 && { annotations }) },
+  });
   return urlOf(repository, data);
 }
 

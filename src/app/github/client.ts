@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Octokit } from "@octokit/rest";
 import { z } from "zod";
+import { messageOf } from "../../core/errors.ts";
 
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;
@@ -19,6 +20,9 @@ export const statusOf = (error: unknown): number | undefined => errorSchema.safe
 /** Whether GitHub said no, as opposed to "not now". */
 export const isRefusal = (error: unknown): boolean =>
   [403, 404, 422].includes(statusOf(error) ?? 0) && limitWaitMs(error) === null;
+
+/** GitHub's own words, without the link to its documentation. */
+export const refusalText = (error: unknown): string => messageOf(error).replace(/ - https?:\S+$/, "");
 
 /** Null if GitHub says that the thing does not exist. Any other failure stays one, so it is never read as "nothing there". */
 export async function unlessMissing<Value>(request: Promise<Value>): Promise<Value | null> {

@@ -54,11 +54,21 @@ export async function readComment({ octokit, name }: Repository, id: number): Pr
 }
 
 /** Returns its id. */
-export async function createComment({ octokit, name }: Repository, issue: number, key: string, text: string): Promise<number> {
+export async function createComment(
+  { octokit, name }: Repository,
+  issue: number,
+  key: string,
+  text: string,
+): Promise<number> {
   return (await octokit.rest.issues.createComment({ ...name, issue_number: issue, body: marked(key, text) })).data.id;
 }
 
-export async function updateComment({ octokit, name }: Repository, comment: Comment, key: string, text: string): Promise<void> {
+export async function updateComment(
+  { octokit, name }: Repository,
+  comment: Comment,
+  key: string,
+  text: string,
+): Promise<void> {
   const body = marked(key, text);
   if (comment.body?.trim() !== body) await octokit.rest.issues.updateComment({ ...name, comment_id: comment.id, body });
 }

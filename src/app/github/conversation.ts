@@ -40,7 +40,12 @@ export async function readConversation(
 ): Promise<Conversation> {
   const all: Conversation = { remarks: [], deleted: [], cursors: {} };
   const lists = [commentsOn(repository, "issue", issue.number, issue.comments)];
-  if (pull) lists.push(commentsOn(repository, "pull", pull.number, pull.comments), reviewsOn(repository, pull), inlineOn(repository, pull));
+  if (pull)
+    lists.push(
+      commentsOn(repository, "pull", pull.number, pull.comments),
+      reviewsOn(repository, pull),
+      inlineOn(repository, pull),
+    );
   for (const list of lists) {
     const { remarks, deleted, cursors } = await readList(repository, task, list);
     all.remarks.push(...remarks);
@@ -81,10 +86,13 @@ async function readList(repository: Repository, task: TaskState, list: List): Pr
 
   const next: Cursors[string] = {
     id: items.reduce((most, { id }) => Math.max(most, id), cursor?.id ?? 0),
-    at: items.reduce((latest, { at }) => (at > latest ? at : latest), cursor?.at ?? new Date(0).toISOString()),
+    at: new Date(
+      items.reduce((latest, { at }) => Math.max(latest, Date.parse(at)), cursor ? Date.parse(cursor.at) : 0),
+    ).toISOString(),
     count: whole ? items.length : expected,
   };
-  const moved = next.id !== (cursor?.id ?? 0) || next.count !== (cursor?.count ?? 0) || (cursor && next.at !== cursor.at);
+  const moved =
+    next.id !== (cursor?.id ?? 0) || next.count !== (cursor?.count ?? 0) || (cursor && next.at !== cursor.at);
   return { remarks, deleted, cursors: moved ? { [list.name]: next } : {} };
 }
 
@@ -108,15 +116,29 @@ function commentsOn({ octokit, name: repo }: Repository, name: "issue" | "pull",
 
 function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments }: Pull): List {
   const read = async (since?: string) =>
-    octokit.paginate(octokit.rest.pulls.listReviewComments, { ...repo, pull_number: number, per_page: 100, ...(since && { since }) });
+    octokit.paginate(octokit.rest.pulls.listReviewComments, {
+      ...repo,
+      pull_number: number,
+      per_page: 100,
+      ...(since && { since }),
+    });
   return {
     ...{ name: "inline", thread: number, count: inlineComments },
     read: async (since) =>
-      (await read(since)).map(({ id, user, body, updated_at: at, html_url: url, path, line, original_line, diff_hunk }) => {
-        // The hunk ends at the line that the comment is on.
-        const hunk = tail(visible(diff_hunk).split("\n").slice(-HUNK_LINES).join("\n"), HUNK_BYTES);
-        return { id, user, body, at: isoTime(at), url, place: { file: path, line: line ?? original_line ?? null, hunk } };
-      }),
+      (await read(since)).map(
+        ({ id, user, body, updated_at: at, html_url: url, path, line, original_line, diff_hunk }) => {
+          // The hunk ends at the line that the comment is on.
+          const hunk = tail(visible(diff_hunk).split("\n").slice(-HUNK_LINES).join("\n"), HUNK_BYTES);
+          return {
+            id,
+            user,
+            body,
+            at: isoTime(at),
+            url,
+            place: { file: path, line: line ?? original_line ?? null, hunk },
+          };
+        },
+      ),
     exists: async (id) => (await read()).some((comment) => comment.id === id),
   };
 }
@@ -125,7 +147,11 @@ function reviewsOn({ octokit, name: repo }: Repository, { number }: Pull): List 
   return {
     ...{ name: "review", thread: number, count: null },
     async read() {
-      const reviews = await octokit.paginate(octokit.rest.pulls.listReviews, { ...repo, pull_number: number, per_page: 100 });
+      const reviews = await octokit.paginate(octokit.rest.pulls.listReviews, {
+        ...repo,
+        pull_number: number,
+        per_page: 100,
+      });
       // A review cannot be deleted, but one that is dismissed no longer speaks.
       return reviews.flatMap(({ id, user, body, state, submitted_at: at, html_url: url }) =>
         at ? [{ id, user, body: state === "DISMISSED" ? "" : (body ?? ""), at: isoTime(at), url }] : [],

@@ -1,5 +1,5 @@
-import { hashOf } from "../../core/text/hash.ts";
 import { z } from "zod";
+import { hashOf } from "../../core/text/hash.ts";
 import { unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 
@@ -28,14 +28,23 @@ export const hasLabel = ({ labels }: Issue, label: string): boolean => labels.so
 export const isoTime = (time: string): string => new Date(time).toISOString();
 
 /** Names one version of an issue's text. Saving it from the web changes its line ends, and nothing else. */
-export const digestOf = ({ title, body }: Issue): string => hashOf(`${title}\n${body ?? ""}`.replaceAll("\r", "").trim());
+export const digestOf = ({ title, body }: Issue): string =>
+  hashOf(`${title}\n${body ?? ""}`.replaceAll("\r", "").trim());
 
 /** Null if there is no such issue, or it is a pull request. */
 export async function readIssue({ octokit, name }: Repository, number: number): Promise<Issue | null> {
   const data = (await unlessMissing(octokit.rest.issues.get({ ...name, issue_number: number })))?.data;
   if (!data || data.pull_request) return null;
   const labels = data.labels.map((label) => (typeof label === "string" ? label : (label.name ?? "")));
-  return { number, title: data.title, body: data.body ?? null, open: data.state === "open", labels, comments: data.comments, author: data.user };
+  return {
+    number,
+    title: data.title,
+    body: data.body ?? null,
+    open: data.state === "open",
+    labels,
+    comments: data.comments,
+    author: data.user,
+  };
 }
 
 /** The open ones, and those closed since `since`, which may have a task to end or to keep going. */
@@ -50,7 +59,12 @@ const eventsOf = ({ octokit, name }: Repository, issue: number) =>
   octokit.paginate(octokit.rest.issues.listEvents, { ...name, issue_number: issue, per_page: 100 });
 
 /** Who last added `label`. An issue form adds its labels in the name of whoever opens the issue. Null if that event is not past `after`. */
-export async function lastLabelling(repository: Repository, issue: number, label: string, after = 0): Promise<Labelling | null> {
+export async function lastLabelling(
+  repository: Repository,
+  issue: number,
+  label: string,
+  after = 0,
+): Promise<Labelling | null> {
   const events = await eventsOf(repository, issue);
   const index = events.findLastIndex(
     (event) => event.event === "labeled" && "label" in event && sameLabel(event.label.name, label),

@@ -1,5 +1,5 @@
-import type { RunStatus } from "../../core/snapshot.ts";
 import { BlockedError } from "../../core/errors.ts";
+import type { RunStatus } from "../../core/snapshot.ts";
 import type { TaskState } from "../../core/state.ts";
 import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
@@ -34,10 +34,15 @@ export async function runStatus(
   const runId = lease.claim?.runId;
   const listed = runId
     ? [(await unlessMissing(octokit.rest.actions.getWorkflowRun({ ...name, run_id: runId })))?.data ?? []].flat()
-    : ((await unlessMissing(octokit.rest.actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 })))?.data.workflow_runs ?? []);
+    : ((
+        await unlessMissing(
+          octokit.rest.actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 }),
+        )
+      )?.data.workflow_runs ?? []);
   const ours = listed.filter((run) => runId || run.display_title.endsWith(`task ${task}, lease ${lease.id}`));
   const unfinished = ours.filter(({ status }) => status !== "completed");
-  if (unfinished.length === 0) return ours[0] ? { kind: "ended", how: ours[0].conclusion ?? "completed" } : { kind: "missing" };
+  if (unfinished.length === 0)
+    return ours[0] ? { kind: "ended", how: ours[0].conclusion ?? "completed" } : { kind: "missing" };
   const ids = unfinished.map(({ id }) => id);
   const running = ({ status }: { status: string | null }) => status === "in_progress";
   return unfinished.some(running) ? { kind: "active", ids } : { kind: "queued", ids, othersRun: listed.some(running) };

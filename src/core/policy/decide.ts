@@ -1,6 +1,6 @@
-import { namedOutright } from "../scope.ts";
 import { closest } from "fastest-levenshtein";
 import { type Decision, POLICY_ACTIONS, POLICY_MODES, type Policy, type PolicyAction } from "../config/policy.ts";
+import { namedOutright } from "../scope.ts";
 import { hashOf } from "../text/hash.ts";
 
 export interface Ruling {
@@ -59,7 +59,8 @@ export function decideAction(
   if (override) return { decision: override, why: `policy.actions.${known} is "${override}"` };
   // In the default mode, whoever names a file in `edit` has made this decision already.
   const named = files?.paths.length && files.paths.every((path) => namedOutright(files.edit, path));
-  if (named && known === "edit-evaluation" && mode === "project-only") return { decision: "allow", why: "edit names it outright" };
+  if (named && known === "edit-evaluation" && mode === "project-only")
+    return { decision: "allow", why: "edit names it outright" };
   const stage = mode !== "bootstrap-only" ? "" : `, and set-up is ${circumstances.bootstrapping ? "going on" : "over"}`;
   return { decision: BY_MODE[mode](known, circumstances), why: `policy.mode is "${mode}"${stage}` };
 }

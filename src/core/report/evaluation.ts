@@ -40,15 +40,28 @@ export function roundReport(task: TaskState, round: RecordOf<"round">, log: stri
       ["Trial run", "Ending", "Time"],
       round.trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
     ),
-    table(["Policy", "Files", "Decision"], round.rulings.map(({ action, paths, decision, why }) => [action, listSome(paths.map(code), 5), `${decision}: ${inline(why)}`])),
-    round.repairs.map(({ crash, note }) => `- **Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`).join("\n"),
+    table(
+      ["Policy", "Files", "Decision"],
+      round.rulings.map(({ action, paths, decision, why }) => [
+        action,
+        listSome(paths.map(code), 5),
+        `${decision}: ${inline(why)}`,
+      ]),
+    ),
+    round.repairs
+      .map(({ crash, note }) => `- **Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`)
+      .join("\n"),
     table(
       ["Guidance given", "What the agent says it did"],
       round.responses
         .slice(0, MAX_GUIDANCE_ROWS)
-        .map(({ author, text, response }) => [`From ${inline(author)}: ${inline(text, 200)}`, response ? inline(response) : "It did not say."]),
+        .map(({ author, text, response }) => [
+          `From ${inline(author)}: ${inline(text, 200)}`,
+          response ? inline(response) : "It did not say.",
+        ]),
     ),
-    round.responses.length > MAX_GUIDANCE_ROWS && `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
+    round.responses.length > MAX_GUIDANCE_ROWS &&
+      `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
     round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
     logTail(round.measurement?.failureLog || log),
     footer(round.spend, round.measurement),
@@ -74,7 +87,13 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
 }
 
 export function revertReport({ round, commit, measurement, spend }: RecordOf<"reverted">, log: string): string {
-  return paragraphs(`## Without round ${round}`, `**Commit:** ${commit}`, measurementTables(measurement), logTail(log), footer(spend, measurement));
+  return paragraphs(
+    `## Without round ${round}`,
+    `**Commit:** ${commit}`,
+    measurementTables(measurement),
+    logTail(log),
+    footer(spend, measurement),
+  );
 }
 
 export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refreshed">): string {

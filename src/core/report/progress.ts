@@ -1,7 +1,7 @@
-import { cooldownOf, phaseOf } from "../ladder.ts";
 import type { Budget } from "../config/schema.ts";
-import { retryAt } from "../retry.ts";
 import { formatSeconds } from "../duration.ts";
+import { cooldownOf, phaseOf } from "../ladder.ts";
+import { retryAt } from "../retry.ts";
 import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, pairsWanted, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";

@@ -1,11 +1,11 @@
 import { cooldownOf, phaseOf } from "../ladder.ts";
-import { describeRequest } from "../steering/approve.ts";
-import { retryAt } from "../retry.ts";
 import type { RoundSummary } from "../records.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
+import { retryAt } from "../retry.ts";
 import { baselineOf, bestOf, claimOf } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
+import { describeRequest } from "../steering/approve.ts";
 import { inOrder } from "../todos.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
@@ -53,7 +53,11 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
     todos: inOrder(task.todos),
     guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
-    requests: task.steering.requests.map((request) => ({ id: request.id, kind: request.kind, about: describeRequest(request) })),
+    requests: task.steering.requests.map((request) => ({
+      id: request.id,
+      kind: request.kind,
+      about: describeRequest(request),
+    })),
     rounds: history.map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
       number,
       verdict,

@@ -9,7 +9,9 @@ import { paragraphs } from "./evaluation.ts";
 
 /** A sentence of ours that may quote foreign text. The commands that it names become code. */
 export const prose = (text: string): string =>
-  inline(text, 1500).replace(/"(\/loop [\w +]+)"/g, (quoted, command: string) => (command.includes("_") ? quoted : `\`${command}\``));
+  inline(text, 1500).replace(/"(\/loop [\w +]+)"/g, (quoted, command: string) =>
+    command.includes("_") ? quoted : `\`${command}\``,
+  );
 
 export function commandsSection({ steering }: TaskState): string {
   const items = steering.replies.toReversed().map(({ by, command, ok, reply }) => {

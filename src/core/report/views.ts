@@ -1,16 +1,15 @@
-import type { Notice } from "../publishing.ts";
-import { describeRequest } from "../steering/approve.ts";
-import { labelRemoved } from "../steps.ts";
-import { commandsSection, guidanceSection, prose, requestsSection } from "./steering.ts";
 import type { Obstacle } from "../errors.ts";
+import type { Notice } from "../publishing.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
-import { plural } from "../text/cut.ts";
+import { describeRequest } from "../steering/approve.ts";
+import { labelRemoved } from "../steps.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { caveatsOf, claimLine, planLine } from "./claim.ts";
 import { paragraphs, table } from "./evaluation.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
+import { commandsSection, guidanceSection, prose, requestsSection } from "./steering.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 
@@ -77,7 +76,9 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
       const pending = task.steering.requests.find(({ id }) => id === notice.request);
       if (!pending) return null;
       return pending.kind === "intent"
-        ? needed("The issue has been edited. The task goes on with the text that was approved. To give it the new text, read that and write `/loop approve`.")
+        ? needed(
+            "The issue has been edited. The task goes on with the text that was approved. To give it the new text, read that and write `/loop approve`.",
+          )
         : needed(
             `The policy asks for approval of ${inline(describeRequest(pending), 600)}. It has not been run, and the task goes on with other ideas.`,
             `Read [the change](${site}/commit/${pending.commit}). To have exactly that measured, write \`/loop approve ${pending.id}\`.`,
@@ -89,7 +90,9 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
 export function stopNotice(task: TaskState): string {
   if (task.status !== "done") return paragraphs("### Loopwright needs you", activity(task));
   const review = task.pull ? `Review #${task.pull.number}` : `Review the branch ${code(experimentBranch(task.id))}`;
-  const more = task.stop?.reason.endsWith("budget spent") ? ", or raise the budget with `/loop budget` and write `/loop resume`" : "";
+  const more = task.stop?.reason.endsWith("budget spent")
+    ? ", or raise the budget with `/loop budget` and write `/loop resume`"
+    : "";
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
@@ -139,7 +142,11 @@ const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site
 function roundsTable({ settings, search }: TaskState, rows: RoundRow[]): string {
   const { metric } = settings.evaluation;
   const fateOf = (round: number) =>
-    search.prunedRounds.includes(round) ? "kept, then pruned" : search.revertedRounds.includes(round) ? "kept, then reverted" : "**kept**";
+    search.prunedRounds.includes(round)
+      ? "kept, then pruned"
+      : search.revertedRounds.includes(round)
+        ? "kept, then reverted"
+        : "**kept**";
   return table(
     ["Round", "Verdict", metric ? inline(metric) : "Result", "Idea"],
     rows.map(({ number, checkUrl, verdict, metric: value, reason, idea }) => [

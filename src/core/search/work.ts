@@ -1,15 +1,15 @@
-import { convergedReason, refreshReason } from "../ladder.ts";
-import type { OrderOf } from "../steering/schema.ts";
 import { leftOf, spentReason } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { needsReview } from "../config/plan.ts";
 import { durationMs } from "../duration.ts";
+import { convergedReason, refreshReason } from "../ladder.ts";
 import { allPassed, type Measurement, validMetric } from "../measurement.ts";
 import type { LedgerRecord } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { worthConfirming } from "../stats/claim.ts";
 import { type Plan, planTask, wantsRepeat } from "../stats/plan.ts";
 import { nextPruneStep } from "../stats/prune.ts";
+import type { OrderOf } from "../steering/schema.ts";
 import { claimCommits, concluding } from "./conclude.ts";
 import type { Ending, PruneTrial } from "./schema.ts";
 import { oriented } from "./values.ts";
@@ -80,7 +80,8 @@ export function nextWork(task: TaskState): Work {
 
   const [order] = steering.orders;
   if (order?.kind === "revisit") return { kind: "revisit", order };
-  if (order && order.kind !== "revert") return { kind: "refresh", order, reason: `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}` };
+  if (order && order.kind !== "revert")
+    return { kind: "refresh", order, reason: `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}` };
   const reason = refreshReason(task);
   return reason ? { kind: "refresh", order: null, reason } : { kind: "round" };
 }

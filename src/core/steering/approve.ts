@@ -31,7 +31,9 @@ function requestNamed(task: TaskState, argument: string, { writtenAt }: Occasion
   );
   if (candidates[0] && candidates.length === 1) return candidates[0];
   const choices = requests.map((request) => `${spell(task, `approve ${request.id}`)} for ${describeRequest(request)}`);
-  throw new InputError(`${number ? `Request ${number} is not pending.` : "Say which request."} Write ${choices.join(", or ")}.`);
+  throw new InputError(
+    `${number ? `Request ${number} is not pending.` : "Say which request."} Write ${choices.join(", or ")}.`,
+  );
 }
 
 function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed {
@@ -41,8 +43,10 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
     return searching(task, order, "It will be measured on the best so far, in a round of its own.", occasion);
   }
   if (request.kind === "evaluator") throw new InputError("EVALUATOR");
-  if (!edit) throw new InputError(`Approve this on the issue, where its text can be read, with ${spell(task, "approve")}.`);
-  if (edit.at >= writtenAt) throw new InputError("The issue has been edited since you wrote this. Read it, and approve again.");
+  if (!edit)
+    throw new InputError(`Approve this on the issue, where its text can be read, with ${spell(task, "approve")}.`);
+  if (edit.at >= writtenAt)
+    throw new InputError("The issue has been edited since you wrote this. Read it, and approve again.");
   const intent = intentOfIssue(edit.title, edit.body);
   checkIntent(intent, task.settings);
   const { title, text } = intent;

@@ -17,11 +17,21 @@ const AMOUNT = new RegExp(
 export function changedBudget(budget: Budget, text: string): Budget {
   const changed = { ...budget };
   const named = new Set<Unit>();
-  for (let rest = text.toLowerCase().slice(0, 500).replace(/[.!\s]+$/, ""); rest !== "" || named.size === 0; ) {
+  for (
+    let rest = text
+      .toLowerCase()
+      .slice(0, 500)
+      .replace(/[.!\s]+$/, "");
+    rest !== "" || named.size === 0;
+  ) {
     const [whole = rest, name, innerPlus, bare, plus, written = whole] = AMOUNT.exec(rest) ?? [];
     rest = rest.slice(whole.length);
     const wanted = UNITS.find((unit) => name && unit.startsWith(name));
-    const { unit, value } = requireAmount("The command says", (bare ?? written.replace("more ", "")).trim().slice(0, 60), wanted);
+    const { unit, value } = requireAmount(
+      "The command says",
+      (bare ?? written.replace("more ", "")).trim().slice(0, 60),
+      wanted,
+    );
     if (named.has(unit)) throw new InputError(`The command names ${unit} twice. Write one total.`);
     named.add(unit);
     const start = plus || innerPlus || written.includes("more ") ? budget[unit] : 0;

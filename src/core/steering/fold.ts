@@ -15,9 +15,14 @@ export function startSteering({ labelledAt, issueDigest }: RecordOf<"started">):
 const sourceOf = ({ source, id }: Guidance): string => source ?? id;
 
 /** Oldest first, since the newer wins a conflict. An edit takes its comment's place, and is the newest. */
-export function guidanceAfter(guidance: Guidance[], { guidance: added, withdrawn = [] }: RecordOf<"guided">): Guidance[] {
+export function guidanceAfter(
+  guidance: Guidance[],
+  { guidance: added, withdrawn = [] }: RecordOf<"guided">,
+): Guidance[] {
   const replaced = [...withdrawn, ...added.map(sourceOf)];
-  return [...guidance.filter((it) => !replaced.includes(sourceOf(it))), ...added].sort((a, b) => a.at.localeCompare(b.at));
+  return [...guidance.filter((it) => !replaced.includes(sourceOf(it))), ...added].sort((a, b) =>
+    a.at.localeCompare(b.at),
+  );
 }
 
 /** `state` is the task before the record. */

@@ -58,7 +58,9 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
     const { source, thread, author: by, url } = remark;
     const { commands, text } = sorted(readMessage(remark.body));
     const ran = task.steering.heard[source]?.commands ?? [];
-    const fresh = new Map(commands.map((command) => [keyOf(command), command] as const).filter(([key]) => !ran.includes(key)));
+    const fresh = new Map(
+      commands.map((command) => [keyOf(command), command] as const).filter(([key]) => !ran.includes(key)),
+    );
     const pinning = commands.some(({ verb, typo }) => verb === "pin" && !typo) && text !== "";
     const noRoom = pinning ? attempt(() => checkRoomToPin(task, source)) : undefined;
     // A pin that came from a later comment outlasts an edit of this one.
@@ -78,8 +80,14 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
     for (const [index, [hash, command]] of [...(stale ? [] : fresh)].entries()) {
       if (index > MAX_COMMANDS) break;
       const outcome = attempt((): Obeyed => {
-        if (index === MAX_COMMANDS) throw new InputError(`A comment may hold ${MAX_COMMANDS} commands. This one, and those after it, did not run.`);
-        if (command.typo) throw new InputError(`That is no command, so nothing was done. Did you mean ${spell(task, command.verb)}? ${spell(task, "help")} lists them all.`);
+        if (index === MAX_COMMANDS)
+          throw new InputError(
+            `A comment may hold ${MAX_COMMANDS} commands. This one, and those after it, did not run.`,
+          );
+        if (command.typo)
+          throw new InputError(
+            `That is no command, so nothing was done. Did you mean ${spell(task, command.verb)}? ${spell(task, "help")} lists them all.`,
+          );
         if (noRoom && command.verb === "pin") throw noRoom;
         if (pinning && command.verb === "pin") return { records: [], reply: pinReply(task, text) };
         return obey(task, command, { ...setting, by, writtenAt: remark.at });
@@ -87,7 +95,10 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
       const ok = !(outcome instanceof InputError);
       const { records, reply } = ok ? outcome : { records: [], reply: outcome.message };
       const key = `${source}-${hash}`;
-      add({ type: "commanded", at, key, comment: { source, thread }, by, command: command.written, ok, reply }, ...records);
+      add(
+        { type: "commanded", at, key, comment: { source, thread }, by, command: command.written, ok, reply },
+        ...records,
+      );
       const { verb, argument } = command;
       if (ok && (verb === "remember" || verb === "forget")) heard.memory.push({ verb, text: argument, by, key, url });
     }
@@ -101,7 +112,8 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
 /** An edit that only rewords a person's reason is not a second command. */
 function keyOf({ verb, argument, typo, written }: Command): string {
   if (typo) return hashOf(written).slice(0, 10);
-  if (verb === "budget" || verb === "remember" || verb === "forget") return hashOf(`${verb} ${argument.toLowerCase()}`).slice(0, 10);
+  if (verb === "budget" || verb === "remember" || verb === "forget")
+    return hashOf(`${verb} ${argument.toLowerCase()}`).slice(0, 10);
   return verb + (["approve", "revert", "revisit", "unpin"].includes(verb) ? (/\d{1,9}/.exec(argument)?.[0] ?? "") : "");
 }
 

@@ -19,12 +19,18 @@ const MAX_PINNED = 20;
 const only = (reply: string): Obeyed => ({ records: [], reply });
 
 /** What a writer's command changes, the same from a comment and the command line. A refusal is an InputError. */
-export function obey(task: TaskState, { verb, argument }: Pick<Command, "verb" | "argument">, occasion: Occasion): Obeyed {
+export function obey(
+  task: TaskState,
+  { verb, argument }: Pick<Command, "verb" | "argument">,
+  occasion: Occasion,
+): Obeyed {
   switch (verb) {
     case "status":
       return only(`${standingLine(task)} ${resultLine(task)} Spent: ${spendLine(task)}.`);
     case "help":
-      return only(VERBS.map((name) => `${spell(task, `${name} ${COMMANDS[name][0]}`.trim())} ${COMMANDS[name][1]}.`).join("\n"));
+      return only(
+        VERBS.map((name) => `${spell(task, `${name} ${COMMANDS[name][0]}`.trim())} ${COMMANDS[name][1]}.`).join("\n"),
+      );
     case "pause":
       return pause(task, argument, occasion);
     case "resume":
@@ -89,7 +95,9 @@ export const pinnedOf = ({ guidance }: TaskState): Guidance[] => guidance.filter
 
 export function checkRoomToPin(task: TaskState, source: string | undefined): void {
   if (pinnedOf(task).filter((it) => it.source !== source).length < MAX_PINNED) return;
-  throw new InputError(`${MAX_PINNED} pieces of guidance are pinned. Take one back first, with ${spell(task, "unpin N")}.`);
+  throw new InputError(
+    `${MAX_PINNED} pieces of guidance are pinned. Take one back first, with ${spell(task, "unpin N")}.`,
+  );
 }
 
 export const pinReply = (task: TaskState, text: string): string =>
@@ -98,7 +106,8 @@ export const pinReply = (task: TaskState, text: string): string =>
 function pin(task: TaskState, text: string, { by: author, at }: Occasion): Obeyed {
   const id = `pin-${hashOf(text)}`;
   const guidance = text === "" ? task.steering.latest : { id, source: id, author, text, at };
-  if (!guidance) throw new InputError(`There is no guidance to pin. Write it after the command: ${spell(task, "pin TEXT")}.`);
+  if (!guidance)
+    throw new InputError(`There is no guidance to pin. Write it after the command: ${spell(task, "pin TEXT")}.`);
   checkRoomToPin(task, guidance.source);
   return {
     records: [{ type: "guided", at, guidance: [{ ...guidance, pinned: true }], cursors: {} }],
@@ -110,13 +119,17 @@ function unpin(task: TaskState, argument: string, { at }: Occasion): Obeyed {
   const pinned = pinnedOf(task);
   if (pinned.length === 0) throw new InputError("Nothing is pinned.");
   const all = /^all\b/i.test(argument) || (argument === "" && pinned.length === 1);
-  const chosen = all ? pinned : pinned.filter((_, index) => index + 1 === Number.parseInt(argument.replace("#", ""), 10));
+  const chosen = all
+    ? pinned
+    : pinned.filter((_, index) => index + 1 === Number.parseInt(argument.replace("#", ""), 10));
   if (chosen.length === 0) {
     const list = pinned.map(({ text }, index) => `${index + 1} is "${oneLine(text, 60)}"`).join(", ");
     throw new InputError(`Write ${spell(task, "unpin all")}, or name one by its number: ${list}.`);
   }
   return {
-    records: [{ type: "guided", at, guidance: [], withdrawn: chosen.map(({ source, id }) => source ?? id), cursors: {} }],
+    records: [
+      { type: "guided", at, guidance: [], withdrawn: chosen.map(({ source, id }) => source ?? id), cursors: {} },
+    ],
     reply: `Unpinned ${plural(chosen.length, "piece")} of guidance.`,
   };
 }

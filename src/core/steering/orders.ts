@@ -19,7 +19,9 @@ function roundNamed(task: TaskState, verb: string, argument: string, history: Ro
   if (!number) throw new InputError(`Name one round, such as ${spell(task, `${verb} 3`)}.`);
   const round = history[Number(number) - 1];
   if (round) return round;
-  throw new InputError(`There is no round ${number}. ${task.rounds > 0 ? `The latest is ${task.rounds}.` : "None has ended yet."}`);
+  throw new InputError(
+    `There is no round ${number}. ${task.rounds > 0 ? `The latest is ${task.rounds}.` : "None has ended yet."}`,
+  );
 }
 
 const isUndone = ({ search }: TaskState, round: number): boolean =>
@@ -29,7 +31,8 @@ function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   const { orders } = task.steering;
   const subject = (it: NewOrder) => `${it.kind} ${"round" in it ? it.round : it.topic}`;
   if (orders.some((other) => subject(other) === subject(order))) throw new InputError("That is queued already.");
-  if (orders.length >= MAX_ORDERS) throw new InputError(`${MAX_ORDERS} orders are waiting. Write it again when they are done.`);
+  if (orders.length >= MAX_ORDERS)
+    throw new InputError(`${MAX_ORDERS} orders are waiting. Write it again when they are done.`);
   return { type: "ordered", at, order };
 }
 
@@ -43,20 +46,25 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
       `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds round ${others}.` : "The branch holds no kept round."}`,
     );
   }
-  if (!task.incumbent) throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
+  if (!task.incumbent)
+    throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
   const ordered = placing(task, { kind: "revert", by, round: number }, at);
   const reply = `Round ${number} will be undone, and the result measured again.`;
   if (task.status !== "done") return { records: [ordered], reply: reply + onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
   // The search stays over. Only the claim is made anew.
-  return { records: [resuming(task, by, at), { type: "stopping", at, reason: `round ${number} was to be reverted` }, ordered], reply };
+  return {
+    records: [resuming(task, by, at), { type: "stopping", at, reason: `round ${number} was to be reverted` }, ordered],
+    reply,
+  };
 }
 
 /** Work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
 export function searching(task: TaskState, order: NewOrder, reply: string, occasion: Occasion): Obeyed {
   const ordered = placing(task, order, occasion.at);
   const spent = spentReason(leftOf(task.budget, task.rounds, task.spent));
-  if (spent) throw new InputError(`The ${spent.replace("spent", "is spent")}. Raise it first, with ${spell(task, "budget")}.`);
+  if (spent)
+    throw new InputError(`The ${spent.replace("spent", "is spent")}. Raise it first, with ${spell(task, "budget")}.`);
   if (task.status === "done" || (task.stop?.wakes && !occasion.hindrance))
     return { records: [restarting(task, occasion), ordered], reply };
   if (task.search.stopping || task.search.ending?.reason)
@@ -67,7 +75,8 @@ export function searching(task: TaskState, order: NewOrder, reply: string, occas
 export function revisit(task: TaskState, argument: string, occasion: Occasion): Obeyed {
   const { number, verdict, commit } = roundNamed(task, "revisit", argument, occasion.history);
   const request = task.steering.requests.find((it) => it.kind === "change" && it.round === number);
-  if (request) throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${request.id}`)}.`);
+  if (request)
+    throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${request.id}`)}.`);
   if (verdict === "kept" && !isUndone(task, number)) throw new InputError(`Round ${number} is on the branch already.`);
   if (!commit || verdict === "rejected")
     throw new InputError(`Round ${number} is ${verdict}, and left no candidate that may be tried.`);
@@ -77,7 +86,9 @@ export function revisit(task: TaskState, argument: string, occasion: Occasion): 
 
 export function refresh(task: TaskState, kind: "plan" | "research", argument: string, occasion: Occasion): Obeyed {
   if (driverOf(task.settings.agent) === "tune")
-    throw new InputError("The tune driver searches its ranges and has no agent that could plan. Widen agent.tune instead.");
+    throw new InputError(
+      "The tune driver searches its ranges and has no agent that could plan. Widen agent.tune instead.",
+    );
   const reply = `The agent will study ${kind === "plan" ? "the history" : "the problem and the history"}, and queue new ideas before its next round.`;
   return searching(task, { kind, by: occasion.by, topic: oneLine(argument, 1000) }, reply, occasion);
 }
