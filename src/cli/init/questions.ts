@@ -69,8 +69,13 @@ type Question = (
 /** In the order that they are asked. Each sees the proposal as the earlier answers have made it. */
 const QUESTIONS: Record<Topic, Question> = {
   objective: async (now) => ({ objective: await line("What should the research achieve?", now.objective) }),
+  python: async (now) =>
+    now.usesPython ? { python: await choose("Which Python environment?", PYTHON_HINTS, PYTHONS, now.python) } : {},
   async run(now, _, again) {
-    const run = await line("Which command runs one experiment? (leave empty to have an evaluator drafted)", now.run);
+    const run = await line(
+      "Which command runs one experiment? (leave empty to have an evaluator drafted)",
+      now.run || now.entry,
+    );
     if (!run) return { run, score: "", metric: "" };
     const edit = await line("Which files may the agent edit?", again({ run }).edit.join(", "), (text) =>
       text ? undefined : "Name at least one, such as train.py.",
@@ -109,8 +114,6 @@ const QUESTIONS: Record<Topic, Question> = {
     );
     return { gpus: Number(gpus) };
   },
-  python: async (now) =>
-    now.usesPython ? { python: await choose("Which Python environment?", PYTHON_HINTS, PYTHONS, now.python) } : {},
   policy: async (now) => ({
     policy: await choose("What may the agent do unasked?", POLICY_HINTS, POLICY_MODES, now.policy),
   }),

@@ -35,11 +35,13 @@ export const TOOL_FOLDERS = ["__pycache__/", ".venv/", "node_modules/", ".ipynb_
 /** Whether a line of .gitignore covers a file. It knows the forms that are written here. */
 export function hiddenBy(pattern: string): (path: string) => boolean {
   const glob = pattern.startsWith("/") ? pattern.slice(1) : `**/${pattern}`;
-  return picomatch(glob.endsWith("/") ? `${glob}**/*` : [glob, `${glob}/**/*`], {
+  const matches = picomatch(glob.endsWith("/") ? `${glob}**/*` : [glob, `${glob}/**/*`], {
     dot: true,
     nobrace: true,
     noext: true,
   });
+  // The matcher takes a second argument, which `some` would fill with an index.
+  return (path) => matches(path);
 }
 
 export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()]| $/g, "\\$&")}`;

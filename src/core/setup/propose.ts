@@ -44,6 +44,8 @@ export interface Proposal extends Omit<Answers, "direction" | "gpus"> {
   env: string[];
   interpreter: string;
   usesPython: boolean;
+  /** The command that seems to run an experiment, even if it prints no known metric. */
+  entry: string;
   /** Other names that the code prints. */
   printed: string[];
   seedPatches: SeedPatch[];
@@ -192,6 +194,7 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
       (/^\s*(from|import) (gym|gymnasium|stable_baselines3|dm_control|isaac\w+|brax|pettingzoo)\b/m.test(code)
         ? "drl"
         : ""),
+    entry: commandFor(entry),
     printed: printed.names,
     seedPatches: code.includes("LOOPWRIGHT_SEED")
       ? []

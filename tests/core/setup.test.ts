@@ -1,0 +1,249 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are workflow expressions and sources
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { digest } from "../../src/action/installation.ts";
+import { JobClock } from "../../src/action/job-clock.ts";
+import { parseConfig } from "../../src/core/config/parse.ts";
+import { freezeSettings } from "../../src/core/config/settings.ts";
+import { intentOfIssue } from "../../src/core/intent.ts";
+import { marked, withOurPart } from "../../src/core/setup/block.ts";
+import { driftOf } from "../../src/core/setup/drift.ts";
+import { managedFiles } from "../../src/core/setup/files.ts";
+import { ignoresFor } from "../../src/core/setup/find-data.ts";
+import { issueForm } from "../../src/core/setup/issue-form.ts";
+import { type Choices, parseManifest } from "../../src/core/setup/manifest.ts";
+import { propose } from "../../src/core/setup/propose.ts";
+import { seedPatch } from "../../src/core/setup/seed.ts";
+import { jobMinutes, workflowFrom } from "../../src/core/setup/workflows.ts";
+import { configText } from "../../src/core/setup/written-once.ts";
+import { projectFiles } from "../rig/files.ts";
+import { ROOT } from "../support/project.ts";
+
+/** A number stands for an untracked file of that size. */
+function surveyOf(files: Record<string, unknown>, ignored: string[] = []) {
+  const entries = Object.entries(files).filter(([path]) => !path.startsWith(".github/"));
+  const isText = (content: unknown) => typeof content !== "number";
+  return {
+    files: entries.map(([path, content]) => ({
+      path,
+      tracked: isText(content),
+      bytes: isText(content) ? 1 : Number(content),
+    })),
+    texts: new Map(entries.filter(([, content]) => isText(content)).map(([path, text]) => [path, String(text)])),
+    ignored,
+  };
+}
+
+const CHOICES: Choices = {
+  hosting: "workflow",
+  action: null,
+  plugin: "none",
+  objective: "",
+  ignore: { add: [], omit: [] },
+};
+const configWith = (more = "") =>
+  parseConfig(`evaluations: { default: { edit: a, run: b, env: HF_TOKEN, timeout: 10m } }\n${more}`);
+const ROUND = "loopwright-round.yml";
+const round = readFileSync(join(ROOT, "workflows-templates", ROUND), "utf8");
+
+describe("the proposal", () => {
+  const autoresearch = projectFiles("tests/fixtures/autoresearch");
+
+  test("needs no answers for a project shaped like autoresearch", () => {
+    const train = `from kernels import get_kernel\ndevice = torch.device("cuda")\n${autoresearch["train.py"]}`;
+    const proposal = propose(surveyOf({ ...autoresearch, "train.py": train, "uv.lock": "" }), {});
+    expect(proposal).toMatchObject({
+      open: [],
+      seedPatches: [{ path: "train.py" }],
+      rules: ["Do not modify `prepare.py`. It holds the evaluation.", "Do not add dependencies."],
+    });
+    expect(parseConfig(configText(proposal))).toMatchObject({
+      setup: "uv sync --frozen",
+      evaluations: {
+        default: {
+          edit: ["train.py"],
+          run: ".venv/bin/python train.py",
+          metric: "val_bpb",
+          direction: "minimize",
+          timeout: "6m",
+          gpus: 1,
+        },
+      },
+      "runs-on": ["self-hosted", "gpu"],
+      sandbox: { read: ["~/.cache/autoresearch"], write: ["~/.cache/huggingface/hub"] },
+    });
+  });
+
+  test.each(["cartpole", "fashion-mnist"])("finds the commands and the metric of the %s example", (name) => {
+    const files = projectFiles(`examples/${name}`);
+    const { run, score, metric, direction } = parseConfig(String(files[".github/loopwright.yml"])).evaluations.default;
+    expect(propose(surveyOf(files), {})).toMatchObject({ run, score, metric, direction, seedPatches: [] });
+  });
+
+  test("follows imports, protects what judges, and asks what it cannot see", () => {
+    const survey = surveyOf(
+      {
+        "train.py":
+          'import torch, gymnasium\nfrom net.model import Net\nimport metrics\nload("data/x", Path.home() / "sets" / "a", "~/.ssh/id", "outputs/")\nprint("eval/return:", r)\nprint("val_loss=%f" % l)',
+        "net/model.py": "",
+        "metrics.py": "",
+        "requirements.txt": "",
+      },
+      ["data/", "outputs/", "unused/"],
+    );
+    expect(propose(survey, {})).toMatchObject({
+      edit: ["train.py", "net/model.py"],
+      python: "venv",
+      read: ["~/sets/a", "data"],
+      open: ["objective", "metric", "constraints", "quirks", "gpus", "policy", "rules"],
+    });
+    expect(propose(survey, { metric: "eval/return", python: "conda" })).toMatchObject({
+      direction: "maximize",
+      run: ".conda/bin/python train.py",
+    });
+  });
+
+  test.each([
+    [{}, "build", false],
+    [{ "README.md": "A wish" }, "build", false],
+    [{ "train.py": "raise NotImplementedError" }, "build", false],
+    [{ "score.py": 'print(f"accuracy: {a}")' }, "build", true],
+    [{ "tests/test_sort.py": "" }, "build", true],
+    [{ "sort.py": "def sort(): return 1" }, undefined, false],
+  ])("for %j the mode is %s, and an evaluation is %s", (files, mode, judged) => {
+    const written = parse(configText(propose(surveyOf(files), {})));
+    expect([written.mode, "evaluations" in written]).toEqual([mode, judged]);
+    if (judged) expect(written.evaluations.default.edit).toEqual(["**", expect.stringMatching(/^!(score.py|tests)$/)]);
+  });
+
+  test("does not guess a direction", () =>
+    expect(() => configText(propose(surveyOf({}), { run: "x", metric: "elo" }))).toThrow("Add --direction"));
+});
+
+describe("the seed's patch", () => {
+  const OURS = 'int(os.environ.get("LOOPWRIGHT_SEED", 42))';
+
+  test.each([
+    "torch.cuda.manual_seed(42)",
+    "rng = np.random.default_rng(seed=42)",
+    "SEED = 42  # fixed",
+    "    seed: int = 42",
+    'parser.add_argument("--seed", type=int, default=42)',
+  ])("covers %j", (line) =>
+    expect(seedPatch("a.py", `import os\n${line}\n`)?.text).toBe(`import os\n${line.replace("42", OURS)}\n`),
+  );
+
+  test.each([
+    "# seed(42)",
+    'print("seed(42)")',
+    "random_split(d, generator=g.manual_seed(42))",
+    "seed = 42 + rank",
+    "n_seed = 42",
+    'seed(1)\nos.getenv("LOOPWRIGHT_SEED")',
+  ])("leaves %j", (line) => expect(seedPatch("a.py", line)).toBeNull());
+
+  test("imports os in the right place, with the file's line ends", () => {
+    const top = '#!/usr/bin/env python\r\n"""\r\nUse seed(1)\r\n"""\r\nfrom __future__ import annotations\r\n';
+    expect(seedPatch("a.py", `${top}import x\r\nx.seed(42)\r\n`)?.text).toBe(
+      `${top}import os\r\nimport x\r\nx.seed(${OURS})\r\n`,
+    );
+  });
+});
+
+describe("the block in .gitignore", () => {
+  test("hides nothing that is tracked or needed, and all that is too large", () => {
+    const survey = surveyOf({
+      "train.py": 'load("start.pt")',
+      "docs/a.gif": "",
+      "start.pt": 9,
+      "data/small.csv": 9,
+      "data/big.bin": 9e6,
+      "datasets/loader.py": 9,
+      "images/1.jpg": 9e6,
+      "env/pyvenv.cfg": 9,
+      "env/lib/a.py": 9,
+      "run.log": 9,
+    });
+    expect(ignoresFor(survey)).toEqual({
+      omit: ["*.pt", "/datasets/", "*.gif"],
+      add: ["/images/", "/env/"],
+    });
+  });
+
+  test.each(["a\n", "a", "a\r\n\r\n", "\uFEFFa\n"])("leaves %j as it was", (file) => {
+    const added = withOurPart(".gitignore", file, marked(".gitignore", "b")) ?? "";
+    expect(added).toMatch(/^b\r?$/m);
+    expect(withOurPart(".gitignore", added, null)).toBe(file);
+  });
+});
+
+describe("workflows", () => {
+  test("get a time limit that fits the evaluation, and the configured secrets", () => {
+    const config = configWith();
+    const { jobs } = parse(workflowFrom(ROUND, round, config, CHOICES) ?? "");
+    expect(jobs.round["timeout-minutes"]).toBe(110);
+    expect(jobs.round.steps.at(-1)).toMatchObject({
+      with: { "job-minutes": 110 },
+      env: { HF_TOKEN: "${{ secrets.HF_TOKEN }}" },
+    });
+    const slow = parseConfig(
+      "evaluations: { a: { edit: a, run: b, score: c, metric: m, direction: minimize, timeout: 4h } }",
+    );
+    expect(() => new JobClock(String(jobMinutes(slow))).admit(freezeSettings(slow, "a"))).not.toThrow();
+  });
+
+  test("of a hosted app have no schedule, and run on the configured runner", () => {
+    const template =
+      "on:\n  schedule: [{ cron: x }]\n  workflow_dispatch:\njobs:\n  dream:\n    runs-on: self-hosted\n";
+    const written = (name: string) =>
+      workflowFrom(name, template, configWith("runs-on: [a, b]"), { ...CHOICES, hosting: "app" });
+    expect(parse(written("loopwright-dream.yml") ?? "")).toEqual({
+      on: { workflow_dispatch: null },
+      jobs: { dream: { "runs-on": ["a", "b"] } },
+    });
+    expect(written("loopwright-sweep.yml")).toBeNull();
+  });
+});
+
+test("what the issue form submits is understood", () => {
+  const fields = parse(issueForm(configWith(), "Go")).body.slice(1);
+  const body = fields.map(
+    ({ attributes: a }) => `### ${a.label}\n\n${a.value ?? a.placeholder ?? a.options?.at(-1) ?? "_No response_"}`,
+  );
+  expect(intentOfIssue("Go", body.join("\n\n"))).toMatchObject({
+    evaluation: "new",
+    budget: { rounds: 10, hours: 2, usd: 20, tokens: 5e6 },
+  });
+});
+
+test("drift is what a new version or configuration would write differently, and never an edit alone", () => {
+  const shipped = new Map([
+    [`workflows-templates/${ROUND}`, round],
+    ["skills/a.md", "a"],
+    ["skills/b.md", "b"],
+  ]);
+  const current = managedFiles(configWith(), CHOICES, shipped);
+  const files = Object.fromEntries([...current].map(([path, text]) => [path, digest(text)]));
+  const installation = { manifest: { format: 1 as const, version: "1", choices: CHOICES, files }, current, digest };
+  const [workflow, skills] = [`.github/workflows/${ROUND}`, ".github/actions/loopwright/skills"];
+  current
+    .set(workflow, `${round}# mine\n`)
+    .set(".gitignore", `mine\n${current.get(".gitignore")}`.replaceAll("\n", "\r\n"));
+  expect(driftOf(installation, configWith(), shipped)).toEqual([]);
+
+  shipped.set("skills/a.md", "newer").set("skills/c.md", "c").delete("skills/b.md");
+  expect(driftOf(installation, configWith("setup: make"), shipped)).toEqual([
+    { path: `${skills}/a.md`, kind: "behind", edited: false },
+    { path: `${skills}/b.md`, kind: "obsolete", edited: false },
+    { path: `${skills}/c.md`, kind: "missing", edited: false },
+    { path: workflow, kind: "behind", edited: true },
+  ]);
+});
+
+test.each(["train.py", ".github/../train.py", "/etc/x", ".git/config"])("a manifest cannot list %s", (path) =>
+  expect(() =>
+    parseManifest(JSON.stringify({ format: 1, version: "1", choices: CHOICES, files: { [path]: "x" } })),
+  ).toThrow("is damaged"),
+);
