@@ -11,6 +11,7 @@ import { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
 import { createDemo } from "./demo.ts";
 import { EXIT, type Session } from "./drive.ts";
+import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { amount, count, lanes, port } from "./options.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
@@ -54,6 +55,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     return session;
   };
   const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };
+  addInitCommands(program, context);
 
   withLoopOptions(
     program
