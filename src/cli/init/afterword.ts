@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { expandHome } from "../../action/host.ts";
 import type { Config } from "../../core/config/schema.ts";
-import type { Choices } from "../../core/setup/manifest.ts";
+import { type Choices, MANIFEST_PATH } from "../../core/setup/manifest.ts";
 import type { Proposal } from "../../core/setup/propose.ts";
-import { describePatches, shellWord, stillNeeded } from "../../core/setup/report.ts";
+import { describePatches, shellWord, stillNeeded, wrapped } from "../../core/setup/report.ts";
 import type { Step } from "../../core/setup/steps.ts";
 import { has, type Survey } from "../../core/setup/survey.ts";
 import { LONGEST_JOB_MINUTES, minutesNeeded } from "../../core/setup/workflows.ts";
@@ -36,7 +36,7 @@ export async function sayWhatIsLeft(
   const { config, choices, proposal, steps, dryRun } = outcome;
   const isWhole = !outcome.survey.files.some(({ tracked }) => tracked);
   const uncommitted = isWhole ? [] : ((await folder.checkout?.uncommitted()) ?? []);
-  const changed = steps.filter((step) => "text" in step).map(({ path }) => path);
+  const changed = steps.filter((step) => "text" in step).map(({ path }) => folder.realNameOf(path));
   const dirty = uncommitted.filter(
     (path) => ![...outcome.written, ...changed].some((own) => own === path || own.startsWith(path)),
   );
@@ -45,19 +45,21 @@ export async function sayWhatIsLeft(
     ...cautions(folder, env, outcome),
     dirty.length > 0 && `A task starts from a commit, so it leaves out the uncommitted ${listSome(dirty)}.`,
   ];
-  for (const note of notes) if (note) terminal.say(`\nNote: ${note}`);
+  for (const note of notes) if (note) terminal.say(`\n${wrapped("Note: ", note)}`);
   if (dryRun) return terminal.say("\nNothing was written, since this is a dry run.");
   if (!outcome.isFirst && changed.length === 0) return;
 
-  const hidden = await folder.ignoredOf(outcome.written);
-  const remaining = [...changed, ...outcome.written].filter((path) => !hidden.includes(path));
-  const tops = [...new Set(remaining.map((path) => path.replace(/^(\.(github|claude|agents))\/.*/, "$1")))].filter(
-    (path) => existsSync(resolve(folder.dir, path)),
+  const ignored = await folder.ignoredOf([...changed, ...outcome.written]);
+  // An ignored AGENTS.md, or what it links to, may hold private notes beside our block.
+  const hidden = ignored.filter((path) => outcome.written.includes(path) && path !== "AGENTS.md");
+  const tops = placesOf(
+    [...changed, ...(outcome.isFirst ? outcome.written : [MANIFEST_PATH])]
+      .filter((path) => !ignored.includes(path))
+      .map((path) => path.replace(/^\.github\/.*/, ".github")),
   );
-  const folders = [...new Set(hidden.map((path) => path.replace(/^(.*?\/loopwright(-\w+)?)\/.*/, "$1")))];
   const commands = [
-    isWhole ? "git add --all" : `git add ${tops.sort().map(shellWord).join(" ")}`,
-    hidden.length > 0 && `git add --force ${folders.map(shellWord).join(" ")}    # your .gitignore covers these`,
+    isWhole ? "git add --all" : tops && `git add ${tops}`,
+    hidden.length > 0 && `git add --force ${placesOf(hidden)}    # your .gitignore covers these`,
     `git commit -m "${outcome.isFirst ? "Set up" : "Refresh"} Loopwright"`,
     outcome.isFirst && `loopwright run --once --goal ${shellWord(proposal.objective || "What to achieve")}`,
   ];
@@ -66,9 +68,16 @@ export async function sayWhatIsLeft(
     `\n${outcome.isFirst ? "Commit, and try a round on this machine" : "Commit and push"}:\n${lines.join("\n")}`,
   );
   if (!outcome.isFirst) return;
-  const needed = stillNeeded(config, choices).map((step, index) => `  ${index + 1}. ${step}`);
+  const needed = stillNeeded(config, choices).map((step, index) => wrapped(`  ${index + 1}. `, step));
   terminal.say(`\nTo run from issues, push to GitHub's default branch, and then:\n${needed.join("\n")}`);
 }
+
+/** A folder of ours stands for its files. The folders around it may hold the person's local settings. */
+const placesOf = (paths: string[]): string =>
+  [...new Set(paths.map((path) => path.replace(/^(.*?\/loopwright(-\w+)?)\/.*/, "$1")))]
+    .sort()
+    .map(shellWord)
+    .join(" ");
 
 function cautions(
   { dir }: Folder,
@@ -91,7 +100,7 @@ function cautions(
     ...notes,
     outcome.offersSeed &&
       proposal.seedPatches.length > 0 &&
-      `The seed is fixed, so no gain could be confirmed on fresh seeds. "loopwright init --patch-seed" applies this:\n${describePatches(proposal.seedPatches).replace(/^/gm, "  ")}`,
+      `The seed is fixed, so no gain could be confirmed on fresh seeds. "loopwright init --patch-seed" applies this:\n${describePatches(proposal.seedPatches)}`,
     absent.length > 0 &&
       `${listSome(absent)} is not on this machine. ${prepares ? `Run "${prepares}" once` : "Put the data"} where the rounds will run.`,
     relative.length > 0 &&

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { homeOf } from "../../action/host.ts";
 import { isWithin } from "../../action/sandbox/paths.ts";
 import { InputError } from "../../core/errors.ts";
@@ -103,6 +103,11 @@ export class Folder {
     await rename(draft, place);
   }
 
+  /** The file that a write to `path` changes. */
+  realNameOf(path: string): string {
+    return relative(this.dir, this.#placeOf(path));
+  }
+
   /** Those of `paths` that `git add` would pass over. */
   ignoredOf(paths: string[]): Promise<string[]> {
     return this.#git.list(["check-ignore", "-z", "--stdin"], { cwd: this.dir, input: paths.join("\0"), accept: [1] });
@@ -121,7 +126,7 @@ export class Folder {
 
   async #remove(place: string): Promise<void> {
     await rm(place, { force: true });
-    // This fails at the first folder that still holds something.
+    // A folder that still holds something refuses.
     for (let folder = dirname(place); folder !== this.dir; folder = dirname(folder))
       await rmdir(folder).catch(() => {});
   }

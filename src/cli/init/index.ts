@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseAmount, type Unit } from "../../core/amount.ts";
 import { POLICY_MODES } from "../../core/config/policy.ts";
 import { SKILL_PACKS } from "../../core/config/schema.ts";
 import { directionOf } from "../../core/direction.ts";
@@ -26,6 +27,12 @@ function direction(text: string): string {
   if (!meant) throw new InvalidArgumentError('Write "minimize" or "maximize".');
   return meant;
 }
+
+const amountOf = (unit: Unit) => (text: string) => {
+  const amount = parseAmount(text, unit);
+  if (amount.kind === "unclear") throw new InvalidArgumentError(amount.fix);
+  return amount.value;
+};
 
 function gpus(text: string): number {
   if (!/^\d{1,3}$/.test(text)) throw new InvalidArgumentError("Write a whole number from 0.");
@@ -56,6 +63,9 @@ export function addInitCommands(program: Command, { env, exit, projectDir }: Com
     .option("--constraint <text>", "a limit on solutions; repeatable", each)
     .option("--quirk <text>", "something that the agent should know; repeatable", each)
     .option("--rule <text>", "a rule that must never be broken; repeatable", each)
+    .option("--rounds <n>", "a task's most rounds", amountOf("rounds"))
+    .option("--hours <n>", "a task's most hours of work", amountOf("hours"))
+    .option("--usd <n>", "a task's most model cost", amountOf("usd"))
     .option("--gpus <n>", "the GPUs that one run needs", gpus)
     .option("--runs-on <labels>", "the runner's labels", several)
     .addOption(oneOf("--python <kind>", "the Python environment", PYTHONS))

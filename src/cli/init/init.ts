@@ -2,7 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../package.json" with { type: "json" };
 import { readShipped } from "../../action/installation.ts";
+import { driverOf } from "../../core/config/agent.ts";
 import { CONFIG_PATHS, parseConfig, pickConfig } from "../../core/config/parse.ts";
+import { misfit } from "../../core/config/plan.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { InputError } from "../../core/errors.ts";
 import { WRITTEN_ONCE } from "../../core/setup/drift.ts";
@@ -55,8 +57,8 @@ export async function init(
   const { proposal, patchSeed } = asked;
   const wanted = writtenOnce(folder, proposal, existing !== null, earlier !== null);
   const config = existing ?? parseConfig(wanted.get(CONFIG_PATHS[0]) ?? "", "The proposed configuration");
-  choices.objective = options.said.objective ?? earlier?.choices.objective ?? proposal.objective;
-  if (!existing) choices.objective = proposal.objective;
+  if (!existing) requireFit(config);
+  if (!existing || !earlier || options.said.objective !== undefined) choices.objective = proposal.objective;
   if (!existing && options.auto) terminal.say(`${describeProposal(proposal, choices)}\n`);
 
   const manifest: Manifest = { format: 1, version: ours.version, choices, files: earlier?.files ?? {} };
@@ -89,6 +91,12 @@ function requireRefreshable(earlier: Manifest | null, refresh: boolean): void {
     throw new InputError(`Loopwright ${earlier.version} set this project up, and this is ${ours.version}. Update it.`);
 }
 
+function requireFit({ agent, budget }: Config): void {
+  const driver = driverOf(agent);
+  const problem = driver !== "auto" && misfit(driver, agent, budget, "agent");
+  if (problem) throw new InputError(problem);
+}
+
 function configIn({ dir }: Folder): Config | null {
   const paths = CONFIG_PATHS.filter((path) => existsSync(join(dir, path)));
   return paths.length > 0 ? pickConfig(new Map(paths.map((path) => [path, readFileSync(join(dir, path))])), dir) : null;
@@ -110,7 +118,7 @@ function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, op
     hosting: options.hosting ?? earlier?.choices.hosting ?? "workflow",
     action: options.action === "vendor" ? null : (options.action ?? earlier?.choices.action ?? null),
     plugin: options.plugin ?? earlier?.choices.plugin ?? (cc && codex ? "both" : cc ? "cc" : codex ? "codex" : "none"),
-    objective: "",
+    objective: earlier?.choices.objective ?? "",
     ignore: ignoresFor(survey, earlier?.choices.ignore),
   };
 }

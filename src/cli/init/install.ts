@@ -40,5 +40,7 @@ export async function uninstall(folder: Folder, terminal: Terminal, dryRun: bool
   if (dryRun) return terminal.say("Nothing was removed, since this is a dry run.");
   if (planned.steps.some(({ kind, path }) => kind === "edited" && path.startsWith(".github/workflows/")))
     terminal.notice("A workflow that was kept still runs. Delete it yourself.");
+  if (planned.steps.some(({ kind, path }) => kind === "removed" && path === ".gitignore"))
+    terminal.notice("What only the block in .gitignore covered, such as .env and checkpoints, is no longer ignored.");
   terminal.say("Commit and push to finish. The branches under loopwright/, with history and memory, are untouched.");
 }

@@ -29,7 +29,7 @@ async function line(
 
 const parts = (text: string, separator: RegExp): string[] => text.split(separator).filter(Boolean);
 const sentences = async (message: string, earlier: string[] = []): Promise<string[]> =>
-  parts(await line(`${message} (part several with ";", or leave empty)`, earlier.join("; ")), /\s*;\s*/);
+  parts(await line(`${message} (optional, separated by ";")`, earlier.join("; ")), /\s*;\s*/);
 
 const choose = <Value extends string>(
   message: string,
@@ -72,10 +72,7 @@ const QUESTIONS: Record<Topic, Question> = {
   python: async (now) =>
     now.usesPython ? { python: await choose("Which Python environment?", PYTHON_HINTS, PYTHONS, now.python) } : {},
   async run(now, _, again) {
-    const run = await line(
-      "Which command runs one experiment? (leave empty to have an evaluator drafted)",
-      now.run || now.entry,
-    );
+    const run = await line("Which command runs one experiment? (empty: an agent drafts one)", now.run || now.entry);
     if (!run) return { run, score: "", metric: "" };
     const edit = await line("Which files may the agent edit?", again({ run }).edit.join(", "), (text) =>
       text ? undefined : "Name at least one, such as train.py.",
@@ -105,9 +102,9 @@ const QUESTIONS: Record<Topic, Question> = {
     };
   },
   constraints: async (_, said) => ({
-    constraints: await sentences("Any constraints, such as a model size?", said.constraints),
+    constraints: await sentences("Any constraints, such as model size?", said.constraints),
   }),
-  quirks: async (_, said) => ({ quirks: await sentences("Any quirks that the agent should know?", said.quirks) }),
+  quirks: async (_, said) => ({ quirks: await sentences("Any quirks the agent should know?", said.quirks) }),
   async gpus(now) {
     const gpus = await line("How many GPUs does one run need?", now.gpus?.toString(), (text) =>
       /^\d{1,3}$/.test(text) ? undefined : "Write a whole number, or 0 for the CPU alone.",

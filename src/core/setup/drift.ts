@@ -43,7 +43,8 @@ export function driftOf(installation: Installation, config: Config, shipped: Map
     if (WRITTEN_ONCE.includes(path) || ownership === "theirs" || text === ourPart(path, current.get(path))) return [];
     const edited = ownership === "edited";
     if (text === undefined) return [{ path, kind: "obsolete", edited }];
-    if (ownership === "absent") return [{ path, kind: "missing", edited }];
+    // Projects ignore AGENTS.md or make it a link, and then a commit does not show the block.
+    if (ownership === "absent") return path === "AGENTS.md" ? [] : [{ path, kind: "missing", edited }];
     return digest(text) === manifest.files[path] ? [] : [{ path, kind: "behind", edited }];
   });
 }

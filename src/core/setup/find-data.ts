@@ -23,6 +23,8 @@ const LIBRARY_CACHES: [RegExp, string[]][] = [
   [/keras\.datasets\b/, ["~/.keras/datasets"]],
 ];
 
+const USUAL = USUAL_PATTERNS.map(hiddenBy);
+
 const topOf = (path: string): string => path.replace(/\/.*/, "/");
 const isNamed = (path: string, code: string): boolean =>
   ['"', "'", "`", '"./', "'./"].some((quote) =>
@@ -32,8 +34,11 @@ const isNamed = (path: string, code: string): boolean =>
 /** Untracked folders and files that are too large for git, and Python environments under any name. */
 function bulkOf({ files }: Survey): string[] {
   const folders = new Map<string, SurveyedFile[]>();
-  for (const file of files)
-    (folders.get(topOf(file.path)) ?? folders.set(topOf(file.path), []).get(topOf(file.path)))?.push(file);
+  for (const file of files) {
+    const members = folders.get(topOf(file.path)) ?? [];
+    members.push(file);
+    folders.set(topOf(file.path), members);
+  }
   return [...folders].flatMap(([top, members]) => {
     const untracked = members.filter(({ tracked }) => !tracked);
     const large = untracked.filter(({ bytes }) => bytes > MAX_FILE_BYTES).map(({ path }) => path);
@@ -65,8 +70,6 @@ export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [
   );
   return { omit, add: [...new Set([...earlier.add.filter(harmless), ...uncovered.map(literalPattern)])] };
 }
-
-const USUAL = USUAL_PATTERNS.map(hiddenBy);
 
 /** What `code` reads that a clean checkout in the sandbox would not have. */
 export function dataOf(code: string, survey: Survey): { read: string[]; write: string[] } {

@@ -1,4 +1,5 @@
 import type { POLICY_MODES } from "../config/policy.ts";
+import { type Budget, budgetSchema } from "../config/schema.ts";
 import type { Direction } from "../direction.ts";
 import type { DRIVERS } from "../drivers.ts";
 import { editableBy, filesNamedIn } from "../scope.ts";
@@ -31,12 +32,16 @@ export interface Answers {
   agent: (typeof DRIVERS)[number];
   agentCommand: string;
   skillPack: string;
+  rounds: number;
+  hours: number;
+  usd: number;
 }
 
 export type Topic = "objective" | "run" | "metric" | "constraints" | "quirks" | "gpus" | "python" | "policy" | "rules";
 
 /** An empty text stands for none. */
-export interface Proposal extends Omit<Answers, "direction" | "gpus"> {
+export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" | "hours" | "usd"> {
+  budget: Budget;
   direction: Direction | undefined;
   gpus: number | undefined;
   guards: string[];
@@ -175,6 +180,7 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
     ...{ run, score, metric, direction, edit, guards, mode, gpus, python, interpreter, usesPython },
     objective: said.objective ?? (direction ? `${direction === "minimize" ? "Lower" : "Raise"} ${metric}` : ""),
     timeout: said.timeout ?? program.timeout ?? timeoutIn(code) ?? "1h",
+    budget: budgetSchema.parse({ rounds: said.rounds, hours: said.hours, usd: said.usd }),
     constraints: said.constraints ?? [],
     quirks: [
       ...(/LOOP FOREVER|git (commit|reset)/.test(survey.texts.get("program.md") ?? "") ? [HAND_LOOP] : []),

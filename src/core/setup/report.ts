@@ -1,7 +1,8 @@
 import { driverOf } from "../config/agent.ts";
 import type { Config } from "../config/schema.ts";
 import { DRIVER_FACTS } from "../drivers.ts";
-import { listSome } from "../text/cut.ts";
+import { listSome, plural } from "../text/cut.ts";
+import { formatUsd } from "../text/number.ts";
 import { isShared } from "./block.ts";
 import { ACTION_FOLDER, type Choices } from "./manifest.ts";
 import type { Proposal } from "./propose.ts";
@@ -10,11 +11,19 @@ import type { Step } from "./steps.ts";
 import { namedSecrets } from "./workflows.ts";
 import { isJudged } from "./written-once.ts";
 
+/** Breaks `text` between words to fit a narrow terminal, in line with the end of `lead`. Its own lines stay. */
+export function wrapped(lead: string, text: string, width = 79): string {
+  const line = new RegExp(`(?!.{0,${width - lead.length}}$)(.{1,${width - lead.length}}) `, "g");
+  const [first = "", ...others] = text.split("\n");
+  return lead + [first.replace(line, "$1\n"), ...others].join("\n").replaceAll("\n", `\n${" ".repeat(lead.length)}`);
+}
+
 const table = (rows: [string, string | false | undefined][]): string =>
-  rows.flatMap(([name, value]) => (value ? [`${name.padEnd(10)} ${value}`] : [])).join("\n");
+  rows.flatMap(([name, value]) => (value ? [wrapped(`${name.padEnd(10)} `, value, 72)] : [])).join("\n");
 
 export function describeProposal(proposal: Proposal, { hosting, action, plugin }: Choices): string {
   const { metric, direction, gpus, guards, rules, constraints } = proposal;
+  const { rounds, hours, usd } = proposal.budget;
   const judged = isJudged(proposal);
   return table([
     ["Objective", proposal.objective],
@@ -27,11 +36,14 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Metric", metric && `${metric}, ${direction}`],
     ["Editable", judged && listSome(proposal.edit, 8)],
     ["Timeout", judged && proposal.timeout],
-    ["Runner", `${proposal.runsOn.join(", ")}${gpus ? `, with ${gpus} GPU${gpus > 1 ? "s" : ""}` : ""}`],
+    ["Runner", `${proposal.runsOn.join(", ")}${gpus ? ` (${plural(gpus, "GPU")} a run)` : ""}`],
     ["Data", listSome(proposal.read)],
     ["Caches", listSome(proposal.write)],
     ["Agent", proposal.agent],
-    ["Budget", "50 rounds or 12 hours a task, with no limit on cost"],
+    [
+      "Budget",
+      `${plural(rounds, "round")}, ${plural(hours, "hour")}, ${usd ? formatUsd(usd) : "any cost (limit it with --usd)"}`,
+    ],
     ["Policy", proposal.policy],
     ["Rules", rules.length + constraints.length > 0 && `${rules.length + constraints.length} of this project's own`],
     ["Hosting", `${hosting}, with ${action ?? "the action copied into the repository"}`],
@@ -46,11 +58,12 @@ export const describePatches = (patches: SeedPatch[]): string =>
 const FOLDERS = new RegExp(`^(${ACTION_FOLDER}|\\.claude/commands/loopwright|\\.agents/skills)/.*`);
 
 export function describeSteps(steps: Step[], dryRun: boolean): string {
+  const verb = (done: string) => (dryRun ? done.replace(/(?<=add)ed$|d$/, "") : done);
   const lines = steps.map(({ kind, path }) => {
     const name = isShared(path) ? `${path} (the marked block)` : path;
     if (kind === "edited") return `kept     ${name}, which you have edited`;
     if (kind === "theirs") return `kept     ${name}, which is your own`;
-    return `${(dryRun ? kind.slice(0, -1) : kind).padEnd(8)} ${name.replace(FOLDERS, "$1/")}`;
+    return `${verb(kind === "created" && isShared(path) ? "added" : kind).padEnd(8)} ${name.replace(FOLDERS, "$1/")}`;
   });
   return [...new Set(lines)].join("\n");
 }

@@ -32,7 +32,7 @@ export function configText(proposal: Proposal): string {
     agent: { driver: proposal.agent, command: proposal.agentCommand || undefined },
     setup: proposal.setup || undefined,
     evaluations: isJudged(proposal) ? { default: evaluation } : undefined,
-    budget: { rounds: 50, hours: 12 },
+    budget: proposal.budget,
     "runs-on": proposal.runsOn,
     sandbox: some([...read, ...write]) && { read: some(read), write: some(write) },
     policy: { mode: proposal.policy },
@@ -61,8 +61,8 @@ export function rulesText({ rules, constraints, quirks }: Proposal): string {
   return [
     section("# Non-negotiable rules", [
       ...rules,
-      "Do not change how the result is computed or printed, and do not train on the data that it is computed from.",
-      "Do not choose or fix a seed. Take it from `LOOPWRIGHT_SEED`.",
+      "Do not weaken or fake how the result is computed, and do not train on the data that it is computed from.",
+      "Do not search for a lucky seed. Where the code reads `LOOPWRIGHT_SEED`, leave that in.",
     ]),
     section("## Constraints", constraints),
     section("## Quirks of this project", quirks),
