@@ -2,7 +2,7 @@
 import { startFleet } from "../rig/fleet.ts";
 
 const REPOSITORIES = Array.from({ length: 100 }, (_, index) => `account-${index % 10}/repository-${index}`);
-const KINDS = ["issues.labeled", "issue_comment.created", "issues.unlabeled", "issues.closed"];
+const KINDS = ["issues.labeled", "issue_comment.created", "issues.unlabeled", "issues.labeled"];
 const SENDERS = 20;
 
 const fleet = await startFleet(REPOSITORIES);

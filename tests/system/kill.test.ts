@@ -92,6 +92,7 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
   let kills = 0;
   while (kills < KILLS) {
     const project = copyOf(original);
+    let previous: ProcessTree | undefined;
     for (let lives = 0; ; lives++) {
       expect(lives, "The task does not get on").toBeLessThan(1000);
       const tree = launch(project, recordsOf(project).length > 0 ? ["resume"] : RUN);
@@ -104,6 +105,9 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
       tree.child.kill("SIGKILL");
       if (powerCut) await tree.kill();
       const code = await tree.exited;
+      // What a killed process leaves running has had the whole of the next life to do harm.
+      await previous?.kill();
+      previous = tree;
       if (code !== null) {
         expect(code, tree.output).toBe(0);
         break;
@@ -113,6 +117,7 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
       count(powerCut ? "power cut" : "process alone");
       if (hit.some((command) => /^\S*git\b/.test(command))) count("inside git");
     }
+    await previous?.kill();
     expect(resultOf(project)).toEqual(expected);
     project.git("fsck", "--no-dangling");
     expect(project.git("status", "--porcelain")).toBe("");
