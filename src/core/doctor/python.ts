@@ -25,9 +25,10 @@ export function pythonPlanOf(settings: Settings, has: (path: string) => boolean)
   const all = `${judging}\n${settings.setup ?? ""}`;
   const words = commandWords(all);
   const named =
-    /(?:^|[\s;&(])(?:\.\/)?((?!\.\.)[\w.][\w./-]*)\/bin\/(?:python[\d.]*|activate|pytest|torchrun)\b/.exec(
+    /(?:^|[\s;&(])(?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)\/bin\/(?:python[\d.]*|activate|pytest|torchrun)\b/.exec(
       judging,
-    )?.[1] ?? /(?:conda|mamba) run (?:--\S+ )*(?:-p|--prefix)[ =](?:\.\/)?((?!\.\.)[\w.][\w./-]*)/.exec(judging)?.[1];
+    )?.[1] ??
+    /(?:conda|mamba) run (?:--\S+ )*(?:-p|--prefix)[ =](?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)/.exec(judging)?.[1];
   const condaName =
     /(?:conda|mamba) (?:run (?:--\S+ )*(?:-n|--name)[ =]|activate )(\w[\w.-]*)/.exec(judging)?.[1] ?? null;
   const condaFile = CONDA_FILES.find(has);

@@ -15,10 +15,13 @@ const spaced = (text: string): string => ` ${termsOf(text).join(" ")} `;
 
 /** The skills that the focus calls for, best first. Those that fit equally take turns, by `round`. */
 export function fitting(skills: Skill[], focus: Focus, round: number): Skill[] {
-  const texts = focus.map(({ text, weight }) => ({ text: spaced(text), weight }));
+  // Read both ways, since "learningRate" is two words and "NaN" is one.
+  const texts = focus.map(({ text, weight }) => ({ text: spaced(text) + spaced(text.toLowerCase()), weight }));
   const scoreOf = ({ name, description, when, always }: Skill): number => {
     if (always) return Number.MAX_SAFE_INTEGER;
-    const phrases = [...new Set([name, ...when].map(spaced))].filter((phrase) => phrase.trim() !== "");
+    const phrases = [...new Set([name, ...when].map((phrase) => spaced(phrase.toLowerCase())))].filter(
+      (phrase) => phrase.trim() !== "",
+    );
     const words = when.length > 0 ? [] : [...new Set(termsOf(description))].filter((word) => word.length > 3);
     return texts.reduce((sum, { text, weight }) => {
       // One word in common with a description is chance.

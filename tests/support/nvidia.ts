@@ -1,0 +1,47 @@
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
+import { writeFiles } from "./project.ts";
+
+// Stand-ins for nvidia-smi's answers to our two queries. The wording and exit codes follow its manual and public bug
+// reports. None was captured from a card.
+
+export const uuidOf = (index: number) => `GPU-${index}f3e62f1-d88e-f448-415e-be2cbf2c617${index}`;
+const h100 = (index: number, free = 81090) =>
+  `${index}, ${uuidOf(index)}, 550.127.05, 81559, ${free}, ${free < 8e4 ? 97 : 0}, NVIDIA H100 80GB HBM3\n`;
+
+export const NVIDIA = {
+  none: { code: 6, cards: "No devices were found\n" },
+  one: { code: 0, cards: `0, ${uuidOf(0)}, 560.35.03, 24564, 23810, 2, NVIDIA GeForce RTX 4090\n` },
+  eight: {
+    code: 0,
+    cards: [0, 1, 2, 3, 4, 5, 6, 7].map((index) => h100(index, index === 1 ? 9650 : undefined)).join(""),
+    users: `${uuidOf(1)}, 48211, 71430, /home/other/venv/bin/python\n`,
+  },
+  unloaded: {
+    code: 9,
+    cards:
+      "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. Make sure that the latest NVIDIA driver is installed and running.\n\n",
+  },
+  mismatch: {
+    code: 18,
+    cards: "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 550.144\n",
+  },
+  fallen: { code: 15, cards: `Unable to determine the device handle for GPU0000:17:00.0: Unknown Error\n${h100(1)}` },
+} satisfies Record<string, { code: number; cards: string; users?: string }>;
+
+/** Puts the stand-in into `bin`. It refuses any other command line. */
+export function installNvidia(bin: string, name: keyof typeof NVIDIA) {
+  const { code, cards, users = "" }: { code: number; cards: string; users?: string } = NVIDIA[name];
+  const format = "--format=csv,noheader,nounits";
+  writeFiles(bin, {
+    "cards.txt": cards,
+    "users.txt": users,
+    "nvidia-smi": `#!/bin/sh
+case "$*" in
+"--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name ${format}") cat ${bin}/cards.txt; exit ${code};;
+"--query-compute-apps=gpu_uuid,pid,used_memory,process_name ${format}") cat ${bin}/users.txt;;
+*) echo "Invalid combination of input arguments."; exit 2;;
+esac\n`,
+  });
+  chmodSync(join(bin, "nvidia-smi"), 0o755);
+}

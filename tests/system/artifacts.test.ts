@@ -1,0 +1,108 @@
+import { execFileSync } from "node:child_process";
+import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { byRound, makeProject, writeFiles } from "../support/project.ts";
+
+type Project = ReturnType<typeof makeProject>;
+
+const PNG = Buffer.from([0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a, 0x00, 0xff, 0xfe]);
+const TRAIN =
+  "mkdir -p out; cp seed.png 'out/a plot.png'; head -c 2000000 /dev/zero > out/model.pt; cat value.txt >> out/model.pt; sh eval.sh";
+const cacheOf = ({ home }: Project) => join(home, ".cache/loopwright");
+const storeOf = (project: Project) =>
+  join(cacheOf(project), readdirSync(cacheOf(project))[0] ?? "", "artifacts/local-1");
+const setsOf = (project: Project) =>
+  readdirSync(storeOf(project)).flatMap((name) => (name.endsWith(".json") ? [] : name.replace(/-[0-9a-f]{7}$/, "")));
+const fromLedger = ({ dir, env }: Project, path: string) =>
+  execFileSync("git", ["show", `loopwright/ledger/local-1:${path}`], { cwd: dir, env });
+
+test("small ones reach the ledger byte for byte, and large ones stay under a cap that spares the incumbent's", async () => {
+  const project = makeProject({
+    agent: byRound(...[5, 7, 8, 9].map((value) => `echo ${value} > value.txt`)),
+    evaluation: { run: TRAIN, artifacts: ["out", "*.png"] },
+    "artifact-caps": { "runner-gb": 0.003 },
+    files: { "seed.png": PNG },
+  });
+  expect((await project.run(4)).verdicts).toEqual(["kept", "discarded", "discarded", "discarded"]);
+  for (const folder of ["baseline", "run-004"])
+    expect(fromLedger(project, `run-sets/${folder}/artifacts/out/a plot.png`)).toEqual(PNG);
+  expect(project.git("ls-tree", "-r", "--name-only", "loopwright/ledger/local-1")).not.toMatch(/model.pt|seed.png/);
+  expect(setsOf(project)).toEqual(["round-1"]);
+
+  const report = project.ledger("run-sets/run-001/report.md");
+  expect(report).toContain("- `out/a plot.png`, 11 B: in the ledger\n- `out/model.pt`, 2 MB: on the runner");
+  const folder = /under `([^`]+)` in Loopwright's cache/.exec(report)?.[1] ?? "";
+  expect(
+    readFileSync(join(cacheOf(project), folder, "out/model.pt"))
+      .subarray(-2)
+      .toString(),
+  ).toBe("5\n");
+});
+
+test("no link is followed, and neither a secret nor the holdout is stored", async () => {
+  const project = makeProject({
+    agent: "echo 5 > value.txt",
+    evaluation: {
+      run: "sh make.sh; sh eval.sh",
+      env: ["TRACKER_KEY"],
+      artifacts: ["out/**", "test/**"],
+      holdout: { score: "mkdir -p out; cp test/labels out/labels; sh eval.sh", paths: ["test"] },
+    },
+    files: { "test/labels": "held-out-labels" },
+  });
+  writeFiles(project.root, { "private/notes": "private-notes" });
+  project.env.TRACKER_KEY = "tracker-value-0123456789";
+  const make = [
+    "mkdir out; echo fine > out/fine.txt; mkfifo out/pipe",
+    `ln -s ${project.root}/private/notes out/file; ln -s ${project.root}/private out/folder`,
+    'echo "$TRACKER_KEY" > out/plain; echo "key=$TRACKER_KEY" | base64 > out/coded; echo x > "out/$TRACKER_KEY"',
+    // The value lies across the boundary of two reads.
+    '{ head -c 4194295 /dev/zero; echo "$TRACKER_KEY"; } > out/model.pt',
+  ];
+  project.commit({ "make.sh": make.join("\n") });
+  expect((await project.run(1)).verdicts).toEqual(["kept"]);
+
+  const { files } = JSON.parse(project.ledger("run-sets/run-001/record.json")).measurement.artifacts;
+  const [secret, irregular] = ["it holds the value of a secret", "it is not a regular file"];
+  expect(Object.fromEntries(files.map(({ path, place, why }) => [path.slice(4), why ?? place]))).toEqual({
+    ...{ "fine.txt": "ledger", file: irregular, folder: irregular, pipe: irregular },
+    ...{ "***": secret, coded: secret, plain: secret, "model.pt": secret },
+  });
+  const stored = execFileSync("find", [storeOf(project), "!", "-type", "d", "!", "-name", "*.json", "-printf", "%f "], {
+    encoding: "utf8",
+  });
+  expect(stored).toBe("fine.txt fine.txt ");
+  expect(project.everything()).not.toMatch(/tracker-value|private-notes/);
+});
+
+test("they outlast a refused push and an interrupted review, with no second evaluation", async () => {
+  const project = makeProject({
+    agent: "echo 5 > value.txt",
+    reviewer: {
+      driver: "command",
+      command: `if [ -e gate/wait ]; then sleep 600; fi; echo '{"pass":true,"score":1,"findings":[]}'`,
+    },
+    evaluation: { run: TRAIN, artifacts: ["out"], review: true },
+    sandbox: { read: ["gate"] },
+    files: { "seed.png": PNG },
+  });
+  writeFiles(project.dir, { "gate/wait": "" });
+  const running = project.start("run", "--goal", "Lower the loss", "--rounds", "1");
+  await expect.poll(running.output, { timeout: 120_000 }).toContain("reviewing");
+  running.child.kill("SIGKILL");
+  await running.done;
+
+  rmSync(join(project.dir, "gate/wait"));
+  const hook = ".git/hooks/update";
+  writeFiles(project.dir, { [hook]: '#!/bin/sh\n[ "$1" != refs/loopwright/local-1/1 ]\n' });
+  chmodSync(join(project.dir, hook), 0o755);
+  const refused = await project.cli("resume");
+  expect(refused, refused.out).toMatchObject({ code: 3, out: expect.stringContaining("refused the push") });
+  rmSync(join(project.dir, hook));
+  const resumed = await project.cli("resume");
+  expect(refused.out + resumed.out).not.toContain("round 1: evaluating");
+  expect((await project.status()).best).toBe(5);
+  expect(fromLedger(project, "run-sets/run-001/artifacts/out/a plot.png")).toEqual(PNG);
+  expect(setsOf(project)).toEqual(["baseline", "round-1"]);
+});
