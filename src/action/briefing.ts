@@ -6,13 +6,14 @@ import { RULES_FILE } from "../core/scope.ts";
 import { plural } from "../core/text/cut.ts";
 import { visible } from "../core/text/inert.ts";
 import type { Round } from "./agent/job.ts";
+import { knowledgeParts } from "./knowledge/for-brief.ts";
 import { readSkill } from "./skills.ts";
 
 /** The brief for one of a round's jobs. `method` names the skill that opens it, and `own` are that job's own parts. */
 export async function briefFor(round: Round, method: string, todo: Todo | null, own: BriefPart[] = []): Promise<Brief> {
   const { task, intent, history } = round;
   const policy = { title: "Policy", body: policyText(task), maxBytes: 900, notes: { [POLICY_FILE]: policyNote(task) } };
-  const parts: BriefPart[] = [...own, policy];
+  const parts: BriefPart[] = [...own, policy, ...(await knowledgeParts(round, todo, own))];
   return buildBrief({
     method: await readSkill(method),
     rules: await rulesOf(round),

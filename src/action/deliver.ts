@@ -5,21 +5,24 @@ import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } fro
 import { candidateRef, runSetFolder } from "../core/refs.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../core/report/evaluation.ts";
 import type { TaskState } from "../core/state.ts";
-import { type Files, REPORT_FILE } from "../ledger/layout.ts";
+import { REPORT_FILE } from "../ledger/layout.ts";
 import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
 import { PushRefused } from "../ledger/remote.ts";
+import { withArtifactFiles } from "./artifacts/delivery.ts";
 import type { Result } from "./result.ts";
 import type { Project } from "./workspace/project.ts";
+
+type Contents = NonNullable<Entry["files"]>;
+
+const logIn = (logs: Contents): string => String(logs["evaluation.log"] ?? "");
 
 /**
  * Ends a round with one atomic push: the ledger, the candidate's ref and, on a keep, the experiment branch. Returns
  * what was recorded, or null if the lease is no longer ours.
  */
-export async function deliver(
-  ledger: Ledger,
-  project: Project,
-  { record, logs }: Result,
-): Promise<Result["record"] | null> {
+export async function deliver(ledger: Ledger, project: Project, result: Result): Promise<Result["record"] | null> {
+  const { record, files } = withArtifactFiles(project, result.record);
+  const logs = { ...result.logs, ...files };
   let recorded = record;
   let withRef = true;
   const push = async (settle: (task: TaskState) => Result["record"]) => {
@@ -73,8 +76,14 @@ export async function deliver(
   }
 }
 
-function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, project: Project, withRef: boolean): Entry {
-  const report = roundReport(task, round, logs["evaluation.log"] ?? "");
+function roundEntry(
+  task: TaskState,
+  round: RecordOf<"round">,
+  logs: Contents,
+  project: Project,
+  withRef: boolean,
+): Entry {
+  const report = roundReport(task, round, logIn(logs));
   const records: LedgerRecord[] = [round];
   if (round.commit && awaitsApproval(round)) {
     const summary = describeRulings(round.rulings.filter(({ decision }) => decision === "needs-approval"));
@@ -93,7 +102,7 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Files, proj
   };
 }
 
-function entryOf(task: TaskState, record: WorkRecord, logs: Files, project: Project): Entry {
+function entryOf(task: TaskState, record: WorkRecord, logs: Contents, project: Project): Entry {
   const reported = (folder: string, report: string) => ({
     records: [record],
     files: inFolder(folder, { ...logs, [REPORT_FILE]: report }),
@@ -105,7 +114,7 @@ function entryOf(task: TaskState, record: WorkRecord, logs: Files, project: Proj
       return reported(refreshFolder(task.ladder.refreshes + 1), refreshReport(record));
     case "reverted":
       return {
-        ...reported(revertFolder(record), revertReport(record, logs["evaluation.log"] ?? "")),
+        ...reported(revertFolder(record), revertReport(record, logIn(logs))),
         head: record.commit,
         objectsFrom: project.dir,
       };
@@ -118,7 +127,7 @@ function entryOf(task: TaskState, record: WorkRecord, logs: Files, project: Proj
 
 const refreshFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
 
-function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Files): Entry {
+function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
   const records: LedgerRecord[] = [baseline];
   if (!isUsableBaseline(task, baseline.measurement)) {
     records.push({
@@ -127,11 +136,11 @@ function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Fi
       ...baselineObstacle(baseline.measurement, baseline.measurement.testbed.sandbox),
     });
   }
-  const report = baselineReport(task, baseline, logs["evaluation.log"] ?? "");
+  const report = baselineReport(task, baseline, logIn(logs));
   return { records, files: inFolder(baselineFolder(task), { ...logs, [REPORT_FILE]: report }) };
 }
 
-function measuringEntry(task: TaskState, record: WorkRecord, logs: Files, project: Project): Entry {
+function measuringEntry(task: TaskState, record: WorkRecord, logs: Contents, project: Project): Entry {
   const { runs } = task.search;
   const tried = record.type === "prune-run" && record.trial?.commit !== task.head ? record.trial?.commit : undefined;
   return {
@@ -144,7 +153,7 @@ function measuringEntry(task: TaskState, record: WorkRecord, logs: Files, projec
   };
 }
 
-function inFolder(folder: string, files: Files): Files {
+function inFolder(folder: string, files: Contents): Contents {
   return Object.fromEntries(
     Object.entries(files).flatMap(([name, text]) => (text === "" ? [] : [[`${folder}/${name}`, text]])),
   );

@@ -54,6 +54,7 @@ export async function runRevert(round: Round, order: OrderOf<"revert">): Promise
     seed: nextSeed(task),
     footprint: task.footprint,
     baseline: task.baseline,
+    keeping: { task: task.id, label: `revert-${number}`, ledger: true },
   });
   const failure = measurement.checks.find((check) => isFailure(check) && (evaluation.metric || check.kind === "setup"));
   if (failure)

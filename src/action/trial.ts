@@ -52,7 +52,8 @@ export async function tryCandidate(
   if (earlier) bench.around.observer.notice("Using the evaluation that finished before the round was interrupted.");
   // The same files make a new commit each time, and only the one that was measured may be kept.
   const commit = earlier?.commit ?? built.commit;
-  const conditions = { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline };
+  const keeping = { task: task.id, label: `round-${task.rounds + 1}`, ledger: true };
+  const conditions = { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline, keeping };
   const { measurement, log } = earlier ?? (await evaluate(bench, commit, conditions));
   receipts.put(step, { commit, measurement, log });
 

@@ -16,7 +16,9 @@ import { inOrder } from "../core/todos.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Agents, chooseAgents } from "./agent/choose.ts";
 import { Journal } from "./agent/journal.ts";
+import { retainArtifacts } from "./artifacts/delivery.ts";
 import { deliver } from "./deliver.ts";
+import { auditRunner } from "./doctor/runner-audit.ts";
 import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
 import { perform } from "./perform.ts";
@@ -92,6 +94,7 @@ export class Worker {
       this.#outbox.clear();
       receipts.clear();
       if (record.type === "round") Journal.discard(this.ledger.remote.cacheDir, position.id);
+      await retainArtifacts(this.#project, this.ledger.state, record, this.around.observer);
       return { kind: "recorded", record };
     } catch (error) {
       setback = this.#setbackOf(error);
@@ -135,8 +138,10 @@ export class Worker {
     const { ledger, around } = this;
     const task = ledger.state;
     if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
+    if (!this.#bench) this.#project = projectOf(ledger, around);
+    // After a full audit, what an open bench knows of the machine may be out of date.
+    if (await auditRunner(around, this.#project, task)) await this.close();
     if (!this.#bench) {
-      this.#project = projectOf(ledger, around);
       this.#agents = null;
       this.#bench = await Workbench.open(around, this.#project, task.settings);
     }

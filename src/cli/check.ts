@@ -5,9 +5,10 @@ import { z } from "zod";
 import { NOTES_FOLDER } from "../core/brief.ts";
 import type { Decision } from "../core/config/policy.ts";
 import { InputError } from "../core/errors.ts";
-import { decideAction, type Ruling } from "../core/policy/decide.ts";
+import { type Circumstances, decideAction, type Ruling } from "../core/policy/decide.ts";
 import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../core/policy/describe.ts";
 import { visible } from "../core/text/inert.ts";
+import type { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
 import { EXIT } from "./drive.ts";
 
@@ -86,9 +87,14 @@ async function inProject(context: CommandContext, wanted: string | undefined): P
     return { policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) };
   }
   const { policy, evaluations } = await checkout.config("HEAD");
-  const started = await checkout.findTask(undefined).then(
-    async ({ commit }) => !circumstancesOf(await commit.state()).bootstrapping,
-    () => false,
+  const edit = Object.values(evaluations).flatMap((evaluation) => evaluation.edit);
+  return { policy, edit, ...(await circumstancesIn(checkout)) };
+}
+
+/** Those of the latest task. A project that has none is still being set up. */
+export function circumstancesIn(checkout: Checkout): Promise<Circumstances> {
+  return checkout.findTask(undefined).then(
+    async ({ commit }) => circumstancesOf(await commit.state()),
+    () => ({ bootstrapping: true }),
   );
-  return { policy, edit: Object.values(evaluations).flatMap(({ edit }) => edit), bootstrapping: !started };
 }

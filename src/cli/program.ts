@@ -10,6 +10,7 @@ import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
 import { createDemo } from "./demo.ts";
+import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
@@ -17,6 +18,7 @@ import { amount, count, lanes, port } from "./options.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
 import type { ServeOptions } from "./serve.ts";
+import { addSkillCommands } from "./skills.ts";
 import { type StatusOptions, status } from "./status.ts";
 import { addSteeringCommands } from "./steering-commands.ts";
 import { Terminal } from "./terminal.ts";
@@ -56,6 +58,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   };
   const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };
   addInitCommands(program, context);
+  addDoctorCommand(program, context);
 
   withLoopOptions(
     program
@@ -88,6 +91,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
 
   addSteeringCommands(program, context);
+  addSkillCommands(program, context);
 
   const mcp = program
     .command("mcp")

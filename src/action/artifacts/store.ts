@@ -96,7 +96,10 @@ export class ArtifactStore {
         if (set === incumbent) return "incumbent";
         if (set.standing === "incumbent") return "former";
         if (contenders.includes(folder)) return "contender";
-        return folder === delivered || set.standing === "contender" ? "loser" : set.standing;
+        // A run that failed and is in no record was repaired, or given up.
+        const isJudged =
+          folder === delivered || set.standing === "contender" || (set.standing === "waiting" && !set.passed);
+        return isJudged ? "loser" : set.standing;
       }
     });
   }

@@ -108,7 +108,6 @@ export async function nodePackageFindings({ tree, root, settings }: Subject): Pr
   const repair: Repair = {
     title: "Install the dependencies into node_modules",
     action: "install-packages",
-    bootstrapping: !existsSync(join(root, "node_modules")),
     commands: [command],
     folder: "node_modules",
   };

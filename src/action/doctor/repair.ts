@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import type { Settings } from "../../core/config/settings.ts";
 import type { Repair } from "../../core/doctor/finding.ts";
 import { messageOf } from "../../core/errors.ts";
-import { decideAction } from "../../core/policy/decide.ts";
+import { type Circumstances, decideAction } from "../../core/policy/decide.ts";
 import { tail } from "../../core/text/cut.ts";
 import { CappedLog } from "../capped-log.ts";
 import { PACKAGE_MIRRORS, secretsOf } from "../variables.ts";
@@ -45,9 +45,9 @@ export async function applyRepair(
   settings: Settings,
   root: string,
   repair: Repair,
-  consent: Consent,
+  consent: Consent & Circumstances,
 ): Promise<Repaired> {
-  const { title, action, bootstrapping } = repair;
+  const { title, action } = repair;
   const ended = (outcome: Repaired["outcome"], detail: string): Repaired => ({
     title,
     action,
@@ -57,7 +57,7 @@ export async function applyRepair(
   });
   if (action === "global-install" && !consent.global)
     return ended("not-asked", "It installs outside the project. Add --global to allow that.");
-  const { decision, why } = decideAction(settings.policy, action, { bootstrapping });
+  const { decision, why } = decideAction(settings.policy, action, consent);
   if (decision === "deny")
     return ended(
       "denied",

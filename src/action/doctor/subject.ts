@@ -49,7 +49,6 @@ export function aptRepair({ env }: Host, name: string): Repair | null {
   return {
     title: `Install ${name} for the whole machine`,
     action: "global-install",
-    bootstrapping: true,
     commands: [[...asRoot, "apt-get", "install", "--yes", "--no-install-recommends", name]],
   };
 }

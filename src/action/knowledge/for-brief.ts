@@ -1,7 +1,10 @@
 import { join } from "node:path";
+import type { BriefPart } from "../../core/brief.ts";
+import type { Todo } from "../../core/records.ts";
 import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "../../core/skills/select.ts";
 import { SPEC_BYTES, specData, specMarkdown, specPointers } from "../../core/spec/pointers.ts";
 import type { TaskState } from "../../core/state.ts";
+import type { Round } from "../agent/job.ts";
 import type { Workbench } from "../workbench.ts";
 import { treeAt } from "../workspace/tree.ts";
 import { type Catalogue, readCatalogue } from "./catalogue.ts";
@@ -12,36 +15,36 @@ const MISSES_IN_A_PLATEAU = 4;
 /** A base commit never changes, so a job reads its skills once. */
 const catalogues = new WeakMap<Workbench, { key: string; catalogue: Catalogue }>();
 
-export interface Knowledge {
-  parts: { title: string; body: string; maxBytes: number }[];
-  notes: Record<string, string>;
-}
-
 /**
  * The brief's skills and spec pointers. Skills are instructions, so they come from the pinned base commit. Pointers
  * must be true of the files that the agent sees, so they come from the incumbent.
  */
-export async function knowledgeFor(bench: Workbench, task: TaskState, intent: string, idea = ""): Promise<Knowledge> {
+export async function knowledgeParts(
+  { bench, task, intent }: Round,
+  todo: Todo | null,
+  own: BriefPart[],
+): Promise<BriefPart[]> {
   const { skills } = await catalogueOf(bench, task);
-  const index = await buildSpecIndex(
-    await treeAt(bench.project, task.head),
-    task.settings.spec,
-    join(bench.slot.dir, "spec-outlines.json"),
-  );
-  const focus = focusOf(task, intent, idea);
-  return {
-    parts: [
-      { title: "Skills", body: skillsText(skills, fitting(skills, focus, task.rounds)), maxBytes: SKILL_BYTES },
-      { title: "The project's documents", body: specPointers(index, focus), maxBytes: SPEC_BYTES },
-    ],
-    notes: {
-      ...skillNotes(skills),
-      ...(index.documents.length > 0 && {
-        "spec-index.md": specMarkdown(index),
-        "spec-index.json": JSON.stringify(specData(index)),
-      }),
+  const cacheFile = join(bench.slot.dir, "spec-outlines.json");
+  const index = await buildSpecIndex(await treeAt(bench.project, task.head), task.settings.spec, cacheFile);
+  // A job's essential parts say what it is about, such as the crash that a repair is for.
+  const asked = [todo?.text, ...own.map(({ essential, body }) => (essential ? body : ""))].join("\n");
+  const focus = focusOf(task, intent, asked);
+  const outline = { "spec-index.md": specMarkdown(index), "spec-index.json": JSON.stringify(specData(index)) };
+  return [
+    {
+      title: "Skills",
+      body: skillsText(skills, fitting(skills, focus, task.rounds)),
+      maxBytes: SKILL_BYTES,
+      notes: skillNotes(skills),
     },
-  };
+    {
+      title: "The project's documents",
+      body: specPointers(index, focus),
+      maxBytes: SPEC_BYTES,
+      notes: index.documents.length > 0 ? outline : {},
+    },
+  ];
 }
 
 async function catalogueOf(bench: Workbench, { base, settings }: TaskState): Promise<Catalogue> {
@@ -55,11 +58,11 @@ async function catalogueOf(bench: Workbench, { base, settings }: TaskState): Pro
 }
 
 /** What is asked now outranks what has just gone wrong, and that outranks the standing goal. Logs only choose; they are never quoted. */
-function focusOf({ guidance, recent, lastFailure, rounds }: TaskState, intent: string, idea: string): Focus {
+function focusOf({ guidance, recent, lastFailure, rounds }: TaskState, intent: string, asked: string): Focus {
   const latest = recent.slice(-MISSES_IN_A_PLATEAU);
   const stalled = latest.length === MISSES_IN_A_PLATEAU && latest.every(({ verdict }) => verdict !== "kept");
   return [
-    { text: [idea, ...guidance.map(({ text }) => text)].join("\n"), weight: 6 },
+    { text: [asked, ...guidance.map(({ text }) => text)].join("\n"), weight: 6 },
     { text: lastFailure?.round === rounds ? `${latest.at(-1)?.verdict}\n${lastFailure.log}` : "", weight: 4 },
     { text: stalled ? "plateau" : "", weight: 3 },
     { text: intent, weight: 2 },

@@ -23,6 +23,7 @@ import {
 import { gpuNeedOf } from "../../core/doctor/needs.ts";
 import { InputError } from "../../core/errors.ts";
 import { visible } from "../../core/text/inert.ts";
+import { circumstancesIn } from "../check.ts";
 import type { Checkout } from "../checkout.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT } from "../drive.ts";
@@ -150,16 +151,20 @@ async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
 const untried = (findings: Finding[], tried: Repaired[]): Finding["repair"] =>
   findings.find(({ repair }) => repair && !tried.some(({ title }) => title === repair.title))?.repair;
 
-function repairWith(
+async function repairWith(
   { signal }: CommandContext,
-  { host, dir }: Checkout,
+  checkout: Checkout,
   settings: Settings,
   repair: Repair,
   consent: Consent,
 ): Promise<Repaired> {
   // Progress goes to standard error, so that the output of --json stays JSON.
   const phase = (command: string) => void process.stderr.write(`Running ${visible(command)}\n`);
-  return applyRepair({ host, signal, observer: { phase, notice() {}, output() {} } }, settings, dir, repair, consent);
+  const { host, dir } = checkout;
+  return applyRepair({ host, signal, observer: { phase, notice() {}, output() {} } }, settings, dir, repair, {
+    ...consent,
+    ...(await circumstancesIn(checkout)),
+  });
 }
 
 const inputOr = <Value>(work: Promise<Value>): Promise<Value | InputError> =>

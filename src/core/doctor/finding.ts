@@ -6,8 +6,6 @@ import { oneLine } from "../text/inert.ts";
 export interface Repair {
   title: string;
   action: Extract<PolicyAction, "install-packages" | "global-install">;
-  /** Whether it builds what was not there, rather than changing what is. */
-  bootstrapping: boolean;
   commands: string[][];
   env?: Record<string, string>;
   /** The environment's folder in the project. */

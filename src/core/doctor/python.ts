@@ -40,7 +40,7 @@ export function pythonPlanOf(settings: Settings, has: (path: string) => boolean)
   const manager = uses("uv") || has("uv.lock") ? "uv" : uses("poetry") ? "poetry" : isConda ? "conda" : "venv";
   const manifest =
     manager === "conda" ? condaFile : manager !== "venv" && has("pyproject.toml") ? "pyproject.toml" : pipFile;
-  if (!manifest && !named && !program && !condaName) return null;
+  if (!manifest && !named && !program && !condaName && !uses("pip") && !uses("pip3")) return null;
   return {
     manager,
     folder: named ?? (manager === "conda" ? ".conda" : ".venv"),
@@ -70,7 +70,7 @@ export function pythonRepair(
   if (!commands) return null;
   const { folder, manifest, condaName } = plan;
   const title = `${fresh ? "Make" : "Complete"} ${condaName ? `the conda environment ${condaName}` : folder}${manifest ? ` from ${manifest}` : ""}`;
-  if (condaName) return { title, action: "global-install", bootstrapping: fresh, commands };
+  if (condaName) return { title, action: "global-install", commands };
   // uv would otherwise fetch an interpreter into the home folder, and Poetry put the environment there.
   const env = {
     UV_PROJECT_ENVIRONMENT: folder,
@@ -81,7 +81,6 @@ export function pythonRepair(
   return {
     title,
     action: "install-packages",
-    bootstrapping: fresh,
     commands,
     env,
     folder,

@@ -1,13 +1,15 @@
 import { formatSeconds } from "../duration.ts";
-import { foldAll } from "../fold.ts";
+import { baselineFolder, foldAll, revertFolder } from "../fold.ts";
 import type { Measurement, Review } from "../measurement.ts";
 import type { RecordOf } from "../records.ts";
+import { runSetFolder } from "../refs.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { listSome, tail } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
+import { artifactList } from "./artifacts.ts";
 import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
 import { costLine } from "./progress.ts";
 
@@ -62,6 +64,7 @@ export function roundReport(task: TaskState, round: RecordOf<"round">, log: stri
     ),
     round.responses.length > MAX_GUIDANCE_ROWS &&
       `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
+    artifactList(round.measurement?.artifacts, runSetFolder(round.number)),
     round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
     logTail(round.measurement?.failureLog || log),
     footer(round.spend, round.measurement),
@@ -81,16 +84,19 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
       .filter(Boolean)
       .map((line) => `- ${inline(line, 600)}`)
       .join("\n"),
+    artifactList(measurement.artifacts, baselineFolder(task)),
     logTail(measurement.failureLog || log),
     footer(baseline.spend, measurement),
   );
 }
 
-export function revertReport({ round, commit, measurement, spend }: RecordOf<"reverted">, log: string): string {
+export function revertReport(reverted: RecordOf<"reverted">, log: string): string {
+  const { round, commit, measurement, spend } = reverted;
   return paragraphs(
     `## Without round ${round}`,
     `**Commit:** ${commit}`,
     measurementTables(measurement),
+    artifactList(measurement.artifacts, revertFolder(reverted)),
     logTail(log),
     footer(spend, measurement),
   );

@@ -75,7 +75,7 @@ export function skillsText(skills: Skill[], fit: Skill[], maxBytes = SKILL_BYTES
     }
     lines.push(lineOf(skill));
   }
-  return [...(lines.length > 0 ? [opening, lines.join("\n")] : []), ...bodies].join("\n\n");
+  return [opening, lines.join("\n"), ...bodies].filter(Boolean).join("\n\n");
 }
 
 /** Every skill in full, for the agent to read. */
