@@ -40,7 +40,7 @@ test("it holds the method, intent, guidance, judging, incumbent, reasons, earlie
   for (const part of [
     method,
     "Lower the loss.",
-    "From writer:\nTry a schedule",
+    "G1, from writer:\nTry a schedule",
     "lower is better",
     "loss 10",
     "Round 10, crashed: Idea 10\n  It died.",

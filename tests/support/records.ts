@@ -52,6 +52,7 @@ export const round = (number: number, more = {}) => ({
   ...work,
   ...{ number, verdict: "discarded", reason: "Worse.", idea: `Idea ${number}`, note: "", parent: shaOf(1) },
   ...{ hypothesis: null, driver: "command", todo: null, followUps: [], trials: [] },
+  ...{ responses: [], rulings: [], trees: [], repairs: [] },
   ...{ commit: shaOf(100 + number), files: [], leftOut: [], measurement: measurement(11), guidance: [], briefBytes: 1 },
   ...more,
 });

@@ -1,0 +1,35 @@
+import { decide } from "../../src/core/decide.ts";
+import { foldAll } from "../../src/core/fold.ts";
+import { AT, stateOf } from "./records.ts";
+
+const OPEN = {
+  ...{ issueOpen: true, labelled: true, relabelled: null, pull: "open", refusal: null },
+  ...{ remarks: [], deleted: [], cursors: {}, edit: null, history: [], ceiling: {} },
+};
+
+export const leased = { type: "leased", at: AT, lease: "lease", allowance: { seconds: 1e6, usd: null, tokens: null } };
+export const claimed = { type: "claimed", at: AT, lease: "lease", runner: "gpu", runId: 1, todo: null };
+export const ACTIVE = { kind: "active", ids: [1] };
+
+export const remark = (id: number, body: string, more = {}) => ({
+  ...{ source: `issue-${id}`, thread: 7, author: "writer", body, at: AT, url: `comment/${id}` },
+  ...more,
+});
+
+/** One decision on the task that `records` make. `all` is those and the decided ones, for the next step. */
+export function step(records, { github = {}, run = null, now = AT, otherTasks = [] } = {}) {
+  const task = stateOf(...records);
+  const effects = decide({ now, task, run, otherTasks, github: { ...OPEN, ...github } });
+  const added = effects.flatMap((effect) => effect.records ?? []);
+  const after = foldAll(task, added);
+  const kinds = effects.map(({ kind }) => kind);
+  return {
+    kinds,
+    effects,
+    after,
+    added,
+    all: [...records, ...added],
+    reason: after.stop?.reason,
+    reply: after.steering.replies.at(-1),
+  };
+}
