@@ -85,3 +85,16 @@ test("a named conda environment is a global install, and an environment outside 
       outside,
     ).toBeNull();
 });
+
+test.each([
+  [".venv/bin/python t.py", true],
+  [". .venv/bin/activate && python t.py", true],
+  ["micromamba run -p ./env python t.py", true],
+  ["python3 -m venv .venv && .venv/bin/python t.py", false],
+  ["make env && .venv/bin/python t.py", false],
+  [".venv/bin/python t.py || python3 t.py", false],
+  ["cd sub && .venv/bin/python t.py", false],
+  ["uv run t.py", false],
+])("whether %j is sure to fail without its environment", (run, sure) => {
+  expect(pythonPlanOf(settingsOf(run), (path) => path === "requirements.txt")?.needsFolder).toBe(sure);
+});

@@ -54,6 +54,7 @@ print(json.dumps({
     "managed": not isolated and os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
     "ensurepip": has("ensurepip"),
     "pip": has("pip"),
+    "checked": len(wanted),
     "missing": [name for name in map(unmet, wanted) if name],
 }))
 `;
@@ -66,6 +67,8 @@ const interpreterSchema = z.object({
   managed: z.boolean(),
   ensurepip: z.boolean(),
   pip: z.boolean(),
+  /** How many requirements it was compared with. */
+  checked: z.int(),
   missing: z.array(z.string()),
 });
 export type Interpreter = z.infer<typeof interpreterSchema>;

@@ -69,6 +69,7 @@ async function environmentFindings(
   const own = await surveyInterpreter(subject, join(path, "bin/python"), wanted);
   const isEnvironment = ["pyvenv.cfg", "conda-meta"].some((mark) => existsSync(join(path, mark)));
   const bySetup = settings.setup !== undefined;
+  const isFatal = plan.needsFolder && !bySetup;
   const onPath = isWithin(findProgram(plan.program, host.env) ?? "", path);
   // Whether a task runs the Python on PATH, and that is some other one.
   const usesSystem = !usesFolder && !bySetup && !onPath;
@@ -77,24 +78,30 @@ async function environmentFindings(
 
   const findings: Finding[] = [];
   if (usesSystem && system && !lacks(system) && manifest !== "setup.py" && plan.manager !== "conda")
-    return [ok(AREA, `${plan.program} has what ${manifest} asks for.`)];
+    return system.checked > 0 ? [ok(AREA, `${plan.program} has what ${manifest} asks for.`)] : [];
   if (usesSystem && system && lacks(system)) {
     const text = `The evaluation runs ${plan.program} from PATH, which lacks ${lacks(system)}${system.managed ? " and is externally managed" : ""}.`;
     const fix = `Use ${folder}: activate it, or write ${folder}/bin/python in the commands and name ${folder} in sandbox.read.`;
     findings.push(warning(AREA, text, fix));
   }
 
-  if (own) {
+  if (
+    own &&
+    !lacks(own) &&
+    (manifest === "setup.py" || (manifest && own.checked === 0 && ["conda", "poetry"].includes(plan.manager)))
+  ) {
+    // Only the installer can tell whether these are met, so --fix asks it each time.
+    const text = `${folder} has Python ${own.version}. Its packages were not compared with ${manifest}.`;
+    findings.push(note(AREA, text, undefined, pythonRepair(plan, own, builders)));
+  } else if (own) {
     const repair = own.missing.length > 0 ? pythonRepair(plan, own, builders) : null;
     const fix = repair ? FIX : `Make ${folder} again, with another Python.`;
     findings.push(
       lacks(own)
         ? (bySetup ? note : warning)(AREA, `${folder} lacks ${lacks(own)}.`, fix, repair)
-        : ok(AREA, `${folder} has Python ${own.version}${manifest ? ` and what ${manifest} asks for` : ""}.`),
+        : ok(AREA, `${folder} has Python ${own.version}${own.checked > 0 ? ` and what ${manifest} asks for` : ""}.`),
     );
   } else {
-    // uv and Poetry make the environment as they run, though again for every evaluation.
-    const isFatal = usesFolder && !bySetup && (plan.manager === "venv" || plan.manager === "conda");
     const report = isFatal ? blocker : bySetup || usesSystem ? note : warning;
     const text = `${folder} ${isEnvironment ? "no longer starts" : "is missing"}.${bySetup ? " Tasks build their own with setup." : ""}`;
     const repair = pythonRepair(plan, isEnvironment ? "broken" : "missing", builders);
@@ -111,8 +118,9 @@ async function environmentFindings(
     (entry) => isWithin(path, join(root, entry).replace(/\/$/, "")) || isWithin(path, entry),
   );
   if (own && usesFolder && !bySetup && !shown && !(onPath && settings.sandbox.kind !== "none")) {
-    const fix = `Add "sandbox: { read: [${folder}] }", or build it in setup.`;
-    const report = plan.manager === "venv" && !host.env.VIRTUAL_ENV ? blocker : warning;
+    const fix =
+      plan.manager === "uv" ? 'Add "setup: uv sync".' : `Add "sandbox: { read: [${folder}] }", or build it in setup.`;
+    const report = isFatal && !host.env.VIRTUAL_ENV ? blocker : warning;
     findings.push(report(AREA, `The evaluation runs in a clean checkout, which has no ${folder}.`, fix));
   }
   return findings;

@@ -106,8 +106,10 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
   // A file that cannot be read may hold a policy that forbids the repair.
   if (options.fix && (config === read || isAbsent)) {
+    const tried: Repair[] = [];
     // One repair can make the next possible, as python3-venv does the environment.
-    for (let next = untried(findings, repairs); next; next = untried(findings, repairs)) {
+    for (let next = untried(findings, tried); next; next = untried(findings, tried)) {
+      tried.push(next);
       repairs.push(await repairWith(context, checkout, freezeSettings(config, names[0]), next, options));
       if (repairs.at(-1)?.outcome === "done") findings = await audit(subjects, config);
     }
@@ -148,8 +150,10 @@ async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
   return distinct(findings);
 }
 
-const untried = (findings: Finding[], tried: Repaired[]): Finding["repair"] =>
-  findings.find(({ repair }) => repair && !tried.some(({ title }) => title === repair.title))?.repair;
+const untried = (findings: Finding[], tried: Repair[]): Finding["repair"] =>
+  findings.find(
+    ({ repair }) => repair && !tried.some((other) => (other.folder ?? other.title) === (repair.folder ?? repair.title)),
+  )?.repair;
 
 async function repairWith(
   { signal }: CommandContext,

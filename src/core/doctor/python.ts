@@ -5,6 +5,11 @@ import { commandWords, evaluationCommands } from "./needs.ts";
 export const CONDA_PROGRAMS = ["mamba", "micromamba", "conda"];
 export const CONDA_FILES = ["environment.yml", "environment.yaml"];
 
+const FOLDER_IN_PATH =
+  /(?:^|[\s;&(])(?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)\/bin\/(?:python[\d.]*|activate|pytest|torchrun)\b/;
+const FOLDER_AS_PREFIX =
+  /\b(?:conda|(?:micro)?mamba) run (?:--\S+ )*(?:-p|--prefix)[ =](?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)/;
+
 /** How a project gets its Python packages, as far as its commands and files show. */
 export interface PythonPlan {
   manager: "uv" | "poetry" | "conda" | "venv";
@@ -12,6 +17,8 @@ export interface PythonPlan {
   folder: string;
   /** Whether the evaluation uses that folder, rather than the Python on PATH. */
   usesFolder: boolean;
+  /** Whether it is sure to fail without the folder: nothing before could make it, and there is no fallback. */
+  needsFolder: boolean;
   /** A conda environment that the commands name, which lies outside the project. */
   condaName: string | null;
   /** The interpreter that the commands run from PATH. */
@@ -24,11 +31,12 @@ export function pythonPlanOf(settings: Settings, has: (path: string) => boolean)
   const judging = evaluationCommands(settings).join("\n");
   const all = `${judging}\n${settings.setup ?? ""}`;
   const words = commandWords(all);
-  const named =
-    /(?:^|[\s;&(])(?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)\/bin\/(?:python[\d.]*|activate|pytest|torchrun)\b/.exec(
-      judging,
-    )?.[1] ??
-    /(?:conda|mamba) run (?:--\S+ )*(?:-p|--prefix)[ =](?:\.\/)?((?!\S*\.\.)[\w.][\w./-]*)/.exec(judging)?.[1];
+  const mention = FOLDER_IN_PATH.exec(judging) ?? FOLDER_AS_PREFIX.exec(judging);
+  const before = judging.slice(0, mention?.index);
+  // After a `cd`, the path is not from the project's root.
+  const named = commandWords(before).includes("cd") ? undefined : mention?.[1];
+  const mayMakeIt =
+    /\bvenv\b/.test(before) || commandWords(before).some((word) => !/^(python[\d.]*|export|set|\.|source)$/.test(word));
   const condaName =
     /(?:conda|mamba) (?:run (?:--\S+ )*(?:-n|--name)[ =]|activate )(\w[\w.-]*)/.exec(judging)?.[1] ?? null;
   const condaFile = CONDA_FILES.find(has);
@@ -45,6 +53,7 @@ export function pythonPlanOf(settings: Settings, has: (path: string) => boolean)
     manager,
     folder: named ?? (manager === "conda" ? ".conda" : ".venv"),
     usesFolder: named !== undefined || /\b(uv|poetry) run\b/.test(judging),
+    needsFolder: named !== undefined && !mayMakeIt && !judging.includes("||"),
     condaName,
     program: program ?? "python3",
     manifest: manifest ?? null,
