@@ -118,6 +118,16 @@ describe("the proposal", () => {
     if (judged) expect(written.evaluations.default.edit).toEqual(["**", expect.stringMatching(/^!(score.py|tests)$/)]);
   });
 
+  test.each([
+    ['print(f"Test Accuracy: {100 * right / n:.2f}%")', "Test Accuracy", "maximize"],
+    ['print(\n  f"epoch {e} | train_loss: {a} "\n  f"| val_ppl: {b}"\n)', "val_ppl", "minimize"],
+    ['print(json.dumps({"step": s, "eval/reward": r}))', "eval/reward", "maximize"],
+    ['print(f"METRIC rmse={e}")', "rmse", "minimize"],
+    ['# print(f"loss: {l}")\nprint("seconds:", s)', "", undefined],
+  ])("reads %j as the metric %j", (source, metric, direction) =>
+    expect(propose(surveyOf({ "train.py": source }), {})).toMatchObject({ metric, direction }),
+  );
+
   test("does not guess a direction", () =>
     expect(() => configText(propose(surveyOf({}), { run: "x", metric: "elo" }))).toThrow("Add --direction"));
 });

@@ -40,6 +40,5 @@ test("Codex loads a named skill and the block in AGENTS.md, and lists only the e
   ]);
   expect(sent).toContain(COMMAND);
   expect(sent).toContain("binds every change");
-  expect(sent).toContain(ENTRY);
-  expect(sent).not.toContain(ANOTHER_COMMAND);
+  expect(new Set(sent.match(/(?<=\\n- )loopwright[\w-]*(?=:)/g))).toEqual(new Set(["loopwright"]));
 });

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseAmount, type Unit } from "../../core/amount.ts";
+import { splitNames } from "../../core/config/fields.ts";
 import { POLICY_MODES } from "../../core/config/policy.ts";
 import { SKILL_PACKS } from "../../core/config/schema.ts";
 import { directionOf } from "../../core/direction.ts";
@@ -18,7 +19,7 @@ type Flags = Partial<
 >;
 
 const each = (text: string, earlier: string[] = []): string[] => [...earlier, text];
-const several = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(/\s*,(?![^{]*\})\s*/)];
+const several = (text: string, earlier: string[] = []): string[] => [...earlier, ...splitNames(text)];
 const oneOf = (flags: string, description: string, values: readonly string[]) =>
   new Option(flags, description).choices(values);
 

@@ -1,4 +1,5 @@
 import * as prompts from "@clack/prompts";
+import { splitNames } from "../../core/config/fields.ts";
 import { POLICY_MODES } from "../../core/config/policy.ts";
 import { durationMs } from "../../core/duration.ts";
 import type { Choices } from "../../core/setup/manifest.ts";
@@ -80,7 +81,7 @@ const QUESTIONS: Record<Topic, Question> = {
     const timeout = await line("When is a run to be killed?", now.timeout, (text) =>
       durationMs(text) ? undefined : "Write a time with its unit, such as 10m or 2h.",
     );
-    return { run, edit: parts(edit, /\s*,(?![^{]*\})\s*/), timeout };
+    return { run, edit: splitNames(edit), timeout };
   },
   async metric(now, _, again) {
     if (!now.run && !now.score) return {};

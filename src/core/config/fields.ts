@@ -24,12 +24,12 @@ export const whole = (least: number) =>
 export const list = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
   z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item, fix));
 
-/** For names and paths, where "a, b", or a block with one a line, means two. A glob keeps the commas of its braces. */
+/** "a, b", or one a line. A glob keeps the commas of its braces. */
+export const splitNames = (written: string): string[] => written.trim().split(/\s*(?:\n|,(?![^{]*\}))\s*/);
+
+/** A list of names or paths, where one string may hold several. */
 export const names = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
-  z.preprocess(
-    (value) => (typeof value === "string" ? value.trim().split(/\s*(?:\n|,(?![^{]*\}))\s*/) : value),
-    z.array(item, fix),
-  );
+  z.preprocess((value) => (typeof value === "string" ? splitNames(value) : value), z.array(item, fix));
 
 const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
 export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);

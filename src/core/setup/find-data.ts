@@ -26,10 +26,20 @@ const LIBRARY_CACHES: [RegExp, string[]][] = [
 const USUAL = USUAL_PATTERNS.map(hiddenBy);
 
 const topOf = (path: string): string => path.replace(/\/.*/, "/");
-const isNamed = (path: string, code: string): boolean =>
-  ['"', "'", "`", '"./', "'./"].some((quote) =>
-    ['"', "'", "`", "/"].some((end) => code.includes(quote + path.replace(/\/$/, "") + end)),
+
+/** Whether a string in `code` is a path, or lies below it. */
+function namesIn(code: string): (path: string) => boolean {
+  const strings = code.match(/(?<=["'`])[^\s"'`]+/g) ?? [];
+  const named = new Set(
+    strings.flatMap((text) =>
+      text
+        .replace(/^\.\//, "")
+        .split("/", 8)
+        .map((_, last, parts) => parts.slice(0, last + 1).join("/")),
+    ),
   );
+  return (path) => named.has(path.replace(/\/$/, ""));
+}
 
 /** Untracked folders and files that are too large for git, and Python environments under any name. */
 function bulkOf({ files }: Survey): string[] {
@@ -52,9 +62,9 @@ function bulkOf({ files }: Survey): string[] {
 /** The block for .gitignore must not hide what is tracked, a source, or small data that the code names. */
 export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [], omit: [] }): Choices["ignore"] {
   const bulk = bulkOf(survey);
-  const code = [...survey.texts].map(([path, text]) => (SOURCE.test(path) ? text : "")).join("\n");
+  const isNamed = namesIn([...survey.texts.values()].join("\n"));
   const isInput = (path: string) =>
-    !OUTPUT.test(path) && (/^data(sets)?\//.test(path) || (USUAL.some((hides) => hides(path)) && isNamed(path, code)));
+    !OUTPUT.test(path) && (/^data(sets)?\//.test(path) || (USUAL.some((hides) => hides(path)) && isNamed(path)));
   const needed = survey.files
     .filter(
       ({ path, tracked }) =>
@@ -73,6 +83,7 @@ export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [
 
 /** What `code` reads that a clean checkout in the sandbox would not have. */
 export function dataOf(code: string, survey: Survey): { read: string[]; write: string[] } {
+  const isNamed = namesIn(code);
   const inHome = [...code.matchAll(HOME_PATH)].map(([, parts, literal]) =>
     (literal ?? ["~", ...(parts?.match(/(?<=["'])[\w./-]+(?=["'])/g) ?? []).filter((part) => part !== "/")].join("/"))
       .replace(/\/+/g, "/")
@@ -84,7 +95,7 @@ export function dataOf(code: string, survey: Survey): { read: string[]; write: s
     .filter(
       (path) =>
         (path.endsWith("/") || !/\.(pth?|ckpt|safetensors|json|tsv|txt)$/.test(path)) &&
-        (isNamed(path, code) || (path.includes("/") && isNamed(topOf(path), code))),
+        (isNamed(path) || (path.includes("/") && isNamed(topOf(path)))),
     )
     .map((path) => path.replace(/\/$/, ""));
   const paths = [...new Set([...inHome.filter((path) => !PRIVATE.test(path) && !path.includes("..")), ...inProject])];

@@ -1,8 +1,9 @@
 import type { Direction } from "../direction.ts";
 
-const PRINTS = /\b(?:print|println|console\.log|echo|printf|stdout\.write)\b(?:\(\s*\n)?.*/g;
+const PRINTS = /\b(?:print|println|console\.log|echo|printf|stdout\.write)\b(?:\(\s*\n)?.*(?:\r?\n\s*f?["'`].*)*/g;
 /** A name, then a place for a value: "loss: {x}", "loss=%f", `loss: ${x}`, "loss:", x or {"loss": x}. */
-const REPORT = /(?:["'`]|\\[nr]|[,|] |METRIC |[}\d] )([A-Za-z][\w/@-]*)(?: *[:=] *(?:[{%$]|["'] *[,+])|["']: )/g;
+const REPORT =
+  /(?:["'`](?:METRIC )?|\\[nr]|[,|] |[}\d] )([A-Za-z][\w/@-]*(?: [A-Za-z][\w/@-]*){0,2})(?: *[:=] *(?:[{%$]|["'] *[,+])|["']: )/g;
 const DIRECTIONS: [Direction, RegExp][] = [
   ["minimize", /^(loss|bpb|bpc|ppl|perplexity|err(or)?|r?mse|mae|mape|nll|wer|cer|fid|regret|cost|latency)$/],
   [
