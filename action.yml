@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`control` handles the workflow's event, `round` does leased work on this runner, `recover` follows a round job that died, `sweep` looks at every open task."
+    description: "`control` handles the workflow's event, `round` does leased work on this runner, `recover` follows a round job that died, `sweep` looks at every open task, `dream` tends the memory."
     required: true
   github-token:
     description: The token for git and GitHub's API. Setup, agent and evaluation never see it.

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import * as core from "@actions/core";
 import type { Dispatch } from "../app/apply.ts";
+import { dreamOnGitHub } from "../app/dream.ts";
 import { postRefusal } from "../app/github/checks.ts";
 import { Repository, siteOf } from "../app/github/repository.ts";
 import { dispatchRound } from "../app/github/runs.ts";
@@ -17,6 +18,8 @@ import { PushRefused } from "../ledger/remote.ts";
 import { cacheRootOf, expandHome, type Host, tokensIn } from "./host.ts";
 import { JobClock } from "./job-clock.ts";
 import { jobLog, reportDone } from "./job-log.ts";
+import { inspect } from "./memory/inspect.ts";
+import { studyAt } from "./memory/study.ts";
 import { runnerFolders } from "./runner-folders.ts";
 import { secretsOf } from "./variables.ts";
 import { type Done, Worker } from "./worker.ts";
@@ -41,12 +44,14 @@ export async function runAction(env: Environment, signal: AbortSignal): Promise<
     const mode = core.getInput("mode");
     if (mode === "round") await roundJob(open, host, signal);
     else if (mode === "recover") await recoverJob(open(), env);
+    else if (mode === "dream") await dreamJob(open(), host, signal);
     else if (mode === "sweep") await sweepJob(open());
     else if (mode === "control") {
       const payload: unknown = JSON.parse(await readFile(env.GITHUB_EVENT_PATH ?? "", "utf8"));
       const { receiveEvent } = await import("../app/workflow.ts");
       await receiveEvent(site, token, { id: env.GITHUB_RUN_ID ?? "", name: env.GITHUB_EVENT_NAME ?? "", payload });
-    } else throw new InputError(`The input mode is "${mode}". Write "control", "round", "recover" or "sweep".`);
+    } else
+      throw new InputError(`The input mode is "${mode}". Write "control", "round", "recover", "sweep" or "dream".`);
   } catch (error) {
     core.setFailed(logSafe(secretsOf(host).mask(messageOf(error))));
   }
@@ -58,6 +63,14 @@ async function sweepJob(repository: Repository): Promise<void> {
     await reconcile(repository, issue).catch((error: unknown) => failures.push(`Task ${issue}: ${messageOf(error)}`));
   }
   if (failures.length > 0) throw new Error(failures.join("\n"));
+}
+
+/** The scheduled run is on a hosted machine, which has no agent. It dispatches another for that. */
+async function dreamJob(repository: Repository, host: Host, signal: AbortSignal): Promise<void> {
+  const site = { remote: repository.remote, around: { host, observer: jobLog, signal } };
+  const scheduled = host.env.GITHUB_EVENT_NAME === "schedule";
+  const report = await dreamOnGitHub(repository, { inspect, study: scheduled ? undefined : studyAt(site) });
+  core.info(logSafe(report ?? "There is nothing to dream of: memory is turned off, or there is no task yet."));
 }
 
 /** Follows a round job that failed or was cancelled, so that the task need not wait for the sweep. */

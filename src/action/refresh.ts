@@ -8,6 +8,7 @@ import { TRANSCRIPT_BYTES, writeNotes } from "./agent/edit.ts";
 import { setbackOf } from "./agent/failures.ts";
 import type { Round } from "./agent/job.ts";
 import { briefFor } from "./briefing.ts";
+import { memoryPart } from "./memory/recall.ts";
 import type { Outcome } from "./result.ts";
 import { readSkill } from "./skills.ts";
 
@@ -41,6 +42,7 @@ export async function runRefresh(
       essential: true,
     },
     { title: "The queue", body: task.todos.map(({ text }) => `- ${oneLine(text, 160)}`).join("\n"), maxBytes: 1500 },
+    (await memoryPart(round, "", order?.topic)).part,
   ]);
   writeNotes(bench, brief);
   bench.around.observer.phase("planning");

@@ -8,6 +8,7 @@ import { Journal } from "./agent/journal.ts";
 import { propose } from "./agent/propose.ts";
 import { briefFor, ladderParts } from "./briefing.ts";
 import { buildCandidate } from "./candidate.ts";
+import { recallFor, useOf } from "./memory/recall.ts";
 import { type Repaired, repairIfCrashed } from "./repair.ts";
 import type { Outcome } from "./result.ts";
 import { tryCandidate, untried } from "./trial.ts";
@@ -16,7 +17,8 @@ import { tryCandidate, untried } from "./trial.ts";
 export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
   const { bench, task, intent } = round;
   const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
-  const brief = await briefFor(round, "propose", todo, await ladderParts(round));
+  const recalled = await recallFor(round, todo?.text);
+  const brief = await briefFor(round, "propose", todo, [...(await ladderParts(round)), ...recalled.parts]);
 
   const journal = Journal.open(bench.slot.cacheDir, task, intent, agents.proposer);
   const proposed = await propose(round, agents, journal, brief, todo);
@@ -47,6 +49,12 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
         response: answers[index] ?? null,
       })),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
+      memory: useOf(task, recalled, {
+        note,
+        idea,
+        logs,
+        hypothesis: tried.judgement.verdict === "kept" ? said.hypothesis : null,
+      }),
     },
   );
 }

@@ -94,7 +94,7 @@ export class Checkout {
   }
 
   /** Where a task's ledger is written: here, or for a task of an issue, the remote that it was fetched from. */
-  async remoteOf({ remoteName }: FoundTask): Promise<Remote> {
+  async remoteOf({ remoteName }: Pick<FoundTask, "remoteName">): Promise<Remote> {
     if (remoteName === null) return this.remote;
     const url = await this.#inWorkTree(["remote", "get-url", remoteName]);
     return remoteAt(/^\.\.?\//.test(url) ? resolve(this.dir, url) : url, cacheRootOf(this.host.env), this.host.env);

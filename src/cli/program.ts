@@ -14,6 +14,7 @@ import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
+import { addMemoryCommands } from "./memory/index.ts";
 import { amount, count, lanes, port } from "./options.ts";
 import { type ResumeOptions, resume } from "./resume.ts";
 import { type RunOptions, run } from "./run.ts";
@@ -91,6 +92,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
 
   addSteeringCommands(program, context);
+  addMemoryCommands(program, context);
   addSkillCommands(program, context);
 
   const mcp = program

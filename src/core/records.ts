@@ -4,6 +4,7 @@ import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
 import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
+import { memoryUseSchema } from "./memory/use.ts";
 import { rulingSchema } from "./policy/classify.ts";
 import { PUBLISHING_RECORDS } from "./publishing.ts";
 import { leased, record, sha, time } from "./record-parts.ts";
@@ -143,6 +144,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     review: reviewSchema.optional(),
     belief: beliefSchema.optional(),
     parameters: pointSchema.optional(),
+    memory: memoryUseSchema.optional(),
   }),
   /** How the work is done has changed. How it is judged never does. */
   record("reconfigured", {
@@ -180,6 +182,7 @@ export const summarySchema = z.object({
   /** Whether every check passed, so that the metric can be trusted. */
   valid: z.boolean(),
   parameters: pointSchema.optional(),
+  memory: memoryUseSchema.optional(),
   /** Shortened ids of the incumbent, and of the trees that were measured on it. */
   tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
 });
@@ -207,10 +210,21 @@ export type Verdict = z.infer<typeof verdictSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;
 
 export function summarise(round: RecordOf<"round">): RoundSummary {
-  const { number, verdict, commit, briefBytes, idea, measurement, parameters } = round;
+  const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory } = round;
   const valid = measurement !== null && allPassed(measurement);
   const tried = { on: briefId(round.parent), trees: round.trees.map(briefId) };
-  return { number, verdict, metric: measurement?.metric ?? null, commit, briefBytes, idea, valid, parameters, tried };
+  return {
+    number,
+    verdict,
+    metric: measurement?.metric ?? null,
+    commit,
+    briefBytes,
+    idea,
+    valid,
+    parameters,
+    memory,
+    tried,
+  };
 }
 
 export const briefId = (id: string): string => id.slice(0, 16);

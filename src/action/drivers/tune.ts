@@ -1,6 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockedError } from "../../core/errors.ts";
+import { rememberedPoint } from "../../core/memory/parameters.ts";
 import { baselineOf, seedFor } from "../../core/search/values.ts";
 import { NO_USAGE } from "../../core/spend.ts";
 import { readParameters, writeParameters } from "../../core/tune/parameter-file.ts";
@@ -8,10 +9,10 @@ import type { Point, Tune } from "../../core/tune/space.ts";
 import { suggest } from "../../core/tune/suggest.ts";
 import type { Driver } from "./driver.ts";
 
-/** Searches the declared ranges with no language model. All that it knows comes from the ledger. */
+/** Searches the declared ranges with no language model. All that it knows comes from the ledger and the brief's memory. */
 export const tune: Driver = {
   inProcess: true,
-  async run({ round: { bench, task, history }, noteUsage }) {
+  async run({ round: { bench, task, history }, prompt, noteUsage }) {
     noteUsage(NO_USAGE);
     const { agent, evaluation } = bench.settings;
     if (!agent.tune || !evaluation.direction) throw new Error("The tune driver needs agent.tune and a metric.");
@@ -31,7 +32,10 @@ export const tune: Driver = {
         parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
       ),
     ];
-    const point = suggest({ space, trials, direction: evaluation.direction, seed: seedFor(task.id, "trial", 0) });
+    const remembered = rememberedPoint(prompt, { space, current, tried: trials.map(({ point }) => point), history });
+    const point =
+      remembered?.point ??
+      suggest({ space, trials, direction: evaluation.direction, seed: seedFor(task.id, "trial", 0) });
     if (!point) return { kind: "exhausted", reason: "every combination has been tried" };
 
     const written = writeParameters(file, text, point);
@@ -39,7 +43,7 @@ export const tune: Driver = {
     await writeFile(path, written.text);
     const changed = Object.entries(point).filter(([name, value]) => value !== current[name]);
     const note = `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}`;
-    return { kind: "finished", note, parameters: point };
+    return { kind: "finished", note: remembered ? `${note}\nUsed: ${remembered.id}` : note, parameters: point };
   },
 };
 

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { dayOf } from "../budget.ts";
 import { type Books, type Change, type Entry, entrySchema, type Step } from "./schema.ts";
-import { hashOf } from "./words.ts";
+import { shortHash } from "./words.ts";
 
 export type NewEntry = Omit<z.input<typeof entrySchema>, "id" | "added">;
 
@@ -46,8 +46,8 @@ export class Draft {
 
   /** The id comes from the content, so a hand-written entry has the same one before and after it is recorded. */
   add(fields: NewEntry, why: string): Entry {
-    let id = `m-${hashOf(`${fields.kind} ${fields.metric ?? ""} ${fields.text}`)}`;
-    while (this.#entries.has(id)) id = `m-${hashOf(id)}`;
+    let id = `m-${shortHash(`${fields.kind} ${fields.metric ?? ""} ${fields.text}`)}`;
+    while (this.#entries.has(id)) id = `m-${shortHash(id)}`;
     const entry = entrySchema.parse({ ...fields, id, added: this.today });
     this.put("added", entry, why);
     return entry;

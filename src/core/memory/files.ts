@@ -6,7 +6,7 @@ import { type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts
 import { blocksOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf } from "./page.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "./render.ts";
 import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "./schema.ts";
-import { hashOf } from "./words.ts";
+import { shortHash } from "./words.ts";
 
 export const PAGES: Record<PagePlace, string> = { active: "ACTIVE.md", learnings: "LEARNINGS.md" };
 export const DATA_FILE = "memory.json";
@@ -67,7 +67,7 @@ export class MemoryFiles {
     this.#shown = shown;
     this.#stored = entries;
     // Parsing Markdown is the slow part of a recall.
-    const untouched = PLACES.every((place) => shown[PAGES[place]] === hashOf(this.#page(place)));
+    const untouched = PLACES.every((place) => shown[PAGES[place]] === shortHash(this.#page(place)));
     if (!untouched) this.#ids = takeHandEdits(this.draft, this.#blocks(), shown);
   }
 
@@ -81,7 +81,7 @@ export class MemoryFiles {
       const isAffected = steps.some(({ before, after }) => before?.place === place || after?.place === place);
       const page = isAffected ? this.#rewrite(place, shown) : this.#page(place);
       files[PAGES[place]] = page;
-      shown[PAGES[place]] = hashOf(page);
+      shown[PAGES[place]] = shortHash(page);
     }
     const entries = draft.entries.filter(({ place }) => place !== "inbox");
     const live = new Set([...Object.values(PAGES), ...entries.map(({ id }) => id)]);

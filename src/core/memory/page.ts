@@ -4,7 +4,7 @@ import { toString as textOf } from "mdast-util-to-string";
 import { guidanceText } from "../intent.ts";
 import { oneLine } from "../text/inert.ts";
 import { ENTRY_ID, type Entry } from "./schema.ts";
-import { hashOf } from "./words.ts";
+import { shortHash } from "./words.ts";
 
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
 
@@ -37,12 +37,19 @@ export const indexLinesOf = (lines: string[]): boolean[] =>
 
 /** The same for two blocks that differ only as a formatter or an editor would make them. */
 export const fingerprintOf = (text: string): string =>
-  hashOf(
+  shortHash(
     linesOf(text)
       .map((line) => line.replace(MARKER, ""))
       .join("")
       .replace(/[\s\\*_`\u2060]/g, ""),
   );
+
+/** Only the shape of our own lines matters to the parser, which would spend most of its time on their links. */
+const outlineOf = (line: string): string =>
+  line
+    .replace(/^(\s*)•\s*/, "$1- ")
+    .replace(/^- \*\*.*`m-[0-9a-f]{8}`$/, "- x")
+    .replace(/^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--).*/, "  x");
 
 /**
  * Each list item, paragraph or quotation is an entry. Code belongs to what it follows, and a heading that is followed
@@ -51,7 +58,7 @@ export const fingerprintOf = (text: string): string =>
 export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
   const isIndex = indexLinesOf(lines);
-  const readable = lines.map((line, at) => (isIndex[at] ? "" : line.replace(/^(\s*)•\s*/, "$1- "))).join("\n");
+  const readable = lines.map((line, at) => (isIndex[at] ? "" : outlineOf(line))).join("\n");
   const nodes = fromMarkdown(readable).children.flatMap((node): RootContent[] =>
     node.type === "list" ? node.children : [node],
   );
@@ -69,8 +76,8 @@ export function blocksOf(page: string): Block[] {
       section = heading ? start : null;
       continue;
     }
-    if (node.type === "thematicBreak" || node.type === "definition" || guidanceText(text.replace(MARKER, "")) === "")
-      continue;
+    const isEmpty = node.type === "html" ? guidanceText(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
+    if (node.type === "thematicBreak" || node.type === "definition" || isEmpty) continue;
     const labelled = LABELLED.test(text.replace(MARKER, "")) && !text.match(ENTRY_ID);
     const last = spans.at(-1);
     if (labelled && typeof section === "number") {
@@ -116,7 +123,7 @@ export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, was
     const label = name.toLowerCase();
     if (/^(try|route|dead|note)/.test(label)) {
       kind = label === "note" ? "note" : label.startsWith("dead") ? "dead-end" : "route";
-      if (parts.text.length === 1 && at > 0) parts.text.push("-");
+      if (parts.text.some(Boolean)) parts.text.push("-");
       into = parts.text;
     } else if (at === 0 || (!label && line !== raw.trimStart())) into = parts.text;
     else if (/^(fits|when)/.test(label)) into = parts.fits;

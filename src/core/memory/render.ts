@@ -75,3 +75,6 @@ export function renderArchived({ number, by, steps }: Change): string {
     )
     .join("");
 }
+
+/** Our own Markdown, for a terminal. */
+export const asPlainText = (markdown: string): string => markdown.replace(/^#+ |\\(.)|\*\*|`/gm, "$1");

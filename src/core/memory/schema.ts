@@ -51,20 +51,29 @@ export const entrySchema = z.object({
   results: z.array(resultSchema).default([]),
 });
 
+const bookmarkSchema = z.object({
+  sha: z.string(),
+  startedAt: z.string(),
+  rounds: z.int(),
+  ended: z.boolean(),
+  /** Rounds that have made an entry. They never make another, so what a person forgot stays forgotten. */
+  taken: z.array(z.int()),
+});
+
 /** What is known beside the entries. */
 export const booksSchema = z.object({
   /** The number of the latest change. */
   changes: z.int().default(0),
   /** How far the dream has read each ledger. */
-  read: z
-    .record(z.string(), z.object({ sha: z.string(), startedAt: z.string(), rounds: z.int(), ended: z.boolean() }))
-    .default({}),
+  read: z.record(z.string(), bookmarkSchema).default({}),
   /** The latest commands, so that one that is repeated after a crash only gets its reply again. */
   answered: z.array(z.object({ key: z.string(), reply: z.string() })).default([]),
   /** How the entries of `memory.also` did here. */
   borrowed: z.record(z.string(), z.array(resultSchema)).default({}),
   /** When the dream last ran. */
   dreamt: z.iso.datetime().nullable().default(null),
+  /** The changes that dreams made in that night. */
+  dreamChanges: z.array(z.int()).default([]),
   /** Whether ledgers have brought something that no agent has looked at. */
   unstudied: z.boolean().default(false),
 });
@@ -89,7 +98,9 @@ export const changeSchema = z.object({
 
 export type Evidence = z.infer<typeof evidenceSchema>;
 export type Result = z.infer<typeof resultSchema>;
-export type Entry = z.infer<typeof entrySchema>;
+/** `lender` names the place in `memory.also` that it was recalled from. */
+export type Entry = z.infer<typeof entrySchema> & { lender?: string };
+export type Bookmark = z.infer<typeof bookmarkSchema>;
 export type Books = z.infer<typeof booksSchema>;
 export type Step = z.infer<typeof stepSchema>;
 export type Change = z.infer<typeof changeSchema>;

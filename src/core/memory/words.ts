@@ -1,3 +1,5 @@
+import { hashOf } from "../text/hash.ts";
+
 const FILLER = new Set(
   "a an the of in on at to for and or is are be it its this that by as we i you our my use try set".split(" "),
 );
@@ -22,9 +24,4 @@ export function termsOf(text: string): string[] {
 /** Two texts with the same gist say the same thing. Anything looser is left to a reviewed agent. */
 export const gistOf = (text: string): string => termsOf(text).join(" ") || text;
 
-/** Eight hex digits of FNV-1a. */
-export function hashOf(text: string): string {
-  let hash = 0x811c9dc5;
-  for (const byte of Buffer.from(text)) hash = Math.imul(hash ^ byte, 0x01000193);
-  return (hash >>> 0).toString(16).padStart(8, "0");
-}
+export const shortHash = (text: string): string => hashOf(text).slice(-8);

@@ -1,6 +1,7 @@
 import { formatSeconds } from "../duration.ts";
 import { baselineFolder, foldAll, revertFolder } from "../fold.ts";
 import type { Measurement, Review } from "../measurement.ts";
+import { describeUse } from "../memory/use.ts";
 import type { RecordOf } from "../records.ts";
 import { runSetFolder } from "../refs.ts";
 import type { Spend } from "../spend.ts";
@@ -65,6 +66,7 @@ export function roundReport(task: TaskState, round: RecordOf<"round">, log: stri
     round.responses.length > MAX_GUIDANCE_ROWS &&
       `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
     artifactList(round.measurement?.artifacts, runSetFolder(round.number)),
+    round.memory && describeUse(round.memory),
     round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
     logTail(round.measurement?.failureLog || log),
     footer(round.spend, round.measurement),

@@ -1,0 +1,119 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { z } from "zod";
+import { allowanceOf, leftOf } from "../../core/budget.ts";
+import { driverOf, reviewerOf } from "../../core/config/agent.ts";
+import { freezeSettings, type Settings } from "../../core/config/settings.ts";
+import { foldAll } from "../../core/fold.ts";
+import { costLine } from "../../core/report/progress.ts";
+import { hiddenPaths } from "../../core/scope.ts";
+import { NO_SPEND } from "../../core/spend.ts";
+import type { TaskState } from "../../core/state.ts";
+import { tail } from "../../core/text/cut.ts";
+import { LedgerCommit } from "../../ledger/layout.ts";
+import type { Setting } from "../../ledger/memory/project.ts";
+import type { Remote } from "../../ledger/remote.ts";
+import { askAgent } from "../agent/ask.ts";
+import { type Agent, chooseReviewer } from "../agent/choose.ts";
+import type { Round } from "../agent/job.ts";
+import { expandHome } from "../host.ts";
+import { Meter } from "../meter.ts";
+import { Receipts } from "../receipts.ts";
+import { type Surroundings, Workbench } from "../workbench.ts";
+import { Project } from "../workspace/project.ts";
+
+const TRANSCRIPT_BYTES = 64_000;
+
+export interface Site extends Setting {
+  /** Where the base commit can be fetched. */
+  remote: Remote;
+  around: Surroundings;
+}
+
+type Role = "dream" | "review";
+
+/**
+ * The dream's two agents, in a round's sandbox with a read-only copy of the project. They work under a task that
+ * exists only here, so a task's time limits, budget and masking of secrets hold for them too.
+ */
+export class Sitting {
+  private constructor(
+    private readonly round: Round,
+    private readonly agents: Record<Role, Agent>,
+  ) {}
+
+  static async open(site: Site): Promise<Sitting> {
+    const { remote, around, base, config } = site;
+    const { host, observer } = around;
+    const task = taskFor(site);
+    const review = chooseReviewer(host, task, observer);
+    const dream = chooseReviewer(host, { ...task, settings: { ...task.settings, reviewer: undefined } }, observer);
+    if (!dream || !review) throw new Error("The dream's settings ask for no review.");
+
+    const project = new Project(remote, host.projectDir, Object.values(config.evaluations).flatMap(hiddenPaths));
+    const bench = await Workbench.open(around, project, task.settings);
+    try {
+      const incumbent = await bench.workspace.checkout(base.sha);
+      const meter = new Meter(join(bench.slot.dir, "dream-bill.json"), task.startedAt, "dream");
+      const stored = new LedgerCommit(project.git, base.sha);
+      const receipts = new Receipts(remote.cacheDir, task);
+      const round = { bench, meter, task, stored, incumbent, receipts, history: [], intent: "", hasRoom: () => false };
+      return new Sitting(round, { dream, review });
+    } catch (error) {
+      await bench.close();
+      throw error;
+    }
+  }
+
+  /** Each question gets a fresh context. Throws if the agent could not be asked. */
+  async ask<Schema extends z.ZodType>(role: Role, prompt: string, schema: Schema) {
+    const { bench } = this.round;
+    const agent = this.agents[role];
+    bench.around.observer.phase(role === "dream" ? "the dream's agent" : "the dream's review");
+    const asked = await askAgent(this.round, agent, role, prompt, schema);
+    if (asked.kind === "failed") throw new Error(`The ${agent.name} agent failed (${asked.failure}): ${asked.detail}`);
+    const by = [agent.name, agent.settings.model].filter(Boolean).join(", ");
+    return { by, answer: asked.answer, transcript: tail(asked.transcript, TRANSCRIPT_BYTES) };
+  }
+
+  cost(): string {
+    const cost = costLine(this.round.meter.spend);
+    return cost ? `Spent: ${cost}.` : "";
+  }
+
+  mask(text: string): string {
+    return this.round.bench.secrets.mask(text);
+  }
+
+  async close(): Promise<void> {
+    this.round.meter.stop(true);
+    await this.round.bench.close();
+  }
+}
+
+function taskFor(site: Site): TaskState {
+  const { base, config } = site;
+  const at = new Date().toISOString();
+  const pin = { base, head: base.sha, settings: settingsFor(site), budget: config.budget };
+  return foldAll(null, [
+    { type: "started", at, task: "dream", title: "The dream", by: "", issue: null, bot: null, ...pin },
+    { type: "leased", at, lease: "dream", allowance: allowanceOf(leftOf(config.budget, 0, NO_SPEND)) },
+  ]);
+}
+
+/** Nothing is set up or evaluated, so no GPU is needed, and every evaluation's holdout stays hidden. */
+function settingsFor({ config, around }: Site): Settings {
+  const settings = freezeSettings(config, Object.keys(config.evaluations)[0]);
+  const paths = Object.values(config.evaluations)
+    .flatMap(({ holdout }) => holdout?.paths ?? [])
+    .filter((path) => !/^[/~$]/.test(path) || existsSync(expandHome(path, around.host.env)));
+  const holdout = paths.length > 0 ? { score: "true", paths } : undefined;
+  return {
+    ...settings,
+    setup: undefined,
+    // The tune driver would be let off the sandbox, and it is not the one that runs here.
+    agent: driverOf(settings.agent) === "tune" ? reviewerOf(settings) : settings.agent,
+    evaluation: { ...settings.evaluation, gpus: 0, env: [], holdout, review: true },
+    sandbox: { ...settings.sandbox, write: [] },
+  };
+}

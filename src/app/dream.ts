@@ -1,0 +1,100 @@
+import type { Config } from "../core/config/schema.ts";
+import { InputError, messageOf } from "../core/errors.ts";
+import { nightOf, REPORT_FILE } from "../core/memory/report.ts";
+import { whyNoAgent } from "../core/memory/study.ts";
+import { branchRef } from "../core/refs.ts";
+import { MemoryBranch } from "../ledger/memory/branch.ts";
+import { type DreamInput, dream } from "../ledger/memory/dream.ts";
+import { type Inspect, lookAtProject, type Setting } from "../ledger/memory/project.ts";
+import { Shelf } from "../ledger/memory/shelf.ts";
+import { configAt } from "../ledger/start.ts";
+import { isRefusal } from "./github/client.ts";
+import { openPulls, publishReport } from "./github/dream-report.ts";
+import type { Repository } from "./github/repository.ts";
+
+const DREAM_WORKFLOW = "loopwright-dream.yml";
+
+export interface Dreamer {
+  inspect: Inspect;
+  /** Given where an agent may run. Anywhere else, the dream dispatches a job for it. */
+  study?: ((setting: Setting) => DreamInput["study"]) | undefined;
+}
+
+/** The dream, with its report on GitHub. Returns the report, or null if there was nothing to dream of. */
+export async function dreamOnGitHub(repository: Repository, { inspect, study }: Dreamer): Promise<string | null> {
+  const branch = new MemoryBranch(repository.remote);
+  const { setting, skills, drift } = await lookAtProject(() => settingOf(repository, branch), inspect);
+  if (setting?.config.memory.enabled === false) return null;
+  const noAgent = whyNoAgent(setting?.config ?? null);
+  const dreamt = await dream({
+    branch,
+    webUrl: repository.webUrl,
+    at: new Date().toISOString(),
+    dryRun: false,
+    pulls: await openPulls(repository),
+    skills,
+    drift,
+    study: noAgent ?? (setting && study?.(setting)) ?? `What is new waits for an agent, in a run of ${DREAM_WORKFLOW}.`,
+  });
+  if (!dreamt || !branch.tip) return null;
+  await publishReport(repository, branch.tip, dreamt.report);
+  if (dreamt.unstudied && setting && !noAgent && !study) await dispatchStudy(repository, setting.config);
+  return dreamt.report;
+}
+
+async function settingOf(repository: Repository, { store }: MemoryBranch): Promise<Setting> {
+  const name = await repository.defaultBranch();
+  const sha = await store.fetch(branchRef(name));
+  if (sha === null) throw new InputError(`The branch ${name} does not exist.`);
+  return { git: store.git, base: { branch: name, sha }, config: await configAt(store.git, sha, `the branch ${name}`) };
+}
+
+async function dispatchStudy(repository: Repository, config: Config): Promise<void> {
+  const own = config.memory["dream-runs-on"];
+  try {
+    await repository.octokit.rest.actions.createWorkflowDispatch({
+      ...repository.name,
+      workflow_id: DREAM_WORKFLOW,
+      ref: await repository.defaultBranch(),
+      inputs: { "runs-on": JSON.stringify(own.length > 0 ? own : config["runs-on"]) },
+    });
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    throw new InputError(
+      `GitHub would not start ${DREAM_WORKFLOW} for the dream's agent (${messageOf(error)}). Add it with "loopwright init --refresh", or set memory.dream-agent to false.`,
+    );
+  }
+}
+
+/** The hosted app's timer. Each repository is looked at once a night, and once more after a restart. */
+export class DreamTimer {
+  readonly #settled = new Map<string, string>();
+
+  constructor(private readonly inspect: Inspect) {}
+
+  isDue(name: string): boolean {
+    return this.#settled.get(name) !== nightOf(new Date().toISOString());
+  }
+
+  async tick(name: string, repository: Repository): Promise<void> {
+    const at = new Date().toISOString();
+    const night = nightOf(at);
+    const branch = new MemoryBranch(repository.remote);
+    const { dreamt } = (await branch.read(at, { inbox: false })).books;
+    const tonights = dreamt && nightOf(dreamt) === night ? await branch.file(REPORT_FILE) : undefined;
+    // The process may have died between the push and the report.
+    if (tonights && branch.tip) await publishReport(repository, branch.tip, tonights);
+    else if (dreamt || (await hasOlderWork(branch, night))) await dreamOnGitHub(repository, { inspect: this.inspect });
+    this.#settled.set(name, night);
+  }
+}
+
+/** A repository's first dream waits for the night after its first task began. */
+async function hasOlderWork({ store }: MemoryBranch, night: string): Promise<boolean> {
+  const shelf = await Shelf.open(store, null);
+  for (const { task, writtenMs } of shelf.tips.toReversed()) {
+    const startedAt = (await shelf.facts(task).catch(() => undefined))?.task.startedAt;
+    if (nightOf(startedAt ?? new Date(writtenMs).toISOString()) < night) return true;
+  }
+  return false;
+}

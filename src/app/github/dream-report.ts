@@ -1,0 +1,48 @@
+import type { OpenTask } from "../../core/memory/audit.ts";
+import { ALL_CLEAR } from "../../core/memory/report.ts";
+import { taskOfBranch } from "../../core/refs.ts";
+import { createCheck, findCheckUrl } from "./checks.ts";
+import { fitBody } from "./comments.ts";
+import type { Repository } from "./repository.ts";
+
+const NAME = "Loopwright dream";
+const LABEL = "loopwright-dream";
+const MARKER = "<!-- loopwright:dream -->";
+
+/** The open pull requests of tasks. Only a request for each one says whether it conflicts. */
+export async function openPulls({ octokit, name }: Repository): Promise<Map<string, OpenTask["pull"]>> {
+  const pulls = new Map<string, OpenTask["pull"]>();
+  for (const { number, head, base } of await octokit.paginate(octokit.rest.pulls.list, {
+    ...name,
+    state: "open",
+    per_page: 100,
+  })) {
+    const task = head.repo?.id === base.repo.id ? taskOfBranch(head.ref) : undefined;
+    if (!task) continue;
+    const { mergeable } = (await octokit.rest.pulls.get({ ...name, pull_number: number })).data;
+    pulls.set(task, { number, conflicts: mergeable === null ? null : !mergeable });
+  }
+  return pulls;
+}
+
+/** One issue, edited in place even if somebody has closed it, and a check run on the memory's commit. */
+export async function publishReport(repository: Repository, commit: string, report: string): Promise<void> {
+  const { octokit, name } = repository;
+  const body = fitBody(`${MARKER}\n${report}`);
+  // Only people with rights can add a label, and the app and the workflow write under different logins.
+  const labelled = await octokit.paginate(octokit.rest.issues.listForRepo, {
+    ...name,
+    labels: LABEL,
+    state: "all",
+    per_page: 100,
+  });
+  const [issue] = labelled
+    .filter((issue) => issue.user?.type === "Bot" && issue.body?.startsWith(MARKER))
+    .sort((a, b) => a.number - b.number);
+  if (!issue) await octokit.rest.issues.create({ ...name, title: NAME, body, labels: [LABEL] });
+  else if (issue.body?.trim() !== body) await octokit.rest.issues.update({ ...name, issue_number: issue.number, body });
+
+  const title = report.split("\n\n")[1] ?? NAME;
+  const check = { folder: "", name: NAME, title, head: commit, good: title === ALL_CLEAR };
+  if (!(await findCheckUrl(repository, check))) await createCheck(repository, check, report, []);
+}

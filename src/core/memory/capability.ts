@@ -1,0 +1,75 @@
+import { z } from "zod";
+import { oneLine } from "../text/inert.ts";
+
+export const LAYERS = ["enabled plugins", "official plugins", "local skills", "trusted projects"] as const;
+export type Layer = (typeof LAYERS)[number];
+
+/** What the harness did when it looked for a capability. No agent has a say in it. */
+export const searchSchema = z.object({
+  trigger: z.enum(["no route fits", "stuck"]),
+  layers: z.array(
+    z.object({ layer: z.enum(LAYERS), status: z.enum(["searched", "skipped", "blocked"]), why: z.string() }),
+  ),
+  chosen: z.object({ name: z.string(), layer: z.enum(LAYERS), from: z.string() }).nullable(),
+  rejected: z.array(z.object({ name: z.string(), layer: z.enum(LAYERS), why: z.string() })),
+  /** Whether another repository answered. */
+  reachedOutside: z.boolean(),
+});
+export type CapabilitySearch = z.infer<typeof searchSchema>;
+
+const text = z.string().catch("");
+const catalogueSchema = z.object({
+  name: z.string(),
+  metadata: z.object({ pluginRoot: text }).catch({ pluginRoot: "" }),
+  plugins: z.array(
+    z.object({ name: z.string(), description: text, source: z.unknown(), keywords: z.array(z.string()).catch([]) }),
+  ),
+});
+const settingsSchema = z.object({ enabledPlugins: z.record(z.string(), z.unknown()) });
+
+export const CATALOGUE_FILE = ".claude-plugin/marketplace.json";
+export const PLUGIN_SETTINGS_FILE = ".claude/settings.json";
+
+export interface Plugin {
+  /** `plugin@marketplace`, as settings name it. */
+  name: string;
+  about: string;
+  /** Ends in a slash, or is empty for the root. Null if the plugin lives in another repository. */
+  folder: string | null;
+}
+
+function parse<Schema extends z.ZodType>(json: string | undefined, schema: Schema): z.infer<Schema> | undefined {
+  try {
+    return schema.safeParse(JSON.parse(json?.replace(/^\uFEFF/, "") ?? "")).data;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The plugins of a Claude Code marketplace, or null if `json` is no catalogue. */
+export function pluginsIn(json: string | undefined): Plugin[] | null {
+  const catalogue = parse(json, catalogueSchema);
+  if (!catalogue) return null;
+  return catalogue.plugins.map(({ name, description, keywords, source }) => {
+    const parts = typeof source === "string" ? `${catalogue.metadata.pluginRoot}/${source}`.split("/") : null;
+    return {
+      name: oneLine(`${name}@${catalogue.name}`, 100),
+      about: oneLine([description, ...keywords].join(" "), 1000),
+      folder: parts?.flatMap((part) => (part === "" || part === "." ? [] : `${part}/`)).join("") ?? null,
+    };
+  });
+}
+
+export const enabledIn = (json: string | undefined): string[] =>
+  Object.entries(parse(json, settingsSchema)?.enabledPlugins ?? {}).flatMap(([name, on]) =>
+    on === true ? oneLine(name, 100) : [],
+  );
+
+/** For the round's report. */
+export function describeSearch({ trigger, layers, chosen, rejected, reachedOutside }: CapabilitySearch): string[] {
+  return [
+    `Capability search (${trigger}): ${chosen ? `chose ${chosen.name}, from ${chosen.from}` : "nothing was chosen"}. Outside search was ${reachedOutside ? "" : "not "}reached.`,
+    ...layers.map(({ layer, status, why }) => `${layer}: ${status}, ${why}`),
+    ...rejected.map(({ name, why }) => `rejected ${name}: ${why}`),
+  ];
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import { inline, oneLine } from "../text/inert.ts";
+import { describeSearch, searchSchema } from "./capability.ts";
+import { ENTRY_ID, MAX_TEXT_BYTES } from "./schema.ts";
+import { gistOf } from "./words.ts";
+
+const MAX_LESSONS = 2;
+
+/** What a round's record says of memory. A round writes nothing else, and the dream reads it from there. */
+export const memoryUseSchema = z.object({
+  given: z.array(z.string()),
+  used: z.array(z.string()),
+  /** What the agent inferred, for the inbox. */
+  lessons: z.array(z.string()),
+  /** The incumbent's estimated score when the round began. */
+  level: z.number().nullable(),
+  /** Of a kept round, so that the dream need read no more than the history. */
+  hypothesis: z.string().optional(),
+  /** The idea repeats a line of a log, so it never becomes an entry. */
+  echoesLog: z.boolean().optional(),
+  search: searchSchema.optional(),
+});
+export type MemoryUse = z.infer<typeof memoryUseSchema>;
+
+/** For the round's report, as Markdown. */
+export function describeUse({ given, used, search }: MemoryUse): string {
+  const ids = given.map((id) => `\`${id}\`${used.includes(id) ? " (used)" : ""}`);
+  const [searched, ...details] = search ? describeSearch(search).map((line) => inline(line, 600)) : [];
+  const parts = [
+    ids.length > 0 && `**Memory given:** ${ids.join(", ")}`,
+    searched,
+    details.map((line) => `- ${line}`).join("\n"),
+  ];
+  return parts.filter(Boolean).join("\n\n");
+}
+
+export interface Said {
+  note: string;
+  idea: string;
+  /** The program output that the agent has seen. */
+  logs: string[];
+}
+
+/** Reads the note's `Used:` and `Lesson:` lines. Only what was given can have been used, and a log teaches nothing. */
+export function readUse(
+  given: string[],
+  { note, idea, logs }: Said,
+): Pick<MemoryUse, "used" | "lessons" | "echoesLog"> {
+  const labelled = (label: string) =>
+    [...note.matchAll(new RegExp(String.raw`^[-*>#\x60 \t]*${label}\**[ \t]*:\**(.+)$`, "gim"))].map(
+      ([, text = ""]) => text,
+    );
+  const logged = logs.map((log) => ` ${gistOf(log)} `);
+  const isEcho = (text: string) => logged.some((log) => log.includes(` ${gistOf(text)} `));
+  const named: string[] = labelled("used").join(" ").toLowerCase().match(ENTRY_ID) ?? [];
+  const lessons = labelled("lesson").map((lesson) => oneLine(lesson, MAX_TEXT_BYTES));
+  return {
+    used: given.filter((id) => named.includes(id)),
+    lessons: lessons.filter((lesson) => lesson !== "" && !isEcho(lesson)).slice(0, MAX_LESSONS),
+    ...(isEcho(idea) && { echoesLog: true }),
+  };
+}
