@@ -4,7 +4,9 @@ import type { Logger } from "pino";
 import { Probot, ProbotOctokit } from "probot";
 import manifest from "../../package.json" with { type: "json" };
 import { InputError, messageOf } from "../core/errors.ts";
+import type { Inspect } from "../ledger/memory/project.ts";
 import { type Hosting, loopwrightApp, openRepository, wake } from "./app.ts";
+import { DreamTimer } from "./dream.ts";
 import { createClient, REQUEST_TIMEOUT_MS } from "./github/client.ts";
 import type { Site } from "./github/repository.ts";
 import { listen } from "./listen.ts";
@@ -29,6 +31,8 @@ export interface ServerOptions {
   host: string;
   port: number;
   concurrency: number;
+  /** For the dream. */
+  inspect: Inspect;
 }
 
 /** App mode: serves signed webhooks and sweeps on a timer, until `signal` aborts. False if work had to be left running. */
@@ -45,6 +49,7 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
   await probot.load(loopwrightApp(hosting));
 
   const webhooks = { accepted: 0, refused: 0, lastAt: null as string | null };
+  const dreams = new DreamTimer(options.inspect);
   let lastSweepAt: string | null = null;
 
   async function answer(request: IncomingMessage): Promise<[status: number, body: object]> {
@@ -82,7 +87,7 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
 
   while (!signal.aborted) {
     queue.add("#sweep", async () => {
-      log.info({ installations: await sweepInstallations(probot, hosting) }, "Sweeping");
+      log.info({ installations: await sweepInstallations(probot, hosting, dreams) }, "Sweeping");
       lastSweepAt = new Date().toISOString();
     });
     await sleep(SWEEP_INTERVAL_MS, undefined, { signal }).catch(() => {});
@@ -128,7 +133,7 @@ async function signIn(probot: Probot, site: Site, log: Logger): Promise<string> 
 }
 
 /** Each installation and each repository is work of its own, so one that fails or stalls holds up no other. */
-async function sweepInstallations(probot: Probot, hosting: Hosting): Promise<number> {
+async function sweepInstallations(probot: Probot, hosting: Hosting, dreams: DreamTimer): Promise<number> {
   const app = await probot.auth();
   const all = await app.paginate(app.rest.apps.listInstallations, { per_page: 100 });
   const active = all.filter((installation) => !installation.suspended_at);
@@ -144,6 +149,10 @@ async function sweepInstallations(probot: Probot, hosting: Hosting): Promise<num
           for (const issue of await issuesToSweep(await openRepository(hosting, octokit, name)))
             await wake(hosting, octokit, name, issue);
         });
+        if (dreams.isDue(name))
+          await hosting.schedule(`${name}#dream`, async () =>
+            dreams.tick(name, await openRepository(hosting, octokit, name)),
+          );
       }
     });
   }

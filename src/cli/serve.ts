@@ -2,6 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { cacheRootOf, expandHome, homeOf } from "../action/host.ts";
+import { inspect } from "../action/memory/inspect.ts";
 import { loadJson, saveJson } from "../action/private-file.ts";
 import { siteOf } from "../app/github/repository.ts";
 import { type Credentials, credentialsSchema, register } from "../app/register.ts";
@@ -51,7 +52,8 @@ export async function serve(given: Environment, options: ServeOptions, signal: A
   const { PRIVATE_KEY: _key, WEBHOOK_SECRET: _secret, ...forGit } = env;
   const site = siteOf(forGit, cacheRootOf(env));
   // A request that has stalled would keep the process alive.
-  if (!(await runServer({ ...options, site, appId, privateKey, webhookSecret }, signal))) process.exit(EXIT.fault);
+  if (!(await runServer({ ...options, site, appId, privateKey, webhookSecret, inspect }, signal)))
+    process.exit(EXIT.fault);
   return EXIT.ok;
 }
 
