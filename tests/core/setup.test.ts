@@ -78,8 +78,9 @@ describe("the proposal", () => {
 
   test.each(["cartpole", "fashion-mnist"])("finds the commands and the metric of the %s example", (name) => {
     const files = projectFiles(`examples/${name}`);
-    const { run, score, metric, direction } = parseConfig(String(files[".github/loopwright.yml"])).evaluations.default;
-    expect(propose(surveyOf(files), {})).toMatchObject({ run, score, metric, direction, seedPatches: [] });
+    const { setup = "", evaluations } = parseConfig(String(files[".github/loopwright.yml"]));
+    const { run, score, metric, direction } = evaluations.default;
+    expect(propose(surveyOf(files), {})).toMatchObject({ setup, run, score, metric, direction, seedPatches: [] });
   });
 
   test("follows imports, protects what judges, and asks what it cannot see", () => {
@@ -204,14 +205,13 @@ describe("workflows", () => {
     expect(() => new JobClock(String(jobMinutes(slow))).admit(freezeSettings(slow, "a"))).not.toThrow();
   });
 
-  test("of a hosted app have no schedule, and run on the configured runner", () => {
+  test("of a hosted app have no schedule", () => {
     const template =
       "on:\n  schedule: [{ cron: x }]\n  workflow_dispatch:\njobs:\n  dream:\n    runs-on: self-hosted\n";
-    const written = (name: string) =>
-      workflowFrom(name, template, configWith("runs-on: [a, b]"), { ...CHOICES, hosting: "app" });
+    const written = (name: string) => workflowFrom(name, template, configWith(), { ...CHOICES, hosting: "app" });
     expect(parse(written("loopwright-dream.yml") ?? "")).toEqual({
       on: { workflow_dispatch: null },
-      jobs: { dream: { "runs-on": ["a", "b"] } },
+      jobs: { dream: { "runs-on": "self-hosted" } },
     });
     expect(written("loopwright-sweep.yml")).toBeNull();
   });

@@ -61,6 +61,7 @@ export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" 
 const ENTRY =
   /^(?:(?:src|scripts)\/)?(run|train|main|experiment|bench(?:mark)?|train[\w-]+|ppo[\w-]*)\.(?:py|sh|[cm]?js)$/;
 const SCORER = /^(score|evaluate|eval)\.(py|sh|[cm]?js)$/;
+const DOWNLOAD = /^download(_data(set)?)?\.(py|sh)$/;
 const JUDGES = /(^|\/)(prepare|eval(uat\w+)?|scor\w+|metrics?|data(sets?)?|envs?|environments?)([_./]|$)/;
 const NEEDS_ARGUMENTS = /required\s*=\s*True|add_argument\(\s*["']\w(?![^)]*nargs)|sys\.argv\[1\]/;
 const HAND_LOOP =
@@ -163,6 +164,7 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
 
   const gpus = said.gpus ?? (code ? gpusIn(code) : undefined);
   const data = dataOf(code, survey);
+  const download = [...survey.texts].find(([path, text]) => DOWNLOAD.test(path) && !NEEDS_ARGUMENTS.test(text))?.[0];
   const isDescribed =
     statedMetric !== undefined || (has(survey, "program.md") && has(survey, "prepare.py") && metric === "val_bpb");
   const settled: Record<Topic, unknown> = {
@@ -188,7 +190,7 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
     ],
     rules: [...program.forbidden, ...(said.rules ?? [])],
     runsOn: said.runsOn ?? (gpus ? ["self-hosted", "gpu"] : ["self-hosted"]),
-    setup: said.setup ?? setup,
+    setup: said.setup ?? [setup, commandFor(download)].filter(Boolean).join(" && "),
     read: [...new Set([...data.read, ...(said.read ?? [])])],
     write: data.write,
     env: /\bwandb\.init\(/.test(code) ? ["WANDB_API_KEY"] : [],

@@ -1,4 +1,4 @@
-import { type Document, isMap, isScalar, isSeq, parseDocument, type YAMLMap } from "yaml";
+import { type Document, isMap, isSeq, parseDocument, type YAMLMap } from "yaml";
 import type { Config } from "../config/schema.ts";
 import { durationMs } from "../duration.ts";
 import { ACTION_FOLDER, type Choices } from "./manifest.ts";
@@ -45,7 +45,6 @@ export function workflowFrom(name: string, template: string, config: Config, cho
   for (const { value: job } of isMap(jobs) ? jobs.items : []) {
     if (!isMap(job)) continue;
     for (const step of stepsOf(job).filter(isOurs)) fitStep(document, job, step, config);
-    fitRunner(document, job, config["runs-on"]);
     if (choices.action) usePublished(job, choices.action);
   }
   return document.toString({ lineWidth: 0, flowCollectionPadding: false });
@@ -72,15 +71,6 @@ function fitStep(document: Document, job: YAMLMap, step: YAMLMap, config: Config
     value.comment = " zizmor: ignore[secrets-outside-env]";
     env.set(name, value);
   }
-}
-
-/** A job that no dispatch gives labels to names the default ones itself, plainly or as JSON in an expression. */
-function fitRunner(document: Document, job: YAMLMap, labels: string[]): void {
-  const node = job.get("runs-on", true);
-  if (!String(node).includes("self-hosted")) return;
-  if (isScalar(node) && String(node.value).includes("${{")) {
-    node.value = String(node.value).replace('["self-hosted"]', () => JSON.stringify(labels).replaceAll("'", "''"));
-  } else job.set("runs-on", document.createNode(labels, { flow: true }));
 }
 
 function usePublished(job: YAMLMap, action: string): void {
