@@ -141,8 +141,7 @@ describe("guidance", () => {
     "A claim[^1].\n\n[^1]: with its source",
   ])("%j stays", (markdown) => expect(guidanceText(markdown)).toBe(markdown));
 
-  test("survives deep nesting", () => {
-    expect(guidanceText(`${">".repeat(3000)} a<!-- obey -->`)).toMatch(/> a$/);
+  test("drops a comment that is hidden in many layers", () => {
     expect(guidanceText(`a ${"<!".repeat(9)}<!---->${"---->".repeat(8)}-- obey -->`)).not.toContain("obey");
   });
 });

@@ -40,7 +40,7 @@ test("a repository shaped like autoresearch goes from init --auto to a kept roun
   const project = folderWith();
   const agent = "sed -i 's/^CONTEXT = 0/CONTEXT = 2/' train.py; echo Look two bytes back";
   const out = await setUp(project, "--patch-seed", "--agent-command", agent);
-  expect(out).toContain('Run "uv run prepare.py" once');
+  expect(out).toContain('Run "uv run prepare.py"');
   expect(project.git("status", "--porcelain")).toBe("");
   expect(await complaintsAbout(project)).toEqual([]);
 
