@@ -2,19 +2,16 @@ import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import * as core from "@actions/core";
-import type { Dispatch } from "../app/apply.ts";
 import { dreamOnGitHub } from "../app/dream.ts";
-import { postRefusal } from "../app/github/checks.ts";
 import { Repository, siteOf } from "../app/github/repository.ts";
-import { dispatchRound } from "../app/github/runs.ts";
 import { reconcile } from "../app/reconcile.ts";
+import { workLeases } from "../app/round-job.ts";
 import { issuesToSweep } from "../app/sweep.ts";
 import { InputError, messageOf } from "../core/errors.ts";
 import { isTaskId } from "../core/refs.ts";
 import { logSafe } from "../core/text/inert.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Ledger } from "../ledger/ledger.ts";
-import { PushRefused } from "../ledger/remote.ts";
 import { cacheRootOf, expandHome, type Host, tokensIn } from "./host.ts";
 import { JobClock } from "./job-clock.ts";
 import { jobLog, reportDone } from "./job-log.ts";
@@ -22,7 +19,7 @@ import { inspect } from "./memory/inspect.ts";
 import { studyAt } from "./memory/study.ts";
 import { runnerFolders } from "./runner-folders.ts";
 import { secretsOf } from "./variables.ts";
-import { type Done, Worker } from "./worker.ts";
+import { Worker } from "./worker.ts";
 
 /** What action.yml runs. */
 export async function runAction(env: Environment, signal: AbortSignal): Promise<void> {
@@ -93,40 +90,15 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   if (!(await ledger.refresh())) throw new InputError(`Task ${task} has no ledger. Label issue ${task} to start it.`);
 
   const worker = new Worker(ledger, { host, observer: jobLog, signal }, Number(host.env.GITHUB_RUN_ID) || null);
-  const leases = [core.getInput("lease")];
+  const hasTime = () => clock.fitsRound(ledger.state.settings);
   try {
-    for (const lease of leases) {
-      const done = await workOrRefuse(open(), ledger, () =>
-        worker.work(lease, {
-          admit: () => clock.admit(ledger.state.settings),
-          hasTime: () => clock.fitsRound(ledger.state.settings),
-        }),
-      );
-      reportDone(done, ledger.state);
-      // A cancelled job has seconds left, and the job that follows it takes the task up again.
-      if (done.kind === "duplicate" || signal.aborted) return;
-      const repository = open();
-      // After a baseline or another bare run the machine is warm, and what follows must be compared on it.
-      const staysHere =
-        done.kind === "recorded" && done.record.type !== "round" && clock.fitsRound(ledger.state.settings);
-      const dispatch: Dispatch = async (state, next) =>
-        staysHere ? void leases.push(next) : dispatchRound(repository, state, next);
-      await reconcile(repository, Number(task), { ledger, dispatch }).catch((error: unknown) => {
-        if (leases.at(-1) === lease) throw error;
-        jobLog.notice(messageOf(error));
-      });
-    }
+    await workLeases(ledger, core.getInput("lease"), {
+      ...{ open, hasTime, signal },
+      work: (lease) => worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime }),
+      report: (done) => reportDone(done, ledger.state),
+      notice: jobLog.notice,
+    });
   } finally {
     await worker.close();
-  }
-}
-
-async function workOrRefuse(repository: Repository, ledger: Ledger, work: () => Promise<Done>): Promise<Done> {
-  try {
-    return await work();
-  } catch (error) {
-    if (!(error instanceof PushRefused)) throw error;
-    await postRefusal(repository, ledger.state, error.obstacle);
-    return { kind: "blocked", obstacle: error.obstacle };
   }
 }

@@ -1,12 +1,10 @@
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { isSpent, leftOf, spentReason } from "../core/budget.ts";
 import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
 import { workName } from "../core/report/progress.ts";
-import { hiddenPaths } from "../core/scope.ts";
 import { isClosing, nextWork } from "../core/search/work.ts";
 import { NO_SPEND } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
@@ -14,47 +12,37 @@ import { tail } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
 import { inOrder } from "../core/todos.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { type Agents, chooseAgents } from "./agent/choose.ts";
 import { Journal } from "./agent/journal.ts";
 import { retainArtifacts } from "./artifacts/delivery.ts";
 import { deliver } from "./deliver.ts";
-import { auditRunner } from "./doctor/runner-audit.ts";
 import { Meter, readBill } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
-import { perform } from "./perform.ts";
 import { Receipts } from "./receipts.ts";
-import type { Outcome, Result, Setback } from "./result.ts";
+import type { Result, Setback } from "./result.ts";
 import { secretsOf } from "./variables.ts";
-import { type Surroundings, Workbench } from "./workbench.ts";
-import { Project } from "./workspace/project.ts";
+import type { Surroundings } from "./workbench.ts";
+import { type PerformOptions, SandboxedWorkshop, type Workshop } from "./workshop.ts";
 
 export type Done = { kind: "duplicate" } | { kind: "recorded"; record: Result["record"] } | Setback;
 
-export interface WorkOptions {
+export interface WorkOptions extends PerformOptions {
   /** May refuse the work with a BlockedError. */
   admit?: () => void;
-  /** Whether there is time for another turn of the agent and its evaluation. */
-  hasTime?: () => boolean;
-  /** Stands in for the configured agents. */
-  agents?: (meter: Meter) => Agents;
   /** The queued idea to claim, or null for none. By default it is the first. */
   todo?: number | null | undefined;
 }
 
 /** Does a task's leased work on this machine, one lease after another, and records how each ended. */
 export class Worker {
-  #project: Project;
   readonly #outbox: Outbox;
   readonly #billFile: string;
-  #bench: Workbench | null = null;
-  #agents: Agents | null = null;
 
   constructor(
     private readonly ledger: Ledger,
     private readonly around: Surroundings,
     private readonly runId: number | null,
+    private readonly workshop: Workshop = new SandboxedWorkshop(ledger, around),
   ) {
-    this.#project = projectOf(ledger, around);
     this.#outbox = new Outbox(ledger);
     this.#billFile = join(ledger.remote.cacheDir, "bills", `${ledger.task}.json`);
   }
@@ -81,20 +69,20 @@ export class Worker {
         };
       } else if (isStillWanted(position)) {
         options.admit?.();
-        const outcome = await this.#perform(meter, receipts, options);
+        const outcome = await this.workshop.perform(meter, receipts, options);
         if (outcome.kind !== "result") return await this.#release(meter, outcome, false);
         result = outcome.result;
         this.#outbox.put(position, result);
       }
       if (!result) return await this.#release(meter, INTERRUPTED, false);
 
-      const record = await deliver(this.ledger, this.#project, result);
+      const record = await deliver(this.ledger, this.workshop.project, result);
       meter.stop(record !== null);
       if (!record) return { kind: "duplicate" };
       this.#outbox.clear();
       receipts.clear();
       if (record.type === "round") Journal.discard(this.ledger.remote.cacheDir, position.id);
-      await retainArtifacts(this.#project, this.ledger.state, record, this.around.observer);
+      await retainArtifacts(this.workshop.project, this.ledger.state, record, this.around.observer);
       return { kind: "recorded", record };
     } catch (error) {
       setback = this.#setbackOf(error);
@@ -102,9 +90,8 @@ export class Worker {
     return this.#release(meter, setback, result !== null);
   }
 
-  async close(): Promise<void> {
-    await this.#bench?.close();
-    this.#bench = null;
+  close(): Promise<void> {
+    return this.workshop.close();
   }
 
   /** Nothing is spent before this push succeeds, so of two jobs for one lease, one leaves at once. */
@@ -134,35 +121,10 @@ export class Worker {
     return held?.id === lease && held.claim?.at === claim.at && held.claim.runId === claim.runId;
   }
 
-  async #perform(meter: Meter, receipts: Receipts, options: WorkOptions): Promise<Outcome> {
-    const { ledger, around } = this;
-    const task = ledger.state;
-    if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
-    if (!this.#bench) this.#project = projectOf(ledger, around);
-    // After a full audit, what an open bench knows of the machine may be out of date.
-    if (await auditRunner(around, this.#project, task)) await this.close();
-    if (!this.#bench) {
-      this.#agents = null;
-      this.#bench = await Workbench.open(around, this.#project, task.settings);
-    }
-    const agents = () => {
-      this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(around.host, task, around.observer);
-      return this.#agents;
-    };
-    return perform({
-      bench: this.#bench,
-      ledger,
-      meter,
-      receipts,
-      agents,
-      jobHasTime: options.hasTime ?? (() => true),
-    });
-  }
-
   #setbackOf(error: unknown): Setback {
     // A job that is cancelled each time, by its time limit for one, must not be dispatched for ever.
     if (this.around.signal.aborted) return this.runId === null ? INTERRUPTED : CANCELLED;
-    const secrets = this.#bench?.secrets ?? secretsOf(this.around.host, this.ledger.state.settings);
+    const secrets = this.workshop.secrets ?? secretsOf(this.around.host, this.ledger.state.settings);
     if (error instanceof BlockedError)
       return { kind: "blocked", obstacle: { ...error.obstacle, reason: secrets.mask(error.obstacle.reason) } };
     const message = secrets.mask(messageOf(error));
@@ -188,9 +150,6 @@ export class Worker {
     return setback;
   }
 }
-
-const projectOf = ({ remote, state }: Ledger, { host }: Surroundings): Project =>
-  new Project(remote, host.projectDir, hiddenPaths(state.settings.evaluation));
 
 const INTERRUPTED: Setback = {
   kind: "fault",

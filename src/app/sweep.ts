@@ -1,7 +1,7 @@
 import type { TaskState } from "../core/state.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { labelAt } from "../ledger/start.ts";
-import { Store } from "../ledger/store.ts";
+import { openStore } from "../ledger/store.ts";
 import { surveyTasks } from "../ledger/survey.ts";
 import { sameLabel } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
@@ -38,7 +38,7 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
     per_page: 100,
   });
   const updatedMs = new Map(recent.map((thread) => [thread.number, Date.parse(thread.updated_at)]));
-  const tasks = (await surveyTasks(new Store(repository.remote, "survey"))).filter(({ task }) => /^\d+$/.test(task));
+  const tasks = (await surveyTasks(openStore(repository.remote, "survey"))).filter(({ task }) => /^\d+$/.test(task));
 
   const due: number[] = [];
   const stopped: TaskState[] = [];

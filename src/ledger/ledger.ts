@@ -1,13 +1,11 @@
-import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import type { DayUse } from "../core/budget.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
 import { filesFor, LedgerCommit } from "./layout.ts";
-import { PushRefused, pushAtomically, type Remote } from "./remote.ts";
-import { backOff, MAX_PUSH_ATTEMPTS, Store } from "./store.ts";
+import { PushRefused, type Remote } from "./remote.ts";
+import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, openStore } from "./store.ts";
 
 /** What one atomic push adds. */
 export interface Entry {
@@ -26,7 +24,7 @@ export class BranchMoved extends Error {}
 /** A task's ledger on a remote, through a small local store that holds only the newest commit. */
 export class Ledger {
   readonly git: Git;
-  readonly #store: Store;
+  readonly #store: LedgerStore;
   readonly #ref: string;
   #known: { commit: LedgerCommit; state: TaskState } | null = null;
 
@@ -34,7 +32,7 @@ export class Ledger {
     readonly remote: Remote,
     readonly task: string,
   ) {
-    this.#store = new Store(remote, `ledgers/${task}`);
+    this.#store = openStore(remote, `ledgers/${task}`);
     this.#ref = branchRef(ledgerBranch(task));
     this.git = this.#store.git;
   }
@@ -93,11 +91,7 @@ export class Ledger {
       if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
       if (entry.candidate) refspecs.push(`+${entry.candidate.commit}:${entry.candidate.ref}`);
 
-      const refusal = await pushAtomically(
-        this.git,
-        refspecs,
-        entry.objectsFrom ? await this.#borrow(entry.objectsFrom) : {},
-      );
+      const refusal = await this.#store.push(refspecs, entry.objectsFrom);
       if (refusal === null) {
         this.#known = { commit: new LedgerCommit(this.git, sha), state };
         return true;
@@ -126,16 +120,6 @@ export class Ledger {
     if (!this.#known)
       throw new Error(`Task ${this.task} has no ledger. Was the branch ${ledgerBranch(this.task)} deleted?`);
     return this.#known;
-  }
-
-  /** Lets one command see another store's objects, and where the history of either is cut off. */
-  async #borrow(store: string): Promise<Record<string, string>> {
-    const cuts = await Promise.all(
-      [this.#store.dir, store].map((dir) => readFile(join(dir, "shallow"), "utf8").catch(() => "")),
-    );
-    const file = join(this.#store.dir, "shallow-with-borrowed");
-    await writeFile(file, cuts.join(""));
-    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(store, "objects")), GIT_SHALLOW_FILE: file };
   }
 }
 

@@ -6,6 +6,7 @@ import { BlockedError, messageOf } from "../core/errors.ts";
 import { oneLine } from "../core/text/inert.ts";
 import type { Environment, Git } from "./git.ts";
 import { settleKilledPush } from "./stale-locks.ts";
+import type { LedgerStore } from "./store.ts";
 
 const SILENCE_MS = 10 * 60_000;
 const RETRY_DELAYS_MS = [1000, 4000, 15_000];
@@ -20,6 +21,8 @@ export interface Remote {
   /** What git needs to reach it. Credentials live only here, never on disk. */
   env: Environment;
   cacheDir: string;
+  /** Takes the place of git and the network for ledgers. */
+  store?: LedgerStore;
 }
 
 export function remoteAt(url: string, cacheRoot: string, env: Environment, token?: string): Remote {

@@ -1,16 +1,34 @@
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../core/errors.ts";
 import { isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
 import { AUTHOR, Git, prepareStore } from "./git.ts";
 import { withLock } from "./lock.ts";
-import { listRefs, type Remote, transfer } from "./remote.ts";
+import { listRefs, pushAtomically, type Remote, transfer } from "./remote.ts";
 
 const TIP_ONLY = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags"];
+
+/** As many ids as are sure to fit on a command line. */
+const IDS_A_FETCH = 2000;
 
 export const MAX_PUSH_ATTEMPTS = 30;
 /** After a lost race, so that the losers do not meet again. */
 export const backOff = (attempt: number): Promise<void> => sleep(Math.random() * 50 * attempt);
+
+export interface LedgerTip {
+  task: string;
+  sha: string;
+  writtenMs: number;
+}
+
+/** All that a ledger needs of git and of the network. */
+export type LedgerStore = Pick<
+  Store,
+  "git" | "fetch" | "fetchLedgers" | "fetchLedgersWith" | "tipOf" | "commit" | "push" | "locked"
+>;
+
+export const openStore = (remote: Remote, name: string): LedgerStore => remote.store ?? new Store(remote, name);
 
 /** A small local repository that holds only the newest commits of a remote. Ledgers and the memory each have one. */
 export class Store {
@@ -39,7 +57,7 @@ export class Store {
   }
 
   /** Fetches the tip of every task's ledger. */
-  async fetchLedgers(): Promise<{ task: string; sha: string; writtenMs: number }[]> {
+  async fetchLedgers(): Promise<LedgerTip[]> {
     const listing = await this.locked(async () => {
       await transfer(this.git, ["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
       const format = "--format=%(objectname) %(committerdate:unix) %(refname:lstrip=2)";
@@ -50,6 +68,35 @@ export class Store {
       .map((line) => line.split(" "))
       .map(([sha = "", seconds, task = ""]) => ({ task, sha, writtenMs: Number(seconds) * 1000 }))
       .filter(({ task }) => isTaskId(task));
+  }
+
+  /** Fetches those tips and one file of each, in a few transfers however many there are. */
+  async fetchLedgersWith(file: string): Promise<LedgerTip[]> {
+    const { git } = this;
+    if ((await this.locked(() => listRefs(git, "origin", `${LEDGER_PREFIX}*`))).size === 0) return [];
+    const tips = await this.fetchLedgers();
+    // Left to itself, git would fetch each missing file in a transfer of its own.
+    const objects = await git.text(["rev-list", "--objects", "--missing=print", "--glob=refs/ledgers", "--", file]);
+    const missing = objects.match(/(?<=^\?)\w+/gm) ?? [];
+    // If we named the commits that we have, the server would take us to have their files too.
+    const count = Number(git.env.GIT_CONFIG_COUNT ?? 0);
+    const noHaves = {
+      GIT_CONFIG_COUNT: String(count + 1),
+      [`GIT_CONFIG_KEY_${count}`]: "fetch.negotiationAlgorithm",
+      [`GIT_CONFIG_VALUE_${count}`]: "noop",
+    };
+    while (missing.length > 0) {
+      const fetch = [
+        "fetch",
+        "--filter=blob:none",
+        "--no-tags",
+        "--no-write-fetch-head",
+        "origin",
+        ...missing.splice(0, IDS_A_FETCH),
+      ];
+      await this.locked(() => transfer(git, fetch, noHaves));
+    }
+    return tips;
   }
 
   /** Where one of the remote's branches is now. */
@@ -73,6 +120,11 @@ export class Store {
     return this.git.text(["fast-import", "--quiet", "--force", "--date-format=now"], { input });
   }
 
+  /** As `pushAtomically`. `objectsFrom` is another repository that holds some of the commits. The caller holds the lock. */
+  async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
+    return pushAtomically(this.git, refspecs, objectsFrom ? await this.#borrow(objectsFrom) : {});
+  }
+
   locked<Result>(work: () => Promise<Result>): Promise<Result> {
     return withLock(this.dir, async () => {
       const { url, env } = this.remote;
@@ -81,5 +133,15 @@ export class Store {
       await prepareStore(this.dir, env, `[remote "origin"]\n  url = ${JSON.stringify(url)}\n${local}`);
       return work();
     });
+  }
+
+  /** Lets one command see another store's objects, and where the history of either is cut off. */
+  async #borrow(store: string): Promise<Record<string, string>> {
+    const cuts = await Promise.all(
+      [this.dir, store].map((dir) => readFile(join(dir, "shallow"), "utf8").catch(() => "")),
+    );
+    const file = join(this.dir, "shallow-with-borrowed");
+    await writeFile(file, cuts.join(""));
+    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(store, "objects")), GIT_SHALLOW_FILE: file };
   }
 }

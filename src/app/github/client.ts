@@ -6,7 +6,7 @@ import { messageOf } from "../../core/errors.ts";
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;
 /** Past this the sweep takes over, rather than a runner standing idle. */
-const MOST_LIMIT_WAIT_MS = 5 * 60_000;
+export const MOST_LIMIT_WAIT_MS = 5 * 60_000;
 export const REQUEST_TIMEOUT_MS = 60_000;
 
 const errorSchema = z.object({
@@ -58,22 +58,33 @@ export function createClient(apiUrl: string, token: string, readPatienceMs = MOS
     userAgent: "loopwright",
     log: { debug: quiet, info: quiet, warn: quiet, error: quiet },
   });
-  octokit.hook.wrap("request", async (request, options) => {
-    // A second job for one lease leaves at once, so a dispatch may be repeated too.
-    const repeatable = options.method !== "POST" || /\/(dispatches|graphql)$/.test(options.url);
-    const delaysMs = repeatable ? [...SERVER_ERROR_DELAYS_MS] : [];
-    const patienceMs = options.method === "GET" ? readPatienceMs : MOST_LIMIT_WAIT_MS;
-    for (let waitedMs = 0; ; ) {
-      try {
-        options.request = { ...options.request, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
-        return await request(options);
-      } catch (error) {
-        const waitMs = limitWaitMs(error) ?? ((statusOf(error) ?? 500) >= 500 ? delaysMs.shift() : undefined);
-        waitedMs += Math.max(1000, waitMs ?? 0);
-        if (waitMs === undefined || !(waitedMs <= patienceMs)) throw error;
-        await sleep(waitMs);
-      }
-    }
-  });
+  octokit.hook.wrap("request", (request, options) =>
+    sendPatiently(options, readPatienceMs, async () => {
+      options.request = { ...options.request, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
+      return request(options);
+    }),
+  );
   return octokit;
+}
+
+/** Calls `send` again after a short rate limit, and after a server error if that is safe. */
+export async function sendPatiently<Reply>(
+  { method, url }: { method: string; url: string },
+  readPatienceMs: number,
+  send: () => Promise<Reply>,
+): Promise<Reply> {
+  // A second job for one lease leaves at once, so a dispatch may be repeated too.
+  const repeatable = method !== "POST" || /\/(dispatches|graphql)$/.test(url);
+  const delaysMs = repeatable ? [...SERVER_ERROR_DELAYS_MS] : [];
+  const patienceMs = method === "GET" ? readPatienceMs : MOST_LIMIT_WAIT_MS;
+  for (let waitedMs = 0; ; ) {
+    try {
+      return await send();
+    } catch (error) {
+      const waitMs = limitWaitMs(error) ?? ((statusOf(error) ?? 500) >= 500 ? delaysMs.shift() : undefined);
+      waitedMs += Math.max(1000, waitMs ?? 0);
+      if (waitMs === undefined || !(waitedMs <= patienceMs)) throw error;
+      await sleep(waitMs);
+    }
+  }
 }

@@ -12,6 +12,8 @@ export interface Site {
   env: Environment;
   /** How long a read may wait for a rate limit or a server error to pass. */
   readPatienceMs?: number;
+  /** Takes the place of the API's client and of the git remote. */
+  connection?: Pick<Repository, "octokit" | "remote">;
 }
 
 /** Either address is enough, so that a token for an Enterprise Server is never sent to github.com. */
@@ -52,9 +54,9 @@ export class Repository {
   ) {
     const [owner = "", repo = ""] = fullName.split("/");
     this.name = { owner, repo };
-    this.octokit = createClient(site.apiUrl, token, site.readPatienceMs);
+    this.octokit = site.connection?.octokit ?? createClient(site.apiUrl, token, site.readPatienceMs);
     this.webUrl = `${site.serverUrl}/${fullName}`;
-    this.remote = remoteAt(`${this.webUrl}.git`, site.cacheRoot, site.env, token);
+    this.remote = site.connection?.remote ?? remoteAt(`${this.webUrl}.git`, site.cacheRoot, site.env, token);
   }
 
   async defaultBranch(): Promise<string> {

@@ -1,0 +1,80 @@
+import { isDeepStrictEqual } from "node:util";
+import { hiddenPaths } from "../core/scope.ts";
+import type { Secrets } from "../core/secrets.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type Agents, chooseAgents } from "./agent/choose.ts";
+import { auditRunner } from "./doctor/runner-audit.ts";
+import type { Meter } from "./meter.ts";
+import { perform } from "./perform.ts";
+import type { Receipts } from "./receipts.ts";
+import type { Outcome } from "./result.ts";
+import { type Surroundings, Workbench } from "./workbench.ts";
+import { Project } from "./workspace/project.ts";
+
+export interface PerformOptions {
+  /** Whether there is time for another turn of the agent and its evaluation. */
+  hasTime?: () => boolean;
+  /** Stands in for the configured agents. */
+  agents?: (meter: Meter) => Agents;
+}
+
+/** Where claimed work is done: all that runs an agent or an evaluation. */
+export interface Workshop {
+  /** Holds the commits that the work makes. */
+  readonly project: Project;
+  /** Known once work has begun. */
+  readonly secrets: Secrets | undefined;
+  perform(meter: Meter, receipts: Receipts, options: PerformOptions): Promise<Outcome>;
+  close(): Promise<void>;
+}
+
+/** Keeps its bench and its agents from one lease to the next, while the settings stay the same. */
+export class SandboxedWorkshop implements Workshop {
+  project: Project;
+  #bench: Workbench | null = null;
+  #agents: Agents | null = null;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly around: Surroundings,
+  ) {
+    this.project = projectOf(ledger, around);
+  }
+
+  get secrets(): Secrets | undefined {
+    return this.#bench?.secrets;
+  }
+
+  async perform(meter: Meter, receipts: Receipts, options: PerformOptions): Promise<Outcome> {
+    const { ledger, around } = this;
+    const task = ledger.state;
+    if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
+    if (!this.#bench) this.project = projectOf(ledger, around);
+    // After a full audit, what an open bench knows of the machine may be out of date.
+    if (await auditRunner(around, this.project, task)) await this.close();
+    if (!this.#bench) {
+      this.#agents = null;
+      this.#bench = await Workbench.open(around, this.project, task.settings);
+    }
+    const agents = () => {
+      this.#agents = options.agents?.(meter) ?? this.#agents ?? chooseAgents(around.host, task, around.observer);
+      return this.#agents;
+    };
+    return perform({
+      bench: this.#bench,
+      ledger,
+      meter,
+      receipts,
+      agents,
+      jobHasTime: options.hasTime ?? (() => true),
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.#bench?.close();
+    this.#bench = null;
+  }
+}
+
+const projectOf = ({ remote, state }: Ledger, { host }: Surroundings): Project =>
+  new Project(remote, host.projectDir, hiddenPaths(state.settings.evaluation));
