@@ -3,6 +3,7 @@ import { forget, remember } from "../../src/core/memory/commands.ts";
 import { addDays, EXPIRED } from "../../src/core/memory/expiry.ts";
 import { DREAM } from "../../src/core/memory/maintain.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/core/memory/recall.ts";
+import type { Entry } from "../../src/core/memory/schema.ts";
 import { seededRandom } from "../../src/core/tune/random.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 
@@ -41,19 +42,20 @@ export function simulateYear(seed: number) {
   const year = { observations: 0, asked: 0, found: 0, gone: 0, most, people: { written: 0, lost: [] as string[] } };
   let tasks = 0;
 
-  const ask = (night: number, title: string, metric: string) => {
+  let known: Entry[] = [];
+
+  const ask = (title: string, metric: string) => {
     const intent = `# ${title}\n\nIt ${pick(SYMPTOMS)}. We have tried changing ${pick(PARTS)}. Keep the evaluation as it is.`;
     const { task } = taskFacts(0, [], { title, metric });
-    const known = recallable(pages.read(night));
     const slice = recall(known, queryOf(task, intent, []), MEMORY_BYTES);
     most.sliceBytes = Math.max(most.sliceBytes, Buffer.byteLength(slice.text));
-    return { known, given: slice.given.filter(({ place }) => place === "learnings") };
+    return slice.given.filter(({ place }) => place === "learnings");
   };
 
   const playTask = (night: number, plant: boolean) => {
     const [model, data, metric] = [pick(MODELS), pick(DATA), pick(METRICS)];
     const title = `Improve the ${model} on ${data}`;
-    const { given } = ask(night, title, metric);
+    const given = ask(title, metric);
     const route = given.find(({ kind }) => kind === "route");
     let level = 10;
     const rounds = Array.from({ length: 8 }, (_, at) => {
@@ -82,8 +84,8 @@ export function simulateYear(seed: number) {
     if (byHand) pages.files[page] = `${pages.files[page] ?? ""}\n${pick(["- ", "* ", "1. ", "", "> "])}${text}\n`;
     else pages.update(night, (draft) => remember(draft, text, { by: "writer" }));
     theirs.set(text, until);
-    const old = pick(pages.read(night).entries.filter(({ keeper }) => keeper));
     if (random() > 0.2) return;
+    const old = pick(pages.read(night).entries.filter(({ keeper }) => keeper));
     pages.update(night, (draft) => forget(draft, old.id, { by: "writer" }));
     theirs.delete(old.text);
   };
@@ -100,6 +102,7 @@ export function simulateYear(seed: number) {
     }
 
     const draft = pages.read(night);
+    known = recallable(draft);
     const active = draft.in("active");
     const count = (place: "learnings" | "inbox") => draft.in(place).filter(({ keeper }) => !keeper).length;
     const sizes = {
@@ -116,7 +119,7 @@ export function simulateYear(seed: number) {
   year.people.lost = [...theirs.keys()].filter((text) => !shown.includes(text));
   // Every plant is asked for at the end of the year, however old. One that was archived is a miss.
   for (const { model, data, metric, text } of planted) {
-    const { known, given } = ask(NIGHTS, pick(ASKS)(model, data), metric);
+    const given = ask(pick(ASKS)(model, data), metric);
     year.asked++;
     year.found += Number(given.some((entry) => entry.text === text));
     year.gone += Number(!known.some((entry) => entry.text === text));

@@ -81,6 +81,12 @@ export class Sitting {
     return cost ? `Spent: ${cost}.` : "";
   }
 
+  /** False after a provider turned the agent away, or while nothing has been asked. */
+  get hasSpent(): boolean {
+    const { tokens, tokensUnknown } = this.round.meter.spend;
+    return tokens > 0 || tokensUnknown;
+  }
+
   mask(text: string): string {
     return this.round.bench.secrets.mask(text);
   }

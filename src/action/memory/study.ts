@@ -24,7 +24,10 @@ async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
   } catch (error) {
     site.around.signal.throwIfAborted();
     const problem = sitting?.mask(messageOf(error)) ?? messageOf(error);
-    return { ...noStudy("Only the fixed rules ran. The next dream asks the agent again."), problems: [problem] };
+    // An agent that fails at a price must not be paid for the same failure every night.
+    const done = sitting?.hasSpent === true;
+    const next = done ? "The agent is asked again when something is new." : "The next dream asks the agent again.";
+    return { ...noStudy(`Only the fixed rules ran. ${next}`), done, problems: [problem] };
   } finally {
     await sitting?.close();
   }

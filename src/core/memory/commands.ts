@@ -1,6 +1,5 @@
 import { closest } from "fastest-levenshtein";
 import { InputError } from "../errors.ts";
-import { guidanceText } from "../intent.ts";
 import { byteLength, listSome } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
@@ -29,7 +28,7 @@ export function once({ books }: Draft, key: string, command: () => string): stri
 
 /** A text that opens with "Try:" or "Dead end:" goes to LEARNINGS.md, and any other to ACTIVE.md. */
 export function remember(draft: Draft, words: string, { by, url }: Writer): string {
-  const { holds, ...fields } = fieldsOf({ text: guidanceText(words), heading: "" }, false);
+  const { holds, ...fields } = fieldsOf({ text: words, heading: "" }, false);
   if (fields.text === "") throw new InputError('Say what to remember, such as "Keep the batch size under 64".');
   const bytes = Math.max(...Object.values(fields).map(byteLength));
   if (bytes > MAX_TEXT_BYTES)

@@ -1,8 +1,7 @@
 import type { RootContent } from "mdast";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as textOf } from "mdast-util-to-string";
-import { guidanceText } from "../intent.ts";
-import { oneLine } from "../text/inert.ts";
+import { oneLine, visible } from "../text/inert.ts";
 import { ENTRY_ID, type Entry } from "./schema.ts";
 import { shortHash } from "./words.ts";
 
@@ -12,6 +11,9 @@ const MAX_FIELD_BYTES = 4000;
 const MARKER = /^[>\s]*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
 const LABELLED =
   /^[*_]*(try(?: first)?|route|dead[ -]end|note|fits|when|why(?: it wins)?|avoid(?: when)?|fall ?back|evidence|(?:last )?validated|holds|until|expires|source)[*_]*\s*:[*_]*\s*(.*)/i;
+const OUR_ITEM = /^- \*\*.*`m-[0-9a-f]{8}`$/;
+const OUR_FIELD = /^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--)/;
+const OUR_STAND_IN = "- x";
 const INDEX_HEAD = /^\|\s*Id\s*\|\s*Kind\s*\|\s*Fits\s*\|\s*Entry\s*\|\s*$/;
 const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|.*\|\s*$/;
 
@@ -23,6 +25,12 @@ export interface Block {
   /** The heading that it stands under, unless that is the page's title. */
   heading: string;
 }
+
+/** Other tags stay, since a writer's `<unk>` is meant as it stands. */
+const withoutComments = (text: string): string =>
+  visible(text)
+    .replace(/<!--[\s\S]*?(?:-->|$)/g, "")
+    .trim();
 
 export const linesOf = (page: string): string[] => page.split(/\r\n|\r|\n/);
 
@@ -44,12 +52,23 @@ export const fingerprintOf = (text: string): string =>
       .replace(/[\s\\*_`\u2060]/g, ""),
   );
 
-/** Only the shape of our own lines matters to the parser, which would spend most of its time on their links. */
-const outlineOf = (line: string): string =>
-  line
-    .replace(/^(\s*)•\s*/, "$1- ")
-    .replace(/^- \*\*.*`m-[0-9a-f]{8}`$/, "- x")
-    .replace(/^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--).*/, "  x");
+/**
+ * The lines for the parser, each with the range of the page's lines that it stands for. An entry of ours shrinks to
+ * one, since only its place matters, and the parser would spend nearly all its time on them.
+ */
+function outlineOf(lines: string[]): { text: string; start: number; end: number }[] {
+  const isIndex = indexLinesOf(lines);
+  const outline: ReturnType<typeof outlineOf> = [];
+  for (const [at, line] of lines.entries()) {
+    const last = outline.at(-1);
+    if (last?.text === OUR_STAND_IN && OUR_FIELD.test(line)) last.end = at + 1;
+    else {
+      const text = isIndex[at] ? "" : OUR_ITEM.test(line) ? OUR_STAND_IN : line.replace(/^(\s*)•\s*/, "$1- ");
+      outline.push({ text, start: at, end: at + 1 });
+    }
+  }
+  return outline;
+}
 
 /**
  * Each list item, paragraph or quotation is an entry. Code belongs to what it follows, and a heading that is followed
@@ -57,8 +76,8 @@ const outlineOf = (line: string): string =>
  */
 export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
-  const isIndex = indexLinesOf(lines);
-  const readable = lines.map((line, at) => (isIndex[at] ? "" : outlineOf(line))).join("\n");
+  const outline = outlineOf(lines);
+  const readable = outline.map(({ text }) => text).join("\n");
   const nodes = fromMarkdown(readable).children.flatMap((node): RootContent[] =>
     node.type === "list" ? node.children : [node],
   );
@@ -68,15 +87,15 @@ export function blocksOf(page: string): Block[] {
   /** The line of the heading just read, and then the entry that it opened. */
   let section: number | (typeof spans)[number] | null = null;
   for (const node of nodes) {
-    const start = (node.position?.start.line ?? 1) - 1;
-    const end = node.position?.end.line ?? start;
+    const start = outline[(node.position?.start.line ?? 1) - 1]?.start ?? 0;
+    const end = outline[(node.position?.end.line ?? 1) - 1]?.end ?? start;
     const text = lines.slice(start, end).join("\n");
     if (node.type === "heading") {
       heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : textOf(node);
       section = heading ? start : null;
       continue;
     }
-    const isEmpty = node.type === "html" ? guidanceText(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
+    const isEmpty = node.type === "html" ? withoutComments(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
     if (node.type === "thematicBreak" || node.type === "definition" || isEmpty) continue;
     const labelled = LABELLED.test(text.replace(MARKER, "")) && !text.match(ENTRY_ID);
     const last = spans.at(-1);
@@ -116,7 +135,7 @@ export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, was
   };
   let kind: Entry["kind"] = /dead[ -]end/i.test(heading) ? "dead-end" : /\broutes?\b/i.test(heading) ? "route" : "note";
   let into = parts.text;
-  const shown = guidanceText(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
+  const shown = withoutComments(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
   for (const [at, raw] of linesOf(shown).entries()) {
     const line = raw.replace(MARKER, "").replace(/^[=-]{3,}\s*$/, "");
     const [, name = "", value = line] = LABELLED.exec(line) ?? [];

@@ -46,7 +46,7 @@ export function recallable(own: Draft, others: { name: string; draft: Draft }[] 
   const known = new Set(others.length > 0 ? entries.map(keyOf) : []);
   for (const { name, draft } of others) {
     for (const entry of current(draft)) {
-      const results = own.books.borrowed[entry.id] ?? [];
+      const results = (entry.kind === "route" && own.books.borrowed[entry.id]) || [];
       if (known.has(keyOf(entry)) || hasStoppedWinning(results)) continue;
       known.add(keyOf(entry));
       entries.push({ ...entry, place: "learnings", results, lender: name });
@@ -73,7 +73,8 @@ export function rank(entries: Entry[], { text, metric, tried }: Query): Entry[] 
         : entry.metric === metric
           ? match + SAME_METRIC_SCORE
           : match * OTHER_METRIC_WEIGHT;
-    return { entry, fit, score: fit * worthOf(entry) };
+    // Squared, or an entry that wins often would be given to tasks that it hardly fits.
+    return { entry, fit, score: fit ** 2 * worthOf(entry) };
   });
   const bestFit = Math.max(...scored.map(({ fit }) => fit));
   // Reversed, so that of two equals the newer comes first.
@@ -132,7 +133,7 @@ function lineOf(entry: Entry): string {
   ];
   const label = isRule && kind === "note" ? "" : `${KIND_LABELS[kind]}: `;
   const more = oneLine(details.filter(Boolean).join(" "), DETAIL_BYTES);
-  return `- [${id}] ${label}${isRule ? text : head(text, MAX_TEXT_BYTES)}${more && `\n  ${more}`}`;
+  return `- [${id}] ${label}${oneLine(text, isRule ? MEMORY_BYTES : MAX_TEXT_BYTES)}${more && `\n  ${more}`}`;
 }
 
 /** The routes of a brief, best first, for a driver that has no model to read it. */

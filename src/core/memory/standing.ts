@@ -3,7 +3,7 @@ import type { Entry, Evidence, Result } from "./schema.ts";
 // What measurements say of an entry.
 
 const LOSS_WEIGHT = 3;
-const UNUSED_WEIGHT = 0.25;
+const UNUSED_WEIGHT = 0.1;
 export const LOSSES_TO_RETIRE = 2;
 
 export const tasksIn = (evidence: Evidence[]): number => new Set(evidence.map(({ task }) => task)).size;

@@ -1,3 +1,5 @@
+import { isUtf8 } from "node:buffer";
+import { decodeText } from "../../core/config/parse.ts";
 import { InputError } from "../../core/errors.ts";
 import type { Draft } from "../../core/memory/draft.ts";
 import {
@@ -30,11 +32,10 @@ const changeFile = (number: number): string =>
 export function decodeFile(path: string, bytes: Buffer): string {
   if (PUBLIC_FILES.includes(path) && path.endsWith(".md") && bytes.length > MAX_PAGE_BYTES)
     throw new InputError(`The memory's ${path} is over ${MAX_PAGE_BYTES / 1e6} MB. Shorten it.`);
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
+  const text = decodeText(bytes);
+  if (text.includes("\uFFFD") && !isUtf8(bytes))
     throw new InputError(`The memory's ${path} is not UTF-8. Save it as UTF-8.`);
-  }
+  return text;
 }
 
 /** A repository's memory, on its branch. */
