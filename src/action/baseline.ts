@@ -1,4 +1,5 @@
 import { adviceOn } from "../core/advice.ts";
+import { buildsFirst } from "../core/bootstrap/build.ts";
 import { isUsableBaseline } from "../core/fold.ts";
 import { type Footprint, protectionOf } from "../core/footprint.ts";
 import { namedOutright } from "../core/scope.ts";
@@ -28,6 +29,7 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
   });
   if (
     !evaluation.metric &&
+    !buildsFirst(task) &&
     measurement.checks.length > 0 &&
     !measurement.checks.some(({ status }) => status === "passed")
   ) {
@@ -50,7 +52,7 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
   return { kind: "result", result: { record, logs: { "evaluation.log": log } } };
 }
 
-async function survey(bench: Workbench, commit: string): Promise<Omit<Footprint, "outputs">> {
+export async function survey(bench: Workbench, commit: string): Promise<Omit<Footprint, "outputs">> {
   const { settings, project, around } = bench;
   const { evaluation } = settings;
   const snapshot = await project.snapshot(commit);

@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { evaluationOf } from "../core/bootstrap/build.ts";
 import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
 import { fingerprintOf } from "../core/policy/decide.ts";
 import { circumstancesOf } from "../core/policy/describe.ts";
@@ -33,7 +34,7 @@ export async function scopeOf(
   const ignored = await bench.workspace.ignored(
     changes.filter(({ status }) => status === "added").map(({ path }) => path),
   );
-  const { evaluation } = bench.settings;
+  const evaluation = evaluationOf(task);
   const matchesEdit = editableBy(evaluation.edit);
   const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
   return checkScope(changes, {
@@ -77,7 +78,7 @@ export async function buildCandidate(
     edits.push({ path, before: before?.toString() ?? null, after: after?.toString() ?? null });
   }
 
-  const { policy, evaluation } = bench.settings;
+  const { policy, evaluation } = task.settings;
   const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task));
   const lists = { files: listed(paths), leftOut: listed(scope.leftOut), rulings };
   const denied = rulings.filter(({ decision }) => decision === "deny");
@@ -96,5 +97,5 @@ export async function buildCandidate(
   const held = rulings.filter(({ decision }) => decision === "needs-approval");
   if (held.length > 0)
     return refused("rejected", `It waits for a writer to approve ${describeRulings(held)}.`, { ...lists, commit });
-  return { kind: "ready", commit, tree: await project.git.text(["rev-parse", `${commit}^{tree}`]), ...lists };
+  return { kind: "ready", commit, tree: await project.treeOf(commit), ...lists };
 }

@@ -6,6 +6,9 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Agents } from "./agent/choose.ts";
 import type { Round } from "./agent/job.ts";
 import { runBaseline } from "./baseline.ts";
+import { runBuildEnd, runBuildPlan } from "./bootstrap/build.ts";
+import { runDraft } from "./bootstrap/evaluator.ts";
+import { runClarify } from "./bootstrap/intent.ts";
 import { runMeasuring } from "./confirm.ts";
 import type { Meter } from "./meter.ts";
 import { runRevert, runRevisit } from "./orders.ts";
@@ -34,20 +37,28 @@ export async function perform(means: Means): Promise<Outcome> {
   const task = ledger.state;
   const work = nextWork(task);
   const tip = (await ledger.branchTip()) ?? task.head;
+  const { draft } = task;
+  // There is nothing to measure with yet, whoever has pushed.
+  if (draft && work.kind === "clarify") return inRound(means, (round) => runClarify(round, agents(), draft));
+  if (draft && work.kind === "draft") return inRound(means, (round) => runDraft(round, agents(), draft, tip));
   // Chosen before the baseline too, so that a missing key shows before hours go into it.
   if (work.kind === "baseline") agents();
   if (tip !== task.head) observer.notice("Somebody pushed to the experiment branch. Measuring it before going on.");
-  if (!task.incumbent || tip !== task.head) return runBaseline(bench, task, tip, meter);
+  if (work.kind === "baseline" || tip !== task.head) return runBaseline(bench, task, tip, meter);
 
   // The claim's runs are compared with each other, in one job.
   const compares = task.settings.evaluation.metric && !["claim", "drop", "refresh"].includes(work.kind);
-  if (compares && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
+  if (compares && task.incumbent && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
     observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
     return runBaseline(bench, task, tip, meter);
   }
   switch (work.kind) {
     case "round":
       return inRound(means, (round) => runRound(round, agents()));
+    case "plan-build":
+      return inRound(means, (round) => runBuildPlan(round, agents()));
+    case "end-build":
+      return inRound(means, runBuildEnd);
     case "revisit":
       return inRound(means, (round) => runRevisit(round, agents(), work.order));
     case "revert":
@@ -66,7 +77,8 @@ async function inRound(
 ): Promise<Outcome> {
   const { state: task, commit: stored } = ledger;
   const prepared = await bench.prepare(task.head);
-  if (prepared.kind === "setup-failed") {
+  // Before a baseline, what setup needs may be still to be written.
+  if (prepared.kind === "setup-failed" && task.incumbent) {
     const { ending, log } = prepared.result;
     const reason = `Setup ${describeEnding(ending, SETUP_TIMEOUT)}.`;
     const fault = {
@@ -77,10 +89,11 @@ async function inRound(
     } as const;
     return { kind: "fault", fault };
   }
+  const incumbent = prepared.kind === "ready" ? prepared.snapshot : await bench.workspace.checkout(task.head);
   const hasRoom = () => {
     const left = task.lease && lessSpend(task.lease.allowance, meter.spend);
     return left !== null && !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
   };
   const [intent, history] = [await stored.intent(), await stored.history(task.rounds)];
-  return work({ bench, meter, receipts, task, stored, history, intent, incumbent: prepared.snapshot, hasRoom });
+  return work({ bench, meter, receipts, task, stored, history, intent, incumbent, hasRoom });
 }

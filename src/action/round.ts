@@ -1,3 +1,4 @@
+import { isBuilding } from "../core/bootstrap/build.ts";
 import { readNote, responsesIn } from "../core/note.ts";
 import type { RecordOf } from "../core/records.ts";
 import { byteLength } from "../core/text/cut.ts";
@@ -18,7 +19,10 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
   const { bench, task, intent } = round;
   const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
   const recalled = await recallFor(round, todo?.text);
-  const brief = await briefFor(round, "propose", todo, [...(await ladderParts(round)), ...recalled.parts]);
+  const brief = await briefFor(round, isBuilding(task) ? "build" : "propose", todo, [
+    ...(await ladderParts(round)),
+    ...recalled.parts,
+  ]);
 
   const journal = Journal.open(bench.slot.cacheDir, task, intent, agents.proposer);
   const proposed = await propose(round, agents, journal, brief, todo);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { standingOf } from "../core/bootstrap/build.ts";
 import { needsReview } from "../core/config/plan.ts";
 import { allPassed, type Measurement, measurementSchema, type Review, sameTestbed } from "../core/measurement.ts";
 import { describeFinding } from "../core/report/evaluation.ts";
@@ -43,7 +44,8 @@ export async function tryCandidate(
   if (built.kind !== "ready") return untried(built, built.judgement);
   const repeat = again ? null : judgeRepeat(task, history, built.tree);
   if (repeat) return untried(built, repeat);
-  if (!task.incumbent) throw new Error("A round needs a baseline.");
+  const standing = standingOf(task);
+  if (!standing) throw new Error("A round needs a baseline.");
 
   const step = `evaluation ${built.tree}`;
   const receipt = receipts.find(step, evaluatedSchema);
@@ -58,7 +60,7 @@ export async function tryCandidate(
   receipts.put(step, { commit, measurement, log });
 
   const lessCode = (await bench.project.linesAdded(task.head, commit)) < 0;
-  const judgement = judge(task, task.incumbent, measurement, lessCode);
+  const judgement = judge(task, standing, measurement, lessCode);
   const tried: Tried = {
     kind: "tried",
     candidate: { ...built, commit },

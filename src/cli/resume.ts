@@ -115,7 +115,7 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   const config = await checkout.config(base.sha);
   const { evaluationName, chosenDriver } = task.settings;
   const settings = withAgent(
-    freezeSettings(config, evaluationName in config.evaluations ? evaluationName : undefined),
+    freezeSettings(config, task.settings.drafted || evaluationName in config.evaluations ? evaluationName : undefined),
     options.agent ?? chosenDriver,
   );
   const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
@@ -126,7 +126,11 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   if (taken === "all")
     terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
   if (taken === "work") terminal.notice("Using the agent and sandbox settings as they are now, and the daily budget.");
-  if (taken !== "all" && (!judgesAlike(settings, task.settings) || (await checkout.head()).sha !== task.base.sha)) {
+  if (
+    taken !== "all" &&
+    !task.draft &&
+    (!judgesAlike(settings, task.settings) || (await checkout.head()).sha !== task.base.sha)
+  ) {
     terminal.notice(
       `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,
     );

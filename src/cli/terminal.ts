@@ -1,5 +1,7 @@
 import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
+import { hasKept, standingOf } from "../core/bootstrap/build.ts";
+import { draftFolder } from "../core/bootstrap/draft.ts";
 import { baselineFolder, CLAIM_FOLDER } from "../core/fold.ts";
 import { validMetric } from "../core/measurement.ts";
 import type { WorkRecord } from "../core/records.ts";
@@ -66,13 +68,19 @@ export class Terminal implements Observer {
     this.#phase = "";
     if (done.kind === "fault" && done.fault.kind !== "interrupted")
       this.say(`${this.#clock()} No round was spent: ${done.fault.reason}`);
-    if (done.kind !== "recorded" || !task.incumbent) return;
+    if (done.kind !== "recorded") return;
     const { record } = done;
     const { metric } = task.settings.evaluation;
-    const best = metric
-      ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
-      : passedOf(task.incumbent);
+    const standing = standingOf(task);
+    const best =
+      metric && task.incumbent
+        ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
+        : standing && passedOf(standing);
     if (record.type === "baseline") {
+      if (!task.incumbent)
+        return task.build
+          ? this.say(`${this.#clock()} no baseline yet, so the project is built first: ${best}`)
+          : undefined;
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
       return;
@@ -98,7 +106,7 @@ export class Terminal implements Observer {
   summary(task: TaskState): void {
     this.#phase = "";
     clearInterval(this.#timer);
-    const { id, status, stop, base, tally } = task;
+    const { id, status, stop, base, draft } = task;
     const reason = stop
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
       : `: ${workName(task)}${task.lease ? "" : ", waiting"}.`;
@@ -110,7 +118,10 @@ export class Terminal implements Observer {
     for (const line of [claimLine(task), task.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
-    if (tally.kept > 0) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
+    if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
+    if (draft?.latest)
+      this.say(`The draft and its proof: git show ${ledgerBranch(id)}:${draftFolder(draft.attempts)}/report.md`);
+    if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.head)}`);
     if (task.baselines > 0) {
       const latest =
         task.rounds > 0 ? runSetFolder(task.rounds) : baselineFolder({ ...task, baselines: task.baselines - 1 });
@@ -122,7 +133,8 @@ export class Terminal implements Observer {
         `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${request.id}`)}`,
       );
     if (task.issue !== null) return;
-    if (status === "paused" || status === "blocked") this.say("Go on with: loopwright resume");
+    if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
+      this.say("Go on with: loopwright resume");
     if (stop?.reason === "hour budget spent")
       this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
     if (stop?.reason === "round budget spent")
@@ -155,6 +167,16 @@ function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: 
   const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
   if (record.type === "repeated")
     return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
+  if (record.type === "clarified")
+    return `intent written${record.questions.length > 0 ? `, with ${plural(record.questions.length, "question")}` : ""}`;
+  if (record.type === "build-planned") return "the build is planned";
+  if (record.type === "built") return "built: the evaluation runs, and the plan is now a summary in the ledger";
+  if (record.type === "drafted") {
+    const rows = record.proof.map(
+      ({ mock, accepted, why }) => `${mock.padEnd(10)}${accepted ? "passed" : "failed"}  ${oneLine(why, 160)}`,
+    );
+    return `evaluator drafted. ${record.problem ?? "Its proof holds."}\n${indent(rows.join("\n"))}`.trimEnd();
+  }
   if (record.type === "order-failed") return record.reason;
   if (record.type === "reverted")
     return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;

@@ -1,7 +1,8 @@
+import { evaluationOf, standingOf } from "./bootstrap/build.ts";
 import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
-import { isFailure } from "./measurement.ts";
+import { isFailure, type Measurement } from "./measurement.ts";
 import type { RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
 import { baselineOf, bestOf, formatLevel } from "./search/values.ts";
@@ -70,7 +71,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const facts = [
     ...parts.filter(({ essential }) => essential).map(sectionOf),
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
-    section("How it is judged", head(judging(task.settings.evaluation, task.footprint.shielded), 2000)),
+    section("How it is judged", head(judging(evaluationOf(task), task.footprint.shielded), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3200)),
   ].join("");
@@ -188,13 +189,11 @@ export function judging(evaluation: Evaluation, shielded: string[] = []): string
 
 function incumbent(task: TaskState): string {
   const { incumbent, baseline, head: commit, kept, settings, search } = task;
-  if (!incumbent || !baseline) return "";
+  if (!incumbent || !baseline)
+    return task.build ? checksOf(`Commit ${shortSha(commit)}, being built`, task.build.measurement) : "";
   const origin = `Commit ${shortSha(commit)}, ${kept.length > 0 ? `last changed in round ${kept.at(-1)?.number}` : "the baseline"}`;
   const { metric } = settings.evaluation;
-  if (!metric) {
-    const failures = incumbent.checks.filter(isFailure).map((check) => `- The ${describeFailure(check)}.`);
-    return [`${origin}: ${passedOf(incumbent)}.`, ...failures].join("\n");
-  }
+  if (!metric) return checksOf(origin, incumbent);
   const sigma = noiseOf(search.belief);
   const noise = sigma
     ? ` These are estimates: one run varies by about ${Number(sigma.toPrecision(2))}, so aim for more than that.`
@@ -202,6 +201,11 @@ function incumbent(task: TaskState): string {
   const others = Object.entries(incumbent.metrics).filter(([name]) => name !== metric);
   const also = others.map(([name, value]) => `${oneLine(name, 64)} ${formatMetric(value)}`).join(", ");
   return `${origin}: ${metric} ${formatLevel(task, bestOf(task))}. The baseline was ${formatLevel(task, baselineOf(task))}.${noise}${also && `\nAlso reported: ${also}.`}`;
+}
+
+function checksOf(origin: string, measurement: Measurement): string {
+  const failures = measurement.checks.filter(isFailure).map((check) => `- The ${describeFailure(check)}.`);
+  return [`${origin}: ${passedOf(measurement)}.`, ...failures].join("\n");
 }
 
 function recentRounds({ recent, faults, search }: TaskState): string {
@@ -217,7 +221,9 @@ function recentRounds({ recent, faults, search }: TaskState): string {
   return [...(undone ? [`- A person reverted round ${undone}. Do not bring that back.`] : []), ...rows].join("\n");
 }
 
-function lastFailure({ lastFailure, incumbent }: TaskState): string {
+function lastFailure(task: TaskState): string {
+  const { lastFailure } = task;
+  const incumbent = standingOf(task);
   const logs = [
     incumbent?.failureLog && { title: "What fails on the incumbent", log: incumbent.failureLog },
     lastFailure && { title: `The last failure, in round ${lastFailure.round}`, log: lastFailure.log },

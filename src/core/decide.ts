@@ -1,3 +1,4 @@
+import { hasKept } from "./bootstrap/build.ts";
 import type { Obstacle } from "./errors.ts";
 import { foldAll } from "./fold.ts";
 import { type Notice, type Publishing, wasClosed } from "./publishing.ts";
@@ -62,7 +63,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   // Before the record, after which nothing would name a run that had not claimed its lease.
   if (run && "ids" in run && task.status === "done" && wasClosed(task.stop?.reason ?? ""))
     effects.push({ kind: "cancel", runs: run.ids });
-  if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || task.tally.kept > 0))
+  if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || hasKept(task)))
     effects.push({ kind: "open-pull" });
   if (records.length > 0) effects.push({ kind: "record", records });
   const { repinDue } = task.steering;

@@ -1,3 +1,5 @@
+import { buildAfter, buildsFirst, isBuilding } from "./bootstrap/build.ts";
+import { draftAfter, draftFolder, startDraft } from "./bootstrap/draft.ts";
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
 import { ladderAfter, START_LADDER } from "./ladder.ts";
@@ -33,6 +35,8 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
       ...work,
       ...changes(state, record),
       search: searchAfter(state, record),
+      draft: draftAfter(state, record),
+      build: buildAfter(state, record),
       ladder: ladderAfter(state, record),
       steering: steeringAfter(state, record),
       publishing: publishingAfter(state, record),
@@ -63,6 +67,7 @@ function initial(started: RecordOf<"started">): TaskState {
       footprint: NO_FOOTPRINT,
     },
     search: startSearch(settings.evaluation),
+    ...{ draft: startDraft(settings), build: null },
     tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
     ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
     ...{ guidance: [], cursors: {}, todos: [], todosAdded: 0, pull: null, unposted: [] },
@@ -123,6 +128,22 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       );
       return withTodos({ ...state, todos }, record.ideas, "plan");
     }
+    case "drafted":
+      return afterDraft(state, record);
+    case "evaluator-approved": {
+      const { commit, evaluation, setup, mode } = record;
+      // The intent has taken in what was said so far. A draft that is still under way is called off.
+      const guidance = state.guidance.filter(({ id, pinned }) => pinned || !state.draft?.given.includes(id));
+      return {
+        base: { ...state.base, sha: commit },
+        settings: { ...state.settings, evaluation, setup, mode },
+        guidance,
+        lease: null,
+      };
+    }
+    case "build-planned":
+    case "built":
+      return { head: record.commit };
     case "intent-approved":
       return { title: record.title };
     case "labelled":
@@ -210,6 +231,23 @@ const revertCheck = ({ settings: { evaluation } }: TaskState, record: RecordOf<"
   good: true,
 });
 
+function afterDraft(state: TaskState, { commit, problem }: RecordOf<"drafted">): Partial<TaskState> {
+  const attempt = (state.draft?.attempts ?? 0) + 1;
+  const good = problem === null;
+  const head = (good && commit) || state.head;
+  const title = `Draft ${attempt}: its proof ${good ? "holds" : "failed"}`;
+  return {
+    head,
+    unposted: withCheck(state, {
+      folder: draftFolder(attempt),
+      name: `Loopwright evaluator draft ${attempt}`,
+      title,
+      head,
+      good,
+    }),
+  };
+}
+
 function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
   const { metric } = state.settings.evaluation;
   const usable = isUsableBaseline(state, measurement);
@@ -217,13 +255,16 @@ function afterBaseline(state: TaskState, { commit, measurement, footprint }: Rec
     folder: baselineFolder(state),
     name: `Loopwright baseline${state.baselines > 0 ? ` ${state.baselines + 1}` : ""}`,
     title: !usable
-      ? "Baseline: failed"
+      ? `Baseline: ${buildsFirst(state) ? "none yet, so the project is built first" : "failed"}`
       : `Baseline: ${metric ? `${metric} ${formatMetric(measurement.metric)}` : "measured"}`,
     head: commit,
     good: usable,
   };
   const common = { baselines: state.baselines + 1, unposted: withCheck(state, check) };
-  if (!usable) return common;
+  if (!usable)
+    return buildsFirst(state)
+      ? { ...common, head: commit, footprint, pushedByOthers: state.pushedByOthers || commit !== state.head }
+      : common;
   return {
     ...common,
     head: commit,
@@ -250,8 +291,8 @@ function rescaled({ baseline, incumbent }: TaskState, now: Measurement): Measure
 }
 
 /** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */
-export function isUsableBaseline({ settings }: TaskState, measurement: RecordOf<"baseline">["measurement"]): boolean {
-  if (settings.evaluation.metric) return allPassed(measurement);
+export function isUsableBaseline(task: TaskState, measurement: RecordOf<"baseline">["measurement"]): boolean {
+  if (task.settings.evaluation.metric || buildsFirst(task)) return allPassed(measurement);
   return !measurement.checks.some(({ kind, status }) => kind === "setup" && status !== "passed");
 }
 
@@ -260,13 +301,15 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
   const { parameters: _, tried: __, ...summary } = summarise(round);
   const row = { ...summary, parent: round.parent, reason: round.reason };
   const kept = verdict === "kept" && commit !== null;
+  // What is built is part of the baseline, and no gain over it.
+  const building = isBuilding(state);
   const head = kept ? commit : state.head;
   const score = row.metric === null ? "" : `, ${state.settings.evaluation.metric} ${formatMetric(row.metric)}`;
   const title = `Round ${number}: ${verdict}${score}`;
   return {
     head,
     rounds: number,
-    tally: { ...state.tally, [verdict]: state.tally[verdict] + 1 },
+    tally: kept && building ? state.tally : { ...state.tally, [verdict]: state.tally[verdict] + 1 },
     unchangedInARow: verdict === "unchanged" ? state.unchangedInARow + 1 : 0,
     recent: [...state.recent, row].slice(-RECENT_ROUNDS),
     lastNote: round.note,
@@ -279,7 +322,8 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
       head,
       good: kept,
     }),
-    ...(kept && { incumbent: measurement, kept: [...state.kept, row].slice(-KEPT_ROUNDS), lastFailure: null }),
+    ...(kept && { lastFailure: null }),
+    ...(kept && !building && { incumbent: measurement, kept: [...state.kept, row].slice(-KEPT_ROUNDS) }),
     ...(!kept && measurement?.failureLog && { lastFailure: { round: number, log: measurement.failureLog } }),
   };
 }

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { isBuilding } from "./bootstrap/build.ts";
+import { isDrafting } from "./bootstrap/draft.ts";
 import { driverOf } from "./config/agent.ts";
 import { awaitsApproval, type LedgerRecord } from "./records.ts";
 import type { TaskState } from "./state.ts";
@@ -26,7 +28,7 @@ export const START_LADDER: Ladder = {
   refresh: null,
 };
 
-export type Phase = "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
+export type Phase = "drafting" | "building" | "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
 
 /** `state` is the task before the record. */
 export function ladderAfter({ ladder, rounds, status }: TaskState, record: LedgerRecord): Ladder {
@@ -57,7 +59,7 @@ const climbed = ({ ladder, rounds }: TaskState): number =>
   Math.min(ladder.dry, rounds - (ladder.refresh?.afterRound ?? 0));
 
 export function phaseOf(task: TaskState): Phase {
-  if (!task.incumbent) return "baseline";
+  if (!task.incumbent) return isDrafting(task) ? "drafting" : isBuilding(task) ? "building" : "baseline";
   if (task.search.ending) return "confirming";
   const { refine, pivot } = task.settings.stuck;
   return climbed(task) >= pivot ? "pivoting" : climbed(task) >= refine ? "refining" : "experimenting";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BOOTSTRAP_RECORDS } from "./bootstrap/schema.ts";
 import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
@@ -167,6 +168,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
+  ...BOOTSTRAP_RECORDS,
   ...STEERING_RECORDS,
   ...PUBLISHING_RECORDS,
 ]);
@@ -201,6 +203,10 @@ export const WORK_TYPES = [
   "reverted",
   "refreshed",
   "order-failed",
+  "clarified",
+  "drafted",
+  "build-planned",
+  "built",
 ] as const;
 export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
 export type Fault = z.infer<typeof faultSchema>;

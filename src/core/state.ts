@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { buildSchema, draftSchema } from "./bootstrap/schema.ts";
 import { allowanceSchema, dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
@@ -71,6 +72,8 @@ export const stateSchema = z.object({
   movedByOthers: z.number(),
   footprint: footprintSchema,
   search: searchSchema,
+  draft: draftSchema.nullable(),
+  build: buildSchema.nullable(),
   ladder: ladderSchema,
   steering: steeringSchema,
   publishing: publishingSchema,

@@ -1,3 +1,4 @@
+import { draftObstacle } from "./bootstrap/draft.ts";
 import { allowanceOf, dayOf, leftOf, nextDay, spentReason, useOn } from "./budget.ts";
 import { hasNewWishes } from "./ladder.ts";
 import { owesCreation, turnIsFree } from "./publishing.ts";
@@ -92,6 +93,8 @@ export const blockIfStuck: Step = (task, { now: at }) => {
       },
     ];
   }
+  const drafting = draftObstacle(task, (command) => spell(task, command));
+  if (drafting) return [{ type: "blocked", at, ...drafting }];
   // What a person wrote during the last round may be the way out.
   if (task.search.ending || hasNewWishes(task)) return [];
   if (task.unchangedInARow >= MAX_UNCHANGED) {

@@ -25,7 +25,9 @@ export const passedOf = ({ checks }: Measurement): string =>
 export function judge(task: TaskState, incumbent: Measurement, candidate: Measurement, lessCode: boolean): Judgement {
   const tampered = candidate.checks.find(({ status }) => status === "tampered");
   if (tampered) return { verdict: "rejected", reason: `The ${describeFailure(tampered)}.` };
-  return task.settings.evaluation.metric ? byMetric(task, candidate, lessCode) : byChecks(incumbent, candidate);
+  return task.settings.evaluation.metric && task.incumbent
+    ? byMetric(task, candidate, lessCode)
+    : byChecks(incumbent, candidate);
 }
 
 /** The verdict on a tree that needs no measuring, since it has been: on this incumbent, or in a round that a person reverted. */
@@ -80,7 +82,9 @@ function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {
     incumbent.checks.find(({ kind, name }) => kind === check.kind && name === check.name)?.status;
   const failures = candidate.checks.filter(isFailure);
   const crash = failures.find(
-    (check) => check.kind === "setup" || (check.status === "timed-out" && before(check) !== "timed-out"),
+    (check) =>
+      (check.kind === "setup" && before(check) === undefined) ||
+      (check.status === "timed-out" && before(check) !== "timed-out"),
   );
   if (crash) return { verdict: "crashed", reason: `The ${describeFailure(crash)}.` };
   const broken = failures.filter((check) => before(check) === "passed");

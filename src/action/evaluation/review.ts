@@ -29,8 +29,8 @@ export async function review(round: Round, reviewer: Agent, commit: string, log:
       reason: `The rubric ${evaluation.rubric} is not committed.`,
       fix: "Commit it, and start a new task.",
     });
-  // Without a metric, what was kept while checks still failed has never been reviewed.
-  const since = evaluation.metric ? task.head : task.base.sha;
+  // Without a metric or a baseline, what was kept while checks still failed has never been reviewed.
+  const since = evaluation.metric && task.incumbent ? task.head : task.base.sha;
   const diff = await git.text(["diff-tree", "-p", "--no-ext-diff", "--no-textconv", since, commit]);
 
   const prompt = [

@@ -84,7 +84,7 @@ export class Project {
       input: `${paths.join("\0")}\0`,
     });
     const tree = await this.git.text(["write-tree"], options);
-    if (tree === (await this.git.text(["rev-parse", `${parent}^{tree}`]))) return null;
+    if (tree === (await this.treeOf(parent))) return null;
     const commit = await this.keep(tree, parent, message);
     this.#complete.add(commit);
     return commit;
@@ -97,6 +97,11 @@ export class Project {
     await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
     await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
     return commit;
+  }
+
+  async treeOf(commit: string): Promise<string> {
+    if (!this.#complete.has(commit)) await this.snapshot(commit);
+    return this.git.text(["rev-parse", `${commit}^{tree}`]);
   }
 
   hides(path: string): boolean {

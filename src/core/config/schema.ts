@@ -138,6 +138,8 @@ export const artifactCapsSchema = z.strictObject({
   "runner-gb": size.default(10),
 });
 
+export const modeSchema = z.enum(["improve", "build"], oneOf(["improve", "build"])).default("improve");
+
 const EVALUATIONS_FIX =
   'Add an evaluation, such as "evaluations: { default: { edit: [train.py], run: python train.py } }".';
 
@@ -146,14 +148,12 @@ export const configSchema = z
     $schema: z.string().optional(),
     version: z.literal(1, "Write 1, or update Loopwright.").default(1),
     label: text("Write the name of a label.").default("research"),
-    mode: z.literal("improve", 'Write "improve", the only mode in this version of Loopwright.').default("improve"),
+    mode: modeSchema,
     agent: agentSchema.prefault({}),
     reviewer: reviewerSchema.optional(),
     setup: command.optional(),
     "setup-inputs": names(glob).default([]),
-    evaluations: z
-      .record(z.string(), evaluationSchema, EVALUATIONS_FIX)
-      .refine((evaluations) => Object.keys(evaluations).length > 0, EVALUATIONS_FIX),
+    evaluations: z.record(z.string(), evaluationSchema, EVALUATIONS_FIX).default({}),
     budget: budgetSchema.prefault({}),
     lanes: z.literal(1, "Write 1: this version of Loopwright runs one round at a time.").default(1),
     "runs-on": names(text("Write a runner's label."))
@@ -167,7 +167,12 @@ export const configSchema = z
     spec: specSchema,
     "artifact-caps": artifactCapsSchema.prefault({}),
   })
-  .superRefine(({ agent, evaluations }, context) => {
+  .superRefine(({ agent, evaluations, mode }, context) => {
+    if (agent.driver === "tune" && (mode === "build" || Object.keys(evaluations).length === 0)) {
+      const message =
+        mode === "build" ? 'It cannot build. Choose a driver that writes code, or "mode: improve".' : EVALUATIONS_FIX;
+      context.addIssue({ code: "custom", path: ["agent", "driver"], message });
+    }
     for (const [name, { metric }] of Object.entries(evaluations)) {
       if (agent.driver !== "tune" || metric) continue;
       context.addIssue({

@@ -9,6 +9,7 @@ import {
   artifactCapsSchema,
   type Config,
   evaluationSchema,
+  modeSchema,
   sandboxSchema,
   skillPackSchema,
   specSchema,
@@ -24,6 +25,9 @@ export const settingsSchema = z.object({
   reviewer: reviewerSchema.optional(),
   setup: z.string().optional(),
   setupInputs: z.array(z.string()),
+  mode: modeSchema,
+  /** An agent drafts the evaluation. Until a writer approves it, `evaluation` is one that nothing passes. */
+  drafted: z.boolean().optional(),
   evaluationName: z.string(),
   evaluation: evaluationSchema,
   runsOn: z.array(z.string()),
@@ -37,15 +41,21 @@ export const settingsSchema = z.object({
 });
 export type Settings = z.infer<typeof settingsSchema>;
 
+export const EVALUATOR_FOLDER = "loopwright-eval";
+const DRAFTED = "new";
+
 export function freezeSettings(config: Config, wanted: string | undefined): Settings {
   const names = Object.keys(config.evaluations);
-  const name = wanted ?? (names.length === 1 ? names[0] : "default") ?? "default";
-  const evaluation = names.includes(name) ? config.evaluations[name] : undefined;
+  const name = wanted ?? (names.length > 1 ? "default" : (names[0] ?? DRAFTED));
+  const drafted = name === DRAFTED && !names.includes(name);
+  const evaluation = drafted
+    ? evaluationSchema.parse({ edit: `${EVALUATOR_FOLDER}/**`, guards: "false" })
+    : names.includes(name) && config.evaluations[name];
   if (!evaluation) {
     throw new InputError(
       wanted === undefined
-        ? `The configuration has several evaluations (${names.join(", ")}) and none called "default". Choose one with a line "evaluation: ${names[0]}" in the goal.`
-        : `There is no evaluation called "${wanted}". Did you mean "${closest(wanted, names)}"? The configuration has: ${names.join(", ")}.`,
+        ? `The configuration has several evaluations (${names.join(", ")}) and none called "default". Choose one with a line "evaluation: ${names[0]}" in the goal, or have one drafted with "evaluation: ${DRAFTED}".`
+        : `There is no evaluation called "${wanted}". Did you mean "${closest(wanted, [...names, DRAFTED])}"? The configuration has: ${names.join(", ") || "none"}. "${DRAFTED}" has an agent draft one.`,
     );
   }
   const { label, agent, reviewer, setup, sandbox, policy } = config;
@@ -55,6 +65,8 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     reviewer,
     setup,
     setupInputs: config["setup-inputs"],
+    mode: config.mode,
+    ...(drafted && { drafted }),
     evaluationName: name,
     evaluation,
     runsOn: config["runs-on"],

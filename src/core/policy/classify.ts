@@ -92,7 +92,8 @@ function actionsOf(
   for (const action of POLICY_ACTIONS) {
     const globs = paths[action];
     const deletes = action === "delete-checkpoints";
-    const matches = globs ? editableBy(globs) : deletes ? isCheckpoint : GUESSES[action];
+    const guess = deletes ? isCheckpoint : /\.(md|rst)$/i.test(path) ? undefined : GUESSES[action];
+    const matches = globs ? editableBy(globs) : guess;
     if (matches?.(path) && (!deletes || after === null)) actions.add(action);
   }
 

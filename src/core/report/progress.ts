@@ -1,6 +1,8 @@
+import { isDrafting } from "../bootstrap/draft.ts";
 import type { Budget } from "../config/schema.ts";
 import { formatSeconds } from "../duration.ts";
 import { cooldownOf, phaseOf } from "../ladder.ts";
+import type { Measurement } from "../measurement.ts";
 import { retryAt } from "../retry.ts";
 import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, pairsWanted, type Work } from "../search/work.ts";
@@ -13,8 +15,16 @@ import { passedOf } from "../verdict.ts";
 // Plain sentences about a task, shared by the terminal and GitHub.
 
 export function resultLine(task: TaskState): string {
-  const { baseline, incumbent, settings, tally, movedByOthers } = task;
-  if (!baseline || !incumbent) return "No baseline yet.";
+  const { baseline, incumbent } = task;
+  if (isDrafting(task)) return "No round runs until a writer has approved an evaluator.";
+  if (!baseline || !incumbent)
+    return task.build ? `The project is being built: ${passedOf(task.build.measurement)}.` : "No baseline yet.";
+  const built = task.build ? `Built in ${plural(task.build.kept, "kept round")}. ` : "";
+  return built + searchLine(task, baseline, incumbent);
+}
+
+function searchLine(task: TaskState, baseline: Measurement, incumbent: Measurement): string {
+  const { settings, tally, movedByOthers } = task;
   const { metric, direction, target } = settings.evaluation;
   if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
@@ -60,6 +70,10 @@ export function workName(task: TaskState): string {
   if (task.lease?.claim?.work) return task.lease.claim.work;
   const { ending } = task.search;
   const names: Record<Work["kind"], string> = {
+    clarify: "the intent",
+    draft: "the evaluator's draft",
+    "plan-build": "the build's plan",
+    "end-build": "the build's end",
     baseline: "the baseline",
     repeat: task.tally.kept === 0 ? "the baseline again" : "the incumbent again",
     round: `round ${task.rounds + 1}`,

@@ -19,6 +19,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     reason: task.stop?.reason ?? null,
     fix: task.stop?.fix ?? null,
     log: task.stop?.log ?? null,
+    mode: task.settings.mode,
     phase: phaseOf(task),
     dryRounds: task.ladder.dry,
     cooldown: cooldownOf(task),

@@ -1,3 +1,4 @@
+import { hasKept } from "../bootstrap/build.ts";
 import type { Obstacle } from "../errors.ts";
 import type { Notice } from "../publishing.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
@@ -7,6 +8,7 @@ import { labelRemoved } from "../steps.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { caveatsOf, claimLine, planLine } from "./claim.ts";
+import { draftSection } from "./draft.ts";
 import { paragraphs, table } from "./evaluation.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 import { commandsSection, guidanceSection, prose, requestsSection } from "./steering.ts";
@@ -51,10 +53,12 @@ export function pullBody(task: TaskState, site: string): string {
     requestsSection(task),
     commandsSection(task),
     `For #${task.issue}. Spent: ${inline(spendLine(task))}. Every brief, log and report is in the ${ledgerLink(task, site)}.`,
+    task.draft?.stage !== "approved" && draftSection(task, site),
     task.kept.length > 0 && heading("Kept changes", task.kept.length, task.tally.kept),
     roundsTable(task, task.kept),
     task.recent.length > 0 && heading("Rounds", task.recent.length, task.rounds),
     roundsTable(task, task.recent),
+    task.draft?.stage === "approved" && draftSection(task, site),
   );
 }
 
@@ -97,7 +101,7 @@ export function stopNotice(task: TaskState): string {
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
     findings(task),
-    task.tally.kept > 0
+    hasKept(task)
       ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.`
       : `To try again, label a new issue${more}.`,
   );
@@ -127,7 +131,19 @@ function activity(task: TaskState, withLog = true): string {
     return `Paused: ${inline(stop?.reason ?? "")}. ${how} to go on.`;
   }
   if (task.status === "blocked" && stop) {
-    const how = stop.wakes ? "Any comment wakes the task." : "Then write `/loop resume`.";
+    if (stop.wakes && task.draft && task.draft.stage !== "approved") {
+      const asked =
+        task.draft.stage === "questions"
+          ? task.draft.questions.map((text, index) => `${index + 1}. ${inline(text, 400)}`)
+          : [];
+      const where =
+        task.draft.stage === "approval" &&
+        withLog &&
+        task.pull &&
+        `The draft and its proof are in #${task.pull.number}.`;
+      return paragraphs(inline(stop.reason, 1000), asked.join("\n"), where, prose(stop.fix ?? "")).trimEnd();
+    }
+    const how = stop.wakes ? "Guidance in a comment wakes the task." : "Then write `/loop resume`.";
     const fix = `**To fix:** ${prose(stop.fix ?? "")} ${how}`;
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
   }

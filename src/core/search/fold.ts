@@ -31,6 +31,8 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
   switch (record.type) {
     case "repinned":
       return { ...startSearch(record.settings.evaluation), runs: search.runs, ideaSeconds: search.ideaSeconds };
+    case "evaluator-approved":
+      return { ...startSearch(record.evaluation), stopping: search.stopping };
     case "baseline":
       return record.belief ? afterBaseline(state, { ...ran, belief: record.belief }, record) : search;
     case "repeated":

@@ -1,3 +1,5 @@
+import { isBuilding } from "../bootstrap/build.ts";
+import { draftWork } from "../bootstrap/draft.ts";
 import { leftOf, spentReason } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { needsReview } from "../config/plan.ts";
@@ -20,7 +22,9 @@ const PAIRS_OF_A_SHORT_TASK = 5;
 
 /** What the next lease is for. */
 export type Work =
-  | { kind: "baseline" | "repeat" | "round" }
+  | { kind: "clarify" | "draft" | "plan-build" | "end-build" | "repeat" | "round" }
+  /** `owed`: it completes a build. */
+  | { kind: "baseline"; owed: boolean }
   | { kind: "revert"; order: OrderOf<"revert"> }
   | { kind: "revisit"; order: OrderOf<"revisit"> }
   | { kind: "refresh"; order: OrderOf<"plan" | "research"> | null; reason: string }
@@ -72,11 +76,15 @@ export function secondsForAgent(task: TaskState): number {
 
 export function nextWork(task: TaskState): Work {
   const { incumbent, settings, search, steering } = task;
-  if (!incumbent) return { kind: "baseline" };
+  const drafting = draftWork(task);
+  if (drafting) return { kind: drafting };
+  if (task.build?.stage === "plan") return { kind: "plan-build" };
+  if (task.build?.stage === "tidy") return { kind: "end-build" };
+  if (!incumbent && !isBuilding(task)) return { kind: "baseline", owed: task.build !== null };
   const revert = steering.orders.find((order) => order.kind === "revert");
   if (revert) return { kind: "revert", order: revert };
   if (search.ending) return pruning(task, search.ending) ?? { kind: "claim", commits: claimCommits(task) };
-  if (settings.evaluation.metric && wantsRepeat(search.belief, planOf(task))) return { kind: "repeat" };
+  if (incumbent && settings.evaluation.metric && wantsRepeat(search.belief, planOf(task))) return { kind: "repeat" };
 
   const [order] = steering.orders;
   if (order?.kind === "revisit") return { kind: "revisit", order };
@@ -87,7 +95,8 @@ export function nextWork(task: TaskState): Work {
 }
 
 /** Work that costs only time, which is reserved or which a person asked for, so no budget holds it back. */
-export const isClosing = ({ kind }: Work): boolean => ["prune", "drop", "claim", "revert"].includes(kind);
+export const isClosing = (work: Work): boolean =>
+  work.kind === "baseline" ? work.owed : ["prune", "drop", "claim", "revert", "end-build"].includes(work.kind);
 
 function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
   if (pruned || pairs.length > 0) return null;
@@ -135,7 +144,8 @@ export function pairsWanted(task: TaskState, ending: Ending): number {
 export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { search, settings, head, tally } = task;
   const { metric, target } = settings.evaluation;
-  if (nextWork(task).kind === "revert") return [];
+  const work = nextWork(task);
+  if (work.kind === "revert" || (!search.ending && isClosing(work))) return [];
   if (search.ending) {
     return pruning(task, search.ending) || search.ending.pairs.length < pairsWanted(task, search.ending)
       ? []
@@ -160,7 +170,7 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
     return !tried && (tally.kept > 0 || promising)
       ? [{ type: "ending", at, reason, pairs }]
       : [{ type: "finished", at, reason }];
-  if (!promising || nextWork(task).kind === "repeat") return [];
+  if (!promising || work.kind === "repeat") return [];
   // A try that might fail is made only if the last claim can still be paid for afterwards.
   const last = task.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
   return [{ type: "ending", at, reason: last ? "hour budget spent" : null, pairs }];

@@ -3,7 +3,7 @@ import { checkIntent, intentOfIssue } from "../intent.ts";
 import type { LedgerRecord } from "../records.ts";
 import { shortSha } from "../refs.ts";
 import type { TaskState } from "../state.ts";
-import { type Obeyed, type Occasion, spell } from "./occasion.ts";
+import { type Obeyed, type Occasion, onceResumed, restarting, spell } from "./occasion.ts";
 import { searching } from "./orders.ts";
 import type { Request } from "./schema.ts";
 
@@ -42,7 +42,7 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
     const order = { kind: "revisit", by, round: request.round, approved: true } as const;
     return searching(task, order, "It will be measured on the best so far, in a round of its own.", occasion);
   }
-  if (request.kind === "evaluator") throw new InputError("EVALUATOR");
+  if (request.kind === "evaluator") return pinning(task, request.commit, occasion);
   if (!edit)
     throw new InputError(`Approve this on the issue, where its text can be read, with ${spell(task, "approve")}.`);
   if (edit.at >= writtenAt)
@@ -53,5 +53,21 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
   return {
     records: [{ type: "intent-approved", at, title, text, digest: edit.digest }],
     reply: "The next round gets it. The evaluation and the budget stay as they are.",
+  };
+}
+
+function pinning(task: TaskState, commit: string, occasion: Occasion): Obeyed {
+  const { at, hindrance } = occasion;
+  const { judging, intent = "" } = task.draft?.proven ?? {};
+  if (!judging || task.draft?.proven?.commit !== commit)
+    throw new InputError("That draft has been replaced. Read the new one.");
+  const wakes = task.status === "done" || (task.status === "blocked" && !hindrance);
+  return {
+    records: [
+      ...(wakes ? [restarting(task, occasion)] : []),
+      { type: "evaluator-approved", at, commit, ...judging },
+      { type: "intent-approved", at, title: task.title, text: intent, digest: task.steering.issueDigest },
+    ],
+    reply: `It is pinned with its intent, and judges every round from here.${wakes ? "" : onceResumed(task)}`,
   };
 }

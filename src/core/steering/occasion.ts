@@ -37,8 +37,11 @@ export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): str
   `"${issue === null ? "loopwright" : "/loop"} ${command}"`;
 
 /** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
-export const canRepin = ({ status, tally, pushedByOthers, lease, stop }: TaskState): boolean =>
-  status === "blocked" && tally.kept + tally.discarded === 0 && !pushedByOthers && !lease && !stop?.resultWaits;
+export function canRepin({ status, tally, pushedByOthers, lease, stop, draft, build }: TaskState): boolean {
+  const branchHoldsWork =
+    pushedByOthers || Boolean(draft?.proven) || (build !== null && (build.stage !== "plan" || build.kept > 0));
+  return status === "blocked" && tally.kept + tally.discarded === 0 && !branchHoldsWork && !lease && !stop?.resultWaits;
+}
 
 /** A task of an issue first takes in what has changed on the default branch. */
 export function resuming(task: TaskState, by: string, at: string, labelling?: number): LedgerRecord {

@@ -1,3 +1,4 @@
+import { isDrafting } from "../bootstrap/draft.ts";
 import { leftOf, spentReason } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { InputError } from "../errors.ts";
@@ -61,6 +62,10 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
 
 /** Work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
 export function searching(task: TaskState, order: NewOrder, reply: string, occasion: Occasion): Obeyed {
+  if (isDrafting(task))
+    throw new InputError(
+      "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
+    );
   const ordered = placing(task, order, occasion.at);
   const spent = spentReason(leftOf(task.budget, task.rounds, task.spent));
   if (spent)
