@@ -1,4 +1,5 @@
 import { baselineObstacle } from "../core/advice.ts";
+import { buildsFirst } from "../core/bootstrap/build.ts";
 import { baselineFolder, isUsableBaseline, revertFolder } from "../core/fold.ts";
 import { describeRulings } from "../core/policy/classify.ts";
 import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../core/records.ts";
@@ -9,6 +10,7 @@ import { REPORT_FILE } from "../ledger/layout.ts";
 import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
 import { PushRefused } from "../ledger/remote.ts";
 import { withArtifactFiles } from "./artifacts/delivery.ts";
+import { bootstrapEntry } from "./bootstrap/entry.ts";
 import type { Result } from "./result.ts";
 import type { Project } from "./workspace/project.ts";
 
@@ -118,6 +120,13 @@ function entryOf(task: TaskState, record: WorkRecord, logs: Contents, project: P
         head: record.commit,
         objectsFrom: project.dir,
       };
+    case "clarified":
+    case "drafted":
+    case "build-planned":
+    case "built": {
+      const { folder, files, ...entry } = bootstrapEntry(task, record, logs);
+      return { ...entry, files: inFolder(folder, files), objectsFrom: project.dir };
+    }
     case "order-failed":
       return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
     default:
@@ -129,7 +138,7 @@ const refreshFolder = (number: number): string => `plans/${String(number).padSta
 
 function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
   const records: LedgerRecord[] = [baseline];
-  if (!isUsableBaseline(task, baseline.measurement)) {
+  if (!isUsableBaseline(task, baseline.measurement) && !buildsFirst(task)) {
     records.push({
       type: "blocked",
       at: baseline.at,

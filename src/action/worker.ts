@@ -11,7 +11,7 @@ import type { TaskState } from "../core/state.ts";
 import { tail } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
 import { inOrder } from "../core/todos.ts";
-import type { Ledger } from "../ledger/ledger.ts";
+import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
 import { Journal } from "./agent/journal.ts";
 import { retainArtifacts } from "./artifacts/delivery.ts";
 import { deliver } from "./deliver.ts";
@@ -85,7 +85,9 @@ export class Worker {
       await retainArtifacts(this.workshop.project, this.ledger.state, record, this.around.observer);
       return { kind: "recorded", record };
     } catch (error) {
-      setback = this.#setbackOf(error);
+      // Somebody pushed to the branch, so the result can never be recorded, and the work is done anew on their commit.
+      if (error instanceof BranchMoved) this.#outbox.clear();
+      setback = error instanceof BranchMoved ? INTERRUPTED : this.#setbackOf(error);
     }
     return this.#release(meter, setback, result !== null);
   }

@@ -76,11 +76,11 @@ export class Terminal implements Observer {
       metric && task.incumbent
         ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
         : standing && passedOf(standing);
+    if (record.type === "baseline" && !task.incumbent) {
+      if (task.build) this.say(`${this.#clock()} no baseline yet, so the project is built first: ${best}`);
+      return;
+    }
     if (record.type === "baseline") {
-      if (!task.incumbent)
-        return task.build
-          ? this.say(`${this.#clock()} no baseline yet, so the project is built first: ${best}`)
-          : undefined;
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
       return;

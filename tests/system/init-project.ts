@@ -1,5 +1,7 @@
+import { execFileSync } from "node:child_process";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
 import { openProject, ROOT, scratchDir, writeFiles } from "../support/project.ts";
 
 export const AUTORESEARCH = join(ROOT, "tests/fixtures/autoresearch");
@@ -20,3 +22,15 @@ export function folderWith(files: Record<string, string | Buffer> = {}, { alone 
 /** The git commands that `init` told the person to run. */
 export const gitCommandsIn = (out: string) =>
   (out.match(/^ {2}git .*/gm) ?? []).join(" &&\n").replace(/ +# [^&]*/g, " ");
+
+export type Folder = ReturnType<typeof folderWith>;
+
+/** Runs init, and then the git commands that it prints. */
+export async function setUp(project: Folder, ...flags: string[]) {
+  const { code, out } = await project.cli("init", "--auto", ...flags);
+  expect(code, out).toBe(0);
+  execFileSync("sh", ["-ec", gitCommandsIn(out)], { cwd: project.dir, env: project.env, stdio: "pipe" });
+  return out;
+}
+
+export const committed = (project: Folder) => project.git("ls-files").split("\n");

@@ -11,22 +11,11 @@ import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";
 import { validators } from "../rig/validators.ts";
 import { BUNDLE, ROOT, writeFiles } from "../support/project.ts";
-import { AUTORESEARCH, folderWith, gitCommandsIn } from "./init-project.ts";
+import { AUTORESEARCH, committed, type Folder, folderWith, gitCommandsIn, setUp } from "./init-project.ts";
 import { openTask } from "./task.ts";
 
-type Folder = ReturnType<typeof folderWith>;
 const CONFIG = ".github/loopwright.yml";
 const ROUND = ".github/workflows/loopwright-round.yml";
-
-/** Runs init, and then the git commands that it prints. */
-async function setUp(project: Folder, ...flags: string[]) {
-  const { code, out } = await project.cli("init", "--auto", ...flags);
-  expect(code, out).toBe(0);
-  execFileSync("sh", ["-ec", gitCommandsIn(out)], { cwd: project.dir, env: project.env, stdio: "pipe" });
-  return out;
-}
-
-const committed = (project: Folder) => project.git("ls-files").split("\n");
 
 async function complaintsAbout(project: Folder) {
   const paths = committed(project).filter((path) =>

@@ -3,15 +3,17 @@ import type { LedgerRecord, RecordOf } from "../../core/records.ts";
 import { candidateRef } from "../../core/refs.ts";
 import { attemptReport } from "../../core/report/draft.ts";
 import type { TaskState } from "../../core/state.ts";
-import { type Files, REPORT_FILE } from "../../ledger/layout.ts";
+import { REPORT_FILE } from "../../ledger/layout.ts";
 import type { Entry } from "../../ledger/ledger.ts";
+
+type Contents = NonNullable<Entry["files"]>;
 
 /** What a step before the baseline pushes. `files` go into `folder`. */
 export function bootstrapEntry(
   task: TaskState,
   record: RecordOf<"clarified" | "drafted" | "build-planned" | "built">,
-  logs: Files,
-): Entry & { folder: string; files: Files } {
+  logs: Contents,
+): Entry & { folder: string; files: Contents } {
   const records: LedgerRecord[] = [record];
   const attempt = (task.draft?.attempts ?? 0) + 1;
   switch (record.type) {

@@ -47,6 +47,20 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
       (await commands()).rollback(await openToWrite(), change, options),
     );
 
+  // The same verbs as in a comment.
+  for (const [verb, usage, same] of [
+    ["remember", "<text...>", "add"],
+    ["forget", "<id...>", "forget"],
+  ] as const) {
+    program
+      .command(`${verb} ${usage}`)
+      .description(`the same as "memory ${same}"`)
+      .option(...REMOTE)
+      .action(async (words: string[], where: Where) =>
+        (await commands()).write(await openToWrite(), verb, words.join(" "), where),
+      );
+  }
+
   program
     .command("dream")
     .description("consolidate the memory and audit the tasks, as the nightly automation does")
