@@ -106,3 +106,42 @@ test("they outlast a refused push and an interrupted review, with no second eval
   expect(fromLedger(project, "run-sets/run-001/artifacts/out/a plot.png")).toEqual(PNG);
   expect(setsOf(project)).toEqual(["baseline", "round-1"]);
 });
+
+const modelsOf = (project: Project) =>
+  execFileSync("find", [storeOf(project), "-name", "model", "-exec", "cat", "{}", "+"], { encoding: "utf8" });
+/** The model says which files it was trained from, and only one fits the cap. */
+const ONE_MODEL = {
+  evaluation: {
+    run: "{ cat value.txt; ls parts; } > model; sh eval.sh",
+    artifacts: ["model"],
+    edit: ["value.txt", "parts"],
+  },
+  "artifact-caps": { "ledger-mb": 0, "runner-gb": 6e-8 },
+};
+const PADDING = "parts/a-name-that-fills-half-the-cap";
+
+test("after a revert, the files that are spared are the new incumbent's", async () => {
+  const project = makeProject({
+    ...ONE_MODEL,
+    agent: byRound("echo 5 > value.txt", "echo 4 > value.txt"),
+    files: { [PADDING]: "0\n" },
+  });
+  await project.run(3, "--once");
+  await project.cli("resume", "--once");
+  expect(modelsOf(project)).toMatch(/^4\n[^\n]+\n$/);
+  const reverted = await project.cli("revert", "2");
+  expect(modelsOf(project), reverted.out).toMatch(/^5\n[^\n]+\n$/);
+});
+
+test("after a prune, the files that are spared are the pruned commit's", async () => {
+  const noisy = `cat value.txt | awk -v seed=$LOOPWRIGHT_SEED 'BEGIN { srand(seed) } { print "loss:", $1 + rand() - 0.5 }'`;
+  const project = makeProject({
+    ...ONE_MODEL,
+    agent: "if [ $LOOPWRIGHT_ROUND = 1 ]; then echo 0 > value.txt; else echo 0 > parts/$LOOPWRIGHT_ROUND; fi",
+    evaluation: { ...ONE_MODEL.evaluation, noise: "auto" },
+    files: { [PADDING]: "0\n", "eval.sh": noisy },
+  });
+  const task = await project.run(22);
+  expect(task.pruned.length).toBeGreaterThan(0);
+  expect(modelsOf(project)).toBe(`0\n${project.git("ls-tree", "--name-only", `${task.branch}:parts`)}\n`);
+});

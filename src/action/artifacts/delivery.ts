@@ -33,8 +33,9 @@ export async function retainArtifacts(
   try {
     await project.snapshot(task.head);
     const tree = await project.git.text(["rev-parse", `${task.head}^{tree}`]);
-    const contenders =
-      task.search.ending?.trials.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []) ?? [];
+    // Once the claim's runs have begun, no trial of a prune can be adopted.
+    const trials = task.search.ending?.pairs.length === 0 ? task.search.ending.trials : [];
+    const contenders = trials.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
     const capBytes = task.settings.artifactCaps["runner-gb"] * 1e9;
     const bytes = await store.settle(
       { task: task.id, tree, delivered: artifactsOf(record)?.folder, contenders },
