@@ -5,6 +5,7 @@ import { nextClaimSeed, nextSeed, oriented } from "../core/search/values.ts";
 import type { Work } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
 import { type Belief, moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
+import type { Keeping } from "./artifacts/collect.ts";
 import { seedReadersIn } from "./evaluation/code-survey.ts";
 import { type Evaluated, evaluate } from "./evaluation/evaluate.ts";
 import { scoreHoldout } from "./evaluation/holdout.ts";
@@ -32,8 +33,13 @@ export async function runMeasuring(
   });
   const isBaseline = (commit: string) =>
     commit === task.search.origin?.commit || (work.kind === "claim" && commit !== task.head);
-  const measure = (commit: string, seed = nextSeed(task)): Promise<Evaluated> =>
-    evaluate(bench, commit, { seed, footprint: task.footprint, baseline: isBaseline(commit) ? null : task.baseline });
+  const measure = (commit: string, seed = nextSeed(task), keeping?: Keeping): Promise<Evaluated> =>
+    evaluate(bench, commit, {
+      seed,
+      footprint: task.footprint,
+      baseline: isBaseline(commit) ? null : task.baseline,
+      ...(keeping && { keeping }),
+    });
   const observe = (belief: Belief, measurement: Measurement): Belief => {
     const value = validMetric(measurement);
     if (value !== null) return observeIncumbent(belief, oriented(evaluation, value));
@@ -48,7 +54,11 @@ export async function runMeasuring(
   if (work.kind === "prune") {
     const { commit, conflicts } = await commitWithout(bench.project, task, work.without);
     if (commit === null) return done({ type: "prune-run", ...meter.stamp(), conflicts, trial: null });
-    const { measurement, log } = await measure(commit);
+    const { measurement, log } = await measure(commit, nextSeed(task), {
+      task: task.id,
+      label: "prune",
+      ledger: false,
+    });
     const trial = { without: work.without, commit, measurement: { ...measurement, failureLog: "" } };
     return done({ type: "prune-run", ...meter.stamp(), conflicts, trial }, log);
   }
