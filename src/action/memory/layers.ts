@@ -8,9 +8,10 @@ import {
   pluginsIn,
 } from "../../core/memory/capability.ts";
 import { shortSha } from "../../core/refs.ts";
+import { FRONT_MATTER } from "../../core/skills/skill.ts";
 import type { TaskState } from "../../core/state.ts";
 import { head } from "../../core/text/cut.ts";
-import { oneLine } from "../../core/text/inert.ts";
+import { oneLine, visible } from "../../core/text/inert.ts";
 import type { Git } from "../../ledger/git.ts";
 import { Store } from "../../ledger/store.ts";
 import type { Project } from "../workspace/project.ts";
@@ -138,7 +139,7 @@ export class Layers {
 
 /** A skill's name and description come first in its file, so its start says what it is about. */
 function textCandidate(name: string, text: string, { from }: Tree, installs: boolean): Candidate {
-  const about = /^\uFEFF?---\r?\n([\s\S]*?)\n---/.exec(text)?.[1]?.replace(/^[\w-]+:/gm, "") ?? text;
+  const about = FRONT_MATTER.exec(visible(text))?.[1]?.replace(/^[\w-]+:/gm, "") ?? text;
   return { name: oneLine(name, 160), about: head(about, ABOUT_BYTES), from, installs, read: async () => text };
 }
 
