@@ -9,7 +9,7 @@ import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from
 
 export const DREAM = "the dream";
 /** People's entries do not count, and are never pushed out. */
-export const CAPS = { learnings: 200, inbox: 300 };
+export const CAPS = { learnings: 300, inbox: 300 };
 export const STALE_DAYS = { learnings: 365, inbox: 90 };
 const DEAD_END_WEIGHT = 0.5;
 
@@ -103,15 +103,25 @@ function retire(draft: Draft, place: keyof typeof CAPS): void {
     else if (daysBetween(lastSeen(entry), draft.today) > STALE_DAYS[place])
       draft.archive(entry, `Nothing has borne it out for ${STALE_DAYS[place]} days.`, BY_DATE);
   }
-  // Worth fades with age, or a full memory could never take in anything new. A dead end saves one round at most.
-  const worth = (entry: Entry) =>
-    worthOf(entry) *
-    (entry.kind === "dead-end" ? DEAD_END_WEIGHT : 1) *
-    (1 - daysBetween(lastSeen(entry), draft.today) / (2 * STALE_DAYS[place]));
-  const surplus = ours(draft.in(place))
-    .reverse()
-    .sort((a, b) => worth(b) - worth(a))
-    .slice(CAPS[place]);
+  const surplus = byValue(ours(draft.in(place)), draft.today, STALE_DAYS[place]).slice(CAPS[place]);
   for (const entry of surplus)
     draft.archive(entry, `The weakest of more than ${CAPS[place]} entries in the ${place}.`, BY_MEASUREMENT);
+}
+
+/**
+ * The most worth keeping first. Worth fades with age, or a full memory could take in nothing new. A dead end saves one
+ * round at most. And a second route for one kind of task is worth less than the only one for another.
+ */
+function byValue(entries: Entry[], today: string, staleDays: number): Entry[] {
+  const valued = entries.toReversed().map((entry) => {
+    const freshness = 1 - daysBetween(lastSeen(entry), today) / (2 * staleDays);
+    return { entry, value: worthOf(entry) * freshness * (entry.kind === "dead-end" ? DEAD_END_WEIGHT : 1) };
+  });
+  const alike = new Map<string, number>();
+  for (const one of valued.sort((a, b) => b.value - a.value)) {
+    const nth = (alike.get(one.entry.fits) ?? 0) + 1;
+    alike.set(one.entry.fits, nth);
+    one.value /= nth;
+  }
+  return valued.sort((a, b) => b.value - a.value).map(({ entry }) => entry);
 }

@@ -15,7 +15,7 @@ import { type Change, changeSchema, MEMORY_BRANCH } from "../../core/memory/sche
 import { branchRef } from "../../core/refs.ts";
 import { byteLength } from "../../core/text/cut.ts";
 import type { Files } from "../layout.ts";
-import { PushRefused, pushAtomically, type Remote } from "../remote.ts";
+import { PushRefused, type Remote } from "../remote.ts";
 import { backOff, MAX_PUSH_ATTEMPTS, Store } from "../store.ts";
 
 export const AUDIT_FILE = "AUDIT_LOG.md";
@@ -113,7 +113,7 @@ export class MemoryBranch {
   #push(files: Files, subject: string): Promise<boolean> {
     return this.store.locked(async () => {
       const sha = await this.store.commit(this.tip, files, subject);
-      const refusal = await pushAtomically(this.store.git, [`${sha}:${REF}`], {});
+      const refusal = await this.store.push([`${sha}:${REF}`]);
       if (refusal === null) this.tip = sha;
       else if ((await this.store.tipOf(REF)) !== this.tip) return false;
       else if (/currently checked out/.test(refusal))

@@ -1,6 +1,6 @@
 import type { TaskFacts } from "../../core/memory/harvest.ts";
-import { LedgerCommit } from "../layout.ts";
-import type { Store } from "../store.ts";
+import { LedgerCommit, STATE_FILE } from "../layout.ts";
+import type { LedgerTip, Store } from "../store.ts";
 
 /** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
 export class Shelf {
@@ -10,14 +10,14 @@ export class Shelf {
     private readonly store: Store,
     private readonly webUrl: string | null,
     /** The most recently written first. */
-    readonly tips: Awaited<ReturnType<Store["fetchLedgers"]>>,
+    readonly tips: LedgerTip[],
   ) {}
 
   static async open(store: Store, webUrl: string | null): Promise<Shelf> {
     return new Shelf(
       store,
       webUrl,
-      (await store.fetchLedgers()).sort((a, b) => b.writtenMs - a.writtenMs),
+      (await store.fetchLedgersWith(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),
     );
   }
 
