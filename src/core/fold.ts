@@ -133,7 +133,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "evaluator-approved": {
       const { commit, evaluation, setup, mode } = record;
       // The intent has taken in what was said so far. A draft that is still under way is called off.
-      const guidance = state.guidance.filter(({ id, pinned }) => pinned || !state.draft?.given.includes(id));
+      const guidance = state.guidance.filter(({ id, pinned }) => pinned || !state.draft?.proven?.given.includes(id));
       return {
         base: { ...state.base, sha: commit },
         settings: { ...state.settings, evaluation, setup, mode },

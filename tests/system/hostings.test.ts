@@ -70,6 +70,7 @@ test.each(["workflow", "app"] as const)(
     const author = hosting === "app" ? rig.app.login : "github-actions[bot]";
     expect(await task.ours()).toMatchObject([
       { user: { login: author }, body: expect.stringMatching(/Loopwright: done[\s\S]*round budget spent/) },
+      { body: expect.stringContaining("The issue has been edited") },
       { body: expect.stringMatching(/has finished[\s\S]*round budget spent\. Spent: 5 of 5 rounds/) },
     ]);
   },

@@ -190,7 +190,7 @@ test("in workflow mode, reviews guide with their place, revert is measured, and 
   await rig.idle();
   const job = rig.startRound();
   await expect.poll(() => job.log, { timeout: 180_000 }).toContain("Phase: agent");
-  expect(rig.git("show", `${task.branch}:value.txt`)).toBe("10\n");
+  expect(rig.git("show", `${task.branch}:value.txt`)).toBe("10");
   expect(rig.checks().map(({ name }) => name)).toContain("Loopwright revert of round 1");
 
   await writer.close(pull);

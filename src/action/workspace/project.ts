@@ -69,8 +69,8 @@ export class Project {
         await prepareStore(this.dir, this.remote.env, origin + LFS_CONFIG);
         return this.#conceal(await this.#load(commit, this.#origin));
       }));
-    // The baseline, the incumbent and the candidate.
-    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 3);
+    // The base, the baseline, the incumbent and the candidate.
+    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 4);
     return snapshot;
   }
 

@@ -91,7 +91,12 @@ export function draftAfter({ draft }: TaskState, record: LedgerRecord): Draft | 
       const latest = { parent, commit, judging, note, proof, problem };
       const counted = { ...draft, attempts: draft.attempts + 1, latest };
       return problem === null
-        ? { ...counted, stage: "approval", failuresInARow: 0, proven: { ...latest, intent: draft.intent } }
+        ? {
+            ...counted,
+            stage: "approval",
+            failuresInARow: 0,
+            proven: { ...latest, intent: draft.intent, given: draft.given },
+          }
         : { ...counted, failuresInARow: draft.failuresInARow + 1 };
     }
     case "resumed":

@@ -43,8 +43,8 @@ export const draftSchema = z.object({
   attempts: z.int(),
   failuresInARow: z.int(),
   latest: attemptSchema.nullable(),
-  /** The newest attempt whose proof held. It is the branch's tip, and `intent` is what it was drafted for. */
-  proven: attemptSchema.extend({ intent: z.string() }).nullable(),
+  /** The newest attempt whose proof held. It is the branch's tip, with the intent and the guidance that it was drafted for. */
+  proven: attemptSchema.extend({ intent: z.string(), given: z.array(z.string()) }).nullable(),
 });
 
 export const buildSchema = z.object({
