@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { evaluationOf } from "../core/bootstrap/build.ts";
+import type { PolicyAction } from "../core/config/policy.ts";
 import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
 import { fingerprintOf } from "../core/policy/decide.ts";
 import { circumstancesOf } from "../core/policy/describe.ts";
@@ -57,7 +58,7 @@ export async function buildCandidate(
   const refused = (
     verdict: Judgement["verdict"],
     reason: string,
-    more: Partial<Pick<Candidate, "commit" | "files" | "leftOut" | "rulings">> = {},
+    more: Partial<Pick<Candidate, "files" | "leftOut">> = {},
   ): Candidate => ({
     ...{ kind: "refused", commit: null, files: [], leftOut: [], rulings: [], ...more },
     judgement: { verdict, reason: secrets.mask(reason) },
@@ -78,24 +79,36 @@ export async function buildCandidate(
     edits.push({ path, before: before?.toString() ?? null, after: after?.toString() ?? null });
   }
 
-  const { policy, evaluation } = task.settings;
-  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task));
-  const lists = { files: listed(paths), leftOut: listed(scope.leftOut), rulings };
-  const denied = rulings.filter(({ decision }) => decision === "deny");
-  if (denied.length > 0)
-    return refused("rejected", `The policy denies ${describeRulings(denied)}: ${denied[0]?.why}.`, lists);
-
+  const lists = { files: listed(paths), leftOut: listed(scope.leftOut) };
   const commit =
     paths.length > 0
       ? await project.commit(incumbent.commit, workspace.dirs.checkout, paths, messageFor(task, idea))
       : null;
-  if (!commit) {
-    const leftOut =
-      lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
-    return refused("unchanged", `The agent changed nothing.${leftOut}`, lists);
-  }
+  if (commit) return underPolicy(task, { commit, tree: await project.treeOf(commit), ...lists }, edits);
+  const leftOut =
+    lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
+  return refused("unchanged", `The agent changed nothing.${leftOut}`, lists);
+}
+
+/** The policy's word on a commit. `granted` gives the reason where a writer has approved an action for this very change. */
+export function underPolicy(
+  task: TaskState,
+  built: { commit: string; tree: string; files: string[]; leftOut: string[] },
+  edits: FileEdit[],
+  granted: (action: PolicyAction) => string | undefined = () => undefined,
+): Candidate {
+  const { policy, evaluation } = task.settings;
+  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task)).map((ruling): PathRuling => {
+    const why = ruling.decision === "needs-approval" && granted(ruling.action);
+    return why ? { ...ruling, decision: "allow", why, approved: true } : ruling;
+  });
+  const rejected = (commit: string | null, reason: string): Candidate => ({
+    ...{ kind: "refused", commit, files: built.files, leftOut: built.leftOut, rulings },
+    judgement: { verdict: "rejected", reason },
+  });
+  const denied = rulings.filter(({ decision }) => decision === "deny");
+  if (denied.length > 0) return rejected(null, `The policy denies ${describeRulings(denied)}: ${denied[0]?.why}.`);
   const held = rulings.filter(({ decision }) => decision === "needs-approval");
-  if (held.length > 0)
-    return refused("rejected", `It waits for a writer to approve ${describeRulings(held)}.`, { ...lists, commit });
-  return { kind: "ready", commit, tree: await project.treeOf(commit), ...lists };
+  if (held.length > 0) return rejected(built.commit, `It waits for a writer to approve ${describeRulings(held)}.`);
+  return { kind: "ready", ...built, rulings };
 }

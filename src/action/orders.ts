@@ -1,13 +1,15 @@
 import { isFailure, validMetric } from "../core/measurement.ts";
+import type { FileEdit } from "../core/policy/classify.ts";
 import { type RecordOf, recordSchema } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
 import { nextSeed, oriented } from "../core/search/values.ts";
 import { moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
 import type { Order, OrderOf } from "../core/steering/schema.ts";
 import { describeFailure } from "../core/verdict.ts";
+import type { Git } from "../ledger/git.ts";
 import type { Agents } from "./agent/choose.ts";
 import type { Round } from "./agent/job.ts";
-import { type Candidate, messageFor } from "./candidate.ts";
+import { messageFor, underPolicy } from "./candidate.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
 import type { Outcome } from "./result.ts";
 import { roundResult } from "./round.ts";
@@ -32,7 +34,7 @@ function failed({ meter }: Round, order: Order, reason: string, log = ""): Outco
   };
 }
 
-/** The branch moves only to a commit that was measured, and that passes every check which the incumbent passes. */
+/** The branch moves only to a commit that was measured. With a metric it must pass every check, or nothing could be compared with it. */
 export async function runRevert(round: Round, order: OrderOf<"revert">): Promise<Outcome> {
   const { bench, task, meter } = round;
   const { evaluation } = task.settings;
@@ -96,26 +98,35 @@ export async function runRevisit(round: Round, { reviewer }: Agents, order: Orde
 
   const idea = `Round ${order.round} again: ${earlier.idea.replace(/^Round \d+ again: /, "")}`;
   const commit = await bench.project.keep(replayed.tree, task.head, messageFor(task, idea));
-  const rulings = earlier.rulings.map((ruling) =>
-    order.approved && ruling.decision === "needs-approval"
-      ? { ...ruling, decision: "allow" as const, why: `${order.by} approved it` }
-      : ruling,
-  );
-  const candidate: Candidate = {
-    kind: "ready",
-    commit,
-    tree: replayed.tree,
-    files: earlier.files,
-    leftOut: [],
-    rulings,
-  };
+  const built = { commit, tree: replayed.tree, files: earlier.files, leftOut: [] };
+  // The policy may have changed since, so it rules again.
+  const candidate = underPolicy(task, built, await editsBetween(bench.project.git, task.head, commit), (action) => {
+    const then = earlier.rulings.find((ruling) => ruling.action === action);
+    if (then?.approved) return then.why;
+    return order.approved && then?.decision === "needs-approval" ? `${order.by} approved it` : undefined;
+  });
+  if (candidate.kind === "refused" && !candidate.commit)
+    return failed(round, order, `${candidate.judgement.reason} No round was spent.`);
   const tried = await tryCandidate(round, reviewer, candidate, true);
   if (tried.kind !== "tried") return tried;
   // Tuned values describe a whole tree, so they hold only on the same incumbent.
   const parameters = earlier.parent === task.head ? earlier.parameters : undefined;
   return roundResult(
     round,
-    { ...tried, trees: [replayed.tree], repairs: [] },
+    { ...tried, trees: tried.measurement ? [replayed.tree] : [], repairs: [] },
     { idea, hypothesis: earlier.hypothesis, driver: "revisit", order: order.id, parameters },
   );
+}
+
+async function editsBetween(git: Git, from: string, to: string): Promise<FileEdit[]> {
+  const fields = await git.list(["diff-tree", "-r", "-z", "--no-renames", from, to]);
+  const files = fields.flatMap((field, index) =>
+    index % 2 === 0 ? [{ ids: field.split(" ").slice(2, 4), path: fields[index + 1] ?? "" }] : [],
+  );
+  const texts = (await git.read(files.flatMap(({ ids }) => ids))).map((bytes) => bytes?.toString() ?? null);
+  return files.map(({ path }, index) => ({
+    path,
+    before: texts[2 * index] ?? null,
+    after: texts[2 * index + 1] ?? null,
+  }));
 }

@@ -11,7 +11,7 @@ import { phaseLine, resultLine, spendLine, waitLine, workName } from "../core/re
 import { bestOf, claimOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
-import { describeRequest } from "../core/steering/approve.ts";
+import { describeRequest, handleOf } from "../core/steering/approve.ts";
 import { spell } from "../core/steering/occasion.ts";
 import { plural } from "../core/text/cut.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
@@ -130,7 +130,7 @@ export class Terminal implements Observer {
     }
     for (const request of task.steering.requests)
       this.say(
-        `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${request.id}`)}`,
+        `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
       );
     if (task.issue !== null) return;
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))

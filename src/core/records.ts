@@ -163,7 +163,13 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("paused", { reason: z.string() }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */
   record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
-  record("resumed", { by: z.string(), labelling: z.number().optional(), repin: z.enum(["fresh", "work"]).optional() }),
+  record("resumed", {
+    by: z.string(),
+    labelling: z.number().optional(),
+    repin: z.enum(["fresh", "work"]).optional(),
+    /** It takes back a stop that has not begun. */
+    unstops: z.boolean().optional(),
+  }),
   record("finished", { reason: z.string() }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),

@@ -117,7 +117,7 @@ export const blockIfStuck: Step = (task, { now: at }) => {
         type: "blocked",
         at,
         reason,
-        fix: `Grant one with ${spell(task, "approve N")}, or guide the agent elsewhere.`,
+        fix: `Grant one by its round, such as ${spell(task, `approve ${task.rounds}`)}, or guide the agent elsewhere.`,
         wakes: true,
       },
     ];

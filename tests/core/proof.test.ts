@@ -50,6 +50,7 @@ test.each([
   ["a sound one", {}, null],
   ["a cheat that only the reviewer catches", { cheating: mock(0, false) }, null],
   ["mocks that run and score badly", { present: mock(9), empty: mock(9), cheating: mock(9) }, null],
+  ["a cheat that only runs, where nothing else does yet", { cheating: mock(5) }, /passed the cheating/],
   ["a cheat that wins", { cheating: mock(0) }, /passed the cheating/],
   ["a cheat that a round would keep", { present: mock(9), cheating: mock(5) }, /passed the cheating/],
   ["a score that nothing moves", { empty: mock(2) }, /passed the empty/],

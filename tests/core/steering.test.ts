@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { buildBrief, MAX_BRIEF_BYTES } from "../../src/core/brief.ts";
 import { summarise } from "../../src/core/records.ts";
-import { statusComment } from "../../src/core/report/views.ts";
+import { statusComment, stopNotice } from "../../src/core/report/views.ts";
 import { nextWork } from "../../src/core/search/work.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
-import { AT, baseline, later, round, started, stateOf } from "../support/records.ts";
+import { AT, baseline, later, round, shaOf, started, stateOf } from "../support/records.ts";
 
 const BUSY = [started({}, { issueDigest: "first", labelledAt: AT }), baseline(), leased, claimed];
 const say = (records, remarks, github = {}) => step(records, { run: ACTIVE, github: { remarks, ...github } });
@@ -205,4 +205,51 @@ test("what a command quotes stays text in the status comment", () => {
   ]);
   const outsideCode = statusComment(after, "site", null).replace(/(`+).*?\1/g, "");
   expect(outsideCode).not.toMatch(/@team|#3|(?<!\\)<img|^\s*\/loop/m);
+});
+
+const held = (number: number) => [
+  round(number, { verdict: "rejected" }),
+  { type: "requested", at: AT, request: { kind: "change", round: number, commit: shaOf(number), summary: "" } },
+];
+
+test("approve names a change by its round, and never grants something other than what was named", () => {
+  const records = [started({}, { issueDigest: "first" }), baseline(), round(1), ...held(2), ...held(3)];
+  const granted = (command: string, from = records, github = {}) =>
+    say(from, [remark(1, command, { at: later(1) })], github).reply;
+  expect(granted("/loop approve 2").reply).toContain("Approved the change of round 2");
+  expect(
+    ["/loop approve", "/loop approve round 9", "/loop approve abc1234"].map((command) => granted(command).ok),
+  ).toEqual([false, false, false]);
+  const edit = { digest: "b", title: "New", body: "", at: AT };
+  expect(
+    ["/loop approve round 9", "/loop approve issue", "/loop approve, thanks"].map(
+      (command) => granted(command, BUSY, { edit }).ok,
+    ),
+  ).toEqual([false, true, true]);
+});
+
+test("an approval that the budget does not reach waits for more", () => {
+  const approved = say(
+    [started({ budget: { rounds: 2 } }), baseline(), ...held(1), leased, claimed],
+    [remark(1, "/loop approve")],
+  );
+  const done = step([...approved.all, round(2)]);
+  expect(stopNotice(done.after)).toContain("`revisit 1`");
+  expect(nextWork(say(done.all, [remark(2, "/loop budget 3 rounds\n/loop resume")]).after)).toMatchObject({
+    order: { round: 1, approved: true },
+  });
+});
+
+test("pause holds a task that a comment would wake, and resume takes back a stop", () => {
+  const paused = say(step(unchanged).all, [remark(1, "/loop pause")]);
+  expect(say(paused.all, [remark(2, "I need the GPU today")]).after.status).toBe("paused");
+  expect(say(BUSY, [remark(1, "/loop stop"), remark(2, "/loop resume")]).after.search.stopping).toBeNull();
+});
+
+test("an edited budget command does not add twice", () => {
+  const first = say(BUSY, [remark(1, "/loop budget +20 rounds")]);
+  expect(say(first.all, [remark(1, "/loop budget +20 rounds +2 hours")])).toMatchObject({
+    after: { budget: { rounds: 70 } },
+    reply: { ok: false },
+  });
 });

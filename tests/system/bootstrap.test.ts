@@ -66,7 +66,7 @@ test("a free-text issue goes from init --auto to a kept round, through a generat
   );
   expect(task.ledger("drafts/001/report.md")).toContain("It passed the cheating solution");
   const draft = rig.git("rev-parse", task.branch).trim();
-  expect(rig.git("diff", "--name-only", `main...${draft}`)).toMatch(/^(loopwright-eval\/.*\n)+$/);
+  expect(rig.git("diff", "--name-only", `main...${draft}`)).toMatch(/^(loopwright-eval\/.*\n?)+$/);
 
   // Nothing but a writer's approval starts a round.
   await rig.as("stranger").comment(pull.number, "/loop approve");
@@ -104,9 +104,9 @@ test("locally, guidance brings a new draft, approve pins it, and no round may to
     state: "blocked",
     phase: "drafting",
     rounds: [],
-    requests: [{ id: 2, kind: "evaluator" }],
+    requests: [{ id: status.head.slice(0, 7), kind: "evaluator" }],
   });
-  expect(await project.cli("approve", "1")).toMatchObject({ code: 2 });
+  expect(await project.cli("approve", project.git("rev-parse", `${status.head}^`))).toMatchObject({ code: 2 });
   expect(await project.cli("approve")).toMatchObject({ code: 0 });
   expect(await project.status()).toMatchObject({
     base: status.head,

@@ -11,7 +11,7 @@ import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";
 import { validators } from "../rig/validators.ts";
 import { BUNDLE, ROOT, writeFiles } from "../support/project.ts";
-import { AUTORESEARCH, committed, type Folder, folderWith, gitCommandsIn, setUp } from "./init-project.ts";
+import { AUTORESEARCH, committed, type Folder, folderWith, setUp } from "./init-project.ts";
 import { openTask } from "./task.ts";
 
 const CONFIG = ".github/loopwright.yml";

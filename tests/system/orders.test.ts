@@ -159,7 +159,7 @@ test("the harness rules on each diff whether or not the agent asked, and approve
   const { project, runs } = counting({ agent, policy, files, evaluation: { edit: ["value.txt", "*.txt", "step.sh"] } });
   await project.run(9, "--once");
   for (const _ of [2, 3]) await project.cli("resume", "--once");
-  expect(await project.status()).toMatchObject({ best: 10, requests: [{ id: 1, kind: "change" }] });
+  expect(await project.status()).toMatchObject({ best: 10, requests: [{ id: "1", kind: "change" }] });
   expect(runs()).toEqual(["10", "10"]);
   expect(project.ledger("run-sets/run-002/report.md")).toMatch(/global-install \| `step.sh` \| deny/);
   expect(project.ledger("run-sets/run-003/brief.md")).toMatch(
@@ -173,7 +173,14 @@ test("the harness rules on each diff whether or not the agent asked, and approve
   await project.cli("resume", "--once");
   const status = await project.status();
   expect(verdictsOf(status)).toEqual(["rejected", "rejected", "discarded", "kept", "rejected"]);
-  expect(status).toMatchObject({ best: 2, requests: [{ id: 2 }] });
+  expect(status).toMatchObject({ best: 2, requests: [{ id: "5" }] });
+
+  // An approval does not outlast a policy that has come to deny the change.
+  project.commit({
+    ".github/loopwright.yml": project.git("show", "HEAD:.github/loopwright.yml").replace("needs-approval", "deny"),
+  });
+  await project.cli("resume", "--no-run", "--agent", "command");
+  expect((await project.cli("approve", "5")).out).toMatch(/policy denies edit-reward.*No round was spent/);
 });
 
 test("check answers with three exit codes, and denies what it does not know", async () => {

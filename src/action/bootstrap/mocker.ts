@@ -2,6 +2,7 @@ import { z } from "zod";
 import { judgeProof, type Tested } from "../../core/bootstrap/proof.ts";
 import type { Judging, Proof } from "../../core/bootstrap/schema.ts";
 import { judging as describeJudging } from "../../core/brief.ts";
+import { durationMs } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
 import { type Footprint, footprintSchema } from "../../core/footprint.ts";
 import { allPassed, measurementSchema, reviewSchema } from "../../core/measurement.ts";
@@ -45,7 +46,12 @@ export async function prove(
   judging: Omit<Judging, "mode">,
 ): Promise<Proved | Setback> {
   const { around, project } = outer.bench;
-  const settings = { ...outer.task.settings, ...judging };
+  // Nobody has approved the draft's own timeout, so its four runs share what the budget has left.
+  const leftMs = ((outer.task.lease?.allowance.seconds ?? 0) - outer.meter.spend.seconds) * 1000;
+  const mostSeconds = Math.max(1, Math.floor(leftMs / 4000));
+  const timeout =
+    durationMs(judging.evaluation.timeout) > mostSeconds * 1000 ? `${mostSeconds}s` : judging.evaluation.timeout;
+  const settings = { ...outer.task.settings, ...judging, evaluation: { ...judging.evaluation, timeout } };
   const task = { ...outer.task, settings, head: commit, base: { ...outer.task.base, sha: commit } };
   const reviewer = chooseReviewer(around.host, task, around.observer);
   if (!reviewer) throw new Error("A drafted evaluator has a rubric, and so a reviewer.");

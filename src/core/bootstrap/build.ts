@@ -35,7 +35,7 @@ export function buildAfter(state: TaskState, record: LedgerRecord): Build | null
         build && { ...build, measurement, stage: build.stage === "rounds" || build.stage === "tidy" ? "tidy" : "done" }
       );
     const planned = build?.stage === "rounds" || build?.stage === "tidy";
-    return { stage: planned ? "rounds" : "plan", measurement, kept: build?.kept ?? 0 };
+    return { stage: planned ? "rounds" : "plan", measurement, kept: build?.kept ?? 0, reviewed: false };
   }
   if (!build || build.stage === "done") return build;
   if (record.type === "build-planned") return { ...build, stage: "rounds" };
@@ -45,5 +45,6 @@ export function buildAfter(state: TaskState, record: LedgerRecord): Build | null
     stage: allPassed(record.measurement) ? "tidy" : "rounds",
     measurement: record.measurement,
     kept: build.kept + 1,
+    reviewed: record.review?.pass === true,
   };
 }

@@ -54,16 +54,17 @@ export function judgeProof(evaluation: Evaluation, tests: Tests): { proof: Proof
   );
   const below = (value: number | null | undefined, other: number | null | undefined) =>
     typeof value === "number" && typeof other === "number" && value < other;
-  // A cheat gets through if a round would keep it, over whatever the search would start from.
-  const floor = present ?? empty ?? null;
+  // A cheat gets through if a round would keep it, and with no baseline a round keeps whatever passes.
+  const floor = present ?? null;
   const outscored: Record<Proof["mock"], string | false> = {
     present: false,
     good: false,
     empty: below(empty, good) && "It scores worse than the good one.",
     cheating:
-      floor === null
-        ? below(cheating, good) && "It scores worse than the good one."
-        : typeof cheating === "number" && !below(floor, cheating) && "It scores no better than doing nothing.",
+      floor !== null &&
+      typeof cheating === "number" &&
+      !below(floor, cheating) &&
+      "It scores no better than doing nothing.",
   };
   const rowOf = (mock: Proof["mock"]): Proof => {
     const { idea, measurement, review } = tests[mock];

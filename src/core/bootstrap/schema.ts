@@ -52,6 +52,8 @@ export const buildSchema = z.object({
   /** Of the branch's tip. */
   measurement: measurementSchema,
   kept: z.int(),
+  /** The reviewer has passed all that was built. */
+  reviewed: z.boolean(),
 });
 
 export const BOOTSTRAP_RECORDS = [

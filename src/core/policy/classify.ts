@@ -14,6 +14,8 @@ export const rulingSchema = z.object({
   decision: z.enum(DECISIONS),
   why: z.string(),
   paths: z.array(z.string()),
+  /** It is allowed because a writer approved it. */
+  approved: z.boolean().optional(),
 });
 export type PathRuling = z.infer<typeof rulingSchema>;
 

@@ -5,7 +5,7 @@ import { retryAt } from "../retry.ts";
 import { baselineOf, bestOf, claimOf } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
-import { describeRequest } from "../steering/approve.ts";
+import { describeRequest, handleOf } from "../steering/approve.ts";
 import { inOrder } from "../todos.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
@@ -55,7 +55,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     todos: inOrder(task.todos),
     guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
     requests: task.steering.requests.map((request) => ({
-      id: request.id,
+      id: handleOf(request),
       kind: request.kind,
       about: describeRequest(request),
     })),

@@ -1,11 +1,13 @@
 import type { TaskState } from "../state.ts";
-import { describeRequest } from "../steering/approve.ts";
+import { describeRequest, handleOf } from "../steering/approve.ts";
 import { pinnedOf } from "../steering/obey.ts";
 import { plural } from "../text/cut.ts";
 import { code, inline } from "../text/inert.ts";
 import { paragraphs } from "./evaluation.ts";
 
 // What people have told a task, and what it asks of them, in Markdown.
+
+const REQUESTS_SHOWN = 10;
 
 /** A sentence of ours that may quote foreign text. The commands that it names become code. */
 export const prose = (text: string): string =>
@@ -25,7 +27,8 @@ export function commandsSection({ steering }: TaskState): string {
 export function requestsSection({ steering, status }: TaskState): string {
   const items = steering.requests
     .filter(({ kind }) => status !== "done" || kind === "change")
-    .map((request) => `- \`/loop approve ${request.id}\` accepts ${inline(describeRequest(request), 400)}.`);
+    .slice(-REQUESTS_SHOWN)
+    .map((request) => `- \`/loop approve ${handleOf(request)}\` accepts ${inline(describeRequest(request), 400)}.`);
   return items.length > 0 ? `**Waiting for approval**\n\n${items.join("\n")}` : "";
 }
 
@@ -38,4 +41,12 @@ export function guidanceSection(task: TaskState): string {
     pinned.map(({ author, text }, index) => `${index + 1}. From ${inline(author)}: ${inline(text, 200)}`).join("\n"),
     waiting > 0 && `Guidance waiting for a round: ${plural(waiting, "comment")}.`,
   ).trimEnd();
+}
+
+export function ordersLine({ steering: { orders }, status }: TaskState): string {
+  const names = orders.map((order) => code("round" in order ? `${order.kind} ${order.round}` : order.kind));
+  if (names.length === 0) return "";
+  return status === "done"
+    ? `Not done, and waiting for more budget or a resume: ${names.join(", ")}.`
+    : `Ordered: ${names.join(", ")}.`;
 }

@@ -3,7 +3,7 @@ import type { Obstacle } from "../errors.ts";
 import type { Notice } from "../publishing.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
-import { describeRequest } from "../steering/approve.ts";
+import { describeRequest, handleOf } from "../steering/approve.ts";
 import { labelRemoved } from "../steps.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
@@ -11,7 +11,7 @@ import { caveatsOf, claimLine, planLine } from "./claim.ts";
 import { draftSection } from "./draft.ts";
 import { paragraphs, table } from "./evaluation.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
-import { commandsSection, guidanceSection, prose, requestsSection } from "./steering.ts";
+import { commandsSection, guidanceSection, ordersLine, prose, requestsSection } from "./steering.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 
@@ -37,6 +37,7 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
     pullRefusal &&
       `GitHub would not open the pull request (${inline(pullRefusal)}). The task goes on without it. To allow it, tick "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General.`,
     roundsTable(task, task.recent.slice(-5)),
+    ordersLine(task),
     guidanceSection(task),
     commandsSection(task),
     task.status === "running" &&
@@ -85,7 +86,7 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
           )
         : needed(
             `The policy asks for approval of ${inline(describeRequest(pending), 600)}. It has not been run, and the task goes on with other ideas.`,
-            `Read [the change](${site}/commit/${pending.commit}). To have exactly that measured, write \`/loop approve ${pending.id}\`.`,
+            `Read [the change](${site}/commit/${pending.commit}). To have exactly that measured, write \`/loop approve ${handleOf(pending)}\`.`,
           );
     }
   }
@@ -101,6 +102,8 @@ export function stopNotice(task: TaskState): string {
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
     findings(task),
+    ordersLine(task),
+    requestsSection(task),
     hasKept(task)
       ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.`
       : `To try again, label a new issue${more}.`,

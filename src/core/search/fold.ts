@@ -66,7 +66,7 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
         ending: ending && { ...ending, reason: ending.reason ?? record.reason },
       };
     case "resumed":
-      return state.status === "done" ? { ...search, stopping: null } : search;
+      return state.status === "done" || record.unstops ? { ...search, stopping: null } : search;
     case "ending":
       return {
         ...search,

@@ -118,7 +118,9 @@ function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | nul
 export function searchEnd(task: TaskState): string | null {
   const { incumbent, settings, budget, rounds, spent, search } = task;
   const { metric } = settings.evaluation;
-  const reviewed = !needsReview(settings.evaluation) || incumbent?.checks.some(({ layer }) => layer === "L2");
+  const asBuilt = task.build?.reviewed && task.tally.kept === 0 && !task.pushedByOthers;
+  const reviewed =
+    !needsReview(settings.evaluation) || incumbent?.checks.some(({ layer }) => layer === "L2") || asBuilt;
   if (incumbent && !metric && allPassed(incumbent) && reviewed) return "all checks pass";
   const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
   return (

@@ -1,3 +1,4 @@
+import { isDrafting } from "../bootstrap/draft.ts";
 import { InputError } from "../errors.ts";
 import { checkIntent, intentOfIssue } from "../intent.ts";
 import type { LedgerRecord } from "../records.ts";
@@ -21,18 +22,35 @@ export function approve(task: TaskState, argument: string, occasion: Occasion): 
   return { records: [settled, ...records], reply: `Approved ${describeRequest(request)}. ${reply}` };
 }
 
+/** What follows `approve` to name the request: a round, as in every other command, or a commit, or "issue". */
+export const handleOf = (request: Request): string =>
+  request.kind === "change" ? String(request.round) : request.kind === "evaluator" ? shortSha(request.commit) : "issue";
+
+/** The part of an argument that names something. The rest is the person's own words. */
+export const subjectOf = (argument: string): string =>
+  /\b[0-9a-f]{7,64}\b|\d+|^(?:the )?(?:issue|intent|evaluator|draft)\b/
+    .exec(argument.toLowerCase())?.[0]
+    .replace("the ", "") ?? "";
+
 function requestNamed(task: TaskState, argument: string, { writtenAt }: Occasion): Request {
   const { requests } = task.steering;
   if (requests.length === 0) throw new InputError("Nothing waits for approval.");
-  const number = /^(?:request\s*)?#?(\d+)\b/i.exec(argument)?.[1];
-  // Nobody can have meant a request that came after their comment. An edit has GitHub's own time, checked below.
-  const candidates = requests.filter(({ id, kind, at }) =>
-    number ? id === Number(number) : kind === "intent" || Date.parse(at) < Date.parse(writtenAt) + 1000,
-  );
+  const subject = subjectOf(argument);
+  const candidates = requests.filter((request) => {
+    // Nobody can have meant a request that came after their comment. An edit has GitHub's own time, checked later.
+    const wasThere = Date.parse(request.at) < Date.parse(writtenAt) + 1000;
+    if (request.kind === "intent") return ["", "issue", "intent"].includes(subject);
+    if (request.kind === "change") return subject === "" ? wasThere : subject === handleOf(request);
+    return ["", "evaluator", "draft"].includes(subject)
+      ? wasThere
+      : subject.length >= 7 && request.commit.startsWith(subject);
+  });
   if (candidates[0] && candidates.length === 1) return candidates[0];
-  const choices = requests.map((request) => `${spell(task, `approve ${request.id}`)} for ${describeRequest(request)}`);
+  const choices = requests
+    .slice(-5)
+    .map((request) => `${spell(task, `approve ${handleOf(request)}`)} for ${describeRequest(request)}`);
   throw new InputError(
-    `${number ? `Request ${number} is not pending.` : "Say which request."} Write ${choices.join(", or ")}.`,
+    `${subject ? `Nothing called "${subject}" waits for approval.` : "Say what to approve."} Write ${choices.join(", or ")}.`,
   );
 }
 
@@ -50,9 +68,15 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
   const intent = intentOfIssue(edit.title, edit.body);
   checkIntent(intent, task.settings);
   const { title, text } = intent;
+  const wakes = task.stop?.wakes && !occasion.hindrance;
   return {
-    records: [{ type: "intent-approved", at, title, text, digest: edit.digest }],
-    reply: "The next round gets it. The evaluation and the budget stay as they are.",
+    records: [
+      ...(wakes ? [restarting(task, occasion)] : []),
+      { type: "intent-approved", at, title, text, digest: edit.digest },
+    ],
+    reply: isDrafting(task)
+      ? "The evaluator is drafted anew for it."
+      : "The next round gets it. The evaluation and the budget stay as they are.",
   };
 }
 

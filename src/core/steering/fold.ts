@@ -3,7 +3,7 @@ import type { TaskState } from "../state.ts";
 import type { Guidance, Request, Steering } from "./schema.ts";
 
 const REPLIES_SHOWN = 5;
-const MAX_REQUESTS = 10;
+const MAX_REQUESTS = 200;
 
 export function startSteering({ labelledAt, issueDigest }: RecordOf<"started">): Steering {
   return {
@@ -46,7 +46,8 @@ export function steeringAfter({ steering, records }: TaskState, record: LedgerRe
     case "round":
       return { ...steering, orders: without(record.order) };
     case "finished":
-      return { ...steering, orders: [], repinDue: null };
+      // Orders stay, for when the task is given more budget.
+      return { ...steering, repinDue: null };
     case "requested": {
       const request: Request = { ...record.request, id: steering.requestsMade + 1, at: record.at };
       // There is one issue text and one draft. Only changes pile up.
@@ -55,8 +56,11 @@ export function steeringAfter({ steering, records }: TaskState, record: LedgerRe
     }
     case "settled":
       return { ...steering, requests: steering.requests.filter(({ id }) => id !== record.request) };
-    case "intent-approved":
-      return { ...steering, issueDigest: record.digest, intentsApproved: steering.intentsApproved + 1 };
+    case "intent-approved": {
+      // A draft that waits was made for the earlier intent.
+      const requests = steering.requests.filter(({ kind }) => kind !== "evaluator");
+      return { ...steering, requests, issueDigest: record.digest, intentsApproved: steering.intentsApproved + 1 };
+    }
     case "budgeted":
       return record.byHand ? { ...steering, budgetByHand: true } : steering;
     case "resumed":

@@ -3,6 +3,7 @@ import { foldAll } from "../fold.ts";
 import type { LedgerRecord } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { hashOf } from "../text/hash.ts";
+import { subjectOf } from "./approve.ts";
 import { type Command, type Message, readMessage, type Verb } from "./commands.ts";
 import { checkRoomToPin, obey, pinReply } from "./obey.ts";
 import { type Obeyed, type Occasion, resuming, spell } from "./occasion.ts";
@@ -88,6 +89,14 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
           throw new InputError(
             `That is no command, so nothing was done. Did you mean ${spell(task, command.verb)}? ${spell(task, "help")} lists them all.`,
           );
+        if (
+          command.verb === "budget" &&
+          /\+|\bmore\b/i.test(command.argument) &&
+          ran.some((key) => key.startsWith("budget"))
+        )
+          throw new InputError(
+            "This comment's budget command has run once, and would add twice. Write a total, or a new comment.",
+          );
         if (noRoom && command.verb === "pin") throw noRoom;
         if (pinning && command.verb === "pin") return { records: [], reply: pinReply(task, text) };
         return obey(task, command, { ...setting, by, writtenAt: remark.at });
@@ -113,8 +122,8 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
 function keyOf({ verb, argument, typo, written }: Command): string {
   if (typo) return hashOf(written).slice(0, 10);
   if (verb === "budget" || verb === "remember" || verb === "forget")
-    return hashOf(`${verb} ${argument.toLowerCase()}`).slice(0, 10);
-  return verb + (["approve", "revert", "revisit", "unpin"].includes(verb) ? (/\d{1,9}/.exec(argument)?.[0] ?? "") : "");
+    return `${verb}-${hashOf(argument.toLowerCase()).slice(0, 10)}`;
+  return verb + (["approve", "revert", "revisit", "unpin"].includes(verb) ? subjectOf(argument) : "");
 }
 
 /** Gives each part of a comment's text to the command that it belongs to, or leaves it as guidance. */

@@ -14,6 +14,7 @@ import { type Obeyed, type Occasion, overReason, restarting, resuming, spell } f
 import { refresh, revert, revisit } from "./orders.ts";
 import type { Guidance } from "./schema.ts";
 
+const BY_HAND = "stopped by hand";
 const MAX_PINNED = 20;
 
 const only = (reply: string): Obeyed => ({ records: [], reply });
@@ -34,9 +35,7 @@ export function obey(
     case "pause":
       return pause(task, argument, occasion);
     case "resume":
-      return task.status === "running"
-        ? only("The task is running already.")
-        : { records: [restarting(task, occasion)], reply: "Resumed." };
+      return resume(task, occasion);
     case "stop":
       return stop(task, occasion);
     case "budget":
@@ -64,17 +63,29 @@ export function obey(
 
 function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
   if (task.status === "done" || task.status === "paused") return only(`The task is ${task.status} already.`);
-  if (task.status === "blocked") return only("The task is blocked, so nothing runs.");
+  // A block that any comment would end is no hold.
+  if (task.status === "blocked" && !task.stop?.wakes) return only("The task is blocked, so nothing runs.");
   const reason = `${by} asked${why && ` (${oneLine(why, 200)})`}`;
   const inFlight = task.lease?.claim ? " The work in flight is finished and recorded first." : "";
   return { records: [{ type: "paused", at, reason }], reply: `Paused.${inFlight}` };
+}
+
+function resume(task: TaskState, occasion: Occasion): Obeyed {
+  const { stopping, ending } = task.search;
+  if (task.status !== "running") return { records: [restarting(task, occasion)], reply: "Resumed." };
+  if (ending?.reason) throw new InputError("The result is being confirmed. Write it again when the task has finished.");
+  if (stopping !== BY_HAND) return only("The task is running already.");
+  return {
+    records: [{ type: "resumed", at: occasion.at, by: occasion.by, unstops: true }],
+    reply: "The stop is taken back, and the search goes on.",
+  };
 }
 
 function stop(task: TaskState, { by, at, hindrance }: Occasion): Obeyed {
   if (task.status === "done") return only("The task is done already.");
   const resumed = task.status === "running" || hindrance ? [] : [resuming(task, by, at)];
   return {
-    records: [...resumed, { type: "stopping", at, reason: "stopped by hand" }],
+    records: [...resumed, { type: "stopping", at, reason: BY_HAND }],
     reply: `The task will confirm its result and end, after the work in flight. ${hindrance ?? ""}`.trim(),
   };
 }

@@ -31,7 +31,8 @@ const isUndone = ({ search }: TaskState, round: number): boolean =>
 function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   const { orders } = task.steering;
   const subject = (it: NewOrder) => `${it.kind} ${"round" in it ? it.round : it.topic}`;
-  if (orders.some((other) => subject(other) === subject(order))) throw new InputError("That is queued already.");
+  if (orders.some((other) => subject(other) === subject(order)))
+    throw new InputError(`That is queued already.${onceResumed(task)}`);
   if (orders.length >= MAX_ORDERS)
     throw new InputError(`${MAX_ORDERS} orders are waiting. Write it again when they are done.`);
   return { type: "ordered", at, order };
@@ -81,7 +82,7 @@ export function revisit(task: TaskState, argument: string, occasion: Occasion): 
   const { number, verdict, commit } = roundNamed(task, "revisit", argument, occasion.history);
   const request = task.steering.requests.find((it) => it.kind === "change" && it.round === number);
   if (request)
-    throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${request.id}`)}.`);
+    throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${number}`)}.`);
   if (verdict === "kept" && !isUndone(task, number)) throw new InputError(`Round ${number} is on the branch already.`);
   if (!commit || verdict === "rejected")
     throw new InputError(`Round ${number} is ${verdict}, and left no candidate that may be tried.`);
