@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { buildBrief, MAX_BRIEF_BYTES } from "../../src/core/brief.ts";
 import { summarise } from "../../src/core/records.ts";
-import { statusComment, stopNotice } from "../../src/core/report/views.ts";
+import { noticeText, statusComment, stopNotice } from "../../src/core/report/views.ts";
 import { nextWork } from "../../src/core/search/work.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
 import { AT, baseline, later, round, shaOf, started, stateOf } from "../support/records.ts";
@@ -180,7 +180,9 @@ test("a job that no runner takes is reported once, and much later if a runner is
   const waiting = (records, minutes: number, othersRun = false) =>
     step(records, { now: later(minutes), run: { kind: "queued", ids: [1], othersRun } });
   const missed = ({ added }) => added.some(({ type }) => type === "runner-missed");
-  const records = [started(), leased];
+  const records = [started({ "runs-on": ["self-hosted", "h100"] }), leased];
+  const { after } = waiting(records, 15);
+  expect(noticeText(after, after.publishing.notices[0], "site")).toContain("these labels: `self-hosted`, `h100`");
   expect(
     [
       waiting(records, 5),

@@ -42,6 +42,21 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     else expect(task.spent.usd).toBeNull();
   });
 
+  test("it writes a plan, and repairs its own crash, and all of that is metered", async () => {
+    const plan = { text: 'Here it is:\n```json\n{"summary": "Nothing yet", "ideas": ["Try five"]}\n```', usage };
+    const script = [plan, { bash: "echo five > value.txt", usage }, NOTE, EDIT, { text: "It was a word", usage }];
+    const { project, server } = await agentProject(subject, script);
+    await project.run(1, "--no-run");
+    await project.cli("plan", "--refresh", "--no-run");
+    const { out } = await project.cli("resume");
+    const task = await project.status();
+
+    expect(task.rounds, out).toMatchObject(KEPT);
+    expect(server.requests[1].prompt).toMatch(/The idea to try\s+Try five/);
+    expect(server.requests[3].prompt).toMatch(/The crash[\s\S]*loss: five/);
+    expect(task.spent.tokens).toBe(metered ? script.length * REPLY.tokens : null);
+  });
+
   test("a round goes on after the harness is killed, and each attempt's usage counts once", async () => {
     const again = subject.resumes ? [] : [{ bash: "cat value.txt; echo 5 > value.txt", usage }];
     const script: ModelTurn[] = [EDIT, { hang: true }, ...again, NOTE];
