@@ -298,7 +298,7 @@ export function isUsableBaseline(task: TaskState, measurement: RecordOf<"baselin
 
 function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
   const { number, verdict, commit, measurement } = round;
-  const { parameters: _, tried: __, ...summary } = summarise(round);
+  const { parameters: _, tried: __, memory: ___, ...summary } = summarise(round);
   const row = { ...summary, parent: round.parent, reason: round.reason };
   const kept = verdict === "kept" && commit !== null;
   // What is built is part of the baseline, and no gain over it.

@@ -22,7 +22,7 @@ import { spendSchema } from "./spend.ts";
 import { cursorsSchema, guidanceSchema, steeringSchema } from "./steering/schema.ts";
 
 const rowSchema = summarySchema
-  .omit({ parameters: true, tried: true })
+  .omit({ parameters: true, tried: true, memory: true })
   .extend({ parent: sha, reason: z.string(), checkUrl: z.string().optional() });
 
 /** The fold of a task's records. Its size does not grow with the number of rounds. */
