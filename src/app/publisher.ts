@@ -95,10 +95,10 @@ export class Publisher {
     const text = statusComment(task, repository.webUrl, this.#pullRefusal);
     const known = task.publishing.statusComment;
     const thread = { issue: Number(task.id), bot: task.bot };
+    // If the known one has been deleted, a controller that died may have made its successor.
     const comment =
-      known !== null
-        ? await readComment(repository, known)
-        : this.turn && (await findComment(repository, thread, "status"));
+      (known === null ? null : await readComment(repository, known)) ??
+      (this.turn && (await findComment(repository, thread, "status")));
     if (comment) await updateComment(repository, comment, "status", text);
     const id =
       comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);

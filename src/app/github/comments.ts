@@ -1,5 +1,6 @@
 import { head } from "../../core/text/cut.ts";
 import { unlessMissing } from "./client.ts";
+import { readSteadily } from "./pages.ts";
 import type { Repository } from "./repository.ts";
 
 export const MARKER = "<!-- loopwright:";
@@ -27,10 +28,9 @@ export async function findComment(
   const { octokit, name } = repository;
   const ours = [WORKFLOW_BOT, bot, repository.bot];
   const query = { ...name, issue_number: issue, per_page: 100, ...(since && { since }) };
-  for await (const page of octokit.paginate.iterator(octokit.rest.issues.listComments, query)) {
-    for (const comment of page.data.filter(({ body }) => body?.startsWith(`${MARKER}${key} -->`))) {
-      if (ours.includes(comment.user?.login ?? "") || (await repository.isWriter(comment.user))) return comment;
-    }
+  const comments = await readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query));
+  for (const comment of comments.filter(({ body }) => body?.startsWith(`${MARKER}${key} -->`))) {
+    if (ours.includes(comment.user?.login ?? "") || (await repository.isWriter(comment.user))) return comment;
   }
   return null;
 }

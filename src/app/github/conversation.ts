@@ -4,9 +4,9 @@ import { isNews, type Remark } from "../../core/steering/hear.ts";
 import type { Cursors } from "../../core/steering/schema.ts";
 import { tail } from "../../core/text/cut.ts";
 import { visible } from "../../core/text/inert.ts";
-import { unlessMissing } from "./client.ts";
 import { MARKER } from "./comments.ts";
 import { type Issue, isoTime } from "./issues.ts";
+import { readSteadily } from "./pages.ts";
 import type { Pull } from "./pulls.ts";
 import type { Repository } from "./repository.ts";
 
@@ -18,18 +18,31 @@ const HUNK_BYTES = 1200;
 interface Item extends Pick<Remark, "body" | "at" | "url" | "place"> {
   id: number;
   user: { login: string; type?: string | undefined } | null;
+  /** The review that an inline comment belongs to. */
+  review?: number | null;
 }
 
 /** One of GitHub's lists of comments. */
 interface List {
   /** Opens the source of each of its remarks. */
-  name: "issue" | "pull" | "inline" | "review";
+  name: "issue" | "pull" | "inline";
   thread: number;
-  /** Its length, as the issue or pull request gives it. Null for a list that can only be read whole. */
-  count: number | null;
+  /** Its length, as the issue or pull request gives it. */
+  count: number;
   read(since?: string): Promise<Item[]>;
-  /** Pages shift when a comment is deleted while they are read, so one that is not listed may still exist. */
-  exists(id: number): Promise<boolean>;
+}
+
+/** What one reading of a list has found. */
+interface Reading {
+  name: string;
+  thread: number;
+  items: Item[];
+  /** Whether `items` is all of the list. */
+  whole: boolean;
+  /** For the cursor. */
+  count: number;
+  /** Whether an earlier reading held it as it is, which spares asking about a stranger again. */
+  seen(item: Item): boolean;
 }
 
 export async function readConversation(
@@ -38,62 +51,93 @@ export async function readConversation(
   issue: Issue,
   pull: Pull | null,
 ): Promise<Conversation> {
+  const readings = [await readList(task, commentsOn(repository, "issue", issue.number, issue.comments))];
+  if (pull) {
+    readings.push(await readList(task, commentsOn(repository, "pull", pull.number, pull.comments)));
+    const reviews = await readReviews(repository, task, pull);
+    const submitted = reviews.items.filter((review) => !reviews.seen(review)).map(({ id }) => id);
+    readings.push(reviews, await readList(task, inlineOn(repository, pull), submitted));
+  }
   const all: Conversation = { remarks: [], deleted: [], cursors: {} };
-  const lists = [commentsOn(repository, "issue", issue.number, issue.comments)];
-  if (pull)
-    lists.push(
-      commentsOn(repository, "pull", pull.number, pull.comments),
-      reviewsOn(repository, pull),
-      inlineOn(repository, pull),
-    );
-  for (const list of lists) {
-    const { remarks, deleted, cursors } = await readList(repository, task, list);
-    all.remarks.push(...remarks);
-    all.deleted.push(...deleted);
-    Object.assign(all.cursors, cursors);
+  for (const reading of readings) {
+    all.remarks.push(...(await remarksIn(repository, task, reading)));
+    all.deleted.push(...deletedFrom(task, reading));
+    Object.assign(all.cursors, cursorIfMoved(task, reading));
   }
   all.remarks.sort((a, b) => a.at.localeCompare(b.at));
   return all;
 }
 
-async function readList(repository: Repository, task: TaskState, list: List): Promise<Conversation> {
-  const cursor = task.cursors[list.name];
-  if (!cursor && list.count === 0) return { remarks: [], deleted: [], cursors: {} };
+/** An inline comment gets its id and its time while its review is a private draft, so only `newReviews` reveal it. */
+async function readList(task: TaskState, list: List, newReviews: number[] = []): Promise<Reading> {
+  const { name, thread } = list;
+  const cursor = task.cursors[name];
+  if (!cursor) {
+    const items = list.count === 0 ? [] : await list.read();
+    return { name, thread, items, whole: true, count: items.length, seen: () => false };
+  }
   // GitHub's times are whole seconds and `since` may be exclusive, so the request starts a second early.
-  const since = cursor && new Date(Date.parse(cursor.at) - 1000).toISOString();
-  const changed = cursor && list.count !== null ? await list.read(since) : null;
-  const expected = (cursor?.count ?? 0) + (changed ?? []).filter(({ id }) => id > (cursor?.id ?? 0)).length;
+  const since = new Date(Date.parse(cursor.at) - 1000).toISOString();
+  const changed = newReviews.length > 0 ? null : await list.read(since);
   // A deletion shows only in the count.
-  const whole = !changed || expected !== list.count;
+  const whole = !changed || cursor.count + changed.filter(({ id }) => id > cursor.id).length !== list.count;
   const items = whole ? await list.read() : changed;
+  // When the count is off, a comment may have been listed later than a newer one.
+  const isOld = (at: string) => (changed && whole ? at < since : at <= cursor.at);
+  return {
+    ...{ name, thread, items, whole, count: whole ? items.length : list.count },
+    seen: ({ id, at, review }) => id <= cursor.id && isOld(at) && !newReviews.includes(review ?? 0),
+  };
+}
 
+/**
+ * Reviews can only be read whole. One may be submitted after a later one, or get its text afterwards, and no time
+ * tells. So the cursor counts the reviews and their texts, and if the old ones no longer add up, all are looked at.
+ */
+async function readReviews({ octokit, name }: Repository, task: TaskState, { number }: Pull): Promise<Reading> {
+  const listed = await octokit.paginate(octokit.rest.pulls.listReviews, {
+    ...name,
+    pull_number: number,
+    per_page: 100,
+  });
+  const reviews = [...new Map(listed.map((review) => [review.id, review])).values()];
+  const countUpTo = (last: number) =>
+    reviews.reduce((sum, { id, body, submitted_at: at }) => sum + (at && id <= last ? (body ? 2 : 1) : 0), 0);
+  const { id: last = 0, count = 0 } = task.cursors.review ?? {};
+  const addsUp = countUpTo(last) === count;
+  // A review cannot be deleted, but one that is dismissed no longer speaks.
+  const items = reviews.flatMap(({ id, user, body, state, submitted_at: at, html_url: url }) =>
+    at ? [{ id, user, body: state === "DISMISSED" ? "" : (body ?? ""), at: isoTime(at), url }] : [],
+  );
+  return {
+    ...{ name: "review", thread: number, items, whole: false, count: countUpTo(Number.POSITIVE_INFINITY) },
+    seen: ({ id }) => addsUp && id <= last,
+  };
+}
+
+async function remarksIn(repository: Repository, task: TaskState, reading: Reading): Promise<Remark[]> {
   const remarks: Remark[] = [];
-  for (const { id, user, ...item } of items) {
-    const remark = { ...item, source: `${list.name}-${id}`, thread: list.thread, author: user?.login ?? "" };
-    // An inline comment gets its id and its time while its review is still a private draft.
-    const seen = cursor && id <= cursor.id && item.at < (since ?? "") && list.name !== "inline";
+  for (const item of reading.items) {
+    const { id, user, review: _, ...said } = item;
+    const remark = { ...said, source: `${reading.name}-${id}`, thread: reading.thread, author: user?.login ?? "" };
     const known = remark.source in task.steering.heard;
-    if (known ? !isNews(task, remark) : seen || item.body.trim() === "") continue;
+    if (known ? !isNews(task, remark) : reading.seen(item) || item.body.trim() === "") continue;
     if (!item.body.startsWith(MARKER) && (await repository.isWriter(user))) remarks.push(remark);
   }
+  return remarks;
+}
 
-  const deleted: string[] = [];
-  const sources = [...task.guidance, task.steering.latest].flatMap((guidance) => guidance?.source ?? []);
-  for (const source of new Set(whole ? sources : [])) {
-    const [name, id] = partsOf(source);
-    if (name === list.name && !items.some((item) => item.id === id) && !(await list.exists(id))) deleted.push(source);
-  }
+function deletedFrom({ guidance, steering }: TaskState, { name, items, whole }: Reading): string[] {
+  const sources = new Set([...guidance, steering.latest].flatMap((it) => it?.source ?? []));
+  const isGone = ([list, id]: [string, number]) => list === name && !items.some((item) => item.id === id);
+  return whole ? [...sources].filter((source) => isGone(partsOf(source))) : [];
+}
 
-  const next: Cursors[string] = {
-    id: items.reduce((most, { id }) => Math.max(most, id), cursor?.id ?? 0),
-    at: new Date(
-      items.reduce((latest, { at }) => Math.max(latest, Date.parse(at)), cursor ? Date.parse(cursor.at) : 0),
-    ).toISOString(),
-    count: whole ? items.length : expected,
-  };
-  const moved =
-    next.id !== (cursor?.id ?? 0) || next.count !== (cursor?.count ?? 0) || (cursor && next.at !== cursor.at);
-  return { remarks, deleted, cursors: moved ? { [list.name]: next } : {} };
+function cursorIfMoved(task: TaskState, { name, items, count }: Reading): Cursors {
+  const cursor = task.cursors[name] ?? { id: 0, at: new Date(0).toISOString(), count: 0 };
+  const id = items.reduce((most, item) => Math.max(most, item.id), cursor.id);
+  const at = items.reduce((latest, item) => (item.at > latest ? item.at : latest), cursor.at);
+  return id === cursor.id && at === cursor.at && count === cursor.count ? {} : { [name]: { id, at, count } };
 }
 
 function partsOf(source: string): [string, number] {
@@ -106,27 +150,39 @@ function commentsOn({ octokit, name: repo }: Repository, name: "issue" | "pull",
     ...{ name, thread, count },
     async read(since) {
       const query = { ...repo, issue_number: thread, per_page: 100, ...(since && { since }) };
-      return (await octokit.paginate(octokit.rest.issues.listComments, query)).map(
+      return (await readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query))).map(
         ({ id, user, body = "", updated_at: at, html_url: url }) => ({ id, user, body, at: isoTime(at), url }),
       );
     },
-    exists: async (id) => (await unlessMissing(octokit.rest.issues.getComment({ ...repo, comment_id: id }))) !== null,
   };
 }
 
 function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments }: Pull): List {
-  const read = async (since?: string) =>
-    octokit.paginate(octokit.rest.pulls.listReviewComments, {
-      ...repo,
-      pull_number: number,
-      per_page: 100,
-      ...(since && { since }),
-    });
+  const read = (since?: string) =>
+    readSteadily(() =>
+      octokit.paginate.iterator(octokit.rest.pulls.listReviewComments, {
+        ...repo,
+        pull_number: number,
+        per_page: 100,
+        ...(since && { since }),
+      }),
+    );
   return {
     ...{ name: "inline", thread: number, count: inlineComments },
     read: async (since) =>
       (await read(since)).map(
-        ({ id, user, body, updated_at: at, html_url: url, path, line, original_line, diff_hunk }) => {
+        ({
+          id,
+          user,
+          body,
+          updated_at: at,
+          html_url: url,
+          path,
+          line,
+          original_line,
+          diff_hunk,
+          pull_request_review_id: review,
+        }) => {
           // The hunk ends at the line that the comment is on.
           const hunk = tail(visible(diff_hunk).split("\n").slice(-HUNK_LINES).join("\n"), HUNK_BYTES);
           return {
@@ -135,29 +191,11 @@ function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments 
             body,
             at: isoTime(at),
             url,
+            review,
             place: { file: path, line: line ?? original_line ?? null, hunk },
           };
         },
       ),
-    exists: async (id) => (await read()).some((comment) => comment.id === id),
-  };
-}
-
-function reviewsOn({ octokit, name: repo }: Repository, { number }: Pull): List {
-  return {
-    ...{ name: "review", thread: number, count: null },
-    async read() {
-      const reviews = await octokit.paginate(octokit.rest.pulls.listReviews, {
-        ...repo,
-        pull_number: number,
-        per_page: 100,
-      });
-      // A review cannot be deleted, but one that is dismissed no longer speaks.
-      return reviews.flatMap(({ id, user, body, state, submitted_at: at, html_url: url }) =>
-        at ? [{ id, user, body: state === "DISMISSED" ? "" : (body ?? ""), at: isoTime(at), url }] : [],
-      );
-    },
-    exists: async () => true,
   };
 }
 

@@ -1,0 +1,182 @@
+import { isDeepStrictEqual } from "node:util";
+import { foldAll } from "../../src/core/fold.ts";
+import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/core/records.ts";
+import { branchRef, candidateRef, experimentBranch } from "../../src/core/refs.ts";
+import { statusComment } from "../../src/core/report/views.ts";
+import type { TaskState } from "../../src/core/state.ts";
+import { LedgerCommit } from "../../src/ledger/layout.ts";
+import { ISSUE } from "./github.ts";
+import { describe, type Said, stands } from "./people.ts";
+import type { Attempt } from "./workshop.ts";
+import type { World } from "./world.ts";
+
+/** A schedule that has come to rest. What people and runners did is known from them, not from the ledger. */
+interface Ending {
+  world: World;
+  task: TaskState;
+  records: LedgerRecord[];
+  of<Type extends LedgerRecord["type"]>(type: Type): RecordOf<Type>[];
+}
+
+/** Yields what is wrong. */
+type Invariant = (ending: Ending) => Generator<string>;
+
+const repeatedIn = <Item>(items: Item[]): Item[] => items.filter((item, index) => items.indexOf(item) !== index);
+const paid = (attempts: Attempt[]): number => attempts.reduce((sum, { paidUsd }) => sum + paidUsd, 0);
+const sourceOf = ({ post }: Said): string =>
+  `${post.kind === "comment" ? (post.thread === ISSUE ? "issue" : "pull") : post.kind}-${post.id}`;
+const ours = ({ github }: World, key: string) =>
+  github.posts.filter(({ body }) => body.startsWith(`<!-- loopwright:${key} -->`));
+const isResultOf = (record: LedgerRecord, { result }: Attempt): boolean =>
+  record.type === result?.type && record.at === result.at;
+/** A pull request that a task never learned of, because it ended first, is not read. */
+const audible = ({ world, task }: Ending): Said[] =>
+  world.people.said.filter(({ post }) => post.thread === ISSUE || task.pull);
+
+const INVARIANTS: Record<string, Invariant> = {
+  *"the state is the fold of the records"({ task, records }) {
+    const folded = JSON.parse(JSON.stringify({ format: FORMAT, ...foldAll(null, records) }));
+    for (const [key, stored] of Object.entries({ ...folded, ...task }))
+      if (!isDeepStrictEqual(folded[key], stored) || !(key in task))
+        yield `${key} is ${JSON.stringify(stored)}, and folds to ${JSON.stringify(folded[key])}.`;
+  },
+
+  *"no round lost or recorded twice"({ world, task, records, of }) {
+    const { attempts, recorded } = world.actions;
+    const works = records.filter(isWork);
+    for (const [index, round] of of("round").entries()) {
+      if (round.number !== index + 1) yield `Round ${round.number} is in place ${index + 1}.`;
+      if (world.git.refs.get(candidateRef(task.id, round.number)) !== round.commit)
+        yield `The ref of round ${round.number} is not its commit.`;
+    }
+    for (const at of repeatedIn(works.map((work) => work.at))) yield `The result of ${at} is recorded twice.`;
+    for (const { at } of recorded) if (!works.some((work) => work.at === at)) yield `The result of ${at} is gone.`;
+    for (const lease of repeatedIn(attempts.map(({ lease }) => lease))) yield `Two jobs worked on lease ${lease}.`;
+    for (const [index, held] of attempts.entries()) {
+      const again = attempts.slice(index + 1).find(({ runner }) => runner === held.runner);
+      if (held.result && again?.task.works === held.task.works && again.task.head === held.task.head)
+        yield `${held.runner} held the result of lease ${held.lease}, and worked again in ${again.lease}.`;
+    }
+    if (world.git.refs.get(branchRef(experimentBranch(task.id))) !== task.head) yield "The branch is not at the head.";
+  },
+
+  *"one pull request"({ world: { github }, task }) {
+    const least = github.thread(ISSUE).state === "open" ? 1 : 0;
+    if (github.pulls.length < least || github.pulls.length > 1) yield `There are ${github.pulls.length}.`;
+    if (least > 0 && task.pull?.number !== github.pulls[0]?.number) yield "The ledger does not name it.";
+  },
+
+  *"one check a round"({ world, of }) {
+    const names = world.github.checks.map(({ name }) => name);
+    for (const { number } of of("round")) {
+      const { length } = names.filter((name) => name === `Loopwright round ${number}`);
+      if (length !== 1) yield `Round ${number} has ${length}.`;
+    }
+    const claims = of("concluded").filter(({ claim }) => claim);
+    const due = [...of("round"), ...of("baseline"), ...of("reverted"), ...claims].length;
+    if (names.length !== due) yield `${due} reports have the checks ${names.join(", ")}.`;
+  },
+
+  *"each comment once"({ world, task, of }) {
+    const shown = ours(world, "status").filter(({ deleted }) => !deleted);
+    if (shown.length !== 1) yield `There are ${shown.length} status comments.`;
+    else if (!shown[0].body.endsWith(statusComment(task, "https://github.test/lab/model", null).trim()))
+      yield "The status comment is out of date.";
+    const keys = of("commanded").flatMap(({ ok, key }) => (ok ? [] : key));
+    if (!/closed/.test(task.stop?.reason ?? "")) keys.push(`stop-${task.stop?.record}`);
+    for (const key of keys) if (ours(world, key).length !== 1) yield `${key} has ${ours(world, key).length} notices.`;
+  },
+
+  *"each command run once and acknowledged"(ending) {
+    const { of, records } = ending;
+    for (const said of audible(ending)) {
+      const runs = of("commanded").filter(({ comment }) => comment?.source === sourceOf(said));
+      const most = said.command && said.byWriter ? 1 : 0;
+      // A command from before the label belongs to no task.
+      const least = stands(said) && said.post.id > Number(of("started")[0].labelling) ? most : 0;
+      if (runs.length > most || runs.length < least) yield `${describe(said)} ran ${runs.length} times.`;
+      const reactions = runs.map(({ ok }) => (ok ? "+1" : "confused"));
+      if (stands(said) && said.post.kind !== "review" && String([...said.post.reactions]) !== String(reactions))
+        yield `${describe(said)} has the reactions [${[...said.post.reactions]}].`;
+    }
+    const done = records.filter(isWork).flatMap((work) => ("order" in work && work.order) || []);
+    for (const order of repeatedIn(done)) yield `Order ${order} was carried out twice.`;
+  },
+
+  *"no guidance lost"(ending) {
+    const { world, task, records } = ending;
+    const rounds = world.actions.attempts.filter(({ kind, result }) => kind === "round" && result);
+    const recorded = rounds.filter((attempt) => records.some((record) => isResultOf(record, attempt)));
+    for (const word of world.people.foreignWords)
+      if (JSON.stringify(records).includes(word)) yield `A stranger's ${word} is in the ledger.`;
+    const pushes = [...world.git.commits].filter(([sha]) => world.lookedMsOf.has(sha));
+    for (const said of audible(ending).filter(({ byWriter }) => byWriter)) {
+      const waiting = task.guidance.find(({ source }) => source === sourceOf(said));
+      if (!stands(said) && waiting) yield `${describe(said)} was deleted, and still stands.`;
+      const { word, post } = said;
+      if (!stands(said) || !word) continue;
+      const given = recorded.filter(({ brief }) => brief.includes(word));
+      const times = given.length + Number(waiting?.text.includes(word) ?? false);
+      const pinned = said.command === "pin";
+      if (pinned ? !waiting?.pinned || !waiting.text.includes(word) : times !== 1)
+        yield `${describe(said)} reached ${given.length} rounds, and ${waiting ? "waits" : "does not wait"}.`;
+      // It is due in the first round that was decided on after it was written.
+      const due = recorded.filter(({ lease, task: { pull } }) => {
+        const [sha = ""] = pushes.find(([, { files }]) => String(files["state.json"]).includes(`"${lease}"`)) ?? [];
+        const knewPull = String(world.git.file(world.git.commits.get(sha)?.parents[0] ?? "", "state.json"));
+        const read = post.thread === ISSUE || (pull && knewPull.includes(`"${pull.url}"`));
+        return read && (world.lookedMsOf.get(sha) ?? 0) > said.changedMs;
+      });
+      const missed = pinned
+        ? due.find((attempt) => !given.includes(attempt))
+        : due.find((attempt) => !given[0] || recorded.indexOf(given[0]) > recorded.indexOf(attempt));
+      if (missed) yield `${describe(said)} missed the round of lease ${missed.lease}.`;
+    }
+  },
+
+  *"no spend past the budget"({ world, task, of }) {
+    const { attempts } = world.actions;
+    const claims = of("claimed");
+    // A dead runner's bill is on its own disk, so it can be counted only when that runner claims again.
+    const known = (lease: string | null, state: TaskState) => {
+      const upTo = lease ? claims.findIndex((claim) => claim.lease === lease) + 1 : claims.length;
+      return attempts.filter((attempt) => {
+        const place = claims.findIndex((claim) => claim.lease === attempt.lease);
+        const returned = claims.slice(place + 1, upTo).some(({ runner }) => runner === attempt.runner);
+        return returned || state.billed.includes(attempt.lease);
+      });
+    };
+    for (const { lease, kind, task: before } of attempts) {
+      if (!["round", "revisit", "refresh"].includes(kind)) continue;
+      const usd = paid(known(lease, before));
+      if (usd >= Number(before.budget.usd)) yield `Lease ${lease} began with $${usd} of $${before.budget.usd} spent.`;
+      if (before.rounds >= before.budget.rounds) yield `Lease ${lease} began after the last round.`;
+      if (before.status !== "running") yield `Lease ${lease} began while the task was ${before.status}.`;
+    }
+    const usd = paid(known(null, task));
+    if (task.spent.usd !== usd) yield `The ledger counts $${task.spent.usd} of $${usd}.`;
+  },
+
+  *"calm brings no faults"({ world, of }) {
+    const calm = of("leased").filter(({ at }) => Date.parse(at) > world.calmMs);
+    const closed = world.github.threads.some(({ state }) => state === "closed");
+    for (const { lease, fault } of [...of("lost"), ...of("released")])
+      if (!closed && fault?.kind === "failed" && calm.some((leased) => leased.lease === lease))
+        yield `Lease ${lease}: ${fault.reason}`;
+    for (const { reason } of of("blocked")) if (!/attempts in a row failed/.test(reason)) yield reason;
+    // An error of the product's own must not pass for the network's.
+    for (const { fault } of of("released"))
+      if (fault?.kind === "failed" && !/Bad Gateway|Unavailable|Bad credentials|cancelled/.test(fault.reason))
+        yield fault.reason;
+  },
+};
+
+export async function checkInvariants(world: World): Promise<void> {
+  const { task, ledgerTip } = world;
+  if (!task || !ledgerTip) return;
+  const records = await new LedgerCommit(world.git, ledgerTip).records();
+  const of = ((type) => records.filter((record) => record.type === type)) as Ending["of"];
+  for (const { type } of records) world.count(`record ${type}`);
+  for (const [name, invariant] of Object.entries(INVARIANTS))
+    for (const detail of invariant({ world, task, records, of })) world.violate(name, detail);
+}

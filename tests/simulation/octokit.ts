@@ -1,0 +1,166 @@
+import type { Octokit } from "@octokit/rest";
+import { MOST_LIMIT_WAIT_MS, sendPatiently } from "../../src/app/github/client.ts";
+import { type Actor, Injected } from "./actor.ts";
+import { ISSUE, type Post, type Thread, userOf, WRITERS } from "./github.ts";
+
+export const WORKFLOW_BOT = "github-actions[bot]";
+
+export const httpError = (status: number, message: string, headers = {}): Error =>
+  Object.assign(new Injected(message), { status, response: { headers } });
+
+/** The parameters that the product's calls use. */
+interface Query {
+  issue_number: number;
+  pull_number: number;
+  comment_id: number;
+  run_id: number;
+  username: string;
+  title: string;
+  body: string;
+  draft: boolean;
+  state: string;
+  content: string;
+  ref: string;
+  name: string;
+  check_name: string;
+  head_sha: string;
+  inputs: Record<string, string>;
+  since?: string;
+  page?: number;
+  per_page?: number;
+}
+
+type Endpoint = (query: Query) => Promise<{ data: unknown; more?: boolean }>;
+
+function found<Item>(item: Item | undefined): Item {
+  if (item === undefined) throw httpError(404, "Not Found");
+  return item;
+}
+
+/** The calls of Octokit that the product makes, through the product's own retries. Replies are copies. */
+export function octokitFor(actor: Actor): Octokit {
+  const { github, time, actions } = actor.world;
+  const send = <Reply>(method: string, url: string, effect: () => Reply) =>
+    sendPatiently({ method, url }, MOST_LIMIT_WAIT_MS, () =>
+      actor.request("api", `${method} ${url}`, method !== "GET", effect),
+    );
+  const call =
+    (method: string, url: string, answer: (query: Query) => object | void): Endpoint =>
+    (query) =>
+      send(method, url, () => ({ data: { ...answer(query) } }));
+  const list =
+    (url: string, all: (query: Query) => object[]): Endpoint =>
+    (query) =>
+      send("GET", url, () => {
+        const size = Math.min(query.per_page ?? 30, url === "/issues" ? 100 : github.pageSize);
+        const [items, end] = [all(query), (query.page ?? 1) * size];
+        return { data: items.slice(end - size, end).map((item) => ({ ...item })), more: items.length > end };
+      });
+  async function* iterator(endpoint: Endpoint, query: Query) {
+    for (let page = 1, more = true; more; page++) {
+      const reply = await endpoint({ ...query, page });
+      more = reply.more === true;
+      yield { data: reply.data as object[] };
+    }
+  }
+  async function paginate(endpoint: Endpoint, query: Query) {
+    const items: object[] = [];
+    for await (const { data } of iterator(endpoint, query)) items.push(...data);
+    return items;
+  }
+
+  const since = <Item extends { updated_at: string }>(items: Item[], { since = "1970-01-01" }: Query) =>
+    items.filter((item) => Date.parse(item.updated_at) >= Date.parse(since));
+  const post = (kind: Post["kind"], id: number) =>
+    found(github.posts.find((it) => it.kind === kind && it.id === id && !it.deleted));
+  const react = (kind: Post["kind"]) =>
+    call("POST", "/reactions", ({ comment_id, content }) => void post(kind, comment_id).reactions.add(content));
+  const shown = (thread: Thread) => ({
+    ...thread,
+    ...{ user: userOf(WRITERS[0]), html_url: `https://github.test/${thread.number}`, node_id: String(thread.number) },
+    ...{ merged_at: null, pull_request: thread.number === ISSUE ? undefined : {} },
+    comments: github.listed("comment", thread.number).length,
+    review_comments: github.listed("inline", thread.number).length,
+  });
+  const run = (id: number) => found(github.runs.find((it) => it.id === id));
+
+  const rest = {
+    repos: {
+      get: call("GET", "/repository", () => ({ default_branch: "main" })),
+      getCollaboratorPermissionLevel: call("GET", "/permission", ({ username }) => ({
+        permission: WRITERS.includes(username) ? "write" : "read",
+      })),
+    },
+    issues: {
+      get: call("GET", "/issue", ({ issue_number }) => {
+        actor.lookedMs = time.nowMs;
+        return shown(github.thread(issue_number));
+      }),
+      listForRepo: list("/issues", (query) =>
+        since(github.threads, query)
+          .filter(({ state }) => query.state === "all" || query.state === state)
+          .map(shown),
+      ),
+      listEvents: list("/events", () => github.events),
+      listComments: list("/comments", (query) => since(github.listed("comment", query.issue_number), query)),
+      getComment: call("GET", "/comment", ({ comment_id }) => post("comment", comment_id)),
+      createComment: call("POST", "/comments", ({ issue_number, body }) => {
+        const marker = body.slice(0, body.indexOf("\n"));
+        time.note(actor.name, `  ${marker}`);
+        if (github.listed("comment", issue_number).some((other) => other.body.startsWith(marker)))
+          actor.world.violate("each comment once", `A second comment opens with ${marker}`);
+        return github.post("comment", issue_number, actor.login, body);
+      }),
+      updateComment: call("PATCH", "/comment", ({ comment_id, body }) =>
+        github.change(post("comment", comment_id), { body }),
+      ),
+    },
+    pulls: {
+      get: call("GET", "/pull", ({ pull_number }) => shown(github.thread(pull_number))),
+      list: list("/pulls", () => github.pulls.map(shown)),
+      create: call("POST", "/pulls", ({ title, body, draft }) => {
+        if (github.pulls.some(({ state }) => state === "open")) throw httpError(422, "A pull request already exists");
+        return shown(github.openThread(title, body, draft));
+      }),
+      update: call("PATCH", "/pull", ({ pull_number, body }) => Object.assign(github.thread(pull_number), { body })),
+      listReviews: list("/reviews", ({ pull_number }) => github.listed("review", pull_number)),
+      listReviewComments: list("/inline", (query) =>
+        since(github.listed("inline", query.pull_number), query).map((comment) => ({
+          ...comment,
+          ...{ path: "value.txt", line: 1, diff_hunk: "@@ -1 +1 @@\n-10\n+9" },
+        })),
+      ),
+    },
+    reactions: { createForIssueComment: react("comment"), createForPullRequestReviewComment: react("inline") },
+    checks: {
+      listForRef: call("GET", "/check-runs", ({ ref, check_name }) => ({
+        check_runs: github.checks.filter(({ name, head_sha }) => name === check_name && head_sha === ref),
+      })),
+      create: call("POST", "/check-runs", ({ name, head_sha }) => {
+        const id = github.nextId();
+        github.checks.push({ id, name, head_sha, html_url: `https://github.test/runs/${id}` });
+        return github.checks.at(-1);
+      }),
+    },
+    actions: {
+      createWorkflowDispatch: call("POST", "/dispatches", ({ inputs }) => actions.dispatch(inputs.task, inputs.lease)),
+      getWorkflowRun: call("GET", "/run", ({ run_id }) => run(run_id)),
+      listWorkflowRuns: call("GET", "/runs", () => ({
+        workflow_runs: github.runs
+          .filter(({ listedMs }) => listedMs <= time.nowMs)
+          .map((it) => ({ ...it }))
+          .reverse(),
+      })),
+      cancelWorkflowRun: call("POST", "/cancel", ({ run_id }) => {
+        if (run(run_id).status === "completed") throw httpError(409, "Cannot cancel a run that is completed");
+        actions.cancel(run(run_id));
+      }),
+    },
+  };
+  const graphql = (query: string, { id }: { id?: string }) =>
+    send("POST", "/graphql", () => {
+      if (query.includes("markPullRequestReadyForReview")) github.thread(Number(id)).draft = false;
+      return { repository: { issue: { lastEditedAt: null } } };
+    });
+  return { rest, graphql, paginate: Object.assign(paginate, { iterator }) } as unknown as Octokit;
+}

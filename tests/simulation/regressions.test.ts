@@ -1,0 +1,98 @@
+import { expect, test } from "vitest";
+import { reconcile } from "../../src/app/reconcile.ts";
+import { TURN_MS } from "../../src/core/publishing.ts";
+import { scratchDir } from "../support/project.ts";
+import { Actor } from "./actor.ts";
+import { ISSUE, type Post } from "./github.ts";
+import { SECOND } from "./scheduler.ts";
+import { World } from "./world.ts";
+
+const PULL = 2;
+
+/** A started task, with pages of two, no faults and no runner. */
+function scenario(name: string, story: (scene: ReturnType<typeof sceneOf>) => Promise<void>) {
+  test(name, async () => {
+    const world = new World(1, scratchDir());
+    world.calmMs = 0;
+    world.actions.dispatch = () => {};
+    Object.assign(world.github, { pageSize: 2 });
+    const scene = sceneOf(world);
+    await world.time.run(async () => {
+      world.github.setLabel("ada", true);
+      await scene.look();
+      await story(scene);
+    });
+    expect(world.violations).toEqual([]);
+  });
+}
+
+function sceneOf(world: World) {
+  const { github, time } = world;
+  return {
+    ...{ world, github, time },
+    guidance: () => world.task?.guidance.map(({ text }) => text),
+    /** `after` is called after each request. */
+    look(after: (what: string, actor: Actor) => void = () => {}) {
+      const actor = new Actor(world, "control");
+      const request = actor.request.bind(actor);
+      actor.request = (kind, what, writes, effect) =>
+        request(kind, what, writes, effect).finally(() => after(what, actor));
+      return actor.run(() => actor.pass(3 * SECOND).then(() => reconcile(actor.open(), ISSUE)));
+    },
+    async write(kind: Post["kind"], thread: number, body: string, review?: Post) {
+      await time.wait(3 * SECOND);
+      return Object.assign(github.post(kind, thread, "ada", body), { pull_request_review_id: review?.id });
+    },
+    submit(...posts: Post[]) {
+      for (const post of posts) Object.assign(post, { pending: false, submitted_at: github.now });
+    },
+  };
+}
+
+scenario("a deleted status comment gets one successor, though its maker dies", async ({ github, time, look }) => {
+  github.posts[0].deleted = true;
+  // A refusal is owed, so the turn is taken while the ledger still names the deleted comment.
+  github.post("comment", PULL, "ada", "/loop plna");
+  expect(await look((what, actor) => what === "POST /comments" && actor.kill())).toBe("killed");
+  await time.wait(TURN_MS);
+  await look();
+  expect(github.listed("comment", ISSUE).map(({ body }) => body.split("\n")[0])).toEqual([
+    "<!-- loopwright:status -->",
+  ]);
+});
+
+scenario("a deletion between two pages hides no comment", async ({ look, write, guidance }) => {
+  const first = await write("comment", PULL, "One");
+  for (const body of ["Two", "Three", "Four"]) await write("comment", PULL, body);
+  let lists = 0;
+  // The first list is the issue's.
+  await look((what) => {
+    if (what === "GET /comments" && ++lists === 2) first.deleted = true;
+  });
+  await look();
+  expect(guidance()).toEqual(["Two", "Three", "Four"]);
+});
+
+scenario("a review that gets its text later is heard", async ({ look, write, submit, guidance }) => {
+  const review = await write("review", PULL, "");
+  submit(review);
+  submit(await write("review", PULL, "Later"));
+  await look();
+  review.body = "Earlier";
+  await look();
+  expect(guidance()).toEqual(["Earlier", "Later"]);
+});
+
+scenario("a draft's inline comment is heard, though a deletion evens the count", async (scene) => {
+  const { look, write, submit, guidance } = scene;
+  const draft = await write("review", PULL, "");
+  const drafted = await write("inline", PULL, "Drafted", draft);
+  const other = await write("review", PULL, "");
+  const [gone, stays] = [await write("inline", PULL, "Gone", other), await write("inline", PULL, "Stays", other)];
+  submit(other, gone, stays);
+  await look();
+  submit(draft, drafted);
+  gone.deleted = true;
+  await look();
+  expect(guidance()).toEqual(["Drafted", "Stays"]);
+});

@@ -1,0 +1,127 @@
+import type { Meter } from "../../src/action/meter.ts";
+import type { Outcome } from "../../src/action/result.ts";
+import type { Workshop } from "../../src/action/workshop.ts";
+import { Project } from "../../src/action/workspace/project.ts";
+import { buildBrief } from "../../src/core/brief.ts";
+import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
+import type { Measurement } from "../../src/core/measurement.ts";
+import type { WorkRecord } from "../../src/core/records.ts";
+import { nextWork, type Work } from "../../src/core/search/work.ts";
+import { NO_SPEND } from "../../src/core/spend.ts";
+import type { TaskState } from "../../src/core/state.ts";
+import { moveIncumbent, observeIncumbent } from "../../src/core/stats/belief.ts";
+import { judge } from "../../src/core/verdict.ts";
+import type { Ledger } from "../../src/ledger/ledger.ts";
+import type { Actor } from "./actor.ts";
+import { MINUTE, SECOND } from "./scheduler.ts";
+
+const BASELINE_LOSS = 10;
+
+export interface Attempt {
+  runner: string;
+  lease: string;
+  kind: Work["kind"];
+  /** The task as the job had claimed it. */
+  task: TaskState;
+  paidUsd: number;
+  /** The text that its agent was given. */
+  brief: string;
+  result: WorkRecord | null;
+}
+
+class ProjectWithoutLfs extends Project {
+  override async uploadLfs(): Promise<void> {}
+}
+
+/** An agent and an evaluation that only take time and money. The brief and the verdict are the product's. */
+export class ScriptedWorkshop implements Workshop {
+  readonly project: Project;
+  readonly secrets = undefined;
+
+  constructor(
+    private readonly actor: Actor,
+    private readonly runner: string,
+    private readonly ledger: Ledger,
+    private readonly signal: AbortSignal,
+  ) {
+    this.project = new ProjectWithoutLfs(ledger.remote, null, []);
+  }
+
+  async perform(meter: Meter): Promise<Outcome> {
+    const { actor, runner, signal } = this;
+    const { world } = actor;
+    const task = this.ledger.state;
+    const work = nextWork(task);
+    const attempt: Attempt = { runner, lease: meter.lease, kind: work.kind, task, paidUsd: 0, brief: "", result: null };
+    world.actions.attempts.push(attempt);
+    world.time.note(actor.name, `begins a ${work.kind}`);
+    if (work.kind === "round" || work.kind === "refresh") {
+      attempt.paidUsd = world.time.pick([0.5, 1, 1.5]);
+      meter.note(Symbol(), { ...NO_SPEND, usd: attempt.paidUsd });
+    }
+    await actor.pass(world.time.between(5 * SECOND, 3 * MINUTE));
+    if (world.strikes("runner dies at work", actor.name)) actor.kill();
+    await actor.pass(1);
+    signal.throwIfAborted();
+    attempt.result = { ...meter.stamp(), ...this.#resultOf(task, work, attempt) } as WorkRecord;
+    // The job goes on until its next request, the push.
+    if (world.strikes("runner dies with a result", actor.name)) actor.kill();
+    return { kind: "result", result: { record: attempt.result, logs: { "evaluation.log": "Done." } } };
+  }
+
+  async close(): Promise<void> {}
+
+  #resultOf(task: TaskState, work: Work, attempt: Attempt): Partial<WorkRecord> {
+    const { head, search } = task;
+    const moved = (commit: string) => observeIncumbent(moveIncumbent(search.belief), -this.#lossOf(commit));
+    const measured = (commit: string) => ({ commit, measurement: this.#measure(commit), belief: moved(commit) });
+    switch (work.kind) {
+      case "baseline":
+        return { type: "baseline", ...measured(head), footprint: NO_FOOTPRINT };
+      case "round":
+      case "revisit":
+        return this.#round(task, attempt, work.kind === "revisit" ? work.order.id : undefined);
+      case "revert":
+        return { type: "reverted", order: work.order.id, round: work.order.round, ...measured(this.#commit(head, 1)) };
+      case "refresh":
+        return { type: "refreshed", order: work.order?.id ?? null, reason: work.reason, summary: "", ideas: ["More"] };
+      case "claim": {
+        const runs = work.commits.map((commit) => ({ commit, value: this.#lossOf(commit), holdout: null }));
+        return { type: "claim-run", runs, measurements: work.commits.map((it) => this.#measure(it)), seedReaders: [] };
+      }
+      default:
+        throw new Error(`An exact evaluation needs no ${work.kind}.`);
+    }
+  }
+
+  #round(task: TaskState, attempt: Attempt, order: number | undefined): Partial<WorkRecord> {
+    const commit = this.#commit(task.head, this.actor.world.time.pick([-1, 1]));
+    const measurement = this.#measure(commit);
+    const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
+    const brief = order ? null : buildBrief({ method: "", intent: task.title, task, history: [], todo });
+    attempt.brief = brief?.text ?? "";
+    return {
+      ...{ type: "round", number: task.rounds + 1, order, todo, parent: task.head, commit, measurement },
+      ...judge(task, this.#measure(task.head), measurement, false),
+      ...{ idea: `Idea of ${attempt.lease}`, note: "", hypothesis: null, driver: "claude", briefBytes: 0 },
+      ...{ followUps: [], trials: [], files: [], leftOut: [], responses: [], rulings: [], trees: [], repairs: [] },
+      guidance: brief?.guidance.map(({ id }) => id) ?? [],
+    };
+  }
+
+  #commit(parent: string, change: number): string {
+    return this.actor.world.git.add([parent], { "value.txt": String(this.#lossOf(parent) + change) }, "A change");
+  }
+
+  #lossOf(commit: string): number {
+    return Number(this.actor.world.git.file(commit, "value.txt") ?? BASELINE_LOSS);
+  }
+
+  #measure(commit: string): Measurement {
+    return {
+      checks: [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 5 }],
+      testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },
+      ...{ metric: this.#lossOf(commit), metrics: {}, seed: 1, failureLog: "" },
+    };
+  }
+}

@@ -1,0 +1,26 @@
+import { expect, test } from "vitest";
+import { describeFailure, runSchedule } from "../simulation/schedule.ts";
+import { FAULTS } from "../simulation/world.ts";
+
+const SCHEDULES = 300;
+const RECORDS = ["round", "charged", "lost", "blocked", "paused", "reverted", "refreshed", "budgeted", "concluded"];
+
+test(`${SCHEDULES} schedules converge and keep every invariant`, async () => {
+  const happened = new Set<string>();
+  for (let seed = 0; seed < SCHEDULES; seed++) {
+    const world = await runSchedule(seed);
+    if (world.violations.length > 0) throw new Error(describeFailure(seed, world, 60));
+    for (const what of Object.keys(world.tally)) happened.add(what);
+    // A schedule never yields to the event loop, which the test runner needs now and then.
+    await new Promise(setImmediate);
+  }
+  const due = [...Object.keys(FAULTS), ...RECORDS.map((type) => `record ${type}`)];
+  expect(due.filter((what) => !happened.has(what))).toEqual([]);
+});
+
+test("a seed replays the same trace", async () => {
+  const traceOf = async (seed: number) => (await runSchedule(seed)).time.trace;
+  const first = await traceOf(7);
+  expect(await traceOf(8)).not.toEqual(first);
+  expect(await traceOf(7)).toEqual(first);
+});
