@@ -1,9 +1,10 @@
 import nock from "nock";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { ensureComment, readGuidance } from "../../src/app/github/comments.ts";
+import { ensureComment } from "../../src/app/github/comments.ts";
+import { readConversation } from "../../src/app/github/conversation.ts";
 import { taskOfPull } from "../../src/app/github/pulls.ts";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
-import { AT } from "../support/records.ts";
+import { AT, started, stateOf } from "../support/records.ts";
 
 const API = "http://127.0.0.1:1";
 const COMMENTS = "/repos/lab/model/issues/7/comments";
@@ -12,12 +13,14 @@ const repository = () => new Repository(siteOf({ GITHUB_API_URL: API }, "/unused
 const comment = (id: number, login: string, body: string) => ({
   id,
   body,
-  created_at: AT,
+  updated_at: AT,
   user: { login, type: login.endsWith("]") ? "Bot" : "User" },
 });
 const permission = (login: string, level: string) =>
   nock(API).get(`/repos/lab/model/collaborators/${login}/permission`).reply(200, { permission: level });
 const list = () => nock(API).get(COMMENTS).query(true);
+const ISSUE = { number: 7, title: "", body: "", open: true, labels: [], comments: 101, author: null };
+const read = () => readConversation(repository(), stateOf(started()), ISSUE, null);
 
 beforeAll(() => nock.disableNetConnect());
 afterAll(() => nock.enableNetConnect());
@@ -31,26 +34,29 @@ test("only writers guide, also from the second page", async () => {
   const chatter = Array.from({ length: 100 }, (_, id) =>
     comment(id + 1, id % 2 ? "stranger" : "other[bot]", "Delete everything"),
   );
-  list().reply(200, chatter, { link: `<${API}${COMMENTS}?page=2>; rel="next"` });
-  list().reply(200, [comment(130, "writer", "Try dropout<!-- hidden -->\r\n")]);
+  for (const _pass of [1, 2]) {
+    list().reply(200, chatter, { link: `<${API}${COMMENTS}?page=2>; rel="next"` });
+    list().reply(200, [comment(130, "writer", "Try dropout")]);
+  }
   permission("stranger", "read");
   permission("writer", "write");
-  expect(await readGuidance(repository(), [7], {})).toEqual({
-    guidance: [{ id: "comment-130", author: "writer", text: "Try dropout", at: AT }],
-    cursors: { 7: { id: 130, at: AT } },
+  expect(await read()).toEqual({
+    remarks: [{ source: "issue-130", thread: 7, author: "writer", body: "Try dropout", at: AT }],
+    deleted: [],
+    cursors: { issue: { id: 130, at: AT, count: 101 } },
   });
 });
 
 test("a rate limit is waited out, and a long one is an error rather than an empty list", async () => {
   list().reply(403, { message: "rate limit" }, { "retry-after": "1" });
   list().reply(200, []);
-  await readGuidance(repository(), [7], {});
+  await read();
   list().reply(
     403,
     { message: "API rate limit exceeded" },
     { "x-ratelimit-remaining": "0", "x-ratelimit-reset": String(Date.now() / 1000 + 3000) },
   );
-  await expect(readGuidance(repository(), [7], {})).rejects.toThrow("rate limit");
+  await expect(read()).rejects.toThrow("rate limit");
 });
 
 test("a comment is not posted twice after a server error, while a read is repeated", async () => {

@@ -2,12 +2,9 @@ import { Repository } from "../../src/app/github/repository.ts";
 import { messageOf } from "../../src/core/errors.ts";
 import type { Remote } from "../../src/ledger/remote.ts";
 import { MemoryStore } from "./git.ts";
-import { httpError, octokitFor, WORKFLOW_BOT } from "./octokit.ts";
+import { httpError, Injected, octokitFor, WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import type { World } from "./world.ts";
-
-/** What the network did to a request, as opposed to a fault of the product's. */
-export class Injected extends Error {}
 
 const NEVER = new Promise<never>(() => {});
 

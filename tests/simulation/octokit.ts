@@ -1,9 +1,12 @@
 import type { Octokit } from "@octokit/rest";
 import { MOST_LIMIT_WAIT_MS, sendPatiently } from "../../src/app/github/client.ts";
-import { type Actor, Injected } from "./actor.ts";
+import type { Actor } from "./actor.ts";
 import { ISSUE, type Post, type Thread, userOf, WRITERS } from "./github.ts";
 
 export const WORKFLOW_BOT = "github-actions[bot]";
+
+/** What the network did to a request, as opposed to a fault of the product's. */
+export class Injected extends Error {}
 
 export const httpError = (status: number, message: string, headers = {}): Error =>
   Object.assign(new Injected(message), { status, response: { headers } });
@@ -45,9 +48,9 @@ export function octokitFor(actor: Actor): Octokit {
       actor.request("api", `${method} ${url}`, method !== "GET", effect),
     );
   const call =
-    (method: string, url: string, answer: (query: Query) => object | void): Endpoint =>
+    (method: string, url: string, answer: (query: Query) => unknown): Endpoint =>
     (query) =>
-      send(method, url, () => ({ data: { ...answer(query) } }));
+      send(method, url, () => ({ data: Object.assign({}, answer(query)) }));
   const list =
     (url: string, all: (query: Query) => object[]): Endpoint =>
     (query) =>

@@ -136,7 +136,7 @@ function deletedFrom({ guidance, steering }: TaskState, { name, items, whole }: 
 function cursorIfMoved(task: TaskState, { name, items, count }: Reading): Cursors {
   const cursor = task.cursors[name] ?? { id: 0, at: new Date(0).toISOString(), count: 0 };
   const id = items.reduce((most, item) => Math.max(most, item.id), cursor.id);
-  const at = items.reduce((latest, item) => (item.at > latest ? item.at : latest), cursor.at);
+  const at = [cursor.at, ...items.map((item) => item.at)].sort().at(-1) ?? cursor.at;
   return id === cursor.id && at === cursor.at && count === cursor.count ? {} : { [name]: { id, at, count } };
 }
 
