@@ -1,7 +1,7 @@
 import type { Config } from "../core/config/schema.ts";
 import { freezeSettings } from "../core/config/settings.ts";
 import { BlockedError, InputError, type Obstacle } from "../core/errors.ts";
-import { type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
+import { checkIntent, type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
 import { branchRef } from "../core/refs.ts";
 import { startRefusal } from "../core/report/views.ts";
 import { readMessage } from "../core/steering/commands.ts";
@@ -11,7 +11,7 @@ import { ensureComment, findComment } from "./github/comments.ts";
 import { digestOf, hasLabel, type Issue, type Labelling, lastEditedAt, lastLabelling } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 
-const LABEL_LIFE_MS = 3 * 86_400_000;
+export const LABEL_LIFE_MS = 3 * 86_400_000;
 
 /** Fetches the default branch's tip into the ledger's store. Null in an empty repository. */
 export async function fetchBase(repository: Repository, ledger: Ledger): Promise<Pin["base"] | null> {
@@ -67,6 +67,7 @@ async function tryStart(
   try {
     const intent = intentOfIssue(issue.title, issue.body);
     const pin = await pinAt(ledger, base, intent);
+    checkIntent(intent, pin.settings);
     await startTask(
       ledger,
       intent,

@@ -5,11 +5,9 @@ import { openStore } from "../ledger/store.ts";
 import { surveyTasks } from "../ledger/survey.ts";
 import { sameLabel } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
-import { fetchBase } from "./start.ts";
+import { fetchBase, LABEL_LIFE_MS } from "./start.ts";
 
 const DAY_MS = 86_400_000;
-/** An older label starts nothing. */
-const RECENT_MS = 3 * DAY_MS;
 
 /** An issue or a pull request. */
 interface Thread {
@@ -30,7 +28,7 @@ const threadsOf = ({ id, pull }: TaskState): number[] => [Number(id), ...(pull ?
  */
 export async function issuesToSweep(repository: Repository, nowMs = Date.now()): Promise<number[]> {
   const { octokit, name } = repository;
-  const since = new Date(nowMs - RECENT_MS).toISOString();
+  const since = new Date(nowMs - LABEL_LIFE_MS).toISOString();
   const recent: Thread[] = await octokit.paginate(octokit.rest.issues.listForRepo, {
     ...name,
     state: "all",

@@ -111,6 +111,7 @@ export async function listRefs(git: Git, url: string, pattern: string): Promise<
 /** Pushes all of `refspecs` or none. Returns what the remote said if it took none, and null if it took all. */
 export async function pushAtomically(
   git: Git,
+  origin: string,
   refspecs: string[],
   env: Record<string, string>,
 ): Promise<string | null> {
@@ -122,7 +123,6 @@ export async function pushAtomically(
     "--no-follow-tags",
     "--recurse-submodules=no",
   ];
-  const origin = await git.text(["config", "remote.origin.url"]);
   if (origin.startsWith("/")) await settleKilledPush(origin);
   try {
     await transfer(git, ["push", ...options, "origin", ...refspecs], env);

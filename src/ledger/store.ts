@@ -122,7 +122,7 @@ export class Store {
 
   /** As `pushAtomically`. `objectsFrom` is another repository that holds some of the commits. The caller holds the lock. */
   async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
-    return pushAtomically(this.git, refspecs, objectsFrom ? await this.#borrow(objectsFrom) : {});
+    return pushAtomically(this.git, this.remote.url, refspecs, objectsFrom ? await this.#borrow(objectsFrom) : {});
   }
 
   locked<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -63,7 +63,7 @@ describe("a problem gives file, line, value and fix", () => {
   ])("%j", (tail, message) => expect(problem(SMALLEST + tail)).toContain(message));
 
   test("an empty file, a missing edit list, and paths that leave the repository", () => {
-    expect(problem("")).toContain("c.yml:1: evaluations is missing. Add an evaluation");
+    expect(problem("")).toContain("c.yml:1: the file sets nothing");
     expect(problem("evaluations:\n  default:\n    run: x\n")).toContain(
       "c.yml:2: evaluations.default.edit is missing. List the files",
     );

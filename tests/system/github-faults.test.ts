@@ -34,6 +34,13 @@ test("a bad configuration is a comment with file, line, value and fix, and nothi
   expect(task.state()).toMatchObject({ status: "done", rounds: 1 });
 });
 
+test("an issue that contradicts the configuration is told so, and nothing is spent", async () => {
+  const task = await openTask({}, { body: "Maximise loss" });
+  await task.label();
+  expect(await task.said()).toEqual([expect.stringMatching(/did not start[\s\S]*says to maximize loss/)]);
+  expect(task.rig.rounds()).toEqual([]);
+});
+
 test("a stranger's edit between the label and our first look is not taken for approved", async () => {
   const task = await openTask({ hosting: "app", files: oneRound() }, { author: "stranger" });
   const { rig, issue } = task;

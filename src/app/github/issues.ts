@@ -47,14 +47,6 @@ export async function readIssue({ octokit, name }: Repository, number: number): 
   };
 }
 
-/** The open ones, and those closed since `since`, which may have a task to end or to keep going. */
-export async function labelledIssues({ octokit, name }: Repository, label: string, since: string): Promise<number[]> {
-  const query = { ...name, labels: label, per_page: 100 };
-  const open = await octokit.paginate(octokit.rest.issues.listForRepo, { ...query, state: "open" });
-  const closed = await octokit.paginate(octokit.rest.issues.listForRepo, { ...query, state: "closed", since });
-  return [...open, ...closed].filter((issue) => !issue.pull_request).map(({ number }) => number);
-}
-
 const eventsOf = ({ octokit, name }: Repository, issue: number) =>
   octokit.paginate(octokit.rest.issues.listEvents, { ...name, issue_number: issue, per_page: 100 });
 

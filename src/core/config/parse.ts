@@ -71,6 +71,9 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
   } catch (error) {
     throw refuse([{ offset: 0, text: `${messageOf(error)}. Write the values out, without aliases.` }]);
   }
+  // It would be valid, and have an agent draft an evaluator, but a file with nothing in it is more likely a mishap.
+  if (JSON.stringify(data) === "{}")
+    throw refuse([{ offset: 0, text: 'the file sets nothing. Delete it and run "loopwright init".' }]);
   const result = parseTolerantly(data);
   if (result.success) return result.data;
   throw refuse(result.error.issues.flatMap((issue) => describe(issue, document, data)));
