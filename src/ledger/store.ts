@@ -23,10 +23,7 @@ export interface LedgerTip {
 }
 
 /** All that a ledger needs of git and of the network. */
-export type LedgerStore = Pick<
-  Store,
-  "git" | "fetch" | "fetchLedgers" | "fetchLedgersWith" | "tipOf" | "commit" | "push" | "locked"
->;
+export type LedgerStore = Pick<Store, "git" | "fetch" | "fetchLedgers" | "tipOf" | "commit" | "push" | "locked">;
 
 export const openStore = (remote: Remote, name: string): LedgerStore => remote.store ?? new Store(remote, name);
 
@@ -56,13 +53,21 @@ export class Store {
     });
   }
 
-  /** Fetches the tip of every task's ledger. */
-  async fetchLedgers(): Promise<LedgerTip[]> {
+  /** Fetches the tip of every task's ledger, and `file` of each, in a few transfers however many there are. */
+  async fetchLedgers(file?: string): Promise<LedgerTip[]> {
     const listing = await this.locked(async () => {
-      await transfer(this.git, ["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
+      try {
+        await transfer(this.git, ["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
+      } catch (error) {
+        // A shallow fetch of a pattern that matches nothing fails without a word.
+        const refs = await listRefs(this.git, "origin", `${LEDGER_PREFIX}*`).catch(() => null);
+        if (refs?.size === 0) return "";
+        throw error;
+      }
       const format = "--format=%(objectname) %(committerdate:unix) %(refname:lstrip=2)";
       return this.git.text(["for-each-ref", format, "refs/ledgers"]);
     });
+    if (listing !== "" && file !== undefined) await this.#fetchFromEachLedger(file);
     return listing
       .split("\n")
       .map((line) => line.split(" "))
@@ -70,11 +75,8 @@ export class Store {
       .filter(({ task }) => isTaskId(task));
   }
 
-  /** Fetches those tips and one file of each, in a few transfers however many there are. */
-  async fetchLedgersWith(file: string): Promise<LedgerTip[]> {
+  async #fetchFromEachLedger(file: string): Promise<void> {
     const { git } = this;
-    if ((await this.locked(() => listRefs(git, "origin", `${LEDGER_PREFIX}*`))).size === 0) return [];
-    const tips = await this.fetchLedgers();
     // Left to itself, git would fetch each missing file in a transfer of its own.
     const objects = await git.text(["rev-list", "--objects", "--missing=print", "--glob=refs/ledgers", "--", file]);
     const missing = objects.match(/(?<=^\?)\w+/gm) ?? [];
@@ -96,7 +98,6 @@ export class Store {
       ];
       await this.locked(() => transfer(git, fetch, noHaves));
     }
-    return tips;
   }
 
   /** Where one of the remote's branches is now. */

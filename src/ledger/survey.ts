@@ -11,7 +11,7 @@ export interface SurveyedTask {
 
 /** All of the remote's tasks, in a few transfers however many there are. */
 export async function surveyTasks(store: LedgerStore): Promise<SurveyedTask[]> {
-  const tips = await store.fetchLedgersWith(STATE_FILE);
+  const tips = await store.fetchLedgers(STATE_FILE);
   const files = await store.git.read(tips.map(({ sha }) => `${sha}:${STATE_FILE}`));
   return tips.map((tip, index) => ({ ...tip, state: stateIn(String(files[index])) }));
 }

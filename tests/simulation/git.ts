@@ -106,10 +106,6 @@ export class MemoryStore implements LedgerStore {
     );
   }
 
-  fetchLedgersWith(): Promise<LedgerTip[]> {
-    return this.fetchLedgers();
-  }
-
   async commit(parent: string | null, files: Files, subject: string): Promise<string> {
     return this.git.add(parent ? [parent] : [], files, subject);
   }

@@ -17,7 +17,7 @@ export class Shelf {
     return new Shelf(
       store,
       webUrl,
-      (await store.fetchLedgersWith(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),
+      (await store.fetchLedgers(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),
     );
   }
 
