@@ -1,6 +1,6 @@
 import type { Config } from "../core/config/schema.ts";
 import { InputError, messageOf } from "../core/errors.ts";
-import { nightOf, REPORT_FILE } from "../core/memory/report.ts";
+import { nightOf, REPORT_FILE, renderFailure } from "../core/memory/report.ts";
 import { whyNoAgent } from "../core/memory/study.ts";
 import { branchRef } from "../core/refs.ts";
 import { MemoryBranch } from "../ledger/memory/branch.ts";
@@ -34,12 +34,19 @@ export async function dreamOnGitHub(repository: Repository, { inspect, study }: 
     pulls: await openPulls(repository),
     skills,
     drift,
-    study: noAgent ?? (setting && study?.(setting)) ?? `What is new waits for an agent, in a run of ${DREAM_WORKFLOW}.`,
-  });
+    study: noAgent ?? (setting && study?.(setting)) ?? { workflow: DREAM_WORKFLOW },
+  }).catch((error: unknown) => reportFailure(repository, branch, error));
   if (!dreamt || !branch.tip) return null;
   await publishReport(repository, branch.tip, dreamt.report);
-  if (dreamt.unstudied && setting && !noAgent && !study) await dispatchStudy(repository, setting.config);
+  if (dreamt.wantsStudy && setting && !noAgent && !study) await dispatchStudy(repository, setting.config);
   return dreamt.report;
+}
+
+/** A page that only a person can mend stops every dream, and nobody reads the hosted app's log. */
+async function reportFailure(repository: Repository, { tip }: MemoryBranch, error: unknown): Promise<never> {
+  if (error instanceof InputError && tip)
+    await publishReport(repository, tip, renderFailure(new Date().toISOString(), error.message));
+  throw error;
 }
 
 async function settingOf(repository: Repository, { store }: MemoryBranch): Promise<Setting> {
@@ -78,14 +85,27 @@ export class DreamTimer {
 
   async tick(name: string, repository: Repository): Promise<void> {
     const at = new Date().toISOString();
+    try {
+      await this.#catchUp(repository, at);
+    } catch (error) {
+      // Trying again at every sweep would not mend it.
+      if (error instanceof InputError) this.#settled.set(name, nightOf(at));
+      throw error;
+    }
+    this.#settled.set(name, nightOf(at));
+  }
+
+  async #catchUp(repository: Repository, at: string): Promise<void> {
     const night = nightOf(at);
     const branch = new MemoryBranch(repository.remote);
-    const { dreamt } = (await branch.read(at, { inbox: false })).books;
+    const { books } = await branch
+      .read(at, { inbox: false })
+      .catch((error: unknown) => reportFailure(repository, branch, error));
+    const { dreamt } = books;
     const tonights = dreamt && nightOf(dreamt) === night ? await branch.file(REPORT_FILE) : undefined;
     // The process may have died between the push and the report.
     if (tonights && branch.tip) await publishReport(repository, branch.tip, tonights);
     else if (dreamt || (await hasOlderWork(branch, night))) await dreamOnGitHub(repository, { inspect: this.inspect });
-    this.#settled.set(name, night);
   }
 }
 

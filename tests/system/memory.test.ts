@@ -226,6 +226,14 @@ it("a person edits the branch by hand, and is told when it cannot be written", a
   expect(await ok(project, "dream")).toContain('"until 03/04/2031" is no clear date');
   expect(`${memory(project, "ACTIVE.md")}\n`).toBe(page);
   expect(await ok(project, "memory", "log")).toMatch(/by a hand edit\s+- added m-\w+ \(One GPU/);
+
+  // The latest change is a hand edit that no write has recorded yet.
+  project.git("checkout", "--quiet", "loopwright/memory");
+  project.commit({ "ACTIVE.md": `${page}2. A slip\n` });
+  project.git("checkout", "--quiet", "trunk");
+  expect(await ok(project, "memory", "log")).toContain("(A slip)");
+  await ok(project, "memory", "rollback");
+  expect(`${memory(project, "ACTIVE.md")}\n`).toBe(page);
 });
 
 it("the dream reports broken skills, drifted files and a task that waits, and names the next round", async () => {

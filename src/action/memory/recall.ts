@@ -89,7 +89,7 @@ export interface Answered {
 export function useOf(
   task: TaskState,
   { entries, search }: Recalled,
-  { hypothesis, logs, ...said }: Answered,
+  { logs, ...said }: Answered,
 ): MemoryUse | undefined {
   if (!task.settings.memory.enabled) return undefined;
   const given = entries.map(({ id }) => id).filter((id) => logs["brief.md"]?.includes(`[${id}]`));
@@ -98,7 +98,6 @@ export function useOf(
     given,
     ...readUse(given, { ...said, logs: seen }),
     level: bestOf(task),
-    hypothesis: hypothesis ?? undefined,
     search,
   };
 }

@@ -59,7 +59,7 @@ async function consult(sitting: Sitting, draft: Draft, shelf: Shelf): Promise<St
   const proposals = operations.flatMap((operation) => {
     const checked = check(draft, operation, shelf.loaded);
     if (checked.kind === "valid") return { operation, checked };
-    study.problems.push(describeRefusal(operation, `${checked.problem}.`));
+    study.refusals.push(describeRefusal(operation, `${checked.problem}.`));
     return [];
   });
   study.checked = `The ${proposed.by} agent proposed ${plural(operations.length, "operation")}, and ${proposals.length} passed the checks. See ${folder}/.`;

@@ -3,6 +3,7 @@ import { freezeSettings } from "../../core/config/settings.ts";
 import { InputError } from "../../core/errors.ts";
 import { intentOfText } from "../../core/intent.ts";
 import { entryCalled, forget, promote, remember, rollBack } from "../../core/memory/commands.ts";
+import type { Draft } from "../../core/memory/draft.ts";
 import { describeExpiry } from "../../core/memory/expiry.ts";
 import { MEMORY_BYTES, recall } from "../../core/memory/recall.ts";
 import { asPlainText, KIND_LABELS, renderChange, renderEntry } from "../../core/memory/render.ts";
@@ -97,12 +98,17 @@ export async function write(session: Session, verb: keyof typeof WORDS, text: st
   await pointToRemote(session, where);
 }
 
+/** A hand edit is the latest change from when it is committed, though only the next write records it. */
+const changeNumbered = async (number: number, { changes }: Draft, branch: MemoryBranch) =>
+  changes.find((change) => change.number === number) ?? branch.change(number);
+
 export async function log(session: Session, where: Where): Promise<void> {
   const branch = await branchOf(session, where);
-  const { books } = await branch.read(now(), { inbox: true });
+  const draft = await branch.read(now(), { inbox: true });
+  const { books } = draft;
   const texts: string[] = [];
   for (let number = Math.max(1, books.changes - CHANGES_SHOWN + 1); number <= books.changes; number++) {
-    const change = await branch.change(number);
+    const change = await changeNumbered(number, draft, branch);
     if (change) texts.push(asPlainText(renderChange(change)));
   }
   session.terminal.say(texts.join("").trim() || "The memory has no recorded change yet.");
@@ -116,10 +122,10 @@ export async function rollback(
   const [branch, writer] = await Promise.all([branchOf(session, options), writerOf(session)]);
   let number = wanted;
   const reply = await branch.update(now(), "Roll a change back", async (draft) => {
-    const latest = draft.books.changes - draft.changes.length;
+    const latest = draft.books.changes;
     // Fixed on the first try, so that losing a race cannot undo somebody else's change.
     number ??= latest;
-    const change = await branch.change(number);
+    const change = await changeNumbered(number, draft, branch);
     if (change) return rollBack(draft, change, options.entry, writer);
     throw new InputError(
       latest === 0

@@ -50,11 +50,15 @@ export function absorb(draft: Draft, facts: TaskFacts): void {
       );
     else return;
     draft.books.unstudied = true;
+    draft.books.learnt = draft.today;
   };
 
   for (const lesson of lessonsIn(facts, bookmark.rounds)) note(lesson, true);
-  for (const { round, entry } of task.status === "running" ? [] : routesIn(facts)) {
-    note(entry, !taken.has(round));
+  const observed = task.status === "running" ? [] : routesIn(facts);
+  for (const { round, entry } of observed) {
+    // An entry holds one round of each task. Two would push each other out, and look like news at every reading.
+    const clearest = observed.find((other) => other.entry.kind === entry.kind && sameSubject(other.entry, entry));
+    if (clearest?.round === round) note(entry, !taken.has(round));
     taken.add(round);
   }
   for (const [id, outcome] of resultsIn(facts)) score(draft, id, { task: task.id, outcome });

@@ -3,7 +3,7 @@ import { formatSeconds } from "../duration.ts";
 import type { TaskState } from "../state.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
-import { daysBetween, readExpiry } from "./expiry.ts";
+import { awaitsNoTask, daysBetween, describeExpiry, readExpiry } from "./expiry.ts";
 import type { TaskFacts } from "./harvest.ts";
 import { contradictionsIn } from "./maintain.ts";
 import { queryOf, rank, recallable } from "./recall.ts";
@@ -75,8 +75,14 @@ export function auditEntries(draft: Draft): string[] {
     ...theirs
       .filter(({ results }) => hasStoppedWinning(results))
       .map(({ id }) => `${id} has stopped winning. Forget it if you agree.`),
-    ...theirs.flatMap(({ id, until, written }) => {
-      const problem = !until && written && readExpiry(written, draft.today).problem;
+    ...theirs
+      .filter((entry) => awaitsNoTask(entry, draft))
+      .map(
+        (entry) =>
+          `${entry.id} holds ${describeExpiry(entry)}, but no such task has started. Name a task by its issue, or as local-1.`,
+      ),
+    ...theirs.flatMap(({ id, until, written, text }) => {
+      const problem = !until && written && readExpiry(text, draft.today).problem;
       return problem ? `${id}: ${problem}` : [];
     }),
   ];

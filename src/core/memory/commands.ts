@@ -3,10 +3,9 @@ import { InputError } from "../errors.ts";
 import { byteLength, listSome } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
-import { capActive, describeExpiry, EXPIRED, readExpiry } from "./expiry.ts";
+import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from "./expiry.ts";
 import { fieldsOf } from "./page.ts";
 import { type Change, type Entry, MAX_TEXT_BYTES } from "./schema.ts";
-import { gistOf } from "./words.ts";
 
 // A writer's word. Each of these returns the reply, as plain text.
 
@@ -39,15 +38,21 @@ export function remember(draft: Draft, words: string, { by, url }: Writer): stri
   if (problem) throw new InputError(problem);
   if (until && "day" in until && until.day < draft.today)
     throw new InputError(`${until.day} has passed. Write a later date, or none.`);
+  if (until && "task" in until && draft.books.read[until.task]?.ended)
+    throw new InputError(`Task ${until.task} had ended by the last dream. Write another end, or none.`);
+  if (!until) fields.text = withCondition(fields.text, holds);
 
   draft.begin(by);
-  const twin = draft.entries.find(
-    ({ keeper, kind, text }) => keeper && kind === fields.kind && gistOf(text) === gistOf(fields.text),
-  );
+  // Word for word, since "A and B" has the same gist as "A or B".
+  const wording = ({ kind, text, fits }: typeof fields) =>
+    [kind, text.replace(/\.$/, ""), fits].join("\n").toLowerCase();
+  const twin = draft.entries.find((other) => other.keeper && wording(other) === wording(fields));
+  const { why = "", avoid = "", evidence, results, validated, metric } = twin ?? {};
+  const known = { why: fields.why || why, avoid: fields.avoid || avoid, evidence, results, validated, metric };
   if (twin) draft.archive(twin, "Said again.");
   const place = fields.kind === "note" ? "active" : "learnings";
   const entry = draft.add(
-    { ...fields, place, until, keeper: by, source: { kind: "person", name: by, url } },
+    { ...fields, ...known, place, until, keeper: by, source: { kind: "person", name: by, url } },
     "A writer's word.",
   );
   if (place === "learnings") return `Remembered as ${entry.id}, in LEARNINGS.md.`;

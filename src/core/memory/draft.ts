@@ -25,7 +25,7 @@ export class Draft {
     this.today = dayOf(at);
   }
 
-  /** Oldest first. */
+  /** Oldest first, unless a person has arranged them. */
   get entries(): Entry[] {
     return [...this.#entries.values()];
   }
@@ -36,6 +36,14 @@ export class Draft {
 
   get(id: string): Entry | undefined {
     return this.#entries.get(id);
+  }
+
+  /** Puts these entries in this order. It changes none of them. */
+  arrange(ids: string[]): void {
+    for (const id of ids) {
+      const entry = this.#entries.get(id);
+      if (entry && this.#entries.delete(id)) this.#entries.set(id, entry);
+    }
   }
 
   /** The steps that follow make one change, in this name. */

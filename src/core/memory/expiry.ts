@@ -27,7 +27,9 @@ export const addDays = (day: string, days: number): string =>
 export const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY_MS;
 
 /** The end that a person's text names. `problem` is set where it seems to name one that cannot be read. */
-export function readExpiry(text: string, today: string): { until: Entry["until"]; problem?: string } {
+export function readExpiry(said: string, today: string): { until: Entry["until"]; problem?: string } {
+  // Code such as `git log --until 2020-01-01` names no end, but a date may be set as code.
+  const text = said.replace(/`([^`]*)`/g, (_, code: string) => (/^[#\d./-]+$/.test(code) ? code : "code"));
   const unclear = (words: string) => ({
     until: null,
     problem: `"${words}" is no clear date. Write it like "until ${addDays(today, 30)}".`,
@@ -47,6 +49,13 @@ export function readExpiry(text: string, today: string): { until: Entry["until"]
   return words ? unclear(words) : { until: null };
 }
 
+/** An end that code cannot read, such as "Until: the data is fixed", is still part of what the person said. */
+export const withCondition = (text: string, holds: string): string => (holds ? `${text} (${holds})` : text);
+
+/** Whether it ends with a task that no ledger is known for, such as the number of a pull request. */
+export const awaitsNoTask = ({ until }: Entry, { books }: Draft): boolean =>
+  until !== null && "task" in until && !books.read[until.task];
+
 export function describeExpiry({ until, added }: Entry): string {
   if (until && "task" in until) return `until task ${until.task} ends`;
   return `until ${until?.day ?? addDays(added, ACTIVE_DAYS)}`;
@@ -62,9 +71,10 @@ export function capActive(draft: Draft): void {
   const move = (entry: Entry, why: string) => draft.put("moved", { ...entry, place: "learnings" }, why);
   let count = 0;
   let bytes = 0;
-  for (const entry of draft.in("active").toReversed()) {
-    const size = Buffer.byteLength(entry.text);
-    if (!entry.until && daysBetween(entry.added, draft.today) > ACTIVE_DAYS) {
+  const oldestFirst = draft.in("active").sort((a, b) => a.added.localeCompare(b.added));
+  for (const entry of oldestFirst.reverse()) {
+    const size = Buffer.byteLength(entry.text + entry.fits + entry.why + entry.avoid);
+    if ((!entry.until || awaitsNoTask(entry, draft)) && daysBetween(entry.added, draft.today) > ACTIVE_DAYS) {
       move(entry, `To LEARNINGS.md, after ${ACTIVE_DAYS} days in ACTIVE.md.`);
     } else if (count === ACTIVE_CAP.entries || bytes + size > ACTIVE_CAP.bytes) {
       move(entry, "To LEARNINGS.md, since ACTIVE.md is full.");

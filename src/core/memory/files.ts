@@ -2,8 +2,8 @@ import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { Draft } from "./draft.ts";
 import { ACTIVE_CAP, ACTIVE_DAYS } from "./expiry.ts";
-import { type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
-import { blocksOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf } from "./page.ts";
+import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
+import { blocksOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, standsAlone } from "./page.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "./render.ts";
 import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "./schema.ts";
 import { shortHash } from "./words.ts";
@@ -16,10 +16,11 @@ export const PUBLIC_FILES = [PAGES.active, PAGES.learnings, DATA_FILE];
 export const MAX_PAGE_BYTES = 1_000_000;
 
 const PLACES = ["active", "learnings"] as const;
+const ENTRIES_HEADING = "## Entries";
 const HOW_TO_EDIT = "Edit freely: each list item or paragraph is an entry, and yours stay as you write them.";
 const BLANK_PAGES: Record<PagePlace, string> = {
   active: `# Active\n\n<!-- What every round is told. ${HOW_TO_EDIT} End one with "until 2030-01-31" or "until task 12 ends". After ${ACTIVE_DAYS} days without an end, or past ${ACTIVE_CAP.entries} entries or ${ACTIVE_CAP.bytes} bytes of text, the oldest move to LEARNINGS.md. -->\n`,
-  learnings: `# Learnings\n\n<!-- Routes and dead ends, recalled where they fit. ${HOW_TO_EDIT} The index's rows are generated. -->\n\n## Index\n\n${INDEX_HEAD.join("\n")}\n\n## Entries\n`,
+  learnings: `# Learnings\n\n<!-- Routes and dead ends, recalled where they fit. ${HOW_TO_EDIT} The index's rows are generated. -->\n\n## Index\n\n${INDEX_HEAD.join("\n")}\n\n${ENTRIES_HEADING}\n`,
 };
 
 const entriesSchema = z.object({ entries: z.array(entrySchema).default([]) });
@@ -84,7 +85,7 @@ export class MemoryFiles {
       shown[PAGES[place]] = shortHash(page);
     }
     const entries = draft.entries.filter(({ place }) => place !== "inbox");
-    const live = new Set([...Object.values(PAGES), ...entries.map(({ id }) => id)]);
+    const live = new Set([...Object.values(PAGES), ...entries.flatMap(({ id }) => [id, headingKey(id)])]);
     files[DATA_FILE] = versioned({
       entries,
       books: draft.books,
@@ -119,7 +120,9 @@ export class MemoryFiles {
     const lines = linesOf(page.trimEnd());
     const entries = this.draft.in(place);
     const unwritten = new Map(entries.map((entry) => [entry.id, entry]));
-    const write = (entry: Entry) => {
+    const write = (entry: Entry, heading = "") => {
+      if (heading && entry.written !== undefined) shown[headingKey(entry.id)] = heading;
+      else delete shown[headingKey(entry.id)];
       const text = renderEntry(entry);
       shown[entry.id] = fingerprintOf(text);
       unwritten.delete(entry.id);
@@ -134,19 +137,27 @@ export class MemoryFiles {
     for (const [block, id] of this.#blocksWithIds(place)) {
       if (id === undefined) continue;
       const entry = unwritten.get(id);
-      const text = entry && write(entry);
+      const text = entry && write(entry, block.heading);
       if (text && fingerprintOf(text) === fingerprintOf(block.text)) continue;
       slots.fill([], block.start, block.end);
       if (text) slots[block.start] = linesOf(text);
       else if (lines[block.start - 1] === "" && !lines[block.end]) slots[block.start - 1] = [];
     }
     const kept = slots.flat();
-    const added = [...unwritten.values()].flatMap((entry) => ["", ...linesOf(write(entry))]);
-    if (added.length > 0 && isLeftOpen(kept.join("\n"))) {
+    if (unwritten.size > 0 && isLeftOpen(kept.join("\n"))) {
       throw new InputError(
         `${PAGES[place]} ends inside a code fence or a comment. Close it, so that entries can follow.`,
       );
     }
-    return [...kept, ...added, ""].join(page.includes("\r\n") ? "\r\n" : "\n");
+    let followsOurs = false;
+    for (const entry of [...unwritten.values()]) {
+      const text = write(entry);
+      const isOurs = entry.written === undefined;
+      // Under a person's heading, such as "Dead ends", it would take on that meaning.
+      if (!(isOurs && followsOurs) && !standsAlone(kept.join("\n"), text)) kept.push("", ENTRIES_HEADING);
+      kept.push("", ...linesOf(text));
+      followsOurs = isOurs;
+    }
+    return [...kept, ""].join(page.includes("\r\n") ? "\r\n" : "\n");
   }
 }

@@ -1,5 +1,5 @@
 import type { Draft } from "./draft.ts";
-import { describeExpiry, readExpiry } from "./expiry.ts";
+import { describeExpiry, readExpiry, withCondition } from "./expiry.ts";
 import { type Block, fieldsOf, fingerprintOf } from "./page.ts";
 import { ENTRY_ID, type Entry } from "./schema.ts";
 
@@ -7,6 +7,9 @@ export const BY_HAND = "a hand edit";
 
 export type PagePlace = Exclude<Entry["place"], "inbox">;
 export type PlacedBlock = Block & { place: PagePlace };
+
+/** Where `shown` has the heading that a person's entry stood under. */
+export const headingKey = (id: string): string => `${id} heading`;
 
 /**
  * Brings the entries into line with the pages, whose word is final, and says which entry each block is.
@@ -31,8 +34,10 @@ export function takeHandEdits(
     const entry = same.find(({ place }) => place === block.place) ?? same[0];
     if (!entry) continue;
     match(block, entry);
-    if (entry.place === block.place) continue;
-    draft.put("moved", { ...entry, place: block.place, keeper: BY_HAND, added: draft.today }, "Moved by hand.");
+    const now = reread(entry, block, shown[headingKey(entry.id)] ?? "", draft.today);
+    if (entry.place !== block.place)
+      draft.put("moved", { ...now, place: block.place, keeper: BY_HAND, added: draft.today }, "Moved by hand.");
+    else if (now !== entry) draft.put("edited", now, "Edited by hand.");
   }
   for (const block of blocks.filter((block) => !ids.has(block))) {
     const old = block.text
@@ -42,12 +47,30 @@ export function takeHandEdits(
     const { holds, ...fields } = fieldsOf(block, old !== undefined);
     // The line that shows the default end is not a person's choice of one.
     const keepsEnd = old && holds.endsWith(describeExpiry(old));
-    const stated = readExpiry(`${keepsEnd ? "" : holds} ${fields.text}`, draft.today).until;
+    const stated = readExpiry(`${keepsEnd ? "" : holds} ${fields.text} ${block.heading}`, draft.today).until;
     const until = stated ?? (keepsEnd ? old.until : null);
-    const said = { ...fields, until, place: block.place, keeper: BY_HAND, written: block.text };
+    const text = stated || keepsEnd ? fields.text : withCondition(fields.text, holds);
+    const said = { ...fields, text, until, place: block.place, keeper: BY_HAND, written: block.text };
     if (old) draft.put("edited", { ...old, ...said }, "Edited by hand.");
     match(block, old ?? draft.add({ ...said, source: { kind: "person", name: BY_HAND } }, "Written by hand."));
   }
   for (const entry of unmatched.values()) draft.archive(entry, "Removed or rewritten by hand.");
+  draft.arrange(blocks.flatMap((block) => (block.place === "active" && ids.get(block)) || []));
   return ids;
+}
+
+/** A fingerprint overlooks a new heading, and a `*` or a space that changes the meaning of a person's own words. */
+function reread(entry: Entry, block: Block, heading: string, today: string): Entry {
+  const { id, written } = entry;
+  if (written === undefined) return entry;
+  const read = (text: string, heading: string) => {
+    const { holds, ...fields } = fieldsOf({ text, heading }, text.includes(id));
+    const { until } = readExpiry(`${holds} ${fields.text} ${heading}`, today);
+    return { ...fields, text: until ? fields.text : withCondition(fields.text, holds), until };
+  };
+  const before = new Map(Object.entries(read(written, heading)));
+  const changed = Object.entries(read(block.text, block.heading)).filter(
+    ([name, value]) => JSON.stringify(value) !== JSON.stringify(before.get(name)),
+  );
+  return changed.length > 0 ? { ...entry, ...Object.fromEntries(changed), written: block.text } : entry;
 }

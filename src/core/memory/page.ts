@@ -8,21 +8,22 @@ import { shortHash } from "./words.ts";
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
 
 const MAX_FIELD_BYTES = 4000;
-const MARKER = /^[>\s]*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
+const MARKER = /^(?:\s|>(?![=\d.]))*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
 const LABELLED =
   /^[*_]*(try(?: first)?|route|dead[ -]end|note|fits|when|why(?: it wins)?|avoid(?: when)?|fall ?back|evidence|(?:last )?validated|holds|until|expires|source)[*_]*\s*:[*_]*\s*(.*)/i;
 const OUR_ITEM = /^- \*\*.*`m-[0-9a-f]{8}`$/;
 const OUR_FIELD = /^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--)/;
 const OUR_STAND_IN = "- x";
 const INDEX_HEAD = /^\|\s*Id\s*\|\s*Kind\s*\|\s*Fits\s*\|\s*Entry\s*\|\s*$/;
-const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|.*\|\s*$/;
+const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|\s*(route|dead end|note)\s*\|.*\|.*\|\s*$/;
+const FENCE = /^(`{3,}(?=[^`]*$)|~{3,})/;
 
 /** One entry's lines, from `start` up to but without `end`. */
 export interface Block {
   start: number;
   end: number;
   text: string;
-  /** The heading that it stands under, unless that is the page's title. */
+  /** The heading that it stands under, unless that is the page's title, and the line that opens its list. */
   heading: string;
 }
 
@@ -70,43 +71,56 @@ function outlineOf(lines: string[]): { text: string; start: number; end: number 
   return outline;
 }
 
+function leadOf(node: RootContent | undefined, next: RootContent | undefined): string {
+  if (node?.type !== "paragraph" || next?.type !== "list") return "";
+  const text = textOf(node).trim();
+  // Above labelled lines it is the entry itself.
+  const isEntry = text.includes("\n") || LABELLED.test(textOf(next.children[0]));
+  return text.endsWith(":") && !isEntry ? text.slice(0, -1) : "";
+}
+
 /**
  * Each list item, paragraph or quotation is an entry. Code belongs to what it follows, and a heading that is followed
- * by labelled lines, such as "Try:" and "Why:", is one entry with them.
+ * by labelled lines, such as "Try:" and "Why:", is one entry with them. A line that opens a list, such as "Never:",
+ * goes with each of its items, since they would mean the opposite without it.
  */
 export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
   const outline = outlineOf(lines);
   const readable = outline.map(({ text }) => text).join("\n");
-  const nodes = fromMarkdown(readable).children.flatMap((node): RootContent[] =>
-    node.type === "list" ? node.children : [node],
-  );
+  const nodes = fromMarkdown(readable).children.flatMap((node, at, all): { node: RootContent; lead: string }[] => {
+    if (node.type === "list") return node.children.map((item) => ({ node: item, lead: leadOf(all[at - 1], node) }));
+    return leadOf(node, all[at + 1]) ? [] : [{ node, lead: "" }];
+  });
 
   const spans: Omit<Block, "text">[] = [];
   let heading = "";
   /** The line of the heading just read, and then the entry that it opened. */
   let section: number | (typeof spans)[number] | null = null;
-  for (const node of nodes) {
+  let opensSection = false;
+  for (const { node, lead } of nodes) {
     const start = outline[(node.position?.start.line ?? 1) - 1]?.start ?? 0;
     const end = outline[(node.position?.end.line ?? 1) - 1]?.end ?? start;
     const text = lines.slice(start, end).join("\n");
     if (node.type === "heading") {
       heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : textOf(node);
       section = heading ? start : null;
+      opensSection = true;
       continue;
     }
     const isEmpty = node.type === "html" ? withoutComments(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
     if (node.type === "thematicBreak" || node.type === "definition" || isEmpty) continue;
     const labelled = LABELLED.test(text.replace(MARKER, "")) && !text.match(ENTRY_ID);
-    const last = spans.at(-1);
+    const last = opensSection ? undefined : spans.at(-1);
+    opensSection = false;
     if (labelled && typeof section === "number") {
       section = { start: section, end, heading: "" };
       spans.push(section);
-    } else if (last && ((labelled && section === last) || (node.type === "code" && typeof section !== "number"))) {
+    } else if (last && ((labelled && section === last) || node.type === "code")) {
       last.end = end;
     } else {
       section = null;
-      spans.push({ start, end, heading });
+      spans.push({ start, end, heading: [heading, lead].filter(Boolean).join(": ") });
     }
   }
   return spans.map((span) => {
@@ -120,6 +134,25 @@ export function isLeftOpen(page: string): boolean {
   const probe = "- probe";
   const mayBe = /^\s*(```|~~~|<(?!!--.*-->))/m.test(page);
   return mayBe && blocksOf(`${page}\n\n${probe}`).at(-1)?.text !== probe;
+}
+
+/** Whether an entry that is added to the page is read back as it is, and not as a part of what stands above it. */
+export function standsAlone(page: string, entry: string): boolean {
+  const last = blocksOf(`${page}\n\n${entry}`).at(-1);
+  return last?.text === entry && last.heading === "";
+}
+
+/** Each line of fenced code becomes a code span, so it is no label, loses no `#`, and stays apart from the next. */
+function withCodeAsSpans(lines: string[]): string[] {
+  let fence: string | undefined;
+  return lines.map((line) => {
+    const mark = FENCE.exec(line.replace(MARKER, ""))?.[0];
+    if (mark && (!fence || mark.startsWith(fence))) {
+      fence = fence ? undefined : mark;
+      return "";
+    }
+    return fence && line.trim() ? `\`${line.trim()}\`` : line;
+  });
 }
 
 type Fields = Pick<Entry, "kind" | "text" | "fits" | "why" | "avoid"> & { holds: string };
@@ -136,7 +169,7 @@ export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, was
   let kind: Entry["kind"] = /dead[ -]end/i.test(heading) ? "dead-end" : /\broutes?\b/i.test(heading) ? "route" : "note";
   let into = parts.text;
   const shown = withoutComments(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
-  for (const [at, raw] of linesOf(shown).entries()) {
+  for (const [at, raw] of withCodeAsSpans(linesOf(shown)).entries()) {
     const line = raw.replace(MARKER, "").replace(/^[=-]{3,}\s*$/, "");
     const [, name = "", value = line] = LABELLED.exec(line) ?? [];
     const label = name.toLowerCase();
@@ -161,7 +194,7 @@ export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, was
   return {
     kind,
     text: joined(parts.text),
-    fits: joined(parts.fits) || oneLine(heading, 200),
+    fits: joined(parts.fits) || oneLine(heading, MAX_FIELD_BYTES),
     why: joined(parts.why),
     avoid: joined(parts.avoid),
     holds: joined(parts.holds),

@@ -14,6 +14,7 @@ import { gistOf } from "./words.ts";
 export const MEMORY_BYTES = 3000;
 const MOST_RECALLED = 5;
 const DETAIL_BYTES = 420;
+const RULES_TITLE = "Standing rules, from people:";
 /** An entry that fits much worse than the best one is left out, though there is room. */
 const LEAST_SHARE = 0.25;
 const OTHER_METRIC_WEIGHT = 0.5;
@@ -102,7 +103,7 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
     .filter((entry) => entry !== undefined)
     .slice(0, MOST_RECALLED);
   const groups = [
-    { title: "Standing rules, from people:", entries: entries.filter(({ place }) => place === "active").reverse() },
+    { title: RULES_TITLE, entries: rulesWithin(entries, maxBytes) },
     { title: "From earlier work. A gain above 0 is better:", entries: learnings },
   ];
 
@@ -120,10 +121,26 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
   return { text, given };
 }
 
+/** In the page's order, since one may build on another. Of an overfull page, the last that fit. */
+function rulesWithin(entries: Entry[], maxBytes: number): Entry[] {
+  let left = maxBytes - byteLength(RULES_TITLE);
+  const rules: Entry[] = [];
+  for (const entry of entries.filter(({ place }) => place === "active").reverse()) {
+    const size = byteLength(lineOf(entry)) + 1;
+    if (size > left) continue;
+    left -= size;
+    rules.unshift(entry);
+  }
+  return rules;
+}
+
 function lineOf(entry: Entry): string {
-  const { id, kind, place, text, why, avoid, evidence, results, lender, source } = entry;
+  const { id, kind, place, text, fits, why, avoid, evidence, results, lender, source, written } = entry;
   const isRule = place === "active";
+  // A person's words are never cut, and what they say an entry fits may be its condition.
+  const isTheirs = source.kind === "person" || written !== undefined;
   const details = [
+    isTheirs && fits && `Under "${fits}".`,
     evidence.length > 0 && `Measured in ${evidence.slice(-2).map(describeEvidence).join("; and ")}.`,
     describeResults(results) && `It ${describeResults(results)}.`,
     source.kind === "person" && !isRule && "A person's word.",
@@ -132,8 +149,8 @@ function lineOf(entry: Entry): string {
     why && `Why: ${why}`,
   ];
   const label = isRule && kind === "note" ? "" : `${KIND_LABELS[kind]}: `;
-  const more = oneLine(details.filter(Boolean).join(" "), DETAIL_BYTES);
-  return `- [${id}] ${label}${oneLine(text, isRule ? MEMORY_BYTES : MAX_TEXT_BYTES)}${more && `\n  ${more}`}`;
+  const more = oneLine(details.filter(Boolean).join(" "), isTheirs ? Infinity : DETAIL_BYTES);
+  return `- [${id}] ${label}${oneLine(text, isTheirs ? Infinity : MAX_TEXT_BYTES)}${more && `\n  ${more}`}`;
 }
 
 /** The routes of a brief, best first, for a driver that has no model to read it. */

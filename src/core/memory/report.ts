@@ -21,7 +21,8 @@ export interface Inspection {
 export interface Night {
   /** The audit log's lines for every dream of this night, as Markdown. */
   changes: string[];
-  agent: Inspection;
+  /** Its problems are faults. An operation that was refused is none. */
+  agent: Inspection & { refusals: string[] };
   entries: string[];
   tasks: { open: number; findings: Finding[]; unreadable: string[] };
   skills: Inspection;
@@ -37,9 +38,13 @@ function bullets(lines: string[]): string {
 const text = (line: string): string => inline(line, 900);
 const inspected = ({ checked, problems }: Inspection): string[] => [text(checked), bullets(problems.map(text))];
 
+/** For a night on which the memory could not be read or written. */
+export const renderFailure = (at: string, problem: string): string =>
+  `# The dream of ${nightOf(at)}\n\nThe dream could not run, and changed nothing.\n\n${text(problem)}\n`;
+
 export function renderReport(draft: Draft, { changes, agent, entries, tasks, skills, drift, next }: Night): string {
-  const asks =
-    entries.length + tasks.findings.length + tasks.unreadable.length + skills.problems.length + drift.problems.length;
+  const asks = [entries, tasks.findings, tasks.unreadable, agent.problems, skills.problems, drift.problems].flat()
+    .length;
   const sizes = `ACTIVE.md has ${draft.in("active").length}, LEARNINGS.md ${draft.in("learnings").length} and the inbox ${draft.in("inbox").length}.`;
   const parts = [
     `# The dream of ${nightOf(draft.at)}`,
@@ -49,7 +54,7 @@ export function renderReport(draft: Draft, { changes, agent, entries, tasks, ski
     bullets(changes),
     ...(entries.length > 0 ? ["In people's own entries:", bullets(entries.map(text))] : []),
     "## Agent and review",
-    ...inspected(agent),
+    ...inspected({ ...agent, problems: [...agent.problems, ...agent.refusals] }),
     "## Tasks",
     `Looked at ${plural(tasks.open, "open task")}.`,
     bullets(

@@ -76,6 +76,8 @@ export const booksSchema = z.object({
   dreamChanges: z.array(z.int()).default([]),
   /** Whether ledgers have brought something that no agent has looked at. */
   unstudied: z.boolean().default(false),
+  /** When they last brought something. */
+  learnt: day.nullable().default(null),
 });
 
 const stepSchema = z.object({

@@ -3,6 +3,7 @@ import type { Config } from "../config/schema.ts";
 import { byteLength } from "../text/cut.ts";
 import { fenced, oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
+import { daysBetween } from "./expiry.ts";
 import { measuredIn, type TaskFacts } from "./harvest.ts";
 import { type Checked, check, type Ledgers, type Operation } from "./operations.ts";
 import { describeEvidence, describeResults } from "./render.ts";
@@ -12,6 +13,7 @@ import type { Entry } from "./schema.ts";
 
 const SECTION_BYTES = 16_000;
 const ROUNDS_A_TASK = 20;
+export const NIGHTS_OFFERED = 3;
 
 /** An operation, and what the second agent said of it. */
 export interface Reviewed {
@@ -29,6 +31,10 @@ export function whyNoAgent(config: Config | null): string | null {
     ? "No agent is configured that can read, so only the fixed rules ran."
     : null;
 }
+
+/** A run that is killed, or cannot push, leaves no trace of what it spent. So the same news is not offered for ever. */
+export const isOverdue = ({ books, today }: Draft): boolean =>
+  books.unstudied && books.learnt !== null && daysBetween(books.learnt, today) >= NIGHTS_OFFERED;
 
 function describe({ id, kind, text, fits, why, avoid, keeper, source, evidence, results }: Entry): string {
   const fields = {

@@ -2,9 +2,11 @@ import { z } from "zod";
 import { inline, oneLine } from "../text/inert.ts";
 import { describeSearch, searchSchema } from "./capability.ts";
 import { ENTRY_ID, MAX_TEXT_BYTES } from "./schema.ts";
-import { gistOf } from "./words.ts";
+import { gistOf, termsOf } from "./words.ts";
 
 const MAX_LESSONS = 2;
+/** A shorter line of a log, such as "out of memory", turns up in honest notes too. */
+const QUOTED_WORDS = 4;
 
 /** What a round's record says of memory. A round writes nothing else, and the dream reads it from there. */
 export const memoryUseSchema = z.object({
@@ -37,6 +39,8 @@ export function describeUse({ given, used, search }: MemoryUse): string {
 export interface Said {
   note: string;
   idea: string;
+  /** Given only for a kept round. */
+  hypothesis?: string | null;
   /** The program output that the agent has seen. */
   logs: string[];
 }
@@ -44,19 +48,27 @@ export interface Said {
 /** Reads the note's `Used:` and `Lesson:` lines. Only what was given can have been used, and a log teaches nothing. */
 export function readUse(
   given: string[],
-  { note, idea, logs }: Said,
-): Pick<MemoryUse, "used" | "lessons" | "echoesLog"> {
+  { note, idea, hypothesis, logs }: Said,
+): Pick<MemoryUse, "used" | "lessons" | "echoesLog" | "hypothesis"> {
   const labelled = (label: string) =>
     [...note.matchAll(new RegExp(String.raw`^[-*>#\x60 \t]*${label}\**[ \t]*:\**(.+)$`, "gim"))].map(
       ([, text = ""]) => text,
     );
   const logged = logs.map((log) => ` ${gistOf(log)} `);
-  const isEcho = (text: string) => logged.some((log) => log.includes(` ${gistOf(text)} `));
+  const lines = [...new Set(logs.flatMap((log) => log.split(/[\r\n]+/)))]
+    .map(termsOf)
+    .filter((terms) => terms.filter((term) => /\p{L}/u.test(term)).length >= QUOTED_WORDS)
+    .map((terms) => ` ${terms.join(" ")} `);
+  const isEcho = (text: string) => {
+    const gist = ` ${gistOf(text)} `;
+    return logged.some((log) => log.includes(gist)) || lines.some((line) => gist.includes(line));
+  };
   const named: string[] = labelled("used").join(" ").toLowerCase().match(ENTRY_ID) ?? [];
   const lessons = labelled("lesson").map((lesson) => oneLine(lesson, MAX_TEXT_BYTES));
   return {
     used: given.filter((id) => named.includes(id)),
     lessons: lessons.filter((lesson) => lesson !== "" && !isEcho(lesson)).slice(0, MAX_LESSONS),
+    ...(hypothesis && !isEcho(hypothesis) && { hypothesis }),
     ...(isEcho(idea) && { echoesLog: true }),
   };
 }

@@ -14,7 +14,7 @@ export function termsOf(text: string): string[] {
     .toLowerCase();
   // Scripts that have no spaces are matched by the character.
   const words = spaced.match(
-    /(?<!\w)-?\d[\d.]*(?:e-?\d+)?(?<!\.)|[<>]|[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}]|[\p{L}\p{M}][\p{L}\p{M}\d]*/gu,
+    /(?<!\w)-?\d[\d.]*(?:e-?\d+)?(?<!\.)|[<>≤≥≠%]|!=|(?<!\*)[*/×÷^+](?=\s*\d)|[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}]|[\p{L}\p{M}][\p{L}\p{M}\d]*/gu,
   );
   return (words ?? []).filter((word) => !FILLER.has(word)).map(stem);
 }

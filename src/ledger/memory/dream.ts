@@ -6,7 +6,7 @@ import { DREAM, maintain } from "../../core/memory/maintain.ts";
 import { describeStep } from "../../core/memory/render.ts";
 import { type Inspection, nightOf, REPORT_FILE, renderReport } from "../../core/memory/report.ts";
 import type { Change } from "../../core/memory/schema.ts";
-import { applyReviewed, type Reviewed } from "../../core/memory/study.ts";
+import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../../core/memory/study.ts";
 import type { Files } from "../layout.ts";
 import type { MemoryBranch } from "./branch.ts";
 import { Shelf } from "./shelf.ts";
@@ -15,6 +15,7 @@ import { Shelf } from "./shelf.ts";
 export interface Study extends Inspection {
   /** False if it should be tried again, as after an outage. */
   done: boolean;
+  refusals: string[];
   reviewed: Reviewed[];
   transcripts: Files;
 }
@@ -28,20 +29,21 @@ export interface DreamInput {
   pulls: ReadonlyMap<string, OpenTask["pull"]>;
   skills: Inspection;
   drift: Inspection;
-  /** Asks the agents, or says why there are none. */
-  study: ((draft: Draft, shelf: Shelf) => Promise<Study>) | string;
+  /** Asks the agents, or says why there are none, or names the workflow in which they run. */
+  study: ((draft: Draft, shelf: Shelf) => Promise<Study>) | string | { workflow: string };
 }
 
 export interface Dreamt {
   report: string;
-  /** Whether an agent has yet to look at what is new. */
-  unstudied: boolean;
+  /** Whether an agent should be started to look at what is new. */
+  wantsStudy: boolean;
 }
 
 export const noStudy = (checked: string): Study => ({
   checked,
   problems: [],
   done: false,
+  refusals: [],
   reviewed: [],
   transcripts: {},
 });
@@ -89,7 +91,7 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
     books.dreamChanges = changes.map(({ number }) => number);
     const report = renderReport(draft, {
       changes: changes.flatMap(linesOf),
-      agent: { checked: study.checked, problems: [...study.problems, ...refusals] },
+      agent: { ...study, refusals: [...study.refusals, ...refusals] },
       entries: auditEntries(draft),
       tasks: { open: open.length, findings, unreadable },
       skills,
@@ -97,7 +99,7 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
       next: recommend(draft, open),
     });
     Object.assign(draft.attachments, study.transcripts, { [REPORT_FILE]: report });
-    return { report, unstudied: books.unstudied };
+    return { report, wantsStudy: books.unstudied && !isOverdue(draft) };
   };
   if (dryRun) return conclude(preview);
   return branch.update(at, `Record the dream of ${nightOf(at)}`, (draft) => {
@@ -113,6 +115,12 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
 async function studyOf({ study, dryRun }: DreamInput, draft: Draft, shelf: Shelf): Promise<Study> {
   if (!draft.books.unstudied) return noStudy("Nothing is new, so no model was called.");
   if (typeof study === "string") return noStudy(study);
+  if ("workflow" in study) {
+    const { workflow } = study;
+    if (!isOverdue(draft)) return noStudy(`What is new waits for an agent, in a run of ${workflow}.`);
+    const problem = `No run of ${workflow} got an answer from the agent in ${NIGHTS_OFFERED} nights. Check its runs, then start it by hand.`;
+    return { ...noStudy("The agent is asked again when something is new."), problems: [problem] };
+  }
   return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, shelf);
 }
 

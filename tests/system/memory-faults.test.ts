@@ -1,0 +1,63 @@
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { DreamTimer } from "../../src/app/dream.ts";
+import { publishReport } from "../../src/app/github/dream-report.ts";
+import { ALL_CLEAR } from "../../src/core/memory/report.ts";
+import { MemoryBranch } from "../../src/ledger/memory/branch.ts";
+import { dream, noStudy } from "../../src/ledger/memory/dream.ts";
+import { remoteAt } from "../../src/ledger/remote.ts";
+import { dayAt } from "../support/memory.ts";
+import { makeProject } from "../support/project.ts";
+
+vi.mock("../../src/app/github/dream-report.ts");
+
+/** A memory with news from day 0, in a repository that has no ledger. */
+async function setUp(attachments = {}) {
+  const project = makeProject();
+  const branch = new MemoryBranch(remoteAt(join(project.dir, ".git"), join(project.root, "cache"), project.env));
+  await branch.update(dayAt(0), "Begin", (draft) => {
+    Object.assign(draft.books, { unstudied: true, learnt: draft.today });
+    Object.assign(draft.attachments, attachments);
+  });
+  return branch;
+}
+
+test("a repository with no ledger lists none", async () => {
+  expect(await (await setUp()).store.fetchLedgers()).toEqual([]);
+});
+
+test("a page that could not be fetched is not taken for an empty one", async () => {
+  const branch = await setUp();
+  vi.spyOn(branch.store.git, "read").mockResolvedValueOnce([null, null, null, null]);
+  await expect(branch.update(dayAt(1), "Write", () => {})).rejects.toThrow("ACTIVE.md could not be fetched");
+});
+
+test("an agent that never answers is started on three nights, and one that fails is no all-clear", async () => {
+  const fine = { checked: "Checked.", problems: [] };
+  const input = { branch: await setUp(), webUrl: null, dryRun: false, pulls: new Map(), skills: fine, drift: fine };
+  const night = (day: number, study: Parameters<typeof dream>[0]["study"]) =>
+    dream({ ...input, at: dayAt(day), study });
+  expect(await night(2, { workflow: "dream.yml" })).toEqual({
+    wantsStudy: true,
+    report: expect.stringContaining(ALL_CLEAR),
+  });
+  expect(await night(3, { workflow: "dream.yml" })).toEqual({
+    wantsStudy: false,
+    report: expect.stringContaining("No run of dream.yml got an answer"),
+  });
+  const failed = await night(4, async () => ({ ...noStudy(""), problems: ["No key."], refusals: ["Refused."] }));
+  expect(failed?.report).toContain("1 thing for a person");
+});
+
+test("the app reports a memory that it cannot read, once a night", async () => {
+  const { remote } = await setUp({ "memory.json": "<<<<<<<" });
+  const timer = new DreamTimer(vi.fn());
+  vi.setSystemTime(dayAt(1));
+  try {
+    await expect(timer.tick("lab/net", { remote } as never)).rejects.toThrow("is damaged");
+    expect(vi.mocked(publishReport).mock.calls[0]?.[2]).toMatch(/could not run[\s\S]*memory.json is damaged/);
+    expect(timer.isDue("lab/net")).toBe(false);
+  } finally {
+    vi.useRealTimers();
+  }
+});
