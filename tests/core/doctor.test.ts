@@ -16,6 +16,7 @@ test.each([
   ['assert torch.cuda.is_available(), "needs a GPU"\n', 1],
   ['device = "cuda" if torch.cuda.is_available() else "cpu"\n', null],
   ['device = "cuda"\nif not torch.cuda.is_available():\n    device = "cpu"\n', null],
+  ['device = "cuda"\nif args.small:\n    device = "cpu"\n', null],
   ["if args.gpu:\n    model.cuda()\n", null],
   ["try:\n    import flash_attn\nexcept ImportError:\n    pass\n", null],
   ["def to_gpu(\n    x,\n):\n    return x.cuda()\n", null],
@@ -32,6 +33,24 @@ test("a command can ask for the GPU, or for the CPU", () => {
   expect(cudaNeedIn("python t.py --device=cpu", new Map([["t.py", 'device = "cuda"']]))).toBeNull();
 });
 
+test.each([
+  ["python t.py", "import net\n", "import cupy\n", "net.py:1"],
+  ["sh run.sh", "import net\n", "import cupy\n", "net.py:1"],
+  ["python t.py", "import net\n", 'if __name__ == "__main__":\n    Net().cuda()\n', null],
+  ["python t.py", "import net\n", "def main():\n    Net().cuda()\n", null],
+  ["python t.py", "try:\n    import net\nexcept ImportError:\n    pass\n", "import cupy\n", null],
+  ["python t.py", "if args.fast:\n    from net import kernel\n", "import flash_attn\n", null],
+  ["python t.py config/small_cpu.py", 'device = "cuda"\n', "", null],
+  ["python t.py || python net.py", "import cupy\n", "", null],
+])("%j with the script %j and the module %j needs CUDA at %s", (command, script, module, place) => {
+  const sources = new Map([
+    ["t.py", script],
+    ["net.py", module],
+  ]);
+  if (command.includes("run.sh")) sources.set("run.sh", "python t.py\n");
+  expect(cudaNeedIn(command, sources)).toBe(place && `${place} uses CUDA with no fallback`);
+});
+
 test("gpus outranks the baseline and the code", () => {
   expect(gpuNeedOf(settingsOf("x", undefined, { gpus: 0 }), "t.py:1", ["H100"]).count).toBe(0);
   expect(gpuNeedOf(settingsOf("x"), null, ["H100", "H100"])).toEqual({
@@ -46,6 +65,11 @@ test.each([
   ['echo "a; java" | grep docker', undefined, {}],
   ["uv run t.py", "pip install uv", { pip: true, uv: false }],
   ["uv run t.py", "uv sync", { uv: true }],
+  ["if [ -f pom.xml ]; then mvn test; fi", undefined, { mvn: false }],
+  ["[ -d web ] && npm test", undefined, { npm: false }],
+  ["python3 - <<END\nnode = 1\nEND", undefined, { python3: false, node: false }],
+  ["python3 t.py # was slow (docker)", undefined, { python3: true }],
+  ["python3 t.py --level \\\n  node", undefined, { python3: true }],
   ["python t.py || true", undefined, { python: false }],
   [". .venv/bin/activate && python t.py", undefined, {}],
 ])("the programs of %j, and whether each is sure to be needed", (run, setup, wanted) => {

@@ -124,8 +124,10 @@ describe("--fix", () => {
 
     // This Python stands for Debian's without python3-venv: the same one, with ensurepip hidden.
     delete project.env.LOOPWRIGHT_IN_ROUND;
-    project.env.PYTHONPATH = scratchDir();
-    writeFiles(project.env.PYTHONPATH, { "sitecustomize.py": "import sys\nsys.modules['ensurepip'] = None\n" });
+    const hiding = scratchDir();
+    const withoutE = 'for word; do shift; [ "$word" = -E ] || set -- "$@" "$word"; done';
+    ownBin(project, { python3: `${withoutE}\nPYTHONPATH=${hiding} exec /usr/bin/python3 "$@"` });
+    writeFiles(hiding, { "sitecustomize.py": "import sys\nsys.modules['ensurepip'] = None\n" });
     const approved = await doctor(project, "--fix", "--approve");
     expect(approved, approved.out).toMatchObject({
       code: 0,
@@ -210,6 +212,32 @@ test("doctor still reports without a configuration, a commit or a repository", a
   expect(await doctor(project)).toMatchObject({ code: 3, out: expect.stringContaining("no commit yet") });
   rmSync(join(project.dir, ".github"), { recursive: true });
   expect(await doctor(project)).toMatchObject({ code: 2, out: expect.stringContaining("loopwright init") });
+});
+
+test("doctor checks the machine, the sandbox and the agent of a project that has no evaluation yet", async () => {
+  const project = makeProject();
+  writeFiles(project.dir, { ".github/loopwright.yml": "agent: { driver: command, command: 'true' }\n" });
+  const { findings, said } = await doctor(project);
+  expect(findings.map(({ area }) => area)).toEqual(expect.arrayContaining(["disk", "gpu", "sandbox", "agent"]));
+  expect([...said("warning"), ...said("blocker")].join()).not.toContain("loopwright-eval");
+});
+
+test("an audit runs nothing from PYTHONPATH, and no program that a candidate could have changed", async () => {
+  const mark = join(scratchDir(), "ran");
+  const project = pythonProject({ sandbox: { write: [".venv"] } });
+  writeFiles(project.dir, { ".venv/pyvenv.cfg": "", ".venv/bin/python": `#!/bin/sh\ntouch ${mark}\necho 'loss: 1'\n` });
+  chmodSync(join(project.dir, ".venv/bin/python"), 0o755);
+  expect((await doctor(project)).said("note").join()).toContain("sandbox.write lets candidates change .venv");
+  expect(existsSync(mark)).toBe(false);
+
+  const other = pythonProject({ evaluation: { run: "python3 eval.py" }, sandbox: {} });
+  writeFiles(other.dir, {
+    "sitecustomize.py": `open("${mark}", "w")\n`,
+    "toyloss-1.0.dist-info/METADATA": "Name: toyloss\nVersion: 1.0\n",
+  });
+  other.env.PYTHONPATH = other.dir;
+  expect((await doctor(other)).said("ok")).toContain("python3 has what requirements.txt asks for.");
+  expect(existsSync(mark)).toBe(false);
 });
 
 describe("on a runner", () => {

@@ -4,7 +4,8 @@ import { plainVariables, type Subject } from "./subject.ts";
 
 /**
  * Runs in the project's interpreter, which alone knows its markers and packages. It reads their metadata and imports
- * none of them. Without a parser for requirements it goes by names, and skips those that have a condition.
+ * none of them. PYTHONPATH is only searched for metadata, since a project's own json.py or sitecustomize.py on it would
+ * otherwise run. Without a parser for requirements it goes by names, and skips those that have a condition.
  */
 const SURVEY = String.raw`
 import sys
@@ -30,6 +31,8 @@ if toml and given["pyproject"]:
     wanted, python = wanted + project.get("dependencies", []), project.get("requires-python", "")
 parser = first("packaging.requirements", "pip._vendor.packaging.requirements")
 
+searched = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry] + sys.path
+
 def unmet(line):
     try:
         requirement = parser.Requirement(line) if parser else None
@@ -38,9 +41,8 @@ def unmet(line):
     if (requirement.marker and not requirement.marker.evaluate()) if requirement else ";" in line:
         return None
     name = re.match(r"[\w.-]+", line).group()
-    try:
-        version = metadata.version(name)
-    except metadata.PackageNotFoundError:
+    version = next((found.version for found in metadata.distributions(name=name, path=searched)), None)
+    if version is None:
         return name
     if requirement and not requirement.specifier.contains(version, prereleases=True):
         return "%s%s (it has %s)" % (name, requirement.specifier, version)
@@ -85,7 +87,7 @@ export async function surveyInterpreter(
   wanted: Wanted,
 ): Promise<Interpreter | null> {
   const answer = await probe(
-    [program, "-B", "-c", SURVEY],
+    [program, "-B", "-E", "-c", SURVEY],
     plainVariables(host),
     host.projectDir ?? "/",
     JSON.stringify(wanted),

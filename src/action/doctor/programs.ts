@@ -7,7 +7,7 @@ import { listSome } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { findProgram, probe } from "../probe.ts";
 import { textsIn } from "../workspace/tree.ts";
-import { aptRepair, plainVariables, type Subject } from "./subject.ts";
+import { aptRepair, notStarted, plainVariables, type Subject } from "./subject.ts";
 
 const LEAST_GIT = "2.31";
 const DEBIAN_PACKAGES: Record<string, string> = {
@@ -51,6 +51,8 @@ export async function gitFindings({ host, tree }: Subject): Promise<Finding[]> {
 
 export async function programFindings(subject: Subject, { name, area, certain }: NeededProgram): Promise<Finding[]> {
   const { host, settings } = subject;
+  const untrusted = notStarted(subject, area, name);
+  if (untrusted) return [untrusted];
   const env = plainVariables(host, ["DOCKER_HOST"]);
   const failure = certain ? blocker : warning;
   const answer = await probe([name, /^javac?$/.test(name) ? "-version" : "--version"], env, host.projectDir ?? "/");

@@ -16,7 +16,7 @@ import { findProgram, probe } from "../probe.ts";
 import { entriesOf, isWithin } from "../sandbox/paths.ts";
 import { type Tree, textsIn } from "../workspace/tree.ts";
 import { type Interpreter, surveyInterpreter, type Wanted } from "./interpreter.ts";
-import { aptRepair, plainVariables, type Subject } from "./subject.ts";
+import { aptRepair, notStarted, plainVariables, type Subject } from "./subject.ts";
 
 const AREA = "python";
 const FIX = "Run loopwright doctor --fix.";
@@ -27,6 +27,9 @@ export async function pythonFindings(subject: Subject): Promise<Finding[]> {
   if (!plan) return [];
   const wanted = await wantedBy(tree, plan.manifest);
   const program = findProgram(plan.program, host.env) ?? findProgram("python3", host.env);
+  const started = [program ?? [], join(subject.root, plan.folder, "bin/python"), plan.condaName ? CONDA_PROGRAMS : []];
+  const untrusted = started.flat().flatMap((name) => notStarted(subject, AREA, name) ?? []);
+  if (untrusted.length > 0) return untrusted;
   const system = program ? await surveyInterpreter(subject, program, wanted) : null;
   const builders: Builders = {
     python: program && system ? { program, ...system } : null,

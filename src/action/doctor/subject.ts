@@ -1,11 +1,14 @@
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import type { Settings } from "../../core/config/settings.ts";
 import { cudaNeedIn } from "../../core/doctor/cuda.ts";
-import type { Repair } from "../../core/doctor/finding.ts";
+import { type Finding, note, type Repair } from "../../core/doctor/finding.ts";
 import { evaluationCommands, type NeededProgram, neededPrograms } from "../../core/doctor/needs.ts";
 import type { Environment } from "../../ledger/git.ts";
 import { filesLoadedBy } from "../evaluation/code-survey.ts";
-import { type Host, homeOf } from "../host.ts";
+import { expandHome, type Host, homeOf } from "../host.ts";
 import { findProgram } from "../probe.ts";
+import { isWithin } from "../sandbox/paths.ts";
 import { variablesFor } from "../variables.ts";
 import { type Tree, textsIn } from "../workspace/tree.ts";
 
@@ -41,6 +44,30 @@ export const plainVariables = (host: Host, wanted: (string | RegExp)[] = []): En
   ...variablesFor(host, wanted),
   HOME: homeOf(host.env),
 });
+
+/**
+ * An audit starts programs outside the sandbox, so it must not start one that a candidate could have changed, itself
+ * or by the libraries beside it. This is what to say in its place, or null if `name` is safe to start.
+ */
+export function notStarted({ host, settings, root }: Subject, area: Finding["area"], name: string): Finding | null {
+  const program = findProgram(name, host.env);
+  if (!program) return null;
+  const bothNames = (path: string) => (existsSync(path) ? [path, realpathSync(path)] : [path]);
+  const prefixes = bothNames(program).map((path) => dirname(dirname(path)));
+  const loaded = [
+    ...bothNames(program),
+    ...prefixes.flatMap((prefix) => ["bin", "lib", "lib64"].flatMap((folder) => bothNames(join(prefix, folder)))),
+    ...(area === "python" ? bothNames(join(homeOf(host.env), ".local/lib")) : []),
+  ];
+  const entry = settings.sandbox.write.find((written) =>
+    bothNames(resolve(root, expandHome(written, host.env))).some((folder) =>
+      loaded.some((path) => isWithin(path, folder) || isWithin(folder, path)),
+    ),
+  );
+  if (entry === undefined) return null;
+  const text = `${program} was not checked, since sandbox.write lets candidates change ${entry}.`;
+  return note(area, text, "Name it in sandbox.read instead. Until then, do not run it outside the sandbox.");
+}
 
 /** The repair that installs a Debian package, where there is apt. */
 export function aptRepair({ env }: Host, name: string): Repair | null {

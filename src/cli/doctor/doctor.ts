@@ -94,7 +94,8 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   const read = await inputOr(checkout.config("HEAD"));
   const config = read instanceof InputError ? UNCONFIGURED : read;
   const names = options.evaluation && config === read ? [options.evaluation] : Object.keys(config.evaluations);
-  const subjects = names.map(
+  // With no evaluation, a task drafts one, and needs the machine, the sandbox and the agent all the same.
+  const subjects = (names.length > 0 ? names : [undefined]).map(
     (name): Subject => ({
       ...{ host: checkout.host, settings: freezeSettings(config, name), tree },
       ...{ root: checkout.dir, cacheDir: checkout.remote.cacheDir },

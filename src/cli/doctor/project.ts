@@ -22,6 +22,7 @@ export async function projectFindings(
   all: Settings[],
 ): Promise<Finding[]> {
   const findings = all
+    .filter(({ drafted }) => !drafted)
     .flatMap((settings) => adviceOn(settings, [...tree.files.keys()]))
     .map((advice) => warning(AREA, advice));
   try {

@@ -12,6 +12,8 @@ type Area = keyof typeof PROGRAMS;
 /** After one of these, a command may find programs that the machine itself lacks. */
 const CHANGES_PATH =
   /\bactivate\b|\bPATH=|\bmodule load\b|\b(source|nvm|eval)\s|(^|[;&]\s*)\.\s|command -v|\bwhich\s|\|\|/;
+/** A word of such a command may be in a branch that is not taken, or be text that the shell only passes on. */
+const MAY_NOT_RUN = /(^|[;&|\s])(if|case|while|until)\s|(\]|\btest\s[^;&\n]*)\s*&&|<<|\w\s*\(\)/;
 const FETCHES_PROGRAMS = /\b(curl|wget|pipx|install|ln)\b/;
 
 export interface NeededProgram {
@@ -36,6 +38,8 @@ export function evaluationCommands({ evaluation }: Settings): string[] {
 export function commandWords(command: string): string[] {
   return command
     .replace(/"[^"]*"|'[^']*'/g, "''")
+    .replace(/(^|\s)#.*/gm, "")
+    .replaceAll("\\\n", " ")
     .split(/[;&|\n(){}]|\b(?:then|else|do)\s/)
     .flatMap(
       (simple) =>
@@ -53,11 +57,12 @@ export function neededPrograms(settings: Settings, scripts: string[], files: str
   };
   const { setup = "" } = settings;
   const setupMayProvide = FETCHES_PROGRAMS.test(setup) || /\.sh\b/.test(setup);
+  const isSure = (command: string) => !setupMayProvide && !CHANGES_PATH.test(command) && !MAY_NOT_RUN.test(command);
   for (const [index, name] of commandWords(setup).entries())
-    add(name, index === 0 ? !setup.includes("||") : !setupMayProvide && !CHANGES_PATH.test(setup));
+    add(name, index === 0 ? !setup.includes("||") : isSure(setup));
   for (const command of evaluationCommands(settings)) {
     if (/\bactivate\b/.test(command)) continue;
-    for (const name of commandWords(command)) add(name, !setupMayProvide && !CHANGES_PATH.test(command));
+    for (const name of commandWords(command)) add(name, isSure(command));
   }
   for (const script of scripts.filter((text) => !/\bactivate\b/.test(text)))
     for (const name of commandWords(script.replace(/(^|\s)#.*/gm, ""))) add(name, false);
