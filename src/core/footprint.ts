@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Evaluation } from "./config/schema.ts";
-import { editableBy, namedOutright } from "./scope.ts";
+import { editableBy, moduleFiles, namedOutright } from "./scope.ts";
 
 /** What the baseline showed about the evaluation. */
 export const footprintSchema = z.object({
@@ -50,7 +50,7 @@ export function scriptsRunBy(command: string, tracked: Tracked): string[] {
       .split(/\s+/)
       .filter((word) => word && !/^(-|\w+=)/.test(word));
     const word = words.find((candidate) => !RUNNER.test(candidate)) ?? "";
-    return [resolved(word), `${word.replaceAll(".", "/")}.py`].filter(tracked);
+    return [resolved(word), ...moduleFiles(word)].filter(tracked);
   });
 }
 

@@ -51,10 +51,14 @@ export function editableBy(globs: string[]): (path: string) => boolean {
   return (path) => included(path) && !excluded(path) && !NEVER_EDITABLE.test(path) && !AGENTS_OWN.test(path);
 }
 
+/** The files that `python -m name` may start. */
+export const moduleFiles = (name: string): string[] =>
+  ["", "src/"].flatMap((root) => [".py", "/__main__.py"].map((end) => root + name.replaceAll(".", "/") + end));
+
 /** The tracked files that a command or a script names, as a path or as a Python module. */
 export function filesNamedIn(text: string, tracked: (path: string) => boolean): string[] {
   const words = (text.match(/[\w@+./-]+/g) ?? []).map((word) => word.replace(/^(\.\/)+/, ""));
-  const paths = words.flatMap((word) => [word, `${word.replaceAll(".", "/")}.py`]);
+  const paths = words.flatMap((word) => [word, ...moduleFiles(word)]);
   return [...new Set(paths.filter(tracked))];
 }
 

@@ -7,11 +7,13 @@ import { digest } from "../../src/action/installation.ts";
 import { JobClock } from "../../src/action/job-clock.ts";
 import { parseConfig } from "../../src/core/config/parse.ts";
 import { freezeSettings } from "../../src/core/config/settings.ts";
+import { scriptsRunBy } from "../../src/core/footprint.ts";
 import { intentOfIssue } from "../../src/core/intent.ts";
 import { marked, withOurPart } from "../../src/core/setup/block.ts";
 import { driftOf } from "../../src/core/setup/drift.ts";
 import { managedFiles } from "../../src/core/setup/files.ts";
 import { ignoresFor } from "../../src/core/setup/find-data.ts";
+import { ignoreBlock } from "../../src/core/setup/gitignore.ts";
 import { issueForm } from "../../src/core/setup/issue-form.ts";
 import { type Choices, parseManifest } from "../../src/core/setup/manifest.ts";
 import { propose } from "../../src/core/setup/propose.ts";
@@ -129,6 +131,29 @@ describe("the proposal", () => {
     expect(propose(surveyOf({ "train.py": source }), {})).toMatchObject({ metric, direction }),
   );
 
+  test.each([
+    ["src/", "train", "PYTHONPATH=src .venv/bin/python -m net.train"],
+    ["", "__main__", ".venv/bin/python -m net"],
+  ])("starts a package under %j by its module %s", (root, script, run) => {
+    const edit = [`${root}net/${script}.py`, `${root}net/model.py`];
+    const survey = surveyOf({
+      "requirements.txt": "",
+      [`${root}net/__init__.py`]: "",
+      [`${root}net/${script}.py`]: 'from net.model import f\nprint("val_acc: %.3f" % f())',
+      [`${root}net/model.py`]: "def f(): return 1",
+    });
+    const wanted = { run, edit, metric: "val_acc" };
+    expect(propose(survey, {})).toMatchObject(wanted);
+    expect(propose(survey, { run: run.replace(".venv/bin/", "") })).toMatchObject(wanted);
+    expect(scriptsRunBy(run, (path) => survey.texts.has(path))).toEqual([edit[0]]);
+  });
+
+  test("leaves a person's Python alone if the environment is theirs", () => {
+    const [survey, run] = [surveyOf({ "requirements.txt": "" }), "python t.py"];
+    expect(propose(survey, { run, setup: "make" }).run).toBe(run);
+    expect(propose(survey, { run, python: "system" }).run).toBe(run);
+  });
+
   test("does not guess a direction", () =>
     expect(() => configText(propose(surveyOf({}), { run: "x", metric: "elo" }))).toThrow("Add --direction"));
 });
@@ -152,6 +177,8 @@ describe("the seed's patch", () => {
     "random_split(d, generator=g.manual_seed(42))",
     "seed = 42 + rank",
     "n_seed = 42",
+    "SEED = 42\na, b = train_test_split(x, random_state=SEED)",
+    'p.add_argument("--seed", default=42)\nrandom_split(d, generator=g.manual_seed(args.seed))',
     'seed(1)\nos.getenv("LOOPWRIGHT_SEED")',
   ])("leaves %j", (line) => expect(seedPatch("a.py", line)).toBeNull());
 
@@ -188,6 +215,12 @@ describe("the block in .gitignore", () => {
     expect(added).toMatch(/^b\r?$/m);
     expect(withOurPart(".gitignore", added, null)).toBe(file);
   });
+});
+
+test("the block in .gitignore covers the usual files of keys", () => {
+  const { omit } = ignoresFor(surveyOf({ ".env.local": 9, "kaggle.json": 9, "get.py": 'open("kaggle.json")' }));
+  expect(omit).toEqual([]);
+  expect(ignoreBlock({ add: [], omit }).split("\n")).toEqual(expect.arrayContaining([".env.local", "kaggle.json"]));
 });
 
 describe("workflows", () => {

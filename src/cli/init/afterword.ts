@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { expandHome } from "../../action/host.ts";
+import { CONFIG_PATHS } from "../../core/config/parse.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { type Choices, MANIFEST_PATH } from "../../core/setup/manifest.ts";
 import type { Proposal } from "../../core/setup/propose.ts";
@@ -98,6 +99,12 @@ function cautions(
   if (!outcome.isFirst) return notes;
   return [
     ...notes,
+    steps.some(({ path }) => path === CONFIG_PATHS[0]) &&
+      proposal.mode === "improve" &&
+      !proposal.metric &&
+      (proposal.run
+        ? `No metric was found, so a task is done as soon as its command succeeds. To improve a number, set metric and direction in ${CONFIG_PATHS[0]}.`
+        : `No script that prints a result was found. If there is one, delete ${CONFIG_PATHS[0]} and run init with --run and --metric.`),
     outcome.offersSeed &&
       proposal.seedPatches.length > 0 &&
       `The seed is fixed, so no gain could be confirmed on fresh seeds. "loopwright init --patch-seed" applies this:\n${describePatches(proposal.seedPatches)}`,

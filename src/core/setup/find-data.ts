@@ -6,7 +6,8 @@ import { SOURCE, type Survey, type SurveyedFile } from "./survey.ts";
 /** An untracked folder beyond either is a data set. */
 const DATA_BYTES = 50_000_000;
 const DATA_FILES = 1000;
-const NEVER_COMMITTED = /(^|\/)(\.env|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
+const NEVER_COMMITTED =
+  /(^|\/)(\.env|\.env(\.\w+)?\.local|\.netrc|kaggle\.json|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
 /** What a run writes. Showing it read-only would break the run. */
 const OUTPUT =
   /(^|\/)(out(put)?s?|logs?|runs|results?|wandb|mlruns|checkpoints?|ckpts?|videos|plots|dist|build|tmp)([/_.-]|$)|\.log$/;

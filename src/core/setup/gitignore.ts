@@ -12,7 +12,17 @@ const CATEGORIES: Record<string, string[]> = {
     ".ipynb_checkpoints/",
     ".DS_Store",
   ],
-  "Environments and secrets": [".venv/", "/.conda/", "node_modules/", "*.egg-info/", ".env"],
+  "Environments and secrets": [
+    ".venv/",
+    "/.conda/",
+    "node_modules/",
+    "*.egg-info/",
+    ".env",
+    ".env.local",
+    ".env.*.local",
+    ".netrc",
+    "kaggle.json",
+  ],
   Logs: ["*.log", "nohup.out", "events.out.tfevents.*", "/logs/", "/runs/", "/wandb/", "/mlruns/", "/lightning_logs/"],
   "Checkpoints and data": [
     "*.pt",

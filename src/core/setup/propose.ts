@@ -60,6 +60,8 @@ export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" 
 
 const ENTRY =
   /^(?:(?:src|scripts)\/)?(run|train|main|experiment|bench(?:mark)?|train[\w-]+|ppo[\w-]*)\.(?:py|sh|[cm]?js)$/;
+const PACKAGE_ENTRY = /^((?:src\/)?\w+)\/(?:run|train|main|__main__|experiment)\.py$/;
+const BARE_PYTHON = /(?<=(?:^|&&|;)\s*(?:\w+=\S*\s+)*)python3?(?=\s)/g;
 const SCORER = /^(score|evaluate|eval)\.(py|sh|[cm]?js)$/;
 const DOWNLOAD = /^download(_data(set)?)?\.(py|sh)$/;
 const JUDGES = /(^|\/)(prepare|eval(uat\w+)?|scor\w+|metrics?|data(sets?)?|envs?|environments?)([_./]|$)/;
@@ -67,9 +69,16 @@ const NEEDS_ARGUMENTS = /required\s*=\s*True|add_argument\(\s*["']\w(?![^)]*narg
 const HAND_LOOP =
   "program.md describes a loop that an agent runs by itself. Here the harness runs, commits and keeps, so take only its advice on the research.";
 
+/** The name for `python -m`, if `path` is a package's script. Started as a file, it could not import its package. */
+function moduleOf(path: string, survey: Survey): string | undefined {
+  const folder = PACKAGE_ENTRY.exec(path)?.[1];
+  if (!folder || ENTRY.test(path) || isTest(path) || !has(survey, `${folder}/__init__.py`)) return undefined;
+  return path.replace(/^src\/|(\/__main__)?\.py$/g, "").replaceAll("/", ".");
+}
+
 /** The script that runs an experiment: one that nothing else starts, and that leads to a printed result if any does. */
 function entryOf(survey: Survey): string | undefined {
-  const scripts = [...survey.texts.keys()].filter((path) => ENTRY.test(path));
+  const scripts = [...survey.texts.keys()].filter((path) => ENTRY.test(path) || moduleOf(path, survey));
   const rank = (path: string): number => {
     const isPart = scripts.some((other) => other !== path && reachedFrom(other, survey).includes(path));
     const reports = printedIn(textOf(reachedFrom(path, survey), survey)).best !== undefined;
@@ -125,8 +134,16 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
   const seenPython = pythonOf(survey, program.usesUv);
   const python = said.python ?? seenPython ?? "system";
   const { setup = has(survey, "package-lock.json") ? "npm ci" : "", interpreter } = environmentOf(python, survey);
-  const commandFor = (path = "") =>
-    path && `${path.endsWith(".py") ? interpreter : path.endsWith(".sh") ? "bash" : "node"} ${path}`;
+  const commandFor = (path = "") => {
+    const module = moduleOf(path, survey);
+    if (module) return `${path.startsWith("src/") ? "PYTHONPATH=src " : ""}${interpreter} -m ${module}`;
+    return path && `${path.endsWith(".py") ? interpreter : path.endsWith(".sh") ? "bash" : "node"} ${path}`;
+  };
+  // Nothing activates the environment that the proposed setup builds, so a plain "python" would lack its packages.
+  const inEnvironment = (command: string | undefined) =>
+    python === "system" || said.setup !== undefined || /\b(activate|cd)\b/.test(command ?? "")
+      ? command
+      : command?.replace(BARE_PYTHON, interpreter);
 
   const isStub = (path: string) =>
     /^\s*$|raise NotImplementedError|^\s*(pass|\.\.\.)\s*$(?![\s\S]*\S)/.test(survey.texts.get(path) ?? "x");
@@ -140,8 +157,8 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
   const direction = metric
     ? (said.direction ?? (metric === program.metric ? program.direction : undefined) ?? directionByName(metric))
     : undefined;
-  const run = said.run ?? (metric ? commandFor(entry ?? program.edit[0]) : "");
-  const score = said.score ?? (metric ? commandFor(scorer) : "");
+  const run = inEnvironment(said.run) ?? (metric ? commandFor(entry ?? program.edit[0]) : "");
+  const score = inEnvironment(said.score) ?? (metric ? commandFor(scorer) : "");
 
   const tests = survey.files
     .map(({ path }) => path)

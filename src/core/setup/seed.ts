@@ -3,8 +3,10 @@ const CALL = String.raw`\b(?:manual_seed(?:_all)?|seed|seed_everything|set_(?:ra
 const ASSIGNMENT = String.raw`^\s*(?:(?:export )?(?:const|let|var) )?(?:random_)?seed\s*(?::\s*(?:int|number)\s*)?=\s*`;
 const OPTION = String.raw`["']--seed["'].*\bdefault\s*=\s*`;
 const SEED = new RegExp(String.raw`(${CALL}|${ASSIGNMENT}|${OPTION})(\d+)(?=\s*(?:[,);#]|//|$))`, "gi");
+const IS_CALL = new RegExp(`^${CALL}$`, "i");
 /** A seed that picks the validation data has to stay, or no two runs could be compared. */
 const PICKS_DATA = /split|fold|(?<![a-z])(val(id(ation)?)?|test|eval)(?![a-z])/i;
+const NAMED_SEED = /(?:random_state\s*=|seed\s*=|seed\(|default_rng\(|RandomState\()\s*[\w.]*seed\b/i;
 
 export interface SeedPatch {
   path: string;
@@ -22,11 +24,16 @@ export function seedPatch(path: string, source: string): SeedPatch | null {
   const mark = source.startsWith("\uFEFF") ? "\uFEFF" : "";
   const lines = source.slice(mark.length).split(/(?<=\n)/);
   const quoted = inDocstring(lines);
+  const picking = lines.map((line) => line.replace(/(#|\/\/).*/, "")).filter((line) => PICKS_DATA.test(line));
+  // A seed with a name picks the data wherever that name does.
+  const nameIsTaken = picking.some((line) => NAMED_SEED.test(line));
   const shown: string[] = [];
   const patched = lines.map((line, index) => {
     if (quoted[index] || PICKS_DATA.test(line.replace(/(#|\/\/).*/, ""))) return line;
     const next = line.replace(SEED, (whole, before: string, seed: string, at: number) =>
-      /#|\/\//.test(line.slice(0, at)) || isInString(line.slice(0, at + before.length))
+      (nameIsTaken && !IS_CALL.test(before)) ||
+      /#|\/\//.test(line.slice(0, at)) ||
+      isInString(line.slice(0, at + before.length))
         ? whole
         : before + reading(seed),
     );
