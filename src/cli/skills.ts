@@ -1,8 +1,8 @@
-import { existsSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { isOwn } from "../action/knowledge/catalogue.ts";
-import { checkSkills, describeSkillCheck, type SkillCheck } from "../action/knowledge/check.ts";
+import { checkSkills, describeSkillCheck, MARK, notOurs, type SkillCheck } from "../action/knowledge/check.ts";
 import { readSkill } from "../action/skills.ts";
 import { treeOnDisk } from "../action/workspace/tree.ts";
 import { InputError } from "../core/errors.ts";
@@ -82,6 +82,12 @@ function create({ checkout, terminal }: Session, name: string, { description = "
 async function sync({ checkout, terminal }: Session): Promise<number> {
   const { skills, spec, stale, problems } = await checkOnDisk(checkout);
   for (const [path, text] of stale) {
+    // The check sees only what git does, and a person's file here may be ignored.
+    const place = join(checkout.dir, path);
+    if (existsSync(place) && !readFileSync(place, "utf8").includes(MARK)) {
+      problems.push(notOurs(path));
+      continue;
+    }
     write(checkout.dir, path, text);
     terminal.say(`Wrote ${path}.`);
   }

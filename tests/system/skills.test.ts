@@ -86,4 +86,6 @@ test("new, sync and generate keep the skills and both indexes true", async () =>
   );
   expect((await project.cli("skills", "sync")).code).toBe(2);
   expect([read("skills/INDEX.md"), read("spec-index.md").includes("Loss")]).toEqual(["Mine", false]);
+  writeFiles(project.dir, { ".gitignore": "INDEX.md\n" });
+  expect([(await project.cli("skills", "sync")).code, read("skills/INDEX.md")]).toEqual([2, "Mine"]);
 });

@@ -13,7 +13,10 @@ import { buildSpecIndex } from "./spec.ts";
 const SKILLS_INDEX = `${SKILLS_FOLDER}/INDEX.md`;
 const SPEC_INDEX = ".github/loopwright/spec-index";
 /** A file without this is a person's, and is never overwritten. */
-const MARK = "Written by loopwright skills sync.";
+export const MARK = "Written by loopwright skills sync.";
+
+export const notOurs = (path: string): string =>
+  `${path}:1: Loopwright did not write this, and keeps an index here. Move it away.`;
 
 export interface SkillCheck {
   skills: Skill[];
@@ -47,8 +50,7 @@ export async function checkSkills(
   const current = await textsIn(tree, [...wanted.keys()]);
   const stale = new Map<string, string>();
   for (const [path, text] of wanted) {
-    if (files.has(path) && !current.get(path)?.includes(MARK))
-      problems.push(`${path}:1: Loopwright did not write this, and keeps an index here. Move it away.`);
+    if (files.has(path) && !current.get(path)?.includes(MARK)) problems.push(notOurs(path));
     else if (current.get(path) !== text) stale.set(path, text);
   }
   return { skills, spec, problems, stale, indexed: current.size > 0 || skills.some(isOwn) };
