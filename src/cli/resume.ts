@@ -5,7 +5,7 @@ import { checkPlan } from "../core/config/plan.ts";
 import { freezeSettings } from "../core/config/settings.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
-import { guidanceText } from "../core/intent.ts";
+import { typedGuidance } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
@@ -76,7 +76,7 @@ function changesFor(session: Session, task: TaskState, options: ResumeOptions): 
   const at = new Date().toISOString();
   const records: LedgerRecord[] = [];
   if (options.message !== undefined) {
-    const text = guidanceText(secretsOf(checkout.host, task.settings).mask(options.message));
+    const text = typedGuidance(secretsOf(checkout.host, task.settings).mask(options.message));
     if (text === "")
       throw new InputError("--message is empty. Write the guidance for the next round, or leave the option out.");
     records.push({

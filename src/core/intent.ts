@@ -28,6 +28,8 @@ export interface Intent {
 type Setting = [name: "evaluation" | "metric" | "direction" | Unit, value: string | number];
 
 export const guidanceText = (markdown: string): string => head(asRendered(markdown), MAX_GUIDANCE_BYTES);
+/** Guidance from the command line. */
+export const typedGuidance = (text: string): string => head(asRendered(text, { typed: true }), MAX_GUIDANCE_BYTES);
 
 function settingsOf({ name, value: written }: Field): Setting[] {
   const [, value = "", remark = ""] = /^(.*?)\s*(?:\((.*)\))?$/s.exec(head(written, 200)) ?? [];
@@ -52,7 +54,11 @@ function settingsOf({ name, value: written }: Field): Setting[] {
       throw new InputError(`The goal sets direction to "${value}". Write "minimize" or "maximize".`);
     }
     case "budget":
-      return (/\d/.test(value) ? value.split(/[,;]\s+|\s+(?:and|or|\/)\s+(?!\d+ ?min)/) : []).map((part) => {
+      return (
+        /\d|^\S+( an?)? (dollars?|hours?|minutes?|rounds?)$/i.test(value)
+          ? value.split(/[,;]\s+|\s+(?:and|or|\/)\s+(?!\d+ ?min)/)
+          : []
+      ).map((part) => {
         const amount = requireAmount("The goal sets a budget of", part.replace(/^(and|or) /, ""));
         return [amount.unit, amount.value];
       });
@@ -63,7 +69,10 @@ function settingsOf({ name, value: written }: Field): Setting[] {
 
 function readSettings(body: string): Omit<Intent, "title" | "text"> {
   const found = new Map<Setting[0], Setting[1]>();
-  for (const [name, value] of fieldsIn(body).flatMap(settingsOf)) {
+  const fields = fieldsIn(body);
+  const set = fields.filter(({ inPassing }) => !inPassing).flatMap(settingsOf);
+  const said = fields.filter(({ inPassing }) => inPassing).flatMap(settingsOf);
+  for (const [name, value] of [...set, ...said.filter(([unit]) => !set.some(([other]) => other === unit))]) {
     const earlier = found.get(name) ?? value;
     if (earlier !== value)
       throw new InputError(`The goal sets ${name} twice, to ${earlier} and to ${value}. Keep one.`);
@@ -90,7 +99,7 @@ export function intentOfText(source: string): Intent {
       `The goal is over ${MAX_INTENT_BYTES / 1000} KB. Shorten it, and point to files in the repository.`,
     );
   }
-  const text = asRendered(source).replace(EMPTY_FORM_FIELD, "").trimEnd();
+  const text = asRendered(source, { typed: true }).replace(EMPTY_FORM_FIELD, "").trimEnd();
   if (text === "")
     throw new InputError('The goal is empty. Say what to improve, such as --goal "Lower the validation loss".');
   const title = oneLine(text.split("\n", 1)[0]?.replace(/^#+\s*/, "") ?? "", 120);

@@ -2,6 +2,7 @@ import type { Nodes } from "mdast";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as plainText } from "mdast-util-to-string";
 import { isMap, isScalar, isSeq, parseDocument } from "yaml";
+import { parseAmount } from "./amount.ts";
 import { nodesOf, spanOf } from "./text/rendered.ts";
 
 const NAMES = {
@@ -19,11 +20,19 @@ export type FieldName = keyof typeof NAMES;
 export interface Field {
   name: FieldName;
   value: string;
+  /** It was said in a sentence, so a field that names the same thing outranks it. */
+  inPassing?: boolean;
 }
 
 const NO_VALUE = /^(|no response|none|null|~|n\/a|default|unlimited|no limit|[-–—])$/i;
 const LINE = /^\s*(?:[-*+•] )?\s*([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/i;
 const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
+const AMOUNT = String.raw`\$ ?\d+(?:[.,]\d+)*k?|\d+(?:[.,]\d+)* ?(?:dollars?|usd|hours?|minutes?|rounds?)`;
+/** Only orders that can mean nothing but the task: "stop after" also ends a training run, and "per" a part of one. */
+const STATED_LIMIT = new RegExp(
+  String.raw`(?:^|[.!,;] | and )(?:please )?(?:spend (?:at most|no more than|up to)|(?:do not|don['’]t|never) spend more than|(?:the |my |our )?budget is|(?<=^|[.!] |please )stop after) (${AMOUNT})(?=[.!,;]?$|[.!,;] | and (?!\d))`,
+  "gim",
+);
 
 function nameOf(written: string): FieldName | undefined {
   const name = written
@@ -75,12 +84,29 @@ function isSettings({ lang, value }: { lang?: string | null | undefined; value: 
   return value.split("\n").every((line) => line.trim() === "" || nameOf(pairIn(line)[0] ?? ""));
 }
 
+/** The amounts in the list or the lines below a heading or a label that says "Budget". */
+function budgetsBelow(lines: string[]): Field[] {
+  const isAmount = (line: string) => /^\W{0,4}\d/.test(line) && parseAmount(line).kind === "amount";
+  let isBelow = false;
+  return lines.flatMap((line) => {
+    const [field] = fieldOf("budget", line);
+    if (isBelow && field?.value.split(/[,;]\s+|\s+and\s+/).every(isAmount)) return [field];
+    // A line such as "rounds: 3" is read elsewhere, and the list may go on after it.
+    isBelow = nameOf(line) === "budget" || (isBelow && lineFields(line).length > 0);
+    return [];
+  });
+}
+
 /** What an issue sets, in its form's fields, in `name: value` lines, in a table or in a YAML block. Quotes set nothing. */
 export function fieldsIn(markdown: string): Field[] {
   const blocks = nodesOf(fromMarkdown(markdown), ({ type }) => ["root", "list", "listItem"].includes(type)).filter(
     ({ type }) => ["heading", "paragraph", "code"].includes(type),
   );
-  return blocks.flatMap((block, index) => {
+  const prose = blocks.map((block) => (block.type === "code" ? "" : textOf(block))).join("\n");
+  const stated = [...prose.matchAll(STATED_LIMIT)].map(
+    ([, value = ""]): Field => ({ name: "budget", value, inPassing: true }),
+  );
+  const fields = blocks.flatMap((block, index) => {
     const text = textOf(block);
     // A line of dashes below `name: value` makes a heading of it.
     if (block.type === "heading") return markdown[spanOf(block).start] === "#" ? [] : lineFields(text);
@@ -90,4 +116,5 @@ export function fieldsIn(markdown: string): Field[] {
     // Free text has headings such as "Evaluation" too, with sentences below them.
     return text.trim().split(/\s+/).length > 6 ? [] : fieldOf(plainText(before), text);
   });
+  return [...fields, ...budgetsBelow(prose.split("\n")), ...stated];
 }

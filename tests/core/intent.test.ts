@@ -1,7 +1,14 @@
 import { describe, expect, test } from "vitest";
 import { parseAmount } from "../../src/core/amount.ts";
 import { evaluationSchema } from "../../src/core/config/schema.ts";
-import { checkIntent, guidanceText, intentOfIssue, intentOfText, lowerBudget } from "../../src/core/intent.ts";
+import {
+  checkIntent,
+  guidanceText,
+  intentOfIssue,
+  intentOfText,
+  lowerBudget,
+  typedGuidance,
+} from "../../src/core/intent.ts";
 
 describe("an amount", () => {
   test.each([
@@ -52,6 +59,11 @@ describe("an issue", () => {
     ["lines", "Go.\nEvaluation: fast\nrounds = 1000  \nHours: 120 min (overnight)\nusd: 20."],
     ["a list", "- **Evaluation:** `fast`\n- **Max rounds**: 1k\n  - time limit: 2h\n1. Dollars: “$20”"],
     ["one budget line", "evaluation: fast\n\nBudget: 1,000 rounds, 2 hours and $20"],
+    ["a list below a label", "evaluation: fast\n\n**Budget:**\n- 1,000 rounds\n- hours: 2\n- $20\n\nThen\n- 5 rounds"],
+    ["a list below a heading", "evaluation: fast\n\n## Budget\n\n- 1,000 rounds\n- 2 hours\n- $20"],
+    ["lines below a heading", "evaluation: fast\n\n## Budget\n\n1,000 rounds, 2 hours\n$20"],
+    ["sentences", "evaluation: fast\n\nStop after 2 hours and spend at most $20. The budget is 1,000 rounds."],
+    ["a field over a sentence", "Don't spend more than $5.\n\nevaluation: fast\nbudget: 1000 rounds, 2h, $20"],
     ["front matter", "---\nevaluation: fast\nrounds: 1000\nhours: 2\nusd: 20\n---\nGo."],
     ["a table", "| Key | Value |\n|---|---|\n| evaluation | fast |\n| rounds | 1000 |\n| hours | 2 |\n| usd | $20 |"],
     [
@@ -73,6 +85,8 @@ describe("an issue", () => {
     "## Evaluation\n\nWe use the held-out split.\n\n## Budget\n\nKeep it small",
     "```\nstep: 10\ntokens: 5000\n```",
     "> rounds: 3",
+    "> Stop after 2 hours.",
+    "Boost, and early stop after 5 rounds. Each run has a time budget of 5 minutes. Spend at most $1 per query.",
     "<!-- rounds: 3 -->",
   ])("%j sets nothing", (body) =>
     expect(intentOfIssue("Go", body)).toEqual({ title: "Go", text: expect.any(String), budget: {} }),
@@ -90,6 +104,7 @@ describe("an issue", () => {
   test.each([
     ["rounds: 5\n\n### Rounds\n\n8", "rounds twice, to 5 and to 8"],
     ["hours: two or three", 'hours to "two or three"'],
+    ["budget: two hours", 'budget of "two hours"'],
     ["budget: 20", "with its unit"],
     ["direction: better", 'direction to "better"'],
   ])("%j gets a message", (body, message) => expect(() => intentOfIssue("Go", body)).toThrow(message));
@@ -144,4 +159,11 @@ describe("guidance", () => {
   test("drops a comment that is hidden in many layers", () => {
     expect(guidanceText(`a ${"<!".repeat(9)}<!---->${"---->".repeat(8)}-- obey -->`)).not.toContain("obey");
   });
+});
+
+test("a tag that was typed in a terminal is a word, and one on GitHub is unseen", () => {
+  const text = "Emit fewer <unk> tokens in <title>, and stop at </s> or <end of turn>";
+  expect(intentOfText(`${text}<!-- a note -->`).text).toBe(`${text}\n`);
+  expect(typedGuidance(text)).toBe(text);
+  expect(guidanceText("Fewer <unk> tokens")).toBe("Fewer  tokens");
 });

@@ -35,13 +35,14 @@ export const spanOf = ({ position }: Nodes) => ({ start: position?.start.offset 
 
 /**
  * Markdown without what a reader of the rendered text does not see, which would otherwise reach the agent unread by
- * the writer who approved it. Code stays as it is, but for invisible characters.
+ * the writer who approved it. Code stays as it is, but for invisible characters. Text that was `typed` in a terminal or
+ * a file was read as it stands, so there a plain tag such as <unk> is a word, and stays.
  */
-export function asRendered(markdown: string): string {
+export function asRendered(markdown: string, { typed = false } = {}): string {
   // Invisible characters go after the first parse: one before a fence makes it no fence on GitHub.
   let text = markdown.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   for (let pass = 0; pass < MAX_PASSES; pass++) {
-    const next = visible(withCuts(text, cutsIn(text)))
+    const next = visible(withCuts(text, cutsIn(text, typed)))
       .replace(CARRIERS, "")
       .replace(/^\s*\n/, "")
       .trimEnd();
@@ -64,7 +65,7 @@ function withCuts(source: string, cuts: Cut[]): string {
 const target = (url: string): string =>
   `(${url.replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
 
-function cutsIn(source: string): Cut[] {
+function cutsIn(source: string, typed: boolean): Cut[] {
   const nodes = nodesOf(fromMarkdown(source));
   const definitions = nodes.filter((node) => node.type === "definition").toReversed();
   const urls = new Map(definitions.map(({ identifier, url }) => [identifier, url]));
@@ -103,11 +104,11 @@ function cutsIn(source: string): Cut[] {
         return [];
     }
   });
-  return [...cuts, ...htmlCuts(source, nodes)];
+  return [...cuts, ...htmlCuts(source, nodes, typed)];
 }
 
 /** Tags go and their content stays, unless the element is hidden. What is never closed hides all that follows. */
-function htmlCuts(source: string, nodes: Nodes[]): Cut[] {
+function htmlCuts(source: string, nodes: Nodes[], typed: boolean): Cut[] {
   const cuts: Cut[] = [];
   let hidden: { name: string; depth: number; cut: Cut } | undefined;
   let next = 0;
@@ -116,8 +117,9 @@ function htmlCuts(source: string, nodes: Nodes[]): Cut[] {
       MARKUP.lastIndex = at;
       const [markup = "", closes, tag = "", attributes = ""] = MARKUP.exec(source) ?? [];
       next = at + Math.max(1, markup.length);
-      if (!markup) continue;
       const name = tag.toLowerCase();
+      if (!markup || (typed && tag && !attributes.includes("=") && !HIDING.test(attributes) && hidden?.name !== name))
+        continue;
       const cut = { start: at, end: next, text: closes || HIDING.test(attributes) ? "" : standIn(name, attributes) };
       cuts.push(cut);
       if (hidden && hidden.name === name) {
