@@ -170,6 +170,8 @@ const CANCELLED: Setback = {
 /** Since the lease was issued, a person may have stopped the search or lowered the budget, or a killed attempt's bill may have used it up. */
 function isStillWanted(task: TaskState): boolean {
   const { lease, search, budget, rounds, spent } = task;
+  // A claim whose reply was lost is found again in a newer state, which may be paused or done.
+  if (task.status !== "running") return false;
   if (isClosing(nextWork(task))) return true;
   return (
     lease !== null &&

@@ -1,10 +1,13 @@
 import { expect, test } from "vitest";
+import { Worker } from "../../src/action/worker.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { TURN_MS } from "../../src/core/publishing.ts";
+import { Ledger } from "../../src/ledger/ledger.ts";
 import { scratchDir } from "../support/project.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Post } from "./github.ts";
 import { SECOND } from "./scheduler.ts";
+import { ScriptedWorkshop } from "./workshop.ts";
 import { World } from "./world.ts";
 
 const PULL = 2;
@@ -95,4 +98,24 @@ scenario("a draft's inline comment is heard, though a deletion evens the count",
   gone.deleted = true;
   await look();
   expect(guidance()).toEqual(["Drafted", "Stays"]);
+});
+
+scenario("no work begins if the task was paused while its claim's reply was lost", async ({ world, github, look }) => {
+  const job = new Actor(world, "job", undefined, scratchDir());
+  const ledger = new Ledger(job.remote, String(ISSUE));
+  const append = ledger.append.bind(ledger);
+  ledger.append = async (entry) => {
+    ledger.append = append;
+    await append(entry);
+    github.setLabel("ada", false);
+    await look();
+    return false;
+  };
+  const lease = String((await ledger.refresh())?.lease?.id);
+  const { signal } = new AbortController();
+  const host = { env: {}, name: "gpu", projectDir: null, hidden: [], tokens: [] };
+  const around = { host, signal, observer: { phase() {}, output() {}, notice() {} } };
+  await new Worker(ledger, around, 1, new ScriptedWorkshop(job, "gpu", ledger, signal)).work(lease);
+  expect(world.actions.attempts).toEqual([]);
+  expect(world.task).toMatchObject({ status: "paused", lease: null, faults: null });
 });
