@@ -1,6 +1,5 @@
 import { adviceOn } from "../core/advice.ts";
-import { buildsFirst } from "../core/bootstrap/build.ts";
-import { isUsableBaseline } from "../core/fold.ts";
+import { buildsFirst, isUsableBaseline } from "../core/bootstrap/build.ts";
 import { type Footprint, protectionOf } from "../core/footprint.ts";
 import { namedOutright } from "../core/scope.ts";
 import { nextSeed, oriented } from "../core/search/values.ts";

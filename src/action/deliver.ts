@@ -1,9 +1,8 @@
 import { baselineObstacle } from "../core/advice.ts";
-import { buildsFirst } from "../core/bootstrap/build.ts";
-import { baselineFolder, isUsableBaseline, revertFolder } from "../core/fold.ts";
+import { buildsFirst, isUsableBaseline } from "../core/bootstrap/build.ts";
 import { describeRulings } from "../core/policy/classify.ts";
 import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../core/records.ts";
-import { candidateRef, runSetFolder } from "../core/refs.ts";
+import { baselineFolder, candidateRef, revertFolder, runSetFolder } from "../core/refs.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../core/report/evaluation.ts";
 import type { TaskState } from "../core/state.ts";
 import { REPORT_FILE } from "../ledger/layout.ts";

@@ -1,24 +1,22 @@
-import { buildAfter, buildsFirst, isBuilding } from "./bootstrap/build.ts";
-import { draftAfter, draftFolder, startDraft } from "./bootstrap/draft.ts";
+import { buildAfter, buildsFirst, isBuilding, isUsableBaseline } from "./bootstrap/build.ts";
+import { draftAfter, startDraft } from "./bootstrap/draft.ts";
 import { dayOf, lessSpend, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
 import { ladderAfter, START_LADDER } from "./ladder.ts";
-import { allPassed, type Measurement } from "./measurement.ts";
+import type { Measurement } from "./measurement.ts";
 import { publishingAfter, START_PUBLISHING } from "./publishing.ts";
 import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "./records.ts";
 import { runSetFolder } from "./refs.ts";
 import { searchAfter, startSearch } from "./search/fold.ts";
-import type { Claim } from "./search/schema.ts";
 import { bestOf } from "./search/values.ts";
 import { addSpend, NO_SPEND } from "./spend.ts";
-import type { RoundRow, TaskState, UnpostedCheck } from "./state.ts";
+import type { RoundRow, TaskState } from "./state.ts";
 import { guidanceAfter, startSteering, steeringAfter } from "./steering/fold.ts";
-import { formatMetric } from "./text/number.ts";
 import { withTodos } from "./todos.ts";
+import { unpostedAfter } from "./unposted.ts";
 
 const RECENT_ROUNDS = 30;
 const KEPT_ROUNDS = 50;
-const UNPOSTED_CHECKS = 100;
 const BILLED_LEASES = 50;
 
 export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskState {
@@ -39,6 +37,7 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
       build: buildAfter(state, record),
       ladder: ladderAfter(state, record),
       steering: steeringAfter(state, record),
+      unposted: unpostedAfter(state, record),
       publishing: publishingAfter(state, record),
       records: state.records + 1,
     };
@@ -46,10 +45,6 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
   if (!state && record.type === "started") return initial(record);
   throw new Error('A ledger has one "started" record, and it comes first.');
 }
-
-/** The folder for the next measurement of the branch's tip. */
-export const baselineFolder = ({ baselines }: TaskState): string =>
-  baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
 
 function initial(started: RecordOf<"started">): TaskState {
   const { task, title, issue, bot, labelling = 0, at, base, head, settings, budget } = started;
@@ -109,19 +104,13 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return afterRound(state, record);
     case "pruned":
       return { head: record.trial.commit, incumbent: record.trial.measurement };
-    case "concluded":
-      return record.claim ? { unposted: withCheck(state, claimCheck(state, record.claim)) } : {};
     case "stopping":
     case "ending":
       return { deferred: null, faults: null };
     case "pull-readied":
       return { pull: state.pull && { ...state.pull, readied: true } };
     case "reverted":
-      return {
-        head: record.commit,
-        incumbent: record.measurement,
-        unposted: withCheck(state, revertCheck(state, record)),
-      };
+      return { head: record.commit, incumbent: record.measurement };
     case "refreshed": {
       const todos = state.todos.filter(
         ({ source }) => record.ideas.length === 0 || source === "person" || source === "agent",
@@ -129,7 +118,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return withTodos({ ...state, todos }, record.ideas, "plan");
     }
     case "drafted":
-      return afterDraft(state, record);
+      return record.problem === null && record.commit ? { head: record.commit } : {};
     case "evaluator-approved": {
       const { commit, evaluation, setup, mode } = record;
       // The intent has taken in what was said so far. A draft that is still under way is called off.
@@ -171,8 +160,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "check-posted": {
       const link = (row: RoundRow) =>
         runSetFolder(row.number) === record.folder ? { ...row, checkUrl: record.url } : row;
-      const unposted = state.unposted.filter(({ folder }) => folder !== record.folder);
-      return { unposted, recent: state.recent.map(link), kept: state.kept.map(link) };
+      return { recent: state.recent.map(link), kept: state.kept.map(link) };
     }
     default:
       return {};
@@ -208,59 +196,9 @@ function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released" |
   return { ...counts, [fault.kind]: counts[fault.kind] + 1, last: fault, at };
 }
 
-const withCheck = (state: TaskState, check: UnpostedCheck): UnpostedCheck[] =>
-  state.issue === null ? [] : [...state.unposted, check].slice(-UNPOSTED_CHECKS);
-
-export const CLAIM_FOLDER = "claim";
-
-const claimCheck = ({ head, rounds }: TaskState, { confirmed }: Claim): UnpostedCheck => ({
-  folder: CLAIM_FOLDER,
-  name: `Loopwright claim after round ${rounds}`,
-  title: confirmed ? "Gain confirmed on fresh seeds" : "No gain confirmed",
-  head,
-  good: confirmed,
-});
-
-export const revertFolder = ({ order, round }: RecordOf<"reverted">): string => `reverts/${order}-round-${round}`;
-
-const revertCheck = ({ settings: { evaluation } }: TaskState, record: RecordOf<"reverted">): UnpostedCheck => ({
-  folder: revertFolder(record),
-  name: `Loopwright revert of round ${record.round}`,
-  title: `Without round ${record.round}: ${evaluation.metric ? `${evaluation.metric} ${formatMetric(record.measurement.metric)}` : "measured"}`,
-  head: record.commit,
-  good: true,
-});
-
-function afterDraft(state: TaskState, { commit, problem }: RecordOf<"drafted">): Partial<TaskState> {
-  const attempt = (state.draft?.attempts ?? 0) + 1;
-  const good = problem === null;
-  const head = (good && commit) || state.head;
-  const title = `Draft ${attempt}: its proof ${good ? "holds" : "failed"}`;
-  return {
-    head,
-    unposted: withCheck(state, {
-      folder: draftFolder(attempt),
-      name: `Loopwright evaluator draft ${attempt}`,
-      title,
-      head,
-      good,
-    }),
-  };
-}
-
 function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
-  const { metric } = state.settings.evaluation;
   const usable = isUsableBaseline(state, measurement);
-  const check = {
-    folder: baselineFolder(state),
-    name: `Loopwright baseline${state.baselines > 0 ? ` ${state.baselines + 1}` : ""}`,
-    title: !usable
-      ? `Baseline: ${buildsFirst(state) ? "none yet, so the project is built first" : "failed"}`
-      : `Baseline: ${metric ? `${metric} ${formatMetric(measurement.metric)}` : "measured"}`,
-    head: commit,
-    good: usable,
-  };
-  const common = { baselines: state.baselines + 1, unposted: withCheck(state, check) };
+  const common = { baselines: state.baselines + 1 };
   if (!usable)
     return buildsFirst(state)
       ? { ...common, head: commit, footprint, pushedByOthers: state.pushedByOthers || commit !== state.head }
@@ -290,12 +228,6 @@ function rescaled({ baseline, incumbent }: TaskState, now: Measurement): Measure
   return { ...baseline, metrics: Object.fromEntries(metrics) };
 }
 
-/** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */
-export function isUsableBaseline(task: TaskState, measurement: RecordOf<"baseline">["measurement"]): boolean {
-  if (task.settings.evaluation.metric || buildsFirst(task)) return allPassed(measurement);
-  return !measurement.checks.some(({ kind, status }) => kind === "setup" && status !== "passed");
-}
-
 function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
   const { number, verdict, commit, measurement } = round;
   const { parameters: _, tried: __, memory: ___, ...summary } = summarise(round);
@@ -304,8 +236,6 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
   // What is built is part of the baseline, and no gain over it.
   const building = isBuilding(state);
   const head = kept ? commit : state.head;
-  const score = row.metric === null ? "" : `, ${state.settings.evaluation.metric} ${formatMetric(row.metric)}`;
-  const title = `Round ${number}: ${verdict}${score}`;
   return {
     head,
     rounds: number,
@@ -315,13 +245,6 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
     lastNote: round.note,
     ...withTodos({ ...state, todos: state.todos.filter(({ id }) => id !== round.todo?.id) }, round.followUps, "round"),
     guidance: state.guidance.filter(({ id, pinned }) => pinned || !round.guidance.includes(id)),
-    unposted: withCheck(state, {
-      folder: runSetFolder(number),
-      name: `Loopwright round ${number}`,
-      title,
-      head,
-      good: kept,
-    }),
     ...(kept && { lastFailure: null }),
     ...(kept && !building && { incumbent: measurement, kept: [...state.kept, row].slice(-KEPT_ROUNDS) }),
     ...(!kept && measurement?.failureLog && { lastFailure: { round: number, log: measurement.failureLog } }),

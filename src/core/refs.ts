@@ -10,4 +10,10 @@ export const candidateRef = (task: string, round: number | string): string => `r
 export const taskOfBranch = (branch: string): string | undefined => /^loopwright\/task-(\d+)$/.exec(branch)?.[1];
 
 export const runSetFolder = (round: number): string => `run-sets/run-${String(round).padStart(3, "0")}`;
+export const CLAIM_FOLDER = "claim";
+/** The folder for the measurement of the branch's tip that follows `baselines` earlier ones. */
+export const baselineFolder = ({ baselines }: { baselines: number }): string =>
+  baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
+export const revertFolder = ({ order, round }: { order: number; round: number }): string =>
+  `reverts/${order}-round-${round}`;
 export const shortSha = (sha: string): string => sha.slice(0, 7);

@@ -1,5 +1,5 @@
 import { InputError } from "../core/errors.ts";
-import { CLAIM_FOLDER, foldAll } from "../core/fold.ts";
+import { foldAll } from "../core/fold.ts";
 import {
   FORMAT,
   type LedgerRecord,
@@ -8,7 +8,7 @@ import {
   summarise,
   summarySchema,
 } from "../core/records.ts";
-import { runSetFolder } from "../core/refs.ts";
+import { CLAIM_FOLDER, runSetFolder } from "../core/refs.ts";
 import { claimReport } from "../core/report/views.ts";
 import { stateSchema, type TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";

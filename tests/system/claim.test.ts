@@ -1,6 +1,7 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { uuidOf } from "../support/nvidia.ts";
 import { byRound, makeProject, scratchDir, writeFiles } from "../support/project.ts";
 
 const set = (value: number) => `echo ${value} > value.txt`;
@@ -67,7 +68,7 @@ test.each([
   const task = await makeProject({
     files: NOISY,
     agent: `${edit}; ${set(0)}`,
-    evaluation: { ...AUTO, edit: "*" },
+    evaluation: { ...AUTO, edit: ["value.txt", "eval.sh"] },
   }).run(1);
   expect(task.claim, task.out).toMatchObject({ oneSeed: true, confirmed: false });
   expect(task.out).toContain("loss is self-reported");
@@ -132,7 +133,10 @@ test("a person's commit stays and is not credited to the agent", async () => {
 test("on another testbed the incumbent is measured again before anything is compared", async () => {
   const bin = scratchDir();
   const install = (card: string, slowdown: number) => {
-    writeFiles(bin, { "nvidia-smi": `#!/bin/sh\necho '${card}, 550.1'\n`, slowdown: `#!/bin/sh\necho ${slowdown}\n` });
+    writeFiles(bin, {
+      "nvidia-smi": `#!/bin/sh\ncase $1 in --query-gpu*) echo '0, ${uuidOf(0)}, 550.1, 81559, 81000, 0, ${card}' ;; esac\n`,
+      slowdown: `#!/bin/sh\necho ${slowdown}\n`,
+    });
     for (const name of ["nvidia-smi", "slowdown"]) chmodSync(join(bin, name), 0o755);
   };
   const project = makeProject({

@@ -10,6 +10,12 @@ export const PLAN_FOLDER = "implementation_plan";
 export const buildsFirst = ({ settings, baseline }: TaskState): boolean =>
   settings.mode === "build" && baseline === null;
 
+/** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */
+export function isUsableBaseline(task: TaskState, measurement: Measurement): boolean {
+  if (task.settings.evaluation.metric || buildsFirst(task)) return allPassed(measurement);
+  return !measurement.checks.some(({ kind, status }) => kind === "setup" && status !== "passed");
+}
+
 export const isBuilding = ({ build }: TaskState): boolean => build !== null && build.stage !== "done";
 
 /** The measurement that a candidate is set against. */

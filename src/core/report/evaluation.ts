@@ -1,9 +1,9 @@
 import { formatSeconds } from "../duration.ts";
-import { baselineFolder, foldAll, revertFolder } from "../fold.ts";
+import { foldAll } from "../fold.ts";
 import type { Measurement, Review } from "../measurement.ts";
 import { describeUse } from "../memory/use.ts";
 import type { RecordOf } from "../records.ts";
-import { runSetFolder } from "../refs.ts";
+import { baselineFolder, revertFolder, runSetFolder } from "../refs.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
 import { listSome, tail } from "../text/cut.ts";
