@@ -1,7 +1,8 @@
 import { adviceOn } from "../core/advice.ts";
 import { buildsFirst, isUsableBaseline } from "../core/bootstrap/build.ts";
 import { type Footprint, protectionOf } from "../core/footprint.ts";
-import { namedOutright } from "../core/scope.ts";
+import { allPassed } from "../core/measurement.ts";
+import { editableBy, namedOutright } from "../core/scope.ts";
 import { nextSeed, oriented } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
@@ -18,7 +19,7 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
   const { evaluation } = task.settings;
   // An agent's commit gets no say in what counts as an output or as protected.
   const known = task.incumbent && commit === task.head ? task.footprint : null;
-  const surveyed = known ?? (await survey(bench, commit));
+  const surveyed = known ?? (await survey(bench, commit, await builtFiles(bench, task, commit)));
   const limitsFrom = task.tally.kept > 0 ? task.baseline : null;
   const { measurement, log, outputs } = await evaluate(bench, commit, {
     seed: nextSeed(task),
@@ -45,15 +46,27 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
     ...meter.stamp(),
     commit,
     measurement,
-    footprint: { ...surveyed, outputs },
+    // The scorer may import what is still to be written.
+    footprint: { ...surveyed, outputs, ...(buildsFirst(task) && !allPassed(measurement) && { sealed: [] }) },
     belief,
   } as const;
   return { kind: "result", result: { record, logs: { "evaluation.log": log } } };
 }
 
-export async function survey(bench: Workbench, commit: string): Promise<Omit<Footprint, "outputs">> {
+/** What an agent wrote in build mode. It stays the agent's, so a scorer that loads any of it counts as self-reported. */
+async function builtFiles({ project }: Workbench, task: TaskState, commit: string): Promise<string[]> {
+  if (!task.build) return [];
+  const [{ files: before }, { files: after }] = [await project.snapshot(task.base.sha), await project.snapshot(commit)];
+  return [...after.keys()].filter((path) => !before.has(path) && editableBy(task.settings.evaluation.edit)(path));
+}
+
+export async function survey(
+  bench: Workbench,
+  commit: string,
+  opened: string[] = [],
+): Promise<Omit<Footprint, "outputs">> {
   const { settings, project, around } = bench;
-  const { evaluation } = settings;
+  const evaluation = { ...settings.evaluation, edit: [...settings.evaluation.edit, ...opened] };
   const snapshot = await project.snapshot(commit);
   await checkHoldout(bench, commit);
   const outright = (path: string) => namedOutright(evaluation.edit, path);

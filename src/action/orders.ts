@@ -91,7 +91,7 @@ export async function runRevisit(round: Round, { reviewer }: Agents, order: Orde
     return failed(
       round,
       order,
-      `The change of round ${order.round} conflicts with what has been kept since, so no round was spent. To have the agent redo it, say so in guidance.`,
+      `The change of round ${order.round} conflicts with the branch as it is now, so no round was spent. To have the agent redo it, say so in guidance.`,
     );
   if (replayed.tree === (await bench.project.treeOf(task.head)))
     return failed(round, order, `The branch holds the change of round ${order.round} already, so no round was spent.`);

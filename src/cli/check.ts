@@ -3,10 +3,13 @@ import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { NOTES_FOLDER } from "../core/brief.ts";
+import { list } from "../core/config/fields.ts";
 import type { Decision } from "../core/config/policy.ts";
 import { InputError } from "../core/errors.ts";
+import { actionsInLine } from "../core/policy/classify.ts";
 import { type Circumstances, decideAction, type Ruling } from "../core/policy/decide.ts";
 import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../core/policy/describe.ts";
+import { editableBy } from "../core/scope.ts";
 import { visible } from "../core/text/inert.ts";
 import type { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
@@ -25,7 +28,11 @@ export interface CheckOptions {
   json?: boolean;
 }
 
-const detailsSchema = z.looseObject({ paths: z.array(z.string()).optional(), path: z.string().optional() });
+const detailsSchema = z.looseObject({
+  paths: list(z.string()).optional(),
+  path: z.string().optional(),
+  command: z.string().optional(),
+});
 type Standing = z.infer<typeof policyNoteSchema>;
 
 /** Says what the policy makes of an action. It only advises: the harness rules on each diff for itself. */
@@ -34,10 +41,7 @@ export async function check(
   { action, details: json = "{}", task, json: asJson }: CheckOptions,
 ): Promise<number> {
   const details = detailsOf(json);
-  const ruling = await rulingOn(context, action, task, [
-    ...(details.paths ?? []),
-    ...(details.path ? [details.path] : []),
-  ]);
+  const ruling = await rulingOn(context, action, task, details);
   process.stdout.write(
     `${asJson ? JSON.stringify({ action, ...ruling, details }) : visible(`${ruling.decision}: ${ruling.why}.`)}\n`,
   );
@@ -48,7 +52,9 @@ function detailsOf(json: string): z.infer<typeof detailsSchema> {
   try {
     return detailsSchema.parse(JSON.parse(json));
   } catch {
-    throw new InputError(`--details is not a JSON object. Write one such as '{"paths": ["reward.py"]}'.`);
+    throw new InputError(
+      `--details cannot be read. Write a JSON object, such as '{"paths": ["reward.py"], "command": "pip install einops"}'.`,
+    );
   }
 }
 
@@ -56,7 +62,7 @@ async function rulingOn(
   context: CommandContext,
   action: string,
   task: string | undefined,
-  paths: string[],
+  details: z.infer<typeof detailsSchema>,
 ): Promise<Ruling> {
   let standing: Standing;
   try {
@@ -68,7 +74,18 @@ async function rulingOn(
     throw error;
   }
   const { policy, edit, bootstrapping } = standing;
-  return decideAction(policy, action, { bootstrapping }, { paths, edit });
+  const paths = [...(details.paths ?? []), ...(details.path ? [details.path] : [])].map((path) =>
+    path.replace(/^\.\//, ""),
+  );
+  const sealed = action.startsWith("edit-") && paths.find((path) => !editableBy(["**"])(path));
+  if (sealed) return { decision: "deny", why: `${sealed} is never editable` };
+  // The command may amount to more than what it was called, and the strictest answer counts.
+  const rulings = [action, ...actionsInLine(details.command ?? "")].map((name): Ruling => {
+    const { decision, why } = decideAction(policy, name, { bootstrapping }, { paths, edit });
+    return { decision, why: name === action ? why : `the command is ${name}, and ${why}` };
+  });
+  const rank = ({ decision }: Ruling) => ["allow", "needs-approval", "deny"].indexOf(decision);
+  return rulings.reduce((strictest, ruling) => (rank(ruling) > rank(strictest) ? ruling : strictest));
 }
 
 /** The task's frozen policy, which the harness leaves in a round's scratch copy. */

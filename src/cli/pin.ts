@@ -53,5 +53,5 @@ export function describePin({ base, settings, budget }: Pin): string {
   const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
     Boolean,
   );
-  return `From ${base.branch} at ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
+  return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
 }

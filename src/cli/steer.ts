@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { secretsOf } from "../action/variables.ts";
 import { InputError } from "../core/errors.ts";
-import { checkIntent, guidanceText, intentOfText } from "../core/intent.ts";
+import { checkIntent, intentOfText, typedGuidance } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
@@ -29,7 +29,7 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
   const { checkout, terminal } = session;
   const ledger = await openLedger(checkout, await checkout.findTask(options.task));
   const mask = (text: string) => secretsOf(checkout.host, ledger.state.settings).mask(text);
-  const argument = guidanceText(mask(words.join(" ")));
+  const argument = typedGuidance(mask(words.join(" ")));
   const intent = options.intent === undefined ? null : mask(await readIntentFile(options.intent, checkout.dir));
   const history = await ledger.commit.history(ledger.state.rounds);
   const local = ledger.state.issue === null;

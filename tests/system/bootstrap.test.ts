@@ -115,3 +115,14 @@ test("locally, guidance brings a new draft, approve pins it, and no round may to
     rounds: [{ verdict: "rejected" }],
   });
 });
+
+test("a build may write the module that the scorer imports, and goes on improving it", async () => {
+  const project = makeProject({
+    mode: "build",
+    files: { "score.py": "from model import loss\nprint('loss:', loss)\n" },
+    agent: '[ $LOOPWRIGHT_ROLE != propose ] || echo "loss = $((10 - LOOPWRIGHT_ROUND))" > model.py',
+    evaluation: { edit: ["*.py"], run: "true run", score: "python3 -B score.py" },
+  });
+  const task = await project.run(2);
+  expect(task, task.out).toMatchObject({ verdicts: ["kept", "kept"], baseline: 9, best: 8, selfReported: true });
+});

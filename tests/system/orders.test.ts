@@ -47,6 +47,13 @@ test("revert undoes a keep, measures again and renews the claim, and one that co
   });
   expect(project.git("diff", "--name-only", "trunk", status.branch)).toBe("a");
   expect(await project.cli("revert", "2")).toMatchObject({ code: 2, out: expect.stringContaining("undone already") });
+
+  await project.cli("revert", "3");
+  const { out } = await project.cli("revert", "1");
+  expect([out.includes("all that was kept has been reverted"), out.includes("claim, seed")], out).toEqual([
+    true,
+    false,
+  ]);
 });
 
 test("revisit measures a discarded change on today's incumbent, with no agent", async () => {
@@ -197,6 +204,10 @@ test("check answers with three exit codes, and denies what it does not know", as
     await codeOf("edit-evaluation", "--details", '{"path":"value.txt"}'),
     await codeOf("edit-policy", "--details", "{"),
   ]).toEqual([0, 2]);
+  expect([
+    await codeOf("edit-policy", "--details", '{"paths":"AGENTS.md"}'),
+    await codeOf("install-packages", "--details", '{"command":"sudo apt install x"}'),
+  ]).toEqual([3, 3]);
   project.commit({ ".github/loopwright.yml": "policy: { mode: lax }\n" });
   expect(await project.cli("check", "--action", "edit-policy")).toMatchObject({
     code: 3,

@@ -93,7 +93,10 @@ class Mocker {
     const { evaluation } = task.settings;
     const surveyed = await survey(bench, task.head);
     const { measurement, outputs } = await this.#evaluate("present", task.head, null);
-    this.round = { ...this.round, task: { ...task, footprint: { ...surveyed, outputs } } };
+    this.round = {
+      ...this.round,
+      task: { ...task, footprint: { ...surveyed, outputs, sealed: allPassed(measurement) ? surveyed.sealed : [] } },
+    };
     const present = { idea: "", measurement, review: null };
     const mode =
       allPassed(measurement) || (!evaluation.metric && task.settings.mode === "improve") ? "improve" : "build";

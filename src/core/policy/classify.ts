@@ -85,6 +85,10 @@ function packagesIn(path: string, line: string): string[] {
   );
 }
 
+/** What a line of code, or a command, amounts to. */
+export const actionsInLine = (line: string): PolicyAction[] =>
+  LINES.flatMap(([action, pattern]) => (pattern.test(line.slice(0, 2000)) ? action : []));
+
 function actionsOf(
   { path, before, after }: FileEdit,
   { paths }: Policy,
@@ -112,7 +116,7 @@ function actionsOf(
 
   // A message that tells a person what to install is not an install.
   const code = added.filter((line) => !/^\s*(#|\/\/|raise\b|print\(|log\w*\.|echo\b)/.test(line));
-  for (const [action, pattern] of LINES) if (code.some((line) => pattern.test(line))) actions.add(action);
+  for (const action of code.flatMap(actionsInLine)) actions.add(action);
   const privileged = [
     ...(paths["use-privileged-information"] ?? []),
     ...(holdout?.paths ?? []),

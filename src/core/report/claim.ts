@@ -1,7 +1,7 @@
 import { formatSeconds } from "../duration.ts";
 import { readsSeed } from "../search/conclude.ts";
 import type { Claim } from "../search/schema.ts";
-import { claimOf } from "../search/values.ts";
+import { claimOf, holdsKeep } from "../search/values.ts";
 import { planOf } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
@@ -40,6 +40,7 @@ function claimSentences(task: TaskState, metric: string): (string | false)[] {
   const claim = claimOf(task);
   const none = "No gain was confirmed";
   if (task.tally.kept === 0) return [`${none}: nothing was kept.`];
+  if (!holdsKeep(task)) return [`${none}: all that was kept has been reverted.`];
   if (!claim && task.search.triedCommit === task.head) return [`${none}: the runs on fresh seeds failed.`];
   if (!claim && planOf(task).claimPairs === 0) return [`${none}: the hours left no room for runs on fresh seeds.`];
   if (!claim) return [`${none}: the task ended before its result was run on fresh seeds.`];

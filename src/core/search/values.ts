@@ -24,6 +24,9 @@ export const baselineOf = ({ search, baseline }: TaskState): number | null => (b
 export const claimOf = ({ search, head }: TaskState): Claim | null =>
   search.claim?.commit === head ? search.claim : null;
 
+/** Whether any keep has not been reverted, so that there is something to make a claim about. */
+export const holdsKeep = ({ tally, search }: TaskState): boolean => tally.kept > search.revertedRounds.length;
+
 /** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
 export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
   let hash = 0x811c9dc5;

@@ -14,7 +14,7 @@ import { nextPruneStep } from "../stats/prune.ts";
 import type { OrderOf } from "../steering/schema.ts";
 import { claimCommits, concluding } from "./conclude.ts";
 import type { Ending, PruneTrial } from "./schema.ts";
-import { oriented } from "./values.ts";
+import { holdsKeep, oriented } from "./values.ts";
 
 /** The harness's own time around a run. */
 const OVERHEAD_SECONDS = 0.3;
@@ -144,7 +144,7 @@ export function pairsWanted(task: TaskState, ending: Ending): number {
 
 /** The record that takes an idle task towards its end, if one is due. */
 export function advance(task: TaskState, at: string): LedgerRecord[] {
-  const { search, settings, head, tally } = task;
+  const { search, settings, head } = task;
   const { metric, target } = settings.evaluation;
   const work = nextWork(task);
   if (work.kind === "revert" || (!search.ending && isClosing(work))) return [];
@@ -169,7 +169,7 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
     worthConfirming(search.belief, { target: oriented(settings.evaluation, target), tries: search.tries }, pairs);
 
   if (reason)
-    return !tried && (tally.kept > 0 || promising)
+    return !tried && (holdsKeep(task) || promising)
       ? [{ type: "ending", at, reason, pairs }]
       : [{ type: "finished", at, reason }];
   if (!promising || work.kind === "repeat") return [];

@@ -1,6 +1,7 @@
 import { InputError } from "../errors.ts";
 import { foldAll } from "../fold.ts";
 import type { LedgerRecord, RoundSummary } from "../records.ts";
+import { holdsKeep } from "../search/values.ts";
 import { planOf, searchEnd } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import type { Ceiling } from "./budget.ts";
@@ -53,7 +54,7 @@ export function resuming(task: TaskState, by: string, at: string, labelling?: nu
 export function overReason(task: TaskState): string | null {
   if (task.stop?.reason.startsWith("target reached")) return task.stop.reason;
   const claimIsDue =
-    task.tally.kept > 0 &&
+    holdsKeep(task) &&
     task.search.triedCommit !== task.head &&
     task.settings.evaluation.metric !== undefined &&
     planOf(task).claimPairs > 0;

@@ -54,9 +54,10 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
   const reply = `Round ${number} will be undone, and the result measured again.`;
   if (task.status !== "done") return { records: [ordered], reply: reply + onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
+  const reason = task.stop?.reason.endsWith("budget spent") ? task.stop.reason : "stopped after a revert";
   // The search stays over. Only the claim is made anew.
   return {
-    records: [resuming(task, by, at), { type: "stopping", at, reason: `round ${number} was to be reverted` }, ordered],
+    records: [resuming(task, by, at), { type: "stopping", at, reason }, ordered],
     reply,
   };
 }
