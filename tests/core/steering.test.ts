@@ -39,8 +39,8 @@ test("a command runs once, however often its comment is edited, and one that an 
 });
 
 test("a typo does nothing, and gets a reaction and a comment with the nearest command", () => {
-  const { after, effects, reply } = say(BUSY, [remark(1, "/loop stpo", { thread: 8 })]);
-  expect(after.search.stopping).toBeNull();
+  const { after, effects, reply } = say(BUSY, [remark(1, "/loop stpo\nTry Adam", { thread: 8 })]);
+  expect([after.search.stopping, texts(after)]).toEqual([null, ["Try Adam"]]);
   expect(reply).toMatchObject({ ok: false, reply: expect.stringContaining('Did you mean "/loop stop"?') });
   expect(effects).toContainEqual({
     kind: "acknowledge",
