@@ -85,6 +85,16 @@ it("an entry that is added below a person's section does not become part of it",
   expect(draft.entries.find(({ text }) => text === "Use bf16")).toMatchObject({ kind: "note", fits: "On the A100" });
 });
 
+it("a list's opening moves to LEARNINGS.md with its items", () => {
+  const pages = new Pages({ "ACTIVE.md": "Never:\n\n- add data\n- use fp16\n", "LEARNINGS.md": "# Learnings\n" });
+  pages.dream(0);
+  pages.dream(91);
+  expect(pages.files["ACTIVE.md"].trim()).toBe("");
+  expect(pages.files["LEARNINGS.md"]).toBe("# Learnings\n\n## Never\n\n- add data\n\n- use fp16\n");
+  edit(pages, "LEARNINGS.md", "fp16", "fp8");
+  expect(pages.read().entries.map(({ fits, text }) => `${fits} ${text}`)).toEqual(["Never add data", "Never use fp8"]);
+});
+
 it("a rule replaces another only if it has the same words, and then keeps what was measured", () => {
   const pages = new Pages();
   for (const words of ["Run lint and tests", "Run lint or tests", "Try: warm up the learning rate"]) say(pages, words);

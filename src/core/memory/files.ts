@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { InputError } from "../errors.ts";
+import { inline } from "../text/inert.ts";
 import { Draft } from "./draft.ts";
 import { ACTIVE_CAP, ACTIVE_DAYS } from "./expiry.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
-import { blocksOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, standsAlone } from "./page.ts";
+import { blocksOf, fieldsOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, readsBack } from "./page.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "./render.ts";
 import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "./schema.ts";
 import { shortHash } from "./words.ts";
@@ -49,6 +50,21 @@ export function parseVersioned<Schema extends z.ZodType>(path: string, text: str
   const parsed = schema.safeParse(value);
   if (!parsed.success) throw damaged;
   return parsed.data;
+}
+
+/**
+ * What goes above an entry at the end of a page. A person's takes its heading along, and none may fall under another's,
+ * such as "Dead ends".
+ */
+function placeFor(entry: Entry, lines: string[]): { opening: string[]; heading: string } {
+  const text = renderEntry(entry);
+  const own = entry.written === undefined || fieldsOf({ text, heading: "" }, false).fits ? "" : entry.fits;
+  const plain = { opening: ["", ENTRIES_HEADING], heading: "" };
+  const places = [
+    { opening: [], heading: own },
+    ...(own ? [{ opening: ["", `## ${inline(own, Infinity).replaceAll("\u2060", "")}`], heading: own }] : []),
+  ];
+  return places.find(({ opening, heading }) => readsBack([...lines, ...opening].join("\n"), text, heading)) ?? plain;
 }
 
 /** The memory as its files have it, hand edits included. Any of the files may be missing. */
@@ -134,7 +150,8 @@ export class MemoryFiles {
     const slots = lines.map((line, at) => (isIndex[at] ? [] : [line]));
     if (place === "learnings" && isIndex.includes(true))
       slots[isIndex.indexOf(true)] = [...INDEX_HEAD, ...entries.map(renderIndexRow)];
-    for (const [block, id] of this.#blocksWithIds(place)) {
+    const blocks = this.#blocksWithIds(place);
+    for (const [block, id] of blocks) {
       if (id === undefined) continue;
       const entry = unwritten.get(id);
       const text = entry && write(entry, block.heading);
@@ -143,6 +160,9 @@ export class MemoryFiles {
       if (text) slots[block.start] = linesOf(text);
       else if (lines[block.start - 1] === "" && !lines[block.end]) slots[block.start - 1] = [];
     }
+    // The line that opens a list leaves with its last item. Alone, it would be read as a rule.
+    const opened = new Set(blocks.filter(([{ start }]) => slots[start]?.length).map(([{ leadAt }]) => leadAt));
+    for (const [{ leadAt }] of blocks) if (leadAt !== undefined && !opened.has(leadAt)) slots[leadAt] = [];
     const kept = slots.flat();
     if (unwritten.size > 0 && isLeftOpen(kept.join("\n"))) {
       throw new InputError(
@@ -151,11 +171,9 @@ export class MemoryFiles {
     }
     let followsOurs = false;
     for (const entry of [...unwritten.values()]) {
-      const text = write(entry);
       const isOurs = entry.written === undefined;
-      // Under a person's heading, such as "Dead ends", it would take on that meaning.
-      if (!(isOurs && followsOurs) && !standsAlone(kept.join("\n"), text)) kept.push("", ENTRIES_HEADING);
-      kept.push("", ...linesOf(text));
+      const { opening, heading } = isOurs && followsOurs ? { opening: [], heading: "" } : placeFor(entry, kept);
+      kept.push(...opening, "", ...linesOf(write(entry, heading)));
       followsOurs = isOurs;
     }
     return [...kept, ""].join(page.includes("\r\n") ? "\r\n" : "\n");

@@ -25,6 +25,8 @@ export interface Block {
   text: string;
   /** The heading that it stands under, unless that is the page's title, and the line that opens its list. */
   heading: string;
+  /** Where that opening line is. */
+  leadAt?: number | undefined;
 }
 
 /** Other tags stay, since a writer's `<unk>` is meant as it stands. */
@@ -71,12 +73,12 @@ function outlineOf(lines: string[]): { text: string; start: number; end: number 
   return outline;
 }
 
-function leadOf(node: RootContent | undefined, next: RootContent | undefined): string {
-  if (node?.type !== "paragraph" || next?.type !== "list") return "";
+function opens(node: RootContent | undefined, next: RootContent | undefined): boolean {
+  if (node?.type !== "paragraph" || next?.type !== "list") return false;
   const text = textOf(node).trim();
   // Above labelled lines it is the entry itself.
   const isEntry = text.includes("\n") || LABELLED.test(textOf(next.children[0]));
-  return text.endsWith(":") && !isEntry ? text.slice(0, -1) : "";
+  return text.endsWith(":") && !isEntry;
 }
 
 /**
@@ -88,18 +90,22 @@ export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
   const outline = outlineOf(lines);
   const readable = outline.map(({ text }) => text).join("\n");
-  const nodes = fromMarkdown(readable).children.flatMap((node, at, all): { node: RootContent; lead: string }[] => {
-    if (node.type === "list") return node.children.map((item) => ({ node: item, lead: leadOf(all[at - 1], node) }));
-    return leadOf(node, all[at + 1]) ? [] : [{ node, lead: "" }];
-  });
+  const nodes = fromMarkdown(readable).children.flatMap(
+    (node, at, all): { node: RootContent; opener?: RootContent }[] => {
+      if (node.type !== "list") return opens(node, all[at + 1]) ? [] : [{ node }];
+      const opener = opens(all[at - 1], node) ? all[at - 1] : undefined;
+      return node.children.map((item) => ({ node: item, opener }));
+    },
+  );
 
+  const startOf = (node: RootContent) => outline[(node.position?.start.line ?? 1) - 1]?.start ?? 0;
   const spans: Omit<Block, "text">[] = [];
   let heading = "";
   /** The line of the heading just read, and then the entry that it opened. */
   let section: number | (typeof spans)[number] | null = null;
   let opensSection = false;
-  for (const { node, lead } of nodes) {
-    const start = outline[(node.position?.start.line ?? 1) - 1]?.start ?? 0;
+  for (const { node, opener } of nodes) {
+    const start = startOf(node);
     const end = outline[(node.position?.end.line ?? 1) - 1]?.end ?? start;
     const text = lines.slice(start, end).join("\n");
     if (node.type === "heading") {
@@ -120,7 +126,8 @@ export function blocksOf(page: string): Block[] {
       last.end = end;
     } else {
       section = null;
-      spans.push({ start, end, heading: [heading, lead].filter(Boolean).join(": ") });
+      const above = [heading, textOf(opener).trim().slice(0, -1)].filter(Boolean).join(": ");
+      spans.push({ start, end, heading: above, leadAt: opener && startOf(opener) });
     }
   }
   return spans.map((span) => {
@@ -136,10 +143,10 @@ export function isLeftOpen(page: string): boolean {
   return mayBe && blocksOf(`${page}\n\n${probe}`).at(-1)?.text !== probe;
 }
 
-/** Whether an entry that is added to the page is read back as it is, and not as a part of what stands above it. */
-export function standsAlone(page: string, entry: string): boolean {
+/** Whether an entry that is added to the page is read back as it is, under this heading, and not as a part of another. */
+export function readsBack(page: string, entry: string, heading: string): boolean {
   const last = blocksOf(`${page}\n\n${entry}`).at(-1);
-  return last?.text === entry && last.heading === "";
+  return last?.text === entry && last.heading === heading;
 }
 
 /** Each line of fenced code becomes a code span, so it is no label, loses no `#`, and stays apart from the next. */
@@ -166,7 +173,11 @@ export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, was
     avoid: [] as string[],
     holds: [] as string[],
   };
-  let kind: Entry["kind"] = /dead[ -]end/i.test(heading) ? "dead-end" : /\broutes?\b/i.test(heading) ? "route" : "note";
+  let kind: Entry["kind"] = /dead[ -]end/i.test(heading)
+    ? "dead-end"
+    : /\broutes?\b|(^|: )try$/i.test(heading)
+      ? "route"
+      : "note";
   let into = parts.text;
   const shown = withoutComments(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
   for (const [at, raw] of withCodeAsSpans(linesOf(shown)).entries()) {
