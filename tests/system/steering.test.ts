@@ -155,6 +155,9 @@ test("a stranger's edit of the issue waits for approve, and a typo, a ceiling an
   expect(task.state().budget.rounds).toBe(20);
   expect((await rig.pulls())[0].body).toContain("The budget is now 20 rounds");
   expect(rig.git("grep", "-l", "Warm-up always helps", "loopwright/memory")).toMatch(/ACTIVE|LEARNINGS/);
+  await writer.comment(issue, `/loop forget ${/Remembered as ([\w-]+)/.exec(await task.status())[1]}`);
+  await rig.idle();
+  expect(rig.git("show", "loopwright/memory:ACTIVE.md")).not.toContain("Warm-up always helps");
 
   const other = await writer.openIssue({ title: "No task here" });
   await writer.comment(other, "/loop status");
