@@ -90,7 +90,9 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
     landed[what] = (landed[what] ?? 0) + 1;
   };
   let kills = 0;
-  while (kills < KILLS) {
+  const everywhere = ["start", "search", "pruning", "claim", "power cut", "process alone", "inside git"];
+  // Pruning is over quickly, so chance may need more kills to hit it.
+  while (kills < KILLS || (kills < 5 * KILLS && everywhere.some((where) => !landed[where]))) {
     const project = copyOf(original);
     let previous: ProcessTree | undefined;
     for (let lives = 0; ; lives++) {
@@ -123,9 +125,8 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
     expect(project.git("status", "--porcelain")).toBe("");
   }
   console.log(`${kills} kills:`, JSON.stringify(landed));
-  const everywhere = ["start", "search", "pruning", "claim", "power cut", "process alone", "inside git"];
   expect(Object.keys(landed).sort()).toEqual(everywhere.sort());
-}, 900_000);
+}, 1_500_000);
 
 function freeze(tree: ProcessTree): string[] {
   tree.child.kill("SIGSTOP");
