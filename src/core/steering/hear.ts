@@ -128,7 +128,8 @@ function keyOf({ verb, argument, typo, written }: Command): string {
 
 /** Gives each part of a comment's text to the command that it belongs to, or leaves it as guidance. */
 function sorted({ commands, text }: Message): Message {
-  const owner = commands.length === 1 ? commands.find(({ verb, typo }) => !typo && TAKES_THE_REST.includes(verb)) : undefined;
+  const owner =
+    commands.length === 1 ? commands.find(({ verb, typo }) => !typo && TAKES_THE_REST.includes(verb)) : undefined;
   if (owner) {
     const argument = owner.verb === "remember" ? `${owner.argument}\n${text}`.trim() : owner.argument || text;
     return { commands: [{ ...owner, argument }], text: "" };
