@@ -6,7 +6,8 @@ import { httpError, Injected, octokitFor, WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import type { World } from "./world.ts";
 
-const NEVER = new Promise<never>(() => {});
+/** A new one each time, since a shared promise would hold on to everything that ever waited for it. */
+const never = () => new Promise<never>(() => {});
 
 /** One process with one token. Every read and write of it passes `request`, where the others get their turn. */
 export class Actor {
@@ -60,13 +61,13 @@ export class Actor {
 
   async pass(delayMs: number): Promise<void> {
     await this.world.time.wait(delayMs);
-    if (this.#dead) await NEVER;
+    if (this.#dead) await never();
   }
 
   async mayCrash(weight = 1): Promise<void> {
     if (!this.world.strikes("crash", this.name, weight)) return;
     this.kill();
-    await NEVER;
+    await never();
   }
 
   async request<Reply>(kind: "api" | "git", what: string, writes: boolean, effect: () => Reply): Promise<Reply> {
