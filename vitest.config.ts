@@ -1,12 +1,15 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
-export default defineConfig({
+/** Whole tasks, which would take `npm test` past two minutes. `npm run test:slow` runs them. */
+const SLOW = ["tests/loop/scope.test.ts", "tests/loop/git.test.ts"];
+
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["tests/**/*.test.ts"],
-    exclude: [...configDefaults.exclude, "tests/system/**"],
+    include: mode === "slow" ? SLOW : ["tests/**/*.test.ts"],
+    exclude: [...configDefaults.exclude, "tests/system/**", ...(mode === "slow" ? [] : SLOW)],
     maxWorkers: 2,
     globalSetup: ["tests/support/build.ts"],
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },
-});
+}));

@@ -5,7 +5,7 @@ export default defineConfig({
     include: ["tests/system/**/*.test.ts", "tests/loop/**/*.test.ts"],
     env: { LOOPWRIGHT_TEST_SANDBOX: "bubblewrap" },
     // Each file starts servers and jobs of its own, and some of them train.
-    fileParallelism: false,
+    maxWorkers: 2,
     globalSetup: ["tests/support/build.ts"],
     testTimeout: 600_000,
     hookTimeout: 120_000,
