@@ -8,6 +8,9 @@ import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
 /** Descriptor 3 closes when the harness dies, however it dies, and a watcher then kills the process group. */
 const WATCHED = '( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-';
 
+/** Bounded, since a process may really have no environment. */
+const UNSURE_TRIES = 12;
+
 /** No isolation: steps get a cleared environment and are cleaned up after, and can reach whatever the user can. */
 export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[]): Sandbox {
   return {
@@ -34,9 +37,9 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
         if (child.pid) kill(-child.pid);
         // A daemon leaves the group, but still carries the step's id.
         for (let tries = 0; tries < 100; tries++) {
-          const left = carriersOf(`LOOPWRIGHT_STEP=${id}`);
-          if (left.length === 0) return;
-          left.forEach(kill);
+          const { carriers, unsure } = lookFor(`LOOPWRIGHT_STEP=${id}`, child.pid ?? 0);
+          if (carriers.length === 0 && (!unsure || tries >= UNSURE_TRIES)) return;
+          carriers.forEach(kill);
           await sleep(2 * tries);
         }
       };
@@ -45,13 +48,19 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
   };
 }
 
-function carriersOf(variable: string): number[] {
+/** `unsure`: a process newer than `first` shows no environment, as one does for a moment while it starts a program. */
+function lookFor(variable: string, first: number): { carriers: number[]; unsure: boolean } {
   const pids = existsSync("/proc/self") ? readdirSync("/proc").filter((name) => /^\d+$/.test(name)) : [];
-  return pids.map(Number).filter((pid) => {
+  let unsure = false;
+  const carriers = pids.map(Number).filter((pid) => {
     try {
-      return readFileSync(`/proc/${pid}/environ`).includes(variable);
+      const environment = readFileSync(`/proc/${pid}/environ`);
+      // Zombies and the kernel's threads have no program.
+      unsure ||= environment.length === 0 && pid > first && existsSync(`/proc/${pid}/exe`);
+      return environment.includes(variable);
     } catch {
       return false;
     }
   });
+  return { carriers, unsure };
 }
