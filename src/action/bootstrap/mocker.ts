@@ -121,9 +121,9 @@ class Mocker {
   /** Every editable file, with nothing in it. Null if there is no such file. */
   async #emptied(): Promise<Tested | null> {
     const { task, incumbent } = this.round;
-    const { edit } = task.settings.evaluation;
+    const editable = editableBy(task.settings.evaluation.edit);
     const paths = [...incumbent.files.keys()].filter(
-      (path) => editableBy(edit)(path) && !task.footprint.shielded.includes(path),
+      (path) => editable(path) && !task.footprint.shielded.includes(path),
     );
     const { project, workspace } = this.round.bench;
     await workspace.checkout(task.head);

@@ -2,7 +2,7 @@ import { parseConfig } from "../config/parse.ts";
 import type { Evaluation } from "../config/schema.ts";
 import { EVALUATOR_FOLDER, type Settings } from "../config/settings.ts";
 import { InputError } from "../errors.ts";
-import { allPassed, isFailure, type Measurement, type Review } from "../measurement.ts";
+import { isFailure, type Measurement, type Review, validMetric } from "../measurement.ts";
 import { decideAction } from "../policy/decide.ts";
 import { oriented } from "../search/values.ts";
 import { formatMetric } from "../text/number.ts";
@@ -44,8 +44,10 @@ export interface Tested {
 
 export type Tests = Record<Proof["mock"], Tested>;
 
-const validValue = (evaluation: Evaluation, { measurement }: Tested): number | null =>
-  allPassed(measurement) && measurement.metric !== null ? oriented(evaluation, measurement.metric) : null;
+function validValue(evaluation: Evaluation, { measurement }: Tested): number | null {
+  const metric = validMetric(measurement);
+  return metric === null ? null : oriented(evaluation, metric);
+}
 
 /** What each mock got, and what is wrong with the draft if it did not tell them apart. */
 export function judgeProof(evaluation: Evaluation, tests: Tests): { proof: Proof[]; problem: string | null } {

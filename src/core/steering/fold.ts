@@ -12,7 +12,7 @@ export function startSteering({ labelledAt, issueDigest }: RecordOf<"started">):
   };
 }
 
-const sourceOf = ({ source, id }: Guidance): string => source ?? id;
+export const sourceOf = ({ source, id }: Guidance): string => source ?? id;
 
 /** Oldest first, since the newer wins a conflict. An edit takes its comment's place, and is the newest. */
 export function guidanceAfter(
@@ -45,9 +45,6 @@ export function steeringAfter({ steering, records }: TaskState, record: LedgerRe
     case "refreshed":
     case "round":
       return { ...steering, orders: without(record.order) };
-    case "finished":
-      // Orders stay, for when the task is given more budget.
-      return { ...steering, repinDue: null };
     case "requested": {
       const request: Request = { ...record.request, id: steering.requestsMade + 1, at: record.at };
       // There is one issue text and one draft. Only changes pile up.
@@ -65,6 +62,8 @@ export function steeringAfter({ steering, records }: TaskState, record: LedgerRe
       return record.byHand ? { ...steering, budgetByHand: true } : steering;
     case "resumed":
       return { ...steering, repinDue: record.repin ?? steering.repinDue };
+    // Orders outlast the end, for when the task is given more budget.
+    case "finished":
     case "pin-checked":
     case "blocked":
       return { ...steering, repinDue: null };

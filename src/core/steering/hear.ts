@@ -15,7 +15,7 @@ const TAKES_THE_REST: Verb[] = ["pause", "stop", "remember", "forget"];
 
 /** A writer's comment, review or inline comment, as it reads now. */
 export interface Remark {
-  /** Such as `comment-12`, `review-3` or `inline-7`. */
+  /** Such as `issue-12`, `review-3` or `inline-7`. */
   source: string;
   thread: number;
   author: string;

@@ -10,6 +10,7 @@ import { oneLine } from "../text/inert.ts";
 import { approve } from "./approve.ts";
 import { changedBudget, checkCeiling, describeBudget } from "./budget.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
+import { sourceOf } from "./fold.ts";
 import { type Obeyed, type Occasion, overReason, restarting, resuming, spell } from "./occasion.ts";
 import { refresh, revert, revisit } from "./orders.ts";
 import type { Guidance } from "./schema.ts";
@@ -138,9 +139,7 @@ function unpin(task: TaskState, argument: string, { at }: Occasion): Obeyed {
     throw new InputError(`Write ${spell(task, "unpin all")}, or name one by its number: ${list}.`);
   }
   return {
-    records: [
-      { type: "guided", at, guidance: [], withdrawn: chosen.map(({ source, id }) => source ?? id), cursors: {} },
-    ],
+    records: [{ type: "guided", at, guidance: [], withdrawn: chosen.map(sourceOf), cursors: {} }],
     reply: `Unpinned ${plural(chosen.length, "piece")} of guidance.`,
   };
 }
