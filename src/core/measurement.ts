@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { artifactsSchema } from "./artifacts.ts";
+import { resourcesSchema } from "./resources.ts";
 
 const checkSchema = z.object({
   layer: z.enum(["L0", "L1", "L2"]),
@@ -31,6 +32,7 @@ export const measurementSchema = z.object({
   /** The end of each failed check's output. */
   failureLog: z.string(),
   artifacts: artifactsSchema.optional(),
+  resources: resourcesSchema.optional(),
 });
 
 /** The reviewer's answer. */

@@ -9,6 +9,7 @@ import { memoryUseSchema } from "./memory/use.ts";
 import { rulingSchema } from "./policy/classify.ts";
 import { PUBLISHING_RECORDS } from "./publishing.ts";
 import { leased, record, sha, time } from "./record-parts.ts";
+import { phasesSchema } from "./resources.ts";
 import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
 import { beliefSchema } from "./stats/belief.ts";
@@ -146,6 +147,19 @@ export const recordSchema = z.discriminatedUnion("type", [
     belief: beliefSchema.optional(),
     parameters: pointSchema.optional(),
     memory: memoryUseSchema.optional(),
+    phases: phasesSchema.optional(),
+    /**
+     * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first trial.
+     * Several `rounds` share one `commit` and `measurement`, and so one gain.
+     */
+    combined: z
+      .object({
+        rounds: z.array(z.int()),
+        first: z.object({ parent: sha, commit: sha, metric: z.number().nullable() }),
+      })
+      .optional(),
+    /** Its change conflicted with a newer incumbent, so its idea went back into the queue. */
+    requeued: z.boolean().optional(),
   }),
   /** How the work is done has changed. How it is judged never does. */
   record("reconfigured", {
