@@ -1,15 +1,17 @@
 // Builds dist/loopwright.mjs, which the action and the command line both run. With --check, only compares.
+// Its npm script is not called "build": that name makes npm install every dev dependency for an install from git.
 import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { licensesText } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const target = `${root}dist/loopwright.mjs`;
 
-const { outputFiles } = await build({
+const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: ["src/cli/main.ts"],
-  outfile: target,
+  outfile: "dist/loopwright.mjs",
+  metafile: true,
   write: false,
   bundle: true,
   platform: "node",
@@ -20,22 +22,26 @@ const { outputFiles } = await build({
   banner: {
     js: [
       "#!/usr/bin/env node",
-      "// Built from src/ by `npm run build`.",
+      "// Built from src/ by `npm run bundle`. The licences are in licenses.txt.",
       'import { createRequire as createBundleRequire } from "node:module";',
       "const require = createBundleRequire(import.meta.url);",
     ].join("\n"),
   },
 });
-const { text } = outputFiles[0];
-const fresh = existsSync(target) && readFileSync(target, "utf8") === text;
 
-if (!fresh && process.argv.includes("--check")) {
-  console.error("dist/loopwright.mjs is out of date. Run `npm run build` and commit it.");
-  process.exit(1);
-}
-if (!fresh) {
+const bundled = Object.keys(metafile.outputs["dist/loopwright.mjs"].inputs);
+write("dist/loopwright.mjs", outputFiles[0].text, 0o755);
+write("dist/licenses.txt", licensesText(root, bundled), 0o644);
+
+function write(name, text, mode) {
+  const target = `${root}${name}`;
+  if (existsSync(target) && readFileSync(target, "utf8") === text) return;
+  if (process.argv.includes("--check")) {
+    console.error(`${name} is out of date. Run \`npm run bundle\` and commit it.`);
+    process.exit(1);
+  }
   mkdirSync(`${root}dist`, { recursive: true });
   writeFileSync(`${target}.new`, text);
-  chmodSync(`${target}.new`, 0o755);
+  chmodSync(`${target}.new`, mode);
   renameSync(`${target}.new`, target);
 }

@@ -1,23 +1,47 @@
-import { cp, mkdir, mkdtemp, readdir } from "node:fs/promises";
+import { existsSync, readdirSync } from "node:fs";
+import { cp, mkdir, mkdtemp, readdir, rename } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import type { Command } from "commander";
 import { shippedPath } from "../action/host.ts";
+import { oneOf } from "../core/config/fields.ts";
 import { InputError } from "../core/errors.ts";
 import { type Environment, Git } from "../ledger/git.ts";
+import type { CommandContext } from "./context.ts";
+import { Terminal } from "./terminal.ts";
 
-/** Makes a scratch repository of the CartPole example, in `wanted` or a temporary folder, and returns its path. */
-export async function createDemo(wanted: string | undefined, env: Environment): Promise<string> {
+export function addExampleCommand(program: Command, { env }: CommandContext): void {
+  program
+    .command("example")
+    .description("copy an example into a new repository: a folder of its name, or --project-dir")
+    .argument("<name>", "cartpole, clean-data or fashion-mnist")
+    .action(async (name: string) => {
+      const dir = await copyExample(name, program.opts<{ projectDir?: string }>().projectDir ?? name, env);
+      new Terminal(process.stdout, false).say(
+        `Created ${dir}. Its README.md says what it needs. Start it there with: loopwright run --intent INTENT.md`,
+      );
+    });
+}
+
+/** Makes a repository of a shipped example, in `wanted` or a temporary folder, and returns its path. */
+export async function copyExample(name: string, wanted: string | undefined, env: Environment): Promise<string> {
+  const names = readdirSync(shippedPath("examples"));
+  if (!names.includes(name)) throw new InputError(`There is no example "${name}". ${oneOf(names)}`);
   const dir = wanted ? resolve(wanted) : await mkdtemp(join(tmpdir(), "loopwright-demo-"));
-  await mkdir(dir, { recursive: true });
+  await mkdir(dir, { recursive: true }).catch(() => {
+    throw new InputError(`The folder ${dir} cannot be made. Name another with --project-dir.`);
+  });
   if ((await readdir(dir)).length > 0)
-    throw new InputError(`${dir} is not empty. Give the demo a new folder, or leave out --project-dir.`);
-  await cp(shippedPath("examples", "cartpole"), dir, { recursive: true });
+    throw new InputError(`${dir} is not empty. Name a new folder with --project-dir.`);
+  await cp(shippedPath("examples", name), dir, { recursive: true });
+  // npm gives each .gitignore this name when it installs a package.
+  if (existsSync(join(dir, ".npmignore"))) await rename(join(dir, ".npmignore"), join(dir, ".gitignore"));
 
   const git = new Git(null, env);
   await git.text(["init", "--quiet", "--template=", "--initial-branch=main"], { cwd: dir });
   await git.text(["-c", "core.excludesFile=/dev/null", "add", "--all"], { cwd: dir });
   await git.text(
-    ["-c", "core.hooksPath=/dev/null", "commit", "--quiet", "--no-gpg-sign", "--message=Add the CartPole example"],
+    ["-c", "core.hooksPath=/dev/null", "commit", "--quiet", "--no-gpg-sign", `--message=Add the ${name} example`],
     { cwd: dir },
   );
   return dir;

@@ -9,7 +9,7 @@ import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
-import { createDemo } from "./demo.ts";
+import { addExampleCommand, copyExample } from "./demo.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { addInitCommands } from "./init/index.ts";
@@ -131,12 +131,13 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .description("tune the CartPole example in a scratch repository")
     .option("--rounds <n>", "the number of rounds", count)
     .action(async (options: RunOptions) => {
-      const dir = await createDemo(projectDir(), env);
+      const dir = await copyExample("cartpole", projectDir(), env);
       const session = await open(false, dir);
       session.terminal.say(`Scratch repository: ${dir}`);
       exit(await run(session, { ...options, intent: join(dir, "INTENT.md") }));
       session.terminal.say(`Run these in ${dir}.`);
     });
+  addExampleCommand(program, context);
 
   program
     .command("serve")

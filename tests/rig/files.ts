@@ -46,6 +46,7 @@ export function withLoopwright(files: Files = {}, { bundle }: { bundle?: string 
     ...(bundle === undefined && projectFiles("skills", `${ACTION_PATH}/skills`)),
     [`${ACTION_PATH}/action.yml`]: readFileSync(join(projectRoot, "action.yml")),
     [`${ACTION_PATH}/dist/loopwright.mjs`]: bundle ?? readFileSync(join(projectRoot, "dist/loopwright.mjs")),
+    [`${ACTION_PATH}/dist/licenses.txt`]: readFileSync(join(projectRoot, "dist/licenses.txt")),
     ...files,
   };
 }

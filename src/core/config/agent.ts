@@ -16,21 +16,41 @@ const price = z.number("Write dollars for a million tokens.").nonnegative("Write
 
 /** What any agent has, whatever its job. */
 const program = {
-  driver: z.enum(DRIVERS, oneOf(DRIVERS)).default("auto"),
-  command: command.optional(),
-  model: text("Write the model's name.").optional(),
+  driver: z
+    .enum(DRIVERS, oneOf(DRIVERS))
+    .default("auto")
+    .describe(
+      "The agent's program. `auto` takes `command` or `tune` if that key is set, and otherwise an installed one",
+    ),
+  command: command.optional().describe("For the `command` driver: the program, which gets the brief on standard input"),
+  model: text("Write the model's name.").optional().describe("The model, by the program's name for it"),
   args: list(z.union([z.string(), z.number().transform(String)], "Write the argument in quotes."))
     .refine((args) => !ASKING_ARGUMENT.test(args.join(" ")), UNATTENDED_FIX)
-    .default([]),
-  env: names(variable, NAMES_FIX).default([]),
-  "login-file": path.optional(),
+    .default([])
+    .describe("More arguments for the program"),
+  env: names(variable, NAMES_FIX)
+    .default([])
+    .describe("Names of variables to pass to the agent. Their values are treated as secrets"),
+  "login-file": path
+    .optional()
+    .describe(
+      "A login file, in JSON, which then wins over a key. For a driver with no usual one, it must be under your home folder",
+    ),
   "permission-mode": text("Write the program's name for the mode.")
     .refine((mode) => !new RegExp(`^(${ASKING})$`, "i").test(mode), UNATTENDED_FIX)
-    .optional(),
-  prices: z.strictObject({ input: price, cached: price.optional(), output: price }).optional(),
-  timeout: duration.default("20m"),
-  "silence-timeout": duration.default("15m"),
-  "max-turns": whole(1).optional(),
+    .optional()
+    .describe("The program's own. One that would wait for a person is refused"),
+  prices: z
+    .strictObject({
+      input: price.describe("Dollars for a million input tokens"),
+      cached: price.optional().describe("Dollars for a million cached input tokens"),
+      output: price.describe("Dollars for a million output tokens"),
+    })
+    .optional()
+    .describe("Dollars for a million tokens: `{ input: 1.25, cached: 0.125, output: 10 }`"),
+  timeout: duration.default("20m").describe("The whole window for a round's work"),
+  "silence-timeout": duration.default("15m").describe("A program that prints nothing for this long is stopped"),
+  "max-turns": whole(1).optional().describe("The most model replies. Not for `cursor`, `flick` or `kunlun`"),
 };
 
 const needs = (keys: string[]) => (agent: { driver: string }, context: z.RefinementCtx) => {
@@ -45,12 +65,15 @@ const needs = (keys: string[]) => (agent: { driver: string }, context: z.Refinem
 export const agentSchema = z
   .strictObject({
     ...program,
-    tune: tuneSchema.optional(),
-    mode: z.enum(MODES, oneOf(MODES)).default("headless"),
-    "turn-timeout": duration.optional(),
-    "token-budget": whole(1).optional(),
-    trials: whole(0).default(3),
-    "trial-timeout": duration.default("2m"),
+    tune: tuneSchema.optional().describe("For the `tune` driver: what to search"),
+    mode: z
+      .enum(MODES, oneOf(MODES))
+      .default("headless")
+      .describe("When a round's work is complete: after one turn, when the host says so, or when a verifier agrees"),
+    "turn-timeout": duration.optional().describe("In a goal mode, when a turn is told to wrap up"),
+    "token-budget": whole(1).optional().describe("The most tokens for one job of the agent"),
+    trials: whole(0).default(3).describe("The most trial runs in a round"),
+    "trial-timeout": duration.default("2m").describe("For each trial run"),
   })
   .superRefine(needs(["command", "tune"]));
 

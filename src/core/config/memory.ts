@@ -10,15 +10,24 @@ export const isFolder = (place: string): boolean => /^(\/|~\/|\.\.?\/)/.test(pla
 const repositories = list(text(REPOSITORY_FIX).regex(REPOSITORY, REPOSITORY_FIX)).default([]);
 
 export const memorySchema = z.strictObject({
-  enabled: z.boolean("Write true or false.").default(true),
-  /** Other memories to recall from. They are never written. */
-  also: list(text(PLACE_FIX).refine((place) => isFolder(place) || REPOSITORY.test(place), PLACE_FIX)).default([]),
-  "dream-agent": z.boolean("Write true or false.").default(true),
-  /** Where the dream's agent runs, if not where rounds do. */
-  "dream-runs-on": list(text("Write a runner's label.")).default([]),
-  /** The allow-lists of the capability search. With both empty, it makes no outside request. */
-  marketplaces: repositories,
-  projects: repositories,
+  enabled: z
+    .boolean("Write true or false.")
+    .default(true)
+    .describe("`false` turns off recall, capture, the capability search and the dream"),
+  also: list(text(PLACE_FIX).refine((place) => isFolder(place) || REPOSITORY.test(place), PLACE_FIX))
+    .default([])
+    .describe(
+      "More memories to recall from, which are never written: `owner/name`, or a folder that holds the pages or is a repository",
+    ),
+  "dream-agent": z
+    .boolean("Write true or false.")
+    .default(true)
+    .describe("`false` leaves the dream to its fixed rules"),
+  "dream-runs-on": list(text("Write a runner's label."))
+    .default([])
+    .describe("The labels of the runner for the dream's agent. Unset, those of `runs-on`"),
+  marketplaces: repositories.describe("Plugin marketplaces that the capability search may read, as `owner/name`"),
+  projects: repositories.describe("Projects that the capability search may read, as `owner/name`"),
 });
 
 export type MemorySettings = z.infer<typeof memorySchema>;

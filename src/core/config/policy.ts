@@ -17,10 +17,18 @@ export const POLICY_ACTIONS = [
 export const DECISIONS = ["allow", "deny", "needs-approval"] as const;
 
 export const policySchema = z.strictObject({
-  mode: z.enum(POLICY_MODES, oneOf(POLICY_MODES)).default("project-only"),
-  actions: z.partialRecord(z.enum(POLICY_ACTIONS), z.enum(DECISIONS, oneOf(DECISIONS))).default({}),
-  /** The files that stand for an action, in place of the built-in guess. */
-  paths: z.partialRecord(z.enum(POLICY_ACTIONS), list(glob)).default({}),
+  mode: z
+    .enum(POLICY_MODES, oneOf(POLICY_MODES))
+    .default("project-only")
+    .describe("The decision for each action that `actions` does not name"),
+  actions: z
+    .partialRecord(z.enum(POLICY_ACTIONS), z.enum(DECISIONS, oneOf(DECISIONS)))
+    .default({})
+    .describe("By action: `allow`, `deny` or `needs-approval`"),
+  paths: z
+    .partialRecord(z.enum(POLICY_ACTIONS), list(glob))
+    .default({})
+    .describe("By action: the files that stand for it, in place of the built-in guess"),
 });
 
 export type Policy = z.infer<typeof policySchema>;

@@ -22,7 +22,13 @@ import { stuckSchema } from "./stuck.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
   z
-    .strictObject({ min: bound.optional(), max: bound.optional() }, "Write a bound, such as { min: 0, max: 1 }.")
+    .strictObject(
+      {
+        min: bound.optional().describe("The lowest value allowed"),
+        max: bound.optional().describe("The highest value allowed"),
+      },
+      "Write a bound, such as { min: 0, max: 1 }.",
+    )
     .refine((range) => Object.values(range).some((value) => value !== undefined), "Write a min, a max or both.")
     .refine(
       (range) => !(Number(Object(range).min) > Number(Object(range).max)),
@@ -36,46 +42,76 @@ const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
 
 export const evaluationSchema = z
   .strictObject({
-    edit: z.preprocess(
-      (value) => value ?? [],
-      names(glob).refine(
-        (globs) => globs.some((entry) => !entry.startsWith("!")),
-        "List the files that the agent may change, such as [train.py].",
-      ),
-    ),
-    preconditions: list(command).default([]),
-    run: command.optional(),
-    score: command.optional(),
+    edit: z
+      .preprocess(
+        (value) => value ?? [],
+        names(glob).refine(
+          (globs) => globs.some((entry) => !entry.startsWith("!")),
+          "List the files that the agent may change, such as [train.py].",
+        ),
+      )
+      .describe("Files, folders or globs that the agent may change. `!glob` takes some out again"),
+    preconditions: list(command).default([]).describe("Quick commands that must exit 0 first"),
+    run: command.optional().describe("The command that trains or tests"),
+    score: command.optional().describe("Protected code that prints the metric from what `run` wrote"),
     metric: text("Write the name that the evaluation prints, such as val_loss.")
       .regex(/^[^:=\n]{1,64}$/, 'Write the name alone, without ":" or "=", in at most 64 characters.')
-      .optional(),
-    direction: z.enum(["minimize", "maximize"], oneOf(["minimize", "maximize"])).optional(),
-    target: number.optional(),
-    guards: list(command).default([]),
-    limits: z.record(z.string(), limitSchema, "Write limits such as { peak_vram_mb: { max: 60000 } }.").default({}),
-    outputs: names(glob).default([]),
-    timeout: duration.default("1h"),
-    gpus: whole(0).optional(),
+      .optional()
+      .describe("The name of the printed number. Without one, the task is done when every check passes"),
+    direction: z
+      .enum(["minimize", "maximize"], oneOf(["minimize", "maximize"]))
+      .optional()
+      .describe("Which way is better. Required with a metric"),
+    target: number.optional().describe("The task ends when fresh runs confirm this value"),
+    guards: list(command).default([]).describe("Commands that must exit 0"),
+    limits: z
+      .record(z.string(), limitSchema, "Write limits such as { peak_vram_mb: { max: 60000 } }.")
+      .default({})
+      .describe(
+        'Bounds on other printed numbers: `{ peak_vram_mb: { max: 60000 }, seconds: { max: "110%" } }`. A percentage is of the baseline\'s',
+      ),
+    outputs: names(glob)
+      .default([])
+      .describe("Committed files or code that the evaluation may write, beyond those that the baseline wrote"),
+    timeout: duration.default("1h").describe("For each command"),
+    gpus: whole(0)
+      .optional()
+      .describe("How many GPUs the evaluation sees. Unset, it sees all. A machine with fewer blocks the task"),
     env: names(
       variable.refine((name) => !MODEL_KEY_NAMES.includes(name), "Remove it: evaluated code never gets a model key."),
       NAMES_FIX,
-    ).default([]),
-    noise: z.union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX).default("auto"),
-    bounds: rangeOf(number).optional(),
-    rubric: repositoryPath.optional(),
-    review: z.boolean("Write true or false.").optional(),
+    )
+      .default([])
+      .describe("Names of variables to pass to setup and evaluation. Their values are treated as secrets"),
+    noise: z
+      .union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX)
+      .default("auto")
+      .describe("`none` if seeds play no part, or the known standard deviation of one run"),
+    bounds: rangeOf(number)
+      .optional()
+      .describe("What the metric can be at all, such as `{ min: 0, max: 1 }`. A score outside is not kept"),
+    rubric: repositoryPath
+      .optional()
+      .describe("A committed file that the reviewer judges each keep by. The proposing agent never sees it"),
+    review: z
+      .boolean("Write true or false.")
+      .optional()
+      .describe("Whether a reviewer reads each keep. Unset, it does if there is a rubric"),
     holdout: z
       .strictObject({
-        score: command,
+        score: command.describe("Prints the metric on the holdout, after each run of the claim"),
         paths: names(
           path.refine(
             (value) => !/[*?]|(^|\/)\.\.(\/|$)/.test(value),
             'Write a file or a folder, without a glob or "..".',
           ),
-        ).default([]),
+        )
+          .default([])
+          .describe("Files or folders that only `holdout.score` sees"),
       })
-      .optional(),
-    artifacts: names(glob).default([]),
+      .optional()
+      .describe("Data that only the claim is scored on"),
+    artifacts: names(glob).default([]).describe("Files, folders or globs to keep from every round"),
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
@@ -95,27 +131,42 @@ export const evaluationSchema = z
     }
   });
 
+const ROUNDS = "The most rounds. The baseline and faults of the machinery are not rounds";
+const HOURS = "The most time at work. Time spent paused or waiting for a runner does not count";
+
 const limitsSchema = z.strictObject({
-  rounds: whole(1).optional(),
-  hours: positive.optional(),
-  usd: positive.optional(),
-  tokens: whole(1).optional(),
+  rounds: whole(1).optional().describe(ROUNDS),
+  hours: positive.optional().describe(HOURS),
+  usd: positive.optional().describe("The most model cost, in dollars. Refused with a driver that cannot report it"),
+  tokens: whole(1)
+    .optional()
+    .describe("The most tokens, cached ones included. Refused with a driver that cannot report them"),
 });
 
 export const budgetSchema = limitsSchema.extend({
-  rounds: whole(1).default(50),
-  hours: positive.default(12),
-  /** For all of a repository's tasks together. */
-  daily: limitsSchema.optional(),
-  /** How far a comment may raise the budget. */
-  ceiling: limitsSchema.optional(),
+  rounds: whole(1).default(50).describe(ROUNDS),
+  hours: positive.default(12).describe(HOURS),
+  daily: limitsSchema
+    .optional()
+    .describe("The same four keys, for all of a repository's tasks on one UTC day. A task then waits for the next day"),
+  ceiling: limitsSchema
+    .optional()
+    .describe("The same four keys: how far `/loop budget` may raise the budget. Unset, a comment cannot go above it"),
 });
 
 export const sandboxSchema = z.strictObject({
-  kind: z.enum(["auto", "bubblewrap", "none"], oneOf(["auto", "bubblewrap", "none"])).default("auto"),
-  read: names(path).default([]),
-  write: names(path).default([]),
-  network: z.boolean("Write true or false.").default(true),
+  kind: z
+    .enum(["auto", "bubblewrap", "none"], oneOf(["auto", "bubblewrap", "none"]))
+    .default("auto")
+    .describe("`auto` uses bubblewrap. Where that does not work, only the `tune` driver goes on"),
+  read: names(path).default([]).describe("Paths to show read-only to every step, such as `~/.cache/datasets`"),
+  write: names(path)
+    .default([])
+    .describe("Folders that the evaluation may write, and that last, such as a compile cache"),
+  network: z
+    .boolean("Write true or false.")
+    .default(true)
+    .describe("`false` cuts the evaluation off. Setup and the agent keep the network"),
 });
 
 export const SKILL_PACKS = ["drl", "custom"] as const;
@@ -132,10 +183,13 @@ export const specSchema = names(glob).default([
 
 const size = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
 export const artifactCapsSchema = z.strictObject({
-  /** For one round. */
-  "ledger-mb": size.max(20, "Write at most 20: whoever clones the repository gets the ledger too.").default(1),
-  /** For all of a repository's tasks on one machine. */
-  "runner-gb": size.default(10),
+  "ledger-mb": size
+    .max(20, "Write at most 20: whoever clones the repository gets the ledger too.")
+    .default(1)
+    .describe("Megabytes of one round's artifacts that go into the ledger. At most 20"),
+  "runner-gb": size
+    .default(10)
+    .describe("Gigabytes of artifacts that one machine keeps, for all of a repository's tasks"),
 });
 
 export const modeSchema = z.enum(["improve", "build"], oneOf(["improve", "build"])).default("improve");
@@ -145,27 +199,44 @@ const EVALUATIONS_FIX =
 
 export const configSchema = z
   .strictObject({
-    $schema: z.string().optional(),
-    version: z.literal(1, "Write 1, or update Loopwright.").default(1),
-    label: text("Write the name of a label.").default("research"),
-    mode: modeSchema,
-    agent: agentSchema.prefault({}),
-    reviewer: reviewerSchema.optional(),
-    setup: command.optional(),
-    "setup-inputs": names(glob).default([]),
-    evaluations: z.record(z.string(), evaluationSchema, EVALUATIONS_FIX).default({}),
-    budget: budgetSchema.prefault({}),
-    lanes: z.literal(1, "Write 1: this version of Loopwright runs one round at a time.").default(1),
+    $schema: z.string().optional().describe("For editors. Loopwright ignores it"),
+    version: z.literal(1, "Write 1, or update Loopwright.").default(1).describe("The version of this file's format"),
+    label: text("Write the name of a label.").default("research").describe("The label that starts a task"),
+    mode: modeSchema.describe("`build` is for a project whose evaluation does not run yet"),
+    agent: agentSchema.prefault({}).describe("The agent that proposes changes"),
+    reviewer: reviewerSchema
+      .optional()
+      .describe(
+        "The agent that reviews keeps and verifies goals. Unset, the proposing agent's program does, in a fresh context",
+      ),
+    setup: command
+      .optional()
+      .describe("The command that builds the environment, such as `uv sync`. It may take two hours"),
+    "setup-inputs": names(glob).default([]).describe("More globs whose change makes `setup` run again"),
+    evaluations: z
+      .record(z.string(), evaluationSchema, EVALUATIONS_FIX)
+      .default({})
+      .describe(
+        "The ways to measure, by name. A task uses the only one, or `default`, or the one that its goal names. With none, an agent drafts one",
+      ),
+    budget: budgetSchema.prefault({}).describe("When a task stops"),
+    lanes: z
+      .literal(1, "Write 1: this version of Loopwright runs one round at a time.")
+      .default(1)
+      .describe("How many rounds of a task run at once"),
     "runs-on": names(text("Write a runner's label."))
       .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
-      .default(["self-hosted"]),
-    sandbox: sandboxSchema.prefault({}),
-    policy: policySchema.prefault({}),
-    stuck: stuckSchema.prefault({}),
-    memory: memorySchema.prefault({}),
-    "skill-pack": skillPackSchema,
-    spec: specSchema,
-    "artifact-caps": artifactCapsSchema.prefault({}),
+      .default(["self-hosted"])
+      .describe("The runner's labels"),
+    sandbox: sandboxSchema.prefault({}).describe("What setup, agent and evaluation can reach"),
+    policy: policySchema.prefault({}).describe("What an agent may do with the files that it may edit"),
+    stuck: stuckSchema.prefault({}).describe("When a task that keeps nothing changes its ways"),
+    memory: memorySchema.prefault({}).describe("What tasks learn from each other"),
+    "skill-pack": skillPackSchema.describe(
+      "`drl` adds the shipped skills for deep reinforcement learning. `custom` has only the project's own",
+    ),
+    spec: specSchema.describe("The documents that the brief's spec index covers. `[]` turns it off"),
+    "artifact-caps": artifactCapsSchema.prefault({}).describe("How much of the artifacts is kept"),
   })
   .superRefine(({ agent, evaluations, mode }, context) => {
     if (agent.driver === "tune" && (mode === "build" || Object.keys(evaluations).length === 0)) {

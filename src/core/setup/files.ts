@@ -1,3 +1,4 @@
+import { SCHEMA_PATH, schemaText } from "../config/json-schema.ts";
 import type { Config } from "../config/schema.ts";
 import { marked } from "./block.ts";
 import { ignoreBlock } from "./gitignore.ts";
@@ -7,12 +8,13 @@ import { pluginFiles } from "./plugin.ts";
 import { workflowFrom } from "./workflows.ts";
 
 /** What ships with Loopwright and makes up the action. The templates let a vendored copy look for drift. */
-export const SHIPPED = ["action.yml", "dist/loopwright.mjs", "skills", "workflows-templates"];
+export const SHIPPED = ["action.yml", "dist/loopwright.mjs", "dist/licenses.txt", "skills", "workflows-templates"];
 const TEMPLATE = /^workflows-templates\/([^/]+\.yml)$/;
 
 /** Every file that `init` keeps up to date, as this version would write it. For a shared file, only our block. */
 export function managedFiles(config: Config, choices: Choices, shipped: Map<string, string>): Map<string, string> {
   const files = new Map(pluginFiles(choices.plugin, shipped));
+  files.set(SCHEMA_PATH, schemaText());
   files.set(FORM_PATH, issueForm(config, choices.objective));
   files.set(".gitignore", marked(".gitignore", ignoreBlock(choices.ignore)));
   for (const [path, text] of shipped) {

@@ -1,4 +1,5 @@
 import { Document, isMap, isScalar, visit } from "yaml";
+import { SCHEMA_PATH } from "../config/json-schema.ts";
 import { InputError } from "../errors.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Proposal } from "./propose.ts";
@@ -49,9 +50,11 @@ export function configText(proposal: Proposal): string {
       });
     },
   });
-  document.commentBefore = isJudged(proposal)
+  const about = isJudged(proposal)
     ? " Loopwright's settings. This file is yours: init never rewrites it."
     : " Loopwright's settings. With no evaluations here, each task gets an agent-written evaluator for you to approve.";
+  // An editor reads the path from this file's folder.
+  document.commentBefore = ` yaml-language-server: $schema=${SCHEMA_PATH.replace(".github", ".")}\n${about}`;
   return document.toString({ lineWidth: 0, flowCollectionPadding: false });
 }
 
