@@ -12,8 +12,9 @@ import { leased, record, sha, time } from "./record-parts.ts";
 import { phasesSchema } from "./resources.ts";
 import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search/schema.ts";
 import { spendSchema } from "./spend.ts";
-import { beliefSchema } from "./stats/belief.ts";
+import { beliefSchema, levelOf, noiseOf } from "./stats/belief.ts";
 import { STEERING_RECORDS } from "./steering/schema.ts";
+import { oneLine } from "./text/inert.ts";
 import { pointSchema } from "./tune/space.ts";
 
 export const FORMAT = 1;
@@ -193,7 +194,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   ...PUBLISHING_RECORDS,
 ]);
 
-/** A line of the history: what the brief, the tune driver and `status` need of every round. */
+/** A line of the history: what the brief, the tune driver, the chart and `status` need of every round. */
 export const summarySchema = z.object({
   number: z.int(),
   verdict: verdictSchema,
@@ -207,6 +208,17 @@ export const summarySchema = z.object({
   memory: memoryUseSchema.optional(),
   /** Shortened ids of the incumbent, and of the trees that were measured on it. */
   tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
+  hypothesis: z.string().optional(),
+  /** How many checks passed, if it was measured. */
+  passed: z.int().optional(),
+  /** What the search believed after it, with higher as better. `gained` is by all keeps so far. */
+  estimate: z.object({ level: z.number(), noise: z.number().nullable(), gained: z.number() }).optional(),
+  seconds: z.number().optional(),
+  /** Missing if it is unknown. */
+  usd: z.number().optional(),
+  /** The rounds that share its commit, itself included. */
+  keptWith: z.array(z.int()).optional(),
+  requeued: z.boolean().optional(),
 });
 
 export type LedgerRecord = z.infer<typeof recordSchema>;
@@ -236,7 +248,8 @@ export type Verdict = z.infer<typeof verdictSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;
 
 export function summarise(round: RecordOf<"round">): RoundSummary {
-  const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory } = round;
+  const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory, belief, spend, combined } = round;
+  const level = belief ? levelOf(belief) : null;
   const valid = measurement !== null && allPassed(measurement);
   const tried = { on: briefId(round.parent), trees: round.trees.map(briefId) };
   return {
@@ -250,6 +263,13 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
     parameters,
     memory,
     tried,
+    hypothesis: round.hypothesis ? oneLine(round.hypothesis, 300) : undefined,
+    passed: measurement?.checks.filter(({ status }) => status === "passed").length,
+    estimate: belief && level !== null ? { level, noise: noiseOf(belief), gained: belief.gain } : undefined,
+    seconds: spend.seconds,
+    usd: spend.usdUnknown ? undefined : spend.usd,
+    keptWith: verdict === "kept" && combined && combined.rounds.length > 1 ? combined.rounds : undefined,
+    requeued: round.requeued,
   };
 }
 

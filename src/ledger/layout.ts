@@ -9,11 +9,12 @@ import {
   summarySchema,
 } from "../core/records.ts";
 import { CLAIM_FOLDER, runSetFolder } from "../core/refs.ts";
+import { CHART_FILE, chartSvg, isChartDue } from "../core/report/chart.ts";
 import { claimReport } from "../core/report/views.ts";
 import { stateSchema, type TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
 
-// The files of a ledger commit. records/ is the truth; state.json and history/ are caches of it.
+// The files of a ledger commit. records/ is the truth; state.json, history/ and the chart are caches of it.
 
 /** Files and lines come in pages, so that an append rewrites the same small amount at any length. */
 const PAGE = 100;
@@ -117,12 +118,32 @@ export async function filesFor(
     files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
     if (record.type === "concluded" && record.claim) files[`${CLAIM_FOLDER}/${REPORT_FILE}`] = claimReport(state);
     if (record.type === "intent-approved") files[INTENT_FILE] = record.text;
-    if (record.type !== "round") continue;
-    files[`${runSetFolder(record.number)}/record.json`] = json(record);
-    const page = historyFile(record.number);
-    const first = record.number - ((record.number - 1) % PAGE);
-    const earlier = files[page] ?? historyLines((await before?.commit.history(record.number - 1, first)) ?? []);
-    files[page] = earlier + historyLines([summarise(record)]);
+    if (record.type === "round") files[`${runSetFolder(record.number)}/record.json`] = json(record);
   }
-  return { files, state };
+  return { files: { ...files, ...(await historyFiles(before, records, state)) }, state };
+}
+
+/** The records after which the chart must be exact, since it may be the last that a reader gets. */
+const REDRAWING: LedgerRecord["type"][] = ["pruned", "reverted", "concluded", "paused", "blocked", "finished"];
+
+/** The history is in the order of recording, which with several lanes is not that of the rounds' numbers. */
+async function historyFiles(
+  before: { commit: LedgerCommit; state: TaskState } | null,
+  records: LedgerRecord[],
+  state: TaskState,
+): Promise<Files> {
+  const added = summariesOf(records);
+  const earlier = before?.state.rounds ?? 0;
+  const draws =
+    added.some((_, index) => isChartDue(earlier + index + 1)) ||
+    (state.rounds > 0 && records.some(({ type }) => REDRAWING.includes(type)));
+  if (added.length === 0 && !draws) return {};
+
+  const lastPage = earlier - (earlier % PAGE);
+  const skipped = draws ? 0 : lastPage;
+  const rounds = [...((await before?.commit.history(earlier, skipped + 1)) ?? []), ...added];
+  const files: Files = draws ? { [CHART_FILE]: chartSvg(state, rounds) } : {};
+  for (let start = lastPage; added.length > 0 && start < earlier + added.length; start += PAGE)
+    files[historyFile(start + 1)] = historyLines(rounds.slice(start - skipped, start - skipped + PAGE));
+  return files;
 }
