@@ -18,6 +18,7 @@ import { configAt, type Pin } from "../ledger/start.ts";
 export interface FoundTask {
   id: string;
   commit: LedgerCommit;
+  writtenMs: number;
   /** The remote that its ledger was fetched from. Null for this repository's own. */
   remoteName: string | null;
 }
@@ -120,29 +121,36 @@ export class Checkout {
     return `local-${1 + Math.max(0, ...[...refs.matchAll(/local-(\d+)/g)].map(([, number]) => Number(number)))}`;
   }
 
-  /** The task called `wanted`, or else the newest local one. Ledgers fetched from a remote count too. */
-  async findTask(wanted: string | undefined): Promise<FoundTask> {
+  /** Every ledger in this repository: its own, newest first, then those that were fetched from a remote. */
+  async tasks(): Promise<FoundTask[]> {
     const patterns = [LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"];
     const listing = await this.git.text([
       "for-each-ref",
       "--sort=-version:refname",
-      "--format=%(objectname) %(refname)",
+      "--format=%(objectname) %(committerdate:unix) %(refname)",
       ...patterns,
     ]);
-    const tasks = listing
+    return listing
       .split("\n")
-      .map((line) => ({
-        id: line.slice(line.lastIndexOf("/") + 1),
-        sha: line.slice(0, line.indexOf(" ")),
-        remoteName: / refs\/remotes\/(.+)\/loopwright\/ledger\//.exec(line)?.[1] ?? null,
+      .map((line) => line.split(" "))
+      .map(([sha = "", seconds, ref = ""]) => ({
+        id: ref.slice(ref.lastIndexOf("/") + 1),
+        commit: new LedgerCommit(this.git, sha),
+        writtenMs: Number(seconds) * 1000,
+        remoteName: /^refs\/remotes\/(.+)\/loopwright\/ledger\//.exec(ref)?.[1] ?? null,
       }))
       .filter(({ id }) => isTaskId(id))
       .sort((a, b) => Number(a.remoteName !== null) - Number(b.remoteName !== null));
+  }
+
+  /** The task called `wanted`, or else the newest local one. Ledgers fetched from a remote count too. */
+  async findTask(wanted: string | undefined): Promise<FoundTask> {
+    const tasks = await this.tasks();
     const task =
       wanted === undefined
         ? tasks[0]
         : (tasks.find(({ id }) => id === wanted) ?? tasks.find(({ id }) => id === `local-${wanted}`));
-    if (task) return { id: task.id, commit: new LedgerCommit(this.git, task.sha), remoteName: task.remoteName };
+    if (task) return task;
     if (tasks.length === 0)
       throw new InputError(`${this.dir} has no task yet. Start one with: loopwright run --goal "..."`);
     throw new InputError(

@@ -57,7 +57,7 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
 }
 
 /** A process that was killed could not record that it stopped. */
-async function asItStands(checkout: Checkout, task: TaskState): Promise<TaskState> {
+export async function asItStands(checkout: Checkout, task: TaskState): Promise<TaskState> {
   const unlock = task.status === "running" && task.issue === null ? await tryDriverLock(checkout, task.id) : null;
   if (!unlock) return task;
   await unlock();

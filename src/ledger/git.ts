@@ -14,6 +14,8 @@ export interface GitOptions {
   /** Exit codes other than 0 that are an answer rather than a fault. */
   accept?: number[];
   timeoutMs?: number;
+  /** Ends git together with what it started, such as ssh. */
+  signal?: AbortSignal;
 }
 
 const READ_TIMEOUT_MS = 20 * 60_000;
@@ -60,6 +62,15 @@ function mortalGit(env: Environment): string[] {
   return canDieWithParent ? ["setpriv", ...DIE_WITH_PARENT] : ["git"];
 }
 
+function killGroup(leader: number): void {
+  try {
+    // On this signal git removes its lock files.
+    process.kill(-leader, "SIGTERM");
+  } catch {
+    // It has just ended by itself.
+  }
+}
+
 /** Local git plumbing on one repository. It does not go through simple-git, which adds 50 ms to a silent command. */
 export class Git {
   readonly env: Record<string, string>;
@@ -84,7 +95,7 @@ export class Git {
     };
   }
 
-  async bytes(args: string[], { input, env, cwd, accept = [], timeoutMs }: GitOptions = {}): Promise<Buffer> {
+  async bytes(args: string[], { input, env, cwd, accept = [], timeoutMs, signal }: GitOptions = {}): Promise<Buffer> {
     const out: Buffer[] = [];
     const errors: Buffer[] = [];
     // Detached, so that Ctrl-C lets a write finish rather than cutting it off.
@@ -99,7 +110,10 @@ export class Git {
     child.stderr.on("data", (chunk: Buffer) => errors.push(chunk));
     // When git stops reading early, its exit code tells why.
     child.stdin.on("error", () => {}).end(input);
-    const [code] = await once(child, "close");
+    const end = () => child.pid && killGroup(child.pid);
+    if (signal?.aborted) end();
+    signal?.addEventListener("abort", end);
+    const [code] = await once(child, "close").finally(() => signal?.removeEventListener("abort", end));
     // Older versions answer "missing" when they fail to fetch an object, and only complain.
     const fetchFailed = args[0] === "cat-file" && Buffer.concat(errors).includes("fatal:");
     if ((code === 0 && !fetchFailed) || accept.includes(code)) return Buffer.concat(out);
