@@ -14,7 +14,7 @@ test("the README's demo needs only Node and git, and ends above its baseline", {
     symlinkSync(tool, join(root, "bin", tool.split("/").at(-1)));
 
   const command = /^node \S+ demo/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"))[0];
-  const env = { PATH: join(root, "bin"), HOME: root, TMPDIR: root };
+  const env = { PATH: join(root, "bin"), HOME: root, TMPDIR: root, LOOPWRIGHT_DEVICE_POOL: root };
   const { stdout } = await promisify(execFile)("/bin/sh", ["-c", command], { cwd: join(root, "clone"), env });
   const task = await openProject(root, /Scratch repository: (.*)/.exec(stdout)[1]).status();
   expect(task).toMatchObject({ state: "done", metric: "return" });

@@ -1,23 +1,23 @@
 import { availableParallelism, cpus } from "node:os";
 import { gpu } from "systeminformation/gpu";
 import { mem } from "systeminformation/mem";
-import { gpuObstacle } from "../core/doctor/gpu.ts";
 import {
   CARD_QUERY,
   type CardUser,
   type Gpus,
+  LOAD_QUERY,
+  type Load,
   parseCards,
+  parseDeviceFiles,
+  parseLoads,
   parseUsers,
   QUERY_FORMAT,
   USER_QUERY,
-  visibleCards,
 } from "../core/doctor/nvidia.ts";
-import { BlockedError } from "../core/errors.ts";
 import type { Testbed } from "../core/measurement.ts";
 import { plural } from "../core/text/cut.ts";
 import type { Environment } from "../ledger/git.ts";
 import { probe } from "./probe.ts";
-import type { Variables } from "./variables.ts";
 
 export type Hardware = Omit<Testbed, "sandbox" | "setup">;
 
@@ -36,12 +36,12 @@ export async function detectHardware({ cards }: Gpus): Promise<Hardware> {
   };
 }
 
-const askDriver = (query: string, { PATH, LD_LIBRARY_PATH }: Environment) =>
-  probe(["nvidia-smi", query, QUERY_FORMAT], { PATH, LD_LIBRARY_PATH });
+const askDriver = (args: string[], { PATH, LD_LIBRARY_PATH }: Environment) =>
+  probe(["nvidia-smi", ...args], { PATH, LD_LIBRARY_PATH });
 
 /** The driver is asked first: the PCI bus also lists cards that a container cannot use, and lspci is often missing. */
 export async function detectGpus(env: Environment): Promise<Gpus> {
-  const nvidia = await askDriver(CARD_QUERY, env);
+  const nvidia = await askDriver([CARD_QUERY, QUERY_FORMAT], env);
   if (nvidia) return parseCards(nvidia.output, !nvidia.ok);
   const others = (await gpu().catch(() => [])).filter(({ vendor }) => OTHER_COMPUTE_VENDOR.test(vendor));
   const unknown = { uuid: null, totalMib: null, freeMib: null, busyPercent: null };
@@ -57,20 +57,14 @@ export async function detectGpus(env: Environment): Promise<Gpus> {
 }
 
 export async function usersOfGpus(env: Environment): Promise<CardUser[]> {
-  return parseUsers((await askDriver(USER_QUERY, env))?.stdout ?? "");
+  return parseUsers((await askDriver([USER_QUERY, QUERY_FORMAT], env))?.stdout ?? "");
 }
 
-/** The variables that show an evaluation `wanted` GPUs. Without a number it sees what the harness sees. */
-export function gpuVariables(wanted: number | undefined, gpus: Gpus, env: Environment): Variables {
-  const setting = env.CUDA_VISIBLE_DEVICES;
-  // Empty variables are not passed on, and this one hides every card.
-  if (wanted === undefined) return setting === "" ? { CUDA_VISIBLE_DEVICES: "" } : {};
-  const obstacle = gpuObstacle({ count: wanted, why: null }, gpus, setting);
-  if (obstacle) throw new BlockedError(obstacle);
-  const ids = visibleCards(gpus, setting).map(({ id }) => id);
-  return {
-    // The indexes are nvidia-smi's. By default CUDA counts from the fastest card instead.
-    ...(setting === undefined && wanted > 0 && { CUDA_DEVICE_ORDER: "PCI_BUS_ID" }),
-    CUDA_VISIBLE_DEVICES: ids.slice(0, wanted).join(","),
-  };
+export async function loadsOf(uuids: string[], env: Environment): Promise<Load[]> {
+  const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], env);
+  return parseLoads(answer?.stdout ?? "");
+}
+
+export async function deviceFilesOf(env: Environment): Promise<Map<string, string>> {
+  return parseDeviceFiles((await askDriver(["-q"], env))?.stdout ?? "");
 }

@@ -1,7 +1,9 @@
 import { rmSync } from "node:fs";
 import { z } from "zod";
+import type { Phases } from "../core/resources.ts";
 import { addSpend, NO_SPEND, type Spend, spendSchema } from "../core/spend.ts";
 import { loadJson, saveJson } from "./private-file.ts";
+import { Stopwatch } from "./stopwatch.ts";
 
 const HEARTBEAT_MS = 30_000;
 const billSchema = z.object({ startedAt: z.string(), lease: z.string(), spend: spendSchema });
@@ -11,7 +13,7 @@ export const readBill = (file: string): Bill | null => loadJson(file, billSchema
 
 /** What the work under a lease has cost so far. It is kept on disk, so that it counts even if the job is killed. */
 export class Meter {
-  #startedMs = performance.now();
+  readonly stopwatch = new Stopwatch();
   #idle = false;
   readonly #jobs = new Map<symbol, Spend>();
   readonly #heartbeat = setInterval(() => this.#save(), HEARTBEAT_MS).unref();
@@ -23,8 +25,25 @@ export class Meter {
   ) {}
 
   get spend(): Spend {
-    const seconds = this.#idle ? 0 : Math.round(performance.now() - this.#startedMs) / 1000;
+    const worked = [...this.stopwatch.read()].filter(([phase]) => phase !== "waiting" && phase !== "idle");
+    const seconds = this.#idle ? 0 : Math.round(worked.reduce((sum, [, ms]) => sum + ms, 0)) / 1000;
     return [...this.#jobs.values()].reduce(addSpend, { ...NO_SPEND, seconds });
+  }
+
+  /** Where the wall time has gone so far. */
+  get phases(): Phases {
+    const phases: Phases = {};
+    for (const [phase, ms] of this.stopwatch.read()) {
+      const name = phase === "idle" ? "agent" : phase;
+      phases[name] = Math.round((phases[name] ?? 0) * 1000 + ms) / 1000;
+    }
+    return phases;
+  }
+
+  /** A clock for time-outs, which stands still during a wait for a device. */
+  nowMs(): number {
+    const waitedMs = this.stopwatch.read().get("waiting") ?? 0;
+    return performance.now() - waitedMs;
   }
 
   /** What every record of finished work begins with. */
@@ -40,13 +59,13 @@ export class Meter {
 
   /** Time in which the machine only waits for a person is not work. */
   async whileIdle<Result>(wait: Promise<Result>): Promise<Result> {
-    const workedMs = performance.now() - this.#startedMs;
+    const end = this.stopwatch.begin("idle");
     this.#idle = true;
     try {
       return await wait;
     } finally {
       this.#idle = false;
-      this.#startedMs = performance.now() - workedMs;
+      end();
     }
   }
 

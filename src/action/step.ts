@@ -8,9 +8,13 @@ import type { Launch, Sandbox } from "./sandbox/sandbox.ts";
 /** A longer line is passed on in parts, so memory stays flat. */
 const MAX_LINE_LENGTH = 2_000_000;
 const DRAIN_MS = 2000;
+/** A clock that stands still just short of the limit is not asked in a tight loop. */
+const LEAST_SLEEP_MS = 10;
 
 export interface Step extends Launch {
   timeoutMs: number;
+  /** The clock that `timeoutMs` is counted on, if not the wall's. */
+  nowMs?: () => number;
   /** Its whole input, or a function that goes on writing to it. */
   stdin?: string | ((input: Writable) => void) | undefined;
   /** Ends the step early. */
@@ -78,7 +82,7 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
         once(child, "exit").then(
           ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
         ),
-        sleep<Ending>(step.timeoutMs, { kind: "timed-out" }, { signal: timers }),
+        timedOut(step, timers),
         ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
       ]);
     } finally {
@@ -90,6 +94,13 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
     signal.throwIfAborted();
     return { ending, seconds: (performance.now() - startedMs) / 1000, log: log.text() };
   };
+}
+
+async function timedOut({ timeoutMs, nowMs = () => performance.now() }: Step, signal: AbortSignal): Promise<Ending> {
+  const endMs = nowMs() + timeoutMs;
+  for (let leftMs = timeoutMs; leftMs > 0; leftMs = endMs - nowMs())
+    await sleep(Math.max(leftMs, LEAST_SLEEP_MS), undefined, { signal });
+  return { kind: "timed-out" };
 }
 
 const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>

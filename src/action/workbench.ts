@@ -6,12 +6,14 @@ import { BlockedError } from "../core/errors.ts";
 import type { Testbed } from "../core/measurement.ts";
 import type { Secrets } from "../core/secrets.ts";
 import { withLock } from "../ledger/lock.ts";
-import { detectGpus, detectHardware, gpuVariables, type Hardware } from "./hardware.ts";
+import { Devices, type Hold } from "./devices/devices.ts";
+import { detectGpus, detectHardware, type Hardware } from "./hardware.ts";
 import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
 import { isWithin } from "./sandbox/paths.ts";
 import type { Provision, Sandbox } from "./sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
+import type { Phase } from "./stopwatch.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "./variables.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./workspace/environments.ts";
 import type { Project, Snapshot } from "./workspace/project.ts";
@@ -23,10 +25,20 @@ export const SETUP_TIMEOUT = "2h";
 /** Each is a mount, and bubblewrap takes 9,000 arguments. */
 const MAX_BUILT_ENTRIES = 1000;
 
+const PHASE_OF: Record<Step["role"], Phase> = {
+  setup: "setup",
+  agent: "agent",
+  reviewer: "review",
+  evaluation: "evaluation",
+  holdout: "evaluation",
+};
+
 export interface Surroundings {
   host: Host;
   observer: Observer;
   signal: AbortSignal;
+  /** Times a phase of the lease under way, until what it returns is called. */
+  begin?(phase: Phase): (() => void) | undefined;
 }
 
 export type Prepared = { kind: "ready"; snapshot: Snapshot } | { kind: "setup-failed"; result: StepResult };
@@ -45,6 +57,7 @@ export class Workbench {
     readonly sandbox: Sandbox,
     private readonly hardware: Hardware,
     readonly evaluationVariables: Variables,
+    readonly devices: Devices,
     readonly slot: Slot,
   ) {
     this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
@@ -52,25 +65,26 @@ export class Workbench {
     this.#environments = new Environments(slot.cacheDir, slot.dir);
   }
 
-  /** Throws a BlockedError if this machine cannot do the work. */
-  static async open(around: Surroundings, project: Project, settings: Settings): Promise<Workbench> {
+  /** Throws a BlockedError if this machine cannot do the work. A bench `beside` another shares its devices. */
+  static async open(
+    around: Surroundings,
+    project: Project,
+    settings: Settings,
+    beside?: Workbench,
+  ): Promise<Workbench> {
     const { host, observer } = around;
     const { remote } = project;
     const slot = await takeSlot(project);
     try {
-      const [sandbox, gpus] = await Promise.all([
+      const [sandbox, { hardware, devices }] = await Promise.all([
         chooseSandbox(host, settings, dirsOf(slot, project), join(remote.cacheDir, "kept"), observer),
-        detectGpus(host.env),
+        beside ? { hardware: beside.hardware, devices: beside.devices } : survey(around, settings),
       ]);
-      const hardware = await detectHardware(gpus);
-      const variables = {
-        ...variablesForCode(host, settings),
-        ...gpuVariables(settings.evaluation.gpus, gpus, host.env),
-      };
+      const variables = variablesForCode(host, settings);
       for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
         if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
       }
-      return new Workbench(around, settings, project, sandbox, hardware, variables, slot);
+      return new Workbench(around, settings, project, sandbox, hardware, variables, devices, slot);
     } catch (error) {
       await slot.unlock();
       throw error;
@@ -132,16 +146,30 @@ export class Workbench {
     return [...this.sandbox.provisions, ...this.#built.inProject].some((shown) => isWithin(path, shown.path));
   }
 
-  /** `extra` is shown inside the project for this step alone. */
-  run(step: Omit<Step, "inProject" | "inHome">, extra: Provision[] = []): Promise<StepResult> {
+  /**
+   * `extra` is shown inside the project for this step alone. Evaluated code never runs without the devices, and its
+   * time-out starts once it has them.
+   */
+  async run(step: Omit<Step, "inProject" | "inHome">, extra: Provision[] = [], held?: Hold): Promise<StepResult> {
+    const { role } = step;
+    const { signal, begin } = this.around;
+    const own = role === "evaluation" || role === "holdout" ? await this.devices.hold(signal) : null;
+    const hold = own ?? held;
     const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
-    // The environment is read-only, so `uv run` must not try to update it.
-    const env = this.#built === NOTHING_BUILT ? step.env : { UV_NO_SYNC: "1", ...step.env };
-    return stepRunner(
-      this.sandbox,
-      this.secrets,
-      this.around.signal,
-    )({ ...step, env, inProject, inHome: this.#built.inHome });
+    const env = {
+      // The environment is read-only, so `uv run` must not try to update it.
+      ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
+      ...step.env,
+      ...(hold?.variables ?? (role !== "setup" && this.devices.hiding)),
+    };
+    const end = begin?.(PHASE_OF[role]);
+    try {
+      const launch = { env, gpus: hold?.gpus ?? "none", inProject, inHome: this.#built.inHome };
+      return await stepRunner(this.sandbox, this.secrets, signal)({ ...step, ...launch });
+    } finally {
+      end?.();
+      await own?.release();
+    }
   }
 
   differences(running = false): Promise<Differences> {
@@ -170,4 +198,10 @@ export class Workbench {
     await this.workspace.checkout(commit);
     return null;
   }
+}
+
+async function survey(around: Surroundings, settings: Settings): Promise<{ hardware: Hardware; devices: Devices }> {
+  const gpus = await detectGpus(around.host.env);
+  const devices = await Devices.open(around, settings.evaluation.gpus, gpus);
+  return { hardware: await detectHardware(gpus), devices };
 }

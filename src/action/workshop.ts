@@ -33,11 +33,14 @@ export class SandboxedWorkshop implements Workshop {
   project: Project;
   #bench: Workbench | null = null;
   #agents: Agents | null = null;
+  #meter: Meter | null = null;
+  private readonly around: Surroundings;
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly around: Surroundings,
+    around: Surroundings,
   ) {
+    this.around = { ...around, begin: (phase) => this.#meter?.stopwatch.begin(phase) };
     this.project = projectOf(ledger, around);
   }
 
@@ -48,6 +51,7 @@ export class SandboxedWorkshop implements Workshop {
   async perform(meter: Meter, receipts: Receipts, options: PerformOptions): Promise<Outcome> {
     const { ledger, around } = this;
     const task = ledger.state;
+    this.#meter = meter;
     if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
     if (!this.#bench) this.project = projectOf(ledger, around);
     // After a full audit, what an open bench knows of the machine may be out of date.

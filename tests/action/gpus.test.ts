@@ -1,9 +1,16 @@
 import { expect, test } from "vitest";
-import { detectGpus, detectHardware, gpuVariables, usersOfGpus } from "../../src/action/hardware.ts";
+import { detectGpus, detectHardware, usersOfGpus } from "../../src/action/hardware.ts";
+import { demandOf, variablesShowing } from "../../src/core/devices.ts";
 import { gpuFindings } from "../../src/core/doctor/gpu.ts";
 import { parseCards } from "../../src/core/doctor/nvidia.ts";
 import { installNvidia, type NVIDIA, uuidOf } from "../support/nvidia.ts";
 import { scratchDir } from "../support/project.ts";
+
+/** What the first run on an idle machine sees. */
+function gpuVariables(wanted, gpus, env) {
+  const demand = demandOf(wanted, gpus, env);
+  return variablesShowing(demand, demand.choices.slice(0, demand.count));
+}
 
 async function machine(name: keyof typeof NVIDIA) {
   const bin = scratchDir();
@@ -45,9 +52,12 @@ test("of eight cards, a busy one is a warning only if the evaluation would get i
   expect(warnings(2)).toEqual([
     expect.stringMatching(/^1: .* 9.4 GiB free of 80 GiB.* in use by python \(pid 48211, 70 GiB\)$/),
   ]);
-  expect(gpuVariables(2, gpus, {})).toEqual({ CUDA_VISIBLE_DEVICES: "0,1", CUDA_DEVICE_ORDER: "PCI_BUS_ID" });
+  expect(gpuVariables(2, gpus, {})).toEqual({
+    CUDA_VISIBLE_DEVICES: `${uuidOf(0)},${uuidOf(1)}`,
+    CUDA_DEVICE_ORDER: "PCI_BUS_ID",
+  });
   expect(gpuVariables(2, gpus, { CUDA_VISIBLE_DEVICES: "6, GPU-3f3e,0" })).toEqual({
-    CUDA_VISIBLE_DEVICES: "6,GPU-3f3e",
+    CUDA_VISIBLE_DEVICES: `${uuidOf(6)},${uuidOf(3)}`,
   });
   expect(gpuVariables(undefined, gpus, { CUDA_VISIBLE_DEVICES: "" })).toEqual({ CUDA_VISIBLE_DEVICES: "" });
   for (const setting of ["", "-1", "8", "9,0"])

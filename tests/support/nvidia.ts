@@ -2,12 +2,21 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { writeFiles } from "./project.ts";
 
-// Stand-ins for nvidia-smi's answers to our two queries. The wording and exit codes follow its manual and public bug
+// Stand-ins for nvidia-smi's answers to our queries. The wording and exit codes follow its manual and public bug
 // reports. None was captured from a card.
 
 export const uuidOf = (index: number) => `GPU-${index}f3e62f1-d88e-f448-415e-be2cbf2c617${index}`;
 const h100 = (index: number, free = 81090) =>
   `${index}, ${uuidOf(index)}, 550.127.05, 81559, ${free}, ${free < 8e4 ? 97 : 0}, NVIDIA H100 80GB HBM3\n`;
+
+/** As on many servers, a card's device file is not numbered like its index. */
+export const minorOf = (index: number) => (index + 2) % 8;
+const section = (index: number) => `
+GPU 00000000:1${index}:00.0
+    GPU UUID                              : ${uuidOf(index)}
+    Minor Number                          : ${minorOf(index)}
+    GPU Part Number                       : 2330-885-A1
+`;
 
 export const NVIDIA = {
   none: { code: 6, cards: "No devices were found\n" },
@@ -33,13 +42,18 @@ export const NVIDIA = {
 export function installNvidia(bin: string, name: keyof typeof NVIDIA) {
   const { code, cards, users = "" }: { code: number; cards: string; users?: string } = NVIDIA[name];
   const format = "--format=csv,noheader,nounits";
+  const indexes = (cards.match(/^\d+(?=,)/gm) ?? []).map(Number);
   writeFiles(bin, {
     "cards.txt": cards,
     "users.txt": users,
+    "report.txt": indexes.map(section).join(""),
+    "loads.txt": indexes.map((index) => `${uuidOf(index)}, ${1000 * (index + 1)}, ${90 - 10 * index}\n`).join(""),
     "nvidia-smi": `#!/bin/sh
 case "$*" in
 "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name ${format}") cat ${bin}/cards.txt; exit ${code};;
 "--query-compute-apps=gpu_uuid,pid,used_memory,process_name ${format}") cat ${bin}/users.txt;;
+"--query-gpu=uuid,memory.used,utilization.gpu ${format} --id="*) grep -F "$(echo "\${3#--id=}" | tr , '\\n')" ${bin}/loads.txt;;
+-q) cat ${bin}/report.txt;;
 *) echo "Invalid combination of input arguments."; exit 2;;
 esac\n`,
   });

@@ -69,7 +69,12 @@ export function makeProject({ files = {}, ...toy }: Toy & { files?: Record<strin
 export function openProject(root: string, dir: string) {
   const home = join(root, "home");
   writeFiles(home, { ".gitconfig": "[user]\nname = writer\nemail = writer@example.invalid\n" });
-  const env: Record<string, string> = { PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, HOME: home };
+  const env: Record<string, string> = {
+    PATH: `${dirname(process.execPath)}:/usr/bin:/bin`,
+    HOME: home,
+    // Each test is a machine of its own, and does not queue behind the others.
+    LOOPWRIGHT_DEVICE_POOL: root,
+  };
   const git = (...args: string[]) =>
     execFileSync("git", args, { cwd: dir, env, encoding: "utf8", stdio: "pipe", maxBuffer: 1e9 }).trimEnd();
 

@@ -20,7 +20,7 @@ export async function askAgent<Schema extends z.ZodType>(
 ): Promise<Asked<z.infer<Schema>>> {
   const agent: Agent = { ...rest, settings: { ...settings, mode: "headless" } };
   const home = join(round.bench.slot.dir, "job-home");
-  const deadlineMs = performance.now() + durationMs(settings.timeout);
+  const deadlineMs = round.meter.nowMs() + durationMs(settings.timeout);
   const transcripts: string[] = [];
   let answer: z.infer<Schema> | null = null;
   for (let attempt = 1; attempt <= TRIES && answer === null; attempt++) {

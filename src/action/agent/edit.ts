@@ -39,7 +39,7 @@ export async function runEditingJob(
   const result = await runJob(round, {
     ...{ role: "propose", purpose, agent, home, thread: null },
     ...{ prompt: bench.secrets.mask(brief.text), objective: await readSkill("goal") },
-    deadlineMs: performance.now() + durationMs(agent.settings.timeout),
+    deadlineMs: round.meter.nowMs() + durationMs(agent.settings.timeout),
   }).finally(() => remove(home));
   bench.around.observer.output(purpose, result.transcript);
   if (result.kind === "failed") return result;

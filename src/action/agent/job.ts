@@ -4,6 +4,7 @@ import type { FailureKind, RoundSummary } from "../../core/records.ts";
 import { NO_USAGE, spendOf, tokensOf, type Usage } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
 import type { LedgerCommit } from "../../ledger/layout.ts";
+import type { Hold } from "../devices/devices.ts";
 import type { Answer, Job, Program } from "../drivers/driver.ts";
 import type { Meter } from "../meter.ts";
 import type { Receipts } from "../receipts.ts";
@@ -42,7 +43,7 @@ export interface Assignment extends Pick<Job, "role" | "prompt" | "objective" | 
   rework?: boolean;
   /** On the host. */
   home: string;
-  /** The end of the agent's window, on the clock of `performance.now`. */
+  /** The end of the agent's window, on the clock of `Meter.nowMs`. */
   deadlineMs: number;
   tools?: { mcp: NonNullable<Job["mcp"]>; env: Record<string, string>; busy(): boolean } | undefined;
   /** Called whenever the thread, its usage or the host's state changes. */
@@ -54,7 +55,18 @@ export type JobResult = Answer & { transcript: string };
 
 /** Runs one job of an agent within its window and the budget, and meters it however it ends. */
 export async function runJob(round: Round, assignment: Assignment): Promise<JobResult> {
-  const run = new JobRun(round, assignment);
+  const holds = assignment.role === "propose" && assignment.agent.settings["hold-devices"];
+  const hold = holds ? await round.bench.devices.hold() : undefined;
+  // The wait, if there was one, is over, and the observer should not go on showing it.
+  if (hold) round.bench.around.observer.phase(`agent, on ${hold.devices.map(({ name }) => name).join(", ")}`);
+  try {
+    return await watchJob(round, assignment, new JobRun(round, assignment, hold));
+  } finally {
+    await hold?.release();
+  }
+}
+
+async function watchJob(round: Round, assignment: Assignment, run: JobRun): Promise<JobResult> {
   const { agent, home } = assignment;
   const { loginFile } = agent;
   const login = loginFile && new LentLogin(loginFile.source, home, loginFile.file, round.bench.secrets);
@@ -92,6 +104,7 @@ class JobRun {
   constructor(
     private readonly round: Round,
     private readonly assignment: Assignment,
+    private readonly hold: Hold | undefined,
   ) {
     const { bench, meter, task, history } = round;
     const { role, prompt, objective, thread, agent, home, tools } = assignment;
@@ -186,21 +199,26 @@ class JobRun {
     const active = () => {
       this.#activeMs = performance.now();
     };
-    const result = await this.round.bench.run({
-      role: role === "review" ? "reviewer" : "agent",
-      ...{ argv, env: { ...this.job.env, ...env }, stdin, omit },
-      // With no sandbox, a person's own command expects their own home folder.
-      ...((agent.driver.program || this.round.bench.sandbox.kind !== "none") && { home }),
-      timeoutMs: this.#windowMs(),
-      stop: AbortSignal.any([this.#halt.signal, ...(stop ? [stop] : [])]),
-      ...(!isProgress && { onActivity: active }),
-      onStdout: (lines) => {
-        for (const line of lines.replace(/\r?\n$/, "").split(/\r?\n/)) {
-          if (isProgress?.(line)) active();
-          onLine(line);
-        }
+    const result = await this.round.bench.run(
+      {
+        role: role === "review" ? "reviewer" : "agent",
+        ...{ argv, env: { ...this.job.env, ...env }, stdin, omit },
+        // With no sandbox, a person's own command expects their own home folder.
+        ...((agent.driver.program || this.round.bench.sandbox.kind !== "none") && { home }),
+        timeoutMs: this.#windowMs(),
+        nowMs: () => this.round.meter.nowMs(),
+        stop: AbortSignal.any([this.#halt.signal, ...(stop ? [stop] : [])]),
+        ...(!isProgress && { onActivity: active }),
+        onStdout: (lines) => {
+          for (const line of lines.replace(/\r?\n$/, "").split(/\r?\n/)) {
+            if (isProgress?.(line)) active();
+            onLine(line);
+          }
+        },
       },
-    });
+      [],
+      this.hold,
+    );
     this.#steps.push(result);
     return result;
   }
@@ -217,7 +235,7 @@ class JobRun {
   #windowMs(): number {
     return Math.max(
       1,
-      Math.ceil(Math.min(this.assignment.deadlineMs - performance.now(), this.#left().seconds * 1000)),
+      Math.ceil(Math.min(this.assignment.deadlineMs - this.round.meter.nowMs(), this.#left().seconds * 1000)),
     );
   }
 

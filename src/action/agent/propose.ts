@@ -45,7 +45,7 @@ export async function propose(
     return { kind: "proposed", proposal: journal.entry.proposal };
   }
 
-  const deadlineMs = performance.now() + durationMs(proposer.settings.timeout);
+  const deadlineMs = round.meter.nowMs() + durationMs(proposer.settings.timeout);
   const transcripts: string[] = [];
   const transcript = () => tail(transcripts.join("\n"), TRANSCRIPT_BYTES);
   const fail = (agent: Agent, result: Extract<JobResult, { kind: "failed" }>): Setback => {
@@ -103,7 +103,7 @@ export async function propose(
     if (verdict.pass) return finish(note, null);
 
     const verifications = journal.entry.verifications + 1;
-    if (verifications >= MAX_VERIFICATIONS || performance.now() >= deadlineMs) {
+    if (verifications >= MAX_VERIFICATIONS || round.meter.nowMs() >= deadlineMs) {
       return finish(note, head(`The verifier did not pass the work: ${verdict.findings.join(" ")}`, 1000));
     }
     journal.update({ unverified: null, verifications });

@@ -8,6 +8,9 @@ import type { StepResult } from "../step.ts";
 import type { Variables } from "../variables.ts";
 import type { Workbench } from "../workbench.ts";
 
+/** How long a program waits for one of our tools. A trial may queue for a device, and the harness keeps the real limits. */
+export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
+
 // A driver knows one program's command line and output. Time limits, budgets, prices, the journal, logins and the
 // masking of secrets are the harness's, and the same for all.
 

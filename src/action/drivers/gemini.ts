@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../core/spend.ts";
 import type { Answer, Driver, Job } from "./driver.ts";
+import { TOOL_TIMEOUT_MS } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
 
 const EXIT = { authentication: 41, input: 42, turns: 53 };
@@ -84,7 +85,7 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
   return { kind: "failed", failure, detail: seen.error, resetAt: resetIn(seen.error) };
 }
 
-function settingsOf({ env, agent, role, mcp, caps }: Job) {
+function settingsOf({ env, agent, role, mcp }: Job) {
   const vertex = env.GOOGLE_API_KEY || env.GOOGLE_GENAI_USE_VERTEXAI === "true";
   return {
     security: {
@@ -99,7 +100,7 @@ function settingsOf({ env, agent, role, mcp, caps }: Job) {
       tools: { allowed: READING_COMMANDS.map((command) => `run_shell_command(${command})`) },
     }),
     ...(mcp && {
-      mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, trust: true, timeout: caps.windowMs } },
+      mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, trust: true, timeout: TOOL_TIMEOUT_MS } },
     }),
   };
 }

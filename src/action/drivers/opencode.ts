@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE } from "../../core/spend.ts";
 import type { Answer, Driver, Job } from "./driver.ts";
+import { TOOL_TIMEOUT_MS } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
 
 // It retries for over a minute, or for as long as the provider asks, and says so only in its log on standard error.
@@ -103,13 +104,15 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
   return ending.kind === "exited" && ending.code === 0 && seen.turns > 0 ? { kind: "finished", note: seen.note } : null;
 }
 
-function configOf({ role, mcp, caps }: Job) {
+function configOf({ role, mcp }: Job) {
   return {
     share: "disabled",
     snapshot: false,
     // A subagent's tokens are not in the event stream, so no budget could hold them.
     permission: { task: "deny", ...(role === "review" && { edit: "deny" }) },
-    ...(mcp && { mcp: { [mcp.name]: { type: "local", command: [mcp.command, ...mcp.args], timeout: caps.windowMs } } }),
+    ...(mcp && {
+      mcp: { [mcp.name]: { type: "local", command: [mcp.command, ...mcp.args], timeout: TOOL_TIMEOUT_MS } },
+    }),
   };
 }
 

@@ -3,9 +3,11 @@ import { durationMs } from "../../core/duration.ts";
 import type { Footprint } from "../../core/footprint.ts";
 import { type Check, isFailure, type Measurement } from "../../core/measurement.ts";
 import type { Report } from "../../core/metrics.ts";
+import type { Resources } from "../../core/resources.ts";
 import { byteLength, fairShares, listSome, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { collectArtifacts, type Keeping } from "../artifacts/collect.ts";
+import { Gauge } from "../devices/gauge.ts";
 import { describeEnding, type StepResult, shell, succeeded } from "../step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "../workbench.ts";
 import { Integrity } from "./integrity.ts";
@@ -50,18 +52,20 @@ export async function evaluate(
   if (prepared.kind === "setup-failed")
     ran.push(ranOf({ layer: "L0", kind: "setup", name: setup ?? "" }, prepared.result, SETUP_TIMEOUT));
 
-  for (const planned of planChecks(evaluation)) {
-    // With a metric the first failure settles it. Without one, the agent is shown all that fails in a layer.
-    const settled = ran.some(
-      ({ check }) =>
-        isFailure(check) && (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
-    );
-    ran.push(
-      checker && !settled
-        ? await checker.perform(planned)
-        : { check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" },
-    );
-  }
+  const resources = await holding(bench, checker !== null, async () => {
+    for (const planned of planChecks(evaluation)) {
+      // With a metric the first failure settles it. Without one, the agent is shown all that fails in a layer.
+      const settled = ran.some(
+        ({ check }) =>
+          isFailure(check) && (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
+      );
+      ran.push(
+        checker && !settled
+          ? await checker.perform(planned)
+          : { check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" },
+      );
+    }
+  });
 
   const checks = ran.map(({ check }) => check);
   const counted =
@@ -87,10 +91,25 @@ export async function evaluate(
       testbed: await bench.testbedFor(commit),
       failureLog,
       ...(artifacts && { artifacts }),
+      ...(resources && { resources }),
     },
     log: joinLogs(commands, LOG_BYTES),
     outputs,
   };
+}
+
+/** One hold for all of an evaluation's commands, so that none of them waits or moves to another card. */
+async function holding(bench: Workbench, needed: boolean, work: () => Promise<void>): Promise<Resources | null> {
+  if (!needed) return work().then(() => null);
+  const hold = await bench.devices.hold();
+  const gauge = new Gauge(hold.devices, bench.around.host.env);
+  try {
+    await work();
+    return gauge.stop();
+  } finally {
+    gauge.stop();
+    await hold.release();
+  }
 }
 
 /** The commands of one evaluation, which share a checkout and /tmp, and what they have reported so far. */

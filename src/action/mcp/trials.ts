@@ -4,6 +4,7 @@ import { tail } from "../../core/text/cut.ts";
 import type { Round } from "../agent/job.ts";
 import type { Journal, TrialRecord } from "../agent/journal.ts";
 import { scopeOf } from "../candidate.ts";
+import type { Hold } from "../devices/devices.ts";
 import { describeEnding, shell } from "../step.ts";
 import { Workbench } from "../workbench.ts";
 import { applyEdits, readEdits } from "../workspace/edits.ts";
@@ -62,7 +63,7 @@ export class Trials {
       observer: quiet,
       signal: AbortSignal.any([bench.around.signal, this.#closing.signal]),
     };
-    const own = await Workbench.open(around, bench.project, task.settings);
+    const own = await Workbench.open(around, bench.project, task.settings, bench);
     const earlier = this.journal.entry.trials;
     const note = (trial: Omit<TrialRecord, "command">): TrialRecord => {
       const record = {
@@ -73,8 +74,8 @@ export class Trials {
       this.journal.update({ trials: [...earlier, record] });
       return record;
     };
+    let hold: Hold | undefined;
     try {
-      bench.around.observer.phase("trial run");
       note({ ending: "was cut short", seconds: 0, log: "" });
       if ((await own.prepare(task.head)).kind !== "ready") throw new Error("Setup failed in the trial's workspace.");
       applyEdits(own.workspace.dirs.checkout, edits);
@@ -82,6 +83,8 @@ export class Trials {
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
       const seed = seedFor(task.id, "trial", 1000 * task.rounds + used);
       const env = { ...own.evaluationVariables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
+      hold = await own.devices.hold(around.signal);
+      bench.around.observer.phase("trial run");
       const { ending, seconds, log } = await own.run({
         role: "evaluation",
         argv: shell(command),
@@ -91,6 +94,7 @@ export class Trials {
       bench.around.observer.phase("agent");
       return note({ ending: describeEnding(ending, timeout), seconds: Number(seconds.toFixed(2)), log });
     } finally {
+      await hold?.release();
       await own.close();
     }
   }

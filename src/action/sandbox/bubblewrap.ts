@@ -8,7 +8,7 @@ import { type Host, homeOf } from "../host.ts";
 import { type HoldoutPaths, holdoutCovers } from "./holdout.ts";
 import { mountArguments, OWN_ROOT } from "./mounts.ts";
 import { entriesOf, isWithin, trace } from "./paths.ts";
-import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
+import { type Dirs, type GpuAccess, kill, type Provision, type Sandbox } from "./sandbox.ts";
 import { toolPaths } from "./tools.ts";
 
 const ISOLATION = ["--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL"];
@@ -25,7 +25,6 @@ export interface Access {
   provisions: Provision[];
   holdout: HoldoutPaths;
   network: boolean;
-  gpus: boolean;
   /** False when setup builds an environment, which the person's own would be in the way of. */
   ownEnvironment: boolean;
 }
@@ -83,7 +82,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     homeFor: () => home,
     provisions,
     writable: access.write,
-    launch({ role, argv, env, inProject, inHome, home: homeSource = dirs.home }) {
+    launch({ role, argv, env, inProject, inHome, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
       // What sees the holdout must not leave it where later runs can read it.
       const writing = role === "evaluation";
@@ -112,12 +111,11 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
           ...(sealed ? holdoutCovers(access.holdout, project, provided, empty) : []),
         ],
       });
-      const devices = evaluating && access.gpus ? entriesOf("/dev").filter((name) => GPU_DEVICE.test(name)) : [];
       const args = [
         ...ISOLATION,
         ...(evaluating && !access.network ? ["--unshare-net"] : []),
         ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"],
-        ...devices.flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
+        ...deviceFiles(gpus).flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
         ...mounts,
         ...(role === "reviewer" ? ["--remount-ro", project] : []),
         ...["--remount-ro", "/", "--chdir", project, "--info-fd", "3", "--", ...argv],
@@ -142,6 +140,13 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       return { child, killAll };
     },
   };
+}
+
+/** The driver's other files, such as nvidiactl and nvidia-uvm, are needed with any card. */
+function deviceFiles(gpus: GpuAccess): string[] {
+  if (gpus === "none") return [];
+  const isShown = (name: string) => gpus === "all" || !/^nvidia\d+$/.test(name) || gpus.includes(name);
+  return entriesOf("/dev").filter((name) => GPU_DEVICE.test(name) && isShown(name));
 }
 
 function isAlive(pid: string): boolean {

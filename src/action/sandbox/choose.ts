@@ -50,7 +50,6 @@ function accessOf(
     provisions: [],
     holdout: { absolute: [], inProject: [] },
     network: sandbox.network,
-    gpus: evaluation.gpus !== 0,
     ownEnvironment: !/\b(venv|virtualenv|uv|poetry|pdm|pixi|conda|mamba|npm|pnpm|yarn)\b/.test(
       setup.replaceAll(".venv/", ""),
     ),

@@ -10,12 +10,16 @@ export interface Provision {
   writable?: boolean;
 }
 
+/** A list names the cards' device files, such as `nvidia3`. */
+export type GpuAccess = "none" | "all" | string[];
+
 export interface Launch {
   role: "setup" | "agent" | "reviewer" | "evaluation" | "holdout";
   /** A home folder that outlasts the step, on the host. */
   home?: string;
   argv: string[];
   env: Variables;
+  gpus?: GpuAccess;
   inProject: Provision[];
   inHome: Provision[];
 }

@@ -74,6 +74,10 @@ export const agentSchema = z
     "token-budget": whole(1).optional().describe("The most tokens for one job of the agent"),
     trials: whole(0).default(3).describe("The most trial runs in a round"),
     "trial-timeout": duration.default("2m").describe("For each trial run"),
+    "hold-devices": z
+      .boolean("Write true or false.")
+      .optional()
+      .describe("Whether the agent holds the evaluation's GPUs while it works, and can use them itself"),
   })
   .superRefine(needs(["command", "tune"]));
 

@@ -3,6 +3,7 @@ import { oneLine } from "../text/inert.ts";
 /** The name comes last in both, since it is the one field that may hold a comma. */
 export const CARD_QUERY = "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name";
 export const USER_QUERY = "--query-compute-apps=gpu_uuid,pid,used_memory,process_name";
+export const LOAD_QUERY = "--query-gpu=uuid,memory.used,utilization.gpu";
 export const QUERY_FORMAT = "--format=csv,noheader,nounits";
 
 export interface Card {
@@ -65,6 +66,30 @@ export function parseUsers(output: string): CardUser[] {
     const program = path.startsWith("[") ? "unknown" : (path.split(" ")[0]?.split("/").at(-1) ?? "");
     return uuid ? [{ uuid, pid: Number(pid), usedMib: numberIn(used), program }] : [];
   });
+}
+
+export interface Load {
+  uuid: string;
+  usedMib: number | null;
+  busyPercent: number | null;
+}
+
+export function parseLoads(output: string): Load[] {
+  return linesOf(output).flatMap((line) => {
+    const [uuid = "", used, busy] = line.split(/, */);
+    return uuid.startsWith("GPU-") ? [{ uuid, usedMib: numberIn(used), busyPercent: numberIn(busy) }] : [];
+  });
+}
+
+/** From `nvidia-smi -q`, each card's device file by its UUID. The number in the name is often not the card's index. */
+export function parseDeviceFiles(report: string): Map<string, string> {
+  return new Map(
+    report.split(/^GPU /m).flatMap((section) => {
+      const uuid = /^\s*GPU UUID\s*: (GPU-[\w-]+)/m.exec(section)?.[1];
+      const minor = /^\s*Minor Number\s*: (\d+)/m.exec(section)?.[1];
+      return uuid && minor ? [[uuid, `nvidia${minor}`] as const] : [];
+    }),
+  );
 }
 
 /** The cards that CUDA_VISIBLE_DEVICES leaves, each with the id to select it by. Like CUDA, it stops at an unknown id. */

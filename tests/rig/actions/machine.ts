@@ -35,7 +35,13 @@ export class Machine {
       ? [this.#nodeBin, this.#systemPrograms("system/bin", AGENTS)]
       : [this.#systemPrograms("system-without-node/bin", [...AGENTS, "node", "nodejs"])];
     const path = [...(this.options.path ?? []), ...programs];
-    return { HOME: this.home, PATH: path.join(":"), LANG: "C.UTF-8", ...this.options.env };
+    return {
+      HOME: this.home,
+      PATH: path.join(":"),
+      LANG: "C.UTF-8",
+      LOOPWRIGHT_DEVICE_POOL: this.dir,
+      ...this.options.env,
+    };
   }
 
   /** /usr/bin, or a folder of links to it if it holds a program that must not be found. */

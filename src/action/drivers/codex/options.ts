@@ -1,5 +1,6 @@
 import { DRIVER_FACTS } from "../../../core/drivers.ts";
 import type { Job } from "../driver.ts";
+import { TOOL_TIMEOUT_MS } from "../driver.ts";
 
 const PROVIDER = "loopwright";
 export const NO_SANDBOX = "danger-full-access";
@@ -14,7 +15,7 @@ export function sandboxOf({ round, agent, role }: Job): string {
 
 /** As arguments, settings outrank a project's own `.codex/config.toml`. The person's come last, and outrank ours. */
 export function optionsFor(job: Job): string[] {
-  const { agent, mcp, caps } = job;
+  const { agent, mcp } = job;
   const settings: Record<string, Setting | undefined> = {
     model: agent.model,
     model_provider: PROVIDER,
@@ -37,7 +38,7 @@ export function optionsFor(job: Job): string[] {
         args: mcp.args,
         default_tools_approval_mode: "approve",
         // The harness limits a trial run itself.
-        tool_timeout_sec: Math.ceil(caps.windowMs / 1000),
+        tool_timeout_sec: TOOL_TIMEOUT_MS / 1000,
       },
     }),
   };
