@@ -10,7 +10,12 @@ import { BUNDLE, makeProject, scratchDir, uniqueSleep } from "../support/project
 type Project = ReturnType<typeof makeProject>;
 const PATIENT = { timeout: 60_000 };
 const RUN = ["run", "--goal", "Lower the loss", "--verbose", "--rounds"];
-const CALL = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "trial_run", arguments: {} } });
+const CALL = JSON.stringify({
+  jsonrpc: "2.0",
+  id: 1,
+  method: "tools/call",
+  params: { name: "trial_run", arguments: {} },
+});
 /** The relay's input stays open until the answer has come. */
 const TRIAL = `(echo '${CALL}'; until [ -s "$TMPDIR/answer" ]; do sleep 0.1; done) | "$LOOPWRIGHT_MCP" > "$TMPDIR/answer"; cat "$TMPDIR/answer"`;
 
@@ -107,7 +112,7 @@ test("waiting counts against no time-out and no budget, for a trial, its agent o
 
   expect(code, out).toBe(0);
   expect(recordOf(project)).toMatchObject({ verdict: "kept", trials: [{ ending: "exited with code 0" }] });
-  expect((await project.status()).spent.seconds).toBeLessThan(wallSeconds - 14);
+  expect(recordOf(project).spend.seconds).toBeLessThan(wallSeconds - 14);
 });
 
 test("an agent that is set to hold the devices sees them, and its trial does not wait for it", async () => {
