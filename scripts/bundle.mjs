@@ -1,6 +1,6 @@
 // Builds dist/loopwright.mjs, which the action and the command line both run. With --check, only compares.
 // Its npm script is not called "build": that name makes npm install every dev dependency for an install from git.
-import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { licensesText } from "./licenses.mjs";
@@ -32,6 +32,10 @@ const { outputFiles, metafile } = await build({
 const bundled = Object.keys(metafile.outputs["dist/loopwright.mjs"].inputs);
 write("dist/loopwright.mjs", outputFiles[0].text, 0o755);
 write("dist/licenses.txt", licensesText(root, bundled), 0o644);
+// npm leaves every .gitignore out of a package, so the examples' travel in a file of another name.
+const examples = readdirSync(`${root}examples`).sort();
+const ignores = examples.map((name) => [name, readFileSync(`${root}examples/${name}/.gitignore`, "utf8")]);
+write("dist/gitignores.json", `${JSON.stringify(Object.fromEntries(ignores), null, 2)}\n`, 0o644);
 
 function write(name, text, mode) {
   const target = `${root}${name}`;

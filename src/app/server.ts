@@ -16,6 +16,7 @@ import { issuesToSweep } from "./sweep.ts";
 import { TaskQueue } from "./task-queue.ts";
 import { readWebhook, WEBHOOK_PATH } from "./webhook.ts";
 
+export const HEALTH_PATH = "/health";
 const SWEEP_INTERVAL_MS = 5 * 60_000;
 /** Within the 30 seconds that Kubernetes and most hosts allow. */
 const GRACE_MS = 25_000;
@@ -55,7 +56,7 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
   async function answer(request: IncomingMessage): Promise<[status: number, body: object]> {
     const path = request.url?.replace(/\/?(\?.*)?$/, "");
     if (signal.aborted) return [503, { status: "stopping" }];
-    if (path === "/health") {
+    if (path === HEALTH_PATH) {
       const app = { version: manifest.version, app: hosting.bot, uptimeSeconds: Math.round(process.uptime()) };
       return [200, { status: "ok", ...app, lastSweepAt, webhooks, work: queue.facts }];
     }

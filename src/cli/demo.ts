@@ -1,5 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
-import { cp, mkdir, mkdtemp, readdir, rename } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
@@ -25,8 +24,10 @@ export function addExampleCommand(program: Command, { env }: CommandContext): vo
 
 /** Makes a repository of a shipped example, in `wanted` or a temporary folder, and returns its path. */
 export async function copyExample(name: string, wanted: string | undefined, env: Environment): Promise<string> {
-  const names = readdirSync(shippedPath("examples"));
-  if (!names.includes(name)) throw new InputError(`There is no example "${name}". ${oneOf(names)}`);
+  // npm leaves every .gitignore out of a package.
+  const ignores: Record<string, string> = JSON.parse(await readFile(shippedPath("dist", "gitignores.json"), "utf8"));
+  const ignore = new Map(Object.entries(ignores)).get(name);
+  if (ignore === undefined) throw new InputError(`There is no example "${name}". ${oneOf(Object.keys(ignores))}`);
   const dir = wanted ? resolve(wanted) : await mkdtemp(join(tmpdir(), "loopwright-demo-"));
   await mkdir(dir, { recursive: true }).catch(() => {
     throw new InputError(`The folder ${dir} cannot be made. Name another with --project-dir.`);
@@ -34,8 +35,7 @@ export async function copyExample(name: string, wanted: string | undefined, env:
   if ((await readdir(dir)).length > 0)
     throw new InputError(`${dir} is not empty. Name a new folder with --project-dir.`);
   await cp(shippedPath("examples", name), dir, { recursive: true });
-  // npm gives each .gitignore this name when it installs a package.
-  if (existsSync(join(dir, ".npmignore"))) await rename(join(dir, ".npmignore"), join(dir, ".gitignore"));
+  await writeFile(join(dir, ".gitignore"), ignore);
 
   const git = new Git(null, env);
   await git.text(["init", "--quiet", "--template=", "--initial-branch=main"], { cwd: dir });

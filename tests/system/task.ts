@@ -12,13 +12,16 @@ export const toyFiles = (toy = {}, more = {}) =>
   });
 
 /** A rig with an open issue. When the test ends, every request must have matched GitHub's API description. */
-export async function openTask(options: Partial<RigOptions>, { body = "Please.", author = "writer" } = {}) {
+export async function openTask(
+  options: Partial<RigOptions>,
+  { body = "Please.", author = "writer", serve = true } = {},
+) {
   const rig = await startRig({ hosting: "workflow", files: toyFiles(), ...options });
   onTestFinished(async () => {
     await rig.stop();
     expect(rig.violations).toEqual([]);
   });
-  if (options.hosting === "app") {
+  if (options.hosting === "app" && serve) {
     await rig.serve();
     // Past the sweep that it starts with, so that only webhooks move it.
     await rig.idle();

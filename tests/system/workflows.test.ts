@@ -29,6 +29,11 @@ describe("the shipped templates and action.yml", () => {
   });
 });
 
+it.each(Object.keys(validators) as Name[])("this project's own workflow passes %s", async (name) => {
+  const path = ".github/workflows/ci.yml";
+  expect(await validators[name]({ [path]: readFileSync(join(projectRoot, path), "utf8") })).toEqual([]);
+});
+
 describe("a broken copy", () => {
   const injection = "    steps:\n      - run: echo ${{ github.event.issue.title }}\n";
 

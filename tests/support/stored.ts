@@ -1,0 +1,21 @@
+import { mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { openProject, ROOT, scratchDir } from "./project.ts";
+
+const FOLDER = join(ROOT, "tests/fixtures/stored");
+
+/** The versions that `npm run fixture` has stored tasks of, oldest first. */
+export const STORED_VERSIONS = readdirSync(FOLDER)
+  .flatMap((name) => /^(.+)\.bundle$/.exec(name)?.[1] ?? [])
+  .sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+
+/** A repository as that version left it, and what that version showed of it. */
+export function storedProject(version: string) {
+  const root = scratchDir();
+  const project = openProject(root, join(root, "project"));
+  mkdirSync(project.dir);
+  project.git("init", "--quiet", "--initial-branch=main");
+  project.git("fetch", "--quiet", "--update-head-ok", join(FOLDER, `${version}.bundle`), "refs/*:refs/*");
+  project.git("reset", "--quiet", "--hard");
+  return { ...project, shown: JSON.parse(readFileSync(join(FOLDER, `${version}.json`), "utf8")) };
+}
