@@ -3,10 +3,12 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { buildPage } from "./dashboard-page.mjs";
 import { licensesText } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
+const page = await buildPage(root);
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: ["src/cli/main.ts"],
@@ -17,6 +19,7 @@ const { outputFiles, metafile } = await build({
   platform: "node",
   format: "esm",
   target: "node20",
+  define: { DASHBOARD_FILES: JSON.stringify(page.files) },
   // Its default build loads its own parts in a way that no bundler can follow.
   alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
   banner: {
@@ -29,7 +32,7 @@ const { outputFiles, metafile } = await build({
   },
 });
 
-const bundled = Object.keys(metafile.outputs["dist/loopwright.mjs"].inputs);
+const bundled = [...Object.keys(metafile.outputs["dist/loopwright.mjs"].inputs), ...page.inputs];
 write("dist/loopwright.mjs", outputFiles[0].text, 0o755);
 write("dist/licenses.txt", licensesText(root, bundled), 0o644);
 // npm leaves every .gitignore out of a package, so the examples' travel in a file of another name.

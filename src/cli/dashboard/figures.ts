@@ -1,0 +1,83 @@
+import { standingOf } from "../../core/bootstrap/build.ts";
+import { formatSeconds } from "../../core/duration.ts";
+import { baselineOf, bestOf, claimOf, formatLevel, oriented } from "../../core/search/values.ts";
+import type { TaskState } from "../../core/state.ts";
+import { plural } from "../../core/text/cut.ts";
+import { formatUsd } from "../../core/text/number.ts";
+import type { Figure } from "./api.ts";
+
+const short = (value: number): string => String(Number(value.toPrecision(3)));
+const signed = (value: number): string => `${value > 0 ? "+" : ""}${short(value)}`;
+const compact = (count: number): string => count.toLocaleString("en-US", { notation: "compact" });
+
+/** The numbers at the top of a task's page. */
+export const figuresOf = (task: TaskState): Figure[] => [...resultFigures(task), ...spendFigures(task)];
+
+function resultFigures(task: TaskState): Figure[] {
+  const { evaluation } = task.settings;
+  const [baseline, best, claim] = [baselineOf(task), bestOf(task), claimOf(task)];
+  if (!evaluation.metric || baseline === null || best === null) {
+    const checks = standingOf(task)?.checks;
+    const passed = checks?.filter(({ status }) => status === "passed").length;
+    return [
+      {
+        label: "Checks that pass",
+        value: checks ? `${passed} of ${checks.length}` : "–",
+        note: checks ? "on the task's branch" : "not measured yet",
+      },
+    ];
+  }
+  const level = {
+    label: `Best ${evaluation.metric}`,
+    value: formatLevel(task, best),
+    note: `from ${formatLevel(task, baseline)}`,
+  };
+  if (!claim)
+    return [level, { label: "Gain", value: signed(oriented(evaluation, best - baseline)), note: "not confirmed" }];
+  const { gain, low, high, confirmed } = claim;
+  const interval =
+    low === null || high === null || low === high ? "on fresh seeds" : `95%: ${short(low)} to ${short(high)}`;
+  return [
+    level,
+    {
+      label: confirmed ? "Confirmed gain" : "Gain, not confirmed",
+      value: signed(gain),
+      note: interval,
+      good: confirmed,
+    },
+  ];
+}
+
+function spendFigures({ rounds, tally, spent, budget }: TaskState): Figure[] {
+  // An unknown cost is never shown as none.
+  const usd =
+    spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;
+  const tokens =
+    spent.tokensUnknown && spent.tokens === 0
+      ? "tokens unknown"
+      : `${spent.tokensUnknown ? "≥ " : ""}${compact(spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
+  const shares = [
+    budget.usd && (spent.usd + spent.usdHeld) / budget.usd,
+    budget.tokens && spent.tokens / budget.tokens,
+  ];
+  return [
+    {
+      label: "Rounds",
+      value: String(rounds),
+      note: `of ${budget.rounds} · ${tally.kept} kept`,
+      share: rounds / budget.rounds,
+    },
+    {
+      label: "Time",
+      value: formatSeconds(spent.seconds),
+      note: `of ${plural(budget.hours, "hour")}`,
+      share: spent.seconds / 3600 / budget.hours,
+    },
+    {
+      label: "Model cost",
+      value: usd,
+      note: `${budget.usd ? `of ${formatUsd(budget.usd)} · ` : ""}${tokens}`,
+      share: budget.usd || budget.tokens ? Math.max(...shares.map((share) => share ?? 0)) : undefined,
+    },
+  ];
+}

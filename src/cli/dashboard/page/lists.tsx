@@ -1,0 +1,55 @@
+import type { JSX } from "preact";
+import type { TaskView } from "../api.ts";
+import { Tabs } from "./parts.tsx";
+import { Rounds } from "./rounds.tsx";
+import { hrefOf, type Route } from "./route.ts";
+
+const STEP_NAMES: [RegExp, string][] = [
+  [/^run-sets\/baseline$/, "Baseline"],
+  [/^run-sets\/baseline-(\d+)$/, "Baseline $1"],
+  [/^run-sets\/run-0*(\d+)$/, "Failed attempts at round $1"],
+  [/^drafts\/0*(\d+)$/, "Evaluator draft $1"],
+  [/^plans\/0*(\d+)$/, "New plan $1"],
+  [/^reverts\/\d+-round-(\d+)$/, "Revert of round $1"],
+  [/^orders\/(\d+)$/, "Failed order $1"],
+  [/^build$/, "Build"],
+  [/^claim$/, "Claim"],
+];
+
+export function stepName(folder: string): string {
+  const [pattern, name] = STEP_NAMES.find(([known]) => known.test(folder)) ?? [];
+  return pattern && name ? folder.replace(pattern, name) : folder;
+}
+
+export function Lists({ task, route }: { task: TaskView; route: Route }): JSX.Element {
+  const counts = { rounds: task.rounds.length, steps: task.steps.length, queue: task.queue.length, intent: 0 };
+  const tabs = Object.entries(counts).map(([name, count]) => ({ name, count, href: hrefOf({ ...route, list: name }) }));
+  const list = tabs.find(({ name }) => name === route.list)?.name ?? "rounds";
+  return (
+    <section class="card lists">
+      <Tabs label="Lists" tabs={tabs} current={list} />
+      {list === "rounds" && <Rounds task={task} route={route} />}
+      {list === "steps" && (
+        <div class="rows">
+          {task.steps.length === 0 && <p class="empty">The baseline, plans and the claim will be listed here.</p>}
+          {task.steps.map((step) => (
+            <a key={step} href={hrefOf({ ...route, round: undefined, step })} aria-current={step === route.step}>
+              {stepName(step)}
+            </a>
+          ))}
+        </div>
+      )}
+      {list === "queue" && (
+        <div class="rows">
+          {task.queue.length === 0 && <p class="empty">No guidance or idea waits for a round.</p>}
+          {task.queue.map(({ text, from }) => (
+            <p key={from + text}>
+              {text} <span class="muted">({from})</span>
+            </p>
+          ))}
+        </div>
+      )}
+      {list === "intent" && <pre class="intent">{task.intent}</pre>}
+    </section>
+  );
+}

@@ -1,0 +1,133 @@
+import { driverOf } from "../../core/config/agent.ts";
+import { cooldownOf, phaseOf } from "../../core/ladder.ts";
+import type { RoundSummary } from "../../core/records.ts";
+import { experimentBranch } from "../../core/refs.ts";
+import { chartSvg } from "../../core/report/chart.ts";
+import { caveatsOf, claimLine } from "../../core/report/claim.ts";
+import { fateOf } from "../../core/report/fate.ts";
+import { resultLine, waitLine, workName } from "../../core/report/progress.ts";
+import { bestOf, formatLevel } from "../../core/search/values.ts";
+import type { TaskState } from "../../core/state.ts";
+import { describeRequest, handleOf } from "../../core/steering/approve.ts";
+import { spell } from "../../core/steering/occasion.ts";
+import { plural } from "../../core/text/cut.ts";
+import { oneLine, visible } from "../../core/text/inert.ts";
+import { inOrder } from "../../core/todos.ts";
+import type { ActiveWork, Standing, TaskView } from "./api.ts";
+import { figuresOf } from "./figures.ts";
+
+const DRAFT_STAGES = {
+  intent: "writing the intent",
+  questions: "waiting for answers",
+  evaluator: "drafting the evaluator",
+  approval: "the evaluator waits for approval",
+  approved: "evaluator approved",
+};
+const BUILD_STAGES = { plan: "planning the build", rounds: "building", tidy: "ending the build", done: "built" };
+const IDEA_SOURCES = {
+  person: "from a person",
+  agent: "from a person's agent",
+  plan: "from the plan",
+  round: "from a round",
+};
+
+/** What is read from the ledger beside the state. */
+export interface Stored {
+  history: RoundSummary[];
+  steps: string[];
+  intent: string;
+  /** Of the latest round. It tells what `auto` chose. */
+  driver: string | null;
+}
+
+function activeOf(task: TaskState): ActiveWork[] {
+  // A process that died leaves its leases behind.
+  if (task.status !== "running") return [];
+  return (task.lease ? [task.lease] : []).map(({ id, at, claim }) => ({
+    id,
+    work: claim?.work ?? workName(task),
+    runner: claim?.runner ?? null,
+    idea: task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
+    since: claim?.at ?? at,
+  }));
+}
+
+/** Idle is a task that goes on by itself, but waits for a runner, a provider or the next day's budget. */
+export function standingOf(task: TaskState): Standing {
+  if (task.status !== "running") return task.status;
+  const waitsForRunner = task.issue !== null && !activeOf(task).some(({ runner }) => runner !== null);
+  return waitsForRunner || waitLine(task) ? "idle" : "running";
+}
+
+export function briefly(task: TaskState): string {
+  const best = task.settings.evaluation.metric ? bestOf(task) : null;
+  return `${plural(task.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
+}
+
+export function taskView(task: TaskState, { history, steps, intent, driver }: Stored): TaskView {
+  return {
+    halt: haltOf(task),
+    active: activeOf(task),
+    result: claimLine(task) || resultLine(task),
+    caveats: caveatsOf(task),
+    requests: task.steering.requests.map(
+      (request) => `${visible(describeRequest(request))}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
+    ),
+    figures: figuresOf(task),
+    facts: factsOf(task, driver),
+    pull: task.pull && /^https?:\/\//.test(task.pull.url) ? task.pull : null,
+    metric: task.settings.evaluation.metric ?? null,
+    chart: chartSvg(task, history),
+    rounds: history.toReversed().map((round) => ({
+      number: round.number,
+      fate: fateOf(task, round),
+      metric: round.metric,
+      idea: oneLine(round.idea, 300),
+      seconds: round.seconds ?? null,
+      usd: round.usd ?? null,
+    })),
+    steps,
+    queue: [
+      ...task.guidance.map(({ author, text, pinned }) => ({
+        text: visible(text),
+        from: `${pinned ? "pinned by" : "guidance from"} ${author}`,
+      })),
+      ...inOrder(task.todos).map(({ text, source }) => ({ text: visible(text), from: IDEA_SOURCES[source] })),
+    ],
+    intent: visible(intent),
+  };
+}
+
+function haltOf(task: TaskState): TaskView["halt"] {
+  const { stop, status, faults, draft } = task;
+  if (!stop) {
+    const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
+    return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;
+  }
+  const questions = draft?.stage === "questions" ? draft.questions.map((text, index) => `${index + 1}. ${text}`) : [];
+  const resume = status === "paused" ? `Go on with: ${spell(task, "resume")}` : null;
+  return {
+    reason: visible([stop.reason, ...questions].join("\n")),
+    fix: stop.fix ?? resume,
+    log: stop.log ? visible(stop.log) : null,
+  };
+}
+
+function factsOf(task: TaskState, lastDriver: string | null): TaskView["facts"] {
+  const { settings, ladder, draft, build } = task;
+  const driver = driverOf(settings.agent);
+  const cooldown = cooldownOf(task);
+  const bootstrap = [draft && DRAFT_STAGES[draft.stage], build && BUILD_STAGES[build.stage]].filter(Boolean);
+  return Object.entries({
+    Mode: settings.mode,
+    Phase: task.status === "done" ? "finished" : phaseOf(task),
+    Driver: [driver === "auto" && lastDriver ? `${lastDriver} (auto)` : driver, settings.agent.model]
+      .filter(Boolean)
+      .join(", "),
+    Bootstrap: bootstrap.join(", ") || "not needed",
+    "Without a keep": plural(ladder.dry, "round"),
+    Cooldown: cooldown > 0 ? plural(cooldown, "round") : "none",
+    "Last refresh": ladder.refresh ? `after round ${ladder.refresh.afterRound}: ${ladder.refresh.reason}` : "none",
+    Branch: experimentBranch(task.id),
+  }).map(([label, value]) => ({ label, value }));
+}
