@@ -1,20 +1,13 @@
-import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../core/errors.ts";
-import { isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
-import { AUTHOR, Git, prepareStore } from "./git.ts";
-import { withLock } from "./lock.ts";
-import { listRefs, pushAtomically, type Remote, transfer } from "./remote.ts";
+import { FetchedStore } from "./fetched-store.ts";
+import { localStore } from "./local-store.ts";
+import type { Remote } from "./remote.ts";
 
-const TIP_ONLY = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags"];
-
-/** As many ids as are sure to fit on a command line. */
-const IDS_A_FETCH = 2000;
+export { FetchedStore as Store };
 
 export const MAX_PUSH_ATTEMPTS = 30;
 /** After a lost race, so that the losers do not meet again. */
-export const backOff = (attempt: number): Promise<void> => sleep(Math.random() * 50 * attempt);
+export const backOff = (attempt: number): Promise<void> => sleep(Math.random() * 50 * Math.min(attempt, 30));
 
 export interface LedgerTip {
   task: string;
@@ -22,127 +15,16 @@ export interface LedgerTip {
   writtenMs: number;
 }
 
-/** All that a ledger needs of git and of the network. */
-export type LedgerStore = Pick<Store, "git" | "fetch" | "fetchLedgers" | "tipOf" | "commit" | "push" | "locked">;
+/** All that a ledger or the memory needs of git and of the network. */
+export type LedgerStore = Pick<
+  FetchedStore,
+  "git" | "fetch" | "fetchLedgers" | "tipOf" | "commit" | "push" | "locked"
+> &
+  Partial<Pick<FetchedStore, "inTurn" | "knownTip">>;
 
-export const openStore = (remote: Remote, name: string): LedgerStore => remote.store ?? new Store(remote, name);
-
-/** A small local repository that holds only the newest commits of a remote. Ledgers and the memory each have one. */
-export class Store {
-  readonly git: Git;
-  readonly dir: string;
-
-  constructor(
-    readonly remote: Remote,
-    name: string,
-  ) {
-    this.dir = join(remote.cacheDir, `${name}.git`);
-    this.git = new Git(this.dir, remote.env);
-  }
-
-  /** Fetches one commit, without history. Its files follow when they are read. Null if the remote has no such ref. */
-  fetch(refOrSha: string): Promise<string | null> {
-    return this.locked(async () => {
-      try {
-        await transfer(this.git, ["fetch", ...TIP_ONLY, "--no-prune", "origin", `+${refOrSha}:refs/fetched`]);
-      } catch (error) {
-        if (/couldn't find remote ref/.test(messageOf(error))) return null;
-        throw error;
-      }
-      return this.git.text(["rev-parse", "refs/fetched"]);
-    });
-  }
-
-  /** Fetches the tip of every task's ledger, and `file` of each, in a few transfers however many there are. */
-  async fetchLedgers(file?: string): Promise<LedgerTip[]> {
-    const listing = await this.locked(async () => {
-      try {
-        await transfer(this.git, ["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
-      } catch (error) {
-        // A shallow fetch of a pattern that matches nothing fails without a word.
-        const refs = await listRefs(this.git, "origin", `${LEDGER_PREFIX}*`).catch(() => null);
-        if (refs?.size === 0) return "";
-        throw error;
-      }
-      const format = "--format=%(objectname) %(committerdate:unix) %(refname:lstrip=2)";
-      return this.git.text(["for-each-ref", format, "refs/ledgers"]);
-    });
-    if (listing !== "" && file !== undefined) await this.#fetchFromEachLedger(file);
-    return listing
-      .split("\n")
-      .map((line) => line.split(" "))
-      .map(([sha = "", seconds, task = ""]) => ({ task, sha, writtenMs: Number(seconds) * 1000 }))
-      .filter(({ task }) => isTaskId(task));
-  }
-
-  async #fetchFromEachLedger(file: string): Promise<void> {
-    const { git } = this;
-    // Left to itself, git would fetch each missing file in a transfer of its own.
-    const objects = await git.text(["rev-list", "--objects", "--missing=print", "--glob=refs/ledgers", "--", file]);
-    const missing = objects.match(/(?<=^\?)\w+/gm) ?? [];
-    // If we named the commits that we have, the server would take us to have their files too.
-    const count = Number(git.env.GIT_CONFIG_COUNT ?? 0);
-    const noHaves = {
-      GIT_CONFIG_COUNT: String(count + 1),
-      [`GIT_CONFIG_KEY_${count}`]: "fetch.negotiationAlgorithm",
-      [`GIT_CONFIG_VALUE_${count}`]: "noop",
-    };
-    while (missing.length > 0) {
-      const fetch = [
-        "fetch",
-        "--filter=blob:none",
-        "--no-tags",
-        "--no-write-fetch-head",
-        "origin",
-        ...missing.splice(0, IDS_A_FETCH),
-      ];
-      await this.locked(() => transfer(git, fetch, noHaves));
-    }
-  }
-
-  /** Where one of the remote's branches is now. */
-  async tipOf(ref: string): Promise<string | null> {
-    return (await listRefs(this.git, "origin", ref)).get(ref) ?? null;
-  }
-
-  /** A commit that writes `files` over its parent's. The caller holds the lock. */
-  commit(parent: string | null, files: Record<string, string | Buffer>, subject: string): Promise<string> {
-    const data = (content: string | Buffer) => [`data ${Buffer.byteLength(content)}\n`, content, "\n"];
-    const stream = [
-      "commit refs/pending\nmark :1\n",
-      `committer ${AUTHOR.name} <${AUTHOR.email}> now\n`,
-      // These branches hold no code, so a repository's own workflows have nothing to do on them.
-      ...data(`${subject}\n\n[skip ci]\n`),
-      parent ? `from ${parent}\n` : "",
-      ...Object.entries(files).flatMap(([path, content]) => [`M 100644 inline ${path}\n`, ...data(content)]),
-      "\nget-mark :1\n",
-    ];
-    const input = Buffer.concat(stream.map((part) => Buffer.from(part)));
-    return this.git.text(["fast-import", "--quiet", "--force", "--date-format=now"], { input });
-  }
-
-  /** As `pushAtomically`. `objectsFrom` is another repository that holds some of the commits. The caller holds the lock. */
-  async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
-    return pushAtomically(this.git, this.remote.url, refspecs, objectsFrom ? await this.#borrow(objectsFrom) : {});
-  }
-
-  locked<Result>(work: () => Promise<Result>): Promise<Result> {
-    return withLock(this.dir, async () => {
-      const { url, env } = this.remote;
-      // A local repository serves partial fetches only when asked to.
-      const local = url.startsWith("/") ? "  uploadpack = git -c uploadpack.allowFilter=true upload-pack\n" : "";
-      await prepareStore(this.dir, env, `[remote "origin"]\n  url = ${JSON.stringify(url)}\n${local}`);
-      return work();
-    });
-  }
-
-  /** Lets one command see another store's objects, and where the history of either is cut off. */
-  async #borrow(store: string): Promise<Record<string, string>> {
-    const cuts = await Promise.all(
-      [this.dir, store].map((dir) => readFile(join(dir, "shallow"), "utf8").catch(() => "")),
-    );
-    const file = join(this.dir, "shallow-with-borrowed");
-    await writeFile(file, cuts.join(""));
-    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(store, "objects")), GIT_SHALLOW_FILE: file };
-  }
+export function storeAt(remote: Remote, name: string): LedgerStore {
+  const fetched = new FetchedStore(remote, name);
+  return localStore(fetched) ?? fetched;
 }
+
+export const openStore = (remote: Remote, name: string): LedgerStore => remote.store ?? storeAt(remote, name);

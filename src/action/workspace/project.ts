@@ -3,11 +3,13 @@ import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { BlockedError, messageOf } from "../../core/errors.ts";
+import { Database } from "../../ledger/database.ts";
 import { Git, prepareStore } from "../../ledger/git.ts";
 import { withLock } from "../../ledger/lock.ts";
 import { type Remote, transfer } from "../../ledger/remote.ts";
-
+import { editTree } from "../../ledger/trees.ts";
 import { isWithin } from "../sandbox/paths.ts";
+import { snapshotAfter, storePlainly } from "./plain-commit.ts";
 
 const GITLINK = "160000";
 const LFS_CONFIG = `[filter "lfs"]
@@ -42,7 +44,7 @@ interface Source {
 /** This machine's copy of the project's code, with LFS objects and submodules. Steps can read it; it holds no ledger. */
 export class Project {
   readonly dir: string;
-  readonly git: Git;
+  readonly git: Database;
   readonly #origin: Source;
   #snapshots: Snapshot[] = [];
   /** Commits whose LFS objects are known to be here. */
@@ -56,7 +58,7 @@ export class Project {
     readonly hidden: string[],
   ) {
     this.dir = join(remote.cacheDir, "project.git");
-    this.git = new Git(this.dir, remote.env);
+    this.git = new Database(this.dir, remote.env);
     this.#origin = { url: remote.url, checkout };
   }
 
@@ -69,6 +71,10 @@ export class Project {
         await prepareStore(this.dir, this.remote.env, origin + LFS_CONFIG);
         return this.#conceal(await this.#load(commit, this.#origin));
       }));
+    return this.#remember(snapshot);
+  }
+
+  #remember(snapshot: Snapshot): Snapshot {
     // The base, the baseline, the incumbent and the candidate.
     this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 4);
     return snapshot;
@@ -76,6 +82,17 @@ export class Project {
 
   /** Commits `paths`, as they are in `workTree`, on top of `parent`. Null if that changes nothing. */
   async commit(parent: string, workTree: string, paths: string[], message: string): Promise<string | null> {
+    const before = await this.snapshot(parent);
+    const changes = storePlainly(this.git, before, workTree, paths);
+    const tree = changes ? await editTree(this.git, parent, changes) : await this.#treeByIndex(parent, workTree, paths);
+    if (tree === (await this.treeOf(parent))) return null;
+    const commit = await this.keep(tree, parent, message);
+    this.#complete.add(commit);
+    if (changes && before.folded === parent) this.#remember(snapshotAfter(before, commit, changes));
+    return commit;
+  }
+
+  async #treeByIndex(parent: string, workTree: string, paths: string[]): Promise<string> {
     const options = { cwd: workTree, env: { GIT_WORK_TREE: workTree, GIT_INDEX_FILE: `${workTree}.commit-index` } };
     await rm(`${options.env.GIT_INDEX_FILE}.lock`, { force: true });
     await this.git.text(["read-tree", parent], options);
@@ -83,25 +100,22 @@ export class Project {
       ...options,
       input: `${paths.join("\0")}\0`,
     });
-    const tree = await this.git.text(["write-tree"], options);
-    if (tree === (await this.treeOf(parent))) return null;
-    const commit = await this.keep(tree, parent, message);
-    this.#complete.add(commit);
-    return commit;
+    return this.git.text(["write-tree"], options);
   }
 
   /** Makes a commit that stays in the store. */
   async keep(tree: string, parent: string, message: string): Promise<string> {
-    const commit = await this.git.commitTree(tree, [parent], message);
+    const [{ id: treeId }, { id: parentId }] = [await this.git.object(tree), await this.git.object(parent)];
+    const commit = this.git.writeCommit(treeId, [parentId], message);
     // A killed process may have made the very same commit.
     await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
-    await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
+    await this.git.updateRefs([{ ref: `refs/cache/${commit}`, to: commit }]);
     return commit;
   }
 
   async treeOf(commit: string): Promise<string> {
     if (!this.#complete.has(commit)) await this.snapshot(commit);
-    return this.git.text(["rev-parse", `${commit}^{tree}`]);
+    return (await this.git.object(`${commit}^{tree}`)).id;
   }
 
   hides(path: string): boolean {
@@ -142,8 +156,7 @@ export class Project {
   }
 
   async #load(commit: string, source: Source): Promise<Snapshot> {
-    const cached = await this.git.text(["rev-parse", "--verify", "--quiet", `refs/cache/${commit}`], { accept: [1] });
-    if (!cached) {
+    if (!(await this.git.idOf(`refs/cache/${commit}`))) {
       await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
       await transfer(this.git, [
         "fetch",

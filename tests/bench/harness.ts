@@ -1,0 +1,98 @@
+// What the harness itself costs. `tsx tests/bench/harness.ts [round] [growth] [files] [log]` runs some of the rows.
+import { lstatSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import build from "../support/build.ts";
+import { EDIT, msPerRound, runRounds, toyProject } from "./harness-project.ts";
+
+type Row = [figure: string, measured: string, target: string, met: boolean];
+
+const mean = (values: number[]) => values.reduce((sum, value) => sum + value) / values.length;
+const range = (first: number, last: number) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
+const ratio = (figure: string, above: number, below: number, unit: string, most: number): Row => [
+  figure,
+  `${(above / below).toFixed(2)} (${above.toFixed(1)} ÷ ${below.toFixed(1)} ${unit})`,
+  `at most ${most}`,
+  above / below <= most,
+];
+
+function bareLoopMs(project: ReturnType<typeof toyProject>, rounds: number) {
+  const startedMs = performance.now();
+  project.sh(`for LOOPWRIGHT_ROUND in $(seq ${rounds}); do ${EDIT}; git commit -qam Idea; sh eval.sh; done`);
+  return (performance.now() - startedMs) / rounds;
+}
+
+/** The two take turns, so that a slow spell of the machine falls on both. */
+async function round(): Promise<Row[]> {
+  const [harness, bare]: number[][] = [[], []];
+  for (const _ of range(1, 3)) {
+    bare.push(bareLoopMs(toyProject(), 200));
+    harness.push(msPerRound(await runRounds(toyProject(), 41), 1, 41));
+  }
+  return [ratio("A local round, sandbox on ÷ a bare shell loop", mean(harness), mean(bare), "ms", 25)];
+}
+
+/** Each figure is the mean of the hundred rounds around the one named. */
+async function growth(): Promise<Row[]> {
+  const project = toyProject();
+  const samples = await runRounds(project, 1050);
+  const briefKb = (round: number) => {
+    const record = `loopwright/ledger/local-1:run-sets/run-${String(round).padStart(3, "0")}/record.json`;
+    return JSON.parse(project.sh(`git show ${record}`)).briefBytes / 1000;
+  };
+  const around = (middle: number, read: (round: number) => number) => mean(range(middle - 49, middle + 50).map(read));
+  const compare = (name: string, unit: string, read: (round: number) => number) =>
+    ratio(`${name} at round 1,000 ÷ at round 100`, around(1000, read), around(100, read), unit, 1.25);
+  return [
+    compare("Time", "ms", (round) => msPerRound(samples, round - 1, round)),
+    compare("Memory", "MB", (round) => samples[round].residentMb),
+    compare("Brief size", "KB", briefKb),
+  ];
+}
+
+/** A copy or a checkout anywhere in the cache would show as files that were made or changed after the first round. */
+async function files(): Promise<Row[]> {
+  const modules = range(1, 50_000).map((n) => [`lib/${n % 20}/${n % 1000}/m${n}.py`, `x = ${n}\n`]);
+  const project = toyProject(Object.fromEntries(modules));
+  let firstEndedMs = 0;
+  const samples = await runRounds(project, 9, (round) => {
+    if (round === 1) firstEndedMs = Date.now();
+  });
+  const cache = project.env.LOOPWRIGHT_CACHE_DIR;
+  const ours = readdirSync(cache, { recursive: true, encoding: "utf8" }).filter((path) => /\/m\d+\.py$/.test(path));
+  const written = ours.filter((path) => lstatSync(join(cache, path)).ctimeMs > firstEndedMs).length;
+  const seconds = (msPerRound(samples, 1, 9) / 1000).toFixed(2);
+  const bare = (bareLoopMs(project, 8) / 1000).toFixed(2);
+  return [
+    [
+      "A round in a 50,000-file repository, after the first",
+      `${seconds} s (a bare loop: ${bare} s), ${written} of the files written again`,
+      "no full copy or checkout",
+      written === 0 && ours.length === modules.length,
+    ],
+  ];
+}
+
+/** Every line names the metric, as a training log's does, so the harness has to read them all. */
+async function log(): Promise<Row[]> {
+  const line = "step 01234 (56.7%) | loss: 3.141593 | lr: 0.000300 | dt: 312ms | tok/sec: 1,680,000 | epoch: 1 | é";
+  const noise = `if [ "$(cat value.txt)" = 99999 ]; then yes '${line}' | head -c 1000000000; echo; fi\n`;
+  let readBytes = 0;
+  const project = toyProject({ "eval.sh": `${noise}echo "loss: $(cat value.txt)"\n` });
+  const [, { peakMb }] = await runRounds(project, 1, (_, pid) => {
+    readBytes = Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]);
+  });
+  if (!(readBytes > 1e9)) throw new Error(`The harness read only ${readBytes} bytes.`);
+  return [["Peak memory with a 1 GB log", `${peakMb.toFixed(0)} MB`, "at most 250 MB", peakMb <= 250]];
+}
+
+const ROWS = { round, growth, files, log };
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ROWS);
+const unknown = wanted.find((name) => !Object.hasOwn(ROWS, name));
+if (unknown) throw new Error(`There is no row "${unknown}". Choose from ${Object.keys(ROWS).join(", ")}.`);
+
+build();
+console.log("| Figure | Measured | Target | Met |\n| --- | --- | --- | --- |");
+for (const name of wanted) {
+  for (const [figure, measured, target, met] of await ROWS[name]())
+    console.log(`| ${figure} | ${measured} | ${target} | ${met ? "yes" : "no"} |`);
+}

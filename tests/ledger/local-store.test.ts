@@ -1,0 +1,92 @@
+import { chmodSync, existsSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { Project } from "../../src/action/workspace/project.ts";
+import { Database } from "../../src/ledger/database.ts";
+import { FetchedStore } from "../../src/ledger/fetched-store.ts";
+import { remoteAt } from "../../src/ledger/remote.ts";
+import { storeAt } from "../../src/ledger/store.ts";
+import { makeProject, writeFiles } from "../support/project.ts";
+
+const LEDGER = "refs/heads/loopwright/ledger/7";
+const BRANCH = "refs/heads/loopwright/task-7";
+const FILES = { "a/b/c.py": "c", "a-b": "sorts before a/", a0: "sorts after a/", "only/one": "1", "é/x": "x" };
+
+function setUp(files = {}) {
+  const repository = makeProject({ files: { ...FILES, ...files } });
+  const remote = remoteAt(join(repository.dir, ".git"), join(repository.root, "cache"), repository.env);
+  return { ...repository, remote, base: repository.git("rev-parse", "HEAD"), project: new Project(remote, null, []) };
+}
+
+const gone = (dir: string, path: string) => rmSync(join(dir, path), { recursive: true });
+
+test.each<[string, (dir: string) => unknown, string[], object?]>([
+  ["edits and new folders", (dir) => writeFiles(dir, { "a/b/c.py": "", "a.x/y z": "\0\r\n" }), ["a/b/c.py", "a.x/y z"]],
+  ["a folder's last file deleted", (dir) => gone(dir, "only"), ["only/one"]],
+  ["a file made executable", (dir) => chmodSync(join(dir, "a0"), 0o755), ["a0"]],
+  ["a folder in place of a file", (dir) => [gone(dir, "a0"), writeFiles(dir, { "a0/x": "x" })], ["a0", "a0/x"]],
+  ["a file in place of a folder", (dir) => [gone(dir, "only"), writeFiles(dir, { only: "x" })], ["only/one", "only"]],
+  ["a link", (dir) => [gone(dir, "a0"), symlinkSync("a-b", join(dir, "a0"))], ["a0"]],
+  ["a name that is not ASCII", (dir) => writeFiles(dir, { "é/ü": "x" }), ["é/ü"]],
+  [
+    "line ends under attributes",
+    (dir) => writeFiles(dir, { "a/b/c.py": "x\r\n" }),
+    ["a/b/c.py"],
+    { "a/.gitattributes": "*.py text\n" },
+  ],
+])("a candidate with %s has the tree that git would give it, and arrives whole", async (_, edit, paths, files) => {
+  const { dir, git, remote, base, project } = setUp(files);
+  edit(dir);
+  const commit = await project.commit(base, dir, paths, "An idea\n");
+  const store = storeAt(remote, "ledgers/7");
+  const entry = await store.commit(null, { "records/0.json": "{}" }, "Record");
+  expect(await store.push([`${entry}:${LEDGER}`, `${commit}:${BRANCH}`], project.dir)).toBeNull();
+  git("fsck", "--strict", "--no-dangling");
+  expect(existsSync(join(remote.cacheDir, "ledgers"))).toBe(false);
+
+  git("add", "--all");
+  expect(git("rev-parse", `${BRANCH}^{tree}`, `${BRANCH}^`)).toBe(`${git("write-tree")}\n${base}`);
+  const listed = await new Project(remote, null, []).snapshot(commit);
+  expect([...(await project.snapshot(commit)).files]).toEqual([...listed.files]);
+});
+
+test("a branch that is checked out anywhere, or has moved, refuses the whole push", async () => {
+  const { dir, root, git, remote, base, project, commit } = setUp();
+  const store = storeAt(remote, "ledgers/7");
+  writeFiles(dir, { a0: "changed" });
+  const candidate = await project.commit(base, dir, ["a0"], "An idea\n");
+  const refspecs = [`${await store.commit(null, { x: "x" }, "Record")}:${LEDGER}`, `${candidate}:${BRANCH}`];
+
+  git("worktree", "add", "--quiet", "-b", "loopwright/task-7", join(root, "linked"));
+  expect(await store.push(refspecs, project.dir)).toMatch(/currently checked out/);
+  git("worktree", "remove", join(root, "linked"));
+  git("update-ref", BRANCH, commit({ theirs: "x" }));
+  expect(await store.push(refspecs, project.dir)).toMatch(/non-fast-forward|fetch first/);
+  expect(await store.tipOf(LEDGER)).toBeNull();
+});
+
+test.each([
+  ["core.sharedRepository", "group"],
+  ["core.fsync", "all"],
+  ["receive.fsckObjects", "true"],
+  ["remote.origin.promisor", "true"],
+])("a repository with %s is written only by git's own push", (name, value) => {
+  const { git, remote } = setUp();
+  git("config", name, value);
+  expect(storeAt(remote, "ledgers/7")).toBeInstanceOf(FetchedStore);
+});
+
+test("a reader sees what changed since it started, and survives a name with a line break and a repack", async () => {
+  const { git, remote, env, commit } = setUp();
+  const database = new Database(remote.url, env);
+  expect(await database.read(["trunk:new", "trunk:a0\ntrunk:a-b", "trunk:only/one"])).toEqual([
+    null,
+    null,
+    Buffer.from("1"),
+  ]);
+  const large = Buffer.alloc(300_000, "line\n");
+  commit({ new: large });
+  git("gc", "--quiet", "--prune=now");
+  const [fresh, old] = await database.read(["trunk:new", "trunk:only/one"]);
+  expect([fresh?.equals(large), String(old)]).toEqual([true, "1"]);
+});
