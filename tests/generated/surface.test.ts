@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { serveRound } from "../../src/action/mcp/round-server.ts";
 import { HEALTH_PATH } from "../../src/app/server.ts";
 import { WEBHOOK_PATH } from "../../src/app/webhook.ts";
+import { ROUTES } from "../../src/cli/dashboard/routes.ts";
 import { EXIT } from "../../src/cli/drive.ts";
 import { VERBS } from "../../src/core/steering/commands.ts";
 import { BUNDLE, scratchDir } from "../support/project.ts";
@@ -79,6 +80,7 @@ test("the public surface is as surface.txt has it", async () => {
     ),
     "action output": Object.keys(action.outputs),
     "app route": [HEALTH_PATH, WEBHOOK_PATH],
+    "dashboard route": [...ROUTES],
     "mcp tool": await toolsOf(mcp),
     "round's mcp tool": await toolsOf(await roundTransport()),
     "status --json": [...new Set(statuses.flatMap((status) => pathsIn(status)))],

@@ -22,26 +22,36 @@ const PAGE: Record<string, [file: string, type: string]> = {
 /** Opened in a tab of its own, an artifact has no script, no origin and no network. Plots need their own styles. */
 const ARTIFACT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
+interface Request {
+  sources: Sources;
+  /** A parameter of the query, which must be there. */
+  given(name: string): string;
+  source(): ReturnType<Sources["find"]>;
+}
+
+const API: { [Name in keyof Api]: (request: Request) => Promise<Api[Name]> } = {
+  overview: ({ sources }) => sources.overview(),
+  task: ({ source }) => source().then(async (found) => taskView(found.task, await readStored(found, found.task))),
+  step: async ({ source, given }) => readStep(await source(), given("folder")),
+  diff: async ({ sources, source, given }) => readDiff(sources, await source(), Number(given("round"))),
+  text: async ({ source, given }) => ({ text: await readText(await source(), given("path")) }),
+  report: async ({ source, given }) => readReport(await source(), given("path")),
+  memory: async ({ sources }) => Promise.all((await sources.survey()).memories.map(memoryView)),
+};
+const FILE_PATH = "/file";
+
+export const ROUTES: string[] = [...Object.keys(PAGE), FILE_PATH, ...Object.keys(API).map((name) => `/api/${name}`)];
+
 export async function answer(sources: Sources, { pathname, searchParams }: URL): Promise<Reply> {
   const given = (name: string): string => {
     const value = searchParams.get(name);
     if (!value) throw new InputError(`${pathname} needs ?${name}=.`);
     return value;
   };
-  const source = () => sources.find(given("task"));
-  const api: { [Name in keyof Api]: () => Promise<Api[Name]> } = {
-    overview: () => sources.overview(),
-    task: () => source().then(async (found) => taskView(found.task, await readStored(found, found.task))),
-    step: async () => readStep(await source(), given("folder")),
-    diff: async () => readDiff(sources, await source(), Number(given("round"))),
-    text: async () => ({ text: await readText(await source(), given("path")) }),
-    report: async () => readReport(await source(), given("path")),
-    memory: async () => Promise.all((await sources.survey()).memories.map(memoryView)),
-  };
-
-  const read = Object.entries(api).find(([name]) => pathname === `/api/${name}`)?.[1];
-  if (read) return { type: "application/json", body: JSON.stringify(await read()) };
-  if (pathname === "/file") return fileReply(given("path"), await readBytes(await source(), given("path")));
+  const request: Request = { sources, given, source: () => sources.find(given("task")) };
+  const read = Object.entries(API).find(([name]) => pathname === `/api/${name}`)?.[1];
+  if (read) return { type: "application/json", body: JSON.stringify(await read(request)) };
+  if (pathname === FILE_PATH) return fileReply(given("path"), await readBytes(await request.source(), given("path")));
   const [file, type] = PAGE[pathname] ?? [];
   if (!file || !type) throw new InputError("There is no such page.");
   return { type: `${type}; charset=utf-8`, body: DASHBOARD_FILES[file] ?? "" };
