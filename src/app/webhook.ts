@@ -1,9 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import type { Probot } from "probot";
+import { formatBytes, LIMITS } from "../core/limits.ts";
 
 export const WEBHOOK_PATH = "/api/github/webhooks";
-/** Anyone can send a body, and it is held until its signature is checked. Our events are far smaller than this. */
-const MOST_BYTES = 5 * 2 ** 20;
 
 export type Webhook = Parameters<Probot["receive"]>[0];
 export type Received = { kind: "signed"; webhook: Webhook } | { kind: "refused"; status: number; reason: string };
@@ -18,7 +17,7 @@ export async function readWebhook(probot: Probot, request: IncomingMessage): Pro
   if (!signature) return refused(400, "There is no signature. Set a webhook secret on the app's settings page.");
 
   const text = await readBody(request);
-  if (text === null) return refused(413, `The body is larger than ${MOST_BYTES} bytes.`);
+  if (text === null) return refused(413, `The body is over ${formatBytes(LIMITS.webhookBytes)}.`);
   if (!text || !(await probot.webhooks.verify(text, String(signature)).catch(() => false)))
     return refused(400, "The signature does not match. The webhook secret must be the one on the app's settings page.");
   try {
@@ -29,13 +28,13 @@ export async function readWebhook(probot: Probot, request: IncomingMessage): Pro
   }
 }
 
-/** What is too much is read and dropped, so that the sender still gets its answer. */
+/** Anyone can send a body, and it is held until its signature is checked. What is too much is read and dropped. */
 async function readBody(request: IncomingMessage): Promise<string | null> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request as AsyncIterable<Buffer>) {
     bytes += chunk.length;
-    if (bytes <= MOST_BYTES) chunks.push(chunk);
+    if (bytes <= LIMITS.webhookBytes) chunks.push(chunk);
   }
-  return bytes <= MOST_BYTES ? Buffer.concat(chunks).toString() : null;
+  return bytes <= LIMITS.webhookBytes ? Buffer.concat(chunks).toString() : null;
 }

@@ -1,12 +1,13 @@
-import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { createReadStream, existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { secretsOf } from "../action/variables.ts";
 import { adviceOn } from "../core/advice.ts";
 import { judging } from "../core/brief.ts";
-import { decodeText } from "../core/config/parse.ts";
 import { InputError, messageOf } from "../core/errors.ts";
-import { type Intent, intentOfText } from "../core/intent.ts";
+import { checkGoalSize, type Intent, intentOfText } from "../core/intent.ts";
+import { LIMITS } from "../core/limits.ts";
+import { decodeText } from "../core/text/decode.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { withLock } from "../ledger/lock.ts";
 import { startTask } from "../ledger/start.ts";
@@ -62,12 +63,14 @@ async function readGoal({ goal, intent }: RunOptions, projectDir: string): Promi
   return readIntentFile(intent, projectDir);
 }
 
+/** Reads no further than one byte past the limit, since the path may name a checkpoint or a pipe. */
 export async function readIntentFile(intent: string, projectDir: string): Promise<string> {
-  try {
-    return decodeText(await readFile(existsSync(intent) ? intent : resolve(projectDir, intent)));
-  } catch (error) {
+  const path = existsSync(intent) ? intent : resolve(projectDir, intent);
+  const bytes = await buffer(createReadStream(path, { end: LIMITS.intentBytes })).catch((error: unknown) => {
     throw new InputError(
       `--intent is "${intent}", which cannot be read (${messageOf(error)}). Give the path of a text file.`,
     );
-  }
+  });
+  checkGoalSize(intent, bytes.length);
+  return decodeText(bytes);
 }

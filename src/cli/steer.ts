@@ -7,7 +7,7 @@ import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Verb } from "../core/steering/commands.ts";
 import { obey } from "../core/steering/obey.ts";
-import type { Obeyed } from "../core/steering/occasion.ts";
+import { type Obeyed, wholeReply } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { drive, EXIT, type Session, tryDriverLock } from "./drive.ts";
 import { openLedger, showPlan } from "./plan.ts";
@@ -50,14 +50,14 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
         by,
         command,
         ok: true,
-        reply: obeyed.reply,
+        reply: wholeReply(obeyed),
       };
       return obeyed.records.length > 0 ? { records: [logged, ...obeyed.records] } : null;
     });
 
     const asksForWork = obeyed.records.some(({ type }) => ["ordered", "stopping", "resumed"].includes(type));
     const runsHere = asksForWork && unlock !== null && options.run !== false;
-    terminal.say(runsHere ? obeyed.reply.replace(/ The task is \w+, so this waits for .*$/, "") : obeyed.reply);
+    terminal.say(runsHere ? obeyed.reply : wholeReply(obeyed));
     if (!local && obeyed.records.length > 0) terminal.say(NOT_AT_ONCE);
     if (!runsHere) return EXIT.ok;
     const code = await carryOut(

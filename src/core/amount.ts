@@ -32,7 +32,7 @@ export function parseAmount(written: string, wanted?: Unit): AmountResult {
     .replace(/\s+/g, " ")
     .trim()
     .replace(GROUPED, (digits) => digits.replace(/\D/g, ""));
-  const [comma] = /\d+,\d+/.exec(text) ?? [];
+  const [comma] = /(?<!\d)\d+,\d+/.exec(text) ?? [];
   if (comma) {
     return unclear(`Its comma is ambiguous. Write ${comma.replace(",", ".")} or ${comma.replace(",", "")}.`);
   }
@@ -59,7 +59,10 @@ export function requireAmount(place: string, written: string, wanted?: Unit): { 
 }
 
 function hoursIn(text: string): number {
-  const inHours = text.replace(/(\d+(?:\.\d+)?) ?(?:days?|d)(?![a-z])/, (_, days: string) => `${Number(days) * 24}h`);
+  const inHours = text.replace(
+    /(?<!\d)(\d+(?:\.\d+)?) ?(?:days?|d)(?![a-z])/,
+    (_, days: string) => `${Number(days) * 24}h`,
+  );
   return durationMs(inHours.replace(/(?<!\d)\./, "0.").replace(" and ", " ")) / 3_600_000;
 }
 

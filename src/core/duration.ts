@@ -8,7 +8,7 @@ const UNIT_MS: [RegExp, number][] = [
 /** Milliseconds in `90s`, `1h30m` or `2 hours`; NaN for anything else, a bare number included. */
 export function durationMs(text: string): number {
   let total = 0;
-  const rest = text.toLowerCase().replace(/(\d+(?:\.\d+)?) ?([a-z]+)/g, (_, amount: string, unit: string) => {
+  const rest = text.toLowerCase().replace(/(?<!\d)(\d+(?:\.\d+)?) ?([a-z]+)/g, (_, amount: string, unit: string) => {
     total += Number(amount) * (UNIT_MS.find(([name]) => name.test(unit))?.[1] ?? Number.NaN);
     return "";
   });

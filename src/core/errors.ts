@@ -17,3 +17,20 @@ export class BlockedError extends Error {
 export function messageOf(error: unknown): string {
   return (error instanceof Error ? error.message : String(error)).trim();
 }
+
+/** What `work` returns, or the InputError that it throws. */
+export function attempt<Result>(work: () => Result): Result | InputError {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof InputError) return error;
+    throw error;
+  }
+}
+
+/** Names `subject` in an InputError from a parser, which knows only the text. */
+export function reading<Result>(subject: string, read: () => Result): Result {
+  const result = attempt(read);
+  if (result instanceof InputError) throw new InputError(`${subject} cannot be read. ${result.message}`);
+  return result;
+}

@@ -2,14 +2,13 @@ import { requireAmount, UNITS, type Unit } from "./amount.ts";
 import type { Budget } from "./config/schema.ts";
 import type { Settings } from "./config/settings.ts";
 import { type Direction, directionOf } from "./direction.ts";
-import { InputError } from "./errors.ts";
+import { InputError, reading } from "./errors.ts";
 import { type Field, fieldsIn } from "./issue-fields.ts";
-import { byteLength, head } from "./text/cut.ts";
+import { checkSize, LIMITS } from "./limits.ts";
+import { head } from "./text/cut.ts";
 import { oneLine } from "./text/inert.ts";
 import { asRendered } from "./text/rendered.ts";
 
-const MAX_INTENT_BYTES = 300_000;
-const MAX_GUIDANCE_BYTES = 66_000;
 const EMPTY_FORM_FIELD = /^### .*\n+_No response_[ \t]*(\n+|$)/gm;
 /** A value of more words is a sentence for the agent, and no name. */
 const MAX_NAME_WORDS = 3;
@@ -27,9 +26,11 @@ export interface Intent {
 
 type Setting = [name: "evaluation" | "metric" | "direction" | Unit, value: string | number];
 
-export const guidanceText = (markdown: string): string => head(asRendered(markdown), MAX_GUIDANCE_BYTES);
 /** Guidance from the command line. */
-export const typedGuidance = (text: string): string => head(asRendered(text, { typed: true }), MAX_GUIDANCE_BYTES);
+export function typedGuidance(text: string): string {
+  checkSize("The message", text, LIMITS.commentBytes, "Shorten it, and point to files in the repository.");
+  return reading("The message", () => asRendered(text, { typed: true }));
+}
 
 function settingsOf({ name, value: written }: Field): Setting[] {
   const [, value = "", remark = ""] = /^(.*?)\s*(?:\((.*)\))?$/s.exec(head(written, 200)) ?? [];
@@ -86,20 +87,23 @@ function readSettings(body: string): Omit<Intent, "title" | "text"> {
   };
 }
 
+export const checkGoalSize = (subject: string, content: string | number): void =>
+  checkSize(subject, content, LIMITS.intentBytes, "Shorten it, and point to files in the repository.");
+
+function goalText(subject: string, source: string, typed: boolean): string {
+  checkGoalSize(subject, source);
+  return reading(subject, () => asRendered(source, { typed })).replace(EMPTY_FORM_FIELD, "");
+}
+
 export function intentOfIssue(title: string, rawBody: string | null): Intent {
   const heading = oneLine(title, 256);
-  const body = asRendered(rawBody ?? "").replace(EMPTY_FORM_FIELD, "");
+  const body = goalText("The issue", rawBody ?? "", false);
   return { title: heading, text: `${`# ${heading}\n\n${body}`.trim()}\n`, ...readSettings(body) };
 }
 
 /** A goal from the command line or a file. Its first line is the title. */
 export function intentOfText(source: string): Intent {
-  if (byteLength(source) > MAX_INTENT_BYTES) {
-    throw new InputError(
-      `The goal is over ${MAX_INTENT_BYTES / 1000} KB. Shorten it, and point to files in the repository.`,
-    );
-  }
-  const text = asRendered(source, { typed: true }).replace(EMPTY_FORM_FIELD, "").trimEnd();
+  const text = goalText("The goal", source, true).trimEnd();
   if (text === "")
     throw new InputError('The goal is empty. Say what to improve, such as --goal "Lower the validation loss".');
   const title = oneLine(text.split("\n", 1)[0]?.replace(/^#+\s*/, "") ?? "", 120);

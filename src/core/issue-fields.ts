@@ -1,9 +1,10 @@
 import type { Nodes } from "mdast";
-import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as plainText } from "mdast-util-to-string";
 import { isMap, isScalar, isSeq, parseDocument } from "yaml";
 import { parseAmount } from "./amount.ts";
-import { nodesOf, spanOf } from "./text/rendered.ts";
+import { InputError } from "./errors.ts";
+import { nodesOf, parseMarkdown, spanOf } from "./text/markdown.ts";
+import { yamlExcess } from "./text/yaml.ts";
 
 const NAMES = {
   evaluation: /^evaluation$/,
@@ -25,7 +26,7 @@ export interface Field {
 }
 
 const NO_VALUE = /^(|no response|none|null|~|n\/a|default|unlimited|no limit|[-–—])$/i;
-const LINE = /^\s*(?:[-*+•] )?\s*([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/i;
+const LINE = /^\s*(?:[-*+•] \s*)?([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/is;
 const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
 const AMOUNT = String.raw`\$ ?\d+(?:[.,]\d+)*k?|\d+(?:[.,]\d+)* ?(?:dollars?|usd|hours?|minutes?|rounds?)`;
 /** Only orders that can mean nothing but the task: "stop after" also ends a training run, and "per" a part of one. */
@@ -44,7 +45,7 @@ function nameOf(written: string): FieldName | undefined {
 
 function fieldOf(written: string, text: string): Field[] {
   const name = nameOf(written);
-  const value = text.replace(/\s#.*/, "").replace(/^[\s"'“‘`]+|[\s"'”’`.,;]+$/g, "");
+  const value = text.replace(/\s#.*/, "").replace(/^[\s"'“‘`]+|(?<![\s"'”’`.,;])[\s"'”’`.,;]+$/g, "");
   return name && !NO_VALUE.test(value) ? [{ name, value }] : [];
 }
 
@@ -64,10 +65,14 @@ const textOf = (node: Nodes): string =>
 
 /** Only the top level and `budget` count, since a pasted training configuration has keys of its own. */
 function yamlFields(source: string): Field[] {
+  const excess = yamlExcess(source);
+  // Skipping the block could drop a budget that it sets.
+  if (excess) throw new InputError(`A YAML block cannot be read: ${excess.text}`);
   // In a flow mapping, YAML would part 1,000 at its comma.
   const { contents, errors } = parseDocument(source.replace(/(?<=\d),(?=\d)/g, "，"), {
     schema: "failsafe",
     uniqueKeys: false,
+    prettyErrors: false,
   });
   if (errors.length > 0 || isSeq(contents)) return lineFields(source);
   const fieldsOf = (map: unknown): Field[] =>
@@ -90,7 +95,7 @@ function budgetsBelow(lines: string[]): Field[] {
   let isBelow = false;
   return lines.flatMap((line) => {
     const [field] = fieldOf("budget", line);
-    if (isBelow && field?.value.split(/[,;]\s+|\s+and\s+/).every(isAmount)) return [field];
+    if (isBelow && field?.value.split(/[,;]\s+|(?<!\s)\s+and\s+/).every(isAmount)) return [field];
     // A line such as "rounds: 3" is read elsewhere, and the list may go on after it.
     isBelow = nameOf(line) === "budget" || (isBelow && lineFields(line).length > 0);
     return [];
@@ -99,7 +104,7 @@ function budgetsBelow(lines: string[]): Field[] {
 
 /** What an issue sets, in its form's fields, in `name: value` lines, in a table or in a YAML block. Quotes set nothing. */
 export function fieldsIn(markdown: string): Field[] {
-  const blocks = nodesOf(fromMarkdown(markdown), ({ type }) => ["root", "list", "listItem"].includes(type)).filter(
+  const blocks = nodesOf(parseMarkdown(markdown), ({ type }) => ["root", "list", "listItem"].includes(type)).filter(
     ({ type }) => ["heading", "paragraph", "code"].includes(type),
   );
   const prose = blocks.map((block) => (block.type === "code" ? "" : textOf(block))).join("\n");

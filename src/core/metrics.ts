@@ -1,4 +1,5 @@
 import { stripEscapes } from "./text/inert.ts";
+import { jsonIn } from "./text/json.ts";
 
 /** What a line said of a name. `value` is null unless that was a finite number. */
 export interface Report {
@@ -8,13 +9,13 @@ export interface Report {
   place: "own" | "field" | "near";
 }
 
-const NUMBER = String.raw`[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
+const NUMBER = String.raw`[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?`;
 // A wrapper such as tensor( or np.float64( may come first. What follows must end the number: 1,000 and 3/10 are not 1 and 3.
 const VALUE = new RegExp(
   String.raw`^(?:[a-z][\w.]*\((?:\[(?=[^,\s]+\])|["'])?|["'])?(${NUMBER})%?(?=$|[\s;|)\]}"'±]|,(?!\d)|\.(?:\s|$))`,
   "i",
 );
-const LINE_START = /^(?:METRIC\s+(?:\S+=\S+\s+)*)?$/;
+const LINE_START = /^(?:METRIC\s+(?:\S[^\s=]*=\S+\s+)*)?$/;
 const FIELD_START = /(?:[,;|[\]({\t]\s*|(?:^|\s)[-+\d][\d.,/:e+-]*%?:?\s+|\S=\S+\s+|\s[-–]\s+)["']?$/;
 /** What Python's logging and torchrun put before a message. */
 const LOG_PREFIX = /(?:\b(?:INFO|WARNING|DEBUG)(?::[\w.]+:|:?\s)|\]:)\s*$/;
@@ -28,12 +29,9 @@ function toReport(text: string, place: Report["place"] = "own"): Report {
 function jsonObject(line: string): Record<string, unknown> | undefined {
   const text = line.trim();
   if (!text.startsWith("{") || !text.endsWith("}")) return undefined;
-  try {
-    // Python writes these bare words, which JSON lacks.
-    return JSON.parse(text.replace(/(?<=[:,[]\s*)(-?Infinity|NaN)(?=\s*[,}\]])/g, '"$1"'));
-  } catch {
-    return undefined;
-  }
+  // Python writes these bare words, which JSON lacks.
+  const value = jsonIn(text.replace(/([:,[]\s*)(-?Infinity|NaN)(?=\s*[,}\]])/g, '$1"$2"'));
+  return value === undefined ? undefined : Object(value);
 }
 
 /** The last report of exactly `name` in one line of output. */

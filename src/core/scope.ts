@@ -1,10 +1,9 @@
 import picomatch from "picomatch";
 import type { Evaluation } from "./config/schema.ts";
+import { formatBytes, LIMITS } from "./limits.ts";
 import { listSome } from "./text/cut.ts";
 
 export const RULES_FILE = "NON_NEGOTIABLE_RULES.md";
-export const MAX_FILE_BYTES = 5_000_000;
-export const MAX_CHANGED_FILES = 500;
 
 /** These decide what runs with a token, or what a checkout holds. No glob makes them editable. */
 const NEVER_EDITABLE = /^\.github(\/|$)|(^|\/)\.(git|gitattributes|gitmodules|lfsconfig)(\/|$)/i;
@@ -97,7 +96,7 @@ export function checkScope(all: Change[], scope: Scope): ScopeResult {
     if (/^\.github\//i.test(path)) return false;
     if (status !== "added") return scope.isOutput(path) && !scope.editable(path);
     if (scope.ignored(path) || CACHE.test(path) || scope.isOutput(path)) return true;
-    return bytes > MAX_FILE_BYTES || BY_PRODUCT.test(path);
+    return bytes > LIMITS.diffFileBytes || BY_PRODUCT.test(path);
   };
   const leftOut = all.filter(isByProduct).map(({ path }) => path);
   const changes = all.filter((change) => !isByProduct(change));
@@ -105,14 +104,18 @@ export function checkScope(all: Change[], scope: Scope): ScopeResult {
   const rules: [(change: Change) => boolean, string][] = [
     [({ path }) => !scope.editable(path), "Changed what is not editable"],
     [({ status, regular }) => status !== "deleted" && !regular, "Only regular files can be committed, not links"],
-    [({ bytes }) => bytes > MAX_FILE_BYTES, `Over the limit of ${MAX_FILE_BYTES / 1e6} MB a file`],
+    [({ bytes }) => bytes > LIMITS.diffFileBytes, `Over the limit of ${formatBytes(LIMITS.diffFileBytes)} a file`],
   ];
   for (const [breaks, rule] of rules) {
     const paths = changes.filter(breaks).map(({ path }) => path);
     if (paths.length > 0) return { kind: "rejected", reason: `${rule}: ${listSome(paths)}.` };
   }
-  if (changes.length > MAX_CHANGED_FILES) {
-    return { kind: "rejected", reason: `Changed ${changes.length} files; the limit is ${MAX_CHANGED_FILES}.` };
+  if (changes.length > LIMITS.diffFiles) {
+    return { kind: "rejected", reason: `Changed ${changes.length} files; the limit is ${LIMITS.diffFiles}.` };
+  }
+  if (changes.reduce((sum, { status, bytes }) => sum + (status === "deleted" ? 0 : bytes), 0) > LIMITS.diffBytes) {
+    const reason = `The changed files are over ${formatBytes(LIMITS.diffBytes)} together. Have the run generate its data.`;
+    return { kind: "rejected", reason };
   }
   return { kind: "accepted", changes, leftOut: leftOut.filter((path) => !CACHE.test(path)) };
 }

@@ -53,7 +53,7 @@ export async function checkPin(git: Git, { base, settings, budget }: Pin): Promi
     throw new InputError(`rubric is "${rubric}", which is not committed. Commit it, or correct the path.`);
   const { tune } = settings.agent;
   if (driverOf(settings.agent) !== "tune" || !tune) return;
-  const [bytes] = await git.read([`${base.sha}:${tune.file.replace(/^\.\//, "")}`]);
+  const [bytes] = await git.read([`${base.sha}:${tune.file}`]);
   if (!bytes)
     throw new InputError(`agent.tune.file is "${tune.file}", which is not committed. Commit it, or correct the path.`);
   const result = readParameters(tune.file, bytes.toString(), tune.parameters);

@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { decodeText, labelIn, parseConfig, pickConfig } from "../../src/core/config/parse.ts";
+import { labelIn, parseConfig, pickConfig } from "../../src/core/config/parse.ts";
 import { checkPlan } from "../../src/core/config/plan.ts";
 import { freezeSettings, settingsSchema } from "../../src/core/config/settings.ts";
 import { durationMs } from "../../src/core/duration.ts";
+import { decodeText } from "../../src/core/text/decode.ts";
 import { ROOT } from "../support/project.ts";
 
 const SMALLEST = "evaluations:\n  default:\n    edit: [train.py]\n    run: python train.py\n";

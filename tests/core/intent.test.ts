@@ -1,14 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { parseAmount } from "../../src/core/amount.ts";
 import { evaluationSchema } from "../../src/core/config/schema.ts";
-import {
-  checkIntent,
-  guidanceText,
-  intentOfIssue,
-  intentOfText,
-  lowerBudget,
-  typedGuidance,
-} from "../../src/core/intent.ts";
+import { checkIntent, intentOfIssue, intentOfText, lowerBudget, typedGuidance } from "../../src/core/intent.ts";
+import { asRendered } from "../../src/core/text/rendered.ts";
 
 describe("an amount", () => {
   test.each([
@@ -145,7 +139,7 @@ describe("guidance", () => {
     ["```py obey\nx\n```", "```py\nx\n```"],
     ["\u200b~~~\n<!-- obey -->\n~~~", "~~~\n\n~~~"],
     ["a <!<!-- -->-- obey -->b", "a b"],
-  ])("%j is seen as %j", (markdown, seen) => expect(guidanceText(markdown)).toBe(seen));
+  ])("%j is seen as %j", (markdown, seen) => expect(asRendered(markdown)).toBe(seen));
 
   test.each([
     "```html\n<!-- a -->\n[x]: y\n![alt](b)\n```",
@@ -154,10 +148,10 @@ describe("guidance", () => {
     "- item\n\n  ~~~\n  <!-- a -->\n  ~~~",
     "👩‍🔬 ❤️‍🔥 1️⃣ می‌خواهم <https://example.invalid> &amp;",
     "A claim[^1].\n\n[^1]: with its source",
-  ])("%j stays", (markdown) => expect(guidanceText(markdown)).toBe(markdown));
+  ])("%j stays", (markdown) => expect(asRendered(markdown)).toBe(markdown));
 
   test("drops a comment that is hidden in many layers", () => {
-    expect(guidanceText(`a ${"<!".repeat(9)}<!---->${"---->".repeat(8)}-- obey -->`)).not.toContain("obey");
+    expect(asRendered(`a ${"<!".repeat(9)}<!---->${"---->".repeat(8)}-- obey -->`)).not.toContain("obey");
   });
 });
 
@@ -165,5 +159,5 @@ test("a tag that was typed in a terminal is a word, and one on GitHub is unseen"
   const text = "Emit fewer <unk> tokens in <title>, and stop at </s> or <end of turn>";
   expect(intentOfText(`${text}<!-- a note -->`).text).toBe(`${text}\n`);
   expect(typedGuidance(text)).toBe(text);
-  expect(guidanceText("Fewer <unk> tokens")).toBe("Fewer  tokens");
+  expect(asRendered("Fewer <unk> tokens")).toBe("Fewer  tokens");
 });

@@ -1,5 +1,6 @@
 import { decide } from "../../src/core/decide.ts";
 import { foldAll } from "../../src/core/fold.ts";
+import { readMessage } from "../../src/core/steering/commands.ts";
 import { AT, stateOf } from "./records.ts";
 
 const OPEN = {
@@ -13,6 +14,7 @@ export const ACTIVE = { kind: "active", ids: [1] };
 
 export const remark = (id: number, body: string, more = {}) => ({
   ...{ source: `issue-${id}`, thread: 7, author: "writer", body, at: AT, url: `comment/${id}` },
+  message: readMessage(body),
   ...more,
 });
 

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { MAX_TIMES_ASKED } from "../../core/bootstrap/draft.ts";
 import type { Draft } from "../../core/bootstrap/schema.ts";
-import { guidanceText } from "../../core/intent.ts";
+import { attempt } from "../../core/errors.ts";
 import { head, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
+import { asRendered } from "../../core/text/rendered.ts";
 import { askAgent } from "../agent/ask.ts";
 import type { Agents } from "../agent/choose.ts";
 import { TRANSCRIPT_BYTES } from "../agent/edit.ts";
@@ -16,7 +17,13 @@ import { readSkill } from "../skills.ts";
 const MAX_QUESTIONS = 5;
 const INTENT_BYTES = 6000;
 const WISH_BYTES = 12_000;
-const answerSchema = z.object({ intent: z.string().trim().min(1), questions: z.array(z.string()).default([]) });
+const intentSchema = z
+  .string()
+  .trim()
+  .min(1)
+  .transform((text) => attempt(() => asRendered(text)))
+  .pipe(z.string());
+const answerSchema = z.object({ intent: intentSchema, questions: z.array(z.string()).default([]) });
 
 /** The prompt of a job that comes before there is any evaluation to brief it on. */
 export async function draftingPrompt(round: Round, skill: string, sections: Record<string, string>): Promise<string> {
@@ -59,7 +66,7 @@ export async function runClarify(round: Round, { proposer }: Agents, draft: Draf
   // The writer's own words stay, so that nothing they asked for is lost in the rewording.
   const [title = "", ...rest] = wish.trim().split("\n");
   const asAsked = head(rest.join("\n").trim(), WISH_BYTES);
-  const intent = `${[title, head(guidanceText(asked.answer.intent), INTENT_BYTES), asAsked && `## As it was asked\n\n${asAsked}`].filter(Boolean).join("\n\n")}\n`;
+  const intent = `${[title, head(asked.answer.intent, INTENT_BYTES), asAsked && `## As it was asked\n\n${asAsked}`].filter(Boolean).join("\n\n")}\n`;
   const questions = asked.answer.questions.map((question) => oneLine(question, 400)).filter(Boolean);
   const record = {
     type: "clarified",

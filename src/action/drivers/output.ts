@@ -1,15 +1,13 @@
 import type { z } from "zod";
 import type { FailureKind } from "../../core/records.ts";
+import { jsonIn } from "../../core/text/json.ts";
 import type { StepResult } from "../step.ts";
 import type { Answer } from "./driver.ts";
 
 /** A line of a program's event stream, if it is an event that `schema` knows. */
 export function eventIn<Schema extends z.ZodType>(line: string, schema: Schema): z.infer<Schema> | undefined {
-  try {
-    return line.startsWith("{") ? schema.safeParse(JSON.parse(line)).data : undefined;
-  } catch {
-    return undefined;
-  }
+  const event = line.startsWith("{") ? jsonIn(line) : undefined;
+  return event === undefined ? undefined : schema.safeParse(event).data;
 }
 
 /** What a provider's refusal means, from its HTTP status where there is one, and otherwise from its words. */

@@ -21,7 +21,7 @@ export const tune: Driver = {
     const text = await readFile(path, "utf8");
     const current = pointIn(agent.tune, text);
     const base = await bench.project.snapshot(task.base.sha);
-    const [baseText] = await bench.project.git.read([`${base.folded}:${file.replace(/^\.\//, "")}`]);
+    const [baseText] = await bench.project.git.read([`${base.folded}:${file}`]);
 
     const trials = [
       {

@@ -1,12 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Settings } from "../../core/config/settings.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { parseSkill, SKILLS_FOLDER, type Skill } from "../../core/skills/skill.ts";
 import { shippedPath } from "../host.ts";
 import { entriesOf } from "../sandbox/paths.ts";
 import { type Tree, textsIn } from "../workspace/tree.ts";
-
-const MAX_SKILLS = 200;
 
 export interface Catalogue {
   /** The project's own first. One of those replaces the pack's skill of the same name. */
@@ -24,7 +23,7 @@ export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Pr
   const misplaced = inFolder.filter(
     (path) => /^(?!INDEX|README)[^/]+\.md$|\/skill\.md$/i.test(nameOf(path)) && !paths.includes(path),
   );
-  const texts = await textsIn(tree, paths.slice(0, MAX_SKILLS));
+  const texts = await textsIn(tree, paths.slice(0, LIMITS.skills));
   const parsed = [...texts, ...(await packTexts(pack))].map(([path, text]) => parseSkill(path, text));
   const skills = parsed.filter((entry) => "body" in entry);
   return {
@@ -32,12 +31,12 @@ export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Pr
     problems: [
       ...parsed.flatMap((entry) => ("problem" in entry ? [entry.problem] : [])),
       ...paths
-        .slice(0, MAX_SKILLS)
+        .slice(0, LIMITS.skills)
         .filter((path) => !texts.has(path))
         .map((path) => `${path}:1: it is a link, or too large. Put the text itself there.`),
       ...misplaced.map((path) => `${path}:1: this is not read. Move it to ${SKILLS_FOLDER}/NAME/SKILL.md.`),
-      ...(paths.length > MAX_SKILLS
-        ? [`${SKILLS_FOLDER} has ${paths.length} skills, and only ${MAX_SKILLS} are read. Merge some.`]
+      ...(paths.length > LIMITS.skills
+        ? [`${SKILLS_FOLDER} has ${paths.length} skills, and only ${LIMITS.skills} are read. Merge some.`]
         : []),
     ],
   };

@@ -1,16 +1,16 @@
 import { z } from "zod";
+import { attempt, InputError } from "../../core/errors.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { editableBy } from "../../core/scope.ts";
-import { DOCUMENT, outlineOf, sectionSchema } from "../../core/spec/outline.ts";
+import { DOCUMENT, outlineOf, type Section, sectionSchema } from "../../core/spec/outline.ts";
 import type { SpecIndex } from "../../core/spec/pointers.ts";
 import { byteLength } from "../../core/text/cut.ts";
 import { loadJson, saveJson } from "../private-file.ts";
 import { type Tree, textsIn } from "../workspace/tree.ts";
 
-const MAX_DOCUMENTS = 200;
-const MAX_DOCUMENT_BYTES = 500_000;
 const MAX_NAMED = 50;
 
-/** By path and blob id. Null stands for a document that is too large. */
+/** By path and blob id. Null stands for a document past the limits. */
 const cacheSchema = z.record(z.string(), z.array(sectionSchema).nullable());
 
 /** With `cacheFile`, which suits only a commit's tree, just the documents that have changed are parsed again. */
@@ -25,7 +25,7 @@ export async function buildSpecIndex(tree: Tree, globs: string[], cacheFile?: st
         (exactly(path) || inLowerCase(path.toLowerCase())),
     )
     .sort((a, b) => a.split("/").length - b.split("/").length || (a < b ? -1 : 1));
-  const paths = all.slice(0, MAX_DOCUMENTS);
+  const paths = all.slice(0, LIMITS.specDocuments);
   const keyOf = (path: string) => `${tree.files.get(path)} ${path}`;
 
   const known = (cacheFile && loadJson(cacheFile, cacheSchema)) || {};
@@ -33,8 +33,7 @@ export async function buildSpecIndex(tree: Tree, globs: string[], cacheFile?: st
     tree,
     paths.filter((path) => !(keyOf(path) in known)),
   );
-  for (const [path, text] of changed)
-    known[keyOf(path)] = byteLength(text) > MAX_DOCUMENT_BYTES ? null : outlineOf(path, text);
+  for (const [path, text] of changed) known[keyOf(path)] = sectionsWithinLimits(path, text);
   if (cacheFile && changed.size > 0)
     saveJson(cacheFile, Object.fromEntries(paths.map((path) => [keyOf(path), known[keyOf(path)] ?? null])));
 
@@ -43,7 +42,12 @@ export async function buildSpecIndex(tree: Tree, globs: string[], cacheFile?: st
     documents: outlined.flatMap(({ path, sections }) => (sections?.length ? [{ path, sections }] : [])),
     skipped: [
       ...outlined.filter(({ sections }) => sections === null).map(({ path }) => path),
-      ...all.slice(MAX_DOCUMENTS),
+      ...all.slice(LIMITS.specDocuments),
     ].slice(0, MAX_NAMED),
   };
+}
+
+function sectionsWithinLimits(path: string, text: string): Section[] | null {
+  const sections = byteLength(text) > LIMITS.specBytes ? null : attempt(() => outlineOf(path, text));
+  return sections instanceof InputError ? null : sections;
 }

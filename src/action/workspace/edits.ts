@@ -1,9 +1,8 @@
 import { z } from "zod";
-import { type Change, MAX_CHANGED_FILES, MAX_FILE_BYTES } from "../../core/scope.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { Change } from "../../core/scope.ts";
 import { readInside, writeInside } from "./disk.ts";
 import type { Workspace } from "./workspace.ts";
-
-const MAX_TOTAL_BYTES = 50_000_000;
 
 /** Changed files, apart from any workspace. `base64` is null for a file that was deleted. */
 export const editsSchema = z.array(
@@ -13,10 +12,10 @@ export type Edits = z.infer<typeof editsSchema>;
 
 /** The content of `changes`. Links, and whatever is past the limits, are left out. */
 export function readEdits(root: string, changes: Pick<Change, "path" | "status">[]): Edits {
-  let left = MAX_TOTAL_BYTES;
-  return changes.slice(0, 2 * MAX_CHANGED_FILES).flatMap(({ path, status }): Edits => {
+  let left: number = LIMITS.diffBytes;
+  return changes.slice(0, 2 * LIMITS.diffFiles).flatMap(({ path, status }): Edits => {
     if (status === "deleted") return [{ path, base64: null, executable: false }];
-    const file = readInside(root, path, Math.min(left, MAX_FILE_BYTES));
+    const file = readInside(root, path, Math.min(left, LIMITS.diffFileBytes));
     left -= file?.content.length ?? 0;
     return file ? [{ path, base64: file.content.toString("base64"), executable: file.executable }] : [];
   });

@@ -1,4 +1,4 @@
-import { decodeText } from "../../core/config/parse.ts";
+import { decodeText } from "../../core/text/decode.ts";
 import { type Environment, Git } from "../../ledger/git.ts";
 import { readInside } from "./disk.ts";
 import type { Project } from "./project.ts";

@@ -1,10 +1,9 @@
 import { CONFIG_PATHS } from "../../core/config/parse.ts";
 import { blocker, type Finding, note, ok, warning } from "../../core/doctor/finding.ts";
-import { messageOf } from "../../core/errors.ts";
 import { experimentBranch, ledgerBranch } from "../../core/refs.ts";
 import { listSome } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
-import { isRefusal, statusOf, unlessMissing } from "./client.ts";
+import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 
 const AREA = "github";
@@ -68,7 +67,7 @@ export async function auditRepository(repository: Repository, expected: Expected
   return findings;
 }
 
-const said = (error: unknown): string => oneLine(messageOf(error).replace(/ - https?:\S+$/, ""), 200);
+const said = (error: unknown): string => oneLine(refusalText(error), 200);
 
 async function fileText({ octokit, name }: Repository, path: string): Promise<string | null> {
   const reply = await unlessMissing(octokit.rest.repos.getContent({ ...name, path }));

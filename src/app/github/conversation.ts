@@ -1,5 +1,6 @@
 import type { Conversation } from "../../core/snapshot.ts";
 import type { TaskState } from "../../core/state.ts";
+import { readMessage } from "../../core/steering/commands.ts";
 import { isNews, type Remark } from "../../core/steering/hear.ts";
 import type { Cursors } from "../../core/steering/schema.ts";
 import { tail } from "../../core/text/cut.ts";
@@ -122,7 +123,8 @@ async function remarksIn(repository: Repository, task: TaskState, reading: Readi
     const remark = { ...said, source: `${reading.name}-${id}`, thread: reading.thread, author: user?.login ?? "" };
     const known = remark.source in task.steering.heard;
     if (known ? !isNews(task, remark) : reading.seen(item) || item.body.trim() === "") continue;
-    if (!item.body.startsWith(MARKER) && (await repository.isWriter(user))) remarks.push(remark);
+    if (!item.body.startsWith(MARKER) && (await repository.isWriter(user)))
+      remarks.push({ ...remark, message: readMessage(item.body) });
   }
   return remarks;
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { readInside } from "../../action/workspace/disk.ts";
 import { type Edits, readEdits } from "../../action/workspace/edits.ts";
 import { InputError } from "../../core/errors.ts";
-import { MAX_FILE_BYTES } from "../../core/scope.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { Git } from "../../ledger/git.ts";
 import type { Checkout } from "../checkout.ts";
 
@@ -48,10 +48,12 @@ export async function workingEdits(
     const [edit] = readEdits(checkout.dir, [{ path, status }]);
     const base = bases[index] ?? null;
     if (!edit && base)
-      throw new InputError(`${path} is a link, or is over ${MAX_FILE_BYTES / 1e6} MB, so it cannot be committed.`);
+      throw new InputError(
+        `${path} is a link, or is over ${LIMITS.diffFileBytes / 1e6} MB, so it cannot be committed.`,
+      );
     if (!edit) continue;
     const theirs = edit.base64 === null ? null : Buffer.from(edit.base64, "base64");
-    const ours = readInside(workspace, path, MAX_FILE_BYTES)?.content;
+    const ours = readInside(workspace, path, LIMITS.diffFileBytes)?.content;
     if (theirs && base?.equals(theirs)) continue;
     const needsMerge =
       base && ours && theirs && !ours.equals(base) && ![base, ours, theirs].some((content) => content.includes(0));

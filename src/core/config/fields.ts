@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { durationMs } from "../duration.ts";
+import { LIMITS } from "../limits.ts";
+import { byteLength } from "../text/cut.ts";
 
 // Every message is the fix, in a sentence; the parser puts the place and the value before it.
 // Parsed output parses again to itself, because a task stores it in its ledger.
@@ -25,7 +27,8 @@ export const list = <Item extends z.ZodType>(item: Item, fix = "Write a list, su
   z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item, fix));
 
 /** "a, b", or one a line. A glob keeps the commas of its braces. */
-export const splitNames = (written: string): string[] => written.trim().split(/\s*(?:\n|,(?![^{]*\}))\s*/);
+export const splitNames = (written: string): string[] =>
+  (written.match(/(?:\{[^{}\n]*(?:\{[^{}\n]*\}[^{}\n]*)*\}|[^,\n])+/g) ?? []).flatMap((name) => name.trim() || []);
 
 /** A list of names or paths, where one string may hold several. */
 export const names = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
@@ -34,9 +37,18 @@ export const names = <Item extends z.ZodType>(item: Item, fix = "Write a list, s
 const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
 export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
 
+const GLOB_FIX = `Write it in at most ${LIMITS.globBytes} bytes, with at most ${LIMITS.globWildcards} stars in a name and ${LIMITS.globWildcards} of "**". Split it into several.`;
+
+function isSimple(glob: string): boolean {
+  const names = glob.split("/");
+  const counts = [names.filter((name) => name.includes("**")), ...names.map((name) => name.match(/\*+/g) ?? [])];
+  return byteLength(glob) <= LIMITS.globBytes && counts.every(({ length }) => length <= LIMITS.globWildcards);
+}
+
 export const glob = text('Write a path or a glob, such as train.py or "src/**".')
   .refine((value) => !/^!?[/~]|(^|\/)\.\.(\/|$)/.test(value), 'Write a path from the repository\'s root, without "..".')
-  .refine((value) => !value.includes("\\") || /\\[^\w]/.test(value), "Write paths with forward slashes.");
+  .refine((value) => !value.includes("\\") || /\\[^\w]/.test(value), "Write paths with forward slashes.")
+  .refine(isSimple, GLOB_FIX);
 
 export const variable = z
   .string("Write the name of an environment variable.")

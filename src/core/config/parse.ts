@@ -1,25 +1,23 @@
 import { closest, distance } from "fastest-levenshtein";
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, parseDocument, type YAMLError } from "yaml";
 import { z } from "zod";
 import { InputError, messageOf } from "../errors.ts";
-import { byteLength, head } from "../text/cut.ts";
+import { checkSize, LIMITS } from "../limits.ts";
+import { head, lineAt } from "../text/cut.ts";
+import { decodeText } from "../text/decode.ts";
+import { yamlExcess } from "../text/yaml.ts";
 import { type Config, configSchema } from "./schema.ts";
 import { misreading, respell } from "./spelling.ts";
 
 export const CONFIG_PATHS = [".github/loopwright.yml", ".github/loopwright.yaml"] as const;
-const MAX_CONFIG_BYTES = 256_000;
 const MAX_PROBLEMS = 10;
+/** Finding the place and the fix is slow, and the schema does not report in the order of the lines. */
+const MAX_DESCRIBED = 30;
 
 type Path = PropertyKey[];
 interface Problem {
   offset: number;
   text: string;
-}
-
-/** Decodes a file as editors save it: UTF-8 with or without a mark, or UTF-16 with one. */
-export function decodeText(bytes: Uint8Array): string {
-  const mark = ((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0);
-  return new TextDecoder(mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8").decode(bytes);
 }
 
 /** Parses the one configuration among `files`, which maps each of CONFIG_PATHS that exists to its content. */
@@ -35,27 +33,26 @@ export function pickConfig(files: Map<string, Uint8Array>, where: string): Confi
   return parseConfig(decodeText(first[1]), first[0]);
 }
 
+/** Text that was copied from a web page has no-break spaces. */
+const tidied = (source: string): string => source.replace(/\r(?!\n)/g, "\n").replaceAll("\u00a0", " ");
+
 /** The `label` of a file that may be missing or have other faults. */
 export function labelIn(bytes: Uint8Array | undefined): string {
-  const label = bytes && bytes.length <= MAX_CONFIG_BYTES ? parseDocument(decodeText(bytes)).get("label") : undefined;
+  const source = bytes && bytes.length <= LIMITS.configBytes ? tidied(decodeText(bytes)) : "";
+  const label = yamlExcess(source) ? undefined : parseDocument(source, { prettyErrors: false }).get("label");
   return configSchema.shape.label.safeParse(label).data ?? configSchema.shape.label.parse(undefined);
 }
 
 /** Throws an InputError with a line for each problem: file, line, value and fix. */
-export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Config {
-  if (byteLength(source) > MAX_CONFIG_BYTES) {
-    throw new InputError(`${file}:1: the file is over ${MAX_CONFIG_BYTES / 1000} KB. Move long commands into scripts.`);
-  }
-  const lines = new LineCounter();
-  // Text that was copied from a web page has no-break spaces.
-  const document = parseDocument(source.replace(/\r(?!\n)/g, "\n").replaceAll("\u00a0", " "), {
-    lineCounter: lines,
-    merge: true,
-    prettyErrors: false,
-  });
+export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Config {
+  checkSize(`${file}:1: the file`, written, LIMITS.configBytes, "Move long commands into scripts.");
+  const source = tidied(written);
+  const excess = yamlExcess(source);
+  if (excess) throw new InputError(`${file}:${lineAt(source, excess.offset)}: ${excess.text}`);
+  const document = parseDocument(source, { merge: true, prettyErrors: false });
   const refuse = (problems: Problem[]): InputError => {
     const sorted = problems.sort((a, b) => a.offset - b.offset).slice(0, MAX_PROBLEMS);
-    const messages = sorted.map(({ offset, text }) => `${file}:${lines.linePos(offset).line || 1}: ${text}`);
+    const messages = sorted.map(({ offset, text }) => `${file}:${lineAt(source, offset)}: ${text}`);
     return new InputError([...new Set(messages)].join("\n"));
   };
 
@@ -76,7 +73,7 @@ export function parseConfig(source: string, file: string = CONFIG_PATHS[0]): Con
     throw refuse([{ offset: 0, text: 'the file sets nothing. Delete it and run "loopwright init".' }]);
   const result = parseTolerantly(data);
   if (result.success) return result.data;
-  throw refuse(result.error.issues.flatMap((issue) => describe(issue, document, data)));
+  throw refuse(result.error.issues.slice(0, MAX_DESCRIBED).flatMap((issue) => describe(issue, document, data)));
 }
 
 function syntaxProblem(error: YAMLError, source: string): Problem {
@@ -118,12 +115,12 @@ const valueAt = (data: unknown, path: Path): unknown =>
 
 function describe(issue: z.core.$ZodIssue, document: Document, data: unknown): Problem[] {
   if (issue.code === "unrecognized_keys") {
-    return issue.keys.map((key) => ({
+    return issue.keys.slice(0, MAX_PROBLEMS).map((key) => ({
       offset: offsetOf(document, [...issue.path, key]),
-      text: `${nameOf([...issue.path, key])} is not a known key. ${suggestKey(key, issue.path)}`,
+      text: `${head(nameOf([...issue.path, key]), 200)} is not a known key. ${suggestKey(key, issue.path)}`,
     }));
   }
-  const value = issue.path.reduce<unknown>((parent, key) => (parent ? Object(parent)[key] : undefined), data);
+  const value = valueAt(data, issue.path);
   const shown =
     value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
   const isSection = issue.code === "invalid_type" && issue.expected === "object" && issue.message.startsWith("Invalid");

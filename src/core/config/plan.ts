@@ -52,7 +52,7 @@ export function checkPlan(settings: Settings, budget: Budget): void {
 
   if (driver !== "tune" || !agent.tune) return;
   if (!evaluation.metric) throw new InputError("The tune driver needs a metric. Add one to the evaluation.");
-  if (!editableBy(evaluation.edit)(agent.tune.file.replace(/^\.\//, ""))) {
+  if (!editableBy(evaluation.edit)(agent.tune.file)) {
     throw new InputError(
       `agent.tune.file is "${agent.tune.file}", which is not editable. Add it to the evaluation's edit list.`,
     );

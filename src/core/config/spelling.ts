@@ -39,10 +39,13 @@ export function misreading(document: Document): { offset: number; text: string }
     return visit.BREAK;
   };
   visit(document, {
-    Alias: (_, node) =>
-      node.resolve(document)
-        ? undefined
-        : refuse(node, `*${node.source} reads as a YAML alias. Write "*${node.source}", in quotes.`),
+    Alias(_, node, around) {
+      const anchor = node.resolve(document);
+      if (!anchor) return refuse(node, `*${node.source} reads as a YAML alias. Write "*${node.source}", in quotes.`);
+      return around.includes(anchor)
+        ? refuse(node, `*${node.source} is inside what it stands for. Write the values out.`)
+        : undefined;
+    },
     Scalar: (_, node) =>
       node.type === "PLAIN" && /^[“”‘’]/.test(node.source ?? "")
         ? refuse(node, `${node.source} is in curly quotes, which YAML takes for text. Write straight ones.`)

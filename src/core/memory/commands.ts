@@ -7,6 +7,16 @@ import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from ".
 import { fieldsOf } from "./page.ts";
 import { type Change, type Entry, MAX_TEXT_BYTES } from "./schema.ts";
 
+export interface MemoryCommand {
+  verb: "remember" | "forget";
+  /** What to remember, or the id to forget. */
+  text: string;
+  by: string;
+  /** The same each time that one command is applied. */
+  key: string;
+  url?: string | null | undefined;
+}
+
 // A writer's word. Each of these returns the reply, as plain text.
 
 const COMMANDS_KEPT = 200;
@@ -116,7 +126,7 @@ const normalId = (id: string): string =>
   `m-${id
     .trim()
     .toLowerCase()
-    .replace(/^[`"']*(m-)?|[`"'.]*$/g, "")}`;
+    .replace(/^[`"']*(m-)?|(?<![`"'.])[`"'.]*$/g, "")}`;
 
 export function entryCalled(draft: Draft, id: string): Entry {
   const entry = draft.get(normalId(id.trim().split(/\s/)[0] ?? ""));

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { dayOf } from "../budget.ts";
+import { shortHash } from "../text/hash.ts";
 import { type Books, type Change, type Entry, entrySchema, type Step } from "./schema.ts";
-import { shortHash } from "./words.ts";
 
 export type NewEntry = Omit<z.input<typeof entrySchema>, "id" | "added">;
 

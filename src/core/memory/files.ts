@@ -1,20 +1,30 @@
 import { z } from "zod";
-import { InputError } from "../errors.ts";
+import { InputError, reading } from "../errors.ts";
+import { checkSize, LIMITS } from "../limits.ts";
+import { shortHash } from "../text/hash.ts";
 import { inline } from "../text/inert.ts";
+import { jsonIn } from "../text/json.ts";
 import { Draft } from "./draft.ts";
 import { ACTIVE_CAP, ACTIVE_DAYS } from "./expiry.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
-import { blocksOf, fieldsOf, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, readsBack } from "./page.ts";
+import {
+  blocksOf,
+  checkEntries,
+  fieldsOf,
+  fingerprintOf,
+  indexLinesOf,
+  isLeftOpen,
+  linesOf,
+  readsBack,
+} from "./page.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "./render.ts";
 import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "./schema.ts";
-import { shortHash } from "./words.ts";
 
 export const PAGES: Record<PagePlace, string> = { active: "ACTIVE.md", learnings: "LEARNINGS.md" };
 export const DATA_FILE = "memory.json";
 export const INBOX_FILE = "inbox/observations.json";
 /** All that recall reads. */
 export const PUBLIC_FILES = [PAGES.active, PAGES.learnings, DATA_FILE];
-export const MAX_PAGE_BYTES = 1_000_000;
 
 const PLACES = ["active", "learnings"] as const;
 const ENTRIES_HEADING = "## Entries";
@@ -35,12 +45,7 @@ export const versioned = (value: object): string => `${JSON.stringify({ format: 
 
 export function parseVersioned<Schema extends z.ZodType>(path: string, text: string, schema: Schema): z.infer<Schema> {
   const damaged = new InputError(`The memory's ${path} is damaged. Restore it from the history of ${MEMORY_BRANCH}.`);
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    throw damaged;
-  }
+  const value = jsonIn(text);
   const { format } = Object(value);
   if (format > MEMORY_FORMAT) {
     throw new InputError(
@@ -97,6 +102,9 @@ export class MemoryFiles {
     for (const place of PLACES) {
       const isAffected = steps.some(({ before, after }) => before?.place === place || after?.place === place);
       const page = isAffected ? this.#rewrite(place, shown) : this.#page(place);
+      // What could not be read again is not written.
+      checkSize(`With this change, the memory's ${PAGES[place]}`, page, LIMITS.memoryPageBytes, "Remove some entries.");
+      checkEntries(`With this change, the memory's ${PAGES[place]}`, draft.in(place).length);
       files[PAGES[place]] = page;
       shown[PAGES[place]] = shortHash(page);
     }
@@ -116,7 +124,9 @@ export class MemoryFiles {
   }
 
   #blocks(places: readonly PagePlace[] = PLACES): PlacedBlock[] {
-    return places.flatMap((place) => blocksOf(this.#page(place)).map((block) => ({ ...block, place })));
+    return places.flatMap((place) =>
+      reading(`The memory's ${PAGES[place]}`, () => blocksOf(this.#page(place))).map((block) => ({ ...block, place })),
+    );
   }
 
   #blocksWithIds(place: PagePlace): [PlacedBlock, string | undefined][] {

@@ -1,9 +1,12 @@
 import type { RootContent } from "mdast";
-import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as textOf } from "mdast-util-to-string";
+import { InputError } from "../errors.ts";
+import { LIMITS } from "../limits.ts";
+import { head } from "../text/cut.ts";
+import { shortHash } from "../text/hash.ts";
 import { oneLine, visible } from "../text/inert.ts";
+import { parseMarkdown } from "../text/markdown.ts";
 import { ENTRY_ID, type Entry } from "./schema.ts";
-import { shortHash } from "./words.ts";
 
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
 
@@ -15,7 +18,7 @@ const OUR_ITEM = /^- \*\*.*`m-[0-9a-f]{8}`$/;
 const OUR_FIELD = /^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--)/;
 const OUR_STAND_IN = "- x";
 const INDEX_HEAD = /^\|\s*Id\s*\|\s*Kind\s*\|\s*Fits\s*\|\s*Entry\s*\|\s*$/;
-const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|\s*(route|dead end|note)\s*\|.*\|.*\|\s*$/;
+const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|\s*(route|dead end|note)\s*\|[^|]*\|.*\|\s*$/;
 const FENCE = /^(`{3,}(?=[^`]*$)|~{3,})/;
 
 /** One entry's lines, from `start` up to but without `end`. */
@@ -28,6 +31,14 @@ export interface Block {
   /** Where that opening line is. */
   leadAt?: number | undefined;
 }
+
+export function checkEntries(page: string, count: number): void {
+  if (count > LIMITS.memoryPageEntries)
+    throw new InputError(`${page} is over ${LIMITS.memoryPageEntries} entries. Remove some.`);
+}
+
+/** Each entry below a heading or an opening line gets a copy of it. */
+const titleOf = (node: RootContent | undefined): string => head(textOf(node), MAX_FIELD_BYTES);
 
 /** Other tags stay, since a writer's `<unk>` is meant as it stands. */
 const withoutComments = (text: string): string =>
@@ -90,11 +101,12 @@ export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
   const outline = outlineOf(lines);
   const readable = outline.map(({ text }) => text).join("\n");
-  const nodes = fromMarkdown(readable).children.flatMap(
-    (node, at, all): { node: RootContent; opener?: RootContent }[] => {
+  const nodes = parseMarkdown(readable).children.flatMap(
+    (node, at, all): { node: RootContent; opener?: RootContent | undefined; lead?: string }[] => {
       if (node.type !== "list") return opens(node, all[at + 1]) ? [] : [{ node }];
       const opener = opens(all[at - 1], node) ? all[at - 1] : undefined;
-      return node.children.map((item) => ({ node: item, opener }));
+      const lead = titleOf(opener).trim().slice(0, -1);
+      return node.children.map((item) => ({ node: item, opener, lead }));
     },
   );
 
@@ -104,12 +116,12 @@ export function blocksOf(page: string): Block[] {
   /** The line of the heading just read, and then the entry that it opened. */
   let section: number | (typeof spans)[number] | null = null;
   let opensSection = false;
-  for (const { node, opener } of nodes) {
+  for (const { node, opener, lead } of nodes) {
     const start = startOf(node);
     const end = outline[(node.position?.end.line ?? 1) - 1]?.end ?? start;
     const text = lines.slice(start, end).join("\n");
     if (node.type === "heading") {
-      heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : textOf(node);
+      heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : titleOf(node);
       section = heading ? start : null;
       opensSection = true;
       continue;
@@ -126,10 +138,11 @@ export function blocksOf(page: string): Block[] {
       last.end = end;
     } else {
       section = null;
-      const above = [heading, textOf(opener).trim().slice(0, -1)].filter(Boolean).join(": ");
+      const above = [heading, lead].filter(Boolean).join(": ");
       spans.push({ start, end, heading: above, leadAt: opener && startOf(opener) });
     }
   }
+  checkEntries("It", spans.length);
   return spans.map((span) => {
     const text = lines.slice(span.start, span.end).join("\n").trimEnd();
     return { ...span, end: span.start + linesOf(text).length, text };
@@ -139,7 +152,7 @@ export function blocksOf(page: string): Block[] {
 /** Whether the page ends in a fence or a comment that would swallow an entry added to it. */
 export function isLeftOpen(page: string): boolean {
   const probe = "- probe";
-  const mayBe = /^\s*(```|~~~|<(?!!--.*-->))/m.test(page);
+  const mayBe = /^[ \t]*(```|~~~|<(?!!--.*-->))/m.test(page);
   return mayBe && blocksOf(`${page}\n\n${probe}`).at(-1)?.text !== probe;
 }
 

@@ -18,7 +18,9 @@ export function formatPoint(point: Point): string {
 /** The `name=value` pairs of a text that the space has, each brought into its range. */
 export function pointIn(text: string, space: Space): Point {
   const point: Point = {};
-  for (const [, name = "", quoted, bare = ""] of text.matchAll(/([\w.-]+)`?\s*=\s*`?(?:"([^"]*)"|([\w.+-]*\w))/g)) {
+  for (const [, name = "", quoted, bare = ""] of text.matchAll(
+    /(?<![\w.-])([\w.-]+)`?\s*=\s*`?(?:"([^"]*)"|([\w.+-]*\w))/g,
+  )) {
     const parameter = Object.hasOwn(space, name) ? space[name] : undefined;
     if (!parameter) continue;
     const spelt = quoted ?? bare;

@@ -21,11 +21,3 @@ export function termsOf(text: string): string[] {
 
 /** Two texts with the same gist say the same thing. Anything looser is left to a reviewed agent. */
 export const gistOf = (text: string): string => termsOf(text).join(" ") || text;
-
-/** Eight hex digits of FNV-1a. Every round hashes both pages, for which the 64-bit `hashOf` is too slow. */
-export function shortHash(text: string): string {
-  let hash = 0x811c9dc5;
-  const bytes = Buffer.from(text);
-  for (let at = 0; at < bytes.length; at++) hash = Math.imul(hash ^ (bytes[at] ?? 0), 0x01000193);
-  return (hash >>> 0).toString(16).padStart(8, "0");
-}

@@ -70,12 +70,14 @@ const LINES: [PolicyAction, RegExp][] = [
 ];
 
 const REQUIREMENT =
-  /["']([A-Za-z@][\w./@-]*)(?:\[[^\]]*\])?\s*(?:[<>=!~]=|[<>])[^"']*["']|^\s*"?([A-Za-z@][\w./@-]*)"?\s*[:=]\s*(?:\{.*version\s*=\s*)?"[\^~<>=*]*[\d*][^"]*"/g;
+  /["']([A-Za-z@][\w./@-]*)(?:\[[^\]]*\])?\s*(?:[<>=!~]=|[<>])[^"']*["']|^\s*"?([A-Za-z@][\w./@-]*)"?\s*[:=]\s*(?:\{.*version\s*=\s*)?"[\^~<>=]*[\d*][^"]*"/g;
 const LISTED = /^\s*(?:- )?["']?([A-Za-z][\w.-]*)(?:\[[^\]]*\])?\s*(?:[<>=!~@;#][^"']*)?["']?,?\s*$/;
 
 function packagesIn(path: string, line: string): string[] {
   const listed =
-    /\.(txt|in|ya?ml)$/.test(path) || /^\s*["'][^"']*["'],?\s*$/.test(line) ? LISTED.exec(line)?.[1] : undefined;
+    /\.(txt|in|ya?ml)$/.test(path) || /^\s*["'][^"']*["'],?\s*$/.test(line)
+      ? LISTED.exec(line.replace(/\s+/g, " "))?.[1]
+      : undefined;
   const inList = /^\s*(dependencies|install_requires)\s*=\s*\[/.test(line)
     ? [...line.matchAll(/["']([A-Za-z][\w.-]*)/g)].map(([, name]) => name)
     : [];
@@ -104,7 +106,9 @@ function actionsOf(
   }
 
   const old = new Set(before?.split("\n").map((line) => line.trim()));
-  const added = (after?.split("\n") ?? []).filter((line) => !old.has(line.trim())).map((line) => line.slice(0, 2000));
+  const added = [...new Set(after?.split("\n"))]
+    .filter((line) => !old.has(line.trim()))
+    .map((line) => line.slice(0, 2000));
   if (isLock(path)) return actions.add("update-packages");
   if (isManifest(path)) {
     const known = new Set([...old].flatMap((line) => packagesIn(path, line.slice(0, 2000))));

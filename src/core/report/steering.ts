@@ -1,6 +1,6 @@
 import type { TaskState } from "../state.ts";
 import { describeRequest, handleOf } from "../steering/approve.ts";
-import { pinnedOf } from "../steering/obey.ts";
+import { pinnedOf } from "../steering/pin.ts";
 import { plural } from "../text/cut.ts";
 import { code, inline } from "../text/inert.ts";
 import { paragraphs } from "./evaluation.ts";

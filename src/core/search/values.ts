@@ -1,6 +1,7 @@
 import type { Evaluation } from "../config/schema.ts";
 import type { TaskState } from "../state.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
+import { hash32 } from "../text/hash.ts";
 import { formatEstimate, formatMetric } from "../text/number.ts";
 import type { Claim } from "./schema.ts";
 
@@ -29,8 +30,7 @@ export const holdsKeep = ({ tally, search }: TaskState): boolean => tally.kept >
 
 /** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
 export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
-  let hash = 0x811c9dc5;
-  for (const byte of Buffer.from(`${task} ${purpose} ${index}`)) hash = Math.imul(hash ^ byte, 0x01000193);
+  let hash = hash32(`${task} ${purpose} ${index}`);
   hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
   return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
 }

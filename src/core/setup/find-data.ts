@@ -1,4 +1,4 @@
-import { MAX_FILE_BYTES } from "../scope.ts";
+import { LIMITS } from "../limits.ts";
 import { hiddenBy, literalPattern, USUAL_PATTERNS } from "./gitignore.ts";
 import type { Choices } from "./manifest.ts";
 import { SOURCE, type Survey, type SurveyedFile } from "./survey.ts";
@@ -52,7 +52,7 @@ function bulkOf({ files }: Survey): string[] {
   }
   return [...folders].flatMap(([top, members]) => {
     const untracked = members.filter(({ tracked }) => !tracked);
-    const large = untracked.filter(({ bytes }) => bytes > MAX_FILE_BYTES).map(({ path }) => path);
+    const large = untracked.filter(({ bytes }) => bytes > LIMITS.diffFileBytes).map(({ path }) => path);
     if (untracked.some(({ path }) => path === `${top}pyvenv.cfg`)) return [top];
     if (members.some(({ path, tracked }) => tracked || SOURCE.test(path))) return large;
     const isBulk = members.length > DATA_FILES || members.reduce((sum, { bytes }) => sum + bytes, 0) > DATA_BYTES;

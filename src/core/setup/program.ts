@@ -1,8 +1,8 @@
-import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as plainText } from "mdast-util-to-string";
 import { type Direction, directionOf } from "../direction.ts";
 import { oneLine } from "../text/inert.ts";
-import { asRendered, spanOf } from "../text/rendered.ts";
+import { parseMarkdown, spanOf } from "../text/markdown.ts";
+import { asRendered } from "../text/rendered.ts";
 
 /** What a program.md in the manner of karpathy/autoresearch tells its agent. */
 export interface Program {
@@ -18,14 +18,14 @@ export interface Program {
 
 export function readProgram(source: string): Program {
   const text = asRendered(source);
-  const { children } = fromMarkdown(text);
+  const { children } = parseMarkdown(text);
   const itemsAfter = (heading: RegExp): string[] => {
     const list = children.find((node, index) => node.type === "list" && heading.test(plainText(children[index - 1])));
     const spans = list?.type === "list" ? list.children.map(spanOf) : [];
     return spans.map(({ start, end }) => oneLine(text.slice(start, end).replace(/^\S+\s+/, ""), 600));
   };
   const [, extreme = "", named] =
-    /\bgoal\b.*?\b(lowest|highest|m(?:in|ax)imi[sz]e) (?:the )?`?([\w/@-]+)/i.exec(text) ?? [];
+    /\bgoal\b.{0,500}?\b(lowest|highest|m(?:in|ax)imi[sz]e) (?:the )?`?([\w/@-]+)/i.exec(text) ?? [];
   const minutes = /\bexceeds (\d+) minutes/i.exec(text)?.[1];
   return {
     metric: named ?? /grep ["']\^([\w/@-]+):/.exec(text)?.[1],

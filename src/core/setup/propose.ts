@@ -2,6 +2,7 @@ import type { POLICY_MODES } from "../config/policy.ts";
 import { type Budget, budgetSchema } from "../config/schema.ts";
 import type { Direction } from "../direction.ts";
 import type { DRIVERS } from "../drivers.ts";
+import { reading } from "../errors.ts";
 import { editableBy, filesNamedIn } from "../scope.ts";
 import { dataOf } from "./find-data.ts";
 import { directionByName, printedIn } from "./find-metric.ts";
@@ -113,7 +114,7 @@ function gpusIn(code: string): number | undefined {
 
 /** The configuration that fits the project. What the person has said outranks what is seen, and steers the rest. */
 export function propose(survey: Survey, said: Partial<Answers>): Proposal {
-  const program = readProgram(survey.texts.get("program.md") ?? "");
+  const program = reading("program.md", () => readProgram(survey.texts.get("program.md") ?? ""));
   const sources = survey.files.map(({ path }) => path).filter((path) => SOURCE.test(path) && !isTest(path));
   const named = (command: string) => filesNamedIn(command, (path) => survey.texts.has(path));
   const entry =

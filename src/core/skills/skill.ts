@@ -1,13 +1,15 @@
 import { parseDocument, stringify } from "yaml";
 import { z } from "zod";
+import { formatBytes, LIMITS } from "../limits.ts";
+import { byteLength, lineAt } from "../text/cut.ts";
 import { oneLine, visible } from "../text/inert.ts";
+import { yamlExcess } from "../text/yaml.ts";
 
 /** Under `.github/`, so no agent's change can reach it. */
 export const SKILLS_FOLDER = ".github/loopwright/skills";
 export const SKILL_NAME = /^(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*$/;
 export const NAME_FIX = "Use lower-case letters, digits and hyphens, such as data-traps.";
 export const FRONT_MATTER = /^---[ \t]*\n([\s\S]*?\n)(?:---|\.\.\.)[ \t]*(?:\n|$)/;
-const MAX_SKILL_LENGTH = 100_000;
 const PLACEHOLDER = "Replace this text.";
 
 export interface Skill {
@@ -42,16 +44,19 @@ export function parseSkill(path: string, source: string): Skill | { problem: str
   const refuse = (line: number, why: string) => ({ problem: `${path}:${line}: ${why}` });
   const name = path.split("/").at(-2) ?? "";
   if (!SKILL_NAME.test(name)) return refuse(1, `the folder is called "${name}". ${NAME_FIX}`);
-  if (source.length > MAX_SKILL_LENGTH) return refuse(1, `it is over ${MAX_SKILL_LENGTH / 1000} KB. Split it.`);
+  if (byteLength(source) > LIMITS.skillBytes)
+    return refuse(1, `it is over ${formatBytes(LIMITS.skillBytes)}. Split it.`);
   const text = visible(source).trimStart();
-  const [whole, front] = FRONT_MATTER.exec(text) ?? [];
+  const [whole, front = ""] = FRONT_MATTER.exec(text) ?? [];
   if (whole === undefined) return refuse(1, 'it has no front matter. Begin with "---", a description and "---".');
 
+  const excess = yamlExcess(front);
+  if (excess) return refuse(1 + lineAt(front, excess.offset), excess.text);
   // Every value is read as text, so that `when: [404, null]` means what it says.
-  const document = parseDocument(front ?? "", { schema: "failsafe" });
+  const document = parseDocument(front, { schema: "failsafe", prettyErrors: false, logLevel: "error" });
   const [error] = document.errors;
   if (error)
-    return refuse(1 + (error.linePos?.[0].line ?? 0), 'this is not YAML. Put quotes around a value that holds ": ".');
+    return refuse(1 + lineAt(front, error.pos[0]), 'this is not YAML. Put quotes around a value that holds ": ".');
   let data: unknown;
   try {
     data = document.toJS();

@@ -1,9 +1,9 @@
-import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as textOf } from "mdast-util-to-string";
 import { z } from "zod";
 import { termsOf } from "../memory/words.ts";
 import { FRONT_MATTER } from "../skills/skill.ts";
 import { oneLine } from "../text/inert.ts";
+import { parseMarkdown } from "../text/markdown.ts";
 
 export const DOCUMENT = /\.(md|markdown|mdx|qmd|rmd|rst|txt|adoc|asciidoc|tex|org)$/i;
 const TERMS_A_SECTION = 40;
@@ -74,7 +74,7 @@ function headingsOf(path: string, text: string, lines: string[]): Heading[] {
 
 function markdownHeadings(text: string): Heading[] {
   // Front matter would read as a rule and an underlined heading.
-  const { children } = fromMarkdown(text.replace(FRONT_MATTER, (front) => front.replace(/[^\n]/g, "")));
+  const { children } = parseMarkdown(text.replace(FRONT_MATTER, (front) => front.replace(/[^\n]/g, "")));
   return children.flatMap((node) =>
     node.type === "heading"
       ? [{ title: textOf(node, { includeHtml: false }), level: node.depth, line: node.position?.start.line ?? 1 }]

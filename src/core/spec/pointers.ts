@@ -23,7 +23,9 @@ export function specMarkdown({ documents, skipped }: SpecIndex): string {
   );
   const rest =
     skipped.length > 0
-      ? [`Not indexed, being too large or too many: ${skipped.map((path) => oneLine(path, 200)).join(", ")}`]
+      ? [
+          `Not indexed, being too large, too deeply nested or too many: ${skipped.map((path) => oneLine(path, 200)).join(", ")}`,
+        ]
       : [];
   return `${["# Spec index", ...outlines, ...rest].join("\n\n")}\n`;
 }

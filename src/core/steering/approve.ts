@@ -18,8 +18,8 @@ export function approve(task: TaskState, argument: string, occasion: Occasion): 
   const { by, at } = occasion;
   const request = requestNamed(task, argument, occasion);
   const settled: LedgerRecord = { type: "settled", at, request: request.id, by };
-  const { records, reply } = granting(task, request, occasion);
-  return { records: [settled, ...records], reply: `Approved ${describeRequest(request)}. ${reply}` };
+  const { records, reply, waits } = granting(task, request, occasion);
+  return { records: [settled, ...records], reply: `Approved ${describeRequest(request)}. ${reply}`, waits };
 }
 
 /** What follows `approve` to name the request: a round, as in every other command, or a commit, or "issue". */
@@ -92,6 +92,7 @@ function pinning(task: TaskState, commit: string, occasion: Occasion): Obeyed {
       { type: "evaluator-approved", at, commit, ...judging },
       { type: "intent-approved", at, title: task.title, text: intent, digest: task.steering.issueDigest },
     ],
-    reply: `It is pinned with its intent, and judges every round from here.${wakes ? "" : onceResumed(task)}`,
+    reply: "It is pinned with its intent, and judges every round from here.",
+    waits: wakes ? "" : onceResumed(task),
   };
 }

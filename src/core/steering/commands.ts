@@ -1,8 +1,10 @@
 import { closest, distance } from "fastest-levenshtein";
 import type { Root } from "mdast";
-import { fromMarkdown } from "mdast-util-from-markdown";
-import { guidanceText } from "../intent.ts";
+import { attempt, InputError } from "../errors.ts";
+import { checkSize, LIMITS } from "../limits.ts";
 import { oneLine, visible } from "../text/inert.ts";
+import { parseMarkdown, spanOf } from "../text/markdown.ts";
+import { asRendered } from "../text/rendered.ts";
 
 /** Each verb with its argument and what it does. */
 export const COMMANDS = {
@@ -39,28 +41,34 @@ export interface Message {
   commands: Command[];
   /** What a reader sees of the rest. */
   text: string;
+  /** Why none of it could be read, with the fix. */
+  problem?: string;
 }
 
-const OPENING = /^[ \t]*\/([a-z]{3,10}):?(?:[ \t\u00a0]+(\S+)(.*))?[ \t\u00a0]*$/i;
+const OPENING = /^[ \t]*\/([a-z]{3,10}):?(?:[ \t\u00a0]+(\S+)(?!\S)(.*)|[ \t\u00a0]*)$/i;
 const QUOTING_TAG = /<(\/?)(?:blockquote|pre|code|details)\b/gi;
 
 /** Reads a comment. A command opens a line of its own text: never one of a quote, a list, code or HTML. */
 export function readMessage(body: string): Message {
-  const source = visible(body);
+  const message = attempt(() => {
+    checkSize("It", body, LIMITS.commentBytes, "Shorten it, and point to files in the repository.");
+    return messageIn(visible(body));
+  });
+  return message instanceof InputError ? { commands: [], text: "", problem: message.message } : message;
+}
+
+function messageIn(source: string): Message {
   const lines = source.split("\n");
-  const found = lines.map(commandIn);
-  const spoken = found.some(Boolean) ? spokenRanges(fromMarkdown(source)) : [];
+  const spoken = lines.some((line) => OPENING.test(line)) ? spokenIn(parseMarkdown(source), source.length) : [];
   const commands: Command[] = [];
   let offset = 0;
-  const rest = lines.filter((line, index) => {
-    const slash = offset + line.indexOf("/");
+  const rest = lines.filter((line) => {
+    const command = spoken[offset + line.indexOf("/")] ? commandIn(line) : null;
     offset += line.length + 1;
-    const command = found[index];
-    if (!command || !spoken.some(([start, end]) => start <= slash && slash < end)) return true;
-    commands.push(command);
-    return false;
+    if (command) commands.push(command);
+    return !command;
   });
-  return { commands, text: guidanceText(rest.join("\n")) };
+  return { commands, text: asRendered(rest.join("\n")) };
 }
 
 function commandIn(line: string): Command | null {
@@ -68,13 +76,13 @@ function commandIn(line: string): Command | null {
   const called = /^loop(wright)?$/i.test(name);
   if (!called && distance(name.toLowerCase(), "loop") > 1) return null;
   // A phone ends a sentence with a full stop.
-  const typed = word.toLowerCase().replace(/[.,:;!?]+$/, "");
+  const typed = word.toLowerCase().replace(/(?<![.,:;!?])[.,:;!?]+$/, "");
   const verb = VERBS.find((known) => known === typed);
   if (!called && (!verb || !line.includes(word))) return null;
   return {
     verb: verb ?? nearestVerb(typed),
-    argument: guidanceText(rest),
-    written: oneLine(guidanceText(line), 120),
+    argument: asRendered(rest),
+    written: oneLine(asRendered(line), 120),
     typo: !called || !verb,
   };
 }
@@ -89,16 +97,18 @@ function nearestVerb(typed: string): Verb {
   return VERBS.find((verb) => verb === word) ?? MEANT[word] ?? "help";
 }
 
-/** Where the plain text of top-level paragraphs lies. A heading counts, since a rule under a line makes one of it. */
-function spokenRanges({ children }: Root): [number, number][] {
+/** 1 at each offset in the plain text of top-level paragraphs. A heading counts, since a rule under a line makes one of it. */
+function spokenIn({ children }: Root, length: number): Uint8Array {
+  const spoken = new Uint8Array(length);
   let quoted = 0;
-  return children
-    .flatMap((block) => (block.type === "paragraph" || block.type === "heading" ? block.children : [block]))
-    .flatMap((node): [number, number][] => {
-      if (node.type === "html") {
-        for (const [, closes] of node.value.matchAll(QUOTING_TAG)) quoted = Math.max(0, quoted + (closes ? -1 : 1));
-      }
-      const { start, end } = node.position ?? {};
-      return node.type === "text" && quoted === 0 ? [[start?.offset ?? 0, end?.offset ?? 0]] : [];
-    });
+  const nodes = children.flatMap((block) =>
+    block.type === "paragraph" || block.type === "heading" ? block.children : [block],
+  );
+  for (const node of nodes) {
+    if (node.type === "html") {
+      for (const [, closes] of node.value.matchAll(QUOTING_TAG)) quoted = Math.max(0, quoted + (closes ? -1 : 1));
+    }
+    if (node.type === "text" && quoted === 0) spoken.fill(1, spanOf(node).start, spanOf(node).end);
+  }
+  return spoken;
 }

@@ -1,15 +1,18 @@
-import { InputError } from "../errors.ts";
+import { attempt, InputError } from "../errors.ts";
 import { foldAll } from "../fold.ts";
+import { LIMITS } from "../limits.ts";
+import type { MemoryCommand } from "../memory/commands.ts";
 import type { LedgerRecord } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { hashOf } from "../text/hash.ts";
-import { subjectOf } from "./approve.ts";
-import { type Command, type Message, readMessage, type Verb } from "./commands.ts";
-import { checkRoomToPin, obey, pinReply } from "./obey.ts";
-import { type Obeyed, type Occasion, resuming, spell } from "./occasion.ts";
+import { oneLine } from "../text/inert.ts";
+import type { Command, Message, Verb } from "./commands.ts";
+import { checkFresh, freshCommands } from "./fresh.ts";
+import { obey } from "./obey.ts";
+import { type Obeyed, type Occasion, resuming, wholeReply } from "./occasion.ts";
+import { pinGuidance } from "./pin.ts";
 import type { Guidance } from "./schema.ts";
 
-const MAX_COMMANDS = 10;
 /** After these, the rest of a comment is the command's own text, and no guidance. */
 const TAKES_THE_REST: Verb[] = ["pause", "stop", "remember", "forget"];
 
@@ -20,19 +23,15 @@ export interface Remark {
   thread: number;
   author: string;
   body: string;
+  /** What `readMessage` makes of the body. */
+  message: Message;
   /** When it was last written. */
   at: string;
   url: string;
   place?: Guidance["place"];
 }
 
-export interface MemoryCommand {
-  verb: "remember" | "forget";
-  text: string;
-  by: string;
-  key: string;
-  url: string;
-}
+export type { MemoryCommand };
 
 export interface Heard {
   records: LedgerRecord[];
@@ -40,90 +39,100 @@ export interface Heard {
 }
 
 type Setting = Omit<Occasion, "by" | "writtenAt">;
+type Outcome = Obeyed | InputError;
 
 export const isNews = ({ steering }: TaskState, { source, body }: Pick<Remark, "source" | "body">): boolean =>
   steering.heard[source]?.text !== hashOf(body);
 
 /** Turns what writers wrote, oldest first, into guidance and commands. Hearing the same words again changes nothing. */
 export function hear(before: TaskState, remarks: Remark[], deleted: string[], setting: Setting): Heard {
-  const { at } = setting;
-  const heard: Heard = { records: [], memory: [] };
-  let task = before;
-  const add = (...records: LedgerRecord[]) => {
-    heard.records.push(...records);
-    task = foldAll(task, records);
-  };
-  if (deleted.length > 0) add({ type: "guided", at, guidance: [], withdrawn: deleted, cursors: {} });
+  const { at, hindrance } = setting;
+  const hearing = new Hearing(before, setting);
+  if (deleted.length > 0) hearing.add({ type: "guided", at, guidance: [], withdrawn: deleted, cursors: {} });
+  for (const remark of remarks.filter((it) => isNews(before, it))) hearing.take(remark);
 
-  for (const remark of remarks.filter((it) => isNews(before, it))) {
-    const { source, thread, author: by, url } = remark;
-    const { commands, text } = sorted(readMessage(remark.body));
-    const ran = task.steering.heard[source]?.commands ?? [];
-    const fresh = new Map(
-      commands.map((command) => [keyOf(command), command] as const).filter(([key]) => !ran.includes(key)),
+  const { task, records, memory } = hearing;
+  const news = task.guidance.find(({ id }) => !before.guidance.some((known) => known.id === id));
+  if (news && task.status === "blocked" && task.stop?.wakes && !hindrance)
+    records.push(resuming(task, news.author, at));
+  return { records, memory };
+}
+
+/** Each remark and each command meets the task as those before it have left it. */
+class Hearing implements Heard {
+  readonly records: LedgerRecord[] = [];
+  readonly memory: MemoryCommand[] = [];
+
+  constructor(
+    public task: TaskState,
+    private readonly setting: Setting,
+  ) {}
+
+  add(...records: LedgerRecord[]): void {
+    this.records.push(...records);
+    this.task = foldAll(this.task, records);
+  }
+
+  take(remark: Remark): void {
+    const { source, body, message } = remark;
+    const { commands, text } = sorted(message);
+    const ran = this.task.steering.heard[source]?.commands ?? [];
+    const fresh = freshCommands(commands, ran);
+    const heard = { [source]: { text: hashOf(body), commands: [...ran, ...fresh.keys()] } };
+    // An edit that cannot be read leaves the comment's earlier guidance as it is.
+    const withdrawn = text === "" && !message.problem ? [source] : [];
+    const pins = text !== "" && commands.some(({ verb, typo }) => verb === "pin" && !typo);
+    // A comment that says "pin" stays pinned through its edits, so this is not left to the command, which runs once.
+    const pinning = pins ? attempt(() => pinGuidance(this.task, guidanceOf(remark, text), this.setting.at)) : null;
+    const pinned = pinning instanceof InputError ? null : pinning;
+    const guidance = pinned ? [] : this.#guidance(remark, text, ran, pins);
+    this.add(
+      { type: "guided", at: this.setting.at, guidance, withdrawn, heard, cursors: {} },
+      ...(pinned?.records ?? []),
     );
-    const pinning = commands.some(({ verb, typo }) => verb === "pin" && !typo) && text !== "";
-    const noRoom = pinning ? attempt(() => checkRoomToPin(task, source)) : undefined;
-    // A pin that came from a later comment outlasts an edit of this one.
-    const pinnedLater = !ran.includes("pin") && task.guidance.some((it) => it.source === source && it.pinned);
-    const guidance = guidanceOf(remark, text, (pinning && !noRoom) || pinnedLater);
-    const unchanged = task.steering.latest?.id === guidance.id && !pinning && !ran.includes("pin");
-    add({
-      type: "guided",
-      at,
-      guidance: text === "" || unchanged ? [] : [guidance],
-      withdrawn: text === "" ? [source] : [],
-      heard: { [source]: { text: hashOf(remark.body), commands: [...ran, ...fresh.keys()] } },
-      cursors: {},
-    });
 
-    const stale = remark.at < (task.steering.since ?? "");
-    for (const [index, [hash, command]] of [...(stale ? [] : fresh)].entries()) {
-      if (index > MAX_COMMANDS) break;
-      const outcome = attempt((): Obeyed => {
-        if (index === MAX_COMMANDS)
-          throw new InputError(
-            `A comment may hold ${MAX_COMMANDS} commands. This one, and those after it, did not run.`,
-          );
-        if (command.typo)
-          throw new InputError(
-            `That is no command, so nothing was done. Did you mean ${spell(task, command.verb)}? ${spell(task, "help")} lists them all.`,
-          );
-        if (
-          command.verb === "budget" &&
-          /\+|\bmore\b/i.test(command.argument) &&
-          ran.some((key) => key.startsWith("budget"))
-        )
-          throw new InputError(
-            "This comment's budget command has run once, and would add twice. Write a total, or a new comment.",
-          );
-        if (noRoom && command.verb === "pin") throw noRoom;
-        if (pinning && command.verb === "pin") return { records: [], reply: pinReply(task, text) };
-        return obey(task, command, { ...setting, by, writtenAt: remark.at });
+    if (message.problem) {
+      const refusal = new InputError(`Nothing in this comment was read. ${message.problem} Then save it again.`);
+      this.#answer(remark, hashOf(body).slice(0, 10), oneLine(body.slice(0, 200), 40), refusal);
+    }
+    if (remark.at >= (this.task.steering.since ?? "")) this.#run(remark, fresh, ran, pinning);
+  }
+
+  #guidance(remark: Remark, text: string, ran: string[], pins: boolean): Guidance[] {
+    const saidPin = ran.includes("pin");
+    // A pin that came from a later comment outlasts an edit of this one.
+    const pinnedLater = !saidPin && this.task.guidance.some(({ source, pinned }) => source === remark.source && pinned);
+    const guidance = guidanceOf(remark, text, pinnedLater);
+    const unchanged = this.task.steering.latest?.id === guidance.id && !pins && !saidPin;
+    return text === "" || unchanged ? [] : [guidance];
+  }
+
+  #run(remark: Remark, fresh: Map<string, Command>, ran: string[], pinning: Outcome | null): void {
+    const { author: by, at: writtenAt, url } = remark;
+    for (const [index, [name, command]] of [...fresh].slice(0, LIMITS.commentCommands + 1).entries()) {
+      const { verb, argument, written } = command;
+      const outcome = attempt((): Outcome => {
+        checkFresh(this.task, command, index, ran);
+        if (verb !== "pin" || !pinning) return obey(this.task, command, { ...this.setting, by, writtenAt });
+        return pinning instanceof InputError ? pinning : { ...pinning, records: [] };
       });
-      const ok = !(outcome instanceof InputError);
-      const { records, reply } = ok ? outcome : { records: [], reply: outcome.message };
-      const key = `${source}-${hash}`;
-      add(
-        { type: "commanded", at, key, comment: { source, thread }, by, command: command.written, ok, reply },
-        ...records,
-      );
-      const { verb, argument } = command;
-      if (ok && (verb === "remember" || verb === "forget")) heard.memory.push({ verb, text: argument, by, key, url });
+      const key = this.#answer(remark, name, written, outcome);
+      if (!(outcome instanceof InputError) && (verb === "remember" || verb === "forget"))
+        this.memory.push({ verb, text: argument, by, key, url });
     }
   }
 
-  const news = task.guidance.find(({ id }) => !before.guidance.some((known) => known.id === id));
-  if (news && task.status === "blocked" && task.stop?.wakes && !setting.hindrance) add(resuming(task, news.author, at));
-  return heard;
-}
-
-/** An edit that only rewords a person's reason is not a second command. */
-function keyOf({ verb, argument, typo, written }: Command): string {
-  if (typo) return hashOf(written).slice(0, 10);
-  if (verb === "budget" || verb === "remember" || verb === "forget")
-    return `${verb}-${hashOf(argument.toLowerCase()).slice(0, 10)}`;
-  return verb + (["approve", "revert", "revisit", "unpin"].includes(verb) ? subjectOf(argument) : "");
+  /** Returns the key, which is the same each time that this command of this comment is applied. */
+  #answer({ source, thread, author: by }: Remark, name: string, command: string, outcome: Outcome): string {
+    const ok = !(outcome instanceof InputError);
+    const [key, reply] = [`${source}-${name}`, ok ? wholeReply(outcome) : outcome.message];
+    const comment = { source, thread };
+    this.add(
+      { type: "commanded", at: this.setting.at, key, comment, by, command, ok, reply },
+      ...(ok ? outcome.records : []),
+    );
+    return key;
+  }
 }
 
 /** Gives each part of a comment's text to the command that it belongs to, or leaves it as guidance. */
@@ -138,15 +147,6 @@ function sorted({ commands, text }: Message): Message {
   return { commands, text: [...pinned, text].filter(Boolean).join("\n") };
 }
 
-function guidanceOf({ source, author, at, place }: Remark, text: string, pinned: boolean): Guidance {
+function guidanceOf({ source, author, at, place }: Remark, text: string, pinned = false): Guidance {
   return { id: `${source}-${hashOf(text).slice(0, 8)}`, source, author, text, at, place, ...(pinned && { pinned }) };
-}
-
-function attempt<Result>(work: () => Result): Result | InputError {
-  try {
-    return work();
-  } catch (error) {
-    if (error instanceof InputError) return error;
-    throw error;
-  }
 }

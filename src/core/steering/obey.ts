@@ -4,19 +4,15 @@ import { foldAll } from "../fold.ts";
 import type { LedgerRecord } from "../records.ts";
 import { resultLine, spendLine, standingLine } from "../report/progress.ts";
 import type { TaskState } from "../state.ts";
-import { plural } from "../text/cut.ts";
-import { hashOf } from "../text/hash.ts";
 import { oneLine } from "../text/inert.ts";
 import { approve } from "./approve.ts";
 import { changedBudget, checkCeiling, describeBudget } from "./budget.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
-import { sourceOf } from "./fold.ts";
 import { type Obeyed, type Occasion, overReason, restarting, resuming, spell } from "./occasion.ts";
 import { refresh, revert, revisit } from "./orders.ts";
-import type { Guidance } from "./schema.ts";
+import { pin, unpin } from "./pin.ts";
 
 const BY_HAND = "stopped by hand";
-const MAX_PINNED = 20;
 
 const only = (reply: string): Obeyed => ({ records: [], reply });
 
@@ -103,43 +99,4 @@ function budget(task: TaskState, argument: string, { at, ceiling }: Occasion): O
   return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
 }
 
-export const pinnedOf = ({ guidance }: TaskState): Guidance[] => guidance.filter(({ pinned }) => pinned);
-
-export function checkRoomToPin(task: TaskState, source: string | undefined): void {
-  if (pinnedOf(task).filter((it) => it.source !== source).length < MAX_PINNED) return;
-  throw new InputError(
-    `${MAX_PINNED} pieces of guidance are pinned. Take one back first, with ${spell(task, "unpin N")}.`,
-  );
-}
-
-export const pinReply = (task: TaskState, text: string): string =>
-  `Every round now gets "${oneLine(text, 100)}". To take it back: ${spell(task, "unpin")}.`;
-
-function pin(task: TaskState, text: string, { by: author, at }: Occasion): Obeyed {
-  const id = `pin-${hashOf(text)}`;
-  const guidance = text === "" ? task.steering.latest : { id, source: id, author, text, at };
-  if (!guidance)
-    throw new InputError(`There is no guidance to pin. Write it after the command: ${spell(task, "pin TEXT")}.`);
-  checkRoomToPin(task, guidance.source);
-  return {
-    records: [{ type: "guided", at, guidance: [{ ...guidance, pinned: true }], cursors: {} }],
-    reply: pinReply(task, guidance.text),
-  };
-}
-
-function unpin(task: TaskState, argument: string, { at }: Occasion): Obeyed {
-  const pinned = pinnedOf(task);
-  if (pinned.length === 0) throw new InputError("Nothing is pinned.");
-  const all = /^all\b/i.test(argument) || (argument === "" && pinned.length === 1);
-  const chosen = all
-    ? pinned
-    : pinned.filter((_, index) => index + 1 === Number.parseInt(argument.replace("#", ""), 10));
-  if (chosen.length === 0) {
-    const list = pinned.map(({ text }, index) => `${index + 1} is "${oneLine(text, 60)}"`).join(", ");
-    throw new InputError(`Write ${spell(task, "unpin all")}, or name one by its number: ${list}.`);
-  }
-  return {
-    records: [{ type: "guided", at, guidance: [], withdrawn: chosen.map(sourceOf), cursors: {} }],
-    reply: `Unpinned ${plural(chosen.length, "piece")} of guidance.`,
-  };
-}
+export { pinnedOf } from "./pin.ts";

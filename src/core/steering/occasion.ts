@@ -31,7 +31,11 @@ export interface Occasion {
 export interface Obeyed {
   records: LedgerRecord[];
   reply: string;
+  /** What follows the reply where the work waits for a resume, unless the caller resumes the task itself. */
+  waits?: string;
 }
+
+export const wholeReply = ({ reply, waits = "" }: Obeyed): string => reply + waits;
 
 /** A command as this task's people write it. */
 export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): string =>

@@ -52,7 +52,7 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
     throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
   const ordered = placing(task, { kind: "revert", by, round: number }, at);
   const reply = `Round ${number} will be undone, and the result measured again.`;
-  if (task.status !== "done") return { records: [ordered], reply: reply + onceResumed(task) };
+  if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
   const reason = task.stop?.reason.endsWith("budget spent") ? task.stop.reason : "stopped after a revert";
   // The search stays over. Only the claim is made anew.
@@ -76,7 +76,7 @@ export function searching(task: TaskState, order: NewOrder, reply: string, occas
     return { records: [restarting(task, occasion), ordered], reply };
   if (task.search.stopping || task.search.ending?.reason)
     throw new InputError("The search has ended, and its result is being confirmed. Write it again afterwards.");
-  return { records: [ordered], reply: reply + onceResumed(task) };
+  return { records: [ordered], reply, waits: onceResumed(task) };
 }
 
 export function revisit(task: TaskState, argument: string, occasion: Occasion): Obeyed {

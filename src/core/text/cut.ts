@@ -44,3 +44,6 @@ export function listSome(items: string[], most = 5): string {
 }
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** The line that holds `offset`, from 1. */
+export const lineAt = (text: string, offset: number): number => text.slice(0, offset).split("\n").length;

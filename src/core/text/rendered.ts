@@ -1,7 +1,9 @@
 import type { Nodes } from "mdast";
-import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as plainText } from "mdast-util-to-string";
+import { checkSize, LIMITS } from "../limits.ts";
 import { visible } from "./inert.ts";
+import { nodesOf, parseMarkdown, spanOf } from "./markdown.ts";
+import { decodeEntity } from "./markdown-tokens.ts";
 
 interface Cut {
   start: number;
@@ -16,22 +18,10 @@ const NEVER_SHOWN = /^(script|style|template|noscript|iframe|object|svg|math|tit
 const HAS_NO_CONTENT = /^(br|hr|img|input|meta|link|source|wbr)$/;
 const HIDING = /\shidden\b|display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d]*[1-9])/i;
 const MARKUP =
-  /<!--(?:-?>|[\s\S]*?(?:-->|$))|<!\[CDATA\[[\s\S]*?(?:\]\]>|$)|<[!?][^>]*(?:>|$)|<(\/?)([a-z][^\s/>]*)((?:"[^"]*"|'[^']*'|[^>"'])*)(?:>|["'][\s\S]*|$)/iy;
+  /<!--(?:-?>|[\s\S]*?(?:-->|$))|<!\[CDATA\[[\s\S]*?(?:\]\]>|$)|<[!?][^>]*(?:>|$)|<(\/?)([a-z][^\s/>]*)(?![^\s/>])((?:"[^"]*"|'[^']*'|[^>"'])*)(?:>|["'][\s\S]*|$)/iy;
 /** One joiner or selector belongs to a script or an emoji. A run of them, or one between Latin letters, is a code. */
 const CARRIERS =
   /(?![\u200c\u200d]|[\ufe00-\ufe0f])\p{DI}|\p{DI}{3,}|(?<=^|[\s -~])(?!\ufe0f\u20e3)\p{DI}+|\p{VS}{2,}/gu;
-
-/** Every node in the order of the text. Not recursive, since a quote can be nested thousands deep. */
-export function nodesOf(root: Nodes, enters: (node: Nodes) => boolean = () => true): Nodes[] {
-  const [found, waiting]: [Nodes[], Nodes[]] = [[], [root]];
-  for (let node = waiting.pop(); node; node = waiting.pop()) {
-    found.push(node);
-    if ("children" in node && enters(node)) for (const child of node.children.toReversed()) waiting.push(child);
-  }
-  return found;
-}
-
-export const spanOf = ({ position }: Nodes) => ({ start: position?.start.offset ?? 0, end: position?.end.offset ?? 0 });
 
 /**
  * Markdown without what a reader of the rendered text does not see, which would otherwise reach the agent unread by
@@ -66,9 +56,15 @@ const target = (url: string): string =>
   `(${url.replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
 
 function cutsIn(source: string, typed: boolean): Cut[] {
-  const nodes = nodesOf(fromMarkdown(source));
+  const nodes = nodesOf(parseMarkdown(source));
   const definitions = nodes.filter((node) => node.type === "definition").toReversed();
   const urls = new Map(definitions.map(({ identifier, url }) => [identifier, url]));
+  const copied = nodes.reduce(
+    (sum, node) => sum + ("identifier" in node ? (urls.get(node.identifier)?.length ?? 0) : 0),
+    0,
+  );
+  checkSize("Its text, with each link written out,", copied, LIMITS.intentBytes, "Use fewer or shorter links.");
+  const referred = footnotesReferredTo(source);
   const cuts = nodes.flatMap((node): Cut[] => {
     const { start, end } = spanOf(node);
     const matching = (pattern: RegExp, hides: (match: RegExpExecArray) => boolean = () => true): Cut[] =>
@@ -91,20 +87,35 @@ function cutsIn(source: string, typed: boolean): Cut[] {
         return [{ start: spanOf(label).end, end, text: `]${target(url)}` }];
       }
       case "code":
-        return node.meta ? matching(/(?<=^[`~]+[ \t]*[^\s`~]+)[ \t].*/g) : [];
+        return node.meta ? afterLanguage(source, start) : [];
       case "text":
         return [
-          ...matching(/&#?\w+;/g, ([name]) => /^\p{DI}+$/u.test(plainText(fromMarkdown(name)))),
-          ...matching(/\$[^$\n]*\\[hv]?phantom\b[^$\n]*\$/g),
+          ...matching(/&#?\w+;/g, ([name]) => /^\p{DI}+$/u.test(decodeEntity(name))),
+          ...matching(/\$(?=[^$\n]*\\[hv]?phantom\b)[^$\n]*\$/g),
         ];
       case "paragraph":
         // GitHub shows a footnote only if something refers to it.
-        return matching(/^\[\^([^\]\s]+)\]:.*(?:\n(?!\[\^).*)*/gm, ([, name]) => source.split(`[^${name}]`).length < 3);
+        return matching(/^\[\^([^\]\s]+)\]:.*(?:\n(?!\[\^).*)*/gm, ([, name]) => !referred.has(`[^${name}]`));
       default:
         return [];
     }
   });
   return [...cuts, ...htmlCuts(source, nodes, typed)];
+}
+
+/** What follows the language on a fence's line is not shown. */
+function afterLanguage(source: string, start: number): Cut[] {
+  const line = /([`~]+[ \t]*[^ \t\n]*)[^\n]*/y;
+  line.lastIndex = start;
+  const [whole = "", shown = ""] = line.exec(source) ?? [];
+  return [{ start: start + shown.length, end: start + whole.length, text: "" }];
+}
+
+/** Those whose label stands twice: once for the note, and once to refer to it. */
+function footnotesReferredTo(source: string): Set<string> {
+  const [once, twice] = [new Set<string>(), new Set<string>()];
+  for (const [label] of source.matchAll(/\[\^[^[\]\s]+\]/g)) (once.has(label) ? twice : once).add(label);
+  return twice;
 }
 
 /** Tags go and their content stays, unless the element is hidden. What is never closed hides all that follows. */

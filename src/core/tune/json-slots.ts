@@ -1,13 +1,26 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { LIMITS } from "../limits.ts";
+import { tooDeepAt } from "../text/json.ts";
 import { looksFloat, type Scan, type Slot, spellNumber } from "./slot.ts";
 
 export function scanJson(text: string): Scan {
+  const offset = tooDeepAt(text);
+  if (offset !== undefined)
+    return {
+      ok: false,
+      offset,
+      text: `it nests more than ${LIMITS.jsonDepth} levels. Close each bracket, or flatten it.`,
+    };
   const errors: ParseError[] = [];
   const root = parseTree(text, errors, { allowTrailingComma: true });
   const [error] = errors;
   if (error) {
     const reason = printParseErrorCode(error.error).replace(/\B[A-Z]/g, " $&");
-    return { ok: false, offset: error.offset, cause: `this is not valid JSON (${reason.toLowerCase()})` };
+    return {
+      ok: false,
+      offset: error.offset,
+      text: `this is not valid JSON (${reason.toLowerCase()}). Correct the file.`,
+    };
   }
 
   const slotsUnder = (node: Node | undefined, path: string[]): Slot[] => {

@@ -1,4 +1,6 @@
 import { closest } from "fastest-levenshtein";
+import { formatBytes, LIMITS } from "../limits.ts";
+import { byteLength, lineAt } from "../text/cut.ts";
 import { scanJson } from "./json-slots.ts";
 import type { Scan, Slot } from "./slot.ts";
 import { scanSource } from "./source-slots.ts";
@@ -52,8 +54,12 @@ export function writeParameters(fileName: string, text: string, point: Point): W
 
 /** One slot with a plain value for each name. */
 function locate(fileName: string, text: string, names: string[]): { ok: true; slots: Slot[] } | Refusal {
+  if (byteLength(text) > LIMITS.parameterFileBytes) {
+    const cause = `the file is over ${formatBytes(LIMITS.parameterFileBytes)}`;
+    return refuse(fileName, text, 0, `${cause}. Move the parameters to a file of their own.`);
+  }
   const found = scan(fileName, text);
-  if (!found.ok) return refuse(fileName, text, found.offset, `${found.cause}. Correct the file.`);
+  if (!found.ok) return refuse(fileName, text, found.offset, found.text);
   const slots: Slot[] = [];
   for (const name of names) {
     const [slot, again] = found.slots.filter((candidate) => candidate.name === name);
@@ -96,8 +102,6 @@ function describe(text: string, { name, start, end }: Slot): string {
   const value = text.slice(start, end).replace(/\s+/g, " ").trim() || "empty";
   return `${name} is ${value.length > QUOTED_CHARACTERS ? `${value.slice(0, QUOTED_CHARACTERS)}…` : value}`;
 }
-
-const lineAt = (text: string, offset: number) => text.slice(0, offset).split("\n").length;
 
 function refuse(fileName: string, text: string, offset: number, message: string): Refusal {
   return { ok: false, problem: `${fileName}:${lineAt(text, offset)}: ${message}` };

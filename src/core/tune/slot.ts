@@ -12,7 +12,7 @@ export interface Slot {
   spell(value: Value): string;
 }
 
-export type Scan = { ok: true; slots: Slot[] } | { ok: false; offset: number; cause: string };
+export type Scan = { ok: true; slots: Slot[] } | { ok: false; offset: number; text: string };
 
 /** A float keeps its point, because 1 and 1.0 have different types in most languages. */
 export function spellNumber(value: number, asFloat: boolean): string {

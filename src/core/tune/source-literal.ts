@@ -19,7 +19,9 @@ const FLOAT_TYPE = /\b(float\d*|double|f32|f64)\b/i;
 
 /** Reads the value at the start of `rest`, the line after its `=`. `declaration` is the line before it. */
 export function readLiteral(rest: string, declaration: string, language: Language): Literal {
-  const bare = language.untyped ? /^[^\s;]*/ : new RegExp(`^.*?(?=\\s*(?:[,;)]|${language.comment}|/\\*| as const|$))`);
+  const bare = language.untyped
+    ? /^[^\s;]*/
+    : new RegExp(`^.*?(?<!\\s)(?=\\s*(?:[,;)]|${language.comment}|/\\*| as const|$))`);
   const old = QUOTED.exec(rest)?.[0] ?? bare.exec(rest)?.[0] ?? "";
   // Anything else after the value, as in `1, 2` or `"a" + b`, makes it part of a larger expression.
   const ending = language.untyped ? /^(\s+[^\s*+/-].*|;.*|\s*)$/ : endingOf(language);

@@ -25,14 +25,16 @@ const CONTROL_FLOW = /^\s*(if|elif|else|for|while|try|except|finally|case|echo|r
 export function scanSource(fileName: string, text: string): Scan {
   const language = LANGUAGES.find(([pattern]) => pattern.test(fileName))?.[1] ?? C_FAMILY;
   const slots: Slot[] = [];
+  const names = new Set<string>();
   for (const { 0: line, index } of blankProse(text, language).matchAll(/[^\r\n]+/g)) {
     const code = line.replace(INLINE_BRANCH, (branch) => " ".repeat(branch.length));
     const [declaration, name] = ASSIGNMENT.exec(code) ?? [];
     if (!declaration || !name || CONTROL_FLOW.test(code)) continue;
     const start = index + declaration.length;
     const { length, ...literal } = readLiteral(text.slice(start, index + code.length), declaration, language);
-    const repeated = slots.some((slot) => slot.name === name);
+    const repeated = names.has(name);
     if (passesOn(name, declaration, code.slice(declaration.length)) && (repeated || isArgument(declaration))) continue;
+    names.add(name);
     slots.push({ name, start, end: start + length, ...literal });
   }
   return { ok: true, slots };
@@ -49,10 +51,10 @@ function passesOn(name: string, declaration: string, expression: string): boolea
 /** Overwrites comments and strings with `~`, keeping every offset, so that a docstring's example is not taken for code. */
 function blankProse(text: string, { comment, untyped }: Language): string {
   const prose = [
-    ...(comment === "//" ? [/\/\*[\s\S]*?\*\//, /`(?:[^`\\]|\\[\s\S])*`/] : []),
+    ...(comment === "//" ? [/\/\*[\s\S]*?(?:\*\/|$)/, /(?<!\\)`(?:[^`\\]|\\[\s\S])*`/] : []),
     ...(untyped ? [] : [/"""[\s\S]*?"""/, /'''[\s\S]*?'''/]),
-    /"(?:[^"\\\n]|\\.)*"/,
-    /'(?:[^'\\\n]|\\.)*'/,
+    /(?<!\\)"(?:[^"\\\n]|\\.)*"/,
+    /(?<!\\)'(?:[^'\\\n]|\\.)*'/,
     new RegExp(`${comment}.*`),
   ];
   const pattern = new RegExp(prose.map(({ source }) => source).join("|"), "g");

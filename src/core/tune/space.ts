@@ -56,6 +56,7 @@ export const tuneSchema = z.strictObject({
     .string({ error: "Write the path of the file that holds the parameters, such as params.json." })
     .min(1, "Write the path of the file that holds the parameters, such as params.json.")
     .refine(insideRepository, 'Write a path from the repository\'s root, without "..".')
+    .overwrite((path) => path.replace(/^(\.\/)+(?=.)/, ""))
     .describe("The editable file that holds the values: JSON, YAML, or source with `NAME = value` lines"),
   parameters: z
     .record(z.string(), parameterSchema, {

@@ -1,4 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, parseDocument, type Scalar } from "yaml";
+import { yamlExcess } from "../text/yaml.ts";
 import { looksFloat, readNumber, type Scan, type Slot, spellBoolean, spellNumber } from "./slot.ts";
 import type { Value } from "./space.ts";
 
@@ -7,6 +8,8 @@ const TRUE_WORD = /^(true|yes|on|y)$/i;
 const FALSE_WORD = /^(false|no|off|n)$/i;
 
 export function scanYaml(text: string): Scan {
+  const excess = yamlExcess(text);
+  if (excess) return { ok: false, ...excess };
   const document = parseDocument(text, { prettyErrors: false });
   const [error] = document.errors;
   if (error) {
@@ -14,7 +17,7 @@ export function scanYaml(text: string): Scan {
       error.code === "MULTIPLE_DOCS"
         ? "a second YAML document starts here"
         : `this is not valid YAML (${error.message})`;
-    return { ok: false, offset: error.pos[0], cause };
+    return { ok: false, offset: error.pos[0], text: `${cause}. Correct the file.` };
   }
 
   const slotsUnder = (node: unknown, path: string[]): Slot[] => {

@@ -1,19 +1,13 @@
 import { isUtf8 } from "node:buffer";
-import { decodeText } from "../../core/config/parse.ts";
 import { InputError } from "../../core/errors.ts";
+import { checkSize, LIMITS } from "../../core/limits.ts";
 import type { Draft } from "../../core/memory/draft.ts";
-import {
-  INBOX_FILE,
-  MAX_PAGE_BYTES,
-  MemoryFiles,
-  PUBLIC_FILES,
-  parseVersioned,
-  versioned,
-} from "../../core/memory/files.ts";
+import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../../core/memory/files.ts";
 import { renderArchived, renderChange } from "../../core/memory/render.ts";
 import { type Change, changeSchema, MEMORY_BRANCH } from "../../core/memory/schema.ts";
 import { branchRef } from "../../core/refs.ts";
 import { byteLength } from "../../core/text/cut.ts";
+import { decodeText } from "../../core/text/decode.ts";
 import type { Files } from "../layout.ts";
 import { PushRefused, type Remote } from "../remote.ts";
 import { backOff, MAX_PUSH_ATTEMPTS, Store } from "../store.ts";
@@ -30,8 +24,15 @@ const changeFile = (number: number): string =>
 
 /** Refuses what could not be written back unharmed. */
 export function decodeFile(path: string, bytes: Buffer): string {
-  if (PUBLIC_FILES.includes(path) && path.endsWith(".md") && bytes.length > MAX_PAGE_BYTES)
-    throw new InputError(`The memory's ${path} is over ${MAX_PAGE_BYTES / 1e6} MB. Shorten it.`);
+  if (Object.values(PAGES).includes(path))
+    checkSize(`The memory's ${path}`, bytes.length, LIMITS.memoryPageBytes, "Shorten it.");
+  else if (path.endsWith(".json"))
+    checkSize(
+      `The memory's ${path}`,
+      bytes.length,
+      LIMITS.memoryDataBytes,
+      `Restore it from the history of ${MEMORY_BRANCH}.`,
+    );
   const text = decodeText(bytes);
   if (text.includes("\uFFFD") && !isUtf8(bytes))
     throw new InputError(`The memory's ${path} is not UTF-8. Save it as UTF-8.`);

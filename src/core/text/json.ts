@@ -1,0 +1,33 @@
+import { LIMITS } from "../limits.ts";
+
+/** Where JSON, which may have comments, first nests too deeply for code that recurses. Undefined if it never does. */
+export function tooDeepAt(json: string): number | undefined {
+  let depth = 0;
+  const marks = /[[\]{}"]|\/[/*]/g;
+  for (let found = marks.exec(json); found; found = marks.exec(json)) {
+    const [mark] = found;
+    if (mark === "[" || mark === "{") depth++;
+    else if (mark === "]" || mark === "}") depth = Math.max(0, depth - 1);
+    else marks.lastIndex = endOf(json, mark, marks.lastIndex);
+    if (depth > LIMITS.jsonDepth) return found.index;
+  }
+  return undefined;
+}
+
+/** The offset after the string or comment that `opening` began. */
+function endOf(json: string, opening: string, from: number): number {
+  const marks = opening === '"' ? /\\.|["\r\n]/g : opening === "//" ? /[\r\n]/g : /\*\//g;
+  marks.lastIndex = from;
+  for (let found = marks.exec(json); found; found = marks.exec(json))
+    if (!found[0].startsWith("\\")) return marks.lastIndex;
+  return json.length;
+}
+
+/** Undefined for what is not JSON, or is nested too deeply. */
+export function jsonIn(text: string): unknown {
+  try {
+    return tooDeepAt(text) === undefined ? JSON.parse(text) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,80 @@
+import MarkdownIt, { type Env, type StateInline, type Token } from "markdown-it";
+import { InputError } from "../errors.ts";
+import { LIMITS } from "../limits.ts";
+
+// markdown-it takes time in proportion to its input, where parsers that keep positions take minutes over 16 KB of
+// nested lists or stars. It keeps none itself, so a first rule of ours calls the others and notes what they consume.
+
+/** For a block, offsets in the source. For an inline token, offsets in the content of its block. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+type Placed = Token & { place?: Span };
+export const placeOf = ({ place }: Placed): Span => place ?? { start: 0, end: 0 };
+
+function place(token: Placed, start: number, end: number): void {
+  token.place = { start, end };
+}
+
+export function checkDepth(depth: number): void {
+  if (depth <= LIMITS.markdownDepth) return;
+  throw new InputError(
+    `Its Markdown nests more than ${LIMITS.markdownDepth} quotes, lists, brackets or emphases. Put pasted output between two lines of \`\`\`.`,
+  );
+}
+
+// Past its own limit, the parser would leave the rest unread without a word.
+const parser = new MarkdownIt("commonmark", { maxNesting: Number.POSITIVE_INFINITY }).disable("strip_references");
+// Nothing is rendered, and a link that the parser took for text could hide words in its title.
+parser.validateLink = () => true;
+parser.normalizeLink = parser.normalizeLinkText = (url) => url;
+
+const blockRules = parser.block.ruler.getRules("");
+parser.block.ruler.before("code", "place", (state, line, endLine) => {
+  checkDepth(state.level);
+  const [start, first] = [(state.bMarks[line] ?? 0) + (state.tShift[line] ?? 0), state.tokens.length];
+  const matched = blockRules.some((rule) => rule(state, line, endLine, false));
+  const token = state.tokens[first];
+  if (token) place(token, start, start);
+  return matched;
+});
+
+/** Pasted logs are full of brackets that are never closed. Where no link can follow, they do not count as nesting. */
+function isPlainBracket(state: StateInline & { lastLink?: number }): boolean {
+  if (state.env.references || !(state.src[state.pos] === "[" || state.src.startsWith("![", state.pos))) return false;
+  state.lastLink ??= state.src.lastIndexOf("](");
+  return state.pos > state.lastLink;
+}
+
+const inlineRules = parser.inline.ruler.getRules("");
+parser.inline.ruler.before("text", "place", (state, isLookingAhead) => {
+  checkDepth(state.level);
+  if (isPlainBracket(state)) {
+    if (!isLookingAhead) state.pending += state.src[state.pos];
+    state.pos++;
+    return true;
+  }
+  if (isLookingAhead) return false;
+  const [start, first] = [state.pos, state.tokens.length];
+  if (!inlineRules.some((rule) => rule(state, false))) return false;
+  const [end, added] = [state.pos, state.tokens.slice(first)];
+  const [token, last] = [added.find(({ type }) => type !== "text"), added.at(-1)];
+  if (token?.type === "link_open" && last) {
+    const labelEnd = token.markup === "autolink" ? end - 1 : parser.helpers.parseLinkLabel(state, start, true);
+    place(token, start, start + 1);
+    place(last, labelEnd, end);
+  } else if (token) place(token, start, end);
+  // Each star or underscore is a token of text, until it turns out to open or close an emphasis.
+  else for (const [at, mark] of added.slice(start - end).entries()) place(mark, start + at, start + at + 1);
+  return true;
+});
+
+export function tokensOf(source: string): { tokens: Token[]; references: NonNullable<Env["references"]> } {
+  const env: Env = {};
+  return { tokens: parser.parse(source, env), references: env.references ?? {} };
+}
+
+/** What a character reference such as `&shy;` stands for. */
+export const decodeEntity = (reference: string): string => parser.utils.unescapeAll(reference);
