@@ -46,8 +46,16 @@ test.each([
   ["agent: claude", "type"],
   ["agent: { tune: { file: a.json, parameters: { a: { choices: sgd } } } }", "type"],
   ["budget: { rounds: 1.5 }", "type"],
+  ["policy: { actions: { edit-rewards: deny } }", "enum"],
   ["version: 2", "const"],
 ])("the schema and the parser both refuse %s", (text, keyword) => {
   expect(() => parseConfig(text)).toThrow(/loopwright.yml:1/);
   expect(faultsOf(text)).toContain(keyword);
 });
+
+test.each(["actions: { edit-rewards: deny }", "paths: { edit-rewards: a.py }"])(
+  "policy.%s gets a suggestion",
+  (text) => {
+    expect(() => parseConfig(`policy: { ${text} }`)).toThrow('Did you mean "edit-reward"?');
+  },
+);

@@ -1,11 +1,12 @@
 import { closest, distance } from "fastest-levenshtein";
 import { type Document, isMap, isNode, isScalar, isSeq, parseDocument, type YAMLError } from "yaml";
-import { z } from "zod";
+import type { z } from "zod";
 import { InputError, messageOf } from "../errors.ts";
 import { checkSize, LIMITS } from "../limits.ts";
 import { head, lineAt } from "../text/cut.ts";
 import { decodeText } from "../text/decode.ts";
 import { yamlExcess } from "../text/yaml.ts";
+import { configJsonSchema } from "./json-schema.ts";
 import { type Config, configSchema } from "./schema.ts";
 import { misreading, respell } from "./spelling.ts";
 
@@ -155,14 +156,13 @@ function offsetOf(document: Document, path: Path): number {
 }
 
 function keysAt(path: Path): string[] {
-  let schema: z.core.JSONSchema._JSONSchema | undefined = z.toJSONSchema(configSchema, {
-    io: "input",
-    unrepresentable: "any",
-  });
+  let schema: z.core.JSONSchema._JSONSchema | undefined = configJsonSchema();
   for (const key of path) {
     schema = typeof schema === "object" ? (schema.properties?.[String(key)] ?? schema.additionalProperties) : undefined;
   }
-  return typeof schema === "object" ? Object.keys(schema.properties ?? {}).filter((key) => key !== "$schema") : [];
+  if (typeof schema !== "object") return [];
+  const names = typeof schema.propertyNames === "object" ? schema.propertyNames.enum : undefined;
+  return names?.map(String) ?? Object.keys(schema.properties ?? {}).filter((key) => key !== "$schema");
 }
 
 function suggestKey(key: string, section: Path): string {
