@@ -2,7 +2,8 @@ import type { Obstacle } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { type Notice, type Publishing, TURN_MS } from "../core/publishing.ts";
 import { type LedgerRecord, recordSchema } from "../core/records.ts";
-import { noticeText, pullBody, statusComment, stopNotice } from "../core/report/views.ts";
+import { pullBody, wantsHistory } from "../core/report/pull.ts";
+import { noticeText, statusComment, stopNotice } from "../core/report/views.ts";
 import type { TaskState, UnpostedCheck } from "../core/state.ts";
 import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -37,7 +38,7 @@ export class Publisher {
   async openPull(): Promise<void> {
     const { repository, ledger } = this;
     try {
-      this.pull = await ensurePull(repository, ledger.state, pullBody(ledger.state, repository.webUrl));
+      this.pull = await ensurePull(repository, ledger.state, await this.#pullBody(ledger.state));
       this.receipts.push({ type: "pull-opened", at: now(), number: this.pull.number, url: this.pull.url });
     } catch (error) {
       if (!isRefusal(error)) throw error;
@@ -103,7 +104,7 @@ export class Publisher {
     const id =
       comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
     if (id !== known) this.receipts.push({ type: "status-posted", at: now(), comment: id });
-    if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
+    if (this.pull) await ensurePullBody(repository, this.pull, await this.#pullBody(task));
   }
 
   /** Shows a block that the remote would not let us record. There can be no turn then, since that takes a push. */
@@ -113,7 +114,7 @@ export class Publisher {
     const task = foldAll(this.#task(), [{ type: "blocked", at, ...obstacle }]);
     const thread = { issue: Number(task.id), bot: task.bot };
     await ensureComment(repository, thread, "status", statusComment(task, repository.webUrl, this.#pullRefusal));
-    if (this.pull) await ensurePullBody(repository, this.pull, pullBody(task, repository.webUrl));
+    if (this.pull) await ensurePullBody(repository, this.pull, await this.#pullBody(task));
     await ensureComment(
       repository,
       thread,
@@ -121,6 +122,12 @@ export class Publisher {
       stopNotice(task),
       lookBack(task.startedAt),
     );
+  }
+
+  async #pullBody(task: TaskState): Promise<string> {
+    const { commit } = this.ledger;
+    const history = wantsHistory(task) ? await commit.history(task.rounds) : undefined;
+    return pullBody(task, { site: this.repository.webUrl, ledger: commit.sha }, history);
   }
 
   #task(): TaskState {

@@ -3,8 +3,12 @@ import { draftFolder } from "./bootstrap/draft.ts";
 import type { Measurement } from "./measurement.ts";
 import type { LedgerRecord } from "./records.ts";
 import { baselineFolder, CLAIM_FOLDER, revertFolder, runSetFolder } from "./refs.ts";
+import { verdictText } from "./report/verdict-text.ts";
+import { bestOf, formatLevel } from "./search/values.ts";
 import type { TaskState, UnpostedCheck } from "./state.ts";
-import { formatMetric } from "./text/number.ts";
+import { plural } from "./text/cut.ts";
+import { formatEstimate, formatMetric } from "./text/number.ts";
+import { passedOf } from "./verdict.ts";
 
 const MAX_UNPOSTED = 100;
 
@@ -22,12 +26,18 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
   const scoreOf = (measurement: Measurement | null) =>
     measurement && measurement.metric !== null
       ? `${settings.evaluation.metric} ${formatMetric(measurement.metric)}`
-      : null;
+      : measurement && (!settings.evaluation.metric || buildsFirst(state))
+        ? passedOf(measurement)
+        : null;
   switch (record.type) {
     case "round": {
       const { number, verdict, commit, measurement } = record;
       const kept = verdict === "kept" ? commit : null;
-      const title = [`Round ${number}: ${verdict}`, scoreOf(measurement)].filter(Boolean).join(", ");
+      // Of rounds that are kept together, the first has already become the incumbent.
+      const best = typeof measurement?.metric === "number" && commit !== head ? bestOf(state) : null;
+      const against = best === null ? "" : ` (${kept ? "was" : "incumbent"} ${formatLevel(state, best)})`;
+      const title =
+        [`Round ${number}: ${verdictText(record)}`, scoreOf(measurement)].filter(Boolean).join(", ") + against;
       return { folder: runSetFolder(number), name: `round ${number}`, title, head: kept ?? head, good: kept !== null };
     }
     case "baseline": {
@@ -67,7 +77,10 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
     case "concluded": {
       if (!record.claim) return null;
       const good = record.claim.confirmed;
-      const title = good ? "Gain confirmed on fresh seeds" : "No gain confirmed";
+      const { gain, seeds } = record.claim;
+      const title = good
+        ? `Gain of ${formatEstimate(gain)} confirmed on ${plural(seeds, "fresh seed")}`
+        : `No gain confirmed: the difference is ${formatEstimate(gain)}`;
       return { folder: CLAIM_FOLDER, name: `claim after round ${rounds}`, title, head, good };
     }
     default:

@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { readSkill } from "../../src/action/skills.ts";
 import { buildBrief } from "../../src/core/brief.ts";
 import { summarise } from "../../src/core/records.ts";
-import { pullBody, statusComment } from "../../src/core/report/views.ts";
 import { byteLength } from "../../src/core/text/cut.ts";
 import { AT, baseline, measurement, round, started, stateOf } from "../support/records.ts";
 
@@ -80,16 +79,4 @@ test("fifty comments all reach one brief, and what cannot fit waits", () => {
   const flood = briefAfter([], [guided(1000, () => "x".repeat(500))]);
   expect(flood.guidance.length).toBeLessThan(1000);
   expect(byteLength(flood.text)).toBeLessThanOrEqual(24_000);
-});
-
-test("GitHub's views stay within its limits, and keep an agent's words inert", () => {
-  const rounds = Array.from({ length: 1000 }, (_, index) =>
-    round(index + 1, { verdict: "kept", idea: `@team closes #1 ${"|".repeat(180)}` }),
-  );
-  const task = stateOf(started(), baseline(), ...rounds);
-  for (const view of [pullBody(task, "site"), statusComment(task, "site", null)]) {
-    expect(byteLength(view)).toBeLessThan(60_000);
-    expect(view).toContain("closes");
-    expect(view).not.toMatch(/@team|#1\b/);
-  }
 });

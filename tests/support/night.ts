@@ -4,7 +4,9 @@ import { oriented } from "../../src/core/search/values.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import { observeIncumbent } from "../../src/core/stats/belief.ts";
 import { judge } from "../../src/core/verdict.ts";
-import { baseline, measurement, round, started } from "./records.ts";
+import { AT, baseline, measurement, round, shaOf, started } from "./records.ts";
+
+export const REQUEUED = { verdict: "discarded", belief: undefined, requeued: true };
 
 /**
  * A task whose rounds the real keep rule has judged. A try is a score, null for a crash, or `{ score, ...fields }`.
@@ -30,6 +32,22 @@ export function night(first, tries, { evaluation = {}, start = {} } = {}) {
   return {
     records,
     add,
+    revert(number) {
+      const work = { at: AT, lease: "lease", spend: NO_SPEND };
+      add({ type: "reverted", ...work, order: 1, round: number, commit: shaOf(9), measurement: task.incumbent });
+    },
+    /** Ends the task, after five pairs of runs if there is a `claim`. */
+    finish(claim = null) {
+      const work = { at: AT, lease: "lease", spend: NO_SPEND };
+      const reason = "round budget spent";
+      if (claim) {
+        const runs = Array(5).fill({ type: "claim-run", ...work, runs: [], measurements: [], seedReaders: [] });
+        const made = { commit: task.head, seeds: 5, oneSeed: false, failures: 0, holdout: null, ...claim };
+        add({ type: "ending", at: AT, reason, pairs: 5 }, ...runs);
+        add({ type: "concluded", at: AT, reached: false, belief: task.search.belief, claim: made });
+      }
+      add({ type: "finished", at: AT, reason });
+    },
     get task() {
       return task;
     },
@@ -37,4 +55,23 @@ export function night(first, tries, { evaluation = {}, start = {} } = {}) {
       return records.filter(({ type }) => type === "round").map(summarise);
     },
   };
+}
+
+/** Rounds 1 and 2 are kept alone, 3 crashes, 4 is worse, 5 is requeued, and 6 and 7 are kept together. */
+export function mixedNight(options = {}) {
+  const together = { rounds: [6, 7], first: { parent: shaOf(1), commit: shaOf(8), metric: 6.5 } };
+  const run = night(
+    10,
+    [
+      { score: 9, idea: "Warm up", hypothesis: "Early steps diverge", files: ["train.py"] },
+      { score: 7, idea: "Widen", hypothesis: "It underfits", files: ["model.py"] },
+      { score: null, idea: "Double the batch" },
+      { score: 8, idea: "Add dropout" },
+      { score: 6, idea: "Tie weights", ...REQUEUED },
+      { score: 4, idea: "Deepen", hypothesis: "Depth helps", combined: together },
+    ],
+    options,
+  );
+  run.add({ ...run.records.at(-1), number: 7, idea: "Normalise", hypothesis: "Scales drift" });
+  return run;
 }

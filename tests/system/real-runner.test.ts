@@ -12,7 +12,10 @@ test.each(["node24", "node20"])("GitHub's runner runs a round from action.yml on
   const run = rig.startRoundOnRealRunner({ nodeOnPath: false, externals: [external] });
   expect(await run.done, run.log).toBe("success");
   expect(task.state()).toMatchObject({ rounds: 1, incumbent: { metric: 9 } });
-  expect(rig.checks().map(({ output }) => output.title)).toEqual(["Baseline: loss 10", "Round 1: kept, loss 9"]);
+  expect(rig.checks().map(({ output }) => output.title)).toEqual([
+    "Baseline: loss 10",
+    "Round 1: kept, loss 9 (was 10)",
+  ]);
   expect(rig.rounds()).toHaveLength(2);
 });
 

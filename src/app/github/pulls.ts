@@ -1,4 +1,5 @@
 import { experimentBranch, taskOfBranch } from "../../core/refs.ts";
+import { withoutLedgerCommit } from "../../core/report/pull.ts";
 import type { TaskState } from "../../core/state.ts";
 import { byteLength, head } from "../../core/text/cut.ts";
 import { commitSubject } from "../../core/text/inert.ts";
@@ -103,8 +104,8 @@ export async function ensurePullBody({ octokit, name }: Repository, pull: Pull, 
       ? [pull.body.slice(0, start), pull.body.slice(end + CLOSING.length)]
       : ["", pull.body && `\n\n${pull.body}`];
   const body = before + ours(text, byteLength(before + after)) + after;
-  if (pull.body.replaceAll("\r", "") !== body.replaceAll("\r", ""))
-    await octokit.rest.pulls.update({ ...name, pull_number: pull.number, body });
+  const shown = (markdown: string) => withoutLedgerCommit(markdown.replaceAll("\r", ""));
+  if (shown(pull.body) !== shown(body)) await octokit.rest.pulls.update({ ...name, pull_number: pull.number, body });
 }
 
 const ours = (text: string, othersBytes = 0): string =>

@@ -6,7 +6,9 @@ import { planOf } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import type { GainClaim } from "../stats/claim.ts";
+import { bullets } from "../text/blocks.ts";
 import { listSome, plural } from "../text/cut.ts";
+import { inline } from "../text/inert.ts";
 import { formatEstimate } from "../text/number.ts";
 
 const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
@@ -27,13 +29,25 @@ function holdoutText({ holdout }: Claim): string {
 
 /** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
 export function claimLine(task: TaskState): string {
-  const { metric, target } = task.settings.evaluation;
+  const { metric } = task.settings.evaluation;
   if (!metric || task.status !== "done" || !task.baseline) return "";
-  const missed =
-    target !== undefined &&
-    !task.stop?.reason.startsWith("target reached") &&
-    `The target of ${target} was not reached.`;
-  return [...claimSentences(task, metric), missed].filter(Boolean).join(" ");
+  return [...claimSentences(task, metric), missedLine(task)].filter(Boolean).join(" ");
+}
+
+/** Empty if there is no target, or it was reached. */
+export function missedLine({ settings, stop }: TaskState): string {
+  const { target } = settings.evaluation;
+  return target === undefined || stop?.reason.startsWith("target reached")
+    ? ""
+    : `The target of ${target} was not reached.`;
+}
+
+/** For under a headline that has given the two means. */
+export function confirmationLine(task: TaskState, claim: Claim): string {
+  const runs = `Baseline and result were both run again, on ${plural(claim.seeds, "seed")} that the search never used.`;
+  return [`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task)]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function claimSentences(task: TaskState, metric: string): (string | false)[] {
@@ -82,6 +96,8 @@ export function caveatsOf(task: TaskState): string[] {
     pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
   ].filter((caveat) => typeof caveat === "string");
 }
+
+export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).map((caveat) => inline(caveat, 600)));
 
 /** How the hours will be spent. */
 export function planLine(task: TaskState): string {

@@ -3,10 +3,10 @@ import type { Attempt, Judging } from "../bootstrap/schema.ts";
 import { evaluationSchema } from "../config/schema.ts";
 import { shortSha } from "../refs.ts";
 import type { TaskState } from "../state.ts";
+import { paragraphs, table } from "../text/blocks.ts";
 import { head } from "../text/cut.ts";
 import { fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
-import { paragraphs, table } from "./evaluation.ts";
 
 const MOCKS = { good: "Good", empty: "Empty", cheating: "Cheating", present: "The project as it is" };
 
@@ -40,6 +40,12 @@ export function attemptReport({ judging, note, proof, problem }: Attempt, intent
     note && `**The agent's note**\n\n${fenced(note)}`,
   );
 }
+
+/** What the agent asks before it drafts an evaluator, while the task waits for the answers. */
+export const questionsOf = ({ status, draft }: TaskState): string =>
+  status === "blocked" && draft?.stage === "questions"
+    ? draft.questions.map((text, index) => `${index + 1}. ${inline(text, 400)}`).join("\n")
+    : "";
 
 /** For the pull request: the draft that waits for approval, or the one that was approved. */
 export function draftSection({ draft }: TaskState, site: string): string {

@@ -1,75 +1,108 @@
+import { standingOf } from "../bootstrap/build.ts";
+import type { Diff } from "../diff.ts";
 import { formatSeconds } from "../duration.ts";
 import { foldAll } from "../fold.ts";
-import type { Measurement, Review } from "../measurement.ts";
+import type { Review } from "../measurement.ts";
 import { describeUse } from "../memory/use.ts";
 import type { RecordOf } from "../records.ts";
 import { baselineFolder, revertFolder, runSetFolder } from "../refs.ts";
-import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
-import { listSome, tail } from "../text/cut.ts";
+import { bullets, paragraphs, section, table } from "../text/blocks.ts";
+import { head, listSome, plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
 import { artifactList } from "./artifacts.ts";
 import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
-import { costLine } from "./progress.ts";
+import { checksSection, costSection, logSection, metricsSection } from "./measurement.ts";
+import { verdictText } from "./verdict-text.ts";
 
-const LOG_BYTES = 6000;
-const MAX_CHECK_ROWS = 40;
-const MAX_GUIDANCE_ROWS = 50;
+export { paragraphs, table };
 
-export const paragraphs = (...parts: (string | false | null | undefined)[]): string =>
-  `${parts.filter(Boolean).join("\n\n")}\n`;
+type Round = RecordOf<"round"> & { diff?: Diff };
 
-export function table(header: string[], rows: string[][]): string {
-  if (rows.length === 0) return "";
-  return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
-}
-
-/** The report of a round, kept in the ledger and shown in its check run. */
-export function roundReport(task: TaskState, round: RecordOf<"round">, log: string): string {
+/** The report of a round, kept in the ledger and shown in its check run. Each part has a limit, so the log always has room. */
+export function roundReport(task: TaskState, round: Round, log: string): string {
+  const { measurement } = round;
+  // Of rounds that are kept together, the first has already become the incumbent.
+  const incumbent = round.commit === task.head ? null : standingOf(task);
   return paragraphs(
-    `## Round ${round.number}: ${round.verdict}`,
+    `## Round ${round.number}: ${verdictText(round)}`,
     `**Result:** ${inline(round.reason, 1000)}`,
+    round.requeued && "This says nothing against the idea, which is back in the queue.",
+    combinedLine(round),
     `**Idea**, from ${inline(round.driver)}: ${inline(round.idea)}`,
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
     round.todo && `**From the queue:** ${inline(round.todo.text)}`,
-    round.commit && `**Commit:** ${round.commit}, changing ${listSome(round.files.map(code), 10)}`,
-    round.leftOut.length > 0 && `**Left out of the commit:** ${listSome(round.leftOut.map(code), 10)}`,
-    round.measurement && measurementTables(round.measurement),
-    round.measurement && task.footprint.selfReported && inline(selfReportedLine(task), 600),
-    round.review?.findings.map((finding) => `- ${inline(describeFinding(finding), 800)}`).join("\n"),
+    measurement && checksSection(measurement),
+    bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
+    diffSection(round),
+    measurement && metricsSection(measurement, incumbent, task.settings.evaluation.metric),
+    measurement && task.footprint.selfReported && inline(selfReportedLine(task), 600),
+    costSection(round.spend, measurement, round.phases),
+    agentSection(round),
+    logSection(measurement?.failureLog || log),
+    artifactList(measurement?.artifacts, runSetFolder(round.number)),
+  );
+}
+
+function combinedLine({ combined }: Round): string {
+  if (!combined) return "";
+  const { rounds, first } = combined;
+  const shared = `, in one commit of rounds ${listSome(rounds.map(String), 20)}, which share the result`;
+  return `It first won${first.metric === null ? "" : ` with ${formatMetric(first.metric)}`} on an incumbent that moved meanwhile. So it was measured again on the new one${rounds.length > 1 ? shared : ""}.`;
+}
+
+function diffSection({ commit, files, diff, leftOut, rulings }: Round): string {
+  const count = (lines: number | null, sign: string) => (lines === null ? "binary" : `${sign}${lines}`);
+  return section(
+    "Diff",
+    commit &&
+      (diff
+        ? `Commit ${commit}: ${plural(diff.files, "file")}, +${diff.added} −${diff.removed}.`
+        : `Commit ${commit}, changing ${listSome(files.map(code), 5)}.`),
     table(
-      ["Trial run", "Ending", "Time"],
-      round.trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
+      ["File", "Added", "Removed"],
+      diff?.largest.map(({ path, added, removed }) => [code(path), count(added, "+"), count(removed, "−")]) ?? [],
+      2500,
     ),
+    leftOut.length > 0 && `**Left out of the commit:** ${listSome(leftOut.map(code), 5)}`,
     table(
       ["Policy", "Files", "Decision"],
-      round.rulings.map(({ action, paths, decision, why }) => [
+      rulings.map(({ action, paths, decision, why }) => [
         action,
-        listSome(paths.map(code), 5),
+        listSome(paths.map(code), 3),
         `${decision}: ${inline(why)}`,
       ]),
+      2500,
     ),
-    round.repairs
-      .map(({ crash, note }) => `- **Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`)
-      .join("\n"),
+  );
+}
+
+function agentSection({ trials, repairs, responses, memory, note, idea }: Round): string {
+  return section(
+    "What the agent did",
+    note.trim() !== idea && note && fenced(head(note, 4000)),
+    table(
+      ["Trial run", "Ending", "Time"],
+      trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
+      1500,
+    ),
+    bullets(
+      repairs.map(
+        ({ crash, note }) => `**Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`,
+      ),
+      2500,
+    ),
     table(
       ["Guidance given", "What the agent says it did"],
-      round.responses
-        .slice(0, MAX_GUIDANCE_ROWS)
-        .map(({ author, text, response }) => [
-          `From ${inline(author)}: ${inline(text, 200)}`,
-          response ? inline(response) : "It did not say.",
-        ]),
+      responses.map(({ author, text, response }) => [
+        `From ${inline(author)}: ${inline(text, 200)}`,
+        response ? inline(response) : "It did not say.",
+      ]),
+      7000,
     ),
-    round.responses.length > MAX_GUIDANCE_ROWS &&
-      `And ${round.responses.length - MAX_GUIDANCE_ROWS} more, in the round's brief.`,
-    artifactList(round.measurement?.artifacts, runSetFolder(round.number)),
-    round.memory && describeUse(round.memory),
-    round.note.trim() !== round.idea && round.note && `### The agent's note\n\n${fenced(round.note)}`,
-    logTail(round.measurement?.failureLog || log),
-    footer(round.spend, round.measurement),
+    memory && describeUse(memory),
   );
 }
 
@@ -81,14 +114,12 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
     "## Baseline",
     `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
     `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
-    measurementTables(measurement),
-    [planLine(after), ...caveatsOf(after)]
-      .filter(Boolean)
-      .map((line) => `- ${inline(line, 600)}`)
-      .join("\n"),
+    bullets([planLine(after), ...caveatsOf(after)].filter(Boolean).map((line) => inline(line, 600))),
+    checksSection(measurement),
+    metricsSection(measurement, null, metric),
+    costSection(baseline.spend, measurement),
+    logSection(measurement.failureLog || log),
     artifactList(measurement.artifacts, baselineFolder(task)),
-    logTail(measurement.failureLog || log),
-    footer(baseline.spend, measurement),
   );
 }
 
@@ -97,45 +128,24 @@ export function revertReport(reverted: RecordOf<"reverted">, log: string): strin
   return paragraphs(
     `## Without round ${round}`,
     `**Commit:** ${commit}`,
-    measurementTables(measurement),
+    checksSection(measurement),
+    metricsSection(measurement, null),
+    costSection(spend, measurement),
+    logSection(log),
     artifactList(measurement.artifacts, revertFolder(reverted)),
-    logTail(log),
-    footer(spend, measurement),
   );
 }
 
 export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refreshed">): string {
   const list = ideas.map((idea, index) => `${index + 1}. ${inline(idea, 1500)}`).join("\n");
-  return paragraphs("## A new plan", `**Why:** ${inline(reason)}.`, inline(summary, 2000), list, footer(spend, null));
+  return paragraphs(
+    "## A new plan",
+    `**Why:** ${inline(reason)}.`,
+    inline(summary, 2000),
+    list,
+    costSection(spend, null),
+  );
 }
-
-function measurementTables({ checks, metrics }: Measurement): string {
-  const rows = checks
-    .slice(0, MAX_CHECK_ROWS)
-    .map(({ layer, kind, name, status, detail, seconds }) => [
-      layer,
-      `${kind} ${code(name)}`,
-      status === "passed" || status === "skipped"
-        ? `${status}${detail && `: ${inline(detail)}`}`
-        : `**${status}**: ${inline(detail)}`,
-      seconds > 0 ? formatSeconds(seconds) : "",
-    ]);
-  const numbers = Object.entries(metrics).map(([name, value]) => [code(name), formatMetric(value)]);
-  return paragraphs(table(["Layer", "Check", "Result", "Time"], rows), table(["Reported", "Value"], numbers)).trimEnd();
-}
-
-const logTail = (log: string): string => log.trim() && `### The end of the log\n\n${fenced(tail(log, LOG_BYTES))}`;
 
 export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
   `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;
-
-function footer(spend: Spend, measurement: Measurement | null): string {
-  const cost = costLine(spend) && ` Spent: ${costLine(spend)}.`;
-  if (!measurement) return inline(`Took ${formatSeconds(spend.seconds)}.${cost}`);
-  const { gpus, gpuDriver, cpu, memoryGb, sandbox } = measurement.testbed;
-  const hardware = [...gpus, gpuDriver && `driver ${gpuDriver}`, cpu, `${memoryGb} GB`].filter(Boolean).join(", ");
-  return inline(
-    `Took ${formatSeconds(spend.seconds)} on ${hardware}.${cost} Seed ${measurement.seed}. Sandbox: ${sandbox}.`,
-    800,
-  );
-}

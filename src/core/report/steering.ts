@@ -1,9 +1,9 @@
 import type { TaskState } from "../state.ts";
 import { describeRequest, handleOf } from "../steering/approve.ts";
 import { pinnedOf } from "../steering/pin.ts";
+import { paragraphs } from "../text/blocks.ts";
 import { plural } from "../text/cut.ts";
 import { code, inline } from "../text/inert.ts";
-import { paragraphs } from "./evaluation.ts";
 
 // What people have told a task, and what it asks of them, in Markdown.
 

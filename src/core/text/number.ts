@@ -8,3 +8,13 @@ export const formatUsd = (usd: number): string => `$${usd.toFixed(usd > 0 && usd
 
 /** For a mean or the end of an interval, whose later digits say nothing. */
 export const formatEstimate = (value: number): string => String(Number(value.toPrecision(5)));
+
+/** One change's gain, which comes from a single run. */
+export const formatGain = (value: number): string => String(Number(value.toPrecision(3)));
+
+/** Such as "-2.8%". Empty where a share would mean nothing: from zero, or across it. */
+export function formatPercentChange(from: number, to: number): string {
+  const percent = ((to - from) / Math.abs(from)) * 100;
+  if (!Number.isFinite(percent) || from * to < 0) return "";
+  return `${percent > 0 ? "+" : ""}${Math.abs(percent) >= 100 ? Math.round(percent) : Number(percent.toPrecision(2))}%`;
+}

@@ -1,0 +1,30 @@
+import { z } from "zod";
+
+const LISTED_FILES = 20;
+
+/** What a commit changes, in lines. A binary file has no count. */
+export const diffSchema = z.object({
+  files: z.int(),
+  added: z.int(),
+  removed: z.int(),
+  largest: z.array(z.object({ path: z.string(), added: z.int().nullable(), removed: z.int().nullable() })),
+});
+export type Diff = z.infer<typeof diffSchema>;
+
+/** From the entries of `git diff-tree --numstat -z`. */
+export function diffOf(entries: string[]): Diff {
+  const count = (text = "-") => (text === "-" ? null : Number(text));
+  const files = entries.map((entry) => {
+    const [added, removed, ...path] = entry.split("\t");
+    return { path: path.join("\t"), added: count(added), removed: count(removed) };
+  });
+  // Binary files come first, so that the list always shows whether there is one.
+  const size = ({ added, removed }: Diff["largest"][number]) => (added ?? Number.MAX_SAFE_INTEGER) + (removed ?? 0);
+  const total = (side: "added" | "removed") => files.reduce((sum, file) => sum + (file[side] ?? 0), 0);
+  const largest = files.toSorted((a, b) => size(b) - size(a)).slice(0, LISTED_FILES);
+  return { files: files.length, added: total("added"), removed: total("removed"), largest };
+}
+
+/** A change to a binary file is never taken for less code. */
+export const isLessCode = ({ added, removed, largest }: Diff): boolean =>
+  added < removed && largest.every((file) => file.added !== null);
