@@ -1,6 +1,6 @@
 import { lstatSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { MAX_FILE_BYTES } from "../../core/scope.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { Database } from "../../ledger/database.ts";
 import type { TreeEntry } from "../../ledger/trees.ts";
 import { readInside } from "./disk.ts";
@@ -25,7 +25,7 @@ export function storePlainly(git: Database, before: Snapshot, workTree: string, 
     const folders = names.map((_, depth) => names.slice(0, depth).join("/"));
     const isSpecial = (folder: string) => isFile(join(folder, ".gitattributes")) || isFile(folder);
     if (!names.every((name) => PLAIN_NAME.test(name)) || folders.some(isSpecial)) return null;
-    const file = readInside(workTree, path, MAX_FILE_BYTES);
+    const file = readInside(workTree, path, LIMITS.diffFileBytes);
     if (!before.files.has(path) && (!file || isFolder(before, path))) return null;
     if (!file && isThere(join(workTree, path))) return null;
     changes.set(path, file && { mode: file.executable ? "100755" : "100644", id: git.write("blob", file.content) });
