@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { evaluationOf } from "../core/bootstrap/build.ts";
 import type { PolicyAction } from "../core/config/policy.ts";
+import { type LaneState, roundOf } from "../core/lanes/lane.ts";
 import { describeRulings, type FileEdit, type PathRuling, rulingsOn } from "../core/policy/classify.ts";
 import { fingerprintOf } from "../core/policy/decide.ts";
 import { circumstancesOf } from "../core/policy/describe.ts";
@@ -21,8 +22,8 @@ export type Candidate = { files: string[]; leftOut: string[]; rulings: PathRulin
   | { kind: "refused"; commit: string | null; judgement: Judgement }
 );
 
-export const messageFor = ({ id, rounds, settings }: TaskState, idea: string): string =>
-  `${commitSubject(idea)}\n\nLoopwright-Task: ${id}\nLoopwright-Round: ${rounds + 1}\nLoopwright-Policy: ${fingerprintOf(settings.policy)}\n`;
+export const messageFor = (task: LaneState, idea: string, rounds = [roundOf(task)], body = ""): string =>
+  `${commitSubject(idea)}\n\n${body}Loopwright-Task: ${task.id}\n${rounds.map((round) => `Loopwright-Round: ${round}\n`).join("")}Loopwright-Policy: ${fingerprintOf(task.settings.policy)}\n`;
 
 /** Sorts what is in the workspace now into what may be committed and what may not. */
 export async function scopeOf(
@@ -49,7 +50,7 @@ export async function scopeOf(
 /** Turns what the agent left in the workspace into a commit on the incumbent, or says why there is none. */
 export async function buildCandidate(
   bench: Workbench,
-  task: TaskState,
+  task: LaneState,
   incumbent: Snapshot,
   idea: string,
 ): Promise<Candidate> {

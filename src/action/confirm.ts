@@ -1,10 +1,11 @@
 import { z } from "zod";
+import { repeated } from "../core/lanes/settle.ts";
 import { type Measurement, measurementSchema, validMetric } from "../core/measurement.ts";
 import type { ClaimRun } from "../core/search/schema.ts";
-import { nextClaimSeed, nextSeed, oriented } from "../core/search/values.ts";
+import { nextClaimSeed, nextSeed } from "../core/search/values.ts";
 import type { Work } from "../core/search/work.ts";
 import type { TaskState } from "../core/state.ts";
-import { type Belief, moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
+import { moveIncumbent } from "../core/stats/belief.ts";
 import type { Keeping } from "./artifacts/collect.ts";
 import { seedReadersIn } from "./evaluation/code-survey.ts";
 import { type Evaluated, evaluate } from "./evaluation/evaluate.ts";
@@ -40,16 +41,6 @@ export async function runMeasuring(
       baseline: isBaseline(commit) ? null : task.baseline,
       ...(keeping && { keeping }),
     });
-  const observe = (belief: Belief, measurement: Measurement): Belief => {
-    const value = validMetric(measurement);
-    if (value !== null) return observeIncumbent(belief, oriented(evaluation, value));
-    // A run that failed teaches nothing, but it is paid for, so it must not be asked for again and again.
-    return {
-      ...belief,
-      repeats: belief.repeats + 1,
-      incumbent: belief.incumbent && { ...belief.incumbent, clearLosses: 0 },
-    };
-  };
 
   if (work.kind === "prune") {
     const { commit, conflicts } = await commitWithout(bench.project, task, work.without);
@@ -65,7 +56,7 @@ export async function runMeasuring(
 
   if (work.kind === "drop") {
     for (const commit of [task.head, work.trial.commit]) await bench.project.snapshot(commit);
-    const belief = observe(moveIncumbent(task.search.belief), work.trial.measurement);
+    const belief = repeated(task, work.trial.measurement, moveIncumbent(task.search.belief));
     return done({ type: "pruned", ...meter.stamp(), trial: work.trial, belief });
   }
 
@@ -99,7 +90,7 @@ export async function runMeasuring(
       ...meter.stamp(),
       commit: task.head,
       measurement,
-      belief: observe(task.search.belief, measurement),
+      belief: repeated(task, measurement),
     },
     log,
   );

@@ -28,6 +28,8 @@ export function reportDone(done: Done, task: TaskState): void {
   else if (done.kind === "blocked") say("blocked", `${done.obstacle.reason} ${done.obstacle.fix}`, core.setFailed);
   else if (done.record.type === "round")
     say(done.record.verdict, `Round ${done.record.number}: ${done.record.verdict}. ${done.record.reason}`);
+  else if (done.record.type === "won")
+    say("waiting", `Round ${done.record.round.number} won, and waits to be measured on the newer incumbent.`);
   else if (task.status === "blocked") say("blocked", task.stop?.reason ?? "", core.setFailed);
   else say(done.record.type === "baseline" ? "baseline" : "measured", resultLine(task));
 }

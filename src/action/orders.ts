@@ -1,3 +1,4 @@
+import { changeOf } from "../core/lanes/winners.ts";
 import { isFailure, validMetric } from "../core/measurement.ts";
 import type { FileEdit } from "../core/policy/classify.ts";
 import { type RecordOf, recordSchema } from "../core/records.ts";
@@ -8,9 +9,9 @@ import type { Order, OrderOf } from "../core/steering/schema.ts";
 import { describeFailure } from "../core/verdict.ts";
 import type { Git } from "../ledger/git.ts";
 import type { Agents } from "./agent/choose.ts";
-import type { Round } from "./agent/job.ts";
 import { messageFor, underPolicy } from "./candidate.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
+import type { LaneRound } from "./lanes/lane.ts";
 import type { Outcome } from "./result.ts";
 import { roundResult } from "./round.ts";
 import { tryCandidate } from "./trial.ts";
@@ -18,13 +19,17 @@ import { replay } from "./workspace/revert.ts";
 
 // What a person asks of an earlier round: to undo it, or to try it again.
 
-async function earlierRound({ stored }: Round, number: number): Promise<RecordOf<"round"> & { commit: string }> {
+async function earlierRound(
+  { stored }: LaneRound,
+  number: number,
+): Promise<RecordOf<"round"> & { from: string; to: string }> {
   const record = recordSchema.parse(JSON.parse((await stored.file(`${runSetFolder(number)}/record.json`)) ?? "null"));
-  if (record.type !== "round" || !record.commit) throw new Error(`The ledger has no candidate for round ${number}.`);
-  return { ...record, commit: record.commit };
+  const change = record.type === "round" && changeOf(record);
+  if (!change) throw new Error(`The ledger has no candidate for round ${number}.`);
+  return { ...record, ...change };
 }
 
-function failed({ meter }: Round, order: Order, reason: string, log = ""): Outcome {
+function failed({ meter }: LaneRound, order: Order, reason: string, log = ""): Outcome {
   return {
     kind: "result",
     result: {
@@ -35,13 +40,13 @@ function failed({ meter }: Round, order: Order, reason: string, log = ""): Outco
 }
 
 /** The branch moves only to a commit that was measured. With a metric it must pass every check, or nothing could be compared with it. */
-export async function runRevert(round: Round, order: OrderOf<"revert">): Promise<Outcome> {
+export async function runRevert(round: LaneRound, order: OrderOf<"revert">): Promise<Outcome> {
   const { bench, task, meter } = round;
   const { evaluation } = task.settings;
   const number = order.round;
   if (task.search.prunedRounds.includes(number))
     return failed(round, order, `Pruning has undone round ${number} already.`);
-  const { commit: from, parent: to } = await earlierRound(round, number);
+  const { to: from, from: to } = await earlierRound(round, number);
   const replayed = await replay(bench.project, task.head, [{ from, to }]);
   if (replayed.kind === "conflict")
     return failed(
@@ -83,10 +88,10 @@ export async function runRevert(round: Round, order: OrderOf<"revert">): Promise
 }
 
 /** A round whose change is an earlier candidate's, moved onto the incumbent. No agent proposes. */
-export async function runRevisit(round: Round, { reviewer }: Agents, order: OrderOf<"revisit">): Promise<Outcome> {
+export async function runRevisit(round: LaneRound, { reviewer }: Agents, order: OrderOf<"revisit">): Promise<Outcome> {
   const { bench, task } = round;
   const earlier = await earlierRound(round, order.round);
-  const replayed = await replay(bench.project, task.head, [{ from: earlier.parent, to: earlier.commit }]);
+  const replayed = await replay(bench.project, task.head, [earlier]);
   if (replayed.kind === "conflict")
     return failed(
       round,
@@ -107,7 +112,7 @@ export async function runRevisit(round: Round, { reviewer }: Agents, order: Orde
   });
   if (candidate.kind === "refused" && !candidate.commit)
     return failed(round, order, `${candidate.judgement.reason} No round was spent.`);
-  const tried = await tryCandidate(round, reviewer, candidate, true);
+  const tried = await tryCandidate(round, reviewer, candidate, { idea, again: true });
   if (tried.kind !== "tried") return tried;
   // Tuned values describe a whole tree, so they hold only on the same incumbent.
   const parameters = earlier.parent === task.head ? earlier.parameters : undefined;

@@ -1,32 +1,50 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { isFree, isRecorded, type LaneState } from "../core/lanes/lane.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { positionOf, roundPosition, roundSeat, seatOf } from "./position.ts";
 import { loadJson, saveJson } from "./private-file.ts";
-import { positionOf } from "./receipts.ts";
 import { type Result, resultSchema } from "./result.ts";
+import { entriesOf } from "./sandbox/paths.ts";
 
 const storedSchema = z.object({ position: z.string(), result: resultSchema });
 
-/** Holds a finished result on this machine until the ledger has it, so that a failed push does not cost the work. */
+/** Holds finished results on this machine until the ledger has them, so that a failed push does not cost the work. */
 export class Outbox {
-  readonly file: string;
+  readonly #dir: string;
 
   constructor(ledger: Ledger) {
-    this.file = join(ledger.remote.cacheDir, "outbox", `${ledger.task}.json`);
+    this.#dir = join(ledger.remote.cacheDir, "outbox", ledger.task);
   }
 
-  put(task: TaskState, result: Result): void {
-    saveJson(this.file, { position: positionOf(task), result });
+  put(task: LaneState, result: Result): void {
+    saveJson(this.#fileOf(seatOf(task)), { position: positionOf(task), result });
   }
 
-  find(task: TaskState): Result | null {
-    const stored = loadJson(this.file, storedSchema);
-    return stored?.position === positionOf(task) ? stored.result : null;
+  find(task: LaneState): Result | null {
+    return this.#load(seatOf(task), positionOf(task));
   }
 
-  clear(): void {
-    rmSync(this.file, { force: true });
+  clear(task: LaneState): void {
+    rmSync(this.#fileOf(seatOf(task)), { force: true });
+  }
+
+  /** A finished round that nobody has recorded or taken over. It comes before whatever else the task needs. */
+  waitingRound(task: TaskState): number | undefined {
+    const rounds = entriesOf(this.#dir).flatMap((name) => Number(/^round-(\d+)\.json$/.exec(name)?.[1]) || []);
+    for (const round of rounds.filter((it) => isRecorded(task, it)))
+      rmSync(this.#fileOf(roundSeat(round)), { force: true });
+    return rounds.find((round) => isFree(task, round) && this.#load(roundSeat(round), roundPosition(task, round)));
+  }
+
+  #load(seat: string, position: string): Result | null {
+    const stored = loadJson(this.#fileOf(seat), storedSchema);
+    return stored?.position === position ? stored.result : null;
+  }
+
+  #fileOf(seat: string): string {
+    return join(this.#dir, `${seat}.json`);
   }
 }

@@ -1,15 +1,18 @@
 import { isSpent, lessSpend } from "../core/budget.ts";
+import { hasCompany, type LaneState } from "../core/lanes/lane.ts";
 import { sameTestbed } from "../core/measurement.ts";
-import { nextWork, planOf } from "../core/search/work.ts";
+import { planOf, type Work } from "../core/search/work.ts";
 import { tail } from "../core/text/cut.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Agents } from "./agent/choose.ts";
-import type { Round } from "./agent/job.ts";
+import { Journal } from "./agent/journal.ts";
 import { runBaseline } from "./baseline.ts";
 import { runBuildEnd, runBuildPlan } from "./bootstrap/build.ts";
 import { runDraft } from "./bootstrap/evaluator.ts";
 import { runClarify } from "./bootstrap/intent.ts";
 import { runMeasuring } from "./confirm.ts";
+import { runCombine } from "./lanes/combine.ts";
+import type { Lane, LaneRound } from "./lanes/lane.ts";
 import type { Meter } from "./meter.ts";
 import { runRevert, runRevisit } from "./orders.ts";
 import type { Receipts } from "./receipts.ts";
@@ -19,12 +22,20 @@ import { runRound } from "./round.ts";
 import { describeEnding } from "./step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "./workbench.ts";
 
-/** What a claimed lease has to work with. */
-export interface Means {
-  bench: Workbench;
-  ledger: Ledger;
+/** A lease that has been claimed, and the work that it is for. */
+export interface Claimed {
+  /** As it was at the claim. */
+  task: LaneState;
+  work: Work;
+  lane: Lane;
   meter: Meter;
   receipts: Receipts;
+}
+
+/** What a claimed lease has to work with. */
+export interface Means extends Claimed {
+  bench: Workbench;
+  ledger: Ledger;
   agents(): Agents;
   /** Whether the job has time left for an agent and an evaluation. */
   jobHasTime(): boolean;
@@ -32,11 +43,11 @@ export interface Means {
 
 /** Does whatever the task needs next. */
 export async function perform(means: Means): Promise<Outcome> {
-  const { bench, ledger, meter, receipts, agents } = means;
+  const { bench, ledger, task, work, lane, meter, receipts, agents } = means;
   const { observer } = bench.around;
-  const task = ledger.state;
-  const work = nextWork(task);
-  const tip = (await ledger.branchTip()) ?? task.head;
+  let tip = (await ledger.branchTip()) ?? task.head;
+  // Another lane's keep is not a person's push.
+  if (tip !== task.head && hasCompany(task) && (await lane.latest()).head !== task.head) tip = task.head;
   const { draft } = task;
   // There is nothing to measure with yet, whoever has pushed.
   if (draft && work.kind === "clarify") return inRound(means, (round) => runClarify(round, agents(), draft));
@@ -54,7 +65,10 @@ export async function perform(means: Means): Promise<Outcome> {
   }
   switch (work.kind) {
     case "round":
-      return inRound(means, (round) => runRound(round, agents()));
+      // An interrupted round goes on where its edits were made, and is moved like any other.
+      return inRound(means, (round) => runRound(round, agents()), Journal.peek(bench.slot.cacheDir, task)?.base);
+    case "combine":
+      return inRound(means, (round) => runCombine(round, () => agents().reviewer));
     case "plan-build":
       return inRound(means, (round) => runBuildPlan(round, agents()));
     case "end-build":
@@ -72,11 +86,12 @@ export async function perform(means: Means): Promise<Outcome> {
 
 /** Checks the incumbent out, and gathers what work on it needs. */
 async function inRound(
-  { bench, ledger, meter, receipts, jobHasTime }: Means,
-  work: (round: Round) => Promise<Outcome>,
+  { bench, ledger, task, lane, meter, receipts, jobHasTime }: Means,
+  work: (round: LaneRound) => Promise<Outcome>,
+  base = task.head,
 ): Promise<Outcome> {
-  const { state: task, commit: stored } = ledger;
-  const prepared = await bench.prepare(task.head);
+  const stored = ledger.commit;
+  const prepared = await bench.prepare(base);
   // Before a baseline, what setup needs may be still to be written.
   if (prepared.kind === "setup-failed" && task.incumbent) {
     const { ending, log } = prepared.result;
@@ -89,11 +104,11 @@ async function inRound(
     } as const;
     return { kind: "fault", fault };
   }
-  const incumbent = prepared.kind === "ready" ? prepared.snapshot : await bench.workspace.checkout(task.head);
+  const incumbent = prepared.kind === "ready" ? prepared.snapshot : await bench.workspace.checkout(base);
   const hasRoom = () => {
     const left = task.lease && lessSpend(task.lease.allowance, meter.spend);
-    return left !== null && !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
+    return left !== undefined && !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
   };
-  const [intent, history] = [await stored.intent(), await stored.history(task.rounds)];
-  return work({ bench, meter, receipts, task, stored, history, intent, incumbent, hasRoom });
+  const [intent, history] = [await stored.intent(), await stored.history(ledger.state.rounds)];
+  return work({ bench, meter, receipts, task, lane, stored, history, intent, incumbent, hasRoom });
 }

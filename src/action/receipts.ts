@@ -1,21 +1,18 @@
 import { join } from "node:path";
 import { z } from "zod";
-import type { TaskState } from "../core/state.ts";
+import type { LaneState } from "../core/lanes/lane.ts";
 import { hashOf } from "../core/text/hash.ts";
+import { positionOf, seatOf } from "./position.ts";
 import { loadJson, saveJson } from "./private-file.ts";
 import { remove } from "./workspace/disk.ts";
-
-/** What was made on a runner is good for exactly the point in the task at which it was made. */
-export const positionOf = ({ startedAt, head, works, settings, steering }: TaskState): string =>
-  JSON.stringify([startedAt, head, works, settings, steering.intentsApproved]);
 
 /** The finished steps of the work in flight on this machine, so that a kill never costs one twice. */
 export class Receipts {
   readonly #dir: string;
   readonly #position: string;
 
-  constructor(cacheDir: string, task: TaskState) {
-    this.#dir = join(cacheDir, "receipts", task.id);
+  constructor(cacheDir: string, task: LaneState) {
+    this.#dir = join(cacheDir, "receipts", task.id, seatOf(task));
     this.#position = hashOf(positionOf(task));
   }
 

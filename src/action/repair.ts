@@ -3,10 +3,10 @@ import { head } from "../core/text/cut.ts";
 import { fenced, oneLine } from "../core/text/inert.ts";
 import type { Agents } from "./agent/choose.ts";
 import { runEditingJob } from "./agent/edit.ts";
-import type { Round } from "./agent/job.ts";
 import { verify } from "./agent/verify.ts";
 import { briefFor } from "./briefing.ts";
 import { buildCandidate } from "./candidate.ts";
+import type { LaneRound } from "./lanes/lane.ts";
 import type { Setback } from "./result.ts";
 import { type Tried, tryCandidate } from "./trial.ts";
 import { applyEdits, type Edits, editsSchema } from "./workspace/edits.ts";
@@ -22,7 +22,7 @@ export interface Repaired extends Tried {
 
 /** A typo should not cost an idea. The agent gets the crash's log and a few more tries, within the same round. */
 export async function repairIfCrashed(
-  round: Round,
+  round: LaneRound,
   agents: Agents,
   first: Tried,
   work: { idea: string; note: string; edits: Edits },
@@ -49,7 +49,7 @@ export async function repairIfCrashed(
     await layOut(round, edits);
     const candidate = await buildCandidate(bench, task, round.incumbent, work.idea);
     if (candidate.kind !== "ready" || crashed.trees.includes(candidate.tree)) return givenUp;
-    const tried = await tryCandidate(round, agents.reviewer, candidate);
+    const tried = await tryCandidate(round, agents.reviewer, candidate, { idea: work.idea });
     if (tried.kind !== "tried") return tried;
     const crashLog = { [`crash-${number}.log`]: crashed.logs["evaluation.log"] ?? "" };
     result = {
@@ -62,13 +62,13 @@ export async function repairIfCrashed(
   return result;
 }
 
-async function layOut({ bench, task }: Round, edits: Edits): Promise<void> {
-  await bench.prepare(task.head);
+async function layOut({ bench, incumbent }: LaneRound, edits: Edits): Promise<void> {
+  await bench.prepare(incumbent.commit);
   applyEdits(bench.workspace.dirs.checkout, edits);
 }
 
 async function attemptRepair(
-  round: Round,
+  round: LaneRound,
   { proposer, reviewer }: Agents,
   crashed: Tried,
   note: string,

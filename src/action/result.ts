@@ -7,6 +7,8 @@ export const resultSchema = z.object({
   record: recordSchema.refine(isWork),
   /** Its folder in the ledger, without the report, which is written when it is delivered. */
   logs: z.record(z.string(), z.string()),
+  /** How far a round's run was ahead of the incumbent that it was measured on. */
+  gain: z.number().optional(),
 });
 export type Result = z.infer<typeof resultSchema>;
 

@@ -1,41 +1,45 @@
 import { isBuilding } from "../core/bootstrap/build.ts";
+import { roundOf } from "../core/lanes/lane.ts";
+import { gainOver } from "../core/lanes/winners.ts";
 import { readNote, responsesIn } from "../core/note.ts";
 import type { RecordOf } from "../core/records.ts";
 import { byteLength } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
 import type { Agents } from "./agent/choose.ts";
-import type { Round } from "./agent/job.ts";
 import { Journal } from "./agent/journal.ts";
 import { propose } from "./agent/propose.ts";
 import { briefFor, ladderParts } from "./briefing.ts";
 import { buildCandidate } from "./candidate.ts";
+import { laneParts } from "./lanes/brief.ts";
+import type { LaneRound } from "./lanes/lane.ts";
 import { recallFor, useOf } from "./memory/recall.ts";
 import { type Repaired, repairIfCrashed } from "./repair.ts";
 import type { Outcome } from "./result.ts";
 import { tryCandidate, untried } from "./trial.ts";
 
 /** Brief, agent, scope and policy, commit, evaluation of a clean checkout, repair, verdict. */
-export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
-  const { bench, task, intent } = round;
+export async function runRound(round: LaneRound, agents: Agents): Promise<Outcome> {
+  const { bench, task } = round;
   const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
   const recalled = await recallFor(round, todo?.text);
   const brief = await briefFor(round, isBuilding(task) ? "build" : "propose", todo, [
     ...(await ladderParts(round)),
+    ...(await laneParts(task, todo !== null)),
     ...recalled.parts,
   ]);
 
-  const journal = Journal.open(bench.slot.cacheDir, task, intent, agents.proposer);
+  const journal = Journal.open(round, agents.proposer);
   const proposed = await propose(round, agents, journal, brief, todo);
   if (proposed.kind !== "proposed") return proposed;
   const { note, objection, guidance, logs, ...proposal } = proposed.proposal;
 
   const { idea: stated, ...said } = readNote(note);
-  const idea = stated || oneLine(proposal.todo?.text ?? "", 200) || `Round ${task.rounds + 1}`;
+  const idea = stated || oneLine(proposal.todo?.text ?? "", 200) || `Round ${roundOf(task)}`;
   const candidate = await buildCandidate(bench, task, round.incumbent, idea);
   const first =
     candidate.kind === "ready" && objection !== null
-      ? untried(candidate, { verdict: "discarded", reason: objection })
-      : await tryCandidate(round, agents.reviewer, candidate);
+      ? untried(round, candidate, { verdict: "discarded", reason: objection })
+      : await tryCandidate(round, agents.reviewer, candidate, { idea, parameters: proposal.parameters });
   const tried =
     first.kind === "tried" ? await repairIfCrashed(round, agents, first, { idea, note, edits: journal.edits }) : first;
   if (tried.kind !== "tried") return tried;
@@ -53,7 +57,7 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
         response: answers[index] ?? null,
       })),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
-      memory: useOf(task, recalled, {
+      memory: useOf(tried.on, recalled, {
         note,
         idea,
         logs,
@@ -66,13 +70,13 @@ export async function runRound(round: Round, agents: Agents): Promise<Outcome> {
 type Story = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driver" | "hypothesis">;
 
 /** `story` is where the candidate came from. */
-export function roundResult({ task, meter }: Round, tried: Repaired, story: Story): Outcome {
-  const { candidate, judgement, measurement, review, repairs, trees, logs } = tried;
+export function roundResult({ task, meter }: LaneRound, tried: Repaired, story: Story): Outcome {
+  const { candidate, judgement, measurement, review, repairs, trees, logs, parent, requeued } = tried;
   const { commit, files, leftOut, rulings } = candidate;
   const record: RecordOf<"round"> = {
     ...{ note: "", todo: null, followUps: [], trials: [], guidance: [], responses: [], briefBytes: 0, ...story },
-    ...{ type: "round", ...meter.stamp(), number: task.rounds + 1, ...judgement },
-    ...{ parent: task.head, commit, files, leftOut, rulings, measurement, review, repairs, trees },
+    ...{ type: "round", ...meter.stamp(), number: roundOf(task), phases: meter.phases, ...judgement },
+    ...{ parent, requeued, commit, files, leftOut, rulings, measurement, review, repairs, trees },
   };
-  return { kind: "result", result: { record, logs } };
+  return { kind: "result", result: { record, logs, gain: gainOver(tried.on, measurement) } };
 }

@@ -1,17 +1,22 @@
 import { z } from "zod";
 import { standingOf } from "../core/bootstrap/build.ts";
 import { needsReview } from "../core/config/plan.ts";
+import { hasCompany, type LaneState, roundOf } from "../core/lanes/lane.ts";
+import type { Announcement } from "../core/lanes/lease.ts";
+import { CONFLICT } from "../core/lanes/winners.ts";
 import { allPassed, type Measurement, measurementSchema, type Review, sameTestbed } from "../core/measurement.ts";
 import { describeFinding } from "../core/report/evaluation.ts";
 import { nextSeed } from "../core/search/values.ts";
 import { head } from "../core/text/cut.ts";
+import { oneLine } from "../core/text/inert.ts";
 import { describeFailure, type Judgement, judge, judgeRepeat } from "../core/verdict.ts";
 import type { Agent } from "./agent/choose.ts";
 import { setbackOf } from "./agent/failures.ts";
-import type { Round } from "./agent/job.ts";
-import type { Candidate } from "./candidate.ts";
+import { type Candidate, messageFor } from "./candidate.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
 import { review } from "./evaluation/review.ts";
+import type { LaneRound } from "./lanes/lane.ts";
+import { catchUp, moveChange } from "./lanes/move.ts";
 import type { Setback } from "./result.ts";
 
 const evaluatedSchema = z.object({ commit: z.string(), measurement: measurementSchema, log: z.string() });
@@ -19,42 +24,95 @@ const evaluatedSchema = z.object({ commit: z.string(), measurement: measurementS
 export interface Tried {
   kind: "tried";
   candidate: Candidate;
+  /** The candidate's parent, and the task that it was judged by. */
+  parent: string;
+  on: LaneState;
   judgement: Judgement;
   measurement: Measurement | null;
   review?: Review;
+  requeued?: true;
   logs: Record<string, string>;
 }
 
-export const untried = (candidate: Candidate, judgement: Judgement): Tried => ({
-  kind: "tried",
-  candidate,
-  judgement,
-  measurement: null,
-  logs: {},
+type Ready = Extract<Candidate, { kind: "ready" }>;
+
+export interface Attempt extends Announcement {
+  /** A person has asked for it, tried before or not. */
+  again?: boolean;
+}
+
+export const untried = ({ task, incumbent }: LaneRound, candidate: Candidate, judgement: Judgement): Tried => ({
+  ...{ kind: "tried", candidate, parent: incumbent.commit, on: task },
+  ...{ judgement, measurement: null, logs: {} },
 });
 
-/** L0 and L1, the verdict, and L2 for what would be kept. With `again`, a person has asked for it, tried before or not. */
+/** Measures a candidate. Beside other lanes it first waits for a device, and is then moved onto the newest incumbent. */
 export async function tryCandidate(
-  round: Round,
+  round: LaneRound,
   reviewer: Agent | null,
   built: Candidate,
-  again = false,
+  attempt: Attempt,
 ): Promise<Tried | Setback> {
-  const { bench, task, history, receipts } = round;
-  if (built.kind !== "ready") return untried(built, built.judgement);
-  const repeat = again ? null : judgeRepeat(task, history, built.tree);
-  if (repeat) return untried(built, repeat);
+  if (built.kind !== "ready") return untried(round, built, built.judgement);
+  if (!hasCompany(round.task)) return onIncumbent(round, reviewer, built, attempt);
+
+  const { bench, lane } = round;
+  await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters });
+  // No device should stand idle through a setup.
+  if (bench.settings.setup !== undefined) await bench.prepare(built.commit);
+  const { release } = await bench.devices.hold();
+  lane.holdUntilRecorded(release);
+  const tried = await onIncumbent(await catchUp(round), reviewer, built, attempt, release);
+  if (tried.kind !== "tried" || tried.judgement.verdict !== "kept") await release();
+  return tried;
+}
+
+async function onIncumbent(
+  round: LaneRound,
+  reviewer: Agent | null,
+  built: Ready,
+  { idea, parameters, again }: Attempt,
+  release?: () => Promise<void>,
+): Promise<Tried | Setback> {
+  const { bench, task, history, incumbent } = round;
+  const { project } = bench;
+  const discarded = (reason: string) => untried(round, built, { verdict: "discarded", reason });
+  let candidate = built;
+  if (incumbent.commit !== task.head) {
+    const change = { from: incumbent.commit, to: built.commit, whole: parameters !== undefined };
+    const moved = await moveChange(project, task.head, change);
+    if (moved.kind === "conflict") return { ...discarded(CONFLICT), requeued: true };
+    if (moved.tree === (await project.treeOf(task.head))) return discarded("The incumbent holds this change already.");
+    candidate = {
+      ...built,
+      tree: moved.tree,
+      commit: await project.keep(moved.tree, task.head, messageFor(task, idea)),
+    };
+  }
+  const repeat = again ? null : judgeRepeat(task, history, candidate.tree);
+  if (repeat) return { ...untried(round, candidate, repeat), parent: task.head };
+  return measureCandidate(round, () => reviewer, candidate, { label: `round-${roundOf(task)}`, measured: release });
+}
+
+/** L0 and L1 of a commit on the incumbent, the verdict, and L2 for what would be kept. `measured` is called before a review. */
+export async function measureCandidate(
+  round: LaneRound,
+  reviewerOf: () => Agent | null,
+  built: Ready,
+  { label, measured }: { label: string; measured?: (() => Promise<void>) | undefined },
+): Promise<Tried | Setback> {
+  const { bench, task, receipts } = round;
   const standing = standingOf(task);
   if (!standing) throw new Error("A round needs a baseline.");
 
-  const step = `evaluation ${built.tree}`;
+  const step = `evaluation ${task.head} ${built.tree}`;
   const receipt = receipts.find(step, evaluatedSchema);
   const earlier =
     receipt && sameTestbed(receipt.measurement.testbed, await bench.testbedFor(receipt.commit)) ? receipt : null;
   if (earlier) bench.around.observer.notice("Using the evaluation that finished before the round was interrupted.");
   // The same files make a new commit each time, and only the one that was measured may be kept.
   const commit = earlier?.commit ?? built.commit;
-  const keeping = { task: task.id, label: `round-${task.rounds + 1}`, ledger: true };
+  const keeping = { task: task.id, label, ledger: true };
   const conditions = { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline, keeping };
   const { measurement, log } = earlier ?? (await evaluate(bench, commit, conditions));
   receipts.put(step, { commit, measurement, log });
@@ -64,18 +122,22 @@ export async function tryCandidate(
   const tried: Tried = {
     kind: "tried",
     candidate: { ...built, commit },
+    parent: task.head,
+    on: task,
     judgement,
     measurement,
     logs: { "evaluation.log": log },
   };
-  if (judgement.verdict !== "kept" || !allPassed(measurement) || !reviewer || !needsReview(task.settings.evaluation))
-    return tried;
+  const reviewer =
+    judgement.verdict === "kept" && allPassed(measurement) && needsReview(task.settings.evaluation) && reviewerOf();
+  if (!reviewer) return tried;
+  await measured?.();
   if (earlier) await bench.prepare(commit);
   return withReview(round, reviewer, tried, { commit, measurement, log });
 }
 
 async function withReview(
-  round: Round,
+  round: LaneRound,
   reviewer: Agent,
   tried: Tried,
   { commit, measurement, log }: z.infer<typeof evaluatedSchema>,

@@ -1,21 +1,22 @@
-import { join } from "node:path";
 import { isSpent, leftOf, spentReason } from "../core/budget.ts";
-import { driverOf } from "../core/config/agent.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
-import type { LedgerRecord } from "../core/records.ts";
+import { foldAll } from "../core/fold.ts";
+import { assignment, workOf } from "../core/lanes/assign.ts";
+import { inLane, type LaneState, leaseOf, roundOf } from "../core/lanes/lane.ts";
+import type { LedgerRecord, WorkRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
 import { workName } from "../core/report/progress.ts";
-import { isClosing, nextWork } from "../core/search/work.ts";
+import { isClosing, type Work } from "../core/search/work.ts";
 import { NO_SPEND } from "../core/spend.ts";
-import type { TaskState } from "../core/state.ts";
 import { tail } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
-import { inOrder } from "../core/todos.ts";
-import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { Journal } from "./agent/journal.ts";
 import { retainArtifacts } from "./artifacts/delivery.ts";
-import { deliver } from "./deliver.ts";
-import { Meter, readBill } from "./meter.ts";
+import { Bills } from "./bills.ts";
+import { deliver, Outdone } from "./deliver.ts";
+import { Lane } from "./lanes/lane.ts";
+import type { Meter } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
 import { Receipts } from "./receipts.ts";
 import type { Result, Setback } from "./result.ts";
@@ -23,19 +24,22 @@ import { secretsOf } from "./variables.ts";
 import type { Surroundings } from "./workbench.ts";
 import { type PerformOptions, SandboxedWorkshop, type Workshop } from "./workshop.ts";
 
-export type Done = { kind: "duplicate" } | { kind: "recorded"; record: Result["record"] } | Setback;
+/** `also`: the rounds that a combination decided. */
+export type Done = { kind: "duplicate" } | { kind: "recorded"; record: WorkRecord; also: WorkRecord[] } | Setback;
 
 export interface WorkOptions extends PerformOptions {
   /** May refuse the work with a BlockedError. */
   admit?: () => void;
   /** The queued idea to claim, or null for none. By default it is the first. */
   todo?: number | null | undefined;
+  /** Told what the work is called, once it is claimed. */
+  onClaim?: (work: string) => void;
 }
 
 /** Does a task's leased work on this machine, one lease after another, and records how each ended. */
 export class Worker {
   readonly #outbox: Outbox;
-  readonly #billFile: string;
+  readonly #bills: Bills;
 
   constructor(
     private readonly ledger: Ledger,
@@ -44,52 +48,47 @@ export class Worker {
     private readonly workshop: Workshop = new SandboxedWorkshop(ledger, around),
   ) {
     this.#outbox = new Outbox(ledger);
-    this.#billFile = join(ledger.remote.cacheDir, "bills", `${ledger.task}.json`);
+    this.#bills = new Bills(ledger.remote.cacheDir, ledger.task);
   }
 
   /** Throws only if the ledger cannot be written. */
   async work(lease: string, options: WorkOptions = {}): Promise<Done> {
     if (!(await this.#claim(lease, options.todo))) return { kind: "duplicate" };
-    const position = this.ledger.state;
-    const meter = new Meter(this.#billFile, position.startedAt, lease);
-    const receipts = new Receipts(this.ledger.remote.cacheDir, position);
-    let result = this.#outbox.find(position);
+    const task = inLane(this.ledger.state, lease);
+    options.onClaim?.(workName(task));
+    const meter = this.#bills.open(task, lease);
+    const lane = new Lane(this.ledger, lease);
+    const receipts = new Receipts(this.ledger.remote.cacheDir, task);
+    let result = this.#waitingResult(task, lease);
     let setback: Setback;
     try {
-      if (result) {
-        this.around.observer.notice("Recording a result that an earlier attempt finished but could not push.");
-        // Its cost went into the ledger when that attempt was released, or with our claim.
-        result = {
-          ...result,
-          record: {
-            ...result.record,
-            lease,
-            spend: position.billed.includes(result.record.lease) ? NO_SPEND : result.record.spend,
-          },
-        };
-      } else if (isStillWanted(position)) {
+      const work = result ? null : stillWanted(task);
+      if (work) {
         options.admit?.();
-        const outcome = await this.workshop.perform(meter, receipts, options);
-        if (outcome.kind !== "result") return await this.#release(meter, outcome, false);
+        const outcome = await this.workshop.perform({ task, work, lane, meter, receipts }, options);
+        if (outcome.kind !== "result") return await this.#release(task, meter, outcome, false);
         result = outcome.result;
-        this.#outbox.put(position, result);
+        this.#outbox.put(task, result);
       }
-      if (!result) return await this.#release(meter, INTERRUPTED, false);
+      if (!result) return await this.#release(task, meter, INTERRUPTED, false);
 
-      const record = await deliver(this.ledger, this.workshop.project, result);
-      meter.stop(record !== null);
+      const [record, ...also] = await deliver(this.ledger, this.workshop.project, task, result);
+      await lane.end();
+      meter.stop(record !== undefined);
       if (!record) return { kind: "duplicate" };
-      this.#outbox.clear();
+      this.#outbox.clear(task);
       receipts.clear();
-      if (record.type === "round") Journal.discard(this.ledger.remote.cacheDir, position.id);
-      await retainArtifacts(this.workshop.project, this.ledger.state, record, this.around.observer);
-      return { kind: "recorded", record };
+      if (result.record.type === "round") Journal.discard(this.ledger.remote.cacheDir, task);
+      await retainArtifacts(this.workshop.project, this.ledger.state, result.record, this.around.observer);
+      return { kind: "recorded", record, also };
     } catch (error) {
-      // Somebody pushed to the branch, so the result can never be recorded, and the work is done anew on their commit.
-      if (error instanceof BranchMoved) this.#outbox.clear();
-      setback = error instanceof BranchMoved ? INTERRUPTED : this.#setbackOf(error);
+      // The work is done anew on the newer commit.
+      if (error instanceof Outdone) this.#outbox.clear(task);
+      setback = error instanceof Outdone ? INTERRUPTED : this.#setbackOf(error);
+    } finally {
+      await lane.end();
     }
-    return this.#release(meter, setback, result !== null);
+    return this.#release(task, meter, setback, result !== null);
   }
 
   close(): Promise<void> {
@@ -97,30 +96,37 @@ export class Worker {
   }
 
   /** Nothing is spent before this push succeeds, so of two jobs for one lease, one leaves at once. */
-  async #claim(lease: string, wanted: WorkOptions["todo"]): Promise<boolean> {
-    const claim = { at: new Date().toISOString(), runner: this.around.host.name, runId: this.runId };
-    const bill = readBill(this.#billFile);
+  async #claim(lease: string, todo: WorkOptions["todo"]): Promise<boolean> {
+    const by = { at: new Date().toISOString(), runner: this.around.host.name, runId: this.runId };
     await this.ledger.update((task) => {
-      if (task.lease?.id !== lease || task.lease.claim) return null;
-      const owed = bill?.startedAt === task.startedAt && !task.billed.includes(bill.lease) ? bill : null;
-      const records: LedgerRecord[] = owed
-        ? [{ type: "charged", at: claim.at, lease: owed.lease, spend: owed.spend }]
-        : [];
-      return {
-        records: [
-          ...records,
-          {
-            type: "claimed",
-            lease,
-            ...claim,
-            work: workName(task),
-            todo: wanted === undefined ? nextTodo(task) : wanted,
-          },
-        ],
-      };
+      const held = leaseOf(task, lease);
+      if (!held || held.claim) return null;
+      const charges = this.#bills.owed(task).map(({ lease: killed, spend }) => ({
+        type: "charged" as const,
+        at: by.at,
+        lease: killed,
+        spend,
+        against: lease,
+      }));
+      const round = this.#outbox.waitingRound(task);
+      const given = round ? { kind: "round" as const, round, todo: null } : assignment(foldAll(task, charges));
+      const claim = { ...by, ...given, ...(todo !== undefined && { todo }) };
+      const work = workName({ ...task, lease: { ...held, claim } });
+      return { records: [...charges, { type: "claimed", lease, ...claim, work }] };
     });
-    const held = this.ledger.state.lease;
-    return held?.id === lease && held.claim?.at === claim.at && held.claim.runId === claim.runId;
+    // This clears the bills that are counted now.
+    this.#bills.owed(this.ledger.state);
+    const claim = leaseOf(this.ledger.state, lease)?.claim;
+    return claim?.at === by.at && claim.runId === by.runId;
+  }
+
+  #waitingResult(task: LaneState, lease: string): Result | null {
+    const result = this.#outbox.find(task);
+    if (!result) return null;
+    this.around.observer.notice("Recording a result that an earlier attempt finished but could not push.");
+    // Its cost went into the ledger when that attempt was released, or with our claim.
+    const spend = task.billed.includes(result.record.lease) ? NO_SPEND : result.record.spend;
+    return { ...result, record: { ...result.record, lease, spend } };
   }
 
   #setbackOf(error: unknown): Setback {
@@ -137,7 +143,7 @@ export class Worker {
     };
   }
 
-  async #release(meter: Meter, setback: Setback, resultWaits: boolean): Promise<Done> {
+  async #release(start: LaneState, meter: Meter, setback: Setback, resultWaits: boolean): Promise<Done> {
     const at = new Date().toISOString();
     const { lease, spend } = meter;
     meter.stop(false);
@@ -146,9 +152,9 @@ export class Worker {
     ];
     if (setback.kind === "blocked") records.push({ type: "blocked", at, ...setback.obstacle, resultWaits });
     if (setback.kind === "finished") records.push({ type: "stopping", at, reason: setback.reason });
-    const files = (task: TaskState) =>
-      setback.transcript ? { [`${runSetFolder(task.rounds + 1)}/attempts/${lease}.log`]: setback.transcript } : {};
-    meter.stop(await this.ledger.update((task) => (task.lease?.id === lease ? { records, files: files(task) } : null)));
+    const { transcript } = setback;
+    const files = transcript ? { [`${runSetFolder(roundOf(start))}/attempts/${lease}.log`]: transcript } : {};
+    meter.stop(await this.ledger.update((task) => (leaseOf(task, lease) ? { records, files } : null)));
     return setback;
   }
 }
@@ -168,22 +174,11 @@ const CANCELLED: Setback = {
 };
 
 /** Since the lease was issued, a person may have stopped the search or lowered the budget, or a killed attempt's bill may have used it up. */
-function isStillWanted(task: TaskState): boolean {
+function stillWanted(task: LaneState): Work | null {
   const { lease, search, budget, rounds, spent } = task;
-  // A claim whose reply was lost is found again in a newer state, which may be paused or done.
-  if (task.status !== "running") return false;
-  if (isClosing(nextWork(task))) return true;
-  return (
-    lease !== null &&
-    !isSpent(lease.allowance) &&
-    search.stopping === null &&
-    !spentReason(leftOf(budget, rounds, spent))
-  );
-}
-
-/** Only a round takes an idea, and the tune driver cannot read one. */
-function nextTodo(task: TaskState): number | null {
-  return nextWork(task).kind === "round" && driverOf(task.settings.agent) !== "tune"
-    ? (inOrder(task.todos)[0]?.id ?? null)
-    : null;
+  const work = workOf(task);
+  // A claim whose reply was lost is found again in a newer state, which may be paused or done, or call for other work.
+  if (task.status !== "running" || !work || work.kind !== lease?.claim?.kind) return null;
+  if (isClosing(work)) return work;
+  return isSpent(lease.allowance) || search.stopping || spentReason(leftOf(budget, rounds, spent)) ? null : work;
 }

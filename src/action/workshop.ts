@@ -5,8 +5,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Agents, chooseAgents } from "./agent/choose.ts";
 import { auditRunner } from "./doctor/runner-audit.ts";
 import type { Meter } from "./meter.ts";
-import { perform } from "./perform.ts";
-import type { Receipts } from "./receipts.ts";
+import { type Claimed, perform } from "./perform.ts";
 import type { Outcome } from "./result.ts";
 import { type Surroundings, Workbench } from "./workbench.ts";
 import { Project } from "./workspace/project.ts";
@@ -24,7 +23,7 @@ export interface Workshop {
   readonly project: Project;
   /** Known once work has begun. */
   readonly secrets: Secrets | undefined;
-  perform(meter: Meter, receipts: Receipts, options: PerformOptions): Promise<Outcome>;
+  perform(claimed: Claimed, options: PerformOptions): Promise<Outcome>;
   close(): Promise<void>;
 }
 
@@ -48,9 +47,9 @@ export class SandboxedWorkshop implements Workshop {
     return this.#bench?.secrets;
   }
 
-  async perform(meter: Meter, receipts: Receipts, options: PerformOptions): Promise<Outcome> {
+  async perform(claimed: Claimed, options: PerformOptions): Promise<Outcome> {
     const { ledger, around } = this;
-    const task = ledger.state;
+    const { task, meter } = claimed;
     this.#meter = meter;
     if (this.#bench && !isDeepStrictEqual(this.#bench.settings, task.settings)) await this.close();
     if (!this.#bench) this.project = projectOf(ledger, around);
@@ -67,8 +66,7 @@ export class SandboxedWorkshop implements Workshop {
     return perform({
       bench: this.#bench,
       ledger,
-      meter,
-      receipts,
+      ...claimed,
       agents,
       jobHasTime: options.hasTime ?? (() => true),
     });

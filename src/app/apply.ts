@@ -1,5 +1,6 @@
 import type { Effect } from "../core/decide.ts";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../core/errors.ts";
+import { leaseOf } from "../core/lanes/lane.ts";
 import { owesCreation } from "../core/publishing.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
@@ -34,6 +35,7 @@ export class Applier {
     private readonly ledger: Ledger,
     pull: Pull | null,
     private readonly dispatch: Dispatch,
+    private readonly wake: (issue: number) => Promise<void>,
   ) {
     this.#publisher = new Publisher(repository, ledger, pull);
   }
@@ -74,7 +76,9 @@ export class Applier {
       case "repin":
         return repinFromDefaultBranch(repository, ledger, effect.fresh);
       case "dispatch":
-        return ledger.state.lease?.id === effect.lease ? this.dispatch(ledger.state, effect.lease) : undefined;
+        return leaseOf(ledger.state, effect.lease) ? this.dispatch(ledger.state, effect.lease) : undefined;
+      case "wake":
+        return this.wake(effect.issue);
       case "wait":
         // The sweep comes back to it.
         return;

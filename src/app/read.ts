@@ -1,4 +1,3 @@
-import { dayOf } from "../core/budget.ts";
 import { InputError } from "../core/errors.ts";
 import type { GitHubFacts, Snapshot } from "../core/snapshot.ts";
 import { type Ceiling, ceilingOf } from "../core/steering/budget.ts";
@@ -11,7 +10,7 @@ import { readConversation } from "./github/conversation.ts";
 import { closedByWriter, digestOf, hasLabel, type Issue, lastChangedAt, lastLabelling } from "./github/issues.ts";
 import { type Pull, readPull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
-import { runStatus } from "./github/runs.ts";
+import { runStatuses } from "./github/runs.ts";
 import { fetchBase } from "./start.ts";
 
 /** Gathers all that `decide` needs. `issue` is null if it has been deleted. */
@@ -27,7 +26,7 @@ export async function readTask(
   const issueOpen = issue !== null && (issue.open || (live && !(await closedByWriter(repository, issue.number))));
   const labelled = issue !== null && hasLabel(issue, label);
   const pull = task.pull && (await readPull(repository, task.pull.number));
-  const run = task.lease && (await runStatus(repository, task.id, task.lease));
+  const runs = await runStatuses(repository, task);
   const labelling = issueOpen && labelled ? await lastLabelling(repository, issue.number, label, task.labelling) : null;
   const conversation = issue
     ? await readConversation(repository, task, issue, pull)
@@ -42,11 +41,11 @@ export async function readTask(
     edit: issue && (await editOf(repository, ledger, issue, asks("approve"))),
     history: asks("revert", "revisit") ? await ledger.commit.history(task.rounds) : [],
     ceiling: asks("budget") ? await readCeiling(repository, ledger) : {},
-    refusal: live && task.lease ? await readRefusal(repository, task) : null,
+    refusal: live && task.leases.length > 0 ? await readRefusal(repository, task) : null,
   };
   const now = new Date().toISOString();
-  const otherTasks = live || verbs.length > 0 ? await ledger.otherTasks(dayOf(now)) : [];
-  return { snapshot: { now, task, run, github, otherTasks }, pull };
+  const others = live || verbs.length > 0 ? await ledger.others(now) : { otherTasks: [] };
+  return { snapshot: { now, task, runs, github, ...others }, pull };
 }
 
 /** When it was edited matters only to an approval, and takes two requests to learn. */

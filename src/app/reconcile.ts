@@ -14,6 +14,8 @@ export interface ReconcileOptions {
   dispatch?: Dispatch;
   /** A round job that is over, though its run is still listed as going, since we are part of that run. */
   deadJob?: { runId: number; lease: string };
+  /** Another task made room for this one. It wakes none in turn, so that two cannot go on waking each other. */
+  woken?: boolean;
 }
 
 /**
@@ -30,6 +32,9 @@ export async function reconcile(
     dispatch = (task, lease) => dispatchRound(repository, task, lease),
     deadJob,
   } = options;
+  const wake = async (issue: number): Promise<void> => {
+    if (!options.woken) await reconcile(repository, issue, { woken: true });
+  };
   for (let decision = 1; decision <= MAX_DECISIONS; decision++) {
     // The ledger comes first, so that what GitHub shows is never older than what the ledger has heard.
     const known = await ledger.refresh();
@@ -39,13 +44,14 @@ export async function reconcile(
     if (!known) continue;
 
     const { snapshot, pull } = await readTask(repository, ledger, issue);
-    const { lease } = snapshot.task;
-    const isDead = deadJob && (lease?.claim ? lease.claim.runId === deadJob.runId : lease?.id === deadJob.lease);
-    const effects = decide(isDead ? { ...snapshot, run: { kind: "ended", how: "failed or cancelled" } } : snapshot);
+    const dead = snapshot.task.leases
+      .filter(({ id, claim }) => deadJob && (claim ? claim.runId === deadJob.runId : id === deadJob.lease))
+      .map(({ id }) => [id, { kind: "ended", how: "failed or cancelled" }] as const);
+    const effects = decide({ ...snapshot, runs: { ...snapshot.runs, ...Object.fromEntries(dead) } });
     try {
       // A deleted issue can show nothing.
       const possible = issue ? effects : effects.filter(({ kind }) => kind === "record" || kind === "cancel");
-      if (!(await new Applier(repository, ledger, pull, dispatch).apply(possible)) || !issue) return true;
+      if (!(await new Applier(repository, ledger, pull, dispatch, wake).apply(possible)) || !issue) return true;
     } catch (error) {
       if (!(error instanceof Outdated)) throw error;
     }

@@ -32,17 +32,17 @@ export async function workLeases<Done extends Ended>(
   for (const lease of leases) {
     const done = await job.work(lease).catch(async (error: unknown): Promise<Refused> => {
       if (!(error instanceof PushRefused)) throw error;
-      await postRefusal(job.open(), ledger.state, error.obstacle);
+      await postRefusal(job.open(), ledger.state, lease, error.obstacle);
       return { kind: "blocked", obstacle: error.obstacle };
     });
     job.report(done);
     // A cancelled job has seconds left, and the job that follows it takes the task up again.
     if (done.kind === "duplicate" || job.signal.aborted) return;
     const repository = job.open();
-    // After a baseline or another bare run the machine is warm, and what follows must be compared on it.
+    // After a baseline, another bare run or a win that waits, the machine is warm, and what follows must be compared on it.
     const staysHere = isBareRun(done) && job.hasTime();
     const dispatch: Dispatch = async (state, next) =>
-      staysHere ? void leases.push(next) : dispatchRound(repository, state, next);
+      staysHere && leases.at(-1) === lease ? void leases.push(next) : dispatchRound(repository, state, next);
     await reconcile(repository, Number(ledger.task), { ledger, dispatch }).catch((error: unknown) => {
       if (leases.at(-1) === lease) throw error;
       job.notice(messageOf(error));

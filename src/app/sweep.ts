@@ -46,7 +46,13 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
       writtenMs,
       ...(state ? threadsOf(state) : []).map((number) => updatedMs.get(number) ?? 0),
     );
-    if (!state || state.status === "running" || state.lease || state.unposted.length > 0 || nowMs - activeMs < DAY_MS)
+    if (
+      !state ||
+      state.status === "running" ||
+      state.leases.length > 0 ||
+      state.unposted.length > 0 ||
+      nowMs - activeMs < DAY_MS
+    )
       due.push(Number(task));
     else if (state.status !== "done") stopped.push(state);
   }

@@ -1,19 +1,23 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Worker, type WorkOptions } from "../action/worker.ts";
-import { dayOf } from "../core/budget.ts";
+import type { WorkOptions } from "../action/worker.ts";
 import { decide, type Effect } from "../core/decide.ts";
 import { InputError } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
+import type { LedgerRecord } from "../core/records.ts";
 import { waitLine } from "../core/report/progress.ts";
 import { retryAt } from "../core/retry.ts";
+import type { RunStatus } from "../core/snapshot.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { tryLock, type Unlock } from "../ledger/lock.ts";
 import type { Checkout } from "./checkout.ts";
+import { Pool } from "./lanes/pool.ts";
 import type { Terminal } from "./terminal.ts";
 
 const NAP_MS = 30_000;
+const ACTIVE: RunStatus = { kind: "active", ids: [] };
+const ABANDONED: RunStatus = { kind: "abandoned" };
 
 export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, needsApproval: 4, interrupted: 130 };
 
@@ -39,68 +43,93 @@ export async function takeDriverLock(checkout: Checkout, task: string): Promise<
   );
 }
 
-/** The local counterpart of the app: the same `decide`, with each dispatch done in this process. Returns the exit code. */
+/** The local counterpart of the app: the same `decide`, with each dispatch done by a lane of ours. Returns the exit code. */
 export async function drive(
-  { checkout, terminal, signal }: Session,
+  session: Session,
   ledger: Ledger,
   until: "end" | "round" | "orders",
   options: WorkOptions = {},
 ): Promise<number> {
-  const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
-  const firstRound = ledger.state.rounds + 1;
+  const { terminal, signal } = session;
+  const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
+  const roundsBefore = ledger.state.rounds;
   const enough = ({ rounds, steering }: TaskState) =>
-    (until === "round" && rounds >= firstRound && "stopped after one round") ||
+    (until === "round" && rounds > roundsBefore && "stopped after one round") ||
     (until === "orders" && steering.orders.length === 0 && "what was asked for is done");
   const pause = (reason: string) =>
     ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason }] }));
+  const died = new Set<string>();
+  const runOf = (lease: string): RunStatus =>
+    pool.leases.includes(lease) ? ACTIVE : died.has(lease) ? { kind: "ended", how: "its process died" } : ABANDONED;
   try {
-    while (ledger.state.status === "running" && !signal.aborted) {
+    while ((ledger.state.status === "running" || pool.leases.length > 0) && !signal.aborted) {
       const task = ledger.state;
-      const { effects, after } = await decideLocally(ledger, task);
+      const { effects, after } = await decideLocally(ledger, task, runOf, pool.inProcess ? 1 : undefined);
       const reason = enough(task);
       if (reason && after.status === "running" && !after.search.ending) {
         await pause(reason);
         break;
       }
-      for (const effect of effects) {
-        if (effect.kind === "record" && !(await ledger.append({ records: effect.records }))) {
-          await ledger.refresh();
-          break;
-        }
-        if (effect.kind === "dispatch") {
-          terminal.begin(ledger.state);
-          terminal.done(await worker.work(effect.lease, options), ledger.state);
-        }
-        if (effect.kind === "wait") {
-          terminal.say(waitLine(ledger.state));
-          terminal.phase("waiting");
-          // In short naps, so that a budget raised meanwhile is noticed, and a machine that slept is not late.
-          while (retryAt(ledger.state) === effect.until && Date.now() < Date.parse(effect.until)) {
-            await sleep(Math.min(NAP_MS, Date.parse(effect.until) - Date.now() + 1), undefined, { signal });
-            await ledger.refresh();
-          }
-        }
+      const records = recordsIn(effects);
+      if (records.length > 0 && !(await ledger.append({ records }))) {
+        await ledger.refresh();
+        continue;
+      }
+      terminal.follow(ledger.state);
+      for (const effect of effects) if (effect.kind === "dispatch") pool.start(effect.lease);
+      const wait = effects.find((effect) => effect.kind === "wait");
+      if (pool.leases.length === 0) {
+        if (wait) await sitOut(session, ledger, wait.until);
+        continue;
+      }
+      // Beside busy lanes, one that waits for a provider is tried again on time.
+      const ended = await pool.ended(wait && !pool.inProcess ? nap(wait.until) : undefined);
+      if (!pool.inProcess) await ledger.refresh();
+      for (const { lease, done } of ended) {
+        if (done) terminal.done(done, ledger.state);
+        else died.add(lease);
       }
     }
   } catch (error) {
     // Ctrl-C also reaches a git that we are running.
     if (!signal.aborted) throw error;
-    await ledger.refresh();
   } finally {
-    await worker.close();
+    await pool.close();
   }
+  if (signal.aborted) await ledger.refresh();
   if (ledger.state.status === "running") await pause("interrupted");
   terminal.summary(ledger.state);
   return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
 }
 
-/** The decision, and the state that its records lead to. The caller has the driver's lock, so a lease was left by a process that died. */
-export async function decideLocally(ledger: Ledger, task: TaskState): Promise<{ effects: Effect[]; after: TaskState }> {
-  const run = task.lease && ({ kind: "ended", how: "process gone" } as const);
+const napMs = (until: string): number => Math.min(NAP_MS, Date.parse(until) - Date.now() + 1);
+const nap = (until: string): Promise<void> => sleep(napMs(until), undefined, { ref: false });
+
+/** In short naps, so that a budget raised meanwhile is noticed, and a machine that slept is not late. */
+async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: string): Promise<void> {
+  terminal.say(waitLine(ledger.state));
+  terminal.phase("waiting", "");
+  while (retryAt(ledger.state) === until && Date.now() < Date.parse(until)) {
+    await sleep(napMs(until), undefined, { signal });
+    await ledger.refresh();
+  }
+  terminal.end("");
+}
+
+const recordsIn = (effects: Effect[]): LedgerRecord[] =>
+  effects.flatMap((effect) => (effect.kind === "record" ? effect.records : []));
+
+/** The decision, and the state that its records lead to. The caller has the driver's lock, so a lease that it knows nothing of is abandoned. */
+export async function decideLocally(
+  ledger: Ledger,
+  task: TaskState,
+  runOf: (lease: string) => RunStatus = () => ABANDONED,
+  mostLanes?: number,
+): Promise<{ effects: Effect[]; after: TaskState }> {
+  const runs = Object.fromEntries(task.leases.map(({ id }) => [id, runOf(id)]));
   const now = new Date().toISOString();
-  const effects = decide({ now, task, run, github: null, otherTasks: await ledger.otherTasks(dayOf(now)) });
-  const records = effects.flatMap((effect) => (effect.kind === "record" ? effect.records : []));
-  return { effects, after: foldAll(task, records) };
+  const effects = decide({ now, task, runs, github: null, mostLanes, ...(await ledger.others(now)) });
+  return { effects, after: foldAll(task, recordsIn(effects)) };
 }
 
 const exitCodeOf = ({ status }: TaskState): number => (status === "blocked" ? EXIT.blocked : EXIT.ok);

@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from "commander";
+import { MAX_LANES } from "../core/config/schema.ts";
 
 function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
   return (text) => {
@@ -10,8 +11,8 @@ function numberOption(fix: string, accepts: (value: number) => boolean): (text: 
 export const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);
 export const amount = numberOption("Write a number above 0.", (value) => value > 0);
 export const lanes = numberOption(
-  "Write 1: this version of Loopwright runs one round at a time.",
-  (value) => value === 1,
+  `Write a whole number from 1 to ${MAX_LANES}.`,
+  (value) => Number.isInteger(value) && value >= 1 && value <= MAX_LANES,
 );
 export const port = numberOption(
   "Write a port from 0 to 65535.",

@@ -15,6 +15,7 @@ export interface LoopOptions {
   usd?: number;
   tokens?: number;
   agent?: (typeof DRIVERS)[number];
+  lanes?: number;
   once?: boolean;
   dryRun?: boolean;
 }
@@ -29,13 +30,17 @@ export function withAgent(settings: Settings, driver: LoopOptions["agent"]): Set
   return driver ? { ...settings, chosenDriver: driver, agent: { ...settings.agent, driver } } : settings;
 }
 
+export function withLanes(settings: Settings, lanes: number | undefined): Settings {
+  return lanes ? { ...settings, chosenLanes: lanes, lanes } : settings;
+}
+
 /** What a task would run on if it started now, from HEAD. */
 export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
   const base = await checkout.head();
   const config = await checkout.config(base.sha);
   const pin = {
     base,
-    settings: withAgent(freezeSettings(config, intent.evaluation), options.agent),
+    settings: withLanes(withAgent(freezeSettings(config, intent.evaluation), options.agent), options.lanes),
     budget: withBudget(lowerBudget(config.budget, intent), options),
   };
   checkIntent(intent, pin.settings);
@@ -53,5 +58,6 @@ export function describePin({ base, settings, budget }: Pin): string {
   const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
     Boolean,
   );
-  return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver, for at most ${limits.join(" or ")}.`;
+  const lanes = settings.lanes > 1 ? ` in ${settings.lanes} lanes` : "";
+  return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver${lanes}, for at most ${limits.join(" or ")}.`;
 }

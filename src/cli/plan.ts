@@ -1,5 +1,6 @@
 import { secretsOf } from "../action/variables.ts";
 import { InputError } from "../core/errors.ts";
+import { isTaken } from "../core/lanes/lane.ts";
 import type { Todo } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
 import { inOrder, queueing } from "../core/todos.ts";
@@ -9,6 +10,7 @@ import { EXIT, type Session } from "./drive.ts";
 import type { Terminal } from "./terminal.ts";
 
 const SOURCES: Record<Todo["source"], string> = {
+  conflict: " (after a conflict)",
   person: "",
   agent: " (from an agent)",
   plan: " (from the agent's plan)",
@@ -62,9 +64,7 @@ export function showPlan(terminal: Terminal, task: TaskState): void {
   if (task.todos.length === 0)
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
   for (const { id, text, source } of inOrder(task.todos)) {
-    terminal.say(
-      `${String(id).padStart(4)}  ${text}${SOURCES[source]}${id === task.lease?.claim?.todo ? " (claimed)" : ""}`,
-    );
+    terminal.say(`${String(id).padStart(4)}  ${text}${SOURCES[source]}${isTaken(task, id) ? " (claimed)" : ""}`);
   }
   if (task.todos.length > 0 && task.status !== "running")
     terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);

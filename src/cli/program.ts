@@ -13,6 +13,7 @@ import { addExampleCommand, copyExample } from "./demo.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
 import { addInitCommands } from "./init/index.ts";
+import { serveLane } from "./lanes/serve.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { addMemoryCommands } from "./memory/index.ts";
 import { amount, count, lanes, port } from "./options.ts";
@@ -149,6 +150,11 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--register <url>", "create the app on GitHub, for a server at this address, and save its credentials")
     .option("--org <name>", "with --register: the organisation that will own the app")
     .action(async (options: ServeOptions) => exit(await (await import("./serve.ts")).serve(env, options, signal)));
+
+  program
+    .command("lane", { hidden: true })
+    .requiredOption("--task <id>")
+    .action(({ task }: { task: string }) => serveLane(() => open(), task));
 
   program
     .command("action", { hidden: true })

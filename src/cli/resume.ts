@@ -13,7 +13,7 @@ import { canRepin, overReason, resuming } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
-import { describePin, type LoopOptions, withAgent, withBudget } from "./pin.ts";
+import { describePin, type LoopOptions, withAgent, withBudget, withLanes } from "./pin.ts";
 import { openLedger } from "./plan.ts";
 import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 
@@ -31,16 +31,18 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   const stored = await found.commit.state();
   const local = stored.issue === null;
   const runsHere = options.run && local;
-  if (!local && (options.agent || options.once))
+  if (!local && (options.agent || options.once || options.lanes))
     throw new InputError(
-      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent and --once.`,
+      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent, --once and --lanes.`,
     );
 
   // Also checks the options, before anything is written.
   const planned = changesFor(session, stored, options);
   if (options.dryRun) {
     const task = foldAll(stored, planned);
-    terminal.say(`Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin(task)}`);
+    terminal.say(
+      `Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin({ ...task, settings: withLanes(task.settings, options.lanes) })}`,
+    );
     return EXIT.ok;
   }
 
@@ -48,7 +50,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   try {
     const ledger = await openLedger(checkout, found);
     if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
-    if (runsHere || options.agent) await repin(session, ledger, options);
+    if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
     await ledger.update((task) => {
       const changes = changesFor(session, task, options);
       const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
@@ -113,11 +115,12 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   const fresh = options.run && canRepin(task);
   const base = fresh ? await checkout.head() : task.base;
   const config = await checkout.config(base.sha);
-  const { evaluationName, chosenDriver } = task.settings;
-  const settings = withAgent(
+  const { evaluationName, chosenDriver, chosenLanes } = task.settings;
+  const chosen = withAgent(
     freezeSettings(config, task.settings.drafted || evaluationName in config.evaluations ? evaluationName : undefined),
     options.agent ?? chosenDriver,
   );
+  const settings = withLanes(chosen, options.lanes ?? chosenLanes);
   const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
   if (fresh) await checkPin(checkout.git, pin);
   if (fresh) await ledger.fetch(base.sha);

@@ -1,4 +1,5 @@
 import { Journal } from "../action/agent/journal.ts";
+import { roundOf } from "../core/lanes/lane.ts";
 import { statusJson } from "../core/report/status.ts";
 import { tokensOf } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
@@ -21,7 +22,8 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   const { commit } = await checkout.findTask(options.task);
   const task = await asItStands(checkout, await commit.state());
   const history = await commit.history(task.rounds);
-  const round = Journal.peek(checkout.remote.cacheDir, task);
+  const lane = { ...task, lease: task.leases.find(({ claim }) => claim?.round) };
+  const round = Journal.peek(checkout.remote.cacheDir, lane);
   const host = round && {
     driver: round.driver,
     mode: round.mode,
@@ -46,7 +48,7 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   terminal.summary(task);
   if (host)
     terminal.say(
-      `The agent of round ${task.rounds + 1} (${host.driver}, ${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
+      `The agent of round ${roundOf(lane)} (${host.driver}, ${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
     );
   for (const { host, name, where, state } of mcp)
     terminal.say(`MCP server "${name}" with ${host}, in ${where}: ${state === "ours" ? "registered" : state}.`);
@@ -61,5 +63,10 @@ export async function asItStands(checkout: Checkout, task: TaskState): Promise<T
   const unlock = task.status === "running" && task.issue === null ? await tryDriverLock(checkout, task.id) : null;
   if (!unlock) return task;
   await unlock();
-  return { ...task, status: "paused", stop: { reason: "interrupted", at: task.startedAt, record: task.records } };
+  return {
+    ...task,
+    leases: [],
+    status: "paused",
+    stop: { reason: "interrupted", at: task.startedAt, record: task.records },
+  };
 }

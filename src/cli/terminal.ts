@@ -26,7 +26,10 @@ export class Terminal implements Observer {
   readonly #colour: boolean;
   readonly #startedMs = performance.now();
   #task: TaskState | null = null;
-  #phase = "";
+  #work = "";
+  /** By each lane's work. */
+  readonly #phases = new Map<string, string>();
+  readonly #noticed = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -42,21 +45,36 @@ export class Terminal implements Observer {
     this.#write(visible(text));
   }
 
-  begin(task: TaskState): void {
+  follow(task: TaskState): void {
     this.#task = task;
   }
 
-  phase(name: string): void {
-    const task = this.#task;
-    this.#phase = task ? `${workName(task).replace("the ", "")}: ${name}` : name;
+  /** Names the work of the lane in this process. */
+  begin(work: string): void {
+    this.#work = work;
+  }
+
+  phase(name: string, work = this.#work): void {
+    const phase = work ? `${work.replace("the ", "")}: ${name}` : name;
+    this.#phases.set(work, phase);
     if (this.#live) {
       this.#timer ??= setInterval(() => this.#tick(), 1000).unref();
       this.#tick();
-    } else this.#write(`${this.#clock()} ${this.#phase}`);
+    } else this.#write(`${this.#clock()} ${phase}`);
+  }
+
+  end(work: string): void {
+    this.#phases.delete(work);
   }
 
   notice(text: string): void {
     this.say(`Note: ${text}`);
+  }
+
+  /** Each lane finds the same things about the machine. */
+  noticeOnce(text: string): void {
+    if (!this.#noticed.has(text)) this.notice(text);
+    this.#noticed.add(text);
   }
 
   output(title: string, text: string): void {
@@ -64,11 +82,13 @@ export class Terminal implements Observer {
   }
 
   done(done: Done, task: TaskState): void {
-    this.#phase = "";
+    this.end(this.#work);
     if (done.kind === "fault" && done.fault.kind !== "interrupted")
       this.say(`${this.#clock()} No round was spent: ${done.fault.reason}`);
-    if (done.kind !== "recorded") return;
-    const { record } = done;
+    if (done.kind === "recorded") for (const record of [done.record, ...done.also]) this.#recorded(record, task);
+  }
+
+  #recorded(record: WorkRecord, task: TaskState): void {
     const { metric } = task.settings.evaluation;
     const standing = standingOf(task);
     const best =
@@ -103,12 +123,12 @@ export class Terminal implements Observer {
 
   /** Where a task stands, and what to do next. */
   summary(task: TaskState): void {
-    this.#phase = "";
+    this.#phases.clear();
     clearInterval(this.#timer);
     const { id, status, stop, base, draft } = task;
     const reason = stop
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
-      : `: ${workName(task)}${task.lease ? "" : ", waiting"}.`;
+      : `: ${workName(task)}${task.leases.length > 0 ? "" : ", waiting"}.`;
     this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
     if (status !== "done" && task.incumbent) this.say(phaseLine(task));
     if (waitLine(task)) this.say(waitLine(task));
@@ -123,7 +143,9 @@ export class Terminal implements Observer {
     if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.head)}`);
     if (task.baselines > 0) {
       const latest =
-        task.rounds > 0 ? runSetFolder(task.rounds) : baselineFolder({ ...task, baselines: task.baselines - 1 });
+        task.rounds > 0
+          ? runSetFolder(task.recent.at(-1)?.number ?? 1)
+          : baselineFolder({ ...task, baselines: task.baselines - 1 });
       const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
       this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
     }
@@ -145,9 +167,9 @@ export class Terminal implements Observer {
   }
 
   #tick(): void {
-    if (this.#phase === "") return;
+    if (this.#phases.size === 0) return;
     const metric = this.#task && bestOf(this.#task);
-    const line = `${this.#clock()} ${this.#phase}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
+    const line = `${this.#clock()} ${[...this.#phases.values()].join(" | ")}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
     this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, this.out.columns - 1)));
   }
 
@@ -176,6 +198,10 @@ function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: 
     );
     return `evaluator drafted. ${record.problem ?? "Its proof holds."}\n${indent(rows.join("\n"))}`.trimEnd();
   }
+  if (record.type === "won")
+    return `round ${record.round.number} won, but the incumbent has moved, so it waits to be measured again`;
+  if (record.type === "combined")
+    return `winners again, round ${[...record.rounds, ...record.conflicts].join(", ")}: ${record.measurement ? record.reason : "nothing to measure."}${record.apart ? " Each will be measured alone." : ""}`;
   if (record.type === "order-failed") return record.reason;
   if (record.type === "reverted")
     return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;

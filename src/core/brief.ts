@@ -2,6 +2,7 @@ import { evaluationOf, standingOf } from "./bootstrap/build.ts";
 import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
+import { type LaneState, roundOf } from "./lanes/lane.ts";
 import { isFailure, type Measurement } from "./measurement.ts";
 import type { RoundSummary, Todo } from "./records.ts";
 import { shortSha } from "./refs.ts";
@@ -29,6 +30,7 @@ const GUIDANCE_STANDING =
 const TODO_STANDING: Record<Todo["source"], string> = {
   person: "A person queued this. Try it, unless guidance says otherwise.",
   agent: "A person's agent queued this. Try it, unless guidance says otherwise.",
+  conflict: "Another lane's change got in the way of this. Make it again on the present code, unless that covers it.",
   plan: "This is the next idea of your plan. Try it, unless guidance or later results say otherwise.",
   round: "An earlier round suggested this. Take it if you have nothing better.",
 };
@@ -37,7 +39,7 @@ export interface BriefInput {
   /** The body of the `propose` skill. */
   method: string;
   intent: string;
-  task: TaskState;
+  task: LaneState;
   history: RoundSummary[];
   /** The queued idea that this round has claimed. */
   todo: Todo | null;
@@ -67,7 +69,7 @@ export interface Brief {
 
 /** The fixed parts are capped one by one. Intent, rules and guidance share what is left, then the parts, then the digest. */
 export function buildBrief({ method, intent, task, history, todo, rules = "", parts = [] }: BriefInput): Brief {
-  const opening = `# Round ${task.rounds + 1} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
+  const opening = `# Round ${roundOf(task)} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
   const facts = [
     ...parts.filter(({ essential }) => essential).map(sectionOf),
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),

@@ -1,6 +1,9 @@
 import { hasKept } from "./bootstrap/build.ts";
 import type { Obstacle } from "./errors.ts";
 import { foldAll } from "./fold.ts";
+import { leaseOf } from "./lanes/lane.ts";
+import { demandOf, leaseLanes } from "./lanes/leasing.ts";
+import { shareOut } from "./lanes/share.ts";
 import { type Notice, type Publishing, wasClosed } from "./publishing.ts";
 import type { LedgerRecord } from "./records.ts";
 import { retryAt } from "./retry.ts";
@@ -19,6 +22,8 @@ export type Effect =
   /** Takes in what has changed on the default branch while the task was blocked. `fresh`: all of it, the base too. */
   | { kind: "repin"; fresh: boolean }
   | { kind: "dispatch"; lease: string }
+  /** Another task has waited for the place that is free now. */
+  | { kind: "wake"; issue: number }
   | { kind: "wait"; until: string }
   | { kind: "acknowledge"; commands: Publishing["unacknowledged"] }
   | { kind: "post-check"; check: UnpostedCheck }
@@ -28,7 +33,7 @@ export type Effect =
   | { kind: "post-notice"; notice: Notice };
 
 export function decide(snapshot: Snapshot): Effect[] {
-  const { github, run, now } = snapshot;
+  const { github, runs, rivals = [], now } = snapshot;
   let task = snapshot.task;
   const records: LedgerRecord[] = [];
   const memory: MemoryCommand[] = [];
@@ -46,10 +51,11 @@ export function decide(snapshot: Snapshot): Effect[] {
     return heard.records;
   };
   for (const step of [
-    ...[steps.releaseLostLease, steps.followGitHub, steps.followIssueText, hearWriters, steps.missRunner],
+    ...[steps.releaseLostLeases, steps.followGitHub, steps.followIssueText, hearWriters, steps.missRunner],
+    steps.dropNeedlessWinners,
     // An ending with nothing to run opens and closes at once, and a failed try at the target may be followed by the end.
     ...[steps.endIfDue, steps.endIfDue, steps.endIfDue],
-    ...[steps.blockIfStuck, steps.leaseIfIdle, steps.takeTurn, steps.moveCursors],
+    ...[steps.blockIfStuck, leaseLanes, steps.takeTurn, steps.moveCursors],
   ]) {
     const added = step(task, snapshot);
     records.push(...added);
@@ -61,16 +67,19 @@ export function decide(snapshot: Snapshot): Effect[] {
 
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
   // Before the record, after which nothing would name a run that had not claimed its lease.
-  if (run && "ids" in run && task.status === "done" && wasClosed(task.stop?.reason ?? ""))
-    effects.push({ kind: "cancel", runs: run.ids });
+  const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
+  if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.reason ?? ""))
+    effects.push({ kind: "cancel", runs: going });
   if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || hasKept(task)))
     effects.push({ kind: "open-pull" });
   if (records.length > 0) effects.push({ kind: "record", records });
   const { repinDue } = task.steering;
   if (github && repinDue && task.status === "running") effects.push({ kind: "repin", fresh: repinDue === "fresh" });
-  if (task.lease && task.lease.id !== snapshot.task.lease?.id) effects.push({ kind: "dispatch", lease: task.lease.id });
+  for (const { id } of task.leases) if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
+  const { due } = shareOut(task, rivals, (it) => demandOf(it, now).length);
+  effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
   const until = retryAt(task);
-  if (until && !task.lease) effects.push({ kind: "wait", until });
+  if (until && until > now) effects.push({ kind: "wait", until });
   return github
     ? [
         ...effects,

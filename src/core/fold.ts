@@ -1,8 +1,10 @@
 import { buildAfter, buildsFirst, isBuilding, isUsableBaseline } from "./bootstrap/build.ts";
 import { draftAfter, startDraft } from "./bootstrap/draft.ts";
-import { dayOf, lessSpend, useOn } from "./budget.ts";
+import { dayOf, useOn } from "./budget.ts";
 import { NO_FOOTPRINT } from "./footprint.ts";
 import { ladderAfter, START_LADDER } from "./ladder.ts";
+import { leasesAfter, skippedAfter, timeAtWork, winnersAfter } from "./lanes/fold.ts";
+import { leaseOf } from "./lanes/lane.ts";
 import type { Measurement } from "./measurement.ts";
 import { publishingAfter, START_PUBLISHING } from "./publishing.ts";
 import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "./records.ts";
@@ -12,12 +14,12 @@ import { bestOf } from "./search/values.ts";
 import { addSpend, NO_SPEND } from "./spend.ts";
 import type { RoundRow, TaskState } from "./state.ts";
 import { guidanceAfter, startSteering, steeringAfter } from "./steering/fold.ts";
-import { withTodos } from "./todos.ts";
+import { todosAfter, withTodos } from "./todos.ts";
 import { unpostedAfter } from "./unposted.ts";
 
 const RECENT_ROUNDS = 30;
 const KEPT_ROUNDS = 50;
-const BILLED_LEASES = 50;
+const BILLED_LEASES = 100;
 
 export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskState {
   const result = records.reduce(fold, state);
@@ -27,11 +29,16 @@ export function foldAll(state: TaskState | null, records: LedgerRecord[]): TaskS
 
 function fold(state: TaskState | null, record: LedgerRecord): TaskState {
   if (state && record.type !== "started") {
-    const work = isWork(record) && { ...billed(state, record), lease: null, faults: null, works: state.works + 1 };
+    // A winner that waited was paid for when it won.
+    const isNew = isWork(record) && !(record.type === "round" && hasWon(state, record));
+    const work = isNew && { ...billed(state, record), faults: null, works: state.works + 1 };
     return {
       ...state,
       ...work,
       ...changes(state, record),
+      epoch: state.epoch + Number(opensEpoch(state, record)),
+      leases: leasesAfter(state, record),
+      winners: winnersAfter(state, record),
       search: searchAfter(state, record),
       draft: draftAfter(state, record),
       build: buildAfter(state, record),
@@ -46,12 +53,28 @@ function fold(state: TaskState | null, record: LedgerRecord): TaskState {
   throw new Error('A ledger has one "started" record, and it comes first.');
 }
 
+const hasWon = ({ winners }: TaskState, { number }: RecordOf<"round">): boolean =>
+  winners.some(({ round }) => round.number === number);
+
+function opensEpoch({ head }: TaskState, record: LedgerRecord): boolean {
+  if (record.type === "baseline") return record.commit !== head;
+  const beside: LedgerRecord["type"][] = ["round", "won", "combined", "repeated", "refreshed"];
+  return record.type === "repinned" || (isWork(record) && !beside.includes(record.type));
+}
+
 function initial(started: RecordOf<"started">): TaskState {
   const { task, title, issue, bot, labelling = 0, at, base, head, settings, budget } = started;
   return {
-    ...{ records: 1, works: 0, ladder: START_LADDER, steering: startSteering(started), publishing: START_PUBLISHING },
+    ...{
+      records: 1,
+      works: 0,
+      epoch: 0,
+      ladder: START_LADDER,
+      steering: startSteering(started),
+      publishing: START_PUBLISHING,
+    },
     ...{ id: task, title, issue, bot, labelling, startedAt: at, base, settings, budget, head },
-    ...{ status: "running", stop: null, lease: null, faults: null },
+    ...{ status: "running", stop: null, leases: [], leasedAt: at, faults: null, worked: [], skipped: [], winners: [] },
     ...{ deferred: null, spent: NO_SPEND, latestDay: useOn(dayOf(at), []), billed: [] },
     ...{
       baseline: null,
@@ -84,20 +107,18 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "deferred":
       return { deferred: { until: record.until, reason: record.reason } };
     case "leased":
-      return { lease: { id: record.lease, at: record.at, allowance: record.allowance, claim: null }, deferred: null };
-    case "claimed": {
-      const { type: _, lease: __, ...claim } = record;
-      return { lease: state.lease && { ...state.lease, claim } };
-    }
-    case "charged": {
-      const { lease } = state;
-      const spend = { ...record.spend, usd: record.spend.usd + record.spend.usdHeld };
-      return { ...billed(state, record), lease: lease && { ...lease, allowance: lessSpend(lease.allowance, spend) } };
-    }
+      return { leasedAt: record.at, deferred: null };
+    case "charged":
+      return billed(state, record);
     case "lost":
-      return { lease: null, faults: faultsAfter(state, record) };
+      return { faults: faultsAfter(state, record) };
     case "released":
-      return { ...billed(state, record), lease: null, faults: faultsAfter(state, record) };
+      return { ...billed(state, record), faults: faultsAfter(state, record) };
+    case "won":
+      return {
+        todos: state.todos.filter(({ id }) => id !== record.round.todo?.id),
+        guidance: guidanceLeft(state, record.round),
+      };
     case "baseline":
       return afterBaseline(state, record);
     case "round":
@@ -121,13 +142,12 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return record.problem === null && record.commit ? { head: record.commit } : {};
     case "evaluator-approved": {
       const { commit, evaluation, setup, mode } = record;
-      // The intent has taken in what was said so far. A draft that is still under way is called off.
+      // The intent has taken in what was said so far.
       const guidance = state.guidance.filter(({ id, pinned }) => pinned || !state.draft?.proven?.given.includes(id));
       return {
         base: { ...state.base, sha: commit },
         settings: { ...state.settings, evaluation, setup, mode },
         guidance,
-        lease: null,
       };
     }
     case "build-planned":
@@ -138,7 +158,7 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
     case "labelled":
       return { labelling: record.labelling };
     case "reconfigured":
-      return { settings: { ...state.settings, reviewer: undefined, ...record.settings } };
+      return { settings: { ...state.settings, reviewer: undefined, maxLanes: undefined, ...record.settings } };
     case "budgeted":
       return { budget: record.budget, deferred: null };
     case "paused":
@@ -172,28 +192,31 @@ function stopped(
   status: TaskState["status"],
   { type: _, ...stop }: RecordOf<"paused" | "blocked" | "finished">,
 ): Partial<TaskState> {
-  // Work that has begun is paid for, so it may still be recorded. Work that has not is called off.
-  const lease = state.lease?.claim ? state.lease : null;
-  return state.status === "done" ? { lease } : { status, lease, stop: { ...stop, record: state.records } };
+  return state.status === "done" ? {} : { status, stop: { ...stop, record: state.records } };
 }
 
-function billed(
-  state: TaskState,
-  { type, at, lease, spend }: RecordOf<"charged" | "released"> | WorkRecord,
-): Partial<TaskState> {
+function billed(state: TaskState, record: RecordOf<"charged" | "released"> | WorkRecord): Partial<TaskState> {
+  const { type, at, lease } = record;
   // A result that waited on a runner may be older than the latest day.
   const day = at > state.latestDay.day ? dayOf(at) : state.latestDay.day;
+  const { seconds, worked } = timeAtWork(state, record);
+  const spend = { ...record.spend, seconds };
   return {
     spent: addSpend(state.spent, spend),
-    latestDay: useOn(day, [state.latestDay, { day, rounds: Number(type === "round"), spend }]),
+    latestDay: useOn(day, [state.latestDay, { day, rounds: Number(type === "round" || type === "won"), spend }]),
     billed: [...state.billed, lease].slice(-BILLED_LEASES),
+    worked,
   };
 }
 
-function faultsAfter({ faults }: TaskState, { fault, at }: RecordOf<"released" | "lost">): TaskState["faults"] {
+function faultsAfter(state: TaskState, { fault, at, lease }: RecordOf<"released" | "lost">): TaskState["faults"] {
+  const { faults, records } = state;
   if (!fault || fault.kind === "interrupted") return faults;
+  // Lanes that one outage takes down together are one failed attempt.
+  if (faults?.[fault.kind] && (leaseOf(state, lease)?.record ?? records) < faults.record)
+    return { ...faults, last: fault, at };
   const counts = { failed: faults?.failed ?? 0, waiting: faults?.waiting ?? 0 };
-  return { ...counts, [fault.kind]: counts[fault.kind] + 1, last: fault, at };
+  return { ...counts, [fault.kind]: counts[fault.kind] + 1, last: fault, at, record: records };
 }
 
 function afterBaseline(state: TaskState, { commit, measurement, footprint }: RecordOf<"baseline">): Partial<TaskState> {
@@ -228,6 +251,9 @@ function rescaled({ baseline, incumbent }: TaskState, now: Measurement): Measure
   return { ...baseline, metrics: Object.fromEntries(metrics) };
 }
 
+const guidanceLeft = ({ guidance }: TaskState, round: RecordOf<"round">): TaskState["guidance"] =>
+  guidance.filter(({ id, pinned }) => pinned || !round.guidance.includes(id));
+
 function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskState> {
   const { number, verdict, commit, measurement } = round;
   const { parameters: _, tried: __, memory: ___, ...summary } = summarise(round);
@@ -238,13 +264,14 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
   const head = kept ? commit : state.head;
   return {
     head,
-    rounds: number,
+    rounds: state.rounds + 1,
+    skipped: skippedAfter(state, round),
     tally: kept && building ? state.tally : { ...state.tally, [verdict]: state.tally[verdict] + 1 },
     unchangedInARow: verdict === "unchanged" ? state.unchangedInARow + 1 : 0,
     recent: [...state.recent, row].slice(-RECENT_ROUNDS),
     lastNote: round.note,
-    ...withTodos({ ...state, todos: state.todos.filter(({ id }) => id !== round.todo?.id) }, round.followUps, "round"),
-    guidance: state.guidance.filter(({ id, pinned }) => pinned || !round.guidance.includes(id)),
+    ...todosAfter(state, round),
+    guidance: guidanceLeft(state, round),
     ...(kept && { lastFailure: null }),
     ...(kept && !building && { incumbent: measurement, kept: [...state.kept, row].slice(-KEPT_ROUNDS) }),
     ...(!kept && measurement?.failureLog && { lastFailure: { round: number, log: measurement.failureLog } }),

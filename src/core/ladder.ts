@@ -34,6 +34,8 @@ export type Phase = "drafting" | "building" | "baseline" | "experimenting" | "re
 export function ladderAfter({ ladder, rounds, status }: TaskState, record: LedgerRecord): Ladder {
   switch (record.type) {
     case "round": {
+      // An idea that goes back into the queue has not failed.
+      if (record.requeued) return ladder;
       const crashesInARow = record.verdict === "crashed" ? ladder.crashesInARow + 1 : 0;
       const heldInARow = awaitsApproval(record) ? ladder.heldInARow + 1 : 0;
       return {

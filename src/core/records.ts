@@ -4,6 +4,7 @@ import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
+import { announcementSchema, leaseClaimSchema } from "./lanes/lease.ts";
 import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
 import { memoryUseSchema } from "./memory/use.ts";
 import { rulingSchema } from "./policy/classify.ts";
@@ -44,14 +45,6 @@ export const obstacleSchema = z.object({
 });
 export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 
-export const leaseClaimSchema = z.object({
-  at: time,
-  runner: z.string(),
-  runId: z.number().nullable(),
-  todo: z.int().nullable(),
-  /** What the job set out to do, in words. */
-  work: z.string().optional(),
-});
 export const baseSchema = z.object({ branch: z.string(), sha });
 
 export const faultSchema = z.object({
@@ -62,11 +55,59 @@ export const faultSchema = z.object({
   resetAt: time.optional(),
 });
 
-/** A person asked for it, a person's own agent did, it is part of the agent's plan, or a round suggested it. */
-const todoSource = z.enum(["person", "agent", "plan", "round"]);
+/** A person asked for it, a person's own agent did, it is part of the agent's plan, a round suggested it, or a round's change met a conflict. */
+const todoSource = z.enum(["person", "agent", "plan", "round", "conflict"]);
 export const todoSchema = z.object({ id: z.int(), text: z.string(), source: todoSource });
 
 const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
+
+export const roundSchema = record("round", {
+  ...leased,
+  number: z.int(),
+  verdict: verdictSchema,
+  reason: z.string(),
+  idea: z.string(),
+  note: z.string(),
+  hypothesis: z.string().nullable(),
+  driver: z.string(),
+  todo: todoSchema.nullable(),
+  followUps: z.array(z.string()),
+  trials: z.array(z.object({ command: z.string(), ending: z.string(), seconds: z.number() })),
+  /** The incumbent that the candidate was built on. */
+  parent: sha,
+  commit: sha.nullable(),
+  files: z.array(z.string()),
+  leftOut: z.array(z.string()),
+  measurement: measurementSchema.nullable(),
+  guidance: z.array(z.string()),
+  /** The start of each piece of that guidance, and what the agent said it did about it. */
+  responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
+  rulings: z.array(rulingSchema).default([]),
+  /** The order that it carried out. */
+  order: z.int().optional(),
+  /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
+  trees: z.array(sha).default([]),
+  /** What each repair was for, and what the agent said of it. */
+  repairs: z.array(z.object({ crash: z.string(), note: z.string() })).default([]),
+  briefBytes: z.int(),
+  review: reviewSchema.optional(),
+  belief: beliefSchema.optional(),
+  parameters: pointSchema.optional(),
+  memory: memoryUseSchema.optional(),
+  phases: phasesSchema.optional(),
+  /**
+   * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first trial.
+   * Several `rounds` share one `commit` and `measurement`, and so one gain.
+   */
+  combined: z
+    .object({
+      rounds: z.array(z.int()),
+      first: z.object({ parent: sha, commit: sha, metric: z.number().nullable() }),
+    })
+    .optional(),
+  /** Its change conflicted with a newer incumbent, so its idea went back into the queue. */
+  requeued: z.boolean().optional(),
+});
 
 export const recordSchema = z.discriminatedUnion("type", [
   record("started", {
@@ -89,8 +130,8 @@ export const recordSchema = z.discriminatedUnion("type", [
   /** The repository's budget for the day is spent. */
   record("deferred", { until: time, reason: z.string() }),
   record("leased", { lease: z.string(), allowance: allowanceSchema }),
-  /** What an attempt had spent when it was killed, found later in its runner's journal. */
-  record("charged", { lease: z.string(), spend: spendSchema }),
+  /** What an attempt had spent when it was killed, found later on its runner. It comes out of the lease `against`. */
+  record("charged", { lease: z.string(), spend: spendSchema, against: z.string() }),
   /** The lease's job ended without a word. */
   record("lost", { lease: z.string(), fault: faultSchema }),
   record("claimed", { lease: z.string(), ...leaseClaimSchema.omit({ at: true }).shape }),
@@ -115,52 +156,18 @@ export const recordSchema = z.discriminatedUnion("type", [
     seedReaders: z.array(z.string()),
   }),
   record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
-  record("round", {
+  roundSchema,
+  record("announced", { lease: z.string(), ...announcementSchema.shape }),
+  /** A round that won on an incumbent which has moved. It is recorded as a round once it has been measured again. */
+  record("won", { ...leased, round: roundSchema, gain: z.number() }),
+  /** Waiting winners, measured together on the incumbent. `apart`: they failed, and each is to be measured alone. */
+  record("combined", {
     ...leased,
-    number: z.int(),
-    verdict: verdictSchema,
-    reason: z.string(),
-    idea: z.string(),
-    note: z.string(),
-    hypothesis: z.string().nullable(),
-    driver: z.string(),
-    todo: todoSchema.nullable(),
-    followUps: z.array(z.string()),
-    trials: z.array(z.object({ command: z.string(), ending: z.string(), seconds: z.number() })),
-    /** The incumbent that the candidate was built on. */
-    parent: sha,
-    commit: sha.nullable(),
-    files: z.array(z.string()),
-    leftOut: z.array(z.string()),
-    measurement: measurementSchema.nullable(),
-    guidance: z.array(z.string()),
-    /** The start of each piece of that guidance, and what the agent said it did about it. */
-    responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
-    rulings: z.array(rulingSchema).default([]),
-    /** The order that it carried out. */
-    order: z.int().optional(),
-    /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
-    trees: z.array(sha).default([]),
-    /** What each repair was for, and what the agent said of it. */
-    repairs: z.array(z.object({ crash: z.string(), note: z.string() })).default([]),
-    briefBytes: z.int(),
-    review: reviewSchema.optional(),
-    belief: beliefSchema.optional(),
-    parameters: pointSchema.optional(),
-    memory: memoryUseSchema.optional(),
-    phases: phasesSchema.optional(),
-    /**
-     * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first trial.
-     * Several `rounds` share one `commit` and `measurement`, and so one gain.
-     */
-    combined: z
-      .object({
-        rounds: z.array(z.int()),
-        first: z.object({ parent: sha, commit: sha, metric: z.number().nullable() }),
-      })
-      .optional(),
-    /** Its change conflicted with a newer incumbent, so its idea went back into the queue. */
-    requeued: z.boolean().optional(),
+    ...roundSchema.pick({ verdict: true, reason: true, parent: true, commit: true }).shape,
+    ...roundSchema.pick({ measurement: true, review: true, belief: true }).shape,
+    rounds: z.array(z.int()),
+    conflicts: z.array(z.int()),
+    apart: z.boolean(),
   }),
   /** How the work is done has changed. How it is judged never does. */
   record("reconfigured", {
@@ -172,6 +179,9 @@ export const recordSchema = z.discriminatedUnion("type", [
       runsOn: true,
       policy: true,
       stuck: true,
+      lanes: true,
+      chosenLanes: true,
+      maxLanes: true,
     }),
   }),
   record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
@@ -229,6 +239,8 @@ export const WORK_TYPES = [
   "baseline",
   "repeated",
   "round",
+  "won",
+  "combined",
   "prune-run",
   "pruned",
   "claim-run",

@@ -7,13 +7,15 @@ import type { Remark } from "./steering/hear.ts";
 import type { IssueEdit } from "./steering/occasion.ts";
 import type { Cursors } from "./steering/schema.ts";
 
-/** What became of the job for the current lease. */
+/** What became of the job for a lease. */
 export type RunStatus =
   | { kind: "active"; ids: number[] }
   /** No runner has taken it. `othersRun`: another round is running, so its runner may only be busy. */
   | { kind: "queued"; ids: number[]; othersRun: boolean }
   | { kind: "missing" }
-  | { kind: "ended"; how: string };
+  | { kind: "ended"; how: string }
+  /** It was left by a local driver that died. */
+  | { kind: "abandoned" };
 
 /** What has been written, edited or deleted on the issue and its pull request since the cursors. */
 export interface Conversation {
@@ -41,9 +43,14 @@ export interface GitHubFacts extends Conversation {
 export interface Snapshot {
   now: string;
   task: TaskState;
-  run: RunStatus | null;
+  /** By lease. */
+  runs: Record<string, RunStatus>;
   /** What the repository's other tasks have used lately. Read only when there is a daily budget. */
   otherTasks: DayUse[];
+  /** The other tasks that use the repository's runners. Read only when there is a cap on lanes. */
+  rivals?: TaskState[];
+  /** For a caller that wants fewer lanes than the task may have. */
+  mostLanes?: number | undefined;
   /** Null for a local task. */
   github: GitHubFacts | null;
 }

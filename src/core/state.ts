@@ -1,18 +1,19 @@
 import { z } from "zod";
 import { buildSchema, draftSchema } from "./bootstrap/schema.ts";
-import { allowanceSchema, dayUseSchema } from "./budget.ts";
+import { dayUseSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
 import { footprintSchema } from "./footprint.ts";
 import { ladderSchema } from "./ladder.ts";
+import { leaseSchema } from "./lanes/lease.ts";
 import { measurementSchema } from "./measurement.ts";
 import { publishingSchema } from "./publishing.ts";
 import { sha, time } from "./record-parts.ts";
 import {
   baseSchema,
   faultSchema,
-  leaseClaimSchema,
   obstacleSchema,
+  roundSchema,
   summarySchema,
   todoSchema,
   verdictSchema,
@@ -25,12 +26,17 @@ const rowSchema = summarySchema
   .omit({ parameters: true, tried: true, memory: true })
   .extend({ parent: sha, reason: z.string(), checkUrl: z.string().optional() });
 
+/** `alone`: it failed together with others. */
+const winnerSchema = z.object({ round: roundSchema, gain: z.number(), alone: z.boolean() });
+
 /** The fold of a task's records. Its size does not grow with the number of rounds. */
 export const stateSchema = z.object({
   /** How many records are folded in. */
   records: z.int(),
   /** How many of them are finished work. */
   works: z.int(),
+  /** How often something other than a round has changed what rounds build on. */
+  epoch: z.int(),
   id: z.string(),
   title: z.string(),
   issue: z.int().nullable(),
@@ -48,17 +54,19 @@ export const stateSchema = z.object({
     .partial({ fix: true })
     .extend({ resultWaits: z.boolean().optional(), at: time, record: z.int() })
     .nullable(),
-  lease: z
-    .object({ id: z.string(), at: time, allowance: allowanceSchema, claim: leaseClaimSchema.nullable() })
-    .nullable(),
+  leases: z.array(leaseSchema),
+  /** When it last got one, or else when it started. */
+  leasedAt: time,
   /** Faults since work last ended in a result. */
-  faults: z.object({ failed: z.int(), waiting: z.int(), last: faultSchema, at: time }).nullable(),
+  faults: z.object({ failed: z.int(), waiting: z.int(), last: faultSchema, at: time, record: z.int() }).nullable(),
   deferred: z.object({ until: time, reason: z.string() }).nullable(),
   spent: spendSchema,
   /** What the task used on the last day that it used anything. */
   latestDay: dayUseSchema,
   /** The latest leases whose cost is counted. */
   billed: z.array(z.string()),
+  /** The latest spans, in milliseconds, that the hour budget has counted for lanes. */
+  worked: z.array(z.tuple([z.number(), z.number()])),
 
   /** The tip of the experiment branch. */
   head: sha,
@@ -78,7 +86,11 @@ export const stateSchema = z.object({
   steering: steeringSchema,
   publishing: publishingSchema,
 
+  /** How many are recorded. With lanes they end out of order. */
   rounds: z.int(),
+  /** The numbers below the highest recorded one that are not recorded. */
+  skipped: z.array(z.int()),
+  winners: z.array(winnerSchema),
   tally: z.record(verdictSchema, z.int()),
   unchangedInARow: z.int(),
   recent: z.array(rowSchema),
@@ -99,5 +111,6 @@ export const stateSchema = z.object({
 });
 
 export type TaskState = z.infer<typeof stateSchema>;
+export type Winner = z.infer<typeof winnerSchema>;
 export type RoundRow = z.infer<typeof rowSchema>;
 export type UnpostedCheck = TaskState["unposted"][number];

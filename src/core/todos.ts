@@ -1,7 +1,7 @@
 import { InputError } from "./errors.ts";
 import type { RecordOf, Todo } from "./records.ts";
 import type { TaskState } from "./state.ts";
-import { byteLength } from "./text/cut.ts";
+import { byteLength, listSome } from "./text/cut.ts";
 import { oneLine } from "./text/inert.ts";
 
 const MAX_TODOS = 200;
@@ -11,10 +11,10 @@ const MAX_FROM_ROUNDS = 5;
 
 const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 
-/** The queue in the order in which rounds take it: what was asked for, then the plan, then what rounds suggested, newest first. */
+/** The queue in the order in which rounds take it: what was asked for, then what met a conflict, then the plan, then what rounds suggested, newest first. */
 export function inOrder(todos: Todo[]): Todo[] {
   const from = (...sources: Todo["source"][]) => todos.filter(({ source }) => sources.includes(source));
-  return [...from("person", "agent"), ...from("plan"), ...from("round").toReversed()];
+  return [...from("person", "agent"), ...from("conflict"), ...from("plan"), ...from("round").toReversed()];
 }
 
 /** The record that adds an idea to the queue, or null if it is there already. */
@@ -32,6 +32,17 @@ export function queueing(
   if (todos.length >= MAX_TODOS)
     throw new InputError(`The queue holds ${MAX_TODOS} ideas. Remove some with "loopwright plan --remove ID".`);
   return { type: "queued", at, text, source };
+}
+
+/** The queue once a round is recorded. An idea that met a conflict keeps the standing of a person who asked for it. */
+export function todosAfter(state: TaskState, round: RecordOf<"round">): Pick<TaskState, "todos" | "todosAdded"> {
+  const { todo, idea, number, files, followUps, requeued } = round;
+  const rest = withTodos({ ...state, todos: state.todos.filter(({ id }) => id !== todo?.id) }, followUps, "round");
+  if (!requeued) return rest;
+  const asked = todo?.source === "person" || todo?.source === "agent" ? todo : null;
+  const note = `Round ${number} made this change to ${listSome(files, 3)}, but it conflicted with a newer incumbent. Make it again.`;
+  const text = (asked?.text ?? idea).replace(/ \(Round \d+ made this change .*$/, "");
+  return withTodos(rest, [`${text} (${oneLine(note, 300)})`], asked?.source ?? "conflict");
 }
 
 export function withTodos(

@@ -1,3 +1,4 @@
+import { type LaneState, roundOf } from "./lanes/lane.ts";
 import { type Check, isFailure, type Measurement } from "./measurement.ts";
 import { briefId, type RoundSummary, type Verdict } from "./records.ts";
 import { bestOf, oriented } from "./search/values.ts";
@@ -22,7 +23,7 @@ export const describeFailure = ({ kind, name, detail }: Check): string => `${kin
 export const passedOf = ({ checks }: Measurement): string =>
   `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;
 
-export function judge(task: TaskState, incumbent: Measurement, candidate: Measurement, lessCode: boolean): Judgement {
+export function judge(task: LaneState, incumbent: Measurement, candidate: Measurement, lessCode: boolean): Judgement {
   const tampered = candidate.checks.find(({ status }) => status === "tampered");
   if (tampered) return { verdict: "rejected", reason: `The ${describeFailure(tampered)}.` };
   return task.settings.evaluation.metric && task.incumbent
@@ -51,7 +52,7 @@ export function judgeRepeat({ head, search }: TaskState, history: RoundSummary[]
   };
 }
 
-function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): Judgement {
+function byMetric(task: LaneState, candidate: Measurement, lessCode: boolean): Judgement {
   const failure = candidate.checks.find(isFailure);
   if (failure) {
     const crashed = CRASHES.includes(failure.kind) || failure.status === "timed-out";
@@ -62,7 +63,7 @@ function byMetric(task: TaskState, candidate: Measurement, lessCode: boolean): J
   if (candidate.metric === null || best === null) throw new Error("A measurement passed without its metric.");
   const value = oriented(evaluation, candidate.metric);
   const { keep, belief, estimatedGain } = weigh(task.search.belief, value, {
-    id: String(task.rounds + 1),
+    id: String(roundOf(task)),
     lessCode,
   });
 

@@ -1,20 +1,27 @@
-import type { DayUse } from "../core/budget.ts";
+import { dayOf } from "../core/budget.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../core/refs.ts";
+import type { Snapshot } from "../core/snapshot.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
 import { filesFor, LedgerCommit } from "./layout.ts";
 import { PushRefused, type Remote } from "./remote.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, openStore } from "./store.ts";
 
+/** A job lasts a day at most, so a task that has been silent for two holds no runner. */
+const RIVAL_SILENCE_MS = 2 * 86_400_000;
+
+export type Contents = Record<string, string | Buffer>;
+
 /** What one atomic push adds. */
 export interface Entry {
   records: LedgerRecord[];
-  files?: Record<string, string | Buffer>;
+  files?: Contents;
   /** Where the experiment branch moves to. It only ever moves forward. */
   head?: string | undefined;
-  candidate?: { ref: string; commit: string } | undefined;
-  /** The repository that holds `head` and `candidate`, when the ledger's own store does not. */
+  /** Refs to candidates, and their commits. */
+  refs?: Record<string, string>;
+  /** The repository that holds `head` and `refs`, when the ledger's own store does not. */
   objectsFrom?: string;
 }
 
@@ -62,15 +69,22 @@ export class Ledger {
     return this.#store.fetch(refOrSha);
   }
 
-  /** What the repository's other tasks used on their latest day, for those that have worked since `day` began. */
-  async otherTasks(day: string): Promise<DayUse[]> {
-    if (!this.state.budget.daily) return [];
+  /** What the daily budget and the cap on lanes need to know of the repository's other tasks. */
+  async others(now: string): Promise<Pick<Snapshot, "otherTasks" | "rivals">> {
+    const { budget, settings, issue } = this.state;
+    // Local tasks use no runner.
+    const capped = settings.maxLanes !== undefined && issue !== null;
+    if (!budget.daily && !capped) return { otherTasks: [] };
+    const sinceMs = capped ? Date.parse(now) - RIVAL_SILENCE_MS : Date.parse(dayOf(now));
     const recent = (await this.#store.fetchLedgers()).filter(
-      ({ task, writtenMs }) => task !== this.task && writtenMs >= Date.parse(day),
+      ({ task, writtenMs }) => task !== this.task && writtenMs >= sinceMs,
     );
-    const uses: DayUse[] = [];
-    for (const { sha } of recent) uses.push((await new LedgerCommit(this.git, sha).state()).latestDay);
-    return uses;
+    const states: TaskState[] = [];
+    for (const { sha } of recent) states.push(await new LedgerCommit(this.git, sha).state());
+    return {
+      otherTasks: states.map(({ latestDay }) => latestDay),
+      rivals: capped ? states.filter((state) => state.issue !== null) : [],
+    };
   }
 
   /** Where the remote's experiment branch is now. */
@@ -89,7 +103,7 @@ export class Ledger {
       const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
       const refspecs = [`${sha}:${this.#ref}`];
       if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
-      if (entry.candidate) refspecs.push(`+${entry.candidate.commit}:${entry.candidate.ref}`);
+      for (const [ref, commit] of Object.entries(entry.refs ?? {})) refspecs.push(`+${commit}:${ref}`);
 
       const refusal = await this.#store.push(refspecs, entry.objectsFrom);
       if (refusal === null) {

@@ -6,6 +6,7 @@ import type { Budget, Config } from "../core/config/schema.ts";
 import type { Settings } from "../core/config/settings.ts";
 import { BlockedError, InputError } from "../core/errors.ts";
 import type { Intent } from "../core/intent.ts";
+import { claimsOf } from "../core/lanes/lane.ts";
 import { experimentBranch } from "../core/refs.ts";
 import type { TaskState } from "../core/state.ts";
 import { commitSubject } from "../core/text/inert.ts";
@@ -99,7 +100,19 @@ export async function startTask(
 
 const same = (a: unknown, b: unknown): boolean =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
-const workSettings = ({ agent, chosenDriver, reviewer, sandbox, runsOn, policy, stuck }: Settings) => ({
+const workSettings = ({
+  agent,
+  chosenDriver,
+  reviewer,
+  sandbox,
+  runsOn,
+  policy,
+  stuck,
+  lanes,
+  chosenLanes,
+  maxLanes,
+}: Settings) => ({
+  ...{ lanes, chosenLanes, maxLanes },
   agent,
   chosenDriver,
   reviewer,
@@ -149,7 +162,9 @@ export async function repinTask(
     );
   }
   const moved = await ledger.update((state) =>
-    state.lease?.claim || state.head !== oldHead ? null : { records: [{ type: "repinned", at, ...pin, head }], head },
+    claimsOf(state).length > 0 || state.head !== oldHead
+      ? null
+      : { records: [{ type: "repinned", at, ...pin, head }], head },
   );
   return moved ? "all" : "nothing";
 }

@@ -51,8 +51,8 @@ test("a lease may spend the least that the task and the day have left", () => {
   const others = (usd: number, day = AT.slice(0, 10)) => ({
     otherTasks: [{ day, rounds: 1, spend: { ...NO_SPEND, usd } }],
   });
-  expect(step(records, others(2)).after.lease.allowance).toMatchObject({ usd: 3, tokens: 400 });
-  expect(step(records, others(5, "2025-12-31")).after.lease.allowance.usd).toBe(5);
+  expect(step(records, others(2)).after.leases[0].allowance).toMatchObject({ usd: 3, tokens: 400 });
+  expect(step(records, others(5, "2025-12-31")).after.leases[0].allowance.usd).toBe(5);
   expect(step(records, others(5)).effects).toContainEqual({ kind: "wait", until: later(24 * 60) });
 });
 
@@ -83,7 +83,7 @@ test("a lease whose run is gone is issued again, and one that is only slow to ap
   expect(step([started(), leased], { run: { kind: "missing" }, now: later(6) }).kinds).toContain("dispatch");
   expect(step([started(), leased, claimed], { run: { kind: "ended", how: "cancelled" } }).after).toMatchObject({
     rounds: 0,
-    lease: { claim: null },
+    leases: [{ claim: null }],
   });
 });
 
@@ -108,7 +108,7 @@ test("a provider's limit is waited out, for longer each time", () => {
 test("removing the label pauses, and only a writer's label resumes", () => {
   expect(step([started(), leased], { run: ACTIVE, github: { labelled: false } }).after).toMatchObject({
     status: "paused",
-    lease: null,
+    leases: [],
   });
   const blocked = [started(), { type: "blocked", at: later(1), reason: "r", fix: "f" }];
   expect(step(blocked).after.status).toBe("blocked");
@@ -125,7 +125,7 @@ test("after a merge, a label event that arrives again starts nothing", () => {
   const done = [started(), { type: "finished", at: AT, reason: "pull request merged" }];
   expect(step(done, { github: { pull: "merged", relabelled: { id: 5, by: "writer" } } })).toMatchObject({
     kinds: ["record", "show"],
-    after: { status: "done", lease: null },
+    after: { status: "done", leases: [] },
   });
 });
 

@@ -251,7 +251,7 @@ it("gives the tune driver a route's values, inside today's ranges, and each only
 it.each([
   [{ status: "running" }, 1, null, []],
   [{ status: "running" }, 4, null, ["stalled"]],
-  [{ status: "running", lease: { claim: {} } }, 4, null, []],
+  [{ status: "running", leases: [{ claim: {} }] }, 4, null, []],
   [{ status: "blocked", stop: { reason: "No key." } }, 1, null, ["waiting for a person"]],
   [{ status: "done" }, 1, { number: 2, conflicts: true }, ["waiting for a person", "conflicting"]],
   [{ status: "running", spent: { seconds: 20 * 3600, usd: 0, usdHeld: 0, tokens: 0 } }, 1, null, ["over budget"]],

@@ -20,7 +20,7 @@ test("pause with CRLF, a blank line and a reason is the same as with LF, and the
     status: "paused",
     stop: { reason: "writer asked (The GPU is needed)" },
     guidance: [],
-    lease: { id: "lease" },
+    leases: [{ id: "lease" }],
   });
   expect(crlf.stop).toEqual(lf.stop);
 });

@@ -35,7 +35,7 @@ export class Actions {
     dir: string,
     runners: number,
   ) {
-    const names = ["gpu-a", "gpu-b"].slice(0, runners);
+    const names = ["gpu-a", "gpu-b", "gpu-c", "gpu-d"].slice(0, runners);
     this.#runners = names.map((name) => ({ name, dir: join(dir, name), free: true }));
   }
 

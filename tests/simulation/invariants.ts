@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { foldAll } from "../../src/core/fold.ts";
+import { isRound } from "../../src/core/lanes/assign.ts";
+import { claimsOf, isFree, type LaneState, otherLanes, roundOf } from "../../src/core/lanes/lane.ts";
 import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/core/records.ts";
 import { branchRef, candidateRef, experimentBranch } from "../../src/core/refs.ts";
 import { statusComment } from "../../src/core/report/views.ts";
@@ -28,10 +30,18 @@ const sourceOf = ({ post }: Said): string =>
 const ours = ({ github }: World, key: string) =>
   github.posts.filter(({ body }) => body.startsWith(`<!-- loopwright:${key} -->`));
 const isResultOf = (record: LedgerRecord, { result }: Attempt): boolean =>
-  record.type === result?.type && record.at === result.at;
+  (record.type === "won" ? "round" : record.type) === result?.type && record.at === result.at;
 /** A pull request that a task never learned of, because it ended first, is not read. */
 const audible = ({ world, task }: Ending): Said[] =>
   world.people.said.filter(({ post }) => post.thread === ISSUE || task.pull);
+
+/** Whether a job that claimed in the state `task` could have recorded the result that its runner held. */
+function couldRecord(task: LaneState, { task: then, result, kind }: Attempt): boolean {
+  if (task.epoch !== then.epoch) return false;
+  if (result?.type === "round")
+    return roundOf(task) === result.number ? isRound(task.lease.claim.kind) : isFree(task, result.number);
+  return task.works === then.works && task.head === then.head && task.lease.claim.kind === kind;
+}
 
 const INVARIANTS: Record<string, Invariant> = {
   *"the state is the fold of the records"({ task, records }) {
@@ -43,9 +53,15 @@ const INVARIANTS: Record<string, Invariant> = {
 
   *"no round lost or recorded twice"({ world, task, records, of }) {
     const { attempts, recorded } = world.actions;
-    const works = records.filter(isWork);
+    const waited = of("won").map(({ round }) => round.number);
+    const works = records.filter(isWork).filter((work) => work.type !== "round" || !waited.includes(work.number));
+    const numbers = of("round").map(({ number }) => number);
+    for (const number of [...repeatedIn(numbers), ...repeatedIn(waited)]) yield `Round ${number} is there twice.`;
+    for (const number of waited) if (!numbers.includes(number)) yield `Round ${number} won, and was never recorded.`;
     for (const [index, round] of of("round").entries()) {
-      if (round.number !== index + 1) yield `Round ${round.number} is in place ${index + 1}.`;
+      if (round.number !== index + 1) world.count("out of order");
+      if (task.settings.lanes === 1 && round.number !== index + 1)
+        yield `Round ${round.number} is in place ${index + 1}.`;
       if (world.git.refs.get(candidateRef(task.id, round.number)) !== round.commit)
         yield `The ref of round ${round.number} is not its commit.`;
     }
@@ -54,10 +70,44 @@ const INVARIANTS: Record<string, Invariant> = {
     for (const lease of repeatedIn(attempts.map(({ lease }) => lease))) yield `Two jobs worked on lease ${lease}.`;
     for (const [index, held] of attempts.entries()) {
       const again = attempts.slice(index + 1).find(({ runner }) => runner === held.runner);
-      if (held.result && again?.task.works === held.task.works && again.task.head === held.task.head)
+      if (held.result && again && couldRecord(again.task, held))
         yield `${held.runner} held the result of lease ${held.lease}, and worked again in ${again.lease}.`;
     }
     if (world.git.refs.get(branchRef(experimentBranch(task.id))) !== task.head) yield "The branch is not at the head.";
+  },
+
+  *"only measured gains are kept"({ world, task, of }) {
+    const lossOf = (commit: string) => Number(world.git.file(commit, "value.txt") ?? 10);
+    const reverts = of("reverted").map(({ commit }) => commit);
+    for (let commit = task.head; commit !== of("started")[0].head; ) {
+      const [parent] = world.git.commits.get(commit).parents;
+      if (!world.measured.has(commit)) yield `${commit} is on the branch, and was never measured.`;
+      if (!reverts.includes(commit) && lossOf(commit) >= lossOf(parent))
+        yield `${commit} is no better than its parent.`;
+      commit = parent;
+    }
+    for (const { verdict, combined, requeued } of of("round")) {
+      if (verdict === "kept" && combined?.rounds.length > 1) world.count("kept together");
+      if (requeued) world.count("conflict");
+    }
+    if (of("combined").some(({ apart }) => apart)) world.count("fell apart");
+  },
+
+  *"lanes keep apart"({ records }) {
+    let task = null;
+    for (const record of records) {
+      task = foldAll(task, [record]);
+      const claims = claimsOf(task).filter(({ kind }) => kind);
+      if (task.leases.length > task.settings.lanes) yield `There are ${task.leases.length} leases.`;
+      for (const key of ["round", "todo"])
+        for (const it of repeatedIn(claims.flatMap((claim) => claim[key] ?? []))) yield `Two lanes hold ${key} ${it}.`;
+      const kinds = claims.map(({ kind }) => kind).filter((kind) => kind !== "round");
+      const alone = kinds.find((kind) => !["combine", "refresh"].includes(kind));
+      if (repeatedIn(kinds).length > 0 || (alone && claims.length > 1)) yield `${kinds} ran beside other work.`;
+      if (record.type !== "leased" || record.allowance.usd === null) continue;
+      const promised = task.leases.reduce((sum, { allowance }) => sum + (allowance.usd ?? 0), task.spent.usd);
+      if (promised > task.budget.usd + 1e-6) yield `$${promised} of $${task.budget.usd} is spent or promised.`;
+    }
   },
 
   *"one pull request"({ world: { github }, task }) {
@@ -110,6 +160,8 @@ const INVARIANTS: Record<string, Invariant> = {
     for (const word of world.people.foreignWords)
       if (JSON.stringify(records).includes(word)) yield `A stranger's ${word} is in the ledger.`;
     const pushes = [...world.git.commits].filter(([sha]) => world.lookedMsOf.has(sha));
+    const endedBefore = (attempt: Attempt, { task }: Attempt) =>
+      records.slice(0, task.records).some((record) => isResultOf(record, attempt));
     for (const said of audible(ending).filter(({ byWriter }) => byWriter)) {
       const waiting = task.guidance.find(({ source }) => source === sourceOf(said));
       if (!stands(said) && waiting) yield `${describe(said)} was deleted, and still stands.`;
@@ -118,7 +170,11 @@ const INVARIANTS: Record<string, Invariant> = {
       const given = recorded.filter(({ brief }) => brief.includes(word));
       const times = given.length + Number(waiting?.text.includes(word) ?? false);
       const pinned = said.command === "pin";
-      if (pinned ? !waiting?.pinned || !waiting.text.includes(word) : times !== 1)
+      if (
+        pinned
+          ? !waiting?.pinned || !waiting.text.includes(word)
+          : times < 1 || (times > 1 && task.settings.lanes === 1)
+      )
         yield `${describe(said)} reached ${given.length} rounds, and ${waiting ? "waits" : "does not wait"}.`;
       // It is due in the first round that was decided on after it was written.
       const due = recorded.filter(({ lease, task: { pull } }) => {
@@ -129,12 +185,12 @@ const INVARIANTS: Record<string, Invariant> = {
       });
       const missed = pinned
         ? due.find((attempt) => !given.includes(attempt))
-        : due.find((attempt) => !given[0] || recorded.indexOf(given[0]) > recorded.indexOf(attempt));
+        : due.find((attempt) => !given.includes(attempt) && !given.some((other) => endedBefore(other, attempt)));
       if (missed) yield `${describe(said)} missed the round of lease ${missed.lease}.`;
     }
   },
 
-  *"no spend past the budget"({ world, task, of }) {
+  *"no spend past the budget"({ world, task, records, of }) {
     const { attempts } = world.actions;
     const claims = of("claimed");
     // A dead runner's bill is on its own disk, so it can be counted only when that runner claims again.
@@ -142,7 +198,10 @@ const INVARIANTS: Record<string, Invariant> = {
       const upTo = lease ? claims.findIndex((claim) => claim.lease === lease) + 1 : claims.length;
       return attempts.filter((attempt) => {
         const place = claims.findIndex((claim) => claim.lease === attempt.lease);
-        const returned = claims.slice(place + 1, upTo).some(({ runner }) => runner === attempt.runner);
+        const ended = records.findIndex((it) => it.type === "lost" && it.lease === attempt.lease);
+        const returned = claims
+          .slice(place + 1, upTo)
+          .some((claim) => claim.runner === attempt.runner && ended >= 0 && records.indexOf(claim) > ended);
         return returned || state.billed.includes(attempt.lease);
       });
     };
@@ -150,7 +209,8 @@ const INVARIANTS: Record<string, Invariant> = {
       if (!["round", "revisit", "refresh"].includes(kind)) continue;
       const usd = paid(known(lease, before));
       if (usd >= Number(before.budget.usd)) yield `Lease ${lease} began with $${usd} of $${before.budget.usd} spent.`;
-      if (before.rounds >= before.budget.rounds) yield `Lease ${lease} began after the last round.`;
+      const inFlight = otherLanes(before).filter(({ claim }) => claim.round).length + before.winners.length;
+      if (before.rounds + inFlight >= before.budget.rounds) yield `Lease ${lease} began after the last round.`;
       if (before.status !== "running") yield `Lease ${lease} began while the task was ${before.status}.`;
     }
     const usd = paid(known(null, task));

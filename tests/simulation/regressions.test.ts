@@ -111,11 +111,11 @@ scenario("no work begins if the task was paused while its claim's reply was lost
     await look();
     return false;
   };
-  const lease = String((await ledger.refresh())?.lease?.id);
+  const lease = String((await ledger.refresh())?.leases[0].id);
   const { signal } = new AbortController();
   const host = { env: {}, name: "gpu", projectDir: null, hidden: [], tokens: [] };
   const around = { host, signal, observer: { phase() {}, output() {}, notice() {} } };
   await new Worker(ledger, around, 1, new ScriptedWorkshop(job, "gpu", ledger, signal)).work(lease);
   expect(world.actions.attempts).toEqual([]);
-  expect(world.task).toMatchObject({ status: "paused", lease: null, faults: null });
+  expect(world.task).toMatchObject({ status: "paused", leases: [], faults: null });
 });

@@ -50,7 +50,14 @@ async function converge(world: World): Promise<void> {
     const before = world.ledgerTip;
     await world.sweep();
     const { task } = world;
-    if (wasQuiet && task?.status === "done" && !task.lease && !owesCreation(task) && world.ledgerTip === before) return;
+    if (
+      wasQuiet &&
+      task?.status === "done" &&
+      task.leases.length === 0 &&
+      !owesCreation(task) &&
+      world.ledgerTip === before
+    )
+      return;
     if (task ? task.status === "paused" || task.status === "blocked" : wasQuiet) {
       // Once for what people left, and once for the faults that a paused task had gathered.
       if (++resumes > 2) break;

@@ -1,12 +1,14 @@
-import type { Meter } from "../../src/action/meter.ts";
+import type { Claimed } from "../../src/action/perform.ts";
 import type { Outcome } from "../../src/action/result.ts";
 import type { Workshop } from "../../src/action/workshop.ts";
 import { Project } from "../../src/action/workspace/project.ts";
 import { buildBrief } from "../../src/core/brief.ts";
 import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
+import { hasCompany, type LaneState, roundOf } from "../../src/core/lanes/lane.ts";
+import { CONFLICT, fallsApart, gainOver, nextWinners } from "../../src/core/lanes/winners.ts";
 import type { Measurement } from "../../src/core/measurement.ts";
 import type { WorkRecord } from "../../src/core/records.ts";
-import { nextWork, type Work } from "../../src/core/search/work.ts";
+import type { Work } from "../../src/core/search/work.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import type { TaskState } from "../../src/core/state.ts";
 import { moveIncumbent, observeIncumbent } from "../../src/core/stats/belief.ts";
@@ -22,7 +24,7 @@ export interface Attempt {
   lease: string;
   kind: Work["kind"];
   /** The task as the job had claimed it. */
-  task: TaskState;
+  task: LaneState;
   paidUsd: number;
   /** The text that its agent was given. */
   brief: string;
@@ -41,17 +43,15 @@ export class ScriptedWorkshop implements Workshop {
   constructor(
     private readonly actor: Actor,
     private readonly runner: string,
-    private readonly ledger: Ledger,
+    ledger: Ledger,
     private readonly signal: AbortSignal,
   ) {
     this.project = new ProjectWithoutLfs(ledger.remote, null, []);
   }
 
-  async perform(meter: Meter): Promise<Outcome> {
+  async perform({ task, work, lane, meter }: Claimed): Promise<Outcome> {
     const { actor, runner, signal } = this;
     const { world } = actor;
-    const task = this.ledger.state;
-    const work = nextWork(task);
     const attempt: Attempt = { runner, lease: meter.lease, kind: work.kind, task, paidUsd: 0, brief: "", result: null };
     world.actions.attempts.push(attempt);
     world.time.note(actor.name, `begins a ${work.kind}`);
@@ -59,14 +59,23 @@ export class ScriptedWorkshop implements Workshop {
       attempt.paidUsd = world.time.pick([0.5, 1, 1.5]);
       meter.note(Symbol(), { ...NO_SPEND, usd: attempt.paidUsd });
     }
+    let on = task;
+    if (hasCompany(task) && (work.kind === "round" || work.kind === "combine")) {
+      await actor.pass(world.time.between(5 * SECOND, MINUTE));
+      if (work.kind === "round") await lane.announce({ idea: `Idea of ${attempt.lease}` });
+      const latest = await lane.latest();
+      if (latest.lease) on = latest;
+    }
     await actor.pass(world.time.between(5 * SECOND, 3 * MINUTE));
     if (world.strikes("runner dies at work", actor.name)) actor.kill();
     await actor.pass(1);
     signal.throwIfAborted();
-    attempt.result = { ...meter.stamp(), ...this.#resultOf(task, work, attempt) } as WorkRecord;
+    const record = { ...meter.stamp(), ...this.#resultOf(on, work, attempt) } as WorkRecord;
+    attempt.result = record;
     // The job goes on until its next request, the push.
     if (world.strikes("runner dies with a result", actor.name)) actor.kill();
-    return { kind: "result", result: { record: attempt.result, logs: { "evaluation.log": "Done." } } };
+    const gain = record.type === "round" ? gainOver(on, record.measurement) : undefined;
+    return { kind: "result", result: { record, gain, logs: { "evaluation.log": "Done." } } };
   }
 
   async close(): Promise<void> {}
@@ -81,6 +90,8 @@ export class ScriptedWorkshop implements Workshop {
       case "round":
       case "revisit":
         return this.#round(task, attempt, work.kind === "revisit" ? work.order.id : undefined);
+      case "combine":
+        return this.#combine(task);
       case "revert":
         return { type: "reverted", order: work.order.id, round: work.order.round, ...measured(this.#commit(head, 1)) };
       case "refresh":
@@ -94,19 +105,43 @@ export class ScriptedWorkshop implements Workshop {
     }
   }
 
-  #round(task: TaskState, attempt: Attempt, order: number | undefined): Partial<WorkRecord> {
-    const commit = this.#commit(task.head, this.actor.world.time.pick([-1, 1]));
-    const measurement = this.#measure(commit);
+  /** `on` is the task as it was just before the measurement. */
+  #round(on: LaneState, attempt: Attempt, order: number | undefined): Partial<WorkRecord> {
+    const { task } = attempt;
+    const { time } = this.actor.world;
+    const conflicts = on.head !== task.head && time.chance(0.3);
+    const parent = conflicts ? task.head : on.head;
+    const commit = this.#commit(parent, time.pick(hasCompany(task) ? [-2, -1, 1] : [-1, 1]));
+    const measurement = conflicts ? null : this.#measure(commit);
     const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
     const brief = order ? null : buildBrief({ method: "", intent: task.title, task, history: [], todo });
     attempt.brief = brief?.text ?? "";
     return {
-      ...{ type: "round", number: task.rounds + 1, order, todo, parent: task.head, commit, measurement },
-      ...judge(task, this.#measure(task.head), measurement, false),
+      ...{ type: "round", number: roundOf(task), order, todo, parent, commit, measurement },
+      ...(measurement
+        ? judge(on, on.incumbent, measurement, false)
+        : { verdict: "discarded", reason: CONFLICT, requeued: true }),
       ...{ idea: `Idea of ${attempt.lease}`, note: "", hypothesis: null, driver: "claude", briefBytes: 0 },
       ...{ followUps: [], trials: [], files: [], leftOut: [], responses: [], rulings: [], trees: [], repairs: [] },
       guidance: brief?.guidance.map(({ id }) => id) ?? [],
     };
+  }
+
+  /** Gains add up, unless the changes get in each other's way. */
+  #combine(task: LaneState): Partial<WorkRecord> {
+    const { time } = this.actor.world;
+    const winners = nextWinners(task);
+    const conflicts = winners.filter(() => time.chance(0.15));
+    const members = winners.filter((winner) => !conflicts.includes(winner));
+    const change = time.chance(0.25) ? 1 : members.reduce((sum, { gain }) => sum - gain, 0);
+    const commit = members.length > 0 ? this.#commit(task.head, change) : null;
+    const measurement = commit ? this.#measure(commit) : null;
+    const judgement = measurement
+      ? judge(task, task.incumbent, measurement, false)
+      : { verdict: "discarded", reason: "" };
+    const [rounds, given] = [members, conflicts].map((those) => those.map(({ round }) => round.number));
+    const apart = fallsApart(task, members, judgement, measurement);
+    return { type: "combined", ...judgement, parent: task.head, commit, measurement, rounds, conflicts: given, apart };
   }
 
   #commit(parent: string, change: number): string {
@@ -118,6 +153,7 @@ export class ScriptedWorkshop implements Workshop {
   }
 
   #measure(commit: string): Measurement {
+    this.actor.world.measured.add(commit);
     return {
       checks: [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 5 }],
       testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },

@@ -43,6 +43,8 @@ export class World {
   readonly github: GitHub;
   readonly actions: Actions;
   readonly people: People;
+  /** Every commit that an evaluation ran on. */
+  readonly measured = new Set<string>();
   readonly violations: Violation[] = [];
   /** How often each fault, and each other notable thing, happened. */
   readonly tally: Record<string, number> = {};
@@ -63,7 +65,8 @@ export class World {
     this.time = time;
     this.git = new MemoryGit(time);
     this.github = new GitHub(time, time.pick([2, 3, 100]));
-    this.actions = new Actions(this, dir, time.pick([1, 1, 2]));
+    const lanes = time.pick([1, 1, 2, 3, 4]);
+    this.actions = new Actions(this, dir, lanes === 1 ? time.pick([1, 1, 2]) : time.between(1, 4));
     this.people = new People(this);
     this.#controllerLogin = time.pick([WORKFLOW_BOT, "loopwright[bot]"]);
     for (const [name, rate] of Object.entries(FAULTS)) this.#rates[name] = rate * time.pick([0, 0.5, 1, 3]);
@@ -72,7 +75,12 @@ export class World {
       evaluations: {
         default: { edit: ["value.txt"], run: "sh eval.sh", metric: "loss", direction: "minimize", noise: "none" },
       },
-      budget: { rounds: time.between(2, 4), usd: time.pick([2.5, 4, 20]), ceiling: { rounds: 6, usd: 20 } },
+      budget: {
+        rounds: time.between(2, 3 + lanes),
+        usd: time.pick(lanes === 1 ? [2.5, 4, 20] : [6, 20, 20]),
+        ceiling: { rounds: 8, usd: 20 },
+      },
+      lanes,
     };
     this.git.refs.set(
       branchRef("main"),

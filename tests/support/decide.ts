@@ -9,7 +9,16 @@ const OPEN = {
 };
 
 export const leased = { type: "leased", at: AT, lease: "lease", allowance: { seconds: 1e6, usd: null, tokens: null } };
-export const claimed = { type: "claimed", at: AT, lease: "lease", runner: "gpu", runId: 1, todo: null };
+export const claimed = {
+  type: "claimed",
+  at: AT,
+  lease: "lease",
+  runner: "gpu",
+  runId: 1,
+  kind: "round",
+  round: null,
+  todo: null,
+};
 export const ACTIVE = { kind: "active", ids: [1] };
 
 export const remark = (id: number, body: string, more = {}) => ({
@@ -19,9 +28,10 @@ export const remark = (id: number, body: string, more = {}) => ({
 });
 
 /** One decision on the task that `records` make. `all` is those and the decided ones, for the next step. */
-export function step(records, { github = {}, run = null, now = AT, otherTasks = [] } = {}) {
+export function step(records, { github = {}, run = null, now = AT, otherTasks = [], rivals = [] } = {}) {
   const task = stateOf(...records);
-  const effects = decide({ now, task, run, otherTasks, github: { ...OPEN, ...github } });
+  const runs = Object.fromEntries(task.leases.map(({ id }) => [id, run]));
+  const effects = decide({ now, task, runs, otherTasks, rivals, github: { ...OPEN, ...github } });
   const added = effects.flatMap((effect) => effect.records ?? []);
   const after = foldAll(task, added);
   const kinds = effects.map(({ kind }) => kind);

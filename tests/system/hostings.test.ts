@@ -93,7 +93,7 @@ test("the app refuses a bad signature, and catches up on what it missed when it 
   };
   expect((await fetch(app.webhookUrl, { method: "POST", headers, body: "{}" })).status).toBe(400);
   await rig.idle();
-  expect(state(), rig.report()).toMatchObject({ status: "running", lease: { claim: null } });
+  expect(state(), rig.report()).toMatchObject({ status: "running", leases: [{ claim: null }] });
   expect(rig.rounds()).toHaveLength(1);
 });
 

@@ -4,6 +4,7 @@ import { Repository, siteOf } from "../../src/app/github/repository.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
 import { recordSchema } from "../../src/core/records.ts";
+import { NO_SPEND } from "../../src/core/spend.ts";
 import { Ledger } from "../../src/ledger/ledger.ts";
 import { type Rig, startRig, withLoopwright } from "../rig/index.ts";
 import { TOY_FILES, toyConfig } from "../support/project.ts";
@@ -117,18 +118,19 @@ async function converse(rig: Rig, issue: number, pull: number, count: number): P
 /** Appends discarded rounds up to `last`, each with the records that a real one leaves. The lease stays. */
 async function prefill(ledger: Ledger, last: number): Promise<void> {
   await ledger.refresh();
-  const { rounds, head, lease } = ledger.state;
+  const { rounds, head, leases } = ledger.state;
+  const [lease] = leases;
   if (!lease) throw new Error("No round is leased.");
   const at = new Date().toISOString();
   const leased = (id: string) => ({ type: "leased", at, lease: id, allowance: lease.allowance });
-  const records: object[] = [];
+  const records: object[] = [{ type: "released", at, lease: lease.id, spend: NO_SPEND, fault: null }];
   for (let number = rounds + 1; number <= last; number++) {
     const id = `prefilled-${number}`;
     const folder = `run-sets/run-${String(number).padStart(3, "0")}`;
     const turn = ledger.state.records + records.length + 3;
     records.push(
       leased(id),
-      { type: "claimed", at, lease: id, runner: "runner", runId: null, todo: null },
+      { type: "claimed", at, lease: id, runner: "runner", runId: null, kind: "round", round: number, todo: null },
       round(number, { at, lease: id, parent: head }),
       { type: "turn-taken", at },
       { type: "check-posted", at, folder, url: `https://github.test/runs/${number}` },

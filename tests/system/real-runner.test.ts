@@ -34,7 +34,7 @@ test.each(["bubblewrap", "none"])("cancelling it leaves no process behind, with 
   expect(await job.cancel()).toBe("cancelled");
   expect(job.leftovers).toEqual([]);
   expect(processesWith(sleep)).toEqual([]);
-  expect(task.state(), job.log).toMatchObject({ rounds: 0, lease: { claim: null }, faults: { failed: 1 } });
+  expect(task.state(), job.log).toMatchObject({ rounds: 0, leases: [{ claim: null }], faults: { failed: 1 } });
 });
 
 /** Looks through its own environment, the processes that it can see and the job's folders. */

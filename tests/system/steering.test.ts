@@ -111,10 +111,10 @@ test("faults, on GitHub's example payloads: a rate limit, an expired token, a lo
   // The job's token dies after its result is pushed, and no webhook comes.
   rig.failNext({ method: "GET", path: /issues\/\d+$/, status: 401, times: 2 });
   await rig.stepRound();
-  expect(task.state()).toMatchObject({ rounds: 2, lease: null });
+  expect(task.state()).toMatchObject({ rounds: 2, leases: [] });
   await rig.sweep();
   await rig.idle();
-  expect(task.state(), rig.report()).toMatchObject({ lease: { claim: null }, unposted: [] });
+  expect(task.state(), rig.report()).toMatchObject({ leases: [{ claim: null }], unposted: [] });
 
   await writer.merge(task.pull);
   await task.deliver("pull_request", "closed", task.fromBranch());
@@ -200,7 +200,7 @@ test("in workflow mode, reviews guide with their place, revert is measured, and 
   await job.done;
   await rig.idle();
   expect(job.conclusion).toBe("cancelled");
-  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, lease: null });
+  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, leases: [] });
 });
 
 test("a round job that dies is noticed by the job after it, with no sweep, and three in a row block", async () => {

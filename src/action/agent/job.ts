@@ -1,8 +1,8 @@
 import { type Allowance, lessSpend } from "../../core/budget.ts";
 import { durationMs, formatSeconds } from "../../core/duration.ts";
+import { type LaneState, roundOf } from "../../core/lanes/lane.ts";
 import type { FailureKind, RoundSummary } from "../../core/records.ts";
 import { NO_USAGE, spendOf, tokensOf, type Usage } from "../../core/spend.ts";
-import type { TaskState } from "../../core/state.ts";
 import type { LedgerCommit } from "../../ledger/layout.ts";
 import type { Hold } from "../devices/devices.ts";
 import type { Answer, Job, Program } from "../drivers/driver.ts";
@@ -26,7 +26,7 @@ const UNSERVED: FailureKind[] = ["authentication", "usage-limit", "outage", "mis
 export interface Round {
   bench: Workbench;
   meter: Meter;
-  task: TaskState;
+  task: LaneState;
   stored: LedgerCommit;
   history: RoundSummary[];
   intent: string;
@@ -120,7 +120,7 @@ class JobRun {
       env: {
         ...agent.env,
         ...tools?.env,
-        LOOPWRIGHT_ROUND: String(task.rounds + 1),
+        LOOPWRIGHT_ROUND: String(roundOf(task)),
         LOOPWRIGHT_ROLE: assignment.purpose ?? role,
       },
       round: { bench, task, history },

@@ -1,17 +1,19 @@
 import { createHash } from "node:crypto";
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import { BlockedError } from "../../core/errors.ts";
+import { isRecorded, type LaneState, roundOf } from "../../core/lanes/lane.ts";
 import { todoSchema } from "../../core/records.ts";
 import { usageSchema } from "../../core/spend.ts";
-import type { TaskState } from "../../core/state.ts";
 import { guidanceSchema } from "../../core/steering/schema.ts";
 import { pointSchema } from "../../core/tune/space.ts";
 import { loadJson, saveJson } from "../private-file.ts";
+import { entriesOf } from "../sandbox/paths.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import { type Edits, editsSchema } from "../workspace/edits.ts";
 import type { Agent } from "./choose.ts";
+import type { Round } from "./job.ts";
 
 const trialSchema = z.object({ command: z.string(), ending: z.string(), seconds: z.number(), log: z.string() });
 
@@ -28,6 +30,8 @@ const proposalSchema = z.object({
 
 const entrySchema = z.object({
   position: z.string(),
+  /** The commit that the agent's edits are made on. */
+  base: z.string(),
   intentDigest: z.string(),
   driver: z.string(),
   mode: z.string(),
@@ -46,9 +50,9 @@ export type Proposal = z.infer<typeof proposalSchema>;
 export type TrialRecord = z.infer<typeof trialSchema>;
 export type JournalEntry = z.infer<typeof entrySchema>;
 
-const dirOf = (cacheDir: string, task: string): string => join(cacheDir, "journal", task);
-const positionOf = ({ startedAt, head, rounds, steering }: TaskState): string =>
-  JSON.stringify([startedAt, head, rounds, steering.intentsApproved]);
+const dirOf = (cacheDir: string, task: LaneState): string => join(cacheDir, "journal", task.id, String(roundOf(task)));
+const positionOf = ({ startedAt, epoch, steering }: LaneState): string =>
+  JSON.stringify([startedAt, epoch, steering.intentsApproved]);
 
 /** The round in flight on this machine: the agent's thread, home folder and edits. None of it goes into git. */
 export class Journal {
@@ -63,25 +67,29 @@ export class Journal {
     this.editsFile = join(dir, "edits.json");
   }
 
-  /** The entry for the task's next round, if this machine has begun it. */
-  static peek(cacheDir: string, task: TaskState): JournalEntry | null {
-    const entry = loadJson(join(dirOf(cacheDir, task.id), "entry.json"), entrySchema);
+  /** The entry for the lane's round, if this machine has begun it. */
+  static peek(cacheDir: string, task: LaneState): JournalEntry | null {
+    const entry = loadJson(join(dirOf(cacheDir, task), "entry.json"), entrySchema);
     return entry?.position === positionOf(task) ? entry : null;
   }
 
-  static discard(cacheDir: string, task: string): void {
-    remove(dirOf(cacheDir, task));
+  /** Also clears what is left of rounds that other machines finished. */
+  static discard(cacheDir: string, task: LaneState): void {
+    const dir = dirOf(cacheDir, task);
+    remove(dir);
+    for (const name of entriesOf(dirname(dir))) if (isRecorded(task, Number(name))) remove(join(dirname(dir), name));
   }
 
   /** Goes on with an interrupted round, or begins a new one. */
-  static open(cacheDir: string, task: TaskState, intent: string, { name: driver, settings: { mode } }: Agent): Journal {
-    const dir = dirOf(cacheDir, task.id);
+  static open({ bench, task, intent, incumbent }: Round, { name: driver, settings: { mode } }: Agent): Journal {
+    const { cacheDir } = bench.slot;
+    const dir = dirOf(cacheDir, task);
     const intentDigest = createHash("sha256").update(intent).digest("hex");
     const found = Journal.peek(cacheDir, task);
     if (found && found.intentDigest !== intentDigest) {
       remove(dir);
       throw new BlockedError({
-        reason: `The intent has changed since round ${task.rounds + 1} was interrupted, so the agent's work on the old one was not resumed.`,
+        reason: `The intent has changed since round ${roundOf(task)} was interrupted, so the agent's work on the old one was not resumed.`,
         fix: "Check INTENT.md on the ledger branch. Resuming starts the round afresh.",
       });
     }
@@ -90,7 +98,14 @@ export class Journal {
     emptyFolder(dir);
     mkdirSync(join(dir, "home"), { mode: 0o700 });
     const fresh = { thread: null, state: "starting", trials: [], unverified: null, verifications: 0, proposal: null };
-    const journal = new Journal(dir, { position: positionOf(task), intentDigest, driver, mode, ...fresh });
+    const journal = new Journal(dir, {
+      position: positionOf(task),
+      base: incumbent.commit,
+      intentDigest,
+      driver,
+      mode,
+      ...fresh,
+    });
     journal.update({});
     return journal;
   }

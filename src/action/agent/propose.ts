@@ -50,7 +50,7 @@ export async function propose(
   const transcript = () => tail(transcripts.join("\n"), TRANSCRIPT_BYTES);
   const fail = (agent: Agent, result: Extract<JobResult, { kind: "failed" }>): Setback => {
     if (resumesAfter(result.failure)) journal.update({ state: result.failure });
-    else Journal.discard(bench.slot.cacheDir, task.id);
+    else Journal.discard(bench.slot.cacheDir, task);
     return { ...setbackOf(agent, result), transcript: transcript() };
   };
   const finish = (note: string, objection: string | null, parameters?: Proposal["parameters"]) => {
@@ -99,7 +99,7 @@ export async function propose(
     transcripts.push(`[verifier]\n${verdict.transcript}`);
     if (verdict.kind === "failed") return fail(reviewer, verdict);
     // Only the sandbox can keep a reviewer from writing.
-    if (bench.sandbox.kind === "none") await bench.prepare(task.head).then(layOut);
+    if (bench.sandbox.kind === "none") await bench.prepare(round.incumbent.commit).then(layOut);
     if (verdict.pass) return finish(note, null);
 
     const verifications = journal.entry.verifications + 1;
@@ -121,10 +121,10 @@ async function work(
   journal: Journal,
   { prompt, rework, deadlineMs }: Required<Pick<Assignment, "prompt" | "rework" | "deadlineMs">>,
 ): Promise<JobResult> {
-  const { bench, task } = round;
+  const { bench, incumbent } = round;
   const { thread } = journal.entry;
   const tools = agent.driver.inProcess ? undefined : await openRoundTools(round, journal);
-  markUnsaved(bench.slot, bench.project, task.head, journal.editsFile);
+  markUnsaved(bench.slot, bench.project, incumbent.commit, journal.editsFile);
   try {
     return await runJob(round, {
       ...{

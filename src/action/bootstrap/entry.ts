@@ -4,9 +4,7 @@ import { candidateRef } from "../../core/refs.ts";
 import { attemptReport } from "../../core/report/draft.ts";
 import type { TaskState } from "../../core/state.ts";
 import { REPORT_FILE } from "../../ledger/layout.ts";
-import type { Entry } from "../../ledger/ledger.ts";
-
-type Contents = NonNullable<Entry["files"]>;
+import type { Contents, Entry } from "../../ledger/ledger.ts";
 
 /** What a step before the baseline pushes. `files` go into `folder`. */
 export function bootstrapEntry(
@@ -36,7 +34,7 @@ export function bootstrapEntry(
         folder: draftFolder(attempt),
         files: { ...logs, [REPORT_FILE]: attemptReport(record, task.draft?.intent ?? "") },
         head: proven ?? undefined,
-        candidate: commit ? { ref: candidateRef(task.id, `draft-${attempt}`), commit } : undefined,
+        refs: commit ? { [candidateRef(task.id, `draft-${attempt}`)]: commit } : {},
       };
     }
   }

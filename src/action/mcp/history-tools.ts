@@ -1,5 +1,6 @@
 import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { z } from "zod";
+import { isRecorded, isTaken } from "../../core/lanes/lane.ts";
 import { runSetFolder } from "../../core/refs.ts";
 import { resultLine, spendLine } from "../../core/report/progress.ts";
 import type { TaskState } from "../../core/state.ts";
@@ -26,7 +27,7 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     async () => {
       const { task } = await read();
       return reply({
-        todos: inOrder(task.todos).map((todo) => ({ ...todo, claimed: todo.id === task.lease?.claim?.todo })),
+        todos: inOrder(task.todos).map((todo) => ({ ...todo, claimed: isTaken(task, todo.id) })),
       });
     },
   );
@@ -73,7 +74,7 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     },
     async ({ round, part }) => {
       const { task, stored } = await read();
-      if (round > task.rounds) throw new Error(`There is no round ${round}. The task has had ${task.rounds}.`);
+      if (!isRecorded(task, round)) throw new Error(`There is no round ${round}. The task has had ${task.rounds}.`);
       return reply({
         round,
         part,

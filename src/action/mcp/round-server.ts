@@ -3,6 +3,7 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
+import { roundOf } from "../../core/lanes/lane.ts";
 import type { Round } from "../agent/job.ts";
 import { addHistoryTools, reply, SERVER_NAME } from "./history-tools.ts";
 import type { Trials } from "./trials.ts";
@@ -17,7 +18,7 @@ export async function serveRound(socket: Socket, { task, stored }: Round, trials
     () =>
       reply({
         run: false,
-        reason: `You are inside round ${task.rounds + 1}, which the harness claimed and will complete.`,
+        reason: `You are inside round ${roundOf(task)}, which the harness claimed and will complete.`,
       }),
   );
 

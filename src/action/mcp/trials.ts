@@ -1,4 +1,5 @@
 import { durationMs } from "../../core/duration.ts";
+import { roundOf } from "../../core/lanes/lane.ts";
 import { seedFor } from "../../core/search/values.ts";
 import { tail } from "../../core/text/cut.ts";
 import type { Round } from "../agent/job.ts";
@@ -77,11 +78,12 @@ export class Trials {
     let hold: Hold | undefined;
     try {
       note({ ending: "was cut short", seconds: 0, log: "" });
-      if ((await own.prepare(task.head)).kind !== "ready") throw new Error("Setup failed in the trial's workspace.");
+      if ((await own.prepare(this.round.incumbent.commit)).kind !== "ready")
+        throw new Error("Setup failed in the trial's workspace.");
       applyEdits(own.workspace.dirs.checkout, edits);
       const timeout = task.settings.agent["trial-timeout"];
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
-      const seed = seedFor(task.id, "trial", 1000 * task.rounds + used);
+      const seed = seedFor(task.id, "trial", 1000 * (roundOf(task) - 1) + used);
       const env = { ...own.evaluationVariables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
       hold = await own.devices.hold(around.signal);
       bench.around.observer.phase("trial run");

@@ -1,4 +1,5 @@
 import type { Obstacle } from "../../core/errors.ts";
+import { leaseOf } from "../../core/lanes/lane.ts";
 import type { Review } from "../../core/measurement.ts";
 import type { TaskState, UnpostedCheck } from "../../core/state.ts";
 import { inline } from "../../core/text/inert.ts";
@@ -53,7 +54,12 @@ export async function createCheck(
 }
 
 /** The last resort of a job whose every push is refused. */
-export async function postRefusal({ octokit, name }: Repository, task: TaskState, obstacle: Obstacle): Promise<void> {
+export async function postRefusal(
+  { octokit, name }: Repository,
+  task: TaskState,
+  lease: string,
+  obstacle: Obstacle,
+): Promise<void> {
   await octokit.rest.checks.create({
     ...name,
     name: REFUSAL_NAME,
@@ -61,7 +67,7 @@ export async function postRefusal({ octokit, name }: Repository, task: TaskState
     status: "completed",
     conclusion: "action_required",
     completed_at: new Date().toISOString(),
-    external_id: String(task.lease?.id),
+    external_id: lease,
     output: {
       title: "The remote refuses Loopwright's pushes",
       summary: `${inline(obstacle.reason, 1000)}\n\n${inline(obstacle.fix, 1000)}`,
@@ -69,10 +75,10 @@ export async function postRefusal({ octokit, name }: Repository, task: TaskState
   });
 }
 
-/** What the job for the task's current lease left, if it could not push. */
+/** What the job for one of the task's leases left, if it could not push. */
 export async function readRefusal(repository: Repository, task: TaskState): Promise<Obstacle | null> {
   const run = await findCheck(repository, task.head, REFUSAL_NAME);
-  if (!run || run.external_id !== task.lease?.id) return null;
+  if (!run || !leaseOf(task, run.external_id ?? "")) return null;
   const [reason = "", fix = ""] = (run.output.summary ?? "").replace(/\\(.)/g, "$1").split("\n\n");
   return { reason, fix };
 }

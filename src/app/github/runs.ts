@@ -25,26 +25,39 @@ export async function dispatchRound(repository: Repository, task: TaskState, lea
   }
 }
 
-/** What became of the job for `lease`. Before it has claimed the lease, it is known only by its run's name. */
-export async function runStatus(
-  { octokit, name }: Repository,
-  task: string,
-  lease: NonNullable<TaskState["lease"]>,
-): Promise<RunStatus> {
-  const runId = lease.claim?.runId;
-  const listed = runId
-    ? [(await unlessMissing(octokit.rest.actions.getWorkflowRun({ ...name, run_id: runId })))?.data ?? []].flat()
-    : ((
-        await unlessMissing(
-          octokit.rest.actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 }),
-        )
-      )?.data.workflow_runs ?? []);
-  const ours = listed.filter((run) => runId || run.display_title.endsWith(`task ${task}, lease ${lease.id}`));
+interface Run {
+  id: number;
+  status: string | null;
+  conclusion: string | null;
+  display_title: string;
+}
+
+/** What became of the job for each lease. One list serves all lanes. */
+export async function runStatuses({ octokit, name }: Repository, task: TaskState): Promise<Record<string, RunStatus>> {
+  const { actions } = octokit.rest;
+  const needsList = task.leases.length > 1 || task.leases.some(({ claim }) => !claim?.runId);
+  const list = () => unlessMissing(actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 }));
+  const listed: Run[] = (needsList && (await list())?.data.workflow_runs) || [];
+  const statuses: Record<string, RunStatus> = {};
+  for (const { id, claim } of task.leases) {
+    const runId = claim?.runId;
+    // Before it has claimed its lease, a run is known only by its name.
+    const ours = listed.filter((run) =>
+      runId ? run.id === runId : run.display_title.endsWith(`task ${task.id}, lease ${id}`),
+    );
+    const unlisted =
+      runId && ours.length === 0 && (await unlessMissing(actions.getWorkflowRun({ ...name, run_id: runId })));
+    statuses[id] = statusAmong(unlisted ? [unlisted.data] : ours, listed);
+  }
+  return statuses;
+}
+
+function statusAmong(ours: Run[], listed: Run[]): RunStatus {
   const unfinished = ours.filter(({ status }) => status !== "completed");
   if (unfinished.length === 0)
     return ours[0] ? { kind: "ended", how: ours[0].conclusion ?? "completed" } : { kind: "missing" };
   const ids = unfinished.map(({ id }) => id);
-  const running = ({ status }: { status: string | null }) => status === "in_progress";
+  const running = ({ status }: Run) => status === "in_progress";
   return unfinished.some(running) ? { kind: "active", ids } : { kind: "queued", ids, othersRun: listed.some(running) };
 }
 

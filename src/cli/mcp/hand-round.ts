@@ -3,6 +3,7 @@ import { Journal } from "../../action/agent/journal.ts";
 import type { Answer, Job } from "../../action/drivers/driver.ts";
 import type { Meter } from "../../action/meter.ts";
 import { applyEdits } from "../../action/workspace/edits.ts";
+import { roundOf } from "../../core/lanes/lane.ts";
 import { editableBy } from "../../core/scope.ts";
 import { NO_USAGE } from "../../core/spend.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -32,7 +33,7 @@ export class HandRound {
     todo: number | null | undefined,
     onEnd: () => Promise<void>,
   ) {
-    this.number = ledger.state.rounds + 1;
+    this.number = roundOf({ ...ledger.state, leases: [] });
     const signal = AbortSignal.any([session.signal, this.#cancel.signal]);
     const agents = (meter: Meter): Agents => {
       const settings = { ...ledger.state.settings.agent, mode: "headless" as const };
@@ -43,7 +44,7 @@ export class HandRound {
       };
     };
     // What another agent began, or an earlier claim finished, is not what this claim will submit.
-    Journal.discard(ledger.remote.cacheDir, ledger.task);
+    Journal.discard(ledger.remote.cacheDir, { ...ledger.state, leases: [] });
     this.ended = drive({ ...session, signal }, ledger, "round", { agents, todo }).finally(onEnd);
     this.ended.catch(() => {});
   }

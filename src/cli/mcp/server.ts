@@ -8,6 +8,7 @@ import { addHistoryTools, reply, SERVER_NAME } from "../../action/mcp/history-to
 import { secretsOf } from "../../action/variables.ts";
 import { InputError } from "../../core/errors.ts";
 import { foldAll } from "../../core/fold.ts";
+import { isTaken } from "../../core/lanes/lane.ts";
 import { experimentBranch } from "../../core/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../core/report/progress.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -125,7 +126,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       return reply({
         status: "claimed",
         round: claimed.number,
-        todo: task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null,
+        todo: task.todos.find(({ id }) => isTaken(task, id)) ?? null,
         where,
         brief,
       });

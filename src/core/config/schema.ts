@@ -197,6 +197,10 @@ export const modeSchema = z.enum(["improve", "build"], oneOf(["improve", "build"
 const EVALUATIONS_FIX =
   'Add an evaluation, such as "evaluations: { default: { edit: [train.py], run: python train.py } }".';
 
+export const MAX_LANES = 64;
+const LANES_FIX = `Write a whole number from 1 to ${MAX_LANES}.`;
+const laneCount = z.int(LANES_FIX).min(1, LANES_FIX).max(MAX_LANES, LANES_FIX);
+
 export const configSchema = z
   .strictObject({
     $schema: z.string().optional().describe("For editors. Loopwright ignores it"),
@@ -220,10 +224,10 @@ export const configSchema = z
         "The ways to measure, by name. A task uses the only one, or `default`, or the one that its goal names. With none, an agent drafts one",
       ),
     budget: budgetSchema.prefault({}).describe("When a task stops"),
-    lanes: z
-      .literal(1, "Write 1: this version of Loopwright runs one round at a time.")
-      .default(1)
-      .describe("How many rounds of a task run at once"),
+    lanes: laneCount.default(1).describe("How many rounds of a task run at once"),
+    "max-lanes": laneCount
+      .optional()
+      .describe("The most jobs that the repository's tasks run at once, shared fairly between them"),
     "runs-on": names(text("Write a runner's label."))
       .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
       .default(["self-hosted"])

@@ -1,5 +1,6 @@
 import { leftOf } from "../budget.ts";
 import { formatSeconds } from "../duration.ts";
+import { claimsOf } from "../lanes/lane.ts";
 import type { TaskState } from "../state.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
@@ -38,9 +39,9 @@ export interface Finding {
 export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Finding[] {
   const findings: Finding[] = [];
   const find = (kind: Finding["kind"], detail: string) => findings.push({ task: task.id, kind, detail });
-  const { status, lease, stop, deferred } = task;
+  const { status, stop, deferred } = task;
   const idleMs = Date.parse(at) - Math.max(writtenMs, deferred ? Date.parse(deferred.until) : 0);
-  if (status === "running" && idleMs > (lease?.claim ? CLAIMED_HOURS : IDLE_HOURS) * HOUR_MS) {
+  if (status === "running" && idleMs > (claimsOf(task).length > 0 ? CLAIMED_HOURS : IDLE_HOURS) * HOUR_MS) {
     const fix =
       task.issue === null
         ? `Run "loopwright resume --task ${task.id}".`

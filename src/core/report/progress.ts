@@ -2,13 +2,14 @@ import { isDrafting } from "../bootstrap/draft.ts";
 import type { Budget } from "../config/schema.ts";
 import { formatSeconds } from "../duration.ts";
 import { cooldownOf, phaseOf } from "../ladder.ts";
+import { type LaneState, roundOf } from "../lanes/lane.ts";
 import type { Measurement } from "../measurement.ts";
 import { retryAt } from "../retry.ts";
 import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, pairsWanted, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
-import { plural } from "../text/cut.ts";
+import { listSome, plural } from "../text/cut.ts";
 import { formatMetric, formatUsd } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
 
@@ -60,14 +61,17 @@ export function spendLine({ rounds, budget, spent }: TaskState): string {
 
 /** Why a running task is idle, and until when. Empty if it is not. */
 export function waitLine(task: TaskState): string {
-  const until = task.lease ? null : retryAt(task);
+  const until = task.leases.length > 0 ? null : retryAt(task);
   if (!until) return "";
   const why = task.deferred?.reason ?? task.faults?.last.reason.replace(/\.$/, "");
   return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
 }
 
-export function workName(task: TaskState): string {
-  if (task.lease?.claim?.work) return task.lease.claim.work;
+/** What a lane is doing. Of a task as a whole, what its lanes are doing, or what comes next. */
+export function workName(task: LaneState): string {
+  const named = (task.lease ? [task.lease] : task.leases).flatMap(({ claim }) => claim?.work ?? []);
+  if (named.length > 0) return listSome(named, 6);
+  const kind = task.lease?.claim?.kind ?? nextWork(task).kind;
   const { ending } = task.search;
   const names: Record<Work["kind"], string> = {
     clarify: "the intent",
@@ -76,15 +80,16 @@ export function workName(task: TaskState): string {
     "end-build": "the build's end",
     baseline: "the baseline",
     repeat: task.tally.kept === 0 ? "the baseline again" : "the incumbent again",
-    round: `round ${task.rounds + 1}`,
-    revisit: `round ${task.rounds + 1}`,
+    round: `round ${roundOf(task)}`,
+    revisit: `round ${roundOf(task)}`,
+    combine: "the winners together",
     revert: "the revert",
     refresh: "the new plan",
     prune: "the pruning",
     drop: "the pruning",
     claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
-  return names[nextWork(task).kind];
+  return names[kind];
 }
 
 /** Where the task is on the ladder. */

@@ -50,7 +50,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
       usd: usdUnknown ? null : usd,
       tokens: tokensUnknown ? null : tokens,
     },
-    waitingUntil: task.lease ? null : retryAt(task),
+    waitingUntil: task.leases.length > 0 ? null : retryAt(task),
     failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
     todos: inOrder(task.todos),
     guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
@@ -59,14 +59,21 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
       kind: request.kind,
       about: describeRequest(request),
     })),
-    rounds: history.map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
-      number,
-      verdict,
-      metric,
-      commit,
-      briefBytes,
-      idea,
-    })),
+    lanes: task.settings.lanes,
+    active: task.leases.flatMap(({ claim, trying }) =>
+      claim?.kind ? { work: claim.kind, round: claim.round, runner: claim.runner, idea: trying?.idea ?? null } : [],
+    ),
+    waiting: task.winners.map(({ round }) => round.number),
+    rounds: history
+      .toSorted((a, b) => a.number - b.number)
+      .map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
+        number,
+        verdict,
+        metric,
+        commit,
+        briefBytes,
+        idea,
+      })),
     claim: claimOf(task),
   };
 }

@@ -1,10 +1,12 @@
 import { hasKept } from "../bootstrap/build.ts";
 import type { Obstacle } from "../errors.ts";
+import { claimsOf } from "../lanes/lane.ts";
 import type { Notice } from "../publishing.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
 import { describeRequest, handleOf } from "../steering/approve.ts";
 import { labelRemoved } from "../steps.ts";
+import { listSome, plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { caveatsOf, claimLine, planLine } from "./claim.ts";
@@ -71,12 +73,14 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
       return task.stop?.record === notice.record ? stopNotice(task) : null;
     case "refusal":
       return `${code(notice.command)}: ${prose(notice.reply)}`;
-    case "no-runner":
-      if (!task.lease || task.lease.claim) return null;
+    case "no-runner": {
+      const [lease] = task.leases;
+      if (!lease || claimsOf(task).length > 0) return null;
       return needed(
-        `No runner has taken ${workName(task)} since ${task.lease.at.slice(11, 16)} UTC. The job waits for one that has all of these labels: ${task.settings.runsOn.map(code).join(", ")}.`,
+        `No runner has taken ${workName(task)} since ${lease.at.slice(11, 16)} UTC. The job waits for one that has all of these labels: ${task.settings.runsOn.map(code).join(", ")}.`,
         `Check that such a runner is online and free, under [Settings > Actions > Runners](${site}/settings/actions/runners). The task goes on by itself when it is. If \`runs-on\` is wrong, correct it on the default branch, then write \`/loop pause\` and \`/loop resume\`.`,
       );
+    }
     case "request": {
       const pending = task.steering.requests.find(({ id }) => id === notice.request);
       if (!pending) return null;
@@ -127,7 +131,7 @@ function findings(task: TaskState): string {
 }
 
 function activity(task: TaskState, withLog = true): string {
-  const { stop, lease, faults, settings } = task;
+  const { stop, leases, faults, settings } = task;
   if (task.status === "done") return `Stopped: ${inline(stop?.reason ?? "")}.`;
   if (task.status === "paused") {
     const how = stop?.reason === labelRemoved(settings.label) ? "Add it again" : "Write `/loop resume`";
@@ -151,9 +155,13 @@ function activity(task: TaskState, withLog = true): string {
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
-  if (!lease) return inline(waitLine(task), 600) || `Waiting.${trouble}`;
-  const runner = lease.claim ? inline(lease.claim.runner) : `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
-  return `${lease.claim ? "Running" : "Dispatched"} ${workName(task)} ${lease.claim ? "on" : "to"} ${runner}.${trouble}`;
+  if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting.${trouble}`;
+  const running = claimsOf(task).map(({ work = "", runner }) => `${work} on ${inline(runner)}`);
+  const runner = `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
+  if (running.length === 0) return `Dispatched ${workName(task)} to ${runner}.${trouble}`;
+  const queued = leases.length - running.length;
+  const more = queued > 0 ? ` ${plural(queued, "more lane")} dispatched.` : "";
+  return `Running ${listSome(running, 8)}.${more}${trouble}`;
 }
 
 const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site}/tree/${ledgerBranch(id)})`;

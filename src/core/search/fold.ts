@@ -49,12 +49,14 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
       const ideaSeconds = search.ideaSeconds + Math.max(0, record.spend.seconds - evaluating);
       return { ...ran, belief: record.belief ?? search.belief, ideaSeconds };
     }
+    case "combined":
+      return ran;
     case "reverted":
       return {
         ...ran,
         belief: record.belief ?? search.belief,
         revertedRounds: [...search.revertedRounds, record.round],
-        unprunable: [...search.unprunable, String(record.round)],
+        unprunable: [...search.unprunable, ...keptWith(state, record.round).map(String)],
         // What was measured for a claim was of another commit.
         ending: null,
         stopping: search.stopping ?? ending?.reason ?? null,
@@ -92,7 +94,7 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
     }
     case "pruned": {
       const { without } = record.trial;
-      const prunedRounds = [...search.prunedRounds, ...without.map(Number)];
+      const prunedRounds = [...search.prunedRounds, ...without.flatMap((round) => keptWith(state, Number(round)))];
       return {
         ...search,
         belief: record.belief,
@@ -123,6 +125,12 @@ export function searchAfter(state: TaskState, record: LedgerRecord): Search {
     default:
       return search;
   }
+}
+
+/** The round, and those that were kept in one commit with it. */
+function keptWith({ kept }: TaskState, round: number): number[] {
+  const commit = kept.find(({ number }) => number === round)?.commit;
+  return commit ? kept.filter((row) => row.commit === commit).map(({ number }) => number) : [round];
 }
 
 function belies({ search, head, incumbent }: TaskState, { runs, measurements }: RecordOf<"claim-run">): boolean {

@@ -1,4 +1,5 @@
 import type { Evaluation } from "../config/schema.ts";
+import { hasCompany, type LaneState } from "../lanes/lane.ts";
 import type { TaskState } from "../state.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
 import { hash32 } from "../text/hash.ts";
@@ -35,8 +36,12 @@ export function seedFor(task: string, purpose: "search" | "trial" | "claim", ind
   return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
 }
 
-/** Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change. */
-export const nextSeed = ({ id, search, settings }: TaskState): number =>
-  seedFor(id, "search", settings.evaluation.metric ? search.runs : 0);
+export function nextSeed(task: LaneState): number {
+  const { id, search, settings, lease } = task;
+  // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
+  if (!settings.evaluation.metric) return seedFor(id, "search", 0);
+  // Lanes see the same count of runs.
+  return seedFor(lease && hasCompany(task) ? `${id} ${lease.id}` : id, "search", search.runs);
+}
 
 export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);

@@ -22,7 +22,7 @@ const PAIRS_OF_A_SHORT_TASK = 5;
 
 /** What the next lease is for. */
 export type Work =
-  | { kind: "clarify" | "draft" | "plan-build" | "end-build" | "repeat" | "round" }
+  | { kind: "clarify" | "draft" | "plan-build" | "end-build" | "repeat" | "round" | "combine" }
   /** `owed`: it completes a build. */
   | { kind: "baseline"; owed: boolean }
   | { kind: "revert"; order: OrderOf<"revert"> }
@@ -74,17 +74,21 @@ export function secondsForAgent(task: TaskState): number {
   return searchSeconds - task.spent.seconds - runSeconds;
 }
 
-export function nextWork(task: TaskState): Work {
+/** `busy` is what other lanes are doing. */
+export function nextWork(task: TaskState, busy: Work["kind"][] = []): Work {
   const { incumbent, settings, search, steering } = task;
   const drafting = draftWork(task);
   if (drafting) return { kind: drafting };
   if (task.build?.stage === "plan") return { kind: "plan-build" };
   if (task.build?.stage === "tidy") return { kind: "end-build" };
   if (!incumbent && !isBuilding(task)) return { kind: "baseline", owed: task.build !== null };
+  if (task.winners.length > 0 && !busy.includes("combine")) return { kind: "combine" };
   const revert = steering.orders.find((order) => order.kind === "revert");
   if (revert) return { kind: "revert", order: revert };
   if (search.ending) return pruning(task, search.ending) ?? { kind: "claim", commits: claimCommits(task) };
-  if (incumbent && settings.evaluation.metric && wantsRepeat(search.belief, planOf(task))) return { kind: "repeat" };
+  if (incumbent && settings.evaluation.metric && !busy.includes("repeat") && wantsRepeat(search.belief, planOf(task)))
+    return { kind: "repeat" };
+  if (busy.includes("refresh")) return { kind: "round" };
 
   const [order] = steering.orders;
   if (order?.kind === "revisit") return { kind: "revisit", order };
@@ -96,7 +100,9 @@ export function nextWork(task: TaskState): Work {
 
 /** Work that costs only time, which is reserved or which a person asked for, so no budget holds it back. */
 export const isClosing = (work: Work): boolean =>
-  work.kind === "baseline" ? work.owed : ["prune", "drop", "claim", "revert", "end-build"].includes(work.kind);
+  work.kind === "baseline"
+    ? work.owed
+    : ["prune", "drop", "claim", "revert", "end-build", "combine"].includes(work.kind);
 
 function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
   if (pruned || pairs.length > 0) return null;
@@ -114,14 +120,20 @@ function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | nul
   return trial && step.drop.length > 0 ? { kind: "drop", trial } : null;
 }
 
-/** Why no further round may start, if so. */
-export function searchEnd(task: TaskState): string | null {
-  const { incumbent, settings, budget, rounds, spent, search } = task;
-  const { metric } = settings.evaluation;
+/** Whether a task without a metric has reached its goal. */
+export function isSolved(task: TaskState): boolean {
+  const { incumbent, settings } = task;
   const asBuilt = task.build?.reviewed && task.tally.kept === 0 && !task.pushedByOthers;
   const reviewed =
     !needsReview(settings.evaluation) || incumbent?.checks.some(({ layer }) => layer === "L2") || asBuilt;
-  if (incumbent && !metric && allPassed(incumbent) && reviewed) return "all checks pass";
+  return Boolean(incumbent && !settings.evaluation.metric && allPassed(incumbent) && reviewed);
+}
+
+/** Why no further round may start, if so. */
+export function searchEnd(task: TaskState): string | null {
+  const { settings, budget, rounds, spent, search } = task;
+  const { metric } = settings.evaluation;
+  if (isSolved(task)) return "all checks pass";
   const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
   return (
     search.stopping ??

@@ -11,6 +11,8 @@ export interface Candidate {
   /** Names the keep to the pruner. */
   id: string;
   lessCode?: boolean;
+  /** The verdict, where it has been given already. */
+  keep?: boolean;
 }
 
 export interface Weighing {
@@ -31,7 +33,7 @@ export function weigh(belief: Belief, value: number, candidate: Candidate): Weig
   const judged = noise ? underNoise(belief, incumbent, value, noise) : atFaceValue(belief, incumbent, value, noise);
   const { estimatedGain, doubt, ideas } = judged;
   const noWorse = value >= incumbent.level.mean || estimatedGain > -NEGLIGIBLE * (noise ?? 0);
-  const keep = estimatedGain > 0 || (candidate.lessCode === true && noWorse);
+  const keep = candidate.keep ?? (estimatedGain > 0 || (candidate.lessCode === true && noWorse));
 
   const next = { ...belief, ideas, rounds: belief.rounds + 1 };
   if (keep) {

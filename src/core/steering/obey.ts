@@ -1,6 +1,7 @@
 import { checkPlan } from "../config/plan.ts";
 import { InputError } from "../errors.ts";
 import { foldAll } from "../fold.ts";
+import { claimsOf } from "../lanes/lane.ts";
 import type { LedgerRecord } from "../records.ts";
 import { resultLine, spendLine, standingLine } from "../report/progress.ts";
 import type { TaskState } from "../state.ts";
@@ -63,7 +64,7 @@ function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
   // A block that any comment would end is no hold.
   if (task.status === "blocked" && !task.stop?.wakes) return only("The task is blocked, so nothing runs.");
   const reason = `${by} asked${why && ` (${oneLine(why, 200)})`}`;
-  const inFlight = task.lease?.claim ? " The work in flight is finished and recorded first." : "";
+  const inFlight = claimsOf(task).length > 0 ? " The work in flight is finished and recorded first." : "";
   return { records: [{ type: "paused", at, reason }], reply: `Paused.${inFlight}` };
 }
 

@@ -42,10 +42,16 @@ export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): str
   `"${issue === null ? "loopwright" : "/loop"} ${command}"`;
 
 /** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
-export function canRepin({ status, tally, pushedByOthers, lease, stop, draft, build }: TaskState): boolean {
+export function canRepin({ status, tally, pushedByOthers, leases, stop, draft, build }: TaskState): boolean {
   const branchHoldsWork =
     pushedByOthers || Boolean(draft?.proven) || (build !== null && (build.stage !== "plan" || build.kept > 0));
-  return status === "blocked" && tally.kept + tally.discarded === 0 && !branchHoldsWork && !lease && !stop?.resultWaits;
+  return (
+    status === "blocked" &&
+    tally.kept + tally.discarded === 0 &&
+    !branchHoldsWork &&
+    leases.length === 0 &&
+    !stop?.resultWaits
+  );
 }
 
 /** A task of an issue first takes in what has changed on the default branch. */

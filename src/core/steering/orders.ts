@@ -18,10 +18,10 @@ function roundNamed(task: TaskState, verb: string, argument: string, history: Ro
   // What follows the number is the person's reason, unless it is another number.
   const number = /^(?:round\s*)?#?(\d{1,9})(?!\w|\.\d|[\s,&-]*(?:and\s+)?#?\d)/i.exec(argument)?.[1];
   if (!number) throw new InputError(`Name one round, such as ${spell(task, `${verb} 3`)}.`);
-  const round = history[Number(number) - 1];
+  const round = history.find((it) => it.number === Number(number));
   if (round) return round;
   throw new InputError(
-    `There is no round ${number}. ${task.rounds > 0 ? `The latest is ${task.rounds}.` : "None has ended yet."}`,
+    `There is no round ${number}. ${task.rounds > 0 ? `The latest is ${history.at(-1)?.number}.` : "None has ended yet."}`,
   );
 }
 

@@ -1,0 +1,49 @@
+import { inLane, type LaneState, leaseOf } from "../../core/lanes/lane.ts";
+import type { Announcement } from "../../core/lanes/lease.ts";
+import type { RoundSummary } from "../../core/records.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Round } from "../agent/job.ts";
+
+export type LaneRound = Round & { lane: Lane };
+
+/** How one lane keeps in touch with the others while it works. */
+export class Lane {
+  #release: (() => Promise<void>) | undefined;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly lease: string,
+  ) {}
+
+  /** Tells the other lanes what this one is about to measure. It is a courtesy, so it cannot fail the round. */
+  async announce(trying: Announcement): Promise<void> {
+    const { ledger, lease } = this;
+    await ledger
+      .update((task) =>
+        leaseOf(task, lease)
+          ? { records: [{ type: "announced", at: new Date().toISOString(), lease, ...trying }] }
+          : null,
+      )
+      .catch(() => false);
+  }
+
+  /** The task as it is now, or as it was last seen if the remote does not answer. Delivery copes with either. */
+  async latest(): Promise<LaneState> {
+    await this.ledger.refresh().catch(() => null);
+    return inLane(this.ledger.state, this.lease);
+  }
+
+  /** The history of the task that `latest` gave. */
+  history(): Promise<RoundSummary[]> {
+    return this.ledger.commit.history(this.ledger.state.rounds);
+  }
+
+  /** A winner keeps its devices until it is recorded, so that the next lane on them measures on top of it. */
+  holdUntilRecorded(release: () => Promise<void>): void {
+    this.#release = release;
+  }
+
+  async end(): Promise<void> {
+    await this.#release?.();
+  }
+}

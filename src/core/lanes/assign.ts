@@ -1,0 +1,71 @@
+import { driverOf } from "../config/agent.ts";
+import { advance, nextWork, planOf, searchEnd, type Work } from "../search/work.ts";
+import type { TaskState } from "../state.ts";
+import { stuckOn } from "../stuck.ts";
+import { inOrder } from "../todos.ts";
+import { claimsOf, isTaken, type LaneState, lanesOf, otherLanes, roundOf } from "./lane.ts";
+import type { LeaseClaim } from "./lease.ts";
+
+// Which work goes to which lane.
+
+type Kind = Work["kind"];
+
+/** Any other work has the task to itself. Of each but the round, one runs at a time. */
+const SIDE_BY_SIDE: Kind[] = ["round", "combine", "repeat", "refresh"];
+
+export const isRound = (kind: Kind | null): boolean => kind === "round" || kind === "revisit";
+
+/** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */
+export function workBeside(task: TaskState, busy: Kind[]): Work | null {
+  const work = nextWork(task, busy);
+  if (busy.length === 0 && task.winners.length === 0) return work;
+  if (![work.kind, ...busy].every((kind) => SIDE_BY_SIDE.includes(kind))) return null;
+  if (work.kind === "combine") return work;
+  // What is due waits until the lanes have run dry. So does the search, while winners pile up.
+  if (advance(task, task.startedAt).length > 0 || stuckOn(task) || task.winners.length > lanesOf(task)) return null;
+  // A repeat is to come before the first round, which is judged by the noise that it shows.
+  if (busy.includes("repeat") && task.search.belief.rounds === 0) return null;
+  return searchEnd(asIfEnded(task, busy.filter(isRound).length + task.winners.length)) ? null : work;
+}
+
+/** Counts the rounds in flight, and their evaluations, which may all have to take turns on one device. */
+function asIfEnded(task: TaskState, inFlight: number): TaskState {
+  const { budget, spent } = task;
+  return {
+    ...task,
+    budget: { ...budget, rounds: budget.rounds - inFlight },
+    spent: { ...spent, seconds: spent.seconds + inFlight * planOf(task).runSeconds },
+  };
+}
+
+export const workOf = (task: LaneState): Work | null =>
+  workBeside(
+    task,
+    otherLanes(task).flatMap(({ claim }) => claim?.kind ?? []),
+  );
+
+/** What a job that claims a lease now is to do. */
+export function assignment(task: TaskState): Pick<LeaseClaim, "kind" | "round" | "todo"> {
+  const kind = workOf(task)?.kind ?? null;
+  // Only a round takes an idea, and the tune driver cannot read one.
+  const reads = kind === "round" && driverOf(task.settings.agent) !== "tune";
+  const todo = reads ? inOrder(task.todos).find(({ id }) => !isTaken(task, id)) : undefined;
+  return { kind, round: isRound(kind) ? roundOf(task) : null, todo: todo?.id ?? null };
+}
+
+/** The work of each further lease that the task could use now. Leases that wait for a job get theirs first. */
+export function wantedWork(task: TaskState): { work: Work[]; busy: Kind[] } {
+  const claims = claimsOf(task);
+  const busy = claims.flatMap(({ kind }) => kind ?? []);
+  const work: Work[] = [];
+  if (task.status !== "running" || task.steering.repinDue) return { work, busy };
+  const taken = [...busy];
+  for (let lane = claims.length; lane < lanesOf(task); lane++) {
+    const next = workBeside(task, taken);
+    if (!next) break;
+    taken.push(next.kind);
+    if (lane < task.leases.length) busy.push(next.kind);
+    else work.push(next);
+  }
+  return { work, busy };
+}

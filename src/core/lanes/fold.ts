@@ -1,0 +1,85 @@
+import { lessSpend } from "../budget.ts";
+import { isWork, type LedgerRecord, type RecordOf } from "../records.ts";
+import type { TaskState, Winner } from "../state.ts";
+import { leaseOf } from "./lane.ts";
+import type { Lease } from "./lease.ts";
+
+// `state` is always the task before the record.
+
+const SPANS_KEPT = 20;
+
+export function leasesAfter({ leases, records }: TaskState, record: LedgerRecord): Lease[] {
+  const changing = (id: string | undefined, change: (lease: Lease) => Partial<Lease>) =>
+    leases.map((lease) => (lease.id === id ? { ...lease, ...change(lease) } : lease));
+  if (isWork(record) || record.type === "lost" || record.type === "released")
+    return leases.filter(({ id }) => id !== record.lease);
+  switch (record.type) {
+    case "leased":
+      return [
+        ...leases,
+        { id: record.lease, at: record.at, record: records, allowance: record.allowance, claim: null },
+      ];
+    case "claimed": {
+      const { type: _, lease, ...claim } = record;
+      return changing(lease, () => ({ claim }));
+    }
+    case "announced":
+      return changing(record.lease, () => ({ trying: { idea: record.idea, parameters: record.parameters } }));
+    case "charged": {
+      const spend = { ...record.spend, usd: record.spend.usd + record.spend.usdHeld };
+      return changing(record.against, ({ allowance }) => ({ allowance: lessSpend(allowance, spend) }));
+    }
+    // Work that has begun is paid for, so it may still be recorded. Work that has not is called off.
+    case "paused":
+    case "blocked":
+    case "finished":
+      return leases.filter(({ claim }) => claim);
+    // So is a draft that is still under way.
+    case "evaluator-approved":
+      return [];
+    default:
+      return leases;
+  }
+}
+
+export function winnersAfter({ winners }: TaskState, record: LedgerRecord): Winner[] {
+  switch (record.type) {
+    case "won":
+      return [...winners, { round: record.round, gain: record.gain, alone: false }];
+    case "combined":
+      return winners.map((it) =>
+        record.apart && record.rounds.includes(it.round.number) ? { ...it, alone: true } : it,
+      );
+    case "round":
+      return winners.filter(({ round }) => round.number !== record.number);
+    default:
+      return winners;
+  }
+}
+
+export function skippedAfter({ rounds, skipped }: TaskState, { number }: RecordOf<"round">): number[] {
+  const next = rounds + skipped.length + 1;
+  const passed = Array.from({ length: Math.max(0, number - next) }, (_, index) => next + index);
+  return [...skipped.filter((it) => it !== number), ...passed];
+}
+
+/** The hour budget counts the time in which any lane works, so lanes that overlap use it up once. */
+export function timeAtWork(
+  state: TaskState,
+  { lease, at, spend }: { lease: string; at: string; spend: { seconds: number } },
+): { seconds: number; worked: TaskState["worked"] } {
+  const { worked, leases, settings } = state;
+  const claim = leaseOf(state, lease)?.claim;
+  if (!claim) return { seconds: spend.seconds / settings.lanes, worked };
+  if (settings.lanes === 1 && leases.length === 1) return { seconds: spend.seconds, worked };
+
+  const [from, to] = [Date.parse(claim.at), Math.max(Date.parse(claim.at), Date.parse(at))];
+  const met = worked.filter(([start, end]) => start <= to && end >= from);
+  const counted = met.reduce((sum, [start, end]) => sum + Math.min(end, to) - Math.max(start, from), 0);
+  const ends = [from, to, ...met.flat()];
+  const joined: [number, number] = [Math.min(...ends), Math.max(...ends)];
+  return {
+    seconds: (to - from - counted) / 1000,
+    worked: [...worked.filter((span) => !met.includes(span)), joined].slice(-SPANS_KEPT),
+  };
+}
