@@ -1,5 +1,5 @@
 import { lessSpend } from "../budget.ts";
-import { isWork, type LedgerRecord, type RecordOf } from "../records.ts";
+import { isWork, type LedgerRecord, type RecordOf, type WorkRecord } from "../records.ts";
 import type { TaskState, Winner } from "../state.ts";
 import { leaseOf } from "./lane.ts";
 import type { Lease } from "./lease.ts";
@@ -66,12 +66,13 @@ export function skippedAfter({ rounds, skipped }: TaskState, { number }: RecordO
 /** The hour budget counts the time in which any lane works, so lanes that overlap use it up once. */
 export function timeAtWork(
   state: TaskState,
-  { lease, at, spend }: { lease: string; at: string; spend: { seconds: number } },
+  { type, lease, at, spend }: RecordOf<"charged" | "released"> | WorkRecord,
 ): { seconds: number; worked: TaskState["worked"] } {
   const { worked, leases, settings } = state;
   const claim = leaseOf(state, lease)?.claim;
-  if (!claim) return { seconds: spend.seconds / settings.lanes, worked };
-  if (settings.lanes === 1 && leases.length === 1) return { seconds: spend.seconds, worked };
+  // When a killed attempt ran is no longer known.
+  if (type === "charged") return { seconds: spend.seconds / settings.lanes, worked };
+  if (!claim || (settings.lanes === 1 && leases.length === 1)) return { seconds: spend.seconds, worked };
 
   const [from, to] = [Date.parse(claim.at), Math.max(Date.parse(claim.at), Date.parse(at))];
   const met = worked.filter(([start, end]) => start <= to && end >= from);

@@ -155,7 +155,8 @@ function activity(task: TaskState, withLog = true): string {
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
-  if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting.${trouble}`;
+  const turn = settings.maxLanes === undefined ? "" : " for its turn under `max-lanes`";
+  if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting${turn}.${trouble}`;
   const running = claimsOf(task).map(({ work = "", runner }) => `${work} on ${inline(runner)}`);
   const runner = `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
   if (running.length === 0) return `Dispatched ${workName(task)} to ${runner}.${trouble}`;

@@ -2,6 +2,8 @@ import { mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 
 export interface MachineOptions {
+  /** How many self-hosted runner processes it has. */
+  runners?: number;
   /** Variables in the runner's own environment, which every job inherits. */
   env?: Record<string, string>;
   /** Folders to put first on the jobs' PATH, such as `tools.agentsBin`. */

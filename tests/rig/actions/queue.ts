@@ -8,7 +8,7 @@ import type { Machine } from "./machine.ts";
 import { type Launch, Run } from "./run.ts";
 import { jobPermissions, listensTo, readWorkflows, type Workflow } from "./workflow.ts";
 
-/** GitHub's scheduler, with one self-hosted runner and as many hosted ones as are needed. */
+/** GitHub's scheduler, with the machine's self-hosted runners and as many hosted ones as are needed. */
 export class RunQueue {
   readonly runs: Run[] = [];
   #held = false;
@@ -74,8 +74,10 @@ export class RunQueue {
 
   #mayStart(run: Run): boolean {
     if (this.#stopped || (run.selfHosted && this.#held)) return false;
-    const blocks = (other: Run) => (run.selfHosted && other.holdsOwnRunner) || (run.group && run.group === other.group);
-    return !this.#with("in_progress").some(blocks);
+    const running = this.#with("in_progress");
+    const taken = running.filter((other) => other.holdsOwnRunner).length;
+    if (run.selfHosted && taken >= (this.machine.options.runners ?? 1)) return false;
+    return !running.some((other) => run.group && run.group === other.group);
   }
 
   #advance(): void {

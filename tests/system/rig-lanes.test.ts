@@ -1,0 +1,67 @@
+import { expect, test } from "vitest";
+import { openTask, toyFiles } from "./task.ts";
+
+const PARTS = { "parts/0": "0\n", "eval.sh": 'sleep 1; echo "loss: $((100 - $(cat parts/* | paste -sd+)))"\n' };
+const filesFor = (config) =>
+  toyFiles(
+    {
+      agent: "sleep 3; echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND",
+      evaluation: { edit: ["parts/*"] },
+      ...config,
+    },
+    PARTS,
+  );
+
+/** Each state that a ledger has been in, oldest first. */
+const statesOf = (rig, issue: number) =>
+  rig
+    .git("rev-list", "--reverse", `loopwright/ledger/${issue}`)
+    .trim()
+    .split("\n")
+    .map((commit) => JSON.parse(rig.git("show", `${commit}:state.json`)));
+
+test("three lanes on three runners share two devices, and end in one pull request", async () => {
+  const files = filesFor({ lanes: 3, budget: { rounds: 5 } });
+  const task = await openTask({ files, runners: 3, env: { LOOPWRIGHT_CPU_SLOTS: "2" } });
+  const { rig, issue, branch } = task;
+  await rig.as("writer").label(issue, "research");
+  await rig.idle({ timeoutMs: 500_000 });
+
+  expect(task.state(), rig.report()).toMatchObject({
+    ...{ status: "done", rounds: 5, tally: { kept: 5 }, leases: [], winners: [], unposted: [] },
+    search: { claim: { gain: 5, confirmed: true } },
+  });
+  expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
+  const atOnce = statesOf(rig, issue).map(({ leases }) => leases.filter(({ claim }) => claim?.round).length);
+  expect(Math.max(...atOnce)).toBe(3);
+
+  const records = [1, 2, 3, 4, 5].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));
+  const [, ...commits] = rig.git("rev-list", "--reverse", `main..${branch}`).trim().split("\n");
+  for (const commit of commits) {
+    const parts = rig.git("ls-tree", "--name-only", `${commit}:parts`).trim().split("\n");
+    expect(records.find((record) => record.commit === commit).measurement.metric).toBe(101 - parts.length);
+  }
+  const checks = rig.checks().map(({ name }) => name);
+  expect(checks.filter((name) => name.includes("Loopwright round")).sort()).toEqual(
+    records.map(({ number }) => `Loopwright round ${number}`),
+  );
+  expect(await rig.pulls()).toMatchObject([{ draft: false }]);
+});
+
+test("two tasks under a cap of one take turns, and the one that waits needs no sweep", async () => {
+  const task = await openTask({ files: filesFor({ lanes: 2, "max-lanes": 1, budget: { rounds: 1 } }), runners: 2 });
+  const { rig, issue } = task;
+  rig.holdRounds();
+  await task.label();
+  const second = await rig.as("writer").openIssue({ title: "Another", body: "Please.", labels: ["research"] });
+  await rig.idle();
+  expect(rig.rounds(), rig.report()).toHaveLength(1);
+  expect((await rig.comments(second)).at(-1).body).toContain("max-lanes");
+
+  await rig.stepRound();
+  expect(rig.rounds().map(({ title }) => title.match(/task (\d+)/)[1])).toEqual([`${issue}`, `${second}`]);
+  rig.releaseRounds();
+  await rig.idle({ timeoutMs: 500_000 });
+  for (const number of [issue, second])
+    expect(statesOf(rig, number).at(-1), rig.report()).toMatchObject({ status: "done", rounds: 1 });
+});
