@@ -58,7 +58,10 @@ test.each([
 ])("the budget %j is split, so that lanes together cannot overspend", (budget, unit, shares) => {
   const { after, all } = step(opening({ budget }));
   expect(after.leases.map(({ allowance }) => allowance[unit])).toEqual(shares);
-  expect(step(claimAll(all), { run: ACTIVE }).after).toMatchObject({ deferred: null, leases: { length: shares.length } });
+  expect(step(claimAll(all), { run: ACTIVE }).after).toMatchObject({
+    deferred: null,
+    leases: { length: shares.length },
+  });
 });
 
 test("hours count the time in which any lane works", () => {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { byRound, makeProject, processesWith, scratchDir } from "../support/project.ts";
 
-const PATIENT = { timeout: 180_000, interval: 200 };
+const PATIENT = { timeout: 90_000, interval: 200 };
 const BRANCH = "loopwright/task-local-1";
 const ADD_PART = "echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND";
 
@@ -13,7 +13,7 @@ function partsProject({ slots = 1, gated = false, fails = "none", agent = ADD_PA
   const script = `id=$(ls parts | tr -d '\\n'); echo "in $id $LOOPWRIGHT_SEED" >> ${shared}/runs
     ${gated ? `[ $id = 0 ] || until [ -e ${shared}/$id ] || [ -e ${shared}/all ]; do sleep 0.1; done` : "sleep 0.3"}
     echo "out $id" >> ${shared}/runs; case $id in ${fails}) exit 1;; esac
-    echo "loss: $((100 - $(cat parts/* | paste -sd+)))"`;
+    echo "loss: $((100 - $(cat parts/* | paste -sd-)))"`;
   const project = makeProject({
     agent: agent.replaceAll("$SHARED", shared),
     evaluation: { edit: ["parts/*"] },
@@ -64,7 +64,12 @@ test("lanes on one device take turns, take different ideas, and each measures on
   expect(status.rounds.map(({ number, verdict }) => `${number} ${verdict}`)).toEqual(
     [1, 2, 3, 4, 5, 6].map((number) => `${number} kept`),
   );
-  expect(project.lines().map((line) => line.split(" ")[0]).join(" ")).toMatch(/^(in out ?)+$/);
+  expect(
+    project
+      .lines()
+      .map((line) => line.split(" ")[0])
+      .join(" "),
+  ).toMatch(/^(in out ?)+$/);
   // The baseline and one run a round, then the claim's pair.
   expect(project.runs().slice(0, -2)).toEqual(project.branch());
   const seeds = project.lines().flatMap((line) => line.split(" ")[2] ?? []);
@@ -74,7 +79,9 @@ test("lanes on one device take turns, take different ideas, and each measures on
   expect(project.ledger("run-sets/run-003/brief.md")).toMatch(
     /## Other lanes[\s\S]*Round 1 is working on: Widen it\n- Round 2 is working on: Deepen it/,
   );
-  expect(project.ledger("run-sets/run-004/brief.md")).toMatch(/look first at what could be removed[\s\S]*- Round \d is/);
+  expect(project.ledger("run-sets/run-004/brief.md")).toMatch(
+    /look first at what could be removed[\s\S]*- Round \d is/,
+  );
   expect(Object.keys(project.record(2).phases)).toEqual(expect.arrayContaining(["agent", "evaluation", "harness"]));
   expect(lanesOf(project)).toEqual([]);
 });
@@ -105,7 +112,9 @@ test("winners whose incumbent moved are measured again, those that wait together
   const tip = project.git("rev-parse", BRANCH);
   expect(project.record(3)).toMatchObject({ commit: tip, combined: { first: { metric: 99 } } });
   expect(project.git("rev-parse", "refs/loopwright/local-1/4")).toBe(tip);
-  expect(project.git("log", "-1", "--format=%B", BRANCH)).toMatch(/^Combine rounds 3, 4\n\n- Add part 3\n- Add part 4\n/);
+  expect(project.git("log", "-1", "--format=%B", BRANCH)).toMatch(
+    /^Combine rounds 3, 4\n\n- Add part 3\n- Add part 4\n/,
+  );
 
   expect(await project.cli("revert", "3")).toMatchObject({ code: 0 });
   if ((await project.status()).state !== "done") await project.cli("resume");

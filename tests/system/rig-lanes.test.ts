@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { openTask, toyFiles } from "./task.ts";
 
-const PARTS = { "parts/0": "0\n", "eval.sh": 'sleep 1; echo "loss: $((100 - $(cat parts/* | paste -sd+)))"\n' };
+const PARTS = { "parts/0": "0\n", "eval.sh": 'sleep 1; echo "loss: $((100 - $(cat parts/* | paste -sd-)))"\n' };
 const filesFor = (config) =>
   toyFiles(
     {

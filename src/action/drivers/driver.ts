@@ -1,8 +1,8 @@
 import type { Writable } from "node:stream";
 import type { AgentSettings } from "../../core/config/agent.ts";
+import type { LaneState } from "../../core/lanes/lane.ts";
 import type { FailureKind, RoundSummary } from "../../core/records.ts";
 import type { Usage } from "../../core/spend.ts";
-import type { TaskState } from "../../core/state.ts";
 import type { Point } from "../../core/tune/space.ts";
 import type { StepResult } from "../step.ts";
 import type { Variables } from "../variables.ts";
@@ -60,7 +60,7 @@ export interface Job {
   /** What the program will get. */
   env: Readonly<Variables>;
   /** For a driver that works in the harness's own process. */
-  round: { bench: Workbench; task: TaskState; history: RoundSummary[] };
+  round: { bench: Workbench; task: LaneState; history: RoundSummary[] };
 
   /** Runs the program in the sandbox. It is dead, with all that it started, when this returns. */
   run(program: Program): Promise<StepResult>;

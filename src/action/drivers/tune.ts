@@ -1,12 +1,13 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockedError } from "../../core/errors.ts";
+import { otherLanes } from "../../core/lanes/lane.ts";
 import { rememberedPoint } from "../../core/memory/parameters.ts";
 import { baselineOf, seedFor } from "../../core/search/values.ts";
 import { NO_USAGE } from "../../core/spend.ts";
 import { readParameters, writeParameters } from "../../core/tune/parameter-file.ts";
 import type { Point, Tune } from "../../core/tune/space.ts";
-import { suggest } from "../../core/tune/suggest.ts";
+import { suggest, type Trial } from "../../core/tune/suggest.ts";
 import type { Driver } from "./driver.ts";
 
 /** Searches the declared ranges with no language model. All that it knows comes from the ledger and the brief's memory. */
@@ -15,7 +16,8 @@ export const tune: Driver = {
   async run({ round: { bench, task, history }, prompt, noteUsage }) {
     noteUsage(NO_USAGE);
     const { agent, evaluation } = bench.settings;
-    if (!agent.tune || !evaluation.direction) throw new Error("The tune driver needs agent.tune and a metric.");
+    const { direction } = evaluation;
+    if (!agent.tune || !direction) throw new Error("The tune driver needs agent.tune and a metric.");
     const { file, parameters: space } = agent.tune;
     const path = join(bench.workspace.dirs.checkout, file);
     const text = await readFile(path, "utf8");
@@ -23,7 +25,7 @@ export const tune: Driver = {
     const base = await bench.project.snapshot(task.base.sha);
     const [baseText] = await bench.project.git.read([`${base.folded}:${file}`]);
 
-    const trials = [
+    const trials: Trial[] = [
       {
         point: task.tally.kept === 0 ? current : pointIn(agent.tune, String(baseText)),
         value: baselineOf(task),
@@ -32,10 +34,22 @@ export const tune: Driver = {
         parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
       ),
     ];
-    const remembered = rememberedPoint(prompt, { space, current, tried: trials.map(({ point }) => point), history });
-    const point =
-      remembered?.point ??
-      suggest({ space, trials, direction: evaluation.direction, seed: seedFor(task.id, "trial", 0) });
+    const choose = (so: Trial[]) => {
+      const remembered = rememberedPoint(prompt, { space, current, tried: so.map(({ point }) => point), history });
+      const search = { space, trials: so, direction, seed: seedFor(task.id, "trial", 0) };
+      return { remembered, point: remembered?.point ?? suggest(search) };
+    };
+    // Points in flight count as no better than the baseline, which sends this lane elsewhere. A lane that has not
+    // announced its own yet is taken to choose as this one would have in its place.
+    const inFlight = [
+      ...task.winners.map(({ round }) => round.parameters),
+      ...otherLanes(task).flatMap(({ claim, trying }) => (claim?.round ? [trying?.parameters] : [])),
+    ];
+    for (const announced of inFlight) {
+      const point = announced ?? choose(trials).point;
+      if (point) trials.push({ point, value: baselineOf(task) });
+    }
+    const { remembered, point } = choose(trials);
     if (!point) return { kind: "exhausted", reason: "every combination has been tried" };
 
     const written = writeParameters(file, text, point);

@@ -29,6 +29,7 @@ const IDEA_SOURCES = {
   agent: "from a person's agent",
   plan: "from the plan",
   round: "from a round",
+  conflict: "after a conflict",
 };
 
 /** What is read from the ledger beside the state. */
@@ -43,11 +44,11 @@ export interface Stored {
 function activeOf(task: TaskState): ActiveWork[] {
   // A process that died leaves its leases behind.
   if (task.status !== "running") return [];
-  return (task.lease ? [task.lease] : []).map(({ id, at, claim }) => ({
+  return task.leases.map(({ id, at, claim, trying }) => ({
     id,
     work: claim?.work ?? workName(task),
     runner: claim?.runner ?? null,
-    idea: task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
+    idea: trying?.idea ?? task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
     since: claim?.at ?? at,
   }));
 }
