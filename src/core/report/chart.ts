@@ -60,6 +60,7 @@ export function chartSvg(task: TaskState, history: RoundSummary[]): string {
     label({ x: PLOT.right, y: 22 }, count, 'text-anchor="end"'),
     ...axes(task, history, frame),
     ...incumbent(steps, frame),
+    ...whisker(task, frame),
     ...landmarks(task, frame),
     ...marks(task, history, frame),
     ...drawing,
@@ -94,7 +95,7 @@ function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
     steps.unshift({ after: first, level: start, noise: steps[0]?.noise ?? noiseNow });
   // Repeats, reverts and pruning move the level between rounds.
   const best = evaluation.metric ? bestOf(task) : null;
-  if (best !== null) steps.push({ after: history.length + 0.25, level: best, noise: noiseNow });
+  if (best !== null) steps.push({ after: history.length + 0.25, level: best, noise: steps.at(-1)?.noise ?? noiseNow });
   return steps;
 }
 
@@ -164,6 +165,14 @@ function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
       : []),
     `<path data-part="incumbent" d="${forth(0)}" fill="none" stroke="${COLOURS.line}" stroke-width="2"/>`,
   ];
+}
+
+/** The 95% interval of the claim's gain, laid around its result. */
+function whisker(task: TaskState, { y }: Frame): string[] {
+  const claim = claimOf(task);
+  if (!claim || claim.high === null) return [];
+  const [from, to] = [-1, 1].map((side) => px(y(claim.result + side * ((claim.high ?? 0) - claim.gain))));
+  return [`<path d="M${PLOT.right - 4} ${from}h8m-4 0V${to}m-4 0h8" fill="none" stroke="${COLOURS.claim}"/>`];
 }
 
 /** The baseline, the target and the claim, named in the right margin. */
