@@ -7,17 +7,22 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 
-const BUNDLE = fileURLToPath(new URL("../../dist/loopwright.mjs", import.meta.url));
+export const BUNDLE = fileURLToPath(new URL("../../dist/loopwright.mjs", import.meta.url));
 
 /** One edit in four is better than all before it. */
 export const EDIT = "echo $((100000 + LOOPWRIGHT_ROUND * (LOOPWRIGHT_ROUND % 4 == 1 ? -1 : 1))) > value.txt";
 const NOTE = `echo "Idea: Set the value for round $LOOPWRIGHT_ROUND, and leave the schedule and the batch size as they are
 Hypothesis: The loss follows the value, so step $LOOPWRIGHT_ROUND should move it by as much"`;
 
-/** A repository whose agent and evaluation take no time, so that what is left is the harness. */
-export function toyProject(files: Record<string, string> = {}) {
+export function scratchRoot() {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "loopwright-bench-")));
   process.on("exit", () => rmSync(root, { recursive: true, force: true, maxRetries: 3 }));
+  return root;
+}
+
+/** A repository whose agent and evaluation take no time, so that what is left is the harness. */
+export function toyProject(files: Record<string, string> = {}) {
+  const root = scratchRoot();
   const dir = join(root, "project");
   const evaluation = { edit: ["value.txt"], run: "sh eval.sh", metric: "loss", direction: "minimize", noise: "none" };
   const all = {
