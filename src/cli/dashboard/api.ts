@@ -1,4 +1,3 @@
-import type { Root } from "mdast";
 import type { RecordOf } from "../../core/records.ts";
 import type { Fate } from "../../core/report/fate.ts";
 import type { TaskState } from "../../core/state.ts";
@@ -12,7 +11,7 @@ export interface Api {
   step: StepView;
   diff: DiffView;
   text: { text: string };
-  report: Root;
+  report: Markup[];
   memory: MemoryView[];
 }
 
@@ -83,6 +82,7 @@ export interface TaskView {
   requests: string[];
   figures: Figure[];
   facts: { label: string; value: string }[];
+  branch: string;
   pull: { number: number; url: string } | null;
   metric: string | null;
   chart: string;
@@ -107,6 +107,8 @@ export interface StepView {
     isImage: boolean;
   }[];
 }
+
+export type Markup = string | { tag: string; children: Markup[] };
 
 export interface DiffView {
   patch: string;

@@ -21,34 +21,37 @@ function resultFigures(task: TaskState): Figure[] {
     const passed = checks?.filter(({ status }) => status === "passed").length;
     return [
       {
-        label: "Checks that pass",
+        label: evaluation.metric && !checks ? `Best ${evaluation.metric}` : "Checks that pass",
         value: checks ? `${passed} of ${checks.length}` : "–",
         note: checks ? "on the task's branch" : "not measured yet",
       },
     ];
   }
-  const level = {
-    label: `Best ${evaluation.metric}`,
-    value: formatLevel(task, best),
-    note: `from ${formatLevel(task, baseline)}`,
-  };
-  if (!claim)
-    return [level, { label: "Gain", value: signed(oriented(evaluation, best - baseline)), note: "not confirmed" }];
+  const label = `Best ${evaluation.metric}`;
+  const level = (from: number, to: number) => ({
+    label,
+    value: formatLevel(task, to),
+    note: `from ${formatLevel(task, from)}`,
+  });
+  if (!claim) {
+    const gain = signed(oriented(evaluation, best - baseline));
+    return [level(baseline, best), { label: "Gain", value: gain, note: "not confirmed" }];
+  }
+  // The search's own numbers flatter the result, so those from fresh seeds take their place.
   const { gain, low, high, confirmed } = claim;
-  const interval =
-    low === null || high === null || low === high ? "on fresh seeds" : `95%: ${short(low)} to ${short(high)}`;
+  const exact = low === null || high === null || low === high;
   return [
-    level,
+    level(claim.baseline, claim.result),
     {
       label: confirmed ? "Confirmed gain" : "Gain, not confirmed",
       value: signed(gain),
-      note: interval,
+      note: exact ? "on fresh seeds" : `95%: ${short(low)} to ${short(high)}`,
       good: confirmed,
     },
   ];
 }
 
-function spendFigures({ rounds, tally, spent, budget }: TaskState): Figure[] {
+function spendFigures({ rounds, spent, budget }: TaskState): Figure[] {
   // An unknown cost is never shown as none.
   const usd =
     spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;
@@ -64,7 +67,7 @@ function spendFigures({ rounds, tally, spent, budget }: TaskState): Figure[] {
     {
       label: "Rounds",
       value: String(rounds),
-      note: `of ${budget.rounds} · ${tally.kept} kept`,
+      note: `of ${budget.rounds}`,
       share: rounds / budget.rounds,
     },
     {

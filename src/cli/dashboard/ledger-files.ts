@@ -1,7 +1,3 @@
-import type { Root } from "mdast";
-import { fromMarkdown } from "mdast-util-from-markdown";
-import { gfmFromMarkdown } from "mdast-util-gfm";
-import { gfm } from "micromark-extension-gfm";
 import { ARTIFACTS_FOLDER, type Artifacts, formatBytes } from "../../core/artifacts.ts";
 import { InputError } from "../../core/errors.ts";
 import { type RecordOf, recordSchema } from "../../core/records.ts";
@@ -19,8 +15,6 @@ const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;
 const RECORD_FILE = "record.json";
 const MAX_TEXT_BYTES = 1_000_000;
-/** Parsing takes time, in which the server answers nobody. Ours are far shorter. */
-const MAX_MARKDOWN_BYTES = 100_000;
 
 function requireStep(path: string): void {
   if (!STEP.test(path) || /\p{Cc}|(^|\/)\.\.?(\/|$)/u.test(path))
@@ -107,11 +101,3 @@ export async function readBytes({ git, commit }: Source, path: string): Promise<
 
 export const readText = async (source: Source, path: string): Promise<string> =>
   visible(head((await readBytes(source, path)).toString(), MAX_TEXT_BYTES));
-
-/** A syntax tree and no HTML, so that the page alone decides which elements there are. */
-export async function readReport(source: Source, path: string): Promise<Root> {
-  const text = await readText(source, path);
-  return Buffer.byteLength(text) > MAX_MARKDOWN_BYTES
-    ? { type: "root", children: [{ type: "code", value: text }] }
-    : fromMarkdown(text, { extensions: [gfm()], mdastExtensions: [gfmFromMarkdown()] });
-}

@@ -3,7 +3,8 @@ import { InputError } from "../../core/errors.ts";
 import type { Api } from "./api.ts";
 import { readDiff } from "./diff.ts";
 import { imageTypeOf } from "./images.ts";
-import { readBytes, readReport, readStep, readStored, readText } from "./ledger-files.ts";
+import { readBytes, readStep, readStored, readText } from "./ledger-files.ts";
+import { markupOf } from "./markup.ts";
 import { memoryView } from "./memory-view.ts";
 import type { Reply } from "./server.ts";
 import type { Sources } from "./sources.ts";
@@ -35,7 +36,7 @@ const API: { [Name in keyof Api]: (request: Request) => Promise<Api[Name]> } = {
   step: async ({ source, given }) => readStep(await source(), given("folder")),
   diff: async ({ sources, source, given }) => readDiff(sources, await source(), Number(given("round"))),
   text: async ({ source, given }) => ({ text: await readText(await source(), given("path")) }),
-  report: async ({ source, given }) => readReport(await source(), given("path")),
+  report: async ({ source, given }) => markupOf(await readText(await source(), given("path"))),
   memory: async ({ sources }) => Promise.all((await sources.survey()).memories.map(memoryView)),
 };
 const FILE_PATH = "/file";

@@ -39,10 +39,8 @@ const asError = (error: unknown): Error => (error instanceof Error ? error : new
 
 /** Of those with one key, the one written last, and on a tie the first. */
 function newest<Item extends { writtenMs: number }>(items: Item[], key: (item: Item) => string | null): Item[] {
-  const sorted = items.toSorted((a, b) => b.writtenMs - a.writtenMs);
-  return [...new Map(sorted.toReversed().map((item) => [key(item), item])).values()].sort(
-    (a, b) => b.writtenMs - a.writtenMs,
-  );
+  const lastWins = items.toReversed().sort((a, b) => a.writtenMs - b.writtenMs);
+  return [...new Map(lastWins.map((item) => [key(item), item])).values()];
 }
 
 /** Every ledger that can be shown: the repository's own, those that it has fetched, and the offline copies. */
@@ -74,7 +72,7 @@ export class Sources {
     const { tasks, memories, remotes } = await this.survey();
     return {
       project: basename(this.checkout.dir),
-      tasks: tasks.map(entryOf),
+      tasks: tasks.toSorted((a, b) => startOf(b) - startOf(a)).map(entryOf),
       remotes,
       memoryVersion: memories.map(({ sha }) => sha).join(),
     };
@@ -151,6 +149,9 @@ export class Sources {
     return newest([...copied, ...own], ({ remoteName }) => remoteName);
   }
 }
+
+/** Ordered by their latest records, two tasks at work would keep changing places. */
+const startOf = ({ task }: Source): number => (task instanceof Error ? 0 : Date.parse(task.startedAt));
 
 function entryOf({ key, id, remoteName, commit, writtenMs, task }: Source): TaskEntry {
   const entry = { key, remote: remoteName, writtenMs };

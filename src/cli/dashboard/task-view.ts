@@ -41,6 +41,9 @@ export interface Stored {
   driver: string | null;
 }
 
+/** A command in the terminal would otherwise go to the latest task. */
+const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task ${id}` : "");
+
 function activeOf(task: TaskState): ActiveWork[] {
   // A process that died leaves its leases behind.
   if (task.status !== "running") return [];
@@ -72,10 +75,12 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
     result: claimLine(task) || resultLine(task),
     caveats: caveatsOf(task),
     requests: task.steering.requests.map(
-      (request) => `${visible(describeRequest(request))}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
+      (request) =>
+        `${visible(describeRequest(request))}. To grant it: ${spell(task, `approve ${handleOf(request)}${which(task)}`)}`,
     ),
     figures: figuresOf(task),
     facts: factsOf(task, driver),
+    branch: experimentBranch(task.id),
     pull: task.pull && /^https?:\/\//.test(task.pull.url) ? task.pull : null,
     metric: task.settings.evaluation.metric ?? null,
     chart: chartSvg(task, history),
@@ -106,7 +111,7 @@ function haltOf(task: TaskState): TaskView["halt"] {
     return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;
   }
   const questions = draft?.stage === "questions" ? draft.questions.map((text, index) => `${index + 1}. ${text}`) : [];
-  const resume = status === "paused" ? `Go on with: ${spell(task, "resume")}` : null;
+  const resume = status === "paused" ? `Go on with: ${spell(task, `resume${which(task)}`)}` : null;
   return {
     reason: visible([stop.reason, ...questions].join("\n")),
     fix: stop.fix ?? resume,
@@ -129,6 +134,5 @@ function factsOf(task: TaskState, lastDriver: string | null): TaskView["facts"] 
     "Without a keep": plural(ladder.dry, "round"),
     Cooldown: cooldown > 0 ? plural(cooldown, "round") : "none",
     "Last refresh": ladder.refresh ? `after round ${ladder.refresh.afterRound}: ${ladder.refresh.reason}` : "none",
-    Branch: experimentBranch(task.id),
   }).map(([label, value]) => ({ label, value }));
 }

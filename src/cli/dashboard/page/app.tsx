@@ -7,12 +7,15 @@ import { Ago, Badge, Notice, Pending } from "./parts.tsx";
 import { hrefOf, type Route, replaceRoute, useRoute } from "./route.ts";
 import { Task } from "./task.tsx";
 
+const latestOf = (tasks: TaskEntry[]): TaskEntry | undefined =>
+  tasks.filter(({ standing }) => standing !== "unreadable").sort((a, b) => b.writtenMs - a.writtenMs)[0] ?? tasks[0];
+
 export function App(): JSX.Element {
   const route = useRoute();
   const loaded = useOverview();
   const overview = loaded.value;
   const showsMemory = route.view === "memory";
-  const wanted = route.task ?? overview?.tasks.find(({ standing }) => standing !== "unreadable")?.key;
+  const wanted = route.task ?? latestOf(overview?.tasks ?? [])?.key;
   const entry = showsMemory ? undefined : overview?.tasks.find(({ key }) => key === wanted);
 
   useEffect(() => {
@@ -92,8 +95,11 @@ function Sidebar({
             {name}: {state}
           </div>
         ))}
-        <div class="keys">
-          <kbd>j</kbd> <kbd>k</kbd> round, <kbd>1</kbd>–<kbd>5</kbd> tab, <kbd>/</kbd> filter
+        <div>
+          <kbd>j</kbd> <kbd>k</kbd> rounds · <kbd>/</kbd> filter
+        </div>
+        <div>
+          <kbd>1</kbd>–<kbd>5</kbd> tabs · <kbd>Esc</kbd> close
         </div>
       </footer>
     </nav>

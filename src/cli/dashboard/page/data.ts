@@ -3,7 +3,9 @@ import { messageOf } from "../../../core/errors.ts";
 import type { Api, Overview } from "../api.ts";
 
 const POLL_MS = 2000;
-const RETRY_MS = 5000;
+/** Often enough for the tab's title to tell that a task has stopped. */
+const HIDDEN_POLL_MS = 60_000;
+const RETRY_MS = 10_000;
 
 export interface Loaded<Value> {
   value?: Value | undefined;
@@ -26,16 +28,20 @@ export function useApi<Name extends keyof Api>(
   version = "",
 ): Loaded<Api[Name]> {
   const url = `api/${name}?${new URLSearchParams(query)}`;
-  const [loaded, setLoaded] = useState<Loaded<Api[Name]> & { url: string }>({ url });
+  const [answer, setAnswer] = useState<Loaded<Api[Name]> & { url?: string; version?: string }>({});
+  const loaded = answer.url === url ? answer : {};
+  // A newer version waits for the answer that is on its way. Over a slow link, none would otherwise arrive.
+  const isStale = loaded.version !== version;
   useEffect(() => {
+    if (!isStale) return undefined;
     const leaving = new AbortController();
     let timer: number | undefined;
     const load = async () => {
       try {
-        setLoaded({ url, value: JSON.parse(await ask(url, leaving.signal)) });
+        setAnswer({ url, version, value: JSON.parse(await ask(url, leaving.signal)) });
       } catch (error) {
         if (leaving.signal.aborted) return;
-        setLoaded((last) => ({ url, value: last.url === url ? last.value : undefined, problem: messageOf(error) }));
+        setAnswer({ ...loaded, url, problem: messageOf(error) });
         timer = window.setTimeout(load, RETRY_MS);
       }
     };
@@ -44,19 +50,19 @@ export function useApi<Name extends keyof Api>(
       leaving.abort();
       clearTimeout(timer);
     };
-  }, [url, version]);
-  return loaded.url === url ? loaded : {};
+  }, [url, isStale, loaded.version]);
+  return loaded;
 }
 
-/** Polls while the page can be seen. An answer that has not changed redraws nothing. */
+/** An answer that has not changed redraws nothing. */
 export function useOverview(): Loaded<Overview> {
   const [loaded, setLoaded] = useState<Loaded<Overview>>({});
   useEffect(() => {
     const leaving = new AbortController();
-    let [last, busy] = ["", false];
+    let [last, askedMs, busy] = ["", 0, false];
     const poll = async () => {
-      if (busy || (document.hidden && last !== "")) return;
-      busy = true;
+      if (busy || (document.hidden && Date.now() - askedMs < HIDDEN_POLL_MS)) return;
+      [busy, askedMs] = [true, Date.now()];
       try {
         const text = await ask("api/overview", leaving.signal);
         if (text !== last) setLoaded({ value: JSON.parse(text) });

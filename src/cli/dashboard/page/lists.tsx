@@ -33,7 +33,11 @@ export function Lists({ task, route }: { task: TaskView; route: Route }): JSX.El
         <div class="rows">
           {task.steps.length === 0 && <p class="empty">The baseline, plans and the claim will be listed here.</p>}
           {task.steps.map((step) => (
-            <a key={step} href={hrefOf({ ...route, round: undefined, step })} aria-current={step === route.step}>
+            <a
+              key={step}
+              href={hrefOf({ ...route, round: undefined, tab: undefined, step })}
+              aria-current={step === route.step}
+            >
               {stepName(step)}
             </a>
           ))}

@@ -21,6 +21,7 @@ export function Task({ entry, route }: { entry: TaskEntry; route: Route }): JSX.
             <span>
               last record <Ago ms={entry.writtenMs} />
             </span>
+            {task && <code>{task.branch}</code>}
             {task?.pull && (
               <a href={task.pull.url} target="_blank" rel="noreferrer">
                 Pull request #{task.pull.number}
