@@ -76,6 +76,8 @@ export interface TaskView {
   /** Why it is not at work. */
   halt: { reason: string; fix: string | null; log: string | null } | null;
   active: ActiveWork[];
+  /** Rounds that won on an older incumbent, and wait to be measured on the newest. */
+  winners: { number: number; idea: string }[];
   result: string;
   caveats: string[];
   /** What waits for a person. */

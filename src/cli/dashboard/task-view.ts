@@ -45,11 +45,11 @@ export interface Stored {
 const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task ${id}` : "");
 
 function activeOf(task: TaskState): ActiveWork[] {
-  // A process that died leaves its leases behind.
-  if (task.status !== "running") return [];
+  // After a pause, a job still finishes its round. A local process may have died since, and left its leases behind.
+  if (task.status !== "running" && (task.status !== "paused" || task.issue === null)) return [];
   return task.leases.map(({ id, at, claim, trying }) => ({
     id,
-    work: claim?.work ?? workName(task),
+    work: claim?.work ?? (task.leases.length > 1 ? "a lane" : workName(task)),
     runner: claim?.runner ?? null,
     idea: trying?.idea ?? task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
     since: claim?.at ?? at,
@@ -72,6 +72,7 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
   return {
     halt: haltOf(task),
     active: activeOf(task),
+    winners: task.winners.map(({ round }) => ({ number: round.number, idea: oneLine(round.idea, 300) })),
     result: claimLine(task) || resultLine(task),
     caveats: caveatsOf(task),
     requests: task.steering.requests.map(

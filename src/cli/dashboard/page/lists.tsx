@@ -7,7 +7,7 @@ import { hrefOf, type Route } from "./route.ts";
 const STEP_NAMES: [RegExp, string][] = [
   [/^run-sets\/baseline$/, "Baseline"],
   [/^run-sets\/baseline-(\d+)$/, "Baseline $1"],
-  [/^run-sets\/run-0*(\d+)$/, "Failed attempts at round $1"],
+  [/^run-sets\/run-0*(\d+)$/, "Round $1, so far"],
   [/^drafts\/0*(\d+)$/, "Evaluator draft $1"],
   [/^plans\/0*(\d+)$/, "New plan $1"],
   [/^reverts\/\d+-round-(\d+)$/, "Revert of round $1"],

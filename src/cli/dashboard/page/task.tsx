@@ -1,11 +1,11 @@
 import type { JSX } from "preact";
-import type { ActiveWork, Figure, TaskEntry, TaskView } from "../api.ts";
+import type { Figure, TaskEntry, TaskView } from "../api.ts";
 import { Chart } from "./chart.tsx";
 import { useApi } from "./data.ts";
 import { Detail } from "./detail.tsx";
 import { Lists } from "./lists.tsx";
 import { Ago, Badge, Facts, Notice, Pending, Stopwatch } from "./parts.tsx";
-import type { Route } from "./route.ts";
+import { hrefOf, type Route, withRound } from "./route.ts";
 
 export function Task({ entry, route }: { entry: TaskEntry; route: Route }): JSX.Element {
   const loaded = useApi("task", { task: entry.key }, entry.version);
@@ -57,7 +57,9 @@ function Progress({ task, entry, route }: { task: TaskView; entry: TaskEntry; ro
           <Tile key={figure.label} {...figure} />
         ))}
       </section>
-      {entry.standing === "running" || task.active.length > 0 ? <Active active={task.active} /> : null}
+      {(entry.standing === "running" || task.active.length + task.winners.length > 0) && (
+        <Active task={task} route={route} />
+      )}
       <section class="card progress" aria-label="Progress">
         <div class="plot">
           <p class="result">{task.result}</p>
@@ -90,10 +92,10 @@ function Tile({ label, value, note, share, good }: Figure): JSX.Element {
   );
 }
 
-function Active({ active }: { active: ActiveWork[] }): JSX.Element {
+function Active({ task: { active, winners }, route }: { task: TaskView; route: Route }): JSX.Element {
   return (
     <ul class="card active" aria-label="At work">
-      {active.length === 0 && <li class="muted">Between two steps</li>}
+      {active.length + winners.length === 0 && <li class="muted">Between two steps</li>}
       {active.map(({ id, work, runner, idea, since }) => (
         <li key={id} data-waiting={runner === null}>
           <strong class="sentence">{work}</strong>
@@ -103,6 +105,17 @@ function Active({ active }: { active: ActiveWork[] }): JSX.Element {
           <span class="muted">
             {runner === null ? "waits for a runner" : `on ${runner}`} · <Stopwatch since={since} />
           </span>
+        </li>
+      ))}
+      {winners.map(({ number, idea }) => (
+        <li key={number} data-waiting="true">
+          <a class="sentence" href={hrefOf(withRound(route, number))}>
+            <strong>Round {number}</strong>
+          </a>
+          <span class="idea" title={idea}>
+            {idea}
+          </span>
+          <span class="muted">won, waits to be combined</span>
         </li>
       ))}
     </ul>
