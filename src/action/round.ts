@@ -71,12 +71,12 @@ type Story = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driv
 
 /** `story` is where the candidate came from. */
 export function roundResult({ task, meter }: LaneRound, tried: Repaired, story: Story): Outcome {
-  const { candidate, judgement, measurement, review, repairs, trees, logs, parent, requeued } = tried;
+  const { candidate, judgement, measurement, review, repairs, trees, logs, parent, requeued, diff } = tried;
   const { commit, files, leftOut, rulings } = candidate;
   const record: RecordOf<"round"> = {
     ...{ note: "", todo: null, followUps: [], trials: [], guidance: [], responses: [], briefBytes: 0, ...story },
     ...{ type: "round", ...meter.stamp(), number: roundOf(task), phases: meter.phases, ...judgement },
-    ...{ parent, requeued, commit, files, leftOut, rulings, measurement, review, repairs, trees },
+    ...{ parent, requeued, commit, files, diff, leftOut, rulings, measurement, review, repairs, trees },
   };
   return { kind: "result", result: { record, logs, gain: gainOver(tried.on, measurement) } };
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { standingOf } from "../core/bootstrap/build.ts";
 import { needsReview } from "../core/config/plan.ts";
+import { type Diff, diffOf, isLessCode } from "../core/diff.ts";
 import { hasCompany, type LaneState, roundOf } from "../core/lanes/lane.ts";
 import type { Announcement } from "../core/lanes/lease.ts";
 import { CONFLICT } from "../core/lanes/winners.ts";
@@ -29,6 +30,7 @@ export interface Tried {
   on: LaneState;
   judgement: Judgement;
   measurement: Measurement | null;
+  diff?: Diff;
   review?: Review;
   requeued?: true;
   logs: Record<string, string>;
@@ -117,8 +119,9 @@ export async function measureCandidate(
   const { measurement, log } = earlier ?? (await evaluate(bench, commit, conditions));
   receipts.put(step, { commit, measurement, log });
 
-  const lessCode = (await bench.project.linesAdded(task.head, commit)) < 0;
-  const judgement = judge(task, standing, measurement, lessCode);
+  const numstat = await bench.project.git.list(["diff-tree", "-r", "-z", "--numstat", task.head, commit]);
+  const diff = diffOf(numstat, (path) => bench.secrets.mask(path));
+  const judgement = judge(task, standing, measurement, isLessCode(diff));
   const tried: Tried = {
     kind: "tried",
     candidate: { ...built, commit },
@@ -126,6 +129,7 @@ export async function measureCandidate(
     on: task,
     judgement,
     measurement,
+    diff,
     logs: { "evaluation.log": log },
   };
   const reviewer =

@@ -12,6 +12,7 @@ import type { CommandContext } from "./context.ts";
 import { addExampleCommand, copyExample } from "./demo.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
+import { addExportCommand } from "./export.ts";
 import { addInitCommands } from "./init/index.ts";
 import { serveLane } from "./lanes/serve.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
@@ -92,6 +93,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--json", "print JSON")
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
 
+  addExportCommand(program, context);
   addSteeringCommands(program, context);
   addMemoryCommands(program, context);
   addSkillCommands(program, context);

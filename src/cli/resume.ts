@@ -4,6 +4,7 @@ import { driverOf } from "../core/config/agent.ts";
 import { checkPlan } from "../core/config/plan.ts";
 import { freezeSettings } from "../core/config/settings.ts";
 import { InputError } from "../core/errors.ts";
+import { recapOf } from "../core/export/handoff.ts";
 import { foldAll } from "../core/fold.ts";
 import { typedGuidance } from "../core/intent.ts";
 import type { LedgerRecord } from "../core/records.ts";
@@ -66,6 +67,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
       return EXIT.ok;
     }
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
+    if (stored.rounds > 0) terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
     return await drive(session, ledger, options.once ? "round" : "end");
   } finally {
     await unlock?.();

@@ -12,11 +12,11 @@ export const diffSchema = z.object({
 export type Diff = z.infer<typeof diffSchema>;
 
 /** From the entries of `git diff-tree --numstat -z`. */
-export function diffOf(entries: string[]): Diff {
+export function diffOf(entries: string[], mask: (path: string) => string): Diff {
   const count = (text = "-") => (text === "-" ? null : Number(text));
   const files = entries.map((entry) => {
     const [added, removed, ...path] = entry.split("\t");
-    return { path: path.join("\t"), added: count(added), removed: count(removed) };
+    return { path: mask(path.join("\t")), added: count(added), removed: count(removed) };
   });
   // Binary files come first, so that the list always shows whether there is one.
   const size = ({ added, removed }: Diff["largest"][number]) => (added ?? Number.MAX_SAFE_INTEGER) + (removed ?? 0);

@@ -87,7 +87,7 @@ function initial(started: RecordOf<"started">): TaskState {
     search: startSearch(settings.evaluation),
     ...{ draft: startDraft(settings), build: null },
     tally: { kept: 0, discarded: 0, crashed: 0, rejected: 0, unchanged: 0 },
-    ...{ rounds: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
+    ...{ rounds: 0, requeued: 0, unchangedInARow: 0, recent: [], kept: [], lastNote: "", lastFailure: null },
     ...{ guidance: [], cursors: {}, todos: [], todosAdded: 0, pull: null, unposted: [] },
   };
 }
@@ -267,6 +267,7 @@ function afterRound(state: TaskState, round: RecordOf<"round">): Partial<TaskSta
     rounds: state.rounds + 1,
     skipped: skippedAfter(state, round),
     tally: kept && building ? state.tally : { ...state.tally, [verdict]: state.tally[verdict] + 1 },
+    requeued: state.requeued + Number(round.requeued === true),
     unchangedInARow: verdict === "unchanged" ? state.unchangedInARow + 1 : 0,
     recent: [...state.recent, row].slice(-RECENT_ROUNDS),
     lastNote: round.note,

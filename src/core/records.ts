@@ -3,6 +3,7 @@ import { BOOTSTRAP_RECORDS } from "./bootstrap/schema.ts";
 import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
 import { settingsSchema } from "./config/settings.ts";
+import { diffSchema } from "./diff.ts";
 import { footprintSchema } from "./footprint.ts";
 import { announcementSchema, leaseClaimSchema } from "./lanes/lease.ts";
 import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
@@ -78,6 +79,8 @@ export const roundSchema = record("round", {
   commit: sha.nullable(),
   files: z.array(z.string()),
   leftOut: z.array(z.string()),
+  /** Its own change, if that was measured. */
+  diff: diffSchema.optional(),
   measurement: measurementSchema.nullable(),
   guidance: z.array(z.string()),
   /** The start of each piece of that guidance, and what the agent said it did about it. */
@@ -219,6 +222,8 @@ export const summarySchema = z.object({
   /** Shortened ids of the incumbent, and of the trees that were measured on it. */
   tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
   hypothesis: z.string().optional(),
+  /** The first few that a keep changed. */
+  files: z.array(z.string()).optional(),
   /** How many checks passed, if it was measured. */
   passed: z.int().optional(),
   /** What the search believed after it, with higher as better. `gained` is by all keeps so far. */
@@ -276,6 +281,7 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
     memory,
     tried,
     hypothesis: round.hypothesis ? oneLine(round.hypothesis, 300) : undefined,
+    files: verdict === "kept" ? round.files.slice(0, 5).map((path) => oneLine(path, 80)) : undefined,
     passed: measurement?.checks.filter(({ status }) => status === "passed").length,
     estimate: belief && level !== null ? { level, noise: noiseOf(belief), gained: belief.gain } : undefined,
     seconds: spend.seconds,

@@ -92,6 +92,8 @@ export const stateSchema = z.object({
   skipped: z.array(z.int()),
   winners: z.array(winnerSchema),
   tally: z.record(verdictSchema, z.int()),
+  /** How many of the discarded only met a conflict. */
+  requeued: z.int(),
   unchangedInARow: z.int(),
   recent: z.array(rowSchema),
   kept: z.array(rowSchema),

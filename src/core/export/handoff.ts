@@ -54,9 +54,8 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
   );
 }
 
-/** The hand-off in a few plain lines, for a person who comes back to a task. Empty if nothing has happened yet. */
+/** The hand-off in a few plain lines, for a person who comes back to a task. */
 export function recapOf(task: TaskState): string {
-  if (task.rounds === 0) return "";
   const changed = changedLine(task, changesOf(task));
   const [next, ...later] = inOrder(task.todos);
   const latest = task.recent.slice(-RECAP_ROUNDS).map((row) => {

@@ -1,4 +1,3 @@
-import type { Diff } from "../diff.ts";
 import type { Measurement } from "../measurement.ts";
 import { type LedgerRecord, type RecordOf, summarise } from "../records.ts";
 import { shortSha } from "../refs.ts";
@@ -11,7 +10,7 @@ import { type Cell, toTsv } from "./cells.ts";
 /** A spreadsheet with more columns of other printed numbers helps nobody. The JSON has them all. */
 const MAX_METRIC_COLUMNS = 50;
 
-type Round = RecordOf<"round"> & { diff?: Diff };
+type Round = RecordOf<"round">;
 
 export const roundsIn = (records: LedgerRecord[]): Round[] => records.filter((record) => record.type === "round");
 
@@ -121,7 +120,11 @@ export function autoresearchTsv(task: TaskState, records: LedgerRecord[]): strin
   const rows = rounds.flatMap((round) => {
     const summary = summarise(round);
     const fate = fateOf(task, summary);
-    const together = summary.keptWith ? rounds.filter(({ number }) => summary.keptWith?.includes(number)) : [round];
+    const together = summary.keptWith
+      ? rounds.filter(
+          ({ number }) => summary.keptWith?.includes(number) && fateOf(task, { ...summary, number }) === fate,
+        )
+      : [round];
     if (!round.commit || !round.measurement || fate === "requeued" || together[0] !== round) return [];
     const status = fate === "kept" ? "keep" : fate === "crashed" ? "crash" : "discard";
     const remark = ["pruned", "reverted", "rejected"].includes(fate) ? ` (${fate})` : "";

@@ -2,7 +2,7 @@ import type { RoundSummary } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { type Fate, fateOf } from "./fate.ts";
 
-export type Row = Omit<RoundSummary, "parameters" | "tried" | "memory"> & { files?: string[] };
+export type Row = Omit<RoundSummary, "parameters" | "tried" | "memory">;
 
 /** One commit that was kept. Rounds that were kept together share it, and its gain. */
 export interface Change {
@@ -31,16 +31,20 @@ export function changesOf(task: TaskState, history?: Row[]): Changes {
   }
 
   let gained = 0;
-  const known = [...groups.values()].map((rounds): Change => {
+  const known = [...groups.values()].map((rounds): Change[] => {
     const before = gained;
     const estimate = rounds.findLast((round) => round.estimate)?.estimate;
     gained = estimate?.gained ?? gained;
     // The difference of two sums carries the noise of binary fractions.
     const gain = estimate ? Number((gained - before).toPrecision(10)) : null;
-    return { rounds, fate: fateOf(task, rounds[0]), gain };
+    // A person can revert one of several. What the others gain without it is not known.
+    return [...new Set(rounds.map((round) => fateOf(task, round)))].flatMap((fate, _, fates) => {
+      const [first, ...rest] = rounds.filter((round) => fateOf(task, round) === fate);
+      return first ? [{ rounds: [first, ...rest], fate, gain: fates.length > 1 ? null : gain }] : [];
+    });
   });
   // What came before the oldest that is known would be taken for its gain.
-  const all = !history && task.kept.length < task.tally.kept ? known.slice(1) : known;
+  const all = known.slice(!history && task.kept.length < task.tally.kept ? 1 : 0).flat();
   return {
     all,
     held: all.filter(({ fate }) => fate === "kept").sort((a, b) => (b.gain ?? 0) - (a.gain ?? 0)),

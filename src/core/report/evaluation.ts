@@ -1,5 +1,4 @@
 import { standingOf } from "../bootstrap/build.ts";
-import type { Diff } from "../diff.ts";
 import { formatSeconds } from "../duration.ts";
 import { foldAll } from "../fold.ts";
 import type { Review } from "../measurement.ts";
@@ -17,9 +16,7 @@ import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
 import { checksSection, costSection, logSection, metricsSection } from "./measurement.ts";
 import { verdictText } from "./verdict-text.ts";
 
-export { paragraphs, table };
-
-type Round = RecordOf<"round"> & { diff?: Diff };
+type Round = RecordOf<"round">;
 
 /** The report of a round, kept in the ledger and shown in its check run. Each part has a limit, so the log always has room. */
 export function roundReport(task: TaskState, round: Round, log: string): string {
@@ -53,13 +50,13 @@ function combinedLine({ combined }: Round): string {
   return `It first won${first.metric === null ? "" : ` with ${formatMetric(first.metric)}`} on an incumbent that moved meanwhile. So it was measured again on the new one${rounds.length > 1 ? shared : ""}.`;
 }
 
-function diffSection({ commit, files, diff, leftOut, rulings }: Round): string {
+function diffSection({ commit, files, diff, combined, leftOut, rulings }: Round): string {
   const count = (lines: number | null, sign: string) => (lines === null ? "binary" : `${sign}${lines}`);
   return section(
     "Diff",
     commit &&
       (diff
-        ? `Commit ${commit}: ${plural(diff.files, "file")}, +${diff.added} −${diff.removed}.`
+        ? `Commit ${commit}${combined ? ", in which this round's part is" : ":"} ${plural(diff.files, "file")}, +${diff.added} −${diff.removed}.`
         : `Commit ${commit}, changing ${listSome(files.map(code), 5)}.`),
     table(
       ["File", "Added", "Removed"],

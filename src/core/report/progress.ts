@@ -30,16 +30,25 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
   if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
   if (tally.kept === 0) {
-    const fates = Object.entries(tally).flatMap(([verdict, count]) => (count > 0 ? `${count} ${verdict}` : []));
+    const fates = failuresOf(task);
     return `${metric} is ${formatLevel(task, baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
   }
-  const { revertedRounds } = task.search;
-  const undone = revertedRounds.length > 0 ? `, of which ${revertedRounds.length} reverted` : "";
+  const { revertedRounds: reverted, prunedRounds: pruned } = task.search;
+  const gone = Object.entries({ reverted, pruned }).flatMap(([how, { length }]) =>
+    length > 0 ? [`${length} ${how}`] : [],
+  );
+  const undone = gone.length > 0 ? `, of which ${gone.join(" and ")}` : "";
   const theirs =
     movedByOthers === 0
       ? ""
       : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
-  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept change")}${undone}.${theirs}`;
+  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}`;
+}
+
+/** Such as "3 discarded" and "1 crashed". A round that was requeued has not failed. */
+export function failuresOf({ tally, requeued }: TaskState): string[] {
+  const counts = { ...tally, kept: 0, discarded: tally.discarded - requeued };
+  return Object.entries(counts).flatMap(([verdict, count]) => (count > 0 ? [`${count} ${verdict}`] : []));
 }
 
 /** An unknown cost is never shown as none. Empty if no model was used. */

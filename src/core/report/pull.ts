@@ -9,10 +9,10 @@ import { CHART_FILE } from "./chart.ts";
 import { caveatList } from "./claim.ts";
 import { draftSection, questionsOf } from "./draft.ts";
 import { changedLine, costSentence, evidenceLine, headline, nextLine } from "./overview.ts";
-import { standingLine } from "./progress.ts";
 import { reproduceSection } from "./reproduce.ts";
 import { failedSection, keptSection } from "./round-tables.ts";
 import { commandsSection, prose, requestsSection } from "./steering.ts";
+import { activity, ledgerLink } from "./views.ts";
 
 /** GitHub takes 65,536, and people write around our part. */
 const MAX_BYTES = 60_000;
@@ -55,8 +55,8 @@ export function pullBody(task: TaskState, { site, ledger }: Whereabouts, history
     return `[${round}](${check ?? `${site}/blob/${ledgerBranch(task.id)}/${runSetFolder(round)}/report.md`})`;
   };
   const isApproved = task.draft?.stage === "approved";
-  const now = task.status === "running" ? `${inline(standingLine(task), 800)} To steer it, comment here.` : "";
-  const closing = `For #${task.issue}. Every brief, log and report is in the [ledger](${site}/tree/${ledgerBranch(task.id)}).`;
+  const now = task.status === "running" ? `${activity(task)} To steer it, comment here.` : "";
+  const closing = `For #${task.issue}. Every brief, log and report is in the ${ledgerLink(task, site)}.`;
   const sections = [
     firstScreen(task, changes, now),
     requestsSection(task),

@@ -5,6 +5,7 @@ import { byteLength, listSome, plural } from "../text/cut.ts";
 import { inline } from "../text/inert.ts";
 import { formatGain, formatMetric } from "../text/number.ts";
 import type { Change, Changes } from "./changes.ts";
+import { failuresOf } from "./progress.ts";
 
 const OPEN_ROWS = { kept: 10, failed: 5 };
 const ROUNDS_A_CHANGE = 4;
@@ -81,9 +82,7 @@ function storyOf({ rounds }: Change): string {
 
 export function failedSection(task: TaskState, link: RoundLink): string {
   const { metric } = task.settings.evaluation;
-  const counts = Object.entries(task.tally).flatMap(([verdict, count]) =>
-    verdict === "kept" || count === 0 ? [] : [`${count} ${verdict}`],
-  );
+  const counts = failuresOf(task);
   const latest = task.recent.filter(({ verdict, requeued }) => verdict !== "kept" && !requeued).toReversed();
   const rows = latest.map((row) => [
     link(row.number),
@@ -93,13 +92,12 @@ export function failedSection(task: TaskState, link: RoundLink): string {
     row.verdict,
     ...(metric ? [row.metric === null ? "" : formatMetric(row.metric)] : []),
   ]);
-  const requeued = task.recent.filter((row) => row.requeued).map(({ number }) => link(number));
   return section(
     "What failed",
     counts.length > 0 &&
       `Of ${plural(task.rounds, "round")}: ${counts.join(", ")}.${rows.length > 1 ? " These are the latest." : ""}`,
     ...foldingTable(["Round", "Idea", "Verdict", ...(metric ? [inline(metric)] : [])], rows, OPEN_ROWS.failed, 10_000),
-    requeued.length > 0 &&
-      `Not failures: round ${listSome(requeued, 10)} conflicted with a newer keep, and went back into the queue.`,
+    task.requeued > 0 &&
+      `Not failures: ${plural(task.requeued, "round")} met a conflict with a newer keep, and went back into the queue.`,
   );
 }

@@ -6,12 +6,13 @@ import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
 import { describeRequest, handleOf } from "../steering/approve.ts";
 import { labelRemoved } from "../steps.ts";
+import { paragraphs, table } from "../text/blocks.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
-import { caveatsOf, claimLine, planLine } from "./claim.ts";
-import { draftSection } from "./draft.ts";
-import { paragraphs, table } from "./evaluation.ts";
+import { caveatList, claimLine, planLine } from "./claim.ts";
+import { questionsOf } from "./draft.ts";
+import { fateOf } from "./fate.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 import { commandsSection, guidanceSection, ordersLine, prose, requestsSection } from "./steering.ts";
 
@@ -44,24 +45,6 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
     commandsSection(task),
     task.status === "running" &&
       "Comment here or on the pull request to guide the next round. `/loop help` lists the commands, and their answers appear in this comment.",
-  );
-}
-
-export function pullBody(task: TaskState, site: string): string {
-  const heading = (title: string, shown: number, all: number) =>
-    `### ${title}${shown < all ? ` (the last ${shown} of ${all})` : ""}`;
-  return paragraphs(
-    findings(task),
-    activity(task, false),
-    requestsSection(task),
-    commandsSection(task),
-    `For #${task.issue}. Spent: ${inline(spendLine(task))}. Every brief, log and report is in the ${ledgerLink(task, site)}.`,
-    task.draft?.stage !== "approved" && draftSection(task, site),
-    task.kept.length > 0 && heading("Kept changes", task.kept.length, task.tally.kept),
-    roundsTable(task, task.kept),
-    task.recent.length > 0 && heading("Rounds", task.recent.length, task.rounds),
-    roundsTable(task, task.recent),
-    task.draft?.stage === "approved" && draftSection(task, site),
   );
 }
 
@@ -126,11 +109,10 @@ export const claimReport = (task: TaskState): string =>
 function findings(task: TaskState): string {
   const searching = task.settings.evaluation.metric ? "No gain is confirmed yet." : "";
   const lead = claimLine(task) || searching;
-  const caveats = caveatsOf(task).map((caveat) => `- ${inline(caveat, 600)}`);
-  return paragraphs(lead && `**${inline(lead, 900)}**`, inline(resultLine(task), 600), caveats.join("\n")).trimEnd();
+  return paragraphs(lead && `**${inline(lead, 900)}**`, inline(resultLine(task), 600), caveatList(task)).trimEnd();
 }
 
-function activity(task: TaskState, withLog = true): string {
+export function activity(task: TaskState): string {
   const { stop, leases, faults, settings } = task;
   if (task.status === "done") return `Stopped: ${inline(stop?.reason ?? "")}.`;
   if (task.status === "paused") {
@@ -139,20 +121,13 @@ function activity(task: TaskState, withLog = true): string {
   }
   if (task.status === "blocked" && stop) {
     if (stop.wakes && task.draft && task.draft.stage !== "approved") {
-      const asked =
-        task.draft.stage === "questions"
-          ? task.draft.questions.map((text, index) => `${index + 1}. ${inline(text, 400)}`)
-          : [];
       const where =
-        task.draft.stage === "approval" &&
-        withLog &&
-        task.pull &&
-        `The draft and its proof are in #${task.pull.number}.`;
-      return paragraphs(inline(stop.reason, 1000), asked.join("\n"), where, prose(stop.fix ?? "")).trimEnd();
+        task.draft.stage === "approval" && task.pull && `The draft and its proof are in #${task.pull.number}.`;
+      return paragraphs(inline(stop.reason, 1000), questionsOf(task), where, prose(stop.fix ?? "")).trimEnd();
     }
     const how = stop.wakes ? "Guidance in a comment wakes the task." : "Then write `/loop resume`.";
     const fix = `**To fix:** ${prose(stop.fix ?? "")} ${how}`;
-    return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, withLog && stop.log && fenced(stop.log), fix).trimEnd();
+    return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
   const turn = settings.maxLanes === undefined ? "" : " for its turn under `max-lanes`";
@@ -165,23 +140,17 @@ function activity(task: TaskState, withLog = true): string {
   return `Running ${listSome(running, 8)}.${more}${trouble}`;
 }
 
-const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site}/tree/${ledgerBranch(id)})`;
+export const ledgerLink = ({ id }: TaskState, site: string): string => `[ledger](${site}/tree/${ledgerBranch(id)})`;
 
-function roundsTable({ settings, search }: TaskState, rows: RoundRow[]): string {
-  const { metric } = settings.evaluation;
-  const fateOf = (round: number) =>
-    search.prunedRounds.includes(round)
-      ? "kept, then pruned"
-      : search.revertedRounds.includes(round)
-        ? "kept, then reverted"
-        : "**kept**";
+function roundsTable(task: TaskState, rows: RoundRow[]): string {
+  const { metric } = task.settings.evaluation;
   return table(
     ["Round", "Verdict", metric ? inline(metric) : "Result", "Idea"],
-    rows.map(({ number, checkUrl, verdict, metric: value, reason, idea }) => [
-      checkUrl ? `[${number}](${checkUrl})` : String(number),
-      verdict === "kept" ? fateOf(number) : verdict,
-      metric ? (value === null ? "" : formatMetric(value)) : inline(reason, 80),
-      inline(idea, 160),
+    rows.map((row) => [
+      row.checkUrl ? `[${row.number}](${row.checkUrl})` : String(row.number),
+      fateOf(task, row).replace("kept", "**kept**"),
+      metric ? (row.metric === null ? "" : formatMetric(row.metric)) : inline(row.reason, 80),
+      inline(row.idea, 160),
     ]),
   );
 }

@@ -37,7 +37,7 @@ test("the first screen answers the five questions, and the chart follows", () =>
   expect(blocksOf(body).slice(0, 6)).toEqual([
     "It worked: loss fell from 10 to 4 (-60%)",
     "Result: Confirmed gain of 6 (95% interval 5.5 to 6.5). Baseline and result were both run again, on 5 seeds that the search never used.",
-    "What changed: 3 changes: Deepen + Normalise (gain 3); Widen (gain 2); Warm up (gain 1).",
+    "What changed: 3 changes, in model.py, train.py: Deepen + Normalise (gain 3); Widen (gain 2); Warm up (gain 1).",
     "Cost: 7 of 50 rounds, 38m 31s of 12 hours, 287,000 tokens, $0.84. Stopped: round budget spent.",
     "What now: Review the changes, and merge this pull request. Or, to search on, write /loop budget +20 rounds and /loop resume.",
     "The scores of 7 rounds",
@@ -61,14 +61,16 @@ test("rounds kept together are one change, a reverted keep is none, and a requeu
   expect(blocksOf(body)).toEqual(
     expect.arrayContaining([
       "Reverted by a person, and so not in the result: round 2.",
-      "Of 7 rounds: 2 discarded, 1 crashed. These are the latest.",
-      expect.stringMatching(/^Not failures: round 5 /),
+      "Of 7 rounds: 1 discarded, 1 crashed. These are the latest.",
+      expect.stringMatching(/^Not failures: 1 round /),
     ]),
   );
   expect(body).not.toMatch(/Widen|model\.py/);
 
-  const pruned = { ...run.task, search: { ...run.task.search, prunedRounds: [6] } };
+  const pruned = { ...run.task, search: { ...run.task.search, prunedRounds: [6, 7] } };
   expect(bodyOf(pruned)).not.toMatch(/Deepen|Normalise/);
+  run.revert(6);
+  expect(rowsOf(bodyOf(run.task))[2]).toEqual(["7", "Normalise Scales drift", "", "4"]);
 });
 
 const CHECKS_ONLY = { metric: undefined, direction: undefined, noise: undefined };
