@@ -51,7 +51,7 @@ const lanesOf = ({ dir }) => processesWith(`lane --project-dir ${dir}`);
 test("lanes on one device take turns, take different ideas, and each measures on top of the last keep", async () => {
   const project = partsProject({ agent: `until [ -e $SHARED/think ]; do sleep 0.1; done; ${ADD_PART}` });
   await project.cli(...run(6, 3), "--no-run");
-  for (const idea of ["Widen it", "Deepen it", "Warm it up"]) await project.cli("plan", idea);
+  for (const idea of ["Widen it", "Deepen it", "Warm it up"]) await project.cli("plan", "--add", idea);
   const job = project.begin("resume");
   await expect.poll(() => job.output().match(/round \d: agent/g)?.length, PATIENT).toBe(3);
   expect(lanesOf(project)).toHaveLength(3);
