@@ -5,8 +5,10 @@ import type { z } from "zod";
 /** Replaces a private file in one step, so that a kill leaves the old content or the new. */
 export function saveJson(file: string, value: unknown): void {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-  writeFileSync(`${file}.new`, JSON.stringify(value), { mode: 0o600 });
-  renameSync(`${file}.new`, file);
+  // Lanes on one machine may save the same file at once.
+  const fresh = `${file}.new-${process.pid}`;
+  writeFileSync(fresh, JSON.stringify(value), { mode: 0o600 });
+  renameSync(fresh, file);
 }
 
 /** Null if the file is missing or unusable. */

@@ -19,4 +19,10 @@ export type Setback = (
   | { kind: "finished"; reason: string }
 ) & { transcript?: string };
 
+/** Nobody's failure. The work is simply leased again. */
+export const INTERRUPTED: Setback = {
+  kind: "fault",
+  fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" },
+};
+
 export type Outcome = { kind: "result"; result: Result } | Setback;

@@ -13,12 +13,13 @@ import { oneLine } from "../core/text/inert.ts";
 import { describeFailure, type Judgement, judge, judgeRepeat } from "../core/verdict.ts";
 import type { Agent } from "./agent/choose.ts";
 import { setbackOf } from "./agent/failures.ts";
+import { Journal } from "./agent/journal.ts";
 import { type Candidate, messageFor } from "./candidate.ts";
 import { evaluate } from "./evaluation/evaluate.ts";
 import { review } from "./evaluation/review.ts";
 import type { LaneRound } from "./lanes/lane.ts";
 import { catchUp, moveChange } from "./lanes/move.ts";
-import type { Setback } from "./result.ts";
+import { INTERRUPTED, type Setback } from "./result.ts";
 
 const evaluatedSchema = z.object({ commit: z.string(), measurement: measurementSchema, log: z.string() });
 
@@ -59,7 +60,11 @@ export async function tryCandidate(
   if (!hasCompany(round.task)) return onIncumbent(round, reviewer, built, attempt);
 
   const { bench, lane } = round;
-  await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters });
+  if (!(await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters }))) {
+    // Tuning costs nothing, so the round starts again with what is known now.
+    Journal.discard(bench.slot.cacheDir, round.task);
+    return INTERRUPTED;
+  }
   // No device should stand idle through a setup.
   if (bench.settings.setup !== undefined) await bench.prepare(built.commit);
   const { release } = await bench.devices.hold();

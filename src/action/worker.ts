@@ -1,8 +1,8 @@
 import { isSpent, leftOf, spentReason } from "../core/budget.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
-import { assignment, workOf } from "../core/lanes/assign.ts";
-import { inLane, type LaneState, leaseOf, roundOf } from "../core/lanes/lane.ts";
+import { assignment, runsBeside, workOf } from "../core/lanes/assign.ts";
+import { claimsOf, inLane, type LaneState, leaseOf, roundOf } from "../core/lanes/lane.ts";
 import type { LedgerRecord, WorkRecord } from "../core/records.ts";
 import { runSetFolder } from "../core/refs.ts";
 import { workName } from "../core/report/progress.ts";
@@ -19,7 +19,7 @@ import { Lane } from "./lanes/lane.ts";
 import type { Meter } from "./meter.ts";
 import { Outbox } from "./outbox.ts";
 import { Receipts } from "./receipts.ts";
-import type { Result, Setback } from "./result.ts";
+import { INTERRUPTED, type Result, type Setback } from "./result.ts";
 import { secretsOf } from "./variables.ts";
 import type { Surroundings } from "./workbench.ts";
 import { type PerformOptions, SandboxedWorkshop, type Workshop } from "./workshop.ts";
@@ -108,7 +108,7 @@ export class Worker {
         spend,
         against: lease,
       }));
-      const round = this.#outbox.waitingRound(task);
+      const round = claimsOf(task).every(({ kind }) => runsBeside(kind)) && this.#outbox.waitingRound(task);
       const given = round ? { kind: "round" as const, round, todo: null } : assignment(foldAll(task, charges));
       const claim = { ...by, ...given, ...(todo !== undefined && { todo }) };
       const work = workName({ ...task, lease: { ...held, claim } });
@@ -158,11 +158,6 @@ export class Worker {
     return setback;
   }
 }
-
-const INTERRUPTED: Setback = {
-  kind: "fault",
-  fault: { kind: "interrupted", reason: "The work was interrupted.", fix: "" },
-};
 
 const CANCELLED: Setback = {
   kind: "fault",

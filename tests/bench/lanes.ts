@@ -79,7 +79,8 @@ async function shellLoop(rounds = ROUNDS_A_LANE) {
 }
 
 const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
-const ratio = (above: number, below: number) => `${(above / below).toFixed(2)} (${above.toFixed(0)} ÷ ${below.toFixed(0)})`;
+const ratio = (above: number, below: number) =>
+  `${(above / below).toFixed(2)} (${above.toFixed(0)} ÷ ${below.toFixed(0)})`;
 const row = (figure: string, measured: string, target: string, met: boolean) =>
   console.log(`| ${figure} | ${measured} | ${target} | ${met ? "yes" : "no"} |`);
 

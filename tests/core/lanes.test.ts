@@ -90,6 +90,13 @@ test("a revert waits until the lanes have run dry, and then runs alone", () => {
   expect(leases.map(({ claim }) => claim.kind)).toEqual(["revert"]);
 });
 
+test("a job that gets its runner after the search is over does no work", () => {
+  const records = step(opening({ lanes: 2 })).all;
+  const stopped = stateOf(...records, { type: "stopping", at: AT, reason: "stopped by a writer" });
+  expect(assignment(stateOf(...records)).kind).toBe("round");
+  expect(assignment(stopped).kind).toBeNull();
+});
+
 test("a result is fitted to the task as it is when it is recorded", () => {
   const before = stateOf(...working());
   const judged = (number: number, metric: number) => {

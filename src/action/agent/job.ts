@@ -74,7 +74,7 @@ async function watchJob(round: Round, assignment: Assignment, run: JobRun): Prom
   const watch = setInterval(() => {
     run.watch();
     try {
-      login?.carryBack();
+      login?.keepInStep();
     } catch {
       // The last try, below, reports it.
     }

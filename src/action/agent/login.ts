@@ -58,9 +58,18 @@ export class LentLogin {
     // The agent can write anything there, and the person may have signed in again meanwhile.
     const isLogin = tokensIn(login).length > 0 && Object.keys(Object(parse(lent))).every((key) => key in Object(login));
     if (!isLogin || readFileSync(this.source, "utf8") !== lent) return;
-    writeFileSync(`${this.source}.loopwright`, text, { mode: 0o600 });
-    renameSync(`${this.source}.loopwright`, this.source);
+    const fresh = `${this.source}.loopwright-${process.pid}`;
+    writeFileSync(fresh, text, { mode: 0o600 });
+    renameSync(fresh, this.source);
     saveJson(this.#lentFile, text);
+  }
+
+  /** Carries a refresh back, and brings in one that another lane or the person has made. */
+  keepInStep(): void {
+    this.carryBack();
+    const lent = loadJson(this.#lentFile, z.string());
+    const text = readFileSync(this.source, "utf8");
+    if (text !== lent && tokensIn(parse(text)).length > 0) this.lend();
   }
 
   takeBack(): void {

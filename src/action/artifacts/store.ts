@@ -109,9 +109,9 @@ export class ArtifactStore {
     const folders = entriesOf(this.#dir).flatMap((task) =>
       entriesOf(join(this.#dir, task)).map((name) => join(this.#dir, task, name)),
     );
-    return [...new Set(folders.map((path) => path.replace(/\.json(\.new)?$/, "")))].flatMap((dir) => {
+    return [...new Set(folders.map((path) => path.replace(/\.json$/, "")))].flatMap((dir) => {
       const set = existsSync(dir) ? loadJson(`${dir}.json`, artifactSetSchema) : null;
-      if (!set) for (const path of [dir, `${dir}.json`, `${dir}.json.new`]) remove(path);
+      if (!set) for (const path of [dir, `${dir}.json`]) remove(path);
       return set ? [{ ...set, dir }] : [];
     });
   }

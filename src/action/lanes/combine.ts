@@ -67,6 +67,7 @@ async function combine({ bench: { project }, task }: LaneRound, winners: Winner[
     // One that only clashes with another winner waits, since that one may yet fail.
     if (moved?.kind !== "tree" && !candidate) conflicts.push(number);
     if (moved?.kind !== "tree") continue;
+    if (moved.tree === unchanged && candidate) continue;
     members.push(winner);
     if (moved.tree === unchanged) break;
     candidate = { tree: moved.tree, commit: await project.keep(moved.tree, task.head, messageOf(task, members)) };

@@ -1,4 +1,5 @@
-import { inLane, type LaneState, leaseOf } from "../../core/lanes/lane.ts";
+import { isDeepStrictEqual } from "node:util";
+import { inLane, type LaneState, leaseOf, otherLanes } from "../../core/lanes/lane.ts";
 import type { Announcement } from "../../core/lanes/lease.ts";
 import type { RoundSummary } from "../../core/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -15,16 +16,25 @@ export class Lane {
     private readonly lease: string,
   ) {}
 
-  /** Tells the other lanes what this one is about to measure. It is a courtesy, so it cannot fail the round. */
-  async announce(trying: Announcement): Promise<void> {
+  /**
+   * Tells the other lanes what this one is about to measure. False if one of them chose the same tuned values first.
+   * Otherwise it is a courtesy, so a remote that does not answer cannot fail the round.
+   */
+  async announce(trying: Announcement): Promise<boolean> {
     const { ledger, lease } = this;
+    const same = (other?: Pick<Announcement, "parameters">) =>
+      trying.parameters !== undefined && isDeepStrictEqual(other?.parameters, trying.parameters);
+    const isTaken = (task: LaneState) =>
+      otherLanes(task).some(({ trying }) => same(trying)) || task.winners.some(({ round }) => same(round));
+    let taken = false;
     await ledger
-      .update((task) =>
-        leaseOf(task, lease)
-          ? { records: [{ type: "announced", at: new Date().toISOString(), lease, ...trying }] }
-          : null,
-      )
+      .update((task) => {
+        taken = isTaken(inLane(task, lease));
+        const at = new Date().toISOString();
+        return leaseOf(task, lease) && !taken ? { records: [{ type: "announced", at, lease, ...trying }] } : null;
+      })
       .catch(() => false);
+    return !taken && !(trying.parameters && (await this.history()).some(same));
   }
 
   /** The task as it is now, or as it was last seen if the remote does not answer. Delivery copes with either. */

@@ -1,5 +1,5 @@
 import { driverOf } from "../config/agent.ts";
-import { advance, nextWork, planOf, searchEnd, type Work } from "../search/work.ts";
+import { advance, isClosing, nextWork, planOf, searchEnd, type Work } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { stuckOn } from "../stuck.ts";
 import { inOrder } from "../todos.ts";
@@ -13,20 +13,23 @@ type Kind = Work["kind"];
 /** Any other work has the task to itself. Of each but the round, one runs at a time. */
 const SIDE_BY_SIDE: Kind[] = ["round", "combine", "repeat", "refresh"];
 
+export const runsBeside = (kind: Kind | null): boolean => kind === null || SIDE_BY_SIDE.includes(kind);
 export const isRound = (kind: Kind | null): boolean => kind === "round" || kind === "revisit";
 
 /** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */
 export function workBeside(task: TaskState, busy: Kind[]): Work | null {
   const work = nextWork(task, busy);
-  if (busy.length === 0 && task.winners.length === 0) return work;
-  if (![work.kind, ...busy].every((kind) => SIDE_BY_SIDE.includes(kind))) return null;
+  if (busy.length === 0) return work;
+  if (![work.kind, ...busy].every(runsBeside)) return null;
   if (work.kind === "combine") return work;
   // What is due waits until the lanes have run dry. So does the search, while winners pile up.
-  if (advance(task, task.startedAt).length > 0 || stuckOn(task) || task.winners.length > lanesOf(task)) return null;
+  if (mustPause(task) || task.winners.length > lanesOf(task)) return null;
   // A repeat is to come before the first round, which is judged by the noise that it shows.
   if (busy.includes("repeat") && task.search.belief.rounds === 0) return null;
   return searchEnd(asIfEnded(task, busy.filter(isRound).length + task.winners.length)) ? null : work;
 }
+
+const mustPause = (task: TaskState): boolean => advance(task, task.startedAt).length > 0 || stuckOn(task) !== null;
 
 /** Counts the rounds in flight, and their evaluations, which may all have to take turns on one device. */
 function asIfEnded(task: TaskState, inFlight: number): TaskState {
@@ -38,11 +41,14 @@ function asIfEnded(task: TaskState, inFlight: number): TaskState {
   };
 }
 
-export const workOf = (task: LaneState): Work | null =>
-  workBeside(
+export function workOf(task: LaneState): Work | null {
+  const work = workBeside(
     task,
     otherLanes(task).flatMap(({ claim }) => claim?.kind ?? []),
   );
+  // With more lanes than runners, a lease may wait for its job until the search is over.
+  return work && lanesOf(task) > 1 && !isClosing(work) && mustPause(task) ? null : work;
+}
 
 /** What a job that claims a lease now is to do. */
 export function assignment(task: TaskState): Pick<LeaseClaim, "kind" | "round" | "todo"> {
