@@ -6,7 +6,7 @@ import { chartSvg } from "../../core/report/chart.ts";
 import { caveatsOf, claimLine } from "../../core/report/claim.ts";
 import { fateOf } from "../../core/report/fate.ts";
 import { resultLine, waitLine, workName } from "../../core/report/progress.ts";
-import { bestOf, formatLevel } from "../../core/search/values.ts";
+import { bestOf, claimOf, formatLevel } from "../../core/search/values.ts";
 import type { TaskState } from "../../core/state.ts";
 import { describeRequest, handleOf } from "../../core/steering/approve.ts";
 import { spell } from "../../core/steering/occasion.ts";
@@ -64,7 +64,7 @@ export function standingOf(task: TaskState): Standing {
 }
 
 export function briefly(task: TaskState): string {
-  const best = task.settings.evaluation.metric ? bestOf(task) : null;
+  const best = task.settings.evaluation.metric ? (claimOf(task)?.result ?? bestOf(task)) : null;
   return `${plural(task.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
 }
 
