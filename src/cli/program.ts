@@ -9,6 +9,7 @@ import { DRIVERS } from "../core/drivers.ts";
 import type { Environment } from "../ledger/git.ts";
 import { Checkout } from "./checkout.ts";
 import type { CommandContext } from "./context.ts";
+import { addDashboardCommand } from "./dashboard/command.ts";
 import { addExampleCommand, copyExample } from "./demo.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { EXIT, type Session } from "./drive.ts";
@@ -94,6 +95,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
 
   addExportCommand(program, context);
+  addDashboardCommand(program, context);
   addSteeringCommands(program, context);
   addMemoryCommands(program, context);
   addSkillCommands(program, context);
