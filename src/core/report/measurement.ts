@@ -34,11 +34,11 @@ export function checksSection({ checks }: Measurement): string {
   return section("Checks", table(["Layer", "Check", "Result", "Time"], byLayer, 10_000));
 }
 
-/** All that the evaluation printed, beside what it printed for the incumbent. */
+/** What else the evaluation printed, beside the incumbent's. The `main` one is judged against an estimate, not against one run. */
 export function metricsSection({ metrics }: Measurement, incumbent: Measurement | null, main?: string): string {
   const before = new Map(Object.entries(incumbent?.metrics ?? {}));
   const rows = Object.entries(metrics)
-    .sort(([a], [b]) => Number(b === main) - Number(a === main))
+    .filter(([name]) => name !== main)
     .map(([name, value]) => {
       const then = before.get(name);
       const change =
@@ -46,7 +46,7 @@ export function metricsSection({ metrics }: Measurement, incumbent: Measurement 
       return [code(name), formatMetric(value), ...(before.size > 0 ? change : [])];
     });
   return section(
-    "Metrics",
+    "Other metrics",
     table(["Reported", "Value", ...(before.size > 0 ? ["Incumbent's run", "Change"] : [])], rows, 3000),
   );
 }

@@ -6,6 +6,7 @@ import { experimentBranch, shortSha } from "../refs.ts";
 import type { Claim } from "../search/schema.ts";
 import { claimOf } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
+import { noiseOf } from "../stats/belief.ts";
 import { spell } from "../steering/occasion.ts";
 import { labelRemoved } from "../steps.ts";
 import { listSome, plural } from "../text/cut.ts";
@@ -75,7 +76,10 @@ export function changedLine(task: TaskState, { held, untold }: Changes): string 
   const files = [...new Set(held.flatMap(({ rounds }) => rounds.flatMap((round) => round.files ?? [])))];
   const named = held.slice(0, NAMED_CHANGES).map(({ rounds, gain }) => {
     const ideas = oneLine(rounds.map(({ idea }) => idea.replace(/\.$/, "")).join(" + "), 90);
-    return gain === null || held.length === 1 ? ideas : `${ideas} (gain ${formatGain(gain)})`;
+    // Under noise, one change's estimate may well exceed the confirmed gain of them all.
+    return gain === null || held.length === 1 || noiseOf(task.search.belief)
+      ? ideas
+      : `${ideas} (gain ${formatGain(gain)})`;
   });
   const where = files.length > 0 ? `, in ${listSome(files, 4)}` : "";
   if (untold > 0)

@@ -59,7 +59,9 @@ export function keptSection(
     );
   };
   const notes = [
-    scored && Boolean(noiseOf(task.search.belief)) && "These gains are the search's estimates, each from one run.",
+    scored &&
+      Boolean(noiseOf(task.search.belief)) &&
+      "These gains are the search's estimates, each from one run, so they need not add up to the whole.",
     untold > 0 && `\`loopwright export --task ${task.id}\` also lists the ${plural(untold, "earlier kept round")}.`,
     undone("pruned", "Pruned, and so not in the result"),
     undone("reverted", "Reverted by a person, and so not in the result"),
