@@ -1,12 +1,11 @@
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { LIMITS } from "../core/limits.ts";
 import type { Secrets } from "../core/secrets.ts";
 import { CappedLog } from "./capped-log.ts";
 import type { Launch, Sandbox } from "./sandbox/sandbox.ts";
 
-/** A longer line is passed on in parts, so memory stays flat. */
-const MAX_LINE_LENGTH = 2_000_000;
 const DRAIN_MS = 2000;
 /** A clock that stands still just short of the limit is not asked in a tight loop. */
 const LEAST_SLEEP_MS = 10;
@@ -106,14 +105,17 @@ async function timedOut({ timeoutMs, nowMs = () => performance.now() }: Step, si
 const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>
   watched.aborted ? Promise.resolve() : once(watched, "abort", { signal });
 
-/** Hands on text that ends at a line break, so that two streams never interleave inside a line. */
+/**
+ * Hands on text that ends at a line break, so that two streams never interleave inside a line. A line past the limit
+ * goes in parts, so memory stays flat.
+ */
 function readLines(stream: Readable | null, onLines: (lines: string) => void): Promise<void> {
   if (!stream) return Promise.resolve();
   let pending = "";
   stream.setEncoding("utf8").on("data", (chunk: string) => {
     // A carriage return at the very end may be the first half of CRLF.
     const end = 1 + Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
-    const flush = end > 0 ? end : pending.length > MAX_LINE_LENGTH ? chunk.length : 0;
+    const flush = end > 0 ? end : pending.length > LIMITS.lineLength ? chunk.length : 0;
     if (flush > 0) onLines(pending + chunk.slice(0, flush));
     pending = flush > 0 ? chunk.slice(flush) : pending + chunk;
   });

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { createServer, type ServerResponse } from "node:http";
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
+import { escapeMarkup as html } from "../core/text/xml.ts";
 import { createClient } from "./github/client.ts";
 import type { Site } from "./github/repository.ts";
 import { listen } from "./listen.ts";
@@ -27,8 +28,6 @@ export interface Registration {
   onReady(url: string): void;
   save(credentials: Credentials): void;
 }
-
-const html = (text: string): string => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function page(response: ServerResponse, status: number, body: string): Promise<void> {
   response.writeHead(status, {

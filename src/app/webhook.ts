@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Probot } from "probot";
-import { formatBytes, LIMITS } from "../core/limits.ts";
+import { LIMITS } from "../core/limits.ts";
+import { formatBytes } from "../core/text/number.ts";
 
 export const WEBHOOK_PATH = "/api/github/webhooks";
 

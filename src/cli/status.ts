@@ -3,7 +3,7 @@ import { roundOf } from "../core/lanes/lane.ts";
 import { statusJson } from "../core/report/status.ts";
 import { tokensOf } from "../core/spend.ts";
 import type { TaskState } from "../core/state.ts";
-import { pinnedOf } from "../core/steering/obey.ts";
+import { pinnedOf } from "../core/steering/pin.ts";
 import { plural } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";

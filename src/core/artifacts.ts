@@ -80,8 +80,3 @@ export function toEvict<Entry extends ArtifactSet>(sets: Entry[], capBytes: numb
       return goes;
     });
 }
-
-export function formatBytes(bytes: number): string {
-  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB"][power]}`;
-}

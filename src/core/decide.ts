@@ -4,13 +4,14 @@ import { foldAll } from "./fold.ts";
 import { leaseOf } from "./lanes/lane.ts";
 import { demandOf, leaseLanes } from "./lanes/leasing.ts";
 import { shareOut } from "./lanes/share.ts";
+import type { MemoryCommand } from "./memory/commands.ts";
 import { type Notice, type Publishing, wasClosed } from "./publishing.ts";
 import type { LedgerRecord } from "./records.ts";
 import { retryAt } from "./retry.ts";
 import { claimOf } from "./search/values.ts";
 import type { GitHubFacts, Snapshot } from "./snapshot.ts";
 import type { TaskState, UnpostedCheck } from "./state.ts";
-import { hear, type MemoryCommand } from "./steering/hear.ts";
+import { hear } from "./steering/hear.ts";
 import * as steps from "./steps.ts";
 
 /** Each effect is safe to repeat. They are applied in order. */

@@ -1,5 +1,6 @@
 import { InputError } from "./errors.ts";
 import { byteLength } from "./text/cut.ts";
+import { formatBytes } from "./text/number.ts";
 
 /**
  * How large and how deeply nested each input may be. Each is above what real projects bring, and low enough that the
@@ -35,8 +36,6 @@ export const LIMITS = {
   /** Keys, values and the signs between them. */
   yamlTokens: 20_000,
 } as const;
-
-export const formatBytes = (bytes: number): string => (bytes < 1e6 ? `${bytes / 1e3} KB` : `${bytes / 1e6} MB`);
 
 /** Throws an InputError such as "The goal is over 300 KB. Shorten it." */
 export function checkSize(subject: string, content: string | number, maxBytes: number, fix: string): void {

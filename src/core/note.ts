@@ -27,27 +27,37 @@ export function responsesIn(text: string, count: number): (string | null)[] {
   );
 }
 
+/** Two stars that are no power, as those of `2**19` and `n ** 2` are. */
+const BOLD = /(?<![\w)\s])\*\*|\*\*(?![\w(\s])|(?<=[\w)])\*\*(?=\s)|(?<=\s)\*\*(?=[\w(])/g;
+
 /** Without the Markdown that agents like to dress their words in. */
 function plainLines(text: string): string[] {
-  return text.split("\n").map((line) =>
+  return text.split(/[\r\n]/).map((line) =>
     line
-      .replace(/^[#>*\s-]+|\*\*/g, "")
+      .replace(/^[#>*\s-]+/, "")
+      .replace(BOLD, "")
+      .trim()
       .replace(/^`([^`]+)`$/, "$1")
       .trim(),
   );
 }
 
+/** What follows each `label:` that opens a line of a note. */
+export function labelledIn(text: string, label: string): string[] {
+  const pattern = new RegExp(String.raw`^\x60?${label}\*?\s*:\*?\s*(.+)`, "i");
+  return plainLines(text).flatMap((line) => pattern.exec(line)?.[1] ?? []);
+}
+
 /** Reads an agent's final words. */
 export function readNote(text: string): Note {
-  const lines = plainLines(text);
-  const labelled = (label: string) =>
-    lines.flatMap((line) => new RegExp(`^${label}\\s*:\\s*(.+)`, "i").exec(line)?.[1] ?? []);
-  const [hypothesis] = labelled("hypothesis");
-  const first = lines.find(Boolean)?.replace(/^hypothesis\s*:\s*/i, "");
+  const [hypothesis] = labelledIn(text, "hypothesis");
+  const first = plainLines(text)
+    .find(Boolean)
+    ?.replace(/^hypothesis\s*:\s*/i, "");
   return {
-    idea: oneLine(labelled("idea")[0] ?? first ?? "", 200),
+    idea: oneLine(labelledIn(text, "idea")[0] ?? first ?? "", 200),
     hypothesis: hypothesis ? oneLine(hypothesis, 500) : null,
-    followUps: labelled("next")
+    followUps: labelledIn(text, "next")
       .slice(0, MAX_FOLLOW_UPS)
       .map((idea) => oneLine(idea, 300)),
   };

@@ -1,7 +1,8 @@
 import picomatch from "picomatch";
 import type { Evaluation } from "./config/schema.ts";
-import { formatBytes, LIMITS } from "./limits.ts";
+import { LIMITS } from "./limits.ts";
 import { listSome } from "./text/cut.ts";
+import { formatBytes } from "./text/number.ts";
 
 export const RULES_FILE = "NON_NEGOTIABLE_RULES.md";
 

@@ -1,7 +1,8 @@
-import { type Artifacts, formatBytes } from "../../core/artifacts.ts";
+import type { Artifacts } from "../../core/artifacts.ts";
 import { messageOf } from "../../core/errors.ts";
 import type { WorkRecord } from "../../core/records.ts";
 import type { TaskState } from "../../core/state.ts";
+import { formatBytes } from "../../core/text/number.ts";
 import type { Observer } from "../host.ts";
 import type { Project } from "../workspace/project.ts";
 import { ArtifactStore } from "./store.ts";

@@ -1,7 +1,7 @@
-import { formatBytes } from "../../core/artifacts.ts";
 import { InputError } from "../../core/errors.ts";
 import { runSetFolder, shortSha } from "../../core/refs.ts";
 import { head } from "../../core/text/cut.ts";
+import { formatBytes } from "../../core/text/number.ts";
 import type { DiffView } from "./api.ts";
 import { readRound } from "./ledger-files.ts";
 import { reasonOf } from "./offline.ts";

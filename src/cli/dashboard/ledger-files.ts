@@ -1,10 +1,11 @@
-import { ARTIFACTS_FOLDER, type Artifacts, formatBytes } from "../../core/artifacts.ts";
+import { ARTIFACTS_FOLDER, type Artifacts } from "../../core/artifacts.ts";
 import { InputError } from "../../core/errors.ts";
 import { type RecordOf, recordSchema } from "../../core/records.ts";
 import { runSetFolder } from "../../core/refs.ts";
 import type { TaskState } from "../../core/state.ts";
 import { head } from "../../core/text/cut.ts";
 import { visible } from "../../core/text/inert.ts";
+import { formatBytes } from "../../core/text/number.ts";
 import type { StepView } from "./api.ts";
 import { imageTypeOf } from "./images.ts";
 import type { Source } from "./sources.ts";

@@ -1,4 +1,5 @@
 import type { RoundSummary } from "../records.ts";
+import { jsonIn } from "../text/json.ts";
 import { axisOf } from "../tune/axis.ts";
 import type { Point, Space } from "../tune/space.ts";
 import { routesInBrief } from "./recall.ts";
@@ -9,7 +10,7 @@ import { routesInBrief } from "./recall.ts";
 const MOST_TRIED = 3;
 
 export function formatPoint(point: Point): string {
-  const spell = (value: Point[string]) => (/^[\w.+-]+$/.test(String(value)) ? value : JSON.stringify(value));
+  const spell = (value: Point[string]) => (/^[\w.+-]*\w$/.test(String(value)) ? value : JSON.stringify(value));
   return `Set ${Object.entries(point)
     .map(([name, value]) => `${name}=${spell(value)}`)
     .join(", ")}`;
@@ -19,11 +20,11 @@ export function formatPoint(point: Point): string {
 export function pointIn(text: string, space: Space): Point {
   const point: Point = {};
   for (const [, name = "", quoted, bare = ""] of text.matchAll(
-    /(?<![\w.-])([\w.-]+)`?\s*=\s*`?(?:"([^"]*)"|([\w.+-]*\w))/g,
+    /(?<![\w.-])([\w.-]+)`?\s*=\s*`?(?:("(?:[^"\\]|\\.)*")|([\w.+-]*\w))/g,
   )) {
     const parameter = Object.hasOwn(space, name) ? space[name] : undefined;
     if (!parameter) continue;
-    const spelt = quoted ?? bare;
+    const spelt = quoted ? String(jsonIn(quoted) ?? quoted.slice(1, -1)) : bare;
     if (parameter.choices) {
       const choice = parameter.choices.find((value) => String(value) === spelt || value === Number(spelt));
       if (choice !== undefined) point[name] = choice;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { labelledIn } from "../note.ts";
 import { inline, oneLine } from "../text/inert.ts";
 import { describeSearch, searchSchema } from "./capability.ts";
 import { ENTRY_ID, MAX_TEXT_BYTES } from "./schema.ts";
@@ -50,10 +51,6 @@ export function readUse(
   given: string[],
   { note, idea, hypothesis, logs }: Said,
 ): Pick<MemoryUse, "used" | "lessons" | "echoesLog" | "hypothesis"> {
-  const labelled = (label: string) =>
-    [...note.matchAll(new RegExp(String.raw`^[-*>#\x60 \t]*${label}\**[ \t]*:\**(.+)$`, "gim"))].map(
-      ([, text = ""]) => text,
-    );
   const logged = logs.map((log) => ` ${gistOf(log)} `);
   const lines = [...new Set(logs.flatMap((log) => log.split(/[\r\n]+/)))]
     .map(termsOf)
@@ -63,8 +60,8 @@ export function readUse(
     const gist = ` ${gistOf(text)} `;
     return logged.some((log) => log.includes(gist)) || lines.some((line) => gist.includes(line));
   };
-  const named: string[] = labelled("used").join(" ").toLowerCase().match(ENTRY_ID) ?? [];
-  const lessons = labelled("lesson").map((lesson) => oneLine(lesson, MAX_TEXT_BYTES));
+  const named: string[] = labelledIn(note, "used").join(" ").toLowerCase().match(ENTRY_ID) ?? [];
+  const lessons = labelledIn(note, "lesson").map((lesson) => oneLine(lesson, MAX_TEXT_BYTES));
   return {
     used: given.filter((id) => named.includes(id)),
     lessons: lessons.filter((lesson) => lesson !== "" && !isEcho(lesson)).slice(0, MAX_LESSONS),

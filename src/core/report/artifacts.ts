@@ -1,6 +1,7 @@
-import { ARTIFACTS_FOLDER, type Artifact, type Artifacts, formatBytes, MAX_ARTIFACTS } from "../artifacts.ts";
+import { ARTIFACTS_FOLDER, type Artifact, type Artifacts, MAX_ARTIFACTS } from "../artifacts.ts";
 import { plural } from "../text/cut.ts";
 import { code, inline } from "../text/inert.ts";
+import { formatBytes } from "../text/number.ts";
 
 /** `folder` is the report's own, in the ledger. */
 export function artifactList(artifacts: Artifacts | undefined, folder: string): string {

@@ -54,7 +54,7 @@ export function hiddenBy(pattern: string): (path: string) => boolean {
   return (path) => matches(path);
 }
 
-export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()]| $/g, "\\$&")}`;
+export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()|]| $/g, "\\$&")}`;
 
 export function ignoreBlock({ add, omit }: Choices["ignore"]): string {
   const sections = Object.entries(CATEGORIES).flatMap(([title, usual]) => {

@@ -1,8 +1,9 @@
 import { parseDocument, stringify } from "yaml";
 import { z } from "zod";
-import { formatBytes, LIMITS } from "../limits.ts";
+import { LIMITS } from "../limits.ts";
 import { byteLength, lineAt } from "../text/cut.ts";
 import { oneLine, visible } from "../text/inert.ts";
+import { formatBytes } from "../text/number.ts";
 import { yamlExcess } from "../text/yaml.ts";
 
 /** Under `.github/`, so no agent's change can reach it. */

@@ -99,5 +99,3 @@ function budget(task: TaskState, argument: string, { at, ceiling }: Occasion): O
   const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
   return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
 }
-
-export { pinnedOf } from "./pin.ts";

@@ -4,6 +4,8 @@ import { head } from "./cut.ts";
 const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\-_]|[()][0B])/g;
 // Joiners and variation selectors stay, since scripts and emoji need them.
 const INVISIBLE = /(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}]/gu;
+/** What stands before the mark that would make a heading, a list or a rule of a line that the text opens. */
+const OPENS_BLOCK = /^(?=(?:#{1,6}|[-+])(?: |$)|[-=][-= ]*$)|^\d{1,9}(?=[.)](?: |$))/;
 const WORD_JOINER = "\u2060";
 
 export const stripEscapes = (text: string): string => text.replace(ESCAPES, "");
@@ -21,12 +23,14 @@ export function oneLine(text: string, maxBytes: number): string {
 
 /** Breaks what GitHub would act on: mentions, references (so also closing keywords) and links. */
 function defuse(text: string): string {
-  return text.replace(/@(?=\w)|#(?=\d)|\bGH(?=-\d)|:(?=\/\/)|\bwww(?=\.)/gi, `$&${WORD_JOINER}`);
+  return text.replace(/@(?=[\w.-])|#(?=\d)|\bGH(?=-\d)|:(?=\/\/)|\bwww(?=\.)/gi, `$&${WORD_JOINER}`);
 }
 
 /** Foreign text for one line of Markdown, a table cell included. */
 export function inline(text: string, maxBytes = 300): string {
-  return defuse(oneLine(text, maxBytes)).replace(/[\\`*_[\]<>|~&$]/g, "\\$&");
+  return defuse(oneLine(text, maxBytes))
+    .replace(/[\\`*_[\]<>|~&$]/g, "\\$&")
+    .replace(OPENS_BLOCK, "$&\\");
 }
 
 function backticksAround(text: string, least: number): string {
@@ -36,7 +40,8 @@ function backticksAround(text: string, least: number): string {
 
 /** A command or a path as a code span that is safe in a table cell. */
 export function code(text: string): string {
-  const line = oneLine(text, 200).replaceAll("|", "\\|");
+  // Backticks with nothing between them would pair with later ones. Two backslashes would escape each other.
+  const line = oneLine(text, 200).replace(/\\*\|/g, (pipe) => (pipe.length % 2 ? `\\${pipe}` : pipe)) || " ";
   const ticks = backticksAround(line, 1);
   return ticks.length > 1 ? `${ticks} ${line} ${ticks}` : `\`${line}\``;
 }

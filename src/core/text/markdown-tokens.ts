@@ -41,11 +41,28 @@ parser.block.ruler.before("code", "place", (state, line, endLine) => {
   return matched;
 });
 
+type Reading = StateInline & { lastOf?: Map<string, number>; skipHtmlSpecial?: boolean };
+
+/** Whether `mark` comes later in the block. It is searched for once. */
+function follows(state: Reading, mark: string): boolean {
+  state.lastOf ??= new Map();
+  const last = state.lastOf.get(mark) ?? state.src.lastIndexOf(mark);
+  state.lastOf.set(mark, last);
+  return last > state.pos;
+}
+
+const isAt = ({ src, pos }: Reading, mark: string): boolean => src.startsWith(mark, pos);
+
 /** Pasted logs are full of brackets that are never closed. Where no link can follow, they do not count as nesting. */
-function isPlainBracket(state: StateInline & { lastLink?: number }): boolean {
-  if (state.env.references || !(state.src[state.pos] === "[" || state.src.startsWith("![", state.pos))) return false;
-  state.lastLink ??= state.src.lastIndexOf("](");
-  return state.pos > state.lastLink;
+const isPlainBracket = (state: Reading): boolean =>
+  (isAt(state, "[") || isAt(state, "![")) && !state.env.references && !follows(state, "](");
+
+const HTML_ENDS = Object.entries({ "<!--": "-->", "<![CDATA[": "]]>", "<?": "?>", "<!": ">" });
+
+/** After one of these that is never closed, markdown-it takes every kind for text. GitHub still hides the other kinds. */
+function expectHtml(state: Reading): void {
+  const [, end] = HTML_ENDS.find(([opening]) => isAt(state, opening)) ?? [];
+  if (end) state.skipHtmlSpecial = !follows(state, end);
 }
 
 const inlineRules = parser.inline.ruler.getRules("");
@@ -56,6 +73,7 @@ parser.inline.ruler.before("text", "place", (state, isLookingAhead) => {
     state.pos++;
     return true;
   }
+  if (isAt(state, "<")) expectHtml(state);
   if (isLookingAhead) return false;
   const [start, first] = [state.pos, state.tokens.length];
   if (!inlineRules.some((rule) => rule(state, false))) return false;

@@ -18,3 +18,8 @@ export function formatPercentChange(from: number, to: number): string {
   if (!Number.isFinite(percent) || from * to < 0) return "";
   return `${percent > 0 ? "+" : ""}${Math.abs(percent) >= 100 ? Math.round(percent) : Number(percent.toPrecision(2))}%`;
 }
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB"][power]}`;
+}

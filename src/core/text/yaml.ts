@@ -25,8 +25,7 @@ export function yamlExcess(source: string): { offset: number; text: string } | u
         offset,
         text: `it has more than ${LIMITS.yamlTokens} keys, values and signs. Move data to a file of its own.`,
       };
-    // The document and the value being read are on the stack too.
-    if (parser.stack.length > LIMITS.yamlDepth + 2)
+    if (parser.stack.length > LIMITS.yamlDepth && parser.stack.filter(CST.isCollection).length > LIMITS.yamlDepth)
       return { offset, text: `it nests more than ${LIMITS.yamlDepth} levels. Close each bracket, or flatten it.` };
   }
   return undefined;

@@ -1,6 +1,7 @@
 import { closest } from "fastest-levenshtein";
-import { formatBytes, LIMITS } from "../limits.ts";
+import { LIMITS } from "../limits.ts";
 import { byteLength, lineAt } from "../text/cut.ts";
+import { formatBytes } from "../text/number.ts";
 import { scanJson } from "./json-slots.ts";
 import type { Scan, Slot } from "./slot.ts";
 import { scanSource } from "./source-slots.ts";
