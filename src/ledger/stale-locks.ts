@@ -12,8 +12,11 @@ const FOLLOWS_LEDGER = /^refs\/(?:heads\/loopwright\/task-([\w-]+)|loopwright\/(
 /** Relative to the repository. */
 export function locksUnder(gitDir: string, folder: string): string[] {
   try {
-    const names = readdirSync(join(gitDir, folder), { recursive: true, encoding: "utf8" });
-    return names.filter((name) => name.endsWith(".lock")).map((name) => `${folder}/${name}`);
+    // Node's own recursion looks at each file, and there is one for every round.
+    return readdirSync(join(gitDir, folder), { withFileTypes: true }).flatMap((entry) => {
+      if (entry.isDirectory()) return locksUnder(gitDir, `${folder}/${entry.name}`);
+      return entry.name.endsWith(".lock") ? [`${folder}/${entry.name}`] : [];
+    });
   } catch {
     return [];
   }

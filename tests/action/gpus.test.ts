@@ -38,7 +38,7 @@ test("one card has its index, id, memory and driver", async () => {
   ]);
 });
 
-test("of eight cards, a busy one is a warning only if the evaluation would get it", async () => {
+test("of eight cards, a busy one is a warning only if an evaluation could get it", async () => {
   const { gpus, users } = await machine("eight");
   expect(gpus.cards.map(({ index, uuid }) => [index, uuid])).toEqual(
     [0, 1, 2, 3, 4, 5, 6, 7].map((index) => [index, uuidOf(index)]),
@@ -47,9 +47,8 @@ test("of eight cards, a busy one is a warning only if the evaluation would get i
     gpuFindings({ count, why: null }, gpus, users, setting)
       .filter(({ status }) => status !== "ok")
       .map(({ text }) => text);
-  expect(warnings(1)).toEqual([]);
   expect(warnings(2, "4,5")).toEqual([]);
-  expect(warnings(2)).toEqual([
+  expect(warnings(1)).toEqual([
     expect.stringMatching(/^1: .* 9.4 GiB free of 80 GiB.* in use by python \(pid 48211, 70 GiB\)$/),
   ]);
   expect(gpuVariables(2, gpus, {})).toEqual({

@@ -20,7 +20,7 @@ export interface DiskEntry {
   /** From the root of the walk. */
   path: string;
   /** The exact name, which need not be valid UTF-8. */
-  location: Buffer;
+  location: string | Buffer;
   type: "folder" | "file" | "link" | "special";
 }
 
@@ -28,8 +28,13 @@ export interface DiskEntry {
 export function walk(root: string | Buffer, visit: (entry: DiskEntry) => boolean, prefix = "", repair = true): void {
   // A step may have taken away its own rights, and with them ours.
   if (repair && (lstatSync(root).mode & 0o700) !== 0o700) chmodSync(root, 0o755);
-  for (const entry of readdirSync(root, { withFileTypes: true, encoding: "buffer" })) {
-    const location = Buffer.concat([Buffer.from(root), SLASH, Buffer.from(entry.name)]);
+  // Names as bytes cost three times as much, which tells in a large project.
+  const named = readdirSync(root, { withFileTypes: true });
+  const isText = typeof root === "string" && !named.some(({ name }) => name.includes("\uFFFD"));
+  for (const entry of isText ? named : readdirSync(root, { withFileTypes: true, encoding: "buffer" })) {
+    const location = isText
+      ? `${root}/${entry.name}`
+      : Buffer.concat([Buffer.from(root), SLASH, Buffer.from(entry.name)]);
     const path = prefix + entry.name.toString();
     const type = entry.isDirectory() ? "folder" : entry.isFile() ? "file" : entry.isSymbolicLink() ? "link" : "special";
     if (visit({ path, location, type }) && type === "folder") walk(location, visit, `${path}/`, repair);
@@ -46,9 +51,24 @@ export function remove(location: string | Buffer): void {
   }
 }
 
-export function emptyFolder(folder: string): void {
-  remove(folder);
-  mkdirSync(folder, { recursive: true });
+/** Folders are slow to remove and make, so those in `kept`, and `folder` itself, are only emptied. */
+export function emptyFolder(folder: string, kept: string[] = []): void {
+  if (!isOrdinaryFolder(folder)) {
+    remove(folder);
+    mkdirSync(folder, { recursive: true });
+    return;
+  }
+  walk(folder, ({ path, location }) => {
+    if (kept.includes(path) && isOrdinaryFolder(location)) return true;
+    remove(location);
+    return false;
+  });
+}
+
+/** Not a link to one, and not with rights that a step has given it. */
+function isOrdinaryFolder(location: string | Buffer): boolean {
+  const stats = lstatSync(location, { throwIfNoEntry: false });
+  return stats?.isDirectory() === true && (stats.mode & 0o7702) === 0o700;
 }
 
 /**

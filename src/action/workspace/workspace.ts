@@ -8,6 +8,7 @@ import type { Project, Snapshot } from "./project.ts";
 import { VisibleObjects } from "./visible-objects.ts";
 
 const LOOK_TIMEOUT_MS = 10 * 60_000;
+const SCRATCH_FOLDERS = ["refs", "refs/heads", "objects", "objects/info"];
 
 /** How the folder differs from the commit that was checked out. */
 export interface Differences {
@@ -73,7 +74,8 @@ export class Workspace {
     mkdirSync(this.dirs.checkout, { recursive: true });
     walk(this.dirs.checkout, (entry) => {
       if (this.#belongs(entry)) return true;
-      remove(entry.location);
+      if (entry.path === ".git") emptyFolder(join(this.dirs.checkout, ".git"), SCRATCH_FOLDERS);
+      else remove(entry.location);
       return false;
     });
   }
@@ -134,7 +136,7 @@ export class Workspace {
   /** A repository for steps to use as they like (`git diff`, `git rev-parse HEAD`). The harness never reads it. */
   writeScratchGit(files: Record<string, string> = {}): void {
     const dir = join(this.dirs.checkout, ".git");
-    emptyFolder(dir);
+    emptyFolder(dir, SCRATCH_FOLDERS);
     const all = {
       HEAD: "ref: refs/heads/scratch\n",
       "refs/heads/scratch": `${this.#snapshot?.folded}\n`,

@@ -32,15 +32,14 @@ export function gpuObstacle({ count, why }: GpuNeed, gpus: Gpus, setting: string
 export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], setting: string | undefined): Finding[] {
   const obstacle = gpuObstacle(need, gpus, setting);
   const visible = visibleCards(gpus, setting).map(({ card }) => card);
-  // With a number, the evaluation gets the first cards. Without one it sees them all.
-  const used = need.why === null && need.count > 0 ? visible.slice(0, need.count) : visible;
   const findings = gpus.cards.map((card) => {
     const others = users.filter(({ uuid }) => uuid === card.uuid);
     const text = describeCard(card, others, visible.includes(card));
     // In a container other people's processes are not listed, and only their memory shows.
     const occupied =
       card.totalMib !== null && card.freeMib !== null && card.freeMib < card.totalMib * (1 - OCCUPIED_SHARE);
-    return used.includes(card) && (occupied || others.length > 0)
+    // Once the first cards are leased, an evaluation gets any of the others.
+    return visible.includes(card) && (occupied || others.length > 0)
       ? warning(
           "gpu",
           text,
