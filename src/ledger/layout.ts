@@ -43,6 +43,23 @@ function parseJson(bytes: Buffer | null | undefined): unknown {
   return value;
 }
 
+interface Page {
+  bytes: Buffer;
+  rounds: RoundSummary[];
+}
+
+/** Every round reads the whole history, and all of it but a line is what it was the round before. */
+const parsedPages = new WeakMap<Git, Map<number, Page>>();
+
+function parsePage(bytes: Buffer, earlier: Page | undefined): Page {
+  const known = earlier?.bytes.equals(bytes.subarray(0, earlier.bytes.length)) ? earlier : undefined;
+  if (known?.bytes.length === bytes.length) return known;
+  const lines = bytes.toString("utf8", known?.bytes.length).split("\n").filter(Boolean);
+  const added = lines.map((line) => summarySchema.parse(JSON.parse(line)));
+  // A copy, since `bytes` may be a view of much more.
+  return { bytes: Buffer.from(bytes), rounds: [...(known?.rounds ?? []), ...added] };
+}
+
 /** One commit of a ledger, in any repository that has it. */
 export class LedgerCommit {
   constructor(
@@ -76,15 +93,19 @@ export class LedgerCommit {
   async history(last: number, first = 1): Promise<RoundSummary[]> {
     const starts = Array.from({ length: Math.ceil((last - first + 1) / PAGE) }, (_, page) => first + page * PAGE);
     const pages = await this.git.read(starts.map((round) => `${this.sha}:${historyFile(round)}`));
-    const lines = pages.flatMap((page) => page?.toString().split("\n").filter(Boolean) ?? []);
+    const parsed = parsedPages.get(this.git) ?? new Map<number, Page>();
+    parsedPages.set(this.git, parsed);
     try {
-      return summarySchema
-        .array()
-        .length(last - first + 1)
-        .parse(lines.map((line) => JSON.parse(line)));
+      const rounds = starts.flatMap((start, index) => {
+        const page = parsePage(pages[index] ?? Buffer.alloc(0), parsed.get(start));
+        parsed.set(start, page);
+        return page.rounds;
+      });
+      if (rounds.length === last - first + 1) return rounds;
     } catch {
-      return summariesOf(await this.records()).slice(first - 1, last);
+      // A damaged cache is rebuilt, like one of the wrong length.
     }
+    return summariesOf(await this.records()).slice(first - 1, last);
   }
 
   async records(): Promise<LedgerRecord[]> {

@@ -6,7 +6,7 @@ import type { TaskState } from "../core/state.ts";
 import type { Git } from "./git.ts";
 import { filesFor, LedgerCommit } from "./layout.ts";
 import { PushRefused, type Remote } from "./remote.ts";
-import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, openStore } from "./store.ts";
+import { backOff, type LedgerStore, openStore } from "./store.ts";
 
 /** A job lasts a day at most, so a task that has been silent for two holds no runner. */
 const RIVAL_SILENCE_MS = 2 * 86_400_000;
@@ -28,12 +28,17 @@ export interface Entry {
 /** Somebody pushed to the experiment branch, so it cannot move forward to our commit. */
 export class BranchMoved extends Error {}
 
-/** A task's ledger on a remote, through a small local store that holds only the newest commit. */
+interface Known {
+  commit: LedgerCommit;
+  state: TaskState;
+}
+
+/** A task's ledger on a remote, through this machine's store of it. */
 export class Ledger {
   readonly git: Git;
   readonly #store: LedgerStore;
   readonly #ref: string;
-  #known: { commit: LedgerCommit; state: TaskState } | null = null;
+  #known: Known | null = null;
 
   constructor(
     readonly remote: Remote,
@@ -55,13 +60,15 @@ export class Ledger {
 
   /** Reads the newest state, or null if the task has no ledger. */
   async refresh(): Promise<TaskState | null> {
-    const sha = await this.fetch(this.#ref);
-    if (sha === null) this.#known = null;
-    else if (sha !== this.#known?.commit.sha) {
-      const commit = new LedgerCommit(this.git, sha);
-      this.#known = { commit, state: await commit.state() };
+    for (;;) {
+      const before = this.#known;
+      const sha = await this.fetch(this.#ref);
+      const found = sha === null ? null : await this.#at(sha);
+      // An append of ours may have overtaken the reading.
+      if (this.#known !== before) continue;
+      this.#known = found;
+      return found?.state ?? null;
     }
-    return this.#known?.state ?? null;
   }
 
   /** Fetches one commit, without history. Its files follow when they are read. Null if the remote has no such ref. */
@@ -97,9 +104,44 @@ export class Ledger {
    * first, nothing is written and the result is false.
    */
   append(entry: Entry): Promise<boolean> {
+    const known = this.#known;
+    return this.#inTurn(async (tip) => (known && tip && tip !== known.commit.sha ? false : this.#push(known, entry)));
+  }
+
+  /**
+   * Appends what `build` makes of the newest state, as often as it takes. False if `build` declines. Only another
+   * machine can make it try again, and each time that one has succeeded, so there is no reason to give up.
+   */
+  async update(build: (state: TaskState) => Entry | null): Promise<boolean> {
+    for (let attempt = 0; ; attempt++) {
+      const outcome = await this.#inTurn(async (tip) => {
+        if (tip) this.#known = await this.#at(tip);
+        const entry = build(this.state);
+        return entry === null ? "declined" : this.#push(this.#known, entry);
+      });
+      if (outcome !== false) return outcome === true;
+      await backOff(attempt);
+      await this.refresh();
+    }
+  }
+
+  /** `work` is given the newest commit that this machine knows of. */
+  #inTurn<Result>(work: (tip: string | null) => Promise<Result>): Promise<Result> {
+    const store = this.#store;
+    const turn = async () => work((await store.knownTip?.(this.#ref)) ?? null);
+    return store.inTurn ? store.inTurn(turn) : turn();
+  }
+
+  async #at(sha: string): Promise<Known> {
+    if (this.#known?.commit.sha === sha) return this.#known;
+    const commit = new LedgerCommit(this.git, sha);
+    return { commit, state: await commit.state() };
+  }
+
+  #push(known: Known | null, entry: Entry): Promise<boolean> {
     return this.#store.locked(async () => {
-      const { files, state } = await filesFor(this.#known, entry.records);
-      const parent = this.#known?.commit.sha ?? null;
+      const { files, state } = await filesFor(known, entry.records);
+      const parent = known?.commit.sha ?? null;
       const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
       const refspecs = [`${sha}:${this.#ref}`];
       if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
@@ -118,19 +160,7 @@ export class Ledger {
     });
   }
 
-  /** Appends what `build` makes of the newest state, as often as it takes. False if `build` declines. */
-  async update(build: (state: TaskState) => Entry | null): Promise<boolean> {
-    for (let attempt = 0; attempt < MAX_PUSH_ATTEMPTS; attempt++) {
-      const entry = build(this.state);
-      if (entry === null) return false;
-      if (await this.append(entry)) return true;
-      await backOff(attempt);
-      await this.refresh();
-    }
-    throw new Error(`The ledger of task ${this.task} changed under ${MAX_PUSH_ATTEMPTS} pushes in a row.`);
-  }
-
-  #require(): { commit: LedgerCommit; state: TaskState } {
+  #require(): Known {
     if (!this.#known)
       throw new Error(`Task ${this.task} has no ledger. Was the branch ${ledgerBranch(this.task)} deleted?`);
     return this.#known;

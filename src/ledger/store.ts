@@ -3,8 +3,6 @@ import { FetchedStore } from "./fetched-store.ts";
 import { localStore } from "./local-store.ts";
 import type { Remote } from "./remote.ts";
 
-export { FetchedStore as Store };
-
 export const MAX_PUSH_ATTEMPTS = 30;
 /** After a lost race, so that the losers do not meet again. */
 export const backOff = (attempt: number): Promise<void> => sleep(Math.random() * 50 * Math.min(attempt, 30));

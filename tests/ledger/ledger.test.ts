@@ -10,10 +10,15 @@ import { startTask } from "../../src/ledger/start.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
 import { AT, round, started } from "../support/records.ts";
 
-async function setUp() {
+/** A path is written directly. An address goes through git's fetch and push, as GitHub's does. */
+async function setUp(scheme = "") {
   const project = makeProject();
+  project.git("config", "uploadpack.allowFilter", "true");
   const open = async (machine: string, task = "7") => {
-    const ledger = new Ledger(remoteAt(join(project.dir, ".git"), join(project.root, machine), project.env), task);
+    const ledger = new Ledger(
+      remoteAt(scheme + join(project.dir, ".git"), join(project.root, machine), project.env),
+      task,
+    );
     if (!(await ledger.refresh())) {
       const base = { branch: "trunk", sha: await ledger.fetch("refs/heads/trunk") };
       const { settings, budget } = started();
@@ -39,17 +44,32 @@ const says = (id: string) => ({
   records: [{ type: "guided", at: AT, cursors: {}, guidance: [{ id, author: "writer", text: id, at: AT }] }],
 });
 
-test("two writers of one ledger and a third on another branch push at once, and nothing is lost", async () => {
-  const { open } = await setUp();
-  const ledgers = [await open("a"), await open("b"), await open("a", "8")];
-  await Promise.all(
-    ledgers.map(async (ledger, writer) => {
-      for (let entry = 0; entry < 4; entry++) await ledger.update(() => says(`${writer}.${entry}`));
-    }),
-  );
-  const ids = async (task: string) => (await open("c", task)).state.guidance.map(({ id }) => id).sort();
-  expect(await ids("7")).toEqual(["0.0", "0.1", "0.2", "0.3", "1.0", "1.1", "1.2", "1.3"]);
-  expect(await ids("8")).toHaveLength(4);
+test.each(["", "file://"])(
+  "two machines write one ledger and a third another at once, and nothing is lost (%s)",
+  async (scheme) => {
+    const { open } = await setUp(scheme);
+    const ledgers = [await open("a"), await open("b"), await open("a", "8")];
+    await Promise.all(
+      ledgers.map(async (ledger, writer) => {
+        for (let entry = 0; entry < 4; entry++) await ledger.update(() => says(`${writer}.${entry}`));
+      }),
+    );
+    const ids = async (task: string) => (await open("c", task)).state.guidance.map(({ id }) => id).sort();
+    expect(await ids("7")).toEqual(["0.0", "0.1", "0.2", "0.3", "1.0", "1.1", "1.2", "1.3"]);
+    expect(await ids("8")).toHaveLength(4);
+  },
+);
+
+test.each([
+  ["", 16],
+  ["file://", 4],
+])("the lanes of one machine take turns, and none loses a race (%s)", async (scheme, lanes) => {
+  const { open } = await setUp(scheme);
+  const ledgers = [];
+  while (ledgers.length < lanes) ledgers.push(await open("a"));
+  let builds = 0;
+  await Promise.all(ledgers.map((ledger) => ledger.update(() => says(String(builds++)))));
+  expect([builds, (await open("b")).state.guidance.length]).toEqual([lanes, lanes]);
 });
 
 test("a stale ledger refuses the whole push", async () => {
@@ -76,7 +96,7 @@ test("a refusal is told apart from a lost race, and names the rule", async () =>
 });
 
 test("the caches equal the fold of the records across pages, and are rebuilt when damaged", async () => {
-  const { open, edit } = await setUp();
+  const { project, open, edit } = await setUp();
   const ledger = await open("a");
   await ledger.append({ records: Array.from({ length: 99 }, (_, index) => round(index + 1)) });
   await ledger.append({ records: [round(100), round(101)] });
@@ -84,6 +104,10 @@ test("the caches equal the fold of the records across pages, and are rebuilt whe
   const history = await ledger.commit.history(102);
   expect(history.map(({ number }) => number)).toEqual(Array.from({ length: 102 }, (_, index) => index + 1));
   expect(await ledger.commit.state()).toEqual(foldAll(null, await ledger.commit.records()));
+
+  edit({ "history/0001.jsonl": project.ledger("history/0001.jsonl", "7").replace('"idea":"', '"idea":"Edited ') });
+  await ledger.refresh();
+  expect((await ledger.commit.history(102))[100].idea).toMatch(/^Edited/);
 
   edit({ "state.json": "{ damaged", "history/0000.jsonl": "" });
   const fresh = await open("b");

@@ -103,13 +103,14 @@ scenario("a draft's inline comment is heard, though a deletion evens the count",
 scenario("no work begins if the task was paused while its claim's reply was lost", async ({ world, github, look }) => {
   const job = new Actor(world, "job", undefined, scratchDir());
   const ledger = new Ledger(job.remote, String(ISSUE));
-  const append = ledger.append.bind(ledger);
-  ledger.append = async (entry) => {
-    ledger.append = append;
-    await append(entry);
+  const { store } = job.remote;
+  const push = store.push.bind(store);
+  store.push = async (refspecs) => {
+    store.push = push;
+    await push(refspecs);
     github.setLabel("ada", false);
     await look();
-    return false;
+    return "!\t[rejected] (fetch first)";
   };
   const lease = String((await ledger.refresh())?.leases[0].id);
   const { signal } = new AbortController();

@@ -12,8 +12,8 @@ import { FRONT_MATTER } from "../../core/skills/skill.ts";
 import type { TaskState } from "../../core/state.ts";
 import { head } from "../../core/text/cut.ts";
 import { oneLine, visible } from "../../core/text/inert.ts";
+import { FetchedStore } from "../../ledger/fetched-store.ts";
 import type { Git } from "../../ledger/git.ts";
-import { Store } from "../../ledger/store.ts";
 import type { Project } from "../workspace/project.ts";
 import { repositoryAt } from "./elsewhere.ts";
 
@@ -129,7 +129,7 @@ export class Layers {
   }
 
   async #fetch(name: string): Promise<Tree> {
-    const store = new Store(repositoryAt(name, this.project.remote), "tip");
+    const store = new FetchedStore(repositoryAt(name, this.project.remote), "tip");
     const commit = await store.fetch("HEAD");
     this.reachedOutside = true;
     if (commit === null) throw new Error("it is empty");

@@ -17,6 +17,8 @@ const ALWAYS_HIDDEN = ["/home", "/root", "/run", "/var/tmp"];
 const ALWAYS_SHOWN = ["/etc/resolv.conf", "/run/opengl-driver", "/run/current-system"];
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg|infiniband|accel.*)$/;
 const DEATH_WAIT_MS = 60_000;
+/** Stands for a step's home folder, which is new in each round while the other mounts stay the same. */
+const HOME_SOURCE = "\0home";
 
 export interface Access {
   /** Absolute paths. */
@@ -104,7 +106,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         ],
         own: [
           { source: dirs.tmp, at: "/tmp", writable: true },
-          { source: homeSource, at: home, writable: true },
+          { source: HOME_SOURCE, at: home, writable: true },
           { source: dirs.checkout, at: project, writable: true },
           { source: dirs.objects, at: objects, writable: false },
           ...provided,
@@ -116,7 +118,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         ...(evaluating && !access.network ? ["--unshare-net"] : []),
         ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"],
         ...deviceFiles(gpus).flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
-        ...mounts,
+        ...mounts.map((arg) => (arg === HOME_SOURCE ? homeSource : arg)),
         ...(role === "reviewer" ? ["--remount-ro", project] : []),
         ...["--remount-ro", "/", "--chdir", project, "--info-fd", "3", "--", ...argv],
       ];

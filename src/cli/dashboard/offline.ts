@@ -6,11 +6,11 @@ import { messageOf } from "../../core/errors.ts";
 import { MEMORY_BRANCH } from "../../core/memory/schema.ts";
 import { branchRef, isTaskId, LEDGER_PREFIX } from "../../core/refs.ts";
 import { oneLine } from "../../core/text/inert.ts";
+import { FetchedStore } from "../../ledger/fetched-store.ts";
 import type { Git } from "../../ledger/git.ts";
 import { LedgerCommit } from "../../ledger/layout.ts";
 import { withLock } from "../../ledger/lock.ts";
 import type { Remote } from "../../ledger/remote.ts";
-import { Store } from "../../ledger/store.ts";
 import type { Checkout, FoundTask } from "../checkout.ts";
 import type { RemoteState } from "./api.ts";
 
@@ -44,9 +44,9 @@ export async function clearOffline(checkout: Checkout): Promise<boolean> {
 
 /** The newest commit of each of a remote's ledgers and of its memory, with all their files, so that they open offline. */
 export class OfflineCopy {
-  readonly #ledgers: Store;
+  readonly #ledgers: FetchedStore;
   /** The commits of the rounds whose diffs have been looked at. */
-  readonly #code: Store;
+  readonly #code: FetchedStore;
   #state: RemoteState["state"] = "connecting";
   #reason: string | null = null;
   #dueMs = 0;
@@ -60,8 +60,8 @@ export class OfflineCopy {
     private readonly signal: AbortSignal,
   ) {
     const copy = { ...remote, env: { ...remote.env, ...NO_DIALOGS }, cacheDir: offlineDir(checkout) };
-    this.#ledgers = new Store(copy, `${basename(remote.cacheDir)}-ledgers`);
-    this.#code = new Store(copy, `${basename(remote.cacheDir)}-code`);
+    this.#ledgers = new FetchedStore(copy, `${basename(remote.cacheDir)}-ledgers`);
+    this.#code = new FetchedStore(copy, `${basename(remote.cacheDir)}-code`);
   }
 
   get git(): Git {

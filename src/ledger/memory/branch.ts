@@ -10,7 +10,7 @@ import { byteLength } from "../../core/text/cut.ts";
 import { decodeText } from "../../core/text/decode.ts";
 import type { Files } from "../layout.ts";
 import { PushRefused, type Remote } from "../remote.ts";
-import { backOff, MAX_PUSH_ATTEMPTS, Store } from "../store.ts";
+import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../store.ts";
 
 export const AUDIT_FILE = "AUDIT_LOG.md";
 const AUDIT_HEAD =
@@ -41,12 +41,12 @@ export function decodeFile(path: string, bytes: Buffer): string {
 
 /** A repository's memory, on its branch. */
 export class MemoryBranch {
-  readonly store: Store;
+  readonly store: LedgerStore;
   /** The commit last fetched or pushed. Null if there is no memory yet. */
   tip: string | null = null;
 
   constructor(readonly remote: Remote) {
-    this.store = new Store(remote, "memory");
+    this.store = storeAt(remote, "memory");
   }
 
   /** The newest memory, for reading. Without the inbox it is all that a brief may see. */

@@ -1,19 +1,19 @@
 import type { TaskFacts } from "../../core/memory/harvest.ts";
 import { LedgerCommit, STATE_FILE } from "../layout.ts";
-import type { LedgerTip, Store } from "../store.ts";
+import type { LedgerStore, LedgerTip } from "../store.ts";
 
 /** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
 export class Shelf {
   readonly loaded = new Map<string, TaskFacts>();
 
   private constructor(
-    private readonly store: Store,
+    private readonly store: LedgerStore,
     private readonly webUrl: string | null,
     /** The most recently written first. */
     readonly tips: LedgerTip[],
   ) {}
 
-  static async open(store: Store, webUrl: string | null): Promise<Shelf> {
+  static async open(store: LedgerStore, webUrl: string | null): Promise<Shelf> {
     return new Shelf(
       store,
       webUrl,
