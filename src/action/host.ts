@@ -26,6 +26,11 @@ export interface Observer {
   output(title: string, text: string): void;
 }
 
+export const SILENT: Observer = { phase() {}, notice() {}, output() {} };
+
+/** Where the project's files that git does not track are: in the person's checkout, or on a runner in its cache. */
+export const untrackedRoot = ({ projectDir }: Host, cacheDir: string): string => projectDir ?? join(cacheDir, "kept");
+
 export const homeOf = (env: Environment): string => env.HOME || homedir();
 
 export const expandHome = (path: string, env: Environment): string =>

@@ -90,6 +90,8 @@ async function inRound(
   work: (round: LaneRound) => Promise<Outcome>,
   base = task.head,
 ): Promise<Outcome> {
+  if (!task.lease) throw new Error("Work is done only under a lease.");
+  const { allowance } = task.lease;
   const stored = ledger.commit;
   const prepared = await bench.prepare(base);
   // Before a baseline, what setup needs may be still to be written.
@@ -106,9 +108,9 @@ async function inRound(
   }
   const incumbent = prepared.kind === "ready" ? prepared.snapshot : await bench.workspace.checkout(base);
   const hasRoom = () => {
-    const left = task.lease && lessSpend(task.lease.allowance, meter.spend);
-    return left !== undefined && !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
+    const left = lessSpend(allowance, meter.spend);
+    return !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && jobHasTime();
   };
   const [intent, history] = [await stored.intent(), await stored.history(ledger.state.rounds)];
-  return work({ bench, meter, receipts, task, lane, stored, history, intent, incumbent, hasRoom });
+  return work({ bench, meter, receipts, task, allowance, lane, stored, history, intent, incumbent, hasRoom });
 }

@@ -73,11 +73,10 @@ export class Workbench {
     beside?: Workbench,
   ): Promise<Workbench> {
     const { host, observer } = around;
-    const { remote } = project;
     const slot = await takeSlot(project);
     try {
       const [sandbox, { hardware, devices }] = await Promise.all([
-        chooseSandbox(host, settings, dirsOf(slot, project), join(remote.cacheDir, "kept"), observer),
+        chooseSandbox(host, settings, dirsOf(slot, project), slot.cacheDir, observer),
         beside ? { hardware: beside.hardware, devices: beside.devices } : survey(around, settings),
       ]);
       const variables = variablesForCode(host, settings);

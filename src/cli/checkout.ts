@@ -12,6 +12,7 @@ import { branchRef, isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
 import { listSome } from "../core/text/cut.ts";
 import { type Environment, Git } from "../ledger/git.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
+import { Ledger } from "../ledger/ledger.ts";
 import { type Remote, remoteAt } from "../ledger/remote.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
 
@@ -99,6 +100,13 @@ export class Checkout {
     if (remoteName === null) return this.remote;
     const url = await this.#inWorkTree(["remote", "get-url", remoteName]);
     return remoteAt(/^\.\.?\//.test(url) ? resolve(this.dir, url) : url, cacheRootOf(this.host.env), this.host.env);
+  }
+
+  /** The task's ledger as its remote has it now, to be written to. */
+  async openLedger(found: FoundTask): Promise<Ledger> {
+    const ledger = new Ledger(await this.remoteOf(found), found.id);
+    await ledger.refresh();
+    return ledger;
   }
 
   /** Agent-written code must not steer the task that judges it. */

@@ -3,30 +3,16 @@ import { InputError } from "../core/errors.ts";
 import { isTaken } from "../core/lanes/lane.ts";
 import type { Todo } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
-import { inOrder, queueing } from "../core/todos.ts";
-import { Ledger } from "../ledger/ledger.ts";
-import type { Checkout, FoundTask } from "./checkout.ts";
+import { inOrder, queueing, TODO_SOURCES } from "../core/todos.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Checkout } from "./checkout.ts";
 import { EXIT, type Session } from "./drive.ts";
 import type { Terminal } from "./terminal.ts";
-
-const SOURCES: Record<Todo["source"], string> = {
-  conflict: " (after a conflict)",
-  person: "",
-  agent: " (from an agent)",
-  plan: " (from the agent's plan)",
-  round: " (suggested by a round)",
-};
 
 export interface PlanOptions {
   task?: string;
   add: string[];
   remove?: number;
-}
-
-export async function openLedger(checkout: Checkout, found: FoundTask): Promise<Ledger> {
-  const ledger = new Ledger(await checkout.remoteOf(found), found.id);
-  await ledger.refresh();
-  return ledger;
 }
 
 /** False if the idea was in the queue already. */
@@ -44,7 +30,7 @@ export async function plan(
   const found = await checkout.findTask(wanted);
   let task: TaskState = await found.commit.state();
   if (add.length > 0 || remove !== undefined) {
-    const ledger = await openLedger(checkout, found);
+    const ledger = await checkout.openLedger(found);
     if (remove !== undefined) {
       const at = new Date().toISOString();
       const removed = await ledger.update(({ todos }) =>
@@ -64,7 +50,9 @@ export function showPlan(terminal: Terminal, task: TaskState): void {
   if (task.todos.length === 0)
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
   for (const { id, text, source } of inOrder(task.todos)) {
-    terminal.say(`${String(id).padStart(4)}  ${text}${SOURCES[source]}${isTaken(task, id) ? " (claimed)" : ""}`);
+    terminal.say(
+      `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (claimed)" : ""}`,
+    );
   }
   if (task.todos.length > 0 && task.status !== "running")
     terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);

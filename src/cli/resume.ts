@@ -15,7 +15,6 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../ledger/start.ts";
 import { drive, EXIT, type Session, takeDriverLock } from "./drive.ts";
 import { describePin, type LoopOptions, withAgent, withBudget, withLanes } from "./pin.ts";
-import { openLedger } from "./plan.ts";
 import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 
 export interface ResumeOptions extends LoopOptions {
@@ -49,7 +48,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
 
   const unlock = runsHere ? await takeDriverLock(checkout, id) : null;
   try {
-    const ledger = await openLedger(checkout, found);
+    const ledger = await checkout.openLedger(found);
     if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
     if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
     await ledger.update((task) => {

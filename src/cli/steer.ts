@@ -10,7 +10,7 @@ import { obey } from "../core/steering/obey.ts";
 import { type Obeyed, wholeReply } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { drive, EXIT, type Session, tryDriverLock } from "./drive.ts";
-import { openLedger, showPlan } from "./plan.ts";
+import { showPlan } from "./plan.ts";
 import { readIntentFile } from "./run.ts";
 
 export interface SteerOptions {
@@ -27,7 +27,7 @@ export const NOT_AT_ONCE = "The task takes this up when its round in flight ends
 /** One of the `/loop` verbs, from the command line. Work that it asks for is done here, unless something else drives the task. */
 export async function steer(session: Session, verb: Verb, words: string[], options: SteerOptions): Promise<number> {
   const { checkout, terminal } = session;
-  const ledger = await openLedger(checkout, await checkout.findTask(options.task));
+  const ledger = await checkout.openLedger(await checkout.findTask(options.task));
   const mask = (text: string) => secretsOf(checkout.host, ledger.state.settings).mask(text);
   const argument = typedGuidance(mask(words.join(" ")));
   const intent = options.intent === undefined ? null : mask(await readIntentFile(options.intent, checkout.dir));

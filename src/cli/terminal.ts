@@ -2,7 +2,6 @@ import type { Observer } from "../action/host.ts";
 import type { Done } from "../action/worker.ts";
 import { hasKept, standingOf } from "../core/bootstrap/build.ts";
 import { draftFolder } from "../core/bootstrap/draft.ts";
-import { validMetric } from "../core/measurement.ts";
 import type { WorkRecord } from "../core/records.ts";
 import { baselineFolder, CLAIM_FOLDER, experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
@@ -12,10 +11,10 @@ import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
 import { describeRequest, handleOf } from "../core/steering/approve.ts";
 import { spell } from "../core/steering/occasion.ts";
-import { plural } from "../core/text/cut.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import { passedOf } from "../core/verdict.ts";
+import { indent, workLine } from "./work-line.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
@@ -105,7 +104,7 @@ export class Terminal implements Observer {
       return;
     }
     if (record.type !== "round") {
-      this.say(`${this.#clock()} ${describeMeasuring(task, record)}`);
+      this.say(`${this.#clock()} ${workLine(task, record)}`);
       return;
     }
     const value = record.measurement?.metric ?? null;
@@ -183,40 +182,3 @@ export class Terminal implements Observer {
     return `[${seconds >= 3600 ? `${Math.floor(seconds / 3600)}:` : ""}${two((seconds / 60) % 60)}:${two(seconds % 60)}]`;
   }
 }
-
-function describeMeasuring(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
-  const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
-  if (record.type === "repeated")
-    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
-  if (record.type === "clarified")
-    return `intent written${record.questions.length > 0 ? `, with ${plural(record.questions.length, "question")}` : ""}`;
-  if (record.type === "build-planned") return "the build is planned";
-  if (record.type === "built") return "built: the evaluation runs, and the plan is now a summary in the ledger";
-  if (record.type === "drafted") {
-    const rows = record.proof.map(
-      ({ mock, accepted, why }) => `${mock.padEnd(10)}${accepted ? "passed" : "failed"}  ${oneLine(why, 160)}`,
-    );
-    return `evaluator drafted. ${record.problem ?? "Its proof holds."}\n${indent(rows.join("\n"))}`.trimEnd();
-  }
-  if (record.type === "won")
-    return `round ${record.round.number} won, but the incumbent has moved, so it waits to be measured again`;
-  if (record.type === "combined")
-    return `winners again, round ${[...record.rounds, ...record.conflicts].join(", ")}: ${record.measurement ? record.reason : "nothing to measure."}${record.apart ? " Each will be measured alone." : ""}`;
-  if (record.type === "order-failed") return record.reason;
-  if (record.type === "reverted")
-    return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
-  if (record.type === "refreshed")
-    return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
-  if (record.type === "claim-run") {
-    const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
-    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;
-  }
-  if (!record.trial)
-    return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
-  const rounds = record.trial.without.length > 0 ? `without round ${record.trial.without.join(", ")}` : "as it is";
-  return record.type === "pruned"
-    ? `pruned: going on ${rounds}`
-    : `pruning: ${of(validMetric(record.trial.measurement))} ${rounds}`;
-}
-
-const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { BOOTSTRAP_RECORDS } from "./bootstrap/schema.ts";
 import { allowanceSchema } from "./budget.ts";
 import { budgetSchema } from "./config/schema.ts";
-import { settingsSchema } from "./config/settings.ts";
+import { settingsSchema, workSettingsSchema } from "./config/settings.ts";
 import { diffSchema } from "./diff.ts";
 import { footprintSchema } from "./footprint.ts";
 import { announcementSchema, leaseClaimSchema } from "./lanes/lease.ts";
@@ -172,21 +172,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     conflicts: z.array(z.int()),
     apart: z.boolean(),
   }),
-  /** How the work is done has changed. How it is judged never does. */
-  record("reconfigured", {
-    settings: settingsSchema.pick({
-      agent: true,
-      chosenDriver: true,
-      reviewer: true,
-      sandbox: true,
-      runsOn: true,
-      policy: true,
-      stuck: true,
-      lanes: true,
-      chosenLanes: true,
-      maxLanes: true,
-    }),
-  }),
+  record("reconfigured", { settings: workSettingsSchema }),
   record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
   record("paused", { reason: z.string() }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */

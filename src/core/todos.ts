@@ -9,6 +9,14 @@ const MAX_TODO_BYTES = 1500;
 /** A round adds ideas faster than rounds use them, and old ones go stale. */
 const MAX_FROM_ROUNDS = 5;
 
+export const TODO_SOURCES: Record<Todo["source"], string> = {
+  person: "from a person",
+  agent: "from an agent",
+  conflict: "after a conflict",
+  plan: "from the agent's plan",
+  round: "suggested by a round",
+};
+
 const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 
 /** The queue in the order in which rounds take it: what was asked for, then what met a conflict, then the plan, then what rounds suggested, newest first. */

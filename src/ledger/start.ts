@@ -3,7 +3,7 @@ import { driverOf } from "../core/config/agent.ts";
 import { CONFIG_PATHS, labelIn, pickConfig } from "../core/config/parse.ts";
 import { checkPlan } from "../core/config/plan.ts";
 import type { Budget, Config } from "../core/config/schema.ts";
-import type { Settings } from "../core/config/settings.ts";
+import { type Settings, workSettingsSchema } from "../core/config/settings.ts";
 import { BlockedError, InputError } from "../core/errors.ts";
 import type { Intent } from "../core/intent.ts";
 import { claimsOf } from "../core/lanes/lane.ts";
@@ -100,27 +100,6 @@ export async function startTask(
 
 const same = (a: unknown, b: unknown): boolean =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
-const workSettings = ({
-  agent,
-  chosenDriver,
-  reviewer,
-  sandbox,
-  runsOn,
-  policy,
-  stuck,
-  lanes,
-  chosenLanes,
-  maxLanes,
-}: Settings) => ({
-  ...{ lanes, chosenLanes, maxLanes },
-  agent,
-  chosenDriver,
-  reviewer,
-  sandbox,
-  runsOn,
-  policy,
-  stuck,
-});
 
 export const judgesAlike = (a: Settings, b: Settings): boolean =>
   same([a.evaluation, a.setup ?? ""], [b.evaluation, b.setup ?? ""]);
@@ -139,10 +118,10 @@ export async function repinTask(
   if (same(pin, { base, settings, budget })) return "nothing";
   // What a person pushed to the branch may be their fix, and the merge below would drop it.
   if (!fresh || (await ledger.branchTip()) !== oldHead) {
-    const work = workSettings(pin.settings);
+    const work = workSettingsSchema.parse(pin.settings);
     const withDaily = { ...budget, daily: pin.budget.daily };
-    if (same([work, withDaily], [workSettings(settings), budget])) return "nothing";
-    checkPlan({ ...settings, ...work }, withDaily);
+    if (same([work, withDaily], [workSettingsSchema.parse(settings), budget])) return "nothing";
+    checkPlan({ ...settings, reviewer: undefined, ...work }, withDaily);
     await ledger.update(() => ({
       records: [
         { type: "reconfigured", at, settings: work },

@@ -27,6 +27,8 @@ export interface Round {
   bench: Workbench;
   meter: Meter;
   task: LaneState;
+  /** What its agents may spend. */
+  allowance: Allowance;
   stored: LedgerCommit;
   history: RoundSummary[];
   intent: string;
@@ -224,9 +226,7 @@ class JobRun {
   }
 
   #left(): Allowance {
-    const { task, meter } = this.round;
-    if (!task.lease) throw new Error("An agent works only under a lease.");
-    const left = lessSpend(task.lease.allowance, meter.spend);
+    const left = lessSpend(this.round.allowance, this.round.meter.spend);
     // Work that is done and measured is not thrown away for the minutes that its review takes.
     const { role, purpose = role } = this.assignment;
     return purpose === "review" ? { ...left, seconds: Number.POSITIVE_INFINITY } : left;

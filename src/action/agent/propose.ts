@@ -151,8 +151,7 @@ async function work(
 }
 
 /** A program that should report its usage and does not would spend without any limit. */
-function checkMetered({ task, meter }: Round, { name }: Agent): void {
-  const { usd = null, tokens = null } = task.lease?.allowance ?? {};
+function checkMetered({ allowance: { usd, tokens }, meter }: Round, { name }: Agent): void {
   if ((usd === null && tokens === null) || !meter.spend.tokensUnknown) return;
   throw new BlockedError({
     reason: `The ${name} agent reported no usage, so the budget cannot be enforced.`,

@@ -47,7 +47,7 @@ export async function prove(
 ): Promise<Proved | Setback> {
   const { around, project } = outer.bench;
   // Nobody has approved the draft's own timeout, so its four runs share what the budget has left.
-  const leftMs = ((outer.task.lease?.allowance.seconds ?? 0) - outer.meter.spend.seconds) * 1000;
+  const leftMs = (outer.allowance.seconds - outer.meter.spend.seconds) * 1000;
   const mostSeconds = Math.max(1, Math.floor(leftMs / 4000));
   const timeout =
     durationMs(judging.evaluation.timeout) > mostSeconds * 1000 ? `${mostSeconds}s` : judging.evaluation.timeout;

@@ -6,7 +6,7 @@ import { blocker, type Finding, note, ok, warning } from "../../core/doctor/find
 import { BlockedError } from "../../core/errors.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { type Agent, chooseAgents } from "../agent/choose.ts";
-import { expandHome, type Observer } from "../host.ts";
+import { expandHome, type Observer, SILENT } from "../host.ts";
 import { findProgram, probe } from "../probe.ts";
 import { sandboxKindFor } from "../sandbox/choose.ts";
 import { variablesForCode } from "../variables.ts";
@@ -20,7 +20,7 @@ import { aptRepair, plainVariables, type Subject } from "./subject.ts";
 async function rehearse(area: string, choose: (observer: Observer) => Promise<Finding[]>): Promise<Finding[]> {
   const notes: Finding[] = [];
   try {
-    const findings = await choose({ phase() {}, output() {}, notice: (text) => void notes.push(note(area, text)) });
+    const findings = await choose({ ...SILENT, notice: (text) => void notes.push(note(area, text)) });
     return [...findings, ...notes];
   } catch (error) {
     if (!(error instanceof BlockedError)) throw error;

@@ -12,6 +12,7 @@ import type { TaskState } from "../../core/state.ts";
 import { listSome } from "../../core/text/cut.ts";
 import type { Environment } from "../../ledger/git.ts";
 import { detectGpus } from "../hardware.ts";
+import { untrackedRoot } from "../host.ts";
 import { loadJson, saveJson } from "../private-file.ts";
 import { findProgram } from "../probe.ts";
 import { secretsOf } from "../variables.ts";
@@ -67,7 +68,7 @@ export async function auditRunner(
 
   // People wrote the base commit. What an agent adds, such as a call to CUDA, fails its own round and blocks nothing.
   const tree = await treeAt(project, task.base.sha);
-  const subject: Subject = { host, settings, tree, root: host.projectDir ?? join(cacheDir, "kept"), cacheDir };
+  const subject: Subject = { host, settings, tree, root: untrackedRoot(host, cacheDir), cacheDir };
   const needs = await needsOf(subject);
   gpus ??= await detectGpus(host.env);
   const findings = await auditMachine(subject, needs, needWith(needs.cuda), gpus);

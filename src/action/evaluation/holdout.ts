@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { durationMs } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
 import type { Footprint } from "../../core/footprint.ts";
+import { untrackedRoot } from "../host.ts";
 import { isWithin } from "../sandbox/paths.ts";
 import { shell, succeeded } from "../step.ts";
 import type { Workbench } from "../workbench.ts";
@@ -31,7 +32,7 @@ export async function checkHoldout(bench: Workbench, commit: string): Promise<vo
     files.has(path) ||
     concealed.paths.some((file) => isWithin(file, path)) ||
     bench.provides(path) ||
-    existsSync(join(untrackedRoot(bench), path));
+    existsSync(join(untrackedRoot(bench.around.host, bench.slot.cacheDir), path));
   const script = /(?:^|\s)(?:\.\/)?(\w[\w./-]*\.(?:py|sh|[cm]?js))(?=\s|$)/.exec(holdout.score)?.[1];
   const missing = [...hidden, ...(script && !/\bcd /.test(holdout.score) ? [script] : [])].find(
     (path) => !exists(path),
@@ -42,8 +43,6 @@ export async function checkHoldout(bench: Workbench, commit: string): Promise<vo
       fix: "Correct the path, or commit the file.",
     });
 }
-
-const untrackedRoot = ({ around, slot }: Workbench): string => around.host.projectDir ?? join(slot.cacheDir, "kept");
 
 /** Scores what the evaluation of `commit` has just written, with the holdout in view. Null if there is no holdout. */
 export async function scoreHoldout(
@@ -59,7 +58,7 @@ export async function scoreHoldout(
   const folder = join(slot.dir, "holdout");
   emptyFolder(folder);
   await project.writeConcealed(snapshot, folder);
-  const roots = [folder, untrackedRoot(bench)];
+  const roots = [folder, untrackedRoot(bench.around.host, bench.slot.cacheDir)];
   const extra = project.hidden.flatMap(
     (path) => roots.map((root) => ({ source: join(root, path), path })).find(({ source }) => existsSync(source)) ?? [],
   );

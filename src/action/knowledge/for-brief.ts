@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { BriefPart } from "../../core/brief.ts";
+import { roundOf } from "../../core/lanes/lane.ts";
 import type { Todo } from "../../core/records.ts";
 import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "../../core/skills/select.ts";
 import { SPEC_BYTES, specData, specMarkdown, specPointers } from "../../core/spec/pointers.ts";
@@ -34,7 +35,7 @@ export async function knowledgeParts(
   return [
     {
       title: "Skills",
-      body: skillsText(skills, fitting(skills, focus, task.rounds)),
+      body: skillsText(skills, fitting(skills, focus, roundOf(task) - 1)),
       maxBytes: SKILL_BYTES,
       notes: skillNotes(skills),
     },
@@ -58,12 +59,18 @@ async function catalogueOf(bench: Workbench, { base, settings }: TaskState): Pro
 }
 
 /** What is asked now outranks what has just gone wrong, and that outranks the standing goal. Logs only choose; they are never quoted. */
-function focusOf({ guidance, recent, lastFailure, rounds }: TaskState, intent: string, asked: string): Focus {
+function focusOf({ guidance, recent, lastFailure }: TaskState, intent: string, asked: string): Focus {
   const latest = recent.slice(-MISSES_IN_A_PLATEAU);
   const stalled = latest.length === MISSES_IN_A_PLATEAU && latest.every(({ verdict }) => verdict !== "kept");
   return [
     { text: [asked, ...guidance.map(({ text }) => text)].join("\n"), weight: 6 },
-    { text: lastFailure?.round === rounds ? `${latest.at(-1)?.verdict}\n${lastFailure.log}` : "", weight: 4 },
+    {
+      text:
+        lastFailure && lastFailure.round === latest.at(-1)?.number
+          ? `${latest.at(-1)?.verdict}\n${lastFailure.log}`
+          : "",
+      weight: 4,
+    },
     { text: stalled ? "plateau" : "", weight: 3 },
     { text: intent, weight: 2 },
     { text: latest.map((row) => row.idea).join("\n"), weight: 1 },

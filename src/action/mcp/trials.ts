@@ -6,6 +6,7 @@ import type { Round } from "../agent/job.ts";
 import type { Journal, TrialRecord } from "../agent/journal.ts";
 import { scopeOf } from "../candidate.ts";
 import type { Hold } from "../devices/devices.ts";
+import { SILENT } from "../host.ts";
 import { describeEnding, shell } from "../step.ts";
 import { Workbench } from "../workbench.ts";
 import { applyEdits, readEdits } from "../workspace/edits.ts";
@@ -58,10 +59,9 @@ export class Trials {
     if (scope.kind === "rejected") throw new Error(`The round would be rejected. ${scope.reason}`);
     const edits = readEdits(bench.workspace.dirs.checkout, scope.changes);
 
-    const quiet = { phase() {}, notice() {}, output() {} };
     const around = {
       ...bench.around,
-      observer: quiet,
+      observer: SILENT,
       signal: AbortSignal.any([bench.around.signal, this.#closing.signal]),
     };
     const own = await Workbench.open(around, bench.project, task.settings, bench);
@@ -78,7 +78,7 @@ export class Trials {
     let hold: Hold | undefined;
     try {
       note({ ending: "was cut short", seconds: 0, log: "" });
-      if ((await own.prepare(this.round.incumbent.commit)).kind !== "ready")
+      if ((await own.prepare(incumbent.commit)).kind !== "ready")
         throw new Error("Setup failed in the trial's workspace.");
       applyEdits(own.workspace.dirs.checkout, edits);
       const timeout = task.settings.agent["trial-timeout"];

@@ -57,8 +57,9 @@ export class Sitting {
       const meter = new Meter(join(bench.slot.dir, "dream-bill.json"), task.startedAt, "dream");
       const stored = new LedgerCommit(project.git, base.sha);
       const receipts = new Receipts(remote.cacheDir, task);
-      const round = { bench, meter, task, stored, incumbent, receipts, history: [], intent: "", hasRoom: () => false };
-      return new Sitting(round, { dream, review });
+      const allowance = allowanceOf(leftOf(config.budget, 0, NO_SPEND));
+      const round = { bench, meter, task, allowance, stored, incumbent, receipts };
+      return new Sitting({ ...round, history: [], intent: "", hasRoom: () => false }, { dream, review });
     } catch (error) {
       await bench.close();
       throw error;
@@ -103,7 +104,6 @@ function taskFor(site: Site): TaskState {
   const pin = { base, head: base.sha, settings: settingsFor(site), budget: config.budget };
   return foldAll(null, [
     { type: "started", at, task: "dream", title: "The dream", by: "", issue: null, bot: null, ...pin },
-    { type: "leased", at, lease: "dream", allowance: allowanceOf(leftOf(config.budget, 0, NO_SPEND)) },
   ]);
 }
 

@@ -1,23 +1,22 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { isAbsolute, join, relative, resolve } from "node:path";
+import { isAbsolute, relative, resolve } from "node:path";
 import { driverOf } from "../../core/config/agent.ts";
 import type { Settings } from "../../core/config/settings.ts";
 import { BlockedError } from "../../core/errors.ts";
-import { expandHome, type Host, homeOf, type Observer } from "../host.ts";
+import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../host.ts";
 import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
 import { noSandbox } from "./none.ts";
 import { isWithin } from "./paths.ts";
 import type { Dirs, Sandbox } from "./sandbox.ts";
 
-/** `keptDir` holds, on a runner, the folders that `sandbox.write` names inside the project. */
 export async function chooseSandbox(
   host: Host,
   settings: Settings,
   dirs: Dirs,
-  keptDir: string,
+  cacheDir: string,
   observer: Observer,
 ): Promise<Sandbox> {
-  const access = accessOf(host, settings, keptDir, observer);
+  const access = accessOf(host, settings, untrackedRoot(host, cacheDir), observer);
   return (await sandboxKindFor(host, settings, observer)) === "none"
     ? noSandbox(dirs, homeOf(host.env), access.provisions)
     : bubblewrap(host, dirs, access);
@@ -41,7 +40,7 @@ export async function sandboxKindFor(host: Host, settings: Settings, observer: O
 function accessOf(
   { env, projectDir }: Host,
   { sandbox, evaluation, setup = "" }: Settings,
-  keptDir: string,
+  root: string,
   observer: Observer,
 ): Access {
   const access: Access = {
@@ -54,11 +53,10 @@ function accessOf(
       setup.replaceAll(".venv/", ""),
     ),
   };
-  const root = projectDir ?? keptDir;
+  const placeOf = (entry: string) => resolve(root, expandHome(entry, env));
   for (const key of ["read", "write"] as const) {
     for (const entry of sandbox[key]) {
-      const expanded = expandHome(entry, env);
-      const path = isAbsolute(expanded) ? resolve(expanded) : join(root, expanded).replace(/\/$/, "");
+      const path = placeOf(entry);
       if (key === "write" && !existsSync(path)) mkdirSync(path, { recursive: true });
       if (!existsSync(path)) observer.notice(`sandbox.read names ${entry}, which does not exist on this machine.`);
       else if (path === root || path === homeOf(env) || path === "/tmp") {
@@ -70,7 +68,7 @@ function accessOf(
   }
   for (const entry of evaluation.holdout?.paths ?? []) {
     const expanded = expandHome(entry, env);
-    const path = isAbsolute(expanded) ? resolve(expanded) : join(root, expanded).replace(/\/$/, "");
+    const path = placeOf(entry);
     if (isAbsolute(expanded) && projectDir && isWithin(path, projectDir)) {
       throw new BlockedError({
         reason: `holdout.paths names ${entry}, inside the project.`,

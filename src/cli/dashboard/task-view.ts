@@ -12,7 +12,7 @@ import { describeRequest, handleOf } from "../../core/steering/approve.ts";
 import { spell } from "../../core/steering/occasion.ts";
 import { plural } from "../../core/text/cut.ts";
 import { oneLine, visible } from "../../core/text/inert.ts";
-import { inOrder } from "../../core/todos.ts";
+import { inOrder, TODO_SOURCES } from "../../core/todos.ts";
 import type { ActiveWork, Standing, TaskView } from "./api.ts";
 import { figuresOf } from "./figures.ts";
 
@@ -24,13 +24,6 @@ const DRAFT_STAGES = {
   approved: "evaluator approved",
 };
 const BUILD_STAGES = { plan: "planning the build", rounds: "building", tidy: "ending the build", done: "built" };
-const IDEA_SOURCES = {
-  person: "from a person",
-  agent: "from a person's agent",
-  plan: "from the plan",
-  round: "from a round",
-  conflict: "after a conflict",
-};
 
 /** What is read from the ledger beside the state. */
 export interface Stored {
@@ -99,7 +92,7 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
         text: visible(text),
         from: `${pinned ? "pinned by" : "guidance from"} ${author}`,
       })),
-      ...inOrder(task.todos).map(({ text, source }) => ({ text: visible(text), from: IDEA_SOURCES[source] })),
+      ...inOrder(task.todos).map(({ text, source }) => ({ text: visible(text), from: TODO_SOURCES[source] })),
     ],
     intent: visible(intent),
   };

@@ -4,7 +4,7 @@ import { machineFindings } from "../../action/doctor/machine.ts";
 import { applyRepair, type Consent, type Repaired } from "../../action/doctor/repair.ts";
 import { needsOf, type Subject } from "../../action/doctor/subject.ts";
 import { detectGpus } from "../../action/hardware.ts";
-import { cacheRootOf } from "../../action/host.ts";
+import { cacheRootOf, SILENT } from "../../action/host.ts";
 import { secretsOf } from "../../action/variables.ts";
 import { treeOnDisk } from "../../action/workspace/tree.ts";
 import { CONFIG_PATHS } from "../../core/config/parse.ts";
@@ -166,7 +166,7 @@ async function repairWith(
   // Progress goes to standard error, so that the output of --json stays JSON.
   const phase = (command: string) => void process.stderr.write(`Running ${visible(command)}\n`);
   const { host, dir } = checkout;
-  return applyRepair({ host, signal, observer: { phase, notice() {}, output() {} } }, settings, dir, repair, {
+  return applyRepair({ host, signal, observer: { ...SILENT, phase } }, settings, dir, repair, {
     ...consent,
     ...(await circumstancesIn(checkout)),
   });

@@ -13,7 +13,7 @@ import { experimentBranch } from "../../core/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../core/report/progress.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { decideLocally, type Session, takeDriverLock, tryDriverLock } from "../drive.ts";
-import { addTodo, openLedger } from "../plan.ts";
+import { addTodo } from "../plan.ts";
 import { Terminal } from "../terminal.ts";
 import { HandRound } from "./hand-round.ts";
 
@@ -48,7 +48,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     { description: "Whether a round can be claimed now, and if not, why.", annotations: { readOnlyHint: true } },
     async () => {
       try {
-        const ledger = await openLedger(checkout, await find());
+        const ledger = await checkout.openLedger(await find());
         const unlock = round ? null : await tryDriverLock(checkout, ledger.task);
         await unlock?.();
         const busy = round
@@ -73,11 +73,11 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     "add_todo",
     { description: "Queues an idea for a later round.", inputSchema: { text: z.string() } },
     async ({ text }) =>
-      reply({ added: await addTodo(checkout, await openLedger(checkout, await find()), text, "agent") }),
+      reply({ added: await addTodo(checkout, await checkout.openLedger(await find()), text, "agent") }),
   );
 
   async function claim(todo: number | null | undefined): Promise<HandRound> {
-    const ledger = await openLedger(checkout, await find());
+    const ledger = await checkout.openLedger(await find());
     const unlock = await takeDriverLock(checkout, ledger.task);
     try {
       await checkout.requireNotCheckedOut(experimentBranch(ledger.task));

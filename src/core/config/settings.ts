@@ -45,6 +45,20 @@ export const settingsSchema = z.object({
 });
 export type Settings = z.infer<typeof settingsSchema>;
 
+/** How the work is done, which may change while a task runs. How it is judged never does. */
+export const workSettingsSchema = settingsSchema.pick({
+  agent: true,
+  chosenDriver: true,
+  reviewer: true,
+  sandbox: true,
+  runsOn: true,
+  policy: true,
+  stuck: true,
+  lanes: true,
+  chosenLanes: true,
+  maxLanes: true,
+});
+
 export const EVALUATOR_FOLDER = "loopwright-eval";
 const DRAFTED = "new";
 
