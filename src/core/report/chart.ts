@@ -1,5 +1,6 @@
 import { ticks } from "d3-array";
 import type { RoundSummary } from "../records.ts";
+import type { Claim } from "../search/schema.ts";
 import { baselineOf, bestOf, claimOf, oriented } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
@@ -109,7 +110,7 @@ function scaleOf(task: TaskState, history: RoundSummary[], steps: Step[]): Scale
   const levels = steps.map(({ level }) => level);
   const result = [
     ...(last ? [-BAND, BAND].map((sds) => last.level + sds * last.noise) : []),
-    ...(claim ? [claim.result] : []),
+    ...(claim ? [claim.result, ...intervalOf(claim)] : []),
   ];
   const scale = scaleFor({ scores, landmarks: levels, result });
   // A target is worth at most half of the plot.
@@ -168,10 +169,15 @@ function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
 }
 
 /** The 95% interval of the claim's gain, laid around its result. */
-function whisker(task: TaskState, { y }: Frame): string[] {
-  const claim = claimOf(task);
+function intervalOf(claim: Claim | null): number[] {
   if (!claim || claim.high === null) return [];
-  const [from, to] = [-1, 1].map((side) => px(y(claim.result + side * ((claim.high ?? 0) - claim.gain))));
+  const margin = claim.high - claim.gain;
+  return [claim.result - margin, claim.result + margin];
+}
+
+function whisker(task: TaskState, { y }: Frame): string[] {
+  const [from, to] = intervalOf(claimOf(task)).map((end) => px(y(end)));
+  if (from === to) return [];
   return [`<path d="M${PLOT.right - 4} ${from}h8m-4 0V${to}m-4 0h8" fill="none" stroke="${COLOURS.claim}"/>`];
 }
 
