@@ -4,7 +4,7 @@ import { z } from "zod";
 import { isFree, isRecorded, type LaneState } from "../core/lanes/lane.ts";
 import type { TaskState } from "../core/state.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { positionOf, roundPosition, roundSeat, seatOf } from "./position.ts";
+import { baselinePosition, positionOf, roundPosition, roundSeat, seatOf } from "./position.ts";
 import { loadJson, saveJson } from "./private-file.ts";
 import { type Result, resultSchema } from "./result.ts";
 import { entriesOf } from "./sandbox/paths.ts";
@@ -20,11 +20,12 @@ export class Outbox {
   }
 
   put(task: LaneState, result: Result): void {
-    saveJson(this.#fileOf(seatOf(task)), { position: positionOf(task), result });
+    const position = result.record.type === "baseline" ? baselinePosition(task) : positionOf(task);
+    saveJson(this.#fileOf(seatOf(task)), { position, result });
   }
 
   find(task: LaneState): Result | null {
-    return this.#load(seatOf(task), positionOf(task));
+    return this.#load(seatOf(task), positionOf(task)) ?? this.#load(seatOf(task), baselinePosition(task));
   }
 
   clear(task: LaneState): void {

@@ -20,6 +20,10 @@ export function positionOf(task: LaneState): string {
   return JSON.stringify([...termsOf(task), task.head, task.epoch, task.works - task.rounds - task.winners.length]);
 }
 
+/** A baseline may be run in a round's place. Unlike the round, it outlasts no keep and no other baseline. */
+export const baselinePosition = (task: LaneState): string =>
+  JSON.stringify([positionOf(task), task.head, task.baselines]);
+
 /** Tells the lanes of a task apart on one machine. */
 export const seatOf = (task: LaneState): string =>
   isRound(task.lease?.claim?.kind ?? null) ? roundSeat(roundOf(task)) : (task.lease?.claim?.kind ?? "work");

@@ -109,7 +109,9 @@ export class Worker {
         against: lease,
       }));
       const round = claimsOf(task).every(({ kind }) => runsBeside(kind)) && this.#outbox.waitingRound(task);
-      const given = round ? { kind: "round" as const, round, todo: null } : assignment(foldAll(task, charges));
+      const given = round
+        ? { kind: "round" as const, round, todo: null }
+        : assignment(inLane(foldAll(task, charges), lease));
       const claim = { ...by, ...given, ...(todo !== undefined && { todo }) };
       const work = workName({ ...task, lease: { ...held, claim } });
       return { records: [...charges, { type: "claimed", lease, ...claim, work }] };

@@ -1,21 +1,29 @@
 import { expect, test } from "vitest";
 import { foldAll } from "../../src/core/fold.ts";
 import { assignment } from "../../src/core/lanes/assign.ts";
+import { inLane } from "../../src/core/lanes/lane.ts";
 import { settleRound, settleRun } from "../../src/core/lanes/settle.ts";
+import { settleCombination, standingReview } from "../../src/core/lanes/winners.ts";
+import { lessonsIn, resultsIn } from "../../src/core/memory/harvest.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
 import { judge } from "../../src/core/verdict.ts";
 import { ACTIVE, remark, step } from "../support/decide.ts";
+import { taskFacts } from "../support/memory.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../support/records.ts";
 
 const opening = (config = {}, more = {}) => [started({ lanes: 4, ...config }, more), baseline()];
 const dispatched = ({ kinds }) => kinds.filter((kind) => kind === "dispatch").length;
 
+const claimOf = (records, lease: string, at = AT) => ({
+  ...{ type: "claimed", at, lease, runner: "gpu", runId: 1 },
+  ...assignment(inLane(stateOf(...records), lease)),
+});
+
 /** Every lease that waits is claimed, as a job would. */
 function claimAll(records, at = AT) {
   const all = [...records];
-  for (const { id } of stateOf(...records).leases.filter(({ claim }) => !claim))
-    all.push({ type: "claimed", at, lease: id, runner: "gpu", runId: 1, ...assignment(stateOf(...all)) });
+  for (const { id } of stateOf(...records).leases.filter(({ claim }) => !claim)) all.push(claimOf(all, id, at));
   return all;
 }
 const working = (config = {}) => claimAll(step(opening(config)).all);
@@ -24,6 +32,10 @@ const ended = (records, number: number, more = {}) => [
   ...records,
   round(number, { lease: leaseOf(records, number), ...more }),
 ];
+function won(records, number: number, more = {}) {
+  const winner = round(number, { lease: leaseOf(records, number), verdict: "kept", ...more });
+  return [...records, { type: "won", at: AT, lease: winner.lease, spend: winner.spend, round: winner, gain: 1 }];
+}
 
 test("the baseline has the task to itself, and then every lane gets a round", () => {
   expect(dispatched(step([started({ lanes: 4 })]))).toBe(1);
@@ -114,10 +126,8 @@ test("a result is fitted to the task as it is when it is recorded", () => {
 });
 
 test("a winner that still waits when the issue is closed is recorded, and not kept", () => {
-  const records = working({ lanes: 2 });
-  const winner = round(1, { lease: leaseOf(records, 1), verdict: "kept", spend: { ...NO_SPEND, usd: 2 } });
-  const won = { type: "won", at: AT, lease: winner.lease, spend: winner.spend, round: winner, gain: 1 };
-  const { after } = step([...records, won], { run: ACTIVE, github: { issueOpen: false } });
+  const records = won(working({ lanes: 2 }), 1, { spend: { ...NO_SPEND, usd: 2 } });
+  const { after } = step(records, { run: ACTIVE, github: { issueOpen: false } });
   expect(after).toMatchObject({ winners: [], head: shaOf(1), spent: { usd: 2 }, recent: [{ verdict: "discarded" }] });
 });
 
@@ -134,4 +144,55 @@ test("under a cap, a free place goes to the task that holds fewest, and then to 
   const yielding = step(ended(full, 1), { run: ACTIVE, rivals: [rival(8, later(5)), rival(9, later(2))] });
   expect([dispatched(yielding), woken(yielding)]).toEqual([0, [9]]);
   expect(dispatched(step(ended(full, 1), { run: ACTIVE, rivals: [{ ...rival(8), status: "paused" }] }))).toBe(1);
+});
+
+test("no agent works under the boundless lease of a combination, whichever job starts first", () => {
+  const { all, after } = step(won(ended(working({ lanes: 2, budget: { usd: 20 } }), 2), 1));
+  expect(after.leases.map(({ allowance }) => allowance.usd)).toEqual([null, 20]);
+  const first = claimOf(all, after.leases[1].id);
+  expect([first.kind, claimOf([...all, first], after.leases[0].id).kind]).toEqual(["combine", null]);
+});
+
+test("a job that found nothing to do is not followed by another while it leaves", () => {
+  const stopped = [...step(opening({ lanes: 2 })).all, { type: "stopping", at: AT, reason: "stopped by a writer" }];
+  const records = claimAll(stopped);
+  const left = { type: "released", at: AT, lease: stateOf(...records).leases[0].id, spend: NO_SPEND, fault: null };
+  expect(dispatched(step([...records, left], { run: ACTIVE }))).toBe(0);
+});
+
+test("a winner's review stands for a combination only where every keep is reviewed", () => {
+  const review = { layer: "L2", kind: "review", name: "codex", status: "passed", detail: "", seconds: 1 };
+  const task = stateOf(...won(won(working(), 1, { measurement: measurement(9, { checks: [review] }) }), 2));
+  const passOrFail = {
+    ...task,
+    settings: { ...task.settings, evaluation: { ...task.settings.evaluation, metric: undefined } },
+  };
+  expect(standingReview(task, task.winners.slice(0, 1))).toEqual(review);
+  expect(standingReview(task, task.winners)).toBeUndefined();
+  expect(standingReview(passOrFail, task.winners.slice(0, 1))).toBeUndefined();
+});
+
+test("a loss counts as evidence though its change needed a setup of its own", () => {
+  const task = stateOf(...working({ lanes: 1 }));
+  const run = measurement(12, { testbed: { ...task.incumbent.testbed, setup: "other" } });
+  const lost = round(1, { measurement: run, ...judge(task, task.incumbent, run, false) });
+  expect(settleRound(task, lost, -2).belief).toEqual(lost.belief);
+});
+
+test.each([{}, { setup: "other" }, { cpu: "other" }])(
+  "the pruner knows a combined keep by its round, on testbed %j",
+  (differs) => {
+    const task = stateOf(...won(working(), 2));
+    const run = measurement(9, { testbed: { ...task.incumbent.testbed, ...differs } });
+    const made = { at: AT, rounds: [2], conflicts: [], parent: task.head, commit: shaOf(9), measurement: run };
+    const [, kept] = settleCombination(task, { ...made, ...judge(task, task.incumbent, run, false) });
+    expect(kept.belief.incumbent.keep.id).toBe("2");
+  },
+);
+
+test("the memory takes the lessons of a round that ended late, and holds a conflict against no route", () => {
+  const late = [2, 3, 1].map((number) => ({ number, metric: 11, lessons: [`Lesson ${number}`] }));
+  expect(lessonsIn(taskFacts(1, late), 2).map(({ text }) => text)).toEqual(["Lesson 1"]);
+  const conflict = { metric: null, verdict: "discarded", requeued: true, used: ["route"] };
+  expect([...resultsIn(taskFacts(1, [conflict]))]).toEqual([]);
 });

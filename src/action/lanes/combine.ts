@@ -1,4 +1,4 @@
-import { fallsApart, nextWinners } from "../../core/lanes/winners.ts";
+import { fallsApart, nextWinners, standingReview } from "../../core/lanes/winners.ts";
 import { allPassed } from "../../core/measurement.ts";
 import type { RecordOf } from "../../core/records.ts";
 import type { Winner } from "../../core/state.ts";
@@ -9,8 +9,6 @@ import type { Outcome } from "../result.ts";
 import { measureCandidate, type Tried } from "../trial.ts";
 import type { LaneRound } from "./lane.ts";
 import { catchUp, moveChange } from "./move.ts";
-
-const reviewOf = ({ round }: Winner) => round.measurement?.checks.find(({ layer }) => layer === "L2");
 
 /** Puts the waiting winners onto the incumbent, in one commit, and measures that. */
 export async function runCombine(started: LaneRound, reviewer: () => Agent | null): Promise<Outcome> {
@@ -41,17 +39,14 @@ export async function runCombine(started: LaneRound, reviewer: () => Agent | nul
       null,
     );
 
-  // Putting reviewed changes together adds no line that a reviewer has not read.
-  const reviews = members.flatMap((member) => reviewOf(member) ?? []);
-  const reviewed = reviews.length === members.length;
+  const reviewed = standingReview(task, members);
   const built = { kind: "ready" as const, ...candidate, files: [], leftOut: [], rulings: [] };
   const tried = await measureCandidate(round, reviewed ? () => null : reviewer, built, {
     label: `round-${members[0]?.round.number}`,
   });
   if (tried.kind !== "tried") return tried;
   const run = tried.measurement;
-  const measurement =
-    reviewed && run && allPassed(run) ? { ...run, checks: [...run.checks, ...reviews.slice(0, 1)] } : run;
+  const measurement = reviewed && run && allPassed(run) ? { ...run, checks: [...run.checks, reviewed] } : run;
   return result({ ...tried, measurement }, tried.candidate.commit);
 }
 

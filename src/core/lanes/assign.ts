@@ -4,7 +4,7 @@ import type { TaskState } from "../state.ts";
 import { stuckOn } from "../stuck.ts";
 import { inOrder } from "../todos.ts";
 import { claimsOf, isTaken, type LaneState, lanesOf, otherLanes, roundOf } from "./lane.ts";
-import type { LeaseClaim } from "./lease.ts";
+import { isUnlimited, type LeaseClaim } from "./lease.ts";
 
 // Which work goes to which lane.
 
@@ -46,12 +46,15 @@ export function workOf(task: LaneState): Work | null {
     task,
     otherLanes(task).flatMap(({ claim }) => claim?.kind ?? []),
   );
+  if (!work || isClosing(work)) return work;
+  // The work that it was issued for has gone to a job that started sooner, and it bounds no agent.
+  if (task.lease && isUnlimited(task.lease)) return null;
   // With more lanes than runners, a lease may wait for its job until the search is over.
-  return work && lanesOf(task) > 1 && !isClosing(work) && mustPause(task) ? null : work;
+  return lanesOf(task) > 1 && mustPause(task) ? null : work;
 }
 
 /** What a job that claims a lease now is to do. */
-export function assignment(task: TaskState): Pick<LeaseClaim, "kind" | "round" | "todo"> {
+export function assignment(task: LaneState): Pick<LeaseClaim, "kind" | "round" | "todo"> {
   const kind = workOf(task)?.kind ?? null;
   // Only a round takes an idea, and the tune driver cannot read one.
   const reads = kind === "round" && driverOf(task.settings.agent) !== "tune";
@@ -68,7 +71,8 @@ export function wantedWork(task: TaskState): { work: Work[]; busy: Kind[] } {
   const taken = [...busy];
   for (let lane = claims.length; lane < lanesOf(task); lane++) {
     const next = workBeside(task, taken);
-    if (!next) break;
+    // Jobs that find nothing to do would otherwise follow each other, and the task would never be idle.
+    if (!next || (task.leases.length > 0 && !isClosing(next) && mustPause(task))) break;
     taken.push(next.kind);
     if (lane < task.leases.length) busy.push(next.kind);
     else work.push(next);

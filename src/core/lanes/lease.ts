@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { allowanceSchema } from "../budget.ts";
+import { type Allowance, allowanceSchema } from "../budget.ts";
 import { time } from "../record-parts.ts";
 import { pointSchema } from "../tune/space.ts";
 
@@ -33,6 +33,11 @@ export const leaseSchema = z.object({
   claim: leaseClaimSchema.nullable(),
   trying: announcementSchema.optional(),
 });
+
+/** The allowance for work that no budget holds back. */
+export const UNLIMITED: Allowance = { seconds: Number.MAX_SAFE_INTEGER, usd: null, tokens: null };
+/** A killed attempt's bill may have been taken off it. */
+export const isUnlimited = ({ allowance }: Lease): boolean => allowance.seconds > UNLIMITED.seconds / 2;
 
 export type Lease = z.infer<typeof leaseSchema>;
 export type LeaseClaim = z.infer<typeof leaseClaimSchema>;

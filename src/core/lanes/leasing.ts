@@ -5,9 +5,9 @@ import { isClosing, secondsForAgent, type Work } from "../search/work.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { TaskState } from "../state.ts";
 import { isRound, wantedWork } from "./assign.ts";
+import { UNLIMITED } from "./lease.ts";
 import { shareOut } from "./share.ts";
 
-const UNLIMITED: Allowance = { seconds: Number.MAX_SAFE_INTEGER, usd: null, tokens: null };
 /** What a round is taken to cost until one has been recorded. */
 const FIRST_GUESS = { usd: 1, tokens: 200_000 };
 /** A lane opens only with room for this many usual rounds, since an agent that is cut off has spent for nothing. */

@@ -49,13 +49,22 @@ export function beliefAfter(
   if (typeof value !== "number" || !measurement) return undefined;
   const keep = verdict === "kept";
   // The incumbent has been measured elsewhere since. A keep brings the task back to the testbed that it was judged on.
-  if (!isComparable(task, measurement)) return keep ? belief : undefined;
+  if (!isComparable(task, measurement)) return keep && belief ? namedAfter(round, belief) : undefined;
   const candidate = { id: String(round), lessCode: belief?.incumbent?.keep === null, keep };
   return weigh(task.search.belief, oriented(task.settings.evaluation, value), candidate).belief;
 }
 
+/** A change to what setup reads is part of the candidate. */
 const isComparable = ({ incumbent }: TaskState, { testbed }: Measurement): boolean =>
-  incumbent !== null && sameTestbed(incumbent.testbed, testbed);
+  incumbent !== null && sameTestbed(incumbent.testbed, { ...testbed, setup: incumbent.testbed.setup });
+
+/** A combination is judged before it is known which round its keep goes by. */
+function namedAfter(round: number, belief: Belief): Belief {
+  const { incumbent } = belief;
+  return incumbent?.keep
+    ? { ...belief, incumbent: { ...incumbent, keep: { ...incumbent.keep, id: String(round) } } }
+    : belief;
+}
 
 /** A run of the incumbent as it is recorded. Null if it is no longer the incumbent, which was `head` when the run began. */
 export function settleRun(task: TaskState, record: WorkRecord, head: string): WorkRecord | null {

@@ -1,4 +1,4 @@
-import type { Measurement } from "../measurement.ts";
+import type { Check, Measurement } from "../measurement.ts";
 import type { RecordOf } from "../records.ts";
 import { bestOf, oriented } from "../search/values.ts";
 import type { TaskState, Winner } from "../state.ts";
@@ -21,6 +21,15 @@ export function nextWinners({ winners }: TaskState): Winner[] {
   const ranked = winners.toSorted((a, b) => b.gain - a.gain);
   const loner = ranked.find(({ alone, round }) => alone || round.parameters);
   return loner ? [loner] : ranked;
+}
+
+/**
+ * The review that spares a combination its own, since putting reviewed changes together adds no line that a reviewer
+ * has not read. Without a metric there is none: the incumbent may hold keeps that only the last review reads.
+ */
+export function standingReview({ settings }: TaskState, members: Winner[]): Check | undefined {
+  const reviews = members.map(({ round }) => round.measurement?.checks.find(({ layer }) => layer === "L2"));
+  return settings.evaluation.metric && reviews.every(Boolean) ? reviews[0] : undefined;
 }
 
 /** How far a run is ahead of the incumbent. */

@@ -125,10 +125,10 @@ function whyOf({ parameters, memory }: RoundSummary): string {
   return memory?.hypothesis ? `The agent's hypothesis: ${memory.hypothesis}` : "";
 }
 
-/** What agents inferred in the rounds after `since`. It has no evidence until a reviewed operation gives it some. */
+/** What agents inferred after the first `since` rounds that were recorded. It has no evidence until a reviewed operation gives it some. */
 export function lessonsIn(facts: TaskFacts, since: number): NewEntry[] {
   return facts.history
-    .filter(({ number }) => number > since)
+    .slice(since)
     .flatMap((round) =>
       (round.memory?.lessons ?? []).map((text) => ({ ...common(facts, round, "agent"), kind: "note" as const, text })),
     );
@@ -155,6 +155,8 @@ export function resultsIn(facts: TaskFacts): Map<string, Result["outcome"]> {
   for (const round of facts.history) {
     const { given = [], used: usedHere = [] } = round.memory ?? {};
     if (facts.task.status === "done") for (const id of given.filter((id) => !used.has(id))) outcomes.set(id, "unused");
+    // A change that met a conflict has not failed.
+    if (round.requeued) continue;
     const harm = measured.get(round.number)?.harm;
     const won = survives(facts.task, round) && (!hasMetric || (harm ?? 0) < 0);
     const lost = round.verdict === "crashed" || (round.verdict === "discarded" && (harm === undefined || harm >= 0));
