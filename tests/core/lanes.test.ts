@@ -82,6 +82,11 @@ test("hours count the time in which any lane works", () => {
   expect(stateOf(...records).spent.seconds).toBe(1 + 12 * 60);
 });
 
+test("a round that has the task to itself is not charged for the night in which it waited for a person", () => {
+  const records = ended(working({ budget: { rounds: 1 } }), 1, { at: later(600), spend: { ...NO_SPEND, seconds: 30 } });
+  expect(stateOf(...records).spent.seconds).toBe(1 + 30);
+});
+
 test("lanes that one outage takes down are one failed attempt, and three such waves block the task", () => {
   let records = working();
   for (const failed of [1, 2]) {

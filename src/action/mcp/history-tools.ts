@@ -48,7 +48,9 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
       const matching = (await stored.history(task.rounds)).filter(
         ({ idea, number }) => number < before && idea.toLowerCase().includes(search.toLowerCase()),
       );
+      // By number, or paging with `before` would skip the rounds that ended early.
       const rounds = matching
+        .toSorted((a, b) => a.number - b.number)
         .slice(-limit)
         .toReversed()
         .map(({ number, verdict, metric, commit, idea }) => ({ number, verdict, metric, commit, idea }));

@@ -77,6 +77,8 @@ export function timeAtWork(
   const [from, to] = [Date.parse(claim.at), Math.max(Date.parse(claim.at), Date.parse(at))];
   const met = worked.filter(([start, end]) => start <= to && end >= from);
   const counted = met.reduce((sum, [start, end]) => sum + Math.min(end, to) - Math.max(start, from), 0);
+  // A lane that was alone knows best, since it leaves out the waits for a person or for another task's device.
+  if (leases.length === 1 && counted === 0) return { seconds: spend.seconds, worked };
   const ends = [from, to, ...met.flat()];
   const joined: [number, number] = [Math.min(...ends), Math.max(...ends)];
   return {
