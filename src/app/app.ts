@@ -1,7 +1,6 @@
 import type { Probot, ProbotOctokit } from "probot";
 import { z } from "zod";
-import { taskOfBranch } from "../core/refs.ts";
-import { taskOfPull } from "./github/pulls.ts";
+import { taskOf, taskOfPull } from "./github/pulls.ts";
 import { Repository, type Site } from "./github/repository.ts";
 import { reconcile } from "./reconcile.ts";
 import { answerWithoutTask } from "./start.ts";
@@ -67,8 +66,7 @@ export function loopwrightApp(hosting: Hosting): (app: Probot) => void {
       ["pull_request.closed", "pull_request_review", "pull_request_review_comment"],
       async ({ octokit, payload }) => {
         const { repository, pull_request: pull } = payload;
-        // A fork's branch of the same name is not ours.
-        const task = pull.head.repo?.id === repository.id ? taskOfBranch(pull.head.ref) : undefined;
+        const task = taskOf(pull);
         if (task) await wake(hosting, octokit, repository.full_name, Number(task));
       },
     );

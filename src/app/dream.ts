@@ -1,5 +1,5 @@
 import type { Config } from "../core/config/schema.ts";
-import { InputError, messageOf } from "../core/errors.ts";
+import { InputError } from "../core/errors.ts";
 import { nightOf, REPORT_FILE, renderFailure } from "../core/memory/report.ts";
 import { whyNoAgent } from "../core/memory/study.ts";
 import { branchRef } from "../core/refs.ts";
@@ -8,9 +8,9 @@ import { type DreamInput, dream } from "../ledger/memory/dream.ts";
 import { type Inspect, lookAtProject, type Setting } from "../ledger/memory/project.ts";
 import { Shelf } from "../ledger/memory/shelf.ts";
 import { configAt } from "../ledger/start.ts";
-import { isRefusal } from "./github/client.ts";
 import { openPulls, publishReport } from "./github/dream-report.ts";
 import type { Repository } from "./github/repository.ts";
+import { dispatchWorkflow } from "./github/runs.ts";
 
 const DREAM_WORKFLOW = "loopwright-dream.yml";
 
@@ -58,19 +58,12 @@ async function settingOf(repository: Repository, { store }: MemoryBranch): Promi
 
 async function dispatchStudy(repository: Repository, config: Config): Promise<void> {
   const own = config.memory["dream-runs-on"];
-  try {
-    await repository.octokit.rest.actions.createWorkflowDispatch({
-      ...repository.name,
-      workflow_id: DREAM_WORKFLOW,
-      ref: await repository.defaultBranch(),
-      inputs: { "runs-on": JSON.stringify(own.length > 0 ? own : config["runs-on"]) },
-    });
-  } catch (error) {
-    if (!isRefusal(error)) throw error;
-    throw new InputError(
-      `GitHub would not start ${DREAM_WORKFLOW} for the dream's agent (${messageOf(error)}). Add it with "loopwright init --refresh", or set memory.dream-agent to false.`,
-    );
-  }
+  const inputs = { "runs-on": JSON.stringify(own.length > 0 ? own : config["runs-on"]) };
+  const refusal = await dispatchWorkflow(repository, DREAM_WORKFLOW, inputs);
+  if (refusal === null) return;
+  throw new InputError(
+    `GitHub would not start ${DREAM_WORKFLOW} for the dream's agent (${refusal}). Add it with "loopwright init --refresh", or set memory.dream-agent to false.`,
+  );
 }
 
 /** The hosted app's timer. Each repository is looked at once a night, and once more after a restart. */

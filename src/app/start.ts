@@ -1,5 +1,6 @@
 import type { Config } from "../core/config/schema.ts";
 import { freezeSettings } from "../core/config/settings.ts";
+import { DAY_MS } from "../core/duration.ts";
 import { BlockedError, InputError, type Obstacle } from "../core/errors.ts";
 import { checkIntent, type Intent, intentOfIssue, intentOfText, lowerBudget } from "../core/intent.ts";
 import { branchRef } from "../core/refs.ts";
@@ -11,7 +12,7 @@ import { ensureComment, findComment } from "./github/comments.ts";
 import { digestOf, hasLabel, type Issue, type Labelling, lastEditedAt, lastLabelling } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 
-export const LABEL_LIFE_MS = 3 * 86_400_000;
+export const LABEL_LIFE_MS = 3 * DAY_MS;
 
 /** Fetches the default branch's tip into the ledger's store. Null in an empty repository. */
 export async function fetchBase(repository: Repository, ledger: Ledger): Promise<Pin["base"] | null> {

@@ -1,25 +1,22 @@
+import { DAY_MS } from "../core/duration.ts";
 import type { TaskState } from "../core/state.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { labelAt } from "../ledger/start.ts";
 import { openStore } from "../ledger/store.ts";
 import { surveyTasks } from "../ledger/survey.ts";
-import { sameLabel } from "./github/issues.ts";
+import { hasLabel, type Label } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 import { fetchBase, LABEL_LIFE_MS } from "./start.ts";
-
-const DAY_MS = 86_400_000;
 
 /** An issue or a pull request. */
 interface Thread {
   number: number;
   state: string;
   updated_at: string;
-  labels: (string | { name?: string })[];
+  labels: Label[];
   pull_request?: unknown;
 }
 
-const carries = ({ labels }: Thread, label: string): boolean =>
-  labels.some((each) => sameLabel(typeof each === "string" ? each : (each.name ?? ""), label));
 const threadsOf = ({ id, pull }: TaskState): number[] => [Number(id), ...(pull ? [pull.number] : [])];
 
 /**
@@ -66,7 +63,7 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
   const store = new Ledger(repository.remote, "default-branch");
   const base = fresh.length > 0 ? await fetchBase(repository, store) : null;
   const label = base && (await labelAt(store.git, base.sha));
-  const starting = fresh.filter((issue) => label && carries(issue, label)).map(({ number }) => number);
+  const starting = fresh.filter((issue) => label && hasLabel(issue, label)).map(({ number }) => number);
   return [...starting, ...due, ...(await mayHaveChanged(repository, stopped))];
 }
 
@@ -80,7 +77,7 @@ async function mayHaveChanged({ octokit, name }: Repository, tasks: TaskState[])
   }
   const isAtRest = (task: TaskState) => {
     const issue = open.get(Number(task.id));
-    return issue && !carries(issue, task.settings.label) && threadsOf(task).every((number) => open.has(number));
+    return issue && !hasLabel(issue, task.settings.label) && threadsOf(task).every((number) => open.has(number));
   };
   return tasks.filter((task) => !isAtRest(task)).map(({ id }) => Number(id));
 }

@@ -1,8 +1,11 @@
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
+
 const UNIT_MS: [RegExp, number][] = [
   [/^ms$/, 1],
   [/^(s|secs?|seconds?)$/, 1000],
   [/^(m|mins?|minutes?)$/, 60_000],
-  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(h|hrs?|hours?)$/, HOUR_MS],
 ];
 
 /** Milliseconds in `90s`, `1h30m` or `2 hours`; NaN for anything else, a bare number included. */

@@ -54,18 +54,26 @@ export function scriptsRunBy(command: string, tracked: Tracked): string[] {
   });
 }
 
+/** The dotted names that Python source may import. A name after `from a import` may be a module too. */
+export function pythonModulesIn(text: string): string[] {
+  const statements = text.matchAll(/^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(?:\(([^()]*)\)|([\w., \t]*))/gm);
+  return [...statements].flatMap(([, from, inBrackets, list = inBrackets ?? ""]) => {
+    const names = list
+      .replace(/#.*/g, "")
+      .split(",")
+      .flatMap((name) => name.trim().split(/\s/)[0] || []);
+    return from ? [from, ...names.map((name) => `${from}.${name}`)] : names;
+  });
+}
+
 /** The tracked files that a script loads, by Python's, JavaScript's and the shell's ways. */
 export function importsOf(path: string, text: string, tracked: Tracked): string[] {
   const here = folderOf(path);
   if (/\.(ba)?sh$/.test(path)) return scriptsRunBy(text, tracked);
-  const modules = [...text.matchAll(/^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)/gm)].flatMap(
-    ([, from, list = ""]) => {
-      const names = list.split(",").map((name) => name.trim().split(/\s/)[0] ?? "");
-      return from ? [from, ...names.map((name) => `${from}.${name}`)] : names;
-    },
+  const python = pythonModulesIn(text).flatMap((module) =>
+    [here, "", "src/"].map((root) => root + module.replaceAll(".", "/")),
   );
-  const python = modules.flatMap((module) => [here, "", "src/"].map((root) => root + module.replaceAll(".", "/")));
-  const relative = [...text.matchAll(/(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g)].map(
+  const relative = [...text.matchAll(/(?:from|import|require)\s*(?:\(\s*)?["'](\.[^"']+)["']/g)].map(
     ([, target]) => here + target,
   );
   const candidates = [

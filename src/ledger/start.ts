@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { driverOf } from "../core/config/agent.ts";
 import { CONFIG_PATHS, labelIn, pickConfig } from "../core/config/parse.ts";
@@ -57,6 +58,8 @@ export async function checkPin(git: Git, { base, settings, budget }: Pin): Promi
   const [bytes] = await git.read([`${base.sha}:${tune.file}`]);
   if (!bytes)
     throw new InputError(`agent.tune.file is "${tune.file}", which is not committed. Commit it, or correct the path.`);
+  // Writing a value would turn every other byte that is not UTF-8 into a replacement character.
+  if (!isUtf8(bytes)) throw new InputError(`${tune.file} is not UTF-8. Save it as UTF-8, and commit it.`);
   const result = readParameters(tune.file, bytes.toString(), tune.parameters);
   if (!result.ok) throw new InputError(result.problem);
   for (const [name, range] of Object.entries(tune.parameters)) {

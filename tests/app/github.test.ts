@@ -41,7 +41,16 @@ test("only writers guide, also from the second page", async () => {
   permission("stranger", "read");
   permission("writer", "write");
   expect(await read()).toEqual({
-    remarks: [{ source: "issue-130", thread: 7, author: "writer", body: "Try dropout", at: AT }],
+    remarks: [
+      {
+        source: "issue-130",
+        thread: 7,
+        author: "writer",
+        body: "Try dropout",
+        message: { commands: [], text: "Try dropout" },
+        at: AT,
+      },
+    ],
     deleted: [],
     cursors: { issue: { id: 130, at: AT, count: 101 } },
   });

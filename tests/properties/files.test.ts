@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { describe, expect } from "vitest";
+import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { splitNames } from "../../src/core/config/fields.ts";
 import { labelIn, parseConfig } from "../../src/core/config/parse.ts";
@@ -117,6 +117,9 @@ describe("a skill", () => {
       });
     },
   );
+
+  test("may have been copied from a web page", () =>
+    expect(parseSkill(path, "---\ndescription:\u00a0Spikes\n---\nBody").description).toBe("Spikes"));
 
   property(
     "with any front matter has a description, or a problem with its line",

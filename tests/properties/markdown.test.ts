@@ -24,7 +24,7 @@ const blocks = fc.letrec((tie) => ({
     fc.oneof(
       inlines,
       inlines.map((text) => `##  ${text} #`),
-      oneOf("```py a\n\nb\n```", "***", "[ref]: /a", "<div>\na", "a\n=="),
+      oneOf("```py a\n\nb\n```", "___", "[ref]: /a", "<div>\na", "a\n=="),
     ),
     fc
       .tuple(oneOf(["> ", "> "], [">", ">"], ["- ", "  "], ["10. ", "    "], ["*\t", "\t"]), tie("all"))

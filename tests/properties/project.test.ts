@@ -35,7 +35,15 @@ property(
   "a script's imports are found, and none from a comment",
   fc.tuple(
     fc.subarray(NAMES),
-    oneOf("import %", "import os, % as a", "from % import a", "    from . import %", "from .% import (a)"),
+    oneOf(
+      "import %",
+      "import os, % as a",
+      "from % import a",
+      "    from . import %",
+      "from .% import (a)",
+      "from % import *",
+      "from . import (\n    a,  # b, data\n    %,\n)",
+    ),
     lineEnd,
   ),
   ([names, form, end]) => {

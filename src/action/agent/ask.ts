@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { z } from "zod";
 import { durationMs } from "../../core/duration.ts";
+import { tooDeepAt } from "../../core/text/json.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import type { Agent } from "./choose.ts";
 import { type JobResult, type Round, runJob } from "./job.ts";
@@ -45,7 +46,8 @@ export async function askAgent<Schema extends z.ZodType>(
 
 /** The JSON object that ends `text`, if it fits `schema`. Agents put words and code fences around it. */
 function lastObjectIn<Schema extends z.ZodType>(text: string, schema: Schema): z.infer<Schema> | null {
-  const end = text.lastIndexOf("}") + 1;
+  // Each try reads to the end of the object that it opens, so the depth bounds the time.
+  const end = tooDeepAt(text) === undefined ? text.lastIndexOf("}") + 1 : 0;
   for (let start = text.indexOf("{"); start >= 0 && start < end; start = text.indexOf("{", start + 1)) {
     try {
       return schema.safeParse(JSON.parse(text.slice(start, end))).data ?? null;

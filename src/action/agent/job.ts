@@ -1,6 +1,7 @@
 import { type Allowance, lessSpend } from "../../core/budget.ts";
 import { durationMs, formatSeconds } from "../../core/duration.ts";
 import { type LaneState, roundOf } from "../../core/lanes/lane.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { FailureKind, RoundSummary } from "../../core/records.ts";
 import { NO_USAGE, spendOf, tokensOf, type Usage } from "../../core/spend.ts";
 import type { LedgerCommit } from "../../ledger/layout.ts";
@@ -18,7 +19,7 @@ import { LentLogin } from "./login.ts";
 /** A program reports its usage just before its last words, which should not be lost for that. */
 const BUDGET_GRACE_MS = 1000;
 const WATCH_EVERY_MS = 250;
-const MAX_RECORD_BYTES = 64_000_000;
+const OVERLONG = `. A line of its output was over ${LIMITS.lineLength} characters and was not read, so tell it to print less`;
 /** These say that no request was served, so silence about usage means that there was none. */
 const UNSERVED: FailureKind[] = ["authentication", "usage-limit", "outage", "missing-program"];
 
@@ -101,6 +102,7 @@ class JobRun {
   #usage: Usage | null = null;
   #thread: string | null;
   #state = "working";
+  #unread = "";
   readonly #steps: StepResult[] = [];
 
   constructor(
@@ -128,7 +130,7 @@ class JobRun {
       round: { bench, task, history },
       run: (program) => this.#run(program),
       writeHome: (path, text) => writeInside(home, path, text),
-      readHome: (folder) => readFolderInside(home, folder, MAX_RECORD_BYTES).map(String),
+      readHome: (folder) => readFolderInside(home, folder, LIMITS.agentRecordBytes).map(String),
       noteThread: (id) => {
         bench.secrets.add([id]);
         this.#thread = id;
@@ -193,7 +195,11 @@ class JobRun {
     if (said) return said;
     const missing = ending?.kind === "exited" && (ending.code === 126 || ending.code === 127);
     const how = ending ? describeEnding(ending, formatSeconds(this.job.caps.windowMs / 1000)) : "ended";
-    return { kind: "failed", failure: missing ? "missing-program" : "error", detail: `it ${how}, without a result` };
+    return {
+      kind: "failed",
+      failure: missing ? "missing-program" : "error",
+      detail: `it ${how}, without a result${this.#unread}`,
+    };
   }
 
   async #run({ argv, env, stdin, onLine, omit, stop, isProgress }: Program): Promise<StepResult> {
@@ -213,6 +219,7 @@ class JobRun {
         ...(!isProgress && { onActivity: active }),
         onStdout: (lines) => {
           for (const line of lines.replace(/\r?\n$/, "").split(/\r?\n/)) {
+            if (agent.driver.program && line.length > LIMITS.lineLength) this.#unread = OVERLONG;
             if (isProgress?.(line)) active();
             onLine(line);
           }

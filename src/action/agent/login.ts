@@ -2,6 +2,7 @@ import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSy
 import { relative, resolve } from "node:path";
 import { z } from "zod";
 import type { AgentSettings } from "../../core/config/agent.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { Secrets } from "../../core/secrets.ts";
 import type { Environment } from "../../ledger/git.ts";
 import type { Driver } from "../drivers/driver.ts";
@@ -9,7 +10,6 @@ import { expandHome, homeOf } from "../host.ts";
 import { loadJson, saveJson } from "../private-file.ts";
 import { readInside, writeInside } from "../workspace/disk.ts";
 
-const MAX_LOGIN_BYTES = 1_000_000;
 const SHORTEST_TOKEN = 20;
 
 /** The person's own login file, and where the program looks for it under its home folder. */
@@ -51,7 +51,7 @@ export class LentLogin {
 
   carryBack(): void {
     const lent = loadJson(this.#lentFile, z.string());
-    const text = readInside(this.home, this.file, MAX_LOGIN_BYTES)?.content.toString();
+    const text = readInside(this.home, this.file, LIMITS.loginBytes)?.content.toString();
     if (lent === null || text === undefined || text === lent) return;
     const login = parse(text);
     this.secrets.add(tokensIn(login));

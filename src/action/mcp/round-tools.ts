@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import { LIMITS } from "../../core/limits.ts";
 import type { Assignment, Round } from "../agent/job.ts";
 import type { Journal } from "../agent/journal.ts";
 import { writeInside } from "../workspace/disk.ts";
@@ -11,7 +12,6 @@ import { Trials } from "./trials.ts";
 export const RELAY_VARIABLE = "LOOPWRIGHT_MCP";
 const FOLDER = ".loopwright";
 const SOCKET = "mcp.sock";
-const MAX_BYTES_IN = 16_000_000;
 
 // It connects by a relative name, since a socket's address holds only 107 bytes.
 const RELAY = `process.chdir(__dirname);
@@ -48,7 +48,7 @@ export async function openRoundTools(round: Round, journal: Journal): Promise<Ro
     // Most rounds never connect, so the SDK is loaded only now.
     import("./round-server.ts")
       .then(({ serveRound }) => serveRound(socket, round, trials))
-      .then(() => socket.on("data", () => socket.bytesRead > MAX_BYTES_IN && socket.destroy()))
+      .then(() => socket.on("data", () => socket.bytesRead > LIMITS.toolRequestBytes && socket.destroy()))
       .catch(() => socket.destroy());
   });
   server.maxConnections = 16;

@@ -8,10 +8,10 @@ import {
   pluginsIn,
 } from "../../core/memory/capability.ts";
 import { shortSha } from "../../core/refs.ts";
-import { FRONT_MATTER } from "../../core/skills/skill.ts";
 import type { TaskState } from "../../core/state.ts";
 import { head } from "../../core/text/cut.ts";
 import { oneLine, visible } from "../../core/text/inert.ts";
+import { FRONT_MATTER } from "../../core/text/yaml.ts";
 import { FetchedStore } from "../../ledger/fetched-store.ts";
 import type { Git } from "../../ledger/git.ts";
 import type { Project } from "../workspace/project.ts";

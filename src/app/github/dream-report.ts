@@ -1,8 +1,8 @@
 import type { OpenTask } from "../../core/memory/audit.ts";
 import { ALL_CLEAR } from "../../core/memory/report.ts";
-import { taskOfBranch } from "../../core/refs.ts";
 import { createCheck, findCheckUrl } from "./checks.ts";
 import { fitBody } from "./comments.ts";
+import { taskOf } from "./pulls.ts";
 import type { Repository } from "./repository.ts";
 
 const NAME = "Loopwright dream";
@@ -17,7 +17,7 @@ export async function openPulls({ octokit, name }: Repository): Promise<Map<stri
     state: "open",
     per_page: 100,
   })) {
-    const task = head.repo?.id === base.repo.id ? taskOfBranch(head.ref) : undefined;
+    const task = taskOf({ head, base });
     if (!task) continue;
     const { mergeable } = (await octokit.rest.pulls.get({ ...name, pull_number: number })).data;
     pulls.set(task, { number, conflicts: mergeable === null ? null : !mergeable });

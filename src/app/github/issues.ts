@@ -13,6 +13,8 @@ export interface Issue {
   author: { login: string; type: string } | null;
 }
 
+export type Label = string | { name?: string };
+
 export interface Labelling {
   id: number;
   at: string;
@@ -22,8 +24,10 @@ export interface Labelling {
 }
 
 /** GitHub's label names ignore case. */
-export const sameLabel = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
-export const hasLabel = ({ labels }: Issue, label: string): boolean => labels.some((name) => sameLabel(name, label));
+const sameLabel = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+const nameOf = (label: Label): string => (typeof label === "string" ? label : (label.name ?? ""));
+export const hasLabel = ({ labels }: { labels: Label[] }, label: string): boolean =>
+  labels.some((each) => sameLabel(nameOf(each), label));
 /** Times are compared as text, so all take one form. */
 export const isoTime = (time: string): string => new Date(time).toISOString();
 
@@ -35,7 +39,7 @@ export const digestOf = ({ title, body }: Issue): string =>
 export async function readIssue({ octokit, name }: Repository, number: number): Promise<Issue | null> {
   const data = (await unlessMissing(octokit.rest.issues.get({ ...name, issue_number: number })))?.data;
   if (!data || data.pull_request) return null;
-  const labels = data.labels.map((label) => (typeof label === "string" ? label : (label.name ?? "")));
+  const labels = data.labels.map(nameOf);
   return {
     number,
     title: data.title,

@@ -48,10 +48,18 @@ export async function readPull({ octokit, name }: Repository, number: number): P
   return toPull((await octokit.rest.pulls.get({ ...name, pull_number: number })).data);
 }
 
+interface Side {
+  ref: string;
+  repo?: { id: number } | null;
+}
+
 /** The task whose experiment branch this pull request is from. A fork's branch of the same name is not ours. */
+export const taskOf = ({ head, base }: { head: Side; base: Side }): string | undefined =>
+  head.repo && head.repo.id === base.repo?.id ? taskOfBranch(head.ref) : undefined;
+
 export async function taskOfPull({ octokit, name }: Repository, number: number): Promise<number | null> {
   const data = (await unlessMissing(octokit.rest.pulls.get({ ...name, pull_number: number })))?.data;
-  const task = data && data.head.repo?.id === data.base.repo.id ? taskOfBranch(data.head.ref) : undefined;
+  const task = data && taskOf(data);
   return task ? Number(task) : null;
 }
 

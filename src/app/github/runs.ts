@@ -6,23 +6,35 @@ import type { Repository } from "./repository.ts";
 
 const ROUND_WORKFLOW = "loopwright-round.yml";
 
-export async function dispatchRound(repository: Repository, task: TaskState, lease: string): Promise<void> {
+/** Starts a workflow on the default branch. Returns GitHub's words if it refuses. */
+export async function dispatchWorkflow(
+  repository: Repository,
+  file: string,
+  inputs: Record<string, string>,
+): Promise<string | null> {
   const ref = await repository.defaultBranch();
-  const inputs = { task: task.id, lease, "runs-on": JSON.stringify(task.settings.runsOn) };
   try {
     await repository.octokit.rest.actions.createWorkflowDispatch({
       ...repository.name,
-      workflow_id: ROUND_WORKFLOW,
+      workflow_id: file,
       ref,
       inputs,
     });
+    return null;
   } catch (error) {
     if (!isRefusal(error)) throw error;
-    throw new BlockedError({
-      reason: `GitHub would not start ${ROUND_WORKFLOW}: ${refusalText(error)}.`,
-      fix: `Check that .github/workflows/${ROUND_WORKFLOW} is on ${ref} and enabled, with the template's inputs, and that Loopwright has the permission actions: write.`,
-    });
+    return refusalText(error);
   }
+}
+
+export async function dispatchRound(repository: Repository, task: TaskState, lease: string): Promise<void> {
+  const inputs = { task: task.id, lease, "runs-on": JSON.stringify(task.settings.runsOn) };
+  const refusal = await dispatchWorkflow(repository, ROUND_WORKFLOW, inputs);
+  if (refusal === null) return;
+  throw new BlockedError({
+    reason: `GitHub would not start ${ROUND_WORKFLOW}: ${refusal}.`,
+    fix: `Check that .github/workflows/${ROUND_WORKFLOW} is on ${await repository.defaultBranch()} and enabled, with the template's inputs, and that Loopwright has the permission actions: write.`,
+  });
 }
 
 interface Run {

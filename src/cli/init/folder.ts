@@ -5,14 +5,13 @@ import { dirname, join, relative, resolve } from "node:path";
 import { homeOf } from "../../action/host.ts";
 import { isWithin } from "../../action/sandbox/paths.ts";
 import { InputError } from "../../core/errors.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { isShared } from "../../core/setup/block.ts";
 import { TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
 import { SOURCE, type Survey } from "../../core/setup/survey.ts";
 import { type Environment, Git } from "../../ledger/git.ts";
 import { Checkout } from "../checkout.ts";
 
-const MAX_TEXTS = 2000;
-const MAX_TEXT_BYTES = 500_000;
 const OTHER_TEXTS = /^(program\.md|pyproject\.toml)$|(^|\/)(h?params|config\w*|configs?\/[^/]+)\.(json|ya?ml|toml)$/;
 const NOT_THE_PROJECT = /^\.(github|claude|agents|codex)\//;
 const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -68,12 +67,12 @@ export class Folder {
         return stats ? [{ path, bytes: stats.size, tracked: tracked.has(path) }] : [];
       });
       const readable = files
-        .filter(({ path, bytes }) => bytes <= MAX_TEXT_BYTES && (SOURCE.test(path) || OTHER_TEXTS.test(path)))
+        .filter(({ path, bytes }) => bytes <= LIMITS.sourceBytes && (SOURCE.test(path) || OTHER_TEXTS.test(path)))
         .map(({ path }) => path)
         .filter((path) => !path.includes("/site-packages/"))
         .sort((a, b) => a.split("/").length - b.split("/").length);
       const ignored = await list(...others, "--ignored", "--directory");
-      return { files, ignored, texts: this.read(readable.slice(0, MAX_TEXTS)).texts };
+      return { files, ignored, texts: this.read(readable.slice(0, LIMITS.sources)).texts };
     } finally {
       if (scratch) await rm(scratch, { recursive: true, force: true });
     }

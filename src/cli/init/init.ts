@@ -7,10 +7,11 @@ import { CONFIG_PATHS, parseConfig, pickConfig } from "../../core/config/parse.t
 import { misfit } from "../../core/config/plan.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { InputError } from "../../core/errors.ts";
+import { RULES_FILE } from "../../core/scope.ts";
 import { WRITTEN_ONCE } from "../../core/setup/drift.ts";
 import { managedFiles } from "../../core/setup/files.ts";
 import { ignoresFor } from "../../core/setup/find-data.ts";
-import { type Choices, MANIFEST_PATH, type Manifest, RULES_PATH } from "../../core/setup/manifest.ts";
+import { type Choices, MANIFEST_PATH, type Manifest } from "../../core/setup/manifest.ts";
 import { type Answers, type Proposal, propose } from "../../core/setup/propose.ts";
 import { describeProposal, describeSteps } from "../../core/setup/report.ts";
 import type { Survey } from "../../core/setup/survey.ts";
@@ -74,7 +75,7 @@ export async function init(
   if (!folder.checkout) terminal.say(`${options.dryRun ? "create " : "created"}  a git repository`);
   const steps = [...planned.steps, ...patches.map(({ path, text }) => ({ kind: "updated" as const, path, text }))];
   terminal.say(describeSteps(steps, options.dryRun) || "Everything is up to date.");
-  const notes = [unchecked, ...unusedAnswers(options.said, existing !== null, wanted.has(RULES_PATH), proposal)];
+  const notes = [unchecked, ...unusedAnswers(options.said, existing !== null, wanted.has(RULES_FILE), proposal)];
   await sayWhatIsLeft(folder, terminal, env, {
     ...{ config, choices, proposal, survey, steps, dryRun: options.dryRun, isFirst: !earlier },
     offersSeed: patchSeed === undefined,
@@ -127,7 +128,7 @@ function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, op
 function writtenOnce({ dir }: Folder, proposal: Proposal, hasConfig: boolean, isSetUp: boolean): Map<string, string> {
   const files = new Map<string, string>();
   if (!hasConfig) files.set(CONFIG_PATHS[0], configText(proposal));
-  if (!(isSetUp && hasConfig) && !existsSync(join(dir, RULES_PATH))) files.set(RULES_PATH, rulesText(proposal));
+  if (!(isSetUp && hasConfig) && !existsSync(join(dir, RULES_FILE))) files.set(RULES_FILE, rulesText(proposal));
   return files;
 }
 
@@ -151,6 +152,6 @@ function unusedAnswers(
       "The configuration exists, so flags for it had no effect. Edit it, and run loopwright init --refresh.",
     !writesRules &&
       items.length > 0 &&
-      `${RULES_PATH} is yours, so add these to it yourself:\n${items.map((item) => `- ${item}`).join("\n")}`,
+      `${RULES_FILE} is yours, so add these to it yourself:\n${items.map((item) => `- ${item}`).join("\n")}`,
   ];
 }

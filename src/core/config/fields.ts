@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { durationMs } from "../duration.ts";
+import { DAY_MS, durationMs } from "../duration.ts";
 import { LIMITS } from "../limits.ts";
 import { byteLength } from "../text/cut.ts";
 
@@ -7,7 +7,7 @@ import { byteLength } from "../text/cut.ts";
 // Parsed output parses again to itself, because a task stores it in its ledger.
 
 export const GITHUB_TOKEN_NAMES = /^(GITHUB_TOKEN|GH_TOKEN|GH_ENTERPRISE_TOKEN|ACTIONS_\w*TOKEN|INPUT_\w+)$/;
-const LONGEST_TIMEOUT_MS = 14 * 24 * 3_600_000;
+const LONGEST_TIMEOUT_MS = 14 * DAY_MS;
 
 export const oneOf = (words: readonly string[]): string =>
   `Write ${words

@@ -1,5 +1,5 @@
 import { leftOf } from "../budget.ts";
-import { formatSeconds } from "../duration.ts";
+import { formatSeconds, HOUR_MS } from "../duration.ts";
 import { claimsOf } from "../lanes/lane.ts";
 import type { TaskState } from "../state.ts";
 import { oneLine } from "../text/inert.ts";
@@ -14,7 +14,6 @@ import { hasStoppedWinning } from "./standing.ts";
 
 // What the dream tells people. It acts on none of it.
 
-const HOUR_MS = 3_600_000;
 const IDLE_HOURS = 3;
 /** No job lasts longer than its token. */
 const CLAIMED_HOURS = 24;

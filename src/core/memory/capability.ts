@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { oneLine } from "../text/inert.ts";
+import { jsonIn } from "../text/json.ts";
 
 export const LAYERS = ["enabled plugins", "official plugins", "local skills", "trusted projects"] as const;
 export type Layer = (typeof LAYERS)[number];
@@ -38,13 +39,8 @@ export interface Plugin {
   folder: string | null;
 }
 
-function parse<Schema extends z.ZodType>(json: string | undefined, schema: Schema): z.infer<Schema> | undefined {
-  try {
-    return schema.safeParse(JSON.parse(json?.replace(/^\uFEFF/, "") ?? "")).data;
-  } catch {
-    return undefined;
-  }
-}
+const parse = <Schema extends z.ZodType>(json: string | undefined, schema: Schema): z.infer<Schema> | undefined =>
+  schema.safeParse(jsonIn(json?.replace(/^\uFEFF/, "") ?? "")).data;
 
 /** The plugins of a Claude Code marketplace, or null if `json` is no catalogue. */
 export function pluginsIn(json: string | undefined): Plugin[] | null {

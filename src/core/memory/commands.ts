@@ -4,7 +4,7 @@ import { byteLength, listSome } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import type { Draft } from "./draft.ts";
 import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from "./expiry.ts";
-import { fieldsOf } from "./page.ts";
+import { fieldsOf } from "./fields.ts";
 import { type Change, type Entry, MAX_TEXT_BYTES } from "./schema.ts";
 
 export interface MemoryCommand {

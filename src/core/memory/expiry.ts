@@ -1,3 +1,4 @@
+import { DAY_MS } from "../duration.ts";
 import type { Draft } from "./draft.ts";
 import type { Entry } from "./schema.ts";
 
@@ -7,7 +8,6 @@ export const ACTIVE_CAP = { entries: 10, bytes: 1300 };
 export const ACTIVE_DAYS = 90;
 export const EXPIRED = "The end that it names has come.";
 
-const DAY_MS = 86_400_000;
 const MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split(" ");
 const MONTH = String.raw`(?<month>${MONTHS.join("|")})[a-z]*\.?`;
 const DAY = String.raw`(?<day>\d{1,2})(?:st|nd|rd|th)?`;

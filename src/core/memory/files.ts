@@ -6,22 +6,14 @@ import { inline } from "../text/inert.ts";
 import { jsonIn } from "../text/json.ts";
 import { Draft } from "./draft.ts";
 import { ACTIVE_CAP, ACTIVE_DAYS } from "./expiry.ts";
+import { fieldsOf } from "./fields.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
-import {
-  blocksOf,
-  checkEntries,
-  fieldsOf,
-  fingerprintOf,
-  indexLinesOf,
-  isLeftOpen,
-  linesOf,
-  readsBack,
-} from "./page.ts";
+import { blocksOf, checkEntries, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, readsBack } from "./page.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "./render.ts";
 import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "./schema.ts";
 
 export const PAGES: Record<PagePlace, string> = { active: "ACTIVE.md", learnings: "LEARNINGS.md" };
-export const DATA_FILE = "memory.json";
+const DATA_FILE = "memory.json";
 export const INBOX_FILE = "inbox/observations.json";
 /** All that recall reads. */
 export const PUBLIC_FILES = [PAGES.active, PAGES.learnings, DATA_FILE];

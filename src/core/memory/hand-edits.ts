@@ -1,6 +1,7 @@
 import type { Draft } from "./draft.ts";
 import { describeExpiry, readExpiry, withCondition } from "./expiry.ts";
-import { type Block, fieldsOf, fingerprintOf } from "./page.ts";
+import { fieldsOf } from "./fields.ts";
+import { type Block, fingerprintOf } from "./page.ts";
 import { ENTRY_ID, type Entry } from "./schema.ts";
 
 export const BY_HAND = "a hand edit";

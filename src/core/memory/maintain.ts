@@ -10,7 +10,7 @@ import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from
 export const DREAM = "the dream";
 /** People's entries do not count, and are never pushed out. */
 export const CAPS = { learnings: 300, inbox: 300 };
-export const STALE_DAYS = { learnings: 365, inbox: 90 };
+const STALE_DAYS = { learnings: 365, inbox: 90 };
 const DEAD_END_WEIGHT = 0.5;
 
 const lowRisk = (why: string): string => `No review, as low-risk: ${why}.`;

@@ -9,7 +9,7 @@ import { groundsOf, supports } from "./standing.ts";
 
 // All that the dream's agent can ask for. It names rounds, and the figures are looked up.
 
-export const MAX_OPERATIONS = 20;
+const MAX_OPERATIONS = 20;
 
 const words = z
   .string()

@@ -4,22 +4,21 @@ import { InputError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { head } from "../text/cut.ts";
 import { shortHash } from "../text/hash.ts";
-import { oneLine, visible } from "../text/inert.ts";
+import { visible } from "../text/inert.ts";
 import { parseMarkdown } from "../text/markdown.ts";
-import { ENTRY_ID, type Entry } from "./schema.ts";
+import { ENTRY_ID } from "./schema.ts";
 
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
 
-const MAX_FIELD_BYTES = 4000;
-const MARKER = /^(?:\s|>(?![=\d.]))*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
-const LABELLED =
+export const MAX_FIELD_BYTES = 4000;
+export const MARKER = /^(?:\s|>(?![=\d.]))*(?:#{1,6}\s+|(?:[-*+•]|\d+[.)])\s+(?:\[[ x]\]\s+)?)?/i;
+export const LABELLED =
   /^[*_]*(try(?: first)?|route|dead[ -]end|note|fits|when|why(?: it wins)?|avoid(?: when)?|fall ?back|evidence|(?:last )?validated|holds|until|expires|source)[*_]*\s*:[*_]*\s*(.*)/i;
 const OUR_ITEM = /^- \*\*.*`m-[0-9a-f]{8}`$/;
 const OUR_FIELD = /^ {2}- (Fits|Why|Avoid|Evidence|Validated|Holds|Source): (?!.*<!--)/;
 const OUR_STAND_IN = "- x";
 const INDEX_HEAD = /^\|\s*Id\s*\|\s*Kind\s*\|\s*Fits\s*\|\s*Entry\s*\|\s*$/;
 const INDEX_ROW = /^\|\s*`m-[0-9a-f]{8}`\s*\|\s*(route|dead end|note)\s*\|[^|]*\|.*\|\s*$/;
-const FENCE = /^(`{3,}(?=[^`]*$)|~{3,})/;
 
 /** One entry's lines, from `start` up to but without `end`. */
 export interface Block {
@@ -41,7 +40,7 @@ export function checkEntries(page: string, count: number): void {
 const titleOf = (node: RootContent | undefined): string => head(textOf(node), MAX_FIELD_BYTES);
 
 /** Other tags stay, since a writer's `<unk>` is meant as it stands. */
-const withoutComments = (text: string): string =>
+export const withoutComments = (text: string): string =>
   visible(text)
     .replace(/<!--[\s\S]*?(?:-->|$)/g, "")
     .trim();
@@ -89,7 +88,7 @@ function opens(node: RootContent | undefined, next: RootContent | undefined): bo
   const text = textOf(node).trim();
   // Above labelled lines it is the entry itself.
   const isEntry = text.includes("\n") || LABELLED.test(textOf(next.children[0]));
-  return text.endsWith(":") && !isEntry;
+  return /.:$/.test(text) && !isEntry;
 }
 
 /**
@@ -160,67 +159,4 @@ export function isLeftOpen(page: string): boolean {
 export function readsBack(page: string, entry: string, heading: string): boolean {
   const last = blocksOf(`${page}\n\n${entry}`).at(-1);
   return last?.text === entry && last.heading === heading;
-}
-
-/** Each line of fenced code becomes a code span, so it is no label, loses no `#`, and stays apart from the next. */
-function withCodeAsSpans(lines: string[]): string[] {
-  let fence: string | undefined;
-  return lines.map((line) => {
-    const mark = FENCE.exec(line.replace(MARKER, ""))?.[0];
-    if (mark && (!fence || mark.startsWith(fence))) {
-      fence = fence ? undefined : mark;
-      return "";
-    }
-    return fence && line.trim() ? `\`${line.trim()}\`` : line;
-  });
-}
-
-type Fields = Pick<Entry, "kind" | "text" | "fits" | "why" | "avoid"> & { holds: string };
-
-/** What a person's block says. In one that was ours, the lines that are made from ledgers are not their words. */
-export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, wasOurs: boolean): Fields {
-  const parts = {
-    text: [] as string[],
-    fits: [] as string[],
-    why: [] as string[],
-    avoid: [] as string[],
-    holds: [] as string[],
-  };
-  let kind: Entry["kind"] = /dead[ -]end/i.test(heading)
-    ? "dead-end"
-    : /\broutes?\b|(^|: )try$/i.test(heading)
-      ? "route"
-      : "note";
-  let into = parts.text;
-  const shown = withoutComments(wasOurs ? text.replace(/`m-[0-9a-f]{8}`|\\(?=\p{P}|\p{S})/gu, "") : text);
-  for (const [at, raw] of withCodeAsSpans(linesOf(shown)).entries()) {
-    const line = raw.replace(MARKER, "").replace(/^[=-]{3,}\s*$/, "");
-    const [, name = "", value = line] = LABELLED.exec(line) ?? [];
-    const label = name.toLowerCase();
-    if (/^(try|route|dead|note)/.test(label)) {
-      kind = label === "note" ? "note" : label.startsWith("dead") ? "dead-end" : "route";
-      if (parts.text.some(Boolean)) parts.text.push("-");
-      into = parts.text;
-    } else if (at === 0 || (!label && line !== raw.trimStart())) into = parts.text;
-    else if (/^(fits|when)/.test(label)) into = parts.fits;
-    else if (label.startsWith("why")) into = parts.why;
-    else if (/^(avoid|fall)/.test(label)) into = parts.avoid;
-    else if (/^(holds|until|expires)/.test(label)) into = parts.holds;
-    else if (label) into = wasOurs ? [] : parts.why;
-    // A label that names no field of ours is part of what the person said.
-    const keepsLabel =
-      into === parts.holds ||
-      /^(evidence|last|validated|source)/.test(label) ||
-      (at === 0 && !/^(try|route|dead|note)/.test(label));
-    into.push(keepsLabel ? line : value);
-  }
-  const joined = (lines: string[]) => oneLine(lines.join(" "), MAX_FIELD_BYTES);
-  return {
-    kind,
-    text: joined(parts.text),
-    fits: joined(parts.fits) || oneLine(heading, MAX_FIELD_BYTES),
-    why: joined(parts.why),
-    avoid: joined(parts.avoid),
-    holds: joined(parts.holds),
-  };
 }

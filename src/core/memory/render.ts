@@ -9,7 +9,7 @@ export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-
 const signed = (gain: number): string => `${gain > 0 ? "+" : ""}${Number(gain.toPrecision(3))}`;
 
 /** Gains are signed so that plus is better, whichever way the metric goes. */
-export function describeGain({ metric, gain, claim }: Evidence): string {
+function describeGain({ metric, gain, claim }: Evidence): string {
   const confirmed = claim === null || gain <= 0 ? "" : `; the task's gain of ${signed(claim)} was confirmed`;
   return `gain ${signed(gain)} in ${metric}${confirmed}`;
 }

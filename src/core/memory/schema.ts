@@ -102,7 +102,6 @@ export type Evidence = z.infer<typeof evidenceSchema>;
 export type Result = z.infer<typeof resultSchema>;
 /** `lender` names the place in `memory.also` that it was recalled from. */
 export type Entry = z.infer<typeof entrySchema> & { lender?: string };
-export type Bookmark = z.infer<typeof bookmarkSchema>;
 export type Books = z.infer<typeof booksSchema>;
 export type Step = z.infer<typeof stepSchema>;
 export type Change = z.infer<typeof changeSchema>;

@@ -1,11 +1,12 @@
 import { CONFIG_PATHS } from "../config/parse.ts";
 import type { Config } from "../config/schema.ts";
+import { RULES_FILE } from "../scope.ts";
 import { ourPart } from "./block.ts";
 import { managedFiles } from "./files.ts";
-import { type Manifest, RULES_PATH } from "./manifest.ts";
+import type { Manifest } from "./manifest.ts";
 
 /** Written once, and the person's from then on. */
-export const WRITTEN_ONCE: string[] = [CONFIG_PATHS[0], RULES_PATH];
+export const WRITTEN_ONCE: string[] = [CONFIG_PATHS[0], RULES_FILE];
 
 /** A repository's files as they are, beside what the manifest says was written. */
 export interface Installation {

@@ -18,7 +18,10 @@ const HOME_PATH =
   /(?:expanduser\(\s*["']~["']\s*\)|Path\.home\(\)|homedir\(\)|environ\[["']HOME["']\])((?:\s*[,/+]\s*["'][\w./-]+["'])+)|["']((?:~|\/home\/\w+|\/root)\/[\w./-]+)["']/g;
 const LIBRARY_CACHES: [RegExp, string[]][] = [
   // Not their parent, which holds the person's token.
-  [/^\s*(from|import) (transformers|datasets|kernels|huggingface_hub|diffusers|timm)\b/m, ["~/.cache/huggingface/hub"]],
+  [
+    /^[ \t]*(from|import) (transformers|datasets|kernels|huggingface_hub|diffusers|timm)\b/m,
+    ["~/.cache/huggingface/hub"],
+  ],
   [/\bload_dataset\(/, ["~/.cache/huggingface/datasets"]],
   [/torch\.hub\.|pretrained=True|_Weights\./, ["~/.cache/torch"]],
   [/keras\.datasets\b/, ["~/.keras/datasets"]],

@@ -44,6 +44,11 @@ export const TOOL_FOLDERS = ["__pycache__/", ".venv/", "node_modules/", ".ipynb_
 
 /** Whether a line of .gitignore covers a file. It knows the forms that are written here. */
 export function hiddenBy(pattern: string): (path: string) => boolean {
+  // A file's own name is compared as it is, since the matcher has more signs than git, such as | and $.
+  if (/^\/(\\.|[^\\*?[])+(?<!\/)$/.test(pattern)) {
+    const name = pattern.slice(1).replace(/\\(.)/g, "$1");
+    return (path) => `${path}/`.startsWith(`${name}/`);
+  }
   const glob = pattern.startsWith("/") ? pattern.slice(1) : `**/${pattern}`;
   const matches = picomatch(glob.endsWith("/") ? `${glob}**/*` : [glob, `${glob}/**/*`], {
     dot: true,
@@ -54,7 +59,7 @@ export function hiddenBy(pattern: string): (path: string) => boolean {
   return (path) => matches(path);
 }
 
-export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()|]| $/g, "\\$&")}`;
+export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()]| $/g, "\\$&")}`;
 
 export function ignoreBlock({ add, omit }: Choices["ignore"]): string {
   const sections = Object.entries(CATEGORIES).flatMap(([title, usual]) => {

@@ -2,7 +2,6 @@ import { z } from "zod";
 import { InputError, messageOf } from "../errors.ts";
 
 export const MANIFEST_PATH = ".github/loopwright.lock.json";
-export const RULES_PATH = "NON_NEGOTIABLE_RULES.md";
 export const ACTION_FOLDER = ".github/actions/loopwright";
 
 export const HOSTINGS = ["workflow", "app"] as const;

@@ -5,6 +5,7 @@ import type { DRIVERS } from "../drivers.ts";
 import { reading } from "../errors.ts";
 import { editableBy, filesNamedIn } from "../scope.ts";
 import { dataOf } from "./find-data.ts";
+import { ENTRY, entryOf, JUDGES, moduleOf } from "./find-entry.ts";
 import { directionByName, printedIn } from "./find-metric.ts";
 import { readProgram } from "./program.ts";
 import { environmentOf, type Python, pythonOf } from "./python.ts";
@@ -59,42 +60,12 @@ export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" 
   open: Topic[];
 }
 
-const ENTRY =
-  /^(?:(?:src|scripts)\/)?(run|train|main|experiment|bench(?:mark)?|train[\w-]+|ppo[\w-]*)\.(?:py|sh|[cm]?js)$/;
-const PACKAGE_ENTRY = /^((?:src\/)?\w+)\/(?:run|train|main|__main__|experiment)\.py$/;
 const BARE_PYTHON = /(?<=(?:^|&&|;)\s*(?:\w+=\S*\s+)*)python3?(?=\s)/g;
 const SCORER = /^(score|evaluate|eval)\.(py|sh|[cm]?js)$/;
 const DOWNLOAD = /^download(_data(set)?)?\.(py|sh)$/;
-const JUDGES = /(^|\/)(prepare|eval(uat\w+)?|scor\w+|metrics?|data(sets?)?|envs?|environments?)([_./]|$)/;
 const NEEDS_ARGUMENTS = /required\s*=\s*True|add_argument\(\s*["']\w(?![^)]*nargs)|sys\.argv\[1\]/;
 const HAND_LOOP =
   "program.md describes a loop that an agent runs by itself. Here the harness runs, commits and keeps, so take only its advice on the research.";
-
-/** The name for `python -m`, if `path` is a package's script. Started as a file, it could not import its package. */
-function moduleOf(path: string, survey: Survey): string | undefined {
-  const folder = PACKAGE_ENTRY.exec(path)?.[1];
-  if (!folder || ENTRY.test(path) || isTest(path) || !has(survey, `${folder}/__init__.py`)) return undefined;
-  return path.replace(/^src\/|(\/__main__)?\.py$/g, "").replaceAll("/", ".");
-}
-
-/** The script that runs an experiment: one that nothing else starts, and that leads to a printed result if any does. */
-function entryOf(survey: Survey): string | undefined {
-  const scripts = [...survey.texts.keys()].filter((path) => ENTRY.test(path) || moduleOf(path, survey));
-  const rank = (path: string): number => {
-    const isPart = scripts.some((other) => other !== path && reachedFrom(other, survey).includes(path));
-    const reports = printedIn(textOf(reachedFrom(path, survey), survey)).best !== undefined;
-    return (
-      8 * Number(!isPart) +
-      4 * Number(reports) +
-      2 * Number(/\b(train|run)\./.test(path)) +
-      Number(path.endsWith(".py"))
-    );
-  };
-  const others = [...survey.texts].filter(
-    ([path]) => SOURCE.test(path) && !path.includes("/") && !JUDGES.test(path) && !isTest(path),
-  );
-  return scripts.sort((a, b) => rank(b) - rank(a))[0] ?? others.find(([, text]) => printedIn(text).best)?.[0];
-}
 
 /** A run with a fixed training time also has to start, compile and evaluate. */
 function timeoutIn(code: string): string | undefined {
@@ -217,7 +188,7 @@ export function propose(survey: Survey, said: Partial<Answers>): Proposal {
     agentCommand: said.agentCommand ?? "",
     skillPack:
       said.skillPack ??
-      (/^\s*(from|import) (gym|gymnasium|stable_baselines3|dm_control|isaac\w+|brax|pettingzoo)\b/m.test(code)
+      (/^[ \t]*(from|import) (gym|gymnasium|stable_baselines3|dm_control|isaac\w+|brax|pettingzoo)\b/m.test(code)
         ? "drl"
         : ""),
     entry: commandFor(entry),

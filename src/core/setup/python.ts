@@ -1,9 +1,10 @@
+import { CONDA_FILES } from "../doctor/python.ts";
 import { has, type Survey } from "./survey.ts";
 
 export const PYTHONS = ["uv", "venv", "poetry", "conda", "system"] as const;
 export type Python = (typeof PYTHONS)[number];
 
-const condaFile = (survey: Survey) => ["environment.yml", "environment.yaml"].find((path) => has(survey, path));
+const condaFile = (survey: Survey) => CONDA_FILES.find((path) => has(survey, path));
 const isPackage = (survey: Survey): boolean =>
   has(survey, "setup.py") || /^\[project\]/m.test(survey.texts.get("pyproject.toml") ?? "");
 

@@ -1,3 +1,5 @@
+import { pythonModulesIn } from "../footprint.ts";
+
 export interface SurveyedFile {
   path: string;
   bytes: number;
@@ -24,22 +26,13 @@ export function reachedFrom(entry: string, { texts }: Survey): string[] {
   for (const path of reached) {
     const text = texts.get(path) ?? "";
     const folder = path.replace(/[^/]*$/, "");
-    const modules = [...text.matchAll(/^[ \t]*(?:from +([\w.]+) +import +\(?([\w, ]*)|import +([\w., ]+))/gm)].flatMap(
-      ([, from, members = "", plain = ""]) =>
-        from ? [from, ...members.split(",").map((member) => `${from}.${member.trim()}`)] : plain.split(","),
-    );
     const names = [
-      ...modules
-        .map((name) =>
-          name
-            .trim()
-            .replace(/ .*|^\.+/g, "")
-            .replaceAll(".", "/"),
-        )
+      ...pythonModulesIn(text)
+        .map((name) => name.replace(/^\.+/, "").replaceAll(".", "/"))
         .flatMap((name) => [`${name}.py`, `${name}/__init__.py`]),
       ...(text.match(
         path.endsWith(".sh")
-          ? /[\w/-]+\.(?:py|sh|[cm]?js)\b/g
+          ? /(?<![\w/-])[\w/-]+\.(?:py|sh|[cm]?js)\b/g
           : /(?<=["']\.\/)[\w./-]+|(?<=["'])[\w/-]+\.(?:json|ya?ml|toml)(?=["'])/g,
       ) ?? []),
     ];

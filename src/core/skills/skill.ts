@@ -4,13 +4,12 @@ import { LIMITS } from "../limits.ts";
 import { byteLength, lineAt } from "../text/cut.ts";
 import { oneLine, visible } from "../text/inert.ts";
 import { formatBytes } from "../text/number.ts";
-import { yamlExcess } from "../text/yaml.ts";
+import { FRONT_MATTER, tidiedYaml, yamlExcess } from "../text/yaml.ts";
 
 /** Under `.github/`, so no agent's change can reach it. */
 export const SKILLS_FOLDER = ".github/loopwright/skills";
 export const SKILL_NAME = /^(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*$/;
 export const NAME_FIX = "Use lower-case letters, digits and hyphens, such as data-traps.";
-export const FRONT_MATTER = /^---[ \t]*\n([\s\S]*?\n)(?:---|\.\.\.)[ \t]*(?:\n|$)/;
 const PLACEHOLDER = "Replace this text.";
 
 export interface Skill {
@@ -48,7 +47,7 @@ export function parseSkill(path: string, source: string): Skill | { problem: str
   if (byteLength(source) > LIMITS.skillBytes)
     return refuse(1, `it is over ${formatBytes(LIMITS.skillBytes)}. Split it.`);
   const text = visible(source).trimStart();
-  const [whole, front = ""] = FRONT_MATTER.exec(text) ?? [];
+  const [whole, front = ""] = FRONT_MATTER.exec(tidiedYaml(text)) ?? [];
   if (whole === undefined) return refuse(1, 'it has no front matter. Begin with "---", a description and "---".');
 
   const excess = yamlExcess(front);

@@ -1,9 +1,9 @@
 import { toString as textOf } from "mdast-util-to-string";
 import { z } from "zod";
 import { termsOf } from "../memory/words.ts";
-import { FRONT_MATTER } from "../skills/skill.ts";
 import { oneLine } from "../text/inert.ts";
 import { parseMarkdown } from "../text/markdown.ts";
+import { FRONT_MATTER } from "../text/yaml.ts";
 
 export const DOCUMENT = /\.(md|markdown|mdx|qmd|rmd|rst|txt|adoc|asciidoc|tex|org)$/i;
 const TERMS_A_SECTION = 40;

@@ -22,7 +22,7 @@ export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at:
 const heardSchema = z.record(z.string(), z.object({ text: z.string(), commands: z.array(z.string()) }));
 
 /** Work that a person asked for. It comes before the next ordinary round. */
-export const orderSchema = z.discriminatedUnion("kind", [
+const orderSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("revert"), by: z.string(), round: z.int() }),
   /** `approved`: the change needed a writer's approval, and this is it. */
   z.object({ kind: z.literal("revisit"), by: z.string(), round: z.int(), approved: z.boolean() }),

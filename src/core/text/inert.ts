@@ -23,7 +23,7 @@ export function oneLine(text: string, maxBytes: number): string {
 
 /** Breaks what GitHub would act on: mentions, references (so also closing keywords) and links. */
 function defuse(text: string): string {
-  return text.replace(/@(?=[\w.-])|#(?=\d)|\bGH(?=-\d)|:(?=\/\/)|\bwww(?=\.)/gi, `$&${WORD_JOINER}`);
+  return text.replace(/@(?=[\w.-])|#(?=\d)|\bGH(?=-\d)|:(?=\/\/)|www(?=\.)/gi, `$&${WORD_JOINER}`);
 }
 
 /** Foreign text for one line of Markdown, a table cell included. */

@@ -30,3 +30,8 @@ export function yamlExcess(source: string): { offset: number; text: string } | u
   }
   return undefined;
 }
+
+/** Text that was copied from a web page has no-break spaces. */
+export const tidiedYaml = (source: string): string => source.replace(/\r(?!\n)/g, "\n").replaceAll("\u00a0", " ");
+
+export const FRONT_MATTER = /^---[ \t]*\n([\s\S]*?\n)(?:---|\.\.\.)[ \t]*(?:\n|$)/;

@@ -12,7 +12,7 @@ import type { Files } from "../layout.ts";
 import { PushRefused, type Remote } from "../remote.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../store.ts";
 
-export const AUDIT_FILE = "AUDIT_LOG.md";
+const AUDIT_FILE = "AUDIT_LOG.md";
 const AUDIT_HEAD =
   "# Audit log\n\nUndo a change with `loopwright memory rollback NUMBER`. Older logs are in `ARCHIVE/`.\n";
 const AUDIT_BYTES = 200_000;
