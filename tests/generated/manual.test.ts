@@ -25,7 +25,7 @@ function firstCells(page: string, heading: string) {
   const [, section] = read(page).split(`# ${heading}\n`);
   const cells = section.split("\n#")[0].match(/^\|[^|]*/gm);
   return cells
-    .flatMap((cell) => cell.match(/(?<=[ [])`[^`]+`|\d+(?= $)/g) ?? [])
+    .flatMap((cell) => cell.match(/(?<=[ [])`[^`]+`|\d+(?= +$)/g) ?? [])
     .map((text) => text.replaceAll("`", ""));
 }
 

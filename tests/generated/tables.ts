@@ -1,3 +1,6 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { ROOT } from "../support/project.ts";
 import { action, commands, configKeys } from "./sources.ts";
 
 const code = (text: string) => `\`${text}\``;
@@ -67,6 +70,9 @@ function actionTables() {
 const TABLES = { config: configTable, commands: commandTables, action: actionTables };
 export const GENERATED = /(<!-- generated: (\w+)(?: (\S+))? -->\n)[\s\S]*?(<!-- end -->)/g;
 
-/** A page with each of its marked tables written afresh. */
-export const withTables = (page: string) =>
-  page.replace(GENERATED, (_, begin, name, section, end) => `${begin}\n${TABLES[name](section)}\n${end}`);
+/** A page with each of its marked tables written afresh, and laid out as the formatter wants it. */
+export function withTables(page: string) {
+  const input = page.replace(GENERATED, (_, begin, name, section, end) => `${begin}\n${TABLES[name](section)}\n${end}`);
+  const biome = join(ROOT, "node_modules/.bin/biome");
+  return execFileSync(biome, ["format", "--stdin-file-path=page.md"], { cwd: ROOT, input, encoding: "utf8" });
+}
