@@ -127,9 +127,9 @@ for (const [name, reader] of Object.entries(READERS)) {
       .map((it) => ({ ...it, before: it.ms, ms: cpuMs(reader, filled(it.opening, it.piece, bytes)) }))
       .sort((a, b) => b.ms - a.ms)
       .slice(0, kept);
-    if (bytes >= reader.bytes || inputs[0].ms > 1000) break;
+    if (bytes >= reader.bytes || inputs[0].ms > 10_000) break;
   }
-  for (const { opening, piece, ms, before } of inputs.slice(0, Number(process.env.TOP ?? 1))) {
+  for (const { opening, piece, ms, before } of inputs.slice(0, 1)) {
     const input = `${JSON.stringify(piece.slice(0, 20))} after ${JSON.stringify(opening.slice(-20))}`;
     console.log(
       `| ${name} | ${Math.round(bytes)} | ${tried} | ${input} | ${(ms / 1000).toFixed(2)} | ${(ms / before).toFixed(1)}× |`,
