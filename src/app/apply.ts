@@ -1,10 +1,10 @@
 import type { Effect } from "../core/decide.ts";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../core/errors.ts";
 import { leaseOf } from "../core/lanes/lane.ts";
+import type { MemoryCommand } from "../core/memory/commands.ts";
 import { owesCreation } from "../core/publishing.ts";
 import type { LedgerRecord } from "../core/records.ts";
 import type { TaskState } from "../core/state.ts";
-import type { MemoryCommand } from "../core/steering/hear.ts";
 import { oneLine } from "../core/text/inert.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { applyMemoryCommand } from "../ledger/memory/commands.ts";

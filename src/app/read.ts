@@ -1,7 +1,7 @@
 import { InputError } from "../core/errors.ts";
 import type { GitHubFacts, Snapshot } from "../core/snapshot.ts";
 import { type Ceiling, ceilingOf } from "../core/steering/budget.ts";
-import { readMessage, type Verb } from "../core/steering/commands.ts";
+import type { Verb } from "../core/steering/commands.ts";
 import type { IssueEdit } from "../core/steering/occasion.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { configAt } from "../ledger/start.ts";
@@ -31,7 +31,7 @@ export async function readTask(
   const conversation = issue
     ? await readConversation(repository, task, issue, pull)
     : { remarks: [], deleted: [], cursors: {} };
-  const verbs = conversation.remarks.flatMap(({ body }) => readMessage(body).commands.map(({ verb }) => verb));
+  const verbs = conversation.remarks.flatMap(({ message }) => message.commands.map(({ verb }) => verb));
   const asks = (...wanted: Verb[]) => wanted.some((verb) => verbs.includes(verb));
 
   const github: GitHubFacts = {

@@ -31,8 +31,6 @@ export interface Remark {
   place?: Guidance["place"];
 }
 
-export type { MemoryCommand };
-
 export interface Heard {
   records: LedgerRecord[];
   memory: MemoryCommand[];
