@@ -26,7 +26,7 @@ inputs:
 
 outputs:
   outcome:
-    description: For `round`, how the job's last piece of work ended. A verdict, or `baseline`, `measured`, `finished`, `blocked`, `fault` or `duplicate`.
+    description: For `round`, how the job's last piece of work ended. A verdict, or `waiting` for a winner that is to be measured again, `baseline`, `measured`, `finished`, `blocked`, `fault` or `duplicate`.
     value: ${{ steps.loopwright.outputs.outcome }}
 
 runs:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Stores two tasks and a memory as this version writes them, in tests/fixtures/stored/VERSION.bundle, and what this
+# Stores three tasks and a memory as this version writes them, in tests/fixtures/stored/VERSION.bundle, and what this
 # version shows of them in VERSION.json. Every later version must open them, so a released one's files never change.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -34,11 +34,13 @@ cat >.github/loopwright.yml <<'END'
 agent: { driver: command, command: sh agent.sh }
 evaluations:
   default: { edit: [value.txt], run: sh eval.sh, metric: loss, direction: minimize, noise: none }
+  parts: { edit: [parts/*], run: sh parts.sh, metric: parts, direction: maximize, noise: none }
 sandbox: { kind: none }
 stuck: { repairs: 0, pivot: 20 }
 memory: { dream-agent: false }
 END
 cat >agent.sh <<'END'
+if grep -q 'Add parts'; then touch parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND; exit; fi
 case $LOOPWRIGHT_ROUND in
   1) echo 5 >value.txt; echo Halve the value; echo Lesson: Smaller values lower the loss ;;
   2) echo 20 >value.txt; echo Double the first value ;;
@@ -50,6 +52,9 @@ esac
 END
 echo 'echo "loss: $(cat value.txt)"' >eval.sh
 echo 10 >value.txt
+mkdir parts
+touch parts/0
+echo 'sleep 6; echo "parts: $(ls parts | wc -l)"' >parts.sh
 git add --all
 git commit --quiet --message "Add the project"
 
@@ -66,12 +71,16 @@ git commit --quiet --message "Add the project"
   for _ in 3 4 5; do loopwright resume --once; done
   loopwright resume --no-run --message "Go below 3"
   loopwright plan --add "Try a value of 2"
+
+  # Lanes, whose winners had to be measured again.
+  LOOPWRIGHT_CPU_SLOTS=3 loopwright run --goal $'Add parts\n\nevaluation: parts' --rounds 3 --lanes 3
 } >../log || { cat ../log; exit 1; }
 
 cat >../shown.json <<END
 {
 "finished": $(loopwright status --json --task local-1),
 "unfinished": $(loopwright status --json --task local-2),
+"lanes": $(loopwright status --json --task local-3),
 "memory": $(loopwright memory list --json)
 }
 END

@@ -8,13 +8,15 @@ import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
 describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
   test("shows as it did then, and its records alone give the same state", async () => {
     const project = storedProject(version);
-    const { finished, unfinished, memory } = project.shown;
+    const { finished, unfinished, lanes, memory } = project.shown;
     expect(finished).toMatchObject({ state: "done", claim: { gain: 5 } });
     expect(await project.status("--task", "local-1")).toMatchObject(finished);
-    expect(await project.status()).toMatchObject(unfinished);
+    expect(await project.status("--task", "local-2")).toMatchObject(unfinished);
+    expect(await project.status()).toMatchObject(lanes);
+    expect(project.git("log", "--format=%s", "loopwright/ledger/local-3")).toContain("Record combined");
     expect(JSON.parse((await project.cli("memory", "list", "--json")).out)).toMatchObject(memory);
 
-    for (const task of ["local-1", "local-2"]) {
+    for (const task of ["local-1", "local-2", "local-3"]) {
       const git = new Git(join(project.dir, ".git"), project.env);
       const ledger = new LedgerCommit(git, project.git("rev-parse", `loopwright/ledger/${task}`));
       expect(foldAll(null, await ledger.records())).toEqual(await ledger.state());
@@ -24,10 +26,10 @@ describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
   test("resumes with its guidance, its queue and the memory, and is dreamt of", async () => {
     const project = storedProject(version);
     const before = project.git("rev-parse", "loopwright/ledger/local-2");
-    const { code, out } = await project.cli("resume");
+    const { code, out } = await project.cli("resume", "--task", "local-2");
     expect(code, out).toBe(0);
 
-    const task = await project.status();
+    const task = await project.status("--task", "local-2");
     expect(task).toMatchObject({ state: "done", baseline: 10, best: 2, todos: [], claim: { gain: 8 } });
     expect(task.rounds.map(({ verdict }) => verdict).join(" ")).toBe("kept discarded crashed rejected unchanged kept");
     const brief = project.ledger("run-sets/run-006/brief.md", "local-2");
