@@ -157,8 +157,7 @@ async function withReview(
     const setback = setbackOf({ ...reviewer, name: `${reviewer.name} review` }, reviewed);
     const isFault = setback.kind === "fault" && setback.fault.kind === "failed";
     // A change that breaks the reviewer every time must not hold the task for ever. It stays at its ref.
-    if (!isFault || (reviewed.failure !== "budget" && !round.task.faults?.failed))
-      return { ...setback, transcript: "" };
+    if (!isFault || (reviewed.failure !== "budget" && !failedBefore(round))) return { ...setback, transcript: "" };
     const reason = `${tried.judgement.reason} But it could not be reviewed. ${setback.fault.reason}`;
     return { ...tried, judgement: { verdict: "discarded", reason } };
   }
@@ -172,4 +171,11 @@ async function withReview(
     review: reviewed.review,
     logs: { ...tried.logs, "review.log": reviewed.transcript },
   };
+}
+
+/** Notes a failed review, and says whether it is the second. Beside other lanes, the task's faults may be theirs. */
+function failedBefore({ task, receipts }: LaneRound): boolean {
+  const noted = receipts.find("a failed review", z.literal(true));
+  receipts.put("a failed review", true);
+  return hasCompany(task) ? noted === true : Boolean(task.faults?.failed);
 }

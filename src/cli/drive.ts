@@ -52,7 +52,8 @@ export async function drive(
 ): Promise<number> {
   const { terminal, signal } = session;
   const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
-  const roundsBefore = ledger.state.rounds;
+  // Winners that an earlier run left waiting are not the round that was asked for.
+  const roundsBefore = ledger.state.rounds + ledger.state.winners.length;
   const enough = ({ rounds, steering }: TaskState) =>
     (until === "round" && rounds > roundsBefore && "stopped after one round") ||
     (until === "orders" && steering.orders.length === 0 && "what was asked for is done");

@@ -9,6 +9,7 @@ import { type Notice, type Publishing, wasClosed } from "./publishing.ts";
 import type { LedgerRecord } from "./records.ts";
 import { retryAt } from "./retry.ts";
 import { claimOf } from "./search/values.ts";
+import { isSolved } from "./search/work.ts";
 import type { GitHubFacts, Snapshot } from "./snapshot.ts";
 import type { TaskState, UnpostedCheck } from "./state.ts";
 import { hear } from "./steering/hear.ts";
@@ -97,7 +98,8 @@ function viewEffects(task: TaskState, { pull }: GitHubFacts, hasTurn: boolean): 
   const { notices, unacknowledged: commands } = task.publishing;
   const effects: Effect[] = commands.length > 0 ? [{ kind: "acknowledge", commands }] : [];
   if (hasTurn) effects.push(...task.unposted.map((check): Effect => ({ kind: "post-check", check })));
-  if (pull === "open" && task.status === "done" && claimOf(task)?.confirmed && !task.pull?.readied)
+  const succeeded = claimOf(task)?.confirmed || (isSolved(task) && hasKept(task));
+  if (pull === "open" && task.status === "done" && succeeded && !task.pull?.readied)
     effects.push({ kind: "ready-pull" });
   effects.push({ kind: "show" });
   if (hasTurn) effects.push(...notices.map((notice): Effect => ({ kind: "post-notice", notice })));

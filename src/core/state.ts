@@ -26,8 +26,8 @@ const rowSchema = summarySchema
   .omit({ parameters: true, tried: true, memory: true })
   .extend({ parent: sha, reason: z.string(), checkUrl: z.string().optional() });
 
-/** `alone`: it failed together with others. */
-const winnerSchema = z.object({ round: roundSchema, gain: z.number(), alone: z.boolean() });
+/** `alone`: it failed together with others. `faults`: how often the job that was to measure it failed. */
+const winnerSchema = z.object({ round: roundSchema, gain: z.number(), alone: z.boolean(), faults: z.int() });
 
 /** The fold of a task's records. Its size does not grow with the number of rounds. */
 export const stateSchema = z.object({

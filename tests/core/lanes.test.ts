@@ -136,6 +136,17 @@ test("a winner that still waits when the issue is closed is recorded, and not ke
   expect(after).toMatchObject({ winners: [], head: shaOf(1), spent: { usd: 2 }, recent: [{ verdict: "discarded" }] });
 });
 
+test("a winner whose job fails three times is given up, so that the task can go on", () => {
+  const first = working({ lanes: 2, budget: { rounds: 1 } });
+  const winner = round(1, { lease: leaseOf(first, 1), verdict: "kept" });
+  let outcome = step([...first, { type: "won", at: AT, lease: winner.lease, spend: NO_SPEND, round: winner, gain: 1 }]);
+  for (const waiting of [1, 1, 0]) {
+    outcome = step(claimAll(outcome.all), { run: { kind: "ended", how: "failure" } });
+    expect(outcome.after.winners).toHaveLength(waiting);
+  }
+  expect(outcome.after).toMatchObject({ status: "done", recent: [{ reason: expect.stringContaining("3 tries") }] });
+});
+
 test("under a cap, a free place goes to the task that holds fewest, and then to the one that has waited longest", () => {
   const capped = { "max-lanes": 4 };
   const rival = (issue: number, at = AT) => stateOf(...opening(capped, { task: String(issue), issue, at }));

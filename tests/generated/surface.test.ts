@@ -60,7 +60,7 @@ async function roundTransport() {
 test("the public surface is as surface.txt has it", async () => {
   const project = storedProject(STORED_VERSIONS.at(-1));
   const mcp = new StdioClientTransport({ command: "node", args: [BUNDLE, "mcp"], cwd: project.dir, env: project.env });
-  const statuses = [await project.status("--task", "local-1"), await project.status()];
+  const statuses = [await project.status("--task", "local-1"), await project.status("--task", "local-2")];
 
   const surface = {
     command: commands().flatMap(({ usage, command }) => [

@@ -178,6 +178,26 @@ test("a lane whose process dies is replaced, and its round keeps its number", as
   expect(await project.status()).toMatchObject({ best: 98, rounds: [{ number: 1 }, { number: 2 }] });
 });
 
+test("without a metric, lanes that each pass one check are combined, and the whole is reviewed", async () => {
+  const shared = scratchDir();
+  const both = `touch ${shared}/$(ls parts | tr -d '\\n'); [ ! -e parts/1 -a ! -e parts/2 ] || until [ -e ${shared}/01 -a -e ${shared}/02 ]; do sleep 0.1; done`;
+  const project = makeProject({
+    agent: ADD_PART,
+    reviewer: { command: `grep -c '^+1$'; echo '{"pass": true, "score": 1, "findings": []}'` },
+    evaluation: {
+      ...{ edit: ["parts/*"], run: both, metric: undefined, direction: undefined },
+      ...{ guards: ["test -e parts/1", "test -e parts/2"], rubric: "rubric.md" },
+    },
+    files: { "parts/0": "0\n", "rubric.md": "Be clear" },
+    sandbox: { write: [shared] },
+  });
+  project.env.LOOPWRIGHT_CPU_SLOTS = "2";
+  const task = await project.run(2, "--lanes", "2");
+  expect(task, task.out).toMatchObject({ reason: "all checks pass", verdicts: ["kept", "kept"] });
+  const last = task.rounds.find(({ commit }) => commit === task.head).number;
+  expect(project.ledger(`run-sets/run-00${last}/review.log`)).toMatch(/^2$/m);
+});
+
 test("tuning lanes try different points, and their one file never conflicts", async () => {
   const project = makeProject({
     agent: { driver: "tune", tune: { file: "params.json", parameters: { x: { min: 0, max: 50, type: "integer" } } } },

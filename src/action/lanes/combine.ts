@@ -13,7 +13,8 @@ import { catchUp, moveChange } from "./move.ts";
 /** Puts the waiting winners onto the incumbent, in one commit, and measures that. */
 export async function runCombine(started: LaneRound, reviewer: () => Agent | null): Promise<Outcome> {
   // The winners are chosen once there is a device, since more may have come by then.
-  started.lane.holdUntilRecorded((await started.bench.devices.hold()).release);
+  const { release } = await started.bench.devices.hold();
+  started.lane.holdUntilRecorded(release);
   const round = await catchUp(started);
   const { task, meter } = round;
   const { members, conflicts, candidate } = await combine(round, nextWinners(task));
@@ -43,6 +44,7 @@ export async function runCombine(started: LaneRound, reviewer: () => Agent | nul
   const built = { kind: "ready" as const, ...candidate, files: [], leftOut: [], rulings: [] };
   const tried = await measureCandidate(round, reviewed ? () => null : reviewer, built, {
     label: `round-${members[0]?.round.number}`,
+    measured: release,
   });
   if (tried.kind !== "tried") return tried;
   const run = tried.measurement;

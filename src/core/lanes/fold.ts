@@ -3,6 +3,7 @@ import { isWork, type LedgerRecord, type RecordOf, type WorkRecord } from "../re
 import type { TaskState, Winner } from "../state.ts";
 import { leaseOf } from "./lane.ts";
 import type { Lease } from "./lease.ts";
+import { nextWinners } from "./winners.ts";
 
 // `state` is always the task before the record.
 
@@ -42,10 +43,18 @@ export function leasesAfter({ leases, records }: TaskState, record: LedgerRecord
   }
 }
 
-export function winnersAfter({ winners }: TaskState, record: LedgerRecord): Winner[] {
+export function winnersAfter(state: TaskState, record: LedgerRecord): Winner[] {
+  const { winners } = state;
   switch (record.type) {
     case "won":
-      return [...winners, { round: record.round, gain: record.gain, alone: false }];
+      return [...winners, { round: record.round, gain: record.gain, alone: false, faults: 0 }];
+    case "lost":
+    case "released": {
+      if (record.fault?.kind !== "failed" || leaseOf(state, record.lease)?.claim?.kind !== "combine") return winners;
+      // One of them may be the cause, so each is tried alone from now on.
+      const tried = nextWinners(state);
+      return winners.map((it) => (tried.includes(it) ? { ...it, alone: true, faults: it.faults + 1 } : it));
+    }
     case "combined":
       return winners.map((it) =>
         record.apart && record.rounds.includes(it.round.number) ? { ...it, alone: true } : it,

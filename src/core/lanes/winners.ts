@@ -13,6 +13,8 @@ type Round = RecordOf<"round">;
 
 /** Changes that together bring less than this share of the best one's gain get in each other's way. */
 const LEAST_SHARE = 0.5;
+/** A winner that cannot be fetched, or that kills its job, must not hold the task for ever. */
+const MAX_FAULTS = 3;
 
 export const CONFLICT = "Its change conflicts with the newer incumbent, so its idea is back in the queue.";
 
@@ -90,9 +92,12 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
 /** Records the winners that there is no point in measuring again. */
 export function dropWinners(task: TaskState, at: string): Round[] {
   if (claimsOf(task).some(({ kind }) => kind === "combine")) return [];
-  return task.winners.flatMap(({ round }) => {
+  return task.winners.flatMap(({ round, faults }) => {
     const outdone = round.parameters && gainOver(task, round.measurement) <= 0;
-    const why = keepsNoMore(task) ?? (outdone ? "another lane found better values meanwhile" : null);
+    const why =
+      keepsNoMore(task) ||
+      (outdone && "another lane found better values meanwhile") ||
+      (faults >= MAX_FAULTS && `${faults} tries to measure it on the newer incumbent failed`);
     return why ? notKept(task, { ...round, at }, why) : [];
   });
 }
