@@ -68,6 +68,7 @@ export async function runRounds(
   // A budget with room to spare, since a task spends its last rounds on pruning and the claim.
   const args = [BUNDLE, "run", "--goal", "Lower the loss", "--rounds", String(2 * rounds + 50), "--hours", "1000"];
   const child = spawn(process.execPath, args, { cwd: dir, env, stdio: ["ignore", "pipe", "pipe"] });
+  process.on("exit", () => child.kill("SIGKILL"));
   const samples: Sample[] = [];
   const output: string[] = [];
   for (const input of [child.stdout, child.stderr]) {

@@ -2,7 +2,7 @@
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import build from "../support/build.ts";
-import { EDIT, msPerRound, runRounds, toyProject } from "./harness-project.ts";
+import { EDIT, msPerRound, runRounds, type Sample, toyProject } from "./harness-project.ts";
 
 type Row = [figure: string, measured: string, target: string, met: boolean];
 
@@ -31,21 +31,45 @@ async function round(): Promise<Row[]> {
   return [ratio("A local round, sandbox on ÷ a bare shell loop", mean(harness), mean(bare), "ms", 25)];
 }
 
-/** Each figure is the mean of the hundred rounds around the one named. */
+/**
+ * Each figure is the mean of the hundred rounds around the one named. For those an old task and a young one take turns
+ * of ten rounds, each stopped while the other runs.
+ */
 async function growth(): Promise<Row[]> {
-  const project = toyProject();
-  const samples = await runRounds(project, 1050);
-  const briefKb = (round: number) => {
-    const record = `loopwright/ledger/local-1:run-sets/run-${String(round).padStart(3, "0")}/record.json`;
-    return JSON.parse(project.sh(`git show ${record}`)).briefBytes / 1000;
+  const tasks = [1000, 100].map((middle) => ({ middle, project: toyProject(), pid: 0, resumedMs: [] as number[] }));
+  const runs: Promise<Sample[]>[] = [];
+  const start = (index: number) => {
+    const [task, other] = [tasks[index], tasks[1 - index]];
+    runs[index] = runRounds(task.project, task.middle + 50, (round, pid) => {
+      task.pid = pid;
+      if (round < task.middle - 50 || round % 10 !== 0) return;
+      if (round < task.middle + 50) process.kill(pid, "SIGSTOP");
+      if (!runs[1]) start(1);
+      else if (index === 0 || round < task.middle + 50) {
+        other.resumedMs.push(performance.now());
+        process.kill(other.pid, "SIGCONT");
+      }
+    });
   };
-  const around = (middle: number, read: (round: number) => number) => mean(range(middle - 49, middle + 50).map(read));
-  const compare = (name: string, unit: string, read: (round: number) => number) =>
-    ratio(`${name} at round 1,000 ÷ at round 100`, around(1000, read), around(100, read), unit, 1.25);
+  start(0);
+  const samples = [await runs[0], await runs[1]];
+
+  const compare = (name: string, unit: string, read: (index: number, round: number) => number) => {
+    const [old, young] = tasks.map(({ middle }, index) =>
+      mean(range(middle - 49, middle + 50).map((round) => read(index, round))),
+    );
+    return ratio(`${name} at round 1,000 ÷ at round 100`, old, young, unit, 1.25);
+  };
   return [
-    compare("Time", "ms", (round) => msPerRound(samples, round - 1, round)),
-    compare("Memory", "MB", (round) => samples[round].residentMb),
-    compare("Brief size", "KB", briefKb),
+    compare("Time", "ms", (index, round) => {
+      const { atMs } = samples[index][round];
+      return atMs - Math.max(samples[index][round - 1].atMs, ...tasks[index].resumedMs.filter((ms) => ms < atMs));
+    }),
+    compare("Memory", "MB", (index, round) => samples[index][round].residentMb),
+    compare("Brief size", "KB", (index, round) => {
+      const record = `loopwright/ledger/local-1:run-sets/run-${String(round).padStart(3, "0")}/record.json`;
+      return JSON.parse(tasks[index].project.sh(`git show ${record}`)).briefBytes / 1000;
+    }),
   ];
 }
 
