@@ -1,8 +1,12 @@
+import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { BlockedError, InputError, messageOf } from "../core/errors.ts";
 import { visible } from "../core/text/inert.ts";
 import { EXIT } from "./drive.ts";
 import { createProgram } from "./program.ts";
+
+// By default V8 lets garbage grow to four times the live heap. Each lane would carry that, and each spawn copy its page tables.
+setFlagsFromString("--heap-growing-percent=25");
 
 const interruption = new AbortController();
 for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
