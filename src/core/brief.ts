@@ -21,6 +21,8 @@ export const NOTES_FOLDER = ".git/loopwright";
 const RECENT_ROUNDS = 6;
 const LEAST_GUIDANCE_BYTES = 140;
 const LEAST_DIGEST_BYTES = 2500;
+/** About a hundred rounds. Every turn of the agent pays for the brief, so it stops growing there. */
+const MOST_DIGEST_BYTES = 8000;
 /** Intent, rules and guidance together get this much before any further part gets a byte. */
 const LEAST_WISH_BYTES = 7000;
 
@@ -100,7 +102,8 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
     section("Intent", shorten(intent.trim(), intentBytes, "INTENT.md")) +
     section("Hard rules", shorten(rules.trim(), rulesBytes, "rules.md")) +
     section("Guidance", entries.length > 0 ? `${GUIDANCE_STANDING}\n\n${guidanceText(entries, guidanceBytes)}` : "");
-  const digest = section("Earlier ideas", digestOf(earlier, room - byteLength(wishes), `${NOTES_FOLDER}/history.tsv`));
+  const digestRoom = Math.min(MOST_DIGEST_BYTES, room - byteLength(wishes));
+  const digest = section("Earlier ideas", digestOf(earlier, digestRoom, `${NOTES_FOLDER}/history.tsv`));
 
   const rows = history.map(({ number, verdict, metric, idea }) => [number, verdict, metric ?? "", idea].join("\t"));
   return {

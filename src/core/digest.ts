@@ -3,10 +3,12 @@ import { byteLength, head } from "./text/cut.ts";
 import { formatMetric } from "./text/number.ts";
 
 const SUMMARY_BYTES = 800;
+/** Any more would crowd out what has failed lately. */
+const FAVOURED_KEEPS = 50;
 const FILLER = new Set("the and for with from into that this use try add set all its not out per".split(" "));
 
 /**
- * Accounts for every round in at most `maxBytes`. Keeps and then the newest get a line each; the rest are counted
+ * Accounts for every round in at most `maxBytes`. The latest keeps and then the newest get a line each; the rest are counted
  * by the words that their ideas share, with a pointer to the full list.
  */
 export function digestOf(rounds: RoundSummary[], maxBytes: number, fullList: string): string {
@@ -18,7 +20,7 @@ export function digestOf(rounds: RoundSummary[], maxBytes: number, fullList: str
   }
 
   const newestFirst = rounds.toReversed();
-  const ranked = [...newestFirst.filter(isKept), ...newestFirst.filter((round) => !isKept(round))];
+  const ranked = [...new Set([...newestFirst.filter(isKept).slice(0, FAVOURED_KEEPS), ...newestFirst])];
   let left = maxBytes - SUMMARY_BYTES;
   const shown = ranked.filter((round) => {
     left -= byteLength(line(round, 70)) + 1;

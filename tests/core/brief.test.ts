@@ -74,6 +74,16 @@ test.each([0, 5, 60, 3000])("it stays within 24 KB after %i rounds, whatever was
   if (count === 3000) expect(brief.text).toMatch(/dropout \d+\/\d{4}/);
 });
 
+test("it hardly grows after a hundred rounds, and many keeps leave room for the latest failures", () => {
+  const idea = "Warm the learning rate up for longer, and decay it to a tenth of its peak";
+  const textAfter = (length: number) =>
+    briefAfter(
+      Array.from({ length }, (_, index) => round(index + 1, { idea, verdict: index % 4 ? "discarded" : "kept" })),
+    ).text;
+  expect(byteLength(textAfter(1000)) / byteLength(textAfter(100))).toBeLessThan(1.25);
+  expect(textAfter(1000)).toMatch(/- 801 kept[\s\S]*- 990 discarded/);
+});
+
 test("fifty comments all reach one brief, and what cannot fit waits", () => {
   expect(briefAfter([], [guided(50, (index) => `wish ${index} ${"x".repeat(2000)}`)]).guidance).toHaveLength(50);
   const flood = briefAfter([], [guided(1000, () => "x".repeat(500))]);
