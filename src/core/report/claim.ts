@@ -1,7 +1,7 @@
 import { formatSeconds } from "../duration.ts";
 import { readsSeed } from "../search/conclude.ts";
 import type { Claim } from "../search/schema.ts";
-import { claimOf, holdsKeep } from "../search/values.ts";
+import { claimOf, holdsKeep, oriented } from "../search/values.ts";
 import { planOf } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
@@ -34,12 +34,18 @@ export function claimLine(task: TaskState): string {
   return [...claimSentences(task, metric), missedLine(task)].filter(Boolean).join(" ");
 }
 
-/** Empty if there is no target, or it was reached. */
-export function missedLine({ settings, stop }: TaskState): string {
-  const { target } = settings.evaluation;
-  return target === undefined || stop?.reason.startsWith("target reached")
-    ? ""
-    : `The target of ${target} was not reached.`;
+/** Null if there is no target, or it was reached. A mean beyond the target does not confirm it, but has not missed it. */
+export function shortfallOf(task: TaskState): "missed" | "unconfirmed" | null {
+  const { evaluation } = task.settings;
+  if (evaluation.target === undefined || task.stop?.reason.startsWith("target reached")) return null;
+  const claim = claimOf(task);
+  return claim && oriented(evaluation, claim.result - evaluation.target) >= 0 ? "unconfirmed" : "missed";
+}
+
+function missedLine(task: TaskState): string {
+  const shortfall = shortfallOf(task);
+  const outcome = shortfall === "missed" ? "not reached" : "met on average, but not confirmed";
+  return shortfall ? `The target of ${task.settings.evaluation.target} was ${outcome}.` : "";
 }
 
 /** For under a headline that has given the two means. */

@@ -11,3 +11,7 @@ export function fateOf({ search }: TaskState, { number, verdict, requeued }: Jud
   if (verdict !== "kept") return verdict;
   return search.revertedRounds.includes(number) ? "reverted" : search.prunedRounds.includes(number) ? "pruned" : "kept";
 }
+
+/** Whether any round's change is still on the branch. */
+export const holdsChange = ({ tally, build, search }: TaskState): boolean =>
+  tally.kept + (build?.kept ?? 0) > new Set([...search.revertedRounds, ...search.prunedRounds]).size;

@@ -14,7 +14,7 @@ import { oneLine } from "../text/inert.ts";
 import { formatEstimate, formatGain, formatPercentChange } from "../text/number.ts";
 import { describeFailure, passedOf } from "../verdict.ts";
 import type { Changes } from "./changes.ts";
-import { claimLine, confirmationLine, missedLine } from "./claim.ts";
+import { claimLine, confirmationLine, shortfallOf } from "./claim.ts";
 import { resultLine, spendLine } from "./progress.ts";
 
 // The questions of the morning, answered in plain sentences for the pull request, the hand-off and the terminal.
@@ -36,7 +36,9 @@ export function headline(task: TaskState): string {
   if (claim) {
     const share = formatPercentChange(claim.baseline, claim.result);
     const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)}${share && ` (${share})`}`;
-    return missedLine(task) ? `Better, but short of the target: ${moved}` : `It worked: ${moved}`;
+    const shortfall = shortfallOf(task);
+    if (!shortfall) return `It worked: ${moved}`;
+    return `Better, but ${shortfall === "missed" ? "short of the target" : "the target is not confirmed"}: ${moved}`;
   }
   if (task.status === "done") {
     if (isSolved(task)) return hasKept(task) ? "It worked: all checks pass" : "All checks passed from the start";

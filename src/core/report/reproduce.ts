@@ -1,4 +1,4 @@
-import { hasKept, standingOf } from "../bootstrap/build.ts";
+import { standingOf } from "../bootstrap/build.ts";
 import { planChecks } from "../checks.ts";
 import { experimentBranch } from "../refs.ts";
 import { claimOf, seedFor } from "../search/values.ts";
@@ -8,6 +8,7 @@ import { byteLength, listSome } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatEstimate, formatMetric } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
+import { holdsChange } from "./fate.ts";
 
 const MAX_SCRIPT_BYTES = 4000;
 
@@ -16,7 +17,7 @@ const quoted = (text: string): string => `'${text.trim().replaceAll("'", "'\\''"
 /** Commands to paste into a shell in a clone, which measure the result again on the seeds behind its number. */
 export function reproduceSection(task: TaskState): string {
   const standing = standingOf(task);
-  if (!standing || !hasKept(task)) return "";
+  if (!standing || !holdsChange(task)) return "";
   const { id, search, settings } = task;
   const { metric, env } = settings.evaluation;
   const claim = search.ending ? null : claimOf(task);

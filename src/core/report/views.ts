@@ -1,4 +1,3 @@
-import { hasKept } from "../bootstrap/build.ts";
 import type { Obstacle } from "../errors.ts";
 import { claimsOf } from "../lanes/lane.ts";
 import type { Notice } from "../publishing.ts";
@@ -12,7 +11,7 @@ import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
 import { caveatList, claimLine, planLine } from "./claim.ts";
 import { questionsOf } from "./draft.ts";
-import { fateOf } from "./fate.ts";
+import { fateOf, holdsChange } from "./fate.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 import { commandsSection, guidanceSection, ordersLine, prose, requestsSection } from "./steering.ts";
 
@@ -91,7 +90,7 @@ export function stopNotice(task: TaskState): string {
     findings(task),
     ordersLine(task),
     requestsSection(task),
-    hasKept(task)
+    holdsChange(task)
       ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.`
       : `To try again, label a new issue${more}.`,
   );

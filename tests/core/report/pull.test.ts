@@ -5,7 +5,7 @@ import { gfm } from "micromark-extension-gfm";
 import { expect, test } from "vitest";
 import { roundReport } from "../../../src/core/report/evaluation.ts";
 import { pullBody, wantsHistory, withoutLedgerCommit } from "../../../src/core/report/pull.ts";
-import { statusComment } from "../../../src/core/report/views.ts";
+import { statusComment, stopNotice } from "../../../src/core/report/views.ts";
 import { byteLength } from "../../../src/core/text/cut.ts";
 import { mixedNight, night } from "../../support/night.ts";
 import { AT, baseline, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
@@ -73,6 +73,15 @@ test("rounds kept together are one change, a reverted keep is none, and a requeu
   expect(rowsOf(bodyOf(run.task))[2]).toEqual(["7", "Normalise Scales drift", "", "4"]);
 });
 
+test("once every keep is reverted, nothing says to merge or to reproduce it", () => {
+  const run = night(10, [9]);
+  run.revert(1);
+  run.finish();
+  expect(bodyOf(run.task)).toContain("There is nothing to merge");
+  expect(bodyOf(run.task)).not.toContain("Reproduce it");
+  expect(stopNotice(run.task)).toContain("To try again");
+});
+
 const CHECKS_ONLY = { metric: undefined, direction: undefined, noise: undefined };
 const failing = measurement(null, {
   checks: [{ ...measurement(0).checks[0], status: "failed", detail: "exited with 1" }],
@@ -113,6 +122,12 @@ test.each([
     "short of its target",
     () => ended(mixedNight({ evaluation: { target: 1 } }), CONFIRMED),
     "Better, but short of the target: loss fell from 10 to 4 (-60%)",
+    "merge this pull request",
+  ],
+  [
+    "past its target on average only",
+    () => ended(mixedNight({ evaluation: { target: 4.1 } }), CONFIRMED),
+    "Better, but the target is not confirmed: loss fell from 10 to 4 (-60%)",
     "merge this pull request",
   ],
   ["empty-handed", () => ended(night(10, [11])), "No gain was confirmed", "There is nothing to merge"],
