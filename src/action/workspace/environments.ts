@@ -105,11 +105,14 @@ export class Environments {
     const inUse = lists.filter(existsSync).flatMap((file) => readFileSync(file, "utf8").split("\n"));
     const spare = entriesOf(this.#dir)
       .filter((name) => !inUse.includes(name) && !name.includes("."))
-      .map((name) => this.dirOf(name));
-    spare
-      .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs)
-      .slice(SPARE_ENVIRONMENTS)
-      .forEach(remove);
+      .map((name) => this.dirOf(name))
+      // Another lane may be evicting too.
+      .map((dir) => ({ dir, usedMs: statSync(dir, { throwIfNoEntry: false })?.mtimeMs ?? 0 }));
+    for (const { dir } of spare.sort((a, b) => b.usedMs - a.usedMs).slice(SPARE_ENVIRONMENTS)) {
+      // Removing takes seconds, and what a kill leaves of it must not pass for complete.
+      remove(join(dir, MANIFEST));
+      remove(dir);
+    }
   }
 }
 
