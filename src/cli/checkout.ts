@@ -63,6 +63,10 @@ export class Checkout {
     const sha = await this.#inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
     if (!sha)
       throw new InputError("The repository has no commit yet. A task starts from HEAD, so commit the project first.");
+    if (sha.length > 40)
+      throw new InputError(
+        'This repository names its objects with SHA-256, and Loopwright needs SHA-1. Copy the project into one made with "git init --object-format=sha1".',
+      );
     return { branch: (await this.#inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
   }
 

@@ -8,6 +8,7 @@ import { InputError, messageOf } from "../core/errors.ts";
 import { checkGoalSize, type Intent, intentOfText } from "../core/intent.ts";
 import { LIMITS } from "../core/limits.ts";
 import { decodeText } from "../core/text/decode.ts";
+import { LS_TREE } from "../ledger/git.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { withLock } from "../ledger/lock.ts";
 import { startTask } from "../ledger/start.ts";
@@ -30,7 +31,7 @@ export async function run(session: Session, options: RunOptions): Promise<number
     terminal.say(
       `Would start task ${await checkout.nextTaskId()}: ${intent.title}\n${describePin(pin)}\n\n${judging(pin.settings.evaluation)}`,
     );
-    const files = await checkout.git.list(["ls-tree", "-r", "-z", "--name-only", pin.base.sha]);
+    const files = await checkout.git.list([...LS_TREE, "-r", "-z", "--name-only", pin.base.sha]);
     for (const advice of adviceOn(pin.settings, files)) terminal.notice(advice);
     return EXIT.ok;
   }

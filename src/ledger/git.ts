@@ -22,6 +22,15 @@ const READ_TIMEOUT_MS = 20 * 60_000;
 
 export const AUTHOR = { name: "Loopwright", email: "loopwright@noreply.invalid" };
 
+/** Where `core.worktree` is set, git takes its own folder for a part of the project, and would list only what is under that. */
+export const LS_TREE = ["ls-tree", "--full-tree"];
+
+/** The command for the patch between two commits. It runs no program that a configuration or an attribute names. */
+export const patchCommand = (from: string, to: string, ...options: string[]): string[] => [
+  ...["diff-tree", "-p", "--no-ext-diff", "--no-textconv"],
+  ...[...options, from, to],
+];
+
 /** These would point git at another repository, as they do when we are started from a hook. */
 const REPOSITORY_VARIABLES =
   /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|PREFIX|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH|CONFIG_PARAMETERS|TRACE\w*|CURL_VERBOSE|LFS_SKIP_SMUDGE|\w+_PATHSPECS)$/;
@@ -169,7 +178,10 @@ export async function prepareStore(dir: string, env: Environment, config: string
   const draft = `${dir}.new`;
   await rm(draft, { recursive: true, force: true });
   await mkdir(draft, { recursive: true, mode: 0o700 });
-  await new Git(draft, env).text(["init", "--bare", "--quiet", "--template="]);
+  // Objects and lock files are handled here in these formats, whatever the person prefers for new repositories.
+  await new Git(draft, env).text(["init", "--bare", "--quiet", "--template="], {
+    env: { GIT_DEFAULT_HASH: "sha1", GIT_DEFAULT_REF_FORMAT: "files" },
+  });
   await appendFile(`${draft}/config`, STORE_CONFIG + config);
   await rename(draft, dir);
 }

@@ -12,7 +12,7 @@ import { CLAIM_FOLDER, runSetFolder } from "../core/refs.ts";
 import { CHART_FILE, chartSvg, isChartDue } from "../core/report/chart.ts";
 import { claimReport } from "../core/report/views.ts";
 import { stateSchema, type TaskState } from "../core/state.ts";
-import type { Git } from "./git.ts";
+import { type Git, LS_TREE } from "./git.ts";
 
 // The files of a ledger commit. records/ is the truth; state.json, history/ and the chart are caches of it.
 
@@ -109,7 +109,7 @@ export class LedgerCommit {
   }
 
   async records(): Promise<LedgerRecord[]> {
-    const paths = await this.git.list(["ls-tree", "-r", "-z", "--name-only", this.sha, "records/"]);
+    const paths = await this.git.list([...LS_TREE, "-r", "-z", "--name-only", this.sha, "records/"]);
     const contents = await this.git.read(paths.map((path) => `${this.sha}:${path}`));
     return contents.map((bytes, index) => {
       try {

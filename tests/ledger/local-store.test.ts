@@ -2,11 +2,14 @@ import { chmodSync, existsSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Project } from "../../src/action/workspace/project.ts";
+import { Checkout } from "../../src/cli/checkout.ts";
 import { Database } from "../../src/ledger/database.ts";
 import { FetchedStore } from "../../src/ledger/fetched-store.ts";
+import { Ledger } from "../../src/ledger/ledger.ts";
 import { remoteAt } from "../../src/ledger/remote.ts";
 import { storeAt } from "../../src/ledger/store.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
+import { started } from "../support/records.ts";
 
 const LEDGER = "refs/heads/loopwright/ledger/7";
 const BRANCH = "refs/heads/loopwright/task-7";
@@ -89,4 +92,23 @@ test("a reader sees what changed since it started, and survives a name with a li
   git("gc", "--quiet", "--prune=now");
   const [fresh, old] = await database.read(["trunk:new", "trunk:only/one"]);
   expect([fresh?.equals(large), String(old)]).toEqual([true, "1"]);
+});
+
+test("the records are found in a repository that sets core.worktree", async () => {
+  const { dir, git, remote } = setUp();
+  git("config", "core.worktree", dir);
+  const ledger = new Ledger(remote, "7");
+  await ledger.append({ records: [started()] });
+  expect(await ledger.commit.records()).toMatchObject([{ type: "started" }]);
+});
+
+test("a person's default of SHA-256 does not reach our stores, and such a repository is refused by name", async () => {
+  const { root, env, git, remote, base } = setUp();
+  const project = new Project({ ...remote, env: { ...env, GIT_DEFAULT_HASH: "sha256" } }, null, []);
+  expect((await project.snapshot(base)).files.has("a0")).toBe(true);
+
+  const other = join(root, "other");
+  git("init", "--quiet", "--object-format=sha256", other);
+  git("-C", other, "-c", "user.name=A", "-c", "user.email=a@b.invalid", "commit", "--allow-empty", "-m", "First");
+  await expect((await Checkout.open(other, env)).head()).rejects.toThrow("SHA-256");
 });

@@ -10,6 +10,7 @@ import { readNote } from "../../core/note.ts";
 import { editableBy, hiddenPaths } from "../../core/scope.ts";
 import { seedFor } from "../../core/search/values.ts";
 import { head } from "../../core/text/cut.ts";
+import { patchCommand } from "../../ledger/git.ts";
 import { type Agent, type Agents, chooseReviewer } from "../agent/choose.ts";
 import { setbackOf } from "../agent/failures.ts";
 import type { Round } from "../agent/job.ts";
@@ -152,14 +153,7 @@ class Mocker {
     const candidate = await candidateOf(round, task.head, written.edits, evaluation.edit);
     if (candidate.kind !== "ready")
       return `The ${mock} mock solution could not be run, so it proves nothing. ${candidate.judgement.reason}`;
-    const diff = await bench.project.git.text([
-      "diff-tree",
-      "-p",
-      "--no-ext-diff",
-      "--no-textconv",
-      task.head,
-      candidate.commit,
-    ]);
+    const diff = await bench.project.git.text(patchCommand(task.head, candidate.commit));
     this.#logs[`${mock}.diff`] = head(diff, DIFF_BYTES);
 
     const { measurement, log } = await this.#evaluate(mock, candidate.commit, task.footprint);

@@ -4,6 +4,7 @@ import { type Check, type Review, reviewSchema } from "../../core/measurement.ts
 import { RULES_FILE } from "../../core/scope.ts";
 import { head, tail } from "../../core/text/cut.ts";
 import { fenced, oneLine } from "../../core/text/inert.ts";
+import { patchCommand } from "../../ledger/git.ts";
 import { askAgent } from "../agent/ask.ts";
 import type { Agent } from "../agent/choose.ts";
 import type { JobResult, Round } from "../agent/job.ts";
@@ -31,7 +32,7 @@ export async function review(round: Round, reviewer: Agent, commit: string, log:
     });
   // Without a metric or a baseline, what was kept while checks still failed has never been reviewed.
   const since = evaluation.metric && task.incumbent ? task.head : task.base.sha;
-  const diff = await git.text(["diff-tree", "-p", "--no-ext-diff", "--no-textconv", since, commit]);
+  const diff = await git.text(patchCommand(since, commit));
 
   const prompt = [
     await readSkill("review"),

@@ -5,6 +5,7 @@ import type { Inspection } from "../../core/memory/report.ts";
 import { shortSha } from "../../core/refs.ts";
 import type { Drift } from "../../core/setup/drift.ts";
 import { plural } from "../../core/text/cut.ts";
+import { LS_TREE } from "../../ledger/git.ts";
 import type { Inspect, Setting } from "../../ledger/memory/project.ts";
 import { driftAt } from "../installation.ts";
 import { checkSkills, describeSkillCheck } from "../knowledge/check.ts";
@@ -39,7 +40,7 @@ async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
       problems.push(messageOf(error));
     }
   }
-  const listing = await git.list(["ls-tree", "-r", "-z", base.sha]);
+  const listing = await git.list([...LS_TREE, "-r", "-z", base.sha]);
   const files = listing.flatMap((line) => {
     const [, id, path] = /^100\d+ blob (\w+)\t(.+)$/s.exec(line) ?? [];
     return id && path ? [[path, id] as const] : [];

@@ -13,7 +13,7 @@ import { head } from "../../core/text/cut.ts";
 import { oneLine, visible } from "../../core/text/inert.ts";
 import { FRONT_MATTER } from "../../core/text/yaml.ts";
 import { FetchedStore } from "../../ledger/fetched-store.ts";
-import type { Git } from "../../ledger/git.ts";
+import { type Git, LS_TREE } from "../../ledger/git.ts";
 import type { Project } from "../workspace/project.ts";
 import { repositoryAt } from "./elsewhere.ts";
 
@@ -53,7 +53,7 @@ class Tree {
   }
 
   async skills(folder = ""): Promise<{ path: string; text: string }[]> {
-    const all = await this.git.list(["ls-tree", "-r", "-z", "--name-only", this.commit]);
+    const all = await this.git.list([...LS_TREE, "-r", "-z", "--name-only", this.commit]);
     const paths = all
       .filter((path) => path.startsWith(folder) && /^(.*\/)?SKILL\.md$/.test(path) && !OURS.test(path))
       .slice(0, MOST_SKILLS);

@@ -1,6 +1,7 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import type { TaskState } from "../../core/state.ts";
+import { patchCommand } from "../../ledger/git.ts";
 import { remove } from "./disk.ts";
 import type { Project } from "./project.ts";
 
@@ -12,16 +13,7 @@ export async function replay(project: Project, onto: string, steps: { from: stri
   return inIndex(project, onto, async (options) => {
     for (const [index, { from, to }] of steps.entries()) {
       for (const commit of [from, to]) await project.snapshot(commit);
-      const input = await git.bytes([
-        "diff-tree",
-        "-p",
-        "--binary",
-        "--full-index",
-        "--no-ext-diff",
-        "--no-textconv",
-        from,
-        to,
-      ]);
+      const input = await git.bytes(patchCommand(from, to, "--binary", "--full-index"));
       const applied = await git
         .text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input })
         .catch(() => null);

@@ -2,6 +2,7 @@ import { InputError } from "../../core/errors.ts";
 import { runSetFolder, shortSha } from "../../core/refs.ts";
 import { head } from "../../core/text/cut.ts";
 import { formatBytes } from "../../core/text/number.ts";
+import { patchCommand } from "../../ledger/git.ts";
 import type { DiffView } from "./api.ts";
 import { readRound } from "./ledger-files.ts";
 import { reasonOf } from "./offline.ts";
@@ -42,17 +43,7 @@ async function patchOf(
   { remoteName }: Source,
   { parent, commit }: { parent: string; commit: string },
 ): Promise<Buffer> {
-  const args = [
-    "-c",
-    "core.quotePath=false",
-    "diff-tree",
-    "-p",
-    "-M",
-    "--no-ext-diff",
-    "--no-textconv",
-    parent,
-    commit,
-  ];
+  const args = ["-c", "core.quotePath=false", ...patchCommand(parent, commit, "-M")];
   const copy = copies.find(({ name }) => name === remoteName);
   try {
     return await checkout.git.bytes(args);

@@ -6,6 +6,7 @@ import type { TaskState } from "../../core/state.ts";
 import { head } from "../../core/text/cut.ts";
 import { visible } from "../../core/text/inert.ts";
 import { formatBytes } from "../../core/text/number.ts";
+import { LS_TREE } from "../../ledger/git.ts";
 import type { StepView } from "./api.ts";
 import { imageTypeOf } from "./images.ts";
 import type { Source } from "./sources.ts";
@@ -13,6 +14,8 @@ import type { Stored } from "./task-view.ts";
 
 /** The folders that may be read. `measurements/` is not among them: it has the holdout's logs, and an agent can reach loopback. */
 const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/|$)/;
+/** A reviewer's transcript may quote the rubric, which no agent that proposes is to see. */
+const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;
 const RECORD_FILE = "record.json";
 const MAX_TEXT_BYTES = 1_000_000;
@@ -28,7 +31,7 @@ export async function readStored(source: Source, task: TaskState): Promise<Store
   const [history, intent, folders] = await Promise.all([
     commit.history(task.rounds),
     commit.intent(),
-    git.list(["ls-tree", "-d", "-z", "--name-only", commit.sha, ...parents]),
+    git.list([...LS_TREE, "-d", "-z", "--name-only", commit.sha, ...parents]),
   ]);
   const recorded = new Set(history.map(({ number }) => runSetFolder(number)));
   const last = history.at(-1);
@@ -55,7 +58,7 @@ export async function readStep(source: Source, folder: string): Promise<StepView
   requireStep(folder);
   const listing = await source.git.list([
     "--literal-pathspecs",
-    "ls-tree",
+    ...LS_TREE,
     "-r",
     "-l",
     "-z",
@@ -77,7 +80,7 @@ export async function readStep(source: Source, folder: string): Promise<StepView
   }));
   return {
     round,
-    files: files.filter((file) => !isArtifact(file)),
+    files: files.filter((file) => !isArtifact(file) && !REVIEW_LOG.test(file.path)),
     artifacts: [...here, ...elsewhere(round?.measurement?.artifacts)],
   };
 }
@@ -95,6 +98,10 @@ function elsewhere(artifacts: Artifacts | undefined): StepView["artifacts"] {
 
 export async function readBytes({ git, commit }: Source, path: string): Promise<Buffer> {
   requireStep(path);
+  if (REVIEW_LOG.test(path))
+    throw new InputError(
+      `A reviewer's log may quote the rubric, so it is not served. Read ${path} on the ledger's branch.`,
+    );
   const [bytes] = await git.read([`${commit.sha}:${path}`]);
   if (!bytes) throw new InputError(`The ledger has no ${path}.`);
   return bytes;

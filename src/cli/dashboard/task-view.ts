@@ -1,3 +1,4 @@
+import { buildsFirst } from "../../core/bootstrap/build.ts";
 import { driverOf } from "../../core/config/agent.ts";
 import { cooldownOf, phaseOf } from "../../core/ladder.ts";
 import type { RoundSummary } from "../../core/records.ts";
@@ -99,15 +100,14 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
 }
 
 function haltOf(task: TaskState): TaskView["halt"] {
-  const { stop, status, faults, draft } = task;
+  const { stop, status, faults } = task;
   if (!stop) {
     const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
     return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;
   }
-  const questions = draft?.stage === "questions" ? draft.questions.map((text, index) => `${index + 1}. ${text}`) : [];
   const resume = status === "paused" ? `Go on with: ${spell(task, `resume${which(task)}`)}` : null;
   return {
-    reason: visible([stop.reason, ...questions].join("\n")),
+    reason: visible(stop.reason),
     fix: stop.fix ?? resume,
     log: stop.log ? visible(stop.log) : null,
   };
@@ -124,7 +124,7 @@ function factsOf(task: TaskState, lastDriver: string | null): TaskView["facts"] 
     Driver: [driver === "auto" && lastDriver ? `${lastDriver} (auto)` : driver, settings.agent.model]
       .filter(Boolean)
       .join(", "),
-    Bootstrap: bootstrap.join(", ") || "not needed",
+    Bootstrap: bootstrap.join(", ") || (buildsFirst(task) ? "a build, if the evaluation fails" : "not needed"),
     "Without a keep": plural(ladder.dry, "round"),
     Cooldown: cooldown > 0 ? plural(cooldown, "round") : "none",
     "Last refresh": ladder.refresh ? `after round ${ladder.refresh.afterRound}: ${ladder.refresh.reason}` : "none",

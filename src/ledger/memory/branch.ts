@@ -8,6 +8,7 @@ import { type Change, changeSchema, MEMORY_BRANCH } from "../../core/memory/sche
 import { branchRef } from "../../core/refs.ts";
 import { byteLength } from "../../core/text/cut.ts";
 import { decodeText } from "../../core/text/decode.ts";
+import { LS_TREE } from "../git.ts";
 import type { Files } from "../layout.ts";
 import { PushRefused, type Remote } from "../remote.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../store.ts";
@@ -90,7 +91,7 @@ export class MemoryBranch {
     // Git before 2.39 calls a file missing when it fails to fetch it, and a missing page would archive its entries.
     const [lost] =
       this.tip && unread.length > 0
-        ? await this.store.git.list(["ls-tree", "-z", "--name-only", this.tip, "--", ...unread])
+        ? await this.store.git.list([...LS_TREE, "-z", "--name-only", this.tip, "--", ...unread])
         : [];
     if (lost) throw new Error(`The memory's ${lost} could not be fetched.`);
     return Object.fromEntries(
