@@ -16,7 +16,7 @@ const NAMES = {
   tokens: /^tokens$|^token limit$/,
   budget: /^budget$/,
 };
-export type FieldName = keyof typeof NAMES;
+type FieldName = keyof typeof NAMES;
 
 export interface Field {
   name: FieldName;

@@ -12,7 +12,7 @@ const checkSchema = z.object({
   seconds: z.number(),
 });
 
-export const testbedSchema = z.object({
+const testbedSchema = z.object({
   cpu: z.string(),
   memoryGb: z.number(),
   gpus: z.array(z.string()),

@@ -226,7 +226,7 @@ export type LedgerRecord = z.infer<typeof recordSchema>;
 export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
 /** The records that end a lease with a result. */
 export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
-export const WORK_TYPES = [
+const WORK_TYPES = [
   "baseline",
   "repeated",
   "round",

@@ -20,7 +20,7 @@ const writtenSchema = z.object({
 export type Written = z.infer<typeof writtenSchema>;
 
 /** Checks `commit` out. Where setup cannot work yet, there is no environment. */
-export async function checkOut({ bench }: Pick<Round, "bench">, commit: string): Promise<Round["incumbent"]> {
+async function checkOut({ bench }: Pick<Round, "bench">, commit: string): Promise<Round["incumbent"]> {
   const prepared = await bench.prepare(commit);
   return prepared.kind === "ready" ? prepared.snapshot : bench.workspace.checkout(commit);
 }

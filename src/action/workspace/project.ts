@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { BlockedError, messageOf } from "../../core/errors.ts";
 import { Database } from "../../ledger/database.ts";
-import { Git, prepareStore } from "../../ledger/git.ts";
+import { Git, patchCommand, prepareStore } from "../../ledger/git.ts";
 import { withLock } from "../../ledger/lock.ts";
 import { type Remote, transfer } from "../../ledger/remote.ts";
 import { editTree } from "../../ledger/trees.ts";
@@ -133,23 +133,11 @@ export class Project {
     });
   }
 
-  /** How many more lines `commit` has than `parent`. */
-  async linesAdded(parent: string, commit: string): Promise<number> {
-    const rows = (await this.git.text(["diff-tree", "-r", "--numstat", parent, commit]))
-      .split("\n")
-      .map((row) => row.split("\t"));
-    // A binary file has no count, and is not taken for less code.
-    return rows.reduce(
-      (sum, [added, removed]) => sum + (added === "-" ? Number.POSITIVE_INFINITY : Number(added) - Number(removed)),
-      0,
-    );
-  }
-
   /** A push carries only LFS pointers, so the files that `commit` changed go ahead of it. */
   async uploadLfs(commit: string, parent: string): Promise<void> {
     await this.snapshot(parent);
     if (!this.#usesLfs) return;
-    const patch = await this.git.text(["diff-tree", "-p", "--text", "--no-ext-diff", "--no-textconv", parent, commit]);
+    const patch = await this.git.text(patchCommand(parent, commit, "--text"));
     const ids = [...patch.matchAll(/^\+oid sha256:([0-9a-f]{64})$/gm)].flatMap(([, id]) => id ?? []);
     const stored = ids.filter((id) => existsSync(join(this.dir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id)));
     if (stored.length > 0) await transfer(this.git, ["lfs", "push", "--object-id", "origin", ...stored]);

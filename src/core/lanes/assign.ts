@@ -17,7 +17,7 @@ export const runsBeside = (kind: Kind | null): boolean => kind === null || SIDE_
 export const isRound = (kind: Kind | null): boolean => kind === "round" || kind === "revisit";
 
 /** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */
-export function workBeside(task: TaskState, busy: Kind[]): Work | null {
+function workBeside(task: TaskState, busy: Kind[]): Work | null {
   const work = nextWork(task, busy);
   if (busy.length === 0) return work;
   if (![work.kind, ...busy].every(runsBeside)) return null;

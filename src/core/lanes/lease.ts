@@ -3,7 +3,7 @@ import { type Allowance, allowanceSchema } from "../budget.ts";
 import { time } from "../record-parts.ts";
 import { pointSchema } from "../tune/space.ts";
 
-export const workKindSchema = z.enum([
+const workKindSchema = z.enum([
   ...(["clarify", "draft", "plan-build", "end-build", "baseline", "repeat", "round", "revisit"] as const),
   ...(["combine", "revert", "refresh", "prune", "drop", "claim"] as const),
 ]);

@@ -5,7 +5,7 @@ import { allEqual, criticalT, mean, standardError } from "./sample.ts";
 const ERROR_RATE = 0.05;
 
 /** The baseline and the result, on one seed that the search never used. */
-export const pairSchema = z.object({ baseline: z.number(), result: z.number() });
+const pairSchema = z.object({ baseline: z.number(), result: z.number() });
 
 /** `low` and `high` bound the 95% interval, and are null when the runs are too few to give one. */
 export const gainClaimSchema = z.object({

@@ -30,7 +30,7 @@ const BINS = [
 ];
 
 /** A difference of more than this is beyond the bins, and beyond doubt. */
-export const CERTAIN = 100;
+const CERTAIN = 100;
 
 export const NO_IDEAS: readonly number[] = BINS.map(() => 0);
 

@@ -12,11 +12,11 @@ export const independent = (parts: readonly Normal[]): Joint => ({
   covariance: parts.map(({ variance }, i) => parts.map((_, j) => (i === j ? variance : 0))),
 });
 
-export const sumAt = (values: readonly number[], terms: readonly number[]): number =>
+const sumAt = (values: readonly number[], terms: readonly number[]): number =>
   terms.reduce((total, i) => total + (values[i] ?? 0), 0);
 
 /** The sum of the quantities at `terms`, and its covariance with each quantity. */
-export function sumOf({ means, covariance }: Joint, terms: readonly number[]): Normal & { links: number[] } {
+function sumOf({ means, covariance }: Joint, terms: readonly number[]): Normal & { links: number[] } {
   const links = covariance.map((row) => sumAt(row, terms));
   return { mean: sumAt(means, terms), variance: sumAt(links, terms), links };
 }

@@ -16,7 +16,7 @@ const CLOSING_RUNS = 2;
 const VETO = 2.5;
 
 /** One run of the incumbent without some keeps. `value` is null if it crashed or failed a check. */
-export const pruneRunSchema = z.object({ without: z.array(z.string()), value: z.number().nullable() });
+const pruneRunSchema = z.object({ without: z.array(z.string()), value: z.number().nullable() });
 export type PruneRun = z.infer<typeof pruneRunSchema>;
 
 export interface Pruning {

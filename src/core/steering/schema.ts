@@ -30,7 +30,7 @@ const orderSchema = z.discriminatedUnion("kind", [
 ]);
 
 /** What waits for `approve`. */
-export const requestSchema = z.discriminatedUnion("kind", [
+const requestSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("intent"), digest: z.string() }),
   z.object({ kind: z.literal("change"), round: z.int(), commit: sha, summary: z.string() }),
   z.object({ kind: z.literal("evaluator"), commit: sha }),
