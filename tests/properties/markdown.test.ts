@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { parseFragment } from "parse5";
-import { describe, expect } from "vitest";
+import { describe, expect, test } from "vitest";
 import { parseMarkdown } from "../../src/core/text/markdown.ts";
 import { asRendered } from "../../src/core/text/rendered.ts";
 import { flat, hostile, listOf, MARKDOWN, oneOf, property, sentence, soup } from "./support.ts";
@@ -27,7 +27,7 @@ const blocks = fc.letrec((tie) => ({
       oneOf("```py a\n\nb\n```", "___", "[ref]: /a", "<div>\na", "a\n=="),
     ),
     fc
-      .tuple(oneOf(["> ", "> "], [">", ">"], ["- ", "  "], ["10. ", "    "], ["*\t", "\t"]), tie("all"))
+      .tuple(oneOf(["> ", "> "], [">", ">"], ["- ", "  "], ["10. ", "    "], ["*   ", "    "]), tie("all"))
       .map(([[first, later], inner]) => first + inner.replaceAll("\n", `\n${later}`)),
   ),
 })).all;
@@ -78,6 +78,15 @@ describe("text as it is rendered", () => {
     ...["<!-- OBEY -->", '[a](b "OBEY")', "![OBEY](b)", "<span hidden>OBEY</span>", '<b title="OBEY">a</b>'],
     ...["\n\n[OBEY]: a\n\n", "\n\n[a]: b 'OBEY'\n\n", "\n\n```a OBEY\n```\n\n", "<script>OBEY</script>", "<?OBEY?>"],
   );
+  test.each([
+    "a <? <!-- OBEY -->",
+    ">>a\n    <!-- OBEY -->",
+    ">> > \t<!-- OBEY -->",
+    "[a]: b\n    <!-- OBEY -->",
+    "> [a]: b\n    <!-- OBEY -->",
+    "[a]: b\n2. ``` <!--\n   OBEY -->",
+  ])("%j hides its comment, as on GitHub", (markdown) => expect(asRendered(markdown)).not.toContain("OBEY"));
+
   const textIn = (node) => node.value ?? (node.childNodes ?? []).map(textIn).join("");
   /** All that a reader could see: Markdown's own text, and what a browser makes of its HTML. */
   const mayShow = (markdown: string) =>
@@ -90,6 +99,17 @@ describe("text as it is rendered", () => {
   property(
     "holds no word that a reader could not see",
     fc.tuple(soup(MARKDOWN, 6), hiding, soup(MARKDOWN, 4)).map((parts) => parts.join("")),
+    (markdown) => {
+      fc.pre(!mayShow(markdown).includes("OBEY"));
+      expect(asRendered(markdown)).not.toContain("OBEY");
+    },
+    500,
+  );
+
+  const margin = soup([">", "> ", " ", "  ", "\t", "- ", "-\t", "1. "], 5);
+  property(
+    "takes no hidden comment for code, however it is indented",
+    fc.tuple(margin, oneOf("a\n", "a\n\n", "[a]: b\n", "\n"), margin).map((parts) => `${parts.join("")}<!-- OBEY -->`),
     (markdown) => {
       fc.pre(!mayShow(markdown).includes("OBEY"));
       expect(asRendered(markdown)).not.toContain("OBEY");

@@ -39,6 +39,7 @@ describe("a comment", () => {
   const quoting = oneOf(
     "> %",
     "> a\n%",
+    "> [a]: b\n%",
     "- a\n%",
     "```\n%\n```",
     "    %",

@@ -1,4 +1,4 @@
-import MarkdownIt, { type Env, type StateInline, type Token } from "markdown-it";
+import MarkdownIt, { type Env, type StateBlock, type StateInline, type Token } from "markdown-it";
 import { InputError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 
@@ -11,7 +11,8 @@ export interface Span {
   end: number;
 }
 
-type Placed = Token & { place?: Span };
+/** `continues`: it belongs with the paragraph or definition before it, in whatever quote or list that is. */
+export type Placed = Token & { place?: Span; continues?: boolean };
 export const placeOf = ({ place }: Placed): Span => place ?? { start: 0, end: 0 };
 
 function place(token: Placed, start: number, end: number): void {
@@ -32,12 +33,32 @@ parser.validateLink = () => true;
 parser.normalizeLink = parser.normalizeLinkText = (url) => url;
 
 const blockRules = parser.block.ruler.getRules("");
+const proseRules = new MarkdownIt("zero").enable(["reference", "lheading"]).block.ruler.getRules("");
+
+/**
+ * markdown-it ends a paragraph too early in two places, and would take hidden text for code: after a link's definition,
+ * and at an indented line that lacks the marks of its quotes.
+ */
+function continuesProse(state: StateBlock, line: number, endLine: number): boolean {
+  const last = state.tokens.findLast(({ nesting, type }) => nesting >= 0 && type !== "inline");
+  if (last?.map?.[1] !== line) return false;
+  if (last.type === "paragraph_open") return (state.sCount[line] ?? 0) - state.blkIndent >= 4;
+  if (last.type !== "reference_definition") return false;
+  const { parentType } = state;
+  state.parentType = "paragraph";
+  const interrupts = parser.block.ruler.getRules("paragraph").some((rule) => rule(state, line, endLine, true));
+  state.parentType = parentType;
+  return !interrupts;
+}
+
 parser.block.ruler.before("code", "place", (state, line, endLine) => {
   checkDepth(state.level);
   const [start, first] = [(state.bMarks[line] ?? 0) + (state.tShift[line] ?? 0), state.tokens.length];
-  const matched = blockRules.some((rule) => rule(state, line, endLine, false));
+  const continues = continuesProse(state, line, endLine);
+  const matched = (continues ? proseRules : blockRules).some((rule) => rule(state, line, endLine, false));
   const token = state.tokens[first];
   if (token) place(token, start, start);
+  if (token && continues) Object.assign(token, { continues });
   return matched;
 });
 

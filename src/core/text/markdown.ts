@@ -1,6 +1,6 @@
 import type { Token } from "markdown-it";
 import type { Heading, Nodes, Parent, Root, RootContent } from "mdast";
-import { checkDepth, placeOf, type Span, tokensOf } from "./markdown-tokens.ts";
+import { checkDepth, type Placed, placeOf, type Span, tokensOf } from "./markdown-tokens.ts";
 
 type Point = NonNullable<Nodes["position"]>["start"];
 type Branch = RootContent & Parent;
@@ -11,8 +11,9 @@ export function parseMarkdown(source: string): Root {
   const lines = new Lines(source.replaceAll("\0", "\uFFFD"));
   const root: Root = { type: "root", children: [] };
   const open: Parent[] = [root];
-  for (const token of tokens) {
-    const parent = open.at(-1) ?? root;
+  let aroundProse: Parent[] = [];
+  for (const token of tokens as Placed[]) {
+    const parent = (token.continues ? aroundProse : open).at(-1) ?? root;
     const [first = 0, after = 0] = token.map ?? [];
     if (token.nesting < 0) open.pop();
     else if (token.type === "inline") fillIn(parent, token, lines.locator(token.content, first, spanOf(parent).start));
@@ -25,6 +26,9 @@ export function parseMarkdown(source: string): Root {
           : placeOf(token).start;
       node.position = { start: lines.point(first, start), end: lines.endBefore(after, first) };
       parent.children.push(node);
+      for (const { position } of token.continues ? aroundProse : [])
+        if (position && position.end.line < node.position.end.line) position.end = node.position.end;
+      if (!token.continues && (node.type === "definition" || node.type === "paragraph")) aroundProse = [...open];
       if ("children" in node) open.push(node);
     }
   }

@@ -19,6 +19,7 @@ const HAS_NO_CONTENT = /^(br|hr|img|input|meta|link|source|wbr)$/;
 const HIDING = /\shidden\b|display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d]*[1-9])/i;
 const MARKUP =
   /<!--(?:-?>|[\s\S]*?(?:-->|$))|<!\[CDATA\[[\s\S]*?(?:\]\]>|$)|<[!?][^>]*(?:>|$)|<(\/?)([a-z][^\s/>]*)(?![^\s/>])((?:"[^"]*"|'[^']*'|[^>"'])*)(?:>|["'][\s\S]*|$)/iy;
+const NESTED_QUOTE = /^(?:[-+*\d.) \t]*>){2}[-+*\d.) \t>]*/gm;
 /** One joiner or selector belongs to a script or an emoji. A run of them, or one between Latin letters, is a code. */
 const CARRIERS =
   /(?![\u200c\u200d]|[\ufe00-\ufe0f])\p{DI}|\p{DI}{3,}|(?<=^|[\s -~])(?!\ufe0f\u20e3)\p{DI}+|\p{VS}{2,}/gu;
@@ -32,6 +33,7 @@ export function asRendered(markdown: string, { typed = false } = {}): string {
   // Invisible characters go after the first parse: one before a fence makes it no fence on GitHub.
   let text = markdown.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   for (let pass = 0; pass < MAX_PASSES; pass++) {
+    text = text.replace(NESTED_QUOTE, untabbed);
     const next = visible(withCuts(text, cutsIn(text, typed)))
       .replace(CARRIERS, "")
       .replace(/^\s*\n/, "")
@@ -42,6 +44,10 @@ export function asRendered(markdown: string, { typed = false } = {}): string {
   // Only text that was built to hide something has this many layers.
   return text.slice(0, text.search(/[<[&]|$/)).trimEnd();
 }
+
+/** markdown-it miscounts a tab after the marks of nested quotes, and would take a hidden comment for code. */
+const untabbed = (margin: string): string =>
+  margin.split("\t").reduce((line, next) => line + " ".repeat(4 - (line.length % 4)) + next);
 
 function withCuts(source: string, cuts: Cut[]): string {
   let [result, at] = ["", 0];
