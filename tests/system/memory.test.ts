@@ -30,6 +30,9 @@ async function ok(project: Project, ...args: string[]) {
   return out;
 }
 
+/** With this setting a local repository is fetched from and pushed to, as one on GitHub is. */
+const asRemote = (project: Project) => project.git("config", "receive.fsckObjects", "true");
+
 /** Puts a script in front of git, which finds the real one as $git. */
 function wrapGit(project: Project, script: string) {
   writeFiles(project.root, { "bin/git": `#!/bin/sh\ngit=/usr/bin/git\n${script}\nexec $git "$@"\n` });
@@ -138,6 +141,7 @@ it("a dream that is killed after any git command, or races a remember, loses not
   await project.run(2);
   await ok(project, "memory", "add", "Never touch the tokenizer");
   const start = project.git("rev-parse", "loopwright/memory");
+  asRemote(project);
   const counter = join(project.root, "calls");
   const restore = wrapGit(
     project,
@@ -189,6 +193,7 @@ it("the tune driver starts from another repository's route, a round only looks a
 
   const project = makeProject(tune({ also: [team.dir, "./notes", "/no/such/folder"] }));
   writeFiles(project.dir, { "notes/LEARNINGS.md": "\uFEFF## Dead ends\r\n\r\n* To lower the loss, x=0 is no use\r\n" });
+  asRemote(project);
   const calls = join(project.root, "calls");
   wrapGit(project, `case "$*" in *loopwright/memory*) echo "$1 $GIT_DIR" >> ${calls} ;; esac`);
   const { out, rounds } = await project.run(2);
@@ -319,7 +324,7 @@ describe("the capability search", () => {
     await project.run(1);
     const denied = useOf(project, "local-1").search;
     expect(statuses(denied)).toEqual(["skipped", "blocked", "searched", "skipped"]);
-    expect(project.ledger("run-sets/run-001/report.md")).toMatch(/installing is denied[\s\S]*From the project\./);
+    expect(project.ledger("run-sets/run-001/report.md")).toMatch(/From the project\.[\s\S]*installing is denied/);
 
     project.commit({ ".claude/settings.json": '{ "enabledPlugins": { "training@official": true } }' });
     await project.run(1);
