@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { z } from "zod";
 import { durationMs } from "../../core/duration.ts";
-import { tooDeepAt } from "../../core/text/json.ts";
+import { lastObjectIn } from "../../core/text/json.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import type { Agent } from "./choose.ts";
 import { type JobResult, type Round, runJob } from "./job.ts";
@@ -42,18 +42,4 @@ export async function askAgent<Schema extends z.ZodType>(
     answer = result.kind === "finished" ? lastObjectIn(result.note, schema) : null;
   }
   return { kind: "answered", answer, transcript: transcripts.join("\n") };
-}
-
-/** The JSON object that ends `text`, if it fits `schema`. Agents put words and code fences around it. */
-function lastObjectIn<Schema extends z.ZodType>(text: string, schema: Schema): z.infer<Schema> | null {
-  // Each try reads to the end of the object that it opens, so the depth bounds the time.
-  const end = tooDeepAt(text) === undefined ? text.lastIndexOf("}") + 1 : 0;
-  for (let start = text.indexOf("{"); start >= 0 && start < end; start = text.indexOf("{", start + 1)) {
-    try {
-      return schema.safeParse(JSON.parse(text.slice(start, end))).data ?? null;
-    } catch {
-      // It began too early.
-    }
-  }
-  return null;
 }

@@ -1,3 +1,4 @@
+import type { z } from "zod";
 import { LIMITS } from "../limits.ts";
 
 /** Where JSON, which may have comments, first nests too deeply for code that recurses. Undefined if it never does. */
@@ -30,4 +31,18 @@ export function jsonIn(text: string): unknown {
   } catch {
     return undefined;
   }
+}
+
+/** The JSON object that ends `text`, if it fits `schema`. Agents put words and code fences around it. */
+export function lastObjectIn<Schema extends z.ZodType>(text: string, schema: Schema): z.infer<Schema> | null {
+  // Each try reads to the end of the object that it opens, so the depth bounds the time.
+  const end = tooDeepAt(text) === undefined ? text.lastIndexOf("}") + 1 : 0;
+  for (let start = text.indexOf("{"); start >= 0 && start < end; start = text.indexOf("{", start + 1)) {
+    try {
+      return schema.safeParse(JSON.parse(text.slice(start, end))).data ?? null;
+    } catch {
+      // It began too early.
+    }
+  }
+  return null;
 }
