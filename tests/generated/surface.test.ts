@@ -10,8 +10,11 @@ import { HEALTH_PATH } from "../../src/app/server.ts";
 import { WEBHOOK_PATH } from "../../src/app/webhook.ts";
 import { ROUTES } from "../../src/cli/dashboard/routes.ts";
 import { EXIT } from "../../src/cli/drive.ts";
+import { statusJson } from "../../src/core/report/status.ts";
 import { VERBS } from "../../src/core/steering/commands.ts";
+import { claimed, leased } from "../support/decide.ts";
 import { BUNDLE, scratchDir } from "../support/project.ts";
+import { AT, baseline, started, stateOf } from "../support/records.ts";
 import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
 import { action, commands, configKeys, STALE } from "./sources.ts";
 
@@ -60,7 +63,14 @@ async function roundTransport() {
 test("the public surface is as surface.txt has it", async () => {
   const project = storedProject(STORED_VERSIONS.at(-1));
   const mcp = new StdioClientTransport({ command: "node", args: [BUNDLE, "mcp"], cwd: project.dir, env: project.env });
-  const statuses = [await project.status("--task", "local-1"), await project.status("--task", "local-2")];
+  const asking = { type: "requested", at: AT, request: { kind: "intent", digest: "a" } };
+  const planned = { ...baseline(), type: "refreshed", order: null, reason: "", summary: "", ideas: [] };
+  const busy = stateOf(started(), baseline(), planned, leased, claimed, asking);
+  const statuses = [
+    await project.status("--task", "local-1"),
+    await project.status("--task", "local-2"),
+    statusJson(busy, []),
+  ];
 
   const surface = {
     command: commands().flatMap(({ usage, command }) => [
