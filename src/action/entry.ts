@@ -14,7 +14,7 @@ import type { Environment } from "../ledger/git.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { cacheRootOf, expandHome, type Host, tokensIn } from "./host.ts";
 import { JobClock } from "./job-clock.ts";
-import { jobLog, reportDone } from "./job-log.ts";
+import { jobLog, reportClaim, reportDone } from "./job-log.ts";
 import { inspect } from "./memory/inspect.ts";
 import { studyAt } from "./memory/study.ts";
 import { runnerFolders } from "./runner-folders.ts";
@@ -94,7 +94,8 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   try {
     await workLeases(ledger, core.getInput("lease"), {
       ...{ open, hasTime, signal },
-      work: (lease) => worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime }),
+      work: (lease) =>
+        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onClaim: reportClaim }),
       report: (done) => reportDone(done, ledger.state),
       notice: jobLog.notice,
     });

@@ -1,5 +1,6 @@
 import * as core from "@actions/core";
 import { resultLine } from "../core/report/progress.ts";
+import { workLine } from "../core/report/work-line.ts";
 import type { TaskState } from "../core/state.ts";
 import { logSafe, oneLine } from "../core/text/inert.ts";
 import type { Observer } from "./host.ts";
@@ -17,6 +18,9 @@ export const jobLog: Observer = {
   },
 };
 
+/** One job may do a baseline, a round and the whole claim. */
+export const reportClaim = (work: string): void => core.info(`Working on ${logSafe(work)}.`);
+
 export function reportDone(done: Done, task: TaskState): void {
   const say = (outcome: string, text: string, write = core.info) => {
     core.setOutput("outcome", outcome);
@@ -31,5 +35,6 @@ export function reportDone(done: Done, task: TaskState): void {
   else if (done.record.type === "won")
     say("waiting", `Round ${done.record.round.number} won, and waits to be measured on the newer incumbent.`);
   else if (task.status === "blocked") say("blocked", task.stop?.reason ?? "", core.setFailed);
-  else say(done.record.type === "baseline" ? "baseline" : "measured", resultLine(task));
+  else if (done.record.type === "baseline") say("baseline", resultLine(task));
+  else say("measured", workLine(task, done.record));
 }

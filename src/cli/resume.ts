@@ -62,7 +62,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     }
     if (!runsHere) {
       if (!local) terminal.say(NOT_AT_ONCE);
-      terminal.summary(ledger.state);
+      terminal.summary(ledger.state, found.remoteName);
       return EXIT.ok;
     }
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);

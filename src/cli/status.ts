@@ -19,7 +19,7 @@ export interface StatusOptions {
 }
 
 export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
-  const { commit } = await checkout.findTask(options.task);
+  const { commit, remoteName } = await checkout.findTask(options.task);
   const task = await asItStands(checkout, await commit.state());
   const history = await commit.history(task.rounds);
   const lane = { ...task, lease: task.leases.find(({ claim }) => claim?.round) };
@@ -45,7 +45,7 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
     const reason = task.recent.find((row) => row.number === number)?.reason;
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 200)}`);
   }
-  terminal.summary(task);
+  terminal.summary(task, remoteName);
   if (host)
     terminal.say(
       `The agent of round ${roundOf(lane)} (${host.driver}, ${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,
@@ -55,6 +55,8 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   for (const [index, { text }] of pinnedOf(task).entries()) terminal.say(`Pinned ${index + 1}: ${oneLine(text, 200)}`);
   if (task.todos.length > 0)
     terminal.say(`Queued: ${plural(task.todos.length, "idea")}. See them with: loopwright plan`);
+  if (remoteName !== null && task.status !== "done")
+    terminal.say(`This is the task as it was last fetched. For news: git fetch ${remoteName}`);
   return EXIT.ok;
 }
 

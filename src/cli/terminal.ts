@@ -6,6 +6,7 @@ import type { WorkRecord } from "../core/records.ts";
 import { baselineFolder, CLAIM_FOLDER, experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../core/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../core/report/claim.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "../core/report/progress.ts";
+import { indent, workLine } from "../core/report/work-line.ts";
 import { bestOf, claimOf, formatLevel } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
@@ -14,7 +15,6 @@ import { spell } from "../core/steering/occasion.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
 import { passedOf } from "../core/verdict.ts";
-import { indent, workLine } from "./work-line.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
@@ -120,11 +120,13 @@ export class Terminal implements Observer {
     if (record.verdict !== "kept" && !compared) this.say(indent(record.reason));
   }
 
-  /** Where a task stands, and what to do next. */
-  summary(task: TaskState): void {
+  /** Where a task stands, and what to do next. A clone has a fetched task's branches only under `remoteName`. */
+  summary(task: TaskState, remoteName: string | null = null): void {
     this.#phases.clear();
     clearInterval(this.#timer);
     const { id, status, stop, base, draft } = task;
+    const here = (branch: string) => (remoteName === null ? branch : `${remoteName}/${branch}`);
+    const ledger = here(ledgerBranch(id));
     const reason = stop
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
       : `: ${workName(task)}${task.leases.length > 0 ? "" : ", waiting"}.`;
@@ -136,9 +138,8 @@ export class Terminal implements Observer {
     for (const line of [claimLine(task), task.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
-    if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${experimentBranch(id)}`);
-    if (draft?.latest)
-      this.say(`The draft and its proof: git show ${ledgerBranch(id)}:${draftFolder(draft.attempts)}/report.md`);
+    if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`);
+    if (draft?.latest) this.say(`The draft and its proof: git show ${ledger}:${draftFolder(draft.attempts)}/report.md`);
     if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.head)}`);
     if (task.baselines > 0) {
       const latest =
@@ -146,7 +147,7 @@ export class Terminal implements Observer {
           ? runSetFolder(task.recent.at(-1)?.number ?? 1)
           : baselineFolder({ ...task, baselines: task.baselines - 1 });
       const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
-      this.say(`Latest report: git show ${ledgerBranch(id)}:${folder}/report.md`);
+      this.say(`Latest report: git show ${ledger}:${folder}/report.md`);
     }
     for (const request of task.steering.requests)
       this.say(

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { foldAll } from "../../src/core/fold.ts";
 import { planLine } from "../../src/core/report/claim.ts";
+import { activity } from "../../src/core/report/views.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
@@ -54,6 +55,12 @@ test("a lease may spend the least that the task and the day have left", () => {
   expect(step(records, others(2)).after.leases[0].allowance).toMatchObject({ usd: 3, tokens: 400 });
   expect(step(records, others(5, "2025-12-31")).after.leases[0].allowance.usd).toBe(5);
   expect(step(records, others(5)).effects).toContainEqual({ kind: "wait", until: later(24 * 60) });
+});
+
+test("a run that measures the noise does not read like a second attempt", () => {
+  const belief = observeIncumbent(startBelief("auto"), -10);
+  const { after } = step([started({ evaluation: { noise: "auto" } }), { ...baseline(), belief }]);
+  expect(activity(after)).toMatch(/^Dispatched the repeat of the baseline to/);
 });
 
 test("the claim's hours are reserved, also when a run takes three of them", () => {

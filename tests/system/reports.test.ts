@@ -50,6 +50,20 @@ test("the pull request's command gives its number again in a fresh clone, and it
 
   clone.git("fetch", "--quiet", "origin", "refs/heads/*:refs/remotes/origin/*");
   expect((await clone.cli("export", "--task", "1")).out).toMatch(/^round\t.*\n1\tkept\t.*\n2\tkept\t.*\n$/);
+  const commands = (await clone.cli("status")).out.match(/git (diff|show) .*/g);
+  expect(commands.map((command) => shell(clone, command))).toEqual([
+    expect.stringContaining("+8"),
+    expect.stringContaining("The claim, after round 2"),
+  ]);
+  expect(
+    rig
+      .rounds()
+      .map(({ log }) => log)
+      .join("\n"),
+  ).toMatch(/Working on round 2\..*Working on the claim's seed 1 of .*claim, seed 1: baseline 10[.\d]*, result 8/s);
+
+  clone.git("update-ref", "refs/remotes/origin/loopwright/ledger/1", "origin/loopwright/ledger/1~4");
+  expect((await clone.cli("status")).out).toMatch(/is running.*as it was last fetched. For news: git fetch origin/s);
 });
 
 test("export writes to standard output, a file or a folder, and replaces nothing unasked; resume recaps", async () => {

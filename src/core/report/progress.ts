@@ -88,7 +88,7 @@ export function workName(task: LaneState): string {
     "plan-build": "the build's plan",
     "end-build": "the build's end",
     baseline: "the baseline",
-    repeat: task.tally.kept === 0 ? "the baseline again" : "the incumbent again",
+    repeat: `the repeat of the ${task.tally.kept === 0 ? "baseline" : "incumbent"}`,
     round: `round ${roundOf(task)}`,
     revisit: `round ${roundOf(task)}`,
     combine: "the winners together",

@@ -80,7 +80,7 @@ export function stillNeeded(config: Config, { hosting }: Choices): string[] {
   const key = keys.length > 1 ? `one of ${keys.join(", ")}` : keys.join("");
   const secrets = [key, ...namedSecrets(config)].filter(Boolean);
   return [
-    `Register a Linux runner with the labels ${config["runs-on"].join(", ")} (Settings > Actions > Runners). Check it with: loopwright doctor`,
+    `Register a Linux runner labelled ${config["runs-on"].join(", ")} (Settings > Actions > Runners). Check it with: loopwright doctor`,
     secrets.length > 0 && `Add the secrets (gh secret set NAME): ${secrets.join("; ")}`,
     hosting === "workflow"
       ? 'Tick "Allow GitHub Actions to create and approve pull requests" (Settings > Actions > General)'

@@ -1,13 +1,13 @@
-import { validMetric } from "../core/measurement.ts";
-import type { WorkRecord } from "../core/records.ts";
-import type { TaskState } from "../core/state.ts";
-import { plural } from "../core/text/cut.ts";
-import { oneLine } from "../core/text/inert.ts";
-import { formatMetric } from "../core/text/number.ts";
+import { validMetric } from "../measurement.ts";
+import type { WorkRecord } from "../records.ts";
+import type { TaskState } from "../state.ts";
+import { plural } from "../text/cut.ts";
+import { oneLine } from "../text/inert.ts";
+import { formatMetric } from "../text/number.ts";
 
 export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
 
-/** What the terminal says of work that is neither a round nor a baseline. */
+/** What the terminal and a job's log say of work that is neither a round nor a baseline. */
 export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
   const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
   if (record.type === "repeated")
