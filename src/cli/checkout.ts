@@ -163,13 +163,14 @@ export class Checkout {
         ? tasks[0]
         : (tasks.find(({ id }) => id === wanted) ?? tasks.find(({ id }) => id === `local-${wanted}`));
     if (task) return task;
+    const fetch = (await this.git.text(["remote"])) ? " For tasks on GitHub, run git fetch." : "";
     if (tasks.length === 0)
-      throw new InputError(`${this.dir} has no task yet. Start one with: loopwright run --goal "..."`);
+      throw new InputError(`${this.dir} has no task yet.${fetch} Start one with: loopwright run --goal "..."`);
     throw new InputError(
       `There is no task "${wanted}". Choose from: ${listSome(
         tasks.map(({ id }) => id),
         10,
-      )}.`,
+      )}.${fetch}`,
     );
   }
 

@@ -42,6 +42,18 @@ function wrapGit(project: Project, script: string) {
   return () => Object.assign(project.env, { PATH });
 }
 
+it("in a clone, each command says where the tasks and the memory of GitHub are", async () => {
+  const project = makeProject();
+  project.git("remote", "add", "origin", project.dir);
+  expect((await project.cli("status")).out).toContain("For tasks on GitHub, run git fetch.");
+  project.git("update-ref", "refs/remotes/origin/loopwright/memory", "HEAD");
+  for (const command of ["memory recall loss", "memory log", "memory rollback 1", "memory show m-1", "dream --dry-run"])
+    expect((await project.cli(...command.split(" "))).out, command).toContain("add --remote origin");
+  expect(await entries(project)).toEqual([]);
+  await ok(project, "memory", "add", "Keep it small");
+  expect(memory(project, "AUDIT_LOG.md")).toContain("`--remote origin`");
+});
+
 it("the dream's agent changes memory only with real evidence and a second agent's word, and only when something is new", async () => {
   const project = makeProject({ agent: AGENT });
   await project.run(2);

@@ -24,8 +24,12 @@ const WORDS = { remember, forget, promote };
 
 const now = (): string => new Date().toISOString();
 
-export async function branchOf({ checkout }: Session, { remote }: Where): Promise<MemoryBranch> {
-  if (remote === undefined) return new MemoryBranch(checkout.remote);
+export async function branchOf(session: Session, { remote, json }: Where & { json?: boolean }): Promise<MemoryBranch> {
+  const { checkout } = session;
+  if (remote === undefined) {
+    if (!json) await pointToRemote(session);
+    return new MemoryBranch(checkout.remote);
+  }
   const names = (await checkout.git.text(["remote"])).split("\n").filter(Boolean);
   if (!names.includes(remote))
     throw new InputError(
@@ -35,8 +39,7 @@ export async function branchOf({ checkout }: Session, { remote }: Where): Promis
 }
 
 /** Tasks on GitHub read the remote's memory, and somebody who has fetched one probably means that. */
-async function pointToRemote({ checkout, terminal }: Session, { remote }: Where): Promise<void> {
-  if (remote !== undefined) return;
+async function pointToRemote({ checkout, terminal }: Session): Promise<void> {
   const fetched = await checkout.git.text([
     "for-each-ref",
     "--format=%(refname:lstrip=2)",
@@ -67,7 +70,6 @@ export async function list(session: Session, options: Where & { json?: boolean }
     const lines = draft.in(place).map((entry) => `  ${entry.id}  ${label(entry)} ${oneLine(entry.text, 160)}`);
     if (lines.length > 0) terminal.say([PLACES[place], ...lines].join("\n"));
   }
-  await pointToRemote(session, options);
 }
 
 export async function show(session: Session, id: string, where: Where): Promise<void> {
@@ -95,7 +97,6 @@ export async function write(session: Session, verb: keyof typeof WORDS, text: st
   session.terminal.say(
     await branch.update(now(), `Apply a writer's ${verb}`, (draft) => WORDS[verb](draft, text, writer)),
   );
-  await pointToRemote(session, where);
 }
 
 /** A hand edit is the latest change from when it is committed, though only the next write records it. */

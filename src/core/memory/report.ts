@@ -5,6 +5,8 @@ import type { Draft } from "./draft.ts";
 
 export const REPORT_FILE = "DREAM.md";
 export const ALL_CLEAR = "Nothing needs a person.";
+export const HOW_TO_UNDO =
+  "Undo a change with `loopwright memory rollback NUMBER`, and add `--remote origin` if this memory is on GitHub.";
 /** By UTC. The dream's workflow is scheduled just after it. */
 const NIGHT_BEGINS_MS = 3 * 3_600_000;
 const MOST_LINES = 40;
@@ -50,7 +52,7 @@ export function renderReport(draft: Draft, { changes, agent, entries, tasks, ski
     `# The dream of ${nightOf(draft.at)}`,
     asks === 0 ? ALL_CLEAR : `${plural(asks, "thing")} for a person to look at.`,
     "## Memory",
-    `Of the entries, ${sizes}${changes.length === 0 ? " Nothing changed." : " Undo a change with `loopwright memory rollback NUMBER`."}`,
+    `Of the entries, ${sizes}${changes.length === 0 ? " Nothing changed." : ` ${HOW_TO_UNDO}`}`,
     bullets(changes),
     ...(entries.length > 0 ? ["In people's own entries:", bullets(entries.map(text))] : []),
     "## Agent and review",

@@ -4,6 +4,7 @@ import { checkSize, LIMITS } from "../../core/limits.ts";
 import type { Draft } from "../../core/memory/draft.ts";
 import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../../core/memory/files.ts";
 import { renderArchived, renderChange } from "../../core/memory/render.ts";
+import { HOW_TO_UNDO } from "../../core/memory/report.ts";
 import { type Change, changeSchema, MEMORY_BRANCH } from "../../core/memory/schema.ts";
 import { branchRef } from "../../core/refs.ts";
 import { byteLength } from "../../core/text/cut.ts";
@@ -14,8 +15,7 @@ import { PushRefused, type Remote } from "../remote.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../store.ts";
 
 const AUDIT_FILE = "AUDIT_LOG.md";
-const AUDIT_HEAD =
-  "# Audit log\n\nUndo a change with `loopwright memory rollback NUMBER`. Older logs are in `ARCHIVE/`.\n";
+const AUDIT_HEAD = `# Audit log\n\n${HOW_TO_UNDO} Older logs are in \`ARCHIVE/\`.\n`;
 const AUDIT_BYTES = 200_000;
 const REF = branchRef(MEMORY_BRANCH);
 
