@@ -57,6 +57,13 @@ test("a lease may spend the least that the task and the day have left", () => {
   expect(step(records, others(5)).effects).toContainEqual({ kind: "wait", until: later(24 * 60) });
 });
 
+test("a plan with no room for pruning says so in words", () => {
+  const belief = observeIncumbent(startBelief("auto"), -10);
+  const start = started({ budget: { rounds: 2 }, evaluation: { noise: "auto" } });
+  const first = round(1, { spend: { ...NO_SPEND, seconds: 1 } });
+  expect(planLine(stateOf(start, { ...baseline(), belief }, first))).toMatch(/the claim and none for pruning\.$/);
+});
+
 test("a run that measures the noise does not read like a second attempt", () => {
   const belief = observeIncumbent(startBelief("auto"), -10);
   const { after } = step([started({ evaluation: { noise: "auto" } }), { ...baseline(), belief }]);

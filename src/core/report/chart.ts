@@ -122,7 +122,9 @@ function axes(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame):
   const rule = (at: number, opacity: number) =>
     `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-opacity="${opacity}" stroke-width="1"/>`;
   const atLeft = (at: number, words: string) => label({ x: PLOT.left - 8, y: at + 4 }, words, 'text-anchor="end"');
-  const rounds = ticks(0, Math.max(history.length, 5), 10).filter((round) => round > 0 && Number.isInteger(round));
+  const rounds = ticks(0, Math.max(history.length, 5), 10).filter(
+    (round) => round > 0 && round <= history.length && Number.isInteger(round),
+  );
   return [
     ...scale.ticks.flatMap((value) => [rule(y(value), 0.2), atLeft(y(value), tickText(value, scale.ticks))]),
     history.some((round) => scoreOf(task, round) === null) ? atLeft(STRIP_Y, "no score") : "",

@@ -109,9 +109,10 @@ export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).m
 export function planLine(task: TaskState): string {
   if (!task.settings.evaluation.metric || !task.incumbent) return "";
   const { rounds, runSeconds, ideaSeconds, claimPairs, pruneRuns } = planOf(task);
+  const pruning = pruneRuns > 0 ? `up to ${plural(pruneRuns, "run")}` : "none";
   const claim =
     claimPairs > 0
-      ? `${plural(claimPairs, "pair")} of runs for the claim and up to ${plural(pruneRuns, "run")} for pruning`
+      ? `${plural(claimPairs, "pair")} of runs for the claim and ${pruning} for pruning`
       : "no runs for a claim; raise budget.hours to get one";
   const fit =
     rounds >= task.budget.rounds ? `the budget of ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;

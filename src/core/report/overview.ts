@@ -15,7 +15,7 @@ import { formatEstimate, formatGain, formatPercentChange } from "../text/number.
 import { describeFailure, passedOf } from "../verdict.ts";
 import type { Changes } from "./changes.ts";
 import { claimLine, confirmationLine, shortfallOf } from "./claim.ts";
-import { resultLine, spendLine } from "./progress.ts";
+import { ceilingHint, resultLine, spendLine } from "./progress.ts";
 
 // The questions of the morning, answered in plain sentences for the pull request, the hand-off and the terminal.
 
@@ -132,5 +132,7 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
 function furtherLine(task: TaskState): string {
   const more = { round: "+20 rounds", hour: "+4 hours", dollar: "+10 usd", token: "+1m tokens" };
   const [, amount] = Object.entries(more).find(([unit]) => task.stop?.reason === `${unit} budget spent`) ?? [];
-  return amount ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.` : "";
+  return amount
+    ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.${ceilingHint(task)}`
+    : "";
 }

@@ -68,6 +68,14 @@ export function spendLine({ rounds, budget, spent }: TaskState): string {
   return [`${rounds} of ${plural(budget.rounds, "round")}`, time, costLine(spent, budget)].filter(Boolean).join(", ");
 }
 
+/** Follows the advice to raise a spent budget, which a comment cannot do by default. */
+export function ceilingHint({ issue, stop, budget }: TaskState): string {
+  const units = { round: "rounds", hour: "hours", dollar: "usd", token: "tokens" } as const;
+  const [, unit] = Object.entries(units).find(([name]) => stop?.reason === `${name} budget spent`) ?? [];
+  if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (budget[unit] ?? 0)) return "";
+  return ` To pass the configured budget, first raise budget.ceiling.${unit} on the default branch.`;
+}
+
 /** Why a running task is idle, and until when. Empty if it is not. */
 export function waitLine(task: TaskState): string {
   const until = task.leases.length > 0 ? null : retryAt(task);

@@ -12,7 +12,7 @@ import { formatMetric } from "../text/number.ts";
 import { caveatList, claimLine, planLine } from "./claim.ts";
 import { questionsOf } from "./draft.ts";
 import { fateOf, holdsChange } from "./fate.ts";
-import { phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
+import { ceilingHint, phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
 import { commandsSection, guidanceSection, ordersLine, prose, requestsSection } from "./steering.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
@@ -91,8 +91,8 @@ export function stopNotice(task: TaskState): string {
     ordersLine(task),
     requestsSection(task),
     holdsChange(task)
-      ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.`
-      : `To try again, label a new issue${more}.`,
+      ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.${ceilingHint(task)}`
+      : `To try again, label a new issue${more}.${ceilingHint(task)}`,
   );
 }
 

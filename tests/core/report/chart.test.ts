@@ -12,6 +12,11 @@ const marksOf = (svg) =>
   );
 const roundsIn = (svg, fate) => Object.keys(marksOf(svg.split(`data-fate="${fate}"`)[1].split("</g>")[0])).map(Number);
 
+test("the axis names no round that was not run", () => {
+  const labels = draw(night(10, [9, 8, 7])).matchAll(/text-anchor="middle"[^>]*>(\d+)</g);
+  expect([...labels].map(([, round]) => round)).toEqual(["1", "2", "3"]);
+});
+
 test("every round has a mark of its fate, measured or not", () => {
   const unmeasured = { measurement: null, belief: undefined, commit: null };
   const run = night(10, [

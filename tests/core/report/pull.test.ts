@@ -39,11 +39,20 @@ test("the first screen answers the five questions, and the chart follows", () =>
     "Result: Confirmed gain of 6 (95% interval 5.5 to 6.5). Baseline and result were both run again, on 5 seeds that the search never used.",
     "What changed: 3 changes, in model.py, train.py: Deepen + Normalise (gain 3); Widen (gain 2); Warm up (gain 1).",
     "Cost: 7 of 50 rounds, 38m 31s of 12 hours, 287,000 tokens, $0.84. Stopped: round budget spent.",
-    "What now: Review the changes, and merge this pull request. Or, to search on, write /loop budget +20 rounds and /loop resume.",
+    "What now: Review the changes, and merge this pull request. Or, to search on, write /loop budget +20 rounds and /loop resume. To pass the configured budget, first raise budget.ceiling.rounds on the default branch.",
     "The scores of 7 rounds",
   ]);
   expect(body).toContain(`](${SITE}/blob/${shaOf(5)}/chart.svg?raw=true)`);
   expect(withoutLedgerCommit(bodyOf(run.task, undefined, shaOf(6)))).toBe(withoutLedgerCommit(body));
+});
+
+test("the advice to raise a budget names the ceiling, unless that has room or does not apply", () => {
+  const run = mixedNight();
+  run.finish(CONFIRMED);
+  const withCeiling = (rounds) => ({ ...run.task, budget: { ...run.task.budget, ceiling: { rounds } } });
+  const tasks = [run.task, withCeiling(50), withCeiling(80), { ...run.task, issue: null }];
+  for (const view of [bodyOf, stopNotice])
+    expect(tasks.map((task) => view(task).includes("budget.ceiling.rounds"))).toEqual([true, true, false, false]);
 });
 
 test("rounds kept together are one change, a reverted keep is none, and a requeued round has not failed", () => {
