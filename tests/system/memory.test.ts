@@ -82,7 +82,9 @@ it("the dream's agent changes memory only with real evidence and a second agent'
     "learnings: Halve the value",
   ];
 
-  expect(await ok(project, "dream", "--dry-run")).toMatch(/promoted m-\w+ \(Halve the value\)[\s\S]*calls no model/);
+  expect(await ok(project, "dream", "--dry-run")).toMatch(
+    /promoted m-\w+ \(Halve the value\).*\(Dead end: Double the value\).*calls no model/s,
+  );
   expect(project.git("rev-parse", "loopwright/memory")).toBe(start);
 
   const malformed = await dreamWith([promote(1), { op: "delete", id: rule }], pass);

@@ -58,7 +58,9 @@ export const renderIndexRow = ({ id, kind, fits, text }: Entry): string =>
   `| \`${id}\` | ${kind.replace("-", " ")} | ${inline(fits, 60)} | ${inline(text, 80)} |`;
 
 export function describeStep({ verb, id, why, review, before, after }: Step): string {
-  const text = inline((after ?? before)?.text ?? "", 100);
+  const entry = after ?? before;
+  // Unlabelled, a promoted dead end reads as advice to try it.
+  const text = `${entry?.kind === "dead-end" ? `${KIND_LABELS[entry.kind]}: ` : ""}${inline(entry?.text ?? "", 100)}`;
   return `${verb} \`${id}\` (${text}). ${inline(why, 500)}${review ? ` ${inline(review, 600)}` : ""}`;
 }
 
