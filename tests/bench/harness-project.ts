@@ -14,11 +14,9 @@ export const EDIT = "echo $((100000 + LOOPWRIGHT_ROUND * (LOOPWRIGHT_ROUND % 4 =
 const NOTE = `echo "Idea: Set the value for round $LOOPWRIGHT_ROUND, and leave the schedule and the batch size as they are
 Hypothesis: The loss follows the value, so step $LOOPWRIGHT_ROUND should move it by as much"`;
 
-export function scratchRoot() {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "loopwright-bench-")));
-  process.on("exit", () => rmSync(root, { recursive: true, force: true, maxRetries: 3 }));
-  return root;
-}
+const SCRATCH = realpathSync(mkdtempSync(join(tmpdir(), "loopwright-bench-")));
+process.on("exit", () => rmSync(SCRATCH, { recursive: true, force: true, maxRetries: 3 }));
+export const scratchRoot = () => mkdtempSync(join(SCRATCH, "root-"));
 
 /** A repository whose agent and evaluation take no time, so that what is left is the harness. */
 export function toyProject(files: Record<string, string> = {}) {
