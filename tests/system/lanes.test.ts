@@ -131,12 +131,14 @@ test("winners that fail together are measured one by one", async () => {
 });
 
 test("a conflict is not measured, and puts the idea back in the queue with a note", async () => {
-  const second = "until grep -q 'in 0 .*' $SHARED/runs && [ -e $SHARED/late ]; do sleep 0.1; done";
-  const agent = byRound("echo 2 > parts/0; echo Two", `${second}; echo 5 > parts/0; echo Five`, "true", "true");
+  const gate = "until [ -e $SHARED/agent-$LOOPWRIGHT_ROUND ]; do sleep 0.1; done";
+  const agent = byRound(`${gate}; echo 2 > parts/0; echo Two`, `${gate}; echo 5 > parts/0; echo Five`, "true");
   const project = partsProject({ agent });
   const job = project.begin(...run(2, 2));
+  await expect.poll(job.output, PATIENT).toContain("round 2: agent");
+  project.open("agent-1");
   await expect.poll(job.output, PATIENT).toMatch(/round 1\/2 kept/);
-  project.open("late");
+  project.open("agent-2");
   await job.done;
   expect(project.record(2), job.output()).toMatchObject({ verdict: "discarded", requeued: true, measurement: null });
   expect(project.git("show", "refs/loopwright/local-1/2:parts/0")).toBe("5");

@@ -1,16 +1,10 @@
 import { expect, test } from "vitest";
+import { scratchDir, writeFiles } from "../support/project.ts";
 import { openTask, toyFiles } from "./task.ts";
 
 const PARTS = { "parts/0": "0\n", "eval.sh": 'sleep 1; echo "loss: $((100 - $(cat parts/* | paste -sd-)))"\n' };
-const filesFor = (config) =>
-  toyFiles(
-    {
-      agent: "sleep 3; echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND",
-      evaluation: { edit: ["parts/*"] },
-      ...config,
-    },
-    PARTS,
-  );
+const ADD_PART = "echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND";
+const filesFor = (config) => toyFiles({ agent: ADD_PART, evaluation: { edit: ["parts/*"] }, ...config }, PARTS);
 
 /** Each state that a ledger has been in, oldest first. */
 const statesOf = (rig, issue: number) =>
@@ -21,10 +15,15 @@ const statesOf = (rig, issue: number) =>
     .map((commit) => JSON.parse(rig.git("show", `${commit}:state.json`)));
 
 test("three lanes on three runners share two devices, and end in one pull request", async () => {
-  const files = filesFor({ lanes: 3, budget: { rounds: 5 } });
+  const gate = scratchDir();
+  const agent = `until [ -e ${gate}/open ]; do sleep 0.1; done; ${ADD_PART}`;
+  const files = filesFor({ agent, lanes: 3, budget: { rounds: 5 }, sandbox: { read: [gate] } });
   const task = await openTask({ files, runners: 3, env: { LOOPWRIGHT_CPU_SLOTS: "2" } });
   const { rig, issue, branch } = task;
   await rig.as("writer").label(issue, "research");
+  const thinking = () => rig.rounds().filter(({ log }) => log.includes(": agent")).length;
+  await expect.poll(thinking, { timeout: 300_000 }).toBe(3);
+  writeFiles(gate, { open: "" });
   await rig.idle({ timeoutMs: 500_000 });
 
   expect(task.state(), rig.report()).toMatchObject({
