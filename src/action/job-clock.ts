@@ -15,8 +15,9 @@ export class JobClock {
       throw new InputError(`The input job-minutes is "${minutes}". Write the job's timeout-minutes, such as 360.`);
   }
 
+  /** Every other lane may have its turn on the device first. */
   fitsRound(settings: Settings): boolean {
-    return performance.now() + roundMs(settings) <= this.#minutes * 60_000;
+    return performance.now() + roundMs(settings) + (settings.lanes - 1) * runMs(settings) <= this.#minutes * 60_000;
   }
 
   admit(settings: Settings): void {
@@ -28,9 +29,12 @@ export class JobClock {
   }
 }
 
+const runMs = ({ evaluation: { run, score, timeout } }: Settings): number =>
+  (run && score ? 2 : 1) * durationMs(timeout);
+
 /** Preconditions, guards and setup are taken to be quick. A job that is cut off all the same counts as a fault. */
-function roundMs({ agent, evaluation: { run, score, metric, timeout } }: Settings): number {
-  const runMs = (run && score ? 2 : 1) * durationMs(timeout);
+function roundMs(settings: Settings): number {
+  const { agent, evaluation } = settings;
   // One of the claim's seeds is two runs.
-  return Math.max(durationMs(agent.timeout), metric ? runMs : 0) + runMs + MARGIN_MS;
+  return Math.max(durationMs(agent.timeout), evaluation.metric ? runMs(settings) : 0) + runMs(settings) + MARGIN_MS;
 }

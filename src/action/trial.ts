@@ -10,7 +10,7 @@ import { describeFinding } from "../core/report/evaluation.ts";
 import { nextSeed } from "../core/search/values.ts";
 import { head } from "../core/text/cut.ts";
 import { oneLine } from "../core/text/inert.ts";
-import { describeFailure, type Judgement, judge, judgeRepeat } from "../core/verdict.ts";
+import { describeFailure, type Judgement, judge, judgeRepeat, overruled } from "../core/verdict.ts";
 import type { Agent } from "./agent/choose.ts";
 import { setbackOf } from "./agent/failures.ts";
 import { Journal } from "./agent/journal.ts";
@@ -158,7 +158,7 @@ async function withReview(
     const isFault = setback.kind === "fault" && setback.fault.kind === "failed";
     // A change that breaks the reviewer every time must not hold the task for ever. It stays at its ref.
     if (!isFault || (reviewed.failure !== "budget" && !failedBefore(round))) return { ...setback, transcript: "" };
-    const reason = `${tried.judgement.reason} But it could not be reviewed. ${setback.fault.reason}`;
+    const reason = overruled(tried.judgement.reason, `it could not be reviewed. ${setback.fault.reason}`);
     return { ...tried, judgement: { verdict: "discarded", reason } };
   }
   const { pass, findings } = reviewed.review;

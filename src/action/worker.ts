@@ -1,4 +1,4 @@
-import { isSpent, leftOf, spentReason } from "../core/budget.ts";
+import { isSpent, leftOf, spentBudget } from "../core/budget.ts";
 import { BlockedError, messageOf } from "../core/errors.ts";
 import { foldAll } from "../core/fold.ts";
 import { assignment, runsBeside, workOf } from "../core/lanes/assign.ts";
@@ -177,5 +177,5 @@ function stillWanted(task: LaneState): Work | null {
   // A claim whose reply was lost is found again in a newer state, which may be paused or done, or call for other work.
   if (task.status !== "running" || !work || work.kind !== lease?.claim?.kind) return null;
   if (isClosing(work)) return work;
-  return isSpent(lease.allowance) || search.stopping || spentReason(leftOf(budget, rounds, spent)) ? null : work;
+  return isSpent(lease.allowance) || search.stopping || spentBudget(leftOf(budget, rounds, spent)) ? null : work;
 }

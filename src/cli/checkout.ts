@@ -24,6 +24,8 @@ export interface FoundTask {
   remoteName: string | null;
 }
 
+export class NoRepositoryError extends InputError {}
+
 /** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
 export class Checkout {
   readonly git: Git;
@@ -53,7 +55,7 @@ export class Checkout {
       if (/spawn git ENOENT/.test(messageOf(error)))
         throw new InputError("git is not on PATH. Install git 2.31 or newer.");
       if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
-      throw new InputError(
+      throw new NoRepositoryError(
         `${cwd} is not in a git repository. Run "git init" and commit the project, or pass --project-dir.`,
       );
     }

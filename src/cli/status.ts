@@ -18,19 +18,22 @@ export interface StatusOptions {
   json?: boolean;
 }
 
-export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
-  const { commit, remoteName } = await checkout.findTask(options.task);
-  const task = await asItStands(checkout, await commit.state());
-  const history = await commit.history(task.rounds);
-  const lane = { ...task, lease: task.leases.find(({ claim }) => claim?.round) };
-  const round = Journal.peek(checkout.remote.cacheDir, lane);
-  const host = round && {
+/** The round in flight as its agent has it. Its keys are a public contract. */
+export const hostJson = (round: ReturnType<typeof Journal.peek>) =>
+  round && {
     driver: round.driver,
     mode: round.mode,
     state: round.state,
     thread: round.thread?.id ?? null,
     tokens: round.thread && tokensOf(round.thread.usage),
   };
+
+export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
+  const { commit, remoteName } = await checkout.findTask(options.task);
+  const task = await asItStands(checkout, await commit.state());
+  const history = await commit.history(task.rounds);
+  const lane = { ...task, lease: task.leases.find(({ claim }) => claim?.round) };
+  const host = hostJson(Journal.peek(checkout.remote.cacheDir, lane));
   const mcp = await mcpRegistrations(checkout.dir, checkout.host.env);
   if (options.json) {
     process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host, mcp }, null, 2)}\n`);

@@ -12,9 +12,10 @@ import type { TaskState } from "../core/state.ts";
 import { noiseOf } from "../core/stats/belief.ts";
 import { describeRequest, handleOf } from "../core/steering/approve.ts";
 import { spell } from "../core/steering/occasion.ts";
+import { budgetSpent } from "../core/stop-reasons.ts";
 import { oneLine, visible } from "../core/text/inert.ts";
 import { formatMetric } from "../core/text/number.ts";
-import { passedOf } from "../core/verdict.ts";
+import { passedOf, wasOverruled } from "../core/verdict.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
@@ -115,7 +116,7 @@ export class Terminal implements Observer {
       `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
     );
     const compared =
-      record.measurement?.checks.every(({ status }) => status === "passed") && !record.reason.includes(" But ");
+      record.measurement?.checks.every(({ status }) => status === "passed") && !wasOverruled(record.reason);
     for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
     if (record.verdict !== "kept" && !compared) this.say(indent(record.reason));
   }
@@ -156,9 +157,9 @@ export class Terminal implements Observer {
     if (task.issue !== null) return;
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
       this.say("Go on with: loopwright resume");
-    if (stop?.reason === "hour budget spent")
+    if (stop?.reason === budgetSpent("hour"))
       this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
-    if (stop?.reason === "round budget spent")
+    if (stop?.reason === budgetSpent("round"))
       this.say(`Go further with: loopwright resume --rounds ${task.rounds * 2}`);
   }
 

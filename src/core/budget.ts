@@ -15,7 +15,16 @@ export const allowanceSchema = z.object({
 export type Allowance = z.infer<typeof allowanceSchema>;
 
 type Limits = NonNullable<Budget["daily"]>;
-type Left = Record<"round" | "hour" | "dollar" | "token", number>;
+type Left = Record<BudgetName, number>;
+
+/** Each budget's name in a sentence, its key in the configuration, and the raise that advice suggests. */
+export const BUDGETS = [
+  { name: "round", key: "rounds", raise: "+20 rounds" },
+  { name: "hour", key: "hours", raise: "+4 hours" },
+  { name: "dollar", key: "usd", raise: "+10 usd" },
+  { name: "token", key: "tokens", raise: "+1m tokens" },
+] as const;
+export type BudgetName = (typeof BUDGETS)[number]["name"];
 
 export const dayOf = (time: string): string => time.slice(0, 10);
 export const nextDay = (time: string): string => new Date(Date.parse(dayOf(time)) + 86_400_000).toISOString();
@@ -39,11 +48,9 @@ export function leftOf(limits: Limits, rounds: number, spend: Spend): Left {
   };
 }
 
-/** Which budget is used up, such as "dollar budget spent". */
-export function spentReason(left: Left): string | null {
+export function spentBudget(left: Left): BudgetName | null {
   // Sums of prices carry rounding errors.
-  const [name] = Object.entries(left).find(([, amount]) => amount <= 1e-9) ?? [];
-  return name ? `${name} budget spent` : null;
+  return BUDGETS.find(({ name }) => left[name] <= 1e-9)?.name ?? null;
 }
 
 export function allowanceOf(...lefts: Left[]): Allowance {

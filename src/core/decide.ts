@@ -5,7 +5,7 @@ import { leaseOf } from "./lanes/lane.ts";
 import { demandOf, leaseLanes } from "./lanes/leasing.ts";
 import { shareOut } from "./lanes/share.ts";
 import type { MemoryCommand } from "./memory/commands.ts";
-import { type Notice, type Publishing, wasClosed } from "./publishing.ts";
+import type { Notice, Publishing } from "./publishing.ts";
 import type { LedgerRecord } from "./records.ts";
 import { retryAt } from "./retry.ts";
 import { claimOf } from "./search/values.ts";
@@ -14,6 +14,7 @@ import type { GitHubFacts, Snapshot } from "./snapshot.ts";
 import type { TaskState, UnpostedCheck } from "./state.ts";
 import { hear } from "./steering/hear.ts";
 import * as steps from "./steps.ts";
+import { wasClosed } from "./stop-reasons.ts";
 
 /** Each effect is safe to repeat. They are applied in order. */
 export type Effect =
@@ -70,7 +71,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
   // Before the record, after which nothing would name a run that had not claimed its lease.
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
-  if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.reason ?? ""))
+  if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.reason))
     effects.push({ kind: "cancel", runs: going });
   if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || hasKept(task)))
     effects.push({ kind: "open-pull" });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { record, time } from "./record-parts.ts";
 import type { LedgerRecord } from "./records.ts";
 import type { TaskState } from "./state.ts";
+import { wasClosed } from "./stop-reasons.ts";
 
 // What a task still owes GitHub. Comments and checks cannot be created "if absent", so two controllers that both
 // looked first would make two. The right to create them is therefore taken in the ledger, one controller at a time.
@@ -112,5 +113,3 @@ export function publishingAfter(state: TaskState, record: LedgerRecord): Publish
       return publishing;
   }
 }
-
-export const wasClosed = (reason: string): boolean => /^(issue|pull request) (closed|merged)$/.test(reason);

@@ -6,6 +6,7 @@ import { advance } from "./search/work.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { TaskState } from "./state.ts";
 import { resuming } from "./steering/occasion.ts";
+import { ISSUE_CLOSED, labelRemoved, pullEnded } from "./stop-reasons.ts";
 import { stuckOn } from "./stuck.ts";
 
 // The steps of a decision. Each sees the task as the earlier ones left it.
@@ -54,7 +55,7 @@ export const followGitHub: Step = (task, { github, now: at }) => {
   const { status, settings } = task;
   if (!github) return [];
   const { pull, issueOpen, labelled, relabelled } = github;
-  const closed = pull === "merged" || pull === "closed" ? `pull request ${pull}` : issueOpen ? null : "issue closed";
+  const closed = pull === "merged" || pull === "closed" ? pullEnded(pull) : issueOpen ? null : ISSUE_CLOSED;
   if (closed) return status === "done" ? [] : [{ type: "finished", at, reason: closed }];
   if (!labelled) return status === "running" ? [{ type: "paused", at, reason: labelRemoved(settings.label) }] : [];
   // Events are told apart by id, since a runner's clock and GitHub's need not agree.
@@ -63,8 +64,6 @@ export const followGitHub: Step = (task, { github, now: at }) => {
     ? [resuming(task, relabelled.by, at, relabelled.id)]
     : [{ type: "labelled", at, labelling: relabelled.id }];
 };
-
-export const labelRemoved = (label: string): string => `the ${label} label was removed`;
 
 /** The frozen intent stands until a writer approves the issue's new text. */
 export const followIssueText: Step = ({ status, steering }, { github, now: at }) => {

@@ -94,3 +94,9 @@ function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {
   }
   return { verdict: "kept", reason: `${passedOf(candidate)}, and nothing broke.` };
 }
+
+const OVERRULED = " But ";
+
+/** The reason of a round that won and is not kept. Reports show it, since the score alone would not explain the verdict. */
+export const overruled = (won: string, why: string): string => `${won}${OVERRULED}${why}`;
+export const wasOverruled = (reason: string): boolean => reason.includes(OVERRULED);

@@ -4,6 +4,7 @@ import { planLine } from "../../src/core/report/claim.ts";
 import { activity } from "../../src/core/report/views.ts";
 import { NO_SPEND } from "../../src/core/spend.ts";
 import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
+import { budgetIn } from "../../src/core/stop-reasons.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
 
@@ -149,3 +150,24 @@ test("a job that could not push blocks the task without another push", () => {
     { kind: "show", unrecorded: refusal },
   ]);
 });
+
+test("a task without a metric has its pull request marked ready only when a round has made every check pass", () => {
+  const task = started({ evaluation: { metric: undefined, direction: undefined }, budget: { rounds: 1 } });
+  const passing = measurement(null);
+  const failing = { ...passing, checks: passing.checks.map((check) => ({ ...check, status: "failed" })) };
+  const ending = (first, ...rounds) => {
+    const { after, kinds } = step([task, { ...baseline(), measurement: first, belief: undefined }, ...rounds]);
+    return [after.status, kinds.includes("ready-pull")];
+  };
+  expect(ending(failing, round(1, { verdict: "kept", measurement: passing }))).toEqual(["done", true]);
+  expect(ending(failing, round(1, { verdict: "kept", measurement: failing }))).toEqual(["done", false]);
+  expect(ending(passing)).toEqual(["done", false]);
+});
+
+test.each([
+  ["round budget spent", "rounds"],
+  ["hour budget spent", "hours"],
+  ["dollar budget spent", "usd"],
+  ["token budget spent", "tokens"],
+  ["all checks pass", undefined],
+])("the stored reason %j names the budget %s", (reason, key) => expect(budgetIn(reason)?.key).toBe(key));

@@ -238,6 +238,16 @@ describe("workflows", () => {
     expect(() => new JobClock(String(jobMinutes(slow))).admit(freezeSettings(slow, "a"))).not.toThrow();
   });
 
+  test("leave a round the time to wait for every other lane's evaluation", () => {
+    const withLanes = (lanes: number) =>
+      parseConfig(`lanes: ${lanes}\nevaluations: { a: { edit: a, run: b, timeout: 2h } }`);
+    const fits = (lanes: number, minutes: number) =>
+      new JobClock(String(minutes)).fitsRound(freezeSettings(withLanes(lanes), "a"));
+    const [one, four] = [1, 4].map((lanes) => jobMinutes(withLanes(lanes)));
+    expect(four - one).toBe(3 * 120);
+    expect([fits(1, one), fits(4, one), fits(4, four)]).toEqual([true, false, true]);
+  });
+
   test("of a hosted app have no schedule", () => {
     const template =
       "on:\n  schedule: [{ cron: x }]\n  workflow_dispatch:\njobs:\n  dream:\n    runs-on: self-hosted\n";

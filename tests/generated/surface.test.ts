@@ -10,6 +10,7 @@ import { HEALTH_PATH } from "../../src/app/server.ts";
 import { WEBHOOK_PATH } from "../../src/app/webhook.ts";
 import { ROUTES } from "../../src/cli/dashboard/routes.ts";
 import { EXIT } from "../../src/cli/drive.ts";
+import { hostJson } from "../../src/cli/status.ts";
 import { statusJson } from "../../src/core/report/status.ts";
 import { VERBS } from "../../src/core/steering/commands.ts";
 import { claimed, leased } from "../support/decide.ts";
@@ -66,10 +67,11 @@ test("the public surface is as surface.txt has it", async () => {
   const asking = { type: "requested", at: AT, request: { kind: "intent", digest: "a" } };
   const planned = { ...baseline(), type: "refreshed", order: null, reason: "", summary: "", ideas: [] };
   const busy = stateOf(started(), baseline(), planned, leased, claimed, asking);
+  await project.cli("mcp", "install", "--host", "cursor");
   const statuses = [
     await project.status("--task", "local-1"),
     await project.status("--task", "local-2"),
-    statusJson(busy, []),
+    { ...statusJson(busy, []), host: hostJson({ thread: null }) },
   ];
 
   const surface = {

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { Readings } from "../../src/action/evaluation/readings.ts";
 import { readCatalogue } from "../../src/action/knowledge/catalogue.ts";
 import { buildSpecIndex } from "../../src/action/knowledge/spec.ts";
+import { readFolderInside } from "../../src/action/workspace/disk.ts";
 import { readWebhook } from "../../src/app/webhook.ts";
 import { readIntentFile } from "../../src/cli/run.ts";
 import { labelIn, parseConfig } from "../../src/core/config/parse.ts";
@@ -19,6 +20,7 @@ import { readParameters } from "../../src/core/tune/parameter-file.ts";
 import { decodeFile } from "../../src/ledger/memory/branch.ts";
 import { ACTIVE, remark, step } from "../support/decide.ts";
 import { Pages } from "../support/memory.ts";
+import { scratchDir, writeFiles } from "../support/project.ts";
 import { baseline, started } from "../support/records.ts";
 
 test("the manual's tables have every limit, with its value", () => {
@@ -140,6 +142,15 @@ test("a full memory page refuses one more entry, so it stays readable", () => {
   const page = many(LIMITS.memoryPageEntries, (at) => `- ${at}\n`).join("");
   const pages = new Pages({ "LEARNINGS.md": page });
   expect(() => pages.update(0, (draft) => remember(draft, "Try: dropout", { by: "a" }))).toThrow("Remove some");
+});
+
+test("an agent's session files are read up to the limit in all", () => {
+  const home = scratchDir();
+  writeFiles(home, { "sessions/a": Buffer.alloc(LIMITS.agentRecordBytes - 1), "sessions/b": "1" });
+  const read = () => readFolderInside(home, "sessions", LIMITS.agentRecordBytes);
+  expect(read()).toHaveLength(2);
+  writeFiles(home, { "sessions/b": "12" });
+  expect(read()).toHaveLength(1);
 });
 
 test("an intent file without an end is refused", () =>

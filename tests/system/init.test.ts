@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { driftAt } from "../../src/action/installation.ts";
 import { parseConfig } from "../../src/core/config/parse.ts";
+import { LIMITS } from "../../src/core/limits.ts";
 import { Git } from "../../src/ledger/git.ts";
 import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";
@@ -234,4 +235,18 @@ describe("in a terminal", () => {
     expect(await converse(project, [["should the research achieve", CTRL_C]])).toMatchObject({ code: 130 });
     expect(readdirSync(project.dir)).toEqual([]);
   });
+});
+
+test("names the sources that are past a limit, and reads those at it", async () => {
+  const script = 'print(f"val_loss: {loss}")\n#';
+  const others = Array.from({ length: LIMITS.sources }, (_, at) => [`lib/${1000 + at}.py`, "x = 1\n"]);
+  const files = {
+    "train.py": script.padEnd(LIMITS.sourceBytes),
+    "main.py": script.padEnd(LIMITS.sourceBytes + 1),
+    ...Object.fromEntries(others),
+  };
+  const project = folderWith(files, { alone: true });
+  const { out } = await project.cli("init", "--auto");
+  expect(out.replace(/\s+/g, " ")).toContain(`left out main.py, ${others.at(-1)[0]}. If a run`);
+  expect(project.read(".github/loopwright.yml")).toContain("metric: val_loss");
 });

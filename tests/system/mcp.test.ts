@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { expect, onTestFinished, test } from "vitest";
+import { LIMITS } from "../../src/core/limits.ts";
 import { BUNDLE, makeProject, ROOT, writeFiles } from "../support/project.ts";
 
 async function connect(project) {
@@ -115,4 +116,24 @@ test("a round's agent gets the read-only tools and short trials, and no trial is
   });
   expect(project.ledger("run-sets/run-001/trials.log")).toContain("loss: 1");
   expect(task.spent.hours * 3600).toBeGreaterThan(2);
+});
+
+const SENDER = `
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+const relay = spawn(process.env.LOOPWRIGHT_MCP);
+relay.stdin.on("error", () => {});
+const replies = createInterface({ input: relay.stdout })[Symbol.asyncIterator]();
+let answered = 0;
+for (let id = 1; id <= 20; id++) {
+  relay.stdin.write(JSON.stringify({ jsonrpc: "2.0", id, method: "ping" }).padEnd(999_999) + "\\n");
+  if (!(await replies.next()).done) answered++;
+}
+relay.stdin.end();
+console.log(answered);`;
+
+test("a connection that passes its limit is closed, and the round goes on", async () => {
+  const project = makeProject({ files: { "send.mjs": SENDER }, agent: "echo 1 > value.txt; node send.mjs" });
+  const { rounds, out } = await project.run(1);
+  expect(rounds, out).toMatchObject([{ verdict: "kept", idea: `${LIMITS.toolRequestBytes / 1_000_000}` }]);
 });

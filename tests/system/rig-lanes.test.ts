@@ -47,6 +47,40 @@ test("three lanes on three runners share two devices, and end in one pull reques
   expect(await rig.pulls()).toMatchObject([{ draft: false }]);
 });
 
+test("lanes that share no cache combine their winners, with LFS files, a submodule and a holdout", async () => {
+  const met = scratchDir();
+  // No first run ends before all three have begun, so two of the winners find the incumbent moved.
+  const meet = `[ $(ls parts | wc -l) = 2 ] || exit 0; touch ${met}/$(ls parts | tail -1)
+    until [ $(ls ${met} | wc -l) = 3 ]; do sleep 0.1; done`;
+  const agent = "echo $LOOPWRIGHT_ROUND > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND";
+  const score = (scale: string) => `echo "loss: $((100 - $(cat ${scale}) * ($(cat parts/* | paste -sd+))))"`;
+  const evaluation = {
+    ...{ edit: ["parts/*"], run: `test ! -e held/scale || exit 1; ${meet}`, score: score("lib/scale") },
+    holdout: { score: score("held/scale"), paths: "held" },
+  };
+  const files = filesFor({ lanes: 3, agent, budget: { rounds: 3 }, evaluation, sandbox: { write: [met] } });
+  const task = await openTask({ files, runners: 3, ephemeral: true, env: { LOOPWRIGHT_CPU_SLOTS: "3" } });
+  const { rig, issue, branch } = task;
+  rig.as("writer").push({
+    ".gitattributes": "parts/* filter=lfs diff=lfs merge=lfs -text\n",
+    "parts/0": { lfs: "0\n" },
+    "held/scale": "5\n",
+    ".gitmodules": '[submodule "lib"]\n\tpath = lib\n\turl = ../library.git\n',
+    lib: { submodule: rig.addRepository("library", { scale: "2\n" }).sha },
+  });
+  await rig.as("writer").label(issue, "research");
+  await rig.idle({ timeoutMs: 500_000 });
+
+  expect(task.state(), rig.report()).toMatchObject({
+    ...{ status: "done", tally: { kept: 3 }, incumbent: { metric: 88 } },
+    search: { claim: { gain: 12, confirmed: true, holdout: { gain: 30 } } },
+  });
+  const records = [1, 2, 3].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));
+  expect(records.filter(({ combined }) => combined)).toHaveLength(2);
+  expect(rig.git("diff", "--name-only", "main", branch).trim()).toBe("parts/1\nparts/2\nparts/3");
+  for (const part of [1, 2, 3]) expect(rig.git("show", `${branch}:parts/${part}`)).toContain("oid sha256:");
+});
+
 test("two tasks under a cap of one take turns, and the one that waits needs no sweep", async () => {
   const task = await openTask({ files: filesFor({ lanes: 2, "max-lanes": 1, budget: { rounds: 1 } }), runners: 2 });
   const { rig, issue } = task;

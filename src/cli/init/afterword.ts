@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { expandHome } from "../../action/host.ts";
 import { CONFIG_PATHS } from "../../core/config/parse.ts";
 import type { Config } from "../../core/config/schema.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { type Choices, MANIFEST_PATH } from "../../core/setup/manifest.ts";
 import type { Proposal } from "../../core/setup/propose.ts";
 import { describePatches, shellWord, stillNeeded, wrapped } from "../../core/setup/report.ts";
@@ -10,6 +11,7 @@ import type { Step } from "../../core/setup/steps.ts";
 import { has, type Survey } from "../../core/setup/survey.ts";
 import { LONGEST_JOB_MINUTES, minutesNeeded } from "../../core/setup/workflows.ts";
 import { listSome } from "../../core/text/cut.ts";
+import { formatBytes } from "../../core/text/number.ts";
 import type { Environment } from "../../ledger/git.ts";
 import type { Terminal } from "../terminal.ts";
 import type { Folder } from "./folder.ts";
@@ -105,6 +107,8 @@ function cautions(
       (proposal.run
         ? `No metric was found, so a task is done as soon as its command succeeds. To improve a number, set metric and direction in ${CONFIG_PATHS[0]}.`
         : `No script that prints a result was found. If there is one, delete ${CONFIG_PATHS[0]} and run init with --run and --metric.`),
+    survey.unread.length > 0 &&
+      `init reads up to ${LIMITS.sources} sources of ${formatBytes(LIMITS.sourceBytes)} each, and left out ${listSome(survey.unread)}. If a run depends on that code, check ${CONFIG_PATHS[0]}.`,
     outcome.offersSeed &&
       proposal.seedPatches.length > 0 &&
       `The seed is fixed, so no gain could be confirmed on fresh seeds. "loopwright init --patch-seed" applies this:\n${describePatches(proposal.seedPatches)}`,

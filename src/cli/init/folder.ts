@@ -10,7 +10,7 @@ import { isShared } from "../../core/setup/block.ts";
 import { TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
 import { SOURCE, type Survey } from "../../core/setup/survey.ts";
 import { type Environment, Git } from "../../ledger/git.ts";
-import { Checkout } from "../checkout.ts";
+import { Checkout, NoRepositoryError } from "../checkout.ts";
 
 const OTHER_TEXTS = /^(program\.md|pyproject\.toml)$|(^|\/)(h?params|config\w*|configs?\/[^/]+)\.(json|ya?ml|toml)$/;
 const NOT_THE_PROJECT = /^\.(github|claude|agents|codex)\//;
@@ -30,7 +30,7 @@ export class Folder {
 
   static async open(projectDir: string, env: Environment): Promise<Folder> {
     const checkout = await Checkout.open(projectDir, env).catch((error: unknown) => {
-      if (error instanceof InputError && error.message.includes("is not in a git repository")) return null;
+      if (error instanceof NoRepositoryError) return null;
       throw error;
     });
     checkout?.requireOutsideRound();
@@ -66,13 +66,14 @@ export class Folder {
           : lstatSync(join(this.dir, path), { throwIfNoEntry: false });
         return stats ? [{ path, bytes: stats.size, tracked: tracked.has(path) }] : [];
       });
-      const readable = files
-        .filter(({ path, bytes }) => bytes <= LIMITS.sourceBytes && (SOURCE.test(path) || OTHER_TEXTS.test(path)))
-        .map(({ path }) => path)
-        .filter((path) => !path.includes("/site-packages/"))
-        .sort((a, b) => a.split("/").length - b.split("/").length);
+      const wanted = files
+        .filter(({ path }) => (SOURCE.test(path) || OTHER_TEXTS.test(path)) && !path.includes("/site-packages/"))
+        .sort((a, b) => a.path.split("/").length - b.path.split("/").length);
+      const small = wanted.filter(({ bytes }) => bytes <= LIMITS.sourceBytes).map(({ path }) => path);
+      const chosen = new Set(small.slice(0, LIMITS.sources));
+      const unread = wanted.map(({ path }) => path).filter((path) => !chosen.has(path));
       const ignored = await list(...others, "--ignored", "--directory");
-      return { files, ignored, texts: this.read(readable.slice(0, LIMITS.sources)).texts };
+      return { files, ignored, texts: this.read(chosen).texts, unread };
     } finally {
       if (scratch) await rm(scratch, { recursive: true, force: true });
     }

@@ -1,4 +1,4 @@
-import { type Allowance, allowanceOf, dayOf, leftOf, nextDay, spentReason, useOn } from "../budget.ts";
+import { type Allowance, allowanceOf, dayOf, leftOf, nextDay, spentBudget, useOn } from "../budget.ts";
 import type { LedgerRecord } from "../records.ts";
 import { retryAt } from "../retry.ts";
 import { isClosing, secondsForAgent, type Work } from "../search/work.ts";
@@ -34,10 +34,10 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
   for (const [index, work] of wanted.entries()) {
     const closing = isClosing(work);
     const leftToday = leftOf(closing ? { hours: daily.hours } : daily, today.rounds + inFlight, today.spend);
-    const reason = spentReason(leftToday)?.replace("spent", "is spent");
-    if (reason && allowances.length === 0)
-      return [{ type: "deferred", at, until: nextDay(at), reason: `the repository's daily ${reason}` }];
-    if (reason) break;
+    const spent = spentBudget(leftToday);
+    if (spent && allowances.length === 0)
+      return [{ type: "deferred", at, until: nextDay(at), reason: `the repository's daily ${spent} budget is spent` }];
+    if (spent) break;
     const left = allowanceOf(leftToday, {
       ...leftOf(task.budget, task.rounds, task.spent),
       hour: secondsForAgent(task),

@@ -6,6 +6,7 @@ import { isSolved } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { type Belief, moveIncumbent, observeIncumbent } from "../stats/belief.ts";
 import { weigh } from "../stats/weigh.ts";
+import { overruled } from "../verdict.ts";
 import { claimsOf } from "./lane.ts";
 
 // Other lanes move the task while a result is being made. These rules fit the result to the task as it is recorded.
@@ -17,7 +18,7 @@ export const notKept = (task: TaskState, round: Round, why: string): Round => ({
   ...round,
   verdict: "discarded",
   belief: undefined,
-  reason: `${round.reason} But ${why}, so it stays at ${candidateRef(task.id, round.number)}.`,
+  reason: overruled(round.reason, `${why}, so it stays at ${candidateRef(task.id, round.number)}.`),
 });
 
 /** Why nothing more is kept, if so. */

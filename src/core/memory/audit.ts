@@ -1,4 +1,4 @@
-import { leftOf } from "../budget.ts";
+import { BUDGETS, leftOf } from "../budget.ts";
 import { formatSeconds, HOUR_MS } from "../duration.ts";
 import { claimsOf } from "../lanes/lane.ts";
 import type { TaskState } from "../state.ts";
@@ -59,9 +59,9 @@ export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Find
 function overrunsOf({ budget, rounds, spent }: TaskState): string[] {
   const whole = leftOf(budget, 0, { ...spent, seconds: 0, usd: 0, usdHeld: 0, tokens: 0 });
   const left = leftOf(budget, rounds, spent);
-  return (["round", "hour", "dollar", "token"] as const).flatMap((unit) => {
-    const share = 1 - left[unit] / whole[unit];
-    return share > OVERRUN ? `It has used ${Math.round(100 * share)}% of its ${unit} budget.` : [];
+  return BUDGETS.flatMap(({ name }) => {
+    const share = 1 - left[name] / whole[name];
+    return share > OVERRUN ? `It has used ${Math.round(100 * share)}% of its ${name} budget.` : [];
   });
 }
 

@@ -7,7 +7,7 @@ export const MAX_TEXT_BYTES = 500;
 
 const day = z.iso.date();
 
-/** A measurement in a ledger. Only `evidenceOf` makes one. */
+/** A measurement in a ledger. Only `measuredIn` makes one. */
 const evidenceSchema = z.object({
   task: z.string(),
   round: z.int(),

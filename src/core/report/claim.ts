@@ -6,6 +6,7 @@ import { planOf } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import type { GainClaim } from "../stats/claim.ts";
+import { reachedTarget } from "../stop-reasons.ts";
 import { bullets } from "../text/blocks.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { inline } from "../text/inert.ts";
@@ -37,7 +38,7 @@ export function claimLine(task: TaskState): string {
 /** Null if there is no target, or it was reached. A mean beyond the target does not confirm it, but has not missed it. */
 export function shortfallOf(task: TaskState): "missed" | "unconfirmed" | null {
   const { evaluation } = task.settings;
-  if (evaluation.target === undefined || task.stop?.reason.startsWith("target reached")) return null;
+  if (evaluation.target === undefined || reachedTarget(task.stop?.reason)) return null;
   const claim = claimOf(task);
   return claim && oriented(evaluation, claim.result - evaluation.target) >= 0 ? "unconfirmed" : "missed";
 }

@@ -1,14 +1,13 @@
 import { hasKept, isBuilding, standingOf } from "../bootstrap/build.ts";
 import { isDrafting } from "../bootstrap/draft.ts";
 import { isFailure } from "../measurement.ts";
-import { wasClosed } from "../publishing.ts";
 import { experimentBranch, shortSha } from "../refs.ts";
 import type { Claim } from "../search/schema.ts";
 import { claimOf } from "../search/values.ts";
 import type { TaskState } from "../state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import { spell } from "../steering/occasion.ts";
-import { labelRemoved } from "../steps.ts";
+import { budgetIn, labelRemoved, SOLVED, wasClosed } from "../stop-reasons.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import { formatEstimate, formatGain, formatPercentChange } from "../text/number.ts";
@@ -21,7 +20,7 @@ import { ceilingHint, resultLine, spendLine } from "./progress.ts";
 
 const NAMED_CHANGES = 3;
 
-const isSolved = ({ stop }: TaskState): boolean => stop?.reason === "all checks pass";
+const isSolved = ({ stop }: TaskState): boolean => stop?.reason === SOLVED;
 const confirmedClaim = (task: TaskState): Claim | null =>
   task.status === "done" && claimOf(task)?.confirmed ? claimOf(task) : null;
 const sentence = (text: string): string => text.replace(/(?<![.?!"])$/, ".");
@@ -110,7 +109,7 @@ export function nextLine(task: TaskState, changes: Changes): string {
     const wake = isDrafting(task) ? "" : ` Guidance in a ${issue === null ? "message" : "comment"} wakes the task.`;
     return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
   }
-  if (wasClosed(stop?.reason ?? "")) return "To go further, label a new issue.";
+  if (wasClosed(stop?.reason)) return "To go further, label a new issue.";
   return [afterEnd(task, changes), furtherLine(task)].filter(Boolean).join(" ");
 }
 
@@ -130,8 +129,7 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
 }
 
 function furtherLine(task: TaskState): string {
-  const more = { round: "+20 rounds", hour: "+4 hours", dollar: "+10 usd", token: "+1m tokens" };
-  const [, amount] = Object.entries(more).find(([unit]) => task.stop?.reason === `${unit} budget spent`) ?? [];
+  const amount = budgetIn(task.stop?.reason)?.raise;
   return amount
     ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.${ceilingHint(task)}`
     : "";

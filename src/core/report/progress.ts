@@ -9,6 +9,7 @@ import { baselineOf, bestOf, formatLevel } from "../search/values.ts";
 import { nextWork, pairsWanted, type Work } from "../search/work.ts";
 import type { Spend } from "../spend.ts";
 import type { TaskState } from "../state.ts";
+import { budgetIn } from "../stop-reasons.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { formatMetric, formatUsd } from "../text/number.ts";
 import { passedOf } from "../verdict.ts";
@@ -70,8 +71,7 @@ export function spendLine({ rounds, budget, spent }: TaskState): string {
 
 /** Follows the advice to raise a spent budget, which a comment cannot do by default. */
 export function ceilingHint({ issue, stop, budget }: TaskState): string {
-  const units = { round: "rounds", hour: "hours", dollar: "usd", token: "tokens" } as const;
-  const [, unit] = Object.entries(units).find(([name]) => stop?.reason === `${name} budget spent`) ?? [];
+  const unit = budgetIn(stop?.reason)?.key;
   if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (budget[unit] ?? 0)) return "";
   return ` To pass the configured budget, first raise budget.ceiling.${unit} on the default branch.`;
 }

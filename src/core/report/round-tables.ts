@@ -4,6 +4,7 @@ import { folded, section, table } from "../text/blocks.ts";
 import { byteLength, listSome, plural } from "../text/cut.ts";
 import { inline } from "../text/inert.ts";
 import { formatGain, formatMetric } from "../text/number.ts";
+import { wasOverruled } from "../verdict.ts";
 import type { Change, Changes } from "./changes.ts";
 import { failuresOf } from "./progress.ts";
 
@@ -90,7 +91,7 @@ export function failedSection(task: TaskState, link: RoundLink): string {
     link(row.number),
     // A score that was merely not better speaks for itself.
     inline(row.idea, 160) +
-      (metric && row.valid && !row.reason.includes(" But ") ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
+      (metric && row.valid && !wasOverruled(row.reason) ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
     row.verdict,
     ...(metric ? [row.metric === null ? "" : formatMetric(row.metric)] : []),
   ]);

@@ -4,7 +4,7 @@ import type { Notice } from "../publishing.ts";
 import { experimentBranch, ledgerBranch } from "../refs.ts";
 import type { RoundRow, TaskState } from "../state.ts";
 import { describeRequest, handleOf } from "../steering/approve.ts";
-import { labelRemoved } from "../steps.ts";
+import { budgetIn, labelRemoved } from "../stop-reasons.ts";
 import { paragraphs, table } from "../text/blocks.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
@@ -81,9 +81,7 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
 export function stopNotice(task: TaskState): string {
   if (task.status !== "done") return paragraphs("### Loopwright needs you", activity(task));
   const review = task.pull ? `Review #${task.pull.number}` : `Review the branch ${code(experimentBranch(task.id))}`;
-  const more = task.stop?.reason.endsWith("budget spent")
-    ? ", or raise the budget with `/loop budget` and write `/loop resume`"
-    : "";
+  const more = budgetIn(task.stop?.reason) ? ", or raise the budget with `/loop budget` and write `/loop resume`" : "";
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,

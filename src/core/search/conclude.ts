@@ -4,6 +4,7 @@ import type { TaskState } from "../state.ts";
 import { type Belief, observeIncumbent, startBelief } from "../stats/belief.ts";
 import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
 import { allEqual, mean, standardError } from "../stats/sample.ts";
+import { TARGET_REACHED } from "../stop-reasons.ts";
 import type { Claim, ClaimRun, Ending } from "./schema.ts";
 import { oriented } from "./values.ts";
 
@@ -35,7 +36,7 @@ export function concluding(task: TaskState, ending: Ending, at: string): LedgerR
   const caveat = isOneSeed(task, ending, values) ? ", on one seed" : "";
   // A search that went on after this would be trying its luck on the holdout.
   const reason = reached
-    ? `target reached${caveat}`
+    ? `${TARGET_REACHED}${caveat}`
     : met
       ? "the target was met, but the gain failed on the holdout"
       : ending.reason;

@@ -1,6 +1,6 @@
 import { isBuilding } from "../bootstrap/build.ts";
 import { draftWork } from "../bootstrap/draft.ts";
-import { leftOf, spentReason } from "../budget.ts";
+import { leftOf, spentBudget } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { needsReview } from "../config/plan.ts";
 import { durationMs } from "../duration.ts";
@@ -12,6 +12,7 @@ import { worthConfirming } from "../stats/claim.ts";
 import { type Plan, planTask, wantsRepeat } from "../stats/plan.ts";
 import { nextPruneStep } from "../stats/prune.ts";
 import type { OrderOf } from "../steering/schema.ts";
+import { budgetSpent, SOLVED } from "../stop-reasons.ts";
 import { claimCommits, concluding } from "./conclude.ts";
 import type { Ending, PruneTrial } from "./schema.ts";
 import { holdsKeep, oriented } from "./values.ts";
@@ -133,14 +134,11 @@ export function isSolved(task: TaskState): boolean {
 export function searchEnd(task: TaskState): string | null {
   const { settings, budget, rounds, spent, search } = task;
   const { metric } = settings.evaluation;
-  if (isSolved(task)) return "all checks pass";
+  if (isSolved(task)) return SOLVED;
   const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
-  return (
-    search.stopping ??
-    spentReason(leftOf(budget, rounds, spent)) ??
-    (secondsForAgent(task) <= idea + 0.05 ? "hour budget spent" : null) ??
-    convergedReason(task)
-  );
+  if (search.stopping) return search.stopping;
+  const used = spentBudget(leftOf(budget, rounds, spent)) ?? (secondsForAgent(task) <= idea + 0.05 ? "hour" : null);
+  return used ? budgetSpent(used) : convergedReason(task);
 }
 
 function affordablePairs(task: TaskState): number {
@@ -187,5 +185,5 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   if (!promising || work.kind === "repeat") return [];
   // A try that might fail is made only if the last claim can still be paid for afterwards.
   const last = task.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
-  return [{ type: "ending", at, reason: last ? "hour budget spent" : null, pairs }];
+  return [{ type: "ending", at, reason: last ? budgetSpent("hour") : null, pairs }];
 }

@@ -14,6 +14,8 @@ export interface Survey {
   ignored: string[];
   /** The text of the sources, the manifests and program.md. */
   texts: Map<string, string>;
+  /** Those of them that are past a limit. */
+  unread: string[];
 }
 
 export const SOURCE = /\.(py|sh|[cm]?[jt]s|jl|[Rr]|rs|go|java|cc?|cpp|cu|h|ipynb)$/;

@@ -16,18 +16,22 @@ const APP_WORKFLOWS = ["loopwright-round.yml", "loopwright-dream.yml"];
 
 const minutes = (duration: string): number => durationMs(duration) / 60_000;
 
-/** How long a job may need if every step runs to its timeout. The evaluation counts twice, for a repair or a pair. */
-export function minutesNeeded({ agent, reviewer, setup, evaluations }: Config): number {
+/**
+ * How long a job may need if every step runs to its timeout, and `ahead` evaluations get the device before its own.
+ * Its own counts twice, for a repair or a pair.
+ */
+export function minutesNeeded({ agent, reviewer, setup, evaluations }: Config, ahead = 0): number {
   const each = Object.values(evaluations).map(
     ({ run, score, guards, holdout, timeout }) =>
       Math.max(1, [run, score, holdout, ...guards].filter(Boolean).length) * minutes(timeout),
   );
   const agents = AGENT_JOBS * Math.max(minutes(agent.timeout), minutes((reviewer ?? agent).timeout));
   const evaluation = each.length > 0 ? Math.max(...each) : UNKNOWN_EVALUATION_MINUTES;
-  return Math.ceil(((setup ? SETUP_MINUTES : 0) + agents + 2 * evaluation + MARGIN_MINUTES) / 10) * 10;
+  return Math.ceil(((setup ? SETUP_MINUTES : 0) + agents + (2 + ahead) * evaluation + MARGIN_MINUTES) / 10) * 10;
 }
 
-export const jobMinutes = (config: Config): number => Math.min(minutesNeeded(config), LONGEST_JOB_MINUTES);
+export const jobMinutes = (config: Config): number =>
+  Math.min(minutesNeeded(config, config.lanes - 1), LONGEST_JOB_MINUTES);
 
 /** The variables that the configuration names, which a job has to be given as secrets. */
 export function namedSecrets({ agent, reviewer, evaluations }: Config, evaluates = true): string[] {

@@ -4,6 +4,7 @@ import type { LedgerRecord, RoundSummary } from "../records.ts";
 import { holdsKeep } from "../search/values.ts";
 import { planOf, searchEnd } from "../search/work.ts";
 import type { TaskState } from "../state.ts";
+import { budgetIn, reachedTarget } from "../stop-reasons.ts";
 import type { Ceiling } from "./budget.ts";
 
 /** The issue's text, when it is no longer what a writer approved. */
@@ -62,7 +63,7 @@ export function resuming(task: TaskState, by: string, at: string, labelling?: nu
 
 /** Why a finished task would only finish again. One that was stopped by hand can go on. */
 export function overReason(task: TaskState): string | null {
-  if (task.stop?.reason.startsWith("target reached")) return task.stop.reason;
+  if (task.stop && reachedTarget(task.stop.reason)) return task.stop.reason;
   const claimIsDue =
     holdsKeep(task) &&
     task.search.triedCommit !== task.head &&
@@ -76,9 +77,11 @@ export function restarting(task: TaskState, { by, at, hindrance }: Occasion): Le
   if (hindrance) throw new InputError(hindrance);
   const over = task.status === "done" && overReason(task);
   if (!over) return resuming(task, by, at);
-  throw new InputError(
-    `The task is over: ${over}. ${over.endsWith("budget spent") ? `Raise the budget first, such as with ${spell(task, `budget +${{ round: "20 rounds", hour: "4 hours", dollar: "10 usd" }[over.split(" ")[0] ?? ""] ?? "1m tokens"}`)}.` : "To go further, start a new one."}`,
-  );
+  const raise = budgetIn(over)?.raise;
+  const fix = raise
+    ? `Raise the budget first, such as with ${spell(task, `budget ${raise}`)}.`
+    : "To go further, start a new one.";
+  throw new InputError(`The task is over: ${over}. ${fix}`);
 }
 
 /** What to add to a reply when the task is not running. */

@@ -1,9 +1,10 @@
 import { isDrafting } from "../bootstrap/draft.ts";
-import { leftOf, spentReason } from "../budget.ts";
+import { leftOf, spentBudget } from "../budget.ts";
 import { driverOf } from "../config/agent.ts";
 import { InputError } from "../errors.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../records.ts";
 import type { TaskState } from "../state.ts";
+import { budgetIn } from "../stop-reasons.ts";
 import { listSome } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import { type Obeyed, type Occasion, onceResumed, restarting, resuming, spell } from "./occasion.ts";
@@ -54,7 +55,7 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
   const reply = `Round ${number} will be undone, and the result measured again.`;
   if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
-  const reason = task.stop?.reason.endsWith("budget spent") ? task.stop.reason : "stopped after a revert";
+  const reason = task.stop && budgetIn(task.stop.reason) ? task.stop.reason : "stopped after a revert";
   // The search stays over. Only the claim is made anew.
   return {
     records: [resuming(task, by, at), { type: "stopping", at, reason }, ordered],
@@ -69,9 +70,8 @@ export function searching(task: TaskState, order: NewOrder, reply: string, occas
       "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
     );
   const ordered = placing(task, order, occasion.at);
-  const spent = spentReason(leftOf(task.budget, task.rounds, task.spent));
-  if (spent)
-    throw new InputError(`The ${spent.replace("spent", "is spent")}. Raise it first, with ${spell(task, "budget")}.`);
+  const spent = spentBudget(leftOf(task.budget, task.rounds, task.spent));
+  if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
   if (task.status === "done" || (task.stop?.wakes && !occasion.hindrance))
     return { records: [restarting(task, occasion), ordered], reply };
   if (task.search.stopping || task.search.ending?.reason)

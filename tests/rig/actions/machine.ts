@@ -4,6 +4,8 @@ import { join } from "node:path";
 export interface MachineOptions {
   /** How many self-hosted runner processes it has. */
   runners?: number;
+  /** Each job starts with an empty cache, as in a pod or on a machine of its own. */
+  ephemeral?: boolean;
   /** Variables in the runner's own environment, which every job inherits. */
   env?: Record<string, string>;
   /** Folders to put first on the jobs' PATH, such as `tools.agentsBin`. */
@@ -42,6 +44,7 @@ export class Machine {
       PATH: path.join(":"),
       LANG: "C.UTF-8",
       LOOPWRIGHT_DEVICE_POOL: this.dir,
+      ...(this.options.ephemeral && { LOOPWRIGHT_CACHE_DIR: mkdtempSync(join(this.dir, "cache-")) }),
       ...this.options.env,
     };
   }
