@@ -8,7 +8,7 @@ import { ProcessTree, projectRoot, tools } from "../rig/index.ts";
 import { scratchDir } from "../support/project.ts";
 import { openTask } from "./task.ts";
 
-// No container engine runs in the tests, so the image is never built. These follow its file as far as that allows.
+// No container engine runs in the tests, so they do not build the image. These follow its file as far as that allows.
 
 const require = createRequire(join(tools.packages, "any.js"));
 const source = readFileSync(join(projectRoot, "Dockerfile"), "utf8");
