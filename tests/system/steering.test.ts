@@ -31,6 +31,7 @@ async function underWay(hosting: "app" | "workflow", toy = {}, issueOptions = {}
   }
   const fromBranch = (repositoryId?: number) => (payload) => {
     payload.pull_request.head.ref = task.branch;
+    payload.pull_request.base.repo.id = repository.id;
     payload.pull_request.head.repo.id = repositoryId ?? repository.id;
   };
   return {
