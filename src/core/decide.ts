@@ -6,6 +6,7 @@ import { demandOf, leaseLanes } from "./lanes/leasing.ts";
 import { shareOut } from "./lanes/share.ts";
 import type { MemoryCommand } from "./memory/commands.ts";
 import type { Notice, Publishing } from "./publishing.ts";
+import { turnIsFree } from "./publishing.ts";
 import type { LedgerRecord } from "./records.ts";
 import { retryAt } from "./retry.ts";
 import { claimOf } from "./search/values.ts";
@@ -73,9 +74,11 @@ export function decide(snapshot: Snapshot): Effect[] {
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
   if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.reason))
     effects.push({ kind: "cancel", runs: going });
-  if (github?.pull === "none" && github.issueOpen && (task.status !== "done" || hasKept(task)))
-    effects.push({ kind: "open-pull" });
   if (records.length > 0) effects.push({ kind: "record", records });
+  const hasTurn = records.some(({ type }) => type === "turn-taken");
+  // GitHub refuses a second pull request only while the first is open, so it is left to whoever has the turn. No turn
+  // is taken for it alone, or a repository that forbids them would get a record at every sweep.
+  if (github && lacksPull(task, github) && (hasTurn || turnIsFree(task, now))) effects.push({ kind: "open-pull" });
   const { repinDue } = task.steering;
   if (github && repinDue && task.status === "running") effects.push({ kind: "repin", fresh: repinDue === "fresh" });
   for (const { id } of task.leases) if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
@@ -83,17 +86,12 @@ export function decide(snapshot: Snapshot): Effect[] {
   effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
   const until = retryAt(task);
   if (until && until > now) effects.push({ kind: "wait", until });
-  return github
-    ? [
-        ...effects,
-        ...viewEffects(
-          task,
-          github,
-          records.some(({ type }) => type === "turn-taken"),
-        ),
-      ]
-    : effects;
+  return github ? [...effects, ...viewEffects(task, github, hasTurn)] : effects;
 }
+
+/** Until the status comment is recorded, a controller that died may have opened one that the ledger does not name. */
+const lacksPull = (task: TaskState, { pull, issueOpen }: GitHubFacts): boolean =>
+  pull === "none" && issueOpen && (task.status !== "done" || hasKept(task) || task.publishing.statusComment === null);
 
 function viewEffects(task: TaskState, { pull }: GitHubFacts, hasTurn: boolean): Effect[] {
   const { notices, unacknowledged: commands } = task.publishing;

@@ -17,7 +17,20 @@ const fault = (kind: string) => ({
 });
 
 test("a new task opens its pull request, and records its lease before it dispatches", () => {
-  expect(step([started()], { github: { pull: "none" } }).kinds).toEqual(["open-pull", "record", "dispatch", "show"]);
+  expect(step([started()], { github: { pull: "none" } }).kinds).toEqual(["record", "open-pull", "dispatch", "show"]);
+});
+
+test("the pull request is left to the holder of the turn, until that is taken for dead", () => {
+  const shown = { type: "status-posted", at: AT, comment: 1 };
+  const { all } = step([started()], { github: { pull: "none" } });
+  const again = (now: string) => step([...all, shown], { github: { pull: "none" }, run: ACTIVE, now }).kinds;
+  expect([again(later(9)), again(later(11))]).toEqual([["show"], ["open-pull", "show"]]);
+});
+
+test("a task that ended before anything of it was shown still looks for its pull request", () => {
+  const ended = [started(), { type: "finished", at: AT, reason: "round budget spent" }];
+  const looks = (...more) => step([...ended, ...more], { github: { pull: "none" } }).kinds.includes("open-pull");
+  expect([looks(), looks({ type: "status-posted", at: AT, comment: 1 })]).toEqual([true, false]);
 });
 
 test("a burst of comments during a round is recorded and starts nothing", () => {

@@ -52,6 +52,27 @@ function sceneOf(world: World) {
   };
 }
 
+test("a controller that stalls opens no second pull request, though the first is closed meanwhile", async () => {
+  const world = new World(1, scratchDir());
+  world.calmMs = 0;
+  world.actions.dispatch = () => {};
+  const { github, time, look } = sceneOf(world);
+  await time.run(async () => {
+    github.setLabel("ada", true);
+    const slow = new Actor(world, "control");
+    const request = slow.request.bind(slow);
+    slow.request = async (kind, what, writes, effect) => {
+      if (what === "POST /pulls") {
+        await look();
+        for (const pull of github.pulls) github.close("ada", pull.number);
+      }
+      return request(kind, what, writes, effect);
+    };
+    await slow.run(() => reconcile(slow.open(), ISSUE));
+  });
+  expect(github.pulls).toHaveLength(1);
+});
+
 scenario("a deleted status comment gets one successor, though its maker dies", async ({ github, time, look }) => {
   github.posts[0].deleted = true;
   // A refusal is owed, so the turn is taken while the ledger still names the deleted comment.
