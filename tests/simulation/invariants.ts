@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { foldAll } from "../../src/core/fold.ts";
 import { isRound } from "../../src/core/lanes/assign.ts";
-import { claimsOf, isFree, type LaneState, otherLanes, roundOf } from "../../src/core/lanes/lane.ts";
+import { claimsOf, inLane, isFree, type LaneState, otherLanes, roundOf } from "../../src/core/lanes/lane.ts";
 import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/core/records.ts";
 import { branchRef, candidateRef, experimentBranch } from "../../src/core/refs.ts";
 import { statusComment } from "../../src/core/report/views.ts";
@@ -34,6 +34,12 @@ const isResultOf = (record: LedgerRecord, { result }: Attempt): boolean =>
 /** A pull request that a task never learned of, because it ended first, is not read. */
 const audible = ({ world, task }: Ending): Said[] =>
   world.people.said.filter(({ post }) => post.thread === ISSUE || task.pull);
+
+/** The job itself may have seen a later state, if the reply to its claim was lost. */
+function whenClaimed(records: LedgerRecord[], lease: string): LaneState {
+  const claim = records.findIndex((record) => record.type === "claimed" && record.lease === lease);
+  return inLane(foldAll(null, records.slice(0, claim + 1)), lease);
+}
 
 /** Whether a job that claimed in the state `task` could have recorded the result that its runner held. */
 function couldRecord(task: LaneState, { task: then, result, kind }: Attempt): boolean {
@@ -70,7 +76,7 @@ const INVARIANTS: Record<string, Invariant> = {
     for (const lease of repeatedIn(attempts.map(({ lease }) => lease))) yield `Two jobs worked on lease ${lease}.`;
     for (const [index, held] of attempts.entries()) {
       const again = attempts.slice(index + 1).find(({ runner }) => runner === held.runner);
-      if (held.result && again && couldRecord(again.task, held))
+      if (held.result && again && couldRecord(whenClaimed(records, again.lease), held))
         yield `${held.runner} held the result of lease ${held.lease}, and worked again in ${again.lease}.`;
     }
     if (world.git.refs.get(branchRef(experimentBranch(task.id))) !== task.head) yield "The branch is not at the head.";
