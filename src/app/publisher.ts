@@ -28,6 +28,8 @@ export class Publisher {
   /** Ours, if this decision took it. */
   turn: Publishing["turn"] = null;
   #pullRefusal: string | null = null;
+  /** GitHub neither gave nor refused the pull request, so it may exist. */
+  #pullInDoubt = false;
 
   constructor(
     private readonly repository: Repository,
@@ -41,7 +43,8 @@ export class Publisher {
       this.pull = await ensurePull(repository, ledger.state, await this.#pullBody(ledger.state));
       this.receipts.push({ type: "pull-opened", at: now(), number: this.pull.number, url: this.pull.url });
     } catch (error) {
-      if (!isRefusal(error)) throw error;
+      this.#pullInDoubt = !isRefusal(error);
+      if (this.#pullInDoubt) throw error;
       this.#pullRefusal = refusalText(error);
     }
   }
@@ -103,7 +106,9 @@ export class Publisher {
     if (comment) await updateComment(repository, comment, "status", text);
     const id =
       comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
-    if (id !== known) this.receipts.push({ type: "status-posted", at: now(), comment: id });
+    // While the comment is unrecorded the task owes a creation, so the next try at the pull request gets a turn too.
+    const withheld = known === null && this.#pullInDoubt;
+    if (id !== known && !withheld) this.receipts.push({ type: "status-posted", at: now(), comment: id });
     if (this.pull) await ensurePullBody(repository, this.pull, await this.#pullBody(task));
   }
 

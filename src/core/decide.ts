@@ -89,7 +89,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   return github ? [...effects, ...viewEffects(task, github, hasTurn)] : effects;
 }
 
-/** Until the status comment is recorded, a controller that died may have opened one that the ledger does not name. */
+/** Until the status comment is recorded, an earlier try may have opened one that the ledger does not name. */
 const lacksPull = (task: TaskState, { pull, issueOpen }: GitHubFacts): boolean =>
   pull === "none" && issueOpen && (task.status !== "done" || hasKept(task) || task.publishing.statusComment === null);
 

@@ -73,6 +73,28 @@ test("a controller that stalls opens no second pull request, though the first is
   expect(github.pulls).toHaveLength(1);
 });
 
+test("a pull request whose reply was lost is found again, though the task ends with nothing kept", async () => {
+  const world = new World(1, scratchDir());
+  world.calmMs = 0;
+  world.actions.dispatch = () => {};
+  const { github, time, look } = sceneOf(world);
+  await time.run(async () => {
+    github.setLabel("ada", true);
+    await look((what) => {
+      if (what === "POST /pulls") throw new Error("Bad Gateway");
+    });
+    expect([github.pulls.length, world.task?.pull]).toEqual([1, null]);
+    const ledger = new Ledger(new Actor(world, "job").remote, String(ISSUE));
+    await ledger.refresh();
+    await ledger.update(() => ({
+      records: [{ type: "finished", at: new Date().toISOString(), reason: "round budget spent" }],
+    }));
+    await look();
+  });
+  expect(world.task).toMatchObject({ status: "done", pull: { number: PULL } });
+  expect(github.posts.filter(({ body }) => body.startsWith("<!-- loopwright:status -->"))).toHaveLength(1);
+});
+
 scenario("a deleted status comment gets one successor, though its maker dies", async ({ github, time, look }) => {
   github.posts[0].deleted = true;
   // A refusal is owed, so the turn is taken while the ledger still names the deleted comment.
