@@ -6,26 +6,35 @@ import { Ledger } from "../../src/ledger/ledger.ts";
 import { scratchDir } from "../support/project.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Post } from "./github.ts";
+import { httpError } from "./octokit.ts";
 import { SECOND } from "./scheduler.ts";
 import { ScriptedWorkshop } from "./workshop.ts";
 import { World } from "./world.ts";
 
 const PULL = 2;
 
-/** A started task, with pages of two, no faults and no runner. */
-function scenario(name: string, story: (scene: ReturnType<typeof sceneOf>) => Promise<void>) {
+type Story = (scene: ReturnType<typeof sceneOf>) => Promise<void>;
+
+/** A labelled issue that no controller has seen, with no faults and no runner. */
+function fromLabel(name: string, story: Story) {
   test(name, async () => {
     const world = new World(1, scratchDir());
     world.calmMs = 0;
     world.actions.dispatch = () => {};
-    Object.assign(world.github, { pageSize: 2 });
-    const scene = sceneOf(world);
     await world.time.run(async () => {
       world.github.setLabel("ada", true);
-      await scene.look();
-      await story(scene);
+      await story(sceneOf(world));
     });
     expect(world.violations).toEqual([]);
+  });
+}
+
+/** A started task, with pages of two. */
+function scenario(name: string, story: Story) {
+  fromLabel(name, async (scene) => {
+    Object.assign(scene.github, { pageSize: 2 });
+    await scene.look();
+    await story(scene);
   });
 }
 
@@ -52,13 +61,9 @@ function sceneOf(world: World) {
   };
 }
 
-test("a controller that stalls opens no second pull request, though the first is closed meanwhile", async () => {
-  const world = new World(1, scratchDir());
-  world.calmMs = 0;
-  world.actions.dispatch = () => {};
-  const { github, time, look } = sceneOf(world);
-  await time.run(async () => {
-    github.setLabel("ada", true);
+fromLabel(
+  "a controller that stalls opens no second pull request, though the first is closed meanwhile",
+  async ({ world, github, look }) => {
     const slow = new Actor(world, "control");
     const request = slow.request.bind(slow);
     slow.request = async (kind, what, writes, effect) => {
@@ -69,19 +74,15 @@ test("a controller that stalls opens no second pull request, though the first is
       return request(kind, what, writes, effect);
     };
     await slow.run(() => reconcile(slow.open(), ISSUE));
-  });
-  expect(github.pulls).toHaveLength(1);
-});
+    expect(github.pulls).toHaveLength(1);
+  },
+);
 
-test("a pull request whose reply was lost is found again, though the task ends with nothing kept", async () => {
-  const world = new World(1, scratchDir());
-  world.calmMs = 0;
-  world.actions.dispatch = () => {};
-  const { github, time, look } = sceneOf(world);
-  await time.run(async () => {
-    github.setLabel("ada", true);
+fromLabel(
+  "a pull request whose reply was lost is found again, though the task ends with nothing kept",
+  async ({ world, github, look }) => {
     await look((what) => {
-      if (what === "POST /pulls") throw new Error("Bad Gateway");
+      if (what === "POST /pulls") throw httpError(502, "Bad Gateway");
     });
     expect([github.pulls.length, world.task?.pull]).toEqual([1, null]);
     const ledger = new Ledger(new Actor(world, "job").remote, String(ISSUE));
@@ -90,10 +91,10 @@ test("a pull request whose reply was lost is found again, though the task ends w
       records: [{ type: "finished", at: new Date().toISOString(), reason: "round budget spent" }],
     }));
     await look();
-  });
-  expect(world.task).toMatchObject({ status: "done", pull: { number: PULL } });
-  expect(github.posts.filter(({ body }) => body.startsWith("<!-- loopwright:status -->"))).toHaveLength(1);
-});
+    expect(world.task).toMatchObject({ status: "done", pull: { number: PULL } });
+    expect(github.posts.filter(({ body }) => body.startsWith("<!-- loopwright:status -->"))).toHaveLength(1);
+  },
+);
 
 scenario("a deleted status comment gets one successor, though its maker dies", async ({ github, time, look }) => {
   github.posts[0].deleted = true;
