@@ -18,6 +18,8 @@ export const tools = {
   node24: join(cache, "node24/bin/node"),
   /** The prefix of a conda environment with `bin/python`. */
   condaEnv: join(cache, "python"),
+  /** For `path`: a Python with PyTorch, Stable-Baselines3, Lightning, Transformers and TensorBoard. */
+  mlBin: join(cache, "ml/bin"),
   /** For `path`: the folder that holds `uv`. */
   uvBin: join(cache, "uv/bin"),
   /** Debian's Python, which has PyTorch. */
