@@ -33,7 +33,8 @@ const RUNNER =
 
 const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1);
 
-function resolved(path: string): string {
+/** `path` without its `.` and `..`. */
+export function resolved(path: string): string {
   const parts: string[] = [];
   for (const part of path.split("/")) {
     if (part === "..") parts.pop();
@@ -44,13 +45,18 @@ function resolved(path: string): string {
 
 /** The tracked files that a command runs, as opposed to those that it only takes as arguments. */
 export function scriptsRunBy(command: string, tracked: Tracked): string[] {
+  let folder = "";
   return command.split(/[;&|\n(){}]|\b(?:then|else|do|if)\b/).flatMap((simple) => {
     const words = simple
       .replace(/["']/g, "")
       .split(/\s+/)
       .filter((word) => word && !/^(-|\w+=)/.test(word));
     const word = words.find((candidate) => !RUNNER.test(candidate)) ?? "";
-    return [resolved(word), ...moduleFiles(word)].filter(tracked);
+    if (word === "cd") folder = resolved(`${folder}/${words.at(-1)}`);
+    const under = (root: string) =>
+      [word, ...moduleFiles(word)].map((path) => resolved(`${root}/${path}`)).filter(tracked);
+    // A `cd` in a subshell is over by the next command.
+    return under(folder).length > 0 ? under(folder) : under("");
   });
 }
 

@@ -150,3 +150,11 @@ property(
     });
   },
 );
+
+property("a script is found in the folder that its command changes to", oneOf(...NAMES), (name) => {
+  const tracked = (path: string) => [`${name}/main.py`, "main.py", "score.py"].includes(path);
+  expect(scriptsRunBy(`(cd "${name}" && python main.py) && python score.py`, tracked)).toEqual([
+    `${name}/main.py`,
+    "score.py",
+  ]);
+});
