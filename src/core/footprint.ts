@@ -54,7 +54,9 @@ export function scriptsRunBy(command: string, tracked: Tracked): string[] {
     const word = words.find((candidate) => !RUNNER.test(candidate)) ?? "";
     if (word === "cd") folder = resolved(`${folder}/${words.at(-1)}`);
     const under = (root: string) =>
-      [word, ...moduleFiles(word)].map((path) => resolved(`${root}/${path}`)).filter(tracked);
+      [resolved(`${root}/${word}`), ...moduleFiles(word).map((path) => (root ? `${root}/${path}` : path))].filter(
+        tracked,
+      );
     // A `cd` in a subshell is over by the next command.
     return under(folder).length > 0 ? under(folder) : under("");
   });
