@@ -6,7 +6,7 @@ import { NOTES_FOLDER } from "../core/brief.ts";
 import { list } from "../core/config/fields.ts";
 import type { Decision } from "../core/config/policy.ts";
 import { InputError } from "../core/errors.ts";
-import { actionsInLine } from "../core/policy/classify.ts";
+import { actionsInCommand } from "../core/policy/classify.ts";
 import { type Circumstances, decideAction, type Ruling } from "../core/policy/decide.ts";
 import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../core/policy/describe.ts";
 import { editableBy } from "../core/scope.ts";
@@ -80,7 +80,7 @@ async function rulingOn(
   const sealed = action.startsWith("edit-") && paths.find((path) => !editableBy(["**"])(path));
   if (sealed) return { decision: "deny", why: `${sealed} is never editable` };
   // The command may amount to more than what it was called, and the strictest answer counts.
-  const rulings = [action, ...actionsInLine(details.command ?? "")].map((name): Ruling => {
+  const rulings = [action, ...actionsInCommand(details.command ?? "")].map((name): Ruling => {
     const { decision, why } = decideAction(policy, name, { bootstrapping }, { paths, edit });
     return { decision, why: name === action ? why : `the command is ${name}, and ${why}` };
   });

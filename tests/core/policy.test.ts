@@ -63,6 +63,29 @@ test.each([
   expect(found(path, before, after).map(({ action }) => action)).toEqual(actions);
 });
 
+test.each([
+  'torch.save(model.state_dict(), "swa.pt")\nos.remove("swa.pt")',
+  "torch.save(checkpoint, ckpt_path)\nif os.path.exists(ckpt_path): os.unlink(ckpt_path)",
+  'torch.save(state, os.path.join(ckpt_dir, "ema.pt"))\nos.remove(os.path.join(ckpt_dir, "ema.pt"))',
+  "ckpt_dir = tempfile.mkdtemp()\nshutil.rmtree(ckpt_dir)",
+  'os.makedirs("tmp_checkpoints")\nshutil.rmtree("tmp_checkpoints")',
+  "echo 1 > half.ckpt\nrm -f half.ckpt",
+  "os.remove(path)  # the temporary checkpoint",
+])("a change that saves a checkpoint and removes it again needs no approval: %j", (after) => {
+  expect(found("train.py", "", after)).toEqual([]);
+});
+
+test.each([
+  ['torch.save(model, "best.pt")', 'torch.save(model, "best.pt")\nos.remove("best.pt")'],
+  ["", 'torch.save(model, "tmp.pt")\nos.remove("tmp.pt")\nos.remove("best.pt")'],
+  ["", 'torch.save(model, "checkpoints/tmp.pt")\nshutil.rmtree("checkpoints")'],
+  ["", 'ckpt = "~/models/best"\ntorch.load(ckpt)\nos.remove(ckpt)'],
+  ["", "cp a tmp.ckpt; rm -f *.ckpt"],
+  ["", "cp a tmp.ckpt; rm -f best.ckpt tmp.ckpt"],
+])("a change from %j to %j removes a checkpoint that is not its own", (before, after) => {
+  expect(found("train.py", before, after)).toMatchObject([{ action: "delete-checkpoints" }]);
+});
+
 test("paths replace the guess, and naming a file in edit opens it only in the default mode", () => {
   const paths = { "edit-reward": ["objective.py"] };
   expect([found("objective.py", "a", "b", { paths }).length, found("reward.py", "a", "b", { paths }).length]).toEqual([

@@ -4,6 +4,7 @@ import { DECISIONS, POLICY_ACTIONS, type Policy, type PolicyAction } from "../co
 import type { Evaluation } from "../config/schema.ts";
 import { editableBy } from "../scope.ts";
 import { listSome } from "../text/cut.ts";
+import { removesOthersCheckpoint } from "./checkpoints.ts";
 import { type Circumstances, decideAction } from "./decide.ts";
 
 // Which of the policy's actions a diff amounts to. It goes by names and lines, so it finds what an agent does in the
@@ -63,10 +64,6 @@ const LINES: [PolicyAction, RegExp][] = [
     "exceed-compute",
     /\b(?:CUDA|HIP|ROCR)_VISIBLE_DEVICES["'\]\s]{0,4}=(?!=)|\b(?:sbatch|srun|qsub)\b|\bray\.init\(\s*address/,
   ],
-  [
-    "delete-checkpoints",
-    /\b(?:rm\s+-\w+|rmtree|os\.remove|unlink|rmSync)\b.{0,200}(?:checkpoint|ckpt|\.pth?\b|\.safetensors)/i,
-  ],
 ];
 
 const REQUIREMENT =
@@ -87,9 +84,16 @@ function packagesIn(path: string, line: string): string[] {
   );
 }
 
-/** What a line of code, or a command, amounts to. */
-export const actionsInLine = (line: string): PolicyAction[] =>
-  LINES.flatMap(([action, pattern]) => (pattern.test(line.slice(0, 2000)) ? action : []));
+/** What new lines of code amount to, among all that were `added`. */
+function actionsInLines(lines: string[], added: string[]): PolicyAction[] {
+  const actions = LINES.flatMap(([action, pattern]) => (lines.some((line) => pattern.test(line)) ? action : []));
+  return removesOthersCheckpoint(lines, added) ? [...actions, "delete-checkpoints"] : actions;
+}
+
+export function actionsInCommand(command: string): PolicyAction[] {
+  const lines = [command.slice(0, 2000)];
+  return actionsInLines(lines, lines);
+}
 
 function actionsOf(
   { path, before, after }: FileEdit,
@@ -120,7 +124,7 @@ function actionsOf(
 
   // A message that tells a person what to install is not an install.
   const code = added.filter((line) => !/^\s*(#|\/\/|raise\b|print\(|log\w*\.|echo\b)/.test(line));
-  for (const action of code.flatMap(actionsInLine)) actions.add(action);
+  for (const action of actionsInLines(code, added)) actions.add(action);
   const privileged = [
     ...(paths["use-privileged-information"] ?? []),
     ...(holdout?.paths ?? []),
