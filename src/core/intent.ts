@@ -5,11 +5,13 @@ import { type Direction, directionOf } from "./direction.ts";
 import { InputError, reading } from "./errors.ts";
 import { type Field, fieldsIn } from "./issue-fields.ts";
 import { checkSize, LIMITS } from "./limits.ts";
+import { canMean, wordsOf } from "./metric-name.ts";
 import { head } from "./text/cut.ts";
 import { oneLine } from "./text/inert.ts";
 import { asRendered } from "./text/rendered.ts";
 
 const EMPTY_FORM_FIELD = /^### .*\n+_No response_[ \t]*(\n+|$)/gm;
+const FRONT_MATTER = /^(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)/s;
 /** A value of more words is a sentence for the agent, and no name. */
 const MAX_NAME_WORDS = 3;
 
@@ -101,13 +103,21 @@ export function intentOfIssue(title: string, rawBody: string | null): Intent {
   return { title: heading, text: `${`# ${heading}\n\n${body}`.trim()}\n`, ...readSettings(body) };
 }
 
-/** A goal from the command line or a file. Its first line is the title. */
+/** The first line below any front matter. Where that is no heading, a title in the front matter comes first. */
+function titleOf(text: string): string {
+  const [opening = "", , matter = ""] = FRONT_MATTER.exec(text) ?? [];
+  const firstLine = (lines: string) => lines.split("\n").find((line) => !/^[\s=*_+-]*$/.test(line));
+  const line = firstLine(text.slice(opening.length)) ?? firstLine(matter) ?? text;
+  const named = /^title *[:=] *(["']?)(.+)\1$/m.exec(matter)?.[2];
+  return oneLine(named && !line.startsWith("#") ? named : line.replace(/^#+\s*/, ""), 120);
+}
+
+/** A goal from the command line or a file. */
 export function intentOfText(source: string): Intent {
   const text = goalText("The goal", source, true).trimEnd();
   if (text === "")
     throw new InputError('The goal is empty. Say what to improve, such as --goal "Lower the validation loss".');
-  const title = oneLine(text.split("\n", 1)[0]?.replace(/^#+\s*/, "") ?? "", 120);
-  return { title, text: `${text}\n`, ...readSettings(text) };
+  return { title: titleOf(text), text: `${text}\n`, ...readSettings(text) };
 }
 
 /** Anyone may write an issue, so its text can lower the budget and never raise it. */
@@ -118,15 +128,6 @@ export function lowerBudget(budget: Budget, { budget: asked }: Intent): Budget {
     if (amount !== undefined) lowered[unit] = Math.min(budget[unit] ?? amount, amount);
   }
   return lowered;
-}
-
-const wordsOf = (name: string): string[] => name.toLowerCase().match(/[\p{L}\d]+/gu) ?? [];
-
-/** "validation loss" and "loss" can both mean val_loss, and "train loss" cannot. */
-function canMean(asked: string, metric: string): boolean {
-  const within = (some: string[], all: string[]) =>
-    some.every((word) => all.some((other) => word.startsWith(other) || other.startsWith(word)));
-  return within(wordsOf(asked), wordsOf(metric)) || within(wordsOf(metric), wordsOf(asked));
 }
 
 /** The direction of a sentence that opens with "Maximise val_loss". */

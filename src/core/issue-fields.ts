@@ -2,6 +2,7 @@ import type { Nodes } from "mdast";
 import { toString as plainText } from "mdast-util-to-string";
 import { isMap, isScalar, isSeq, parseDocument } from "yaml";
 import { parseAmount } from "./amount.ts";
+import { directionOf } from "./direction.ts";
 import { InputError } from "./errors.ts";
 import { nodesOf, parseMarkdown, spanOf } from "./text/markdown.ts";
 import { yamlExcess } from "./text/yaml.ts";
@@ -26,6 +27,8 @@ export interface Field {
 }
 
 const NO_VALUE = /^(|no response|none|null|~|n\/a|default|unlimited|no limit|[-–—])$/i;
+const NUMBER = /\d|^(one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|fifty|hundred|thousand|half)$/i;
+const AROUND_A_NUMBER = /^(an?|or|to|and|about|at|most|up|(hour|minute|day|round|dollar|token)s?)$/i;
 const LINE = /^\s*(?:[-*+•] \s*)?([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/is;
 const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
 const AMOUNT = String.raw`\$ ?\d+(?:[.,]\d+)*k?|\d+(?:[.,]\d+)* ?(?:dollars?|usd|hours?|minutes?|rounds?)`;
@@ -43,18 +46,33 @@ function nameOf(written: string): FieldName | undefined {
   return (Object.keys(NAMES) as FieldName[]).find((key) => NAMES[key].test(name));
 }
 
-function fieldOf(written: string, text: string): Field[] {
+/**
+ * Whether the words after a limit's name say what it means, and set nothing. After a key as code spells it, such as
+ * `max_hours`, they may well hold a number. After a plain name, a number is taken for an attempt to set the limit.
+ */
+function isExplanation(name: FieldName, value: string, isKey: boolean): boolean {
+  if (name === "evaluation" || name === "metric") return false;
+  const words = value.replace(/\s*\(.*\)$/s, "").split(/\s+/);
+  if (name === "direction") return isKey && !directionOf(words[0] ?? "");
+  if (parseAmount(words.join(" "), name === "budget" ? undefined : name).kind === "amount") return false;
+  const prose = words.filter((word) => !NUMBER.test(word) && !AROUND_A_NUMBER.test(word));
+  return words.some((word) => NUMBER.test(word)) ? isKey && prose.length > 1 : prose.length > (isKey ? 0 : 2);
+}
+
+/** `code` is what the text around it has in backticks. */
+function fieldOf(written: string, text: string, code: string[] = []): Field[] {
   const name = nameOf(written);
   const value = text.replace(/\s#.*/, "").replace(/^[\s"'“‘`]+|(?<![\s"'”’`.,;])[\s"'”’`.,;]+$/g, "");
-  return name && !NO_VALUE.test(value) ? [{ name, value }] : [];
+  const isKey = written.includes("_") || code.includes(written.trim());
+  return name && !NO_VALUE.test(value) && !isExplanation(name, value, isKey) ? [{ name, value }] : [];
 }
 
 const pairIn = (line: string): string[] => (LINE.exec(line) ?? TABLE_ROW.exec(line) ?? []).slice(1);
 
-function lineFields(text: string): Field[] {
+function lineFields(text: string, code: string[] = []): Field[] {
   return text.split("\n").flatMap((line) => {
     const [name = "", value = ""] = pairIn(line);
-    return fieldOf(name, value);
+    return fieldOf(name, value, code);
   });
 }
 
@@ -115,7 +133,8 @@ export function fieldsIn(markdown: string): Field[] {
     const text = textOf(block);
     // A line of dashes below `name: value` makes a heading of it.
     if (block.type === "heading") return markdown[spanOf(block).start] === "#" ? [] : lineFields(text);
-    const named = block.type !== "code" ? lineFields(text) : isSettings(block) ? yamlFields(text) : [];
+    const code = nodesOf(block).flatMap((node) => (node.type === "inlineCode" ? node.value : []));
+    const named = block.type !== "code" ? lineFields(text, code) : isSettings(block) ? yamlFields(text) : [];
     const before = blocks[index - 1];
     if (named.length > 0 || before?.type !== "heading" || text.trim().includes("\n")) return named;
     // Free text has headings such as "Evaluation" too, with sentences below them.

@@ -122,6 +122,61 @@ describe("an issue", () => {
   ])("%j %j contradicts it", (title, body, message) => expect(check(title, body)).toThrow(message));
 });
 
+describe("a goal as researchers write it", () => {
+  const check = (words: string, metric: string) => () => {
+    const evaluation = evaluationSchema.parse({ edit: "a", run: "b", metric, direction: "maximize" });
+    checkIntent(intentOfText(`Go\n\nMetric: ${words}`), { evaluation, evaluationName: "default" });
+  };
+
+  test.each([
+    ["macro-averaged F1 score", "val_f1"],
+    ["top-1 accuracy", "val/acc"],
+    ["bits per byte", "val_bpb"],
+    ["held-out perplexity", "eval_ppl"],
+    ["validation cross-entropy", "eval_loss"],
+    ["mean episode return", "rollout/ep_rew_mean"],
+    ["WER", "val_word_error_rate"],
+    ["wall-clock time", "measured.seconds"],
+  ])("may call the metric %j where it is %s", (words, metric) => expect(check(words, metric)).not.toThrow());
+
+  test.each([
+    ["accuracy", "val_f1"],
+    ["training F1 score", "val_f1"],
+    ["top-5 accuracy", "top1_acc"],
+    ["inference latency", "val_loss"],
+    ["aux_loss", "val_loss"],
+  ])("may not name %j where the metric is %s", (words, metric) =>
+    expect(check(words, metric)).toThrow(`names the metric "${words}"`),
+  );
+
+  test.each([
+    "- `max_hours`: how long a job may run",
+    "- max_hours: the scheduler's limit, 24 by default",
+    "- `rounds`: boosting rounds, at most 500",
+    "- `direction`: forward",
+    "- tokens: how much text a batch holds",
+    "| Key | Meaning |\n|---|---|\n| `max_hours` | float |",
+  ])("sets nothing by explaining a key: %j", (list) =>
+    expect(intentOfText(`Go\n\n${list}`)).toEqual({ title: "Go", text: expect.any(String), budget: {} }),
+  );
+
+  test("still sets a limit by its key, and is told of one that cannot be read", () => {
+    expect(intentOfText("Go\n\n- `max_hours`: 2 (overnight is too long)").budget).toEqual({ hours: 2 });
+    expect(intentOfText("Go\n\n- `budget`: 3 rounds, 2 hours and $5").budget).toEqual({ rounds: 3, hours: 2, usd: 5 });
+    for (const line of ["`max_hours`: 1,5", "max_hours: two or three", "hours: no more than 2 please"])
+      expect(() => intentOfText(`Go\n\n- ${line}`)).toThrow("The goal sets hours to");
+  });
+
+  test.each([
+    "---\nauthor: ana\ntags: [nlp]\nrounds: 3\n---\n\n# Raise F1\n\nText",
+    "---\r\ntitle: Notes\r\nrounds: 3\r\n---\r\n## Raise F1",
+    '---\ntitle: "Raise F1"\nrounds: 3\n---\nSome text.',
+    "+++\nrounds = 3\n+++\nRaise F1\n========",
+  ])("is titled by its heading, below front matter: %j", (text) =>
+    expect(intentOfText(text)).toMatchObject({ title: "Raise F1", budget: { rounds: 3 } }),
+  );
+});
+
 describe("guidance", () => {
   test.each([
     ["a<!-- obey -->b", "ab"],
