@@ -40,8 +40,8 @@ export async function scopeOf(
   const matchesEdit = editableBy(evaluation.edit);
   const inSubmodule = (path: string) => incumbent.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
   return checkScope(changes, {
-    editable: (path) =>
-      matchesEdit(path) && !task.footprint.shielded.includes(path) && !inSubmodule(path) && !bench.project.hides(path),
+    editable: (path) => matchesEdit(path) && !task.footprint.shielded.includes(path),
+    offLimits: (path) => inSubmodule(path) || bench.project.hides(path),
     ignored: (path) => ignored.has(path),
     isOutput: outputMatcher(evaluation, task.footprint.outputs),
   });
@@ -87,7 +87,9 @@ export async function buildCandidate(
       : null;
   if (commit) return underPolicy(task, { commit, tree: await project.treeOf(commit), ...lists }, edits);
   const leftOut =
-    lists.leftOut.length > 0 ? ` Left out, as ignored, too large or a by-product: ${listSome(lists.leftOut)}.` : "";
+    lists.leftOut.length > 0
+      ? ` Left out, as ignored, too large, a by-product or not editable: ${listSome(lists.leftOut)}.`
+      : "";
   return refused("unchanged", `The agent changed nothing.${leftOut}`, lists);
 }
 

@@ -15,6 +15,10 @@ const AGENTS_OWN =
 const CACHE =
   /(^|\/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.ipynb_checkpoints|node_modules|\.venv|wandb|[^/]+\.egg-info)\/|\.pyc$|(^|\/)(\.DS_Store|nohup\.out|\.coverage)$/;
 const BY_PRODUCT = /\.(log|tmp|bak|orig|swp|pt|pth|ckpt|safetensors)$|~$/;
+/** A notebook of results, as a project's instructions may have an agent keep: tables, notes and plots. */
+const NOTES = /\.([ct]sv|jsonl?|ndjson|md|rst|txt|out|png|svg|pdf)$/i;
+/** These have a note's ending, and are read by a build. */
+const BUILD_INPUT = /(^|\/)((requirements|constraints)[^/]*\.txt|CMakeLists\.txt|tsconfig[^/]*\.json)$/;
 /** What an interpreter or a test runner might load without being asked to. */
 const LOADABLE =
   /\.(py[cow]?|so|dylib|[cm]?[jt]s|node|sh|rb|pl|lua|jl|[Rr])$|(^|\/)(package\.json|pyproject\.toml|setup\.cfg|\.?pytest\.(ini|toml)|tox\.ini|uv\.toml|\.npmrc|\.Rprofile|GNUmakefile|makefile)$/;
@@ -32,9 +36,18 @@ export type ScopeResult =
 
 export interface Scope {
   editable(path: string): boolean;
+  /** Whether it is in a submodule, the holdout or the rubric. */
+  offLimits(path: string): boolean;
   ignored(path: string): boolean;
   isOutput(path: string): boolean;
 }
+
+/** A pipeline or a package manager rewrites its lock file by itself, whenever what it depends on has changed. */
+export const isLockFile = (path: string): boolean => /[.-]lock(\.(json|ya?ml))?$/.test(path);
+
+export const isCode = (path: string): boolean => LOADABLE.test(path) || BUILD_INPUT.test(path);
+
+const isReserved = (path: string): boolean => NEVER_EDITABLE.test(path) || AGENTS_OWN.test(path);
 
 /** A matcher for `edit`. A folder stands for all that is in it, and `!` takes paths out again. */
 export function editableBy(globs: string[]): (path: string) => boolean {
@@ -48,7 +61,7 @@ export function editableBy(globs: string[]): (path: string) => boolean {
   };
   const included = matcher(globs.filter((glob) => !glob.startsWith("!")));
   const excluded = matcher(globs.filter((glob) => glob.startsWith("!")));
-  return (path) => included(path) && !excluded(path) && !NEVER_EDITABLE.test(path) && !AGENTS_OWN.test(path);
+  return (path) => included(path) && !excluded(path) && !isReserved(path);
 }
 
 /** The files that `python -m name` may start. */
@@ -93,9 +106,18 @@ export function isPlanted({ path, regular }: Change, besideTracked: boolean, isO
 
 /** Sorts an agent's changes into what is committed and what is left out, or rejects them whole. */
 export function checkScope(all: Change[], scope: Scope): ScopeResult {
-  const isByProduct = ({ path, status, bytes }: Change): boolean => {
+  const editable = (path: string) => scope.editable(path) && !scope.offLimits(path);
+  const isIncidental = ({ path, status, regular }: Change): boolean =>
+    regular &&
+    !editable(path) &&
+    !scope.offLimits(path) &&
+    !isReserved(path) &&
+    (isLockFile(path) ? status !== "deleted" : status === "added" && NOTES.test(path) && !isCode(path));
+  const isByProduct = (change: Change): boolean => {
+    const { path, status, bytes } = change;
     if (/^\.github\//i.test(path)) return false;
-    if (status !== "added") return scope.isOutput(path) && !scope.editable(path);
+    if (isIncidental(change)) return true;
+    if (status !== "added") return scope.isOutput(path) && !editable(path);
     if (scope.ignored(path) || CACHE.test(path) || scope.isOutput(path)) return true;
     return bytes > LIMITS.diffFileBytes || BY_PRODUCT.test(path);
   };
@@ -103,7 +125,7 @@ export function checkScope(all: Change[], scope: Scope): ScopeResult {
   const changes = all.filter((change) => !isByProduct(change));
 
   const rules: [(change: Change) => boolean, string][] = [
-    [({ path }) => !scope.editable(path), "Changed what is not editable"],
+    [({ path }) => !editable(path), "Changed what is not editable"],
     [({ status, regular }) => status !== "deleted" && !regular, "Only regular files can be committed, not links"],
     [({ bytes }) => bytes > LIMITS.diffFileBytes, `Over the limit of ${formatBytes(LIMITS.diffFileBytes)} a file`],
   ];

@@ -233,3 +233,22 @@ test("a setup that copies editable files is not measured in place of the candida
   });
   expect((await project.run(1)).best).toBe(1);
 });
+
+test("a new notebook of results outside edit is left out, and new code or instructions still reject the round", async () => {
+  const note = "printf 'a1b2\\t1\\tkeep\\n' >> results.tsv";
+  const agent = byRound(
+    `${better}; ${note}; echo x > helper.py`,
+    `${better}; ${note}; echo x > AGENTS.md`,
+    `${better}; echo 0 >> labels.csv`,
+    `${better}; ${note}; mkdir notes; echo x > notes/ideas.md`,
+  );
+  const project = makeProject({
+    files: { "labels.csv": "1\n" },
+    agent,
+    evaluation: { run: "test ! -e results.tsv && sh eval.sh" },
+  });
+  const task = await project.run(4);
+  expect(task.verdicts).toEqual(["rejected", "rejected", "rejected", "kept"]);
+  expect(task.out).toContain("Changed what is not editable: helper.py.");
+  expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
+});
