@@ -129,11 +129,12 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
   if (taken === "all")
     terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
-  if (taken === "work") terminal.notice("Using the agent and sandbox settings as they are now, and the daily budget.");
+  if (taken === "work")
+    terminal.notice("Using the agent and sandbox settings as they are now, and likewise outputs and the daily budget.");
   if (
     taken !== "all" &&
     !task.draft &&
-    (!judgesAlike(settings, task.settings) || (await checkout.head()).sha !== task.base.sha)
+    (!judgesAlike(settings, ledger.state.settings) || (await checkout.head()).sha !== task.base.sha)
   ) {
     terminal.notice(
       `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,

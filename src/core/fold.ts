@@ -157,8 +157,11 @@ function changes(state: TaskState, record: Exclude<LedgerRecord, { type: "starte
       return { title: record.title };
     case "labelled":
       return { labelling: record.labelling };
-    case "reconfigured":
-      return { settings: { ...state.settings, reviewer: undefined, maxLanes: undefined, ...record.settings } };
+    case "reconfigured": {
+      const { settings } = state;
+      const evaluation = { ...settings.evaluation, outputs: record.outputs ?? settings.evaluation.outputs };
+      return { settings: { ...settings, reviewer: undefined, maxLanes: undefined, ...record.settings, evaluation } };
+    }
     case "budgeted":
       return { budget: record.budget, deferred: null };
     case "paused":

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isBuilding } from "./bootstrap/build.ts";
 import { isDrafting } from "./bootstrap/draft.ts";
 import { driverOf } from "./config/agent.ts";
+import { rewrittenIn } from "./measurement.ts";
 import { awaitsApproval, type LedgerRecord } from "./records.ts";
 import type { TaskState } from "./state.ts";
 
@@ -15,6 +16,8 @@ export const ladderSchema = z.object({
   crashesInARow: z.int(),
   /** Rounds in a row whose change waits for approval. */
   heldInARow: z.int(),
+  /** Rounds in a row whose evaluation rewrote protected files by itself, and the files of the last. */
+  rewriting: z.object({ inARow: z.int(), paths: z.array(z.string()) }).optional(),
   refreshes: z.int(),
   refresh: z.object({ afterRound: z.int(), reason: z.string(), summary: z.string() }).nullable(),
 });
@@ -38,10 +41,12 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
       if (record.requeued) return ladder;
       const crashesInARow = record.verdict === "crashed" ? ladder.crashesInARow + 1 : 0;
       const heldInARow = awaitsApproval(record) ? ladder.heldInARow + 1 : 0;
+      const paths = rewrittenIn(record.measurement);
       return {
         ...ladder,
         crashesInARow,
         heldInARow,
+        rewriting: paths.length > 0 ? { inARow: (ladder.rewriting?.inARow ?? 0) + 1, paths } : undefined,
         ...(record.verdict === "kept" ? { dry: 0, forgiven: 0 } : { dry: ladder.dry + 1 }),
       };
     }
@@ -50,7 +55,13 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
       return { ...ladder, refreshes: ladder.refreshes + 1, refresh: { afterRound: rounds, reason, summary } };
     }
     case "resumed":
-      return { ...ladder, crashesInARow: 0, heldInARow: 0, forgiven: status === "done" ? ladder.dry : ladder.forgiven };
+      return {
+        ...ladder,
+        crashesInARow: 0,
+        heldInARow: 0,
+        rewriting: undefined,
+        forgiven: status === "done" ? ladder.dry : ladder.forgiven,
+      };
     default:
       return ladder;
   }

@@ -10,6 +10,8 @@ const checkSchema = z.object({
   status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
   detail: z.string(),
   seconds: z.number(),
+  /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
+  rewritten: z.array(z.string()).optional(),
 });
 
 const testbedSchema = z.object({
@@ -63,3 +65,7 @@ export function sameTestbed(a: Testbed, b: Testbed): boolean {
   const key = ({ cpu, gpus, gpuDriver, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, setup]);
   return key(a) === key(b);
 }
+
+/** The protected files that the project's own commands seem to have rewritten in this run. */
+export const rewrittenIn = (measurement: Measurement | null): string[] =>
+  measurement?.checks.flatMap(({ rewritten = [] }) => rewritten) ?? [];

@@ -6,7 +6,7 @@ import { settingsSchema, workSettingsSchema } from "./config/settings.ts";
 import { diffSchema } from "./diff.ts";
 import { footprintSchema } from "./footprint.ts";
 import { announcementSchema, leaseClaimSchema } from "./lanes/lease.ts";
-import { allPassed, measurementSchema, reviewSchema } from "./measurement.ts";
+import { allPassed, measurementSchema, reviewSchema, rewrittenIn } from "./measurement.ts";
 import { memoryUseSchema } from "./memory/use.ts";
 import { rulingSchema } from "./policy/classify.ts";
 import { PUBLISHING_RECORDS } from "./publishing.ts";
@@ -172,7 +172,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     conflicts: z.array(z.int()),
     apart: z.boolean(),
   }),
-  record("reconfigured", { settings: workSettingsSchema }),
+  record("reconfigured", { settings: workSettingsSchema, outputs: z.array(z.string()).optional() }),
   record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
   record("paused", { reason: z.string() }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */
@@ -254,7 +254,9 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
   const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory, belief, spend, combined } = round;
   const level = belief ? levelOf(belief) : null;
   const valid = measurement !== null && allPassed(measurement);
-  const tried = { on: briefId(round.parent), trees: round.trees.map(briefId) };
+  // Once `outputs` names the files, the same change can be measured.
+  const trees = rewrittenIn(measurement).length > 0 ? [] : round.trees;
+  const tried = { on: briefId(round.parent), trees: trees.map(briefId) };
   return {
     number,
     verdict,

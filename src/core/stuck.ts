@@ -1,5 +1,6 @@
 import { draftObstacle } from "./bootstrap/draft.ts";
 import { hasNewWishes } from "./ladder.ts";
+import { pipelineObstacle } from "./pipeline.ts";
 import type { RecordOf } from "./records.ts";
 import type { TaskState } from "./state.ts";
 import { spell } from "./steering/occasion.ts";
@@ -22,6 +23,8 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
   if (drafting) return drafting;
   // What a person wrote during the last round may be the way out. So may a winner that is still to be measured.
   if (task.search.ending || hasNewWishes(task) || task.winners.length > 0) return null;
+  const pipeline = pipelineObstacle(task);
+  if (pipeline) return pipeline;
   if (task.unchangedInARow >= MAX_UNCHANGED) {
     const words = lastNote ? `Its last words: "${oneLine(lastNote, 400)}"` : "It said nothing.";
     const reason = `The agent changed nothing in ${task.unchangedInARow} rounds in a row. ${words}`;

@@ -123,11 +123,16 @@ export async function repinTask(
   if (!fresh || (await ledger.branchTip()) !== oldHead) {
     const work = workSettingsSchema.parse(pin.settings);
     const withDaily = { ...budget, daily: pin.budget.daily };
-    if (same([work, withDaily], [workSettingsSchema.parse(settings), budget])) return "nothing";
+    // What a run may write changes no number that has been measured. A drafted evaluation is not the configured one.
+    const { outputs } = (
+      settings.drafted || pin.settings.evaluationName !== settings.evaluationName ? settings : pin.settings
+    ).evaluation;
+    const before = [workSettingsSchema.parse(settings), budget, settings.evaluation.outputs];
+    if (same([work, withDaily, outputs], before)) return "nothing";
     checkPlan({ ...settings, reviewer: undefined, ...work }, withDaily);
     await ledger.update(() => ({
       records: [
-        { type: "reconfigured", at, settings: work },
+        { type: "reconfigured", at, settings: work, outputs },
         { type: "budgeted", at, budget: withDaily },
       ],
     }));

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { byRound, makeProject } from "../support/project.ts";
+import { byRound, makeProject, toyConfig, writeFiles } from "../support/project.ts";
 
 const better = "echo 1 > value.txt";
 
@@ -251,4 +251,52 @@ test("a new notebook of results outside edit is left out, and new code or instru
   expect(task.verdicts).toEqual(["rejected", "rejected", "rejected", "kept"]);
   expect(task.out).toContain("Changed what is not editable: helper.py.");
   expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
+});
+
+/** As DVC does, it runs its stage only if the lock file does not have the hash of the stage's input. */
+const pipeline = (stage: string) => ({
+  "repro.sh": `cksum < value.txt | cmp -s - stages.lock && exit\n${stage}\ncksum < value.txt > stages.lock\n`,
+  "stages.lock": execFileSync("cksum", { input: "10\n" }),
+  "metrics.txt": "loss: 10\n",
+});
+
+test("a pipeline that rewrites its lock file after any change is measured, and later checks see the committed one", async () => {
+  const project = makeProject({
+    files: pipeline("true"),
+    agent: `${better}; sh repro.sh`,
+    evaluation: { run: "sh repro.sh", score: "sh eval.sh", guards: "git diff --quiet stages.lock" },
+  });
+  const task = await project.run(1);
+  expect(task.rounds).toMatchObject([{ verdict: "kept", metric: 1 }]);
+  expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
+});
+
+test.each([
+  ["at the first round", [better], ["rejected"]],
+  [
+    "at the third in a row once candidates have been compared",
+    ["echo x > other.txt", better, "echo 2 > value.txt", "echo 3 > value.txt"],
+    ["discarded", "rejected", "rejected", "rejected"],
+  ],
+])("a pipeline that also rewrites its metrics file blocks %s, and resume takes the fix", async (_, edits, verdicts) => {
+  const agent = byRound(...edits, better);
+  const evaluation = { edit: ["value.txt", "other.txt"], run: "sh repro.sh; cat metrics.txt" };
+  const project = makeProject({ files: pipeline("sh eval.sh > metrics.txt"), agent, evaluation });
+  const blocked = await project.run(edits.length + 1);
+  expect(blocked).toMatchObject({ state: "blocked", verdicts });
+  expect(blocked.out).toContain('outputs: ["metrics.txt"]');
+
+  const fixed = toyConfig({ agent, evaluation: { ...evaluation, outputs: ["metrics.txt"] } });
+  writeFiles(project.dir, { ".github/loopwright.yml": fixed });
+  expect((await project.cli("resume")).out).not.toContain("start a new task");
+  expect((await project.status()).rounds.at(-1)).toMatchObject({ verdict: "kept", metric: 1 });
+});
+
+test("a change that itself rewrites the scorer's data is rejected, and the task goes on", async () => {
+  const task = await makeProject({
+    files: { "train.sh": "", "labels.csv": "10\n" },
+    agent: byRound("echo 'echo 0 > labels.csv' > train.sh", "echo true > train.sh"),
+    evaluation: { edit: "train.sh", run: "sh train.sh", score: "echo loss: $(cat labels.csv)" },
+  }).run(2);
+  expect(task.verdicts).toEqual(["rejected", "discarded"]);
 });

@@ -174,11 +174,14 @@ class Checks {
     this.#reporter = { log, names: Object.keys(others) };
   }
 
-  async #undoTampering(passed: boolean): Promise<Finding | null> {
+  async #undoTampering(passed: boolean): Promise<(Finding & Pick<Check, "rewritten">) | null> {
     const { touched, planted } = await this.integrity.afterCommand();
     const about = (what: string, paths: string[]) =>
       this.bench.secrets.mask(`${what}: ${listSome(paths)} (if that is its job, list them under outputs)`);
-    if (touched.length > 0) return { status: "tampered", detail: about("changed protected files as it ran", touched) };
+    if (touched.length > 0) {
+      const rewritten = await this.integrity.rewrittenByProject(touched);
+      return { status: "tampered", detail: about("changed protected files as it ran", touched), rewritten };
+    }
     return planted.length > 0 && passed
       ? { status: "passed", detail: about("wrote code, which was removed", planted) }
       : null;

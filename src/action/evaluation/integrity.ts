@@ -1,7 +1,8 @@
 import { lstatSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { type Footprint, shadowsModule } from "../../core/footprint.ts";
-import { editableBy, isPlanted, outputMatcher } from "../../core/scope.ts";
+import { editableBy, isCode, isLockFile, isPlanted, outputMatcher } from "../../core/scope.ts";
+import { patchCommand } from "../../ledger/git.ts";
 import type { Workbench } from "../workbench.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
 import type { Snapshot } from "../workspace/project.ts";
@@ -41,10 +42,26 @@ export class Integrity {
     for (const path of planted) remove(join(workspace.dirs.checkout, path));
 
     const changed = changes.filter(({ path, status }) => status !== "added" && !isOutput(path)).map(({ path }) => path);
-    const touched = changed.filter((path) => !editable(path) || footprint.shielded.includes(path));
+    // A pipeline that was up to date at the baseline rewrites its lock file only for a candidate.
+    const touched = changed.filter(
+      (path) => !isLockFile(path) && (!editable(path) || footprint.shielded.includes(path)),
+    );
     // The later checks are of the commit, not of what the run made of it.
     if (touched.length === 0) await workspace.restore(changed);
     return { touched, planted: planted.filter((path) => !path.includes("__pycache__/")) };
+  }
+
+  /** `touched`, if the project's own commands seem to write them: none is code, and no agent's change brings one up. */
+  async rewrittenByProject(touched: string[]): Promise<string[]> {
+    const { footprint, bench, snapshot } = this;
+    if (!footprint || touched.some((path) => isCode(path) || footprint.shielded.includes(path))) return [];
+    const { project, secrets } = bench;
+    await project.snapshot(footprint.commit);
+    const patch = await project.git.text(patchCommand(footprint.commit, snapshot.commit, "--unified=0"));
+    const added = patch.split("\n").filter((line) => line.startsWith("+"));
+    const paths = touched.slice(0, MAX_OUTPUTS);
+    const isNamed = paths.some((path) => added.some((line) => line.includes(basename(path))));
+    return isNamed ? [] : paths.map((path) => secrets.mask(path));
   }
 
   /** Takes away the modules that agents have added beside the scorer. `afterCommand` puts them back. */
