@@ -11,6 +11,7 @@ import { detectGpus, detectHardware, type Hardware } from "./hardware.ts";
 import { type Host, homeOf, type Observer } from "./host.ts";
 import { chooseSandbox } from "./sandbox/choose.ts";
 import { isWithin } from "./sandbox/paths.ts";
+import { pointedAt } from "./sandbox/project-paths.ts";
 import type { Provision, Sandbox } from "./sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, stepRunner, succeeded } from "./step.ts";
 import type { Phase } from "./stopwatch.ts";
@@ -49,6 +50,8 @@ export class Workbench {
   readonly secrets: Secrets;
   readonly #environments: Environments;
   #built: Built = NOTHING_BUILT;
+  /** Whether the next evaluated command is the first since `prepare`. */
+  #copiesDue = true;
 
   private constructor(
     readonly around: Surroundings,
@@ -92,6 +95,7 @@ export class Workbench {
 
   async close(): Promise<void> {
     try {
+      this.sandbox.copies.discard();
       if (!holdsUnsaved(this.slot)) this.workspace.sweep();
     } finally {
       await this.slot.unlock();
@@ -112,6 +116,7 @@ export class Workbench {
   async prepare(commit: string): Promise<Prepared> {
     const snapshot = await this.workspace.checkout(commit);
     this.#built = NOTHING_BUILT;
+    this.#copiesDue = true;
     const { setup } = this.settings;
     if (setup === undefined) return { kind: "ready", snapshot };
 
@@ -152,13 +157,17 @@ export class Workbench {
   async run(step: Omit<Step, "inProject" | "inHome">, extra: Provision[] = [], held?: Hold): Promise<StepResult> {
     const { role } = step;
     const { signal, begin } = this.around;
+    if (role === "evaluation" && this.#copiesDue) {
+      await this.sandbox.copies.reset(signal);
+      this.#copiesDue = false;
+    }
     const own = role === "evaluation" || role === "holdout" ? await this.devices.hold(signal) : null;
     const hold = own ?? held;
     const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
     const env = {
       // The environment is read-only, so `uv run` must not try to update it.
       ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
-      ...step.env,
+      ...this.#atScratch(step.env),
       ...(hold?.variables ?? (role !== "setup" && this.devices.hiding)),
     };
     const end = begin?.(PHASE_OF[role]);
@@ -176,6 +185,13 @@ export class Workbench {
       [...this.sandbox.provisions, ...this.#built.inProject].map(({ path }) => path),
       running,
     );
+  }
+
+  /** With no sandbox, what the scratch checkout lacks is still found in the person's own, as an untracked .venv is. */
+  #atScratch(env: Variables): Variables {
+    const { kind, paths } = this.sandbox;
+    const has = (path: string) => kind !== "none" || this.shows(path) || existsSync(join(paths.project, path));
+    return pointedAt(paths.project, env, this.around.host.projectDir, has);
   }
 
   async #build(setup: string, commit: string, fingerprint: string): Promise<StepResult | null> {

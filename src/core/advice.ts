@@ -43,7 +43,7 @@ export function baselineObstacle(measurement: Measurement, sandbox: string): Obs
     ],
     [
       /Read-only file system|EROFS/.test(log),
-      "Have it write inside the project or /tmp, or name the folder in sandbox.write.",
+      "Have it write inside the project or /tmp, or name the folder in sandbox.copy (each run gets its own copy) or sandbox.write (a cache that runs share).",
     ],
   ];
   return {

@@ -5,7 +5,7 @@ import { processesWith, scratchDir, uniqueSleep } from "../support/project.ts";
 
 test("a daemon is ended even if it is still being started when its step exits", async () => {
   const dir = scratchDir();
-  const sandbox = noSandbox({ checkout: dir, home: dir, tmp: dir, objects: dir }, dir, []);
+  const sandbox = noSandbox({ checkout: dir, home: dir, tmp: dir, objects: dir, history: dir, copies: dir }, dir, []);
   const sleep = uniqueSleep().replace("600", "20");
   // Each `env` is one more exec, during which a process shows no environment.
   const argv = ["sh", "-c", `setsid ${"env ".repeat(20)}${sleep} >/dev/null 2>&1 & sleep 0.003`];

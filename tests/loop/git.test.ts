@@ -1,4 +1,5 @@
-import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { chmodSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { byRound, makeProject, openProject, toyConfig, writeFiles } from "../support/project.ts";
@@ -144,3 +145,65 @@ test("submodules are there for agent and evaluation, and are not editable", asyn
   expect(task.rounds[1].idea).toBe("M value.txt");
   expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
 });
+
+const ASK_GIT =
+  "git describe --tags --dirty; git describe --long; git rev-parse HEAD; git rev-list --count HEAD; git log -3 --format='%H %an %ct %s'; git status --porcelain";
+
+test.each([
+  ["an ordinary project", {}],
+  ["one with a holdout", { holdout: { score: "sh eval.sh", paths: ["held-out"] } }],
+])("git describe and git log answer as in the person's checkout, and show no earlier file, in %s", async (_, more) => {
+  const digs = "git log --all -p && git blame value.txt && git cat-file --batch-all-objects --batch";
+  const project = makeProject({
+    files: { "held-out/labels": "the-answers\n", gone: "an-old-password\n" },
+    agent: `{ ${digs}; } > $TMPDIR/dug && ! grep -a an-old-passwor[d] $TMPDIR/dug && echo seen $(grep -ac the-answer[s] $TMPDIR/dug) && ${COUNT_DOWN}`,
+    evaluation: { run: `set -e; { ${ASK_GIT}; } | sed 's/^/git says /'; sh eval.sh`, ...more },
+  });
+  project.git("tag", "--annotate", "--message=First", "v1.0");
+  project.git("tag", "a-file", "HEAD:held-out/labels");
+  rmSync(join(project.dir, "gone"));
+  const built = project.commit({ "README.md": "Second" });
+  const builds = Array.from({ length: 3000 }, (_, build) => `${built} refs/tags/build-${build}\n`);
+  writeFiles(project.dir, { ".git/packed-refs": builds.join("") });
+  project.commit({ "README.md": "Third" });
+  project.git("tag", "v1.1-rc");
+  const task = await project.run(2);
+  expect(task.verdicts, task.out).toEqual(["kept", "kept"]);
+
+  project.git("checkout", "--quiet", "--detach", task.branch);
+  const own = execFileSync("sh", ["-c", ASK_GIT], { cwd: project.dir, env: project.env, encoding: "utf8" });
+  expect(own).toMatch(/^v1\.1-rc-3-g\w+\nv1\.0-5-g/);
+  const said = project.ledger("run-sets/run-002/evaluation.log").match(/(?<=^git says ).*/gm);
+  expect(said).toEqual(own.trimEnd().split("\n"));
+  expect(project.ledger("run-sets/run-002/agent.log")).toMatch("holdout" in more ? /^seen 0$/m : /^seen [1-9]$/m);
+});
+
+test("a run sees a bounded number of tags, the nearest first", async () => {
+  const run = "echo tags: $(git tag | wc -l) $(git describe --tags); sh eval.sh";
+  const project = makeProject({ agent: COUNT_DOWN, evaluation: { run } });
+  const old = project.git("rev-parse", "HEAD");
+  const builds = Array.from({ length: 5000 }, (_, build) => `${old} refs/tags/build-${build}\n`);
+  writeFiles(project.dir, { ".git/packed-refs": builds.join("") });
+  project.git("tag", "v2", project.commit({ "README.md": "Newer" }));
+  await project.run(1);
+  expect(project.ledger("run-sets/run-001/evaluation.log")).toMatch(/^tags: 200 v2-2-g/m);
+});
+
+test.each(["through a link", "by its own path"])(
+  "variables that lead into the checkout %s give the commit's files, not the person's",
+  async (way) => {
+    const origin = makeProject({
+      files: { "src/value": "10\n", "bin/show": '#!/bin/sh\necho "loss: $(cat $PYTHONPATH/value)"\n' },
+      agent: "echo 4 > src/value",
+      evaluation: { edit: "src", run: "show && cmp src/value $SOURCES'value'", env: ["SOURCES"] },
+    });
+    chmodSync(join(origin.dir, "bin/show"), 0o755);
+    origin.commit({});
+    symlinkSync(origin.dir, join(origin.root, "link"));
+    const project = openProject(origin.root, way === "through a link" ? join(origin.root, "link") : origin.dir);
+    const { dir, env } = project;
+    Object.assign(env, { PYTHONPATH: `${dir}/src`, SOURCES: `${dir}/src/`, PATH: `${dir}/bin:${env.PATH}` });
+    writeFiles(dir, { "src/value": "77\n", "bin/show": "#!/bin/sh\necho loss: 88\n" });
+    expect(await project.run(1)).toMatchObject({ baseline: 10, best: 4 });
+  },
+);

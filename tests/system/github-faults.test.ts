@@ -172,3 +172,15 @@ test("LFS files and submodules come from the server, and a changed LFS file goes
   });
   expect((await batch.json()).objects[0].actions.download).toBeDefined();
 });
+
+test("on a runner git describe finds the repository's tags, and no file of an earlier commit", async () => {
+  const run = "echo described $(git describe --tags) $(git log --all -p | grep -c 'the-answer[s]'); sh eval.sh";
+  const task = await openTask({ files: oneRound({ evaluation: { run } }, { "labels.txt": "the-answers\n" }) });
+  const { rig } = task;
+  rig.git("-c", "user.name=writer", "-c", "user.email=writer@example.invalid", "tag", "-am", "First", "v1.0", "main");
+  rig.as("writer").push({ "labels.txt": null });
+  await task.label();
+  const described = rig.git("describe", "--tags", task.branch).trim();
+  expect(described, rig.report()).toMatch(/^v1\.0-3-g/);
+  expect(task.ledger("run-sets/run-001/evaluation.log")).toContain(`described ${described} 0\n`);
+});

@@ -1,10 +1,10 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync, readFileSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { listen } from "../rig/http.ts";
 import { tools } from "../rig/index.ts";
-import { makeProject, toyConfig, writeFiles } from "../support/project.ts";
+import { BUNDLE, makeProject, toyConfig, writeFiles } from "../support/project.ts";
 
 const BETTER = "echo 1 > value.txt";
 const SRC_LAYOUT = {
@@ -167,4 +167,61 @@ test("setup gets along with links in the home folder, an activated .venv, PYTHON
   });
   const task = await project.run(1);
   expect(task.best, task.out).toBe(1);
+});
+
+test("a run loads from and saves to a private copy of the person's checkpoints, which the scorer then sees", async () => {
+  const train = [
+    // Each evaluation must find the person's own files again, whatever the one before did to them.
+    'test "$(cat ~/checkpoints/best.pt ~/checkpoints/latest ~/checkpoints/old/1.pt saved/a)" = "$(printf "mine\\nmine\\nold\\na")"',
+    "test ! -e ~/checkpoints/new.pt -a ! -e ~/first-time/x",
+    'test -z "$(ls ~/checkpoints/held-out)"',
+    "if echo 0 > ~/checkpoints/labels/offset; then exit 1; fi",
+    "cp value.txt ~/checkpoints/new.pt; cp value.txt ~/checkpoints/latest; rm -r ~/checkpoints/old",
+    "cp value.txt saved/a; touch ~/first-time/x",
+  ];
+  const project = makeProject({
+    files: { "train.sh": `set -e\n${train.join("\n")}\n`, ".gitignore": "saved/\n" },
+    agent:
+      "grep -qx mine ~/checkpoints/best.pt && ! touch ~/checkpoints/best.pt && echo $((3 * LOOPWRIGHT_ROUND)) > value.txt",
+    evaluation: {
+      run: "sh train.sh",
+      score: "echo loss: $(($(cat ~/checkpoints/best.pt) + $(cat ~/checkpoints/labels/offset)))",
+      guards: "cmp value.txt saved/a && test -e ~/first-time/x",
+      holdout: {
+        score: "echo loss: $(($(cat ~/checkpoints/new.pt) + $(cat ~/checkpoints/held-out/offset)))",
+        paths: ["~/checkpoints/held-out"],
+      },
+    },
+    sandbox: { copy: ["~/checkpoints", "saved", "~/first-time"], read: ["~/checkpoints/labels"] },
+  });
+  const own = join(project.root, "disk/checkpoints");
+  writeFiles(own, { "best.pt": "mine\n", "old/1.pt": "old\n", "labels/offset": "100\n", "held-out/offset": "200\n" });
+  writeFiles(project.dir, { "saved/a": "a\n" });
+  symlinkSync(join(own, "best.pt"), join(own, "latest"));
+  symlinkSync(own, join(project.home, "checkpoints"));
+  const look = () =>
+    execFileSync("find", [own, join(project.dir, "saved"), "-printf", "%p %s %C@\n"], { encoding: "utf8" });
+  const before = look();
+
+  const task = await project.run(2);
+  expect(task, task.out).toMatchObject({ baseline: 110, best: 103, verdicts: ["kept", "discarded"] });
+  expect(task.out).toContain("On the holdout the gain is 7 ");
+  expect(look()).toBe(before);
+  expect(existsSync(join(project.home, "first-time"))).toBe(false);
+  expect(execFileSync("find", [join(project.home, ".cache"), "-name", "*.pt"], { encoding: "utf8" })).toBe("");
+});
+
+test("a copy that cannot be private, or would fill the disk, blocks the task before anything runs", async () => {
+  const evaluation = { run: "echo lost > ~/checkpoints/best.pt; sh eval.sh" };
+  const project = makeProject({ evaluation, sandbox: { kind: "none", copy: ["~/checkpoints"] } });
+  writeFiles(project.home, { "checkpoints/best.pt": "mine", "checkpoints/large.pt": "" });
+  expect((await project.run(1)).out).toContain("sandbox.copy needs the sandbox");
+
+  project.commit({ ".github/loopwright.yml": toyConfig({ evaluation, sandbox: { copy: ["~/checkpoints"] } }) });
+  truncateSync(join(project.home, "checkpoints/large.pt"), 2e9);
+  const smallDisk = ["--dev-bind", "/", "/", "--size", "3000000000", "--tmpfs", join(project.home, ".cache")];
+  const options = { cwd: project.dir, env: project.env, encoding: "utf8" } as const;
+  const { stdout } = spawnSync("bwrap", [...smallDisk, process.execPath, BUNDLE, "resume"], options);
+  expect(stdout).toMatch(/sandbox.copy names ~\/checkpoints. Its [\d.,]+ [MG]B are more than half/);
+  expect(readFileSync(join(project.home, "checkpoints/best.pt"), "utf8")).toBe("mine");
 });

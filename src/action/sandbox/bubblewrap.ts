@@ -5,9 +5,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../../core/errors.ts";
 import { type Host, homeOf } from "../host.ts";
+import { type Copied, Copies } from "./copies.ts";
 import { type HoldoutPaths, holdoutCovers } from "./holdout.ts";
 import { mountArguments, OWN_ROOT } from "./mounts.ts";
 import { entriesOf, isWithin, trace } from "./paths.ts";
+import { pointedAt } from "./project-paths.ts";
 import { type Dirs, type GpuAccess, kill, type Provision, type Sandbox } from "./sandbox.ts";
 import { toolPaths } from "./tools.ts";
 
@@ -24,6 +26,7 @@ export interface Access {
   /** Absolute paths. */
   read: string[];
   write: string[];
+  copied: Copied[];
   provisions: Provision[];
   holdout: HoldoutPaths;
   network: boolean;
@@ -47,11 +50,11 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const home = trace(homeOf(host.env))?.real.replace(/^\/$/, "") || `${OWN_ROOT}/home`;
   // A local project keeps its own path, so an editable install of it imports the candidate's code.
   const project = host.projectDir ?? `${OWN_ROOT}/project`;
-  const objects = `${OWN_ROOT}/objects`;
+  const [objects, history] = [`${OWN_ROOT}/objects`, `${OWN_ROOT}/history`];
   const environments = [...access.read, ...access.provisions.map(({ source }) => source)];
   const tools = toolPaths(
     // The agent reaches the round's tools through our own Node.
-    { ...host.env, PATH: `${host.env.PATH}:${dirname(process.execPath)}` },
+    pointedAt(project, { ...host.env, PATH: `${host.env.PATH}:${dirname(process.execPath)}` }, host.projectDir),
     home,
     environments.filter((path) => existsSync(join(path, "pyvenv.cfg"))),
   );
@@ -75,15 +78,17 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     ...access.read,
   ];
   const empty = `${dirs.tmp}.empty`;
-  mkdirSync(empty, { recursive: true });
+  for (const folder of [empty, dirs.history]) mkdirSync(folder, { recursive: true });
+  const copies = new Copies(dirs.copies, access.copied);
   const mountsOf = memoize(mountArguments);
 
   return {
     kind: "bubblewrap",
-    paths: { project, objects, tmp: "/tmp" },
+    paths: { project, objects: [objects, history], tmp: "/tmp" },
     homeFor: () => home,
     provisions,
     writable: access.write,
+    copies,
     launch({ role, argv, env, inProject, inHome, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
       // What sees the holdout must not leave it where later runs can read it.
@@ -95,7 +100,14 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
           at: join(root, path),
           writable: writing && writable === true,
         }));
-      const provided = [...place(project, inProject), ...place(home, inHome)];
+      const copied = (evaluating ? access.copied : []).map((one) => ({
+        source: copies.placeOf(one),
+        at: one.inProject === null ? one.original : join(project, one.inProject),
+        writable: true,
+      }));
+      const provided = [...place(project, inProject), ...place(home, inHome)].filter(
+        ({ at }) => !copied.some((copy) => copy.at === at),
+      );
       const sealed = role !== "holdout";
       const heldOut = access.holdout.absolute.filter((path) => !isWithin(path, project));
       const mounts = mountsOf({
@@ -104,12 +116,15 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
           ...[...readable, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
           ...(evaluating ? access.write.map((path) => ({ path, writable: writing })) : []),
         ],
+        project,
         own: [
           { source: dirs.tmp, at: "/tmp", writable: true },
           { source: HOME_SOURCE, at: home, writable: true },
           { source: dirs.checkout, at: project, writable: true },
           { source: dirs.objects, at: objects, writable: false },
+          { source: dirs.history, at: history, writable: false },
           ...provided,
+          ...copied,
           ...(sealed ? holdoutCovers(access.holdout, project, provided, empty) : []),
         ],
       });

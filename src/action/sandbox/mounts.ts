@@ -10,6 +10,8 @@ export interface View {
   hidden: string[];
   /** Host paths to show at their own place, even inside a hidden one. */
   shown: { path: string; writable: boolean }[];
+  /** Where the scratch checkout is. Nothing of the host's shows there, whatever link leads to it. */
+  project: string;
   /** Folders of ours, each mounted over whatever the host has at `at`. */
   own: { source: string; at: string; writable: boolean }[];
 }
@@ -24,7 +26,7 @@ interface Mount {
 }
 
 /** bubblewrap's arguments for a read-only copy of the host's tree, changed as `view` says. The deepest rule wins. */
-export function mountArguments({ hidden, shown, own }: View): string[] {
+export function mountArguments({ hidden, shown, project, own }: View): string[] {
   const bind = (writable: boolean) => (writable ? "--bind" : "--ro-bind");
   const reveal = (path: string, writable: boolean): Mount[] => {
     const traced = trace(path);
@@ -49,7 +51,9 @@ export function mountArguments({ hidden, shown, own }: View): string[] {
   const revealed = [
     ...entriesOf("/").flatMap((name) => reveal(`/${name}`, false)),
     ...shown.flatMap(({ path, writable }) => reveal(path, writable)),
-  ].filter(({ at }) => at !== "/" && !hiddenPlaces.has(at) && !REPLACED.some((folder) => isWithin(at, folder)));
+  ].filter(
+    ({ at }) => at !== "/" && !hiddenPlaces.has(at) && ![...REPLACED, project].some((folder) => isWithin(at, folder)),
+  );
   const covers = [...hiddenPlaces]
     .filter((at) => at !== "/" && !own.some((mount) => mount.at === at))
     .map((at) => {

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Copies } from "./copies.ts";
 import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
 
 /** Descriptor 3 closes when the harness dies, however it dies, and a watcher then kills the process group. */
@@ -15,10 +16,11 @@ const UNSURE_TRIES = 12;
 export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[]): Sandbox {
   return {
     kind: "none",
-    paths: { project: dirs.checkout, objects: dirs.objects, tmp: dirs.tmp },
+    paths: { project: dirs.checkout, objects: [dirs.objects, dirs.history], tmp: dirs.tmp },
     homeFor: (source) => source,
     provisions,
     writable: [],
+    copies: new Copies(dirs.copies, []),
     launch({ argv, env, inProject, home = realHome }) {
       for (const { source, path } of inProject) {
         const link = join(dirs.checkout, path);

@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Variables } from "../variables.ts";
+import type { Copies } from "./copies.ts";
 
 /** Something that appears in a step's view without being part of the commit. */
 export interface Provision {
@@ -37,18 +38,24 @@ export interface Dirs {
   tmp: string;
   /** The project's git objects. */
   objects: string;
+  /** The git objects of its earlier commits and its tags. */
+  history: string;
+  /** Where the copies for `sandbox.copy` are made. */
+  copies: string;
 }
 
 export interface Sandbox {
   kind: "bubblewrap" | "none";
   /** Where steps see the project and its git objects, and their temporary folder. */
-  paths: { project: string; objects: string; tmp: string };
+  paths: { project: string; objects: string[]; tmp: string };
   /** Where a step sees the home folder that it is given. */
   homeFor(source: string): string;
   /** What the configuration and the host add to the project's folder in every step. */
   provisions: Provision[];
   /** The host's folders that only the evaluation may write. */
   writable: string[];
+  /** What evaluations write to in place of the person's own files. */
+  copies: Copies;
   launch(launch: Launch): Launched;
 }
 

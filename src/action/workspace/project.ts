@@ -9,6 +9,7 @@ import { withLock } from "../../ledger/lock.ts";
 import { type Remote, transfer } from "../../ledger/remote.ts";
 import { editTree } from "../../ledger/trees.ts";
 import { isWithin } from "../sandbox/paths.ts";
+import { type History, historyOf } from "./history.ts";
 import { snapshotAfter, storePlainly } from "./plain-commit.ts";
 
 const GITLINK = "160000";
@@ -49,6 +50,7 @@ export class Project {
   #snapshots: Snapshot[] = [];
   /** Commits whose LFS objects are known to be here. */
   readonly #complete = new Set<string>();
+  readonly #histories = new Map<string, History>();
   #usesLfs = false;
 
   constructor(
@@ -72,6 +74,13 @@ export class Project {
         return this.#conceal(await this.#load(commit, this.#origin));
       }));
     return this.#remember(snapshot);
+  }
+
+  /** What leads up to `tip`, which was fetched from the remote. */
+  async history(tip: string): Promise<History> {
+    const history = this.#histories.get(tip) ?? (await historyOf(this.remote, tip));
+    this.#histories.set(tip, history);
+    return history;
   }
 
   #remember(snapshot: Snapshot): Snapshot {

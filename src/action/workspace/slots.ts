@@ -24,6 +24,8 @@ export const dirsOf = ({ dir }: Pick<Slot, "dir">, project: Project): Dirs => ({
   home: join(dir, "home"),
   tmp: join(dir, "tmp"),
   objects: project.hidden.length > 0 ? join(dir, "objects") : join(project.dir, "objects"),
+  history: join(dir, "history", "objects"),
+  copies: join(dir, "copies"),
 });
 
 /** Says that an agent is at work here. If this process is killed, the next one saves its edits to `saveTo`. */
@@ -53,7 +55,7 @@ async function rescue(dir: string, { remote, checkout }: Project): Promise<void>
   try {
     if (!unsaved || !existsSync(dirname(unsaved.saveTo))) return;
     const project = new Project(remote, checkout, unsaved.hidden);
-    const workspace = new Workspace(project, dirsOf({ dir }, project), "");
+    const workspace = new Workspace(project, dirsOf({ dir }, project), []);
     await workspace.assume(unsaved.commit);
     saveJson(unsaved.saveTo, await editsIn(workspace, (await workspace.differences([])).changes));
   } finally {

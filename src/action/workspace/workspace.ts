@@ -1,10 +1,10 @@
-import { copyFileSync, existsSync, lstatSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { copyFileSync, lstatSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Change } from "../../core/scope.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
 import { type DiskEntry, emptyFolder, remove, walk } from "./disk.ts";
 import type { Project, Snapshot } from "./project.ts";
-
+import { ScratchHistory } from "./scratch-history.ts";
 import { VisibleObjects } from "./visible-objects.ts";
 
 const LOOK_TIMEOUT_MS = 10 * 60_000;
@@ -24,6 +24,9 @@ export interface Differences {
 export class Workspace {
   readonly #index: string;
   readonly #visible: VisibleObjects | null;
+  readonly #history: ScratchHistory;
+  /** The files of the scratch repository that name its commit, its history and its tags. */
+  #refs: Record<string, string> = {};
   #snapshot: Snapshot | null = null;
   #folders = new Set<string>();
 
@@ -31,10 +34,11 @@ export class Workspace {
     private readonly project: Project,
     readonly dirs: Dirs,
     /** Where steps see the project's git objects. */
-    private readonly objectsPath: string,
+    private readonly objectPaths: string[],
   ) {
     this.#index = `${dirs.checkout}.index`;
     this.#visible = project.hidden.length > 0 ? new VisibleObjects(project.git, dirs.objects) : null;
+    this.#history = new ScratchHistory(project, dirs.history);
   }
 
   /** Makes the folder hold `commit` and nothing else, rewriting only what differs. */
@@ -44,6 +48,7 @@ export class Workspace {
     remove(`${this.#index}.lock`);
     await this.#git(["read-tree", "--reset", "-u", snapshot.folded]);
     await this.#visible?.add(snapshot.folded);
+    this.#refs = await this.#history.add(snapshot);
     this.writeScratchGit();
     return snapshot;
   }
@@ -133,14 +138,14 @@ export class Workspace {
     return new Set(found.map((path) => path.replace(/^\.\//, "")));
   }
 
-  /** A repository for steps to use as they like (`git diff`, `git rev-parse HEAD`). The harness never reads it. */
+  /** A repository for steps to use as they like (`git diff`, `git describe`). The harness never reads it. */
   writeScratchGit(files: Record<string, string> = {}): void {
     const dir = join(this.dirs.checkout, ".git");
     emptyFolder(dir, SCRATCH_FOLDERS);
     const all = {
       HEAD: "ref: refs/heads/scratch\n",
-      "refs/heads/scratch": `${this.#snapshot?.folded}\n`,
-      "objects/info/alternates": `${this.objectsPath}\n`,
+      ...this.#refs,
+      "objects/info/alternates": `${this.objectPaths.join("\n")}\n`,
       config: "[core]\n  repositoryformatversion = 0\n[user]\n  name = Agent\n  email = agent@noreply.invalid\n",
       ...files,
     };
@@ -148,8 +153,6 @@ export class Workspace {
       mkdirSync(dirname(join(dir, name)), { recursive: true });
       writeFileSync(join(dir, name), text);
     }
-    const shallow = join(this.project.dir, "shallow");
-    if (!this.#visible && existsSync(shallow)) copyFileSync(shallow, join(dir, "shallow"));
     copyFileSync(this.#index, join(dir, "index"));
     // Git trusts a file's time only if the index is newer, so the copy must not look newer than it is.
     const { atime, mtime } = statSync(this.#index);

@@ -160,6 +160,11 @@ export const sandboxSchema = z.strictObject({
     .default("auto")
     .describe("`auto` uses bubblewrap. Where that does not work, only the `tune` driver goes on"),
   read: names(path).default([]).describe("Paths to show read-only to every step, such as `~/.cache/datasets`"),
+  copy: names(path)
+    .default([])
+    .describe(
+      "Folders that a run saves into, such as `~/checkpoints`. Each evaluation gets a copy, which is thrown away",
+    ),
   write: names(path)
     .default([])
     .describe("Folders that the evaluation may write, and that last, such as a compile cache"),
