@@ -8,12 +8,12 @@ import { NOTES_FOLDER } from "../core/brief.ts";
 import { CONFIG_PATHS, pickConfig } from "../core/config/parse.ts";
 import type { Config } from "../core/config/schema.ts";
 import { BlockedError, InputError, messageOf } from "../core/errors.ts";
-import { branchRef, isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
+import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX } from "../core/refs.ts";
 import { listSome } from "../core/text/cut.ts";
 import { type Environment, Git } from "../ledger/git.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { Ledger } from "../ledger/ledger.ts";
-import { type Remote, remoteAt } from "../ledger/remote.ts";
+import { branchInTheWay, type Remote, remoteAt } from "../ledger/remote.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
 
 export interface FoundTask {
@@ -70,6 +70,25 @@ export class Checkout {
         'This repository names its objects with SHA-256, and Loopwright needs SHA-1. Copy the project into one made with "git init --object-format=sha1".',
       );
     return { branch: (await this.#inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
+  }
+
+  /** Throws an InputError if this repository cannot give a task the files of `commit`, or cannot hold its branches. */
+  async requireFitForTask(commit: string): Promise<void> {
+    const [objects, branches] = await Promise.all([
+      this.git.text(["rev-list", "--objects", "--no-object-names", "--missing=print", "--no-walk", commit]),
+      this.git.text(["for-each-ref", "--format=%(refname)", ...BRANCH_FOLDERS.map(branchRef)]),
+    ]);
+    const inTheWay = BRANCH_FOLDERS.find((name) => branches.split("\n").includes(branchRef(name)));
+    if (inTheWay) {
+      const { reason, fix } = branchInTheWay(inTheWay);
+      throw new InputError(`${reason} ${fix}`);
+    }
+    const missing = objects.match(/^\?/gm)?.length ?? 0;
+    if (missing > 0) {
+      throw new InputError(
+        `This is a partial clone that lacks ${missing} of HEAD's files and folders, and a task checks out all of them. Fetch them with "git sparse-checkout disable". You can narrow the checkout again afterwards.`,
+      );
+    }
   }
 
   /** The file as it is on disk, so a change needs no commit to be tried. The task keeps its own copy. */

@@ -44,10 +44,11 @@ export async function pinAtHead({ checkout, terminal }: Session, intent: Intent,
     budget: withBudget(lowerBudget(config.budget, intent), options),
   };
   checkIntent(intent, pin.settings);
+  await checkout.requireFitForTask(base.sha);
   await checkPin(checkout.git, pin);
-  const { read, write } = pin.settings.sandbox;
+  const { read, copy, write } = pin.settings.sandbox;
   const isShown = (path: string) =>
-    [...read, ...write].some((shown) => `${path}/`.startsWith(`${shown.replace(/^\.\/|\/$/g, "")}/`));
+    [...read, ...copy, ...write].some((shown) => `${path}/`.startsWith(`${shown.replace(/^\.\/|\/$/g, "")}/`));
   const uncommitted = (await checkout.uncommitted()).filter((path) => !isShown(path));
   if (uncommitted.length > 0)
     terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);

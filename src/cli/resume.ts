@@ -123,6 +123,7 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   );
   const settings = withLanes(chosen, options.lanes ?? chosenLanes);
   const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
+  if (fresh && task.issue === null) await checkout.requireFitForTask(base.sha);
   if (fresh) await checkPin(checkout.git, pin);
   if (fresh) await ledger.fetch(base.sha);
 

@@ -1,4 +1,6 @@
 export const LEDGER_PREFIX = "refs/heads/loopwright/ledger/";
+/** Git keeps branches as files, so no branch can have the name of one of these folders of ours. */
+export const BRANCH_FOLDERS = ["loopwright", "loopwright/ledger"];
 
 export const isTaskId = (id: string): boolean => /^(local-)?[1-9]\d{0,9}$/.test(id);
 export const ledgerBranch = (task: string): string => `loopwright/ledger/${task}`;

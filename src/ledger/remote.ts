@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { simpleGit } from "simple-git";
-import { BlockedError, messageOf } from "../core/errors.ts";
+import { BlockedError, messageOf, type Obstacle } from "../core/errors.ts";
 import { oneLine } from "../core/text/inert.ts";
 import type { Environment, Git } from "./git.ts";
 import { settleKilledPush } from "./stale-locks.ts";
@@ -52,6 +52,11 @@ export function remoteAt(url: string, cacheRoot: string, env: Environment, token
   };
 }
 
+export const branchInTheWay = (name: string): Obstacle => ({
+  reason: `A branch is called ${name}, and git cannot hold that beside a task's branches, ${name}/*.`,
+  fix: `Rename it, as with "git branch -m ${name} my-${name.replace("/", "-")}".`,
+});
+
 /** The remote turned a push down for a reason of its own, such as a ruleset. */
 export class PushRefused extends BlockedError {
   constructor(output: string) {
@@ -60,16 +65,21 @@ export class PushRefused extends BlockedError {
       .filter((line) => /^remote: *\S/.test(line) && !/Resolving deltas/.test(line))
       .map((line) => line.slice(7));
     const refs = lines.filter((line) => line.startsWith("!")).map((line) => line.replace(/^!\t[^:]*:/, ""));
+    // GitHub does not say which branch it is.
+    const [clash, name = "loopwright"] =
+      /'refs\/heads\/(\S+)' exists; cannot create|directory file conflict/.exec(output) ?? [];
     super(
-      /currently checked out/.test(output)
-        ? {
-            reason: "The task's branch is checked out, so it cannot be moved.",
-            fix: "Check out another branch, or use git checkout --detach, then resume.",
-          }
-        : {
-            reason: `The remote refused the push: ${oneLine([...said, ...refs].join(" ") || output, 700)}`,
-            fix: "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
-          },
+      clash
+        ? { ...branchInTheWay(name), fix: `Rename ${name} on the remote.` }
+        : /currently checked out/.test(output)
+          ? {
+              reason: "The task's branch is checked out, so it cannot be moved.",
+              fix: "Check out another branch, or use git checkout --detach, then resume.",
+            }
+          : {
+              reason: `The remote refused the push: ${oneLine([...said, ...refs].join(" ") || output, 700)}`,
+              fix: "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
+            },
     );
   }
 }

@@ -207,3 +207,31 @@ test.each(["through a link", "by its own path"])(
     expect(await project.run(1)).toMatchObject({ baseline: 10, best: 4 });
   },
 );
+
+async function expectBothToSay(project: ReturnType<typeof openProject>, cause: RegExp) {
+  const [doctor, run] = [await project.cli("doctor", "--json"), await project.cli("run", "--goal", "Lower the loss")];
+  expect(JSON.parse(doctor.out)).toMatchObject({
+    ready: false,
+    findings: expect.arrayContaining([expect.objectContaining({ text: expect.stringMatching(cause) })]),
+  });
+  expect(run).toMatchObject({ code: 2, out: expect.stringMatching(cause) });
+  return /"git ([^"]+)"/.exec(run.out)?.[1].split(" ") ?? [];
+}
+
+test("doctor and run both name a sparse partial clone, and their fix works", async () => {
+  const origin = makeProject({ agent: COUNT_DOWN, files: { "assets/large": "x" } });
+  origin.git("config", "uploadpack.allowFilter", "true");
+  origin.git("clone", "--quiet", "--filter=blob:none", "--sparse", `file://${origin.dir}`, "../sparse");
+  const project = openProject(origin.root, join(origin.root, "sparse"));
+  project.git("sparse-checkout", "set", ".github");
+  project.git(...(await expectBothToSay(project, /partial clone that lacks 1 of/)));
+  project.git("sparse-checkout", "set", ".github");
+  expect(await project.run(1)).toMatchObject({ code: 0, best: 9 });
+});
+
+test("doctor and run both name a branch called loopwright, and their fix works", async () => {
+  const project = makeProject({ agent: COUNT_DOWN });
+  project.git("switch", "--quiet", "--create", "loopwright");
+  project.git(...(await expectBothToSay(project, /A branch is called loopwright/)));
+  expect(await project.run(1)).toMatchObject({ code: 0, best: 9 });
+});

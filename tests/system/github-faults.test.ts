@@ -184,3 +184,10 @@ test("on a runner git describe finds the repository's tags, and no file of an ea
   expect(described, rig.report()).toMatch(/^v1\.0-3-g/);
   expect(task.ledger("run-sets/run-001/evaluation.log")).toContain(`described ${described} 0\n`);
 });
+
+test("a branch called loopwright on the remote is named as the cause", async () => {
+  const task = await openTask({ files: oneRound() });
+  task.rig.git("branch", "loopwright", "main");
+  await task.label();
+  expect(await task.said(), task.rig.report()).toEqual([expect.stringContaining("A branch is called loopwright")]);
+});

@@ -27,6 +27,7 @@ export async function projectFindings(
     .map((advice) => warning(AREA, advice));
   try {
     const base = await checkout.head();
+    await checkout.requireFitForTask(base.sha);
     for (const settings of all) await checkPin(checkout.git, { base, settings, budget: config.budget });
     findings.push(ok(AREA, `A task can start from ${base.branch}.`));
     const drifted = (await driftAt(checkout.git, base.sha, config)) ?? [];
