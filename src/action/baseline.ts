@@ -1,32 +1,42 @@
-import { adviceOn } from "../core/advice.ts";
+import { basename } from "node:path";
+import { adviceOn, variablesMissed } from "../core/advice.ts";
 import { buildsFirst, isUsableBaseline } from "../core/bootstrap/build.ts";
 import { type Footprint, protectionOf } from "../core/footprint.ts";
-import { allPassed } from "../core/measurement.ts";
+import { allPassed, isFailure, type Measurement } from "../core/measurement.ts";
+import { isMeasured } from "../core/reading/measured.ts";
+import { baselineFolder } from "../core/refs.ts";
 import { editableBy, namedOutright } from "../core/scope.ts";
 import { nextSeed, oriented } from "../core/search/values.ts";
 import type { TaskState } from "../core/state.ts";
 import { moveIncumbent, observeIncumbent } from "../core/stats/belief.ts";
 import { listSome } from "../core/text/cut.ts";
-import { filesLoadedBy, seedReadersIn } from "./evaluation/code-survey.ts";
-import { evaluate } from "./evaluation/evaluate.ts";
+import type { LedgerCommit } from "../ledger/layout.ts";
+import { filesLoadedBy, seedReadersIn, textOf } from "./evaluation/code-survey.ts";
+import { type Evaluated, evaluate, filesOf } from "./evaluation/evaluate.ts";
 import { checkHoldout } from "./evaluation/holdout.ts";
+import { type Recorded, Recording } from "./evaluation/recording.ts";
+import { OUTPUT_FILE, outputToStore, reread } from "./evaluation/reread.ts";
 import type { Meter } from "./meter.ts";
 import type { Outcome } from "./result.ts";
 import type { Workbench } from "./workbench.ts";
 
 /** Measures the branch's tip afresh: at the start, after a person has pushed to it, or on another testbed. */
-export async function runBaseline(bench: Workbench, task: TaskState, commit: string, meter: Meter): Promise<Outcome> {
+export async function runBaseline(
+  bench: Workbench,
+  task: TaskState,
+  commit: string,
+  meter: Meter,
+  stored: LedgerCommit,
+): Promise<Outcome> {
   const { evaluation } = task.settings;
   // An agent's commit gets no say in what counts as an output or as protected.
   const known = task.incumbent && commit === task.head ? task.footprint : null;
   const surveyed = known ?? (await survey(bench, commit, await builtFiles(bench, task, commit)));
-  const limitsFrom = task.tally.kept > 0 ? task.baseline : null;
-  const { measurement, log, outputs } = await evaluate(bench, commit, {
-    seed: nextSeed(task),
-    footprint: known,
-    baseline: limitsFrom,
-    keeping: { task: task.id, label: "baseline", ledger: true },
-  });
+  const { evaluated, recorded } = await measure(bench, task, commit, known, stored);
+  const { outputs } = evaluated;
+  const shapes = known ? known.shapes : evaluated.shapes;
+  const measurement = await withUnsetVariables(bench, commit, evaluated.measurement);
+  const results = known?.results ?? (await resultFiles(bench, commit, outputs));
   if (
     !evaluation.metric &&
     !buildsFirst(task) &&
@@ -34,7 +44,7 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
     !measurement.checks.some(({ status }) => status === "passed")
   ) {
     bench.around.observer.notice(
-      "No check passes yet, so every change is kept until one does. Split the tests into guards, or add a precondition.",
+      "No check passes yet, so every change is kept until one does. Have the tests report as JUnit XML or TAP, or split them into guards.",
     );
   }
 
@@ -47,10 +57,74 @@ export async function runBaseline(bench: Workbench, task: TaskState, commit: str
     commit,
     measurement,
     // The scorer may import what is still to be written.
-    footprint: { ...surveyed, outputs, ...(buildsFirst(task) && !allPassed(measurement) && { sealed: [] }) },
+    footprint: {
+      ...surveyed,
+      outputs,
+      shapes,
+      results,
+      ...(buildsFirst(task) && !allPassed(measurement) && { sealed: [] }),
+    },
     belief,
   } as const;
-  return { kind: "result", result: { record, logs: { "evaluation.log": log } } };
+  const output = recorded ? await outputToStore(bench, commit, evaluated, recorded) : "";
+  return { kind: "result", result: { record, logs: { ...filesOf(evaluated), [OUTPUT_FILE]: output } } };
+}
+
+/** `recorded` is the output of a first baseline, whose reading a person may still have to correct. */
+async function measure(
+  bench: Workbench,
+  task: TaskState,
+  commit: string,
+  footprint: Footprint | null,
+  stored: LedgerCommit,
+): Promise<{ evaluated: Evaluated; recorded: Recorded | null }> {
+  const isFirst = !task.incumbent && !buildsFirst(task) && task.settings.evaluation.metric !== undefined;
+  const earlier = `${baselineFolder({ baselines: task.baselines - 1 })}/${OUTPUT_FILE}`;
+  const again = isFirst && task.baselines > 0 ? await reread(bench, commit, await stored.file(earlier)) : null;
+  if (again) {
+    bench.around.observer.notice("Only the reading has changed, so the baseline's stored output is read again.");
+    return again;
+  }
+  const recording = isFirst ? new Recording() : undefined;
+  const hasKeeps = task.tally.kept > 0;
+  const evaluated = await evaluate(bench, commit, {
+    seed: nextSeed(task),
+    footprint,
+    // What was kept is compared with what comes, so a person's commit has to report as the baseline did.
+    shapes: hasKeeps ? task.footprint.shapes : undefined,
+    baseline: hasKeeps ? task.baseline : null,
+    keeping: { task: task.id, label: "baseline", ledger: true },
+    recording,
+  });
+  return { evaluated, recorded: recording?.masked((text) => bench.secrets.mask(text)) ?? null };
+}
+
+/** The committed files that the baseline wrote again, and that its metric seems to be taken from. */
+async function resultFiles({ project, settings }: Workbench, commit: string, outputs: string[]): Promise<string[]> {
+  const { run = "", score, metric } = settings.evaluation;
+  const snapshot = await project.snapshot(commit);
+  const rewritten = outputs.filter((path) => snapshot.files.has(path));
+  if (rewritten.length === 0 || metric === undefined || isMeasured(metric)) return [];
+  // Training code names every file that it saves. Only a shell script or a scorer names one to report from it.
+  const loaded = await filesLoadedBy(project.git, snapshot, score ?? run);
+  const code = await textOf(project.git, snapshot, score ? loaded : loaded.filter((path) => path.endsWith("sh")));
+  const named = rewritten.filter((path) => `${score ?? run}\n${code}`.includes(basename(path)));
+  return named.length > 0 || !score ? named : rewritten.filter((path) => !/\.(png|svg|pdf|md|lock|log)$/.test(path));
+}
+
+/** Notes on a failed command which of this machine's variables it seems to have missed. */
+async function withUnsetVariables(bench: Workbench, commit: string, measurement: Measurement): Promise<Measurement> {
+  const failure = measurement.checks.find((check) => isFailure(check) && check.seconds > 0);
+  if (!failure) return measurement;
+  const { git } = bench.project;
+  const snapshot = await bench.project.snapshot(commit);
+  const code = `${failure.name}\n${await textOf(git, snapshot, await filesLoadedBy(git, snapshot, failure.name))}`;
+  const unset = Object.entries(bench.around.host.env).flatMap(([name, value]) =>
+    value && !(name in bench.evaluationVariables) ? [name] : [],
+  );
+  const withheld = variablesMissed(unset, measurement.failureLog, code);
+  const checks = measurement.checks.map((check) => (check === failure ? { ...check, withheld } : check));
+  return withheld.length > 0 ? { ...measurement, checks } : measurement;
 }
 
 /** What an agent wrote in build mode. It stays the agent's, so a scorer that loads any of it counts as self-reported. */
@@ -86,5 +160,5 @@ export async function survey(
       `${listSome(protection.shielded)} judge the work, so they stay protected. To open one, name it outright in edit.`,
     );
   }
-  return { commit, ...protection, seedReaders: await seedReadersIn(project.git, snapshot, evaluation) };
+  return { commit, ...protection, shapes: {}, seedReaders: await seedReadersIn(project.git, snapshot, evaluation) };
 }

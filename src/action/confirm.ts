@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { repeated } from "../core/lanes/settle.ts";
-import { type Measurement, measurementSchema, validMetric } from "../core/measurement.ts";
+import { type Measurement, validMetric } from "../core/measurement.ts";
+import type { Curves } from "../core/reading/curve.ts";
+import { shortSha } from "../core/refs.ts";
 import type { ClaimRun } from "../core/search/schema.ts";
 import { nextClaimSeed, nextSeed } from "../core/search/values.ts";
 import type { Work } from "../core/search/work.ts";
@@ -8,7 +10,7 @@ import type { TaskState } from "../core/state.ts";
 import { moveIncumbent } from "../core/stats/belief.ts";
 import type { Keeping } from "./artifacts/collect.ts";
 import { seedReadersIn } from "./evaluation/code-survey.ts";
-import { type Evaluated, evaluate } from "./evaluation/evaluate.ts";
+import { type Evaluated, evaluate, filesOf, runSchema } from "./evaluation/evaluate.ts";
 import { scoreHoldout } from "./evaluation/holdout.ts";
 import type { Meter } from "./meter.ts";
 import type { Receipts } from "./receipts.ts";
@@ -18,7 +20,7 @@ import { commitWithout } from "./workspace/revert.ts";
 
 // The work that needs no agent: repeats of the incumbent, pruning, and the claim's runs.
 
-const sideSchema = z.object({ measurement: measurementSchema, holdout: z.number().nullable(), log: z.string() });
+const sideSchema = runSchema.extend({ holdout: z.number().nullable() });
 
 export async function runMeasuring(
   bench: Workbench,
@@ -28,9 +30,9 @@ export async function runMeasuring(
   receipts: Receipts,
 ): Promise<Outcome> {
   const { evaluation } = task.settings;
-  const done = (record: Result["record"], log = ""): Outcome => ({
+  const done = (record: Result["record"], logs: Result["logs"] = {}): Outcome => ({
     kind: "result",
-    result: { record, logs: { "evaluation.log": log } },
+    result: { record, logs },
   });
   const isBaseline = (commit: string) =>
     commit === task.search.origin?.commit || (work.kind === "claim" && commit !== task.head);
@@ -45,13 +47,13 @@ export async function runMeasuring(
   if (work.kind === "prune") {
     const { commit, conflicts } = await commitWithout(bench.project, task, work.without);
     if (commit === null) return done({ type: "prune-run", ...meter.stamp(), conflicts, trial: null });
-    const { measurement, log } = await measure(commit, nextSeed(task), {
+    const { measurement, log, curves } = await measure(commit, nextSeed(task), {
       task: task.id,
       label: "prune",
       ledger: false,
     });
     const trial = { without: work.without, commit, measurement: { ...measurement, failureLog: "" } };
-    return done({ type: "prune-run", ...meter.stamp(), conflicts, trial }, log);
+    return done({ type: "prune-run", ...meter.stamp(), conflicts, trial }, filesOf({ log, curves }));
   }
 
   if (work.kind === "drop") {
@@ -65,14 +67,21 @@ export async function runMeasuring(
     const seed = nextClaimSeed(task);
     const runs: (ClaimRun & { measurement: Measurement })[] = [];
     const logs: string[] = [];
+    const drawn: Curves = {};
     for (const commit of task.search.claimRuns % 2 === 0 ? work.commits : work.commits.toReversed()) {
-      const { measurement, holdout, log } = await receipts.once(`claim ${commit} ${seed}`, sideSchema, async () => {
-        const { measurement, log } = await measure(commit, seed);
-        const held = validMetric(measurement) === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);
-        return { measurement, holdout: held?.value ?? null, log: `${log}\n${held?.log ?? ""}` };
-      });
+      const { measurement, holdout, log, curves } = await receipts.once(
+        `claim ${commit} ${seed}`,
+        sideSchema,
+        async () => {
+          const { measurement, log, curves } = await measure(commit, seed);
+          const held =
+            validMetric(measurement) === null ? null : await scoreHoldout(bench, commit, seed, task.footprint);
+          return { measurement, curves, holdout: held?.value ?? null, log: `${log}\n${held?.log ?? ""}` };
+        },
+      );
       runs.push({ commit, value: validMetric(measurement), holdout, measurement });
       logs.push(`[commit] ${commit}\n${log}`);
+      for (const [name, points] of Object.entries(curves)) drawn[`${name} at ${shortSha(commit)}`] = points;
     }
     const seedReaders = await seedReadersIn(bench.project.git, await bench.project.snapshot(task.head), evaluation);
     const record = {
@@ -80,10 +89,10 @@ export async function runMeasuring(
       measurements: runs.map(({ measurement }) => measurement),
       seedReaders,
     };
-    return done({ type: "claim-run", ...meter.stamp(), ...record }, logs.join("\n"));
+    return done({ type: "claim-run", ...meter.stamp(), ...record }, filesOf({ log: logs.join("\n"), curves: drawn }));
   }
 
-  const { measurement, log } = await measure(task.head);
+  const { measurement, log, curves } = await measure(task.head);
   return done(
     {
       type: "repeated",
@@ -92,6 +101,6 @@ export async function runMeasuring(
       measurement,
       belief: repeated(task, measurement),
     },
-    log,
+    filesOf({ log, curves }),
   );
 }

@@ -36,10 +36,10 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Contents, l
 /** The rounds have had their own logs since they won. */
 function combinationEntry(task: TaskState, made: RecordOf<"combined">, logs: Contents): Entry {
   const [record, ...rounds] = settleCombination(task, made);
-  const { "evaluation.log": log = "", ...others } = logs;
+  const { "evaluation.log": log = "", "curves.csv": curves = "", ...others } = logs;
   const entries = rounds.map((round) =>
     round.combined
-      ? roundEntry(task, round, { ...others, "combined.log": log }, String(log))
+      ? roundEntry(task, round, { ...others, "combined.log": log, "combined-curves.csv": curves }, String(log))
       : roundEntry(task, round, {}),
   );
   return {

@@ -10,7 +10,7 @@ import { describeFailure } from "../core/verdict.ts";
 import type { Git } from "../ledger/git.ts";
 import type { Agents } from "./agent/choose.ts";
 import { messageFor, underPolicy } from "./candidate.ts";
-import { evaluate } from "./evaluation/evaluate.ts";
+import { evaluate, filesOf } from "./evaluation/evaluate.ts";
 import type { LaneRound } from "./lanes/lane.ts";
 import type { Outcome } from "./result.ts";
 import { roundResult } from "./round.ts";
@@ -57,7 +57,7 @@ export async function runRevert(round: LaneRound, order: OrderOf<"revert">): Pro
 
   const message = `Revert round ${number}\n\nLoopwright-Task: ${task.id}\n`;
   const commit = await bench.project.keep(replayed.tree, task.head, message);
-  const { measurement, log } = await evaluate(bench, commit, {
+  const { measurement, log, curves } = await evaluate(bench, commit, {
     seed: nextSeed(task),
     footprint: task.footprint,
     baseline: task.baseline,
@@ -84,7 +84,7 @@ export async function runRevert(round: LaneRound, order: OrderOf<"revert">): Pro
     measurement,
     belief,
   } as const;
-  return { kind: "result", result: { record, logs: { "evaluation.log": log } } };
+  return { kind: "result", result: { record, logs: filesOf({ log, curves }) } };
 }
 
 /** A round whose change is an earlier candidate's, moved onto the incumbent. No agent proposes. */

@@ -55,13 +55,13 @@ export async function perform(means: Means): Promise<Outcome> {
   // Chosen before the baseline too, so that a missing key shows before hours go into it.
   if (work.kind === "baseline") agents();
   if (tip !== task.head) observer.notice("Somebody pushed to the experiment branch. Measuring it before going on.");
-  if (work.kind === "baseline" || tip !== task.head) return runBaseline(bench, task, tip, meter);
+  if (work.kind === "baseline" || tip !== task.head) return runBaseline(bench, task, tip, meter, ledger.commit);
 
   // The claim's runs are compared with each other, in one job.
   const compares = task.settings.evaluation.metric && !["claim", "drop", "refresh"].includes(work.kind);
   if (compares && task.incumbent && !sameTestbed(task.incumbent.testbed, await bench.testbedFor(tip))) {
     observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
-    return runBaseline(bench, task, tip, meter);
+    return runBaseline(bench, task, tip, meter, ledger.commit);
   }
   switch (work.kind) {
     case "round":

@@ -6,6 +6,7 @@ import { runEditingJob } from "./agent/edit.ts";
 import { verify } from "./agent/verify.ts";
 import { briefFor } from "./briefing.ts";
 import { buildCandidate } from "./candidate.ts";
+import { filesOf } from "./evaluation/evaluate.ts";
 import type { LaneRound } from "./lanes/lane.ts";
 import type { Setback } from "./result.ts";
 import { type Tried, tryCandidate } from "./trial.ts";
@@ -56,7 +57,7 @@ export async function repairIfCrashed(
       ...tried,
       repairs,
       trees: [...crashed.trees, ...treesOf(tried)],
-      logs: { ...givenUp.logs, "evaluation.log": "", ...crashLog, ...tried.logs },
+      logs: { ...givenUp.logs, ...filesOf({ log: "", curves: {} }), ...crashLog, ...tried.logs },
     };
   }
   return result;

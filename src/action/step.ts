@@ -22,6 +22,9 @@ export interface Step extends Launch {
   onActivity?: () => void;
   /** Gets standard output in whole lines, unmasked. */
   onStdout?: (lines: string) => void;
+  onStderr?: (lines: string) => void;
+  /** Gets the id of the process that all others of the step descend from. */
+  onStart?: (pid: number) => void;
   /** True for a line of standard output that the log leaves out. */
   omit?: ((line: string) => boolean) | undefined;
 }
@@ -59,13 +62,17 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
     signal.throwIfAborted();
     const startedMs = performance.now();
     const { child, killAll } = sandbox.launch(step);
+    if (child.pid) step.onStart?.(child.pid);
     const log = new CappedLog(secrets);
     const drained = Promise.all([
       readLines(child.stdout, (lines) => {
         for (const text of step.omit ? lines.split(/(?<=\n)/) : [lines]) if (!step.omit?.(text)) log.add(text);
         step.onStdout?.(lines);
       }),
-      readLines(child.stderr, (lines) => log.add(lines)),
+      readLines(child.stderr, (lines) => {
+        log.add(lines);
+        step.onStderr?.(lines);
+      }),
     ]);
     // A program need not read its input.
     const input = child.stdin?.on("error", () => {});
@@ -75,6 +82,7 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
 
     const finished = new AbortController();
     let ending: Ending;
+    let seconds: number;
     try {
       const timers = AbortSignal.any([signal, finished.signal]);
       ending = await Promise.race([
@@ -85,13 +93,14 @@ export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSign
         ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
       ]);
     } finally {
+      seconds = (performance.now() - startedMs) / 1000;
       finished.abort();
       await killAll();
       await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
       for (const stream of child.stdio) stream?.destroy();
     }
     signal.throwIfAborted();
-    return { ending, seconds: (performance.now() - startedMs) / 1000, log: log.text() };
+    return { ending, seconds, log: log.text() };
   };
 }
 
@@ -109,19 +118,29 @@ const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>
  * Hands on text that ends at a line break, so that two streams never interleave inside a line. A line past the limit
  * goes in parts, so memory stays flat.
  */
+export function wholeLines(onLines: (lines: string) => void): { add(chunk: string): void; end(): void } {
+  let pending = "";
+  return {
+    add(chunk) {
+      // A carriage return at the very end may be the first half of CRLF.
+      const end = 1 + Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
+      const flush = end > 0 ? end : pending.length > LIMITS.lineLength ? chunk.length : 0;
+      if (flush > 0) onLines(pending + chunk.slice(0, flush));
+      pending = flush > 0 ? chunk.slice(flush) : pending + chunk;
+    },
+    end() {
+      if (pending) onLines(`${pending}\n`);
+    },
+  };
+}
+
 function readLines(stream: Readable | null, onLines: (lines: string) => void): Promise<void> {
   if (!stream) return Promise.resolve();
-  let pending = "";
-  stream.setEncoding("utf8").on("data", (chunk: string) => {
-    // A carriage return at the very end may be the first half of CRLF.
-    const end = 1 + Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
-    const flush = end > 0 ? end : pending.length > LIMITS.lineLength ? chunk.length : 0;
-    if (flush > 0) onLines(pending + chunk.slice(0, flush));
-    pending = flush > 0 ? chunk.slice(flush) : pending + chunk;
-  });
+  const lines = wholeLines(onLines);
+  stream.setEncoding("utf8").on("data", lines.add);
   return new Promise((resolve) => {
     stream.once("close", () => {
-      if (pending) onLines(`${pending}\n`);
+      lines.end();
       resolve();
     });
   });

@@ -5,7 +5,7 @@ import { type Diff, diffOf, isLessCode } from "../core/diff.ts";
 import { hasCompany, type LaneState, roundOf } from "../core/lanes/lane.ts";
 import type { Announcement } from "../core/lanes/lease.ts";
 import { CONFLICT } from "../core/lanes/winners.ts";
-import { allPassed, type Measurement, measurementSchema, type Review, sameTestbed } from "../core/measurement.ts";
+import { allPassed, type Measurement, type Review, sameTestbed } from "../core/measurement.ts";
 import { describeFinding } from "../core/report/evaluation.ts";
 import { nextSeed } from "../core/search/values.ts";
 import { head } from "../core/text/cut.ts";
@@ -15,13 +15,13 @@ import type { Agent } from "./agent/choose.ts";
 import { setbackOf } from "./agent/failures.ts";
 import { Journal } from "./agent/journal.ts";
 import { type Candidate, messageFor } from "./candidate.ts";
-import { evaluate } from "./evaluation/evaluate.ts";
+import { evaluate, filesOf, runSchema } from "./evaluation/evaluate.ts";
 import { review } from "./evaluation/review.ts";
 import type { LaneRound } from "./lanes/lane.ts";
 import { catchUp, moveChange } from "./lanes/move.ts";
 import { INTERRUPTED, type Setback } from "./result.ts";
 
-const evaluatedSchema = z.object({ commit: z.string(), measurement: measurementSchema, log: z.string() });
+const evaluatedSchema = runSchema.extend({ commit: z.string() });
 
 export interface Tried {
   kind: "tried";
@@ -121,8 +121,8 @@ export async function measureCandidate(
   const commit = earlier?.commit ?? built.commit;
   const keeping = { task: task.id, label, ledger: true };
   const conditions = { seed: nextSeed(task), footprint: task.footprint, baseline: task.baseline, keeping };
-  const { measurement, log } = earlier ?? (await evaluate(bench, commit, conditions));
-  receipts.put(step, { commit, measurement, log });
+  const { measurement, log, curves } = earlier ?? (await evaluate(bench, commit, conditions));
+  receipts.put(step, { commit, measurement, log, curves });
 
   const numstat = await bench.project.git.list(["diff-tree", "-r", "-z", "--numstat", task.head, commit]);
   const diff = diffOf(numstat, (path) => bench.secrets.mask(path));
@@ -135,7 +135,7 @@ export async function measureCandidate(
     judgement,
     measurement,
     diff,
-    logs: { "evaluation.log": log },
+    logs: filesOf({ log, curves }),
   };
   const reviewer =
     judgement.verdict === "kept" && allPassed(measurement) && needsReview(task.settings.evaluation) && reviewerOf();
@@ -149,7 +149,7 @@ async function withReview(
   round: LaneRound,
   reviewer: Agent,
   tried: Tried,
-  { commit, measurement, log }: z.infer<typeof evaluatedSchema>,
+  { commit, measurement, log }: Omit<z.infer<typeof evaluatedSchema>, "curves">,
 ): Promise<Tried | Setback> {
   round.bench.around.observer.phase("reviewing");
   const reviewed = await review(round, reviewer, commit, log);

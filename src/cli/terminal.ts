@@ -101,6 +101,8 @@ export class Terminal implements Observer {
     }
     if (record.type === "baseline") {
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
+      const read = metric && record.measurement.readings?.[metric];
+      if (read) this.say(indent(`read from: ${read.line}`));
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
       return;
     }
@@ -118,7 +120,7 @@ export class Terminal implements Observer {
     const compared =
       record.measurement?.checks.every(({ status }) => status === "passed") && !wasOverruled(record.reason);
     for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
-    if (record.verdict !== "kept" && !compared) this.say(indent(record.reason));
+    if ((record.verdict !== "kept" && !compared) || record.noEffect) this.say(indent(record.reason));
   }
 
   /** Where a task stands, and what to do next. A clone has a fetched task's branches only under `remoteName`. */

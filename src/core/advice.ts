@@ -1,7 +1,10 @@
+import { GITHUB_TOKEN_NAMES } from "./config/fields.ts";
 import type { Settings } from "./config/settings.ts";
+import { MODEL_KEY_NAMES } from "./drivers.ts";
 import type { Obstacle } from "./errors.ts";
 import { isFailure, type Measurement } from "./measurement.ts";
 import { editableBy } from "./scope.ts";
+import { listSome } from "./text/cut.ts";
 import { describeFailure } from "./verdict.ts";
 
 /** A setup of this kind copies or compiles the project, so what it builds goes stale with each edit. */
@@ -10,15 +13,10 @@ export const BUILDS_THE_PROJECT =
 
 /** What is allowed but probably not meant, for a person to hear before the night begins. */
 export function adviceOn({ evaluation, setup, setupInputs }: Settings, files: string[]): string[] {
-  const { edit, run, score } = evaluation;
-  const piped = [run, score].find(
-    (command) => command && /(?<!\|)\|(?!\|)/.test(command) && !command.includes("pipefail"),
-  );
+  const { edit } = evaluation;
   return [
     !files.some(editableBy(edit)) &&
       `edit (${edit.join(", ")}) matches no committed file, so the agent can only add files.`,
-    piped &&
-      `"${piped}" has a pipe, which hides a crash of its first command. Drop it, as the log is kept anyway, or use bash -o pipefail -c '...'.`,
     setup &&
       setupInputs.length === 0 &&
       BUILDS_THE_PROJECT.test(setup) &&
@@ -26,16 +24,36 @@ export function adviceOn({ evaluation, setup, setupInputs }: Settings, files: st
   ].filter((advice) => typeof advice === "string");
 }
 
+/** What the harness sets for itself, or what belongs to a person's shell. */
+const NOT_FOR_A_RUN =
+  /^(HOME|PWD|OLDPWD|TMPDIR|TERM|SHLVL|HOSTNAME|_|CI|(LOOPWRIGHT|GITHUB|RUNNER|ACTIONS|XDG|SSH|GIT)_\w+)$/;
+/** Libraries that read variables which no error of theirs names. */
+const LIBRARIES: [variables: RegExp, mark: RegExp][] = [
+  [/^(HF|TRANSFORMERS|HUGGINGFACE)_/, /hugging\s?face|transformers/i],
+  [/^WANDB_/, /wandb/i],
+  [/^MLFLOW_/, /mlflow/i],
+  [/^(AWS|S3)_/, /boto|s3fs/i],
+  [/^KAGGLE_/, /kaggle/i],
+  [/^NCCL_/, /nccl/i],
+  [/^MUJOCO_/, /mujoco/i],
+];
+
+/** Of the variables that a failed command was not given, those that its log or its code points to. */
+export function variablesMissed(unset: string[], log: string, code: string): string[] {
+  const words = new Set(`${log}\n${code}`.match(/\b[A-Z][A-Z\d_]{2,}\b/g));
+  const mayPass = (name: string) =>
+    !NOT_FOR_A_RUN.test(name) && !GITHUB_TOKEN_NAMES.test(name) && !MODEL_KEY_NAMES.includes(name);
+  const isMeant = (name: string) =>
+    words.has(name) || LIBRARIES.some(([variables, mark]) => variables.test(name) && mark.test(log));
+  return unset.filter((name) => mayPass(name) && isMeant(name)).slice(0, 5);
+}
+
 export function baselineObstacle(measurement: Measurement, sandbox: string): Obstacle {
   const failure = measurement.checks.find(isFailure);
   const log = measurement.failureLog;
   const fixes: [boolean, string][] = [
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
-    [
-      failure?.kind === "metric",
-      `Print "${failure?.name}: <number>" on a line of its own on standard output, or correct metric.`,
-    ],
-    [failure?.kind === "limit", "Correct the limit, or have the run report that number."],
+    [failure?.kind === "limit", "Correct the limit."],
     [/\bpython: (command )?not found/.test(log), 'Write "python3", or activate the environment that has "python".'],
     [
       sandbox !== "none" && /No such file|not found|ENOENT|No module named|Cannot find module/i.test(log),
@@ -46,9 +64,14 @@ export function baselineObstacle(measurement: Measurement, sandbox: string): Obs
       "Have it write inside the project or /tmp, or name the folder in sandbox.copy (each run gets its own copy) or sandbox.write (a cache that runs share).",
     ],
   ];
+  const { withheld = [] } = failure ?? {};
+  const passOn =
+    withheld.length > 0 &&
+    `The evaluation does not get ${listSome(withheld)}, which this machine has set. If it needs that, add "env: [${withheld.join(", ")}]" to it.`;
+  const fix = [passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]].filter(Boolean).join(" ");
   return {
     reason: `The baseline failed, so no agent was started on it: the ${failure ? describeFailure(failure) : "evaluation failed"}.`,
-    fix: fixes.find(([applies]) => applies)?.[1] ?? "Correct the code and commit it, or correct the configuration.",
+    fix: fix || "Correct the code and commit it, or correct the configuration.",
     log,
   };
 }

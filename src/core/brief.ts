@@ -2,6 +2,7 @@ import { evaluationOf, standingOf } from "./bootstrap/build.ts";
 import { needsReview } from "./config/plan.ts";
 import type { Evaluation } from "./config/schema.ts";
 import { digestOf } from "./digest.ts";
+import { type Footprint, NO_FOOTPRINT } from "./footprint.ts";
 import { type LaneState, roundOf } from "./lanes/lane.ts";
 import { isFailure, type Measurement } from "./measurement.ts";
 import type { RoundSummary, Todo } from "./records.ts";
@@ -75,7 +76,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const facts = [
     ...parts.filter(({ essential }) => essential).map(sectionOf),
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
-    section("How it is judged", head(judging(evaluationOf(task), task.footprint.shielded), 2000)),
+    section("How it is judged", head(judging(evaluationOf(task), task.footprint), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3200)),
   ].join("");
@@ -167,7 +168,7 @@ function guidanceText(entries: string[], maxBytes: number): string {
   return [...entries.map((entry, index) => head(entry, shares[index] ?? 0)), pointer].join("\n\n");
 }
 
-export function judging(evaluation: Evaluation, shielded: string[] = []): string {
+export function judging(evaluation: Evaluation, { shielded, shapes = {} }: Footprint = NO_FOOTPRINT): string {
   const { edit, preconditions, run, score, metric, direction, target, guards, limits, timeout } = evaluation;
   const commands = (label: string, list: (string | undefined)[]) =>
     list.flatMap((command) => (command ? [`- ${label}: \`${oneLine(command, 200)}\``] : []));
@@ -187,6 +188,7 @@ export function judging(evaluation: Evaluation, shielded: string[] = []): string
     ...commands("Run", [run]),
     ...commands("Score (protected)", [score]),
     ...bounds,
+    ...Object.entries(shapes).map(([name, { line }]) => `- ${name} is read from the line \`${line}\`. Keep its form.`),
     ...commands("Guard", guards),
     ...(needsReview(evaluation) ? ["- A reviewer then reads the change, and fails one that games the metric."] : []),
   ].join("\n");

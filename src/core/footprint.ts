@@ -1,5 +1,7 @@
 import { z } from "zod";
 import type { Evaluation } from "./config/schema.ts";
+import { isMeasured } from "./reading/measured.ts";
+import { shapeSchema } from "./reading/settle.ts";
 import { editableBy, moduleFiles, namedOutright } from "./scope.ts";
 
 /** What the baseline showed about the evaluation. */
@@ -15,6 +17,10 @@ export const footprintSchema = z.object({
   selfReported: z.boolean(),
   /** The files that read the seed. `.github/` stands for the configured commands. */
   seedReaders: z.array(z.string()),
+  /** Where it reported each number. Missing in a ledger whose baseline recorded none. */
+  shapes: z.record(z.string(), shapeSchema).optional(),
+  /** The committed files that it wrote again and took its result from, so that every run has to write them. */
+  results: z.array(z.string()).optional(),
 });
 export type Footprint = z.infer<typeof footprintSchema>;
 export const NO_FOOTPRINT: Footprint = {
@@ -24,6 +30,7 @@ export const NO_FOOTPRINT: Footprint = {
   sealed: [],
   selfReported: false,
   seedReaders: [],
+  shapes: {},
 };
 
 type Tracked = (path: string) => boolean;
@@ -96,7 +103,7 @@ export function protectionOf(
   evaluation: Evaluation,
   { scorer, run }: { scorer: string[]; run: string[] },
   tracked: Tracked,
-): Omit<Footprint, "commit" | "outputs" | "seedReaders"> {
+): Pick<Footprint, "shielded" | "sealed" | "selfReported"> {
   const editable = editableBy(evaluation.edit);
   const outright = (path: string) => namedOutright(evaluation.edit, path);
   const judges = [...scorer, ...evaluation.guards.flatMap((guard) => scriptsRunBy(guard, tracked))];
@@ -106,7 +113,8 @@ export function protectionOf(
   const sealed = loadsEditable ? [] : [...new Set(scorer.map(folderOf))];
   // A run that names no script of the project's may load anything.
   const printsItself = evaluation.metric !== undefined && (run.length === 0 || run.some(editable));
-  return { shielded, sealed, selfReported: evaluation.score === undefined ? printsItself : loadsEditable };
+  const hasAHand = evaluation.score === undefined ? printsItself : loadsEditable;
+  return { shielded, sealed, selfReported: hasAHand && !isMeasured(evaluation.metric) };
 }
 
 /** Whether a new file would be found by the scorer's imports before an installed module. */

@@ -18,6 +18,10 @@ export const ladderSchema = z.object({
   heldInARow: z.int(),
   /** Rounds in a row whose evaluation rewrote protected files by itself, and the files of the last. */
   rewriting: z.object({ inARow: z.int(), paths: z.array(z.string()) }).optional(),
+  /** Compared rounds in a row whose edit had no effect on the metric. */
+  noEffectInARow: z.int().default(0),
+  /** Whether an edit has ever moved it. */
+  hasMoved: z.boolean().default(true),
   refreshes: z.int(),
   refresh: z.object({ afterRound: z.int(), reason: z.string(), summary: z.string() }).nullable(),
 });
@@ -27,6 +31,8 @@ export const START_LADDER: Ladder = {
   forgiven: 0,
   crashesInARow: 0,
   heldInARow: 0,
+  noEffectInARow: 0,
+  hasMoved: false,
   refreshes: 0,
   refresh: null,
 };
@@ -42,11 +48,14 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
       const crashesInARow = record.verdict === "crashed" ? ladder.crashesInARow + 1 : 0;
       const heldInARow = awaitsApproval(record) ? ladder.heldInARow + 1 : 0;
       const paths = rewrittenIn(record.measurement);
+      const moved = !record.noEffect && typeof record.measurement?.metric === "number";
       return {
         ...ladder,
         crashesInARow,
         heldInARow,
         rewriting: paths.length > 0 ? { inARow: (ladder.rewriting?.inARow ?? 0) + 1, paths } : undefined,
+        noEffectInARow: moved ? 0 : ladder.noEffectInARow + Number(record.noEffect === true),
+        hasMoved: ladder.hasMoved || moved,
         ...(record.verdict === "kept" ? { dry: 0, forgiven: 0 } : { dry: ladder.dry + 1 }),
       };
     }
@@ -60,6 +69,7 @@ export function ladderAfter({ ladder, rounds, status }: TaskState, record: Ledge
         crashesInARow: 0,
         heldInARow: 0,
         rewriting: undefined,
+        noEffectInARow: 0,
         forgiven: status === "done" ? ladder.dry : ladder.forgiven,
       };
     default:

@@ -21,6 +21,14 @@ export const LIMITS = {
   diffBytes: 50_000_000,
   /** In characters. An agent's event is one line. */
   lineLength: 2_000_000,
+  /** In characters: JSON or a dict that is printed over several lines. */
+  reportObjectLength: 20_000_000,
+  patternLength: 500,
+  /** How many values a best, a mean or a median may be of. */
+  seriesValues: 1_000_000,
+  curves: 16,
+  curvePoints: 256,
+  tests: 10_000,
   memoryPageBytes: 1_000_000,
   memoryPageEntries: 2000,
   memoryDataBytes: 20_000_000,

@@ -4,14 +4,20 @@ import { resourcesSchema } from "./resources.ts";
 
 const checkSchema = z.object({
   layer: z.enum(["L0", "L1", "L2"]),
-  kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "limit", "review"]),
-  /** The command, or the name of the metric. */
+  kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
+  /** The command, or the name of the number or the test. */
   name: z.string(),
   status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
   detail: z.string(),
   seconds: z.number(),
   /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
   rewritten: z.array(z.string()).optional(),
+  /** Why a number could not be read: the kind of a `Reading`. */
+  problem: z.string().optional(),
+  /** What a person can do about a failure. Any lines after the first are settings to choose from. */
+  fix: z.string().optional(),
+  /** The machine's variables that a failed command seems to need, and was not given. */
+  withheld: z.array(z.string()).optional(),
 });
 
 const testbedSchema = z.object({
@@ -29,6 +35,8 @@ export const measurementSchema = z.object({
   checks: z.array(checkSchema),
   metric: z.number().nullable(),
   metrics: z.record(z.string(), z.number()),
+  /** The line that the metric, and each limited number, was read from. */
+  readings: z.record(z.string(), z.object({ value: z.number(), line: z.string() })).optional(),
   seed: z.int(),
   testbed: testbedSchema,
   /** The end of each failed check's output. */

@@ -110,6 +110,8 @@ export const roundSchema = record("round", {
     .optional(),
   /** Its change conflicted with a newer incumbent, so its idea went back into the queue. */
   requeued: z.boolean().optional(),
+  /** It scored what the incumbent did, to the digit. */
+  noEffect: z.boolean().optional(),
 });
 
 export const recordSchema = z.discriminatedUnion("type", [

@@ -7,10 +7,17 @@ import { spell } from "./steering/occasion.ts";
 import { oneLine } from "./text/inert.ts";
 
 const MAX_UNCHANGED = 5;
+const MAX_NO_EFFECT = 4;
 const MAX_HELD = 3;
 const MAX_FAILED = 3;
 /** With the back-off, about a day. */
 const MAX_WAITS = 32;
+
+/** A count or a rounded score stays where it is under many real changes. It is trusted once any edit has moved it. */
+function mayTie({ ladder, incumbent }: TaskState): boolean {
+  const value = incumbent?.metric ?? 0;
+  return ladder.hasMoved && (Number.isInteger(value) || Number(value.toPrecision(4)) === value);
+}
 
 /** Why the task cannot go on without a person, if so. */
 export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at"> | null {
@@ -34,6 +41,12 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
     const reason = `The changes of the last ${ladder.heldInARow} rounds all wait for approval.`;
     const approve = spell(task, `approve ${recent.at(-1)?.number}`);
     return { reason, fix: `Grant one by its round, such as ${approve}, or guide the agent elsewhere.`, wakes: true };
+  }
+  if (ladder.noEffectInARow >= MAX_NO_EFFECT && !mayTie(task)) {
+    const reason = `The last ${ladder.noEffectInARow} edits had no effect: each scored what the incumbent did, to the digit.`;
+    const fix =
+      "Check that the run loads the editable files: a config file or a flag may override them, and PYTHONPATH or an installed copy may lead to another checkout. If all is well, give the agent guidance.";
+    return { reason, fix, wakes: true };
   }
   if (ladder.crashesInARow < task.settings.stuck.crashes) return null;
   const reason = `${ladder.crashesInARow} candidates in a row crashed. In the last: ${oneLine(recent.at(-1)?.reason ?? "", 400)}`;

@@ -1,5 +1,6 @@
 import { type LaneState, roundOf } from "./lanes/lane.ts";
 import { type Check, isFailure, type Measurement } from "./measurement.ts";
+import { isMeasured } from "./reading/measured.ts";
 import { briefId, type RoundSummary, type Verdict } from "./records.ts";
 import { bestOf, oriented } from "./search/values.ts";
 import type { TaskState } from "./state.ts";
@@ -14,9 +15,14 @@ export interface Judgement {
   reason: string;
   /** What the search believes after this verdict. */
   belief?: Belief;
+  /** It scored what the incumbent did, to the digit. */
+  noEffect?: true;
 }
 
 const CRASHES: Check["kind"][] = ["setup", "run", "score", "metric"];
+
+const NO_EFFECT =
+  "The edit had no effect on it: perhaps a config file or a flag overrides it, or the run loads another copy of the code.";
 
 export const describeFailure = ({ kind, name, detail }: Check): string => `${kind} "${oneLine(name, 120)}" ${detail}`;
 
@@ -74,13 +80,16 @@ function byMetric(task: LaneState, candidate: Measurement, lessCode: boolean): J
   const chance = noise
     ? `; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(estimatedGain.toPrecision(2))}`
     : "";
+  const noEffect = !isMeasured(evaluation.metric) && candidate.metric === task.incumbent?.metric;
   const reason = `${evaluation.metric} ${formatMetric(candidate.metric)} ${relation} ${level}${chance}${keep && estimatedGain <= 0 ? ", and it is less code" : ""}.`;
-  return { verdict: keep ? "kept" : "discarded", reason, belief };
+  const verdict = keep ? "kept" : "discarded";
+  return noEffect ? { verdict, reason: `${reason} ${NO_EFFECT}`, belief, noEffect } : { verdict, reason, belief };
 }
 
 function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {
-  const before = (check: Check) =>
-    incumbent.checks.find(({ kind, name }) => kind === check.kind && name === check.name)?.status;
+  const idOf = ({ kind, name }: Check) => `${kind} ${name}`;
+  const statuses = new Map(incumbent.checks.map((check) => [idOf(check), check.status]));
+  const before = (check: Check) => statuses.get(idOf(check));
   const failures = candidate.checks.filter(isFailure);
   const crash = failures.find(
     (check) =>
@@ -88,7 +97,11 @@ function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {
       (check.status === "timed-out" && before(check) !== "timed-out"),
   );
   if (crash) return { verdict: "crashed", reason: `The ${describeFailure(crash)}.` };
-  const broken = failures.filter((check) => before(check) === "passed");
+  const ran = new Set(candidate.checks.map(idOf));
+  const gone = incumbent.checks.flatMap((check) => (ran.has(idOf(check)) ? [] : { ...check, detail: "did not run" }));
+  const broken = [...failures, ...gone.filter(({ kind }) => kind === "test")].filter(
+    (check) => before(check) === "passed",
+  );
   if (broken.length > 0) {
     return { verdict: "discarded", reason: `Broke what passed before: ${listSome(broken.map(describeFailure), 3)}.` };
   }

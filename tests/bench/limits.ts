@@ -3,7 +3,6 @@
 
 import { z } from "zod";
 import { eventIn } from "../../src/action/drivers/output.ts";
-import { Readings } from "../../src/action/evaluation/readings.ts";
 import { parseConfig } from "../../src/core/config/parse.ts";
 import { attempt } from "../../src/core/errors.ts";
 import { checkIntent, intentOfText } from "../../src/core/intent.ts";
@@ -14,6 +13,7 @@ import { parseSkill } from "../../src/core/skills/skill.ts";
 import { outlineOf } from "../../src/core/spec/outline.ts";
 import { readMessage } from "../../src/core/steering/commands.ts";
 import { readParameters } from "../../src/core/tune/parameter-file.ts";
+import { readFrom } from "../support/reading.ts";
 
 const SMALLEST = "evaluations:\n  default:\n    edit: [a]\n    run: a\n    metric: loss\n    direction: minimize\n";
 const { policy, evaluations } = parseConfig(SMALLEST);
@@ -68,9 +68,7 @@ const READERS: Record<string, Reader> = {
   "log line": {
     bytes: LIMITS.lineLength,
     read(text) {
-      const readings = new Readings(["loss"]);
-      readings.add(`${text} loss: 1}\n`);
-      return readings.others(String);
+      return readFrom(`${text} loss: 1}\n`).others();
     },
     openings: words('¦loss: 1¦METRIC ¦{"loss":'),
     pieces: words(`loss¦loss:¦ loss=1¦a=== ¦\x1b]¦\x1b[¦${"\t".repeat(190)}a loss:¦,loss:${"1".repeat(1900)}a`),

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { Readings } from "../../src/action/evaluation/readings.ts";
 import { parseConfig, pickConfig } from "../../src/core/config/parse.ts";
+import { readFrom } from "../support/reading.ts";
 
 const CLEAN = `evaluations:
   default:
@@ -61,9 +61,7 @@ test.each([
   ["INFO:root:eval/return: 4\n", 4],
   ["12:00:01 INFO eval/return: 4\n", 4],
   ["[rank0]: eval/return: 4\n", 4],
-  ["eval/return: 4\nINFO:root:eval/return: 5\n", 4],
+  ["INFO:root:eval/return: 4\nINFO:root:eval/return: 5\n", 5],
 ])("the log %j reports %d", (log, value) => {
-  const readings = new Readings(["eval/return"]);
-  readings.add(log);
-  expect(readings.reports.get("eval/return")?.value).toBe(value);
+  expect(readFrom(log, "eval/return").value).toBe(value);
 });

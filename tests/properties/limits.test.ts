@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { Readings } from "../../src/action/evaluation/readings.ts";
 import { readCatalogue } from "../../src/action/knowledge/catalogue.ts";
 import { buildSpecIndex } from "../../src/action/knowledge/spec.ts";
 import { readFolderInside } from "../../src/action/workspace/disk.ts";
@@ -21,6 +20,7 @@ import { decodeFile } from "../../src/ledger/memory/branch.ts";
 import { ACTIVE, remark, step } from "../support/decide.ts";
 import { Pages } from "../support/memory.ts";
 import { scratchDir, writeFiles } from "../support/project.ts";
+import { readFrom } from "../support/reading.ts";
 import { baseline, started } from "../support/records.ts";
 
 test("the manual's tables have every limit, with its value", () => {
@@ -187,8 +187,6 @@ describe("what once took minutes, or ended the process, is read", () => {
     `{"loss": ${nested(100_000)}}`,
     `{"loss":${" ".repeat(1e6)}7}`,
   ])("a log line (%#)", (line) => {
-    const readings = new Readings(["loss"]);
-    readings.add(`${line}\nloss: 1\n`);
-    expect(readings.reports.get("loss").value).toBe(1);
+    expect(readFrom(`${line}\nloss: 1\n`).value).toBe(1);
   });
 });

@@ -1,13 +1,12 @@
 import fc from "fast-check";
 import { describe, expect } from "vitest";
 import { CappedLog } from "../../src/action/capped-log.ts";
-import { Readings } from "../../src/action/evaluation/readings.ts";
 import { parseCards, parseDeviceFiles, parseLoads, parseUsers, visibleCards } from "../../src/core/doctor/nvidia.ts";
 import { readUse } from "../../src/core/memory/use.ts";
-import { metricsIn } from "../../src/core/metrics.ts";
 import { readNote, responsesIn } from "../../src/core/note.ts";
 import { Secrets } from "../../src/core/secrets.ts";
 import { jsonIn, tooDeepAt } from "../../src/core/text/json.ts";
+import { readAfter, readFrom } from "../support/reading.ts";
 import { finite, hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 
 describe("a log", () => {
@@ -23,16 +22,8 @@ describe("a log", () => {
   );
   const report = (line: string, metric: string, value: unknown) =>
     line.replace("%n", metric).replace("%v", String(value));
-  const noise = listOf(
-    fc.oneof(sentence, oneOf("train_%n: 7", "%n_std=7", '{"best": {"%n": 7}}', "50%|█ | 1/2 %n=7\r", "best %n: 7", "")),
-    0,
-    4,
-  );
-  const read = (metric: string, ...chunks: string[]) => {
-    const readings = new Readings([metric]);
-    for (const chunk of chunks) readings.add(chunk);
-    return readings.reports.get(metric)?.value;
-  };
+  const noise = listOf(fc.oneof(sentence, oneOf("train_%n: 7", "%n_std=7", '{"other": {"%n_2": 7}}', "")), 0, 4);
+  const read = (metric: string, ...chunks: string[]) => readFrom(chunks, metric).value ?? null;
 
   property(
     "gives the last value of the exact name, to the last bit, however it arrives",
@@ -44,6 +35,20 @@ describe("a log", () => {
       expect([read(metric, lines.join("")), read(metric, ...lines)]).toEqual([reports.at(-1)[1], reports.at(-1)[1]]);
     },
     500,
+  );
+
+  property(
+    "gives a later run's value in the baseline's form, whatever else that run prints of the name",
+    fc.tuple(
+      name,
+      form,
+      finite,
+      listOf(oneOf("50%|█ | 1/2 %n=7\r", "best %n: 7", '{"best": {"%n": 7}}', "%n_2 7"), 0, 4),
+    ),
+    ([metric, line, value, others]) => {
+      const later = [line, ...others].map((it) => `${report(it, metric, value)}\n`);
+      expect(readAfter(`${report(line, metric, 1)}\n`, later, metric).value).toBe(value);
+    },
   );
 
   property(
@@ -64,7 +69,7 @@ describe("a log", () => {
   );
 
   property("gives the record the last of each other number", listOf(fc.tuple(name, finite), 0, 8), (pairs) =>
-    expect(metricsIn(pairs.map(([key, value]) => `${key}: ${value}`).join("\n"), 24)).toEqual(
+    expect(readFrom(pairs.map(([key, value]) => `${key}: ${value}\n`).join(""), "score").others()).toEqual(
       Object.fromEntries(pairs),
     ),
   );

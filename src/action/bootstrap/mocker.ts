@@ -145,7 +145,7 @@ class Mocker {
     const text = await draftingPrompt(round, "mocker", {
       "Your job": `Write the **${mock}** solution.`,
       "The intent": round.intent,
-      "How it is judged": describeJudging(evaluation, task.footprint.shielded),
+      "How it is judged": describeJudging(evaluation, task.footprint),
     });
     const written = await haveWritten(round, this.proposer, `mock-${mock}`, task.head, { text, notes: {} });
     if (written.kind !== "edited") return written;

@@ -12,6 +12,7 @@ export class Gauge {
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
   #peakMib: number | null = null;
+  #latestPeakMib: number | null = null;
   #busy = { percentMs: 0, ms: 0 };
 
   constructor(
@@ -20,6 +21,12 @@ export class Gauge {
   ) {
     const uuids = devices.flatMap(({ uuid }) => uuid ?? []);
     if (uuids.length > 0) this.#sampleAfter(FIRST_MS, uuids);
+  }
+
+  /** Returns what gives the peak of the GPU memory from now until it is called. */
+  peakFromNow(): () => number | null {
+    this.#latestPeakMib = null;
+    return () => this.#latestPeakMib;
   }
 
   stop(): Resources {
@@ -37,6 +44,7 @@ export class Gauge {
     this.#timer = setTimeout(async () => {
       for (const { usedMib, busyPercent } of await loadsOf(uuids, this.env).catch(() => [])) {
         if (usedMib !== null) this.#peakMib = Math.max(this.#peakMib ?? 0, usedMib);
+        if (usedMib !== null) this.#latestPeakMib = Math.max(this.#latestPeakMib ?? 0, usedMib);
         if (busyPercent !== null)
           this.#busy = { percentMs: this.#busy.percentMs + busyPercent * ms, ms: this.#busy.ms + ms };
       }

@@ -30,6 +30,15 @@ export async function filesLoadedBy(
   return [...found];
 }
 
+/** The files of a commit as one text. */
+export async function textOf(
+  git: Pick<Git, "read">,
+  { files }: Pick<Snapshot, "files">,
+  paths: string[],
+): Promise<string> {
+  return (await git.read(paths.map((path) => files.get(path) ?? ""))).join("\n");
+}
+
 /** The places in a commit's evaluation that read the seed, outside comments. */
 export async function seedReadersIn(
   git: Git,

@@ -1,26 +1,44 @@
-import { checkReport, type Finding, type PlannedCheck, planChecks, rangeOf } from "../../core/checks.ts";
-import { durationMs } from "../../core/duration.ts";
+import { lstatSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { type Finding, isOfNumber, type PlannedCheck, planChecks } from "../../core/checks.ts";
+import { toCsv } from "../../core/export/cells.ts";
 import type { Footprint } from "../../core/footprint.ts";
-import { type Check, isFailure, type Measurement } from "../../core/measurement.ts";
-import type { Report } from "../../core/metrics.ts";
+import { LIMITS } from "../../core/limits.ts";
+import { type Check, isFailure, type Measurement, measurementSchema } from "../../core/measurement.ts";
+import { curvesSchema } from "../../core/reading/curve.ts";
+import type { Source } from "../../core/reading/reader.ts";
+import type { Shape } from "../../core/reading/settle.ts";
 import type { Resources } from "../../core/resources.ts";
+import type { TestResult } from "../../core/test-results.ts";
 import { byteLength, fairShares, listSome, tail } from "../../core/text/cut.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { collectArtifacts, type Keeping } from "../artifacts/collect.ts";
 import { Gauge } from "../devices/gauge.ts";
-import { describeEnding, type StepResult, shell, succeeded } from "../step.ts";
+import { describeEnding, type StepResult, succeeded } from "../step.ts";
 import { SETUP_TIMEOUT, type Workbench } from "../workbench.ts";
+import { runCommand } from "./command.ts";
 import { Integrity } from "./integrity.ts";
-import { Readings } from "./readings.ts";
+import { NumberChecks } from "./numbers.ts";
+import type { Recording } from "./recording.ts";
+import { reportingVariables, TestReports } from "./test-reports.ts";
 
 const FAILURE_LOG_BYTES = 4000;
 const LOG_BYTES = 128_000;
 
-export interface Evaluated {
-  measurement: Measurement;
-  log: string;
+/** What the ledger keeps of a run. */
+export const runSchema = z.object({
+  measurement: measurementSchema,
+  log: z.string(),
+  curves: curvesSchema.default({}),
+});
+export type Run = z.infer<typeof runSchema>;
+
+export interface Evaluated extends Run {
   /** What the commands wrote into the project. A folder ends in a slash. */
   outputs: string[];
+  /** Where each number was read. */
+  shapes: Record<string, Shape>;
 }
 
 interface Ran {
@@ -32,49 +50,66 @@ export interface Conditions {
   seed: number;
   /** Null when the commit is one that people wrote. */
   footprint: Footprint | null;
+  /** Where the numbers are to be read, if not as `footprint` says. */
+  shapes?: Footprint["shapes"];
   /** What limits in per cent are shares of. */
   baseline: Measurement | null;
   /** Given if the run's artifacts are to be kept. */
   keeping?: Keeping;
+  /** Given if the run may be read again. Its guards then run even if its numbers fail. */
+  recording?: Recording | undefined;
+}
+
+/** A run's files, for its folder in the ledger. */
+export function filesOf({ log, curves }: Pick<Run, "log" | "curves">): Record<string, string> {
+  const rows = Object.entries(curves).flatMap(([name, points]) =>
+    points.map(({ step = null, seconds, value }) => [name, step, Number(seconds.toFixed(3)), value]),
+  );
+  return {
+    "evaluation.log": log,
+    "curves.csv": rows.length > 0 ? toCsv([["name", "step", "seconds", "value"], ...rows]) : "",
+  };
+}
+
+/** The metric, if its check passed and nothing was tampered with. */
+export function metricOf(checks: Check[], metrics: Measurement["metrics"]): number | null {
+  const passed = checks.find(({ kind, status }) => kind === "metric" && status === "passed");
+  return passed && !checks.some(({ status }) => status === "tampered") ? (metrics[passed.name] ?? null) : null;
 }
 
 /** Measures a clean checkout of `commit`, and leaves the workspace as its commands left it. */
-export async function evaluate(
-  bench: Workbench,
-  commit: string,
-  { seed, footprint, baseline, keeping }: Conditions,
-): Promise<Evaluated> {
+export async function evaluate(bench: Workbench, commit: string, conditions: Conditions): Promise<Evaluated> {
+  const { seed, footprint, baseline, keeping, recording } = conditions;
   const { evaluation, setup } = bench.settings;
   const prepared = await bench.prepare(commit);
   const integrity = prepared.kind === "ready" ? new Integrity(bench, prepared.snapshot, footprint) : null;
-  const checker = integrity && new Checks(bench, integrity, seed, baseline);
+  const shapes = conditions.shapes ?? (footprint ? footprint.shapes : {});
+  const numberChecks = new NumberChecks(evaluation, shapes, baseline, (text) => bench.secrets.mask(text));
+  const checker = integrity && new Checks(bench, integrity, numberChecks, conditions);
   const ran: Ran[] = [];
   if (prepared.kind === "setup-failed")
     ran.push(ranOf({ layer: "L0", kind: "setup", name: setup ?? "" }, prepared.result, SETUP_TIMEOUT));
 
-  const resources = await holding(bench, checker !== null, async () => {
+  const resources = await holding(bench, checker !== null, async (gauge) => {
     for (const planned of planChecks(evaluation)) {
       // With a metric the first failure settles it. Without one, the agent is shown all that fails in a layer.
       const settled = ran.some(
         ({ check }) =>
-          isFailure(check) && (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
+          isFailure(check) &&
+          !(recording && isOfNumber(check) && planned.kind !== "bound") &&
+          (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
       );
-      ran.push(
-        checker && !settled
-          ? await checker.perform(planned)
-          : { check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" },
-      );
+      if (checker && !settled) ran.push(...(await checker.perform(planned, gauge)));
+      else ran.push({ check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" });
     }
   });
+  if (!ran.some(({ check }) => isFailure(check))) failIfStale(bench, ran, footprint?.results ?? []);
 
   const checks = ran.map(({ check }) => check);
-  const counted =
-    checks.some(({ kind, status }) => kind === "metric" && status === "passed") &&
-    !checks.some(({ status }) => status === "tampered");
-  const metric = counted && evaluation.metric ? (checker?.reports.get(evaluation.metric)?.value ?? null) : null;
+  const { metrics, readings, ...numbers } = numberChecks.numbers();
   const outputs = footprint?.outputs ?? (await integrity?.outputs()) ?? [];
   const failureLog = joinLogs(
-    ran.filter(({ check }) => isFailure(check)),
+    ran.filter(({ check }) => isFailure(check) && check.kind !== "test"),
     FAILURE_LOG_BYTES,
   );
   const artifacts =
@@ -85,8 +120,9 @@ export async function evaluate(
   return {
     measurement: {
       checks,
-      metric,
-      metrics: checker?.metrics ?? {},
+      metric: metricOf(checks, metrics),
+      metrics,
+      readings,
       seed,
       testbed: await bench.testbedFor(commit),
       failureLog,
@@ -95,16 +131,32 @@ export async function evaluate(
     },
     log: joinLogs(commands, LOG_BYTES),
     outputs,
+    ...numbers,
   };
 }
 
+/** A committed result that the run did not write again would give it the number of whoever committed the file. */
+function failIfStale({ workspace }: Workbench, ran: Ran[], results: string[]): void {
+  const writtenMs = (path: string) =>
+    lstatSync(join(workspace.dirs.checkout, path), { throwIfNoEntry: false })?.ctimeMs;
+  const stale = results.filter((path) => (writtenMs(path) ?? Number.POSITIVE_INFINITY) <= workspace.checkedOutMs);
+  const metric = ran.find(({ check }) => check.kind === "metric");
+  if (!metric || stale.length === 0) return;
+  const detail = `is an old one: the run wrote no result, and left ${listSome(stale)} as committed`;
+  metric.check = { ...metric.check, status: "failed", problem: "no-file", detail };
+}
+
 /** One hold for all of an evaluation's commands, so that none of them waits or moves to another card. */
-async function holding(bench: Workbench, needed: boolean, work: () => Promise<void>): Promise<Resources | null> {
-  if (!needed) return work().then(() => null);
+async function holding(
+  bench: Workbench,
+  needed: boolean,
+  work: (gauge: Gauge | null) => Promise<void>,
+): Promise<Resources | null> {
+  if (!needed) return work(null).then(() => null);
   const hold = await bench.devices.hold();
   const gauge = new Gauge(hold.devices, bench.around.host.env);
   try {
-    await work();
+    await work(gauge);
     return gauge.stop();
   } finally {
     gauge.stop();
@@ -112,66 +164,83 @@ async function holding(bench: Workbench, needed: boolean, work: () => Promise<vo
   }
 }
 
-/** The commands of one evaluation, which share a checkout and /tmp, and what they have reported so far. */
+/** The commands of one evaluation, which share a checkout and /tmp. */
 class Checks {
-  readonly reports = new Map<string, Report>();
-  readonly metrics: Record<string, number> = {};
-  /** The command whose output counts, to show when a number is missing from it. */
-  #reporter = { log: "", names: [] as string[] };
+  /** Of the command whose output counts, to show when a number is missing from it. */
+  #reportLog = "";
+  readonly #testNames = new Map<string, number>();
 
   constructor(
     private readonly bench: Workbench,
     private readonly integrity: Integrity,
-    private readonly seed: number,
-    private readonly baseline: Measurement | null,
+    private readonly numbers: NumberChecks,
+    private readonly conditions: Conditions,
   ) {}
 
-  async perform(planned: PlannedCheck): Promise<Ran> {
-    const { evaluation } = this.bench.settings;
-    if (planned.kind === "metric" || planned.kind === "bound" || planned.kind === "limit") {
-      const limit =
-        planned.kind === "limit" ? evaluation.limits[planned.name] : planned.kind === "bound" ? evaluation.bounds : {};
-      const bounds = rangeOf(limit ?? {}, this.baseline?.metrics[planned.name]);
-      const finding = checkReport(planned.name, this.reports.get(planned.name), bounds, this.#reporter);
-      const shares = Object.values(limit ?? {}).filter((bound) => typeof bound === "string");
-      if (shares.length > 0 && /imum of/.test(finding.detail))
-        finding.detail += ` (${shares.join(" to ")} of the baseline's)`;
-      return { check: { ...planned, ...finding, seconds: 0 }, log: this.#reporter.log };
-    }
+  /** The check, and after it the tests that its command reported. */
+  async perform(planned: PlannedCheck, gauge: Gauge | null): Promise<Ran[]> {
+    const { bench, numbers } = this;
+    const { metric, timeout } = bench.settings.evaluation;
+    const { kind, name } = planned;
+    if (isOfNumber(planned))
+      return [{ check: { ...planned, ...numbers.check(planned), seconds: 0 }, log: this.#reportLog }];
 
-    const { observer } = this.bench.around;
-    observer.phase(planned.kind === "run" ? "evaluating" : planned.kind);
-    const reporting = planned.kind === "run" || planned.kind === "score";
-    // With a scorer, what the editable code says of the metric does not count.
-    const metric = planned.kind === "run" && evaluation.score ? undefined : evaluation.metric;
-    const limited = Object.keys(evaluation.limits).filter((name) => name !== evaluation.metric);
-    const readings = new Readings(reporting ? [...limited, ...(metric ? [metric] : [])] : []);
-    if (planned.kind === "score") await this.integrity.beforeScore();
-    const result = await this.bench.run({
-      role: "evaluation",
-      argv: shell(planned.name),
-      env: { ...this.bench.evaluationVariables, LOOPWRIGHT_SEED: String(this.seed) },
-      timeoutMs: durationMs(evaluation.timeout),
-      onStdout: (lines) => readings.add(lines),
+    const { observer } = bench.around;
+    const { seed, recording } = this.conditions;
+    observer.phase(kind === "run" ? "evaluating" : kind);
+    if (kind === "score") await this.integrity.beforeScore();
+    const reports = kind === "run" || kind === "score";
+    // Where the metric is how many tests pass, it is no fault of the run that some fail.
+    const tests = reports && metric ? null : await TestReports.watch(bench.workspace.dirs);
+    const followers = [
+      ...(reports ? [numbers.readings, recording] : []).flatMap((it) =>
+        it ? (source: Source) => it.follow(source) : [],
+      ),
+      ...(tests ? [() => ({ text: (lines: string) => tests.add(lines), end() {} })] : []),
+    ];
+    const gpuPeak = kind === "run" ? gauge?.peakFromNow() : undefined;
+    const result = await runCommand(bench, {
+      kind,
+      text: name,
+      env: {
+        ...(!metric && reportingVariables(bench.sandbox.paths.tmp)),
+        ...bench.evaluationVariables,
+        LOOPWRIGHT_SEED: String(seed),
+      },
+      followers,
+      readings: reports ? numbers.readings : undefined,
+      measures: kind === "run" ? numbers.wantsMeasured : [],
     });
-    observer.output(planned.name, result.log);
-    if (reporting) this.#take(readings, result.log);
-    const ran = ranOf(planned, result, evaluation.timeout);
-    return { ...ran, check: { ...ran.check, ...(await this.#undoTampering(succeeded(result))) } };
+    observer.output(name, result.log);
+    const gpuMib = gpuPeak?.() ?? null;
+    if (kind === "run")
+      numbers.measured = { ...result.measured, ...(gpuMib !== null && { "measured.gpu_memory_mb": gpuMib }) };
+    if (reports) this.#reportLog = result.log;
+
+    // With a metric every test has to pass, so only those that fail are worth a place in the ledger.
+    const reported = ((await tests?.tests()) ?? []).filter(({ passed }) => !(metric && passed));
+    const { check, log } = ranOf(planned, result, timeout);
+    const tooMany = reported.length > LIMITS.tests ? TOO_MANY_TESTS : null;
+    return [
+      { check: { ...check, ...tooMany, ...(await this.#undoTampering(succeeded(result) && !tooMany)) }, log },
+      ...(tooMany ? [] : reported.map((test) => ({ check: this.#checkOf(planned, test), log: "" }))),
+    ];
   }
 
-  #take(readings: Readings, log: string): void {
-    const mask = (text: string) => this.bench.secrets.mask(text);
-    const others = readings.others(mask);
-    for (const [name, value] of Object.entries(others)) {
-      if (name !== this.bench.settings.evaluation.metric) this.metrics[name] = value;
-    }
-    for (const [name, { value, text, place }] of readings.reports) {
-      this.reports.set(name, { value, text: oneLine(mask(text), 60), place });
-      if (value === null) delete this.metrics[name];
-      else this.metrics[name] = value;
-    }
-    this.#reporter = { log, names: Object.keys(others) };
+  #checkOf({ layer }: PlannedCheck, { name, passed, message }: TestResult): Check {
+    const { secrets, sandbox } = this.bench;
+    // The project's folder differs from run to run, and a test is known by its name.
+    const title = oneLine(secrets.mask(name.replaceAll(`${sandbox.paths.project}/`, "")), 200);
+    const nth = (this.#testNames.get(title) ?? 0) + 1;
+    this.#testNames.set(title, nth);
+    return {
+      layer,
+      kind: "test",
+      name: nth > 1 ? `${title} (${nth})` : title,
+      status: passed ? "passed" : "failed",
+      detail: passed ? "" : `failed${message && ` with "${oneLine(secrets.mask(message), 120)}"`}`,
+      seconds: 0,
+    };
   }
 
   async #undoTampering(passed: boolean): Promise<(Finding & Pick<Check, "rewritten">) | null> {
@@ -187,6 +256,12 @@ class Checks {
       : null;
   }
 }
+
+const TOO_MANY_TESTS: Finding = {
+  status: "failed",
+  detail: `reported more than ${LIMITS.tests.toLocaleString("en")} tests`,
+  fix: "Run only the tests that concern the task.",
+};
 
 function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
   const status = succeeded(result) ? "passed" : result.ending.kind === "timed-out" ? "timed-out" : "failed";

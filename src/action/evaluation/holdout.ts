@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { durationMs } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
 import type { Footprint } from "../../core/footprint.ts";
+import { factorBetween, scaled } from "../../core/reading/units.ts";
 import { untrackedRoot } from "../host.ts";
 import { isWithin } from "../sandbox/paths.ts";
-import { shell, succeeded } from "../step.ts";
+import { succeeded } from "../step.ts";
 import type { Workbench } from "../workbench.ts";
 import { emptyFolder, remove } from "../workspace/disk.ts";
+import { runCommand } from "./command.ts";
 import { Integrity } from "./integrity.ts";
 import { Readings } from "./readings.ts";
 
@@ -51,7 +52,7 @@ export async function scoreHoldout(
   seed: number,
   footprint: Footprint,
 ): Promise<{ value: number | null; log: string } | null> {
-  const { holdout, metric, timeout } = bench.settings.evaluation;
+  const { holdout, metric, read, direction } = bench.settings.evaluation;
   if (!holdout || !metric) return null;
   const { project, around, slot } = bench;
   const snapshot = await project.snapshot(commit);
@@ -65,14 +66,27 @@ export async function scoreHoldout(
 
   around.observer.phase("holdout");
   await new Integrity(bench, snapshot, footprint).beforeScore();
-  const readings = new Readings([metric]);
-  const env = { ...bench.evaluationVariables, LOOPWRIGHT_SEED: String(seed) };
-  const step = { role: "holdout", argv: shell(holdout.score), env, timeoutMs: durationMs(timeout) } as const;
-  const result = await bench
-    .run({ ...step, onStdout: (lines) => readings.add(lines) }, extra)
-    .finally(() => remove(folder));
-  return {
-    value: succeeded(result) ? (readings.reports.get(metric)?.value ?? null) : null,
-    log: `[holdout] ${holdout.score}\n${result.log}`,
-  };
+  // The holdout's scorer is a program of its own, so it need not print as the evaluation does.
+  const configured = read && { name: "as configured", read: { key: read.pattern ? undefined : metric, ...read } };
+  const ways = [...(configured ? [configured] : []), { name: metric, read: {} }];
+  const readings = new Readings(
+    ways.map((way) => ({ ...way, direction })),
+    [],
+    (text) => bench.secrets.mask(text),
+  );
+  const result = await runCommand(bench, {
+    kind: "holdout",
+    text: holdout.score,
+    env: { ...bench.evaluationVariables, LOOPWRIGHT_SEED: String(seed) },
+    followers: [(source) => readings.follow(source)],
+    readings,
+    holdout: extra,
+  }).finally(() => remove(folder));
+  const reading = ways
+    .map(({ name }) => readings.reading(name, ["holdout"], true))
+    .find(({ kind }) => kind !== "missing" && kind !== "no-file");
+  const log = `[holdout] ${holdout.score}\n${result.log}`;
+  if (!succeeded(result) || reading?.kind !== "read") return { value: null, log };
+  const { unit } = reading.shape;
+  return { value: scaled(reading.value, factorBetween(unit, footprint.shapes?.[metric]?.unit ?? unit) ?? 1), log };
 }

@@ -1,33 +1,145 @@
-import { laterReport, metricsIn, type Report, reportIn } from "../../core/metrics.ts";
-import { stripEscapes } from "../../core/text/inert.ts";
+import { dirname } from "node:path";
+import { createContext, Script } from "node:vm";
+import { messageOf } from "../../core/errors.ts";
+import type { Curves } from "../../core/reading/curve.ts";
+import { numbersIn } from "../../core/reading/others.ts";
+import { Reader, type Reading, type Sink, type Source, type Wanted } from "../../core/reading/reader.ts";
+import { oneLine, stripEscapes } from "../../core/text/inert.ts";
+import { isEventFile, isTable, readLines, readRows, readScalars } from "./file-formats.ts";
+import type { WrittenFile } from "./written-files.ts";
 
 const TAIL_LENGTH = 16_000;
-const MAX_OTHER_METRICS = 24;
+const PATTERN_TIMEOUT_MS = 3000;
 
-/** Follows one command's standard output for the last report of each wanted name, in flat memory. */
+/** Only a script's time-out can interrupt a regular expression. */
+const timed = { script: new Script("work()"), context: {} };
+
+export type TextSink = Pick<Sink, "text" | "end">;
+
+/** Follows an evaluation's output and files for the numbers that it is to report, in flat memory. */
 export class Readings {
-  readonly reports = new Map<string, Report>();
-  #tail = "";
+  readonly #readers: Reader[];
+  /** What keeps a number from being read at all, by name. */
+  readonly #faults = new Map<string, Reading>();
+  readonly #tails: { source: Source; text: string }[] = [];
 
-  constructor(private readonly wanted: string[]) {}
-
-  add(lines: string): void {
-    this.#tail = (this.#tail + lines).slice(-TAIL_LENGTH);
-    const text = lines.includes("\x1b") ? stripEscapes(lines) : lines;
-    for (const name of this.wanted.filter((candidate) => text.includes(candidate))) {
-      // Keras redraws its bar with backspaces.
-      for (const line of text.split(/[\r\n\b]+/)) {
-        const report = line.includes(name) ? reportIn(line, name) : undefined;
-        const counted = report && laterReport(this.reports.get(name), report);
-        if (counted) this.reports.set(name, counted);
-      }
-    }
+  /** `curves` names further numbers, whose series are recorded and never judged. */
+  constructor(
+    private readonly wanted: Wanted[],
+    curves: Wanted[],
+    private readonly mask: (text: string) => string,
+  ) {
+    this.#readers = [...wanted, ...curves].map((number) => new Reader(number, mask));
   }
 
-  /** The other numbers near the end of the output. `mask` comes first, since a name could hold a secret. */
-  others(mask: (text: string) => string): Record<string, number> {
-    const lines = this.#tail.length < TAIL_LENGTH ? this.#tail : this.#tail.replace(/^.*/, "");
-    const found = Object.entries(metricsIn(mask(lines), MAX_OTHER_METRICS));
-    return Object.fromEntries(found.filter(([name]) => !this.wanted.includes(name)));
+  /** The globs of the files that hold results. */
+  get files(): string[] {
+    return [...new Set(this.#readers.flatMap(({ wanted }) => wanted.read.file ?? []))];
+  }
+
+  /** A place for one stream of a command, or for a file that it redirects to. */
+  follow(source: Source): TextSink {
+    const readers = this.#readers.filter(({ wanted }) => wanted.read.file === undefined);
+    const sink = this.#open(readers, source);
+    const tail = { source, text: "" };
+    this.#tails.push(tail);
+    return {
+      text: (lines, seconds) => {
+        tail.text = (tail.text + lines).slice(-TAIL_LENGTH);
+        sink.text(lines, seconds);
+      },
+      end: sink.end,
+    };
+  }
+
+  /** Reads what a command wrote of the files that `glob` matches. */
+  async readFiles(command: string, glob: string, files: WrittenFile[], startedMs: number): Promise<void> {
+    const readers = this.#readers.filter(({ wanted }) => wanted.read.file === glob);
+    // The event files of a folder are one run's, one after another.
+    const sinks = new Map<string, Sink>();
+    for (const file of files) {
+      const path = isEventFile(file.path) ? `${dirname(file.path)}/` : file.path;
+      const sink = sinks.get(path) ?? this.#open(readers, { command, stream: "file", path });
+      sinks.set(path, sink);
+      const byPattern = readers.some(({ wanted }) => wanted.read.pattern !== undefined);
+      try {
+        if (isEventFile(file.path)) await readScalars(file, startedMs, sink.scalar);
+        else if (isTable(file.path) && !byPattern) await readRows(file, sink.row);
+        else await readLines(file, sink.text);
+      } catch (error) {
+        const why = oneLine(this.mask(messageOf(error)), 200);
+        for (const { wanted } of readers)
+          this.#faults.set(wanted.name, { kind: "bad-file", file: this.mask(file.path), why });
+      }
+    }
+    for (const sink of sinks.values()) sink.end();
+  }
+
+  /** A wanted number, as `commands` reported it. See `Reader` for `guesses`. */
+  reading(name: string, commands: string[], guesses = false): Reading {
+    const reader = this.#readers.find(({ wanted }) => wanted.name === name);
+    if (!reader) throw new Error(`Nothing reads ${name}.`);
+    const { file } = reader.wanted.read;
+    if (file !== undefined && !reader.hasSeen(commands)) return { kind: "no-file", file };
+    return this.#faults.get(name) ?? reader.reading(commands, guesses);
+  }
+
+  /** Of the readers that a name has, the one with the longest curve gives it. */
+  curves(names: string[], readings: Map<string, Reading>): Curves {
+    const curves: Curves = {};
+    for (const reader of this.#readers.filter(({ wanted }) => names.includes(wanted.name))) {
+      const { name } = reader.wanted;
+      const isJudged = this.wanted.includes(reader.wanted);
+      const points = reader.curve(isJudged ? readings.get(name) : undefined);
+      const known = Object.hasOwn(curves, name) ? (curves[name]?.length ?? 0) : 0;
+      if (points.length > known && (known <= 1 || !readings.has(name))) curves[name] = points;
+    }
+    return curves;
+  }
+
+  /** The other numbers near the end of the output. Standard error is looked at only where there is nothing else. */
+  others(commands: string[]): Record<string, number> {
+    const except = this.wanted.map(({ name }) => name);
+    const numbersOf = (isError: boolean) =>
+      this.#tails
+        .filter(({ source }) => commands.includes(source.command) && (source.stream === "stderr") === isError)
+        .map(({ text }) => (text.length < TAIL_LENGTH ? text : text.replace(/^.*/, "")))
+        // Masking comes first, since a name could hold a secret.
+        .flatMap((text) => Object.entries(numbersIn(this.mask(stripEscapes(text)), except)));
+    const found = numbersOf(false);
+    return Object.fromEntries(found.length > 0 ? found : numbersOf(true));
+  }
+
+  #open(readers: Reader[], source: Source): Sink {
+    const sinks = readers.map((reader) => ({ wanted: reader.wanted, sink: reader.open(source) }));
+    return {
+      text: (lines, seconds) => {
+        const plain = lines.includes("\x1b") ? stripEscapes(lines) : lines;
+        for (const { wanted, sink } of sinks) this.#inTime(wanted, () => sink.text(plain, seconds));
+      },
+      row: (...row) => {
+        for (const { sink } of sinks) sink.row(...row);
+      },
+      scalar: (...scalar) => {
+        for (const { sink } of sinks) sink.scalar(...scalar);
+      },
+      end: () => {
+        for (const { sink } of sinks) sink.end();
+      },
+    };
+  }
+
+  #inTime({ name, read }: Wanted, work: () => void): void {
+    if (read.pattern === undefined) work();
+    else if (!this.#faults.has(name)) {
+      try {
+        timed.script.runInContext(createContext(Object.assign(timed.context, { work })), {
+          timeout: PATTERN_TIMEOUT_MS,
+        });
+      } catch (error) {
+        if (Object(error).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+        this.#faults.set(name, { kind: "slow-pattern" });
+      }
+    }
   }
 }

@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { MODEL_KEY_NAMES } from "../drivers.ts";
+import { LIMITS } from "../limits.ts";
+import { isMeasured, MEASURED } from "../reading/measured.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
 import {
   command,
@@ -18,25 +20,29 @@ import {
 } from "./fields.ts";
 import { memorySchema } from "./memory.ts";
 import { policySchema } from "./policy.ts";
+import { readSchema } from "./read.ts";
 import { stuckSchema } from "./stuck.ts";
 
-const rangeOf = <Bound extends z.ZodType<number | string>>(bound: Bound) =>
+const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
   z
     .strictObject(
       {
         min: bound.optional().describe("The lowest value allowed"),
         max: bound.optional().describe("The highest value allowed"),
+        ...more,
       },
       "Write a bound, such as { min: 0, max: 1 }.",
     )
-    .refine((range) => Object.values(range).some((value) => value !== undefined), "Write a min, a max or both.")
+    .refine((range) => (Object(range).min ?? Object(range).max) !== undefined, "Write a min, a max or both.")
     .refine(
       (range) => !(Number(Object(range).min) > Number(Object(range).max)),
       "Write a min that is not above the max.",
     );
 
 const LIMIT_FIX = 'Write a number, or a share of the baseline\'s such as "110%".';
-const limitSchema = rangeOf(z.union([z.number(), z.string().regex(/^\d+(\.\d+)?%$/, LIMIT_FIX)], LIMIT_FIX));
+const limitSchema = rangeOf(z.union([z.number(), z.string().regex(/^\d+(\.\d+)?%$/, LIMIT_FIX)], LIMIT_FIX), {
+  read: readSchema.optional().describe("Where the number is, as for the metric"),
+});
 const NOISE_FIX = 'Write "auto", "none", or the standard deviation of one run.';
 const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
 
@@ -57,7 +63,16 @@ export const evaluationSchema = z
     metric: text("Write the name that the evaluation prints, such as val_loss.")
       .regex(/^[^:=\n]{1,64}$/, 'Write the name alone, without ":" or "=", in at most 64 characters.')
       .optional()
-      .describe("The name of the printed number. Without one, the task is done when every check passes"),
+      .describe(
+        "The name of the printed number, or one of the harness's own, such as `measured.seconds`. Without one, the task is done when every check passes",
+      ),
+    read: readSchema.optional().describe("Where the metric is. Unset, its name is looked for in the output"),
+    curves: names(
+      text("Write the name that the evaluation prints, such as train loss.").max(64, "Write at most 64 characters."),
+    )
+      .refine((all) => all.length <= LIMITS.curves, `List at most ${LIMITS.curves}.`)
+      .default([])
+      .describe("More numbers to record over each run. The metric's own curve always is"),
     direction: z
       .enum(["minimize", "maximize"], oneOf(["minimize", "maximize"]))
       .optional()
@@ -68,7 +83,7 @@ export const evaluationSchema = z
       .record(z.string(), limitSchema, "Write limits such as { peak_vram_mb: { max: 60000 } }.")
       .default({})
       .describe(
-        'Bounds on other printed numbers: `{ peak_vram_mb: { max: 60000 }, seconds: { max: "110%" } }`. A percentage is of the baseline\'s',
+        "Bounds on other numbers, printed or the harness's own: `{ peak_vram_mb: { max: 60000 }, measured.seconds: { max: 150% } }`. A percentage is of the baseline's",
       ),
     outputs: names(glob)
       .default([])
@@ -87,7 +102,7 @@ export const evaluationSchema = z
       .union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX)
       .default("auto")
       .describe("`none` if seeds play no part, or the known standard deviation of one run"),
-    bounds: rangeOf(number)
+    bounds: rangeOf(number, {})
       .optional()
       .describe("What the metric can be at all, such as `{ min: 0, max: 1 }`. A score outside is not kept"),
     rubric: repositoryPath
@@ -126,9 +141,20 @@ export const evaluationSchema = z
     const { target, bounds } = evaluation;
     if (target !== undefined && (target < (bounds?.min ?? target) || target > (bounds?.max ?? target)))
       refuse("Write a target inside the bounds.", "target");
-    for (const key of ["direction", "target", "bounds", "holdout"] as const) {
+    for (const key of ["direction", "target", "bounds", "holdout", "read"] as const) {
       if (!evaluation.metric && evaluation[key] !== undefined) refuse("Add the metric that it applies to.", key);
     }
+    const numbers = [
+      { name: evaluation.metric, read: evaluation.read, path: ["metric"] },
+      ...Object.entries(evaluation.limits).map(([name, { read }]) => ({ name, read, path: ["limits", name] })),
+    ];
+    for (const { name, read, path } of numbers.filter(({ name }) => name?.startsWith("measured."))) {
+      if (!isMeasured(name)) refuse(oneOf(MEASURED), ...path);
+      else if (evaluation.run === undefined) refuse("Add run, the command that it is measured on.", ...path);
+      else if (read) refuse("Remove its read: the harness measures this number itself.", ...path);
+    }
+    if (isMeasured(evaluation.metric) && evaluation.holdout)
+      refuse("Remove it: a holdout needs a metric that its scorer prints.", "holdout");
   });
 
 const ROUNDS = "The most rounds. The baseline and faults of the machinery are not rounds";

@@ -1,5 +1,5 @@
 import { formatSeconds } from "../duration.ts";
-import { readsSeed } from "../search/conclude.ts";
+import { needsSeed, readsSeed } from "../search/conclude.ts";
 import type { Claim } from "../search/schema.ts";
 import { claimOf, holdsKeep, oriented } from "../search/values.ts";
 import { planOf } from "../search/work.ts";
@@ -88,7 +88,7 @@ export function caveatsOf(task: TaskState): string[] {
   const { metric, noise, holdout } = settings.evaluation;
   if (!metric || !incumbent) return [];
   const seedless =
-    noise !== "none" && noise !== 0 && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
+    needsSeed(settings.evaluation) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
   return [
     seedless &&
       `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,

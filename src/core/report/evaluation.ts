@@ -110,6 +110,9 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
   return paragraphs(
     "## Baseline",
     `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
+    ...Object.entries(measurement.readings ?? {}).map(
+      ([name, { line }]) => `**${inline(name)}** is read from lines such as ${code(line)}.`,
+    ),
     `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
     bullets([planLine(after), ...caveatsOf(after)].filter(Boolean).map((line) => inline(line, 600))),
     checksSection(measurement),

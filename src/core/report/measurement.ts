@@ -3,7 +3,7 @@ import type { Measurement } from "../measurement.ts";
 import type { Phases } from "../resources.ts";
 import type { Spend } from "../spend.ts";
 import { bullets, section, table } from "../text/blocks.ts";
-import { tail } from "../text/cut.ts";
+import { plural, tail } from "../text/cut.ts";
 import { code, fenced, inline } from "../text/inert.ts";
 import { formatMetric, formatPercentChange } from "../text/number.ts";
 import { costLine } from "./progress.ts";
@@ -22,14 +22,17 @@ const PHASES: [keyof Phases, string][] = [
 ];
 
 export function checksSection({ checks }: Measurement): string {
-  const rows = checks.map(({ layer, kind, name, status, detail, seconds }) => [
+  const passedTests = checks.filter(({ kind, status }) => kind === "test" && status === "passed");
+  const shown = checks.filter(({ kind, status }) => kind !== "test" || status !== "passed");
+  const rows = shown.map(({ layer, kind, name, status, detail, seconds }) => [
     layer,
     `${kind} ${code(name)}`,
     `${status === "passed" || status === "skipped" ? status : `**${status}**`}${detail && `: ${inline(detail)}`}`,
     seconds > 0 ? formatSeconds(seconds) : "",
   ]);
   const idle = Object.entries(LAYERS).filter(([layer]) => !checks.some((check) => check.layer === layer));
-  const all = [...rows, ...idle.map(([layer, name]) => [layer, name, "none ran", ""])];
+  const tests = passedTests.length > 0 ? [["L1", plural(passedTests.length, "test"), "passed", ""]] : [];
+  const all = [...tests, ...rows, ...idle.map(([layer, name]) => [layer, name, "none ran", ""])];
   const byLayer = all.toSorted(([a = ""], [b = ""]) => a.localeCompare(b));
   return section("Checks", table(["Layer", "Check", "Result", "Time"], byLayer, 10_000));
 }

@@ -107,7 +107,7 @@ export function nextLine(task: TaskState, changes: Changes): string {
   }
   if (status === "blocked") {
     const wake = isDrafting(task) ? "" : ` Guidance in a ${issue === null ? "message" : "comment"} wakes the task.`;
-    return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
+    return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix?.replace(/:\n.*/s, ", as the task's status lists them.") ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
   }
   if (wasClosed(stop?.reason)) return "To go further, label a new issue.";
   return [afterEnd(task, changes), furtherLine(task)].filter(Boolean).join(" ");

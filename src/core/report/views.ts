@@ -123,7 +123,11 @@ export function activity(task: TaskState): string {
       return paragraphs(inline(stop.reason, 1000), questionsOf(task), where, prose(stop.fix ?? "")).trimEnd();
     }
     const how = stop.wakes ? "Guidance in a comment wakes the task." : "Then write `/loop resume`.";
-    const fix = `**To fix:** ${prose(stop.fix ?? "")} ${how}`;
+    const [advice = "", ...settings] = (stop.fix ?? "").split("\n");
+    const fix =
+      settings.length > 0
+        ? paragraphs(`**To fix:** ${prose(advice)}`, fenced(settings.join("\n")), how)
+        : `**To fix:** ${prose(advice)} ${how}`;
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";

@@ -1,3 +1,5 @@
+import type { Evaluation } from "../config/schema.ts";
+import { isMeasured } from "../reading/measured.ts";
 import type { LedgerRecord } from "../records.ts";
 import { editableBy } from "../scope.ts";
 import type { TaskState } from "../state.ts";
@@ -102,10 +104,14 @@ function claimOn(task: TaskState, ending: Ending, values: number[], failures: nu
 export const readsSeed = (readers: string[], varies: boolean): boolean =>
   readers.some((reader) => varies || !reader.startsWith(UNSURE));
 
+/** The harness's own numbers vary from run to run whatever the seed is. */
+export const needsSeed = ({ noise, metric }: Evaluation): boolean =>
+  noise !== "none" && noise !== 0 && !isMeasured(metric);
+
 function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: number[]): boolean {
   const { settings, search } = task;
-  const { noise, edit } = settings.evaluation;
-  if (noise === "none" || noise === 0) return false;
+  const { edit } = settings.evaluation;
+  if (!needsSeed(settings.evaluation)) return false;
   const atOrigin = search.origin?.seedReaders ?? [];
   const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
   // A baseline on one unlucky seed makes a gain out of nothing, just as a result on one lucky seed does.

@@ -44,7 +44,7 @@ function Progress({ task, entry, route }: { task: TaskView; entry: TaskEntry; ro
         <Notice tone={entry.standing === "blocked" ? "bad" : "warn"}>
           <strong class="sentence">{halt.reason}</strong>
           {halt.log && <pre>{halt.log}</pre>}
-          {halt.fix && <div>{halt.fix}</div>}
+          {halt.fix && <div class="fix">{halt.fix}</div>}
         </Notice>
       )}
       {task.requests.map((request) => (

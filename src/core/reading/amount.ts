@@ -1,0 +1,126 @@
+import { magnitudeOf, NO_UNIT, scaled, secondsIn, type Unit, unitOf } from "./units.ts";
+
+export type DecimalMark = "." | ",";
+
+export interface Amount {
+  kind: "amount";
+  value: number;
+  unit: Unit;
+  /** The worth of its last printed digit. */
+  resolution: number;
+  /** Whether commas set off its thousands. */
+  grouped: boolean;
+}
+
+export type Value =
+  | Amount
+  | { kind: "list"; items: string[] }
+  /** It starts as a number and goes on as something else: 3/10, 0,412 or 1.2.3. */
+  | { kind: "partly" }
+  | { kind: "not-finite" }
+  | { kind: "text" };
+
+/** What Python and its libraries print around a number: tensor(, np.float64(, array([ and quotes. */
+const WRAPPING = /^(?:[A-Za-z][\w.]*\(|[[("'`*$~≈]|\s)*/;
+const NOT_FINITE = /^[-+]?(?:nan|inf(?:inity)?|∞)(?![\p{L}\d])/iu;
+const EXPONENT = String.raw`(?:[eE][-+]?\d+|[dD][-+]\d+)?`;
+const numeral = (digits: string): RegExp => new RegExp(`^[-+]?(?:${digits})${EXPONENT}`);
+const PLAIN = String.raw`\d+(?:_\d{3})*(?:\.\d+|\.(?![.A-DF-Za-df-z]))?|\.\d+`;
+const NUMERALS = {
+  // One comma alone, as in 1,234, may be either mark.
+  unknown: numeral(String.raw`[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,}(?!\d))|${PLAIN}`),
+  ".": numeral(String.raw`[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+(?!\d)(?:\.\d+)?|${PLAIN}`),
+  ",": numeral(String.raw`(?:[1-9]\d{0,2}(?:[.' \u00a0\u202f]\d{3})+(?!\d)|\d+)(?:,\d+)?`),
+};
+const CLOCK = /^(?:(\d+) days?, )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)(?![\d:])/;
+const SPAN_PART = /(\d+(?:\.\d+)?) ?([a-zµμ]+),? ?/y;
+const WORD = /^([ \u00a0\u202f]*)(%|[\p{L}°×]+(?:\/\p{L}+)*|\/\p{L}+)(?![\p{L}\d_])/u;
+const ENDS_FIELD = /^(?:\s*$|\s*[,;|│)\]}"'(±]|\t| {2}|\.(?:\s|$)|\s+[-+])/;
+/** What makes a number a part of something larger. */
+const GOES_ON = /^(?:[\p{L}\d_/]|[.,:'-]\d|\s*(?:-+>|→|=>)\s*[-+.\d]|%\|[^\s\w]|%\| +\|)/u;
+const SPACED_THOUSANDS = /^[ \u00a0\u202f]\d{3}(?![\d%/:])/;
+const ANOTHER_NUMBER = /^\s+[-+]?[\d.]+(?:e[-+]?\d+)?%?(?:\s|$)/i;
+
+/** The offset in `text` at which its number starts. */
+export const numberStartIn = (text: string): number => WRAPPING.exec(text)?.[0].length ?? 0;
+
+/** The value that `text` opens with. If it must stand `alone`, a second number after it makes it unclear. */
+export function valueIn(written: string, decimal?: DecimalMark, alone = false): Value {
+  const start = numberStartIn(written);
+  const text = written.slice(start).replace("−", "-");
+  if (written.lastIndexOf("[", start) >= 0) {
+    const items = (/^([^[\]]*)\]/.exec(text)?.[1] ?? text).trim().split(/\s*,\s*|\s+(?=[-+.\d]|nan|inf)/i);
+    if (items.length > 1 && items.every((item) => item === "" || valueIn(item).kind !== "text"))
+      return text.includes("]") ? { kind: "list", items: items.filter(Boolean) } : { kind: "partly" };
+  }
+  if (NOT_FINITE.test(text)) return { kind: "not-finite" };
+  const span = spanIn(text);
+  if (span) return span;
+
+  const digits = NUMERALS[decimal ?? "unknown"].exec(text)?.[0];
+  if (digits === undefined) return { kind: "text" };
+  const plain = (decimal === "," ? digits.replaceAll(".", "").replace(",", ".") : digits)
+    .replace(/[,_'\s]/g, "")
+    .replace(/d/i, "e");
+  const after = text.slice(digits.length);
+  const { unit, magnitude, rest } = unitIn(after);
+  const mayGoOn = /^[-+]?\d{1,3}$/.test(digits) && SPACED_THOUSANDS.test(after);
+  if (mayGoOn || GOES_ON.test(after.startsWith("%|") ? after : rest) || (alone && ANOTHER_NUMBER.test(rest)))
+    return { kind: "partly" };
+  const value = scaled(Number(plain), magnitude);
+  if (!Number.isFinite(value)) return { kind: "not-finite" };
+  const grouped = decimal !== "," && digits.includes(",");
+  return { kind: "amount", value, unit, resolution: resolutionOf(plain) * magnitude, grouped };
+}
+
+function resolutionOf(plain: string): number {
+  const [mantissa = "", exponent = "0"] = plain.split(/e/i);
+  return 10 ** (Number(exponent) - (mantissa.split(".")[1]?.length ?? 0));
+}
+
+/** A time in several parts, such as 0:01:30.20, 1m2.5s or 1 min 2.5 s, in seconds. */
+function spanIn(text: string): Amount | null {
+  const parts: [digits: string, seconds: number][] = [];
+  const clock = CLOCK.exec(text);
+  if (clock) parts.push(...[86_400, 3600, 60, 1].map((worth, at): [string, number] => [clock[at + 1] ?? "0", worth]));
+  SPAN_PART.lastIndex = 0;
+  for (let part = SPAN_PART.exec(text); part; part = SPAN_PART.exec(text)) {
+    const [, digits = "", word = ""] = part;
+    const seconds = secondsIn(word);
+    const [before = "", larger = Number.POSITIVE_INFINITY] = parts.at(-1) ?? [];
+    if (seconds === undefined || seconds >= larger || before.includes(".")) break;
+    parts.push([digits, seconds]);
+  }
+  const [digits = "", worth = 1] = parts.at(-1) ?? [];
+  // "1s 9ms" is more often two times than one.
+  if (parts.length < 2 || (parts[0]?.[1] ?? 0) < 60) return null;
+  const total = parts.reduce((sum, [amount, seconds]) => sum + Number(amount) * seconds, 0);
+  const value = Number(total.toPrecision(15));
+  return { kind: "amount", value, unit: unitOf("s"), resolution: resolutionOf(digits) * worth, grouped: false };
+}
+
+/** The magnitude and the unit that follow a number, and what is left after them. */
+export function unitIn(after: string, magnitude = 1): { unit: Unit; magnitude: number; rest: string } {
+  const [whole = "", gap = "", word = ""] = WORD.exec(after) ?? [];
+  const rest = after.slice(whole.length);
+  const none = { unit: NO_UNIT, magnitude, rest: after };
+  const unit = unitOf(word);
+  if (word === "") return none;
+  if (gap !== "") {
+    // The word may be the next field's name, as in "loss 0.5 min 0.3" or "acc=0.9 k=5".
+    const isName = /^\s*[:=]/.test(rest) || (/^ [-+.]?\d/.test(rest) && /^(min|[a-zA-Z]|it|tok.*|.*\/.*)$/.test(word));
+    if (isName || !(unit.certain || ENDS_FIELD.test(rest))) return none;
+  }
+  const factor = magnitude === 1 ? magnitudeOf(word) : undefined;
+  if (factor !== undefined) return unitIn(rest, factor);
+  return { unit: gap === "" ? { ...unit, certain: true } : unit, magnitude, rest };
+}
+
+/** Whether two amounts could be one number, printed with more or fewer digits. */
+export function agree(a: Amount, b: Amount): boolean {
+  const [first, second] = a.unit.family === b.unit.family ? [a.unit.scale, b.unit.scale] : [1, 1];
+  // A whole number is taken as exact: 2 and 1.6 are two results.
+  const slack = ({ resolution }: Amount, scale: number) => (resolution < 1 ? resolution * scale : 0);
+  const distance = Math.abs(a.value * first - b.value * second);
+  return distance <= Math.max(slack(a, first), slack(b, second)) * 0.500001;
+}

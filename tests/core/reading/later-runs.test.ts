@@ -1,0 +1,152 @@
+import { describe, expect, test } from "vitest";
+import { LIMITS } from "../../../src/core/limits.ts";
+import { outcomeOf, readAfter, readFrom } from "../../support/reading.ts";
+
+const outcomeAfter = (baseline, later, name?, read?) => outcomeOf(readAfter(`${baseline}\n`, `${later}\n`, name, read));
+
+describe("a later run is read in the baseline's shape", () => {
+  test.each([
+    ["loss: 5", "loss: 4\nstep 9 | loss: 0.1", 4],
+    ["loss: 5", "loss: 4\nBest loss: 0.1", 4],
+    ["loss: 5", "loss: 4\n[debug] loss: 0.1", 4],
+    ["loss: 5", "loss=4 (3 layers)", 4],
+    ["step 1 loss 5", "step 1 lr 0.1 loss 4\nloss: 0.1", 4],
+    ["step 1 optimiser=adam loss=5", "step 1 optimiser=lion loss=4", 4],
+    ["Dec 31 23:59:59 box: loss=5", "Jan 1 00:00:01 box: loss=4", 4],
+    ["train acc: 1 loss: 2\nval acc: 1 loss: 5", "val acc: 1 loss: 4\ntrain acc: 1 loss: 0.1", 4],
+    ['{"split": "val", "loss": 5}', '{"split": "val", "loss": 4}\n{"split": "train", "loss": 0.1}', 4],
+    ["epoch 1 loss=6\nepoch 2 loss=5\nSaved, loss=5", "epoch 1 loss=3\nSaved, loss=3\nepoch 2 loss=4", 4],
+    ["loss: 1,234,567", "loss: 999,000", 999000],
+  ])("after %j, %j gives %d", (baseline, later, value) => expect(outcomeAfter(baseline, later)).toBe(value));
+
+  test.each([
+    ["loss: 5", "step 9 | loss: 0.1"],
+    ["loss: 5", "Best loss: 0.1"],
+    ["loss: 5", "nothing"],
+    ["val acc: 1 loss: 5", "train acc: 1 loss: 0.1"],
+    ["cat: n=1 loss=2\ndog: n=1 loss=5", "cat: n=1 loss=2"],
+    ['{"eval": {"loss": 5}}', '{"train": {"loss": 0.1}}'],
+    ["Name (time in us)  loss\nsort  5", "Name (time in ms)  loss\nsort  1"],
+  ])("after %j, %j has moved", (baseline, later) => expect(outcomeAfter(baseline, later)).toBe("moved"));
+
+  test("nor does it move to another stream", () => {
+    expect(readAfter("loss: 5\n", { stderr: "loss: 0.1\n" }).kind).toBe("moved");
+    expect(readAfter({ stderr: "loss: 5\n" }, { stdout: "loss: 0.1\n", stderr: "loss: 4\n" }).value).toBe(4);
+  });
+
+  test("nor under any number of other forms", () => {
+    const noise = Array.from({ length: 300 }, (_, at) => `${"x".repeat(at + 1)}: loss=0.1`).join("\n");
+    expect(outcomeAfter("loss: 5", `loss: 4\n${noise}`)).toBe(4);
+  });
+});
+
+describe("units", () => {
+  test.each([
+    ["980.0 ms", "1.400 s", 1400],
+    ["980ms", "0.98s", 980],
+    ["2 s", "1m2.5s", 62.5],
+    ["1.5 min", "0:01:00", 1],
+    ["900 µs", "1.1 ms", 1100],
+    ["900 MB", "1.1 GB", 1100],
+    ["900 KiB", "1.5MiB", 1536],
+    ["900 B", "1.2 kB", 1200],
+    ["900", "1.2k", 1200],
+    ["1.2 M", "900 K", 900000],
+    ["900 tokens/s", "1.2k tokens/sec", 1200],
+    ["900 MB/s", "1.2 GB/s", 1200],
+    ["900 ns/iter", "1.2 µs/iter", 1200],
+    ["900 GFLOPS", "1.2 TFLOPS", 1200],
+    ["0.5", "0.4 saved", 0.4],
+  ])("%s, then %s, is %d", (first, second, value) =>
+    expect(outcomeAfter(`loss: ${first}`, `loss: ${second}`)).toBe(value),
+  );
+
+  test.each([
+    ["980 ms", "1.4"],
+    ["980", "1.4 s"],
+    ["0.91", "92%"],
+    ["5 it/s", "2 s/it"],
+    ["900 MB", "3 s"],
+    ["5 tokens/s", "2 samples/s"],
+    ["5 apples", "2 pears"],
+  ])("%s, then %s, is another unit", (first, second) =>
+    expect(outcomeAfter(`loss: ${first}`, `loss: ${second}`)).toBe("other-unit"),
+  );
+
+  test("a pattern's group need not hold the unit or the exponent", () => {
+    const read = { pattern: "took ([\\d.]+)" };
+    expect(outcomeAfter("took 980.0 ms", "took 1.400 s", "time", read)).toBe(1400);
+    expect(outcomeAfter("took 2", "took 1.5e-3", "time", read)).toBe(0.0015);
+  });
+});
+
+describe("take", () => {
+  const log = [5, 1, 4, 2, 9].map((value, step) => `step ${step} loss ${value}\n`).join("");
+  test.each([
+    [{ take: "last" }, 9],
+    [{ take: "best" }, 1],
+    [{ take: "best", window: 3 }, 2],
+    [{ take: "mean" }, 4.2],
+    [{ take: "mean", window: 2 }, 5.5],
+    [{ take: "median" }, 4],
+    [{ take: "median", window: 4 }, 3],
+    [{ take: "mean", window: 99 }, 4.2],
+  ])("%j gives %d", (read, value) => expect(readFrom(log, "loss", { read }).value).toBe(value));
+
+  test("the best follows the direction, and is of the series and not of its closing line", () =>
+    expect(readFrom(`${log}loss: 3\n`, "loss", { read: { take: "best" }, direction: "maximize" }).value).toBe(9));
+
+  test("a mean over what is no number is none, and a best passes over it", () => {
+    const diverged = `${log}step 5 loss nan\n`;
+    expect(readFrom(diverged, "loss", { read: { take: "mean" } }).kind).toBe("not-finite");
+    expect(readFrom(diverged, "loss", { read: { take: "best" } }).value).toBe(1);
+  });
+
+  test("values are brought to one unit first", () =>
+    expect(readFrom("t: 500 ms\nt: 1.5 s\n", "t", { read: { take: "mean" } }).value).toBe(1));
+
+  test("a list is a series only when a person says so", () => {
+    const history = '{\n "loss": [\n  3,\n  1,\n  2\n ]\n}\n';
+    expect(readFrom(history).kind).toBe("partly");
+    expect(readFrom(history, "loss", { read: { take: "best" } }).value).toBe(1);
+  });
+});
+
+test("a pattern that backtracks without end is given up", () =>
+  expect(readFrom(`${"a".repeat(80)}!\n`, "loss", { read: { pattern: "^(?:a+)+(b)" } }).kind).toBe("slow-pattern"));
+
+describe("a curve", () => {
+  const pointsOf = (output, name = "loss") => readFrom(output, name).curve.map(({ step, value }) => [step, value]);
+
+  test("has the time at which each line came", () =>
+    expect(readFrom(["loss: 3\n", "loss: nan\n", "loss: 2\n"]).curve).toEqual([
+      { seconds: 0, value: 3 },
+      { seconds: 1, value: null },
+      { seconds: 2, value: 2 },
+    ]));
+
+  const table = (loss, step) =>
+    `-----\n| train/ |  |\n|    loss | ${loss} |\n| time/ |  |\n|    total_timesteps | ${step} |\n`;
+  test.each([
+    ["in its line", "epoch 1 step 10 loss 3\nepoch 1 step 20 loss 2\n"],
+    ["in a line before it", "Epoch 10/20\n5/5 - loss: 3\nEpoch 20/20\n5/5 - loss: 2\n"],
+    ["later in its table", table(3, 10) + table(2, 20)],
+    ["in its object", '{"loss": 3, "step": 10}\n{"loss": 2, "step": 20}\n'],
+    ["in its row", "step,loss\n10,3\n20,2\n"],
+    ["once, though a bar draws it often", "Epoch 10: loss=3\rEpoch 10: loss=3\rEpoch 20: loss=2\n"],
+    ["from the progress lines before a result", "step 10 loss 3\nstep 20 loss 2\nloss: 2\n"],
+  ])("has the step %s", (_, log) =>
+    expect(pointsOf(log)).toEqual([
+      [10, 3],
+      [20, 2],
+    ]),
+  );
+
+  test("of any length is thinned evenly to reported points, with both ends", () => {
+    const points = pointsOf(Array.from({ length: 20_001 }, (_, step) => `step ${step} loss ${step * 2}\n`).join(""));
+    expect(points.length).toBeGreaterThan(LIMITS.curvePoints / 2);
+    expect(points.length).toBeLessThanOrEqual(LIMITS.curvePoints);
+    const steps = [...points.slice(1).map((_, index) => index * 128), 20_000];
+    expect(points).toEqual(steps.map((step) => [step, step * 2]));
+  });
+});
