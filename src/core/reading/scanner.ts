@@ -14,6 +14,7 @@ const CONTINUES_OBJECT = /^(?:[\s\]}"'{]|$)/;
 const MAX_TABLE_LINES = 200;
 /** Enough to hold the headings and the step of a report that comes next. */
 const CONTEXT_LENGTH = 4000;
+const HUGE_LENGTH = 200_000;
 const STEP_REACH_LINES = 30;
 const ERROR_REACH_LINES = 3;
 
@@ -22,6 +23,7 @@ export class Scanner {
   readonly #lines: LineReader;
   readonly #columns: Columns;
   #seconds = 0;
+  #isHuge = false;
   #headings: { indent: number; key: string }[] = [];
   /** The latest lines, newest last, which may give a report its step or its error. */
   #recent: string[] = [];
@@ -42,6 +44,7 @@ export class Scanner {
   add(text: string, seconds: number): void {
     const isIdle = !this.#object && !this.#table && !this.#columns.isOpen && this.#latest.reports.length === 0;
     const skips = isIdle && text.length > CONTEXT_LENGTH && !text.includes("{") && !this.#lines.mention.test(text);
+    this.#isHuge = text.length > HUGE_LENGTH;
     if (skips) this.#headings = [];
     // Keras redraws its bar with backspaces.
     const lines = (skips ? text.slice(-CONTEXT_LENGTH) : text).split(/\r?\n|[\r\b]+/);
@@ -74,6 +77,7 @@ export class Scanner {
     const lines = this.#object?.lines ?? [];
     this.#object = null;
     const text = lines.join("\n");
+    this.#isHuge ||= text.length > HUGE_LENGTH;
     const start = objectStartIn(lines[0] ?? "");
     const root = this.#lines.mention.test(text) ? parseNode(text, start) : null;
     if (!root) {
@@ -91,26 +95,26 @@ export class Scanner {
     if (inside.length + outside.length === 0)
       this.onMention(lines.findLast((it) => this.#lines.mention.test(it)) ?? "");
     // The points of a series follow one another, though one object holds them.
-    for (const together of runsOf([...outside, ...inside], this.target.joins)) this.#emit(together);
+    for (const together of runsOf(this.#copied([...outside, ...inside]), this.target.joins)) this.#emit(together);
   }
 
   #addPlain(line: string): void {
     const mentions = this.#lines.mention.test(line);
     const path = this.#pathOf(line);
-    const reports = mentions ? this.#lines.reportsIn(line, path) : [];
+    const reports = mentions ? this.#copied(this.#lines.reportsIn(line, path)) : [];
     const cell = reports.length === 0 ? this.#columns.line(line, mentions) : null;
     if (mentions && reports.length === 0) this.onMention(line);
     this.#noteError(line, reports);
-    if (cell) this.onReports([cell], this.#seconds);
+    if (cell) this.onReports(this.#copied([cell]), this.#seconds);
     if (!cell && TABLE_ROW.test(line) && !reports.some(({ step }) => step !== undefined)) {
       this.#table ??= { lines: [], reports: [] };
-      this.#table.lines.push(line.slice(0, 200));
+      this.#table.lines.push(this.#copied(line.slice(0, 200)));
       this.#table.reports.push(...reports);
     } else if (reports.length > 0) {
       for (const report of reports) report.step ??= this.#recentStep();
       this.#emit(reports);
     }
-    this.#recent.push(line.slice(0, 300));
+    this.#recent.push(this.#copied(line.slice(0, 300)));
     if (this.#recent.length > 2 * STEP_REACH_LINES) this.#recent = this.#recent.slice(-STEP_REACH_LINES);
   }
 
@@ -133,6 +137,11 @@ export class Scanner {
       counts.set(key, form.nth + 1);
     }
     this.onReports(reports, this.#seconds);
+  }
+
+  /** A slice of a string keeps all of that string in memory, and a copy does not. */
+  #copied<Value>(value: Value): Value {
+    return this.#isHuge ? structuredClone(value) : value;
   }
 
   #pathOf(line: string): string[] {
