@@ -22,11 +22,12 @@ export class Curve {
   #count = 0;
   #stride = 1;
 
-  add(point: Point): void {
+  add(point: Point, standsFor = 1): void {
     // A progress bar draws the same point many times.
     if (point.step !== undefined && point.step === this.#last?.step && point.value === this.#last.value) return;
     this.#last = point;
-    if (this.#count++ % this.#stride === 0) this.#kept.push(point);
+    this.#count += standsFor;
+    if (this.#count > this.#kept.length * this.#stride) this.#kept.push(point);
     if (this.#kept.length < LIMITS.curvePoints) return;
     this.#kept = this.#kept.filter((_, index) => index % 2 === 0);
     this.#stride *= 2;

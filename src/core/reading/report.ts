@@ -31,6 +31,8 @@ export interface Report {
   step?: number | undefined;
   /** What the same line or object says went wrong. */
   error?: string | undefined;
+  /** How many reports it stands for, where those before it were passed over. */
+  standsFor?: number;
   /** The dotted path that names it and no other key. */
   key?: string | undefined;
 }

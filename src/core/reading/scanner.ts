@@ -15,6 +15,8 @@ const MAX_TABLE_LINES = 200;
 /** Enough to hold the headings and the step of a report that comes next. */
 const CONTEXT_LENGTH = 4000;
 const HUGE_LENGTH = 200_000;
+const FLOOD_REPORTS = 10_000;
+const FLOOD_STRIDE = 32;
 const STEP_REACH_LINES = 30;
 const ERROR_REACH_LINES = 3;
 
@@ -24,9 +26,12 @@ export class Scanner {
   readonly #columns: Columns;
   #seconds = 0;
   #isHuge = false;
+  #reports = 0;
+  #passedOver = 0;
   #headings: { indent: number; key: string }[] = [];
-  /** The latest lines, newest last, which may give a report its step or its error. */
+  /** The lines since the last search for a step, and the step that it found. */
   #recent: string[] = [];
+  #step: number | undefined;
   #latest: { reports: Report[]; linesAgo: number } = { reports: [], linesAgo: 0 };
   #table: { lines: string[]; reports: Report[] } | null = null;
   #object: { lines: string[]; length: number; depth: number } | null = null;
@@ -49,7 +54,17 @@ export class Scanner {
     // Keras redraws its bar with backspaces.
     const lines = (skips ? text.slice(-CONTEXT_LENGTH) : text).split(/\r?\n|[\r\b]+/);
     if (lines.at(-1) === "") lines.pop();
-    for (const line of lines) this.#add(line, seconds);
+    const thins = this.#reports > FLOOD_REPORTS && !this.target.joins;
+    const templates = thins ? lines.map((line) => line.replace(/\d+/g, "0")) : [];
+    for (const [index, line] of lines.entries()) {
+      // In a flood, a line that the next repeats with other digits matters only to the curve, which is thinned anyway.
+      const isRepeated = thins && !this.#object && templates[index] === templates[index + 1];
+      if (isRepeated && this.#passedOver < FLOOD_STRIDE - 1) this.#passedOver++;
+      else {
+        this.#add(line, seconds);
+        this.#passedOver = 0;
+      }
+    }
   }
 
   end(): void {
@@ -136,6 +151,8 @@ export class Scanner {
       form.nth = counts.get(key) ?? 0;
       counts.set(key, form.nth + 1);
     }
+    this.#reports++;
+    for (const report of reports) report.standsFor = 1 + this.#passedOver;
     this.onReports(reports, this.#seconds);
   }
 
@@ -154,12 +171,11 @@ export class Scanner {
     return path;
   }
 
+  /** No line is searched twice. */
   #recentStep(): number | undefined {
-    for (const line of this.#recent.slice(-STEP_REACH_LINES).reverse()) {
-      const step = stepIn(line);
-      if (step !== undefined) return step;
-    }
-    return undefined;
+    const steps = this.#recent.splice(0).slice(-STEP_REACH_LINES).map(stepIn);
+    this.#step = steps.findLast((step) => step !== undefined) ?? this.#step;
+    return this.#step;
   }
 
   /** A result that is printed a field a line has its error on a line beside it. */

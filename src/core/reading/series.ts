@@ -41,7 +41,10 @@ export class Series {
       if (factor === null) this.unit = amount.unit;
       value = scaled(amount.value, factor ?? 1);
     }
-    this.#curve.add({ ...(step !== undefined && { step }), seconds, value: Number.isNaN(value) ? null : value });
+    this.#curve.add(
+      { ...(step !== undefined && { step }), seconds, value: Number.isNaN(value) ? null : value },
+      report.standsFor,
+    );
     const { take = "last", window = LIMITS.seriesValues } = this.read;
     if (take === "last") return;
     this.#values.push(value);

@@ -143,10 +143,12 @@ describe("a curve", () => {
   );
 
   test("of any length is thinned evenly to reported points, with both ends", () => {
-    const points = pointsOf(Array.from({ length: 20_001 }, (_, step) => `step ${step} loss ${step * 2}\n`).join(""));
+    const lines = Array.from({ length: 20_001 }, (_, step) => `step ${step} loss ${step * 2}\n`);
+    const points = pointsOf([0, 1].map((half) => lines.slice(half * 12_000, (half + 1) * 12_000).join("")));
     expect(points.length).toBeGreaterThan(LIMITS.curvePoints / 2);
     expect(points.length).toBeLessThanOrEqual(LIMITS.curvePoints);
-    const steps = [...points.slice(1).map((_, index) => index * 128), 20_000];
-    expect(points).toEqual(steps.map((step) => [step, step * 2]));
+    expect([points[0][0], points.at(-1)[0]]).toEqual([0, 20_000]);
+    for (const [index, [step, value]] of points.slice(0, -1).entries())
+      expect([Math.floor(step / 128), value]).toEqual([index, step * 2]);
   });
 });
