@@ -71,7 +71,9 @@ const READERS: Record<string, Reader> = {
       return readFrom(`${text} loss: 1}\n`).others();
     },
     openings: words('¦loss: 1¦METRIC ¦{"loss":¦{"loss": [¦{"a": "loss¦{"loss": 1, ¦loss: [¦| loss |¦error: '),
-    pieces: words(`{"loss":1},¦"a":1,¦"loss":1,¦1,¦\\"¦loss¦loss:¦ loss=1¦a=== ¦\x1b]¦\x1b[¦${"\t".repeat(190)}a loss:¦,loss:${"1".repeat(1900)}a`),
+    pieces: words(
+      `{"loss":1},¦"a":1,¦"loss":1,¦1,¦\\"¦loss¦loss:¦ loss=1¦a=== ¦\x1b]¦\x1b[¦${"\t".repeat(190)}a loss:¦,loss:${"1".repeat(1900)}a`,
+    ),
   },
   "agent event": {
     ...{ bytes: LIMITS.lineLength, read: (text) => eventIn(text, z.object({})) },

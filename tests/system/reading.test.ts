@@ -184,6 +184,11 @@ test.each([
   expect(await project.run(1)).toMatchObject({ baseline: 10, best: 5 });
 });
 
+test("a column that a result file lacks is refused with the columns that it has", async () => {
+  const evaluation = { run: "printf 'step,val/loss\\n1,2\\n' > log.csv", read: { file: "log.csv" } };
+  expect((await makeProject({ evaluation }).run(1)).reason).toContain("it did report val/loss, step");
+});
+
 test("a result file that is a link is not followed", async () => {
   const project = makeProject({
     evaluation: { run: "ln -s $OUTSIDE log.json", read: { file: "log.json" }, env: ["OUTSIDE"] },

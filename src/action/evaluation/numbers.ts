@@ -61,7 +61,7 @@ export class NumberChecks {
     }
     const reading = this.#reading(name);
     if (reading.kind === "read") return inRange(reading.value);
-    const seen = Object.keys(this.readings.others(this.#commandsFor(name)));
+    const seen = this.readings.namesBeside(name, this.#commandsFor(name));
     return { status: "failed", problem: reading.kind, ...explain(reading, { name, isLimit: kind === "limit", seen }) };
   }
 

@@ -2,13 +2,14 @@ import { dirname } from "node:path";
 import { createContext, Script } from "node:vm";
 import { messageOf } from "../../core/errors.ts";
 import type { Curves } from "../../core/reading/curve.ts";
-import { numbersIn } from "../../core/reading/others.ts";
+import { namesIn, numbersIn } from "../../core/reading/others.ts";
 import { Reader, type Reading, type Sink, type Source, type Wanted } from "../../core/reading/reader.ts";
 import { oneLine, stripEscapes } from "../../core/text/inert.ts";
 import { isEventFile, isTable, readLines, readRows, readScalars } from "./file-formats.ts";
 import type { WrittenFile } from "./written-files.ts";
 
 const TAIL_LENGTH = 16_000;
+const MAX_NAMES = 100;
 const PATTERN_TIMEOUT_MS = 3000;
 
 /** Only a script's time-out can interrupt a regular expression. */
@@ -22,6 +23,8 @@ export class Readings {
   /** What keeps a number from being read at all, by name. */
   readonly #faults = new Map<string, Reading>();
   readonly #tails: { source: Source; text: string }[] = [];
+  /** Some of the columns, tags and keys that the result files have, by their glob. */
+  readonly #namesInFiles = new Map<string, Set<string>>();
 
   /** `curves` names further numbers, whose series are recorded and never judged. */
   constructor(
@@ -55,6 +58,17 @@ export class Readings {
   /** Reads what a command wrote of the files that `glob` matches. */
   async readFiles(command: string, glob: string, files: WrittenFile[], startedMs: number): Promise<void> {
     const readers = this.#readers.filter(({ wanted }) => wanted.read.file === glob);
+    const names = new Set<string>();
+    if (files.length > 0) this.#namesInFiles.set(glob, names);
+    const noting =
+      <First, Rest extends unknown[]>(
+        take: (first: First, ...rest: Rest) => void,
+        namesOf: (first: First) => string[],
+      ) =>
+      (first: First, ...rest: Rest) => {
+        for (const name of namesOf(first)) if (names.size < MAX_NAMES) names.add(name);
+        take(first, ...rest);
+      };
     // The event files of a folder are one run's, one after another.
     const sinks = new Map<string, Sink>();
     for (const file of files) {
@@ -63,9 +77,22 @@ export class Readings {
       sinks.set(path, sink);
       const byPattern = readers.some(({ wanted }) => wanted.read.pattern !== undefined);
       try {
-        if (isEventFile(file.path)) await readScalars(file, startedMs, sink.scalar);
-        else if (isTable(file.path) && !byPattern) await readRows(file, sink.row);
-        else await readLines(file, sink.text);
+        if (isEventFile(file.path))
+          await readScalars(
+            file,
+            startedMs,
+            noting(sink.scalar, (tag) => [tag]),
+          );
+        else if (isTable(file.path) && !byPattern)
+          await readRows(
+            file,
+            noting(sink.row, (cells) => (names.size > 0 ? [] : cells)),
+          );
+        else
+          await readLines(
+            file,
+            noting(sink.text, (lines) => (names.size > 0 ? [] : namesIn(lines.slice(0, TAIL_LENGTH)))),
+          );
       } catch (error) {
         const why = oneLine(this.mask(messageOf(error)), 200);
         for (const { wanted } of readers)
@@ -95,6 +122,13 @@ export class Readings {
       if (points.length > known && (known <= 1 || !readings.has(name))) curves[name] = points;
     }
     return curves;
+  }
+
+  /** The names that a person could have meant, where `name` was not found. */
+  namesBeside(name: string, commands: string[]): string[] {
+    const file = this.wanted.find((wanted) => wanted.name === name)?.read.file;
+    if (file === undefined) return Object.keys(this.others(commands)).reverse();
+    return [...(this.#namesInFiles.get(file) ?? [])].map((other) => oneLine(this.mask(other), 64));
   }
 
   /** The other numbers near the end of the output. Standard error is looked at only where there is nothing else. */

@@ -1,6 +1,15 @@
 import { valueIn } from "./amount.ts";
 import { BARS } from "./lines.ts";
-import { isStepName, lastingWords, NAMES_A_PART, PLAIN_FORM, type Report, stepAmong, type Target } from "./report.ts";
+import {
+  isStepName,
+  lastingWords,
+  looseName,
+  NAMES_A_PART,
+  PLAIN_FORM,
+  type Report,
+  stepAmong,
+  type Target,
+} from "./report.ts";
 
 const MAX_ROW_LENGTH = 5000;
 const RULE = /^[^\p{L}\d]*$/u;
@@ -24,7 +33,8 @@ export class Columns {
     const cells = written.map((cell) => cell.trim());
     const values = (at: number) => valueIn(cells[at] ?? "", this.target.decimal);
     // Ultralytics brackets a group of columns, so the last name ends in one.
-    const named = cells.findIndex((cell) => cell === this.target.name || cell === `${this.target.name})`);
+    const exact = cells.findIndex((cell) => cell === this.target.name || cell === `${this.target.name})`);
+    const named = exact >= 0 ? exact : cells.findIndex((cell) => looseName(cell) === looseName(this.target.name));
     if (named >= 0 && !cells.some((cell) => /^[-+]?[\d.,]+(e[-+]?\d+)?$/i.test(cell))) {
       this.#header = cells;
       this.#column = named;

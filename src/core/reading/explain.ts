@@ -4,6 +4,7 @@ import { formatMetric } from "../text/number.ts";
 import { type Choice, spellRead } from "./choices.ts";
 import { measuredFor } from "./measured.ts";
 import type { Reading } from "./reader.ts";
+import { looseName } from "./report.ts";
 
 export type Problem = Exclude<Reading, { kind: "read" }>;
 
@@ -29,7 +30,9 @@ export function explain(problem: Problem, { name, isLimit, seen }: Subject): Exp
   switch (problem.kind) {
     case "missing": {
       const [near] = problem.choices;
-      const others = seen.length > 0 ? `; it did report ${listSome(seen.toReversed(), 8)}` : "";
+      const isLike = (other: string) => Number(looseName(other).includes(looseName(name)));
+      const likeFirst = seen.toSorted((a, b) => isLike(b) - isLike(a));
+      const others = seen.length > 0 ? `; it did report ${listSome(likeFirst, 8)}` : "";
       const own = measuredFor(name);
       const fixes = [
         own && `To have the harness measure it, write ${own} in place of ${name}.`,

@@ -12,7 +12,7 @@ const NAMES = [
 ].join("|");
 
 /** The names that `text` seems to give numbers, with the latest last. */
-function namesIn(text: string): string[] {
+export function namesIn(text: string): string[] {
   const names = new Set<string>();
   for (const [, ...groups] of text.matchAll(new RegExp(NAMES, "gmu"))) {
     const name = groups.find(Boolean)?.replace(/^METRIC /, "") ?? "";
