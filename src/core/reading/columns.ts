@@ -13,6 +13,8 @@ import {
 
 const MAX_ROW_LENGTH = 5000;
 const RULE = /^[^\p{L}\d]*$/u;
+/** A cell with a point that cannot set off thousands. In its row, a comma is not the decimal mark. */
+const DECIMAL_POINT = /^\W{0,3}\d+\.(\d\d?|\d{4,})(?![\d.])/;
 /** Rows that these tell apart are not one number over time. */
 const PARTS = /^(fold|class|label|seed|split|trial|run)$/i;
 
@@ -31,7 +33,9 @@ export class Columns {
   /** The report in a row, if there is one. `line` is the row as it was written. */
   row(written: string[], line: string): Report | null {
     const cells = written.map((cell) => cell.trim());
-    const values = (at: number) => valueIn(cells[at] ?? "", this.target.decimal);
+    const markIn = (cell: string) =>
+      /\d,\d{3}/.test(cell) && cells.some((it) => DECIMAL_POINT.test(it)) ? "." : undefined;
+    const values = (at: number) => valueIn(cells[at] ?? "", this.target.decimal ?? markIn(cells[at] ?? ""));
     // Ultralytics brackets a group of columns, so the last name ends in one.
     const exact = cells.findIndex((cell) => cell === this.target.name || cell === `${this.target.name})`);
     const named = exact >= 0 ? exact : cells.findIndex((cell) => looseName(cell) === looseName(this.target.name));

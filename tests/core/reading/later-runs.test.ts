@@ -152,3 +152,11 @@ describe("a curve", () => {
       expect([Math.floor(step / 128), value]).toEqual([index, step * 2]);
   });
 });
+
+test("a number in a table may grow past a thousand, where its row shows the decimal mark", () => {
+  const table = (row: string) => `│ (index) │ Task Name │ ops/sec │ Average Time (ns)  │ Margin   │ Samples │\n${row}`;
+  const slow = table("│ 0       │ 'unique'  │ '59'    │ 16673504.250000006 │ '±1.51%' │ 12      │");
+  const fast = table("│ 0       │ 'unique'  │ '5,976' │ 167311.37593984962 │ '±7.93%' │ 1197    │");
+  const unclear = table("│ 0       │ 'unique'  │ '5,976' │ '167.311'          │ '±7,93%' │ 1197    │");
+  expect([fast, unclear].map((later) => outcomeAfter(slow, later, "ops/sec"))).toEqual([5976, "partly"]);
+});
