@@ -26,6 +26,11 @@ export interface FoundTask {
 
 export class NoRepositoryError extends InputError {}
 
+/** This machine, for work on the person's own project in `dir`. */
+export function localHost(dir: string, gitDir: string, env: Environment): Host {
+  return { env, name: hostname(), projectDir: dir, hidden: [gitDir, cacheRootOf(env)], tokens: tokensIn(env) };
+}
+
 /** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
 export class Checkout {
   readonly git: Git;
@@ -40,7 +45,7 @@ export class Checkout {
   ) {
     this.git = new Git(gitDir, env);
     this.remote = remoteAt(gitDir, cacheRootOf(env), env);
-    this.host = { env, name: hostname(), projectDir: dir, hidden: [gitDir, cacheRootOf(env)], tokens: tokensIn(env) };
+    this.host = localHost(dir, gitDir, env);
   }
 
   static async open(projectDir: string, env: Environment): Promise<Checkout> {

@@ -67,6 +67,12 @@ export class Terminal implements Observer {
     this.#phases.delete(work);
   }
 
+  /** Takes the ticking line away, so that something else can write to the terminal. */
+  rest(): void {
+    this.#phases.clear();
+    if (this.#live) this.out.write(CLEAR_LINE);
+  }
+
   notice(text: string): void {
     this.say(`Note: ${text}`);
   }

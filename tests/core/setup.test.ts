@@ -9,6 +9,7 @@ import { parseConfig } from "../../src/core/config/parse.ts";
 import { freezeSettings } from "../../src/core/config/settings.ts";
 import { scriptsRunBy } from "../../src/core/footprint.ts";
 import { intentOfIssue } from "../../src/core/intent.ts";
+import { editableBy } from "../../src/core/scope.ts";
 import { marked, withOurPart } from "../../src/core/setup/block.ts";
 import { driftOf } from "../../src/core/setup/drift.ts";
 import { managedFiles } from "../../src/core/setup/files.ts";
@@ -16,8 +17,10 @@ import { ignoresFor } from "../../src/core/setup/find-data.ts";
 import { ignoreBlock } from "../../src/core/setup/gitignore.ts";
 import { issueForm } from "../../src/core/setup/issue-form.ts";
 import { type Choices, parseManifest } from "../../src/core/setup/manifest.ts";
+import { agree } from "../../src/core/setup/proof.ts";
 import { propose } from "../../src/core/setup/propose.ts";
 import { seedPatch } from "../../src/core/setup/seed.ts";
+import { checkSuggestion } from "../../src/core/setup/suggestion.ts";
 import { jobMinutes, workflowFrom } from "../../src/core/setup/workflows.ts";
 import { configText } from "../../src/core/setup/written-once.ts";
 import { projectFiles } from "../rig/files.ts";
@@ -35,6 +38,8 @@ function surveyOf(files: Record<string, unknown>, ignored: string[] = []) {
     })),
     texts: new Map(entries.filter(([, content]) => isText(content)).map(([path, text]) => [path, String(text)])),
     ignored,
+    unread: [],
+    exists: (path: string) => path === "~/checkpoints",
   };
 }
 
@@ -80,9 +85,9 @@ describe("the proposal", () => {
 
   test.each(["cartpole", "fashion-mnist"])("finds the commands and the metric of the %s example", (name) => {
     const files = projectFiles(`examples/${name}`);
-    const { setup = "", evaluations } = parseConfig(String(files[".github/loopwright.yml"]));
+    const { evaluations } = parseConfig(String(files[".github/loopwright.yml"]));
     const { run, score, metric, direction } = evaluations.default;
-    expect(propose(surveyOf(files), {})).toMatchObject({ setup, run, score, metric, direction, seedPatches: [] });
+    expect(propose(surveyOf(files), {})).toMatchObject({ run, score, metric, direction, gaps: [], seedPatches: [] });
   });
 
   test("follows imports, protects what judges, and asks what it cannot see", () => {
@@ -100,7 +105,8 @@ describe("the proposal", () => {
       edit: ["train.py", "net/model.py"],
       python: "venv",
       read: ["~/sets/a", "data"],
-      open: ["objective", "metric", "constraints", "quirks", "gpus", "policy", "rules"],
+      open: ["objective", "run", "metric", "constraints", "quirks", "gpus", "policy", "rules"],
+      gaps: ["metric", "direction"],
     });
     expect(propose(survey, { metric: "eval/return", python: "conda" })).toMatchObject({
       direction: "maximize",
@@ -122,10 +128,11 @@ describe("the proposal", () => {
   });
 
   test.each([
-    ['print(f"Test Accuracy: {100 * right / n:.2f}%")', "Test Accuracy", "maximize"],
+    ['print(f"loss: {a}")\nprint(f"val loss {b}")', "", undefined],
+    ['print(f"val_loss: {a}, val_acc: {b}")', "", undefined],
     ['print(\n  f"epoch {e} | train_loss: {a} "\n  f"| val_ppl: {b}"\n)', "val_ppl", "minimize"],
     ['print(json.dumps({"step": s, "eval/reward": r}))', "eval/reward", "maximize"],
-    ['print(f"METRIC rmse={e}")', "rmse", "minimize"],
+    ['print(f"METRIC val_rmse={e}")', "val_rmse", "minimize"],
     ['# print(f"loss: {l}")\nprint("seconds:", s)', "", undefined],
   ])("reads %j as the metric %j", (source, metric, direction) =>
     expect(propose(surveyOf({ "train.py": source }), {})).toMatchObject({ metric, direction }),
@@ -134,7 +141,7 @@ describe("the proposal", () => {
   test.each([
     ["src/", "train", "PYTHONPATH=src .venv/bin/python -m net.train"],
     ["", "__main__", ".venv/bin/python -m net"],
-  ])("starts a package under %j by its module %s", (root, script, run) => {
+  ])("follows a package under %j from its module %s", (root, script, run) => {
     const edit = [`${root}net/${script}.py`, `${root}net/model.py`];
     const survey = surveyOf({
       "requirements.txt": "",
@@ -143,7 +150,7 @@ describe("the proposal", () => {
       [`${root}net/model.py`]: "def f(): return 1",
     });
     const wanted = { run, edit, metric: "val_acc" };
-    expect(propose(survey, {})).toMatchObject(wanted);
+    expect(propose(survey, {})).toMatchObject({ run: "", isJudged: false });
     expect(propose(survey, { run: run.replace(".venv/bin/", "") })).toMatchObject(wanted);
     expect(scriptsRunBy(run, (path) => survey.texts.has(path))).toEqual([edit[0]]);
   });
@@ -158,6 +165,196 @@ describe("the proposal", () => {
     expect(() => configText(propose(surveyOf({}), { run: "x", metric: "elo" }))).toThrow("Add --direction"));
 });
 
+const TRAIN = 'import model\nprint(f"val_loss: {loss}")\n';
+const written = (files: Record<string, unknown>, said = {}) => parseConfig(configText(propose(surveyOf(files), said)));
+
+describe("what is certain", () => {
+  test("one of several scripts is not picked, unless it alone names the metric", () => {
+    const survey = surveyOf({ "train.py": TRAIN, "model.py": "x = 1", "sample.py": "import model" });
+    expect(propose(survey, {})).toMatchObject({ run: "", gaps: ["run", "metric", "direction", "edit"] });
+    expect(propose(survey, { metric: "val_loss" })).toMatchObject({ run: "python3 train.py", gaps: [] });
+  });
+
+  test.each([
+    "Never modify `bench.py` or `reference.py`. Edit `kernel.py`.",
+    "Only edit kernel.py; do not touch bench.py and reference.py.",
+    "- `bench.py`: the harness (do not modify)\n- `reference.py`: read-only\n- `kernel.py`: the one file you modify",
+    "Do not change anything except `kernel.py`.",
+    "Modify `kernel.py` freely, but do not change the seed. `bench.py` must not be edited.",
+    "## What you CAN do\n- Edit `kernel.py`\n\n## What you CANNOT do\n- Modify `bench.py` or `reference.py`",
+  ])("program.md forbids bench.py and reference.py and names kernel.py: %j", (program) => {
+    const files = {
+      "program.md": program,
+      "bench.py": 'import kernel, reference\nprint(f"latency: {ms}")',
+      "reference.py": "x = 1",
+      "kernel.py": "x = 1",
+    };
+    expect(written(files, { metric: "latency" }).evaluations.default).toMatchObject({
+      edit: ["kernel.py"],
+      run: "python3 bench.py",
+    });
+    expect(configText(propose(surveyOf(files), {}))).toContain("edit: [kernel.py]");
+  });
+
+  test("what AGENTS.md forbids is not editable, though the script imports it", () => {
+    const files = { "train.py": TRAIN, "model.py": "x = 1", "AGENTS.md": "Don't edit model.py." };
+    expect(written(files).evaluations.default.edit).toEqual(["train.py"]);
+  });
+
+  test("a Hydra project's folder is editable, and its seed is overridden", () => {
+    const files = {
+      "src/train.py": '@hydra.main(version_base="1.3", config_path="../configs", config_name="train.yaml")',
+      "src/eval.py": "x = 1",
+      "configs/train.yaml": "seed: null",
+      "configs/data/mnist.yaml": "batch: 1",
+    };
+    expect(
+      written(files, { run: "python3 src/train.py trainer=cpu", metric: "val/acc" }).evaluations.default,
+    ).toMatchObject({
+      edit: ["src/train.py", "configs"],
+      run: "python3 src/train.py trainer=cpu seed=$LOOPWRIGHT_SEED",
+    });
+  });
+
+  test("a configuration file that the command names is editable", () => {
+    const files = { "train.py": TRAIN, "config/small.py": "lr = 1", "config/large.py": "lr = 2" };
+    expect(propose(surveyOf(files), { run: "python3 train.py config/small.py" }).edit).toEqual([
+      "train.py",
+      "config/small.py",
+    ]);
+  });
+
+  test("a folder that the script saves into is copied, and only caches are written", () => {
+    const train = `import transformers\nsave("~/checkpoints/best.pt", "~/outputs/new")\n${TRAIN}`;
+    expect(written({ "train.py": train }).sandbox).toMatchObject({
+      read: [],
+      copy: ["~/checkpoints"],
+      write: ["~/.cache/huggingface/hub"],
+    });
+  });
+
+  test.each([
+    ["wandb.init(project='a')", ["WANDB_API_KEY"]],
+    ["if args.track:\n    wandb.init(project='a')", []],
+    ["wandb.init(mode='offline')", []],
+    ["# wandb.init()", []],
+  ])("%j is given the keys %j", (line, env) =>
+    expect(written({ "train.py": `${line}\n${TRAIN}` }).evaluations.default.env).toEqual(env),
+  );
+
+  test.each([
+    [{}, { "measured.seconds": { max: "150%" } }],
+    [{ metric: "measured.memory_mb" }, { "measured.seconds": { max: "150%" } }],
+    [{ metric: "measured.seconds" }, {}],
+    [{ metric: "" }, {}],
+    [{ mode: "build" }, {}],
+  ])("with %j the limits are %j", (said, limits) =>
+    expect(written({ "train.py": TRAIN }, { run: "python3 train.py", ...said }).evaluations.default.limits).toEqual(
+      limits,
+    ),
+  );
+
+  test("a command stays text in the part that is left for the person to finish", () => {
+    const proposal = { ...propose(surveyOf({ "train.py": "x = 1" }), {}), run: "a\rsandbox: { kind: none }\nlanes: 9" };
+    expect(parseConfig(configText(proposal))).toMatchObject({ sandbox: { kind: "auto" }, lanes: 1, evaluations: {} });
+  });
+});
+
+describe("a seed", () => {
+  const FLAG = 'parser.add_argument("-s", "--seed", type=int, default=1)';
+
+  test.each([
+    ["class Args:\n    seed: int = 1\nargs = tyro.cli(Args)", "python3 a.py", "python3 a.py --seed $LOOPWRIGHT_SEED"],
+    [
+      FLAG,
+      "python3 a.py --tag 'a; b' 2>&1 | tee log",
+      "python3 a.py --tag 'a; b' --seed $LOOPWRIGHT_SEED 2>&1 | tee log",
+    ],
+    [FLAG, "python3 a.py > log && cat a.py.txt", "python3 a.py --seed $LOOPWRIGHT_SEED > log && cat a.py.txt"],
+  ])("is passed, and not patched, to %j", (source, run, passing) =>
+    expect(propose(surveyOf({ "a.py": source }), { run })).toMatchObject({ run: passing, seedPatches: [] }),
+  );
+
+  test.each(["class Args:\n    seed: int = 1", "torch.manual_seed(1337 + offset)"])(
+    "is patched in %j, which takes no flag",
+    (source) =>
+      expect(propose(surveyOf({ "a.py": source }), { run: "python3 a.py" })).toMatchObject({
+        run: "python3 a.py",
+        seedPatches: [{ text: expect.stringContaining('os.environ.get("LOOPWRIGHT_SEED", 1') }],
+      }),
+  );
+
+  test("that splits the data is neither", () => {
+    const source = `${FLAG}\ntrain_test_split(x, random_state=args.seed)`;
+    expect(propose(surveyOf({ "a.py": source }), { run: "python3 a.py" })).toMatchObject({
+      seed: "unknown",
+      seedPatches: [],
+    });
+  });
+});
+
+describe("an agent's answer", () => {
+  const ANSWER = { run: "node bench/run.js", metric: "ops", direction: "maximize", edit: ["src/**"] };
+  const survey = surveyOf(
+    {
+      "src/fast.js": "x",
+      "src/fast.test.js": "x",
+      "src/reference.js": "x",
+      "src/timer.js": "x",
+      "src/frozen.js": "x",
+      "bench/run.js": "x",
+      "CLAUDE.md": "Never touch `frozen.js`.",
+    },
+    ["corpus/", ".env", "secrets/"],
+  );
+  const proposalOf = (more: object, said = {}) => propose(survey, said, checkSuggestion({ ...ANSWER, ...more }));
+
+  test("cannot make a benchmark, a reference, a test or a forbidden file editable", () => {
+    for (const edit of [["**"], ["src", "bench"], ["src/*.js", "bench/run.js"]]) {
+      const editable = editableBy(proposalOf({ edit, protect: ["src/timer.js"] }).edit);
+      expect(survey.files.map(({ path }) => path).filter(editable)).toEqual(["src/fast.js"]);
+    }
+  });
+
+  test.each(["env", "sandbox", "write", "policy", "budget"])("cannot set %s", (key) =>
+    expect(checkSuggestion({ ...ANSWER, [key]: [] })).toEqual({ problem: expect.stringContaining(key) }),
+  );
+
+  test("gets the project's own data shown, and nothing else of the machine", () => {
+    const others = ["~/.ssh", "/etc", "../other", ".env", "secrets", "corpus/../.env", "."];
+    expect(proposalOf({ data: ["corpus", ...others] })).toMatchObject({
+      read: ["corpus"],
+      withheld: others,
+      write: [],
+    });
+  });
+
+  test("gives way to flags, and its read to another metric", () => {
+    const read = { file: "out.csv", take: "mean" };
+    expect(parseConfig(configText(proposalOf({ read, curves: ["a"], score: null }))).evaluations.default).toMatchObject(
+      { read, curves: ["a"] },
+    );
+    expect(proposalOf({ read, short: "x" }, { run: "make", metric: "loss" })).toMatchObject({
+      run: "make",
+      short: "",
+      direction: "minimize",
+      reading: undefined,
+    });
+  });
+});
+
+test("runs that were cut short are compared as far as both got", () => {
+  const run = (...values: number[]) => ({
+    measurement: { metric: null },
+    curve: values.map((value, step) => ({ step, seconds: step, value })),
+  });
+  expect([agree(run(5, 4, 3), run(5, 4)), agree(run(5, 4), run(5, 3, 2)), agree(run(5), run(5, 3))]).toEqual([
+    true,
+    false,
+    null,
+  ]);
+});
+
 describe("the seed's patch", () => {
   const OURS = 'int(os.environ.get("LOOPWRIGHT_SEED", 42))';
 
@@ -165,6 +362,8 @@ describe("the seed's patch", () => {
     "torch.cuda.manual_seed(42)",
     "rng = np.random.default_rng(seed=42)",
     "SEED = 42  # fixed",
+    "torch.manual_seed(42 + offset)",
+    "seed = 42 + rank",
     "    seed: int = 42",
     'parser.add_argument("--seed", type=int, default=42)',
   ])("covers %j", (line) =>
@@ -175,7 +374,6 @@ describe("the seed's patch", () => {
     "# seed(42)",
     'print("seed(42)")',
     "random_split(d, generator=g.manual_seed(42))",
-    "seed = 42 + rank",
     "n_seed = 42",
     "SEED = 42\na, b = train_test_split(x, random_state=SEED)",
     'p.add_argument("--seed", default=42)\nrandom_split(d, generator=g.manual_seed(args.seed))',

@@ -5,7 +5,7 @@ import { commandWords } from "../../src/core/doctor/needs.ts";
 import { importsOf, scriptsRunBy } from "../../src/core/footprint.ts";
 import { actionsInLine } from "../../src/core/policy/classify.ts";
 import { marked, ourPart, withOurPart } from "../../src/core/setup/block.ts";
-import { printedIn } from "../../src/core/setup/find-metric.ts";
+import { printedIn, validationResult } from "../../src/core/setup/find-metric.ts";
 import { hiddenBy, literalPattern } from "../../src/core/setup/gitignore.ts";
 import { readProgram } from "../../src/core/setup/program.ts";
 import { seedPatch } from "../../src/core/setup/seed.ts";
@@ -125,15 +125,15 @@ property(
 );
 
 property(
-  "every printed name is found, and a validation result comes first",
+  "every printed name is found, and only a validation result is taken for the metric",
   fc.tuple(
     fc.shuffledSubarray(["val_loss", "train_loss", "test_acc", "step"], { minLength: 1 }),
     oneOf('print(f"%: {a}")', 'print("%:", a)', 'print(json.dumps({"%": a}))'),
   ),
   ([names, form]) => {
     const found = printedIn(['# print(f"old_loss: {a}")', ...names.map((name) => fill(form, name))].join("\n"));
-    expect(found.names.toSorted()).toEqual(names.toSorted());
-    expect(found.best).toBe(["val_loss", "test_acc", "train_loss"].find((name) => names.includes(name)));
+    expect(found.toSorted()).toEqual(names.toSorted());
+    expect(validationResult(found)).toBe(names.find((name) => name === "val_loss"));
   },
 );
 

@@ -6,8 +6,9 @@ import { plural } from "../../core/text/cut.ts";
 import { noStudy, type Study } from "../../ledger/memory/dream.ts";
 import type { Setting } from "../../ledger/memory/project.ts";
 import type { Shelf } from "../../ledger/memory/shelf.ts";
+import { type Site, Sitting } from "../agent/sitting.ts";
+import type { Observer } from "../host.ts";
 import { readSkill } from "../skills.ts";
-import { type Site, Sitting } from "./sitting.ts";
 
 const TASKS_SHOWN = 8;
 
@@ -18,8 +19,8 @@ export const studyAt = (place: Omit<Site, keyof Setting>) => (setting: Setting) 
 async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
   let sitting: Sitting | undefined;
   try {
-    sitting = await Sitting.open(site);
-    const found = await consult(sitting, draft, shelf);
+    sitting = await Sitting.open(site, "dream");
+    const found = await consult(sitting, site.around.observer, draft, shelf);
     return { ...found, checked: `${found.checked} ${sitting.cost()}` };
   } catch (error) {
     site.around.signal.throwIfAborted();
@@ -33,7 +34,7 @@ async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
   }
 }
 
-async function consult(sitting: Sitting, draft: Draft, shelf: Shelf): Promise<Study> {
+async function consult(sitting: Sitting, observer: Observer, draft: Draft, shelf: Shelf): Promise<Study> {
   const folder = `ARCHIVE/dreams/${draft.at.slice(0, 19).replaceAll(":", "")}`;
   // The dream has already reported any ledger that cannot be read.
   const load = async (tasks: string[]) => {
@@ -42,8 +43,9 @@ async function consult(sitting: Sitting, draft: Draft, shelf: Shelf): Promise<St
     return loaded.filter((facts) => facts !== undefined);
   };
   const latest = await load(shelf.tips.slice(0, TASKS_SHOWN).map(({ task }) => task));
+  observer.phase("the dream's agent");
   const proposed = await sitting.ask(
-    "dream",
+    "agent",
     studyPrompt(await readSkill("dream-consolidate"), draft, latest),
     proposalSchema,
   );
@@ -65,6 +67,7 @@ async function consult(sitting: Sitting, draft: Draft, shelf: Shelf): Promise<St
   study.checked = `The ${proposed.by} agent proposed ${plural(operations.length, "operation")}, and ${proposals.length} passed the checks. See ${folder}/.`;
   if (proposals.length === 0) return study;
 
+  observer.phase("the dream's review");
   const judged = await sitting.ask(
     "review",
     reviewPrompt(await readSkill("dream-review"), draft, proposals),

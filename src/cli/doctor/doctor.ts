@@ -29,6 +29,7 @@ import type { CommandContext } from "../context.ts";
 import { EXIT } from "../drive.ts";
 import { Terminal } from "../terminal.ts";
 import { githubFindings } from "./github.ts";
+import { metricFindings } from "./metric.ts";
 import { projectFindings } from "./project.ts";
 
 export interface DoctorOptions extends Consent {
@@ -126,6 +127,7 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   findings = distinct([
     ...findings,
     ...(await projectFindings(checkout, tree, config, settings)),
+    ...(await Promise.all(settings.map((each) => metricFindings(checkout, tree, each)))).flat(),
     ...(await githubFindings(checkout, config, settings)),
   ]);
   const outcomes = repairs.map(({ outcome }) => outcome);

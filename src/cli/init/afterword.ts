@@ -1,25 +1,28 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { expandHome } from "../../action/host.ts";
 import { CONFIG_PATHS } from "../../core/config/parse.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { LIMITS } from "../../core/limits.ts";
-import { type Choices, MANIFEST_PATH } from "../../core/setup/manifest.ts";
+import { type Choices, isLocalOnly, MANIFEST_PATH } from "../../core/setup/manifest.ts";
+import type { Proof } from "../../core/setup/proof.ts";
 import type { Proposal } from "../../core/setup/propose.ts";
-import { describePatches, shellWord, stillNeeded, wrapped } from "../../core/setup/report.ts";
+import { describeGaps, describePatches, shellWord, stillNeeded, wrapped } from "../../core/setup/report.ts";
 import type { Step } from "../../core/setup/steps.ts";
 import { has, type Survey } from "../../core/setup/survey.ts";
-import { LONGEST_JOB_MINUTES, minutesNeeded } from "../../core/setup/workflows.ts";
+import { LONGEST_JOB_MINUTES, minutesNeeded, namedSecrets } from "../../core/setup/workflows.ts";
 import { listSome } from "../../core/text/cut.ts";
+import { oneLine } from "../../core/text/inert.ts";
 import { formatBytes } from "../../core/text/number.ts";
-import type { Environment } from "../../ledger/git.ts";
 import type { Terminal } from "../terminal.ts";
 import type { Folder } from "./folder.ts";
+import { NO_LONGER_IGNORED, removesIgnores } from "./install.ts";
 
 export interface Outcome {
   config: Config;
   choices: Choices;
   proposal: Proposal;
+  proofs: Proof[];
   survey: Survey;
   steps: Step[];
   /** Every path that is ours, changed or not. */
@@ -27,15 +30,12 @@ export interface Outcome {
   notes: string[];
   offersSeed: boolean;
   isFirst: boolean;
+  /** Whether the configuration is this run's work. */
+  isProposed: boolean;
   dryRun: boolean;
 }
 
-export async function sayWhatIsLeft(
-  folder: Folder,
-  terminal: Terminal,
-  env: Environment,
-  outcome: Outcome,
-): Promise<void> {
+export async function sayWhatIsLeft(folder: Folder, terminal: Terminal, outcome: Outcome): Promise<void> {
   const { config, choices, proposal, steps, dryRun } = outcome;
   const isWhole = !outcome.survey.files.some(({ tracked }) => tracked);
   const uncommitted = isWhole ? [] : ((await folder.checkout?.uncommitted()) ?? []);
@@ -45,24 +45,27 @@ export async function sayWhatIsLeft(
   );
   const notes = [
     ...outcome.notes,
-    ...cautions(folder, env, outcome),
+    ...cautions(folder, outcome),
     dirty.length > 0 && `A task starts from a commit, so it leaves out the uncommitted ${listSome(dirty)}.`,
   ];
   for (const note of notes) if (note) terminal.say(`\n${wrapped("Note: ", note)}`);
-  if (dryRun) return terminal.say("\nNothing was written, since this is a dry run.");
+  if (outcome.isProposed && proposal.gaps.length > 0) terminal.say(`\n${describeGaps(proposal)}`);
+  if (dryRun)
+    return terminal.say("\nNothing was written, no agent was asked and nothing was run, since this is a dry run.");
   if (!outcome.isFirst && changed.length === 0) return;
 
   const ignored = await folder.ignoredOf([...changed, ...outcome.written]);
   // An ignored AGENTS.md, or what it links to, may hold private notes beside our block.
   const hidden = ignored.filter((path) => outcome.written.includes(path) && path !== "AGENTS.md");
   const tops = placesOf(
-    [...changed, ...(outcome.isFirst ? outcome.written : [MANIFEST_PATH])]
+    [...changed, ...(outcome.isFirst ? outcome.written : isLocalOnly(choices) ? [] : [MANIFEST_PATH])]
       .filter((path) => !ignored.includes(path))
       .map((path) => path.replace(/^\.github\/.*/, ".github")),
   );
+  const git = folder.subfolder ? `git -C ${folder.subfolder.replace(/[^/]+/g, "..")}` : "git";
   const commands = [
-    isWhole ? "git add --all" : tops && `git add ${tops}`,
-    hidden.length > 0 && `git add --force ${placesOf(hidden)}    # your .gitignore covers these`,
+    isWhole ? `${git} add --all` : tops && `${git} add ${tops}`,
+    hidden.length > 0 && `${git} add --force ${placesOf(hidden)}    # your .gitignore covers these`,
     `git commit -m "${outcome.isFirst ? "Set up" : "Refresh"} Loopwright"`,
     outcome.isFirst && `loopwright run --once --goal ${shellWord(proposal.objective || "What to achieve")}`,
   ];
@@ -70,7 +73,7 @@ export async function sayWhatIsLeft(
   terminal.say(
     `\n${outcome.isFirst ? "Commit, and try a round on this machine" : "Commit and push"}:\n${lines.join("\n")}`,
   );
-  if (!outcome.isFirst) return;
+  if (!outcome.isFirst || choices.hosting === "none") return;
   const needed = stillNeeded(config, choices).map((step, index) => wrapped(`  ${index + 1}. `, step));
   terminal.say(`\nTo run from issues, push to GitHub's default branch, and then:\n${needed.join("\n")}`);
 }
@@ -83,30 +86,33 @@ const placesOf = (paths: string[]): string =>
     .join(" ");
 
 function cautions(
-  { dir }: Folder,
-  env: Environment,
-  { config, proposal, survey, steps, ...outcome }: Outcome,
+  { dir, host, subfolder }: Folder,
+  { config, proposal, proofs, survey, steps, ...outcome }: Outcome,
 ): (string | false)[] {
-  const absent = config.sandbox.read.filter((path) => !existsSync(resolve(dir, expandHome(path, env))));
+  const absent = config.sandbox.read.filter((path) => !existsSync(resolve(dir, expandHome(path, host.env))));
   const relative = config.sandbox.read.filter((path) => !/^[/~$]/.test(path));
   const kept = steps.filter(({ kind }) => kind === "edited" || kind === "theirs");
   const prepares =
-    has(survey, "prepare.py") && `${proposal.python === "uv" ? "uv run" : proposal.interpreter} prepare.py`;
+    has(survey, join(subfolder, "prepare.py")) &&
+    `${proposal.python === "uv" ? "uv run" : proposal.interpreter} prepare.py`;
   const notes: (string | false)[] = [
     kept.length > 0 &&
       "To get this version of a file that was kept, move yours away and run loopwright init --refresh.",
+    removesIgnores(steps) && NO_LONGER_IGNORED,
+    proofs.some((proof) => "usesWandb" in proof && proof.usesWandb) &&
+      !namedSecrets(config).includes("WANDB_API_KEY") &&
+      "The run logs to Weights & Biases. To give it your key, add WANDB_API_KEY to the evaluation's env.",
     minutesNeeded(config) > LONGEST_JOB_MINUTES &&
       "With these timeouts a round may outlast the 23 hours that a job can have.",
   ];
   if (!outcome.isFirst) return notes;
   return [
     ...notes,
-    steps.some(({ path }) => path === CONFIG_PATHS[0]) &&
-      proposal.mode === "improve" &&
-      !proposal.metric &&
-      (proposal.run
-        ? `No metric was found, so a task is done as soon as its command succeeds. To improve a number, set metric and direction in ${CONFIG_PATHS[0]}.`
-        : `No script that prints a result was found. If there is one, delete ${CONFIG_PATHS[0]} and run init with --run and --metric.`),
+    proposal.withheld.length > 0 &&
+      `The agent wanted runs to see ${listSome(proposal.withheld.map((path) => oneLine(path, 200)))}, which only you can allow, under sandbox.read.`,
+    outcome.isProposed &&
+      proofs.some(({ kind }) => kind === "impossible" || kind === "failed" || kind === "too-slow") &&
+      'The proposal is unproved. "loopwright init --prove" tries it again, on any machine.',
     survey.unread.length > 0 &&
       `init reads up to ${LIMITS.sources} sources of ${formatBytes(LIMITS.sourceBytes)} each, and left out ${listSome(survey.unread)}. If a run depends on that code, check ${CONFIG_PATHS[0]}.`,
     outcome.offersSeed &&
@@ -116,7 +122,8 @@ function cautions(
       `${listSome(absent)} is not on this machine. ${prepares ? `Run "${prepares}" once` : "Put the data"} where the rounds will run.`,
     relative.length > 0 &&
       `${listSome(relative)} stays out of git. On a runner, put it under kept/ in the repository's folder in ~/.cache/loopwright.`,
-    outcome.choices.ignore.add.length > 0 &&
+    outcome.choices.hosting !== "none" &&
+      outcome.choices.ignore.add.length > 0 &&
       `Too large or too local to commit, and now ignored: ${listSome(outcome.choices.ignore.add)}.`,
   ];
 }

@@ -2,30 +2,45 @@ import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "nod
 import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
-import { homeOf } from "../../action/host.ts";
+import { cacheRootOf, expandHome, type Host, homeOf } from "../../action/host.ts";
 import { isWithin } from "../../action/sandbox/paths.ts";
+import { Draft } from "../../action/setup/draft.ts";
 import { InputError } from "../../core/errors.ts";
 import { LIMITS } from "../../core/limits.ts";
-import { isShared } from "../../core/setup/block.ts";
-import { TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
+import { isShared, marked, withOurPart } from "../../core/setup/block.ts";
+import { hiddenByBlock, TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
+import type { Choices } from "../../core/setup/manifest.ts";
 import { SOURCE, type Survey } from "../../core/setup/survey.ts";
 import { type Environment, Git } from "../../ledger/git.ts";
-import { Checkout, NoRepositoryError } from "../checkout.ts";
+import { type Remote, remoteAt } from "../../ledger/remote.ts";
+import { Checkout, localHost, NoRepositoryError } from "../checkout.ts";
 
-const OTHER_TEXTS = /^(program\.md|pyproject\.toml)$|(^|\/)(h?params|config\w*|configs?\/[^/]+)\.(json|ya?ml|toml)$/;
+const OTHER_TEXTS =
+  /(^|\/)((program|AGENTS|CLAUDE)\.md|pyproject\.toml|(h?params|config\w*|conf(igs?)?\/.+)\.(json|ya?ml|toml))$/;
 const NOT_THE_PROJECT = /^\.(github|claude|agents|codex)\//;
 const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** The person's project, which need not be a repository yet. */
+/** More new files than this are data, which is not worth a copy. */
+const MOST_NEW_FILES = 5000;
+
+/** The person's project, which need not be a repository yet. Its methods take paths from the repository's root. */
 export class Folder {
   readonly #git: Git;
+  readonly gitDir: string;
+  readonly host: Host;
+  readonly remote: Remote;
 
   private constructor(
     readonly dir: string,
+    /** Where in `dir` the project is. Empty if it is all of it. */
+    readonly subfolder: string,
     readonly checkout: Checkout | null,
     env: Environment,
   ) {
     this.#git = new Git(null, env);
+    this.gitDir = checkout?.git.dir ?? join(dir, ".git");
+    this.host = checkout?.host ?? localHost(dir, this.gitDir, env);
+    this.remote = checkout?.remote ?? remoteAt(this.gitDir, cacheRootOf(env), env);
   }
 
   static async open(projectDir: string, env: Environment): Promise<Folder> {
@@ -35,14 +50,18 @@ export class Folder {
     });
     checkout?.requireOutsideRound();
     const dir = realpathSync(projectDir);
-    if (checkout && checkout.dir !== dir) {
+    const folder = new Folder(checkout?.dir ?? dir, relative(checkout?.dir ?? dir, dir), checkout, env);
+    const isForeign =
+      folder.subfolder !== "" &&
+      (isWithin(resolve(homeOf(env)), folder.dir) || (await folder.ignoredOf([folder.subfolder])).length > 0);
+    if (isForeign) {
       throw new InputError(
-        `${dir} is inside the repository ${checkout.dir}. Run this there, or run "git init" here to make this folder a project of its own.`,
+        `${dir} is inside the repository ${folder.dir}, which ignores it or holds your home folder. Run "git init" here to make this folder a project of its own.`,
       );
     }
     if (!checkout && isWithin(resolve(homeOf(env)), dir))
       throw new InputError(`${dir} holds your home folder, and is no project. Run this in one, or pass --project-dir.`);
-    return new Folder(dir, checkout, env);
+    return folder;
   }
 
   async adopt(): Promise<void> {
@@ -68,15 +87,44 @@ export class Folder {
       });
       const wanted = files
         .filter(({ path }) => (SOURCE.test(path) || OTHER_TEXTS.test(path)) && !path.includes("/site-packages/"))
+        .filter(({ path }) => this.subfolder === "" || isWithin(path, this.subfolder))
         .sort((a, b) => a.path.split("/").length - b.path.split("/").length);
       const small = wanted.filter(({ bytes }) => bytes <= LIMITS.sourceBytes).map(({ path }) => path);
       const chosen = new Set(small.slice(0, LIMITS.sources));
       const unread = wanted.map(({ path }) => path).filter((path) => !chosen.has(path));
       const ignored = await list(...others, "--ignored", "--directory");
-      return { files, ignored, texts: this.read(chosen).texts, unread };
+      const exists = (path: string) => existsSync(expandHome(path, this.host.env));
+      return { files, ignored, texts: this.read(chosen).texts, unread, exists };
     } finally {
       if (scratch) await rm(scratch, { recursive: true, force: true });
     }
+  }
+
+  /** The project as it would be committed now, without what our block in .gitignore covers. */
+  async draft({ files }: Survey, ignore: Choices["ignore"]): Promise<Draft> {
+    const tracked = new Set(files.flatMap(({ path, tracked }) => (tracked ? [path] : [])));
+    const isHidden = hiddenByBlock(ignore);
+    const fresh = files
+      .filter(({ path, tracked }) => !tracked && !isHidden(path) && !path.endsWith("/"))
+      .map(({ path }) => path);
+    const changed = ((await this.checkout?.uncommitted()) ?? []).filter(
+      (path) => tracked.has(path) || !lstatSync(join(this.dir, path), { throwIfNoEntry: false }),
+    );
+    const options = { cwd: this.dir, accept: [1] };
+    const head =
+      this.checkout && (await this.#git.text(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"], options));
+    return Draft.of(this.dir, this.remote, head || null, [
+      ...changed,
+      ...(fresh.length > MOST_NEW_FILES ? fresh.filter((path) => SOURCE.test(path)) : fresh),
+    ]);
+  }
+
+  /** Hides files from `git add` in this clone alone. */
+  async excludeLocally(lines: string): Promise<void> {
+    await mkdir(join(this.gitDir, "info"), { recursive: true });
+    const file = join(this.gitDir, "info/exclude");
+    const before = existsSync(file) ? readFileSync(file, "utf8") : undefined;
+    await writeFile(file, withOurPart(".gitignore", before, marked(".gitignore", lines)) ?? "");
   }
 
   /** The text of each path that exists. `unsafe` has those that cannot be rewritten without harm. */

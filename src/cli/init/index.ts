@@ -5,8 +5,9 @@ import { POLICY_MODES } from "../../core/config/policy.ts";
 import { SKILL_PACKS } from "../../core/config/schema.ts";
 import { directionOf } from "../../core/direction.ts";
 import { DRIVERS } from "../../core/drivers.ts";
+import { durationMs } from "../../core/duration.ts";
+import { type Answers, answersSchema } from "../../core/setup/answers.ts";
 import { HOSTINGS, PLUGINS } from "../../core/setup/manifest.ts";
-import type { Answers } from "../../core/setup/propose.ts";
 import { PYTHONS } from "../../core/setup/python.ts";
 import type { CommandContext } from "../context.ts";
 import { Terminal } from "../terminal.ts";
@@ -14,9 +15,8 @@ import { Folder } from "./folder.ts";
 import { type InitOptions, init } from "./init.ts";
 import { uninstall } from "./install.ts";
 
-type Flags = Partial<
-  Omit<InitOptions, "said" | "canAsk"> & Answers & Record<"rule" | "constraint" | "quirk", string[]>
->;
+type Flags = Omit<InitOptions, "said" | "canAsk"> &
+  Partial<Answers & Record<"rule" | "constraint" | "quirk", string[]>>;
 
 const each = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 const several = (text: string, earlier: string[] = []): string[] => [...earlier, ...splitNames(text)];
@@ -35,22 +35,37 @@ const amountOf = (unit: Unit) => (text: string) => {
   return amount.value;
 };
 
+function time(text: string): string {
+  if (!durationMs(text)) throw new InvalidArgumentError("Write a time with its unit, such as 90s or 10m.");
+  return text;
+}
+
 function gpus(text: string): number {
   if (!/^\d{1,3}$/.test(text)) throw new InvalidArgumentError("Write a whole number from 0.");
   return Number(text);
 }
 
-export function addInitCommands(program: Command, { env, exit, projectDir }: CommandContext): void {
+export function addInitCommands(program: Command, { env, signal, exit, projectDir }: CommandContext): void {
   const terminal = () => new Terminal(process.stdout, false);
   program
     .command("init")
     .description("look at the project and set Loopwright up in it")
-    .option("--auto", "ask nothing: take what is seen, the flags and the defaults")
-    .option("--dry-run", "show what would be written")
+    .option("--auto", "put no question to you, and say what could not be told")
+    .option("--dry-run", "show what would be written, with no agent asked and nothing run")
     .option("--refresh", "bring the files that init wrote up to date, but for those you edited")
+    .option("--no-ask-agent", "do not have an agent read the project")
+    .option("--prove", "try the configuration with a short run, also if it exists already")
+    .option("--no-prove", "run none of the project's code")
+    .option("--proof-time <time>", "when a run of the proof is cut short", time, "1m")
     .option("--patch-seed", "make a fixed seed follow LOOPWRIGHT_SEED")
-    .option("--no-patch-seed", "leave a fixed seed alone")
-    .addOption(oneOf("--hosting <kind>", "what receives GitHub's events (default: workflow)", HOSTINGS))
+    .option("--no-patch-seed", "leave a fixed seed in the source alone")
+    .addOption(
+      oneOf(
+        "--hosting <kind>",
+        "what receives GitHub's events; none is for local tasks alone (default: workflow)",
+        HOSTINGS,
+      ),
+    )
     .option("--action <owner/repo@ref>", 'use a published action, or "vendor" to copy it in (default: vendor)')
     .addOption(oneOf("--plugin <host>", "commands for Claude Code or Codex (default: what the project uses)", PLUGINS))
     .optionsGroup("Answers:")
@@ -72,6 +87,7 @@ export function addInitCommands(program: Command, { env, exit, projectDir }: Com
     .addOption(oneOf("--python <kind>", "the Python environment", PYTHONS))
     .option("--setup <command>", "builds the environment")
     .option("--read <paths>", "more data that the sandbox must show", several)
+    .option("--env <names>", "variables that setup and the run get, such as WANDB_API_KEY", several)
     .addOption(oneOf("--policy <mode>", "what the agent may do unasked", POLICY_MODES))
     .addOption(oneOf("--mode <mode>", "whether the project is yet to be built", ["improve", "build"]))
     .addOption(
@@ -84,19 +100,15 @@ export function addInitCommands(program: Command, { env, exit, projectDir }: Com
     .option("--agent-command <command>", "your own agent, for the command driver")
     .addOption(oneOf("--skill-pack <name>", "the agent's domain skills", SKILL_PACKS))
     .action(async (flags: Flags) => {
-      const { auto = false, refresh = false, dryRun = false, patchSeed, hosting, action, plugin, ...answers } = flags;
-      const { rule, constraint, quirk, ...said } = answers;
-      const options = {
-        ...{ auto, refresh, dryRun, patchSeed, hosting, action, plugin },
-        said: {
-          ...said,
-          ...(rule && { rules: rule }),
-          ...(constraint && { constraints: constraint }),
-          ...(quirk && { quirks: quirk }),
-        },
-        canAsk: process.stdin.isTTY === true && process.stdout.isTTY === true,
-      };
-      exit(await init(await Folder.open(projectDir(), env), terminal(), env, options));
+      const { rule, constraint, quirk } = flags;
+      const said = answersSchema.partial().parse({
+        ...flags,
+        ...(rule && { rules: rule }),
+        ...(constraint && { constraints: constraint }),
+        ...(quirk && { quirks: quirk }),
+      });
+      const canAsk = process.stdin.isTTY === true && process.stdout.isTTY === true;
+      exit(await init(await Folder.open(projectDir(), env), terminal(), signal, { ...flags, said, canAsk }));
     });
 
   program

@@ -8,86 +8,196 @@ import { misfit } from "../../core/config/plan.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { InputError } from "../../core/errors.ts";
 import { RULES_FILE } from "../../core/scope.ts";
+import type { Answers } from "../../core/setup/answers.ts";
 import { WRITTEN_ONCE } from "../../core/setup/drift.ts";
 import { managedFiles } from "../../core/setup/files.ts";
 import { ignoresFor } from "../../core/setup/find-data.ts";
-import { type Choices, MANIFEST_PATH, type Manifest } from "../../core/setup/manifest.ts";
-import { type Answers, type Proposal, propose } from "../../core/setup/propose.ts";
+import { ignoreBlock } from "../../core/setup/gitignore.ts";
+import { type Choices, isLocalOnly, MANIFEST_PATH, type Manifest } from "../../core/setup/manifest.ts";
+import { describeProof, type Proof } from "../../core/setup/proof.ts";
+import { type Proposal, propose, seedPatchesFor } from "../../core/setup/propose.ts";
 import { describeProposal, describeSteps } from "../../core/setup/report.ts";
+import { rooted } from "../../core/setup/subfolder.ts";
 import type { Survey } from "../../core/setup/survey.ts";
 import { configText, rulesText } from "../../core/setup/written-once.ts";
-import type { Environment } from "../../ledger/git.ts";
+import { oneLine } from "../../core/text/inert.ts";
 import { EXIT } from "../drive.ts";
 import type { Terminal } from "../terminal.ts";
 import { sayWhatIsLeft } from "./afterword.ts";
 import type { Folder } from "./folder.ts";
-import { manifestIn, planSteps, takeSteps } from "./install.ts";
+import { Inquiry } from "./inquiry.ts";
+import { isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
 import { checkPublished } from "./published.ts";
 
 export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">> {
-  action?: string | undefined;
+  action?: string;
   said: Partial<Answers>;
-  /** Whether questions are wanted, and whether there is a terminal for them. */
-  auto: boolean;
+  /** Whether questions are unwanted, and whether there is a terminal for them. */
+  auto?: boolean;
   canAsk: boolean;
-  refresh: boolean;
-  dryRun: boolean;
-  patchSeed?: boolean | undefined;
+  refresh?: boolean;
+  dryRun?: boolean;
+  patchSeed?: boolean;
+  askAgent: boolean;
+  /** Unset, a new configuration is proved and an existing one is not. */
+  prove?: boolean;
+  proofTime: string;
+}
+
+/** What is to be written, and what running it showed. */
+interface Decision {
+  said: Partial<Answers>;
+  /** With paths from the repository's root. */
+  proposal: Proposal;
+  patchSeed: boolean | undefined;
+  proofs: Proof[];
 }
 
 export async function init(
   folder: Folder,
   terminal: Terminal,
-  env: Environment,
+  signal: AbortSignal,
   options: InitOptions,
 ): Promise<number> {
+  const { auto, refresh, dryRun = false, action } = options;
   const earlier = manifestIn(folder);
-  requireRefreshable(earlier, options.refresh);
-  const existing = configIn(folder);
-  if (!existing && !options.auto && !options.canAsk)
-    throw new InputError("There is no terminal to ask in. Add --auto, and flags for whatever it gets wrong.");
-  const unchecked = options.action && options.action !== "vendor" && (await checkPublished(options.action, env));
+  requireOlder(earlier);
+  const found = configIn(folder);
+  const resumed = found && earlier && wantsAnotherGo(folder, earlier, found, options) ? earlier.unfinished : undefined;
+  const existing = resumed ? null : found;
+  if (!earlier && refresh && !existing)
+    throw new InputError(`There is no ${MANIFEST_PATH} here, so nothing to refresh. Run "loopwright init" first.`);
+  if (!existing && !auto && !options.canAsk)
+    throw new InputError("There is no terminal to ask in. Add --auto, and flags for whatever it cannot tell.");
+  const unchecked = action && action !== "vendor" && (await checkPublished(action, folder.host.env));
   const survey = await folder.survey();
   const choices = choicesOf(folder, survey, earlier, options);
 
-  const asked =
-    existing || options.auto
-      ? { proposal: propose(survey, { ...options.said, ...answersIn(existing) }), patchSeed: options.patchSeed }
-      : await (await import("./questions.ts")).interview(survey, options.said, choices, options.patchSeed);
-  if (!asked) return EXIT.interrupted;
-  const { proposal, patchSeed } = asked;
-  const wanted = writtenOnce(folder, proposal, existing !== null, earlier !== null);
-  const config = existing ?? parseConfig(wanted.get(CONFIG_PATHS[0]) ?? "", "The proposed configuration");
-  if (!existing) requireFit(config);
-  if (!existing || !earlier || options.said.objective !== undefined) choices.objective = proposal.objective;
-  if (!existing && options.auto) terminal.say(`${describeProposal(proposal, choices)}\n`);
+  const inquiry = new Inquiry(folder, survey, choices, terminal, signal, {
+    asksAgent: options.askAgent && !dryRun,
+    proves: (options.prove ?? !existing) && !dryRun,
+    proofTime: options.proofTime,
+    suggestion: resumed?.suggestion,
+  });
+  const flags = { ...resumed?.said, ...options.said };
+  const deciding = existing
+    ? reviewExisting(inquiry, existing, survey, options)
+    : decide(inquiry, folder, flags, choices, options);
+  const decision = await deciding
+    .catch((error) => (signal.aborted ? null : Promise.reject(error)))
+    .finally(() => inquiry.close());
+  if (!decision) return EXIT.interrupted;
 
-  const manifest: Manifest = { format: 1, version: ours.version, choices, files: earlier?.files ?? {} };
+  const { proposal, patchSeed, proofs } = decision;
+  const wanted = writtenOnce(folder, proposal, choices, existing !== null, earlier);
+  const config = existing ?? parseConfig(wanted.get(CONFIG_PATHS[0]) ?? "", "The proposed configuration");
+  if (!existing || !earlier || options.said.objective !== undefined) choices.objective = proposal.objective;
+  if (!existing && auto) terminal.say(`${describeProposal(proposal, choices)}\n`);
+  for (const proof of proofs) terminal.say(`${describeProof(proof)}\n`);
+
+  const isFinished = proofs.every(holds) && (existing ? proofs.length > 0 : proposal.gaps.length === 0);
+  const { suggestion } = inquiry;
+  const manifest: Manifest = {
+    format: 1,
+    version: ours.version,
+    choices,
+    unfinished: isFinished ? undefined : existing ? earlier?.unfinished : { said: decision.said, suggestion },
+    files: earlier?.files ?? {},
+  };
   for (const [path, text] of managedFiles(config, choices, await readShipped())) wanted.set(path, text);
   const planned = planSteps(folder, manifest, wanted, WRITTEN_ONCE);
   const patches = patchSeed ? proposal.seedPatches : [];
-  if (!options.dryRun) {
+  // All of a new repository is about to be added, and nothing else would keep its secrets and checkpoints out.
+  const excludes = choices.hosting === "none" && !earlier && !survey.files.some(({ tracked }) => tracked);
+  if (!dryRun) {
     if (!folder.checkout) await folder.adopt();
+    if (excludes) await folder.excludeLocally(ignoreBlock(choices.ignore));
     await takeSteps(folder, planned, manifest);
     for (const { path, text } of patches) await folder.write(path, text);
   }
 
-  if (!folder.checkout) terminal.say(`${options.dryRun ? "create " : "created"}  a git repository`);
+  if (folder.subfolder) terminal.say(`In ${folder.dir}:`);
+  if (!folder.checkout) terminal.say(`${dryRun ? "create " : "created"}  a git repository`);
   const steps = [...planned.steps, ...patches.map(({ path, text }) => ({ kind: "updated" as const, path, text }))];
-  terminal.say(describeSteps(steps, options.dryRun) || "Everything is up to date.");
-  const notes = [unchecked, ...unusedAnswers(options.said, existing !== null, wanted.has(RULES_FILE), proposal)];
-  await sayWhatIsLeft(folder, terminal, env, {
-    ...{ config, choices, proposal, survey, steps, dryRun: options.dryRun, isFirst: !earlier },
+  terminal.say(describeSteps(steps, dryRun) || "Everything is up to date.");
+  const notes = [
+    unchecked,
+    excludes && "Secrets, data and checkpoints are kept out of git by .git/info/exclude.",
+    ...inquiry.notes,
+    ...(suggestion?.doubts ?? []).slice(0, 10).map((doubt) => `The agent asks you to check: ${oneLine(doubt, 400)}`),
+    ...unusedAnswers(options.said, existing !== null, wanted.has(RULES_FILE), proposal),
+  ];
+  await sayWhatIsLeft(folder, terminal, {
+    config,
+    choices,
+    proposal,
+    proofs,
+    survey,
+    steps,
+    dryRun,
+    isFirst: !existing || (!earlier && !refresh && !options.prove),
+    isProposed: !existing,
     offersSeed: patchSeed === undefined,
-    written: [MANIFEST_PATH, ...Object.keys(planned.files)],
+    written: [...(isLocalOnly(choices) ? [] : [MANIFEST_PATH]), ...Object.keys(planned.files)],
     notes: notes.filter((note) => typeof note === "string"),
   });
-  return EXIT.ok;
+  return existing && !proofs.every(holds) ? EXIT.blocked : EXIT.ok;
 }
 
-function requireRefreshable(earlier: Manifest | null, refresh: boolean): void {
-  if (!earlier && refresh)
-    throw new InputError(`There is no ${MANIFEST_PATH} here, so nothing to refresh. Run "loopwright init" first.`);
+async function decide(
+  inquiry: Inquiry,
+  { subfolder }: Folder,
+  flags: Partial<Answers>,
+  choices: Choices,
+  options: InitOptions,
+): Promise<Decision | null> {
+  // A flag that can never work is refused before an agent is paid.
+  const plain = inquiry.proposal(flags);
+  requireFit(
+    parseConfig(
+      configText({ ...plain, direction: plain.metric ? "minimize" : undefined }),
+      "The proposed configuration",
+    ),
+  );
+  if (options.auto) await inquiry.investigate(flags, options.patchSeed === true);
+  const asked = options.auto
+    ? { said: flags, patchSeed: options.patchSeed }
+    : await (await import("./questions.ts")).interview(inquiry, flags, choices, options.patchSeed);
+  if (!asked) return null;
+  const proof = await inquiry.prove(asked.said, asked.patchSeed === true);
+  return { ...asked, proposal: rooted(inquiry.proposal(asked.said), subfolder), proofs: proof ? [proof] : [] };
+}
+
+/** A configuration that exists says where to look for a seed, and what to prove. */
+async function reviewExisting(
+  inquiry: Inquiry,
+  config: Config,
+  survey: Survey,
+  options: InitOptions,
+): Promise<Decision> {
+  const { said, patchSeed } = options;
+  const evaluation = config.evaluations.default ?? Object.values(config.evaluations)[0];
+  const { run = "", score = "", metric = "", direction, edit = [] } = evaluation ?? {};
+  const seedPatches = seedPatchesFor(run, edit, survey);
+  const proposal = { ...propose(survey, { ...said, run, score, metric, direction, edit }), seedPatches };
+  const proofs: Proof[] = [];
+  for (const name of Object.keys(config.evaluations)) {
+    const proof = await inquiry.proveConfig(config, "", patchSeed ? seedPatches : [], name);
+    if (proof) proofs.push(proof);
+  }
+  return { said, proposal, patchSeed, proofs };
+}
+
+/** A configuration that `init` left unfinished, and nobody has edited, is proposed again when there is more to go on. */
+function wantsAnotherGo(folder: Folder, earlier: Manifest, config: Config, options: InitOptions): boolean {
+  const hasNewAnswers = Object.keys(options.said).length > 0;
+  const mayFindMore = Object.keys(config.evaluations).length === 0 && (options.auto === true || options.canAsk);
+  return !options.refresh && (hasNewAnswers || mayFindMore) && isUntouched(folder, earlier, CONFIG_PATHS[0]);
+}
+
+const holds = ({ kind }: Proof): boolean => kind === "proved" || kind === "no-metric";
+
+function requireOlder(earlier: Manifest | null): void {
   if (earlier && earlier.version.localeCompare(ours.version, "en", { numeric: true }) > 0)
     throw new InputError(`Loopwright ${earlier.version} set this project up, and this is ${ours.version}. Update it.`);
 }
@@ -103,32 +213,36 @@ function configIn({ dir }: Folder): Config | null {
   return paths.length > 0 ? pickConfig(new Map(paths.map((path) => [path, readFileSync(join(dir, path))])), dir) : null;
 }
 
-/** A configuration that exists says where to look for a seed. */
-function answersIn(config: Config | null): Partial<Answers> {
-  const evaluation = config && (config.evaluations.default ?? Object.values(config.evaluations)[0]);
-  if (!evaluation) return {};
-  const { run = "", score = "", metric = "", direction, edit } = evaluation;
-  return { run, score, metric, edit, ...(direction && { direction }) };
-}
-
 function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, options: InitOptions): Choices {
   const uses = (agent: string, ...paths: string[]) =>
     options.said.agent === agent || paths.some((path) => existsSync(join(dir, path)));
   const [cc, codex] = [uses("claude", ".claude", "CLAUDE.md"), uses("codex", ".codex", ".agents")];
+  // A clone of a project with no hosting has a configuration and no manifest, and a refresh must not add workflows.
+  const isBare =
+    !earlier && (options.refresh || options.prove) && CONFIG_PATHS.some((path) => existsSync(join(dir, path)));
+  const hosting = options.hosting ?? earlier?.choices.hosting ?? (isBare ? "none" : "workflow");
+  const used = cc && codex ? "both" : cc ? "cc" : codex ? "codex" : "none";
   return {
-    hosting: options.hosting ?? earlier?.choices.hosting ?? "workflow",
+    hosting,
     action: options.action === "vendor" ? null : (options.action ?? earlier?.choices.action ?? null),
-    plugin: options.plugin ?? earlier?.choices.plugin ?? (cc && codex ? "both" : cc ? "cc" : codex ? "codex" : "none"),
+    plugin: options.plugin ?? earlier?.choices.plugin ?? (hosting === "none" ? "none" : used),
     objective: earlier?.choices.objective ?? "",
     ignore: ignoresFor(survey, earlier?.choices.ignore),
   };
 }
 
 /** Rules that a person has deleted do not come back. */
-function writtenOnce({ dir }: Folder, proposal: Proposal, hasConfig: boolean, isSetUp: boolean): Map<string, string> {
+function writtenOnce(
+  folder: Folder,
+  proposal: Proposal,
+  { hosting }: Choices,
+  hasConfig: boolean,
+  earlier: Manifest | null,
+): Map<string, string> {
   const files = new Map<string, string>();
-  if (!hasConfig) files.set(CONFIG_PATHS[0], configText(proposal));
-  if (!(isSetUp && hasConfig) && !existsSync(join(dir, RULES_FILE))) files.set(RULES_FILE, rulesText(proposal));
+  if (!hasConfig) files.set(CONFIG_PATHS[0], configText(proposal, hosting !== "none"));
+  const areOurs = !existsSync(join(folder.dir, RULES_FILE)) || (earlier && isUntouched(folder, earlier, RULES_FILE));
+  if (!(earlier && hasConfig) && areOurs) files.set(RULES_FILE, rulesText(proposal));
   return files;
 }
 

@@ -1,17 +1,29 @@
+import { existsSync, readFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
 import { digest } from "../../action/installation.ts";
+import { saveJson } from "../../action/private-file.ts";
 import { InputError } from "../../core/errors.ts";
-import { MANIFEST_PATH, type Manifest, manifestText, parseManifest } from "../../core/setup/manifest.ts";
+import { ownershipOf } from "../../core/setup/drift.ts";
+import { isLocalOnly, MANIFEST_PATH, type Manifest, manifestText, parseManifest } from "../../core/setup/manifest.ts";
 import { describeSteps } from "../../core/setup/report.ts";
-import { type Steps, stepsTo } from "../../core/setup/steps.ts";
+import { type Step, type Steps, stepsTo } from "../../core/setup/steps.ts";
 import type { Terminal } from "../terminal.ts";
 import type { Folder } from "./folder.ts";
+
+const localManifest = ({ gitDir }: Folder): string => join(gitDir, "loopwright/lock.json");
 
 export function manifestIn(folder: Folder): Manifest | null {
   const { texts, unsafe } = folder.read([MANIFEST_PATH]);
   if (unsafe.length > 0) throw new InputError(`${MANIFEST_PATH} is behind a link, or is no text file. Move it away.`);
-  const text = texts.get(MANIFEST_PATH);
+  const local = localManifest(folder);
+  const text = texts.get(MANIFEST_PATH) ?? (existsSync(local) ? readFileSync(local, "utf8") : undefined);
   return text === undefined ? null : parseManifest(text);
 }
+
+/** Whether a file is still as `init` wrote it. */
+export const isUntouched = (folder: Folder, manifest: Manifest, path: string): boolean =>
+  ownershipOf(path, { manifest, current: folder.read([path]).texts, digest }) === "untouched";
 
 export function planSteps(folder: Folder, manifest: Manifest, wanted: Map<string, string>, spared: string[]): Steps {
   const { texts, unsafe } = folder.read(new Set([...wanted.keys(), ...Object.keys(manifest.files)]));
@@ -28,19 +40,27 @@ export function planSteps(folder: Folder, manifest: Manifest, wanted: Map<string
 /** Takes the steps, and then records them. Without `manifest`, the record is deleted. */
 export async function takeSteps(folder: Folder, { steps, files }: Steps, manifest: Manifest | null): Promise<void> {
   for (const step of steps) if ("text" in step) await folder.write(step.path, step.text);
-  await folder.write(MANIFEST_PATH, manifest && manifestText({ ...manifest, files }));
+  const isLocal = manifest !== null && isLocalOnly(manifest.choices);
+  if (isLocal) saveJson(localManifest(folder), { ...manifest, files });
+  await folder.write(MANIFEST_PATH, manifest && !isLocal ? manifestText({ ...manifest, files }) : null);
+  if (!isLocal) await rm(localManifest(folder), { force: true });
 }
+
+export const NO_LONGER_IGNORED =
+  "What only the block in .gitignore covered, such as .env and checkpoints, is no longer ignored.";
+export const removesIgnores = (steps: Step[]): boolean =>
+  steps.some(({ kind, path }) => kind === "removed" && path === ".gitignore");
 
 export async function uninstall(folder: Folder, terminal: Terminal, dryRun: boolean): Promise<void> {
   const manifest = manifestIn(folder);
   if (!manifest) return terminal.say(`There is no ${MANIFEST_PATH} here, so init has written nothing to remove.`);
   const planned = planSteps(folder, manifest, new Map(), []);
   if (!dryRun) await takeSteps(folder, planned, null);
-  terminal.say(describeSteps([...planned.steps, { kind: "removed", path: MANIFEST_PATH, text: null }], dryRun));
+  const record = isLocalOnly(manifest.choices) ? [] : [{ kind: "removed" as const, path: MANIFEST_PATH, text: null }];
+  terminal.say(describeSteps([...planned.steps, ...record], dryRun));
   if (dryRun) return terminal.say("Nothing was removed, since this is a dry run.");
   if (planned.steps.some(({ kind, path }) => kind === "edited" && path.startsWith(".github/workflows/")))
     terminal.notice("A workflow that was kept still runs. Delete it yourself.");
-  if (planned.steps.some(({ kind, path }) => kind === "removed" && path === ".gitignore"))
-    terminal.notice("What only the block in .gitignore covered, such as .env and checkpoints, is no longer ignored.");
+  if (removesIgnores(planned.steps)) terminal.notice(NO_LONGER_IGNORED);
   terminal.say("Commit and push to finish. The branches under loopwright/, with history and memory, are untouched.");
 }

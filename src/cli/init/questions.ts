@@ -2,12 +2,14 @@ import * as prompts from "@clack/prompts";
 import { splitNames } from "../../core/config/fields.ts";
 import { POLICY_MODES } from "../../core/config/policy.ts";
 import { durationMs } from "../../core/duration.ts";
+import type { Answers } from "../../core/setup/answers.ts";
 import type { Choices } from "../../core/setup/manifest.ts";
-import { type Answers, type Proposal, propose, type Topic } from "../../core/setup/propose.ts";
+import { describeProof } from "../../core/setup/proof.ts";
+import type { Proposal, Topic } from "../../core/setup/propose.ts";
 import { PYTHONS } from "../../core/setup/python.ts";
 import { describePatches, describeProposal } from "../../core/setup/report.ts";
-import type { Survey } from "../../core/setup/survey.ts";
 import { visible } from "../../core/text/inert.ts";
+import type { Inquiry } from "./inquiry.ts";
 
 class Cancelled extends Error {}
 
@@ -73,7 +75,7 @@ const QUESTIONS: Record<Topic, Question> = {
   python: async (now) =>
     now.usesPython ? { python: await choose("Which Python environment?", PYTHON_HINTS, PYTHONS, now.python) } : {},
   async run(now, _, again) {
-    const run = await line("Which command runs one experiment? (empty: an agent drafts one)", now.run || now.entry);
+    const run = await line("Which command runs one experiment? (empty: an agent drafts one)", now.run);
     if (!run) return { run, score: "", metric: "" };
     const edit = await line("Which files may the agent edit?", again({ run }).edit.join(", "), (text) =>
       text ? undefined : "Name at least one, such as train.py.",
@@ -81,7 +83,8 @@ const QUESTIONS: Record<Topic, Question> = {
     const timeout = await line("When is a run to be killed?", now.timeout, (text) =>
       durationMs(text) ? undefined : "Write a time with its unit, such as 10m or 2h.",
     );
-    return { run, edit: splitNames(edit), timeout };
+    // A command that the person leaves as it is keeps its short form for the proof.
+    return { ...((run !== now.run || !now.isJudged) && { run }), edit: splitNames(edit), timeout };
   },
   async metric(now, _, again) {
     if (!now.run && !now.score) return {};
@@ -118,39 +121,58 @@ const QUESTIONS: Record<Topic, Question> = {
   rules: async (_, said) => ({ rules: await sentences("Any rules that must never be broken?", said.rules) }),
 };
 
-/** Asks what the project does not show, until the person accepts the proposal. Null if they give up. */
+/** Asks what neither the project nor the agent tells, until the person accepts the proposal. Null if they give up. */
 export async function interview(
-  survey: Survey,
+  inquiry: Inquiry,
   flags: Partial<Answers>,
   choices: Choices,
-  patchSeed: boolean | undefined,
-): Promise<{ proposal: Proposal; patchSeed: boolean } | null> {
+  patchFlag: boolean | undefined,
+): Promise<{ said: Partial<Answers>; patchSeed: boolean } | null> {
   const said = { ...flags };
-  const proposed = (more: Partial<Answers> = {}) => propose(survey, { ...said, ...more });
+  const proposed = (more: Partial<Answers> = {}) => inquiry.proposal({ ...said, ...more });
   prompts.intro("Setting up Loopwright");
   try {
+    let isCancelled = false;
+    const mayAsk = async (agent: string) => {
+      const reply = await prompts.confirm({ message: `Have the ${agent} agent read the project, and try its answer?` });
+      isCancelled = prompts.isCancel(reply);
+      return reply === true;
+    };
+    if (proposed().gaps.length > 0) await inquiry.consult(said, patchFlag === true, null, mayAsk);
+    if (isCancelled) throw new Cancelled();
     for (let everything = false; ; everything = true) {
       for (const topic of Object.keys(QUESTIONS) as Topic[]) {
         const now = proposed();
         if (everything || now.open.includes(topic)) Object.assign(said, await QUESTIONS[topic](now, said, proposed));
       }
       prompts.note(visible(describeProposal(proposed(), choices)), "Proposal");
-      const options = [
-        { value: "write", label: "Yes, write the files" },
-        { value: "change", label: "Change some answers" },
-      ];
-      if ((await answer(prompts.select({ message: "Set it up like this?", options }))) === "write") break;
+      if (!(await accepts("Set it up like this?", "Yes, write the files", "write"))) continue;
+      const patchSeed = patchFlag ?? (await agreesToPatch(proposed()));
+      const proof = await inquiry.prove(said, patchSeed);
+      if (proof?.kind === "unreadable" || proof?.kind === "edits-unused") {
+        prompts.log.warn(visible(describeProof(proof)));
+        if (!(await accepts("What now?", "Write the files all the same", "change"))) continue;
+      }
+      prompts.outro("That is all.");
+      return { said, patchSeed };
     }
-    const proposal = proposed();
-    const asksSeed = patchSeed === undefined && proposal.seedPatches.length > 0;
-    if (asksSeed) prompts.note(visible(describePatches(proposal.seedPatches)), "The seed is fixed");
-    const message = "Apply this, so that gains can be confirmed on fresh seeds?";
-    const patches = asksSeed ? await answer(prompts.confirm({ message })) : patchSeed === true;
-    prompts.outro("That is all.");
-    return { proposal, patchSeed: patches };
   } catch (error) {
     if (!(error instanceof Cancelled)) throw error;
     prompts.cancel("Nothing was written.");
     return null;
   }
+}
+
+async function accepts(message: string, yes: string, initialValue: "write" | "change"): Promise<boolean> {
+  const options = [
+    { value: "write", label: yes },
+    { value: "change", label: "Change some answers" },
+  ];
+  return (await answer(prompts.select({ message, options, initialValue }))) === "write";
+}
+
+async function agreesToPatch({ seedPatches }: Proposal): Promise<boolean> {
+  if (seedPatches.length === 0) return false;
+  prompts.note(visible(describePatches(seedPatches)), "The seed is fixed");
+  return answer(prompts.confirm({ message: "Apply this, so that gains can be confirmed on fresh seeds?" }));
 }

@@ -39,6 +39,10 @@ export function cudaNeedIn(command: string, sources: Map<string, string>): strin
   return null;
 }
 
+/** Whether a line that `pattern` matches runs whenever the Python `script` is started. */
+export const isSureToRun = (pattern: RegExp, script: string): boolean =>
+  [...linesSureToRun(codeOf(script), true)].some(({ text }) => pattern.test(text));
+
 function* linesSureToRun(code: string, isStarted: boolean): Generator<{ number: number; text: string }> {
   let skippedIndent = Number.POSITIVE_INFINITY;
   for (const [index, line] of code.split("\n").entries()) {

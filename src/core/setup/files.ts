@@ -14,6 +14,7 @@ const TEMPLATE = /^workflows-templates\/([^/]+\.yml)$/;
 /** Every file that `init` keeps up to date, as this version would write it. For a shared file, only our block. */
 export function managedFiles(config: Config, choices: Choices, shipped: Map<string, string>): Map<string, string> {
   const files = new Map(pluginFiles(choices.plugin, shipped));
+  if (choices.hosting === "none") return files;
   files.set(SCHEMA_PATH, schemaText());
   files.set(FORM_PATH, issueForm(config, choices.objective));
   files.set(".gitignore", marked(".gitignore", ignoreBlock(choices.ignore)));

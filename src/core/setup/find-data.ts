@@ -1,5 +1,5 @@
 import { LIMITS } from "../limits.ts";
-import { hiddenBy, literalPattern, USUAL_PATTERNS } from "./gitignore.ts";
+import { hiddenBy, hiddenByBlock, literalPattern, USUAL_PATTERNS } from "./gitignore.ts";
 import type { Choices } from "./manifest.ts";
 import { SOURCE, type Survey, type SurveyedFile } from "./survey.ts";
 
@@ -8,9 +8,11 @@ const DATA_BYTES = 50_000_000;
 const DATA_FILES = 1000;
 const NEVER_COMMITTED =
   /(^|\/)(\.env|\.env(\.\w+)?\.local|\.netrc|kaggle\.json|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
-/** What a run writes. Showing it read-only would break the run. */
+const MAY_BE_SECRET = /(^|\/)\.|secret|credential|password|(^|[_./-])(token|keys?|id_\w+)([_./-]|$)|\.pem$/i;
+/** What a run writes. */
 const OUTPUT =
   /(^|\/)(out(put)?s?|logs?|runs|results?|wandb|mlruns|checkpoints?|ckpts?|videos|plots|dist|build|tmp)([/_.-]|$)|\.log$/;
+const SAVES = /\b(save\w*|dump|to_csv|makedirs)\(/;
 /** Logins live here, and a whole home or cache would show them too. */
 const PRIVATE =
   /^~(\/\.cache(\/(huggingface(\/\w*token\w*)?|loopwright.*))?|\/\.(?!cache\/).*)?$|^\/(root|home\/[^/]+)(\/\..*)?$/;
@@ -78,23 +80,33 @@ export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [
     .map(({ path }) => path);
   const harmless = (pattern: string) => !needed.some(hiddenBy(pattern));
   const omit = USUAL_PATTERNS.filter((pattern) => earlier.omit.includes(pattern) || !harmless(pattern));
-  const usual = USUAL_PATTERNS.filter((pattern) => !omit.includes(pattern)).map(hiddenBy);
-  const uncovered = bulk.filter(
-    (path) => !path.includes("\n") && !usual.some((hides) => hides(path.replace(/\/$/, "/x"))),
-  );
+  const isCovered = hiddenByBlock({ add: [], omit });
+  const uncovered = bulk.filter((path) => !path.includes("\n") && !isCovered(path.replace(/\/$/, "/x")));
   return { omit, add: [...new Set([...earlier.add.filter(harmless), ...uncovered.map(literalPattern)])] };
 }
 
-/** What `code` reads that a clean checkout in the sandbox would not have. */
-export function dataOf(code: string, survey: Survey): { read: string[]; write: string[] } {
-  const isNamed = namesIn(code);
-  const inHome = [...code.matchAll(HOME_PATH)].map(([, parts, literal]) =>
-    (literal ?? ["~", ...(parts?.match(/(?<=["'])[\w./-]+(?=["'])/g) ?? []).filter((part) => part !== "/")].join("/"))
-      .replace(/\/+/g, "/")
-      .replace(/\/$/, ""),
+/** What git leaves out of the project and a run may need, as opposed to secrets, environments and results. */
+export function untrackedData(survey: Survey): string[] {
+  return [...new Set([...survey.ignored, ...bulkOf(survey)])].filter(
+    (path) => !NEVER_COMMITTED.test(path) && !MAY_BE_SECRET.test(path) && !OUTPUT.test(path),
   );
-  const inProject = [...survey.ignored, ...bulkOf(survey)]
-    .filter((path) => !NEVER_COMMITTED.test(path) && !path.startsWith(".") && !OUTPUT.test(path))
+}
+
+/**
+ * What `code` uses that a clean checkout in the sandbox would not have. Only libraries' caches are to be written: a
+ * folder that the code saves into holds the person's own results.
+ */
+export function dataOf(code: string, survey: Survey): { read: string[]; copy: string[]; write: string[] } {
+  const isNamed = namesIn(code);
+  const inHome = [...code.matchAll(HOME_PATH)].flatMap(({ 1: parts, 2: literal, index }) => {
+    const names = (parts?.match(/(?<=["'])[\w./-]+(?=["'])/g) ?? []).filter((part) => part !== "/");
+    const named = (literal ?? ["~", ...names].join("/")).replace(/\/+/g, "/").replace(/\/$/, "");
+    const isSaved = OUTPUT.test(named) || SAVES.test(code.slice(code.lastIndexOf("\n", index) + 1, index));
+    // Saving may replace a file or add one beside it, which takes its folder.
+    const path = isSaved ? named.replace(/(?<=\/[^/]+)\/[^/]+\.\w+$/, "") : named;
+    return PRIVATE.test(path) || path.includes("..") ? [] : [{ path, isSaved }];
+  });
+  const inProject = untrackedData(survey)
     // A file that the code names may as well be what it writes. One in a folder of data is not.
     .filter(
       (path) =>
@@ -102,11 +114,11 @@ export function dataOf(code: string, survey: Survey): { read: string[]; write: s
         (isNamed(path) || (path.includes("/") && isNamed(topOf(path)))),
     )
     .map((path) => path.replace(/\/$/, ""));
-  const paths = [...new Set([...inHome.filter((path) => !PRIVATE.test(path) && !path.includes("..")), ...inProject])];
-  const outermost = paths.filter((path) => !paths.some((other) => path.startsWith(`${other}/`)));
-  const caches = LIBRARY_CACHES.flatMap(([uses, folders]) => (uses.test(code) ? folders : []));
-  return {
-    read: outermost.filter((path) => !OUTPUT.test(path) && !caches.includes(path)),
-    write: [...paths.filter((path) => OUTPUT.test(path) && path.startsWith("~") && !/\.\w+$/.test(path)), ...caches],
-  };
+  const write = LIBRARY_CACHES.flatMap(([uses, folders]) => (uses.test(code) ? folders : []));
+  const copy = inHome.flatMap(({ path, isSaved }) => (isSaved && survey.exists(path) ? [path] : []));
+  const read = [...inHome.flatMap(({ path, isSaved }) => (isSaved ? [] : [path])), ...inProject];
+  return { read: outermost(read, [...copy, ...write]), copy: outermost(copy, write), write };
 }
+
+const outermost = (paths: string[], taken: string[]): string[] =>
+  [...new Set(paths)].filter((path) => !taken.includes(path) && !paths.some((other) => path.startsWith(`${other}/`)));

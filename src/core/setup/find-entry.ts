@@ -1,34 +1,49 @@
-import { printedIn } from "./find-metric.ts";
-import { has, isTest, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";
+import { resolved, scriptsRunBy } from "../footprint.ts";
+import { isTest, reachedFrom, type Survey, textOf } from "./survey.ts";
 
-export const ENTRY =
-  /^(?:(?:src|scripts)\/)?(run|train|main|experiment|bench(?:mark)?|train[\w-]+|ppo[\w-]*)\.(?:py|sh|[cm]?js)$/;
-const PACKAGE_ENTRY = /^((?:src\/)?\w+)\/(?:run|train|main|__main__|experiment)\.py$/;
-/** What measures, or holds the data. */
-export const JUDGES = /(^|\/)(prepare|eval(uat\w+)?|scor\w+|metrics?|data(sets?)?|envs?|environments?)([_./]|$)/;
+const SCRIPT = /^[^/]+\.(py|sh|[cm]?js)$/;
+const ENTRY = /^(run|train|main|experiment|bench(mark)?)\./;
+const SCORER = /^(score|evaluate|eval)\./;
+const CHORE = /^(setup|prepare|download\w*)\.|\.config\./;
+const NEEDS_ARGUMENTS = /required\s*=\s*True|add_argument\(\s*["']\w(?![^)]*nargs)|sys\.argv\[1\]/;
 
-/** The name for `python -m`, if `path` is a package's script. Started as a file, it could not import its package. */
-export function moduleOf(path: string, survey: Survey): string | undefined {
-  const folder = PACKAGE_ENTRY.exec(path)?.[1];
-  if (!folder || ENTRY.test(path) || isTest(path) || !has(survey, `${folder}/__init__.py`)) return undefined;
-  return path.replace(/^src\/|(\/__main__)?\.py$/g, "").replaceAll("/", ".");
+/** The project's scripts that a command starts. */
+export const scriptsOf = (command: string, { texts }: Survey): string[] =>
+  scriptsRunBy(command, (path) => texts.has(path));
+
+/** The scripts in the project's top folder that no other one loads or starts. */
+function scriptsOnTop(survey: Survey): string[] {
+  const scripts = [...survey.texts.keys()].filter((path) => SCRIPT.test(path) && !isTest(path) && !CHORE.test(path));
+  const parts = new Set(scripts.flatMap((script) => reachedFrom(script, survey).slice(1)));
+  return scripts.filter((path) => !parts.has(path));
 }
 
-/** The script that runs an experiment: one that nothing else starts, and that leads to a printed result if any does. */
-export function entryOf(survey: Survey): string | undefined {
-  const scripts = [...survey.texts.keys()].filter((path) => ENTRY.test(path) || moduleOf(path, survey));
-  const rank = (path: string): number => {
-    const isPart = scripts.some((other) => other !== path && reachedFrom(other, survey).includes(path));
-    const reports = printedIn(textOf(reachedFrom(path, survey), survey)).best !== undefined;
-    return (
-      8 * Number(!isPart) +
-      4 * Number(reports) +
-      2 * Number(/\b(train|run)\./.test(path)) +
-      Number(path.endsWith(".py"))
-    );
-  };
-  const others = [...survey.texts].filter(
-    ([path]) => SOURCE.test(path) && !path.includes("/") && !JUDGES.test(path) && !isTest(path),
+function sole(scripts: string[], { texts }: Survey): string | undefined {
+  const [script = "", ...others] = scripts;
+  return script && others.length === 0 && !NEEDS_ARGUMENTS.test(texts.get(script) ?? "") ? script : undefined;
+}
+
+/** The script that runs an experiment, if no other could be meant. A `metric` rules out those that never name it. */
+export function entryOf(survey: Survey, metric = ""): string | undefined {
+  const scripts = scriptsOnTop(survey).filter((path) => !SCORER.test(path));
+  const naming = scripts.filter((path) => textOf(reachedFrom(path, survey), survey).includes(metric));
+  const entry = sole(scripts, survey) ?? sole(naming, survey);
+  return entry && (metric || ENTRY.test(entry)) ? entry : undefined;
+}
+
+export const scorerOf = (survey: Survey): string | undefined =>
+  sole(
+    scriptsOnTop(survey).filter((path) => SCORER.test(path)),
+    survey,
   );
-  return scripts.sort((a, b) => rank(b) - rank(a))[0] ?? others.find(([, text]) => printedIn(text).best)?.[0];
+
+/** The folder that a Hydra script takes its configuration from, and the file there that it starts with. */
+export function hydraOf(script: string, { texts }: Survey): { folder: string; primary: string } | undefined {
+  const options = /^@hydra\.main\(([^)]*)\)/m.exec(texts.get(script) ?? "")?.[1] ?? "";
+  const option = (name: string) => new RegExp(`\\b${name}\\s*=\\s*["']([\\w./-]+)["']`).exec(options)?.[1];
+  const path = option("config_path");
+  if (!path) return undefined;
+  const folder = resolved(`${script}/../${path}`);
+  const primary = resolved(`${folder}/${option("config_name")?.replace(/\.ya?ml$/, "")}.yaml`);
+  return { folder, primary };
 }

@@ -5,12 +5,13 @@ const PRINTS = /\b(?:print|println|console\.log|echo|printf|stdout\.write)\b(?:\
 const REPORT =
   /(?:["'`](?:METRIC )?|\\[nr]|[,|] |[}\d] )([A-Za-z][\w/@-]*(?: [A-Za-z][\w/@-]*){0,2})(?: *[:=] *(?:[{%$]|["'] *[,+])|["']: )/g;
 const DIRECTIONS: [Direction, RegExp][] = [
-  ["minimize", /^(loss|bpb|bpc|ppl|perplexity|err(or)?|r?mse|mae|mape|nll|wer|cer|fid|regret|cost|latency)$/],
+  ["minimize", /^(loss|bpb|bpc|ppl|perplexity|err(or)?|r?mse|mae|mape|nll|wer|cer|fid|regret|cost|latency|measured)$/],
   [
     "maximize",
     /^(acc(uracy)?|top\d|return|reward|rew|score|f1|au(ro)?c|m?ap|m?iou|dice|bleu|rouge\w?|psnr|ssim|r2|recall|precision|sharpe|success|throughput)$/,
   ],
 ];
+const HELD_OUT = /^(val|valid|validation|eval|dev)$/;
 
 const wordsOf = (name: string): string[] => name.toLowerCase().split(/[^a-z\d]+/);
 
@@ -21,31 +22,20 @@ export function directionByName(metric: string): Direction | undefined {
     .at(-1)?.[0];
 }
 
-/** A search must not see the test set, and a figure from training says little. */
-function merit(name: string): number {
-  const words = wordsOf(name);
-  const split = ["val", "valid", "validation", "eval", "dev"].some((word) => words.includes(word))
-    ? 3
-    : words.includes("test")
-      ? 2
-      : 1;
-  return directionByName(name) ? (words.includes("train") ? 0.5 : split) : 0;
+/** The result among `names` that is computed on validation data, if there is just one. */
+export function validationResult(names: string[]): string | undefined {
+  const results = names.filter((name) => directionByName(name) && wordsOf(name).some((word) => HELD_OUT.test(word)));
+  return results.length === 1 ? results[0] : undefined;
 }
 
-export interface Printed {
-  /** Every name that is printed with a value, the likeliest metric first. */
-  names: string[];
-  /** The likeliest, if its name says that it is a result. */
-  best: string | undefined;
-  /** Whether no other is as likely. */
-  clear: boolean;
+/** The metric among all that a run or a scorer reports, if no other could be meant. */
+export function soleResult(names: string[]): string | undefined {
+  const [only = "", ...others] = names;
+  return others.length === 0 && directionByName(only) ? only : validationResult(names);
 }
 
-export function printedIn(source: string): Printed {
+/** Names that the source plainly prints with a value. It may well print others. */
+export function printedIn(source: string): string[] {
   const statements = source.replace(/^[ \t]*(#|\/\/).*/gm, "").match(PRINTS) ?? [];
-  const found = statements.flatMap((statement) => [...statement.matchAll(REPORT)].map(([, name = ""]) => name));
-  // Of two equals, the one printed later is more likely the summary.
-  const names = [...new Set(found.toReversed())].sort((a, b) => merit(b) - merit(a));
-  const [first = 0, second = 0] = names.map(merit);
-  return { names, best: first > 0 ? names[0] : undefined, clear: first > second };
+  return [...new Set(statements.flatMap((statement) => [...statement.matchAll(REPORT)].map(([, name = ""]) => name)))];
 }

@@ -61,6 +61,12 @@ export function hiddenBy(pattern: string): (path: string) => boolean {
 
 export const literalPattern = (path: string): string => `/${path.replace(/[\\*?[\]()]| $/g, "\\$&")}`;
 
+/** Whether the block covers a file. */
+export function hiddenByBlock({ add, omit }: Choices["ignore"]): (path: string) => boolean {
+  const matchers = [...USUAL_PATTERNS.filter((pattern) => !omit.includes(pattern)), ...add].map(hiddenBy);
+  return (path) => matchers.some((hides) => hides(path));
+}
+
 export function ignoreBlock({ add, omit }: Choices["ignore"]): string {
   const sections = Object.entries(CATEGORIES).flatMap(([title, usual]) => {
     const patterns = [...usual.filter((pattern) => !omit.includes(pattern)), ...(title === OWN_CATEGORY ? add : [])];

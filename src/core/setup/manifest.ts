@@ -1,10 +1,12 @@
 import { z } from "zod";
 import { InputError, messageOf } from "../errors.ts";
+import { answersSchema } from "./answers.ts";
+import { suggestionSchema } from "./suggestion.ts";
 
 export const MANIFEST_PATH = ".github/loopwright.lock.json";
 export const ACTION_FOLDER = ".github/actions/loopwright";
 
-export const HOSTINGS = ["workflow", "app"] as const;
+export const HOSTINGS = ["workflow", "app", "none"] as const;
 export const PLUGINS = ["cc", "codex", "both", "none"] as const;
 export const PUBLISHED_ACTION = /^(\w[\w-]*\/[\w.-]+)(?:\/\w[\w.-]*)*@(\w[\w./-]*)$/;
 
@@ -27,12 +29,17 @@ const manifestSchema = z.object({
   format: z.literal(1),
   version: z.string(),
   choices: choicesSchema,
+  /** What was said, while the configuration is incomplete or unproved. Another `init` adds its flags to these. */
+  unfinished: z.object({ said: answersSchema.partial(), suggestion: suggestionSchema.optional() }).optional(),
   /** The digest of each file as it was written. For .gitignore and AGENTS.md, of the marked block alone. */
   files: z.record(z.string().regex(OUR_PLACES), z.string()),
 });
 
 export type Choices = z.infer<typeof choicesSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
+
+/** With nothing to keep up to date there is nothing to tell other clones, so the manifest stays out of the project. */
+export const isLocalOnly = ({ hosting, plugin }: Choices): boolean => hosting === "none" && plugin === "none";
 
 export function parseManifest(text: string): Manifest {
   try {

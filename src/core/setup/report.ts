@@ -5,11 +5,11 @@ import { listSome, plural } from "../text/cut.ts";
 import { formatUsd } from "../text/number.ts";
 import { isShared } from "./block.ts";
 import { ACTION_FOLDER, type Choices } from "./manifest.ts";
-import type { Proposal } from "./propose.ts";
+import type { Gap, Proposal } from "./propose.ts";
 import type { SeedPatch } from "./seed.ts";
 import type { Step } from "./steps.ts";
 import { namedSecrets } from "./workflows.ts";
-import { isJudged } from "./written-once.ts";
+import { limitsTime, TIME_LIMIT } from "./written-once.ts";
 
 /** Breaks `text` between words to fit a narrow terminal, in line with the end of `lead`. Its own lines stay. */
 export function wrapped(lead: string, text: string, width = 79): string {
@@ -18,13 +18,20 @@ export function wrapped(lead: string, text: string, width = 79): string {
   return lead + [first.replace(line, "$1\n"), ...others].join("\n").replaceAll("\n", `\n${" ".repeat(lead.length)}`);
 }
 
-const table = (rows: [string, string | false | undefined][]): string =>
+export const table = (rows: [string, string | false | undefined][]): string =>
   rows.flatMap(([name, value]) => (value ? [wrapped(`${name.padEnd(10)} `, value, 72)] : [])).join("\n");
+
+const SEEDS: Record<Proposal["seed"], string> = {
+  passed: "passed on the command line",
+  read: "the code reads LOOPWRIGHT_SEED",
+  fixed: "fixed in the code, unless it is patched",
+  unknown: "no way to pass one was found",
+};
 
 export function describeProposal(proposal: Proposal, { hosting, action, plugin }: Choices): string {
   const { metric, direction, gpus, guards, rules, constraints } = proposal;
   const { rounds, hours, usd } = proposal.budget;
-  const judged = isJudged(proposal);
+  const judged = proposal.isJudged;
   return table([
     ["Objective", proposal.objective],
     ["Mode", proposal.mode === "build" && "build, since the project is not complete yet"],
@@ -34,11 +41,20 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Score", proposal.score],
     ["Checks", listSome(guards, 2)],
     ["Metric", metric && `${metric}, ${direction}`],
-    ["Editable", judged && listSome(proposal.edit, 8)],
+    ["Read", proposal.reading && JSON.stringify(proposal.reading)],
+    ["Curves", listSome(proposal.curves)],
+    ["Limit", judged && limitsTime(proposal) && `${TIME_LIMIT["measured.seconds"].max} of the baseline's time`],
+    [
+      "Editable",
+      (judged || (proposal.mode === "improve" && !proposal.gaps.includes("edit"))) && listSome(proposal.edit, 8),
+    ],
+    ["Seed", proposal.run && proposal.mode === "improve" && SEEDS[proposal.seed]],
     ["Timeout", judged && proposal.timeout],
     ["Runner", `${proposal.runsOn.join(", ")}${gpus ? ` (${plural(gpus, "GPU")} a run)` : ""}`],
     ["Data", listSome(proposal.read)],
+    ["Copied", listSome(proposal.copy)],
     ["Caches", listSome(proposal.write)],
+    ["Secrets", listSome(proposal.env)],
     ["Agent", proposal.agent],
     [
       "Budget",
@@ -46,9 +62,27 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ],
     ["Policy", proposal.policy],
     ["Rules", rules.length + constraints.length > 0 && `${rules.length + constraints.length} of this project's own`],
-    ["Hosting", `${hosting}, with ${action ?? "the action copied into the repository"}`],
+    ["Hosting", hosting === "none" ? hosting : `${hosting}, with ${action ?? "the action copied into the repository"}`],
     ["Plugin", plugin !== "none" && plugin],
   ]);
+}
+
+const GAPS: Record<Gap, [string, string]> = {
+  run: ["--run COMMAND", "which command runs one experiment"],
+  metric: ["--metric NAME", "which number judges it"],
+  direction: ["--direction WAY", "whether to minimize or maximize that number"],
+  edit: ["--edit FILES", "which files the agent may change"],
+};
+
+export function describeGaps({ gaps, isJudged, metric }: Proposal): string {
+  const lines = gaps.map((gap) => `  ${GAPS[gap][0].padEnd(17)}${GAPS[gap][1]}`);
+  const meanwhile = !isJudged
+    ? "an agent drafts an evaluator for each task"
+    : metric
+      ? "all but the benchmarks, scorers and tests is editable"
+      : "a task is done as soon as its command succeeds";
+  const advice = wrapped("", `Run it again with these flags: it keeps your earlier ones. Until then, ${meanwhile}.`);
+  return ["init could not tell:", ...lines, advice].join("\n");
 }
 
 export const describePatches = (patches: SeedPatch[]): string =>

@@ -12,14 +12,17 @@ export interface Survey {
   files: SurveyedFile[];
   /** What the project's own rules ignore. A folder ends with a slash. */
   ignored: string[];
-  /** The text of the sources, the manifests and program.md. */
+  /** The text of the sources, the manifests and the instructions for agents. */
   texts: Map<string, string>;
   /** Those of them that are past a limit. */
   unread: string[];
+  /** Whether this machine has a path outside the project, such as ~/checkpoints. */
+  exists(path: string): boolean;
 }
 
 export const SOURCE = /\.(py|sh|[cm]?[jt]s|jl|[Rr]|rs|go|java|cc?|cpp|cu|h|ipynb)$/;
-export const isTest = (path: string): boolean => /(^|\/)(tests?\/|test_|conftest\.py)|[._]test\.\w+$/.test(path);
+export const isTest = (path: string): boolean =>
+  /(^|\/)(tests?\/|__tests__\/|test_|conftest\.py)|[._](test|spec)\.\w+$/.test(path);
 export const has = ({ files }: Survey, path: string): boolean => files.some((file) => file.path === path);
 
 /** `entry`, and the project's files that it imports or starts, however indirectly. */

@@ -1,4 +1,4 @@
-import { Document, isMap, isScalar, visit } from "yaml";
+import { Document, isNode, isPair, isScalar, isSeq, visit } from "yaml";
 import { SCHEMA_PATH } from "../config/json-schema.ts";
 import { InputError } from "../errors.ts";
 import { oneLine } from "../text/inert.ts";
@@ -6,55 +6,90 @@ import type { Proposal } from "./propose.ts";
 
 const REMARKS: Record<string, string> = {
   mode: "builds until the evaluation runs, then improves",
-  driver: "auto takes the first agent that is installed and signed in",
+  "agent.driver=auto": "auto takes the first agent that is installed and signed in",
   edit: "everything else is protected",
   timeout: "for each command. After a change, run loopwright init --refresh",
-  read: "the sandbox hides home folders and untracked files, but for these",
-  write: "caches that last from run to run",
+  limits: "a run that takes longer than this share of the baseline's time is not kept",
+  "setup-inputs": "setup runs again when these or the dependency files change",
+  "sandbox.read": "the sandbox hides home folders and untracked files, but for these",
+  "sandbox.copy": "each run saves into a private copy, so your own files stay as they are",
+  "sandbox.write": "caches that last from run to run",
 };
 
-export const isJudged = ({ run, score, guards }: Proposal): boolean => Boolean(run || score || guards.length > 0);
+/** Under this limit a candidate cannot win by training for longer. */
+export const TIME_LIMIT = { "measured.seconds": { max: "150%" } };
+
+/** A project that is still to be built has no time to compare with, and one that is judged by its time needs no limit. */
+export const limitsTime = ({ run, metric, mode }: Proposal): boolean =>
+  run !== "" && metric !== "" && mode === "improve" && !(metric in TIME_LIMIT);
 
 const some = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
 
-export function configText(proposal: Proposal): string {
-  const { edit, run, score, metric, direction, guards, timeout, gpus, env, read, write } = proposal;
-  if (metric && !run && !score) throw new InputError(`No command was found that prints ${metric}. Name it with --run.`);
+function evaluationOf(proposal: Proposal) {
+  return {
+    edit: proposal.edit,
+    run: proposal.run || undefined,
+    score: proposal.score || undefined,
+    metric: proposal.metric || undefined,
+    direction: proposal.direction,
+    read: proposal.reading,
+    curves: some(proposal.curves),
+    limits: limitsTime(proposal) ? TIME_LIMIT : undefined,
+    guards: some(proposal.guards),
+    timeout: proposal.timeout,
+    gpus: proposal.gpus || undefined,
+    env: some(proposal.env),
+  };
+}
+
+/** `hasSchema` says whether the JSON Schema is written beside it. */
+export function configText(proposal: Proposal, hasSchema = true): string {
+  const { metric, direction, read, copy, write, isJudged, gaps } = proposal;
   if (metric && !direction) {
     throw new InputError(`The name ${metric} does not say which way is better. Add --direction minimize or maximize.`);
   }
-  const evaluation = {
-    ...{ edit, run: run || undefined, score: score || undefined, metric: metric || undefined, direction },
-    ...{ guards: some(guards), timeout, gpus: gpus || undefined, env: some(env) },
-  };
-  const document = new Document({
+  const text = yamlOf({
     version: 1,
     mode: proposal.mode === "build" ? "build" : undefined,
     agent: { driver: proposal.agent, command: proposal.agentCommand || undefined },
     setup: proposal.setup || undefined,
-    evaluations: isJudged(proposal) ? { default: evaluation } : undefined,
+    "setup-inputs": some(proposal.setupInputs),
+    evaluations: isJudged ? { default: evaluationOf(proposal) } : undefined,
     budget: proposal.budget,
     "runs-on": proposal.runsOn,
-    sandbox: some([...read, ...write]) && { read: some(read), write: some(write) },
+    sandbox: some([...read, ...copy, ...write]) && { read: some(read), copy: some(copy), write: some(write) },
     policy: { mode: proposal.policy },
     "skill-pack": proposal.skillPack || undefined,
   });
+  const top = [
+    // An editor reads the path from this file's folder.
+    hasSchema && `yaml-language-server: $schema=${SCHEMA_PATH.replace(".github", ".")}`,
+    isJudged
+      ? "Loopwright's settings. This file is yours to edit."
+      : "Loopwright's settings. With no evaluations here, each task gets an agent-written evaluator for you to approve.",
+  ];
+  const known = { ...evaluationOf(proposal), edit: gaps.includes("edit") ? undefined : proposal.edit };
+  const draft =
+    !isJudged && gaps.length > 0 && (known.edit ?? known.run)
+      ? `\n${commented(`Add ${gaps.join(", ")} to this, and take the marks away:\n${yamlOf({ evaluations: { default: known } })}`)}`
+      : "";
+  return `${commented(top.filter(Boolean).join("\n"))}\n${text}${draft}`;
+}
+
+const commented = (text: string): string => `${text.trimEnd().replace(/^/gm, "# ")}\n`;
+
+function yamlOf(settings: object): string {
+  const document = new Document(settings);
   visit(document, {
     Pair(_, { key, value }, parents) {
-      const name = isScalar(key) ? String(key.value) : "";
-      if (isMap(value) || typeof value !== "object" || !value) return;
-      const isRemarked = name !== "mode" ? name !== "driver" || proposal.agent === "auto" : parents.length === 2;
-      Object.assign(value, {
-        flow: name !== "guards",
-        comment: REMARKS[name] && isRemarked ? ` ${REMARKS[name]}` : undefined,
-      });
+      if (!isScalar(key) || !isNode(value)) return;
+      const place = parents.flatMap((parent) => (isPair(parent) ? [String(parent.key)] : []));
+      const path = [...place, String(key.value)].join(".").replace("evaluations.default.", "");
+      if (isSeq(value) || path === "limits") Object.assign(value, { flow: path !== "guards" });
+      const remark = REMARKS[isScalar(value) && path === "agent.driver" ? `${path}=${value.value}` : path];
+      if (remark) value.comment = ` ${remark}`;
     },
   });
-  const about = isJudged(proposal)
-    ? " Loopwright's settings. This file is yours: init never rewrites it."
-    : " Loopwright's settings. With no evaluations here, each task gets an agent-written evaluator for you to approve.";
-  // An editor reads the path from this file's folder.
-  document.commentBefore = ` yaml-language-server: $schema=${SCHEMA_PATH.replace(".github", ".")}\n${about}`;
   return document.toString({ lineWidth: 0, flowCollectionPadding: false });
 }
 

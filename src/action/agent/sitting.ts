@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { z } from "zod";
 import { allowanceOf, leftOf } from "../../core/budget.ts";
 import { driverOf, reviewerOf } from "../../core/config/agent.ts";
+import type { Config } from "../../core/config/schema.ts";
 import { freezeSettings, type Settings } from "../../core/config/settings.ts";
 import { foldAll } from "../../core/fold.ts";
 import { costLine } from "../../core/report/progress.ts";
@@ -11,67 +12,73 @@ import { NO_SPEND } from "../../core/spend.ts";
 import type { TaskState } from "../../core/state.ts";
 import { tail } from "../../core/text/cut.ts";
 import { LedgerCommit } from "../../ledger/layout.ts";
-import type { Setting } from "../../ledger/memory/project.ts";
 import type { Remote } from "../../ledger/remote.ts";
-import { askAgent } from "../agent/ask.ts";
-import { type Agent, chooseReviewer } from "../agent/choose.ts";
-import type { Round } from "../agent/job.ts";
 import { expandHome } from "../host.ts";
 import { Meter } from "../meter.ts";
 import { Receipts } from "../receipts.ts";
 import { type Surroundings, Workbench } from "../workbench.ts";
 import { Project } from "../workspace/project.ts";
+import { askAgent } from "./ask.ts";
+import { type Agent, chooseReviewer } from "./choose.ts";
+import type { Round } from "./job.ts";
 
 const TRANSCRIPT_BYTES = 64_000;
 
-export interface Site extends Setting {
+export interface Site {
+  base: TaskState["base"];
+  config: Config;
   /** Where the base commit can be fetched. */
   remote: Remote;
   around: Surroundings;
 }
 
-type Role = "dream" | "review";
+/** The LOOPWRIGHT_ROLE of the agent that is asked, and the name of the task that it works under. */
+type Purpose = "dream" | "init";
+type Role = "agent" | "review";
 
 /**
- * The dream's two agents, in a round's sandbox with a read-only copy of the project. They work under a task that
+ * An agent and its reviewer, in a round's sandbox with a read-only copy of the project. They work under a task that
  * exists only here, so a task's time limits, budget and masking of secrets hold for them too.
  */
 export class Sitting {
   private constructor(
+    private readonly purpose: Purpose,
     private readonly round: Round,
     private readonly agents: Record<Role, Agent>,
   ) {}
 
-  static async open(site: Site): Promise<Sitting> {
+  static async open(site: Site, purpose: Purpose): Promise<Sitting> {
     const { remote, around, base, config } = site;
     const { host, observer } = around;
-    const task = taskFor(site);
+    const task = taskFor(site, purpose);
     const review = chooseReviewer(host, task, observer);
-    const dream = chooseReviewer(host, { ...task, settings: { ...task.settings, reviewer: undefined } }, observer);
-    if (!dream || !review) throw new Error("The dream's settings ask for no review.");
+    const agent = chooseReviewer(host, { ...task, settings: { ...task.settings, reviewer: undefined } }, observer);
+    if (!agent || !review) throw new Error("A sitting's settings must ask for a review.");
 
     const project = new Project(remote, host.projectDir, Object.values(config.evaluations).flatMap(hiddenPaths));
     const bench = await Workbench.open(around, project, task.settings);
     try {
       const incumbent = await bench.workspace.checkout(base.sha);
-      const meter = new Meter(join(bench.slot.dir, "dream-bill.json"), task.startedAt, "dream");
+      const meter = new Meter(join(bench.slot.dir, `${purpose}-bill.json`), task.startedAt, purpose);
       const stored = new LedgerCommit(project.git, base.sha);
       const receipts = new Receipts(remote.cacheDir, task);
       const allowance = allowanceOf(leftOf(config.budget, 0, NO_SPEND));
       const round = { bench, meter, task, allowance, stored, incumbent, receipts };
-      return new Sitting({ ...round, history: [], intent: "", hasRoom: () => false }, { dream, review });
+      return new Sitting(purpose, { ...round, history: [], intent: "", hasRoom: () => false }, { agent, review });
     } catch (error) {
       await bench.close();
       throw error;
     }
   }
 
+  get agentName(): string {
+    return this.agents.agent.name;
+  }
+
   /** Each question gets a fresh context. Throws if the agent could not be asked. */
   async ask<Schema extends z.ZodType>(role: Role, prompt: string, schema: Schema) {
-    const { bench } = this.round;
     const agent = this.agents[role];
-    bench.around.observer.phase(role === "dream" ? "the dream's agent" : "the dream's review");
-    const asked = await askAgent(this.round, agent, role, prompt, schema);
+    const asked = await askAgent(this.round, agent, role === "agent" ? this.purpose : role, prompt, schema);
     if (asked.kind === "failed") throw new Error(`The ${agent.name} agent failed (${asked.failure}): ${asked.detail}`);
     const by = [agent.name, agent.settings.model].filter(Boolean).join(", ");
     return { by, answer: asked.answer, transcript: tail(asked.transcript, TRANSCRIPT_BYTES) };
@@ -98,12 +105,12 @@ export class Sitting {
   }
 }
 
-function taskFor(site: Site): TaskState {
+function taskFor(site: Site, purpose: Purpose): TaskState {
   const { base, config } = site;
   const at = new Date().toISOString();
   const pin = { base, head: base.sha, settings: settingsFor(site), budget: config.budget };
   return foldAll(null, [
-    { type: "started", at, task: "dream", title: "The dream", by: "", issue: null, bot: null, ...pin },
+    { type: "started", at, task: purpose, title: purpose, by: "", issue: null, bot: null, ...pin },
   ]);
 }
 

@@ -1,0 +1,44 @@
+import { attemptOf, codeDigest, loadProof, type ReadingAttempt, readingKey } from "../../action/setup/last-reading.ts";
+import { Project } from "../../action/workspace/project.ts";
+import { type Tree, treeAt } from "../../action/workspace/tree.ts";
+import type { Evaluation } from "../../core/config/schema.ts";
+import type { Settings } from "../../core/config/settings.ts";
+import { blocker, type Finding, ok, warning } from "../../core/doctor/finding.ts";
+import type { Checkout } from "../checkout.ts";
+
+const AREA = "metric";
+const NEWEST_TASKS = 20;
+const TRY_AGAIN = "To try it again, run loopwright init --prove.";
+
+/** What the latest run of these commands, init's proof or a task's baseline, showed about reading the metric. */
+export async function metricFindings(
+  checkout: Checkout,
+  tree: Tree,
+  { evaluation, mode }: Settings,
+): Promise<Finding[]> {
+  if (!evaluation.metric || mode === "build") return [];
+  const attempts = [loadProof(checkout.remote.cacheDir, evaluation), await baselineAttempt(checkout, evaluation)];
+  const [latest] = attempts.filter((attempt) => attempt !== null).sort((a, b) => b.at.localeCompare(a.at));
+  if (!latest) return [];
+  if (!latest.failure) return [ok(AREA, `The latest run reported ${evaluation.metric}.`)];
+  const { text, fix = "Correct metric, or add read." } = latest.failure;
+  return latest.code === (await codeDigest(tree, evaluation))
+    ? [blocker(AREA, `In the latest run, the ${text}.`, `${fix} ${TRY_AGAIN}`)]
+    : [warning(AREA, `The code has changed since a run in which the ${text}.`, TRY_AGAIN)];
+}
+
+async function baselineAttempt(checkout: Checkout, evaluation: Evaluation): Promise<ReadingAttempt | null> {
+  for (const { commit } of (await checkout.tasks()).slice(0, NEWEST_TASKS)) {
+    // A damaged ledger says nothing of the metric, and the commands that read it report it.
+    const task = await commit.state().catch(() => null);
+    if (!task || task.baselines === 0 || readingKey(task.settings.evaluation) !== readingKey(evaluation)) continue;
+    if (task.baseline) return { at: task.leasedAt, code: "", failure: null };
+    // A task that was given new settings has not tried them until it has another baseline.
+    const last = (await commit.records()).findLast(({ type }) => type === "baseline" || type === "repinned");
+    if (last?.type !== "baseline") continue;
+    const tree = await treeAt(new Project(checkout.remote, checkout.dir, []), last.commit);
+    const attempt = await attemptOf(last.measurement, last.at, evaluation, tree);
+    if (attempt) return attempt;
+  }
+  return null;
+}

@@ -1,0 +1,228 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { Sitting } from "../../action/agent/sitting.ts";
+import { detectGpus } from "../../action/hardware.ts";
+import { SILENT } from "../../action/host.ts";
+import type { Draft } from "../../action/setup/draft.ts";
+import { attemptOf, saveProof } from "../../action/setup/last-reading.ts";
+import { prove } from "../../action/setup/prove.ts";
+import { readSkill } from "../../action/skills.ts";
+import type { Surroundings } from "../../action/workbench.ts";
+import { Project } from "../../action/workspace/project.ts";
+import { treeAt } from "../../action/workspace/tree.ts";
+import { parseConfig } from "../../core/config/parse.ts";
+import { type Config, configSchema } from "../../core/config/schema.ts";
+import { freezeSettings } from "../../core/config/settings.ts";
+import { attempt, BlockedError, InputError, messageOf } from "../../core/errors.ts";
+import type { Answers } from "../../core/setup/answers.ts";
+import type { Choices } from "../../core/setup/manifest.ts";
+import { describeProof, type Proof } from "../../core/setup/proof.ts";
+import { type Learnt, type Proposal, propose } from "../../core/setup/propose.ts";
+import { questionFor, type Situation } from "../../core/setup/question.ts";
+import { wrapped } from "../../core/setup/report.ts";
+import type { SeedPatch } from "../../core/setup/seed.ts";
+import { rooted, within } from "../../core/setup/subfolder.ts";
+import { checkSuggestion, type Suggestion } from "../../core/setup/suggestion.ts";
+import type { Survey } from "../../core/setup/survey.ts";
+import { configText } from "../../core/setup/written-once.ts";
+import { oneLine } from "../../core/text/inert.ts";
+import type { Terminal } from "../terminal.ts";
+import type { Folder } from "./folder.ts";
+
+const MOST_ANSWERS = 3;
+const AGENT_TIMEOUT = "10m";
+
+export interface InquiryOptions {
+  asksAgent: boolean;
+  proves: boolean;
+  proofTime: string;
+  /** What the agent answered in an earlier go. */
+  suggestion: Suggestion | undefined;
+}
+
+/** Finds out what a project's files do not plainly show: from the person's agent, and by running the project. */
+export class Inquiry {
+  /** What the person should hear at the end. */
+  readonly notes: string[] = [];
+  readonly #project: Survey;
+  readonly #around: Surroundings;
+  #learnt: Learnt;
+  #draft: Promise<Draft> | undefined;
+  #latest: { of: unknown; proof: Proof } | undefined;
+  #hasAnnouncedRun = false;
+
+  constructor(
+    private readonly folder: Folder,
+    private readonly survey: Survey,
+    private readonly choices: Choices,
+    private readonly terminal: Terminal,
+    signal: AbortSignal,
+    private readonly options: InquiryOptions,
+  ) {
+    this.#learnt = { suggestion: options.suggestion };
+    this.#project = within(survey, folder.subfolder);
+    this.#around = { host: folder.host, observer: { ...SILENT, phase: (name) => terminal.phase(name) }, signal };
+  }
+
+  /** With paths from the project's own folder. */
+  proposal(said: Partial<Answers>): Proposal {
+    return propose(this.#project, said, this.#learnt);
+  }
+
+  get suggestion(): Suggestion | undefined {
+    return this.#learnt.suggestion;
+  }
+
+  /** With no person to ask: tries what is plain to see, and turns to the agent if that is not enough. */
+  async investigate(said: Partial<Answers>, patchSeed: boolean): Promise<void> {
+    const { gaps, run } = this.proposal(said);
+    const proof = gaps.length === 0 ? await this.prove(said, patchSeed) : null;
+    const problem = proof && problemIn(proof);
+    if (gaps.length > 0 || problem) await this.consult(said, patchSeed, problem ? { tried: { run }, problem } : null);
+    if (!this.proposal(said).gaps.includes("metric")) return;
+    const looked = await this.prove(said, patchSeed);
+    if (looked?.kind === "no-metric") this.#learnt.reported = Object.keys(looked.run.measurement.metrics);
+  }
+
+  /** Asks the agent until a run bears its answer out, or it has had its tries. `mayAsk` gets the agent's name. */
+  async consult(
+    said: Partial<Answers>,
+    patchSeed: boolean,
+    setback: Situation["setback"],
+    mayAsk: (agent: string) => Promise<boolean> = async () => true,
+  ): Promise<void> {
+    if (!this.options.asksAgent) return;
+    const proposal = this.proposal(said);
+    let sitting: Sitting | undefined;
+    try {
+      sitting = await this.#openSitting(proposal);
+      if (!(await mayAsk(sitting.agentName))) return;
+      this.#say(
+        `init now asks the ${sitting.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing.`,
+      );
+      this.#announceRun();
+      const gpus = (await detectGpus(this.folder.host.env)).cards.map(({ model }) => model);
+      const situation = { subfolder: this.folder.subfolder, survey: this.#project, said, proposal, gpus };
+      await this.#converse(sitting, { ...situation, setback }, patchSeed);
+    } catch (error) {
+      this.#around.signal.throwIfAborted();
+      const reason = error instanceof BlockedError ? error.obstacle.reason : messageOf(error);
+      this.notes.push(`No agent could be asked. ${oneLine(sitting?.mask(reason) ?? reason, 600)}`);
+    } finally {
+      this.terminal.rest();
+      if (sitting?.cost()) this.#say(sitting.cost());
+      await sitting?.close();
+    }
+  }
+
+  async #converse(sitting: Sitting, situation: Situation, patchSeed: boolean): Promise<void> {
+    const skill = await readSkill("configure");
+    let { setback } = situation;
+    for (let answers = 1; answers <= MOST_ANSWERS; answers++) {
+      this.terminal.phase(answers === 1 ? "asking the agent" : "asking the agent to mend its answer");
+      const { answer } = await sitting.ask("agent", questionFor(skill, { ...situation, setback }), z.looseObject({}));
+      if (!answer) return void this.notes.push("The agent's answer held no JSON object, so it was not used.");
+      const before = this.#learnt;
+      const refusal = this.#take(answer, situation.said);
+      if (refusal) this.#learnt = before;
+      if (refusal && answers === MOST_ANSWERS) this.notes.push(`The agent's last answer was not used:\n${refusal}`);
+      const proof = refusal ? null : await this.prove(situation.said, patchSeed);
+      const problem = refusal ?? (proof && problemIn(proof));
+      if (!problem || (!refusal && isDeepStrictEqual(answer, setback?.tried))) return;
+      setback = { tried: answer, problem };
+    }
+  }
+
+  /** Takes in an agent's answer, and returns what is wrong with it, if anything. */
+  #take(answer: Record<string, unknown>, said: Partial<Answers>): string | null {
+    const checked = checkSuggestion(answer);
+    if ("problem" in checked) return checked.problem;
+    this.#learnt = { suggestion: checked.suggestion };
+    const proposal = this.proposal(said);
+    if (checked.suggestion.edit && proposal.gaps.includes("edit"))
+      return "Nothing in edit may be changed: benchmarks, scorers, references, tests, data and what the project's instructions forbid are protected.";
+    const config = attempt(() => this.#configOf(proposal));
+    return config instanceof InputError ? config.message : null;
+  }
+
+  /** The proof of the proposal as it stands. Null if there is nothing to run. A repeat runs nothing. */
+  async prove(said: Partial<Answers>, patchSeed: boolean): Promise<Proof | null> {
+    const proposal = this.proposal(said);
+    if (proposal.mode === "build" || !(proposal.run || proposal.score)) return null;
+    const { short, seedPatches } = rooted(proposal, this.folder.subfolder);
+    return this.proveConfig(this.#configOf({ ...proposal, isJudged: true }), short, patchSeed ? seedPatches : []);
+  }
+
+  async proveConfig(config: Config, short: string, patches: SeedPatch[], name?: string): Promise<Proof | null> {
+    if (!this.options.proves) return null;
+    const settings = freezeSettings(config, name);
+    const of = [settings.setup, settings.evaluation, settings.sandbox, short, patches];
+    if (this.#latest && isDeepStrictEqual(this.#latest.of, of)) return this.#latest.proof;
+    this.#announceRun();
+    let proof: Proof;
+    try {
+      const draft = await this.#openDraft();
+      const { remote } = draft;
+      const commit = await draft.with(patches);
+      proof = await prove(this.#around, { remote, commit, settings, short, time: this.options.proofTime });
+      const tree = await treeAt(new Project(remote, this.folder.dir, []), commit);
+      const at = new Date().toISOString();
+      const reading = "run" in proof && (await attemptOf(proof.run.measurement, at, settings.evaluation, tree));
+      if (reading) saveProof(this.folder.remote.cacheDir, settings.evaluation, reading);
+    } catch (error) {
+      this.#around.signal.throwIfAborted();
+      proof = { kind: "impossible", why: oneLine(messageOf(error), 600) };
+    } finally {
+      this.terminal.rest();
+    }
+    this.#latest = { of, proof };
+    return proof;
+  }
+
+  async close(): Promise<void> {
+    (await this.#draft?.catch(() => undefined))?.close();
+  }
+
+  #configOf(proposal: Proposal): Config {
+    return parseConfig(configText(rooted(proposal, this.folder.subfolder)), "The proposed configuration");
+  }
+
+  #openDraft(): Promise<Draft> {
+    this.#draft ??= this.folder.draft(this.survey, this.choices.ignore);
+    return this.#draft;
+  }
+
+  async #openSitting({ agent, agentCommand, budget }: Proposal): Promise<Sitting> {
+    const settings = { driver: agent, command: agentCommand || undefined, timeout: AGENT_TIMEOUT };
+    const config = configSchema.parse({ agent: settings, budget });
+    const { remote, commit } = await this.#openDraft();
+    return Sitting.open({ remote, around: this.#around, base: { branch: "HEAD", sha: commit }, config }, "init");
+  }
+
+  #announceRun(): void {
+    if (this.#hasAnnouncedRun || !this.options.proves) return;
+    this.#hasAnnouncedRun = true;
+    this.#say(
+      `To prove the proposal, init will run the project's code in the sandbox: its setup, and a few runs that are cut short after ${this.options.proofTime}. --no-prove skips this.`,
+    );
+  }
+
+  #say(text: string): void {
+    this.terminal.say(wrapped("", text));
+  }
+}
+
+/** What an agent might mend. */
+function problemIn(proof: Proof): string | null {
+  switch (proof.kind) {
+    case "proved":
+    case "no-metric":
+    case "impossible":
+      return null;
+    case "too-slow":
+    case "failed":
+    case "unreadable":
+    case "edits-unused":
+      return describeProof(proof);
+  }
+}
