@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { cudaNeedIn } from "../../src/core/doctor/cuda.ts";
 import { commandWords } from "../../src/core/doctor/needs.ts";
 import { importsOf, scriptsRunBy } from "../../src/core/footprint.ts";
-import { actionsInLine } from "../../src/core/policy/classify.ts";
+import { actionsInCommand } from "../../src/core/policy/classify.ts";
 import { marked, ourPart, withOurPart } from "../../src/core/setup/block.ts";
 import { printedIn, validationResult } from "../../src/core/setup/find-metric.ts";
 import { hiddenBy, literalPattern } from "../../src/core/setup/gitignore.ts";
@@ -77,8 +77,8 @@ property(
     sentence,
   ),
   ([command, gap, before]) => {
-    expect(actionsInLine(`${before} = run(["${command.replaceAll(" ", gap)}"])`)).toEqual(["install-packages"]);
-    expect(actionsInLine(before)).toEqual([]);
+    expect(actionsInCommand(`${before} = run(["${command.replaceAll(" ", gap)}"])`)).toEqual(["install-packages"]);
+    expect(actionsInCommand(before)).toEqual([]);
   },
 );
 
