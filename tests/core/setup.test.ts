@@ -196,6 +196,11 @@ describe("what is certain", () => {
     expect(configText(propose(surveyOf(files), {}))).toContain("edit: [kernel.py]");
   });
 
+  test("a scorer is not the whole evaluation while the script that goes before it is unknown", () => {
+    const files = { "fit.py": "x = 1", "plot.py": "x = 1", "score.py": 'print(f"accuracy: {a}")' };
+    expect(propose(surveyOf(files), {})).toMatchObject({ isJudged: false, gaps: expect.arrayContaining(["run"]) });
+  });
+
   test("what AGENTS.md forbids is not editable, though the script imports it", () => {
     const files = { "train.py": TRAIN, "model.py": "x = 1", "AGENTS.md": "Don't edit model.py." };
     expect(written(files).evaluations.default.edit).toEqual(["train.py"]);
@@ -205,13 +210,15 @@ describe("what is certain", () => {
     const files = {
       "src/train.py": '@hydra.main(version_base="1.3", config_path="../configs", config_name="train.yaml")',
       "src/eval.py": "x = 1",
+      "src/net.py": "x = 1",
+      "configs/model/small.yaml": "_target_: src.net.Net",
       "configs/train.yaml": "seed: null",
       "configs/data/mnist.yaml": "batch: 1",
     };
     expect(
       written(files, { run: "python3 src/train.py trainer=cpu", metric: "val/acc" }).evaluations.default,
     ).toMatchObject({
-      edit: ["src/train.py", "configs"],
+      edit: ["src/train.py", "src/net.py", "configs"],
       run: "python3 src/train.py trainer=cpu seed=$LOOPWRIGHT_SEED",
     });
   });
@@ -328,6 +335,18 @@ describe("an agent's answer", () => {
       write: [],
     });
   });
+
+  test("gets no key by choosing a script that would use one", () => {
+    const tracked = surveyOf({ "train.py": TRAIN, "sweep.py": "wandb.init()" });
+    expect(propose(tracked, {}, checkSuggestion({ ...ANSWER, run: "python3 sweep.py" })).env).toEqual([]);
+    expect(propose(tracked, { run: "python3 sweep.py" }).env).toEqual(["WANDB_API_KEY"]);
+  });
+
+  test("may shorten the person's own command", () =>
+    expect(proposalOf({ short: "node bench/run.js 1" }, { run: "node bench/run.js 99" })).toMatchObject({
+      run: "node bench/run.js 99",
+      short: "node bench/run.js 1",
+    }));
 
   test("gives way to flags, and its read to another metric", () => {
     const read = { file: "out.csv", take: "mean" };

@@ -1,8 +1,9 @@
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { parseConfig } from "../../src/core/config/parse.ts";
-import { openProject, writeFiles } from "../support/project.ts";
+import { startModelServer, tools } from "../rig/index.ts";
+import { openProject, processesWith, uniqueSleep, writeFiles } from "../support/project.ts";
 import { committed, type Folder, folderWith, setUp } from "./init-project.ts";
 
 const CONFIG = ".github/loopwright.yml";
@@ -52,6 +53,15 @@ describe("with an agent", () => {
     });
     expect(await project.cli("doctor")).toMatchObject({ code: 0, out: expect.stringMatching(/^ok +metric/m) });
     expect((await project.run(1)).verdicts).toEqual(["kept"]);
+  });
+
+  test("Claude Code reads the project and answers, and what it cost is said", async () => {
+    const project = projectWith();
+    const model = await startModelServer([{ bash: "cat model.py" }, { text: JSON.stringify(ANSWER) }]);
+    onTestFinished(model.stop);
+    Object.assign(project.env, model.env, { PATH: `${tools.agentsBin}:${project.env.PATH}` });
+    expect(await setUp(project, "--agent", "claude")).toMatch(/asks the claude agent[\s\S]*Spent: [\s\S]*Proved/);
+    expect(JSON.stringify(model.requests.at(-1))).toContain("ERROR = 5");
   });
 
   test("it hears what the schema refused, and then what the run showed", async () => {
@@ -173,6 +183,15 @@ describe("with no agent", () => {
     expect(await setUp(project)).toMatch(/^Seed +could not be told from chance/m);
   });
 
+  test("Ctrl-C during the proof ends the run and writes nothing", async () => {
+    const [project, sleep] = [projectWith(), uniqueSleep()];
+    const { child, done } = project.start("init", "--auto", "--run", `sleep 0; ${sleep}`, "--metric", "loss");
+    const runs = () => processesWith(sleep).filter((line) => line.startsWith("sleep"));
+    await expect.poll(runs, { timeout: 60_000 }).not.toEqual([]);
+    child.kill("SIGINT");
+    expect([(await done).code, runs(), project.git("status", "--porcelain")]).toEqual([130, [], ""]);
+  });
+
   test("editable files that the run never opens disprove it", async () => {
     const { out } = await projectWith().cli("init", "--auto", ...FLAGS, "--edit", "unused.py");
     expect(out).toMatch(/^Not loaded unused.py\nDisproved/m);
@@ -264,6 +283,7 @@ describe("--hosting none", () => {
     await setUp(project, ...FLAGS);
     rmSync(join(project.dir, ".git/loopwright"), { recursive: true });
     expect((await project.cli("init", "--refresh")).code).toBe(0);
+    expect(await project.cli("init", "--prove")).toMatchObject({ code: 0, out: expect.stringContaining("Proved") });
     expect(project.git("status", "--porcelain")).toBe("");
   });
 });

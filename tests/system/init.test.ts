@@ -160,8 +160,8 @@ test("init, refresh and uninstall touch only what is ours and unedited", async (
 
 describe("in a terminal", () => {
   /** Runs init on a pty of 80 columns, and types each reply once its question has been shown. */
-  async function converse(project: Folder, replies: [question: string, keys: string][]) {
-    const command = `stty cols 80 rows 40; exec node ${BUNDLE} init`;
+  async function converse(project: Folder, replies: [question: string, keys: string][], flags = "") {
+    const command = `stty cols 80 rows 40; exec node ${BUNDLE} init ${flags}`;
     const child = spawn("script", ["--quiet", "--return", "--command", command, "/dev/null"], {
       cwd: project.dir,
       env: { ...project.env, TERM: "xterm" },
@@ -228,6 +228,29 @@ describe("in a terminal", () => {
       /- No opening books\n[\s\S]*- Under 1M weights\n- no search/,
     );
     expect(project.read(".github/ISSUE_TEMPLATE/loopwright.yml")).toContain("value: Play better");
+  });
+
+  test("the agent is asked after a yes, and a disproved answer can be changed", async () => {
+    const answer = { run: "sh fit.sh", metric: "elo", direction: "maximize", edit: ["fit.sh"] };
+    const files = { "fit.sh": "echo reward: 3", "answer.json": JSON.stringify(answer) };
+    const project = folderWith(files, { alone: true });
+    const { code, shown } = await converse(
+      project,
+      [
+        ["Have the command agent read the project", ENTER],
+        ["Set it up like this?", ENTER],
+        ["What now?", ENTER],
+        ...["should the research achieve", "Which command", "Which files", "to be killed"].map((text) => [text, ENTER]),
+        ["Which number", `\x7f\x7f\x7freward${ENTER}`],
+        ...["Which way", "constraints", "quirks", "How many GPUs", "do unasked"].map((text) => [text, ENTER]),
+        ["never be broken", ENTER],
+        ["Set it up like this?", ENTER],
+      ],
+      "--agent-command 'cat answer.json' --objective Win --gpus 0 --policy open --rule A --quirk B --constraint C",
+    );
+    expect(code, shown).toBe(0);
+    expect(shown).toMatch(/Disproved[\s\S]*Proved/);
+    expect(parseConfig(project.read(CONFIG)).evaluations.default).toMatchObject({ run: "sh fit.sh", metric: "reward" });
   });
 
   test("Ctrl-C writes nothing", async () => {

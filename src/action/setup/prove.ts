@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { BUILDS_THE_PROJECT } from "../../core/advice.ts";
 import type { Settings } from "../../core/config/settings.ts";
 import { durationMs, formatSeconds } from "../../core/duration.ts";
 import { BlockedError } from "../../core/errors.ts";
@@ -70,7 +71,9 @@ async function runProof(around: Surroundings, { remote, commit, settings, short,
       files = new OpenedFiles(bench.workspace.dirs.checkout, editable);
       const { measurement, curves, log } = await evaluate(bench, commit, { seed, footprint: null, baseline: null });
       usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
-      return { measurement, curve: curves[metric] ?? [], files: files.result() };
+      // What setup compiles or installs reaches the run without being opened by it.
+      const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
+      return { measurement, curve: curves[metric] ?? [], files: seen };
     } finally {
       await bench.close();
     }

@@ -4,7 +4,7 @@ import { expandHome } from "../../action/host.ts";
 import { CONFIG_PATHS } from "../../core/config/parse.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { LIMITS } from "../../core/limits.ts";
-import { type Choices, isLocalOnly, MANIFEST_PATH } from "../../core/setup/manifest.ts";
+import { type Choices, MANIFEST_PATH } from "../../core/setup/manifest.ts";
 import type { Proof } from "../../core/setup/proof.ts";
 import type { Proposal } from "../../core/setup/propose.ts";
 import { describeGaps, describePatches, shellWord, stillNeeded, wrapped } from "../../core/setup/report.ts";
@@ -58,7 +58,7 @@ export async function sayWhatIsLeft(folder: Folder, terminal: Terminal, outcome:
   // An ignored AGENTS.md, or what it links to, may hold private notes beside our block.
   const hidden = ignored.filter((path) => outcome.written.includes(path) && path !== "AGENTS.md");
   const tops = placesOf(
-    [...changed, ...(outcome.isFirst ? outcome.written : isLocalOnly(choices) ? [] : [MANIFEST_PATH])]
+    [...changed, ...outcome.written.filter((path) => outcome.isFirst || path === MANIFEST_PATH)]
       .filter((path) => !ignored.includes(path))
       .map((path) => path.replace(/^\.github\/.*/, ".github")),
   );
@@ -111,6 +111,7 @@ function cautions(
     proposal.withheld.length > 0 &&
       `The agent wanted runs to see ${listSome(proposal.withheld.map((path) => oneLine(path, 200)))}, which only you can allow, under sandbox.read.`,
     outcome.isProposed &&
+      proposal.isJudged &&
       proofs.some(({ kind }) => kind === "impossible" || kind === "failed" || kind === "too-slow") &&
       'The proposal is unproved. "loopwright init --prove" tries it again, on any machine.',
     survey.unread.length > 0 &&

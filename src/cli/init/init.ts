@@ -2,9 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../package.json" with { type: "json" };
 import { readShipped } from "../../action/installation.ts";
-import { driverOf } from "../../core/config/agent.ts";
 import { CONFIG_PATHS, parseConfig, pickConfig } from "../../core/config/parse.ts";
-import { misfit } from "../../core/config/plan.ts";
 import type { Config } from "../../core/config/schema.ts";
 import { InputError } from "../../core/errors.ts";
 import { RULES_FILE } from "../../core/scope.ts";
@@ -15,15 +13,15 @@ import { ignoresFor } from "../../core/setup/find-data.ts";
 import { ignoreBlock } from "../../core/setup/gitignore.ts";
 import { type Choices, isLocalOnly, MANIFEST_PATH, type Manifest } from "../../core/setup/manifest.ts";
 import { describeProof, type Proof } from "../../core/setup/proof.ts";
-import { type Proposal, propose, seedPatchesFor } from "../../core/setup/propose.ts";
+import type { Proposal } from "../../core/setup/propose.ts";
 import { describeProposal, describeSteps } from "../../core/setup/report.ts";
-import { rooted } from "../../core/setup/subfolder.ts";
 import type { Survey } from "../../core/setup/survey.ts";
 import { configText, rulesText } from "../../core/setup/written-once.ts";
 import { oneLine } from "../../core/text/inert.ts";
 import { EXIT } from "../drive.ts";
 import type { Terminal } from "../terminal.ts";
 import { sayWhatIsLeft } from "./afterword.ts";
+import { decide, reviewExisting } from "./decide.ts";
 import type { Folder } from "./folder.ts";
 import { Inquiry } from "./inquiry.ts";
 import { isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
@@ -44,15 +42,6 @@ export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">
   proofTime: string;
 }
 
-/** What is to be written, and what running it showed. */
-interface Decision {
-  said: Partial<Answers>;
-  /** With paths from the repository's root. */
-  proposal: Proposal;
-  patchSeed: boolean | undefined;
-  proofs: Proof[];
-}
-
 export async function init(
   folder: Folder,
   terminal: Terminal,
@@ -67,6 +56,10 @@ export async function init(
   const existing = resumed ? null : found;
   if (!earlier && refresh && !existing)
     throw new InputError(`There is no ${MANIFEST_PATH} here, so nothing to refresh. Run "loopwright init" first.`);
+  if (options.prove && existing && Object.keys(existing.evaluations).length === 0)
+    throw new InputError(
+      `${CONFIG_PATHS[0]} has no evaluation to prove. Add one, or run "loopwright init" with --run.`,
+    );
   if (!existing && !auto && !options.canAsk)
     throw new InputError("There is no terminal to ask in. Add --auto, and flags for whatever it cannot tell.");
   const unchecked = action && action !== "vendor" && (await checkPublished(action, folder.host.env));
@@ -82,7 +75,7 @@ export async function init(
   const flags = { ...resumed?.said, ...options.said };
   const deciding = existing
     ? reviewExisting(inquiry, existing, survey, options)
-    : decide(inquiry, folder, flags, choices, options);
+    : decide(inquiry, folder.subfolder, flags, choices, options);
   const decision = await deciding
     .catch((error) => (signal.aborted ? null : Promise.reject(error)))
     .finally(() => inquiry.close());
@@ -104,7 +97,10 @@ export async function init(
     unfinished: isFinished ? undefined : existing ? earlier?.unfinished : { said: decision.said, suggestion },
     files: earlier?.files ?? {},
   };
+  // A clone of a project with no hosting has a configuration and no manifest, and must not get workflows unasked.
+  const writesFiles = !existing || earlier !== null || options.hosting !== undefined || !(refresh || options.prove);
   for (const [path, text] of managedFiles(config, choices, await readShipped())) wanted.set(path, text);
+  if (!writesFiles) wanted.clear();
   const planned = planSteps(folder, manifest, wanted, WRITTEN_ONCE);
   const patches = patchSeed ? proposal.seedPatches : [];
   // All of a new repository is about to be added, and nothing else would keep its secrets and checkpoints out.
@@ -112,7 +108,7 @@ export async function init(
   if (!dryRun) {
     if (!folder.checkout) await folder.adopt();
     if (excludes) await folder.excludeLocally(ignoreBlock(choices.ignore));
-    await takeSteps(folder, planned, manifest);
+    if (writesFiles) await takeSteps(folder, planned, manifest);
     for (const { path, text } of patches) await folder.write(path, text);
   }
 
@@ -122,6 +118,7 @@ export async function init(
   terminal.say(describeSteps(steps, dryRun) || "Everything is up to date.");
   const notes = [
     unchecked,
+    refresh && !writesFiles && "init keeps no files up to date here. To add those for GitHub, give --hosting.",
     excludes && "Secrets, data and checkpoints are kept out of git by .git/info/exclude.",
     ...inquiry.notes,
     ...(suggestion?.doubts ?? []).slice(0, 10).map((doubt) => `The agent asks you to check: ${oneLine(doubt, 400)}`),
@@ -138,54 +135,10 @@ export async function init(
     isFirst: !existing || (!earlier && !refresh && !options.prove),
     isProposed: !existing,
     offersSeed: patchSeed === undefined,
-    written: [...(isLocalOnly(choices) ? [] : [MANIFEST_PATH]), ...Object.keys(planned.files)],
+    written: [...(isLocalOnly(choices) || !writesFiles ? [] : [MANIFEST_PATH]), ...Object.keys(planned.files)],
     notes: notes.filter((note) => typeof note === "string"),
   });
   return existing && !proofs.every(holds) ? EXIT.blocked : EXIT.ok;
-}
-
-async function decide(
-  inquiry: Inquiry,
-  { subfolder }: Folder,
-  flags: Partial<Answers>,
-  choices: Choices,
-  options: InitOptions,
-): Promise<Decision | null> {
-  // A flag that can never work is refused before an agent is paid.
-  const plain = inquiry.proposal(flags);
-  requireFit(
-    parseConfig(
-      configText({ ...plain, direction: plain.metric ? "minimize" : undefined }),
-      "The proposed configuration",
-    ),
-  );
-  if (options.auto) await inquiry.investigate(flags, options.patchSeed === true);
-  const asked = options.auto
-    ? { said: flags, patchSeed: options.patchSeed }
-    : await (await import("./questions.ts")).interview(inquiry, flags, choices, options.patchSeed);
-  if (!asked) return null;
-  const proof = await inquiry.prove(asked.said, asked.patchSeed === true);
-  return { ...asked, proposal: rooted(inquiry.proposal(asked.said), subfolder), proofs: proof ? [proof] : [] };
-}
-
-/** A configuration that exists says where to look for a seed, and what to prove. */
-async function reviewExisting(
-  inquiry: Inquiry,
-  config: Config,
-  survey: Survey,
-  options: InitOptions,
-): Promise<Decision> {
-  const { said, patchSeed } = options;
-  const evaluation = config.evaluations.default ?? Object.values(config.evaluations)[0];
-  const { run = "", score = "", metric = "", direction, edit = [] } = evaluation ?? {};
-  const seedPatches = seedPatchesFor(run, edit, survey);
-  const proposal = { ...propose(survey, { ...said, run, score, metric, direction, edit }), seedPatches };
-  const proofs: Proof[] = [];
-  for (const name of Object.keys(config.evaluations)) {
-    const proof = await inquiry.proveConfig(config, "", patchSeed ? seedPatches : [], name);
-    if (proof) proofs.push(proof);
-  }
-  return { said, proposal, patchSeed, proofs };
 }
 
 /** A configuration that `init` left unfinished, and nobody has edited, is proposed again when there is more to go on. */
@@ -202,12 +155,6 @@ function requireOlder(earlier: Manifest | null): void {
     throw new InputError(`Loopwright ${earlier.version} set this project up, and this is ${ours.version}. Update it.`);
 }
 
-function requireFit({ agent, budget }: Config): void {
-  const driver = driverOf(agent);
-  const problem = driver !== "auto" && misfit(driver, agent, budget, "agent");
-  if (problem) throw new InputError(problem);
-}
-
 function configIn({ dir }: Folder): Config | null {
   const paths = CONFIG_PATHS.filter((path) => existsSync(join(dir, path)));
   return paths.length > 0 ? pickConfig(new Map(paths.map((path) => [path, readFileSync(join(dir, path))])), dir) : null;
@@ -217,10 +164,7 @@ function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, op
   const uses = (agent: string, ...paths: string[]) =>
     options.said.agent === agent || paths.some((path) => existsSync(join(dir, path)));
   const [cc, codex] = [uses("claude", ".claude", "CLAUDE.md"), uses("codex", ".codex", ".agents")];
-  // A clone of a project with no hosting has a configuration and no manifest, and a refresh must not add workflows.
-  const isBare =
-    !earlier && (options.refresh || options.prove) && CONFIG_PATHS.some((path) => existsSync(join(dir, path)));
-  const hosting = options.hosting ?? earlier?.choices.hosting ?? (isBare ? "none" : "workflow");
+  const hosting = options.hosting ?? earlier?.choices.hosting ?? "workflow";
   const used = cc && codex ? "both" : cc ? "cc" : codex ? "codex" : "none";
   return {
     hosting,

@@ -1,3 +1,4 @@
+import { resolved } from "../footprint.ts";
 import { LIMITS } from "../limits.ts";
 import { hiddenBy, hiddenByBlock, literalPattern, USUAL_PATTERNS } from "./gitignore.ts";
 import type { Choices } from "./manifest.ts";
@@ -90,6 +91,18 @@ export function untrackedData(survey: Survey): string[] {
   return [...new Set([...survey.ignored, ...bulkOf(survey)])].filter(
     (path) => !NEVER_COMMITTED.test(path) && !MAY_BE_SECRET.test(path) && !OUTPUT.test(path),
   );
+}
+
+/** Of the paths that an agent wants shown, those in the project's untracked data, and those that only a person can allow. */
+export function sortWishes(wanted: string[], survey: Survey): { granted: string[]; withheld: string[] } {
+  const data = untrackedData(survey).map(resolved);
+  const inProject = (path: string) => (/^[/~$]|(^|\/)\.\.(\/|$)/.test(path) ? undefined : resolved(path));
+  const isData = (path = "") => !MAY_BE_SECRET.test(path) && data.some((top) => `${path}/`.startsWith(`${top}/`));
+  const isCommitted = (path = "") => survey.files.some((file) => `${file.path}/`.startsWith(`${path}/`));
+  return {
+    granted: wanted.filter((path) => isData(inProject(path))).map(resolved),
+    withheld: wanted.filter((path) => !isData(inProject(path)) && !isCommitted(inProject(path))),
+  };
 }
 
 /**

@@ -1,4 +1,6 @@
 import { resolved, scriptsRunBy } from "../footprint.ts";
+import { filesNamedIn } from "../scope.ts";
+import { printedIn, soleResult } from "./find-metric.ts";
 import { isTest, reachedFrom, type Survey, textOf } from "./survey.ts";
 
 const SCRIPT = /^[^/]+\.(py|sh|[cm]?js)$/;
@@ -10,6 +12,12 @@ const NEEDS_ARGUMENTS = /required\s*=\s*True|add_argument\(\s*["']\w(?![^)]*narg
 /** The project's scripts that a command starts. */
 export const scriptsOf = (command: string, { texts }: Survey): string[] =>
   scriptsRunBy(command, (path) => texts.has(path));
+
+/** The files that a command starts or names, and what those load. */
+export function filesOf(command: string, survey: Survey): string[] {
+  const named = [...scriptsOf(command, survey), ...filesNamedIn(command, (path) => survey.texts.has(path))];
+  return [...new Set(named.flatMap((path) => reachedFrom(path, survey)))];
+}
 
 /** The scripts in the project's top folder that no other one loads or starts. */
 function scriptsOnTop(survey: Survey): string[] {
@@ -31,11 +39,12 @@ export function entryOf(survey: Survey, metric = ""): string | undefined {
   return entry && (metric || ENTRY.test(entry)) ? entry : undefined;
 }
 
-export const scorerOf = (survey: Survey): string | undefined =>
-  sole(
-    scriptsOnTop(survey).filter((path) => SCORER.test(path)),
-    survey,
-  );
+/** A scorer by its name, that prints one result. With no known run, some other script may have to go before it. */
+export function scorerOf(survey: Survey, loadedByRun: string[], hasRun: boolean): string | undefined {
+  const scripts = scriptsOnTop(survey).filter((path) => !loadedByRun.includes(path));
+  const scorer = sole(hasRun ? scripts.filter((path) => SCORER.test(path)) : scripts, survey);
+  return scorer && SCORER.test(scorer) && soleResult(printedIn(textOf([scorer], survey))) ? scorer : undefined;
+}
 
 /** The folder that a Hydra script takes its configuration from, and the file there that it starts with. */
 export function hydraOf(script: string, { texts }: Survey): { folder: string; primary: string } | undefined {

@@ -3,7 +3,7 @@ import { isTest, type Survey } from "./survey.ts";
 
 /** What measures, is measured against, or holds the data. */
 const JUDGE =
-  /(^|\/)(prepare|eval(uat\w+)?|scor\w+|grader?|verify|oracle|metrics?|data(sets?)?|envs?|environments?)([_./-]|$)|(^|[_./-])(bench(es|marks?)?|ref(erences?)?)([_./-]|$)/i;
+  /(^|\/)(prepare|eval(s|uat\w+)?|scor\w+|grader?|verify|oracle|metrics?|data(sets?)?|envs?|environments?)([_./-]|$)|(^|[_./-])(bench(es|marks?)?|ref(erences?)?)([_./-]|$)/i;
 /** A configuration is named after what it configures, as Hydra's configs/data/ is. */
 const CONFIGURATION = /(^|\/)conf(igs?)?\/.*\.(ya?ml|toml|json)$/;
 

@@ -1,8 +1,12 @@
 import { toString as plainText } from "mdast-util-to-string";
 import { type Direction, directionOf } from "../direction.ts";
+import { reading } from "../errors.ts";
+import { editableBy } from "../scope.ts";
 import { oneLine } from "../text/inert.ts";
 import { nodesOf, parseMarkdown, spanOf } from "../text/markdown.ts";
 import { asRendered } from "../text/rendered.ts";
+import { globOf } from "./judges.ts";
+import { SOURCE, type Survey } from "./survey.ts";
 
 /** The files in which a project instructs agents. Only program.md describes an experiment. */
 export const INSTRUCTIONS = ["program.md", "AGENTS.md", "CLAUDE.md"];
@@ -17,6 +21,8 @@ export interface Program {
   forbidden: string[];
   /** The items under "What you CANNOT do". */
   rules: string[];
+  /** The scripts that its commands start. */
+  started: string[];
   /** When a run is to be killed. */
   timeout: string | undefined;
   usesUv: boolean;
@@ -99,6 +105,7 @@ export function readProgram(source: string): Program {
     edit: [...new Set(edit)].filter((path) => !forbidden.includes(path)),
     forbidden: [...new Set(forbidden)],
     rules,
+    started: text.match(/(?<=\b(?:uv run|python3?|node|bash) )[\w./-]+\.\w+/g) ?? [],
     timeout: minutes && `${minutes}m`,
     usesUv: /\buv run\b/.test(text),
   };
@@ -108,4 +115,19 @@ function ruleOf(written: string): string {
   const item = oneLine(written, 600);
   if (/^(do not|don't|never)\b/i.test(item)) return item;
   return `Do not ${item.startsWith("`") ? "change " : ""}${item.replace(/^./, (letter) => letter.toLowerCase())}`;
+}
+
+/** program.md, with what the other instructions forbid. A name without its folder means any file of that name. */
+export function instructionsOf(survey: Survey): Program {
+  const read = (path: string) => reading(path, () => readProgram(survey.texts.get(path) ?? ""));
+  const program = read("program.md");
+  const paths = survey.files.map(({ path }) => path);
+  const placed = (name: string) =>
+    paths.some(editableBy([name])) ? [name] : paths.filter((path) => path.endsWith(`/${name}`)).map(globOf);
+  const existing = program.edit.flatMap(placed);
+  return {
+    ...program,
+    edit: existing.length > 0 ? existing : program.edit.filter((path) => SOURCE.test(path)),
+    forbidden: INSTRUCTIONS.flatMap((path) => read(path).forbidden).flatMap(placed),
+  };
 }

@@ -13,7 +13,7 @@ export interface ShortRun {
   measurement: Measurement;
   /** The metric's. */
   curve: Point[];
-  /** Which editable files the run opened. Null where the file system does not tell. */
+  /** Which editable files the run opened. Null where that cannot be observed. */
   files: { opened: string[]; unopened: string[] } | null;
 }
 
@@ -86,7 +86,7 @@ export function describeProof(proof: Proof): string {
     ["Chosen", proof.kind === "proved" && `${proof.metric} = ${formatMetric(proof.value)}`],
     ["Its line", proof.kind === "proved" && oneLine(proof.line, 200)],
     ["Seed", proof.kind === "proved" && (proof.seed ? SEED_EFFECTS[proof.seed] : "its effect was not seen")],
-    ["Loaded", isRead && (files ? listSome(files.opened, 8) : "not known: this file system keeps no access times")],
+    ["Loaded", isRead && (files ? listSome(files.opened, 8) : "could not be observed")],
     ["Not loaded", isRead && listSome(files?.unopened ?? [], 8)],
   ]);
   return [rows, conclusionOf(proof, measurement)].filter(Boolean).join("\n");

@@ -1,4 +1,6 @@
-import { hydraOf } from "./find-entry.ts";
+import { editableBy } from "../scope.ts";
+import { filesOf, hydraOf, scriptsOf } from "./find-entry.ts";
+import { isJudge } from "./judges.ts";
 import { reachedFrom, type Survey, textOf } from "./survey.ts";
 
 export const SEED_VARIABLE = "LOOPWRIGHT_SEED";
@@ -47,6 +49,16 @@ export interface SeedPatch {
   text: string;
   /** The changed lines, for a person to read. */
   shown: string[];
+}
+
+/** The patches that would let the harness's seed reach `run`. None if it does already. */
+export function seedPatchesFor(run: string, edit: string[], survey: Survey): SeedPatch[] {
+  const files = filesOf(run, survey);
+  if (`${run}\n${textOf(files, survey)}`.includes(SEED_VARIABLE)) return [];
+  const scripts = scriptsOf(run, survey).filter((path) => !isJudge(path));
+  return files
+    .filter((path) => scripts.includes(path) || editableBy(edit)(path))
+    .flatMap((path) => seedPatch(path, survey.texts.get(path) ?? "") ?? []);
 }
 
 /** The file with each fixed seed taken from the harness, and as before when it is run by hand. */
