@@ -280,7 +280,7 @@ test.each([
   ],
 ])("a pipeline that also rewrites its metrics file blocks %s, and resume takes the fix", async (_, edits, verdicts) => {
   const agent = byRound(...edits, better);
-  const evaluation = { edit: ["value.txt", "other.txt"], run: "sh repro.sh; cat metrics.txt" };
+  const evaluation = { edit: ["value.txt", "other.txt"], run: "sh repro.sh", score: "cat metrics.txt" };
   const project = makeProject({ files: pipeline("sh eval.sh > metrics.txt"), agent, evaluation });
   const blocked = await project.run(edits.length + 1);
   expect(blocked).toMatchObject({ state: "blocked", verdicts });

@@ -225,3 +225,16 @@ test("a copy that cannot be private, or would fill the disk, blocks the task bef
   expect(stdout).toMatch(/sandbox.copy names ~\/checkpoints. Its [\d.,]+ [MG]B are more than half/);
   expect(readFileSync(join(project.home, "checkpoints/best.pt"), "utf8")).toBe("mine");
 });
+
+test("a candidate that saves nothing does not get the score of the person's own model", async () => {
+  const project = makeProject({
+    files: { "train.sh": "cp value.txt ~/checkpoints/best.pt\n" },
+    agent: "echo true > train.sh",
+    evaluation: { edit: "train.sh", run: "sh train.sh", score: "echo loss: $(cat ~/checkpoints/best.pt)" },
+    sandbox: { copy: ["~/checkpoints"] },
+  });
+  writeFiles(project.home, { "checkpoints/best.pt": "1\n" });
+  const task = await project.run(1);
+  expect(task).toMatchObject({ best: 10, verdicts: ["crashed"] });
+  expect(task.out).toContain("left ~/checkpoints/best.pt as it was");
+});

@@ -103,7 +103,8 @@ export async function evaluate(bench: Workbench, commit: string, conditions: Con
       else ran.push({ check: { ...planned, status: "skipped", detail: "", seconds: 0 }, log: "" });
     }
   });
-  if (!ran.some(({ check }) => isFailure(check))) failIfStale(bench, ran, footprint?.results ?? []);
+  if (!ran.some(({ check }) => isFailure(check)))
+    failIfStale(bench, ran, footprint?.results ?? [], integrity?.unsaved() ?? []);
 
   const checks = ran.map(({ check }) => check);
   const { metrics, readings, ...numbers } = numberChecks.numbers();
@@ -136,13 +137,14 @@ export async function evaluate(bench: Workbench, commit: string, conditions: Con
 }
 
 /** A committed result that the run did not write again would give it the number of whoever committed the file. */
-function failIfStale({ workspace }: Workbench, ran: Ran[], results: string[]): void {
+function failIfStale({ workspace }: Workbench, ran: Ran[], results: string[], unsaved: string[]): void {
   const writtenMs = (path: string) =>
     lstatSync(join(workspace.dirs.checkout, path), { throwIfNoEntry: false })?.ctimeMs;
   const stale = results.filter((path) => (writtenMs(path) ?? Number.POSITIVE_INFINITY) <= workspace.checkedOutMs);
   const metric = ran.find(({ check }) => check.kind === "metric");
-  if (!metric || stale.length === 0) return;
-  const detail = `is an old one: the run wrote no result, and left ${listSome(stale)} as committed`;
+  if (!metric || stale.length + unsaved.length === 0) return;
+  const left = stale.length > 0 ? `${listSome(stale)} as committed` : `${listSome(unsaved)} as it was`;
+  const detail = `is an old one: the run wrote no result, and left ${left}`;
   metric.check = { ...metric.check, status: "failed", problem: "no-file", detail };
 }
 

@@ -75,6 +75,14 @@ export class Integrity {
     }
   }
 
+  /** The person's files that the baseline saved over, if this run has left them all. The scorer then saw their model. */
+  unsaved(): string[] {
+    const { settings, sandbox } = this.bench;
+    const savedOver = sandbox.copies.savedOver();
+    const due = settings.evaluation.score ? (this.footprint?.outputs.filter((name) => savedOver.has(name)) ?? []) : [];
+    return due.some((name) => savedOver.get(name)) ? [] : due;
+  }
+
   /** What the commands have written. A file that got the same bytes again counts, since a candidate's will differ. */
   async outputs(): Promise<string[]> {
     const { changes, strays } = await this.bench.differences();
@@ -85,6 +93,7 @@ export class Integrity {
       (path) => gone.includes(path) || writtenMs(path) > this.#checkedOutMs,
     );
     const made = strays.map(({ path, type }) => (type === "folder" ? `${path}/` : path));
-    return [...rewritten, ...made].slice(0, MAX_OUTPUTS).map((path) => this.bench.secrets.mask(path));
+    const saved = [...this.bench.sandbox.copies.savedOver()].flatMap(([name, isSaved]) => (isSaved ? [name] : []));
+    return [...rewritten, ...made, ...saved].slice(0, MAX_OUTPUTS).map((path) => this.bench.secrets.mask(path));
   }
 }

@@ -1,6 +1,6 @@
 import { constants, existsSync, lstatSync, mkdirSync, readdirSync, statfsSync } from "node:fs";
 import { chmod, copyFile, mkdir, readlink, symlink, utimes } from "node:fs/promises";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { BlockedError } from "../../core/errors.ts";
 import { formatBytes } from "../../core/text/number.ts";
 import { remove, walk } from "../workspace/disk.ts";
@@ -38,7 +38,7 @@ function stampOf(path: string | Buffer): string {
  */
 export class Copies {
   /** By the path of the copy. */
-  readonly #made = new Map<string, { original: string; copy: string }>();
+  readonly #made = new Map<string, { name: string; original: string; copy: string }>();
 
   constructor(
     private readonly dir: string,
@@ -55,6 +55,7 @@ export class Copies {
     mkdirSync(this.dir, { recursive: true });
     const originals = this.list.map((copied) => ({ copied, entries: originalsOf(copied, this.placeOf(copied)) }));
     const wanted = new Map(originals.flatMap(({ entries }) => entries).map((entry) => [entry.copy, entry]));
+    for (const copy of this.#made.keys()) if (!wanted.has(copy)) this.#made.delete(copy);
     walk(this.dir, ({ path, location, type }) => {
       const copy = join(this.dir, path);
       const [original, made] = [wanted.get(copy), this.#made.get(copy)];
@@ -72,12 +73,18 @@ export class Copies {
     }
   }
 
+  /** Whether each of the person's files has been saved over since the reset, by its name in the configuration's spelling. */
+  savedOver(): Map<string, boolean> {
+    const isSaved = (path: string, stamp: string) => !existsSync(path) || stampOf(path) !== stamp;
+    return new Map([...this.#made].map(([path, { name, copy }]) => [name, isSaved(path, copy)]));
+  }
+
   discard(): void {
     this.#made.clear();
     remove(this.dir);
   }
 
-  async #copy({ entry }: Copied, entries: Original[], signal: AbortSignal): Promise<void> {
+  async #copy({ entry, original }: Copied, entries: Original[], signal: AbortSignal): Promise<void> {
     let leftBytes = entries.reduce((sum, { bytes }) => sum + bytes, 0);
     let clones = true;
     for (const { path, copy, type, bytes, stamp } of entries) {
@@ -100,7 +107,7 @@ export class Copies {
         await chmod(copy, mode & 0o777);
       }
       leftBytes -= bytes;
-      this.#made.set(copy, { original: stamp, copy: stampOf(copy) });
+      this.#made.set(copy, { name: join(entry, relative(original, path)), original: stamp, copy: stampOf(copy) });
     }
   }
 
