@@ -34,7 +34,7 @@ export async function runBaseline(
   const surveyed = known ?? (await survey(bench, commit, await builtFiles(bench, task, commit)));
   const { evaluated, recorded } = await measure(bench, task, commit, known, stored);
   const { outputs } = evaluated;
-  const shapes = known ? known.shapes : evaluated.shapes;
+  const shapes = known?.shapes ?? evaluated.shapes;
   const measurement = await withUnsetVariables(bench, commit, evaluated.measurement);
   const results = known?.results ?? (await resultFiles(bench, commit, outputs));
   if (
@@ -91,7 +91,7 @@ async function measure(
     seed: nextSeed(task),
     footprint,
     // What was kept is compared with what comes, so a person's commit has to report as the baseline did.
-    shapes: hasKeeps ? task.footprint.shapes : undefined,
+    settled: hasKeeps ? task.footprint : undefined,
     baseline: hasKeeps ? task.baseline : null,
     keeping: { task: task.id, label: "baseline", ledger: true },
     recording,

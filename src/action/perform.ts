@@ -63,6 +63,10 @@ export async function perform(means: Means): Promise<Outcome> {
     observer.notice("This machine differs from the one that measured the incumbent. Measuring it again here.");
     return runBaseline(bench, task, tip, meter, ledger.commit);
   }
+  if (compares && task.incumbent && !task.footprint.shapes) {
+    observer.notice("The ledger does not say where the metric was read. Measuring the incumbent again to settle that.");
+    return runBaseline(bench, task, tip, meter, ledger.commit);
+  }
   switch (work.kind) {
     case "round":
       // An interrupted round goes on where its edits were made, and is moved like any other.

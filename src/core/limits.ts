@@ -22,7 +22,7 @@ export const LIMITS = {
   /** In characters. An agent's event is one line. */
   lineLength: 2_000_000,
   /** In characters: JSON or a dict that is printed over several lines. */
-  reportObjectLength: 20_000_000,
+  reportObjectLength: 4_000_000,
   patternLength: 500,
   /** How many values a best, a mean or a median may be of. */
   seriesValues: 1_000_000,

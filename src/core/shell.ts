@@ -3,10 +3,20 @@ import { type Command, forEachChild, type Pipeline, parse, type SyntaxNode, type
 // An evaluation's commands run in sh, where only the last command of a pipe can fail it. Not every sh has pipefail,
 // and pipefail would fail a harmless `yes | head -1`. So each earlier command notes its own failure in a file.
 
-const VERDICT =
-  'loopwright_verdict() { set -- "$1" $(cat "$loopwright_notes"); rm -f "$loopwright_notes"; case "$*" in 0*cut*) exit 0;; 0) exit 0;; 0*) exit "$2";; esac; exit "$1"; }; ';
+/** Each note is a command's place in the pipe and its exit code, or its place and "cut". */
+const PRELUDE = `loopwright_tmp=\${TMPDIR:-/tmp}; loopwright_verdict() { ${[
+  'set -- "$1" $(cat "$loopwright_notes")',
+  'rm -f "$loopwright_notes"',
+  '[ "$1" = 0 ] || exit "$1"',
+  "shift",
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: the shell expands these
+  'for note; do case " $* " in *" ${note%:*}:cut "*) ;; *) exit "${note#*:}";; esac; done',
+].join("; ")}; }; `;
+
 /** When the reader leaves, the writer gets a second to end by itself. After that its failure is the reader's doing. */
-const RELAY = '{ cat 2>/dev/null || timeout 1 cat >/dev/null 2>&1 || echo cut >>"$loopwright_notes"; }';
+const watchedStage = (text: string, place: number): string =>
+  `( trap 'code=$?; [ $code = 0 ] || echo ${place}:$code >>"$loopwright_notes"' EXIT; ( ${text} ) ) | ` +
+  `{ cat 2>/dev/null || timeout 1 cat >/dev/null 2>&1 || echo ${place}:cut >>"$loopwright_notes"; }`;
 /** Their exit code reports no failure: grep found nothing, and yes never ends. */
 const UNWATCHED = /^([ef]?grep|rg|yes)$/;
 
@@ -44,15 +54,17 @@ export function strictShell(command: string): string {
   };
   const watched = ({ pos, commands, operators }: Pipeline): string => {
     const stages = commands.map((stage, index) => {
-      const text = operators[index] === "|&" ? `{ ${written(stage)}; } 2>&1` : written(stage);
-      if (index === operators.length || UNWATCHED.test(nameOf(stage))) return text;
-      return `{ ( ${text} ) || echo $? >>"$loopwright_notes"; } | ${RELAY}`;
+      // To sh, "time" is a program that starts the first command.
+      const own = (index === 0 ? command.slice(pos, stage.pos) : "") + written(stage);
+      const restored = own.includes("$?") ? `{ (exit $loopwright_before) && :; ${own}; }` : own;
+      const text = operators[index] === "|&" ? `{ ${restored}; } 2>&1` : restored;
+      return index === operators.length || UNWATCHED.test(nameOf(stage)) ? text : watchedStage(text, index);
     });
-    const prefix = command.slice(pos, commands[0]?.pos);
-    return `( loopwright_notes=$(mktemp); ${prefix}${stages.join(" | ")}; loopwright_verdict $? )`;
+    const start = 'loopwright_before=$?; loopwright_notes=$(mktemp "$loopwright_tmp/pipe.XXXXXX")';
+    return `( ${start}; ${stages.join(" | ")}; loopwright_verdict $? )`;
   };
   const strict = command.slice(0, script.pos) + written(script) + command.slice(script.end);
-  return strict.includes("loopwright_verdict") ? VERDICT + strict : strict;
+  return strict.includes("loopwright_verdict") ? PRELUDE + strict : strict;
 }
 
 /** The files that a command sends output to, as globs from the folder that it starts in, or from / or ~. */

@@ -30,7 +30,7 @@ export class TapReader {
   }
 
   #addPoint([, indent = "", not, number = "", rest = ""]: RegExpExecArray): void {
-    const [title = "", directive = ""] = rest.split(/(?<!\\)#/);
+    const [title = "", directive = ""] = rest.split(/(?<!\\)#(?=\s*(?:skip|todo|time=))/i);
     const name = (title.trim() || `test ${number}`).slice(0, NAME_LENGTH);
     const depth = indent.length;
     // A group's own line comes after those of its tests.
@@ -38,7 +38,9 @@ export class TapReader {
     for (const member of members)
       Object.assign(member, { depth, name: `${name} > ${member.name}`.slice(-NAME_LENGTH) });
     const skipped = /^\s*(skip|todo)/i.test(directive);
-    if (members.length === 0) this.#tests.push({ name, passed: !not, message: "", depth, skipped });
+    // A group can fail by itself, as when its clean-up does.
+    if (members.length === 0 || (not && members.every(({ passed }) => passed)))
+      this.#tests.push({ name, passed: !not, message: "", depth, skipped });
   }
 
   get tests(): TestResult[] {

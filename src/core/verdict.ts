@@ -80,7 +80,9 @@ function byMetric(task: LaneState, candidate: Measurement, lessCode: boolean): J
   const chance = noise
     ? `; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(estimatedGain.toPrecision(2))}`
     : "";
-  const noEffect = !isMeasured(evaluation.metric) && candidate.metric === task.incumbent?.metric;
+  // A simplification is meant to tie, and is believed once edits have been seen to reach the run.
+  const isSimpler = keep && task.ladder.hasMoved;
+  const noEffect = !isSimpler && !isMeasured(evaluation.metric) && candidate.metric === task.incumbent?.metric;
   const reason = `${evaluation.metric} ${formatMetric(candidate.metric)} ${relation} ${level}${chance}${keep && estimatedGain <= 0 ? ", and it is less code" : ""}.`;
   const verdict = keep ? "kept" : "discarded";
   return noEffect ? { verdict, reason: `${reason} ${NO_EFFECT}`, belief, noEffect } : { verdict, reason, belief };

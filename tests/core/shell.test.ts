@@ -19,6 +19,10 @@ describe.each(["sh", "bash"])("in %s", (shell) => {
     ["sh <<'END' | cat\necho 'a | b'; exit 3\nEND", 3, "a | b\n"],
     ["false | # why\n cat", 1, ""],
     ["sh -c 'echo a; exit 3' &> log; cat log", 0, "a\n"],
+    ["set -e; { false; echo on; } | cat", 1, ""],
+    ["export TMPDIR=./missing; false | cat", 1, ""],
+    ["false | seq 1000000000 | head -1", 1, "1\n"],
+    ["sh -c 'exit 3'; echo code $? | cat", 0, "code 3\n"],
     ["yes | head -1 && echo on", 0, "y\non\n"],
     ["seq 1000000 | head -1", 0, "1\n"],
     ["sh -c 'trap \"\" PIPE; while echo a; do :; done; exit 1' | head -1", 0, "a\n"],
@@ -38,6 +42,9 @@ describe.each(["sh", "bash"])("in %s", (shell) => {
     expect(readdirSync(tmp)).toEqual([]);
   });
 });
+
+test("time stays the first command of its pipe", () =>
+  expect(strictShell("time python train.py | tee log")).toContain("( time python train.py )"));
 
 test.each([
   ["python train.py > run.log 2>&1", ["run.log"]],

@@ -39,6 +39,12 @@ test("lines that only look like TAP are no tests", () => {
   ]);
 });
 
+test("a group that fails by itself is a failed test, and a # is a part of a name", () =>
+  expect(resultsOf(new TapReader(), "1..1\n    ok 1 - case #12\nnot ok 1 - group\n")).toEqual([
+    ["group > case #12", true],
+    ["group", false],
+  ]));
+
 test("other XML has no tests, and an entity is never expanded", () => {
   expect(resultsOf(new JUnitReader(), '<coverage><class name="a"/></coverage>')).toEqual([]);
   const bomb =

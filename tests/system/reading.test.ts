@@ -103,10 +103,13 @@ describe("a baseline that cannot be read", () => {
   });
 
   test("stores no secret with its output", async () => {
-    const { project } = counting(`echo "key $TRACKER_KEY loss: 3"; ${FOLDS}`, { env: ["TRACKER_KEY"] });
-    project.env.TRACKER_KEY = "correct-horse-battery";
+    const { project } = counting(`echo "key $TRACKER_KEY | loss: 3"; ${FOLDS}`, { env: ["TRACKER_KEY"] });
+    project.env.TRACKER_KEY = "correct!horse+battery";
     await project.run(3);
-    expect(project.ledger("run-sets/baseline/output.json")).toContain("key *** loss: 3");
+    expect(project.ledger("run-sets/baseline/output.json")).toContain("key *** | loss: 3");
+    project.commit({ "eval.sh": 'echo "key $TRACKER_KEY | loss: $(cat value.txt)"' });
+    await project.cli("resume", "--once");
+    expect((await project.status()).best).toBe(5);
     expect(project.everything()).not.toContain("horse");
   });
 });

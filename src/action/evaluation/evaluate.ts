@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { type Finding, isOfNumber, type PlannedCheck, planChecks } from "../../core/checks.ts";
 import { toCsv } from "../../core/export/cells.ts";
-import type { Footprint } from "../../core/footprint.ts";
+import { type Footprint, NO_FOOTPRINT } from "../../core/footprint.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { type Check, isFailure, type Measurement, measurementSchema } from "../../core/measurement.ts";
 import { curvesSchema } from "../../core/reading/curve.ts";
@@ -50,8 +50,8 @@ export interface Conditions {
   seed: number;
   /** Null when the commit is one that people wrote. */
   footprint: Footprint | null;
-  /** Where the numbers are to be read, if not as `footprint` says. */
-  shapes?: Footprint["shapes"];
+  /** What says where the numbers are to be read, if `footprint` does not. */
+  settled?: Footprint | undefined;
   /** What limits in per cent are shares of. */
   baseline: Measurement | null;
   /** Given if the run's artifacts are to be kept. */
@@ -83,7 +83,7 @@ export async function evaluate(bench: Workbench, commit: string, conditions: Con
   const { evaluation, setup } = bench.settings;
   const prepared = await bench.prepare(commit);
   const integrity = prepared.kind === "ready" ? new Integrity(bench, prepared.snapshot, footprint) : null;
-  const shapes = conditions.shapes ?? (footprint ? footprint.shapes : {});
+  const { shapes } = conditions.settled ?? footprint ?? NO_FOOTPRINT;
   const numberChecks = new NumberChecks(evaluation, shapes, baseline, (text) => bench.secrets.mask(text));
   const checker = integrity && new Checks(bench, integrity, numberChecks, conditions);
   const ran: Ran[] = [];

@@ -1,6 +1,7 @@
 import { magnitudeOf, NO_UNIT, scaled, secondsIn, type Unit, unitOf } from "./units.ts";
 
-export type DecimalMark = "." | ",";
+/** `grouped` is a point too, where it was not a person who said so: only commas then set off thousands. */
+export type DecimalMark = "." | "," | "grouped";
 
 export interface Amount {
   kind: "amount";
@@ -21,25 +22,37 @@ export type Value =
   | { kind: "text" };
 
 /** What Python and its libraries print around a number: tensor(, np.float64(, array([ and quotes. */
-const WRAPPING = /^(?:[A-Za-z][\w.]*\(|[[("'`*$~≈]|\s)*/;
+const WRAPPING = /^(?:<tf\.Tensor:[^>]{0,80}numpy=|[A-Za-z][\w.]*\(|[[("'`*$~≈]|\s)*/;
 const NOT_FINITE = /^[-+]?(?:nan|inf(?:inity)?|∞)(?![\p{L}\d])/iu;
-const EXPONENT = String.raw`(?:[eE][-+]?\d+|[dD][-+]\d+)?`;
+const EXPONENT = String.raw`(?:[eE][-+]?\d+|[dD][-+]\d+|f-?\d+)?`;
 const numeral = (digits: string): RegExp => new RegExp(`^[-+]?(?:${digits})${EXPONENT}`);
 const PLAIN = String.raw`\d+(?:_\d{3})*(?:\.\d+|\.(?![.A-DF-Za-df-z]))?|\.\d+`;
 const NUMERALS = {
   // One comma alone, as in 1,234, may be either mark.
   unknown: numeral(String.raw`[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,}(?!\d))|${PLAIN}`),
   ".": numeral(String.raw`[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+(?!\d)(?:\.\d+)?|${PLAIN}`),
+  grouped: numeral(String.raw`[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|${PLAIN}`),
   ",": numeral(String.raw`(?:[1-9]\d{0,2}(?:[.' \u00a0\u202f]\d{3})+(?!\d)|\d+)(?:,\d+)?`),
 };
-const CLOCK = /^(?:(\d+) days?, )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)(?![\d:])/;
+const CLOCK = /^(?:(\d+) days?, )?(?:(\d+):|(?=\d+:\d\d\.\d))([0-5]?\d):([0-5]\d(?:\.\d+)?)(?![\d:])/;
 const SPAN_PART = /(\d+(?:\.\d+)?) ?([a-zµμ]+),? ?/y;
 const WORD = /^([ \u00a0\u202f]*)(%|[\p{L}°×]+(?:\/\p{L}+)*|\/\p{L}+)(?![\p{L}\d_])/u;
+const REMARK = /^(\w+ed|best|better|worse|new|same|ok|done)$/i;
 const ENDS_FIELD = /^(?:\s*$|\s*[,;|│)\]}"'(±]|\t| {2}|\.(?:\s|$)|\s+[-+])/;
 /** What makes a number a part of something larger. */
 const GOES_ON = /^(?:[\p{L}\d_/]|[.,:'-]\d|\s*(?:-+>|→|=>)\s*[-+.\d]|%\|[^\s\w]|%\| +\|)/u;
 const SPACED_THOUSANDS = /^[ \u00a0\u202f]\d{3}(?![\d%/:])/;
 const ANOTHER_NUMBER = /^\s+[-+]?[\d.]+(?:e[-+]?\d+)?%?(?:\s|$)/i;
+
+/** A point that cannot set off thousands shows that a comma on the same line is not the decimal mark. */
+export const decimalMarkOn = (line: string): DecimalMark | undefined =>
+  /\d,\d{3}/.test(line) && /(?<![\w.:,])\d+\.(\d\d?|\d{4,})(?![\d.])/.test(line) ? "grouped" : undefined;
+
+/** `value` in a unit that is given apart from it, as in a column or a key of its own. */
+export function withUnit(value: Value, text = ""): Value {
+  const unit = unitOf(text);
+  return value.kind === "amount" && unit.certain && !value.unit.certain ? { ...value, unit } : value;
+}
 
 /** The offset in `text` at which its number starts. */
 export const numberStartIn = (text: string): number => WRAPPING.exec(text)?.[0].length ?? 0;
@@ -61,8 +74,10 @@ export function valueIn(written: string, decimal?: DecimalMark, alone = false): 
   if (digits === undefined) return { kind: "text" };
   const plain = (decimal === "," ? digits.replaceAll(".", "").replace(",", ".") : digits)
     .replace(/[,_'\s]/g, "")
-    .replace(/d/i, "e");
+    .replace(/[df]/i, "e");
   const after = text.slice(digits.length);
+  // It is a part of a file's name.
+  if (/^\.[a-z]{2}/.test(after)) return { kind: "text" };
   const { unit, magnitude, rest } = unitIn(after);
   const mayGoOn = /^[-+]?\d{1,3}$/.test(digits) && SPACED_THOUSANDS.test(after);
   if (mayGoOn || GOES_ON.test(after.startsWith("%|") ? after : rest) || (alone && ANOTHER_NUMBER.test(rest)))
@@ -92,8 +107,8 @@ function spanIn(text: string): Amount | null {
     parts.push([digits, seconds]);
   }
   const [digits = "", worth = 1] = parts.at(-1) ?? [];
-  // "1s 9ms" is more often two times than one.
-  if (parts.length < 2 || (parts[0]?.[1] ?? 0) < 60) return null;
+  // Keras's "1s 9ms/step" is two times.
+  if (parts.length < 2 || /^\S+ \S+\//.test(text)) return null;
   const total = parts.reduce((sum, [amount, seconds]) => sum + Number(amount) * seconds, 0);
   const value = Number(total.toPrecision(15));
   return { kind: "amount", value, unit: unitOf("s"), resolution: resolutionOf(digits) * worth, grouped: false };
@@ -101,6 +116,8 @@ function spanIn(text: string): Amount | null {
 
 /** The magnitude and the unit that follow a number, and what is left after them. */
 export function unitIn(after: string, magnitude = 1): { unit: Unit; magnitude: number; rest: string } {
+  const [bracketed = "", inBrackets = ""] = /^ ?[([]([^()[\]\s\d]{1,20})[)\]]/.exec(after) ?? [];
+  if (unitOf(inBrackets).certain) return { unit: unitOf(inBrackets), magnitude, rest: after.slice(bracketed.length) };
   const [whole = "", gap = "", word = ""] = WORD.exec(after) ?? [];
   const rest = after.slice(whole.length);
   const none = { unit: NO_UNIT, magnitude, rest: after };
@@ -109,7 +126,7 @@ export function unitIn(after: string, magnitude = 1): { unit: Unit; magnitude: n
   if (gap !== "") {
     // The word may be the next field's name, as in "loss 0.5 min 0.3" or "acc=0.9 k=5".
     const isName = /^\s*[:=]/.test(rest) || (/^ [-+.]?\d/.test(rest) && /^(min|[a-zA-Z]|it|tok.*|.*\/.*)$/.test(word));
-    if (isName || !(unit.certain || ENDS_FIELD.test(rest))) return none;
+    if (isName || REMARK.test(word) || !(unit.certain || ENDS_FIELD.test(rest))) return none;
   }
   const factor = magnitude === 1 ? magnitudeOf(word) : undefined;
   if (factor !== undefined) return unitIn(rest, factor);

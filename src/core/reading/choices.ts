@@ -1,6 +1,6 @@
 import type { Read } from "../config/read.ts";
-import { type DecimalMark, numberStartIn, type Value, valueIn } from "./amount.ts";
-import { matchesIn } from "./lines.ts";
+import { numberStartIn, type Value, valueIn } from "./amount.ts";
+import { matchesIn } from "./pattern.ts";
 import { escapeRegExp, type Report } from "./report.ts";
 import { unitOf } from "./units.ts";
 
@@ -33,11 +33,11 @@ export function choicesAmong(reports: Report[], read: Read, lines: string[]): Ch
 /** The settings that would read a value that is a list, or only partly a number. */
 export function choicesWithin({ line, value, nameAt, valueAt }: Report, read: Read, others: string[] = []): Choice[] {
   const text = line.slice(valueAt);
-  const marks = ([".", ","] satisfies DecimalMark[]).flatMap((decimal) => {
+  const marks = ([".", ","] as const).flatMap((decimal) => {
     const number = /^[-+]?\d[\d.]*[,' \u00a0\u202f]\d/.test(text) ? numberOf(valueIn(text, decimal)) : null;
     return number === null ? [] : [{ line, read: { ...read, decimal }, value: number }];
   });
-  if (marks.length > 0) return marks;
+  if (marks.length > 0 && !/^\S+ \d/.test(text)) return marks;
   const items = value.kind === "list" ? value.items.map((item) => numberOf(valueIn(item)) ?? Number.NaN) : [];
   const mean = Number((items.reduce((sum, item) => sum + item, 0) / items.length).toPrecision(14));
   const summaries: Choice[] = [
@@ -47,7 +47,16 @@ export function choicesWithin({ line, value, nameAt, valueAt }: Report, read: Re
   // The field ends where the next name begins.
   const end = valueAt + text.search(/[,;|]\s+\p{L}|$/u);
   const parts = choicesOnLine(line, nameAt, [valueAt, end], read, others);
-  return [...(Number.isNaN(mean) ? [] : summaries), ...(items.length > 3 ? [] : parts)];
+  return [...marks, ...(Number.isNaN(mean) ? [] : summaries), ...(items.length > 3 ? [] : parts)];
+}
+
+/** The pattern for a number that stands before its name, as in "41 passed". */
+export function choicesBefore(line: string, nameAt: number, name: string, read: Read): Choice[] {
+  const [, unit] = /(?<![\w.,])\d[\d.,]*( \p{L}{1,4})?\s+$/u.exec(line.slice(0, nameAt)) ?? [null, null];
+  if (unit === null) return [];
+  const pattern = String.raw`(\d\S*)${unit ? String.raw` \S+` : ""}\s+${escapeRegExp(name)}`;
+  const value = numberOf(matchesIn(line, new RegExp(pattern, "gd"), read.decimal).at(-1)?.value);
+  return value === null ? [] : [{ line, read: withPick(read, { pattern }), value }];
 }
 
 /** A pattern for each of the first numbers in a span of a line. */
@@ -90,7 +99,7 @@ function patternFor(
     ...(next && number ? [String.raw`([^\s${next.replace(/[\]\\^]/, "\\$&")}]+)`] : []),
   ];
   for (const source of prefixes.filter(Boolean).flatMap((prefix) => groups.map((group) => prefix + group))) {
-    const matches = (text: string) => matchesIn(text, new RegExp(source, "gd"), { name: "", decimal, joins: true });
+    const matches = (text: string) => matchesIn(text, new RegExp(source, "gd"), decimal);
     const [found, ...more] = matches(line);
     const isReadable = found?.value.kind === "amount" || found?.value.kind === "not-finite";
     const isOnly = more.length === 0 && others.every((other) => other === line || matches(other).length === 0);

@@ -1,10 +1,10 @@
-import { valueIn } from "./amount.ts";
+import { decimalMarkOn, valueIn, withUnit } from "./amount.ts";
 import { BARS } from "./lines.ts";
 import {
   isStepName,
-  lastingWords,
   looseName,
   NAMES_A_PART,
+  NAMES_THE_UNIT,
   PLAIN_FORM,
   type Report,
   stepAmong,
@@ -13,16 +13,24 @@ import {
 
 const MAX_ROW_LENGTH = 5000;
 const RULE = /^[^\p{L}\d]*$/u;
-/** A cell with a point that cannot set off thousands. In its row, a comma is not the decimal mark. */
-const DECIMAL_POINT = /^\W{0,3}\d+\.(\d\d?|\d{4,})(?![\d.])/;
+const NUMBER = /^[-+]?[\d.,]+(e[-+]?\d+)?$/i;
 /** Rows that these tell apart are not one number over time. */
 const PARTS = /^(fold|class|label|seed|split|trial|run)$/i;
+/** A word, or a number with its unit. */
+const TOKEN = /\d[\d.,]* (?:[nuµμm]?s|[kKMG]i?B|%)(?:\/\w+)?(?!\S)|\S+/g;
+
+interface Cell {
+  text: string;
+  start: number;
+}
 
 /** Follows a table whose header names the target, row by row. */
 export class Columns {
-  #header: string[] | null = null;
+  #header: Cell[] | null = null;
   #column = 0;
-  #rows = 0;
+  /** How many rows each label has had, and the step of the latest. */
+  #rows = new Map<string, number>();
+  #step = Number.NEGATIVE_INFINITY;
 
   /** In a file of its own, a table is a series even if it counts no steps. */
   constructor(
@@ -30,69 +38,122 @@ export class Columns {
     private readonly isFile: boolean,
   ) {}
 
-  /** The report in a row, if there is one. `line` is the row as it was written. */
-  row(written: string[], line: string): Report | null {
-    const cells = written.map((cell) => cell.trim());
-    const markIn = (cell: string) =>
-      /\d,\d{3}/.test(cell) && cells.some((it) => DECIMAL_POINT.test(it)) ? "." : undefined;
-    const values = (at: number) => valueIn(cells[at] ?? "", this.target.decimal ?? markIn(cells[at] ?? ""));
-    // Ultralytics brackets a group of columns, so the last name ends in one.
-    const exact = cells.findIndex((cell) => cell === this.target.name || cell === `${this.target.name})`);
-    const named = exact >= 0 ? exact : cells.findIndex((cell) => looseName(cell) === looseName(this.target.name));
-    if (named >= 0 && !cells.some((cell) => /^[-+]?[\d.,]+(e[-+]?\d+)?$/i.test(cell))) {
-      this.#header = cells;
-      this.#column = named;
-      this.#rows = 0;
-      return null;
-    }
-    const header = this.#header;
-    const column = header ? this.#column : named + 1;
-    if (header ? cells.length !== header.length : named < 0 || !this.isFile) return null;
-    const value = values(column);
-    if (cells[column] === "" || (value.kind === "text" && !this.isFile)) return null;
-
-    const isSeries =
-      !header || this.target.joins || header.some(isStepName) || (this.isFile && !header.some((it) => PARTS.test(it)));
-    const valueAt = cells.slice(0, column + 1).reduce((at, cell, index) => {
-      return line.indexOf(cell, at) + (index < column ? cell.length : 0);
-    }, 0);
-    const labels = cells.filter((_, at) =>
-      header?.some(isStepName) ? NAMES_A_PART.test(header[at] ?? "") : at < column && values(at).kind === "text",
-    );
-    return {
-      form: {
-        ...PLAIN_FORM,
-        kind: "variant",
-        // The first cell may hold the unit of all, as in "Name (time in us)".
-        label: header && !this.isFile ? `${header[0]} … ${this.target.name}` : this.target.name,
-        nth: isSeries ? 0 : this.#rows++,
-        words: labels.flatMap(lastingWords),
-      },
-      value,
-      line,
-      nameAt: 0,
-      valueAt,
-      step: stepAmong(header?.map((name, at) => [name, cells[at] ?? ""]) ?? []),
-    };
-  }
-
-  /** The same for a line of a log, which need not be a part of any table. `mentions`: it holds the name. */
-  line(line: string, mentions: boolean): Report | null {
-    if ((!mentions && !this.#header) || line.length > MAX_ROW_LENGTH || (line !== "" && RULE.test(line))) return null;
-    const cells = cellsOf(line.replace(/: +\d+%\|.*/, ""));
-    if (cells.length !== this.#header?.length && (this.#rows > 0 || line !== "")) this.#header = null;
-    return cells.length > 1 ? this.row(cells, line) : null;
-  }
-
   get isOpen(): boolean {
     return this.#header !== null;
   }
+
+  /** The report in a row of a CSV or TSV file, if there is one. `line` is the row as it was written. */
+  row(texts: string[], line: string): Report | null {
+    const cells = placed(texts, line);
+    if (this.#opens(cells)) return null;
+    if (this.#header) return cells.length === this.#header.length ? this.#report(cells, this.#column, line) : null;
+    // With no such column, the file may have a row for each name.
+    const named = this.#indexOfName(cells);
+    return named < 0 ? null : this.#report(cells, named + 1, line);
+  }
+
+  /** The same for a line of a log, which need not be a part of any table. `mentions`: it holds the name. */
+  line(whole: string, mentions: boolean): Report | null {
+    if ((!mentions && !this.#header) || whole.length > MAX_ROW_LENGTH || RULE.test(whole)) return null;
+    const line = whole.replace(/: +\d+%\|.*/, "");
+    const delimiter = [BARS, /\t/, ...(/ {2}/.test(line) ? [] : [/,(?! )/])].find((mark) => line.search(mark) >= 0);
+    const cells = placed(delimiter ? line.split(delimiter) : line.trim().split(/ {2,}/), line);
+    const words = delimiter || /[:=]|[.!]$/.test(line) ? [] : tokensOf(line);
+    if (mentions && [cells, words].some((header) => header.length > 1 && this.#opens(header))) return null;
+    const header = this.#header;
+    if (!header) return null;
+
+    const row =
+      (delimiter
+        ? null
+        : this.#under(
+            header,
+            tokensOf(line).filter(({ text }) => !RULE.test(text)),
+          )) ?? (cells.length === header.length ? cells : null);
+    const report = row && this.#report(row, this.#column, line);
+    // Other lines may come between the rows of a table that counts its steps, as long as the count goes on.
+    if (header.some(({ text }) => isStepName(text))) return report;
+    if (!row) this.#header = null;
+    return report;
+  }
+
+  #indexOfName(cells: Cell[]): number {
+    const { name } = this.target;
+    // Ultralytics brackets a group of columns, so the last name ends in one.
+    const exact = cells.findIndex(({ text }) => text === name || text === `${name})`);
+    return exact >= 0 ? exact : cells.findIndex(({ text }) => looseName(text) === looseName(name));
+  }
+
+  /** Takes `cells` for the header, if they are one. */
+  #opens(cells: Cell[]): boolean {
+    const column = this.#indexOfName(cells);
+    if (column < 0 || cells.some(({ text }) => NUMBER.test(text))) return false;
+    this.#header = cells;
+    this.#column = column;
+    this.#rows.clear();
+    this.#step = Number.NEGATIVE_INFINITY;
+    return true;
+  }
+
+  /** What stands under each name of the header. Null unless the line is mostly numbers, with one under the target. */
+  #under(header: Cell[], tokens: Cell[]): Cell[] | null {
+    const isNumber = ({ text }: Cell) => valueIn(text).kind !== "text";
+    const cells = header.map(({ text, start }) => {
+      const [token, second] = tokens.filter(
+        (it) => it.start < start + text.length && start < it.start + it.text.length,
+      );
+      return token && !second ? token : { text: "", start };
+    });
+    const target = cells[this.#column];
+    const isRow = tokens.filter(isNumber).length * 2 >= Math.max(tokens.length, header.length - 1);
+    return target && isNumber(target) && isRow ? cells : null;
+  }
+
+  #report(cells: Cell[], column: number, line: string): Report | null {
+    const { name, decimal, joins, mask } = this.target;
+    const names = this.#header?.map(({ text }) => text) ?? [];
+    const { text = "", start = 0 } = cells[column] ?? {};
+    const unit = cells.find((_, at) => NAMES_THE_UNIT.test(names[at] ?? ""))?.text;
+    const value = withUnit(valueIn(text, decimal ?? decimalMarkOn(cells.map((cell) => cell.text).join(" "))), unit);
+    const step = stepAmong(names.map((title, at) => [title, cells[at]?.text ?? ""]));
+    const countsSteps = names.some(isStepName);
+    const isStray = !this.isFile && (value.kind === "text" || (countsSteps && !(Number(step) >= this.#step)));
+    if (text === "" || isStray) return null;
+    this.#step = step ?? this.#step;
+
+    const words = cells
+      .filter((cell, at) =>
+        countsSteps
+          ? NAMES_A_PART.test(names[at] ?? "")
+          : at < column && cell.text !== "" && valueIn(cell.text).kind === "text",
+      )
+      .map((cell) => mask(cell.text).slice(0, 80));
+    const isSeries =
+      !this.#header || joins || countsSteps || (this.isFile && !names.some((title) => PARTS.test(title)));
+    const nth = isSeries ? 0 : (this.#rows.get(words.join()) ?? 0);
+    if (!isSeries && this.#rows.size < 1000) this.#rows.set(words.join(), nth + 1);
+    // The first cell may hold the unit of all, as in "Name (time in us)".
+    const label = this.isFile ? name : `${names.find(Boolean)} … ${name}`;
+    return {
+      form: { ...PLAIN_FORM, kind: "variant", label, nth, words },
+      value,
+      line,
+      nameAt: 0,
+      valueAt: start,
+      step,
+    };
+  }
 }
 
-function cellsOf(line: string): string[] {
-  const barred = line.split(BARS);
-  if (barred.length > 1) return barred;
-  if (line.includes("\t")) return line.split("\t");
-  const spaced = line.trim().split(/ {2,}/);
-  return spaced.length > 1 || /, /.test(line) ? spaced : line.split(",");
+const tokensOf = (line: string): Cell[] =>
+  [...line.matchAll(TOKEN)].map(({ 0: text, index }) => ({ text, start: index }));
+
+function placed(texts: string[], line: string): Cell[] {
+  let from = 0;
+  return texts.map((written) => {
+    const text = written.trim();
+    const start = Math.max(from, line.indexOf(text, from));
+    from = start + text.length;
+    return { text, start };
+  });
 }

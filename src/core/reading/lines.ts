@@ -1,4 +1,4 @@
-import { type Value, valueIn } from "./amount.ts";
+import { decimalMarkOn, valueIn, withUnit } from "./amount.ts";
 import { errorIn, escapeRegExp, type Form, lastingWords, type Report, stepIn, type Target } from "./report.ts";
 import { unitOf } from "./units.ts";
 
@@ -6,15 +6,19 @@ const BEFORE_LENGTH = 300;
 const AFTER_LENGTH = 2000;
 const MAX_MENTIONS = 40;
 
-export const BARS = /[|│┃║]/g;
+export const BARS = /[|│┃║┆]/g;
 const OPENS_LINE = /^[^\p{L}\d]*(?:METRIC\s+(?:\S[^\s=]*=\S+\s+)*)?$/u;
 const WORD_BEFORE = /(?:^|[\s,;|│([{"'])(\p{L}[\p{L}\d_'’@./-]*) +["']?$/u;
 const NO_QUALIFIER = /^(INFO|WARN|WARNING|DEBUG|NOTICE|METRIC|nan|inf)$/;
 /** Closing quotes or stars, a remark in brackets, and what leads to the value. */
 const SEPARATOR =
-  /^["'`*]*(?: ?[([]([^()[\]]{1,24})[)\]])?(?:(\s*(?:=>|[:=])[*]*\s*)|(\s*[|│┃║][\s|│┃║↑↓]*)|( (?:is|was|of):? )|\s*(?:-+>|→|≈|\.{3,}:?)\s*|\s+[-–]\s+|\s+|,(?=\S))/;
+  /^["'`*]*(?: ?[([]([^()[\]]{1,24})[)\]])?(?:(\s*(?:=>|[:=：])[*]*\s*)|(\s*[|│┃║][\s|│┃║↑↓]*)|( (?:score|value|(?:on|of|for|at|over|after) [^:=,;|]{1,60}?)(?: is|:| ?=) *(?=[-+.\d]|nan)| (?:is|was|of|x):? |\): |(?<=["']), )|\s*(?:-+>|→|≈|\.{3,}:?)\s*|\s+[-–]\s+|\s+|,(?=\S))/;
+const COUNT = /^\d+ \p{L}{3,}(?![\p{L}\d_/@]|(?: \p{L}+)?["']?[\s:=]+(?:[-+.]?\d|nan))/u;
+/** How timm and torchvision print a meter: the latest batch, and the mean so far. */
+const BATCH_AND_MEAN = /^[\d.]+ \( *[\d.]+\)/;
+const ECHOED_SETTINGS = /\b(Namespace|\w*(Config|Args|Arguments))\(/;
 const NUMBER_BEFORE = /(?<![\w.,-])[-+]?\d[\d,.]*(?:e[-+]?\d+)? ?[kKMG]? $/;
-const ERROR_FIELD = /(?:^\s*|[,;|]\s*|\d\s+)(error\w*|exception|status)\s*[:=]\s*("[^"]*"|'[^']*'|[^,;|]*)/;
+const ERROR_FIELD = /(?:^\s*|[,;|{]\s*|\d\s+)["']?(error\w*|exception|status)["']?\s*[:=]\s*("[^"]*"|'[^']*'|[^,;|}]*)/;
 
 /** What a line's `error:` or `status:` field says went wrong. */
 export function errorOn(line: string): string | undefined {
@@ -31,7 +35,7 @@ export class LineReader {
 
   constructor(private readonly target: Target) {
     this.#leaf = /[^./]+$/.exec(target.name)?.[0] ?? target.name;
-    const loose = (name: string) => escapeRegExp(name).replace(/[ _-]+/g, "[ _-]");
+    const loose = (name: string) => escapeRegExp(name).replace(/[ _-]+/g, "[ _-]+");
     const names = `${loose(target.name)}|${loose(this.#leaf)}`;
     this.mention = new RegExp(names, "iu");
     this.#everyMention = new RegExp(
@@ -47,7 +51,7 @@ export class LineReader {
     for (const { 0: spelt, index } of line.matchAll(this.#everyMention)) {
       if (index >= skipped.start && index < skipped.end) continue;
       if (++mentions > MAX_MENTIONS) break;
-      const isLeaf = spelt.length < this.target.name.length && spelt.length === this.#leaf.length;
+      const isLeaf = this.#leaf !== this.target.name && !/[./]/.test(spelt);
       if (isLeaf && !this.#isUnder(path, spelt)) continue;
       const from = Math.max(0, index - BEFORE_LENGTH);
       const part = line.slice(from, index + spelt.length + AFTER_LENGTH);
@@ -58,7 +62,7 @@ export class LineReader {
       const found = this.#rateBefore(shown, nameAt, spelt) ?? this.#valueAfter(shown, nameAt, spelt, exact);
       if (!found) continue;
       const { kind, label, value, valueAt } = found;
-      const words = lastingWords(shown.slice(0, Math.min(nameAt, valueAt)));
+      const words = lastingWords(this.target.mask(shown.slice(0, Math.min(nameAt, valueAt))));
       const form = { kind, label, path, nth: 0, words };
       const key = path.length > 0 && kind !== "variant" ? [...path, spelt].join(".") : undefined;
       reports.push({ form, value, line: shown, nameAt, valueAt, step: stepIn(shown), error: errorOn(shown), key });
@@ -73,7 +77,7 @@ export class LineReader {
   #valueAfter(line: string, nameAt: number, spelt: string, exact: boolean): Found | null {
     const before = line.slice(0, nameAt);
     const separator = SEPARATOR.exec(line.slice(nameAt + spelt.length));
-    if (!separator) return null;
+    if (!separator || ECHOED_SETTINGS.test(before)) return null;
     const [whole, remark, sign, bar, verb] = separator;
     const valueAt = nameAt + spelt.length + whole.length;
     const opens = OPENS_LINE.test(before);
@@ -84,17 +88,22 @@ export class LineReader {
     if (bar !== undefined && !isCell && !/^\s*[|│┃║]/.test(line)) return null;
 
     const alone = sign === undefined && (opens || isCell);
-    const read = valueIn(bar === undefined ? text : text.replace(BARS, " "), this.target.decimal, alone);
-    const qualifier = qualifierIn(before);
-    const isVariant = !exact || qualifier !== "" || remark !== undefined || verb !== undefined;
+    const decimal = this.target.decimal ?? decimalMarkOn(line);
+    const read = valueIn(bar === undefined ? text : text.replace(BARS, " "), decimal, alone);
+    // In "score 3 files" and "41 passed 2 failed" the number counts the word after it.
+    const isCount =
+      sign === undefined && bar === undefined && COUNT.test(text) && read.kind === "amount" && !read.unit.certain;
+    if ((isCount && (verb !== undefined || /\d $/.test(before))) || (verb === ", " && !/[([]["']$/.test(before)))
+      return null;
+    const qualifier = qualifierIn(this.target.mask(before));
+    const isVariant = !exact || qualifier !== "" || remark !== undefined || verb !== undefined || isCount;
     if (read.kind === "text" && (isVariant || sign === undefined)) return null;
-    const unit = unitOf(remark ?? "");
+    const after =
+      remark !== undefined && !unitOf(remark).certain ? `(${remark})` : /\w{3}/.test(verb ?? "") ? verb : "";
     return {
       kind: isVariant ? "variant" : opens || isCell ? "result" : "progress",
-      label: [qualifier, spelt, remark && !unit.certain && `(${remark.replace(/\d+/g, "#")})`]
-        .filter(Boolean)
-        .join(" "),
-      value: read.kind === "amount" && unit.certain && !read.unit.certain ? { ...read, unit } : read,
+      label: [qualifier, spelt, after?.replace(/\d+/g, "#").trim()].filter(Boolean).join(" "),
+      value: BATCH_AND_MEAN.test(text) && /\[\s*\d+\/\d+\]/.test(before) ? { kind: "partly" } : withUnit(read, remark),
       valueAt,
     };
   }
@@ -104,7 +113,12 @@ export class LineReader {
     const number = spelt.includes("/") ? NUMBER_BEFORE.exec(line.slice(0, nameAt)) : null;
     const hasOwnValue = /^["']?(\s*[:=]| +[-+.]?\d[\d.,]*(?![\d.,]| \S+\/))/.test(line.slice(nameAt + spelt.length));
     if (!number || hasOwnValue) return null;
-    return { kind: "variant", label: spelt, value: valueIn(number[0], this.target.decimal), valueAt: number.index };
+    return {
+      kind: "variant",
+      label: spelt,
+      value: valueIn(number[0], this.target.decimal ?? decimalMarkOn(line)),
+      valueAt: number.index,
+    };
   }
 }
 
@@ -116,24 +130,4 @@ function qualifierIn(before: string): string {
   const word = found?.[1] ?? "";
   const isUnit = unitOf(word).certain && /\d\s*$/.test(before.slice(-80).slice(0, found?.index));
   return isUnit || NO_QUALIFIER.test(word) ? "" : word;
-}
-
-/** The reports that a `read.pattern` finds in a line. It has the flags g and d, and one group. */
-export function matchesIn(line: string, pattern: RegExp, { decimal }: Target): Omit<Report, "form">[] {
-  return [...line.matchAll(pattern)].flatMap((match) => {
-    const [start, end] = match.indices?.[1] ?? [];
-    if (start === undefined || end === undefined) return [];
-    const from = Math.max(0, start - BEFORE_LENGTH);
-    const shown = line.slice(from, end + AFTER_LENGTH);
-    const value = captured(line.slice(start, end), line.slice(end, end + 40), decimal);
-    return [{ value, line: shown, nameAt: 0, valueAt: start - from, step: stepIn(shown), error: errorOn(shown) }];
-  });
-}
-
-/** A group that stops short of an exponent or a unit would turn 1.4 s into less than 980 ms. */
-function captured(group: string, after: string, decimal: Target["decimal"]): Value {
-  const ending = /^(?:e[-+]?\d+)?(?: ?(?:%|[\p{L}]+(?:\/\p{L}+)?).?.?)?/u.exec(after)?.[0] ?? "";
-  const whole = /\d$/.test(group) ? valueIn(group + ending, decimal) : null;
-  const isMore = whole?.kind === "amount" && (whole.unit.certain || whole.unit.text === "");
-  return isMore ? whole : valueIn(group, decimal);
 }

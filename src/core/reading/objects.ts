@@ -1,7 +1,16 @@
 import { LIMITS } from "../limits.ts";
-import { valueIn } from "./amount.ts";
+import { valueIn, withUnit } from "./amount.ts";
 import type { LineReader } from "./lines.ts";
-import { errorIn, type Form, looseName, NAMES_A_PART, type Report, stepAmong, type Target } from "./report.ts";
+import {
+  errorIn,
+  type Form,
+  looseName,
+  NAMES_A_PART,
+  NAMES_THE_UNIT,
+  type Report,
+  stepAmong,
+  type Target,
+} from "./report.ts";
 
 // JSON, and what Python and JavaScript print of a dict or an object. No parser of JSON takes np.float64(0.8), NaN,
 // single quotes or bare keys, and all four are common in logs.
@@ -88,6 +97,7 @@ interface Place {
   words: string[];
   step: number | undefined;
   error: string | undefined;
+  unit: string | undefined;
   /** Whether an enclosing key has the name, so that every number inside may be meant. */
   named: boolean;
 }
@@ -105,7 +115,7 @@ export function reportsInObject(text: string, root: Node, target: Target, lines:
   const holdsObjects = (node: Node) => node.entries?.some((entry) => !node.isList || entry.node.entries) === true;
 
   const report = ({ key, keyAt, node }: Entry, place: Place, exact: boolean): void => {
-    const value = valueIn(rawOf(node), target.decimal);
+    const value = withUnit(valueIn(rawOf(node), target.decimal), place.unit);
     if (value.kind === "text" && !exact) return;
     const isWhole = wanted === dotted([...place.keys, key]);
     const path = isWhole ? [] : place.path;
@@ -134,7 +144,8 @@ export function reportsInObject(text: string, root: Node, target: Target, lines:
       path: isItem ? outer.path.slice(0, -1) : outer.path,
       words: [...outer.words, ...fields.flatMap(([key, raw]) => (NAMES_A_PART.test(key) ? unquoted(raw.trim()) : []))],
       step: step ?? outer.step,
-      error: fields.map(([key, raw]) => errorIn(key, raw)).find(Boolean) ?? outer.error,
+      error: entries.map(({ key, node }) => errorIn(key, rawOf(node))).find(Boolean) ?? outer.error,
+      unit: fields.flatMap(([key, raw]) => (NAMES_THE_UNIT.test(key) ? unquoted(raw.trim()) : []))[0],
     };
     const named = entries.filter(({ key }) => isNamed([...place.keys, key]));
     for (const entry of named.length > 0 ? named : entries) {
@@ -147,7 +158,7 @@ export function reportsInObject(text: string, root: Node, target: Target, lines:
         reports.push(...lines.reportsIn(unquoted(rawOf(node).trim()), []).map(asVariant));
     }
   };
-  visit(root, { keys: [], path: [], words: [], step: undefined, error: undefined, named: false });
+  visit(root, { keys: [], path: [], words: [], step: undefined, error: undefined, unit: undefined, named: false });
   return reports;
 }
 

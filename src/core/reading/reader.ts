@@ -1,14 +1,15 @@
 import type { Read } from "../config/read.ts";
 import type { Direction } from "../direction.ts";
 import { oneLine } from "../text/inert.ts";
-import { type Choice, choicesAmong, choicesOnLine, choicesWithin } from "./choices.ts";
+import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
 import { Columns } from "./columns.ts";
 import type { Point } from "./curve.ts";
-import { LineReader, matchesIn } from "./lines.ts";
+import { LineReader } from "./lines.ts";
+import { matchesIn } from "./pattern.ts";
 import { type Form, lastingWords, PLAIN_FORM, type Report, type Target } from "./report.ts";
 import { Scanner } from "./scanner.ts";
 import { type Series, Tally } from "./series.ts";
-import { areAlike, candidatesAmong, differ, indexInShape, isSameForm, type Shape } from "./settle.ts";
+import { areAlike, candidatesAmong, differ, indexInShape, isSameForm, isSetting, type Shape } from "./settle.ts";
 import { factorBetween, NO_UNIT, scaled } from "./units.ts";
 
 /** A number that a run is to report. */
@@ -62,8 +63,8 @@ export class Reader {
     private readonly mask: (text: string) => string = (text) => text,
   ) {
     const { name, read, shape } = wanted;
-    const decimal = read.decimal ?? (shape?.grouped ? "." : undefined);
-    this.#target = { name: read.key ?? name, decimal, joins: read.take !== undefined };
+    const decimal = read.decimal ?? (shape?.grouped ? "grouped" : undefined);
+    this.#target = { name: read.key ?? name, decimal, joins: read.take !== undefined, mask };
   }
 
   open(source: Source): Sink {
@@ -82,7 +83,7 @@ export class Reader {
       text: (lines, seconds) => {
         if (!pattern) return scanner.add(lines, seconds);
         for (const line of lines.split(/[\r\n\b]+/))
-          for (const match of matchesIn(line, pattern, target)) add([{ ...match, form: PLAIN_FORM }], seconds);
+          for (const match of matchesIn(line, pattern, target.decimal)) add([{ ...match, form: PLAIN_FORM }], seconds);
       },
       row: (cells, line, seconds) => {
         const report = columns.row(cells, line);
@@ -112,14 +113,14 @@ export class Reader {
     const found = this.#found(commands);
     if (shape) {
       const there = found.filter(({ source }) => source.command === shape.command && source.stream === shape.stream);
-      const forms = there.map((entry) => this.#formOf(entry));
-      const match = there[indexInShape(forms, shape)];
+      const all = there.map((entry) => ({ form: this.#formOf(entry), step: entry.series.last.step }));
+      const match = there[indexInShape(all, shape, (read.take ?? "last") !== "last")];
       if (match) return this.#valueOf(match, found);
       const other = found.at(-1)?.series.last.line;
       return { kind: "moved", baseline: shape.line, line: other === undefined ? null : this.#quote(other) };
     }
 
-    const [first, ...rivals] = this.#candidates(found);
+    const [first, ...rivals] = this.#candidates(found.filter(({ series }) => !isSetting(series)));
     if (!first) return { kind: "missing", choices: this.#masked(this.#choicesNear(commands)) };
     if (rivals.length === 0 || guesses) return this.#valueOf(first, found);
     const all = [first, ...rivals];
@@ -178,7 +179,10 @@ export class Reader {
     const { read, direction, shape: settled } = this.wanted;
     const { value: last, error } = series.last;
     const line = this.#quote(series.last.line, series.last.nameAt);
-    if (error) return { kind: "error", line, error: this.#quote(error) };
+    const said = error && this.#quote(error);
+    // A failure's score is a stand-in, such as 0 or -1. Beside a baseline's real score, "error" means something else.
+    const isRemark = settled ? said === settled.error : last.kind === "amount" && !Number.isInteger(last.value);
+    if (said && !isRemark) return { kind: "error", line, error: said };
     if (last.kind === "partly" || last.kind === "list")
       return { kind: "partly", line, choices: this.#masked(choicesWithin(series.last, read)) };
 
@@ -193,14 +197,17 @@ export class Reader {
     if (factor === null) return { kind: "other-unit", line, baseline: settled?.line ?? "" };
 
     const form = this.#formOf({ source, series });
-    const twins = found.filter((other) => other.source.stream === source.stream && areAlike(other.series.form, form));
+    const beside = found.filter((other) => other.source.stream === source.stream).map((other) => this.#formOf(other));
+    const twins = beside.filter((other) => areAlike(other, form) && !isSameForm(other, form));
     const shape: Shape = {
       command: source.command,
       stream: source.stream,
       form,
-      hasTwin: twins.length > 1,
+      twins: twins.map(({ words }) => words.join()),
+      error: said,
       unit: { ...unit, text: this.mask(unit.text), family: this.mask(unit.family) },
-      grouped: amount?.grouped ?? false,
+      // After 987, 1,012 is no 1.012.
+      grouped: amount !== null && (amount.grouped || Math.abs(amount.value) >= 100),
       line,
     };
     return { kind: "read", value: scaled(value, factor), line, shape };
@@ -208,7 +215,7 @@ export class Reader {
 
   /** A form as it is stored: without secrets, and with its file's path among its words. */
   #formOf({ source: { path = "" }, series: { form } }: Found): Form {
-    const words = [...path.split("/").flatMap(lastingWords), ...form.words].map(this.mask);
+    const words = [...this.mask(path).split("/").flatMap(lastingWords), ...form.words].map(this.mask);
     return { ...form, label: this.mask(form.label), path: form.path.map(this.mask), words };
   }
 
@@ -219,7 +226,11 @@ export class Reader {
     if (line === undefined) return [];
     const nameAt = Math.max(0, line.search(new LineReader(this.#target).mention));
     const wordAt = line.slice(0, nameAt).search(/[^\s,;|([{]*$/);
-    const choices = choicesOnLine(line, wordAt, [nameAt + 1, line.length], this.wanted.read);
+    const { read } = this.wanted;
+    const choices = [
+      ...choicesBefore(line, nameAt, this.#target.name, read),
+      ...choicesOnLine(line, wordAt, [nameAt + 1, line.length], read),
+    ];
     return choices.length > 0 ? choices : [{ line, read: null, value: null }];
   }
 

@@ -43,12 +43,16 @@ export interface Target {
   decimal?: DecimalMark | undefined;
   /** Whether the items of a list, and like rows of a table, are one series. */
   joins: boolean;
+  /** Hides secrets. Words are taken from masked text, since a secret that is split into words is no longer found. */
+  mask(text: string): string;
 }
 
 export const PLAIN_FORM: Form = { kind: "result", label: "", path: [], nth: 0, words: [] };
 
 /** Keys and columns whose text says what the numbers beside them are of. */
 export const NAMES_A_PART = /^(split|phase|stage|mode|set|dataset|task|type|event|name)$/i;
+
+export const NAMES_THE_UNIT = /^(\w*_)?units?$|Unit$/i;
 
 export const escapeRegExp = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
@@ -83,12 +87,14 @@ export const isStepName = (name: string): boolean => STEP_NAMES.some((pattern) =
 
 /** What a field says went wrong, as in `"error": "invalid"` or `status=failed`. */
 export function errorIn(key: string, written: string): string | undefined {
-  const text = written.trim().replace(/^["']|["']$/g, "");
-  if (key === "status") return /^(error|failed|failure|crashed|invalid)$/i.test(text) ? `status: ${text}` : undefined;
-  const saysNothing = /^(none|null|nil|undefined|false|ok|no|no errors?|n\/a|nan|inf|[\w.]+\(\[?[-\d.].*)$/i.test(text);
-  return /^(error|exception|traceback|error_(message|msg))$/.test(key) && /^\p{L}/u.test(text) && !saysNothing
-    ? `${key}: ${text}`
-    : undefined;
+  if (!/^(status|errors?|exception|traceback|error_(message|msg))$/i.test(key)) return undefined;
+  const text = written.trim().replace(/^(["'])(.*)\1$/s, "$2");
+  if (/^status$/i.test(key))
+    return /^(error|failed|failure|crashed|invalid)$/i.test(text) ? `status: ${text}` : undefined;
+  // "error" is also the name of a number, with or without a unit, and of a group of numbers.
+  const isNumber = /^\W*(?:[\w.]+\(\[?)?[-+]?\.?\d(?!.*\p{L} \p{L})/su.test(text) || /^\{[^:]*:\s*[-+.\d]/.test(text);
+  const saysNothing = /^\W*(none|null|nil|undefined|false|ok|no|no errors?|n\/a|nan|inf)?\W*$/i.test(text);
+  return isNumber || saysNothing ? undefined : `${key}: ${text.slice(0, 300)}`;
 }
 
 const CALENDAR = /^(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|AM|PM)$/;

@@ -9,8 +9,10 @@ export type OnReports = (reports: Report[], seconds: number) => void;
 
 const TABLE_ROW = /^\s*[|│┃║├┡┣╞╠+]/;
 /** A key of YAML with nothing after it, or a group in Stable-Baselines3's table. */
-const HEADING = /^\s*([a-z_][\w./-]*):\s*$|^\| (\w+)\/ +\| +\|$/;
+const HEADING = /^\s*([a-z_][\w./-]*|Train(?:ing)?|Val(?:idation)?|Test):\s*$|^\| (\w+)\/ +\| +\|$/;
 const CONTINUES_OBJECT = /^(?:[\s\]}"'{]|$)/;
+/** tqdm ends no line, so the next thing that is printed follows its bar. */
+const BAR_BEFORE_TEXT = /(?:it\/s|s\/it)[^\]\r\n]{0,300}\](?=[^\s\]])/g;
 const MAX_TABLE_LINES = 200;
 /** Enough to hold the headings and the step of a report that comes next. */
 const CONTEXT_LENGTH = 4000;
@@ -52,7 +54,8 @@ export class Scanner {
     this.#isHuge = text.length > HUGE_LENGTH;
     if (skips) this.#headings = [];
     // Keras redraws its bar with backspaces.
-    const lines = (skips ? text.slice(-CONTEXT_LENGTH) : text).split(/\r?\n|[\r\b]+/);
+    const read = skips ? text.slice(-CONTEXT_LENGTH) : text;
+    const lines = read.replace(BAR_BEFORE_TEXT, "$&\n").split(/\r?\n|[\r\b]+/);
     if (lines.at(-1) === "") lines.pop();
     const thins = this.#reports > FLOOD_REPORTS && !this.target.joins;
     const templates = thins ? lines.map((line) => line.replace(/\d+/g, "0")) : [];
@@ -100,15 +103,15 @@ export class Scanner {
       return;
     }
     const before = text.slice(Math.max(0, start - 300), start);
-    const words = lastingWords(before);
+    const words = lastingWords(this.target.mask(before));
     const inside = reportsInObject(text, root, this.target, this.#lines).map((report) => ({
       ...report,
       form: { ...report.form, words: [...words, ...report.form.words] },
       step: report.step ?? stepIn(before),
     }));
     const outside = this.#lines.reportsIn(text, [], root);
-    if (inside.length + outside.length === 0)
-      this.onMention(lines.findLast((it) => this.#lines.mention.test(it)) ?? "");
+    // What only looks like an object, such as Go's {Loss:0.4 Acc:0.9}, may still be read as text.
+    if (inside.length + outside.length === 0) for (const line of lines) this.#addPlain(line);
     // The points of a series follow one another, though one object holds them.
     for (const together of runsOf(this.#copied([...outside, ...inside]), this.target.joins)) this.#emit(together);
   }

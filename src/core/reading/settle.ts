@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { agree } from "./amount.ts";
-import { type Form, formSchema } from "./report.ts";
+import { type Form, formSchema, type Report } from "./report.ts";
 import type { Series } from "./series.ts";
 
 /** Where the baseline reported a number. Later runs are read there and nowhere else. */
@@ -8,10 +8,12 @@ export const shapeSchema = z.object({
   command: z.string(),
   stream: z.enum(["stdout", "file", "stderr"]),
   form: formSchema,
-  /** Whether the baseline had another report that only its words told apart. */
-  hasTwin: z.boolean(),
+  /** The words of the baseline's other reports that nothing else told from this one. */
+  twins: z.array(z.string()),
+  /** What an `error` field beside it said, which therefore tells of no failure. */
+  error: z.string().optional(),
   unit: z.object({ text: z.string(), family: z.string(), scale: z.number(), certain: z.boolean() }),
-  /** Whether commas set off thousands. */
+  /** Whether a comma in a later value sets off thousands. */
   grouped: z.boolean(),
   line: z.string(),
 });
@@ -22,6 +24,7 @@ const SUMS_UP =
   /\b(mean|avg|average|median|final|last|best|overall|total|min|minimum|max|maximum|test|val|valid|validation|eval|holdout|cv|oof)\b/i;
 const SPLIT = /^(train(ing)?|val(id(ation)?)?|test(ing)?|eval(uation)?|dev)$/i;
 
+const splitOf = ({ words }: Form): string => words.filter((word) => SPLIT.test(word)).join();
 const isPlain = ({ form }: Series): boolean => form.kind !== "variant";
 const isResult = ({ form }: Series): boolean => form.kind === "result";
 
@@ -50,11 +53,25 @@ export function candidatesAmong(all: Series[], summarises: boolean): Series[] {
   const rivals = all.filter((other) => {
     if (other === chosen || !differ(other, chosen)) return false;
     if (!isPlain(other)) return other.latest > chosen.latest && outranks(other, chosen);
-    return other.latest === chosen.latest || (!isFinal && isResult(other));
+    return other.latest === chosen.latest || (!isFinal && isResult(other)) || isPeer(other, chosen);
   });
   const earlierResults = isFinal ? [] : rivals.filter(isResult).reverse();
   return [...new Set([...earlierResults, chosen, ...rivals.reverse()])];
 }
+
+/** Whether being last says nothing for `chosen`: it is of the training data, or one of several like lines with no order. */
+function isPeer(other: Series, chosen: Series): boolean {
+  if (!areAlike(other.form, chosen.form)) return false;
+  const [split, otherSplit] = [splitOf(chosen.form), splitOf(other.form)];
+  if (split !== "" || otherSplit !== "") return /^train\w*$/i.test(split) && /val|test|dev/i.test(otherSplit);
+  const isUnordered = ({ count, form, last }: Series) =>
+    count === 1 && form.words.length > 0 && last.step === undefined;
+  return isUnordered(other) && isUnordered(chosen) && !/final|after|last|end/i.test(chosen.form.words.join());
+}
+
+/** Whether it only echoes a setting that has the name, such as "loss: mse". */
+export const isSetting = ({ last: { value, line, valueAt }, unit }: Series): boolean =>
+  unit === null && value.kind === "text" && /^\W*(?!none|null|n\/a|true|false)\p{L}/iu.test(line.slice(valueAt));
 
 /** Whether a line only says again what another has said, as "Saved the model, val_loss=0.41" does. */
 function echoes({ last: echo }: Series, other: Series): boolean {
@@ -65,7 +82,7 @@ function echoes({ last: echo }: Series, other: Series): boolean {
 
 /** Of series that end in one number, the one that other runs are surest to end in too. */
 const steadiest = (same: Series[]): Series =>
-  same.findLast(isResult) ?? same.reduce((best, series) => (series.count >= best.count ? series : best));
+  same.findLast(isResult) ?? same.reduce((best, series) => (series.count > best.count ? series : best));
 
 function outranks(longer: Series, chosen: Series): boolean {
   const { label, path, words } = longer.form;
@@ -81,13 +98,24 @@ export const areAlike = (a: Form, b: Form): boolean =>
 export const isSameForm = (a: Form, b: Form): boolean => areAlike(a, b) && a.words.join() === b.words.join();
 
 /**
- * Which of a later run's forms has the baseline's shape, or -1. Its words may change, as when a line names the model,
- * unless they are what tells it from another report.
+ * Which of a later run's series has the baseline's shape, or -1. They are oldest first. A line's words may change, as
+ * when it names the model, unless they are what tells it from another report.
  */
-export function indexInShape(forms: Form[], { form, hasTwin }: Shape): number {
-  const splits = ({ words }: Form) => words.filter((word) => SPLIT.test(word)).join();
-  const alike = forms.filter((other) => areAlike(other, form) && splits(other) === splits(form));
-  const same = alike.filter((other) => isSameForm(other, form));
-  const [match, second] = same.length > 0 || hasTwin ? same : alike;
-  return match && !second ? forms.indexOf(match) : -1;
+export function indexInShape(
+  all: Pick<Report, "form" | "step">[],
+  { form, twins }: Shape,
+  summarises: boolean,
+): number {
+  const namesItsSplit = form.label.split(/[\W_]/).some((word) => SPLIT.test(word));
+  const alike = all.filter(
+    (other) =>
+      areAlike(other.form, form) &&
+      (namesItsSplit || splitOf(other.form) === splitOf(form)) &&
+      !twins.includes(other.form.words.join()),
+  );
+  const same = alike.find((other) => isSameForm(other.form, form));
+  const last = alike.at(-1);
+  // A like line that follows the baseline's is the series going on if it counts on, and otherwise nobody can tell.
+  const goesOn = !summarises && alike.every((other) => other === last || Number(other.step) < Number(last?.step));
+  return last && (last === same || alike.length === 1 || goesOn) ? all.indexOf(last) : -1;
 }

@@ -49,6 +49,7 @@ function simpleUnit(text: string): Unit {
   if (magnitude !== undefined) return known("", magnitude);
   const seconds = secondsIn(text);
   if (seconds !== undefined) return known("time", seconds);
+  if (/^[KMGT]b$/.test(text)) return known("bit", 1000 ** powerOf(text[0]));
   const size = SIZE.exec(text);
   if (size) return known("size", (size[2] ? 1024 : 1000) ** powerOf(size[1]));
   const prefixed = PREFIXED.exec(text);

@@ -16,6 +16,14 @@ describe("a later run is read in the baseline's shape", () => {
     ["train acc: 1 loss: 2\nval acc: 1 loss: 5", "val acc: 1 loss: 4\ntrain acc: 1 loss: 0.1", 4],
     ['{"split": "val", "loss": 5}', '{"split": "val", "loss": 4}\n{"split": "train", "loss": 0.1}', 4],
     ["epoch 1 loss=6\nepoch 2 loss=5\nSaved, loss=5", "epoch 1 loss=3\nSaved, loss=3\nepoch 2 loss=4", 4],
+    ["epoch 1 loss=5\nSaved, loss=5", "epoch 1 loss=3\nSaved, loss=3\nepoch 2 loss=4", 4],
+    ["step 1 | loss: 5", "step 1 | loss: 3\nstep 2 | cooldown | loss: 4", 4],
+    ["loss: 5", "100%|██| 5/5 [00:01<00:00, 4.1it/s]loss: 4", 4],
+    ["loss: 5.1 saved", "loss: 4 worse", 4],
+    ["loss: 987", "loss: 1,012", 1012],
+    ["name  loss\nsort     5", "name  loss\nnoop     1\nsort     4", 4],
+    ["epoch  loss\n    1     5", "epoch  loss\n    1     3\nWarning: 2 odd rows\n    2     4", 4],
+    ['{"loss": 5.1, "error": "L2"}', '{"loss": 4, "error": "L2"}', 4],
     ["loss: 1,234,567", "loss: 999,000", 999000],
   ])("after %j, %j gives %d", (baseline, later, value) => expect(outcomeAfter(baseline, later)).toBe(value));
 
@@ -23,11 +31,20 @@ describe("a later run is read in the baseline's shape", () => {
     ["loss: 5", "step 9 | loss: 0.1"],
     ["loss: 5", "Best loss: 0.1"],
     ["loss: 5", "nothing"],
+    ["step 1 | loss: 5", "step 1 | loss: 4\nstep 1 | ema | loss: 0.1"],
     ["val acc: 1 loss: 5", "train acc: 1 loss: 0.1"],
-    ["cat: n=1 loss=2\ndog: n=1 loss=5", "cat: n=1 loss=2"],
+    ["cat: step=1 loss=2\ndog: step=1 loss=5", "cat: step=1 loss=2"],
     ['{"eval": {"loss": 5}}', '{"train": {"loss": 0.1}}'],
     ["Name (time in us)  loss\nsort  5", "Name (time in ms)  loss\nsort  1"],
   ])("after %j, %j has moved", (baseline, later) => expect(outcomeAfter(baseline, later)).toBe("moved"));
+
+  test("a name that says its split may follow a new field of another", () =>
+    expect(outcomeAfter("Epoch 2 | val_loss: 5", "Epoch 2 | train loss: 3 | val_loss: 4", "val_loss")).toBe(4));
+
+  test.each(['"[Errno 2] No such file"', '"3 circles overlap"', '{"message": "invalid"}', '["invalid"]'])(
+    "an error of %s makes any score none",
+    (error) => expect(outcomeAfter('{"loss": 3}', `{"loss": 0.5, "Error": ${error}}`)).toBe("error"),
+  );
 
   test("nor does it move to another stream", () => {
     expect(readAfter("loss: 5\n", { stderr: "loss: 0.1\n" }).kind).toBe("moved");
@@ -50,6 +67,8 @@ describe("units", () => {
     ["900 MB", "1.1 GB", 1100],
     ["900 KiB", "1.5MiB", 1536],
     ["900 B", "1.2 kB", 1200],
+    ["980 [ms]", "1.4 [s]", 1400],
+    ["980ms", "1s 400ms", 1400],
     ["900", "1.2k", 1200],
     ["1.2 M", "900 K", 900000],
     ["900 tokens/s", "1.2k tokens/sec", 1200],
@@ -67,15 +86,23 @@ describe("units", () => {
     ["0.91", "92%"],
     ["5 it/s", "2 s/it"],
     ["900 MB", "3 s"],
+    ["980 Kb/s", "1.2 MB/s"],
     ["5 tokens/s", "2 samples/s"],
     ["5 apples", "2 pears"],
   ])("%s, then %s, is another unit", (first, second) =>
     expect(outcomeAfter(`loss: ${first}`, `loss: ${second}`)).toBe("other-unit"),
   );
 
+  test("a unit may stand in a key or a column of its own", () => {
+    expect(outcomeAfter('{"loss": 980, "unit": "ms"}', '{"loss": 1.4, "unit": "s"}')).toBe(1400);
+    expect(outcomeAfter("loss  Units\n 980  ms/op", "loss  Units\n 1.4   s/op")).toBe(1400);
+  });
+
   test("a pattern's group need not hold the unit or the exponent", () => {
     const read = { pattern: "took ([\\d.]+)" };
     expect(outcomeAfter("took 980.0 ms", "took 1.400 s", "time", read)).toBe(1400);
+    expect(outcomeAfter("took 980", "took 1,012.5", "time", read)).toBe(1012.5);
+    expect(outcomeAfter("took 2", "took 1\ntook nan", "time", read)).toBe("not-finite");
     expect(outcomeAfter("took 2", "took 1.5e-3", "time", read)).toBe(0.0015);
   });
 });
