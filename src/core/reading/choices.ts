@@ -23,7 +23,7 @@ export function choicesAmong(reports: Report[], read: Read, lines: string[]): Ch
     const { line, value, key, form, nameAt, valueAt } = report;
     if (value.kind !== "amount" && value.kind !== "not-finite") return choicesWithin(report, read, lines);
     const hasOwnKey = key !== undefined && reports.every((other) => other === report || other.key !== key);
-    const labelAt = form.kind === "variant" ? line.lastIndexOf(form.label, nameAt) : nameAt;
+    const labelAt = nameAt > valueAt ? 0 : form.kind === "variant" ? line.lastIndexOf(form.label, nameAt) : nameAt;
     const pattern = patternFor(line, labelAt, valueAt + numberStartIn(line.slice(valueAt)), read, lines);
     const picks = hasOwnKey && key.includes(".") ? { key } : pattern && { pattern: pattern.source };
     return [{ line, read: picks ? withPick(read, picks) : null, value: numberOf(value) }];
