@@ -108,7 +108,8 @@ export class Terminal implements Observer {
     if (record.type === "baseline") {
       this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
       const read = metric && record.measurement.readings?.[metric];
-      if (read) this.say(indent(`read from: ${read.line}`));
+      const { take = "last" } = task.settings.evaluation.read ?? {};
+      if (read) this.say(indent(`${take === "last" ? "read from" : `the ${take} of lines such as`}: ${read.line}`));
       if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
       return;
     }

@@ -129,6 +129,16 @@ describe("with an agent", () => {
     expect(task.verdicts, task.out).toEqual(["kept"]);
     expect(task.out).not.toMatch(/: setup$/m);
   });
+
+  test("a project in a subfolder is shown the data beside it that it names, and no other", async () => {
+    const train = 'print("val_loss:", open("../data/loss.txt").read())\n';
+    const files = { "net/train.py": train, ".gitignore": "data\nother\n", "data/loss.txt": "3", "other/a.txt": "" };
+    const project = folderWith(files, { alone: true });
+    expect(await setUp({ ...project, ...openProject(project.root, join(project.dir, "net")) })).toContain("Proved");
+    expect(parseConfig(readFileSync(join(project.dir, ".github/loopwright.yml"), "utf8")).sandbox.read).toEqual([
+      "data",
+    ]);
+  });
 });
 
 describe("with no agent", () => {

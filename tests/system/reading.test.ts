@@ -33,6 +33,13 @@ test("a benchmark that goes from 980 ms to 1.4 s is slower, and another unit is 
   expect(project.ledger("run-sets/baseline/report.md")).toContain("`loss: 980.0 ms`");
 });
 
+test("a speed that varies by itself is confirmed with no seed", async () => {
+  const run = 'echo "parse x $(($(cat value.txt) * 1000 + $(od -An -N1 -tu1 /dev/urandom))).5 ops/sec"';
+  const evaluation = { run, metric: "ops/sec", direction: "maximize", noise: "auto" };
+  const task = await makeProject({ agent: set(20), evaluation }).run(1);
+  expect(task).toMatchObject({ verdicts: ["kept"], claim: { confirmed: true } });
+});
+
 test("a changed log does not move the reading", async () => {
   const project = makeProject({
     files: { "train.sh": "echo 'step 9: train loss 1.0, val loss 10'\n" },

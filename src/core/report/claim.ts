@@ -87,8 +87,7 @@ export function caveatsOf(task: TaskState): string[] {
   const { settings, footprint, search, pushedByOthers, incumbent } = task;
   const { metric, noise, holdout } = settings.evaluation;
   if (!metric || !incumbent) return [];
-  const seedless =
-    needsSeed(settings.evaluation) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
+  const seedless = needsSeed(task) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
   return [
     seedless &&
       `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,

@@ -1,9 +1,9 @@
-import type { Evaluation } from "../config/schema.ts";
 import { isMeasured } from "../reading/measured.ts";
+import { unitOf } from "../reading/units.ts";
 import type { LedgerRecord } from "../records.ts";
 import { editableBy } from "../scope.ts";
 import type { TaskState } from "../state.ts";
-import { type Belief, observeIncumbent, startBelief } from "../stats/belief.ts";
+import { type Belief, noiseOf, observeIncumbent, startBelief } from "../stats/belief.ts";
 import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
 import { allEqual, mean, standardError } from "../stats/sample.ts";
 import { TARGET_REACHED } from "../stop-reasons.ts";
@@ -104,14 +104,19 @@ function claimOn(task: TaskState, ending: Ending, values: number[], failures: nu
 export const readsSeed = (readers: string[], varies: boolean): boolean =>
   readers.some((reader) => varies || !reader.startsWith(UNSURE));
 
-/** The harness's own numbers vary from run to run whatever the seed is. */
-export const needsSeed = ({ noise, metric }: Evaluation): boolean =>
-  noise !== "none" && noise !== 0 && !isMeasured(metric);
+/** A time or a speed varies from run to run whatever the seed is, and so do the harness's own numbers. */
+export function needsSeed({ settings, footprint, search }: TaskState): boolean {
+  const { noise, metric = "" } = settings.evaluation;
+  const isTiming = /(^|\/)time(\/|$)/.test(
+    footprint.shapes?.[metric]?.unit?.family || (metric.includes("/") ? unitOf(metric).family : ""),
+  );
+  return noise !== "none" && noise !== 0 && !isMeasured(metric) && !(isTiming && noiseOf(search.belief) !== 0);
+}
 
 function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: number[]): boolean {
   const { settings, search } = task;
   const { edit } = settings.evaluation;
-  if (!needsSeed(settings.evaluation)) return false;
+  if (!needsSeed(task)) return false;
   const atOrigin = search.origin?.seedReaders ?? [];
   const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
   // A baseline on one unlucky seed makes a gain out of nothing, just as a result on one lucky seed does.

@@ -32,7 +32,8 @@ const LIBRARY_CACHES: [RegExp, string[]][] = [
 
 const USUAL = USUAL_PATTERNS.map(hiddenBy);
 
-const topOf = (path: string): string => path.replace(/\/.*/, "/");
+const topOf = (path: string): string => /^(\.\.\/)*[^/]*\/?/.exec(path)?.[0] ?? path;
+const withoutUps = (path: string): string => path.replace(/^(\.\.\/)+/, "");
 
 /** Whether a string in `code` is a path, or lies below it. */
 function namesIn(code: string): (path: string) => boolean {
@@ -89,13 +90,15 @@ export function ignoresFor(survey: Survey, earlier: Choices["ignore"] = { add: [
 /** What git leaves out of the project and a run may need, as opposed to secrets, environments and results. */
 export function untrackedData(survey: Survey): string[] {
   return [...new Set([...survey.ignored, ...bulkOf(survey)])].filter(
-    (path) => !NEVER_COMMITTED.test(path) && !MAY_BE_SECRET.test(path) && !OUTPUT.test(path),
+    (path) => !NEVER_COMMITTED.test(path) && !MAY_BE_SECRET.test(withoutUps(path)) && !OUTPUT.test(path),
   );
 }
 
 /** Of the paths that an agent wants shown, those in the project's untracked data, and those that only a person can allow. */
 export function sortWishes(wanted: string[], survey: Survey): { granted: string[]; withheld: string[] } {
-  const data = untrackedData(survey).map(resolved);
+  const data = untrackedData(survey)
+    .filter((path) => path === withoutUps(path))
+    .map(resolved);
   const inProject = (path: string) => (/^[/~$]|(^|\/)\.\.(\/|$)/.test(path) ? undefined : resolved(path));
   const isData = (path = "") => !MAY_BE_SECRET.test(path) && data.some((top) => `${path}/`.startsWith(`${top}/`));
   const isCommitted = (path = "") => survey.files.some((file) => `${file.path}/`.startsWith(`${path}/`));

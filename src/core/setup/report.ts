@@ -1,6 +1,7 @@
 import { driverOf } from "../config/agent.ts";
 import type { Config } from "../config/schema.ts";
 import { DRIVER_FACTS } from "../drivers.ts";
+import { spellRead } from "../reading/choices.ts";
 import { listSome, plural } from "../text/cut.ts";
 import { formatUsd } from "../text/number.ts";
 import { isShared } from "./block.ts";
@@ -41,7 +42,7 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Score", proposal.score],
     ["Checks", listSome(guards, 2)],
     ["Metric", metric && `${metric}, ${direction}`],
-    ["Read", proposal.reading && JSON.stringify(proposal.reading)],
+    ["Read", proposal.reading && spellRead(proposal.reading).replace("read: ", "")],
     ["Curves", listSome(proposal.curves)],
     ["Limit", judged && limitsTime(proposal) && `${TIME_LIMIT["measured.seconds"].max} of the baseline's time`],
     [

@@ -11,9 +11,14 @@ import type { Survey } from "./survey.ts";
 export function within(survey: Survey, folder: string): Survey {
   if (!folder) return survey;
   const inside = (path: string) => (path.startsWith(`${folder}/`) ? [path.slice(folder.length + 1)] : []);
+  // Projects that share a repository often share its data, as in "../data".
+  const up = folder.replace(/[^/]+/g, "..");
+  const beside = survey.ignored.flatMap((path) =>
+    /^[^/]+\/$/.test(path) && !folder.startsWith(path) ? `${up}/${path}` : [],
+  );
   return {
     files: survey.files.flatMap((file) => inside(file.path).map((path) => ({ ...file, path }))),
-    ignored: survey.ignored.flatMap(inside),
+    ignored: [...survey.ignored.flatMap(inside), ...beside],
     texts: new Map([...survey.texts].flatMap(([path, text]) => inside(path).map((name) => [name, text] as const))),
     unread: survey.unread.flatMap(inside),
     exists: survey.exists,
