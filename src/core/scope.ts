@@ -37,7 +37,7 @@ export type ScopeResult =
 export interface Scope {
   editable(path: string): boolean;
   /** Whether it is in a submodule, the holdout or the rubric. */
-  offLimits(path: string): boolean;
+  offLimits?(path: string): boolean;
   ignored(path: string): boolean;
   isOutput(path: string): boolean;
 }
@@ -106,11 +106,11 @@ export function isPlanted({ path, regular }: Change, besideTracked: boolean, isO
 
 /** Sorts an agent's changes into what is committed and what is left out, or rejects them whole. */
 export function checkScope(all: Change[], scope: Scope): ScopeResult {
-  const editable = (path: string) => scope.editable(path) && !scope.offLimits(path);
+  const editable = (path: string) => scope.editable(path) && !scope.offLimits?.(path);
   const isIncidental = ({ path, status, regular }: Change): boolean =>
     regular &&
     !editable(path) &&
-    !scope.offLimits(path) &&
+    !scope.offLimits?.(path) &&
     !isReserved(path) &&
     (isLockFile(path) ? status !== "deleted" : status === "added" && NOTES.test(path) && !isCode(path));
   const isByProduct = (change: Change): boolean => {
