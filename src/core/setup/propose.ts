@@ -84,7 +84,7 @@ export function propose(survey: Survey, said: Partial<Answers>, learnt: Learnt =
   const gpus = said.gpus ?? suggestion?.gpus ?? gpusOf(run, survey);
   const data = dataOf(code, survey);
   const shown = [...data.read, ...data.copy, ...data.write, ...(said.read ?? [])];
-  const wishes = sortWishes(suggestion?.data.filter((path) => !shown.includes(path)) ?? [], survey);
+  const wishes = sortWishes(suggestion?.data.filter((path) => !shown.includes(path.replace(/\/$/, ""))) ?? [], survey);
   // An agent must not get a key passed on by choosing a script that would use it.
   const getsWandbKey = logsToWandb(run, survey) && startsAlike(run, commandsOf(survey, program, said).run, survey);
   const seedPatches = seedPatchesFor(run, edit, survey);
