@@ -157,10 +157,7 @@ export class Workbench {
   async run(step: Omit<Step, "inProject" | "inHome">, extra: Provision[] = [], held?: Hold): Promise<StepResult> {
     const { role } = step;
     const { signal, begin } = this.around;
-    if (role === "evaluation" && this.#copiesDue) {
-      await this.sandbox.copies.reset(signal);
-      this.#copiesDue = false;
-    }
+    if (role === "evaluation") await this.refreshCopies();
     const own = role === "evaluation" || role === "holdout" ? await this.devices.hold(signal) : null;
     const hold = own ?? held;
     const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
@@ -178,6 +175,12 @@ export class Workbench {
       end?.();
       await own?.release();
     }
+  }
+
+  /** Makes the copies of `sandbox.copy` equal to their originals, once for each checkout. */
+  async refreshCopies(): Promise<void> {
+    if (this.#copiesDue) await this.sandbox.copies.reset(this.around.signal);
+    this.#copiesDue = false;
   }
 
   differences(running = false): Promise<Differences> {

@@ -194,6 +194,19 @@ test.each([
   expect(await project.run(1)).toMatchObject({ baseline: 10, best: 5 });
 });
 
+test("read.file reads the run's private copy of a folder", async () => {
+  const evaluation = { run: "sh eval.sh > out/result.txt", read: { file: "out/*.txt" } };
+  const project = makeProject({
+    files: { ".gitignore": "out\n" },
+    agent: set(5),
+    evaluation,
+    sandbox: { copy: ["out"] },
+  });
+  writeFiles(project.dir, { "out/result.txt": "loss: 1\n", "out/older.txt": "loss: 2\n" });
+  expect(await project.run(1)).toMatchObject({ baseline: 10, best: 5 });
+  expect(readFileSync(join(project.dir, "out/result.txt"), "utf8")).toBe("loss: 1\n");
+});
+
 test("a column that a result file lacks is refused with the columns that it has", async () => {
   const evaluation = { run: "printf 'step,val/loss\\n1,2\\n' > log.csv", read: { file: "log.csv" } };
   expect((await makeProject({ evaluation }).run(1)).reason).toContain("it did report val/loss, step");

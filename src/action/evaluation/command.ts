@@ -29,7 +29,6 @@ export interface Command {
 /** Runs one command of an evaluation, and hands on all that it reports. */
 export async function runCommand(bench: Workbench, command: Command): Promise<StepResult & { measured: Measured }> {
   const { kind, text, env, followers, readings, measures = [], holdout } = command;
-  const { dirs } = bench.workspace;
   const follow = (stream: Source["stream"], path?: string): TextSink => {
     const sinks = followers.map((follower) => follower({ command: kind, stream, ...(path && { path }) }));
     return {
@@ -41,9 +40,9 @@ export async function runCommand(bench: Workbench, command: Command): Promise<St
       },
     };
   };
-  const redirects = await WrittenFiles.watch(dirs, redirectsOf(text));
+  const redirects = await WrittenFiles.watch(bench, redirectsOf(text));
   const results = new Map<string, WrittenFiles>();
-  for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(dirs, [glob]));
+  for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(bench, [glob]));
 
   const usage = measures.some((name) => name === "measured.cpu_seconds" || name === "measured.memory_mb")
     ? new Usage()
@@ -70,7 +69,7 @@ export async function runCommand(bench: Workbench, command: Command): Promise<St
     };
     result = await bench.run(step, holdout);
   } finally {
-    used = usage?.stop(dirs.tmp);
+    used = usage?.stop(bench.workspace.dirs.tmp);
     for (const files of [redirects, ...results.values()]) files.stop();
   }
   stdout.end();

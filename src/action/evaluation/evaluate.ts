@@ -193,7 +193,7 @@ class Checks {
     if (kind === "score") await this.integrity.beforeScore();
     const reports = kind === "run" || kind === "score";
     // Where the metric is how many tests pass, it is no fault of the run that some fail.
-    const tests = reports && metric ? null : await TestReports.watch(bench.workspace.dirs);
+    const tests = reports && metric ? null : await TestReports.watch(bench);
     const followers = [
       ...(reports ? [numbers.readings, recording] : []).flatMap((it) =>
         it ? (source: Source) => it.follow(source) : [],

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { JUnitReader, TapReader, type TestResult } from "../../core/test-results.ts";
 import { stripEscapes } from "../../core/text/inert.ts";
-import type { Dirs } from "../sandbox/sandbox.ts";
+import type { Workbench } from "../workbench.ts";
 import { WrittenFiles } from "./written-files.ts";
 
 const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
@@ -17,8 +17,8 @@ export class TestReports {
   private constructor(private readonly files: WrittenFiles) {}
 
   /** Call it just before the command. */
-  static async watch(dirs: Dirs): Promise<TestReports> {
-    return new TestReports(await WrittenFiles.watch(dirs, REPORT_FILES, false));
+  static async watch(bench: Workbench): Promise<TestReports> {
+    return new TestReports(await WrittenFiles.watch(bench, REPORT_FILES, false));
   }
 
   add(lines: string): void {

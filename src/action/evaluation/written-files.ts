@@ -3,7 +3,7 @@ import { type BigIntStats, createReadStream, lstatSync, realpathSync } from "nod
 import { join, normalize } from "node:path";
 import { bisectLeft } from "d3-array";
 import picomatch from "picomatch";
-import type { Dirs } from "../sandbox/sandbox.ts";
+import type { Workbench } from "../workbench.ts";
 import { walk } from "../workspace/disk.ts";
 
 const FIRST_LOOK_MS = 200;
@@ -34,13 +34,19 @@ export class WrittenFiles {
   #timer: NodeJS.Timeout | undefined;
 
   private constructor(
-    private readonly dirs: Dirs,
+    private readonly roots: [prefix: string, folder: string][],
     private readonly globs: string[],
   ) {}
 
   /** Call it just before the command. A glob starts at the project's root, or with /tmp/ or ~/. */
-  static async watch(dirs: Dirs, globs: string[], followsGrowth = true): Promise<WrittenFiles> {
-    const files = new WrittenFiles(dirs, globs);
+  static async watch(bench: Workbench, globs: string[], followsGrowth = true): Promise<WrittenFiles> {
+    const [{ dirs }, { copies }] = [bench.workspace, bench.sandbox];
+    // A file that is copied later would look as if the command had written it.
+    await bench.refreshCopies();
+    const copied = copies.list.flatMap((it): [string, string][] =>
+      it.inProject ? [[`${it.inProject}/`, copies.placeOf(it)]] : [],
+    );
+    const files = new WrittenFiles([...copied, ["/tmp/", dirs.tmp], ["~/", dirs.home], ["", dirs.checkout]], globs);
     for (const [path, seen] of files.#look())
       files.#before.set(path, { ...seen, digest: followsGrowth ? await digestOf(seen.location, seen.stats.size) : "" });
     if (followsGrowth && globs.length > 0) files.#lookAfter(FIRST_LOOK_MS);
@@ -92,13 +98,8 @@ export class WrittenFiles {
 
   #look(): Map<string, Seen> {
     const found = new Map<string, Seen>();
-    const roots = [
-      ["/tmp/", this.dirs.tmp],
-      ["~/", this.dirs.home],
-      ["", this.dirs.checkout],
-    ] as const;
     for (const glob of this.globs) {
-      const [prefix, root] = roots.find(([start]) => glob.startsWith(start)) ?? roots[2];
+      const [prefix = "", root = ""] = this.roots.find(([start]) => glob.startsWith(start)) ?? [];
       for (const [path, seen] of matchesUnder(root, normalize(glob.slice(prefix.length))))
         found.set(prefix + path, seen);
     }
