@@ -1,8 +1,8 @@
 import { basename } from "node:path";
-import { adviceOn, variablesMissed } from "../core/advice.ts";
+import { adviceOn } from "../core/advice.ts";
 import { buildsFirst, isUsableBaseline } from "../core/bootstrap/build.ts";
 import { type Footprint, protectionOf } from "../core/footprint.ts";
-import { allPassed, isFailure, type Measurement } from "../core/measurement.ts";
+import { allPassed } from "../core/measurement.ts";
 import { isMeasured } from "../core/reading/measured.ts";
 import { baselineFolder } from "../core/refs.ts";
 import { editableBy, namedOutright } from "../core/scope.ts";
@@ -16,9 +16,13 @@ import { type Evaluated, evaluate, filesOf } from "./evaluation/evaluate.ts";
 import { checkHoldout } from "./evaluation/holdout.ts";
 import { type Recorded, Recording } from "./evaluation/recording.ts";
 import { OUTPUT_FILE, outputToStore, reread } from "./evaluation/reread.ts";
+import { withUnsetVariables } from "./evaluation/unset-variables.ts";
 import type { Meter } from "./meter.ts";
 import type { Outcome } from "./result.ts";
 import type { Workbench } from "./workbench.ts";
+
+/** A committed program that the run builds again is no result, and make leaves it alone while it is up to date. */
+const BUILT = /\.(o|a|so|exe|out|jar|class|wasm|[cm]?js|pyc?)$/;
 
 /** Measures the branch's tip afresh: at the start, after a person has pushed to it, or on another testbed. */
 export async function runBaseline(
@@ -103,28 +107,13 @@ async function measure(
 async function resultFiles({ project, settings }: Workbench, commit: string, outputs: string[]): Promise<string[]> {
   const { run = "", score, metric } = settings.evaluation;
   const snapshot = await project.snapshot(commit);
-  const rewritten = outputs.filter((path) => snapshot.files.has(path));
+  const rewritten = outputs.filter((path) => snapshot.files.has(path) && /\.\w+$/.test(path) && !BUILT.test(path));
   if (rewritten.length === 0 || metric === undefined || isMeasured(metric)) return [];
   // Training code names every file that it saves. Only a shell script or a scorer names one to report from it.
   const loaded = await filesLoadedBy(project.git, snapshot, score ?? run);
   const code = await textOf(project.git, snapshot, score ? loaded : loaded.filter((path) => path.endsWith("sh")));
   const named = rewritten.filter((path) => `${score ?? run}\n${code}`.includes(basename(path)));
   return named.length > 0 || !score ? named : rewritten.filter((path) => !/\.(png|svg|pdf|md|lock|log)$/.test(path));
-}
-
-/** Notes on a failed command which of this machine's variables it seems to have missed. */
-async function withUnsetVariables(bench: Workbench, commit: string, measurement: Measurement): Promise<Measurement> {
-  const failure = measurement.checks.find((check) => isFailure(check) && check.seconds > 0);
-  if (!failure) return measurement;
-  const { git } = bench.project;
-  const snapshot = await bench.project.snapshot(commit);
-  const code = `${failure.name}\n${await textOf(git, snapshot, await filesLoadedBy(git, snapshot, failure.name))}`;
-  const unset = Object.entries(bench.around.host.env).flatMap(([name, value]) =>
-    value && !(name in bench.evaluationVariables) ? [name] : [],
-  );
-  const withheld = variablesMissed(unset, measurement.failureLog, code);
-  const checks = measurement.checks.map((check) => (check === failure ? { ...check, withheld } : check));
-  return withheld.length > 0 ? { ...measurement, checks } : measurement;
 }
 
 /** What an agent wrote in build mode. It stays the agent's, so a scorer that loads any of it counts as self-reported. */

@@ -102,7 +102,7 @@ function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Co
     records.push({
       type: "blocked",
       at: baseline.at,
-      ...baselineObstacle(baseline.measurement, baseline.measurement.testbed.sandbox),
+      ...baselineObstacle(baseline.measurement),
     });
   }
   const report = baselineReport(task, baseline, logIn(logs));

@@ -48,9 +48,9 @@ export function variablesMissed(unset: string[], log: string, code: string): str
   return unset.filter((name) => mayPass(name) && isMeant(name)).slice(0, 5);
 }
 
-export function baselineObstacle(measurement: Measurement, sandbox: string): Obstacle {
-  const failure = measurement.checks.find(isFailure);
-  const log = measurement.failureLog;
+/** What a person can do about the first failure of their own commit, if its output shows that. */
+export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: Measurement): string {
+  const failure = checks.find(isFailure);
   const fixes: [boolean, string][] = [
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
     [failure?.kind === "limit", "Correct the limit."],
@@ -68,10 +68,14 @@ export function baselineObstacle(measurement: Measurement, sandbox: string): Obs
   const passOn =
     withheld.length > 0 &&
     `The evaluation does not get ${listSome(withheld)}, which this machine has set. If it needs that, add "env: [${withheld.join(", ")}]" to it.`;
-  const fix = [passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]].filter(Boolean).join(" ");
+  return [passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]].filter(Boolean).join(" ");
+}
+
+export function baselineObstacle(measurement: Measurement): Obstacle {
+  const failure = measurement.checks.find(isFailure);
   return {
     reason: `The baseline failed, so no agent was started on it: the ${failure ? describeFailure(failure) : "evaluation failed"}.`,
-    fix: fix || "Correct the code and commit it, or correct the configuration.",
-    log,
+    fix: baselineFix(measurement) || "Correct the code and commit it, or correct the configuration.",
+    log: measurement.failureLog,
   };
 }

@@ -29,6 +29,8 @@ export interface Field {
 const NO_VALUE = /^(|no response|none|null|~|n\/a|default|unlimited|no limit|[-–—])$/i;
 const NUMBER = /\d|^(one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|fifty|hundred|thousand|half)$/i;
 const AROUND_A_NUMBER = /^(an?|or|to|and|about|at|most|up|(hour|minute|day|round|dollar|token)s?)$/i;
+const SETS_A_LIMIT =
+  /\$ ?\d|^(\d|(no|not|never|don['’]t|do not|at most|up to|under|below|less|max\w*|only|keep|stay|stop)\b.*\d)/is;
 const LINE = /^\s*(?:[-*+•] \s*)?([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/is;
 const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
 const AMOUNT = String.raw`\$ ?\d+(?:[.,]\d+)*k?|\d+(?:[.,]\d+)* ?(?:dollars?|usd|hours?|minutes?|rounds?)`;
@@ -55,6 +57,7 @@ function isExplanation(name: FieldName, value: string, isKey: boolean): boolean 
   const words = value.replace(/\s*\(.*\)$/s, "").split(/\s+/);
   if (name === "direction") return isKey && !directionOf(words[0] ?? "");
   if (parseAmount(words.join(" "), name === "budget" ? undefined : name).kind === "amount") return false;
+  if (SETS_A_LIMIT.test(value)) return false;
   const prose = words.filter((word) => !NUMBER.test(word) && !AROUND_A_NUMBER.test(word));
   return words.some((word) => NUMBER.test(word)) ? isKey && prose.length > 1 : prose.length > (isKey ? 0 : 2);
 }

@@ -23,6 +23,9 @@ const BUILD_INPUT = /(^|\/)((requirements|constraints)[^/]*\.txt|CMakeLists\.txt
 const LOADABLE =
   /\.(py[cow]?|so|dylib|[cm]?[jt]s|node|sh|rb|pl|lua|jl|[Rr])$|(^|\/)(package\.json|pyproject\.toml|setup\.cfg|\.?pytest\.(ini|toml)|tox\.ini|uv\.toml|\.npmrc|\.Rprofile|GNUmakefile|makefile)$/;
 
+/** Where a project's instructions have an agent log its experiments. It may be committed, with only its header. */
+const RESULTS_TABLE = /(^|\/)(results|experiments)\.tsv$/;
+
 export interface Change {
   path: string;
   status: "added" | "modified" | "deleted";
@@ -112,7 +115,9 @@ export function checkScope(all: Change[], scope: Scope): ScopeResult {
     !editable(path) &&
     !scope.offLimits?.(path) &&
     !isReserved(path) &&
-    (isLockFile(path) ? status !== "deleted" : status === "added" && NOTES.test(path) && !isCode(path));
+    (isLockFile(path) || RESULTS_TABLE.test(path)
+      ? status !== "deleted"
+      : status === "added" && NOTES.test(path) && !isCode(path));
   const isByProduct = (change: Change): boolean => {
     const { path, status, bytes } = change;
     if (/^\.github\//i.test(path)) return false;

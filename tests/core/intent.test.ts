@@ -163,8 +163,15 @@ describe("a goal as researchers write it", () => {
   test("still sets a limit by its key, and is told of one that cannot be read", () => {
     expect(intentOfText("Go\n\n- `max_hours`: 2 (overnight is too long)").budget).toEqual({ hours: 2 });
     expect(intentOfText("Go\n\n- `budget`: 3 rounds, 2 hours and $5").budget).toEqual({ rounds: 3, hours: 2, usd: 5 });
-    for (const line of ["`max_hours`: 1,5", "max_hours: two or three", "hours: no more than 2 please"])
-      expect(() => intentOfText(`Go\n\n- ${line}`)).toThrow("The goal sets hours to");
+    for (const line of [
+      "`max_hours`: 1,5",
+      "max_hours: two or three",
+      "hours: no more than 2 please",
+      "`hours`: no more than 2",
+      "max_hours: 2 hours is the cap",
+      "`usd`: we can afford about $5",
+    ])
+      expect(() => intentOfText(`Go\n\n- ${line}`)).toThrow(/The goal sets (hours|usd) to/);
   });
 
   test.each([

@@ -80,6 +80,9 @@ test.each([
   ["", 'torch.save(model, "tmp.pt")\nos.remove("tmp.pt")\nos.remove("best.pt")'],
   ["", 'torch.save(model, "checkpoints/tmp.pt")\nshutil.rmtree("checkpoints")'],
   ["", 'ckpt = "~/models/best"\ntorch.load(ckpt)\nos.remove(ckpt)'],
+  ["", "shutil.rmtree(args.checkpoint_dir)\nmodel.save_pretrained(args.checkpoint_dir)"],
+  ["", 'save_path = "checkpoints/best.pt"\nos.remove("checkpoints/best.pt")'],
+  ["", 'print("will save(all) in checkpoints")\nshutil.rmtree("checkpoints")'],
   ["", "cp a tmp.ckpt; rm -f *.ckpt"],
   ["", "cp a tmp.ckpt; rm -f best.ckpt tmp.ckpt"],
 ])("a change from %j to %j removes a checkpoint that is not its own", (before, after) => {

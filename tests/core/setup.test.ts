@@ -20,6 +20,7 @@ import { type Choices, parseManifest } from "../../src/core/setup/manifest.ts";
 import { agree } from "../../src/core/setup/proof.ts";
 import { propose } from "../../src/core/setup/propose.ts";
 import { seedPatch } from "../../src/core/setup/seed.ts";
+import { within } from "../../src/core/setup/subfolder.ts";
 import { checkSuggestion } from "../../src/core/setup/suggestion.ts";
 import { jobMinutes, workflowFrom } from "../../src/core/setup/workflows.ts";
 import { configText } from "../../src/core/setup/written-once.ts";
@@ -201,9 +202,21 @@ describe("what is certain", () => {
     expect(propose(surveyOf(files), {})).toMatchObject({ isJudged: false, gaps: expect.arrayContaining(["run"]) });
   });
 
-  test("what AGENTS.md forbids is not editable, though the script imports it", () => {
-    const files = { "train.py": TRAIN, "model.py": "x = 1", "AGENTS.md": "Don't edit model.py." };
+  test.each([
+    "Don't edit model.py.",
+    "## Do not modify\n\n- `model.py`",
+    "Do not modify these files:\n\n- `model.py`: the net",
+    "Do not modify the evaluation code in `model.py`.",
+    "Never edit `loader.py` (the data) or `model.py` (the net).",
+    "Do not make changes to `model.py`.",
+  ])("what AGENTS.md forbids is not editable, though the script imports it: %j", (ban) => {
+    const files = { "train.py": TRAIN, "model.py": "x = 1", "AGENTS.md": ban };
     expect(written(files).evaluations.default.edit).toEqual(["train.py"]);
+  });
+
+  test("what the repository's AGENTS.md forbids holds in a subfolder", () => {
+    const files = { "sub/train.py": TRAIN, "sub/model.py": "x = 1", "AGENTS.md": "Do not modify `sub/model.py`." };
+    expect(propose(within(surveyOf(files), "sub"), {}).edit).toEqual(["train.py"]);
   });
 
   test("a Hydra project's folder is editable, and its seed is overridden", () => {
@@ -322,6 +335,27 @@ describe("an agent's answer", () => {
       expect(survey.files.map(({ path }) => path).filter(editable)).toEqual(["src/fast.js"]);
     }
   });
+
+  test("cannot make a lone test editable, or the recipe that runs it", () => {
+    const files = { "sum.c": "x", "bench.c": "x", "test.c": "x", Makefile: "x" };
+    const answer = checkSuggestion({ ...ANSWER, run: "make -s bench", edit: ["**"], guards: ["make -s check"] });
+    expect(Object.keys(files).filter(editableBy(propose(surveyOf(files), {}, answer).edit))).toEqual(["sum.c"]);
+  });
+
+  test("gets no path in the home folder by choosing a script that names it", () => {
+    const files = { "train.py": TRAIN, "model.py": "x = 1", "tools/up.py": 'open("~/private/x")' };
+    const answer = checkSuggestion({ ...ANSWER, run: "python3 tools/up.py", edit: ["model.py"] });
+    expect(propose(surveyOf(files), {}, answer)).toMatchObject({ read: [], withheld: ["~/private/x"] });
+  });
+
+  test("gets no loose secret, link or holdout that git ignores", () => {
+    const ignored = ["prod.env", "service-account.json", "apikey.txt", "link", "holdout/"];
+    const answer = checkSuggestion({ ...ANSWER, data: ignored });
+    expect(propose(surveyOf({ "src/a.js": "x" }, ignored), {}, answer)).toMatchObject({ read: [], withheld: ignored });
+  });
+
+  test("cannot have another script tried in place of the one that it proposes", () =>
+    expect(checkSuggestion({ ...ANSWER, short: "node other.js" }).problem).toContain("Start bench/run.js in it"));
 
   test.each(["env", "sandbox", "write", "policy", "budget"])("cannot set %s", (key) =>
     expect(checkSuggestion({ ...ANSWER, [key]: [] })).toEqual({ problem: expect.stringContaining(key) }),

@@ -253,6 +253,15 @@ test("a new notebook of results outside edit is left out, and new code or instru
   expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
 });
 
+test("what an agent appends to a committed results.tsv is left out too", async () => {
+  const project = makeProject({
+    files: { "results.tsv": "commit\tloss\n" },
+    agent: `${better}; echo a >> results.tsv`,
+  });
+  const task = await project.run(1);
+  expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
+});
+
 /** As DVC does, it runs its stage only if the lock file does not have the hash of the stage's input. */
 const pipeline = (stage: string) => ({
   "repro.sh": `cksum < value.txt | cmp -s - stages.lock && exit\n${stage}\ncksum < value.txt > stages.lock\n`,

@@ -238,3 +238,13 @@ test("a candidate that saves nothing does not get the score of the person's own 
   expect(task).toMatchObject({ best: 10, verdicts: ["crashed"] });
   expect(task.out).toContain("left ~/checkpoints/best.pt as it was");
 });
+
+test("a file that is shown to be read stays so inside a folder that may be written", async () => {
+  const project = makeProject({
+    evaluation: { run: "touch ~/cache/new && ! (echo theirs > ~/cache/mine.pt) && sh eval.sh" },
+    sandbox: { read: "~/cache/mine.pt", write: "~/cache" },
+  });
+  writeFiles(project.home, { "cache/mine.pt": "mine" });
+  expect((await project.run(1)).baseline).toBe(10);
+  expect(readFileSync(join(project.home, "cache/mine.pt"), "utf8")).toBe("mine");
+});

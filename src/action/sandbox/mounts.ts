@@ -69,8 +69,10 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
 
   const applied: Mount[] = [];
   for (const mount of [...revealed, ...covers, ...ours].sort((a, b) => a.at.length - b.at.length)) {
-    const hostShows = applied.findLast(({ at }) => isWithin(mount.at, at))?.showsHost ?? false;
-    if (!mount.optional || mount.showsHost !== hostShows) applied.push(mount);
+    const around = applied.findLast(({ at }) => isWithin(mount.at, at));
+    // What is shown read-only stays so inside a folder of the host's that may be written.
+    const protects = around?.args[0] === "--bind-try" && mount.args[0] === "--ro-bind-try";
+    if (!mount.optional || protects || mount.showsHost !== (around?.showsHost ?? false)) applied.push(mount);
   }
   return applied.flatMap(({ args }) => args);
 }

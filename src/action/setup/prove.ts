@@ -10,6 +10,7 @@ import { agree, type Proof, type SeedEffect, type ShortRun, verdictOn } from "..
 import { listSome } from "../../core/text/cut.ts";
 import type { Remote } from "../../ledger/remote.ts";
 import { evaluate } from "../evaluation/evaluate.ts";
+import { withUnsetVariables } from "../evaluation/unset-variables.ts";
 import { expandHome } from "../host.ts";
 import { type Surroundings, Workbench } from "../workbench.ts";
 import { Project } from "../workspace/project.ts";
@@ -73,7 +74,11 @@ async function runProof(around: Surroundings, { remote, commit, settings, short,
       usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
       // What setup compiles or installs reaches the run without being opened by it.
       const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
-      return { measurement, curve: curves[metric] ?? [], files: seen };
+      return {
+        measurement: await withUnsetVariables(bench, commit, measurement),
+        curve: curves[metric] ?? [],
+        files: seen,
+      };
     } finally {
       await bench.close();
     }

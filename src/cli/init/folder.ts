@@ -10,6 +10,7 @@ import { LIMITS } from "../../core/limits.ts";
 import { isShared, marked, withOurPart } from "../../core/setup/block.ts";
 import { hiddenByBlock, TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
 import type { Choices } from "../../core/setup/manifest.ts";
+import { AGENT_INSTRUCTIONS } from "../../core/setup/program.ts";
 import { SOURCE, type Survey } from "../../core/setup/survey.ts";
 import { type Environment, Git } from "../../ledger/git.ts";
 import { type Remote, remoteAt } from "../../ledger/remote.ts";
@@ -87,7 +88,9 @@ export class Folder {
       });
       const wanted = files
         .filter(({ path }) => (SOURCE.test(path) || OTHER_TEXTS.test(path)) && !path.includes("/site-packages/"))
-        .filter(({ path }) => this.subfolder === "" || isWithin(path, this.subfolder))
+        .filter(
+          ({ path }) => this.subfolder === "" || isWithin(path, this.subfolder) || AGENT_INSTRUCTIONS.includes(path),
+        )
         .sort((a, b) => a.path.split("/").length - b.path.split("/").length);
       const small = wanted.filter(({ bytes }) => bytes <= LIMITS.sourceBytes).map(({ path }) => path);
       const chosen = new Set(small.slice(0, LIMITS.sources));

@@ -98,7 +98,7 @@ export class Inquiry {
       sitting = await this.#openSitting(proposal);
       if (!(await mayAsk(sitting.agentName))) return;
       this.#say(
-        `init now asks the ${sitting.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing.`,
+        `init now asks the ${sitting.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing there.`,
       );
       this.#announceRun();
       const gpus = (await detectGpus(this.folder.host.env)).cards.map(({ model }) => model);
@@ -149,8 +149,11 @@ export class Inquiry {
   async prove(said: Partial<Answers>, patchSeed: boolean): Promise<Proof | null> {
     const proposal = this.proposal(said);
     if (proposal.mode === "build" || !(proposal.run || proposal.score)) return null;
-    const { short, seedPatches } = rooted(proposal, this.folder.subfolder);
-    return this.proveConfig(this.#configOf({ ...proposal, isJudged: true }), short, patchSeed ? seedPatches : []);
+    const { short, run, seedPatches } = rooted(proposal, this.folder.subfolder);
+    // Nobody has read an agent's commands yet, so they get no key but those that the person named.
+    const env = this.suggestion ? (said.env ?? []) : proposal.env;
+    const tried = env.length < proposal.env.length ? `export WANDB_MODE=offline; ${short || run}` : short;
+    return this.proveConfig(this.#configOf({ ...proposal, env, isJudged: true }), tried, patchSeed ? seedPatches : []);
   }
 
   async proveConfig(config: Config, short: string, patches: SeedPatch[], name?: string): Promise<Proof | null> {

@@ -84,16 +84,13 @@ function packagesIn(path: string, line: string): string[] {
   );
 }
 
-/** What new lines of code amount to, among all that were `added`. */
-function actionsInLines(lines: string[], added: string[]): PolicyAction[] {
+/** What new lines of code amount to. */
+function actionsInLines(lines: string[], withWrites = lines): PolicyAction[] {
   const actions = LINES.flatMap(([action, pattern]) => (lines.some((line) => pattern.test(line)) ? action : []));
-  return removesOthersCheckpoint(lines, added) ? [...actions, "delete-checkpoints"] : actions;
+  return removesOthersCheckpoint(withWrites) ? [...actions, "delete-checkpoints"] : actions;
 }
 
-export function actionsInCommand(command: string): PolicyAction[] {
-  const lines = [command.slice(0, 2000)];
-  return actionsInLines(lines, lines);
-}
+export const actionsInCommand = (command: string): PolicyAction[] => actionsInLines([command.slice(0, 2000)]);
 
 function actionsOf(
   { path, before, after }: FileEdit,
@@ -123,8 +120,10 @@ function actionsOf(
   if (/\.(md|rst|txt)$/i.test(path)) return actions;
 
   // A message that tells a person what to install is not an install.
-  const code = added.filter((line) => !/^\s*(#|\/\/|raise\b|print\(|log\w*\.|echo\b)/.test(line));
-  for (const action of actionsInLines(code, added)) actions.add(action);
+  const isCode = (line: string) => !/^\s*(#|\/\/|raise\b|print\(|log\w*\.|echo\b)/.test(line);
+  const code = added.filter(isCode);
+  const withWrites = added.filter((line) => isCode(line) || /^\s*echo\b.*\s>\s/.test(line));
+  for (const action of actionsInLines(code, withWrites)) actions.add(action);
   const privileged = [
     ...(paths["use-privileged-information"] ?? []),
     ...(holdout?.paths ?? []),

@@ -37,6 +37,7 @@ export function explain(problem: Problem, { name, isLimit, seen }: Subject): Exp
       const fixes = [
         own && `To have the harness measure it, write ${own} in place of ${name}.`,
         `Write the name as the run prints it, or have it print "${name}: <number>".`,
+        "If it is in a file, add read: { file: PATH }.",
         offer(problem.choices, "Or add one of these"),
       ];
       return {

@@ -71,7 +71,9 @@ function isPeer(other: Series, chosen: Series): boolean {
 
 /** Whether it only echoes a setting that has the name, such as "loss: mse". */
 export const isSetting = ({ last: { value, line, valueAt }, unit }: Series): boolean =>
-  unit === null && value.kind === "text" && /^\W*(?!none|null|n\/a|true|false)\p{L}/iu.test(line.slice(valueAt));
+  unit === null &&
+  value.kind === "text" &&
+  /^\W*(?!none|null|n\/a|true|false|[\w.]+\()\p{L}/iu.test(line.slice(valueAt));
 
 /** Whether a line only says again what another has said, as "Saved the model, val_loss=0.41" does. */
 function echoes({ last: echo }: Series, other: Series): boolean {

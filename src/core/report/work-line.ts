@@ -1,17 +1,21 @@
-import { validMetric } from "../measurement.ts";
+import { isFailure, validMetric } from "../measurement.ts";
 import type { WorkRecord } from "../records.ts";
 import type { TaskState } from "../state.ts";
 import { plural } from "../text/cut.ts";
 import { oneLine } from "../text/inert.ts";
 import { formatMetric } from "../text/number.ts";
+import { describeFailure } from "../verdict.ts";
 
 export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
 
 /** What the terminal and a job's log say of work that is neither a round nor a baseline. */
 export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
   const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
-  if (record.type === "repeated")
-    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${of(validMetric(record.measurement))}`;
+  if (record.type === "repeated") {
+    const failure = record.measurement.checks.find(isFailure);
+    const outcome = `${of(validMetric(record.measurement))}${failure ? `, as the ${describeFailure(failure)}` : ""}`;
+    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${outcome}`;
+  }
   if (record.type === "clarified")
     return `intent written${record.questions.length > 0 ? `, with ${plural(record.questions.length, "question")}` : ""}`;
   if (record.type === "build-planned") return "the build is planned";

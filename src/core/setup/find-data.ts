@@ -9,7 +9,11 @@ const DATA_BYTES = 50_000_000;
 const DATA_FILES = 1000;
 const NEVER_COMMITTED =
   /(^|\/)(\.env|\.env(\.\w+)?\.local|\.netrc|kaggle\.json|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
-const MAY_BE_SECRET = /(^|\/)\.|secret|credential|password|(^|[_./-])(token|keys?|id_\w+)([_./-]|$)|\.pem$/i;
+const MAY_BE_SECRET =
+  /(^|\/)\.|secret|credential|password|(^|[_./-])(token|\w*keys?|id_\w+|account)([_./-]|$)|\.(pem|env)$/i;
+/** A loose file of any other kind may be a link to anywhere, or hold a login. */
+const DATA_FILE = /\.(txt|[ct]sv|jsonl|parquet|arrow|bin|np[yz]|h5|pkl|pth?|safetensors|gz|zip|tar)$/;
+const KEPT_BACK = /hold.?out|held.?out|private/i;
 /** What a run writes. */
 const OUTPUT =
   /(^|\/)(out(put)?s?|logs?|runs|results?|wandb|mlruns|checkpoints?|ckpts?|videos|plots|dist|build|tmp)([/_.-]|$)|\.log$/;
@@ -26,7 +30,7 @@ const LIBRARY_CACHES: [RegExp, string[]][] = [
     ["~/.cache/huggingface/hub"],
   ],
   [/\bload_dataset\(/, ["~/.cache/huggingface/datasets"]],
-  [/torch\.hub\.|pretrained=True|_Weights\./, ["~/.cache/torch"]],
+  [/torch\.hub\.|pretrained=True|_Weights\./, ["~/.cache/torch/hub"]],
   [/keras\.datasets\b/, ["~/.keras/datasets"]],
 ];
 
@@ -97,10 +101,11 @@ export function untrackedData(survey: Survey): string[] {
 /** Of the paths that an agent wants shown, those in the project's untracked data, and those that only a person can allow. */
 export function sortWishes(wanted: string[], survey: Survey): { granted: string[]; withheld: string[] } {
   const data = untrackedData(survey)
-    .filter((path) => path === withoutUps(path))
+    .filter((path) => path === withoutUps(path) && (path.endsWith("/") || DATA_FILE.test(path)))
     .map(resolved);
   const inProject = (path: string) => (/^[/~$]|(^|\/)\.\.(\/|$)/.test(path) ? undefined : resolved(path));
-  const isData = (path = "") => !MAY_BE_SECRET.test(path) && data.some((top) => `${path}/`.startsWith(`${top}/`));
+  const isData = (path = "") =>
+    !MAY_BE_SECRET.test(path) && !KEPT_BACK.test(path) && data.some((top) => `${path}/`.startsWith(`${top}/`));
   const isCommitted = (path = "") => survey.files.some((file) => `${file.path}/`.startsWith(`${path}/`));
   return {
     granted: wanted.filter((path) => isData(inProject(path))).map(resolved),

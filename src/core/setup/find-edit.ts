@@ -9,6 +9,13 @@ import { has, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";
 
 const STUB = /^\s*$|raise NotImplementedError|^\s*(pass|\.\.\.)\s*$(?![\s\S]*\S)/;
 const STUB_LINES = 60;
+/** The files that say what a program such as make will run. */
+const RECIPES: [program: RegExp, files: string[]][] = [
+  [/\bmake\b/, ["Makefile", "makefile", "GNUmakefile"]],
+  [/\b(npm|pnpm|yarn)\b/, ["package.json"]],
+  [/\bctest\b/, ["CMakeLists.txt"]],
+  [/\b(pytest|tox)\b/, ["pytest.ini", "tox.ini"]],
+];
 
 /** Whether the code that would be improved is still to be written. `edit` is what the person or program.md names. */
 export function isUnwritten(survey: Survey, program: Program, run: string, edit = program.edit): boolean {
@@ -30,7 +37,10 @@ export function editOf(
   commands: Commands,
   suggestion: Suggestion | undefined,
 ): { known: string[] | undefined; all: string[] } {
-  const checking = [commands.score, ...commands.guards].flatMap((command) => scriptsOf(command, survey));
+  const checking = [commands.score, ...commands.guards].flatMap((command) => [
+    ...scriptsOf(command, survey),
+    ...RECIPES.flatMap(([program, files]) => (program.test(command) ? files : [])),
+  ]);
   const isForbidden = editableBy([...program.forbidden, ...INSTRUCTIONS, ...(suggestion?.protect ?? [])]);
   const isProtected = (path: string) =>
     isForbidden(path) || checking.includes(path) || (isJudge(path) && !program.edit.includes(path));

@@ -9,7 +9,8 @@ import { globOf } from "./judges.ts";
 import { SOURCE, type Survey } from "./survey.ts";
 
 /** The files in which a project instructs agents. Only program.md describes an experiment. */
-export const INSTRUCTIONS = ["program.md", "AGENTS.md", "CLAUDE.md"];
+export const AGENT_INSTRUCTIONS = ["AGENTS.md", "CLAUDE.md"];
+export const INSTRUCTIONS = ["program.md", ...AGENT_INSTRUCTIONS];
 
 /** What instructions in the manner of karpathy/autoresearch's program.md tell an agent. */
 export interface Program {
@@ -28,7 +29,7 @@ export interface Program {
   usesUv: boolean;
 }
 
-const CHANGE = "(?:modify|edit|change|touch|alter)";
+const CHANGE = "(?:modify|edit|change|touch|alter|make (?:any )?(?:changes|edits) to)";
 const CHANGED = "(?:modified|edited|changed|touched|altered)";
 const NEVER = "(?:never|do not|don['’]t|(?:must|may|should|can) ?not|can['’]t|not allowed to|forbidden to)";
 const FORBIDS = new RegExp(`\\b${NEVER} (?:\\w+ or )?${CHANGE}\\b(?: or \\w+)?`, "i");
@@ -41,17 +42,21 @@ const IS_ALLOWED = new RegExp(
   `\\b(?:files? (?:that )?you (?:may |can )?${CHANGE}|only (?:editable file|file to ${CHANGE}))`,
   "i",
 );
+const BANS_A_LIST = new RegExp(
+  `\\b(?:${NEVER} ${CHANGE}(?: (?:any of|these|the following|files?))*|(?:read.only|protected|off.limits)(?: files)?):?$`,
+  "i",
+);
 const EXCEPT = /\b(?:except|but|other than|besides|outside)\b/i;
 const CLAUSE_END = new RegExp(`[.;!]\\s+|,? (?:but|and) (?=${NEVER} |only )|, (?=${NEVER} |only )`, "i");
 const NAME = /(?<![\w./*-])(?:[\w*.-]+\/)*(?:[\w*-]+(?:\.[A-Za-z]\w*)+|[\w-]+\/(?![\w*]))/g;
 /** Names with nothing but joining words between them. A later one is no object of the verb. */
 const NAME_LIST = new RegExp(
-  `^(?:${NAME.source}|[\\s,:]|\\b(?:or|and|nor|only|the|files?|any(?:thing)?|in|under)\\b)*`,
+  `^(?:${NAME.source}|[\\s,:]|\\([^()]*\\)|\\b(?:(?:\\w+ )?(?:code|logic|harness|script|module)|or|and|nor|only|the|files?|any(?:thing)?|in|under)\\b)*`,
   "i",
 );
 
 const namesIn = (text: string): string[] => text.match(NAME) ?? [];
-const objectsIn = (text: string): string[] => namesIn(NAME_LIST.exec(text)?.[0] ?? "");
+const objectsIn = (text: string): string[] => namesIn(NAME_LIST.exec(text)?.[0].replace(/\([^()]*\)/g, "") ?? "");
 
 /** The files that one paragraph or item says may, and may not, be changed. */
 function permissionsIn(paragraph: string): Pick<Program, "edit" | "forbidden"> {
@@ -79,8 +84,9 @@ export function readProgram(source: string): Program {
   const root = parseMarkdown(text);
   const itemsAfter = (heading: RegExp) => {
     const { children } = root;
-    const list = children.find((node, index) => node.type === "list" && heading.test(plainText(children[index - 1])));
-    return list?.type === "list" ? list.children : [];
+    return children.flatMap((node, index) =>
+      node.type === "list" && heading.test(plainText(children[index - 1])) ? node.children : [],
+    );
   };
   const leadingNames = (item: unknown) => objectsIn(plainText(item).replace(new RegExp(`^${CHANGE}\\b`, "i"), ""));
   const allowed = itemsAfter(/what you (can|may) (do|modify|edit)/i);
@@ -92,6 +98,7 @@ export function readProgram(source: string): Program {
   const rules = banned.map(spanOf).map(({ start, end }) => ruleOf(text.slice(start, end).replace(/^\S+\s+/, "")));
   const forbidden = [
     ...stated.flatMap((said) => said.forbidden),
+    ...itemsAfter(BANS_A_LIST).flatMap(leadingNames),
     ...banned.flatMap((item) => [...leadingNames(item), ...permissionsIn(oneLine(plainText(item), 2000)).forbidden]),
   ];
   const edit = [...allowed.flatMap(leadingNames), ...stated.flatMap((said) => said.edit)];

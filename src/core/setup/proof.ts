@@ -1,3 +1,4 @@
+import { baselineFix } from "../advice.ts";
 import { formatSeconds } from "../duration.ts";
 import { type Check, isFailure, type Measurement } from "../measurement.ts";
 import type { Point } from "../reading/curve.ts";
@@ -92,7 +93,7 @@ export function describeProof(proof: Proof): string {
   return [rows, conclusionOf(proof, measurement)].filter(Boolean).join("\n");
 }
 
-function conclusionOf(verdict: Verdict, { failureLog }: Measurement): string {
+function conclusionOf(verdict: Verdict, measurement: Measurement): string {
   switch (verdict.kind) {
     case "proved":
       return "Proved: the run reports its metric.";
@@ -101,7 +102,7 @@ function conclusionOf(verdict: Verdict, { failureLog }: Measurement): string {
     case "too-slow":
       return "Unproved: the run was cut short before it reported a metric. --proof-time gives it longer.";
     case "failed":
-      return `Unproved: the ${describeFailure(verdict.check)}.\n${tail(failureLog, LOG_BYTES)}`.trimEnd();
+      return `Unproved: the ${describeFailure(verdict.check)}.\n${tail(measurement.failureLog, LOG_BYTES).trimEnd()}\n${baselineFix(measurement)}`.trimEnd();
     case "unreadable":
       return `Disproved: the ${describeFailure(verdict.check)}.\n${verdict.check.fix ?? ""}`.trimEnd();
     case "edits-unused":

@@ -82,11 +82,19 @@ export function propose(survey: Survey, said: Partial<Answers>, learnt: Learnt =
   };
 
   const gpus = said.gpus ?? suggestion?.gpus ?? gpusOf(run, survey);
-  const data = dataOf(code, survey);
+  // An agent must not get a key, or a path outside the project, by choosing a script that would use it.
+  const unaided = commandsOf(survey, program, said);
+  const getsWandbKey = logsToWandb(run, survey) && startsAlike(run, unaided.run, survey);
+  const allowed = dataOf(textOf([...filesOf(unaided.run, survey), ...filesOf(unaided.score, survey)], survey), survey);
+  const isAllowed = (path: string) => !/^[~/]/.test(path) || [...allowed.read, ...allowed.copy].includes(path);
+  const named = dataOf(code, survey);
+  const data = { read: named.read.filter(isAllowed), copy: named.copy.filter(isAllowed), write: named.write };
   const shown = [...data.read, ...data.copy, ...data.write, ...(said.read ?? [])];
-  const wishes = sortWishes(suggestion?.data.filter((path) => !shown.includes(path.replace(/\/$/, ""))) ?? [], survey);
-  // An agent must not get a key passed on by choosing a script that would use it.
-  const getsWandbKey = logsToWandb(run, survey) && startsAlike(run, commandsOf(survey, program, said).run, survey);
+  const wanted = new Set([...named.read, ...named.copy, ...(suggestion?.data ?? [])]);
+  const wishes = sortWishes(
+    [...wanted].filter((path) => !shown.includes(path.replace(/\/$/, ""))),
+    survey,
+  );
   const seedPatches = seedPatchesFor(run, edit, survey);
   const sources = survey.files.filter(({ path }) => SOURCE.test(path) && !isTest(path));
   const proposal: Omit<Proposal, "open"> = {

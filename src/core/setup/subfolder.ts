@@ -1,6 +1,7 @@
 import { BUILDS_THE_PROJECT } from "../advice.ts";
 import { resolved } from "../footprint.ts";
 import { globOf } from "./judges.ts";
+import { AGENT_INSTRUCTIONS } from "./program.ts";
 import type { Proposal } from "./propose.ts";
 import { shellWord } from "./report.ts";
 import type { Survey } from "./survey.ts";
@@ -16,10 +17,16 @@ export function within(survey: Survey, folder: string): Survey {
   const beside = survey.ignored.flatMap((path) =>
     /^[^/]+\/$/.test(path) && !folder.startsWith(path) ? `${up}/${path}` : [],
   );
+  const texts = new Map([...survey.texts].flatMap(([path, text]) => inside(path).map((name) => [name, text] as const)));
+  // What the repository's instructions forbid holds in each of its folders.
+  for (const name of AGENT_INSTRUCTIONS) {
+    const general = survey.texts.get(name)?.replaceAll(`${folder}/`, "");
+    if (general) texts.set(name, `${texts.get(name) ?? ""}\n\n${general}`);
+  }
   return {
     files: survey.files.flatMap((file) => inside(file.path).map((path) => ({ ...file, path }))),
     ignored: [...survey.ignored.flatMap(inside), ...beside],
-    texts: new Map([...survey.texts].flatMap(([path, text]) => inside(path).map((name) => [name, text] as const))),
+    texts,
     unread: survey.unread.flatMap(inside),
     exists: survey.exists,
   };

@@ -22,7 +22,7 @@ export interface Survey {
 
 export const SOURCE = /\.(py|sh|[cm]?[jt]s|jl|[Rr]|rs|go|java|cc?|cpp|cu|h|ipynb)$/;
 export const isTest = (path: string): boolean =>
-  /(^|\/)(tests?\/|__tests__\/|test_|conftest\.py)|[._](test|spec)\.\w+$/.test(path);
+  /(^|\/)(tests?\/|__tests__\/|test_|tests?\.\w+$|conftest\.py)|[._](test|spec)\.\w+$/.test(path);
 export const has = ({ files }: Survey, path: string): boolean => files.some((file) => file.path === path);
 
 /** `entry`, and the project's files that it imports or starts, however indirectly. */
