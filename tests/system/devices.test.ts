@@ -66,7 +66,11 @@ test("an evaluation sees only the free cards that it holds, the agent none, and 
   const look = 'echo "sees [$CUDA_VISIBLE_DEVICES]" $(ls /dev | grep nvidia)';
   const project = makeProject({
     agent: `${look}; echo 5 > value.txt`,
-    evaluation: { run: `${look}; sleep 2.5; sh eval.sh`, gpus: 2 },
+    evaluation: {
+      run: `${look}; sleep 2.5; sh eval.sh`,
+      gpus: 2,
+      limits: { "measured.gpu_memory_mb": { max: "110%" } },
+    },
     sandbox: { kind: "bubblewrap" },
   });
   withCards(project, "eight");
@@ -84,6 +88,7 @@ test("an evaluation sees only the free cards that it holds, the agent none, and 
     peakGpuMib: 4000,
     meanGpuPercent: 70,
   });
+  expect(recordOf(project).measurement.metrics["measured.gpu_memory_mb"]).toBe(4000);
 });
 
 test("waiting counts against no time-out and no budget, for a trial, its agent or the evaluation", async () => {
