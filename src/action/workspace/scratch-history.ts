@@ -7,6 +7,11 @@ import { emptyFolder } from "./disk.ts";
 import { type History, shallowIn } from "./history.ts";
 import type { Project, Snapshot } from "./project.ts";
 
+interface Stored {
+  tree: string;
+  parent: string | undefined;
+}
+
 /**
  * Gives the steps' repository the project's real commits and tags, so that `git describe` and `git log` answer as in
  * the person's checkout. The files of earlier commits stay behind, since they may be large or hold the holdout. Git is
@@ -16,6 +21,8 @@ export class ScratchHistory {
   readonly #store: Database;
   /** The histories that are in the store, each with those of its trees that steps cannot read. */
   readonly #missing = new Map<History, string[]>();
+  /** The commits that are in the store. A round adds one, however many have been kept before it. */
+  readonly #stored = new Map<string, Stored>();
 
   /** `dir` is an object folder, which steps can read. */
   constructor(
@@ -28,7 +35,7 @@ export class ScratchHistory {
   /** Stores the history of a snapshot, and returns the files of a git folder that shows it. */
   async add({ commit, folded }: Snapshot): Promise<Record<string, string>> {
     const { project } = this;
-    if (this.#missing.size === 0) emptyFolder(this.dir);
+    if (this.#stored.size === 0) emptyFolder(this.dir);
     const conceals = project.hidden.length > 0;
     const emptyTree = this.#store.write("tree", Buffer.alloc(0));
     const { fetched, trees } = await this.#storeOwnCommits(commit);
@@ -60,13 +67,21 @@ export class ScratchHistory {
     const shallow = new Set(shallowIn(dir));
     const trees: string[] = [];
     for (let id = commit; ; ) {
-      const { content } = await git.object(id);
-      this.#store.write("commit", content);
-      trees.push(content.toString("latin1", "tree ".length, content.indexOf("\n")));
-      const [parent] = parentsIn(content);
+      const { tree, parent } = this.#stored.get(id) ?? this.#storeCommit(id, (await git.object(id)).content);
+      trees.push(tree);
       if (parent === undefined || shallow.has(id)) return { fetched: id, trees };
       id = parent;
     }
+  }
+
+  #storeCommit(id: string, content: Buffer): Stored {
+    this.#store.write("commit", content);
+    const stored = {
+      tree: content.toString("latin1", "tree ".length, content.indexOf("\n")),
+      parent: parentsIn(content)[0],
+    };
+    this.#stored.set(id, stored);
+    return stored;
   }
 
   async #pack(history: History): Promise<string[]> {
