@@ -4,7 +4,7 @@ import { slackOf } from "./reading/measured.ts";
 import { formatMetric } from "./text/number.ts";
 
 export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
-export type Finding = Pick<Check, "status" | "detail" | "fix" | "problem">;
+export type Finding = Pick<Check, "status" | "detail" | "fix">;
 
 /** Every check of an evaluation, in the order in which they run. */
 export function planChecks({ preconditions, run, score, metric, bounds, guards, limits }: Evaluation): PlannedCheck[] {

@@ -12,8 +12,6 @@ const checkSchema = z.object({
   seconds: z.number(),
   /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
   rewritten: z.array(z.string()).optional(),
-  /** Why a number could not be read: the kind of a `Reading`. */
-  problem: z.string().optional(),
   /** What a person can do about a failure. Any lines after the first are settings to choose from. */
   fix: z.string().optional(),
   /** The machine's variables that a failed command seems to need, and was not given. */

@@ -52,6 +52,9 @@ export const isCode = (path: string): boolean => LOADABLE.test(path) || BUILD_IN
 
 const isReserved = (path: string): boolean => NEVER_EDITABLE.test(path) || AGENTS_OWN.test(path);
 
+/** The glob that matches this path alone. */
+export const globOf = (path: string): string => path.replace(/[*?[\]{}()!]/g, "\\$&");
+
 /** A matcher for `edit`. A folder stands for all that is in it, and `!` takes paths out again. */
 export function editableBy(globs: string[]): (path: string) => boolean {
   const matcher = (patterns: string[]) => {

@@ -1,4 +1,5 @@
 import { type Command, forEachChild, type Pipeline, parse, type SyntaxNode, type Word } from "unbash";
+import { globOf } from "./scope.ts";
 
 // An evaluation's commands run in sh, where only the last command of a pipe can fail it. Not every sh has pipefail,
 // and pipefail would fail a harmless `yes | head -1`. So each earlier command notes its own failure in a file.
@@ -73,7 +74,7 @@ export function redirectsOf(command: string): string[] {
   const found = new Set<string>();
   let folder = "";
   const placed = (word: Word): string => {
-    const glob = globOf(word).replace(/^\.\//, "");
+    const glob = wordGlob(word).replace(/^\.\//, "");
     return /^[/~]/.test(glob) ? glob : folder + glob;
   };
   const filesIn = ({ args }: Command) => args.flatMap((arg) => (arg.type === "Word" && arg.text[0] !== "-" ? arg : []));
@@ -91,9 +92,9 @@ export function redirectsOf(command: string): string[] {
 }
 
 /** What only the shell can expand may be anything. */
-function globOf(node: SyntaxNode): string {
-  if ((node.type === "Word" || node.type === "DoubleQuoted") && node.parts) return node.parts.map(globOf).join("");
-  if ("value" in node && typeof node.value === "string") return node.value.replace(/[*?()[\]{}!+@]/g, "\\$&");
+function wordGlob(node: SyntaxNode): string {
+  if ((node.type === "Word" || node.type === "DoubleQuoted") && node.parts) return node.parts.map(wordGlob).join("");
+  if ("value" in node && typeof node.value === "string") return globOf(node.value);
   const name = "text" in node ? node.text.replace(/[${}]/g, "") : "";
   return { HOME: "~", TMPDIR: "/tmp", PWD: "." }[name] ?? "*";
 }

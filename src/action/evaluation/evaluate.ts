@@ -134,7 +134,7 @@ function failIfStale({ workspace }: Workbench, ran: Ran[], results: string[], un
   if (!metric || stale.length + unsaved.length === 0) return;
   const left = stale.length > 0 ? `${listSome(stale)} as committed` : `${listSome(unsaved)} as it was`;
   const detail = `is an old one: the run wrote no result, and left ${left}`;
-  metric.check = { ...metric.check, status: "failed", problem: "no-file", detail };
+  metric.check = { ...metric.check, status: "failed", detail };
 }
 
 /** One hold for all of an evaluation's commands, so that none of them waits or moves to another card. */

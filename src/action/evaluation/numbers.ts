@@ -62,7 +62,7 @@ export class NumberChecks {
     const reading = this.#reading(name);
     if (reading.kind === "read") return inRange(reading.value);
     const seen = this.readings.namesBeside(name, this.#commandsFor(name));
-    return { status: "failed", problem: reading.kind, ...explain(reading, { name, isLimit: kind === "limit", seen }) };
+    return { status: "failed", ...explain(reading, { name, isLimit: kind === "limit", seen }) };
   }
 
   numbers(): Numbers {

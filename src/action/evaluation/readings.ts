@@ -60,39 +60,33 @@ export class Readings {
     const readers = this.#readers.filter(({ wanted }) => wanted.read.file === glob);
     const names = new Set<string>();
     if (files.length > 0) this.#namesInFiles.set(glob, names);
-    const noting =
-      <First, Rest extends unknown[]>(
-        take: (first: First, ...rest: Rest) => void,
-        namesOf: (first: First) => string[],
-      ) =>
-      (first: First, ...rest: Rest) => {
-        for (const name of namesOf(first)) if (names.size < MAX_NAMES) names.add(name);
-        take(first, ...rest);
-      };
+    const note = (found: string[]) => {
+      for (const name of found) if (names.size < MAX_NAMES) names.add(name);
+    };
+    const byPattern = readers.some(({ wanted }) => wanted.read.pattern !== undefined);
     // The event files of a folder are one run's, one after another.
     const sinks = new Map<string, Sink>();
     for (const file of files) {
       const path = isEventFile(file.path) ? `${dirname(file.path)}/` : file.path;
       const sink = sinks.get(path) ?? this.#open(readers, { command, stream: "file", path });
       sinks.set(path, sink);
-      const byPattern = readers.some(({ wanted }) => wanted.read.pattern !== undefined);
       try {
-        if (isEventFile(file.path))
-          await readScalars(
-            file,
-            startedMs,
-            noting(sink.scalar, (tag) => [tag]),
-          );
-        else if (isTable(file.path) && !byPattern)
-          await readRows(
-            file,
-            noting(sink.row, (cells) => (names.size > 0 ? [] : cells)),
-          );
-        else
-          await readLines(
-            file,
-            noting(sink.text, (lines) => (names.size > 0 ? [] : namesIn(lines.slice(0, TAIL_LENGTH)))),
-          );
+        if (isEventFile(file.path)) {
+          await readScalars(file, startedMs, (tag, ...point) => {
+            note([tag]);
+            sink.scalar(tag, ...point);
+          });
+        } else if (isTable(file.path) && !byPattern) {
+          await readRows(file, (cells, line, seconds) => {
+            if (names.size === 0) note(cells);
+            sink.row(cells, line, seconds);
+          });
+        } else {
+          await readLines(file, (lines, seconds) => {
+            if (names.size === 0) note(namesIn(lines.slice(0, TAIL_LENGTH)));
+            sink.text(lines, seconds);
+          });
+        }
       } catch (error) {
         const why = oneLine(this.mask(messageOf(error)), 200);
         for (const { wanted } of readers)
@@ -111,7 +105,7 @@ export class Readings {
     return this.#faults.get(name) ?? reader.reading(commands, guesses);
   }
 
-  /** Of the readers that a name has, the one with the longest curve gives it. */
+  /** A judged number's curve is the series that was read, if that has several points. Otherwise the longest counts. */
   curves(names: string[], readings: Map<string, Reading>): Curves {
     const curves: Curves = {};
     for (const reader of this.#readers.filter(({ wanted }) => names.includes(wanted.name))) {

@@ -115,7 +115,7 @@ function spanIn(text: string): Amount | null {
 }
 
 /** The magnitude and the unit that follow a number, and what is left after them. */
-export function unitIn(after: string, magnitude = 1): { unit: Unit; magnitude: number; rest: string } {
+function unitIn(after: string, magnitude = 1): { unit: Unit; magnitude: number; rest: string } {
   const [bracketed = "", inBrackets = ""] = /^ ?[([]([^()[\]\s\d]{1,20})[)\]]/.exec(after) ?? [];
   if (unitOf(inBrackets).certain) return { unit: unitOf(inBrackets), magnitude, rest: after.slice(bracketed.length) };
   const [whole = "", gap = "", word = ""] = WORD.exec(after) ?? [];

@@ -53,8 +53,8 @@ export class Scanner {
     const skips = isIdle && text.length > CONTEXT_LENGTH && !text.includes("{") && !this.#lines.mention.test(text);
     this.#isHuge = text.length > HUGE_LENGTH;
     if (skips) this.#headings = [];
-    // Keras redraws its bar with backspaces.
     const read = skips ? text.slice(-CONTEXT_LENGTH) : text;
+    // Keras redraws its bar with backspaces.
     const lines = read.replace(BAR_BEFORE_TEXT, "$&\n").split(/\r?\n|[\r\b]+/);
     if (lines.at(-1) === "") lines.pop();
     const thins = this.#reports > FLOOD_REPORTS && !this.target.joins;

@@ -1,8 +1,8 @@
-import { editableBy } from "../scope.ts";
+import { editableBy, globOf } from "../scope.ts";
 import type { Commands } from "./find-commands.ts";
 import { filesOf, hydraOf, scriptsOf } from "./find-entry.ts";
 import { printedIn } from "./find-metric.ts";
-import { globOf, isJudge, without } from "./judges.ts";
+import { isJudge, without } from "./judges.ts";
 import { INSTRUCTIONS, type Program } from "./program.ts";
 import type { Suggestion } from "./suggestion.ts";
 import { has, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";

@@ -1,4 +1,4 @@
-import { editableBy } from "../scope.ts";
+import { editableBy, globOf } from "../scope.ts";
 import { isTest, type Survey } from "./survey.ts";
 
 /** What measures, is measured against, or holds the data. */
@@ -8,8 +8,6 @@ const JUDGE =
 const CONFIGURATION = /(^|\/)conf(igs?)?\/.*\.(ya?ml|toml|json)$/;
 
 export const isJudge = (path: string): boolean => isTest(path) || (JUDGE.test(path) && !CONFIGURATION.test(path));
-
-export const globOf = (path: string): string => path.replace(/[*?[\]{}()!]/g, "\\$&");
 
 /** `edit`, narrowed so that it covers no file for which `isProtected` holds. Empty if nothing is left. */
 export function without(edit: string[], isProtected: (path: string) => boolean, { files }: Survey): string[] {

@@ -1,11 +1,10 @@
 import { toString as plainText } from "mdast-util-to-string";
 import { type Direction, directionOf } from "../direction.ts";
 import { reading } from "../errors.ts";
-import { editableBy } from "../scope.ts";
+import { editableBy, globOf } from "../scope.ts";
 import { oneLine } from "../text/inert.ts";
 import { nodesOf, parseMarkdown, spanOf } from "../text/markdown.ts";
 import { asRendered } from "../text/rendered.ts";
-import { globOf } from "./judges.ts";
 import { SOURCE, type Survey } from "./survey.ts";
 
 /** The files in which a project instructs agents. Only program.md describes an experiment. */

@@ -1,6 +1,6 @@
 import { BUILDS_THE_PROJECT } from "../advice.ts";
 import { resolved } from "../footprint.ts";
-import { globOf } from "./judges.ts";
+import { globOf } from "../scope.ts";
 import { AGENT_INSTRUCTIONS } from "./program.ts";
 import type { Proposal } from "./propose.ts";
 import { shellWord } from "./report.ts";
