@@ -35,7 +35,8 @@ export class NumberChecks {
     const wanted = this.#printed.map((name): Wanted => {
       const shape = shapes && Object.hasOwn(shapes, name) ? shapes[name] : undefined;
       if (name === metric) return { name, read, direction, shape };
-      return { name, read: limits[name]?.read ?? {}, direction: limits[name]?.max ? "minimize" : "maximize", shape };
+      const limit = limits[name];
+      return { name, read: limit?.read ?? {}, direction: limit?.max === undefined ? "maximize" : "minimize", shape };
     });
     // A curve may be printed though the result is in a file, or be in that file.
     const { file, decimal } = read;

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { NumberChecks } from "../../../src/action/evaluation/numbers.ts";
 import { checkRange } from "../../../src/core/checks.ts";
 import { parseConfig } from "../../../src/core/config/parse.ts";
 
@@ -36,3 +37,14 @@ test.each([
 ])("at 150%% of a baseline, %s from %d to %d has %s", (name, baseline, value, status) =>
   expect(checkRange(name, value, { max: "150%" }, baseline).status).toBe(status),
 );
+
+test.each([
+  ["max: 0", 0],
+  ["max: 5", 0],
+  ["min: 0", 3],
+])("the best value under a limit of %s is %d", (bound, best) => {
+  const evaluation = configWith(`limits: { misses: { ${bound}, read: { take: best } } }`).evaluations.default;
+  const checks = new NumberChecks(evaluation, {}, null, String);
+  checks.readings.follow({ command: "run", stream: "stdout" }).text("misses: 3\nmisses: 0\nmisses: 1\n", 0);
+  expect(checks.numbers().metrics.misses).toBe(best);
+});
