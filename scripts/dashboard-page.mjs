@@ -8,7 +8,7 @@ const FILES = ["index.html", "icon.svg", "main.tsx", "style.css"];
 export async function buildPage(root) {
   const { outputFiles, metafile } = await build({
     absWorkingDir: root,
-    entryPoints: FILES.map((name) => `src/cli/dashboard/page/${name}`),
+    entryPoints: FILES.map((name) => `src/engine/dashboard/page/${name}`),
     loader: { ".html": "copy", ".svg": "copy" },
     outdir: "page",
     metafile: true,

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { step } from "../examples/cartpole/cartpole.mjs";
-import { readParameters } from "../src/core/tune/parameter-file.ts";
-import { tuneSchema } from "../src/core/tune/space.ts";
+import { tuneSchema } from "../src/engine/config/tune-space.ts";
+import { readParameters } from "../src/engine/search/tune/parameter-file.ts";
 
 /** A scratch copy, driven by the commands in the example's own configuration. */
 function example(name: string) {

@@ -7,19 +7,19 @@ import { Repository, siteOf } from "../app/github/repository.ts";
 import { reconcile } from "../app/reconcile.ts";
 import { workLeases } from "../app/round-job.ts";
 import { issuesToSweep } from "../app/sweep.ts";
-import { InputError, messageOf } from "../core/errors.ts";
-import { isTaskId } from "../core/refs.ts";
-import { logSafe } from "../core/text/inert.ts";
-import type { Environment } from "../ledger/git.ts";
-import { Ledger } from "../ledger/ledger.ts";
-import { cacheRootOf, expandHome, type Host, tokensIn } from "./host.ts";
+import { InputError, messageOf } from "../engine/base/errors.ts";
+import type { Environment } from "../engine/base/git/git.ts";
+import { cacheRootOf, expandHome, type Host, tokensIn } from "../engine/base/system/host.ts";
+import { logSafe } from "../engine/base/text/inert.ts";
+import { Ledger } from "../engine/ledger/ledger.ts";
+import { inspect } from "../engine/memory/inspect.ts";
+import { studyAt } from "../engine/memory/study.ts";
+import { isTaskId } from "../engine/records/refs.ts";
+import { secretsOf } from "../engine/sandbox/variables.ts";
+import { Worker } from "../engine/work/worker.ts";
 import { JobClock } from "./job-clock.ts";
 import { jobLog, reportClaim, reportDone } from "./job-log.ts";
-import { inspect } from "./memory/inspect.ts";
-import { studyAt } from "./memory/study.ts";
 import { runnerFolders } from "./runner-folders.ts";
-import { secretsOf } from "./variables.ts";
-import { Worker } from "./worker.ts";
 
 /** What action.yml runs. */
 export async function runAction(env: Environment, signal: AbortSignal): Promise<void> {
@@ -93,7 +93,9 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   const hasTime = () => clock.fitsRound(ledger.state.settings);
   try {
     await workLeases(ledger, core.getInput("lease"), {
-      ...{ open, hasTime, signal },
+      open,
+      hasTime,
+      signal,
       work: (lease) =>
         worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onClaim: reportClaim }),
       report: (done) => reportDone(done, ledger.state),

@@ -1,6 +1,6 @@
-import type { Settings } from "../core/config/settings.ts";
-import { durationMs } from "../core/duration.ts";
-import { BlockedError, InputError } from "../core/errors.ts";
+import { durationMs } from "../engine/base/duration.ts";
+import { BlockedError, InputError } from "../engine/base/errors.ts";
+import type { Settings } from "../engine/config/settings.ts";
 
 /** For fetching, pushing and reporting. */
 const MARGIN_MS = 2 * 60_000;

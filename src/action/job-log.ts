@@ -1,10 +1,10 @@
 import * as core from "@actions/core";
-import { resultLine } from "../core/report/progress.ts";
-import { workLine } from "../core/report/work-line.ts";
-import type { TaskState } from "../core/state.ts";
-import { logSafe, oneLine } from "../core/text/inert.ts";
-import type { Observer } from "./host.ts";
-import type { Done } from "./worker.ts";
+import type { Observer } from "../engine/base/system/host.ts";
+import { logSafe, oneLine } from "../engine/base/text/inert.ts";
+import { resultLine } from "../engine/report/progress.ts";
+import { workLine } from "../engine/report/work-line.ts";
+import type { TaskState } from "../engine/state/state.ts";
+import type { Done } from "../engine/work/worker.ts";
 
 /** Progress in a job's log. Foreign text is made harmless first, since the runner obeys commands that it finds there. */
 export const jobLog: Observer = {

@@ -1,6 +1,6 @@
 import { type Logger, pino } from "pino";
-import { messageOf } from "../core/errors.ts";
-import { Secrets } from "../core/secrets.ts";
+import { messageOf } from "../engine/base/errors.ts";
+import { Secrets } from "../engine/base/text/secrets.ts";
 import type { Outcome } from "./task-queue.ts";
 
 /** Installation tokens and the app's JWTs come and go, so they are known by their form. */

@@ -1,10 +1,10 @@
-import { InputError } from "../core/errors.ts";
-import type { GitHubFacts, Snapshot } from "../core/snapshot.ts";
-import { type Ceiling, ceilingOf } from "../core/steering/budget.ts";
-import type { Verb } from "../core/steering/commands.ts";
-import type { IssueEdit } from "../core/steering/occasion.ts";
-import type { Ledger } from "../ledger/ledger.ts";
-import { configAt } from "../ledger/start.ts";
+import { InputError } from "../engine/base/errors.ts";
+import type { Ledger } from "../engine/ledger/ledger.ts";
+import { configAt } from "../engine/ledger/start.ts";
+import type { GitHubFacts, Snapshot } from "../engine/task/snapshot.ts";
+import { type Ceiling, ceilingOf } from "../engine/task/steering/budget.ts";
+import type { Verb } from "../engine/task/steering/commands.ts";
+import type { IssueEdit } from "../engine/task/steering/occasion.ts";
 import { readRefusal } from "./github/checks.ts";
 import { readConversation } from "./github/conversation.ts";
 import { closedByWriter, digestOf, hasLabel, type Issue, lastChangedAt, lastLabelling } from "./github/issues.ts";
@@ -35,7 +35,9 @@ export async function readTask(
   const asks = (...wanted: Verb[]) => wanted.some((verb) => verbs.includes(verb));
 
   const github: GitHubFacts = {
-    ...{ issueOpen, labelled, ...conversation },
+    issueOpen,
+    labelled,
+    ...conversation,
     relabelled: labelling?.byWriter ? { id: labelling.id, by: labelling.by } : null,
     pull: pull?.state ?? "none",
     edit: issue && (await editOf(repository, ledger, issue, asks("approve"))),

@@ -1,5 +1,5 @@
-import { decide } from "../core/decide.ts";
-import { Ledger } from "../ledger/ledger.ts";
+import { Ledger } from "../engine/ledger/ledger.ts";
+import { decide } from "../engine/task/decide.ts";
 import { Applier, type Dispatch, Outdated } from "./apply.ts";
 import { readIssue } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";

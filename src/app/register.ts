@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { createServer, type ServerResponse } from "node:http";
 import { z } from "zod";
-import { messageOf } from "../core/errors.ts";
-import { escapeMarkup as html } from "../core/text/xml.ts";
+import { messageOf } from "../engine/base/errors.ts";
+import { listen } from "../engine/base/system/listen.ts";
+import { escapeMarkup as html } from "../engine/base/text/xml.ts";
 import { createClient } from "./github/client.ts";
 import type { Site } from "./github/repository.ts";
-import { listen } from "./listen.ts";
 import { manifestOf } from "./manifest.ts";
 
 export const credentialsSchema = z.object({

@@ -1,7 +1,7 @@
-import { messageOf, type Obstacle } from "../core/errors.ts";
-import type { WorkRecord } from "../core/records.ts";
-import type { Ledger } from "../ledger/ledger.ts";
-import { PushRefused } from "../ledger/remote.ts";
+import { messageOf, type Obstacle } from "../engine/base/errors.ts";
+import { PushRefused } from "../engine/base/git/remote.ts";
+import type { Ledger } from "../engine/ledger/ledger.ts";
+import type { WorkRecord } from "../engine/records/records.ts";
 import type { Dispatch } from "./apply.ts";
 import { postRefusal } from "./github/checks.ts";
 import type { Repository } from "./github/repository.ts";

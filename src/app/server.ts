@@ -3,13 +3,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { Probot, ProbotOctokit } from "probot";
 import manifest from "../../package.json" with { type: "json" };
-import { InputError, messageOf } from "../core/errors.ts";
-import type { Inspect } from "../ledger/memory/project.ts";
+import { InputError, messageOf } from "../engine/base/errors.ts";
+import { listen } from "../engine/base/system/listen.ts";
+import type { Inspect } from "../engine/memory/store/project.ts";
 import { type Hosting, loopwrightApp, openRepository, wake } from "./app.ts";
 import { DreamTimer } from "./dream.ts";
 import { createClient, REQUEST_TIMEOUT_MS } from "./github/client.ts";
 import type { Site } from "./github/repository.ts";
-import { listen } from "./listen.ts";
 import { createLog, logOutcome } from "./log.ts";
 import { missingFrom } from "./manifest.ts";
 import { issuesToSweep } from "./sweep.ts";
@@ -108,7 +108,10 @@ const deliveryOf = ({ headers }: IncomingMessage) => headers["x-github-delivery"
 function createProbot({ site, appId, privateKey, webhookSecret }: ServerOptions, log: Logger): Promise<Probot> {
   const timed: typeof fetch = (url, init) => fetch(url, { ...init, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
   return new Probot({
-    ...{ appId, privateKey, secret: webhookSecret, baseUrl: site.apiUrl },
+    appId,
+    privateKey,
+    secret: webhookSecret,
+    baseUrl: site.apiUrl,
     log: log.child({}, { level: "silent" }),
     request: { fetch: timed },
     Octokit: ProbotOctokit.defaults((given: { auth?: object }) => ({

@@ -1,9 +1,9 @@
-import { DAY_MS } from "../core/duration.ts";
-import type { TaskState } from "../core/state.ts";
-import { Ledger } from "../ledger/ledger.ts";
-import { labelAt } from "../ledger/start.ts";
-import { openStore } from "../ledger/store.ts";
-import { surveyTasks } from "../ledger/survey.ts";
+import { DAY_MS } from "../engine/base/duration.ts";
+import { Ledger } from "../engine/ledger/ledger.ts";
+import { labelAt } from "../engine/ledger/start.ts";
+import { openStore } from "../engine/ledger/store.ts";
+import { surveyTasks } from "../engine/ledger/survey.ts";
+import type { TaskState } from "../engine/state/state.ts";
 import { hasLabel, type Label } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 import { fetchBase, LABEL_LIFE_MS } from "./start.ts";

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Probot } from "probot";
-import { LIMITS } from "../core/limits.ts";
-import { formatBytes } from "../core/text/number.ts";
+import { LIMITS } from "../engine/base/limits.ts";
+import { formatBytes } from "../engine/base/text/number.ts";
 
 export const WEBHOOK_PATH = "/api/github/webhooks";
 

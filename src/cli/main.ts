@@ -1,9 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
-import { BlockedError, InputError, messageOf } from "../core/errors.ts";
-import { visible } from "../core/text/inert.ts";
-import { EXIT } from "./drive.ts";
+import { BlockedError, InputError, messageOf } from "../engine/base/errors.ts";
+import { visible } from "../engine/base/text/inert.ts";
 import { createProgram } from "./program.ts";
+import { EXIT } from "./session/drive.ts";
 
 // By default V8 lets garbage grow to four times the live heap. Each lane would carry that, and each spawn copy its page tables.
 setFlagsFromString("--heap-growing-percent=25");

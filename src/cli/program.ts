@@ -3,29 +3,29 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { shippedPath } from "../action/host.ts";
-import { RELAY_VARIABLE } from "../action/mcp/round-tools.ts";
-import { DRIVERS } from "../core/drivers.ts";
-import type { Environment } from "../ledger/git.ts";
-import { Checkout } from "./checkout.ts";
-import type { CommandContext } from "./context.ts";
-import { addDashboardCommand } from "./dashboard/command.ts";
-import { addExampleCommand, copyExample } from "./demo.ts";
+import type { Environment } from "../engine/base/git/git.ts";
+import { shippedPath } from "../engine/base/system/host.ts";
+import { DRIVERS } from "../engine/config/drivers.ts";
+import { LocalRepository } from "../engine/local/repository.ts";
+import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
+import { addDashboardCommand } from "./commands/dashboard-command.ts";
+import { addExampleCommand, copyExample } from "./commands/demo.ts";
+import { addExportCommand } from "./commands/export.ts";
+import { type ResumeOptions, resume } from "./commands/resume.ts";
+import { type RunOptions, run } from "./commands/run.ts";
+import type { ServeOptions } from "./commands/serve.ts";
+import { addSkillCommands } from "./commands/skills.ts";
+import { type StatusOptions, status } from "./commands/status.ts";
+import { addSteeringCommands } from "./commands/steering-commands.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
-import { EXIT, type Session } from "./drive.ts";
-import { addExportCommand } from "./export.ts";
 import { addInitCommands } from "./init/index.ts";
-import { serveLane } from "./lanes/serve.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { addMemoryCommands } from "./memory/index.ts";
-import { amount, count, lanes, port } from "./options.ts";
-import { type ResumeOptions, resume } from "./resume.ts";
-import { type RunOptions, run } from "./run.ts";
-import type { ServeOptions } from "./serve.ts";
-import { addSkillCommands } from "./skills.ts";
-import { type StatusOptions, status } from "./status.ts";
-import { addSteeringCommands } from "./steering-commands.ts";
-import { Terminal } from "./terminal.ts";
+import type { CommandContext } from "./session/context.ts";
+import { EXIT, type Session } from "./session/drive.ts";
+import { amount, count, lanes, port } from "./session/options.ts";
+import { serveLane } from "./session/serve-lane.ts";
+import { Terminal } from "./session/terminal.ts";
 
 function withLoopOptions(command: Command): Command {
   return command
@@ -50,7 +50,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .exitOverride();
   const projectDir = (): string | undefined => program.opts<{ projectDir?: string }>().projectDir;
   const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => ({
-    checkout: await Checkout.open(dir, env),
+    checkout: await LocalRepository.open(dir, env),
     terminal: new Terminal(process.stdout, verbose === true),
     signal,
   });
@@ -153,7 +153,9 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .option("--credentials <file>", "the app's credentials (default: ~/.config/loopwright/app.json)")
     .option("--register <url>", "create the app on GitHub, for a server at this address, and save its credentials")
     .option("--org <name>", "with --register: the organisation that will own the app")
-    .action(async (options: ServeOptions) => exit(await (await import("./serve.ts")).serve(env, options, signal)));
+    .action(async (options: ServeOptions) =>
+      exit(await (await import("./commands/serve.ts")).serve(env, options, signal)),
+    );
 
   program
     .command("lane", { hidden: true })

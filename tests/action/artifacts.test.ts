@@ -1,8 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ArtifactStore } from "../../src/action/artifacts/store.ts";
-import { placeArtifacts } from "../../src/core/artifacts.ts";
+import { ArtifactStore } from "../../src/engine/evaluation/artifacts/store.ts";
+import { placeArtifacts } from "../../src/engine/records/artifacts.ts";
 import { scratchDir, writeFiles } from "../support/project.ts";
 
 test("the smallest go in the ledger, unless git might refuse the name", () => {
@@ -12,8 +12,12 @@ test("the smallest go in the ledger, unless git might refuse the name", () => {
     { ledger: 200, runner: 1000 },
   );
   expect(Object.fromEntries(placed.map(({ path, place }) => [path, place]))).toEqual({
-    ...{ "b.png": "ledger", "plots/a b.png": "ledger", "huge.pt": "nowhere" },
-    ...{ "big.pt": "runner", "GIT~1/x": "runner", 'q"\n': "runner" },
+    "b.png": "ledger",
+    "plots/a b.png": "ledger",
+    "huge.pt": "nowhere",
+    "big.pt": "runner",
+    "GIT~1/x": "runner",
+    'q"\n': "runner",
   });
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { codexFailure, resetTimeIn } from "../../src/action/drivers/codex/failure.ts";
+import { codexFailure, resetTimeIn } from "../../src/engine/agents/drivers/codex/failure.ts";
 
 test.each([
   ["unexpected status 401 Unauthorized: Bad key, url: http://127.0.0.1/v1/responses", "authentication"],

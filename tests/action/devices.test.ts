@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Devices } from "../../src/action/devices/devices.ts";
-import { takeDevices } from "../../src/action/devices/queue.ts";
-import { demandOf } from "../../src/core/devices.ts";
-import { parseCards } from "../../src/core/doctor/nvidia.ts";
+import { Devices } from "../../src/engine/evaluation/devices/devices.ts";
+import { takeDevices } from "../../src/engine/evaluation/devices/queue.ts";
+import { demandOf } from "../../src/engine/evaluation/pure/devices.ts";
+import { parseCards } from "../../src/engine/evaluation/pure/nvidia.ts";
 import { NVIDIA, uuidOf } from "../support/nvidia.ts";
 
 const NO_CARDS = { cards: [], fault: null };

@@ -2,10 +2,10 @@ import { mkdirSync, mkdtempSync, rmSync, utimesSync, writeFileSync } from "node:
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Environments } from "../../src/action/workspace/environments.ts";
+import { Environments } from "../../src/engine/checkout/environments.ts";
 
-vi.mock("../../src/action/workspace/disk.ts", async (original) => {
-  const disk = await original<typeof import("../../src/action/workspace/disk.ts")>();
+vi.mock("../../src/engine/base/system/disk.ts", async (original) => {
+  const disk = await original<typeof import("../../src/engine/base/system/disk.ts")>();
   const remove = (location: string) => {
     if (!location.endsWith("/oldest")) return disk.remove(location);
     disk.remove(join(location, "project"));

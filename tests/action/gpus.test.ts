@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { detectGpus, detectHardware, usersOfGpus } from "../../src/action/hardware.ts";
-import { demandOf, variablesShowing } from "../../src/core/devices.ts";
-import { gpuFindings } from "../../src/core/doctor/gpu.ts";
-import { parseCards } from "../../src/core/doctor/nvidia.ts";
+import { detectGpus, detectHardware, usersOfGpus } from "../../src/engine/evaluation/devices/hardware.ts";
+import { demandOf, variablesShowing } from "../../src/engine/evaluation/pure/devices.ts";
+import { parseCards } from "../../src/engine/evaluation/pure/nvidia.ts";
+import { gpuFindings } from "../../src/engine/setup/doctor/pure/gpu.ts";
 import { installNvidia, type NVIDIA, uuidOf } from "../support/nvidia.ts";
 import { scratchDir } from "../support/project.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { addHistoryTools } from "../../src/action/mcp/history-tools.ts";
-import { summarise } from "../../src/core/records.ts";
+import { summarise } from "../../src/engine/records/records.ts";
+import { addHistoryTools } from "../../src/engine/work/tools/history-tools.ts";
 import { baseline, round, started, stateOf } from "../support/records.ts";
 
 test("paging through the history misses no round that ended out of order", async () => {

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { LentLogin } from "../../src/action/agent/login.ts";
-import { LIMITS } from "../../src/core/limits.ts";
+import { LentLogin } from "../../src/engine/agents/login.ts";
+import { LIMITS } from "../../src/engine/base/limits.ts";
 import { scratchDir, writeFiles } from "../support/project.ts";
 
 const login = (name: string) => JSON.stringify({ refresh: `token-${name}-0123456789abcdefghij` });

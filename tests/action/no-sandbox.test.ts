@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { noSandbox } from "../../src/action/sandbox/none.ts";
+import { noSandbox } from "../../src/engine/sandbox/none.ts";
 import { processesWith, scratchDir, uniqueSleep } from "../support/project.ts";
 
 test("a daemon is ended even if it is still being started when its step exits", async () => {

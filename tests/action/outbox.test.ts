@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Outbox } from "../../src/action/outbox.ts";
-import { inLane } from "../../src/core/lanes/lane.ts";
+import { inLane } from "../../src/engine/state/lane.ts";
+import { Outbox } from "../../src/engine/work/outbox.ts";
 import { claimed, leased } from "../support/decide.ts";
 import { scratchDir } from "../support/project.ts";
 import { baseline, round, started, stateOf } from "../support/records.ts";

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Project } from "../../src/action/workspace/project.ts";
-import { commitWithout } from "../../src/action/workspace/revert.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { Project } from "../../src/engine/checkout/project.ts";
+import { commitWithout } from "../../src/engine/checkout/revert.ts";
 import { makeProject } from "../support/project.ts";
 
 test("a keep is undone by a new commit on the incumbent, and one whose undoing conflicts is named", async () => {

@@ -2,17 +2,17 @@
 // Usage: tsx tests/bench/limits.ts [READER...]
 
 import { z } from "zod";
-import { eventIn } from "../../src/action/drivers/output.ts";
-import { parseConfig } from "../../src/core/config/parse.ts";
-import { attempt } from "../../src/core/errors.ts";
-import { checkIntent, intentOfText } from "../../src/core/intent.ts";
-import { LIMITS } from "../../src/core/limits.ts";
-import { MemoryFiles } from "../../src/core/memory/files.ts";
-import { rulingsOn } from "../../src/core/policy/classify.ts";
-import { parseSkill } from "../../src/core/skills/skill.ts";
-import { outlineOf } from "../../src/core/spec/outline.ts";
-import { readMessage } from "../../src/core/steering/commands.ts";
-import { readParameters } from "../../src/core/tune/parameter-file.ts";
+import { eventIn } from "../../src/engine/agents/drivers/output.ts";
+import { attempt } from "../../src/engine/base/errors.ts";
+import { LIMITS } from "../../src/engine/base/limits.ts";
+import { outlineOf } from "../../src/engine/brief/pure/outline.ts";
+import { parseSkill } from "../../src/engine/brief/pure/skill.ts";
+import { checkIntent, intentOfText } from "../../src/engine/config/intent/intent.ts";
+import { parseConfig } from "../../src/engine/config/parse.ts";
+import { MemoryFiles } from "../../src/engine/memory/pure/files.ts";
+import { rulingsOn } from "../../src/engine/policy/classify.ts";
+import { readParameters } from "../../src/engine/search/tune/parameter-file.ts";
+import { readMessage } from "../../src/engine/task/steering/commands.ts";
 import { readFrom } from "../support/reading.ts";
 
 const SMALLEST = "evaluations:\n  default:\n    edit: [a]\n    run: a\n    metric: loss\n    direction: minimize\n";
@@ -33,14 +33,21 @@ interface Reader {
   pieces: string[];
 }
 const spec = (ending: string, openings: string[], pieces: string[]): Reader => ({
-  ...{ bytes: LIMITS.specBytes, read: (text) => outlineOf(`a.${ending}`, text), openings, pieces },
+  bytes: LIMITS.specBytes,
+  read: (text) => outlineOf(`a.${ending}`, text),
+  openings,
+  pieces,
 });
 const parameters = (ending: string, openings: string[], pieces: string[]): Reader => ({
-  ...{ bytes: LIMITS.parameterFileBytes, openings, pieces },
+  bytes: LIMITS.parameterFileBytes,
+  openings,
+  pieces,
   read: (text) => readParameters(`a.${ending}`, text, { lr: { min: 0, max: 1 } }),
 });
 const diff = (path: string, openings: string[], pieces: string[]): Reader => ({
-  ...{ bytes: LIMITS.diffFileBytes, openings, pieces },
+  bytes: LIMITS.diffFileBytes,
+  openings,
+  pieces,
   read(text) {
     // Only the start of a line is looked at, so the worst file has many different ones.
     const lines = Array.from({ length: text.length / 2000 }, (_, line) => `${text.slice(0, 1990)}!${line}`);
@@ -50,7 +57,9 @@ const diff = (path: string, openings: string[], pieces: string[]): Reader => ({
 
 const READERS: Record<string, Reader> = {
   configuration: {
-    ...{ bytes: LIMITS.configBytes, read: parseConfig, pieces: YAML },
+    bytes: LIMITS.configBytes,
+    read: parseConfig,
+    pieces: YAML,
     openings: words(
       `¦a: [¦spec: a¦agent:\n  timeout: 1¦agent:\n  args: a¦budget:\n  hours: a¦lanes: a¦${SMALLEST}    target: 1`,
     ),
@@ -62,7 +71,9 @@ const READERS: Record<string, Reader> = {
     pieces: MARKDOWN,
   },
   comment: {
-    ...{ bytes: LIMITS.commentBytes, read: readMessage, pieces: [...MARKDOWN, "/loop a\n", "/loop pin `a`\n"] },
+    bytes: LIMITS.commentBytes,
+    read: readMessage,
+    pieces: [...MARKDOWN, "/loop a\n", "/loop pin `a`\n"],
     openings: words(`¦/loop a¦/loop stop\n¦${"> ".repeat(48)}a¦${"- ".repeat(24)}a¦[a]: b\n\n${"[".repeat(48)}`),
   },
   "log line": {
@@ -76,8 +87,10 @@ const READERS: Record<string, Reader> = {
     ),
   },
   "agent event": {
-    ...{ bytes: LIMITS.lineLength, read: (text) => eventIn(text, z.object({})) },
-    ...{ openings: words('{"a":¦{"a":"'), pieces: words('{"a":¦/*¦//¦[],') },
+    bytes: LIMITS.lineLength,
+    read: (text) => eventIn(text, z.object({})),
+    openings: words('{"a":¦{"a":"'),
+    pieces: words('{"a":¦/*¦//¦[],'),
   },
   "memory page": {
     bytes: LIMITS.memoryPageBytes,
@@ -86,8 +99,10 @@ const READERS: Record<string, Reader> = {
     pieces: [...MARKDOWN, "a\n\n", "# a\nWhy: b\n"],
   },
   skill: {
-    ...{ bytes: LIMITS.skillBytes, read: (text) => parseSkill("a/SKILL.md", `${text}\n---\na`) },
-    ...{ openings: words("---\n¦---\ndescription: a"), pieces: YAML },
+    bytes: LIMITS.skillBytes,
+    read: (text) => parseSkill("a/SKILL.md", `${text}\n---\na`),
+    openings: words("---\n¦---\ndescription: a"),
+    pieces: YAML,
   },
   "spec (Markdown)": spec("md", ["", "# a", "---\n"], MARKDOWN),
   "spec (text)": spec("txt", ["", "1", "a\n==="], ["a\n===\n\n", "1 ab\n\n"]),

@@ -1,10 +1,10 @@
 // A year of tasks, people and dreams, through the memory's real files. The tasks and their words are synthetic.
-import { forget, remember } from "../../src/core/memory/commands.ts";
-import { addDays, EXPIRED } from "../../src/core/memory/expiry.ts";
-import { DREAM } from "../../src/core/memory/maintain.ts";
-import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/core/memory/recall.ts";
-import type { Entry } from "../../src/core/memory/schema.ts";
-import { seededRandom } from "../../src/core/tune/random.ts";
+import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
+import { addDays, EXPIRED } from "../../src/engine/memory/pure/expiry.ts";
+import { DREAM } from "../../src/engine/memory/pure/maintain.ts";
+import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall.ts";
+import type { Entry } from "../../src/engine/memory/pure/schema.ts";
+import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 
 const NIGHTS = 365;

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
-import { seededRandom } from "../../src/core/tune/random.ts";
-import { type Point, tuneSchema } from "../../src/core/tune/space.ts";
-import { suggest, type Trial } from "../../src/core/tune/suggest.ts";
+import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
+import { seededRandom } from "../../src/engine/search/tune/random.ts";
+import { suggest, type Trial } from "../../src/engine/search/tune/suggest.ts";
 import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../core/tune/problems.ts";
 
 const [firstSeed = 1000, seedCount = 20] = process.argv.slice(2).map(Number);

@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
-import { levelOf } from "../../src/core/stats/belief.ts";
-import { mean, standardError } from "../../src/core/stats/sample.ts";
-import { type Point, tuneSchema } from "../../src/core/tune/space.ts";
-import { suggest, type Trial } from "../../src/core/tune/suggest.ts";
+import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
+import { suggest, type Trial } from "../../src/engine/search/tune/suggest.ts";
+import { levelOf } from "../../src/engine/stats/belief.ts";
+import { mean, standardError } from "../../src/engine/stats/sample.ts";
 import { greedy, searchByBelief, type Task } from "./verdict-rules.ts";
 import { header, row } from "./verdict-table.ts";
 

@@ -1,5 +1,5 @@
 // The keep rule beside greedy and the three-seed test. Usage: tsx tests/bench/verdict.ts [first seed] [number of tasks]
-import { mean, standardError, sum } from "../../src/core/stats/sample.ts";
+import { mean, standardError, sum } from "../../src/engine/stats/sample.ts";
 import { costsFor, greedy, threeSeeds } from "./verdict-rules.ts";
 import { header, row } from "./verdict-table.ts";
 import { simulate, WORLDS, type World, wholeTask } from "./verdict-worlds.ts";

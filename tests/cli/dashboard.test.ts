@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readBytes, readStep } from "../../src/cli/dashboard/ledger-files.ts";
-import { taskView } from "../../src/cli/dashboard/task-view.ts";
-import { draftObstacle } from "../../src/core/bootstrap/draft.ts";
-import { foldAll } from "../../src/core/fold.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { readBytes, readStep } from "../../src/engine/dashboard/ledger-files.ts";
+import { taskView } from "../../src/engine/dashboard/task-view.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { draftObstacle } from "../../src/engine/state/draft.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
 import { makeProject } from "../support/project.ts";
 import { AT, baseline, measurement, started, stateOf } from "../support/records.ts";
 

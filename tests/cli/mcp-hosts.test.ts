@@ -14,7 +14,7 @@ import { dirname, join } from "node:path";
 import { parse } from "jsonc-parser";
 import { describe, expect, test } from "vitest";
 import { installMcp, mcpRegistrations, uninstallMcp } from "../../src/cli/mcp-hosts/index.ts";
-import { InputError } from "../../src/core/errors.ts";
+import { InputError } from "../../src/engine/base/errors.ts";
 import { ROOT, scratchDir, writeFiles } from "../support/project.ts";
 
 const STAND_IN = join(ROOT, "tests/rig/stand-ins/kunluncode");
@@ -32,7 +32,9 @@ function setUp(host: string, files: Record<string, string> = {}) {
   };
   const target = { host, name: "loopwright", projectDir, env };
   return {
-    ...{ root, projectDir, env },
+    root,
+    projectDir,
+    env,
     install: (changes = {}) => installMcp({ ...target, replace: false, server: SERVER, ...changes }),
     uninstall: () => uninstallMcp(target),
     states: async () => (await mcpRegistrations(projectDir, env)).map(({ state }) => state),

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { nextWork } from "../../src/core/search/work.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { nextWork } from "../../src/engine/search/work.ts";
 import { remark, step } from "../support/decide.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../support/records.ts";
 
@@ -15,7 +15,13 @@ const clarified = (guidance: string[] = []) => ({
   guidance,
 });
 const drafted = (problem: string | null) => ({
-  ...{ type: "drafted", ...work, parent: shaOf(1), commit: shaOf(2), note: "", proof: [], problem },
+  type: "drafted",
+  ...work,
+  parent: shaOf(1),
+  commit: shaOf(2),
+  note: "",
+  proof: [],
+  problem,
   judging: { evaluation: settings.evaluation, mode: "improve" },
 });
 const waiting = step([

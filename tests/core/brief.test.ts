@@ -1,14 +1,15 @@
 import { expect, test } from "vitest";
-import { readSkill } from "../../src/action/skills.ts";
-import { buildBrief } from "../../src/core/brief.ts";
-import { summarise } from "../../src/core/records.ts";
-import { byteLength } from "../../src/core/text/cut.ts";
+import { readSkill } from "../../src/engine/base/system/skills.ts";
+import { byteLength } from "../../src/engine/base/text/cut.ts";
+import { buildBrief } from "../../src/engine/brief/pure/brief.ts";
+import { summarise } from "../../src/engine/records/records.ts";
 import { AT, baseline, measurement, round, started, stateOf } from "../support/records.ts";
 
 const method = await readSkill("propose");
 const guided = (count: number, text: (index: number) => string) => ({
   type: "guided",
-  ...{ at: AT, cursors: {} },
+  at: AT,
+  cursors: {},
   guidance: Array.from({ length: count }, (_, index) => ({
     id: `c${index}`,
     author: "writer",

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { responsesIn } from "../../src/core/note.ts";
-import { changedBudget } from "../../src/core/steering/budget.ts";
-import { readMessage } from "../../src/core/steering/commands.ts";
+import { responsesIn } from "../../src/engine/brief/pure/note.ts";
+import { changedBudget } from "../../src/engine/task/steering/budget.ts";
+import { readMessage } from "../../src/engine/task/steering/commands.ts";
 
 const read = (body: string) =>
   readMessage(body).commands.map(({ verb, argument, typo }) => `${typo ? "?" : ""}${verb} ${argument}`.trim());

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { labelIn, parseConfig, pickConfig } from "../../src/core/config/parse.ts";
-import { checkPlan } from "../../src/core/config/plan.ts";
-import { freezeSettings, settingsSchema } from "../../src/core/config/settings.ts";
-import { durationMs } from "../../src/core/duration.ts";
-import { decodeText } from "../../src/core/text/decode.ts";
+import { durationMs } from "../../src/engine/base/duration.ts";
+import { decodeText } from "../../src/engine/base/text/decode.ts";
+import { labelIn, parseConfig, pickConfig } from "../../src/engine/config/parse.ts";
+import { checkPlan } from "../../src/engine/config/plan.ts";
+import { freezeSettings, settingsSchema } from "../../src/engine/config/settings.ts";
 import { ROOT } from "../support/project.ts";
 
 const SMALLEST = "evaluations:\n  default:\n    edit: [train.py]\n    run: python train.py\n";

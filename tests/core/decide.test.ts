@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { foldAll } from "../../src/core/fold.ts";
-import { planLine } from "../../src/core/report/claim.ts";
-import { activity } from "../../src/core/report/views.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
-import { budgetIn } from "../../src/core/stop-reasons.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { budgetIn } from "../../src/engine/records/stops.ts";
+import { planLine } from "../../src/engine/report/claim.ts";
+import { activity } from "../../src/engine/report/views.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
+import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
 

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { configSchema } from "../../src/core/config/schema.ts";
-import { freezeSettings } from "../../src/core/config/settings.ts";
-import { cudaNeedIn } from "../../src/core/doctor/cuda.ts";
-import { gpuNeedOf, neededPrograms } from "../../src/core/doctor/needs.ts";
-import { pythonPlanOf, pythonRepair } from "../../src/core/doctor/python.ts";
+import { configSchema } from "../../src/engine/config/schema.ts";
+import { freezeSettings } from "../../src/engine/config/settings.ts";
+import { cudaNeedIn } from "../../src/engine/setup/doctor/pure/cuda.ts";
+import { gpuNeedOf, neededPrograms } from "../../src/engine/setup/doctor/pure/needs.ts";
+import { pythonPlanOf, pythonRepair } from "../../src/engine/setup/doctor/pure/python.ts";
 
 const settingsOf = (run: string, setup?: string, more = {}) =>
   freezeSettings(configSchema.parse({ setup, evaluations: { default: { edit: ["a"], run, ...more } } }), undefined);

@@ -1,8 +1,14 @@
 import { describe, expect, test } from "vitest";
-import { parseAmount } from "../../src/core/amount.ts";
-import { evaluationSchema } from "../../src/core/config/schema.ts";
-import { checkIntent, intentOfIssue, intentOfText, lowerBudget, typedGuidance } from "../../src/core/intent.ts";
-import { asRendered } from "../../src/core/text/rendered.ts";
+import { asRendered } from "../../src/engine/base/text/rendered.ts";
+import { parseAmount } from "../../src/engine/config/amount.ts";
+import {
+  checkIntent,
+  intentOfIssue,
+  intentOfText,
+  lowerBudget,
+  typedGuidance,
+} from "../../src/engine/config/intent/intent.ts";
+import { evaluationSchema } from "../../src/engine/config/schema.ts";
 
 describe("an amount", () => {
   test.each([

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { cooldownOf, phaseOf, startsPivot } from "../../src/core/ladder.ts";
-import { nextWork } from "../../src/core/search/work.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { inOrder } from "../../src/core/todos.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { nextWork } from "../../src/engine/search/work.ts";
+import { cooldownOf, phaseOf, startsPivot } from "../../src/engine/state/ladder.ts";
+import { inOrder } from "../../src/engine/state/todos.ts";
 import { remark, step } from "../support/decide.ts";
 import { AT, baseline, round, started, stateOf } from "../support/records.ts";
 

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { foldAll } from "../../src/core/fold.ts";
-import { assignment } from "../../src/core/lanes/assign.ts";
-import { inLane } from "../../src/core/lanes/lane.ts";
-import { settleRound, settleRun } from "../../src/core/lanes/settle.ts";
-import { settleCombination, standingReview } from "../../src/core/lanes/winners.ts";
-import { lessonsIn, resultsIn } from "../../src/core/memory/harvest.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
-import { judge } from "../../src/core/verdict.ts";
+import { lessonsIn, resultsIn } from "../../src/engine/memory/pure/harvest.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { assignment } from "../../src/engine/search/assign.ts";
+import { settleRound, settleRun } from "../../src/engine/search/settle.ts";
+import { judge } from "../../src/engine/search/verdict.ts";
+import { settleCombination, standingReview } from "../../src/engine/search/winners.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
+import { inLane } from "../../src/engine/state/lane.ts";
+import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
 import { ACTIVE, remark, step } from "../support/decide.ts";
 import { taskFacts } from "../support/memory.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../support/records.ts";
@@ -16,7 +16,11 @@ const opening = (config = {}, more = {}) => [started({ lanes: 4, ...config }, mo
 const dispatched = ({ kinds }) => kinds.filter((kind) => kind === "dispatch").length;
 
 const claimOf = (records, lease: string, at = AT) => ({
-  ...{ type: "claimed", at, lease, runner: "gpu", runId: 1 },
+  type: "claimed",
+  at,
+  lease,
+  runner: "gpu",
+  runId: 1,
   ...assignment(inLane(stateOf(...records), lease)),
 });
 

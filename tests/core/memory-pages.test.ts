@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { forget, once, remember, rollBack } from "../../src/core/memory/commands.ts";
-import { ACTIVE_CAP, readExpiry } from "../../src/core/memory/expiry.ts";
-import { recallable } from "../../src/core/memory/recall.ts";
+import { forget, once, remember, rollBack } from "../../src/engine/memory/pure/commands.ts";
+import { ACTIVE_CAP, readExpiry } from "../../src/engine/memory/pure/expiry.ts";
+import { recallable } from "../../src/engine/memory/pure/recall.ts";
 import { Pages, taskFacts } from "../support/memory.ts";
 
 const WRITER = { by: "writer" };

@@ -1,12 +1,12 @@
 import { describe, expect, it } from "vitest";
-import { buildBrief, MAX_BRIEF_BYTES } from "../../src/core/brief.ts";
-import { auditTask, recommend } from "../../src/core/memory/audit.ts";
-import { remember } from "../../src/core/memory/commands.ts";
-import { check, proposalSchema } from "../../src/core/memory/operations.ts";
-import { rememberedPoint } from "../../src/core/memory/parameters.ts";
-import { MEMORY_BYTES, rank, recall, recallable } from "../../src/core/memory/recall.ts";
-import { applyReviewed } from "../../src/core/memory/study.ts";
-import { readUse } from "../../src/core/memory/use.ts";
+import { buildBrief, MAX_BRIEF_BYTES } from "../../src/engine/brief/pure/brief.ts";
+import { auditTask, recommend } from "../../src/engine/memory/pure/audit.ts";
+import { remember } from "../../src/engine/memory/pure/commands.ts";
+import { check, proposalSchema } from "../../src/engine/memory/pure/operations.ts";
+import { rememberedPoint } from "../../src/engine/memory/pure/parameters.ts";
+import { MEMORY_BYTES, rank, recall, recallable } from "../../src/engine/memory/pure/recall.ts";
+import { applyReviewed } from "../../src/engine/memory/pure/study.ts";
+import { readUse } from "../../src/engine/memory/pure/use.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 import { baseline, started, stateOf } from "../support/records.ts";
 

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../src/core/config/parse.ts";
-import { POLICY_ACTIONS, policySchema } from "../../src/core/config/policy.ts";
-import { rulingsOn } from "../../src/core/policy/classify.ts";
-import { decideAction, fingerprintOf } from "../../src/core/policy/decide.ts";
-import { editableBy } from "../../src/core/scope.ts";
+import { editableBy } from "../../src/engine/config/globs.ts";
+import { parseConfig } from "../../src/engine/config/parse.ts";
+import { POLICY_ACTIONS, policySchema } from "../../src/engine/config/policy.ts";
+import { rulingsOn } from "../../src/engine/policy/classify.ts";
+import { decideAction, fingerprintOf } from "../../src/engine/policy/decide.ts";
 import { toyConfig } from "../support/project.ts";
 
 const policyOf = (policy = {}) => policySchema.parse(policy);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { judgeProof, readDraft } from "../../src/core/bootstrap/proof.ts";
+import { judgeProof, readDraft } from "../../src/engine/bootstrap/pure/proof.ts";
 import { measurement, started } from "../support/records.ts";
 
 const { settings } = started();

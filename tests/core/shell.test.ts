@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { redirectsOf, strictShell } from "../../src/core/shell.ts";
+import { redirectsOf, strictShell } from "../../src/engine/evaluation/pure/shell.ts";
 import { scratchDir } from "../support/project.ts";
 
 describe.each(["sh", "bash"])("in %s", (shell) => {

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { readCatalogue } from "../../src/action/knowledge/catalogue.ts";
-import { BODY_BYTES, fitting, SKILL_BYTES, skillsText } from "../../src/core/skills/select.ts";
-import { parseSkill, scaffold } from "../../src/core/skills/skill.ts";
-import { outlineOf } from "../../src/core/spec/outline.ts";
-import { SPEC_BYTES, specData, specPointers } from "../../src/core/spec/pointers.ts";
-import { byteLength } from "../../src/core/text/cut.ts";
+import { byteLength } from "../../src/engine/base/text/cut.ts";
+import { readCatalogue } from "../../src/engine/brief/catalogue.ts";
+import { outlineOf } from "../../src/engine/brief/pure/outline.ts";
+import { SPEC_BYTES, specData, specPointers } from "../../src/engine/brief/pure/pointers.ts";
+import { BODY_BYTES, fitting, SKILL_BYTES, skillsText } from "../../src/engine/brief/pure/select-skills.ts";
+import { parseSkill, scaffold } from "../../src/engine/brief/pure/skill.ts";
 
 const { skills: pack, problems } = await readCatalogue({ files: new Map(), read: async () => [] }, "drl");
 const PATH = "skills/data/SKILL.md";
@@ -35,7 +35,11 @@ test("skills that fit equally take turns, and hundreds stay within the cap", () 
   const focus = [{ text: "plateau", weight: 1 }];
   expect([0, 1].map((round) => fitting(pack, focus, round)[0]?.name)).toEqual(["ablation", "exploration"]);
   const many = Array.from({ length: 200 }, (_, index) => ({
-    ...{ name: `s${index}`, description: "é".repeat(150), when: ["plateau"], always: false, path: "" },
+    name: `s${index}`,
+    description: "é".repeat(150),
+    when: ["plateau"],
+    always: false,
+    path: "",
     body: index === 0 ? "x".repeat(9000) : "y".repeat(2500),
   }));
   const text = skillsText(many, fitting(many, focus, 0));

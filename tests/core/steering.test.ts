@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { buildBrief, MAX_BRIEF_BYTES } from "../../src/core/brief.ts";
-import { summarise } from "../../src/core/records.ts";
-import { noticeText, statusComment, stopNotice } from "../../src/core/report/views.ts";
-import { nextWork } from "../../src/core/search/work.ts";
+import { buildBrief, MAX_BRIEF_BYTES } from "../../src/engine/brief/pure/brief.ts";
+import { summarise } from "../../src/engine/records/records.ts";
+import { noticeText, statusComment, stopNotice } from "../../src/engine/report/views.ts";
+import { nextWork } from "../../src/engine/search/work.ts";
 import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
 import { AT, baseline, later, round, shaOf, started, stateOf } from "../support/records.ts";
 

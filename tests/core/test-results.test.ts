@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { JUnitReader, TapReader } from "../../src/core/test-results.ts";
+import { JUnitReader, TapReader } from "../../src/engine/evaluation/pure/test-results.ts";
 import { scratchDir, writeFiles } from "../support/project.ts";
 
 const SUITE = `import { describe, test } from "node:test";

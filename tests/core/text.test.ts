@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { CappedLog } from "../../src/action/capped-log.ts";
-import { intentOfIssue, intentOfText, lowerBudget } from "../../src/core/intent.ts";
-import { Secrets } from "../../src/core/secrets.ts";
-import { byteLength, fairShares, head, tail } from "../../src/core/text/cut.ts";
-import { code, commitSubject, fenced, inline, logSafe } from "../../src/core/text/inert.ts";
+import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
+import { byteLength, fairShares, head, tail } from "../../src/engine/base/text/cut.ts";
+import { code, commitSubject, fenced, inline, logSafe } from "../../src/engine/base/text/inert.ts";
+import { Secrets } from "../../src/engine/base/text/secrets.ts";
+import { intentOfIssue, intentOfText, lowerBudget } from "../../src/engine/config/intent/intent.ts";
 
 test("cuts fall between characters, at any size", () => {
   const text = "aé漢🙂".repeat(10);

@@ -1,12 +1,12 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { foldAll } from "../../src/core/fold.ts";
-import { intentOfText } from "../../src/core/intent.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
-import { tryLock } from "../../src/ledger/lock.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
-import { startTask } from "../../src/ledger/start.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { tryLock } from "../../src/engine/base/system/lock.ts";
+import { intentOfText } from "../../src/engine/config/intent/intent.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { startTask } from "../../src/engine/ledger/start.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
 import { AT, round, started } from "../support/records.ts";
 

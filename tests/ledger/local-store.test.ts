@@ -1,13 +1,13 @@
 import { chmodSync, existsSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Project } from "../../src/action/workspace/project.ts";
-import { Checkout } from "../../src/cli/checkout.ts";
-import { Database } from "../../src/ledger/database.ts";
-import { FetchedStore } from "../../src/ledger/fetched-store.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
-import { storeAt } from "../../src/ledger/store.ts";
+import { Database } from "../../src/engine/base/git/database.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { Project } from "../../src/engine/checkout/project.ts";
+import { FetchedStore } from "../../src/engine/ledger/fetched-store.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { storeAt } from "../../src/engine/ledger/store.ts";
+import { LocalRepository } from "../../src/engine/local/repository.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
 import { started } from "../support/records.ts";
 
@@ -110,5 +110,5 @@ test("a person's default of SHA-256 does not reach our stores, and such a reposi
   const other = join(root, "other");
   git("init", "--quiet", "--object-format=sha256", other);
   git("-C", other, "-c", "user.name=A", "-c", "user.email=a@b.invalid", "commit", "--allow-empty", "-m", "First");
-  await expect((await Checkout.open(other, env)).head()).rejects.toThrow("SHA-256");
+  await expect((await LocalRepository.open(other, env)).head()).rejects.toThrow("SHA-256");
 });

@@ -1,11 +1,12 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { parseAmount, UNITS } from "../../src/core/amount.ts";
-import { directionOf } from "../../src/core/direction.ts";
-import { durationMs, formatSeconds } from "../../src/core/duration.ts";
-import { attempt, InputError } from "../../src/core/errors.ts";
-import { readExpiry } from "../../src/core/memory/expiry.ts";
-import { changedBudget, describeBudget } from "../../src/core/steering/budget.ts";
+import { durationMs, formatSeconds } from "../../src/engine/base/duration.ts";
+import { attempt, InputError } from "../../src/engine/base/errors.ts";
+import { parseAmount, UNITS } from "../../src/engine/config/amount.ts";
+import { directionOf } from "../../src/engine/config/direction.ts";
+import { readExpiry } from "../../src/engine/memory/pure/expiry.ts";
+import { describeBudget } from "../../src/engine/report/progress.ts";
+import { changedBudget } from "../../src/engine/task/steering/budget.ts";
 import { oneOf, property, soup, whole } from "./support.ts";
 
 const PIECES = [..."0159.,_ -+$kmhe/", "000", "rounds", "hours", "min", "usd", "tokens", " and ", "constructor", "９"];

@@ -2,9 +2,9 @@ import { PassThrough } from "node:stream";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { z } from "zod";
-import { AppServer } from "../../src/action/drivers/app-server.ts";
-import { enabledIn, pluginsIn } from "../../src/core/memory/capability.ts";
-import { lastObjectIn } from "../../src/core/text/json.ts";
+import { AppServer } from "../../src/engine/agents/drivers/app-server.ts";
+import { lastObjectIn } from "../../src/engine/base/text/json.ts";
+import { enabledIn, pluginsIn } from "../../src/engine/memory/pure/capability.ts";
 import { hostile, listOf, oneOf, property, soup, whole, word } from "./support.ts";
 
 const answer = z.object({ pass: z.boolean(), why: z.string(), more: z.object({ score: z.number() }) });

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { parseFragment } from "parse5";
 import { describe, expect } from "vitest";
-import { prose } from "../../src/core/report/steering.ts";
-import { Secrets } from "../../src/core/secrets.ts";
-import { fairShares, head, tail } from "../../src/core/text/cut.ts";
-import { code, commitSubject, fenced, inline, logSafe, oneLine, visible } from "../../src/core/text/inert.ts";
-import { escapeMarkup } from "../../src/core/text/xml.ts";
+import { fairShares, head, tail } from "../../src/engine/base/text/cut.ts";
+import { code, commitSubject, fenced, inline, logSafe, oneLine, visible } from "../../src/engine/base/text/inert.ts";
+import { Secrets } from "../../src/engine/base/text/secrets.ts";
+import { escapeMarkup } from "../../src/engine/base/text/xml.ts";
+import { prose } from "../../src/engine/report/steering.ts";
 import { flat, gfmTree, hostile, listOf, oneOf, property, whole } from "./support.ts";
 
 /** A mention, or a reference to an issue, which is all that a closing keyword needs. */

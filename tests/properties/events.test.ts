@@ -1,15 +1,15 @@
 import fc from "fast-check";
 import { describe, expect } from "vitest";
-import { claude } from "../../src/action/drivers/claude.ts";
-import { codex } from "../../src/action/drivers/codex.ts";
-import { cursor } from "../../src/action/drivers/cursor.ts";
-import { flick } from "../../src/action/drivers/flick.ts";
-import { gemini } from "../../src/action/drivers/gemini.ts";
-import { kunlun } from "../../src/action/drivers/kunlun.ts";
-import { opencode } from "../../src/action/drivers/opencode.ts";
-import { agentSchema } from "../../src/core/config/agent.ts";
-import { Secrets } from "../../src/core/secrets.ts";
-import { tokensOf } from "../../src/core/spend.ts";
+import { claude } from "../../src/engine/agents/drivers/claude.ts";
+import { codex } from "../../src/engine/agents/drivers/codex/codex.ts";
+import { cursor } from "../../src/engine/agents/drivers/cursor.ts";
+import { flick } from "../../src/engine/agents/drivers/flick.ts";
+import { gemini } from "../../src/engine/agents/drivers/gemini.ts";
+import { kunlun } from "../../src/engine/agents/drivers/kunlun/kunlun.ts";
+import { opencode } from "../../src/engine/agents/drivers/opencode.ts";
+import { Secrets } from "../../src/engine/base/text/secrets.ts";
+import { agentSchema } from "../../src/engine/config/agent.ts";
+import { tokensOf } from "../../src/engine/records/spend.ts";
 import { hostile, listOf, oneOf, property, whole } from "./support.ts";
 
 // No program runs here. That the real ones print these events is the system tests' business.
@@ -65,17 +65,20 @@ const STREAMS = {
 async function replay(driver, lines: string[]) {
   const usages = [];
   const answer = await driver.run({
-    ...{ role: "propose", prompt: "a", thread: null, mcp: null, env: {}, paths: { project: "/p", home: "/h" } },
+    role: "propose",
+    prompt: "a",
+    thread: null,
+    mcp: null,
+    env: {},
+    paths: { project: "/p", home: "/h" },
     agent: agentSchema.parse({ args: ["--duet-workspace", "a"] }),
     caps: { usd: null, tokens: null, windowMs: 1000 },
     round: { bench: { secrets: new Secrets([]), sandbox: { kind: "none" } } },
-    ...{
-      writeHome() {},
-      readHome: () => [],
-      noteThread() {},
-      noteState() {},
-      noteUsage: (usage) => usages.push(usage),
-    },
+    writeHome() {},
+    readHome: () => [],
+    noteThread() {},
+    noteState() {},
+    noteUsage: (usage) => usages.push(usage),
     async run({ onLine }) {
       for (const line of lines) onLine(line);
       return { ending: { kind: "exited", code: 0 }, seconds: 1, log: "" };

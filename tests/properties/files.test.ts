@@ -1,16 +1,16 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { splitNames } from "../../src/core/config/fields.ts";
-import { labelIn, parseConfig } from "../../src/core/config/parse.ts";
-import { configSchema } from "../../src/core/config/schema.ts";
-import { attempt, InputError } from "../../src/core/errors.ts";
-import { editableBy } from "../../src/core/scope.ts";
-import { parseSkill, scaffold } from "../../src/core/skills/skill.ts";
-import { outlineOf } from "../../src/core/spec/outline.ts";
-import { decodeText } from "../../src/core/text/decode.ts";
-import { oneLine } from "../../src/core/text/inert.ts";
-import { readParameters, writeParameters } from "../../src/core/tune/parameter-file.ts";
+import { attempt, InputError } from "../../src/engine/base/errors.ts";
+import { decodeText } from "../../src/engine/base/text/decode.ts";
+import { oneLine } from "../../src/engine/base/text/inert.ts";
+import { outlineOf } from "../../src/engine/brief/pure/outline.ts";
+import { parseSkill, scaffold } from "../../src/engine/brief/pure/skill.ts";
+import { splitNames } from "../../src/engine/config/fields.ts";
+import { editableBy } from "../../src/engine/config/globs.ts";
+import { labelIn, parseConfig } from "../../src/engine/config/parse.ts";
+import { configSchema } from "../../src/engine/config/schema.ts";
+import { readParameters, writeParameters } from "../../src/engine/search/tune/parameter-file.ts";
 import { finite, hostile, lineEnd, listOf, MARKDOWN, oneOf, property, sentence, soup, whole, word } from "./support.ts";
 
 const YAML = [

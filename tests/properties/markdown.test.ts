@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { parseFragment } from "parse5";
 import { describe, expect, test } from "vitest";
-import { parseMarkdown } from "../../src/core/text/markdown.ts";
-import { asRendered } from "../../src/core/text/rendered.ts";
+import { parseMarkdown } from "../../src/engine/base/text/markdown.ts";
+import { asRendered } from "../../src/engine/base/text/rendered.ts";
 import { flat, hostile, listOf, MARKDOWN, oneOf, property, sentence, soup } from "./support.ts";
 
 const inlines = fc.letrec((tie) => ({
@@ -37,7 +37,11 @@ describe("the tree", () => {
     flat(root)
       .slice(1)
       .map(({ type, position: { start, end }, value, url, lang, depth }) => ({
-        ...{ type, url, lang, depth, value: type === "html" ? undefined : value?.trim() },
+        type,
+        url,
+        lang,
+        depth,
+        value: type === "html" ? undefined : value?.trim(),
         // The parsers differ on who owns white space, and the marks of a quote, at the ends.
         source: source.slice(start.offset, end.offset).replace(/^[\s>]+|[\s>]+$/g, ""),
         ...(type === "text" || { line: start.line }),

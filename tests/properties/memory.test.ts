@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { attempt, InputError } from "../../src/core/errors.ts";
-import { forget, remember } from "../../src/core/memory/commands.ts";
-import { formatPoint, pointIn } from "../../src/core/memory/parameters.ts";
-import { gistOf } from "../../src/core/memory/words.ts";
+import { attempt, InputError } from "../../src/engine/base/errors.ts";
+import { gistOf } from "../../src/engine/base/text/words.ts";
+import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
+import { formatPoint, pointIn } from "../../src/engine/memory/pure/parameters.ts";
 import { Pages } from "../support/memory.ts";
 import { hostile, lineEnd, listOf, MARKDOWN, oneOf, property, sentence, soup, whole, word } from "./support.ts";
 

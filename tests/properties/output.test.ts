@@ -1,11 +1,17 @@
 import fc from "fast-check";
 import { describe, expect } from "vitest";
-import { CappedLog } from "../../src/action/capped-log.ts";
-import { parseCards, parseDeviceFiles, parseLoads, parseUsers, visibleCards } from "../../src/core/doctor/nvidia.ts";
-import { readUse } from "../../src/core/memory/use.ts";
-import { readNote, responsesIn } from "../../src/core/note.ts";
-import { Secrets } from "../../src/core/secrets.ts";
-import { jsonIn, tooDeepAt } from "../../src/core/text/json.ts";
+import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
+import { jsonIn, tooDeepAt } from "../../src/engine/base/text/json.ts";
+import { Secrets } from "../../src/engine/base/text/secrets.ts";
+import { readNote, responsesIn } from "../../src/engine/brief/pure/note.ts";
+import {
+  parseCards,
+  parseDeviceFiles,
+  parseLoads,
+  parseUsers,
+  visibleCards,
+} from "../../src/engine/evaluation/pure/nvidia.ts";
+import { readUse } from "../../src/engine/memory/pure/use.ts";
 import { readAfter, readFrom } from "../support/reading.ts";
 import { finite, hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 

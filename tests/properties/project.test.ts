@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { cudaNeedIn } from "../../src/core/doctor/cuda.ts";
-import { commandWords } from "../../src/core/doctor/needs.ts";
-import { importsOf, scriptsRunBy } from "../../src/core/footprint.ts";
-import { actionsInCommand } from "../../src/core/policy/classify.ts";
-import { marked, ourPart, withOurPart } from "../../src/core/setup/block.ts";
-import { printedIn, validationResult } from "../../src/core/setup/find-metric.ts";
-import { hiddenBy, literalPattern } from "../../src/core/setup/gitignore.ts";
-import { readProgram } from "../../src/core/setup/program.ts";
-import { seedPatch } from "../../src/core/setup/seed.ts";
+import { actionsInCommand } from "../../src/engine/policy/classify.ts";
+import { importsOf, scriptsRunBy } from "../../src/engine/policy/footprint.ts";
+import { cudaNeedIn } from "../../src/engine/setup/doctor/pure/cuda.ts";
+import { commandWords } from "../../src/engine/setup/doctor/pure/needs.ts";
+import { marked, ourPart, withOurPart } from "../../src/engine/setup/pure/block.ts";
+import { printedIn, validationResult } from "../../src/engine/setup/pure/find-metric.ts";
+import { hiddenBy, literalPattern } from "../../src/engine/setup/pure/gitignore.ts";
+import { readProgram } from "../../src/engine/setup/pure/program.ts";
+import { seedPatch } from "../../src/engine/setup/pure/seed.ts";
 import { hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 
 // What init, doctor and the policy read from a project's own commands and source.
@@ -145,7 +145,8 @@ property(
     expect(
       readProgram(`**The goal: the ${extreme} val_bpb.**\n\n**What you CAN do:**\n${items}\n\n# More\n${rest}`),
     ).toMatchObject({
-      ...{ metric: "val_bpb", direction: extreme === "lowest" ? "minimize" : "maximize" },
+      metric: "val_bpb",
+      direction: extreme === "lowest" ? "minimize" : "maximize",
       edit: names.map((name) => `${name}.py`),
     });
   },

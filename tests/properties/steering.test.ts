@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect } from "vitest";
-import { attempt, InputError } from "../../src/core/errors.ts";
-import { intentOfIssue, intentOfText, lowerBudget } from "../../src/core/intent.ts";
-import { readMessage, VERBS } from "../../src/core/steering/commands.ts";
+import { attempt, InputError } from "../../src/engine/base/errors.ts";
+import { intentOfIssue, intentOfText, lowerBudget } from "../../src/engine/config/intent/intent.ts";
+import { readMessage, VERBS } from "../../src/engine/task/steering/commands.ts";
 import { ACTIVE, remark, step } from "../support/decide.ts";
 import { baseline, started } from "../support/records.ts";
 import {

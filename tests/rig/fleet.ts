@@ -78,7 +78,15 @@ export async function startFleet(repositories: string[]) {
   const change = (task: string) => void changes.set(task, (changes.get(task) ?? 0) + 1);
 
   return {
-    ...{ url: github.url, dir, home, credentials, hooks, requests, tokens, health, change },
+    url: github.url,
+    dir,
+    home,
+    credentials,
+    hooks,
+    requests,
+    tokens,
+    health,
+    change,
     async serve(env: Record<string, string> = credentials) {
       const app = await startHostedApp(join(projectRoot, "dist/loopwright.mjs"), { ...home, ...env });
       apps.push(app);

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { Worker } from "../../src/action/worker.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
-import type { WorkRecord } from "../../src/core/records.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import type { WorkRecord } from "../../src/engine/records/records.ts";
+import { Worker } from "../../src/engine/work/worker.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Run } from "./github.ts";
 import { WORKFLOW_BOT } from "./octokit.ts";
@@ -47,8 +47,12 @@ export class Actions {
     const { github, time } = this.world;
     const delayMs = time.between(SECOND, 20 * SECOND);
     github.runs.push({
-      ...{ id: github.nextId(), lease, display_title: `Loopwright task ${task}, lease ${lease}` },
-      ...{ status: "queued", conclusion: null, listedMs: time.nowMs + delayMs },
+      id: github.nextId(),
+      lease,
+      display_title: `Loopwright task ${task}, lease ${lease}`,
+      status: "queued",
+      conclusion: null,
+      listedMs: time.nowMs + delayMs,
     });
     time.after(delayMs, () => this.#assign());
   }
@@ -100,7 +104,8 @@ export class Actions {
     const around = { host, signal, observer: { phase() {}, output() {}, notice } };
     const worker = new Worker(ledger, around, run.id, new ScriptedWorkshop(actor, name, ledger, signal));
     await workLeases(ledger, run.lease, {
-      ...{ signal, notice },
+      signal,
+      notice,
       open: () => actor.open(),
       work: (lease) => worker.work(lease),
       hasTime: () => time.chance(0.8),

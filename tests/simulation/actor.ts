@@ -1,6 +1,6 @@
 import { Repository } from "../../src/app/github/repository.ts";
-import { messageOf } from "../../src/core/errors.ts";
-import type { Remote } from "../../src/ledger/remote.ts";
+import { messageOf } from "../../src/engine/base/errors.ts";
+import type { Remote } from "../../src/engine/base/git/remote.ts";
 import { MemoryStore } from "./git.ts";
 import { httpError, Injected, octokitFor, WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";

@@ -1,7 +1,7 @@
 import { statusOf } from "../../src/app/github/client.ts";
-import { LEDGER_PREFIX } from "../../src/core/refs.ts";
-import { Git } from "../../src/ledger/git.ts";
-import type { LedgerStore, LedgerTip } from "../../src/ledger/store.ts";
+import { Git } from "../../src/engine/base/git/git.ts";
+import type { LedgerStore, LedgerTip } from "../../src/engine/ledger/store.ts";
+import { LEDGER_PREFIX } from "../../src/engine/records/refs.ts";
 import type { Actor } from "./actor.ts";
 import type { Scheduler } from "./scheduler.ts";
 

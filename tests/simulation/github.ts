@@ -100,8 +100,16 @@ export class GitHub {
   post(kind: Post["kind"], thread: number, login: string, body: string): Post {
     const id = this.nextId();
     const post: Post = {
-      ...{ kind, thread, id, user: userOf(login), body, html_url: `https://github.test/${id}`, updated_at: this.now },
-      ...{ pending: kind !== "comment", deleted: false, reactions: new Set() },
+      kind,
+      thread,
+      id,
+      user: userOf(login),
+      body,
+      html_url: `https://github.test/${id}`,
+      updated_at: this.now,
+      pending: kind !== "comment",
+      deleted: false,
+      reactions: new Set(),
     };
     this.posts.push(post);
     this.change(post, {});

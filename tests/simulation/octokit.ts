@@ -80,8 +80,11 @@ export function octokitFor(actor: Actor): Octokit {
     call("POST", "/reactions", ({ comment_id, content }) => void post(kind, comment_id).reactions.add(content));
   const shown = (thread: Thread) => ({
     ...thread,
-    ...{ user: userOf(WRITERS[0]), html_url: `https://github.test/${thread.number}`, node_id: String(thread.number) },
-    ...{ merged_at: null, pull_request: thread.number === ISSUE ? undefined : {} },
+    user: userOf(WRITERS[0]),
+    html_url: `https://github.test/${thread.number}`,
+    node_id: String(thread.number),
+    merged_at: null,
+    pull_request: thread.number === ISSUE ? undefined : {},
     comments: github.listed("comment", thread.number).length,
     review_comments: github.listed("inline", thread.number).length,
   });
@@ -130,7 +133,9 @@ export function octokitFor(actor: Actor): Octokit {
       listReviewComments: list("/inline", (query) =>
         since(github.listed("inline", query.pull_number), query).map((comment) => ({
           ...comment,
-          ...{ path: "value.txt", line: 1, diff_hunk: "@@ -1 +1 @@\n-10\n+9" },
+          path: "value.txt",
+          line: 1,
+          diff_hunk: "@@ -1 +1 @@\n-10\n+9",
         })),
       ),
     },

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { Worker } from "../../src/action/worker.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
-import { TURN_MS } from "../../src/core/publishing.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { TURN_MS } from "../../src/engine/state/publishing.ts";
+import { Worker } from "../../src/engine/work/worker.ts";
 import { scratchDir } from "../support/project.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Post } from "./github.ts";
@@ -41,7 +41,9 @@ function scenario(name: string, story: Story) {
 function sceneOf(world: World) {
   const { github, time } = world;
   return {
-    ...{ world, github, time },
+    world,
+    github,
+    time,
     guidance: () => world.task?.guidance.map(({ text }) => text),
     /** `after` is called after each request. */
     look(after: (what: string, actor: Actor) => void = () => {}) {

@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { owesCreation } from "../../src/core/publishing.ts";
+import { owesCreation } from "../../src/engine/state/publishing.ts";
 import { checkInvariants } from "./invariants.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import { World } from "./world.ts";

@@ -1,19 +1,20 @@
-import type { Claimed } from "../../src/action/perform.ts";
-import type { Outcome } from "../../src/action/result.ts";
-import type { Workshop } from "../../src/action/workshop.ts";
-import { Project } from "../../src/action/workspace/project.ts";
-import { buildBrief } from "../../src/core/brief.ts";
-import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
-import { hasCompany, type LaneState, roundOf } from "../../src/core/lanes/lane.ts";
-import { CONFLICT, fallsApart, gainOver, nextWinners } from "../../src/core/lanes/winners.ts";
-import type { Measurement } from "../../src/core/measurement.ts";
-import type { WorkRecord } from "../../src/core/records.ts";
-import type { Work } from "../../src/core/search/work.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import type { TaskState } from "../../src/core/state.ts";
-import { moveIncumbent, observeIncumbent } from "../../src/core/stats/belief.ts";
-import { judge } from "../../src/core/verdict.ts";
-import type { Ledger } from "../../src/ledger/ledger.ts";
+import { buildBrief } from "../../src/engine/brief/pure/brief.ts";
+import { Project } from "../../src/engine/checkout/project.ts";
+import type { Ledger } from "../../src/engine/ledger/ledger.ts";
+import type { Measurement } from "../../src/engine/records/measurement.ts";
+import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
+import type { WorkRecord } from "../../src/engine/records/records.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { judge } from "../../src/engine/search/verdict.ts";
+import { CONFLICT, fallsApart, gainOver } from "../../src/engine/search/winners.ts";
+import type { Work } from "../../src/engine/search/work.ts";
+import { hasCompany, type LaneState, roundOf } from "../../src/engine/state/lane.ts";
+import { nextWinners } from "../../src/engine/state/lanes.ts";
+import type { TaskState } from "../../src/engine/state/state.ts";
+import { moveIncumbent, observeIncumbent } from "../../src/engine/stats/belief.ts";
+import type { Claimed } from "../../src/engine/work/perform.ts";
+import type { Outcome } from "../../src/engine/work/result.ts";
+import type { Workshop } from "../../src/engine/work/workshop.ts";
 import type { Actor } from "./actor.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 
@@ -117,12 +118,29 @@ export class ScriptedWorkshop implements Workshop {
     const brief = order ? null : buildBrief({ method: "", intent: task.title, task, history: [], todo });
     attempt.brief = brief?.text ?? "";
     return {
-      ...{ type: "round", number: roundOf(task), order, todo, parent, commit, measurement },
+      type: "round",
+      number: roundOf(task),
+      order,
+      todo,
+      parent,
+      commit,
+      measurement,
       ...(measurement
         ? judge(on, on.incumbent, measurement, false)
         : { verdict: "discarded", reason: CONFLICT, requeued: true }),
-      ...{ idea: `Idea of ${attempt.lease}`, note: "", hypothesis: null, driver: "claude", briefBytes: 0 },
-      ...{ followUps: [], trials: [], files: [], leftOut: [], responses: [], rulings: [], trees: [], repairs: [] },
+      idea: `Idea of ${attempt.lease}`,
+      note: "",
+      hypothesis: null,
+      driver: "claude",
+      briefBytes: 0,
+      followUps: [],
+      trials: [],
+      files: [],
+      leftOut: [],
+      responses: [],
+      rulings: [],
+      trees: [],
+      repairs: [],
       guidance: brief?.guidance.map(({ id }) => id) ?? [],
     };
   }
@@ -157,7 +175,10 @@ export class ScriptedWorkshop implements Workshop {
     return {
       checks: [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 5 }],
       testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },
-      ...{ metric: this.#lossOf(commit), metrics: {}, seed: 1, failureLog: "" },
+      metric: this.#lossOf(commit),
+      metrics: {},
+      seed: 1,
+      failureLog: "",
     };
   }
 }

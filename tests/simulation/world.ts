@@ -1,8 +1,8 @@
 import { reconcile } from "../../src/app/reconcile.ts";
 import { issuesToSweep } from "../../src/app/sweep.ts";
-import { branchRef, ledgerBranch } from "../../src/core/refs.ts";
-import type { TaskState } from "../../src/core/state.ts";
-import { STATE_FILE } from "../../src/ledger/layout.ts";
+import { STATE_FILE } from "../../src/engine/ledger/layout.ts";
+import { branchRef, ledgerBranch } from "../../src/engine/records/refs.ts";
+import type { TaskState } from "../../src/engine/state/state.ts";
 import { Actions } from "./actions.ts";
 import { Actor } from "./actor.ts";
 import { MemoryGit } from "./git.ts";

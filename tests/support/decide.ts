@@ -1,11 +1,20 @@
-import { decide } from "../../src/core/decide.ts";
-import { foldAll } from "../../src/core/fold.ts";
-import { readMessage } from "../../src/core/steering/commands.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
+import { decide } from "../../src/engine/task/decide.ts";
+import { readMessage } from "../../src/engine/task/steering/commands.ts";
 import { AT, stateOf } from "./records.ts";
 
 const OPEN = {
-  ...{ issueOpen: true, labelled: true, relabelled: null, pull: "open", refusal: null },
-  ...{ remarks: [], deleted: [], cursors: {}, edit: null, history: [], ceiling: {} },
+  issueOpen: true,
+  labelled: true,
+  relabelled: null,
+  pull: "open",
+  refusal: null,
+  remarks: [],
+  deleted: [],
+  cursors: {},
+  edit: null,
+  history: [],
+  ceiling: {},
 };
 
 export const leased = { type: "leased", at: AT, lease: "lease", allowance: { seconds: 1e6, usd: null, tokens: null } };
@@ -22,7 +31,12 @@ export const claimed = {
 export const ACTIVE = { kind: "active", ids: [1] };
 
 export const remark = (id: number, body: string, more = {}) => ({
-  ...{ source: `issue-${id}`, thread: 7, author: "writer", body, at: AT, url: `comment/${id}` },
+  source: `issue-${id}`,
+  thread: 7,
+  author: "writer",
+  body,
+  at: AT,
+  url: `comment/${id}`,
   message: readMessage(body),
   ...more,
 });

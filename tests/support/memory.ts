@@ -1,8 +1,8 @@
-import { parseConfig } from "../../src/core/config/parse.ts";
-import { freezeSettings } from "../../src/core/config/settings.ts";
-import { foldAll } from "../../src/core/fold.ts";
-import { MemoryFiles } from "../../src/core/memory/files.ts";
-import { maintain } from "../../src/core/memory/maintain.ts";
+import { parseConfig } from "../../src/engine/config/parse.ts";
+import { freezeSettings } from "../../src/engine/config/settings.ts";
+import { MemoryFiles } from "../../src/engine/memory/pure/files.ts";
+import { maintain } from "../../src/engine/memory/pure/maintain.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
 
 export const dayAt = (days: number) => new Date(Date.parse("2026-01-01T04:00:00Z") + days * 86_400_000).toISOString();
 

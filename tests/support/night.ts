@@ -1,9 +1,9 @@
-import { foldAll } from "../../src/core/fold.ts";
-import { summarise } from "../../src/core/records.ts";
-import { oriented } from "../../src/core/search/values.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { observeIncumbent } from "../../src/core/stats/belief.ts";
-import { judge } from "../../src/core/verdict.ts";
+import { summarise } from "../../src/engine/records/records.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { judge } from "../../src/engine/search/verdict.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
+import { oriented } from "../../src/engine/state/values.ts";
+import { observeIncumbent } from "../../src/engine/stats/belief.ts";
 import { AT, baseline, measurement, round, shaOf, started } from "./records.ts";
 
 export const REQUEUED = { verdict: "discarded", belief: undefined, requeued: true };

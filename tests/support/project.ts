@@ -93,7 +93,14 @@ export function openProject(root: string, dir: string) {
   const status = async (...args: string[]) => JSON.parse((await cli("status", "--json", ...args)).out);
 
   return {
-    ...{ root, dir, home, env, git, start, cli, status },
+    root,
+    dir,
+    home,
+    env,
+    git,
+    start,
+    cli,
+    status,
     commit(files: Record<string, string | Buffer>) {
       writeFiles(dir, files);
       git("add", "--all");

@@ -1,4 +1,4 @@
-import { Readings } from "../../src/action/evaluation/readings.ts";
+import { Readings } from "../../src/engine/evaluation/local/readings.ts";
 
 /** Reads `name` from a command's output: one text, pieces of it, or `{ stdout, stderr }`. */
 export function readFrom(output, name = "loss", { read = {}, shape = undefined, direction = "minimize" } = {}) {

@@ -1,9 +1,9 @@
-import { parseConfig } from "../../src/core/config/parse.ts";
-import { freezeSettings } from "../../src/core/config/settings.ts";
-import { foldAll } from "../../src/core/fold.ts";
-import { NO_FOOTPRINT } from "../../src/core/footprint.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { observeIncumbent, startBelief } from "../../src/core/stats/belief.ts";
+import { parseConfig } from "../../src/engine/config/parse.ts";
+import { freezeSettings } from "../../src/engine/config/settings.ts";
+import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
+import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
 import { toyConfig } from "./project.ts";
 
 export const AT = "2026-01-01T00:00:00.000Z";
@@ -17,13 +17,11 @@ const work = {
 
 export const measurement = (metric: number | null, more = {}) => ({
   checks: [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 1 }],
-  ...{
-    metric,
-    metrics: {},
-    seed: 1,
-    testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },
-    failureLog: "",
-  },
+  metric,
+  metrics: {},
+  seed: 1,
+  testbed: { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" },
+  failureLog: "",
   ...more,
 });
 
@@ -31,9 +29,16 @@ export function started(toy = {}, more = {}) {
   const config = parseConfig(toyConfig(toy));
   return {
     type: "started",
-    ...{ at: AT, task: "7", title: "Lower the loss", by: "writer", issue: 7, bot: null },
-    ...{ base: { branch: "main", sha: shaOf(0) }, head: shaOf(1) },
-    ...{ settings: freezeSettings(config, undefined), budget: config.budget },
+    at: AT,
+    task: "7",
+    title: "Lower the loss",
+    by: "writer",
+    issue: 7,
+    bot: null,
+    base: { branch: "main", sha: shaOf(0) },
+    head: shaOf(1),
+    settings: freezeSettings(config, undefined),
+    budget: config.budget,
     ...more,
   };
 }
@@ -50,10 +55,27 @@ export const baseline = (metric = 10) => ({
 export const round = (number: number, more = {}) => ({
   type: "round",
   ...work,
-  ...{ number, verdict: "discarded", reason: "Worse.", idea: `Idea ${number}`, note: "", parent: shaOf(1) },
-  ...{ hypothesis: null, driver: "command", todo: null, followUps: [], trials: [] },
-  ...{ responses: [], rulings: [], trees: [], repairs: [] },
-  ...{ commit: shaOf(100 + number), files: [], leftOut: [], measurement: measurement(11), guidance: [], briefBytes: 1 },
+  number,
+  verdict: "discarded",
+  reason: "Worse.",
+  idea: `Idea ${number}`,
+  note: "",
+  parent: shaOf(1),
+  hypothesis: null,
+  driver: "command",
+  todo: null,
+  followUps: [],
+  trials: [],
+  responses: [],
+  rulings: [],
+  trees: [],
+  repairs: [],
+  commit: shaOf(100 + number),
+  files: [],
+  leftOut: [],
+  measurement: measurement(11),
+  guidance: [],
+  briefBytes: 1,
   ...more,
 });
 

@@ -66,8 +66,13 @@ test("no link is followed, and neither a secret nor the holdout is stored", asyn
   const { files } = JSON.parse(project.ledger("run-sets/run-001/record.json")).measurement.artifacts;
   const [secret, irregular] = ["it holds the value of a secret", "it is not a regular file"];
   expect(Object.fromEntries(files.map(({ path, place, why }) => [path.slice(4), why ?? place]))).toEqual({
-    ...{ "fine.txt": "ledger", file: irregular, folder: irregular },
-    ...{ "***": secret, coded: secret, plain: secret, "model.pt": secret },
+    "fine.txt": "ledger",
+    file: irregular,
+    folder: irregular,
+    "***": secret,
+    coded: secret,
+    plain: secret,
+    "model.pt": secret,
   });
   const stored = execFileSync("find", [storeOf(project), "!", "-type", "d", "!", "-name", "*.json", "-printf", "%f "], {
     encoding: "utf8",

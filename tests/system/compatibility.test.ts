@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { foldAll } from "../../src/core/fold.ts";
-import { Git } from "../../src/ledger/git.ts";
-import { LedgerCommit } from "../../src/ledger/layout.ts";
+import { Git } from "../../src/engine/base/git/git.ts";
+import { LedgerCommit } from "../../src/engine/ledger/layout.ts";
+import { foldAll } from "../../src/engine/state/fold.ts";
 import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
 
 describe.each(STORED_VERSIONS)("what version %s stored", (version) => {

@@ -1,9 +1,9 @@
 import { request } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
-import { recordSchema } from "../../src/core/records.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { recordSchema } from "../../src/engine/records/records.ts";
 import { launchBrowser } from "../rig/browser.ts";
 
 export const until = (look) => expect.poll(look, { timeout: 30_000, interval: 100 });

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { takeDevices } from "../../src/action/devices/queue.ts";
+import { takeDevices } from "../../src/engine/evaluation/devices/queue.ts";
 import { installNvidia, minorOf, uuidOf } from "../support/nvidia.ts";
 import { BUNDLE, makeProject, scratchDir, uniqueSleep } from "../support/project.ts";
 

@@ -48,7 +48,9 @@ function resultOf(project: Project) {
   const steps = recordsOf(project)
     .filter(({ type }) => ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run"].includes(type))
     .map(({ type, verdict, commit, measurement, trial, runs }) => ({
-      ...{ type, verdict, tree: treeOf(commit ?? trial?.commit) },
+      type,
+      verdict,
+      tree: treeOf(commit ?? trial?.commit),
       readings: (runs ?? [trial ?? { measurement }]).map((run) => reading(run.measurement) ?? run.value),
     }));
   const { status, stop, search } = JSON.parse(project.ledger("state.json"));

@@ -27,7 +27,11 @@ function partsProject({ slots = 1, gated = false, fails = "none", agent = ADD_PA
   const runs = () => lines().flatMap((line) => (line.startsWith("in") ? line.split(" ")[1] : []));
   const state = () => JSON.parse(project.ledger("state.json"));
   return {
-    ...{ ...project, shared, lines, runs, state },
+    ...project,
+    shared,
+    lines,
+    runs,
+    state,
     open: (...ids: string[]) => ids.map((id) => writeFileSync(join(shared, id), "")),
     begun: (...ids: string[]) => expect.poll(runs, PATIENT).toEqual(expect.arrayContaining(ids)),
     record: (round: number) => JSON.parse(project.ledger(`run-sets/run-00${round}/record.json`)),
@@ -187,8 +191,12 @@ test("without a metric, lanes that each pass one check are combined, and the who
     agent: ADD_PART,
     reviewer: { command: `grep -c '^+1$'; echo '{"pass": true, "score": 1, "findings": []}'` },
     evaluation: {
-      ...{ edit: ["parts/*"], run: both, metric: undefined, direction: undefined },
-      ...{ guards: ["test -e parts/1", "test -e parts/2"], rubric: "rubric.md" },
+      edit: ["parts/*"],
+      run: both,
+      metric: undefined,
+      direction: undefined,
+      guards: ["test -e parts/1", "test -e parts/2"],
+      rubric: "rubric.md",
     },
     files: { "parts/0": "0\n", "rubric.md": "Be clear" },
     sandbox: { write: [shared] },

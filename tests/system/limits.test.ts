@@ -1,7 +1,7 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { LIMITS } from "../../src/core/limits.ts";
+import { LIMITS } from "../../src/engine/base/limits.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
 
 test("an agent whose result is past the limit for a line fails with that cause, and spends no round", async () => {

@@ -1,11 +1,11 @@
 import { join } from "node:path";
-import { Worker } from "../../src/action/worker.ts";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
-import { recordSchema } from "../../src/core/records.ts";
-import { NO_SPEND } from "../../src/core/spend.ts";
-import { Ledger } from "../../src/ledger/ledger.ts";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { recordSchema } from "../../src/engine/records/records.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { Worker } from "../../src/engine/work/worker.ts";
 import { type Rig, startRig, withLoopwright } from "../rig/index.ts";
 import { TOY_FILES, toyConfig } from "../support/project.ts";
 import { round } from "../support/records.ts";
@@ -59,7 +59,10 @@ export async function countRequests(number: number, comments: number): Promise<C
       );
       const dispatched = rig.rounds().length;
       await workLeases(ledger, String(rig.rounds().at(-1)?.inputs.lease), {
-        ...{ open, signal, notice: quiet, hasTime: () => true },
+        open,
+        signal,
+        notice: quiet,
+        hasTime: () => true,
         work: (lease) => worker.work(lease).finally(meanwhile),
         report(done) {
           if (done.kind !== "recorded") throw new Error(`The work ended as ${JSON.stringify(done)}.`);

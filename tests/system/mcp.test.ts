@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { expect, onTestFinished, test } from "vitest";
-import { LIMITS } from "../../src/core/limits.ts";
+import { LIMITS } from "../../src/engine/base/limits.ts";
 import { BUNDLE, makeProject, ROOT, writeFiles } from "../support/project.ts";
 
 async function connect(project) {
@@ -111,7 +111,10 @@ test("a round's agent gets the read-only tools and short trials, and no trial is
   expect(task, task.out).toMatchObject({ best: 10, rounds: [{ verdict: "discarded", metric: 11 }] });
   expect(JSON.parse(project.ledger("run-sets/run-001/agent.log"))).toMatchObject({
     tools: ["list_todos", "read_history", "read_round", "should_run", "trial_run"],
-    ...{ claim_task: "refused", complete_task: "refused", add_todo: "refused", should_run: { run: false } },
+    claim_task: "refused",
+    complete_task: "refused",
+    add_todo: "refused",
+    should_run: { run: false },
     trials: [{ output: "loss: 1\n", trialsLeft: 1 }, { ending: "timed out after 2s", output: "*** 1\n" }, "refused"],
   });
   expect(project.ledger("run-sets/run-001/trials.log")).toContain("loss: 1");

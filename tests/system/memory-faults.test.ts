@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { DreamTimer } from "../../src/app/dream.ts";
 import { publishReport } from "../../src/app/github/dream-report.ts";
-import { ALL_CLEAR } from "../../src/core/memory/report.ts";
-import { MemoryBranch } from "../../src/ledger/memory/branch.ts";
-import { dream, noStudy } from "../../src/ledger/memory/dream.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { ALL_CLEAR } from "../../src/engine/memory/pure/report.ts";
+import { MemoryBranch } from "../../src/engine/memory/store/branch.ts";
+import { dream, noStudy } from "../../src/engine/memory/store/dream.ts";
 import { dayAt } from "../support/memory.ts";
 import { makeProject } from "../support/project.ts";
 

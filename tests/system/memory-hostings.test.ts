@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { MemoryBranch } from "../../src/ledger/memory/branch.ts";
-import { remoteAt } from "../../src/ledger/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { MemoryBranch } from "../../src/engine/memory/store/branch.ts";
 import { byRound, scratchDir } from "../support/project.ts";
 import { openTask, toyFiles } from "./task.ts";
 

@@ -30,9 +30,14 @@ test("the README's commands, as they stand, take a project to a confirmed gain",
   onTestFinished(model.stop);
   const prefix = join(project.home, ".local");
   const env = {
-    ...{ HOME: project.home, TMPDIR: scratchDir(), PATH: `${prefix}/bin:${tools.agentsBin}:${project.env.PATH}` },
-    ...{ npm_config_prefix: prefix, npm_config_offline: "true", npm_config_update_notifier: "false" },
-    ...{ ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: DUMMY_MODEL_KEY },
+    HOME: project.home,
+    TMPDIR: scratchDir(),
+    PATH: `${prefix}/bin:${tools.agentsBin}:${project.env.PATH}`,
+    npm_config_prefix: prefix,
+    npm_config_offline: "true",
+    npm_config_update_notifier: "false",
+    ANTHROPIC_BASE_URL: model.url,
+    ANTHROPIC_API_KEY: DUMMY_MODEL_KEY,
   };
 
   const script = readFileSync(join(ROOT, "README.md"), "utf8").match(/(?<=^```sh\n)[^`]+/gm);

@@ -27,7 +27,12 @@ test("three lanes on three runners share two devices, and end in one pull reques
   await rig.idle({ timeoutMs: 500_000 });
 
   expect(task.state(), rig.report()).toMatchObject({
-    ...{ status: "done", rounds: 5, tally: { kept: 5 }, leases: [], winners: [], unposted: [] },
+    status: "done",
+    rounds: 5,
+    tally: { kept: 5 },
+    leases: [],
+    winners: [],
+    unposted: [],
     search: { claim: { gain: 5, confirmed: true } },
   });
   expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
@@ -55,7 +60,9 @@ test("lanes that share no cache combine their winners, with LFS files, a submodu
   const agent = "echo $LOOPWRIGHT_ROUND > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND";
   const score = (scale: string) => `echo "loss: $((100 - $(cat ${scale}) * ($(cat parts/* | paste -sd+))))"`;
   const evaluation = {
-    ...{ edit: ["parts/*"], run: `test ! -e held/scale || exit 1; ${meet}`, score: score("lib/scale") },
+    edit: ["parts/*"],
+    run: `test ! -e held/scale || exit 1; ${meet}`,
+    score: score("lib/scale"),
     holdout: { score: score("held/scale"), paths: "held" },
   };
   const files = filesFor({ lanes: 3, agent, budget: { rounds: 3 }, evaluation, sandbox: { write: [met] } });
@@ -72,7 +79,9 @@ test("lanes that share no cache combine their winners, with LFS files, a submodu
   await rig.idle({ timeoutMs: 500_000 });
 
   expect(task.state(), rig.report()).toMatchObject({
-    ...{ status: "done", tally: { kept: 3 }, incumbent: { metric: 88 } },
+    status: "done",
+    tally: { kept: 3 },
+    incumbent: { metric: 88 },
     search: { claim: { gain: 12, confirmed: true, holdout: { gain: 30 } } },
   });
   const records = [1, 2, 3].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));

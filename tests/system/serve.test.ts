@@ -38,8 +38,11 @@ test("answers before the work is done, and finishes that work when it is told to
   await until(() => expect(fleet.stale()).toEqual([]));
   const { id } = await fleet.send("lab/model#1");
   expect(await fleet.health()).toMatchObject({
-    ...{ status: "ok", app: "loopwright-test[bot]", lastSweepAt: expect.any(String) },
-    ...{ webhooks: { accepted: 2, refused: 0 }, work: { running: 1, waiting: 1 } },
+    status: "ok",
+    app: "loopwright-test[bot]",
+    lastSweepAt: expect.any(String),
+    webhooks: { accepted: 2, refused: 0 },
+    work: { running: 1, waiting: 1 },
   });
   const exited = app.terminate();
   await until(() => expect(app.log).toContain("Stopping"));
@@ -162,7 +165,9 @@ test.each([
   expect(attribute("action")).toBe(fleet.url + path + address.search);
   const manifest = JSON.parse(attribute("value"));
   expect(manifest).toMatchObject({
-    ...{ public: false, default_events: APP_EVENTS, default_permissions: APP_PERMISSIONS },
+    public: false,
+    default_events: APP_EVENTS,
+    default_permissions: APP_PERMISSIONS,
     hook_attributes: { url: "https://loop.example.org/api/github/webhooks" },
   });
 

@@ -35,7 +35,11 @@ async function underWay(hosting: "app" | "workflow", toy = {}, issueOptions = {}
     payload.pull_request.head.repo.id = repositoryId ?? repository.id;
   };
   return {
-    ...{ ...task, pull, deliver, fromBranch, writer: rig.as("writer") },
+    ...task,
+    pull,
+    deliver,
+    fromBranch,
+    writer: rig.as("writer"),
     commented: (action = "created", number = task.issue, more = {}) =>
       deliver("issue_comment", action, (payload) => Object.assign(payload.issue, { number, ...more })),
     brief: (round: number) => task.ledger(`run-sets/run-00${round}/brief.md`),

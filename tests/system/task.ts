@@ -36,7 +36,10 @@ export async function openTask(
   }
 
   return {
-    ...{ rig, issue, ledger, label },
+    rig,
+    issue,
+    ledger,
+    label,
     branch: `loopwright/task-${issue}`,
     state: () => JSON.parse(ledger("state.json")),
     ours,

@@ -1,8 +1,8 @@
-import { CONFIG_PATHS } from "../../core/config/parse.ts";
-import { blocker, type Finding, note, ok, warning } from "../../core/doctor/finding.ts";
-import { experimentBranch, ledgerBranch } from "../../core/refs.ts";
-import { listSome } from "../../core/text/cut.ts";
-import { oneLine } from "../../core/text/inert.ts";
+import { listSome } from "../../engine/base/text/cut.ts";
+import { oneLine } from "../../engine/base/text/inert.ts";
+import { CONFIG_PATHS } from "../../engine/config/parse.ts";
+import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
+import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 

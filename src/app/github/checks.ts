@@ -1,8 +1,8 @@
-import type { Obstacle } from "../../core/errors.ts";
-import { leaseOf } from "../../core/lanes/lane.ts";
-import type { Review } from "../../core/measurement.ts";
-import type { TaskState, UnpostedCheck } from "../../core/state.ts";
-import { inline } from "../../core/text/inert.ts";
+import type { Obstacle } from "../../engine/base/errors.ts";
+import { inline } from "../../engine/base/text/inert.ts";
+import type { Review } from "../../engine/records/measurement.ts";
+import { leaseOf } from "../../engine/state/lane.ts";
+import type { TaskState, UnpostedCheck } from "../../engine/state/state.ts";
 import { fitBody } from "./comments.ts";
 import type { Repository } from "./repository.ts";
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Octokit } from "@octokit/rest";
 import { z } from "zod";
-import { messageOf } from "../../core/errors.ts";
+import { messageOf } from "../../engine/base/errors.ts";
 
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;

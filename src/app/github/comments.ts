@@ -1,4 +1,4 @@
-import { head } from "../../core/text/cut.ts";
+import { head } from "../../engine/base/text/cut.ts";
 import { unlessMissing } from "./client.ts";
 import { readSteadily } from "./pages.ts";
 import type { Repository } from "./repository.ts";

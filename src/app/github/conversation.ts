@@ -1,10 +1,10 @@
-import type { Conversation } from "../../core/snapshot.ts";
-import type { TaskState } from "../../core/state.ts";
-import { readMessage } from "../../core/steering/commands.ts";
-import { isNews, type Remark } from "../../core/steering/hear.ts";
-import type { Cursors } from "../../core/steering/schema.ts";
-import { tail } from "../../core/text/cut.ts";
-import { visible } from "../../core/text/inert.ts";
+import { tail } from "../../engine/base/text/cut.ts";
+import { visible } from "../../engine/base/text/inert.ts";
+import type { Cursors } from "../../engine/records/steering.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import type { Conversation } from "../../engine/task/snapshot.ts";
+import { readMessage } from "../../engine/task/steering/commands.ts";
+import { isNews, type Remark } from "../../engine/task/steering/hear.ts";
 import { MARKER } from "./comments.ts";
 import { type Issue, isoTime } from "./issues.ts";
 import { readSteadily } from "./pages.ts";
@@ -86,7 +86,11 @@ async function readList(task: TaskState, list: List, newReviews: number[] = []):
   // When the count is off, a comment may have been listed later than a newer one.
   const isOld = (at: string) => (changed && whole ? at < since : at <= cursor.at);
   return {
-    ...{ name, thread, items, whole, count: whole ? items.length : list.count },
+    name,
+    thread,
+    items,
+    whole,
+    count: whole ? items.length : list.count,
     seen: ({ id, at, review }) => id <= cursor.id && isOld(at) && !newReviews.includes(review ?? 0),
   };
 }
@@ -111,7 +115,11 @@ async function readReviews({ octokit, name }: Repository, task: TaskState, { num
     at ? [{ id, user, body: state === "DISMISSED" ? "" : (body ?? ""), at: isoTime(at), url }] : [],
   );
   return {
-    ...{ name: "review", thread: number, items, whole: false, count: countUpTo(Number.POSITIVE_INFINITY) },
+    name: "review",
+    thread: number,
+    items,
+    whole: false,
+    count: countUpTo(Number.POSITIVE_INFINITY),
     seen: ({ id }) => addsUp && id <= last,
   };
 }
@@ -149,7 +157,9 @@ function partsOf(source: string): [string, number] {
 
 function commentsOn({ octokit, name: repo }: Repository, name: "issue" | "pull", thread: number, count: number): List {
   return {
-    ...{ name, thread, count },
+    name,
+    thread,
+    count,
     async read(since) {
       const query = { ...repo, issue_number: thread, per_page: 100, ...(since && { since }) };
       return (await readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query))).map(
@@ -170,7 +180,9 @@ function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments 
       }),
     );
   return {
-    ...{ name: "inline", thread: number, count: inlineComments },
+    name: "inline",
+    thread: number,
+    count: inlineComments,
     read: async (since) =>
       (await read(since)).map(
         ({

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { hashOf } from "../../core/text/hash.ts";
+import { hashOf } from "../../engine/base/text/hash.ts";
 import { unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 

@@ -1,8 +1,8 @@
-import { experimentBranch, taskOfBranch } from "../../core/refs.ts";
-import { withoutLedgerCommit } from "../../core/report/pull.ts";
-import type { TaskState } from "../../core/state.ts";
-import { byteLength, head } from "../../core/text/cut.ts";
-import { commitSubject } from "../../core/text/inert.ts";
+import { byteLength, head } from "../../engine/base/text/cut.ts";
+import { commitSubject } from "../../engine/base/text/inert.ts";
+import { experimentBranch, taskOfBranch } from "../../engine/records/refs.ts";
+import { withoutLedgerCommit } from "../../engine/report/pull.ts";
+import type { TaskState } from "../../engine/state/state.ts";
 import { statusOf, unlessMissing } from "./client.ts";
 import { MAX_BODY_BYTES } from "./comments.ts";
 import type { Repository } from "./repository.ts";

@@ -1,6 +1,6 @@
-import { BlockedError } from "../../core/errors.ts";
-import type { RunStatus } from "../../core/snapshot.ts";
-import type { TaskState } from "../../core/state.ts";
+import { BlockedError } from "../../engine/base/errors.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import type { RunStatus } from "../../engine/task/snapshot.ts";
 import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
 import type { Repository } from "./repository.ts";
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { CommandContext } from "../context.ts";
+import type { CommandContext } from "../session/context.ts";
 import type { DoctorOptions } from "./doctor.ts";
 
 export function addDoctorCommand(program: Command, context: CommandContext): void {

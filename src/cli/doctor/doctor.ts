@@ -1,16 +1,17 @@
-import { auditMachine } from "../../action/doctor/audit.ts";
-import { agentFindings, sandboxFindings } from "../../action/doctor/harness.ts";
-import { machineFindings } from "../../action/doctor/machine.ts";
-import { applyRepair, type Consent, type Repaired } from "../../action/doctor/repair.ts";
-import { needsOf, type Subject } from "../../action/doctor/subject.ts";
-import { detectGpus } from "../../action/hardware.ts";
-import { cacheRootOf, SILENT } from "../../action/host.ts";
-import { secretsOf } from "../../action/variables.ts";
-import { treeOnDisk } from "../../action/workspace/tree.ts";
-import { CONFIG_PATHS } from "../../core/config/parse.ts";
-import { needsReview } from "../../core/config/plan.ts";
-import { type Config, configSchema } from "../../core/config/schema.ts";
-import { freezeSettings, type Settings } from "../../core/config/settings.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { cacheRootOf, SILENT } from "../../engine/base/system/host.ts";
+import { visible } from "../../engine/base/text/inert.ts";
+import { treeOnDisk } from "../../engine/checkout/tree.ts";
+import { CONFIG_PATHS } from "../../engine/config/parse.ts";
+import { needsReview } from "../../engine/config/plan.ts";
+import { type Config, configSchema } from "../../engine/config/schema.ts";
+import { freezeSettings, type Settings } from "../../engine/config/settings.ts";
+import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import { secretsOf } from "../../engine/sandbox/variables.ts";
+import { auditMachine } from "../../engine/setup/doctor/audit.ts";
+import { agentFindings, sandboxFindings } from "../../engine/setup/doctor/harness.ts";
+import { machineFindings } from "../../engine/setup/doctor/machine.ts";
 import {
   blocker,
   distinct,
@@ -19,15 +20,14 @@ import {
   isBlocker,
   type Repair,
   verdictLine,
-} from "../../core/doctor/finding.ts";
-import { gpuNeedOf } from "../../core/doctor/needs.ts";
-import { InputError } from "../../core/errors.ts";
-import { visible } from "../../core/text/inert.ts";
-import { circumstancesIn } from "../check.ts";
-import type { Checkout } from "../checkout.ts";
-import type { CommandContext } from "../context.ts";
-import { EXIT } from "../drive.ts";
-import { Terminal } from "../terminal.ts";
+} from "../../engine/setup/doctor/pure/finding.ts";
+import { gpuNeedOf } from "../../engine/setup/doctor/pure/needs.ts";
+import { applyRepair, type Consent, type Repaired } from "../../engine/setup/doctor/repair.ts";
+import { needsOf, type Subject } from "../../engine/setup/doctor/subject.ts";
+import { circumstancesIn } from "../commands/check.ts";
+import type { CommandContext } from "../session/context.ts";
+import { EXIT } from "../session/drive.ts";
+import { Terminal } from "../session/terminal.ts";
 import { githubFindings } from "./github.ts";
 import { metricFindings } from "./metric.ts";
 import { projectFindings } from "./project.ts";
@@ -53,7 +53,10 @@ export async function doctor(context: CommandContext, options: DoctorOptions): P
   const { findings, repairs, code } = await examine(context, options);
   const secrets = secretsOf({ env: context.env, name: "", projectDir: null, hidden: [], tokens: [] });
   const masked = findings.map(({ area, status, text, fix, repair }) => ({
-    ...{ area, status, text: secrets.mask(text), fix: fix ? secrets.mask(fix) : null },
+    area,
+    status,
+    text: secrets.mask(text),
+    fix: fix ? secrets.mask(fix) : null,
     repair: repair
       ? { title: repair.title, action: repair.action, commands: repair.commands.map((argv) => argv.join(" ")) }
       : null,
@@ -98,8 +101,11 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   // With no evaluation, a task drafts one, and needs the machine, the sandbox and the agent all the same.
   const subjects = (names.length > 0 ? names : [undefined]).map(
     (name): Subject => ({
-      ...{ host: checkout.host, settings: freezeSettings(config, name), tree },
-      ...{ root: checkout.dir, cacheDir: checkout.remote.cacheDir },
+      host: checkout.host,
+      settings: freezeSettings(config, name),
+      tree,
+      root: checkout.dir,
+      cacheDir: checkout.remote.cacheDir,
     }),
   );
 
@@ -160,7 +166,7 @@ const untried = (findings: Finding[], tried: Repair[]): Finding["repair"] =>
 
 async function repairWith(
   { signal }: CommandContext,
-  checkout: Checkout,
+  checkout: LocalRepository,
   settings: Settings,
   repair: Repair,
   consent: Consent,

@@ -1,21 +1,25 @@
-import { versionIn } from "../../action/doctor/programs.ts";
-import { plainVariables } from "../../action/doctor/subject.ts";
-import { cacheRootOf } from "../../action/host.ts";
-import { probe } from "../../action/probe.ts";
 import { auditRepository } from "../../app/github/audit.ts";
 import { Repository, siteOf } from "../../app/github/repository.ts";
-import { driverOf } from "../../core/config/agent.ts";
-import type { Config } from "../../core/config/schema.ts";
-import type { Settings } from "../../core/config/settings.ts";
-import { type Finding, note, ok } from "../../core/doctor/finding.ts";
-import { DRIVER_FACTS, MODEL_KEY_NAMES } from "../../core/drivers.ts";
-import { Git } from "../../ledger/git.ts";
-import type { Checkout } from "../checkout.ts";
+import { Git } from "../../engine/base/git/git.ts";
+import { cacheRootOf } from "../../engine/base/system/host.ts";
+import { probe } from "../../engine/base/system/probe.ts";
+import { driverOf } from "../../engine/config/agent.ts";
+import { DRIVER_FACTS, MODEL_KEY_NAMES } from "../../engine/config/drivers.ts";
+import type { Config } from "../../engine/config/schema.ts";
+import type { Settings } from "../../engine/config/settings.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import { versionIn } from "../../engine/setup/doctor/programs.ts";
+import { type Finding, note, ok } from "../../engine/setup/doctor/pure/finding.ts";
+import { plainVariables } from "../../engine/setup/doctor/subject.ts";
 
 const ADDRESS = /^(?:\w+:\/\/)?(?:[^@/]+@)?([^:/]+)(?::\d+(?=\/))?[:/]([\w.-]+\/[\w.-]+?)(?:\.git)?\/?$/;
 
 /** gh, and with a token the repository that `origin` is. A token goes to the configured GitHub alone, whatever `origin` says. */
-export async function githubFindings({ host, dir }: Checkout, config: Config, all: Settings[]): Promise<Finding[]> {
+export async function githubFindings(
+  { host, dir }: LocalRepository,
+  config: Config,
+  all: Settings[],
+): Promise<Finding[]> {
   const { env } = host;
   const site = siteOf(env, cacheRootOf(env));
   const server = new URL(site.serverUrl);

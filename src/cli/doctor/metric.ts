@@ -1,10 +1,10 @@
-import { attemptOf, codeDigest, loadProof, type ReadingAttempt, readingKey } from "../../action/setup/last-reading.ts";
-import { Project } from "../../action/workspace/project.ts";
-import { type Tree, treeAt } from "../../action/workspace/tree.ts";
-import type { Evaluation } from "../../core/config/schema.ts";
-import type { Settings } from "../../core/config/settings.ts";
-import { blocker, type Finding, ok, warning } from "../../core/doctor/finding.ts";
-import type { Checkout } from "../checkout.ts";
+import { Project } from "../../engine/checkout/project.ts";
+import { type Tree, treeAt } from "../../engine/checkout/tree.ts";
+import type { Evaluation } from "../../engine/config/schema.ts";
+import type { Settings } from "../../engine/config/settings.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import { blocker, type Finding, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
+import { attemptOf, codeDigest, loadProof, type ReadingAttempt, readingKey } from "../../engine/setup/last-reading.ts";
 
 const AREA = "metric";
 const NEWEST_TASKS = 20;
@@ -12,7 +12,7 @@ const TRY_AGAIN = "To try it again, run loopwright init --prove.";
 
 /** What the latest run of these commands, init's proof or a task's baseline, showed about reading the metric. */
 export async function metricFindings(
-  checkout: Checkout,
+  checkout: LocalRepository,
   tree: Tree,
   { evaluation, mode }: Settings,
 ): Promise<Finding[]> {
@@ -27,7 +27,7 @@ export async function metricFindings(
     : [warning(AREA, `The code has changed since a run in which the ${text}.`, TRY_AGAIN)];
 }
 
-async function baselineAttempt(checkout: Checkout, evaluation: Evaluation): Promise<ReadingAttempt | null> {
+async function baselineAttempt(checkout: LocalRepository, evaluation: Evaluation): Promise<ReadingAttempt | null> {
   for (const { commit } of (await checkout.tasks()).slice(0, NEWEST_TASKS)) {
     // A damaged ledger says nothing of the metric, and the commands that read it report it.
     const task = await commit.state().catch(() => null);

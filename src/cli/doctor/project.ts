@@ -1,22 +1,22 @@
-import { driftAt } from "../../action/installation.ts";
-import { checkSkills, describeSkillCheck } from "../../action/knowledge/check.ts";
-import type { Tree } from "../../action/workspace/tree.ts";
-import { adviceOn } from "../../core/advice.ts";
-import type { Config } from "../../core/config/schema.ts";
-import type { Settings } from "../../core/config/settings.ts";
-import { blocker, type Finding, note, ok, warning } from "../../core/doctor/finding.ts";
-import { InputError } from "../../core/errors.ts";
-import { SKILLS_FOLDER } from "../../core/skills/skill.ts";
-import { listSome, plural } from "../../core/text/cut.ts";
-import { Git } from "../../ledger/git.ts";
-import { checkPin } from "../../ledger/start.ts";
-import type { Checkout } from "../checkout.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { Git } from "../../engine/base/git/git.ts";
+import { listSome, plural } from "../../engine/base/text/cut.ts";
+import { checkSkills, describeSkillCheck } from "../../engine/brief/check.ts";
+import { SKILLS_FOLDER } from "../../engine/brief/pure/skill.ts";
+import type { Tree } from "../../engine/checkout/tree.ts";
+import type { Config } from "../../engine/config/schema.ts";
+import type { Settings } from "../../engine/config/settings.ts";
+import { checkPin } from "../../engine/ledger/start.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import { adviceOn } from "../../engine/report/advice.ts";
+import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
+import { driftAt } from "../../engine/setup/installation.ts";
 
 const AREA = "project";
 
 /** Whether a task could start from HEAD, and what it would leave behind. */
 export async function projectFindings(
-  checkout: Checkout,
+  checkout: LocalRepository,
   tree: Tree,
   config: Config,
   all: Settings[],
@@ -45,7 +45,7 @@ export async function projectFindings(
   return [...findings, ...(await skillFindings(checkout, tree, config))];
 }
 
-async function skillFindings({ dir, host }: Checkout, tree: Tree, config: Config): Promise<Finding[]> {
+async function skillFindings({ dir, host }: LocalRepository, tree: Tree, config: Config): Promise<Finding[]> {
   const check = await checkSkills(tree, config);
   const problems = describeSkillCheck(check).map((problem) => warning("skills", problem));
   const status = ["--no-optional-locks", "status", "--porcelain", "--", SKILLS_FOLDER];

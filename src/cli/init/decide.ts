@@ -1,16 +1,16 @@
-import { driverOf } from "../../core/config/agent.ts";
-import { parseConfig } from "../../core/config/parse.ts";
-import { misfit } from "../../core/config/plan.ts";
-import type { Config } from "../../core/config/schema.ts";
-import { InputError } from "../../core/errors.ts";
-import type { Answers } from "../../core/setup/answers.ts";
-import type { Choices } from "../../core/setup/manifest.ts";
-import type { Proof } from "../../core/setup/proof.ts";
-import { type Proposal, propose } from "../../core/setup/propose.ts";
-import { seedPatchesFor } from "../../core/setup/seed.ts";
-import { rooted } from "../../core/setup/subfolder.ts";
-import type { Survey } from "../../core/setup/survey.ts";
-import { configText } from "../../core/setup/written-once.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { driverOf } from "../../engine/config/agent.ts";
+import { parseConfig } from "../../engine/config/parse.ts";
+import { misfit } from "../../engine/config/plan.ts";
+import type { Config } from "../../engine/config/schema.ts";
+import type { Answers } from "../../engine/setup/pure/answers.ts";
+import type { Choices } from "../../engine/setup/pure/manifest.ts";
+import type { Proof } from "../../engine/setup/pure/proof.ts";
+import { type Proposal, propose } from "../../engine/setup/pure/propose.ts";
+import { seedPatchesFor } from "../../engine/setup/pure/seed.ts";
+import { rooted } from "../../engine/setup/pure/subfolder.ts";
+import type { Survey } from "../../engine/setup/pure/survey.ts";
+import { configText } from "../../engine/setup/pure/written-once.ts";
 import type { Inquiry } from "./inquiry.ts";
 
 interface Wishes {

@@ -2,19 +2,19 @@ import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "nod
 import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
-import { cacheRootOf, expandHome, type Host, homeOf } from "../../action/host.ts";
-import { isWithin } from "../../action/sandbox/paths.ts";
-import { Draft } from "../../action/setup/draft.ts";
-import { InputError } from "../../core/errors.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { isShared, marked, withOurPart } from "../../core/setup/block.ts";
-import { hiddenByBlock, TOOL_FOLDERS } from "../../core/setup/gitignore.ts";
-import type { Choices } from "../../core/setup/manifest.ts";
-import { AGENT_INSTRUCTIONS } from "../../core/setup/program.ts";
-import { SOURCE, type Survey } from "../../core/setup/survey.ts";
-import { type Environment, Git } from "../../ledger/git.ts";
-import { type Remote, remoteAt } from "../../ledger/remote.ts";
-import { Checkout, localHost, NoRepositoryError } from "../checkout.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { type Environment, Git } from "../../engine/base/git/git.ts";
+import { type Remote, remoteAt } from "../../engine/base/git/remote.ts";
+import { LIMITS } from "../../engine/base/limits.ts";
+import { cacheRootOf, expandHome, type Host, homeOf } from "../../engine/base/system/host.ts";
+import { isWithin } from "../../engine/base/system/paths.ts";
+import { LocalRepository, localHost, NoRepositoryError } from "../../engine/local/repository.ts";
+import { Draft } from "../../engine/setup/draft.ts";
+import { isShared, marked, withOurPart } from "../../engine/setup/pure/block.ts";
+import { hiddenByBlock, TOOL_FOLDERS } from "../../engine/setup/pure/gitignore.ts";
+import type { Choices } from "../../engine/setup/pure/manifest.ts";
+import { AGENT_INSTRUCTIONS } from "../../engine/setup/pure/program.ts";
+import { SOURCE, type Survey } from "../../engine/setup/pure/survey.ts";
 
 const OTHER_TEXTS =
   /(^|\/)((program|AGENTS|CLAUDE)\.md|pyproject\.toml|(h?params|config\w*|conf(igs?)?\/.+)\.(json|ya?ml|toml))$/;
@@ -35,7 +35,7 @@ export class Folder {
     readonly dir: string,
     /** Where in `dir` the project is. Empty if it is all of it. */
     readonly subfolder: string,
-    readonly checkout: Checkout | null,
+    readonly checkout: LocalRepository | null,
     env: Environment,
   ) {
     this.#git = new Git(null, env);
@@ -45,7 +45,7 @@ export class Folder {
   }
 
   static async open(projectDir: string, env: Environment): Promise<Folder> {
-    const checkout = await Checkout.open(projectDir, env).catch((error: unknown) => {
+    const checkout = await LocalRepository.open(projectDir, env).catch((error: unknown) => {
       if (error instanceof NoRepositoryError) return null;
       throw error;
     });

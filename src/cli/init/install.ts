@@ -1,14 +1,20 @@
 import { existsSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { digest } from "../../action/installation.ts";
-import { saveJson } from "../../action/private-file.ts";
-import { InputError } from "../../core/errors.ts";
-import { ownershipOf } from "../../core/setup/drift.ts";
-import { isLocalOnly, MANIFEST_PATH, type Manifest, manifestText, parseManifest } from "../../core/setup/manifest.ts";
-import { describeSteps } from "../../core/setup/report.ts";
-import { type Step, type Steps, stepsTo } from "../../core/setup/steps.ts";
-import type { Terminal } from "../terminal.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { saveJson } from "../../engine/base/system/private-file.ts";
+import { digest } from "../../engine/setup/installation.ts";
+import { ownershipOf } from "../../engine/setup/pure/drift.ts";
+import {
+  isLocalOnly,
+  MANIFEST_PATH,
+  type Manifest,
+  manifestText,
+  parseManifest,
+} from "../../engine/setup/pure/manifest.ts";
+import { describeSteps } from "../../engine/setup/pure/report.ts";
+import { type Step, type Steps, stepsTo } from "../../engine/setup/pure/steps.ts";
+import type { Terminal } from "../session/terminal.ts";
 import type { Folder } from "./folder.ts";
 
 const localManifest = ({ gitDir }: Folder): string => join(gitDir, "loopwright/lock.json");

@@ -1,14 +1,14 @@
 import * as prompts from "@clack/prompts";
-import { splitNames } from "../../core/config/fields.ts";
-import { POLICY_MODES } from "../../core/config/policy.ts";
-import { durationMs } from "../../core/duration.ts";
-import type { Answers } from "../../core/setup/answers.ts";
-import type { Choices } from "../../core/setup/manifest.ts";
-import { describeProof } from "../../core/setup/proof.ts";
-import type { Proposal, Topic } from "../../core/setup/propose.ts";
-import { PYTHONS } from "../../core/setup/python.ts";
-import { describePatches, describeProposal } from "../../core/setup/report.ts";
-import { visible } from "../../core/text/inert.ts";
+import { durationMs } from "../../engine/base/duration.ts";
+import { visible } from "../../engine/base/text/inert.ts";
+import { splitNames } from "../../engine/config/fields.ts";
+import { POLICY_MODES } from "../../engine/config/policy.ts";
+import type { Answers } from "../../engine/setup/pure/answers.ts";
+import type { Choices } from "../../engine/setup/pure/manifest.ts";
+import { describeProof } from "../../engine/setup/pure/proof.ts";
+import type { Proposal, Topic } from "../../engine/setup/pure/propose.ts";
+import { PYTHONS } from "../../engine/setup/pure/python.ts";
+import { describePatches, describeProposal } from "../../engine/setup/pure/report.ts";
 import type { Inquiry } from "./inquiry.ts";
 
 class Cancelled extends Error {}

@@ -2,9 +2,9 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { z } from "zod";
-import { homeOf } from "../../action/host.ts";
-import { InputError } from "../../core/errors.ts";
-import type { Environment } from "../../ledger/git.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import type { Environment } from "../../engine/base/git/git.ts";
+import { homeOf } from "../../engine/base/system/host.ts";
 import { type Entry, entrySchema, type Place, type Store } from "./store.ts";
 
 // These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.

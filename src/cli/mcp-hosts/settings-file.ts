@@ -11,7 +11,7 @@ import {
 import { dirname, join } from "node:path";
 import { applyEdits, modify, type ParseError, parse } from "jsonc-parser";
 import { z } from "zod";
-import { InputError } from "../../core/errors.ts";
+import { InputError } from "../../engine/base/errors.ts";
 import { type Entry, entrySchema, type Store } from "./store.ts";
 
 const tableSchema = z.record(z.string(), entrySchema);
@@ -42,7 +42,9 @@ export function settingsFile(projectDir: string, { files, section, ...layout }: 
   }
 
   return {
-    ...{ where, scope: realpathSync(projectDir), ...layout },
+    where,
+    scope: realpathSync(projectDir),
+    ...layout,
     canWrite: () => true,
     async read(name) {
       return new Map(Object.entries(serversIn(load()))).get(name);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Environment } from "../../ledger/git.ts";
+import type { Environment } from "../../engine/base/git/git.ts";
 
 export interface Server {
   command: string;

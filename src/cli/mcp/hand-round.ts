@@ -1,13 +1,13 @@
-import { type Agents, chooseReviewer } from "../../action/agent/choose.ts";
-import { Journal } from "../../action/agent/journal.ts";
-import type { Answer, Job } from "../../action/drivers/driver.ts";
-import type { Meter } from "../../action/meter.ts";
-import { applyEdits } from "../../action/workspace/edits.ts";
-import { roundOf } from "../../core/lanes/lane.ts";
-import { editableBy } from "../../core/scope.ts";
-import { NO_USAGE } from "../../core/spend.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
-import { drive, type Session } from "../drive.ts";
+import { type Agents, chooseReviewer } from "../../engine/agents/choose.ts";
+import type { Answer, Job } from "../../engine/agents/drivers/driver.ts";
+import type { Meter } from "../../engine/agents/meter.ts";
+import { applyEdits } from "../../engine/checkout/edits.ts";
+import { editableBy } from "../../engine/config/globs.ts";
+import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { NO_USAGE } from "../../engine/records/spend.ts";
+import { roundOf } from "../../engine/state/lane.ts";
+import { Journal } from "../../engine/work/journal.ts";
+import { drive, type Session } from "../session/drive.ts";
 import { differingPaths, workingEdits } from "./working-changes.ts";
 
 class Later<Value> {

@@ -1,15 +1,15 @@
 import { lstatSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readInside } from "../../action/workspace/disk.ts";
-import { type Edits, readEdits } from "../../action/workspace/edits.ts";
-import { InputError } from "../../core/errors.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { Git } from "../../ledger/git.ts";
-import type { Checkout } from "../checkout.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { Git } from "../../engine/base/git/git.ts";
+import { LIMITS } from "../../engine/base/limits.ts";
+import { readInside } from "../../engine/base/system/disk.ts";
+import { type Edits, readEdits } from "../../engine/checkout/edits.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
 
 /** The paths in which the person's working tree differs from `commit`, with the untracked ones apart. */
 export async function differingPaths(
-  { dir, host }: Checkout,
+  { dir, host }: LocalRepository,
   commit: string,
 ): Promise<{ tracked: string[]; untracked: string[] }> {
   const git = new Git(null, host.env);
@@ -36,7 +36,7 @@ export async function differingPaths(
  * the same file, their changes stay, and the person's win on the lines that both touch.
  */
 export async function workingEdits(
-  checkout: Checkout,
+  checkout: LocalRepository,
   commit: string,
   paths: string[],
   workspace: string,
@@ -66,7 +66,7 @@ export async function workingEdits(
   return edits;
 }
 
-async function merge({ git }: Checkout, beside: string, versions: Buffer[]): Promise<Buffer> {
+async function merge({ git }: LocalRepository, beside: string, versions: Buffer[]): Promise<Buffer> {
   const dir = mkdtempSync(`${beside}.merge-`);
   try {
     const files = versions.map((content, index) => {

@@ -1,11 +1,11 @@
-import { inspect } from "../../action/memory/inspect.ts";
-import { studyAt } from "../../action/memory/study.ts";
-import { InputError } from "../../core/errors.ts";
-import { asPlainText } from "../../core/memory/render.ts";
-import { whyNoAgent } from "../../core/memory/study.ts";
-import { dream } from "../../ledger/memory/dream.ts";
-import { lookAtProject } from "../../ledger/memory/project.ts";
-import type { Session } from "../drive.ts";
+import { InputError } from "../../engine/base/errors.ts";
+import { inspect } from "../../engine/memory/inspect.ts";
+import { asPlainText } from "../../engine/memory/pure/render.ts";
+import { whyNoAgent } from "../../engine/memory/pure/study.ts";
+import { dream } from "../../engine/memory/store/dream.ts";
+import { lookAtProject } from "../../engine/memory/store/project.ts";
+import { studyAt } from "../../engine/memory/study.ts";
+import type { Session } from "../session/drive.ts";
 import { branchOf } from "./commands.ts";
 import type { Where } from "./index.ts";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { CommandContext } from "../context.ts";
-import { count } from "../options.ts";
+import type { CommandContext } from "../session/context.ts";
+import { count } from "../session/options.ts";
 
 const REMOTE = [
   "--remote <name>",

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { readSchema } from "../../../src/core/config/read.ts";
-import { explain } from "../../../src/core/reading/explain.ts";
+import { readSchema } from "../../../src/engine/config/read.ts";
+import { explain } from "../../../src/engine/reading/explain.ts";
 import { outcomeOf, readFrom } from "../../support/reading.ts";
 
 // Output in the shapes of common tools, with made-up numbers and model-labelled answers.

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { LIMITS } from "../../../src/core/limits.ts";
+import { LIMITS } from "../../../src/engine/base/limits.ts";
 import { outcomeOf, readAfter, readFrom } from "../../support/reading.ts";
 
 const outcomeAfter = (baseline, later, name?, read?) => outcomeOf(readAfter(`${baseline}\n`, `${later}\n`, name, read));

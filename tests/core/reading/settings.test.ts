@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { NumberChecks } from "../../../src/action/evaluation/numbers.ts";
-import { checkRange } from "../../../src/core/checks.ts";
-import { parseConfig } from "../../../src/core/config/parse.ts";
+import { parseConfig } from "../../../src/engine/config/parse.ts";
+import { NumberChecks } from "../../../src/engine/evaluation/local/numbers.ts";
+import { checkRange } from "../../../src/engine/records/checks.ts";
 
 const configWith = (line: string) =>
   parseConfig(

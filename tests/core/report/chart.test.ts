@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { summarise } from "../../../src/core/records.ts";
-import { chartSvg, isChartDue } from "../../../src/core/report/chart.ts";
+import { summarise } from "../../../src/engine/records/records.ts";
+import { chartSvg, isChartDue } from "../../../src/engine/report/chart.ts";
 import { night } from "../../support/night.ts";
 import { AT, baseline, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
 
@@ -29,7 +29,9 @@ test("every round has a mark of its fate, measured or not", () => {
   ]);
   run.add({
     type: "reverted",
-    ...{ at: AT, lease: "l", spend: run.task.spent },
+    at: AT,
+    lease: "l",
+    spend: run.task.spent,
     order: 1,
     round: 6,
     commit: shaOf(9),

@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toCsv, toTsv } from "../../../src/core/export/cells.ts";
-import { handoffOf, recapOf } from "../../../src/core/export/handoff.ts";
-import { incidentsOf } from "../../../src/core/export/incidents.ts";
-import { journalOf } from "../../../src/core/export/journal.ts";
-import { autoresearchTsv, registryJson, registryRows } from "../../../src/core/export/registry.ts";
+import { toCsv, toTsv } from "../../../src/engine/base/text/cells.ts";
+import { handoffOf, recapOf } from "../../../src/engine/report/export/handoff.ts";
+import { incidentsOf } from "../../../src/engine/report/export/incidents.ts";
+import { journalOf } from "../../../src/engine/report/export/journal.ts";
+import { autoresearchTsv, registryJson, registryRows } from "../../../src/engine/report/export/registry.ts";
 import { mixedNight } from "../../support/night.ts";
 import { AT } from "../../support/records.ts";
 

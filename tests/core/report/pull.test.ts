@@ -3,10 +3,10 @@ import { gfmFromMarkdown } from "mdast-util-gfm";
 import { toString as textOf } from "mdast-util-to-string";
 import { gfm } from "micromark-extension-gfm";
 import { expect, test } from "vitest";
-import { roundReport } from "../../../src/core/report/evaluation.ts";
-import { pullBody, wantsHistory, withoutLedgerCommit } from "../../../src/core/report/pull.ts";
-import { statusComment, stopNotice } from "../../../src/core/report/views.ts";
-import { byteLength } from "../../../src/core/text/cut.ts";
+import { byteLength } from "../../../src/engine/base/text/cut.ts";
+import { roundReport } from "../../../src/engine/report/evaluation.ts";
+import { pullBody, wantsHistory, withoutLedgerCommit } from "../../../src/engine/report/pull.ts";
+import { statusComment, stopNotice } from "../../../src/engine/report/views.ts";
 import { mixedNight, night } from "../../support/night.ts";
 import { AT, baseline, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
 
@@ -180,12 +180,10 @@ test("at 1,000 rounds of hostile text the body fits, stays whole, and ends on th
     5000,
     Array.from({ length: 1000 }, (_, index) => ({
       score: index % 2 ? null : 4000 - index,
-      ...{
-        idea: hostile(index >> 1),
-        hypothesis: hostile(index),
-        reason: hostile(index),
-        files: [hostile(index >> 1)],
-      },
+      idea: hostile(index >> 1),
+      hypothesis: hostile(index),
+      reason: hostile(index),
+      files: [hostile(index >> 1)],
     })),
   );
   const running = run.task;
@@ -259,7 +257,12 @@ test.each(["@a ", "|", "`"])("a check full of %j keeps the end of its log within
   const report = roundReport(
     stateOf(started(), baseline()),
     round(1, {
-      ...{ reason: text, idea: text, hypothesis: text, note: `${text}.`, todo: { text }, leftOut: many(() => text) },
+      reason: text,
+      idea: text,
+      hypothesis: text,
+      note: `${text}.`,
+      todo: { text },
+      leftOut: many(() => text),
       measurement: measurement(1, { checks, metrics: Object.fromEntries(many((index) => [index + text, 1])) }),
       diff: { files: 60, added: 1, removed: 1, largest: many(() => ({ path: text, added: 1, removed: 1 })) },
       review: { findings: many(() => ({ message: text })) },

@@ -1,5 +1,5 @@
-import { type Belief, observeIncumbent, startBelief } from "../../../src/core/stats/belief.ts";
-import type { Costs } from "../../../src/core/stats/plan.ts";
+import { type Belief, observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";
+import type { Costs } from "../../../src/engine/stats/plan.ts";
 
 export const ROOMY: Costs = { runSeconds: 60, ideaSeconds: 120, budgetSeconds: 12 * 3600, budgetRounds: 50 };
 

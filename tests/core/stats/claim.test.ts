@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { claimGain, confirmsTarget, worthConfirming } from "../../../src/core/stats/claim.ts";
-import { seededRandom, standardNormal } from "../../../src/core/tune/random.ts";
+import { seededRandom, standardNormal } from "../../../src/engine/search/tune/random.ts";
+import { claimGain, confirmsTarget, worthConfirming } from "../../../src/engine/stats/claim.ts";
 import { believe } from "./beliefs.ts";
 
 const [exact, unknown, noisy] = [believe("none", 10), believe("auto", 10), believe("auto", 9, 10, 11)];

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { planTask } from "../../../src/core/stats/plan.ts";
+import { planTask } from "../../../src/engine/stats/plan.ts";
 import { believe, ROOMY } from "./beliefs.ts";
 
 const unknown = believe("auto", 1);

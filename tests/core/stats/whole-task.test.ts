@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
-import { levelOf } from "../../../src/core/stats/belief.ts";
-import { mean, standardError } from "../../../src/core/stats/sample.ts";
-import { seededRandom, standardNormal } from "../../../src/core/tune/random.ts";
+import { seededRandom, standardNormal } from "../../../src/engine/search/tune/random.ts";
+import { levelOf } from "../../../src/engine/stats/belief.ts";
+import { mean, standardError } from "../../../src/engine/stats/sample.ts";
 import { claim, costsFor, greedy, searchByBelief, type Task } from "../../bench/verdict-rules.ts";
 import { type Commit, simulate, WORLDS, type World, wholeTask } from "../../bench/verdict-worlds.ts";
 import { ROOMY } from "./beliefs.ts";

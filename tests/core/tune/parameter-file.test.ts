@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { readParameters, writeParameters } from "../../../src/core/tune/parameter-file.ts";
-import type { Value } from "../../../src/core/tune/space.ts";
+import type { Value } from "../../../src/engine/config/tune-space.ts";
+import { readParameters, writeParameters } from "../../../src/engine/search/tune/parameter-file.ts";
 
 const RANGE = { min: 0, max: 1 };
 

@@ -1,7 +1,7 @@
-import { axisOf } from "../../../src/core/tune/axis.ts";
-import { type Random, seededRandom, standardNormal } from "../../../src/core/tune/random.ts";
-import type { Point, Space } from "../../../src/core/tune/space.ts";
-import type { Search, Trial } from "../../../src/core/tune/suggest.ts";
+import type { Point, Space } from "../../../src/engine/config/tune-space.ts";
+import { axisOf } from "../../../src/engine/search/tune/axis.ts";
+import { type Random, seededRandom, standardNormal } from "../../../src/engine/search/tune/random.ts";
+import type { Search, Trial } from "../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {
   name: string;

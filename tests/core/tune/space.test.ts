@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { tuneSchema } from "../../../src/core/tune/space.ts";
+import { tuneSchema } from "../../../src/engine/config/tune-space.ts";
 
 const issuesOf = (input: unknown) =>
   tuneSchema.safeParse(input).error?.issues.map(({ path, message }) => `${path.join(".")}: ${message}`);

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { toLosses } from "../../../src/core/tune/losses.ts";
-import { seededRandom } from "../../../src/core/tune/random.ts";
-import type { Point, Space } from "../../../src/core/tune/space.ts";
-import { suggest, type Trial } from "../../../src/core/tune/suggest.ts";
+import type { Point, Space } from "../../../src/engine/config/tune-space.ts";
+import { toLosses } from "../../../src/engine/search/tune/losses.ts";
+import { seededRandom } from "../../../src/engine/search/tune/random.ts";
+import { suggest, type Trial } from "../../../src/engine/search/tune/suggest.ts";
 import { branin, crashing, mixed, randomPoint, randomSearch, solve } from "./problems.ts";
 
 function search(space: Space, measure: (point: Point) => number | null, rounds: number, start: Trial[] = []) {

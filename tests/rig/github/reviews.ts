@@ -84,7 +84,10 @@ export function reviewRoutes(site: Site, pulls: Pulls): Routes {
     if (!event) return { status: 200, body: review };
 
     const added = comments.map(({ path, line, body }: Json, index: number) => ({
-      ...{ ...shared, path, line, body },
+      ...shared,
+      path,
+      line,
+      body,
       id: ++commentId,
       node_id: `PRRC_${commentId}`,
       pull_request_review_id: review.id,

@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import type { Environment } from "../../engine/base/git/git.ts";
+import { listen } from "../../engine/base/system/listen.ts";
+import { clearOffline } from "../../engine/dashboard/offline.ts";
+import { answer } from "../../engine/dashboard/routes.ts";
+import { readOnlyServer } from "../../engine/dashboard/server.ts";
+import { Sources } from "../../engine/dashboard/sources.ts";
+import type { CommandContext } from "../session/context.ts";
+import { EXIT } from "../session/drive.ts";
+
+const HOST = "127.0.0.1";
+const USUAL_PORT = 4780;
+/** In a partial clone, git would fetch an object that it lacks, and so write to the person's repository. */
+const NO_FETCHING: Environment = { GIT_ALLOW_PROTOCOL: "" };
+
+export interface DashboardOptions {
+  port?: number;
+  clearOffline?: boolean;
+}
+
+export async function dashboard({ open, signal }: CommandContext, options: DashboardOptions): Promise<number> {
+  const { checkout, terminal } = await open();
+  if (options.clearOffline) {
+    const cleared = await clearOffline(checkout);
+    terminal.say(
+      cleared
+        ? "Removed the dashboard's offline copies. No record was touched."
+        : "The dashboard has no offline copies.",
+    );
+    return EXIT.ok;
+  }
+  Object.assign(checkout.git.env, NO_FETCHING);
+
+  const sources = await Sources.open(checkout, signal);
+  const server = readOnlyServer((url) => answer(sources, url));
+  const listenOn = (port: number) => listen(server, HOST, port, "--port");
+  // Another project's dashboard may have the usual port.
+  const address = await (options.port === undefined
+    ? listenOn(USUAL_PORT).catch(() => listenOn(0))
+    : listenOn(options.port));
+  terminal.say(`The dashboard is at ${address}/ until you press Ctrl-C.`);
+
+  if (!signal.aborted) await once(signal, "abort");
+  server.close();
+  server.closeAllConnections();
+  return EXIT.ok;
+}

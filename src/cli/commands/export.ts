@@ -1,0 +1,99 @@
+import { existsSync, statSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, extname, join, resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { toCsv, toTsv } from "../../engine/base/text/cells.ts";
+import { asItStands } from "../../engine/local/repository.ts";
+import { type LedgerRecord, type RoundSummary, summarise } from "../../engine/records/records.ts";
+import { CHART_FILE, chartSvg } from "../../engine/report/chart.ts";
+import { handoffOf } from "../../engine/report/export/handoff.ts";
+import { incidentsOf } from "../../engine/report/export/incidents.ts";
+import { journalOf } from "../../engine/report/export/journal.ts";
+import { autoresearchTsv, registryJson, registryRows, roundsIn } from "../../engine/report/export/registry.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import type { CommandContext } from "../session/context.ts";
+import { EXIT, type Session } from "../session/drive.ts";
+
+interface Format {
+  file: string;
+  write(task: TaskState, records: LedgerRecord[], intent: string): string;
+}
+
+const historyIn = (records: LedgerRecord[]): RoundSummary[] => roundsIn(records).map(summarise);
+
+const FORMATS = {
+  tsv: { file: "rounds.tsv", write: (task, records) => toTsv(registryRows(task, records)) },
+  csv: { file: "rounds.csv", write: (task, records) => toCsv(registryRows(task, records)) },
+  json: { file: "rounds.json", write: registryJson },
+  autoresearch: { file: "results.tsv", write: autoresearchTsv },
+  journal: { file: "journal.md", write: journalOf },
+  incidents: { file: "incidents.md", write: incidentsOf },
+  handoff: { file: "handoff.md", write: (task, records, intent) => handoffOf(task, historyIn(records), intent) },
+  chart: { file: CHART_FILE, write: (task, records) => chartSvg(task, historyIn(records)) },
+} satisfies Record<string, Format>;
+
+const BY_EXTENSION = new Map<string, Format>([
+  [".tsv", FORMATS.tsv],
+  [".csv", FORMATS.csv],
+  [".json", FORMATS.json],
+  [".svg", FORMATS.chart],
+]);
+
+interface ExportOptions {
+  task?: string;
+  format?: keyof typeof FORMATS;
+  out?: string;
+  force?: boolean;
+}
+
+export function addExportCommand(program: Command, { open, exit }: CommandContext): void {
+  program
+    .command("export")
+    .description("write the latest task's rounds, journal, incidents, hand-off summary or chart")
+    .option("--task <id>", "another task")
+    .addOption(
+      new Option("--format <name>", "what to write (default: tsv, or everything into a folder)").choices(
+        Object.keys(FORMATS),
+      ),
+    )
+    .option("--out <path>", "a file, or a folder if it has no extension (default: standard output)")
+    .option("--force", "replace files that exist")
+    .action(async (options: ExportOptions) => exit(await exportTask(await open(), options)));
+}
+
+async function exportTask({ checkout, terminal }: Session, options: ExportOptions): Promise<number> {
+  const targets = options.out === undefined ? null : targetsOf(options.out, options);
+  const { commit } = await checkout.findTask(options.task);
+  const task = await asItStands(checkout, await commit.state());
+  const [records, intent] = await Promise.all([commit.records(), commit.intent()]);
+  if (!targets) process.stdout.write(FORMATS[options.format ?? "tsv"].write(task, records, intent));
+  for (const { path, format } of targets ?? []) {
+    const text = format.write(task, records, intent);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await writeFile(path, text);
+    } catch (error) {
+      throw new InputError(`${path} cannot be written (${messageOf(error)}). Choose another place with --out.`);
+    }
+    terminal.say(`Wrote ${path}`);
+  }
+  return EXIT.ok;
+}
+
+function targetsOf(out: string, { format: name, force }: ExportOptions): { path: string; format: Format }[] {
+  if (out === "") throw new InputError("--out is empty. Name a file or a folder, or leave the option out.");
+  const path = resolve(out);
+  const isFolder = existsSync(path) ? statSync(path).isDirectory() : out.endsWith("/") || extname(path) === "";
+  const single = name ? FORMATS[name] : isFolder ? undefined : BY_EXTENSION.get(extname(path).toLowerCase());
+  if (!single && !isFolder)
+    throw new InputError(
+      `The name ${out} does not say what to write. Add --format with one of: ${Object.keys(FORMATS).join(", ")}.`,
+    );
+  const formats: Format[] = single ? [single] : Object.values(FORMATS);
+  const targets = formats.map((format) => ({ path: isFolder ? join(path, format.file) : path, format }));
+  // A project's own results.tsv or journal.md may be all that there is of its earlier runs.
+  const taken = !force && targets.find((target) => existsSync(target.path));
+  if (taken) throw new InputError(`${taken.path} exists. Choose another place, or add --force to replace it.`);
+  return targets;
+}

@@ -1,0 +1,64 @@
+import { InputError } from "../../engine/base/errors.ts";
+import type { Ledger } from "../../engine/ledger/ledger.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import type { Todo } from "../../engine/records/records.ts";
+import { secretsOf } from "../../engine/sandbox/variables.ts";
+import { isTaken } from "../../engine/state/lane.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/todos.ts";
+import { EXIT, type Session } from "../session/drive.ts";
+import type { Terminal } from "../session/terminal.ts";
+
+export interface PlanOptions {
+  task?: string;
+  add: string[];
+  remove?: number;
+}
+
+/** False if the idea was in the queue already. */
+export function addTodo(
+  checkout: LocalRepository,
+  ledger: Ledger,
+  text: string,
+  source: Todo["source"],
+): Promise<boolean> {
+  return ledger.update((task) => {
+    const record = queueing(task, secretsOf(checkout.host, task.settings).mask(text), source, new Date().toISOString());
+    return record && { records: [record] };
+  });
+}
+
+export async function plan(
+  { checkout, terminal }: Session,
+  { task: wanted, add, remove }: PlanOptions,
+): Promise<number> {
+  const found = await checkout.findTask(wanted);
+  let task: TaskState = await found.commit.state();
+  if (add.length > 0 || remove !== undefined) {
+    const ledger = await checkout.openLedger(found);
+    if (remove !== undefined) {
+      const at = new Date().toISOString();
+      const removed = await ledger.update(({ todos }) =>
+        todos.some(({ id }) => id === remove) ? { records: [{ type: "unqueued", at, todo: remove }] } : null,
+      );
+      if (!removed) throw new InputError(`The queue has no idea ${remove}. List them with: loopwright plan`);
+    }
+    for (const text of add)
+      if (!(await addTodo(checkout, ledger, text, "person"))) terminal.notice(`"${text}" is queued already.`);
+    task = ledger.state;
+  }
+  showPlan(terminal, task);
+  return EXIT.ok;
+}
+
+export function showPlan(terminal: Terminal, task: TaskState): void {
+  if (task.todos.length === 0)
+    terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
+  for (const { id, text, source } of inOrder(task.todos)) {
+    terminal.say(
+      `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (claimed)" : ""}`,
+    );
+  }
+  if (task.todos.length > 0 && task.status !== "running")
+    terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);
+}

@@ -1,0 +1,145 @@
+import { randomUUID } from "node:crypto";
+import { InputError } from "../../engine/base/errors.ts";
+import { driverOf } from "../../engine/config/agent.ts";
+import { typedGuidance } from "../../engine/config/intent/intent.ts";
+import { checkPlan } from "../../engine/config/plan.ts";
+import { freezeSettings } from "../../engine/config/settings.ts";
+import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { checkPin, judgesAlike, repinTask } from "../../engine/ledger/start.ts";
+import { takeDriverLock } from "../../engine/local/repository.ts";
+import type { LedgerRecord } from "../../engine/records/records.ts";
+import { experimentBranch } from "../../engine/records/refs.ts";
+import { recapOf } from "../../engine/report/export/handoff.ts";
+import { secretsOf } from "../../engine/sandbox/variables.ts";
+import { foldAll } from "../../engine/state/fold.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import { canRepin, overReason, resuming } from "../../engine/task/steering/occasion.ts";
+import { drive, EXIT, type Session } from "../session/drive.ts";
+import { describePin, type LoopOptions, withAgent, withBudget, withLanes } from "../session/pin.ts";
+import { authorOf, NOT_AT_ONCE } from "./steer.ts";
+
+export interface ResumeOptions extends LoopOptions {
+  task?: string;
+  message?: string;
+  /** False with --no-run. */
+  run: boolean;
+}
+
+export async function resume(session: Session, options: ResumeOptions): Promise<number> {
+  const { checkout, terminal } = session;
+  const found = await checkout.findTask(options.task);
+  const { id } = found;
+  const stored = await found.commit.state();
+  const local = stored.issue === null;
+  const runsHere = options.run && local;
+  if (!local && (options.agent || options.once || options.lanes))
+    throw new InputError(
+      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent, --once and --lanes.`,
+    );
+
+  // Also checks the options, before anything is written.
+  const planned = changesFor(session, stored, options);
+  if (options.dryRun) {
+    const task = foldAll(stored, planned);
+    terminal.say(
+      `Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin({ ...task, settings: withLanes(task.settings, options.lanes) })}`,
+    );
+    return EXIT.ok;
+  }
+
+  const unlock = runsHere ? await takeDriverLock(checkout, id) : null;
+  try {
+    const ledger = await checkout.openLedger(found);
+    if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
+    if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
+    await ledger.update((task) => {
+      const changes = changesFor(session, task, options);
+      const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
+      return records.length > 0 ? { records } : null;
+    });
+    if (options.message !== undefined) {
+      const unread = driverOf(ledger.state.settings.agent) === "tune" ? " The tune driver cannot read it." : "";
+      terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
+    }
+    if (!runsHere) {
+      if (!local) terminal.say(NOT_AT_ONCE);
+      terminal.summary(ledger.state, found.remoteName);
+      return EXIT.ok;
+    }
+    terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
+    if (stored.rounds > 0) terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
+    return await drive(session, ledger, options.once ? "round" : "end");
+  } finally {
+    await unlock?.();
+  }
+}
+
+/** What the options change about the task. */
+function changesFor(session: Session, task: TaskState, options: ResumeOptions): LedgerRecord[] {
+  const { checkout } = session;
+  const at = new Date().toISOString();
+  const records: LedgerRecord[] = [];
+  if (options.message !== undefined) {
+    const text = typedGuidance(secretsOf(checkout.host, task.settings).mask(options.message));
+    if (text === "")
+      throw new InputError("--message is empty. Write the guidance for the next round, or leave the option out.");
+    records.push({
+      type: "guided",
+      at,
+      guidance: [{ id: `message-${randomUUID()}`, author: authorOf(session), text, at }],
+      cursors: {},
+    });
+  }
+  const budget = withBudget(task.budget, options);
+  if (JSON.stringify(budget) !== JSON.stringify(withBudget(task.budget, {}))) {
+    checkPlan(withAgent(task.settings, options.agent), budget);
+    records.push({ type: "budgeted", at, budget, byHand: true });
+  }
+  return records;
+}
+
+function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] {
+  const at = new Date().toISOString();
+  if (task.status === "running" || (task.status === "done" && overReason(task))) return [];
+  if (running) return [resuming(task, by, at)];
+  return task.status === "done"
+    ? [
+        { type: "resumed", at, by },
+        { type: "paused", at, reason: "waiting to be resumed" },
+      ]
+    : [];
+}
+
+/** Takes in what the person has changed since the task stopped, as far as that keeps its results comparable. */
+async function repin(session: Session, ledger: Ledger, options: ResumeOptions): Promise<void> {
+  const { checkout, terminal } = session;
+  const task = ledger.state;
+  const fresh = options.run && canRepin(task);
+  const base = fresh ? await checkout.head() : task.base;
+  const config = await checkout.config(base.sha);
+  const { evaluationName, chosenDriver, chosenLanes } = task.settings;
+  const chosen = withAgent(
+    freezeSettings(config, task.settings.drafted || evaluationName in config.evaluations ? evaluationName : undefined),
+    options.agent ?? chosenDriver,
+  );
+  const settings = withLanes(chosen, options.lanes ?? chosenLanes);
+  const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
+  if (fresh && task.issue === null) await checkout.requireFitForTask(base.sha);
+  if (fresh) await checkPin(checkout.git, pin);
+  if (fresh) await ledger.fetch(base.sha);
+
+  const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
+  if (taken === "all")
+    terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
+  if (taken === "work")
+    terminal.notice("Using the agent and sandbox settings as they are now, and likewise outputs and the daily budget.");
+  if (
+    taken !== "all" &&
+    !task.draft &&
+    (!judgesAlike(settings, ledger.state.settings) || (await checkout.head()).sha !== task.base.sha)
+  ) {
+    terminal.notice(
+      `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,
+    );
+  }
+}

@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Ledger } from "../../engine/ledger/ledger.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
+import type { LedgerRecord } from "../../engine/records/records.ts";
+import { waitLine } from "../../engine/report/progress.ts";
+import { foldAll } from "../../engine/state/fold.ts";
+import { retryAt } from "../../engine/state/retry.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import { decide, type Effect } from "../../engine/task/decide.ts";
+import type { RunStatus } from "../../engine/task/snapshot.ts";
+import type { WorkOptions } from "../../engine/work/worker.ts";
+import { Pool } from "./pool.ts";
+import type { Terminal } from "./terminal.ts";
+
+const NAP_MS = 30_000;
+const ACTIVE: RunStatus = { kind: "active", ids: [] };
+const ABANDONED: RunStatus = { kind: "abandoned" };
+
+export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, needsApproval: 4, interrupted: 130 };
+
+export interface Session {
+  checkout: LocalRepository;
+  terminal: Terminal;
+  signal: AbortSignal;
+}
+
+/** The local counterpart of the app: the same `decide`, with each dispatch done by a lane of ours. Returns the exit code. */
+export async function drive(
+  session: Session,
+  ledger: Ledger,
+  until: "end" | "round" | "orders",
+  options: WorkOptions = {},
+): Promise<number> {
+  const { terminal, signal } = session;
+  const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
+  // Winners that an earlier run left waiting are not the round that was asked for.
+  const roundsBefore = ledger.state.rounds + ledger.state.winners.length;
+  const enough = ({ rounds, steering }: TaskState) =>
+    (until === "round" && rounds > roundsBefore && "stopped after one round") ||
+    (until === "orders" && steering.orders.length === 0 && "what was asked for is done");
+  const pause = (reason: string) =>
+    ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason }] }));
+  const died = new Set<string>();
+  const runOf = (lease: string): RunStatus =>
+    pool.leases.includes(lease) ? ACTIVE : died.has(lease) ? { kind: "ended", how: "its process died" } : ABANDONED;
+  try {
+    while ((ledger.state.status === "running" || pool.leases.length > 0) && !signal.aborted) {
+      const task = ledger.state;
+      const { effects, after } = await decideLocally(ledger, task, runOf, pool.inProcess ? 1 : undefined);
+      const reason = enough(task);
+      if (reason && after.status === "running" && !after.search.ending) {
+        await pause(reason);
+        break;
+      }
+      const records = recordsIn(effects);
+      if (records.length > 0 && !(await ledger.append({ records }))) {
+        await ledger.refresh();
+        continue;
+      }
+      terminal.follow(ledger.state);
+      for (const effect of effects) if (effect.kind === "dispatch") pool.start(effect.lease);
+      const wait = effects.find((effect) => effect.kind === "wait");
+      if (pool.leases.length === 0) {
+        if (wait) await sitOut(session, ledger, wait.until);
+        continue;
+      }
+      // Beside busy lanes, one that waits for a provider is tried again on time.
+      const ended = await pool.ended(wait && !pool.inProcess ? nap(wait.until) : undefined);
+      if (!pool.inProcess) await ledger.refresh();
+      for (const { lease, done } of ended) {
+        if (done) terminal.done(done, ledger.state);
+        else died.add(lease);
+      }
+    }
+  } catch (error) {
+    // Ctrl-C also reaches a git that we are running.
+    if (!signal.aborted) throw error;
+  } finally {
+    await pool.close();
+  }
+  if (signal.aborted) await ledger.refresh();
+  if (ledger.state.status === "running") await pause("interrupted");
+  terminal.summary(ledger.state);
+  return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+}
+
+const napMs = (until: string): number => Math.min(NAP_MS, Date.parse(until) - Date.now() + 1);
+const nap = (until: string): Promise<void> => sleep(napMs(until), undefined, { ref: false });
+
+/** In short naps, so that a budget raised meanwhile is noticed, and a machine that slept is not late. */
+async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: string): Promise<void> {
+  terminal.say(waitLine(ledger.state));
+  terminal.phase("waiting", "");
+  while (retryAt(ledger.state) === until && Date.now() < Date.parse(until)) {
+    await sleep(napMs(until), undefined, { signal });
+    await ledger.refresh();
+  }
+  terminal.end("");
+}
+
+const recordsIn = (effects: Effect[]): LedgerRecord[] =>
+  effects.flatMap((effect) => (effect.kind === "record" ? effect.records : []));
+
+/** The decision, and the state that its records lead to. The caller has the driver's lock, so a lease that it knows nothing of is abandoned. */
+export async function decideLocally(
+  ledger: Ledger,
+  task: TaskState,
+  runOf: (lease: string) => RunStatus = () => ABANDONED,
+  mostLanes?: number,
+): Promise<{ effects: Effect[]; after: TaskState }> {
+  const runs = Object.fromEntries(task.leases.map(({ id }) => [id, runOf(id)]));
+  const now = new Date().toISOString();
+  const effects = decide({ now, task, runs, github: null, mostLanes, ...(await ledger.others(now)) });
+  return { effects, after: foldAll(task, recordsIn(effects)) };
+}
+
+const exitCodeOf = ({ status }: TaskState): number => (status === "blocked" ? EXIT.blocked : EXIT.ok);

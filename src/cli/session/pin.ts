@@ -1,0 +1,64 @@
+import { listSome, plural } from "../../engine/base/text/cut.ts";
+import { driverOf } from "../../engine/config/agent.ts";
+import type { DRIVERS } from "../../engine/config/drivers.ts";
+import { checkIntent, type Intent, lowerBudget } from "../../engine/config/intent/intent.ts";
+import type { Budget } from "../../engine/config/schema.ts";
+import { freezeSettings, type Settings } from "../../engine/config/settings.ts";
+import { checkPin, type Pin } from "../../engine/ledger/start.ts";
+import { shortSha } from "../../engine/records/refs.ts";
+import type { Session } from "./drive.ts";
+
+/** The options that `run` and `resume` share. */
+export interface LoopOptions {
+  rounds?: number;
+  hours?: number;
+  usd?: number;
+  tokens?: number;
+  agent?: (typeof DRIVERS)[number];
+  lanes?: number;
+  once?: boolean;
+  dryRun?: boolean;
+}
+
+/** The command line is the person's own word, so unlike a goal's text it may raise the budget. */
+export function withBudget(budget: Budget, options: LoopOptions): Budget {
+  const { rounds = budget.rounds, hours = budget.hours, usd = budget.usd, tokens = budget.tokens } = options;
+  return { ...budget, rounds, hours, usd, tokens };
+}
+
+export function withAgent(settings: Settings, driver: LoopOptions["agent"]): Settings {
+  return driver ? { ...settings, chosenDriver: driver, agent: { ...settings.agent, driver } } : settings;
+}
+
+export function withLanes(settings: Settings, lanes: number | undefined): Settings {
+  return lanes ? { ...settings, chosenLanes: lanes, lanes } : settings;
+}
+
+/** What a task would run on if it started now, from HEAD. */
+export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
+  const base = await checkout.head();
+  const config = await checkout.config(base.sha);
+  const pin = {
+    base,
+    settings: withLanes(withAgent(freezeSettings(config, intent.evaluation), options.agent), options.lanes),
+    budget: withBudget(lowerBudget(config.budget, intent), options),
+  };
+  checkIntent(intent, pin.settings);
+  await checkout.requireFitForTask(base.sha);
+  await checkPin(checkout.git, pin);
+  const { read, copy, write } = pin.settings.sandbox;
+  const isShown = (path: string) =>
+    [...read, ...copy, ...write].some((shown) => `${path}/`.startsWith(`${shown.replace(/^\.\/|\/$/g, "")}/`));
+  const uncommitted = (await checkout.uncommitted()).filter((path) => !isShown(path));
+  if (uncommitted.length > 0)
+    terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);
+  return pin;
+}
+
+export function describePin({ base, settings, budget }: Pin): string {
+  const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
+    Boolean,
+  );
+  const lanes = settings.lanes > 1 ? ` in ${settings.lanes} lanes` : "";
+  return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver${lanes}, for at most ${limits.join(" or ")}.`;
+}

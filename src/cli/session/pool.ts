@@ -1,0 +1,72 @@
+import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { type Done, Worker, type WorkOptions } from "../../engine/work/worker.ts";
+import type { Session } from "./drive.ts";
+import { LaneProcess } from "./lane-process.ts";
+
+export interface LocalLane {
+  /** Null if the lane's process died. */
+  work(lease: string): Promise<Done | null>;
+  close(): Promise<void>;
+}
+
+export interface Ended {
+  lease: string;
+  done: Done | null;
+}
+
+/** The lanes of a local task. Several are processes of their own. A single one works in this process. */
+export class Pool {
+  readonly #busy = new Map<string, Promise<unknown>>();
+  readonly #lanes = new Set<LocalLane>();
+  readonly #idle: LocalLane[] = [];
+  readonly #ended: Ended[] = [];
+
+  constructor(
+    private readonly session: Session,
+    private readonly ledger: Ledger,
+    readonly inProcess: boolean,
+    private readonly options: WorkOptions,
+  ) {}
+
+  /** A lease counts until `ended` has given it out. */
+  get leases(): string[] {
+    return [...this.#busy.keys()];
+  }
+
+  start(lease: string): void {
+    const lane = this.#idle.pop() ?? this.#open();
+    this.#lanes.add(lane);
+    const working = lane.work(lease).then((done) => {
+      if (done) this.#idle.push(lane);
+      this.#ended.push({ lease, done });
+    });
+    // `ended` raises it.
+    working.catch(() => {});
+    this.#busy.set(lease, working);
+  }
+
+  /** Waits until a lane ends, or for `otherwise`. */
+  async ended(otherwise?: Promise<unknown>): Promise<Ended[]> {
+    await Promise.race([...this.#busy.values(), ...(otherwise ? [otherwise] : [])]);
+    const ended = this.#ended.splice(0);
+    for (const { lease } of ended) this.#busy.delete(lease);
+    return ended;
+  }
+
+  /** Work that is still going on is interrupted, and records that. */
+  async close(): Promise<void> {
+    if (this.inProcess) await Promise.allSettled(this.#busy.values());
+    await Promise.all([...this.#lanes].map((lane) => lane.close()));
+  }
+
+  #open(): LocalLane {
+    const { session, ledger, options } = this;
+    if (!this.inProcess) return new LaneProcess(session, ledger.task);
+    const { checkout, terminal, signal } = session;
+    const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
+    return {
+      work: (lease) => worker.work(lease, { ...options, onClaim: (work) => terminal.begin(work) }),
+      close: () => worker.close(),
+    };
+  }
+}

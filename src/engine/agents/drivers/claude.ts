@@ -1,0 +1,149 @@
+import type { Writable } from "node:stream";
+import { z } from "zod";
+import { durationMs } from "../../base/duration.ts";
+import { readSkill } from "../../base/system/skills.ts";
+import { DRIVER_FACTS } from "../../config/drivers.ts";
+import { claudeMeter } from "./claude-usage.ts";
+import type { Answer, Driver, Job } from "./driver.ts";
+import { eventIn, failureKindOf, option } from "./output.ts";
+
+const HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
+const SHELL_SETUP = ".claude/shell-setup.sh";
+const DEFAULTS = {
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  DISABLE_TELEMETRY: "1",
+  DISABLE_AUTOUPDATER: "1",
+  // A longer outage is waited out off the runner.
+  CLAUDE_CODE_MAX_RETRIES: "2",
+};
+
+const resultSchema = z.object({
+  type: z.literal("result"),
+  subtype: z.string(),
+  is_error: z.boolean(),
+  result: z.string().default(""),
+  errors: z.array(z.string()).default([]),
+  num_turns: z.number().default(1),
+  api_error_status: z.number().nullish(),
+  startup_failure_reason: z.string().nullish(),
+});
+type Result = z.infer<typeof resultSchema>;
+
+const eventSchema = z.discriminatedUnion("type", [
+  resultSchema,
+  z.object({ type: z.literal("system"), subtype: z.literal("init"), session_id: z.string() }),
+  z.object({ type: z.literal("user"), goal_not_met: z.literal(true) }),
+  z.object({
+    type: z.literal("rate_limit_event"),
+    rate_limit_info: z.object({ status: z.literal("rejected"), resetsAt: z.number() }),
+  }),
+]);
+
+export const claude: Driver = {
+  program: { name: "claude", install: "npm install -g @anthropic-ai/claude-code" },
+  variables: [/^ANTHROPIC_/, /^CLAUDE_CODE_(MAX_RETRIES|USE_(BEDROCK|VERTEX|FOUNDRY))$/],
+  login: {
+    file: ".claude/.credentials.json",
+    fix: "Set the secret ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`.",
+    required: true,
+  },
+  run(job) {
+    // Its own scrubbing needs socat and a second sandbox, and without them every command fails.
+    job.writeHome(SHELL_SETUP, `unset ${DRIVER_FACTS.claude.keys.join(" ")}\n`);
+    return converse(job, job.thread?.id);
+  },
+};
+
+async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+  const meter = claudeMeter(job.noteUsage, (thread && job.thread?.usage.usd) || 0);
+  const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
+  const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
+  const wrapUp = userMessage(await readSkill("wrap-up"));
+  let timer: NodeJS.Timeout | undefined;
+  const beginTurn = () => {
+    clearTimeout(timer);
+    // It reads the message after its next tool call, so nothing is cut short.
+    if (limit) timer = setTimeout(() => seen.result || seen.input?.write(wrapUp), durationMs(limit)).unref();
+  };
+
+  const options = [...permissions(job), ...settings(job), ...option("--resume", thread), ...job.agent.args];
+  await job.run({
+    argv: ["claude", ...HEADLESS, ...options],
+    env: { ...DEFAULTS, ...job.env, CLAUDE_ENV_FILE: `${job.paths.home}/${SHELL_SETUP}` },
+    stdin(input) {
+      seen.input = input;
+      input.write(opening(job));
+      if (!limit) input.end();
+    },
+    // They repeat each message in scraps, and a secret in scraps cannot be masked.
+    omit: (line) => line.startsWith('{"type":"stream_event"'),
+    onLine(line) {
+      meter(line);
+      const event = eventIn(line, eventSchema);
+      if (event?.type === "system") job.noteThread(event.session_id);
+      if (event?.type === "user") job.noteState("goal not met yet");
+      if (event?.type === "system" || event?.type === "user") beginTurn();
+      if (event?.type === "rate_limit_event") seen.resetAt = new Date(event.rate_limit_info.resetsAt * 1000);
+      // The brief of a goal asks for no reply, and gets an empty result of its own.
+      if (event?.type === "result" && (event.is_error || event.num_turns > 0 || event.result !== "")) {
+        seen.result = event;
+        seen.input?.end();
+      }
+    },
+  });
+  clearTimeout(timer);
+  if (thread && seen.result?.startup_failure_reason === "resume_target_not_found") return converse(job, undefined);
+  return seen.result ? answerOf(seen.result, seen.resetAt) : null;
+}
+
+/** Unlike skipping permissions, these work as root. A tool that is not allowed is denied rather than asked about. */
+function permissions({ role, agent, mcp }: Job): string[] {
+  const rights =
+    role === "review"
+      ? // Commands that only read, such as `git diff`, need no permission.
+        ["--tools", "Bash,Read,Grep,Glob", "--permission-mode", "dontAsk"]
+      : [
+          "--allowedTools",
+          mcp ? `Bash,mcp__${mcp.name}` : "Bash",
+          "--permission-mode",
+          agent["permission-mode"] ?? "acceptEdits",
+        ];
+  return [...rights, "--permission-prompts", "none"];
+}
+
+function settings({ agent, caps, mcp }: Job): string[] {
+  // Without alwaysLoad the model has to search for a tool before it knows of it.
+  const servers =
+    mcp && JSON.stringify({ mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, alwaysLoad: true } } });
+  return [
+    ...option("--mcp-config", servers),
+    "--strict-mcp-config",
+    // Only these tell of output tokens before the end.
+    "--include-partial-messages",
+    ...option("--model", agent.model),
+    ...option("--max-turns", agent["max-turns"]),
+    // It counts at list prices. With other prices the harness does the counting.
+    ...option("--max-budget-usd", agent.prices ? null : caps.usd),
+  ];
+}
+
+/** A goal's condition is too short to hold the brief, so the brief goes first, where the goal's judge sees it too. */
+function opening({ agent, prompt, objective }: Job): string {
+  if (agent.mode === "headless") return userMessage(prompt);
+  return userMessage(prompt, { shouldQuery: false }) + userMessage(`/goal ${objective}`);
+}
+
+const userMessage = (content: string, more = {}): string =>
+  `${JSON.stringify({ type: "user", message: { role: "user", content }, ...more })}\n`;
+
+function answerOf(result: Result, resetAt: Date | undefined): Answer {
+  // A failed request, a usage limit included, also has the subtype "success", so only is_error tells.
+  // With no turn at all it has refused the goal, as it does where hooks are turned off.
+  if (!result.is_error && result.subtype === "success" && result.num_turns > 0)
+    return { kind: "finished", note: result.result };
+  const detail = result.result || result.errors.join(" ") || result.subtype;
+  if (result.subtype === "error_max_turns") return { kind: "failed", failure: "turn-cap", detail };
+  if (result.subtype === "error_max_budget_usd") return { kind: "failed", failure: "budget", detail };
+  const failure = failureKindOf(detail, result.api_error_status);
+  return { kind: "failed", failure, detail, resetAt: failure === "usage-limit" ? resetAt : undefined };
+}

@@ -1,0 +1,71 @@
+import { DRIVER_FACTS } from "../../../config/drivers.ts";
+import type { Job } from "../driver.ts";
+import { TOOL_TIMEOUT_MS } from "../driver.ts";
+
+const PROVIDER = "loopwright";
+export const NO_SANDBOX = "danger-full-access";
+
+type Setting = string | number | boolean | string[] | { [key: string]: Setting | undefined };
+
+/** The mode of Codex's own sandbox. That cannot start inside ours, where every command would fail. */
+export function sandboxOf({ round, agent, role }: Job): string {
+  if (round.bench.sandbox.kind !== "none") return NO_SANDBOX;
+  return agent["permission-mode"] ?? (role === "review" ? "read-only" : "workspace-write");
+}
+
+/** As arguments, settings outrank a project's own `.codex/config.toml`. The person's come last, and outrank ours. */
+export function optionsFor(job: Job): string[] {
+  const { agent, mcp } = job;
+  const settings: Record<string, Setting | undefined> = {
+    model: agent.model,
+    model_provider: PROVIDER,
+    [`model_providers.${PROVIDER}`]: providerFor(job),
+    approval_policy: "never",
+    sandbox_mode: sandboxOf(job),
+    "shell_environment_policy.exclude": DRIVER_FACTS.codex.keys,
+    cli_auth_credentials_store: "file",
+    check_for_update_on_startup: false,
+    "analytics.enabled": false,
+    "feedback.enabled": false,
+    "features.plugins": false,
+    "features.apps": false,
+    "features.unbounded_connection_retries": false,
+    // A snapshot would put the keys back into the shell's environment.
+    "features.shell_snapshot": false,
+    ...(mcp && {
+      [`mcp_servers.${mcp.name}`]: {
+        command: mcp.command,
+        args: mcp.args,
+        default_tools_approval_mode: "approve",
+        // The harness limits a trial run itself.
+        tool_timeout_sec: TOOL_TIMEOUT_MS / 1000,
+      },
+    }),
+  };
+  return [...pairsOf(settings).flatMap((pair) => ["-c", pair]), ...agent.args];
+}
+
+/** The built-in provider's retries cannot be changed, and a longer outage is waited out off the runner. */
+function providerFor({ env }: Job): Setting {
+  const key = DRIVER_FACTS.codex.keys.findLast((name) => env[name]);
+  return {
+    // Under this name Codex uses what only OpenAI's own servers have, such as remote compaction.
+    name: env.OPENAI_BASE_URL ? PROVIDER : "OpenAI",
+    // Without one, Codex picks the address that suits the login.
+    base_url: env.OPENAI_BASE_URL,
+    ...(key ? { env_key: key } : { requires_openai_auth: true }),
+    env_http_headers: { "OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT" },
+    wire_api: "responses",
+    request_max_retries: 1,
+    stream_max_retries: 2,
+  };
+}
+
+/** TOML, whose strings, numbers and lists are written as JSON's are. */
+function pairsOf(table: Record<string, Setting | undefined>): string[] {
+  return Object.entries(table).flatMap(([key, value]) => {
+    if (value === undefined) return [];
+    const isTable = typeof value === "object" && !Array.isArray(value);
+    return `${key}=${isTable ? `{${pairsOf(value).join(",")}}` : JSON.stringify(value)}`;
+  });
+}

@@ -1,0 +1,21 @@
+import { CappedLog } from "../../base/text/capped-log.ts";
+import { shell, succeeded } from "../../sandbox/step.ts";
+import type { Driver } from "./driver.ts";
+import { failureKindOf } from "./output.ts";
+
+/** Any program that reads a brief and edits files. What it prints is its note. */
+export const command: Driver = {
+  async run(job) {
+    const note = new CappedLog(job.round.bench.secrets);
+    const argv = [...shell(job.agent.command ?? ""), "sh", ...job.agent.args];
+    const result = await job.run({ argv, stdin: job.prompt, onLine: (line) => note.add(`${line}\n`) });
+    if (succeeded(result)) return { kind: "finished", note: note.text() };
+    // A program that wraps a model says so when its provider turns it away, and that is worth waiting out.
+    const detail = result.log
+      .trimEnd()
+      .split("\n")
+      .slice(-3)
+      .findLast((line) => /(rate|usage).?limit|overloaded/i.test(line));
+    return detail ? { kind: "failed", failure: failureKindOf(detail), detail } : null;
+  },
+};

@@ -1,0 +1,59 @@
+import { z } from "zod";
+import type { Answer, Driver, Job } from "./driver.ts";
+import { eventIn, failureInWords, failureKindOf, option } from "./output.ts";
+
+const HEADLESS = ["cursor", "agent", "-p", "--yolo", "--trust", "--output-format", "stream-json"];
+
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("system"), session_id: z.string() }),
+  z.object({
+    type: z.literal("assistant"),
+    message: z.object({ content: z.array(z.object({ text: z.string().default("") })) }),
+  }),
+  z.object({ type: z.literal("result"), is_error: z.boolean(), result: z.string().default("") }),
+]);
+
+export const cursor: Driver = {
+  program: { name: "cursor", install: "see https://cursor.com/cli" },
+  login: {
+    file: ".config/cursor/auth.json",
+    fix: "Set the secret CURSOR_API_KEY, or run `cursor agent login` on this machine.",
+    required: true,
+  },
+  run(job) {
+    const { mcp } = job;
+    const mcpServers = mcp ? { [mcp.name]: { command: mcp.command, args: mcp.args } } : {};
+    job.writeHome(".cursor/mcp.json", JSON.stringify({ mcpServers }));
+    return converse(job, job.thread?.id);
+  },
+};
+
+async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+  const seen: { started?: true; note?: string; answer?: Answer } = {};
+  const result = await job.run({
+    argv: [
+      ...HEADLESS,
+      ...(job.mcp ? ["--approve-mcps"] : []),
+      ...option("--model", job.agent.model),
+      ...option("--resume", thread),
+      ...job.agent.args,
+      "--workspace",
+      job.paths.project,
+      job.prompt,
+    ],
+    onLine(line) {
+      const event = eventIn(line, eventSchema);
+      if (!event) return;
+      seen.started = true;
+      if (event.type === "system") job.noteThread(event.session_id);
+      else if (event.type === "assistant") seen.note = event.message.content.map(({ text }) => text).join("");
+      else if (event.is_error)
+        seen.answer = { kind: "failed", failure: failureKindOf(event.result), detail: event.result };
+      // The result runs all its messages together, and only the last is the note.
+      else seen.answer = { kind: "finished", note: seen.note ?? event.result };
+    },
+  });
+  const answer = seen.answer ?? failureInWords(result);
+  const threadIsGone = thread && !answer && !seen.started && result.ending.kind === "exited";
+  return threadIsGone ? converse(job, undefined) : answer;
+}

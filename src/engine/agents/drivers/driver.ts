@@ -1,0 +1,93 @@
+import type { Writable } from "node:stream";
+import type { FailureKind } from "../../base/errors.ts";
+import type { AgentSettings } from "../../config/agent.ts";
+import type { Point } from "../../config/tune-space.ts";
+import type { Workbench } from "../../evaluation/workbench.ts";
+import type { RoundSummary } from "../../records/records.ts";
+import type { Usage } from "../../records/spend.ts";
+import type { StepResult } from "../../sandbox/step.ts";
+import type { Variables } from "../../sandbox/variables.ts";
+import type { LaneState } from "../../state/lane.ts";
+
+/** How long a program waits for one of our tools. A trial may queue for a device, and the harness keeps the real limits. */
+export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
+
+// A driver knows one program's command line and output. Time limits, budgets, prices, the journal, logins and the
+// masking of secrets are the harness's, and the same for all.
+
+export interface Driver {
+  /** The program to find on PATH, and how to get it. */
+  program?: { name: string; install: string };
+  /** True if it starts no program, and so has no use for the round's tools. */
+  inProcess?: boolean;
+  /** The host's variables that it needs, beside its keys, the basics and `agent.env`. */
+  variables?: (string | RegExp)[];
+  login?: {
+    /** Under the home folder: the subscription login that it reads, and may refresh. */
+    file?: string;
+    /** How to sign in, naming the secret to set. */
+    fix: string;
+    /** True if it cannot start without one of its keys, the file or a variable from `agent.env`. */
+    required: boolean;
+  };
+  /** Null if the program ended without saying how it went; the harness then goes by how it ended. */
+  run(job: Job): Promise<Answer | null>;
+}
+
+export type Answer =
+  /** It stopped by itself, and the workspace holds its changes. `verified`: the host's own verifier passed them. */
+  | { kind: "finished"; note: string; verified?: boolean; parameters?: Point }
+  /** It can prove that nothing is left to try. */
+  | { kind: "exhausted"; reason: string }
+  /** No judgement of any idea, so it spends no round. `detail` is the program's own words. */
+  | { kind: "failed"; failure: FailureKind; detail: string; resetAt?: Date | undefined };
+
+export interface Job {
+  role: "propose" | "review";
+  prompt: string;
+  /** In a goal mode, when the goal is met. It fits in a line; the prompt has the rest. */
+  objective: string;
+  agent: AgentSettings;
+  /** What is left, for the program's own caps. The harness also stops a program that reports more. */
+  caps: { usd: number | null; tokens: number | null; windowMs: number };
+  /** The conversation to go on with, and what earlier jobs reported on it. */
+  thread: { id: string; usage: Usage } | null;
+  /** True if the prompt sends finished work back, so a goal that the host holds complete must run again. */
+  rework: boolean;
+  /** How to start the round's MCP server, which speaks on standard input and output. */
+  mcp: { name: string; command: string; args: string[] } | null;
+  /** As the program sees them. The home folder is private, and lasts as long as the thread. */
+  paths: { project: string; home: string };
+  /** What the program will get. */
+  env: Readonly<Variables>;
+  /** For a driver that works in the harness's own process. */
+  round: { bench: Workbench; task: LaneState; history: RoundSummary[] };
+
+  /** Runs the program in the sandbox. It is dead, with all that it started, when this returns. */
+  run(program: Program): Promise<StepResult>;
+  /** Writes a file under the home folder. Call it before `run`. */
+  writeHome(path: string, text: string): void;
+  /** The text of each file at any depth in a folder under the home folder, for a program that records more than it prints. */
+  readHome(folder: string): string[];
+  /** Call these as soon as the facts are known, since the job may be killed at any moment. */
+  noteThread(id: string): void;
+  /** All that this job has used so far. What earlier jobs used on the thread is left out. */
+  noteUsage(usage: Usage): void;
+  /** The host's own word for where it stands, such as a goal's status. */
+  noteState(state: string): void;
+}
+
+export interface Program {
+  argv: string[];
+  /** Added to `job.env`, and winning over it. */
+  env?: Variables;
+  stdin?: string | ((input: Writable) => void);
+  /** Each line of standard output. */
+  onLine(line: string): void;
+  /** True for a line of standard output that the transcript leaves out. */
+  omit?(line: string): boolean;
+  /** Ends the program, for one that does not exit by itself. */
+  stop?: AbortSignal;
+  /** Called on each line, for a program that is polled: false if the line shows no progress. */
+  isProgress?(line: string): boolean;
+}

@@ -1,0 +1,140 @@
+import { z } from "zod";
+import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../records/spend.ts";
+import type { Answer, Driver, Job } from "./driver.ts";
+import { TOOL_TIMEOUT_MS } from "./driver.ts";
+import { eventIn, failureKindOf, option } from "./output.ts";
+
+const EXIT = { authentication: 41, input: 42, turns: 53 };
+const READING_COMMANDS = ["git diff", "git status", "git log", "git show"];
+// Without NO_BROWSER, a login that has lapsed waits for a person.
+const DEFAULTS = { NO_BROWSER: "true", GEMINI_CLI_NO_RELAUNCH: "true" };
+
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("init"), session_id: z.string() }),
+  z.object({ type: z.literal("message"), role: z.literal("assistant"), content: z.string() }),
+  z.object({ type: z.literal("tool_use") }),
+  z.object({ type: z.literal("tool_result") }),
+  z.object({
+    type: z.literal("result"),
+    status: z.string(),
+    error: z.object({ message: z.string() }).optional(),
+    stats: z.object({ total_tokens: z.number(), input_tokens: z.number(), cached: z.number() }).optional(),
+  }),
+]);
+const recordSchema = z.object({
+  id: z.string(),
+  tokens: z.object({ total: z.number(), input: z.number(), cached: z.number() }),
+});
+const projectsSchema = z.object({ projects: z.record(z.string(), z.string()) });
+
+export const gemini: Driver = {
+  program: { name: "gemini", install: "npm install -g @google/gemini-cli" },
+  variables: [/^GOOGLE_((GEMINI|VERTEX)_BASE_URL|GENAI_USE_VERTEXAI|CLOUD_(PROJECT|LOCATION))$/],
+  login: {
+    file: ".gemini/oauth_creds.json",
+    fix: "Set the secret GEMINI_API_KEY, or run `gemini` on this machine and sign in.",
+    required: true,
+  },
+  run(job) {
+    job.writeHome(".gemini/settings.json", JSON.stringify(settingsOf(job)));
+    return converse(job, job.thread?.id);
+  },
+};
+
+async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+  const { model, args, "permission-mode": mode = "yolo" } = job.agent;
+  const earlier = recordedUsage(job);
+  const own = new Map<string, Usage>();
+  const seen: { note: string; started?: true; status?: string; error?: string | undefined } = { note: "" };
+  const { ending, log } = await job.run({
+    argv: [
+      "gemini",
+      "--skip-trust",
+      "-o",
+      "stream-json",
+      "--approval-mode",
+      job.role === "review" ? "default" : mode,
+      ...option("-m", model),
+      ...option("--resume", thread),
+      ...args,
+    ],
+    env: { ...DEFAULTS, ...job.env },
+    stdin: job.prompt,
+    onLine(line) {
+      const event = eventIn(line, eventSchema);
+      if (!event) return;
+      seen.started = true;
+      if (event.type === "init") job.noteThread(event.session_id);
+      else if (event.type === "message") seen.note += event.content;
+      else if (event.type === "result") {
+        seen.status = event.status;
+        seen.error = event.error?.message;
+        if (event.stats)
+          job.noteUsage(usageOf({ ...event.stats, total: event.stats.total_tokens, input: event.stats.input_tokens }));
+      } else {
+        seen.note = "";
+        for (const [id, usage] of recordedUsage(job)) if (!earlier.has(id)) own.set(id, usage);
+        const usage = [...own.values()].reduce((sum, next) => addUsage(sum, next), NO_USAGE);
+        if (tokensOf(usage) > 0) job.noteUsage(usage);
+      }
+    },
+  });
+
+  if (seen.status === "success") return { kind: "finished", note: seen.note };
+  const code = ending.kind === "exited" ? ending.code : 0;
+  if (thread && !seen.started && code === EXIT.input) return converse(job, undefined);
+  if (code === EXIT.authentication)
+    return { kind: "failed", failure: "authentication", detail: seen.error ?? log.trim().split("\n").at(-1) ?? "" };
+  if (seen.error === undefined) return null;
+  if (code === EXIT.turns) return { kind: "failed", failure: "turn-cap", detail: seen.error };
+  // It exits with the HTTP status, of which one byte is left.
+  const failure = failureKindOf(seen.error, code >= 400 - 256 ? code + 256 : null);
+  return { kind: "failed", failure, detail: seen.error, resetAt: resetIn(seen.error) };
+}
+
+function settingsOf({ env, agent, role, mcp }: Job) {
+  const vertex = env.GOOGLE_API_KEY || env.GOOGLE_GENAI_USE_VERTEXAI === "true";
+  return {
+    security: {
+      auth: { selectedType: env.GEMINI_API_KEY ? "gemini-api-key" : vertex ? "vertex-ai" : "oauth-personal" },
+      environmentVariableRedaction: { enabled: true, allowed: agent.env },
+    },
+    privacy: { usageStatisticsEnabled: false },
+    // A longer outage is waited out off the runner.
+    general: { enableAutoUpdate: false, enableAutoUpdateNotification: false, maxAttempts: 2 },
+    model: { maxSessionTurns: agent["max-turns"] },
+    ...(role === "review" && {
+      tools: { allowed: READING_COMMANDS.map((command) => `run_shell_command(${command})`) },
+    }),
+    ...(mcp && {
+      mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, trust: true, timeout: TOOL_TIMEOUT_MS } },
+    }),
+  };
+}
+
+/** By reply. It prints its tokens only at the end, but its record of the conversation has them at once. */
+function recordedUsage({ readHome }: Job): Map<string, Usage> {
+  const folders = readHome(".gemini").flatMap((text) => Object.values(eventIn(text, projectsSchema)?.projects ?? {}));
+  const records = folders
+    .filter((folder) => /^[\w-]+$/.test(folder))
+    .flatMap((folder) => readHome(`.gemini/tmp/${folder}/chats`))
+    .flatMap((text) => text.split("\n"))
+    .flatMap((line) => (line.includes('"tokens":') ? (eventIn(line, recordSchema) ?? []) : []));
+  return new Map(records.map(({ id, tokens }) => [id, usageOf(tokens)]));
+}
+
+/** Its count of output leaves out thinking, which is paid for as output. */
+function usageOf({ total, input, cached }: z.infer<typeof recordSchema>["tokens"]): Usage {
+  return {
+    inputTokens: Math.max(0, input - cached),
+    cachedTokens: cached,
+    outputTokens: Math.max(0, total - input),
+    usd: null,
+  };
+}
+
+function resetIn(message: string): Date | undefined {
+  const [, hours = 0, minutes = 0, seconds = 0] = /reset after (?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?/.exec(message) ?? [];
+  const waitMs = ((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
+  return waitMs > 0 ? new Date(Date.now() + waitMs) : undefined;
+}

@@ -1,0 +1,132 @@
+import { z } from "zod";
+import { addUsage, NO_USAGE } from "../../records/spend.ts";
+import type { Answer, Driver, Job } from "./driver.ts";
+import { TOOL_TIMEOUT_MS } from "./driver.ts";
+import { eventIn, failureKindOf, option } from "./output.ts";
+
+// It retries for over a minute, or for as long as the provider asks, and says so only in its log on standard error.
+const WITH_LOG = ["sh", "-c", 'exec "$@" --print-logs --log-level ERROR 2>&1', "sh"];
+const RETRYING = /message="stream error".* small=false .*mode=primary error\.error="(?:AI_\w+: )?(.*)"/;
+/** Time for two retries. A longer outage is waited out off the runner. */
+const PATIENCE_MS = 8000;
+// A title that is given saves a request to the model.
+const HEADLESS = ["opencode", "run", "--format", "json", "--auto", "--pure", "--title", "Loopwright"];
+const DEFAULTS = {
+  OPENCODE_DISABLE_AUTOUPDATE: "1",
+  OPENCODE_DISABLE_MODELS_FETCH: "1",
+  OPENCODE_DISABLE_LSP_DOWNLOAD: "1",
+  // It would download its plugin kit into every new home folder.
+  npm_config_offline: "true",
+};
+
+const stepSchema = z.object({
+  reason: z.string(),
+  cost: z.number(),
+  tokens: z.object({
+    input: z.number(),
+    output: z.number(),
+    reasoning: z.number(),
+    cache: z.object({ read: z.number(), write: z.number() }),
+  }),
+});
+const errorSchema = z.object({
+  name: z.string(),
+  data: z.object({ message: z.string().optional(), statusCode: z.number().optional() }).default({}),
+});
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("step_start"), sessionID: z.string() }),
+  z.object({ type: z.literal("text"), part: z.object({ text: z.string() }) }),
+  z.object({ type: z.literal("step_finish"), part: stepSchema }),
+  z.object({ type: z.literal("error"), error: errorSchema }),
+]);
+
+export const opencode: Driver = {
+  program: { name: "opencode", install: "npm install -g opencode-ai" },
+  variables: [/^OPENCODE_(CONFIG_CONTENT|DISABLE_\w+)$/, /^(ANTHROPIC|OPENAI)_BASE_URL$/],
+  login: {
+    file: ".local/share/opencode/auth.json",
+    fix: "Set the provider's secret (OPENCODE_API_KEY, ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY), or run `opencode auth login` on this machine.",
+    // A local model needs none.
+    required: false,
+  },
+  run(job) {
+    job.writeHome(".config/opencode/opencode.json", JSON.stringify(configOf(job)));
+    return converse(job, job.thread?.id);
+  },
+};
+
+async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+  const { model, args, "max-turns": maxTurns } = job.agent;
+  const stop = new AbortController();
+  const seen = { note: "", turns: 0, usage: NO_USAGE, failed: null as Answer | null };
+  let patience: NodeJS.Timeout | undefined;
+  const giveUp = (failed: Answer) => {
+    seen.failed ??= failed;
+    stop.abort();
+  };
+
+  const { ending, log } = await job
+    .run({
+      argv: [...WITH_LOG, ...HEADLESS, ...option("-m", model), ...option("--session", thread), ...args],
+      env: { ...DEFAULTS, ...job.env },
+      stdin: job.prompt,
+      stop: stop.signal,
+      onLine(line) {
+        const event = eventIn(line, eventSchema);
+        if (!event) {
+          const detail = RETRYING.exec(line)?.[1];
+          if (detail === undefined) return;
+          const failure = failureKindOf(detail) === "usage-limit" ? "usage-limit" : "outage";
+          patience ??= setTimeout(() => giveUp({ kind: "failed", failure, detail }), PATIENCE_MS);
+          return;
+        }
+        clearTimeout(patience);
+        patience = undefined;
+        if (event.type === "step_start") {
+          job.noteThread(event.sessionID);
+          seen.note = "";
+          seen.failed = stop.signal.aborted ? seen.failed : null;
+        } else if (event.type === "text") seen.note += `${event.part.text}\n`;
+        else if (event.type === "error") seen.failed ??= failureOf(event.error);
+        else {
+          seen.usage = addUsage(seen.usage, usageOf(event.part));
+          job.noteUsage(seen.usage);
+          // Its own `steps` setting only asks the model to stop.
+          if (++seen.turns === maxTurns && event.part.reason === "tool-calls")
+            giveUp({ kind: "failed", failure: "turn-cap", detail: `it took ${maxTurns} turns` });
+        }
+      },
+    })
+    .finally(() => clearTimeout(patience));
+
+  if (thread && seen.turns === 0 && log.includes("Session not found")) return converse(job, undefined);
+  if (seen.failed) return seen.failed;
+  return ending.kind === "exited" && ending.code === 0 && seen.turns > 0 ? { kind: "finished", note: seen.note } : null;
+}
+
+function configOf({ role, mcp }: Job) {
+  return {
+    share: "disabled",
+    snapshot: false,
+    // A subagent's tokens are not in the event stream, so no budget could hold them.
+    permission: { task: "deny", ...(role === "review" && { edit: "deny" }) },
+    ...(mcp && {
+      mcp: { [mcp.name]: { type: "local", command: [mcp.command, ...mcp.args], timeout: TOOL_TIMEOUT_MS } },
+    }),
+  };
+}
+
+function usageOf({ tokens: { input, output, reasoning, cache }, cost }: z.infer<typeof stepSchema>) {
+  // It says 0 for a model whose price it does not know.
+  return {
+    inputTokens: input + cache.write,
+    cachedTokens: cache.read,
+    outputTokens: output + reasoning,
+    usd: cost || null,
+  };
+}
+
+function failureOf({ name, data: { message = name, statusCode } }: z.infer<typeof errorSchema>): Answer {
+  const failure = name === "ProviderAuthError" ? "authentication" : failureKindOf(message, statusCode);
+  return { kind: "failed", failure, detail: message };
+}

@@ -1,0 +1,98 @@
+import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { relative, resolve } from "node:path";
+import { z } from "zod";
+import type { Environment } from "../base/git/git.ts";
+import { LIMITS } from "../base/limits.ts";
+import { readInside, writeInside } from "../base/system/disk.ts";
+import { expandHome, homeOf } from "../base/system/host.ts";
+import { loadJson, saveJson } from "../base/system/private-file.ts";
+import type { Secrets } from "../base/text/secrets.ts";
+import type { AgentSettings } from "../config/agent.ts";
+import type { Driver } from "./drivers/driver.ts";
+
+const SHORTEST_TOKEN = 20;
+
+/** The person's own login file, and where the program looks for it under its home folder. */
+export interface LoginFile {
+  source: string;
+  file: string;
+}
+
+/** For a program whose file we do not know, a named one keeps its place under the home folder. */
+export function loginFileOf(driver: Driver, settings: AgentSettings, env: Environment): LoginFile | null {
+  const home = homeOf(env);
+  const wanted = settings["login-file"] ?? driver.login?.file;
+  if (wanted === undefined) return null;
+  const path = resolve(home, expandHome(wanted, env));
+  const file = driver.login?.file ?? relative(home, path);
+  return existsSync(path) && !file.startsWith("..") ? { source: realpathSync(path), file } : null;
+}
+
+/**
+ * A copy of a subscription login in the agent's home folder. A refresh makes the old token useless, so the new one
+ * is carried back at once. Programs replace the file by renaming, which a mounted file would not allow.
+ */
+export class LentLogin {
+  constructor(
+    private readonly source: string,
+    private readonly home: string,
+    private readonly file: string,
+    private readonly secrets: Secrets,
+  ) {}
+
+  lend(): void {
+    // A job that was killed may have left a newer one.
+    this.carryBack();
+    const text = readFileSync(this.source, "utf8");
+    this.secrets.add(tokensIn(parse(text)));
+    writeInside(this.home, this.file, text);
+    saveJson(this.#lentFile, text);
+  }
+
+  carryBack(): void {
+    const lent = loadJson(this.#lentFile, z.string());
+    const text = readInside(this.home, this.file, LIMITS.loginBytes)?.content.toString();
+    if (lent === null || text === undefined || text === lent) return;
+    const login = parse(text);
+    this.secrets.add(tokensIn(login));
+    // The agent can write anything there, and the person may have signed in again meanwhile.
+    const isLogin = tokensIn(login).length > 0 && Object.keys(Object(parse(lent))).every((key) => key in Object(login));
+    if (!isLogin || readFileSync(this.source, "utf8") !== lent) return;
+    const fresh = `${this.source}.loopwright-${process.pid}`;
+    writeFileSync(fresh, text, { mode: 0o600 });
+    renameSync(fresh, this.source);
+    saveJson(this.#lentFile, text);
+  }
+
+  /** Carries a refresh back, and brings in one that another lane or the person has made. */
+  keepInStep(): void {
+    this.carryBack();
+    const lent = loadJson(this.#lentFile, z.string());
+    const text = readFileSync(this.source, "utf8");
+    if (text !== lent && tokensIn(parse(text)).length > 0) this.lend();
+  }
+
+  takeBack(): void {
+    this.carryBack();
+    writeInside(this.home, this.file, null);
+    rmSync(this.#lentFile, { force: true });
+  }
+
+  get #lentFile(): string {
+    return `${this.home}.lent.json`;
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+function tokensIn(value: unknown): string[] {
+  if (typeof value === "string")
+    return value.length >= SHORTEST_TOKEN && !/\s|^https?:|^\d{4}-\d\d-\d\d|^\w+:\w+:/.test(value) ? [value] : [];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(tokensIn) : [];
+}

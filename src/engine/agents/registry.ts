@@ -1,0 +1,23 @@
+import type { DriverName } from "../config/drivers.ts";
+import { tune } from "../work/tune.ts";
+import { claude } from "./drivers/claude.ts";
+import { codex } from "./drivers/codex/codex.ts";
+import { command } from "./drivers/command.ts";
+import { cursor } from "./drivers/cursor.ts";
+import type { Driver } from "./drivers/driver.ts";
+import { flick } from "./drivers/flick.ts";
+import { gemini } from "./drivers/gemini.ts";
+import { kunlun } from "./drivers/kunlun/kunlun.ts";
+import { opencode } from "./drivers/opencode.ts";
+
+export const DRIVER_BY_NAME: Record<DriverName, Driver> = {
+  claude,
+  codex,
+  gemini,
+  opencode,
+  cursor,
+  flick,
+  kunlun,
+  command,
+  tune,
+};

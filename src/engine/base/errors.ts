@@ -1,0 +1,56 @@
+/** Input that a person has to correct. The message names the place, the value and the fix. */
+export class InputError extends Error {}
+
+/** Why a task cannot go on until a person acts. */
+export interface Obstacle {
+  reason: string;
+  fix: string;
+  log?: string | undefined;
+  /** How the agent failed, when it was the agent. */
+  failure?: FailureKind | undefined;
+  /** Whether guidance is all that it takes to go on. */
+  wakes?: boolean | undefined;
+}
+
+export const FAILURE_KINDS = [
+  "authentication",
+  "usage-limit",
+  "outage",
+  "timeout",
+  "turn-cap",
+  "missing-program",
+  /** It asked for a person's approval. */
+  "permission",
+  /** It reached what the budget had left. */
+  "budget",
+  "error",
+] as const;
+export type FailureKind = (typeof FAILURE_KINDS)[number];
+
+/** Thrown where trying again cannot help, from however deep the cause was found. */
+export class BlockedError extends Error {
+  constructor(readonly obstacle: Obstacle) {
+    super(`${obstacle.reason} ${obstacle.fix}`);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return (error instanceof Error ? error.message : String(error)).trim();
+}
+
+/** What `work` returns, or the InputError that it throws. */
+export function attempt<Result>(work: () => Result): Result | InputError {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof InputError) return error;
+    throw error;
+  }
+}
+
+/** Names `subject` in an InputError from a parser, which knows only the text. */
+export function reading<Result>(subject: string, read: () => Result): Result {
+  const result = attempt(read);
+  if (result instanceof InputError) throw new InputError(`${subject} cannot be read. ${result.message}`);
+  return result;
+}

@@ -1,0 +1,47 @@
+/**
+ * How large and how deeply nested each input may be. Each is above what real projects bring, and low enough that the
+ * worst input within it is read in moments. A test holds the table in docs/limits.md to these values.
+ */
+export const LIMITS = {
+  configBytes: 256_000,
+  globBytes: 500,
+  /** Each further wildcard multiplies the ways in which a matcher can fail. */
+  globWildcards: 4,
+  /** GitHub allows 65,536 characters, of up to 4 bytes each. */
+  intentBytes: 300_000,
+  commentBytes: 300_000,
+  commentCommands: 10,
+  webhookBytes: 5_000_000,
+  diffFiles: 500,
+  diffFileBytes: 5_000_000,
+  diffBytes: 50_000_000,
+  /** In characters. An agent's event is one line. */
+  lineLength: 2_000_000,
+  /** In characters: JSON or a dict that is printed over several lines. */
+  reportObjectLength: 4_000_000,
+  patternLength: 500,
+  /** How many values a best, a mean or a median may be of. */
+  seriesValues: 1_000_000,
+  curves: 16,
+  curvePoints: 256,
+  tests: 10_000,
+  memoryPageBytes: 1_000_000,
+  memoryPageEntries: 2000,
+  memoryDataBytes: 20_000_000,
+  skillBytes: 100_000,
+  skills: 200,
+  specBytes: 500_000,
+  specDocuments: 200,
+  parameterFileBytes: 1_000_000,
+  sourceBytes: 500_000,
+  sources: 2000,
+  toolRequestBytes: 16_000_000,
+  agentRecordBytes: 64_000_000,
+  loginBytes: 1_000_000,
+  markdownDepth: 50,
+  jsonDepth: 100,
+  yamlDepth: 100,
+  yamlAliases: 100,
+  /** Keys, values and the signs between them. */
+  yamlTokens: 20_000,
+} as const;

@@ -1,0 +1,57 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { LIMITS } from "../base/limits.ts";
+import { shippedPath } from "../base/system/host.ts";
+import { entriesOf } from "../base/system/paths.ts";
+import { type Tree, textsIn } from "../checkout/tree.ts";
+import type { Settings } from "../config/settings.ts";
+import { parseSkill, SKILLS_FOLDER, type Skill } from "./pure/skill.ts";
+
+export interface Catalogue {
+  /** The project's own first. One of those replaces the pack's skill of the same name. */
+  skills: Skill[];
+  /** Files that were meant as skills and are left out, each with its place and the fix. */
+  problems: string[];
+}
+
+export const isOwn = ({ path }: Skill): boolean => path.startsWith(`${SKILLS_FOLDER}/`);
+
+export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Promise<Catalogue> {
+  const inFolder = [...tree.files.keys()].filter((path) => path.startsWith(`${SKILLS_FOLDER}/`));
+  const nameOf = (path: string) => path.slice(SKILLS_FOLDER.length + 1);
+  const paths = inFolder.filter((path) => /^[^/]+\/SKILL\.md$/.test(nameOf(path)));
+  const misplaced = inFolder.filter(
+    (path) => /^(?!INDEX|README)[^/]+\.md$|\/skill\.md$/i.test(nameOf(path)) && !paths.includes(path),
+  );
+  const texts = await textsIn(tree, paths.slice(0, LIMITS.skills));
+  const parsed = [...texts, ...(await packTexts(pack))].map(([path, text]) => parseSkill(path, text));
+  const skills = parsed.filter((entry) => "body" in entry);
+  return {
+    skills: skills.filter((skill) => skills.find(({ name }) => name === skill.name) === skill),
+    problems: [
+      ...parsed.flatMap((entry) => ("problem" in entry ? [entry.problem] : [])),
+      ...paths
+        .slice(0, LIMITS.skills)
+        .filter((path) => !texts.has(path))
+        .map((path) => `${path}:1: it is a link, or too large. Put the text itself there.`),
+      ...misplaced.map((path) => `${path}:1: this is not read. Move it to ${SKILLS_FOLDER}/NAME/SKILL.md.`),
+      ...(paths.length > LIMITS.skills
+        ? [`${SKILLS_FOLDER} has ${paths.length} skills, and only ${LIMITS.skills} are read. Merge some.`]
+        : []),
+    ],
+  };
+}
+
+async function packTexts(pack: Settings["skillPack"]): Promise<[string, string][]> {
+  if (pack === "custom") return [];
+  const folder = shippedPath("skills", "packs", pack);
+  const names = entriesOf(folder)
+    .filter((name) => !name.startsWith("."))
+    .sort();
+  return Promise.all(
+    names.map(async (name) => [
+      `skills/packs/${pack}/${name}/SKILL.md`,
+      await readFile(join(folder, name, "SKILL.md"), "utf8"),
+    ]),
+  );
+}

@@ -1,0 +1,64 @@
+import { oneLine } from "../../base/text/inert.ts";
+
+const MAX_FOLLOW_UPS = 3;
+
+export interface Note {
+  idea: string;
+  /** Why the agent expects the idea to help, if it said. */
+  hypothesis: string | null;
+  /** Ideas for later rounds. */
+  followUps: string[];
+}
+
+/** What the agent says it did about each of `count` pieces of guidance, which its brief numbered G1, G2 and so on. */
+export function responsesIn(text: string, count: number): (string | null)[] {
+  const answers = plainLines(text).flatMap((line) => {
+    const [, names, answer] = /^((?:G\d+[\s,&–-]*(?:and )?)+|Guidance)\s*:\s*(.+)/i.exec(line.slice(0, 600)) ?? [];
+    return names && answer ? [{ names, answer: oneLine(answer, 300) }] : [];
+  });
+  const covers = (names: string, number: number) =>
+    [...names.matchAll(/(\d+)(?:\s*[–-]\s*G(\d+))?/gi)].some(
+      ([, from, to = from]) => Number(from) <= number && number <= Number(to),
+    );
+  const general = answers.find(({ names }) => !/\d/.test(names));
+  return Array.from(
+    { length: count },
+    (_, index) => (answers.find(({ names }) => covers(names, index + 1)) ?? general)?.answer ?? null,
+  );
+}
+
+/** Two stars that are no power, as those of `2**19` and `n ** 2` are. */
+const BOLD = /(?<![\w)\s])\*\*|\*\*(?![\w(\s])|(?<=[\w)])\*\*(?=\s)|(?<=\s)\*\*(?=[\w(])/g;
+
+/** Without the Markdown that agents like to dress their words in. */
+function plainLines(text: string): string[] {
+  return text.split(/[\r\n]/).map((line) =>
+    line
+      .replace(/^[#>*\s-]+/, "")
+      .replace(BOLD, "")
+      .trim()
+      .replace(/^`([^`]+)`$/, "$1")
+      .trim(),
+  );
+}
+
+/** What follows each `label:` that opens a line of a note. */
+export function labelledIn(text: string, label: string): string[] {
+  const pattern = new RegExp(String.raw`^\x60?${label}\*?\s*:\*?\s*(.+)`, "i");
+  return plainLines(text).flatMap((line) => pattern.exec(line)?.[1] ?? []);
+}
+
+/** Reads an agent's final words. */
+export function readNote(text: string): Note {
+  const [hypothesis] = labelledIn(text, "hypothesis");
+  const first = plainLines(text)
+    .find(Boolean)
+    ?.replace(/^hypothesis\s*:\s*/i, "");
+  return {
+    idea: oneLine(labelledIn(text, "idea")[0] ?? first ?? "", 200),
+    hypothesis: hypothesis ? oneLine(hypothesis, 500) : null,
+    followUps: labelledIn(text, "next")
+      .slice(0, MAX_FOLLOW_UPS)
+      .map((idea) => oneLine(idea, 300)),
+  };
+}

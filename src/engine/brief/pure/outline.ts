@@ -1,0 +1,125 @@
+import { toString as textOf } from "mdast-util-to-string";
+import { z } from "zod";
+import { oneLine } from "../../base/text/inert.ts";
+import { parseMarkdown } from "../../base/text/markdown.ts";
+import { termsOf } from "../../base/text/words.ts";
+import { FRONT_MATTER } from "../../base/text/yaml.ts";
+
+export const DOCUMENT = /\.(md|markdown|mdx|qmd|rmd|rst|txt|adoc|asciidoc|tex|org)$/i;
+const TERMS_A_SECTION = 40;
+
+export const sectionSchema = z.object({
+  title: z.string(),
+  /** From 1, by how the document nests its headings. */
+  depth: z.int(),
+  line: z.int(),
+  /** The last line, subsections included. */
+  end: z.int(),
+  /** The commonest words of its own text, to match a round against. */
+  terms: z.array(z.string()),
+});
+export type Section = z.infer<typeof sectionSchema>;
+
+interface Heading {
+  title: string;
+  level: number;
+  line: number;
+}
+
+/** A document's sections, in order. One without headings is a single section. `text` has Unix line ends. */
+export function outlineOf(path: string, text: string): Section[] {
+  if (text.trim() === "") return [];
+  const lines = text.trimEnd().split("\n");
+  const found = headingsOf(path.toLowerCase(), text, lines).filter(({ title }) => title.trim() !== "");
+  const headings = found.length > 0 ? found : [{ title: path.split("/").at(-1) ?? path, level: 1, line: 1 }];
+  const open: { level: number; section: Section }[] = [];
+  return headings.map(({ title, level, line }, index) => {
+    for (let last = open.at(-1); last && last.level >= level; last = open.at(-1)) {
+      last.section.end = line - 1;
+      open.pop();
+    }
+    const own = lines.slice(index === 0 ? 0 : line - 1, (headings[index + 1]?.line ?? lines.length + 1) - 1);
+    const section = {
+      title: oneLine(title, 100),
+      depth: open.length + 1,
+      line,
+      end: lines.length,
+      terms: commonest(own),
+    };
+    open.push({ level, section });
+    return section;
+  });
+}
+
+function commonest(lines: string[]): string[] {
+  const counts = new Map<string, number>();
+  for (const term of termsOf(lines.join("\n")))
+    if (/\p{L}/u.test(term) && term.length < 40) counts.set(term, (counts.get(term) ?? 0) + 1);
+  return [...counts]
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, TERMS_A_SECTION)
+    .map(([term]) => term);
+}
+
+function headingsOf(path: string, text: string, lines: string[]): Heading[] {
+  if (path.endsWith(".tex")) return latexHeadings(lines);
+  if (path.endsWith(".rst")) return underlinedHeadings(lines);
+  if (path.endsWith(".org")) return markedHeadings(lines, /^(\*+) +(.+)/, /^#\+(begin|end)_/i);
+  if (/\.(adoc|asciidoc)$/.test(path)) return markedHeadings(lines, /^(=+) +(.+)/, /^(-{4,}|\.{4,}|\/{4,})$/);
+  if (!path.endsWith(".txt")) return markdownHeadings(text);
+  const numbered = numberedHeadings(lines);
+  const underlined = underlinedHeadings(lines);
+  return underlined.length >= numbered.length ? underlined : numbered;
+}
+
+function markdownHeadings(text: string): Heading[] {
+  // Front matter would read as a rule and an underlined heading.
+  const { children } = parseMarkdown(text.replace(FRONT_MATTER, (front) => front.replace(/[^\n]/g, "")));
+  return children.flatMap((node) =>
+    node.type === "heading"
+      ? [{ title: textOf(node, { includeHtml: false }), level: node.depth, line: node.position?.start.line ?? 1 }]
+      : [],
+  );
+}
+
+function markedHeadings(lines: string[], pattern: RegExp, fence: RegExp): Heading[] {
+  let fenced = false;
+  return lines.flatMap((text, index) => {
+    if (fence.test(text)) fenced = !fenced;
+    const [, marks, title = ""] = (!fenced && pattern.exec(text)) || [];
+    return marks ? [{ title, level: marks.length, line: index + 1 }] : [];
+  });
+}
+
+/** In reStructuredText a level is whichever style of underline comes next for the first time. */
+function underlinedHeadings(lines: string[]): Heading[] {
+  const RULE = /^([=\-~^"'`#*+_:.])\1{2,}\s*$/;
+  const styles: string[] = [];
+  return lines.flatMap((title, index) => {
+    const [above = "", below = ""] = [lines[index - 1], lines[index + 1]];
+    const overlined = RULE.test(below) && above.trim() === below.trim() && !lines[index - 2]?.trim();
+    const opens = overlined || (/^\S/.test(title) && (above.trim() === "" || RULE.test(above)));
+    if (!opens || title.trim() === "" || RULE.test(title) || !RULE.test(below)) return [];
+    const style = `${below[0]}${overlined}`;
+    if (!styles.includes(style)) styles.push(style);
+    return [{ title, level: styles.indexOf(style) + 1, line: index + 1 }];
+  });
+}
+
+/** "2.1 Observations" on a line by itself. A numbered list has its items next to each other, or ends them with stops. */
+function numberedHeadings(lines: string[]): Heading[] {
+  return lines.flatMap((text, index) => {
+    const number = /^(\d+(?:\.\d+)*)\.? +\p{L}.{0,78}[^.,;:]$/u.exec(text.trimEnd())?.[1];
+    const alone = !lines[index - 1]?.trim() && !/^\d+[.)] /.test(lines[index + 1] ?? "");
+    return number && alone ? [{ title: text, level: number.split(".").length, line: index + 1 }] : [];
+  });
+}
+
+function latexHeadings(lines: string[]): Heading[] {
+  const LEVELS = ["part", "chapter", "section", "subsection", "subsubsection", "paragraph"];
+  return lines.flatMap((text, index) => {
+    const [, command = "", title = ""] = /^\s*\\(\w+)\*?(?:\[[^\]]*\])?\{((?:[^{}]|\{[^{}]*\})*)\}/.exec(text) ?? [];
+    const level = LEVELS.indexOf(command) + 1;
+    return level > 0 ? [{ title: title.replace(/\\\w+\{([^{}]*)\}/g, "$1"), level, line: index + 1 }] : [];
+  });
+}

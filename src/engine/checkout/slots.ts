@@ -1,0 +1,64 @@
+import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { tryLock, type Unlock } from "../base/system/lock.ts";
+import { entriesOf } from "../base/system/paths.ts";
+import { loadJson, saveJson } from "../base/system/private-file.ts";
+import type { Dirs } from "../sandbox/sandbox.ts";
+import { editsIn } from "./edits.ts";
+import { Project } from "./project.ts";
+import { Workspace } from "./workspace.ts";
+
+/** A workspace's place in the cache. One job holds it at a time. */
+export interface Slot {
+  cacheDir: string;
+  dir: string;
+  unlock: Unlock;
+}
+
+const unsavedSchema = z.object({ commit: z.string(), hidden: z.array(z.string()), saveTo: z.string() });
+const markOf = ({ dir }: Pick<Slot, "dir">): string => join(dir, "unsaved.json");
+
+export const dirsOf = ({ dir }: Pick<Slot, "dir">, project: Project): Dirs => ({
+  checkout: join(dir, "project"),
+  home: join(dir, "home"),
+  tmp: join(dir, "tmp"),
+  objects: project.hidden.length > 0 ? join(dir, "objects") : join(project.dir, "objects"),
+  history: join(dir, "history", "objects"),
+  copies: join(dir, "copies"),
+});
+
+/** Says that an agent is at work here. If this process is killed, the next one saves its edits to `saveTo`. */
+export const markUnsaved = (slot: Slot, { hidden }: Project, commit: string, saveTo: string): void =>
+  saveJson(markOf(slot), { commit, hidden, saveTo });
+export const markSaved = (slot: Pick<Slot, "dir">): void => rmSync(markOf(slot), { force: true });
+export const holdsUnsaved = (slot: Pick<Slot, "dir">): boolean => existsSync(markOf(slot));
+
+/** The first workspace that no other job on this machine is using. Reusing one keeps checkouts incremental. */
+export async function takeSlot(project: Project): Promise<Slot> {
+  const { cacheDir } = project.remote;
+  const root = join(cacheDir, "slots");
+  for (const dir of entriesOf(root).map((name) => join(root, name))) {
+    const unlock = holdsUnsaved({ dir }) ? await tryLock(dir) : null;
+    if (unlock) await rescue(dir, project).finally(unlock);
+  }
+  for (let number = 0; ; number++) {
+    const dir = join(root, String(number));
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    const unlock = await tryLock(dir);
+    if (unlock) return { cacheDir, dir, unlock };
+  }
+}
+
+async function rescue(dir: string, { remote, checkout }: Project): Promise<void> {
+  const unsaved = loadJson(markOf({ dir }), unsavedSchema);
+  try {
+    if (!unsaved || !existsSync(dirname(unsaved.saveTo))) return;
+    const project = new Project(remote, checkout, unsaved.hidden);
+    const workspace = new Workspace(project, dirsOf({ dir }, project), []);
+    await workspace.assume(unsaved.commit);
+    saveJson(unsaved.saveTo, await editsIn(workspace, (await workspace.differences([])).changes));
+  } finally {
+    markSaved({ dir });
+  }
+}

@@ -1,0 +1,58 @@
+import { z } from "zod";
+import { DAY_MS, durationMs } from "../base/duration.ts";
+import { LIMITS } from "../base/limits.ts";
+import { byteLength } from "../base/text/cut.ts";
+import { GITHUB_TOKEN_NAMES } from "../base/text/secrets.ts";
+
+const LONGEST_TIMEOUT_MS = 14 * DAY_MS;
+
+export const oneOf = (words: readonly string[]): string =>
+  `Write ${words
+    .map((word) => `"${word}"`)
+    .join(", ")
+    .replace(/, (?!.*, )/, " or ")}.`;
+
+export const text = (fix: string) => z.string(fix).trim().min(1, fix);
+export const command = text('Write a shell command, in quotes if it holds ": " or is a bare word such as true.');
+export const number = z.number("Write a number, such as 0.95.");
+export const positive = z.number("Write a number above 0.").positive("Write a number above 0.");
+export const whole = (least: number) =>
+  z.int(`Write a whole number from ${least}.`).min(least, `Write a whole number from ${least}.`);
+
+/** A lone string stands for a list of one. */
+export const list = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
+  z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item, fix));
+
+/** "a, b", or one a line. A glob keeps the commas of its braces. */
+export const splitNames = (written: string): string[] =>
+  (written.match(/(?:\{[^{}\n]*(?:\{[^{}\n]*\}[^{}\n]*)*\}|[^,\n])+/g) ?? []).flatMap((name) => name.trim() || []);
+
+/** A list of names or paths, where one string may hold several. */
+export const names = <Item extends z.ZodType>(item: Item, fix = "Write a list, such as [a, b].") =>
+  z.preprocess((value) => (typeof value === "string" ? splitNames(value) : value), z.array(item, fix));
+
+const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
+export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
+
+const GLOB_FIX = `Write it in at most ${LIMITS.globBytes} bytes, with at most ${LIMITS.globWildcards} stars in a name and ${LIMITS.globWildcards} of "**". Split it into several.`;
+
+function isSimple(glob: string): boolean {
+  const names = glob.split("/");
+  const counts = [names.filter((name) => name.includes("**")), ...names.map((name) => name.match(/\*+/g) ?? [])];
+  return byteLength(glob) <= LIMITS.globBytes && counts.every(({ length }) => length <= LIMITS.globWildcards);
+}
+
+export const glob = text('Write a path or a glob, such as train.py or "src/**".')
+  .refine((value) => !/^!?[/~]|(^|\/)\.\.(\/|$)/.test(value), 'Write a path from the repository\'s root, without "..".')
+  .refine((value) => !value.includes("\\") || /\\[^\w]/.test(value), "Write paths with forward slashes.")
+  .refine(isSimple, GLOB_FIX);
+
+export const variable = z
+  .string("Write the name of an environment variable.")
+  .regex(/^[A-Za-z_]\w*$/, "Write only the variable's name. Its value comes from the environment.")
+  .refine((name) => !GITHUB_TOKEN_NAMES.test(name), "Remove it: agent-written code never gets a GitHub token.");
+
+export const NAMES_FIX =
+  "List names, such as [WANDB_API_KEY], whose values come from the environment. Set a plain value in the command.";
+
+export const path = text("Write a path, such as ~/.cache/datasets.");

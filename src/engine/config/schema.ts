@@ -1,0 +1,294 @@
+import { z } from "zod";
+import { LIMITS } from "../base/limits.ts";
+import { agentSchema, reviewerSchema } from "./agent.ts";
+import { MODEL_KEY_NAMES } from "./drivers.ts";
+import {
+  command,
+  duration,
+  glob,
+  list,
+  NAMES_FIX,
+  names,
+  number,
+  oneOf,
+  path,
+  positive,
+  text,
+  variable,
+  whole,
+} from "./fields.ts";
+import { isMeasured, MEASURED } from "./measured.ts";
+import { memorySchema } from "./memory.ts";
+import { policySchema } from "./policy.ts";
+import { readSchema } from "./read.ts";
+import { stuckSchema } from "./stuck.ts";
+
+const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
+  z
+    .strictObject(
+      {
+        min: bound.optional().describe("The lowest value allowed"),
+        max: bound.optional().describe("The highest value allowed"),
+        ...more,
+      },
+      "Write a bound, such as { min: 0, max: 1 }.",
+    )
+    .refine((range) => (Object(range).min ?? Object(range).max) !== undefined, "Write a min, a max or both.")
+    .refine(
+      (range) => !(Number(Object(range).min) > Number(Object(range).max)),
+      "Write a min that is not above the max.",
+    );
+
+const LIMIT_FIX = 'Write a number, or a share of the baseline\'s such as "110%".';
+const limitSchema = rangeOf(z.union([z.number(), z.string().regex(/^\d+(\.\d+)?%$/, LIMIT_FIX)], LIMIT_FIX), {
+  read: readSchema.optional().describe("Where the number is, as for the metric"),
+});
+const NOISE_FIX = 'Write "auto", "none", or the standard deviation of one run.';
+const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
+
+export const evaluationSchema = z
+  .strictObject({
+    edit: z
+      .preprocess(
+        (value) => value ?? [],
+        names(glob).refine(
+          (globs) => globs.some((entry) => !entry.startsWith("!")),
+          "List the files that the agent may change, such as [train.py].",
+        ),
+      )
+      .describe("Files, folders or globs that the agent may change. `!glob` takes some out again"),
+    preconditions: list(command).default([]).describe("Quick commands that must exit 0 first"),
+    run: command.optional().describe("The command that trains or tests"),
+    score: command.optional().describe("Protected code that prints the metric from what `run` wrote"),
+    metric: text("Write the name that the evaluation prints, such as val_loss.")
+      .regex(/^[^:=\n]{1,64}$/, 'Write the name alone, without ":" or "=", in at most 64 characters.')
+      .optional()
+      .describe(
+        "The name of the printed number, or one of the harness's own, such as `measured.seconds`. Without one, the task is done when every check passes",
+      ),
+    read: readSchema.optional().describe("Where the metric is. Unset, its name is looked for in the output"),
+    curves: names(
+      text("Write the name that the evaluation prints, such as train loss.").max(64, "Write at most 64 characters."),
+    )
+      .refine((all) => all.length <= LIMITS.curves, `List at most ${LIMITS.curves}.`)
+      .default([])
+      .describe("More numbers to record over each run. The metric's own curve always is"),
+    direction: z
+      .enum(["minimize", "maximize"], oneOf(["minimize", "maximize"]))
+      .optional()
+      .describe("Which way is better. Required with a metric"),
+    target: number.optional().describe("The task ends when fresh runs confirm this value"),
+    guards: list(command).default([]).describe("Commands that must exit 0"),
+    limits: z
+      .record(z.string(), limitSchema, "Write limits such as { peak_vram_mb: { max: 60000 } }.")
+      .default({})
+      .describe(
+        "Bounds on other numbers, printed or the harness's own: `{ peak_vram_mb: { max: 60000 }, measured.seconds: { max: 150% } }`. A percentage is of the baseline's",
+      ),
+    outputs: names(glob)
+      .default([])
+      .describe("Committed files or code that the evaluation may write, beyond those that the baseline wrote"),
+    timeout: duration.default("1h").describe("For each command"),
+    gpus: whole(0)
+      .optional()
+      .describe("How many GPUs the evaluation sees. Unset, it sees all. A machine with fewer blocks the task"),
+    env: names(
+      variable.refine((name) => !MODEL_KEY_NAMES.includes(name), "Remove it: evaluated code never gets a model key."),
+      NAMES_FIX,
+    )
+      .default([])
+      .describe("Names of variables to pass to setup and evaluation. Their values are treated as secrets"),
+    noise: z
+      .union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX)
+      .default("auto")
+      .describe("`none` if seeds play no part, or the known standard deviation of one run"),
+    bounds: rangeOf(number, {})
+      .optional()
+      .describe("What the metric can be at all, such as `{ min: 0, max: 1 }`. A score outside is not kept"),
+    rubric: repositoryPath
+      .optional()
+      .describe("A committed file that the reviewer judges each keep by. The proposing agent never sees it"),
+    review: z
+      .boolean("Write true or false.")
+      .optional()
+      .describe("Whether a reviewer reads each keep. Unset, it does if there is a rubric"),
+    holdout: z
+      .strictObject({
+        score: command.describe("Prints the metric on the holdout, after each run of the claim"),
+        paths: names(
+          path.refine(
+            (value) => !/[*?]|(^|\/)\.\.(\/|$)/.test(value),
+            'Write a file or a folder, without a glob or "..".',
+          ),
+        )
+          .default([])
+          .describe("Files or folders that only `holdout.score` sees"),
+      })
+      .optional()
+      .describe("Data that only the claim is scored on"),
+    artifacts: names(glob).default([]).describe("Files, folders or globs to keep from every round"),
+  })
+  .superRefine((evaluation, context) => {
+    const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
+    const prints = evaluation.run !== undefined || evaluation.score !== undefined;
+    if (!prints && evaluation.guards.length === 0 && !evaluation.rubric)
+      refuse("Add run, the command that trains or tests.");
+    else if (!prints && evaluation.metric) refuse("Add run, the command that prints it.", "metric");
+    else if (!prints && Object.keys(evaluation.limits).length > 0)
+      refuse("Add run, the command that prints them.", "limits");
+    if (evaluation.metric && !evaluation.direction)
+      refuse('Add "direction: minimize" or "direction: maximize".', "metric");
+    const { target, bounds } = evaluation;
+    if (target !== undefined && (target < (bounds?.min ?? target) || target > (bounds?.max ?? target)))
+      refuse("Write a target inside the bounds.", "target");
+    for (const key of ["direction", "target", "bounds", "holdout", "read"] as const) {
+      if (!evaluation.metric && evaluation[key] !== undefined) refuse("Add the metric that it applies to.", key);
+    }
+    const numbers = [
+      { name: evaluation.metric, read: evaluation.read, path: ["metric"] },
+      ...Object.entries(evaluation.limits).map(([name, { read }]) => ({ name, read, path: ["limits", name] })),
+    ];
+    for (const { name, read, path } of numbers.filter(({ name }) => name?.startsWith("measured."))) {
+      if (!isMeasured(name)) refuse(oneOf(MEASURED), ...path);
+      else if (evaluation.run === undefined) refuse("Add run, the command that it is measured on.", ...path);
+      else if (read) refuse("Remove its read: the harness measures this number itself.", ...path);
+    }
+    if (isMeasured(evaluation.metric) && evaluation.holdout)
+      refuse("Remove it: a holdout needs a metric that its scorer prints.", "holdout");
+  });
+
+const ROUNDS = "The most rounds. The baseline and faults of the machinery are not rounds";
+const HOURS = "The most time at work. Time spent paused or waiting for a runner does not count";
+
+const limitsSchema = z.strictObject({
+  rounds: whole(1).optional().describe(ROUNDS),
+  hours: positive.optional().describe(HOURS),
+  usd: positive.optional().describe("The most model cost, in dollars. Refused with a driver that cannot report it"),
+  tokens: whole(1)
+    .optional()
+    .describe("The most tokens, cached ones included. Refused with a driver that cannot report them"),
+});
+
+export const budgetSchema = limitsSchema.extend({
+  rounds: whole(1).default(50).describe(ROUNDS),
+  hours: positive.default(12).describe(HOURS),
+  daily: limitsSchema
+    .optional()
+    .describe("The same four keys, for all of a repository's tasks on one UTC day. A task then waits for the next day"),
+  ceiling: limitsSchema
+    .optional()
+    .describe("The same four keys: how far `/loop budget` may raise the budget. Unset, a comment cannot go above it"),
+});
+
+export const sandboxSchema = z.strictObject({
+  kind: z
+    .enum(["auto", "bubblewrap", "none"], oneOf(["auto", "bubblewrap", "none"]))
+    .default("auto")
+    .describe("`auto` uses bubblewrap. Where that does not work, only the `tune` driver goes on"),
+  read: names(path).default([]).describe("Paths to show read-only to every step, such as `~/.cache/datasets`"),
+  copy: names(path)
+    .default([])
+    .describe(
+      "Folders that a run saves into, such as `~/checkpoints`. Each evaluation gets a copy, which is thrown away",
+    ),
+  write: names(path)
+    .default([])
+    .describe("Folders that the evaluation may write, and that last, such as a compile cache"),
+  network: z
+    .boolean("Write true or false.")
+    .default(true)
+    .describe("`false` cuts the evaluation off. Setup and the agent keep the network"),
+});
+
+export const SKILL_PACKS = ["drl", "custom"] as const;
+export const skillPackSchema = z.enum(SKILL_PACKS, oneOf(SKILL_PACKS)).default("custom");
+export const specSchema = names(glob).default([
+  "README.*",
+  "SPEC.*",
+  "DESIGN.*",
+  "program.md",
+  "spec",
+  "specs",
+  "docs",
+]);
+
+const size = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
+export const artifactCapsSchema = z.strictObject({
+  "ledger-mb": size
+    .max(20, "Write at most 20: whoever clones the repository gets the ledger too.")
+    .default(1)
+    .describe("Megabytes of one round's artifacts that go into the ledger. At most 20"),
+  "runner-gb": size
+    .default(10)
+    .describe("Gigabytes of artifacts that one machine keeps, for all of a repository's tasks"),
+});
+
+export const modeSchema = z.enum(["improve", "build"], oneOf(["improve", "build"])).default("improve");
+
+const EVALUATIONS_FIX =
+  'Add an evaluation, such as "evaluations: { default: { edit: [train.py], run: python train.py } }".';
+
+export const MAX_LANES = 64;
+const LANES_FIX = `Write a whole number from 1 to ${MAX_LANES}.`;
+const laneCount = z.int(LANES_FIX).min(1, LANES_FIX).max(MAX_LANES, LANES_FIX);
+
+export const configSchema = z
+  .strictObject({
+    $schema: z.string().optional().describe("For editors. Loopwright ignores it"),
+    version: z.literal(1, "Write 1, or update Loopwright.").default(1).describe("The version of this file's format"),
+    label: text("Write the name of a label.").default("research").describe("The label that starts a task"),
+    mode: modeSchema.describe("`build` is for a project whose evaluation does not run yet"),
+    agent: agentSchema.prefault({}).describe("The agent that proposes changes"),
+    reviewer: reviewerSchema
+      .optional()
+      .describe(
+        "The agent that reviews keeps and verifies goals. Unset, the proposing agent's program does, in a fresh context",
+      ),
+    setup: command
+      .optional()
+      .describe("The command that builds the environment, such as `uv sync`. It may take two hours"),
+    "setup-inputs": names(glob).default([]).describe("More globs whose change makes `setup` run again"),
+    evaluations: z
+      .record(z.string(), evaluationSchema, EVALUATIONS_FIX)
+      .default({})
+      .describe(
+        "The ways to measure, by name. A task uses the only one, or `default`, or the one that its goal names. With none, an agent drafts one",
+      ),
+    budget: budgetSchema.prefault({}).describe("When a task stops"),
+    lanes: laneCount.default(1).describe("How many rounds of a task run at once"),
+    "max-lanes": laneCount
+      .optional()
+      .describe("The most jobs that the repository's tasks run at once, shared fairly between them"),
+    "runs-on": names(text("Write a runner's label."))
+      .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
+      .default(["self-hosted"])
+      .describe("The runner's labels"),
+    sandbox: sandboxSchema.prefault({}).describe("What setup, agent and evaluation can reach"),
+    policy: policySchema.prefault({}).describe("What an agent may do with the files that it may edit"),
+    stuck: stuckSchema.prefault({}).describe("When a task that keeps nothing changes its ways"),
+    memory: memorySchema.prefault({}).describe("What tasks learn from each other"),
+    "skill-pack": skillPackSchema.describe(
+      "`drl` adds the shipped skills for deep reinforcement learning. `custom` has only the project's own",
+    ),
+    spec: specSchema.describe("The documents that the brief's spec index covers. `[]` turns it off"),
+    "artifact-caps": artifactCapsSchema.prefault({}).describe("How much of the artifacts is kept"),
+  })
+  .superRefine(({ agent, evaluations, mode }, context) => {
+    if (agent.driver === "tune" && (mode === "build" || Object.keys(evaluations).length === 0)) {
+      const message =
+        mode === "build" ? 'It cannot build. Choose a driver that writes code, or "mode: improve".' : EVALUATIONS_FIX;
+      context.addIssue({ code: "custom", path: ["agent", "driver"], message });
+    }
+    for (const [name, { metric }] of Object.entries(evaluations)) {
+      if (agent.driver !== "tune" || metric) continue;
+      context.addIssue({
+        code: "custom",
+        path: ["evaluations", name],
+        message: "Add a metric: the tune driver needs one.",
+      });
+    }
+  });
+
+export type Config = z.infer<typeof configSchema>;
+export type Evaluation = z.infer<typeof evaluationSchema>;
+export type Budget = z.infer<typeof budgetSchema>;

@@ -1,0 +1,86 @@
+import { formatSeconds } from "../base/duration.ts";
+import { plural } from "../base/text/cut.ts";
+import { formatUsd } from "../base/text/number.ts";
+import { standingOf } from "../state/build.ts";
+import type { TaskState } from "../state/state.ts";
+import { baselineOf, bestOf, claimOf, formatLevel, oriented } from "../state/values.ts";
+import type { Figure } from "./api.ts";
+
+const short = (value: number): string => String(Number(value.toPrecision(3)));
+const signed = (value: number): string => `${value > 0 ? "+" : ""}${short(value)}`;
+const compact = (count: number): string => count.toLocaleString("en-US", { notation: "compact" });
+
+/** The numbers at the top of a task's page. */
+export const figuresOf = (task: TaskState): Figure[] => [...resultFigures(task), ...spendFigures(task)];
+
+function resultFigures(task: TaskState): Figure[] {
+  const { evaluation } = task.settings;
+  const [baseline, best, claim] = [baselineOf(task), bestOf(task), claimOf(task)];
+  if (!evaluation.metric || baseline === null || best === null) {
+    const checks = standingOf(task)?.checks;
+    const passed = checks?.filter(({ status }) => status === "passed").length;
+    return [
+      {
+        label: evaluation.metric && !checks ? `Best ${evaluation.metric}` : "Checks that pass",
+        value: checks ? `${passed} of ${checks.length}` : "–",
+        note: checks ? "on the task's branch" : "not measured yet",
+      },
+    ];
+  }
+  const label = `Best ${evaluation.metric}`;
+  const level = (from: number, to: number) => ({
+    label,
+    value: formatLevel(task, to),
+    note: `from ${formatLevel(task, from)}`,
+  });
+  if (!claim) {
+    const gain = signed(oriented(evaluation, best - baseline));
+    return [level(baseline, best), { label: "Gain", value: gain, note: "not confirmed" }];
+  }
+  // The search's own numbers flatter the result, so those from fresh seeds take their place.
+  const { gain, low, high, confirmed } = claim;
+  const exact = low === null || high === null || low === high;
+  return [
+    level(claim.baseline, claim.result),
+    {
+      label: confirmed ? "Confirmed gain" : "Gain, not confirmed",
+      value: signed(gain),
+      note: exact ? "on fresh seeds" : `95%: ${short(low)} to ${short(high)}`,
+      good: confirmed,
+    },
+  ];
+}
+
+function spendFigures({ rounds, spent, budget }: TaskState): Figure[] {
+  // An unknown cost is never shown as none.
+  const usd =
+    spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;
+  const tokens =
+    spent.tokensUnknown && spent.tokens === 0
+      ? "tokens unknown"
+      : `${spent.tokensUnknown ? "≥ " : ""}${compact(spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
+  const shares = [
+    budget.usd && (spent.usd + spent.usdHeld) / budget.usd,
+    budget.tokens && spent.tokens / budget.tokens,
+  ];
+  return [
+    {
+      label: "Rounds",
+      value: String(rounds),
+      note: `of ${budget.rounds}`,
+      share: rounds / budget.rounds,
+    },
+    {
+      label: "Time",
+      value: formatSeconds(spent.seconds),
+      note: `of ${plural(budget.hours, "hour")}`,
+      share: spent.seconds / 3600 / budget.hours,
+    },
+    {
+      label: "Model cost",
+      value: usd,
+      note: `${budget.usd ? `of ${formatUsd(budget.usd)} · ` : ""}${tokens}`,
+      share: budget.usd || budget.tokens ? Math.max(...shares.map((share) => share ?? 0)) : undefined,
+    },
+  ];
+}

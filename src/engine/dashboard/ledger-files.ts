@@ -1,0 +1,111 @@
+import { InputError } from "../base/errors.ts";
+import { LS_TREE } from "../base/git/git.ts";
+import { head } from "../base/text/cut.ts";
+import { visible } from "../base/text/inert.ts";
+import { formatBytes } from "../base/text/number.ts";
+import { ARTIFACTS_FOLDER, type Artifacts } from "../records/artifacts.ts";
+import { type RecordOf, recordSchema } from "../records/records.ts";
+import { runSetFolder } from "../records/refs.ts";
+import type { TaskState } from "../state/state.ts";
+import type { StepView } from "./api.ts";
+import { imageTypeOf } from "./images.ts";
+import type { Source } from "./sources.ts";
+import type { Stored } from "./task-view.ts";
+
+/** The folders that may be read. `measurements/` is not among them: it has the holdout's logs, and an agent can reach loopback. */
+const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/|$)/;
+/** A reviewer's transcript may quote the rubric, which no agent that proposes is to see. */
+const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
+const ROUND_FOLDER = /^run-sets\/run-\d+$/;
+const RECORD_FILE = "record.json";
+const MAX_TEXT_BYTES = 1_000_000;
+
+function requireStep(path: string): void {
+  if (!STEP.test(path) || /\p{Cc}|(^|\/)\.\.?(\/|$)/u.test(path))
+    throw new InputError("That is not in the folder of a round or of another step.");
+}
+
+export async function readStored(source: Source, task: TaskState): Promise<Stored> {
+  const { git, commit } = source;
+  const parents = ["run-sets/", "drafts/", "build", "plans/", "reverts/", "orders/", "claim"];
+  const [history, intent, folders] = await Promise.all([
+    commit.history(task.rounds),
+    commit.intent(),
+    git.list([...LS_TREE, "-d", "-z", "--name-only", commit.sha, ...parents]),
+  ]);
+  const recorded = new Set(history.map(({ number }) => runSetFolder(number)));
+  const last = history.at(-1);
+  const round = last && (await readRound(source, runSetFolder(last.number)).catch(() => null));
+  const steps = folders.filter((folder) => STEP.test(folder) && !recorded.has(folder));
+  return { history, intent, steps, driver: round?.driver ?? null };
+}
+
+/** Null if the round is not recorded yet. */
+export async function readRound({ commit }: Source, folder: string): Promise<RecordOf<"round"> | null> {
+  const text = ROUND_FOLDER.test(folder) ? await commit.file(`${folder}/${RECORD_FILE}`) : null;
+  if (text === null) return null;
+  try {
+    const record = recordSchema.parse(JSON.parse(text));
+    return record.type === "round" ? record : null;
+  } catch {
+    throw new InputError(
+      `The ledger's ${folder}/${RECORD_FILE} is damaged. Restore it from the ledger branch's history.`,
+    );
+  }
+}
+
+export async function readStep(source: Source, folder: string): Promise<StepView> {
+  requireStep(folder);
+  const listing = await source.git.list([
+    "--literal-pathspecs",
+    ...LS_TREE,
+    "-r",
+    "-l",
+    "-z",
+    source.commit.sha,
+    `${folder}/`,
+  ]);
+  const files = listing.flatMap((line) => {
+    const [, bytes, path] = /^\d+ blob \w+ +(\d+)\t(.+)$/s.exec(line) ?? [];
+    return path ? [{ path: path.slice(folder.length + 1), size: formatBytes(Number(bytes)) }] : [];
+  });
+  if (files.length === 0) throw new InputError(`The ledger has nothing in ${folder}.`);
+  const round = await readRound(source, folder);
+  const isArtifact = ({ path }: { path: string }) => path.startsWith(`${ARTIFACTS_FOLDER}/`);
+  const here = files.filter(isArtifact).map(({ path, size }) => ({
+    name: path.slice(ARTIFACTS_FOLDER.length + 1),
+    note: size,
+    path: `${folder}/${path}`,
+    isImage: imageTypeOf(path) !== undefined,
+  }));
+  return {
+    round,
+    files: files.filter((file) => !isArtifact(file) && !REVIEW_LOG.test(file.path)),
+    artifacts: [...here, ...elsewhere(round?.measurement?.artifacts)],
+  };
+}
+
+function elsewhere(artifacts: Artifacts | undefined): StepView["artifacts"] {
+  return (artifacts?.files ?? [])
+    .filter(({ place }) => place !== "ledger")
+    .map(({ path, bytes, why }) => ({
+      name: path,
+      note: `${formatBytes(bytes)}, ${why ? `not kept, since ${why}` : `on ${artifacts?.runner}`}`,
+      path: null,
+      isImage: false,
+    }));
+}
+
+export async function readBytes({ git, commit }: Source, path: string): Promise<Buffer> {
+  requireStep(path);
+  if (REVIEW_LOG.test(path))
+    throw new InputError(
+      `A reviewer's log may quote the rubric, so it is not served. Read ${path} on the ledger's branch.`,
+    );
+  const [bytes] = await git.read([`${commit.sha}:${path}`]);
+  if (!bytes) throw new InputError(`The ledger has no ${path}.`);
+  return bytes;
+}
+
+export const readText = async (source: Source, path: string): Promise<string> =>
+  visible(head((await readBytes(source, path)).toString(), MAX_TEXT_BYTES));

@@ -1,0 +1,168 @@
+import { basename } from "node:path";
+import { InputError, messageOf } from "../base/errors.ts";
+import type { Git } from "../base/git/git.ts";
+import { oneLine } from "../base/text/inert.ts";
+import type { FoundTask, LocalRepository } from "../local/repository.ts";
+import { asItStands } from "../local/repository.ts";
+import { MEMORY_BRANCH } from "../memory/pure/schema.ts";
+import { branchRef } from "../records/refs.ts";
+import type { TaskState } from "../state/state.ts";
+import type { Overview, RemoteState, TaskEntry } from "./api.ts";
+import { OfflineCopy, type Tip } from "./offline.ts";
+import { briefly, standingOf } from "./task-view.ts";
+
+/** However many pages are open, git is asked this seldom. */
+const FRESH_MS = 1000;
+
+/** A ledger, and the repository that it is read from. */
+export interface Source extends FoundTask {
+  key: string;
+  git: Git;
+  /** Its state as it stands, or why it has none. */
+  task: TaskState | Error;
+}
+
+export interface MemorySource extends Tip {
+  remoteName: string | null;
+  git: Git;
+}
+
+interface Survey {
+  tasks: Source[];
+  memories: MemorySource[];
+  remotes: RemoteState[];
+}
+
+export const keyOf = (remoteName: string | null, id: string): string => (remoteName ? `${remoteName}/${id}` : id);
+
+const asError = (error: unknown): Error => (error instanceof Error ? error : new Error(messageOf(error)));
+
+/** Of those with one key, the one written last, and on a tie the first. */
+function newest<Item extends { writtenMs: number }>(items: Item[], key: (item: Item) => string | null): Item[] {
+  const lastWins = items.toReversed().sort((a, b) => a.writtenMs - b.writtenMs);
+  return [...new Map(lastWins.map((item) => [key(item), item])).values()];
+}
+
+/** Every ledger that can be shown: the repository's own, those that it has fetched, and the offline copies. */
+export class Sources {
+  /** By commit, so that a ledger that has not moved is not read again. */
+  #states = new Map<string, TaskState | Error>();
+  #survey: Promise<Survey> | undefined;
+  #freshUntilMs = 0;
+
+  private constructor(
+    readonly checkout: LocalRepository,
+    readonly copies: OfflineCopy[],
+  ) {}
+
+  /** It follows `origin`, and any other remote that the person has fetched a ledger from. */
+  static async open(checkout: LocalRepository, signal: AbortSignal): Promise<Sources> {
+    const fetched = new Set((await checkout.tasks()).map(({ remoteName }) => remoteName));
+    const names = (await checkout.git.text(["remote"])).split("\n").filter(Boolean);
+    const followed = names.filter((name) => name === "origin" || names.length === 1 || fetched.has(name));
+    const copies = followed.map(
+      async (name) => new OfflineCopy(name, await checkout.remoteOf({ remoteName: name }), checkout, signal),
+    );
+    return new Sources(checkout, await Promise.all(copies));
+  }
+
+  /** Remotes are fetched only while a page asks for this, and it never waits for one. */
+  async overview(): Promise<Overview> {
+    for (const copy of this.copies) void copy.syncIfDue();
+    const { tasks, memories, remotes } = await this.survey();
+    return {
+      project: basename(this.checkout.dir),
+      tasks: tasks.toSorted((a, b) => startOf(b) - startOf(a)).map(entryOf),
+      remotes,
+      memoryVersion: memories.map(({ sha }) => sha).join(),
+    };
+  }
+
+  async find(key: string): Promise<Source & { task: TaskState }> {
+    const source = (await this.survey()).tasks.find((found) => found.key === key);
+    if (!source) throw new InputError(`There is no task "${oneLine(key, 80)}".`);
+    if (source.task instanceof Error) throw source.task;
+    return { ...source, task: source.task };
+  }
+
+  /** One at a time: two that tried a task's lock at once would take each other for its driver. */
+  survey(): Promise<Survey> {
+    if (this.#survey && performance.now() < this.#freshUntilMs) return this.#survey;
+    this.#freshUntilMs = Number.POSITIVE_INFINITY;
+    this.#survey = this.#look().finally(() => {
+      this.#freshUntilMs = performance.now() + FRESH_MS;
+    });
+    return this.#survey;
+  }
+
+  async #look(): Promise<Survey> {
+    const { checkout, copies } = this;
+    // First, so that a remote is never called online before its tasks are listed.
+    const remotes = copies.map(({ state }) => state);
+    const copied = await Promise.all(
+      copies.map(async (copy) => (await copy.tasks()).map((found) => ({ ...found, git: copy.git }))),
+    );
+    const own = (await checkout.tasks()).map((found) => ({ ...found, git: checkout.git }));
+    const local = new Set(own.flatMap(({ remoteName, commit }) => (remoteName === null ? [commit.sha] : [])));
+    const found = newest([...copied.flat(), ...own], ({ remoteName, id }) => keyOf(remoteName, id)).filter(
+      ({ remoteName, commit }) => remoteName === null || !local.has(commit.sha),
+    );
+
+    const known = this.#states;
+    this.#states = new Map();
+    const tasks: Source[] = [];
+    for (const source of found) {
+      const task = known.get(source.commit.sha) ?? (await source.commit.state().catch(asError));
+      // Only a ledger that was refused is sure to be refused again.
+      if (!(task instanceof Error) || task instanceof InputError) this.#states.set(source.commit.sha, task);
+      const isDrivenHere = source.remoteName === null && !(task instanceof Error);
+      const key = keyOf(source.remoteName, source.id);
+      tasks.push({ ...source, key, task: isDrivenHere ? await asItStands(checkout, task) : task });
+    }
+    return { tasks, memories: await this.#memories(), remotes };
+  }
+
+  async #memories(): Promise<MemorySource[]> {
+    const { git } = this.checkout;
+    const format = "--format=%(objectname) %(committerdate:unix) %(refname)";
+    const listing = await git.text([
+      "for-each-ref",
+      format,
+      branchRef(MEMORY_BRANCH),
+      `refs/remotes/*/${MEMORY_BRANCH}`,
+    ]);
+    const own = listing
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => line.split(" "))
+      .map(([sha = "", seconds, ref = ""]) => ({
+        sha,
+        writtenMs: Number(seconds) * 1000,
+        remoteName: /^refs\/remotes\/(.+)\/loopwright\//.exec(ref)?.[1] ?? null,
+        git,
+      }));
+    const copied: MemorySource[] = [];
+    for (const copy of this.copies) {
+      const tip = await copy.memory();
+      if (tip) copied.push({ ...tip, remoteName: copy.name, git: copy.git });
+    }
+    return newest([...copied, ...own], ({ remoteName }) => remoteName);
+  }
+}
+
+/** Ordered by their latest records, two tasks at work would keep changing places. */
+const startOf = ({ task }: Source): number => (task instanceof Error ? 0 : Date.parse(task.startedAt));
+
+function entryOf({ key, id, remoteName, commit, writtenMs, task }: Source): TaskEntry {
+  const entry = { key, remote: remoteName, writtenMs };
+  if (task instanceof Error)
+    return { ...entry, version: commit.sha, title: `Task ${id}`, standing: "unreadable", summary: task.message };
+  const standing = standingOf(task);
+  return {
+    ...entry,
+    version: `${commit.sha} ${standing}`,
+    title: oneLine(task.title, 300),
+    standing,
+    summary: briefly(task),
+  };
+}

@@ -1,0 +1,131 @@
+import { plural } from "../base/text/cut.ts";
+import { oneLine, visible } from "../base/text/inert.ts";
+import { driverOf } from "../config/agent.ts";
+import type { RoundSummary } from "../records/records.ts";
+import { experimentBranch } from "../records/refs.ts";
+import { chartSvg } from "../report/chart.ts";
+import { caveatsOf, claimLine } from "../report/claim.ts";
+import { fateOf } from "../report/fate.ts";
+import { resultLine, waitLine, workName } from "../report/progress.ts";
+import { describeRequest, handleOf } from "../report/steering.ts";
+import { buildsFirst } from "../state/build.ts";
+import { cooldownOf, phaseOf } from "../state/ladder.ts";
+import type { TaskState } from "../state/state.ts";
+import { inOrder, TODO_SOURCES } from "../state/todos.ts";
+import { bestOf, claimOf, formatLevel, spell } from "../state/values.ts";
+import type { ActiveWork, Standing, TaskView } from "./api.ts";
+import { figuresOf } from "./figures.ts";
+
+const DRAFT_STAGES = {
+  intent: "writing the intent",
+  questions: "waiting for answers",
+  evaluator: "drafting the evaluator",
+  approval: "the evaluator waits for approval",
+  approved: "evaluator approved",
+};
+const BUILD_STAGES = { plan: "planning the build", rounds: "building", tidy: "ending the build", done: "built" };
+
+/** What is read from the ledger beside the state. */
+export interface Stored {
+  history: RoundSummary[];
+  steps: string[];
+  intent: string;
+  /** Of the latest round. It tells what `auto` chose. */
+  driver: string | null;
+}
+
+/** A command in the terminal would otherwise go to the latest task. */
+const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task ${id}` : "");
+
+function activeOf(task: TaskState): ActiveWork[] {
+  // After a pause, a job still finishes its round. A local process may have died since, and left its leases behind.
+  if (task.status !== "running" && (task.status !== "paused" || task.issue === null)) return [];
+  return task.leases.map(({ id, at, claim, trying }) => ({
+    id,
+    work: claim?.work ?? (task.leases.length > 1 ? "a lane" : workName(task)),
+    runner: claim?.runner ?? null,
+    idea: trying?.idea ?? task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
+    since: claim?.at ?? at,
+  }));
+}
+
+/** Idle is a task that goes on by itself, but waits for a runner, a provider or the next day's budget. */
+export function standingOf(task: TaskState): Standing {
+  if (task.status !== "running") return task.status;
+  const waitsForRunner = task.issue !== null && !activeOf(task).some(({ runner }) => runner !== null);
+  return waitsForRunner || waitLine(task) ? "idle" : "running";
+}
+
+export function briefly(task: TaskState): string {
+  const best = task.settings.evaluation.metric ? (claimOf(task)?.result ?? bestOf(task)) : null;
+  return `${plural(task.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
+}
+
+export function taskView(task: TaskState, { history, steps, intent, driver }: Stored): TaskView {
+  return {
+    halt: haltOf(task),
+    active: activeOf(task),
+    winners: task.winners.map(({ round }) => ({ number: round.number, idea: oneLine(round.idea, 300) })),
+    result: claimLine(task) || resultLine(task),
+    caveats: caveatsOf(task),
+    requests: task.steering.requests.map(
+      (request) =>
+        `${visible(describeRequest(request))}. To grant it: ${spell(task, `approve ${handleOf(request)}${which(task)}`)}`,
+    ),
+    figures: figuresOf(task),
+    facts: factsOf(task, driver),
+    branch: experimentBranch(task.id),
+    pull: task.pull && /^https?:\/\//.test(task.pull.url) ? task.pull : null,
+    metric: task.settings.evaluation.metric ?? null,
+    chart: chartSvg(task, history),
+    rounds: history.toReversed().map((round) => ({
+      number: round.number,
+      fate: fateOf(task, round),
+      metric: round.metric,
+      idea: oneLine(round.idea, 300),
+      seconds: round.seconds ?? null,
+      usd: round.usd ?? null,
+    })),
+    steps,
+    queue: [
+      ...task.guidance.map(({ author, text, pinned }) => ({
+        text: visible(text),
+        from: `${pinned ? "pinned by" : "guidance from"} ${author}`,
+      })),
+      ...inOrder(task.todos).map(({ text, source }) => ({ text: visible(text), from: TODO_SOURCES[source] })),
+    ],
+    intent: visible(intent),
+  };
+}
+
+function haltOf(task: TaskState): TaskView["halt"] {
+  const { stop, status, faults } = task;
+  if (!stop) {
+    const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
+    return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;
+  }
+  const resume = status === "paused" ? `Go on with: ${spell(task, `resume${which(task)}`)}` : null;
+  return {
+    reason: visible(stop.reason),
+    fix: stop.fix ?? resume,
+    log: stop.log ? visible(stop.log) : null,
+  };
+}
+
+function factsOf(task: TaskState, lastDriver: string | null): TaskView["facts"] {
+  const { settings, ladder, draft, build } = task;
+  const driver = driverOf(settings.agent);
+  const cooldown = cooldownOf(task);
+  const bootstrap = [draft && DRAFT_STAGES[draft.stage], build && BUILD_STAGES[build.stage]].filter(Boolean);
+  return Object.entries({
+    Mode: settings.mode,
+    Phase: task.status === "done" ? "finished" : phaseOf(task),
+    Driver: [driver === "auto" && lastDriver ? `${lastDriver} (auto)` : driver, settings.agent.model]
+      .filter(Boolean)
+      .join(", "),
+    Bootstrap: bootstrap.join(", ") || (buildsFirst(task) ? "a build, if the evaluation fails" : "not needed"),
+    "Without a keep": plural(ladder.dry, "round"),
+    Cooldown: cooldown > 0 ? plural(cooldown, "round") : "none",
+    "Last refresh": ladder.refresh ? `after round ${ladder.refresh.afterRound}: ${ladder.refresh.reason}` : "none",
+  }).map(([label, value]) => ({ label, value }));
+}

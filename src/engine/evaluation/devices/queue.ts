@@ -1,0 +1,78 @@
+import { createHash } from "node:crypto";
+import { lock, tryLock, type Unlock, whenFreed } from "../../base/system/lock.ts";
+
+/** So many waiters keep their order. Any more wait to get in, in no order. */
+const PLACES = 32;
+
+export interface Wish {
+  pool: string;
+  /** The devices that would do, the preferred first. */
+  keys: string[];
+  count: number;
+  signal: AbortSignal;
+  /** Called each time that somebody else is in the way. */
+  onWait(): void;
+}
+
+/** Not the temporary folder of the environment, which differs from user to user. On Linux it is only a name. */
+const pathOf = (...parts: unknown[]): string =>
+  `/tmp/loopwright-device-${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32)}`;
+
+/**
+ * Takes `count` of the devices for this process alone, after those who came earlier for the same ones. All of its
+ * state is locks that the kernel holds, so whoever dies, holding or waiting, leaves nothing behind.
+ */
+export async function takeDevices(wish: Wish): Promise<Map<string, Unlock>> {
+  const leave = await reachFront(wish);
+  try {
+    return await gather(wish);
+  } finally {
+    await leave();
+  }
+}
+
+/** The queue is a row of locks. A waiter takes the next before it lets go of its own, so nobody can pass it. */
+async function reachFront({ pool, keys, signal, onWait }: Wish): Promise<Unlock> {
+  const queue = keys.toSorted();
+  let leave: Unlock = async () => {};
+  for (let place = PLACES; place > 0; place--) {
+    leave = await lock(pathOf(pool, queue, place), signal, onWait).finally(leave);
+  }
+  return leave;
+}
+
+/**
+ * Keeping some devices while waiting for more is what stops small jobs from starving a large one. Only one job of the
+ * pool may do so at a time, or two whose queues differ could each keep what the other lacks.
+ */
+async function gather({ pool, keys, count, signal, onWait }: Wish): Promise<Map<string, Unlock>> {
+  const taken = new Map<string, Unlock>();
+  const giveBack = async (): Promise<void> => {
+    for (const unlock of taken.values()) await unlock();
+    taken.clear();
+  };
+  let mayKeep: Unlock | null = null;
+  try {
+    for (;;) {
+      const awaited: string[] = [];
+      for (const key of keys.filter((key) => !taken.has(key))) {
+        const unlock = await tryLock(pathOf(pool, key));
+        if (unlock) taken.set(key, unlock);
+        else awaited.push(pathOf(pool, key));
+        if (taken.size === count) return taken;
+      }
+      if (taken.size > 0) mayKeep ??= await tryLock(pathOf(pool));
+      if (taken.size > 0 && !mayKeep) {
+        await giveBack();
+        awaited.push(pathOf(pool));
+      }
+      onWait();
+      await whenFreed(awaited, signal);
+    }
+  } catch (error) {
+    await giveBack();
+    throw error;
+  } finally {
+    await mayKeep?.();
+  }
+}

@@ -1,0 +1,136 @@
+import { LIMITS } from "../../base/limits.ts";
+import { listSome } from "../../base/text/cut.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import type { Source } from "../../reading/reader.ts";
+import { type Finding, isOfNumber, type PlannedCheck } from "../../records/checks.ts";
+import type { Check } from "../../records/measurement.ts";
+import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
+import type { Gauge } from "../devices/gauge.ts";
+import type { TestResult } from "../pure/test-results.ts";
+import type { Workbench } from "../workbench.ts";
+import { runCommand } from "./command.ts";
+import type { Integrity } from "./integrity.ts";
+import type { NumberChecks } from "./numbers.ts";
+import type { Recording } from "./recording.ts";
+import { reportingVariables, TestReports } from "./test-reports.ts";
+
+export interface Ran {
+  check: Check;
+  log: string;
+}
+
+/** The commands of one evaluation, which share a checkout and /tmp. */
+export class Checker {
+  /** Of the command whose output counts, to show when a number is missing from it. */
+  #reportLog = "";
+  readonly #testNames = new Map<string, number>();
+
+  constructor(
+    private readonly bench: Workbench,
+    private readonly integrity: Integrity,
+    private readonly numbers: NumberChecks,
+    private readonly conditions: { seed: number; recording?: Recording | undefined },
+  ) {}
+
+  /** The check, and after it the tests that its command reported. */
+  async perform(planned: PlannedCheck, gauge: Gauge | null): Promise<Ran[]> {
+    const { bench, numbers } = this;
+    const { metric, timeout } = bench.settings.evaluation;
+    const { kind, name } = planned;
+    if (isOfNumber(planned))
+      return [{ check: { ...planned, ...numbers.check(planned), seconds: 0 }, log: this.#reportLog }];
+
+    const { observer } = bench.around;
+    const { seed, recording } = this.conditions;
+    observer.phase(kind === "run" ? "evaluating" : kind);
+    if (kind === "score") await this.integrity.beforeScore();
+    const reports = kind === "run" || kind === "score";
+    // Where the metric is how many tests pass, it is no fault of the run that some fail.
+    const tests = reports && metric ? null : await TestReports.watch(bench);
+    const followers = [
+      ...(reports ? [numbers.readings, recording] : []).flatMap((it) =>
+        it ? (source: Source) => it.follow(source) : [],
+      ),
+      ...(tests ? [() => ({ text: (lines: string) => tests.add(lines), end() {} })] : []),
+    ];
+    const gpuPeak = kind === "run" ? gauge?.peakFromNow() : undefined;
+    const result = await runCommand(bench, {
+      kind,
+      text: name,
+      env: {
+        ...(!metric && reportingVariables(bench.sandbox.paths.tmp)),
+        ...bench.evaluationVariables,
+        LOOPWRIGHT_SEED: String(seed),
+      },
+      followers,
+      readings: reports ? numbers.readings : undefined,
+      measures: kind === "run" ? numbers.wantsMeasured : [],
+    });
+    observer.output(name, result.log);
+    const gpuMib = gpuPeak?.() ?? null;
+    if (kind === "run")
+      numbers.measured = { ...result.measured, ...(gpuMib !== null && { "measured.gpu_memory_mb": gpuMib }) };
+    if (reports) this.#reportLog = result.log;
+
+    // With a metric every test has to pass, so only those that fail are worth a place in the ledger.
+    const reported = ((await tests?.tests()) ?? []).filter(({ passed }) => !(metric && passed));
+    const { check, log } = ranOf(planned, result, timeout);
+    const tooMany = reported.length > LIMITS.tests ? TOO_MANY_TESTS : null;
+    return [
+      { check: { ...check, ...tooMany, ...(await this.#undoTampering(succeeded(result) && !tooMany)) }, log },
+      ...(tooMany ? [] : reported.map((test) => ({ check: this.#checkOf(planned, test), log: "" }))),
+    ];
+  }
+
+  #checkOf({ layer }: PlannedCheck, { name, passed, message }: TestResult): Check {
+    const { secrets, sandbox } = this.bench;
+    // The project's folder differs from run to run, and a test is known by its name.
+    const title = oneLine(secrets.mask(name.replaceAll(`${sandbox.paths.project}/`, "")), 200);
+    const nth = (this.#testNames.get(title) ?? 0) + 1;
+    this.#testNames.set(title, nth);
+    return {
+      layer,
+      kind: "test",
+      name: nth > 1 ? `${title} (${nth})` : title,
+      status: passed ? "passed" : "failed",
+      detail: passed ? "" : `failed${message && ` with "${oneLine(secrets.mask(message), 120)}"`}`,
+      seconds: 0,
+    };
+  }
+
+  async #undoTampering(passed: boolean): Promise<(Finding & Pick<Check, "rewritten">) | null> {
+    const { touched, planted } = await this.integrity.afterCommand();
+    const about = (what: string, paths: string[]) =>
+      this.bench.secrets.mask(`${what}: ${listSome(paths)} (if that is its job, list them under outputs)`);
+    if (touched.length > 0) {
+      const rewritten = await this.integrity.rewrittenByProject(touched);
+      return { status: "tampered", detail: about("changed protected files as it ran", touched), rewritten };
+    }
+    return planted.length > 0 && passed
+      ? { status: "passed", detail: about("wrote code, which was removed", planted) }
+      : null;
+  }
+}
+
+const TOO_MANY_TESTS: Finding = {
+  status: "failed",
+  detail: `reported more than ${LIMITS.tests.toLocaleString("en")} tests`,
+  fix: "Run only the tests that concern the task.",
+};
+
+export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
+  const status = succeeded(result) ? "passed" : result.ending.kind === "timed-out" ? "timed-out" : "failed";
+  // An error's own line is usually the last, and it is all that later briefs keep of the log.
+  const error = result.log
+    .trimEnd()
+    .split("\n")
+    .slice(-3)
+    .findLast((line) => /\w*(Error|Exception)\b|not found/.test(line));
+  const detail = succeeded(result)
+    ? ""
+    : `${describeEnding(result.ending, timeout)}${error ? `, printing "${oneLine(error, 140)}"` : ""}`;
+  return {
+    check: { ...planned, status, detail, seconds: Math.max(0.001, Number(result.seconds.toFixed(3))) },
+    log: result.log,
+  };
+}

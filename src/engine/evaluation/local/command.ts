@@ -1,0 +1,95 @@
+import { durationMs } from "../../base/duration.ts";
+import { CappedLog } from "../../base/text/capped-log.ts";
+import type { Measured, MeasuredName } from "../../config/measured.ts";
+import type { Source } from "../../reading/reader.ts";
+import type { Provision } from "../../sandbox/sandbox.ts";
+import { type StepResult, shell } from "../../sandbox/step.ts";
+import type { Variables } from "../../sandbox/variables.ts";
+import { redirectsOf, strictShell } from "../pure/shell.ts";
+import type { Workbench } from "../workbench.ts";
+import { readLines } from "./file-formats.ts";
+import type { Readings, TextSink } from "./readings.ts";
+import { notingUsage, Usage } from "./usage.ts";
+import { WrittenFiles } from "./written-files.ts";
+
+export interface Command {
+  /** What it is in the evaluation, such as "run". */
+  kind: string;
+  text: string;
+  env: Variables;
+  /** Each is given the command's streams, and the files that it redirects to. */
+  followers: ((source: Source) => TextSink)[];
+  /** Gets the result files that the command writes. */
+  readings?: Readings | undefined;
+  measures?: MeasuredName[];
+  /** Given for the holdout's scorer, which alone sees these. */
+  holdout?: Provision[];
+}
+
+/** Runs one command of an evaluation, and hands on all that it reports. */
+export async function runCommand(bench: Workbench, command: Command): Promise<StepResult & { measured: Measured }> {
+  const { kind, text, env, followers, readings, measures = [], holdout } = command;
+  const follow = (stream: Source["stream"], path?: string): TextSink => {
+    const sinks = followers.map((follower) => follower({ command: kind, stream, ...(path && { path }) }));
+    return {
+      text: (lines, seconds) => {
+        for (const sink of sinks) sink.text(lines, seconds);
+      },
+      end: () => {
+        for (const sink of sinks) sink.end();
+      },
+    };
+  };
+  const redirects = await WrittenFiles.watch(bench, redirectsOf(text));
+  const results = new Map<string, WrittenFiles>();
+  for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(bench, [glob]));
+
+  const usage = measures.some((name) => name === "measured.cpu_seconds" || name === "measured.memory_mb")
+    ? new Usage()
+    : null;
+  const argv = shell(strictShell(text));
+  const [stdout, stderr] = [follow("stdout"), follow("stderr")];
+  const startedMs = Date.now();
+  const seconds = () => (Date.now() - startedMs) / 1000;
+  let hasPrinted = false;
+  let used: Measured | undefined;
+  let result: StepResult;
+  try {
+    const step = {
+      role: holdout ? ("holdout" as const) : ("evaluation" as const),
+      argv: usage ? notingUsage(argv) : argv,
+      env,
+      timeoutMs: durationMs(bench.settings.evaluation.timeout),
+      onStart: (pid: number) => usage?.start(pid),
+      onStdout: (lines: string) => {
+        hasPrinted = true;
+        stdout.text(lines, seconds());
+      },
+      onStderr: (lines: string) => stderr.text(lines, seconds()),
+    };
+    result = await bench.run(step, holdout);
+  } finally {
+    used = usage?.stop(bench.workspace.dirs.tmp);
+    for (const files of [redirects, ...results.values()]) files.stop();
+  }
+  stdout.end();
+  stderr.end();
+
+  const log = new CappedLog(bench.secrets);
+  for (const file of await redirects.written()) {
+    const sink = follow("file", file.path);
+    log.add(`[${file.path}]\n`);
+    await readLines(file, (lines, at) => {
+      sink.text(lines, at);
+      log.add(lines);
+    });
+    sink.end();
+  }
+  for (const [glob, files] of results) await readings?.readFiles(kind, glob, await files.written(), startedMs);
+  return {
+    ...result,
+    // What went to standard error is more likely to say why it failed, so it comes last.
+    log: hasPrinted ? result.log : log.text() + result.log,
+    measured: { ...used, "measured.seconds": Number(result.seconds.toFixed(3)) },
+  };
+}

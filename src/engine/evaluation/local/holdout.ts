@@ -1,0 +1,92 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { BlockedError } from "../../base/errors.ts";
+import { emptyFolder, remove } from "../../base/system/disk.ts";
+import { untrackedRoot } from "../../base/system/host.ts";
+import { isWithin } from "../../base/system/paths.ts";
+import { factorBetween, scaled } from "../../reading/units.ts";
+import type { Footprint } from "../../records/measurement.ts";
+import { succeeded } from "../../sandbox/step.ts";
+import type { Workbench } from "../workbench.ts";
+import { runCommand } from "./command.ts";
+import { Integrity } from "./integrity.ts";
+import { Readings } from "./readings.ts";
+
+/** The holdout is first scored when the budget is spent, so what can be seen to be wrong with it is said at the start. */
+export async function checkHoldout(bench: Workbench, commit: string): Promise<void> {
+  const { holdout } = bench.settings.evaluation;
+  const prepared = holdout && (await bench.prepare(commit));
+  if (!holdout || prepared?.kind !== "ready") return;
+  const { files, concealed } = prepared.snapshot;
+  const { git, hidden } = bench.project;
+  const links = (await git.list(["ls-tree", "-r", "-z", concealed.in]))
+    .filter((entry) => entry.startsWith("120000"))
+    .map((entry) => entry.slice(entry.indexOf("\t") + 1));
+  const link = links.find((path) => hidden.some((sealed) => isWithin(path, sealed) || isWithin(sealed, path)));
+  if (link)
+    throw new BlockedError({
+      reason: `${link} is a link, and hiding it would leave its target in view.`,
+      fix: "Name the target in holdout.paths.",
+    });
+
+  const exists = (path: string) =>
+    files.has(path) ||
+    concealed.paths.some((file) => isWithin(file, path)) ||
+    bench.provides(path) ||
+    existsSync(join(untrackedRoot(bench.around.host, bench.slot.cacheDir), path));
+  const script = /(?:^|\s)(?:\.\/)?(\w[\w./-]*\.(?:py|sh|[cm]?js))(?=\s|$)/.exec(holdout.score)?.[1];
+  const missing = [...hidden, ...(script && !/\bcd /.test(holdout.score) ? [script] : [])].find(
+    (path) => !exists(path),
+  );
+  if (missing)
+    throw new BlockedError({
+      reason: `The holdout names ${missing}, which does not exist.`,
+      fix: "Correct the path, or commit the file.",
+    });
+}
+
+/** Scores what the evaluation of `commit` has just written, with the holdout in view. Null if there is no holdout. */
+export async function scoreHoldout(
+  bench: Workbench,
+  commit: string,
+  seed: number,
+  footprint: Footprint,
+): Promise<{ value: number | null; log: string } | null> {
+  const { holdout, metric, read, direction } = bench.settings.evaluation;
+  if (!holdout || !metric) return null;
+  const { project, around, slot } = bench;
+  const snapshot = await project.snapshot(commit);
+  const folder = join(slot.dir, "holdout");
+  emptyFolder(folder);
+  await project.writeConcealed(snapshot, folder);
+  const roots = [folder, untrackedRoot(bench.around.host, bench.slot.cacheDir)];
+  const extra = project.hidden.flatMap(
+    (path) => roots.map((root) => ({ source: join(root, path), path })).find(({ source }) => existsSync(source)) ?? [],
+  );
+
+  around.observer.phase("holdout");
+  await new Integrity(bench, snapshot, footprint).beforeScore();
+  // The holdout's scorer is a program of its own, so it need not print as the evaluation does.
+  const configured = read && { name: "as configured", read: { key: read.pattern ? undefined : metric, ...read } };
+  const ways = [...(configured ? [configured] : []), { name: metric, read: {} }];
+  const readings = new Readings(
+    ways.map((way) => ({ ...way, direction })),
+    [],
+    (text) => bench.secrets.mask(text),
+  );
+  const result = await runCommand(bench, {
+    kind: "holdout",
+    text: holdout.score,
+    env: { ...bench.evaluationVariables, LOOPWRIGHT_SEED: String(seed) },
+    followers: [(source) => readings.follow(source)],
+    readings,
+    holdout: extra,
+  }).finally(() => remove(folder));
+  const reading = ways
+    .map(({ name }) => readings.reading(name, ["holdout"], true))
+    .find(({ kind }) => kind !== "missing" && kind !== "no-file");
+  const log = `[holdout] ${holdout.score}\n${result.log}`;
+  if (!succeeded(result) || reading?.kind !== "read") return { value: null, log };
+  const { unit } = reading.shape;
+  return { value: scaled(reading.value, factorBetween(unit, footprint.shapes?.[metric]?.unit ?? unit) ?? 1), log };
+}

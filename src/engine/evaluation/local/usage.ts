@@ -1,0 +1,105 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { readInside } from "../../base/system/disk.ts";
+import type { Measured } from "../../config/measured.ts";
+
+const LEAST_PAUSE_MS = 10;
+/** Sampling takes at most about this share of one core. */
+const DUTY = 0.05;
+const TICKS_A_SECOND = 100;
+const USAGE_FILE = ".loopwright-usage";
+/** The number of the system call getrusage. */
+const GETRUSAGE = new Map([
+  ["x64", 98],
+  ["arm64", 165],
+]).get(process.arch);
+/** The kernel knows the exact peak of the largest child. Neither sh nor Node can ask for it, and Perl comes with git. */
+const PEAK = `command -v perl >/dev/null && LC_ALL=C exec perl -e '$u = "\\0" x 144; syscall(${GETRUSAGE}, -1, $u); print +(unpack "q5", $u)[4], " KiB"; exit shift' $status`;
+
+/** Runs a command line, and then writes down what all the processes that it waited for have used. */
+export const notingUsage = (argv: string[]): string[] => [
+  "sh",
+  "-c",
+  `"$@"; status=$?; exec >"$TMPDIR/${USAGE_FILE}"; times; ${GETRUSAGE ? PEAK : ":"}; exit $status`,
+  "sh",
+  ...argv,
+];
+
+/** Samples the CPU time and the memory of a process and all that descends from it. */
+export class Usage {
+  /** For each process on the machine, whether it is one of the run's. */
+  readonly #isOurs = new Map<string, boolean>();
+  #timer: NodeJS.Timeout | undefined;
+  #stopped = false;
+  #peakKib = 0;
+  #ticks = 0;
+
+  start(pid: number): void {
+    this.#isOurs.set(String(pid), true);
+    this.#sampleAfter(0);
+  }
+
+  /** `tmp` is the command's temporary folder, on the host. */
+  stop(tmp: string): Measured {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+    const noted = String(readInside(tmp, USAGE_FILE, 1000)?.content ?? "");
+    const waitedFor = [...noted.matchAll(/(\d+)m([\d.]+)s/g)].reduce(
+      (sum, [, minutes, seconds]) => sum + 60 * Number(minutes) + Number(seconds),
+      0,
+    );
+    const peakKib = Math.max(this.#peakKib, Number(/(\d+) KiB/.exec(noted)?.[1] ?? 0));
+    return {
+      // The shell misses processes that nobody waited for, and sampling the last moments.
+      "measured.cpu_seconds": Number(Math.max(waitedFor, this.#ticks / TICKS_A_SECOND).toFixed(3)),
+      ...(peakKib > 0 && { "measured.memory_mb": Number((peakKib / 1024).toFixed(1)) }),
+    };
+  }
+
+  #sampleAfter(ms: number): void {
+    this.#timer = setTimeout(async () => {
+      const startedMs = performance.now();
+      await this.#sample();
+      if (!this.#stopped) this.#sampleAfter(Math.max(LEAST_PAUSE_MS, (performance.now() - startedMs) / DUTY));
+    }, ms).unref();
+  }
+
+  async #sample(): Promise<void> {
+    const all = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+    const ours = all.filter((pid) => this.#belongs(pid));
+    const alive = new Set(all);
+    for (const pid of this.#isOurs.keys()) if (!alive.has(pid)) this.#isOurs.delete(pid);
+    // Its own time, and that of the children that it has waited for.
+    const ticks = ours.flatMap((pid) => statOf(pid).slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
+    this.#ticks = Math.max(this.#ticks, ticks);
+    // A process's own peak catches what passes between two samples. Pss counts pages that workers share only once.
+    const peaks = await Promise.all(ours.map((pid) => kibOf(pid, "status", "VmHWM")));
+    const shares = await Promise.all(ours.map((pid) => kibOf(pid, "smaps_rollup", "Pss")));
+    const together = shares.reduce((sum, kib) => sum + kib, 0);
+    this.#peakKib = Math.max(this.#peakKib, together, ...peaks);
+  }
+
+  #belongs(pid: string): boolean {
+    const known = this.#isOurs.get(pid);
+    if (known !== undefined) return known;
+    const parent = statOf(pid)[1] ?? "0";
+    const isOurs = parent !== "0" && this.#belongs(parent);
+    this.#isOurs.set(pid, isOurs);
+    return isOurs;
+  }
+}
+
+/** The fields after the program's name, which may hold spaces. None if the process has gone. */
+function statOf(pid: string): string[] {
+  try {
+    const text = readFileSync(`/proc/${pid}/stat`, "utf8");
+    return text.slice(text.lastIndexOf(")") + 2).split(" ");
+  } catch {
+    return [];
+  }
+}
+
+async function kibOf(pid: string, file: string, field: string): Promise<number> {
+  const text = await readFile(`/proc/${pid}/${file}`, "utf8").catch(() => "");
+  return Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(text)?.[1] ?? 0);
+}

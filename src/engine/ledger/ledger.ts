@@ -1,0 +1,175 @@
+import type { Git } from "../base/git/git.ts";
+import { PushRefused, type Remote } from "../base/git/remote.ts";
+import { dayOf } from "../records/budget.ts";
+import type { LedgerRecord } from "../records/records.ts";
+import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
+import type { TaskState } from "../state/state.ts";
+import type { Snapshot } from "../task/snapshot.ts";
+import { filesFor, LedgerCommit } from "./layout.ts";
+import { backOff, type LedgerStore, openStore } from "./store.ts";
+
+/** A job lasts a day at most, so a task that has been silent for two holds no runner. */
+const RIVAL_SILENCE_MS = 2 * 86_400_000;
+
+export type Contents = Record<string, string | Buffer>;
+
+/** What one atomic push adds. */
+export interface Entry {
+  records: LedgerRecord[];
+  files?: Contents;
+  /** Where the experiment branch moves to. It only ever moves forward. */
+  head?: string | undefined;
+  /** Refs to candidates, and their commits. */
+  refs?: Record<string, string>;
+  /** The repository that holds `head` and `refs`, when the ledger's own store does not. */
+  objectsFrom?: string;
+}
+
+/** Somebody pushed to the experiment branch, so it cannot move forward to our commit. */
+export class BranchMoved extends Error {}
+
+interface Known {
+  commit: LedgerCommit;
+  state: TaskState;
+}
+
+/** A task's ledger on a remote, through this machine's store of it. */
+export class Ledger {
+  readonly git: Git;
+  readonly #store: LedgerStore;
+  readonly #ref: string;
+  #known: Known | null = null;
+
+  constructor(
+    readonly remote: Remote,
+    readonly task: string,
+  ) {
+    this.#store = openStore(remote, `ledgers/${task}`);
+    this.#ref = branchRef(ledgerBranch(task));
+    this.git = this.#store.git;
+  }
+
+  /** The state as last fetched or pushed. */
+  get state(): TaskState {
+    return this.#require().state;
+  }
+
+  get commit(): LedgerCommit {
+    return this.#require().commit;
+  }
+
+  /** Reads the newest state, or null if the task has no ledger. */
+  async refresh(): Promise<TaskState | null> {
+    for (;;) {
+      const before = this.#known;
+      const sha = await this.fetch(this.#ref);
+      const found = sha === null ? null : await this.#at(sha);
+      // An append of ours may have overtaken the reading.
+      if (this.#known !== before) continue;
+      this.#known = found;
+      return found?.state ?? null;
+    }
+  }
+
+  /** Fetches one commit, without history. Its files follow when they are read. Null if the remote has no such ref. */
+  fetch(refOrSha: string): Promise<string | null> {
+    return this.#store.fetch(refOrSha);
+  }
+
+  /** What the daily budget and the cap on lanes need to know of the repository's other tasks. */
+  async others(now: string): Promise<Pick<Snapshot, "otherTasks" | "rivals">> {
+    const { budget, settings, issue } = this.state;
+    // Local tasks use no runner.
+    const capped = settings.maxLanes !== undefined && issue !== null;
+    if (!budget.daily && !capped) return { otherTasks: [] };
+    const sinceMs = capped ? Date.parse(now) - RIVAL_SILENCE_MS : Date.parse(dayOf(now));
+    const recent = (await this.#store.fetchLedgers()).filter(
+      ({ task, writtenMs }) => task !== this.task && writtenMs >= sinceMs,
+    );
+    const states: TaskState[] = [];
+    for (const { sha } of recent) states.push(await new LedgerCommit(this.git, sha).state());
+    return {
+      otherTasks: states.map(({ latestDay }) => latestDay),
+      rivals: capped ? states.filter((state) => state.issue !== null) : [],
+    };
+  }
+
+  /** Where the remote's experiment branch is now. */
+  branchTip(): Promise<string | null> {
+    return this.#store.tipOf(branchRef(experimentBranch(this.task)));
+  }
+
+  /**
+   * Appends `entry` to the state last seen. Git's fast-forward check is the only lock: if somebody else appended
+   * first, nothing is written and the result is false.
+   */
+  append(entry: Entry): Promise<boolean> {
+    const known = this.#known;
+    return this.#inTurn(async (tip) => (known && tip && tip !== known.commit.sha ? false : this.#push(known, entry)));
+  }
+
+  /**
+   * Appends what `build` makes of the newest state, as often as it takes. False if `build` declines. Only another
+   * machine can make it try again, and each time that one has succeeded, so there is no reason to give up.
+   */
+  async update(build: (state: TaskState) => Entry | null): Promise<boolean> {
+    for (let attempt = 0; ; attempt++) {
+      const outcome = await this.#inTurn(async (tip) => {
+        if (tip) this.#known = await this.#at(tip);
+        const entry = build(this.state);
+        return entry === null ? "declined" : this.#push(this.#known, entry);
+      });
+      if (outcome !== false) return outcome === true;
+      await backOff(attempt);
+      await this.refresh();
+    }
+  }
+
+  /** `work` is given the newest commit that this machine knows of. */
+  #inTurn<Result>(work: (tip: string | null) => Promise<Result>): Promise<Result> {
+    const store = this.#store;
+    const turn = async () => work((await store.knownTip?.(this.#ref)) ?? null);
+    return store.inTurn ? store.inTurn(turn) : turn();
+  }
+
+  async #at(sha: string): Promise<Known> {
+    if (this.#known?.commit.sha === sha) return this.#known;
+    const commit = new LedgerCommit(this.git, sha);
+    return { commit, state: await commit.state() };
+  }
+
+  #push(known: Known | null, entry: Entry): Promise<boolean> {
+    return this.#store.locked(async () => {
+      const { files, state } = await filesFor(known, entry.records);
+      const parent = known?.commit.sha ?? null;
+      const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
+      const refspecs = [`${sha}:${this.#ref}`];
+      if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
+      for (const [ref, commit] of Object.entries(entry.refs ?? {})) refspecs.push(`+${commit}:${ref}`);
+
+      const refusal = await this.#store.push(refspecs, entry.objectsFrom);
+      if (refusal === null) {
+        this.#known = { commit: new LedgerCommit(this.git, sha), state };
+        return true;
+      }
+      // Servers word a lost race in many ways, so look at what happened instead.
+      if ((await this.#store.tipOf(this.#ref)) !== parent) return false;
+      if (/^!\t.*\[rejected\] \((fetch first|non-fast-forward)\)/m.test(refusal))
+        throw new BranchMoved("The experiment branch has moved.");
+      throw new PushRefused(refusal);
+    });
+  }
+
+  #require(): Known {
+    if (!this.#known)
+      throw new Error(`Task ${this.task} has no ledger. Was the branch ${ledgerBranch(this.task)} deleted?`);
+    return this.#known;
+  }
+}
+
+function subjectOf(records: LedgerRecord[]): string {
+  const names = records.map((record) =>
+    record.type === "round" ? `round ${record.number} ${record.verdict}` : record.type,
+  );
+  return `Record ${[...new Set(names)].join(", ")}`;
+}

@@ -1,0 +1,238 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { hostname } from "node:os";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BlockedError, InputError, messageOf } from "../base/errors.ts";
+import { type Environment, Git } from "../base/git/git.ts";
+import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
+import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
+import { tryLock, type Unlock } from "../base/system/lock.ts";
+import { listSome } from "../base/text/cut.ts";
+import { NOTES_FOLDER } from "../brief/pure/brief.ts";
+import { CONFIG_PATHS, pickConfig } from "../config/parse.ts";
+import type { Config } from "../config/schema.ts";
+import { LedgerCommit } from "../ledger/layout.ts";
+import { Ledger } from "../ledger/ledger.ts";
+import { configAt, type Pin } from "../ledger/start.ts";
+import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { IN_ROUND } from "../sandbox/variables.ts";
+import type { TaskState } from "../state/state.ts";
+
+export interface FoundTask {
+  id: string;
+  commit: LedgerCommit;
+  writtenMs: number;
+  /** The remote that its ledger was fetched from. Null for this repository's own. */
+  remoteName: string | null;
+}
+
+export class NoRepositoryError extends InputError {}
+
+/** This machine, for work on the person's own project in `dir`. */
+export function localHost(dir: string, gitDir: string, env: Environment): Host {
+  return { env, name: hostname(), projectDir: dir, hidden: [gitDir, cacheRootOf(env)], tokens: tokensIn(env) };
+}
+
+/** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
+export class LocalRepository {
+  readonly git: Git;
+  readonly remote: Remote;
+  readonly host: Host;
+
+  private constructor(
+    readonly dir: string,
+    /** Shared by all work trees of the repository. */
+    gitDir: string,
+    env: Environment,
+  ) {
+    this.git = new Git(gitDir, env);
+    this.remote = remoteAt(gitDir, cacheRootOf(env), env);
+    this.host = localHost(dir, gitDir, env);
+  }
+
+  static async open(projectDir: string, env: Environment): Promise<LocalRepository> {
+    const cwd = resolve(projectDir);
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
+      throw new InputError(`${cwd} is not a folder. Check --project-dir.`);
+    try {
+      const found = await new Git(null, env).text(["rev-parse", "--show-toplevel", "--git-common-dir"], { cwd });
+      const [dir = cwd, gitDir = ".git"] = found.split("\n");
+      return new LocalRepository(realpathSync(dir), realpathSync(resolve(realpathSync(cwd), gitDir)), env);
+    } catch (error) {
+      if (/spawn git ENOENT/.test(messageOf(error)))
+        throw new InputError("git is not on PATH. Install git 2.31 or newer.");
+      if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
+      throw new NoRepositoryError(
+        `${cwd} is not in a git repository. Run "git init" and commit the project, or pass --project-dir.`,
+      );
+    }
+  }
+
+  async head(): Promise<Pin["base"]> {
+    const sha = await this.#inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
+    if (!sha)
+      throw new InputError("The repository has no commit yet. A task starts from HEAD, so commit the project first.");
+    if (sha.length > 40)
+      throw new InputError(
+        'This repository names its objects with SHA-256, and Loopwright needs SHA-1. Copy the project into one made with "git init --object-format=sha1".',
+      );
+    return { branch: (await this.#inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
+  }
+
+  /** Throws an InputError if this repository cannot give a task the files of `commit`, or cannot hold its branches. */
+  async requireFitForTask(commit: string): Promise<void> {
+    const [objects, branches] = await Promise.all([
+      this.git.text(["rev-list", "--objects", "--no-object-names", "--missing=print", "--no-walk", commit]),
+      this.git.text(["for-each-ref", "--format=%(refname)", ...BRANCH_FOLDERS.map(branchRef)]),
+    ]);
+    const inTheWay = BRANCH_FOLDERS.find((name) => branches.split("\n").includes(branchRef(name)));
+    if (inTheWay) {
+      const { reason, fix } = branchInTheWay(inTheWay);
+      throw new InputError(`${reason} ${fix}`);
+    }
+    const missing = objects.match(/^\?/gm)?.length ?? 0;
+    if (missing > 0) {
+      throw new InputError(
+        `This is a partial clone that lacks ${missing} of HEAD's files and folders, and a task checks out all of them. Fetch them with "git sparse-checkout disable". You can narrow the checkout again afterwards.`,
+      );
+    }
+  }
+
+  /** The file as it is on disk, so a change needs no commit to be tried. The task keeps its own copy. */
+  async config(head: string): Promise<Config> {
+    const paths = CONFIG_PATHS.filter((path) => existsSync(join(this.dir, path)));
+    if (paths.length === 0) return configAt(this.git, head, this.dir);
+    const files = await Promise.all(paths.map(async (path) => [path, await readFile(join(this.dir, path))] as const));
+    return pickConfig(new Map(files), this.dir);
+  }
+
+  async uncommitted(): Promise<string[]> {
+    // Without this option, status would refresh the person's index.
+    const entries = await this.#inWorkTree(["--no-optional-locks", "status", "--porcelain", "--no-renames", "-z"]);
+    const paths = entries
+      .split("\0")
+      .filter(Boolean)
+      .map((entry) => entry.slice(3));
+    return paths.filter((path) => !path.startsWith(".github/"));
+  }
+
+  async requireNotCheckedOut(branch: string): Promise<void> {
+    if (
+      !(await this.#inWorkTree(["worktree", "list", "--porcelain"])).split("\n").includes(`branch ${branchRef(branch)}`)
+    )
+      return;
+    throw new BlockedError({
+      reason: `${branch} is checked out, so it cannot be moved.`,
+      fix: "Check out another branch, or use git checkout --detach.",
+    });
+  }
+
+  /** Where a task's ledger is written: here, or for a task of an issue, the remote that it was fetched from. */
+  async remoteOf({ remoteName }: Pick<FoundTask, "remoteName">): Promise<Remote> {
+    if (remoteName === null) return this.remote;
+    const url = await this.#inWorkTree(["remote", "get-url", remoteName]);
+    return remoteAt(/^\.\.?\//.test(url) ? resolve(this.dir, url) : url, cacheRootOf(this.host.env), this.host.env);
+  }
+
+  /** The task's ledger as its remote has it now, to be written to. */
+  async openLedger(found: FoundTask): Promise<Ledger> {
+    const ledger = new Ledger(await this.remoteOf(found), found.id);
+    await ledger.refresh();
+    return ledger;
+  }
+
+  /** Agent-written code must not steer the task that judges it. */
+  requireOutsideRound(): void {
+    if (!this.host.env[IN_ROUND] && !existsSync(join(this.dir, NOTES_FOLDER, "INTENT.md"))) return;
+    throw new BlockedError({
+      reason: "This is inside a round, where tasks cannot be started, resumed or changed.",
+      fix: "Finish the round; the harness does the rest.",
+    });
+  }
+
+  async nextTaskId(): Promise<string> {
+    // A branch whose ledger was deleted still holds its number.
+    const refs = await this.git.text([
+      "for-each-ref",
+      "--format=%(refname)",
+      "refs/heads/loopwright",
+      "refs/loopwright",
+    ]);
+    return `local-${1 + Math.max(0, ...[...refs.matchAll(/local-(\d+)/g)].map(([, number]) => Number(number)))}`;
+  }
+
+  /** Every ledger in this repository: its own, newest first, then those that were fetched from a remote. */
+  async tasks(): Promise<FoundTask[]> {
+    const patterns = [LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"];
+    const listing = await this.git.text([
+      "for-each-ref",
+      "--sort=-version:refname",
+      "--format=%(objectname) %(committerdate:unix) %(refname)",
+      ...patterns,
+    ]);
+    return listing
+      .split("\n")
+      .map((line) => line.split(" "))
+      .map(([sha = "", seconds, ref = ""]) => ({
+        id: ref.slice(ref.lastIndexOf("/") + 1),
+        commit: new LedgerCommit(this.git, sha),
+        writtenMs: Number(seconds) * 1000,
+        remoteName: /^refs\/remotes\/(.+)\/loopwright\/ledger\//.exec(ref)?.[1] ?? null,
+      }))
+      .filter(({ id }) => isTaskId(id))
+      .sort((a, b) => Number(a.remoteName !== null) - Number(b.remoteName !== null));
+  }
+
+  /** The task called `wanted`, or else the newest local one. Ledgers fetched from a remote count too. */
+  async findTask(wanted: string | undefined): Promise<FoundTask> {
+    const tasks = await this.tasks();
+    const task =
+      wanted === undefined
+        ? tasks[0]
+        : (tasks.find(({ id }) => id === wanted) ?? tasks.find(({ id }) => id === `local-${wanted}`));
+    if (task) return task;
+    const fetch = (await this.git.text(["remote"])) ? " For tasks on GitHub, run git fetch." : "";
+    if (tasks.length === 0)
+      throw new InputError(`${this.dir} has no task yet.${fetch} Start one with: loopwright run --goal "..."`);
+    throw new InputError(
+      `There is no task "${wanted}". Choose from: ${listSome(
+        tasks.map(({ id }) => id),
+        10,
+      )}.${fetch}`,
+    );
+  }
+
+  #inWorkTree(args: string[]): Promise<string> {
+    return new Git(null, this.host.env).text(args, { cwd: this.dir, accept: [1] });
+  }
+}
+
+/** A process that was killed could not record that it stopped. */
+export async function asItStands(checkout: LocalRepository, task: TaskState): Promise<TaskState> {
+  const unlock = task.status === "running" && task.issue === null ? await tryDriverLock(checkout, task.id) : null;
+  if (!unlock) return task;
+  await unlock();
+  return {
+    ...task,
+    leases: [],
+    status: "paused",
+    stop: { reason: "interrupted", at: task.startedAt, record: task.records },
+  };
+}
+
+/** Whoever holds this drives the task. Null if another process does. */
+export const tryDriverLock = ({ remote }: LocalRepository, task: string): Promise<Unlock | null> =>
+  tryLock(join(remote.url, "loopwright", task));
+
+export async function takeDriverLock(checkout: LocalRepository, task: string): Promise<Unlock> {
+  // `status` holds the lock for an instant, to see whether anyone else does.
+  for (let tries = 0; tries < 5; tries++) {
+    const unlock = await tryDriverLock(checkout, task);
+    if (unlock) return unlock;
+    await sleep(40);
+  }
+  throw new InputError(
+    `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --no-run --message TEXT".`,
+  );
+}

@@ -1,0 +1,69 @@
+import manifest from "../../../package.json" with { type: "json" };
+import { messageOf } from "../base/errors.ts";
+import { LS_TREE } from "../base/git/git.ts";
+import { readSkill } from "../base/system/skills.ts";
+import { plural } from "../base/text/cut.ts";
+import { checkSkills, describeSkillCheck } from "../brief/check.ts";
+import { shortSha } from "../records/refs.ts";
+import { driftAt } from "../setup/installation.ts";
+import type { Drift } from "../setup/pure/drift.ts";
+import { OPERATIONS } from "./pure/operations.ts";
+import type { Inspection } from "./pure/report.ts";
+import type { Inspect, Setting } from "./store/project.ts";
+
+/** The words that code reads in an agent's answer, by the skill that has to ask for them. */
+const EXPECTED: Record<string, string[]> = {
+  "capture-memory": ["Used:", "Lesson:"],
+  "capability-evolution": [],
+  "dream-consolidate": ["operations", ...OPERATIONS],
+  "dream-review": ["verdicts"],
+};
+const DRIFTS: Record<Drift["kind"], string> = {
+  behind: "has fallen behind",
+  missing: "is missing",
+  obsolete: "is no longer used",
+};
+
+export const inspect: Inspect = async (setting) => ({ skills: await skillsAt(setting), drift: await driftIn(setting) });
+
+async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
+  const problems: string[] = [];
+  for (const [name, words] of Object.entries(EXPECTED)) {
+    try {
+      const text = await readSkill(name);
+      const lacking = words.filter((word) => !text.includes(word));
+      if (lacking.length > 0)
+        problems.push(
+          `The skill ${name} no longer asks for ${lacking.join(", ")}, which the automation reads. Restore it.`,
+        );
+    } catch (error) {
+      problems.push(messageOf(error));
+    }
+  }
+  const listing = await git.list([...LS_TREE, "-r", "-z", base.sha]);
+  const files = listing.flatMap((line) => {
+    const [, id, path] = /^100\d+ blob (\w+)\t(.+)$/s.exec(line) ?? [];
+    return id && path ? [[path, id] as const] : [];
+  });
+  const own = await checkSkills({ files: new Map(files), read: (ids) => git.read(ids) }, config);
+  return {
+    checked: `Checked the memory's ${Object.keys(EXPECTED).length} skills, and ${plural(own.skills.length, "skill")} of the project.`,
+    problems: [...problems, ...describeSkillCheck(own)],
+  };
+}
+
+async function driftIn({ git, base, config }: Setting): Promise<Inspection> {
+  const drift = await driftAt(git, base.sha, config);
+  if (!drift)
+    return {
+      checked: 'Not checked: "loopwright init" did not set this repository up, so nothing says what was installed.',
+      problems: [],
+    };
+  return {
+    checked: `Compared the workflows, prompts and vendored action at ${shortSha(base.sha)} with what Loopwright ${manifest.version} would write for today's configuration.`,
+    problems: drift.map(
+      ({ path, kind, edited }) =>
+        `${path} ${DRIFTS[kind]}. ${edited ? "It was edited, so bring it up to date by hand." : 'Run "loopwright init --refresh".'}`,
+    ),
+  };
+}

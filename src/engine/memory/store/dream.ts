@@ -1,0 +1,134 @@
+import { messageOf } from "../../base/errors.ts";
+import type { Files } from "../../ledger/layout.ts";
+import { auditEntries, auditTask, type OpenTask, recommend } from "../pure/audit.ts";
+import type { Draft } from "../pure/draft.ts";
+import type { TaskFacts } from "../pure/harvest.ts";
+import { DREAM, maintain } from "../pure/maintain.ts";
+import { describeStep } from "../pure/render.ts";
+import { type Inspection, nightOf, REPORT_FILE, renderReport } from "../pure/report.ts";
+import type { Change } from "../pure/schema.ts";
+import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/study.ts";
+import type { MemoryBranch } from "./branch.ts";
+import { Shelf } from "./shelf.ts";
+
+/** What the dream's agents made of the memory. */
+export interface Study extends Inspection {
+  /** False if it should be tried again, as after an outage. */
+  done: boolean;
+  refusals: string[];
+  reviewed: Reviewed[];
+  transcripts: Files;
+}
+
+export interface DreamInput {
+  branch: MemoryBranch;
+  webUrl: string | null;
+  at: string;
+  dryRun: boolean;
+  /** The open pull requests, by task. */
+  pulls: ReadonlyMap<string, OpenTask["pull"]>;
+  skills: Inspection;
+  drift: Inspection;
+  /** Asks the agents, or says why there are none, or names the workflow in which they run. */
+  study: ((draft: Draft, shelf: Shelf) => Promise<Study>) | string | { workflow: string };
+}
+
+export interface Dreamt {
+  report: string;
+  /** Whether an agent should be started to look at what is new. */
+  wantsStudy: boolean;
+}
+
+export const noStudy = (checked: string): Study => ({
+  checked,
+  problems: [],
+  done: false,
+  refusals: [],
+  reviewed: [],
+  transcripts: {},
+});
+
+/**
+ * One night's pass. All that it does is one commit, so a dream that is killed has done nothing, and the next one
+ * starts from the same bookmarks. Null if there is neither a task nor a memory.
+ */
+export async function dream(input: DreamInput): Promise<Dreamt | null> {
+  const { branch, at, dryRun, pulls, skills, drift } = input;
+  const preview = await branch.read(at, { inbox: true });
+  const shelf = await Shelf.open(branch.store, input.webUrl);
+  if (branch.tip === null && shelf.tips.length === 0) return null;
+
+  const read = { ...preview.books.read };
+  const fresh: TaskFacts[] = [];
+  const open: OpenTask[] = [];
+  const unreadable: string[] = [];
+  for (const { task, sha, writtenMs } of shelf.tips) {
+    const pull = pulls.get(task) ?? null;
+    const isNew = read[task]?.sha !== sha;
+    if (!isNew && read[task]?.ended && !pull) continue;
+    try {
+      const facts = await shelf.facts(task);
+      if (facts && isNew) fresh.push(facts);
+      if (facts && (pull || facts.task.status !== "done"))
+        open.push({ ...facts, intent: await shelf.intent(sha), writtenMs, pull });
+    } catch (error) {
+      unreadable.push(`The ledger of task ${task} could not be read. ${messageOf(error)}`);
+    }
+  }
+
+  maintain(preview, fresh);
+  const study = await studyOf(input, preview, shelf);
+  const findings = open.flatMap((task) => auditTask(task, at));
+  const conclude = async (draft: Draft): Promise<Dreamt> => {
+    const { books } = draft;
+    const refusals = applyReviewed(draft, study.reviewed, shelf.loaded);
+    if (study.done) books.unstudied = false;
+    // A second dream in one night reports the first one's changes too.
+    const earlier = books.dreamt && nightOf(books.dreamt) === nightOf(at) ? books.dreamChanges : [];
+    const stored = await Promise.all(earlier.map((number) => branch.change(number)));
+    const changes = [...draft.changes, ...stored].filter((change): change is Change => change?.by === DREAM);
+    books.dreamt = at;
+    books.dreamChanges = changes.map(({ number }) => number);
+    const report = renderReport(draft, {
+      changes: changes.flatMap(linesOf),
+      agent: { ...study, refusals: [...study.refusals, ...refusals] },
+      entries: auditEntries(draft),
+      tasks: { open: open.length, findings, unreadable },
+      skills,
+      drift,
+      next: recommend(draft, open),
+    });
+    Object.assign(draft.attachments, study.transcripts, { [REPORT_FILE]: report });
+    return { report, wantsStudy: books.unstudied && !isOverdue(draft) };
+  };
+  if (dryRun) return conclude(preview);
+  return branch.update(at, `Record the dream of ${nightOf(at)}`, (draft) => {
+    // Another dream may have been first, with a newer tip of some ledger.
+    maintain(
+      draft,
+      fresh.filter(({ task }) => draft.books.read[task.id]?.sha === read[task.id]?.sha),
+    );
+    return conclude(draft);
+  });
+}
+
+async function studyOf({ study, dryRun }: DreamInput, draft: Draft, shelf: Shelf): Promise<Study> {
+  if (!draft.books.unstudied) return noStudy("Nothing is new, so no model was called.");
+  if (typeof study === "string") return noStudy(study);
+  if ("workflow" in study) {
+    const { workflow } = study;
+    if (!isOverdue(draft)) return noStudy(`What is new waits for an agent, in a run of ${workflow}.`);
+    const problem = `No run of ${workflow} got an answer from the agent in ${NIGHTS_OFFERED} nights. Check its runs, then start it by hand.`;
+    return { ...noStudy("The agent is asked again when something is new."), problems: [problem] };
+  }
+  return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, shelf);
+}
+
+/** Promotions and removals come first. An entry that went straight through the inbox is told once. */
+function linesOf({ number, steps }: Change): string[] {
+  const promoted = new Set(steps.filter(({ verb }) => verb === "promoted").map(({ id }) => id));
+  return steps
+    .filter(({ verb, id }) => verb !== "added" || !promoted.has(id))
+    .sort((a, b) => Number(b.review !== undefined) - Number(a.review !== undefined))
+    .map((step) => `Change ${number}: ${describeStep(step)}`);
+}

@@ -1,0 +1,38 @@
+import { LedgerCommit, STATE_FILE } from "../../ledger/layout.ts";
+import type { LedgerStore, LedgerTip } from "../../ledger/store.ts";
+import type { TaskFacts } from "../pure/harvest.ts";
+
+/** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
+export class Shelf {
+  readonly loaded = new Map<string, TaskFacts>();
+
+  private constructor(
+    private readonly store: LedgerStore,
+    private readonly webUrl: string | null,
+    /** The most recently written first. */
+    readonly tips: LedgerTip[],
+  ) {}
+
+  static async open(store: LedgerStore, webUrl: string | null): Promise<Shelf> {
+    return new Shelf(
+      store,
+      webUrl,
+      (await store.fetchLedgers(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),
+    );
+  }
+
+  /** Undefined if there is no such task. */
+  async facts(id: string): Promise<TaskFacts | undefined> {
+    const sha = this.tips.find(({ task }) => task === id)?.sha;
+    if (sha && !this.loaded.has(id)) {
+      const commit = new LedgerCommit(this.store.git, sha);
+      const task = await commit.state();
+      this.loaded.set(id, { sha, task, history: await commit.history(task.rounds), webUrl: this.webUrl });
+    }
+    return this.loaded.get(id);
+  }
+
+  intent(sha: string): Promise<string> {
+    return new LedgerCommit(this.store.git, sha).intent();
+  }
+}

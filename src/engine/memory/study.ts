@@ -1,0 +1,89 @@
+import { type Site, Sitting } from "../agents/sitting.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Observer } from "../base/system/host.ts";
+import { readSkill } from "../base/system/skills.ts";
+import { plural } from "../base/text/cut.ts";
+import type { Draft } from "./pure/draft.ts";
+import { check, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/operations.ts";
+import { describeRefusal, reviewPrompt, studyPrompt } from "./pure/study.ts";
+import { noStudy, type Study } from "./store/dream.ts";
+import type { Setting } from "./store/project.ts";
+import type { Shelf } from "./store/shelf.ts";
+
+const TASKS_SHOWN = 8;
+
+/** One agent proposes, code checks, and a second agent reviews. Whatever goes wrong, the fixed rules still apply. */
+export const studyAt = (place: Omit<Site, keyof Setting>) => (setting: Setting) => (draft: Draft, shelf: Shelf) =>
+  study({ ...place, ...setting }, draft, shelf);
+
+async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
+  let sitting: Sitting | undefined;
+  try {
+    sitting = await Sitting.open(site, "dream");
+    const found = await consult(sitting, site.around.observer, draft, shelf);
+    return { ...found, checked: `${found.checked} ${sitting.cost()}` };
+  } catch (error) {
+    site.around.signal.throwIfAborted();
+    const problem = sitting?.mask(messageOf(error)) ?? messageOf(error);
+    // An agent that fails at a price must not be paid for the same failure every night.
+    const done = sitting?.hasSpent === true;
+    const next = done ? "The agent is asked again when something is new." : "The next dream asks the agent again.";
+    return { ...noStudy(`Only the fixed rules ran. ${next}`), done, problems: [problem] };
+  } finally {
+    await sitting?.close();
+  }
+}
+
+async function consult(sitting: Sitting, observer: Observer, draft: Draft, shelf: Shelf): Promise<Study> {
+  const folder = `ARCHIVE/dreams/${draft.at.slice(0, 19).replaceAll(":", "")}`;
+  // The dream has already reported any ledger that cannot be read.
+  const load = async (tasks: string[]) => {
+    const loaded = [];
+    for (const task of tasks) loaded.push(await shelf.facts(task).catch(() => undefined));
+    return loaded.filter((facts) => facts !== undefined);
+  };
+  const latest = await load(shelf.tips.slice(0, TASKS_SHOWN).map(({ task }) => task));
+  observer.phase("the dream's agent");
+  const proposed = await sitting.ask(
+    "agent",
+    studyPrompt(await readSkill("dream-consolidate"), draft, latest),
+    proposalSchema,
+  );
+  const study: Study = { ...noStudy(""), done: true, transcripts: { [`${folder}/proposal.log`]: proposed.transcript } };
+  if (!proposed.answer)
+    return {
+      ...study,
+      checked: `The ${proposed.by} agent gave no readable answer, so nothing of it was applied. See ${folder}/.`,
+    };
+
+  const { operations } = proposed.answer;
+  await load(tasksCitedBy(operations));
+  const proposals = operations.flatMap((operation) => {
+    const checked = check(draft, operation, shelf.loaded);
+    if (checked.kind === "valid") return { operation, checked };
+    study.refusals.push(describeRefusal(operation, `${checked.problem}.`));
+    return [];
+  });
+  study.checked = `The ${proposed.by} agent proposed ${plural(operations.length, "operation")}, and ${proposals.length} passed the checks. See ${folder}/.`;
+  if (proposals.length === 0) return study;
+
+  observer.phase("the dream's review");
+  const judged = await sitting.ask(
+    "review",
+    reviewPrompt(await readSkill("dream-review"), draft, proposals),
+    verdictsSchema,
+  );
+  const transcript = `${folder}/review.log`;
+  study.transcripts[transcript] = judged.transcript;
+  study.reviewed = proposals.map(({ operation }, at) => {
+    const verdicts = judged.answer?.verdicts.filter(({ number }) => number === at + 1) ?? [];
+    const verdict = verdicts.find(({ pass }) => !pass) ?? verdicts[0];
+    const said = verdict ? `${verdict.pass ? "passed" : "failed"} it: "${verdict.reason}"` : "gave no verdict on it";
+    return {
+      operation,
+      pass: verdict?.pass === true,
+      review: `A second agent (${judged.by}) ${said} (${transcript}).`,
+    };
+  });
+  return study;
+}

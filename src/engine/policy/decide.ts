@@ -1,0 +1,76 @@
+import { closest } from "fastest-levenshtein";
+import { hashOf } from "../base/text/hash.ts";
+import { namedOutright } from "../config/globs.ts";
+import { type Decision, POLICY_ACTIONS, POLICY_MODES, type Policy, type PolicyAction } from "../config/policy.ts";
+
+export interface Ruling {
+  decision: Decision;
+  why: string;
+}
+
+export interface Circumstances {
+  /** The project is being set up or first built, and no baseline exists yet. */
+  bootstrapping: boolean;
+}
+
+type Mode = Policy["mode"];
+
+const PROJECT_ONLY: Record<PolicyAction, Decision> = {
+  "edit-reward": "allow",
+  "edit-evaluation": "needs-approval",
+  "edit-environment": "allow",
+  "edit-policy": "allow",
+  "install-packages": "allow",
+  "update-packages": "allow",
+  "global-install": "deny",
+  "exceed-compute": "needs-approval",
+  "delete-checkpoints": "needs-approval",
+  "use-privileged-information": "deny",
+};
+
+const AFTER_BOOTSTRAP: Record<PolicyAction, Decision> = {
+  ...PROJECT_ONLY,
+  "edit-reward": "needs-approval",
+  "edit-environment": "needs-approval",
+  "install-packages": "deny",
+  "update-packages": "deny",
+};
+
+const BY_MODE: Record<Mode, (action: PolicyAction, circumstances: Circumstances) => Decision> = {
+  open: () => "allow",
+  "project-only": (action) => PROJECT_ONLY[action],
+  "bootstrap-only": (action, { bootstrapping }) => (bootstrapping ? PROJECT_ONLY : AFTER_BOOTSTRAP)[action],
+  prompted: () => "needs-approval",
+  locked: () => "deny",
+};
+
+/** What is not known is denied, so a misspelt name never opens anything. */
+export function decideAction(
+  policy: Pick<Policy, "actions"> & { mode: string },
+  action: string,
+  circumstances: Circumstances,
+  files?: { paths: string[]; edit: string[] },
+): Ruling {
+  const known = POLICY_ACTIONS.find((name) => name === action);
+  const mode = POLICY_MODES.find((name) => name === policy.mode);
+  if (!known) return unknown("action", action, POLICY_ACTIONS);
+  if (!mode) return unknown("mode", policy.mode, POLICY_MODES);
+  const override = policy.actions[known];
+  if (override) return { decision: override, why: `policy.actions.${known} is "${override}"` };
+  // In the default mode, whoever names a file in `edit` has made this decision already.
+  const named = files?.paths.length && files.paths.every((path) => namedOutright(files.edit, path));
+  if (named && known === "edit-evaluation" && mode === "project-only")
+    return { decision: "allow", why: "edit names it outright" };
+  const stage = mode !== "bootstrap-only" ? "" : `, and set-up is ${circumstances.bootstrapping ? "going on" : "over"}`;
+  return { decision: BY_MODE[mode](known, circumstances), why: `policy.mode is "${mode}"${stage}` };
+}
+
+const unknown = (what: string, name: string, names: readonly string[]): Ruling => ({
+  decision: "deny",
+  why: `there is no ${what} "${name.slice(0, 60)}" (the nearest is "${closest(name.slice(0, 60), names)}")`,
+});
+
+/** Names a policy in commit messages. The order of its keys plays no part. */
+export function fingerprintOf({ mode, actions, paths }: Policy): string {
+  return `${mode}-${hashOf(JSON.stringify(POLICY_ACTIONS.map((action) => [actions[action], paths[action]])))}`;
+}

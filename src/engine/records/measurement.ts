@@ -1,0 +1,113 @@
+import { z } from "zod";
+import { oneLine } from "../base/text/inert.ts";
+import { shapeSchema } from "../reading/settle.ts";
+import { artifactsSchema } from "./artifacts.ts";
+import { resourcesSchema } from "./resources.ts";
+
+const checkSchema = z.object({
+  layer: z.enum(["L0", "L1", "L2"]),
+  kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
+  /** The command, or the name of the number or the test. */
+  name: z.string(),
+  status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
+  detail: z.string(),
+  seconds: z.number(),
+  /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
+  rewritten: z.array(z.string()).optional(),
+  /** What a person can do about a failure. Any lines after the first are settings to choose from. */
+  fix: z.string().optional(),
+  /** The machine's variables that a failed command seems to need, and was not given. */
+  withheld: z.array(z.string()).optional(),
+});
+
+const testbedSchema = z.object({
+  cpu: z.string(),
+  memoryGb: z.number(),
+  gpus: z.array(z.string()),
+  gpuDriver: z.string().nullable(),
+  /** The fingerprint of what setup built. */
+  setup: z.string().nullable(),
+  sandbox: z.string(),
+});
+
+/** One evaluation of one commit. */
+export const measurementSchema = z.object({
+  checks: z.array(checkSchema),
+  metric: z.number().nullable(),
+  metrics: z.record(z.string(), z.number()),
+  /** The line that the metric, and each limited number, was read from. */
+  readings: z.record(z.string(), z.object({ value: z.number(), line: z.string() })).optional(),
+  seed: z.int(),
+  testbed: testbedSchema,
+  /** The end of each failed check's output. */
+  failureLog: z.string(),
+  artifacts: artifactsSchema.optional(),
+  resources: resourcesSchema.optional(),
+});
+
+/** The reviewer's answer. */
+export const reviewSchema = z.object({
+  pass: z.boolean(),
+  score: z.number().min(0).max(1),
+  findings: z.array(
+    z.preprocess(
+      (finding) => (typeof finding === "string" ? { message: finding } : finding),
+      z.object({ file: z.string().nullish(), line: z.int().min(1).nullish(), message: z.string() }),
+    ),
+  ),
+});
+
+export type Check = z.infer<typeof checkSchema>;
+export type Testbed = z.infer<typeof testbedSchema>;
+export type Measurement = z.infer<typeof measurementSchema>;
+export type Review = z.infer<typeof reviewSchema>;
+
+export const allPassed = ({ checks }: Measurement): boolean => checks.every(({ status }) => status === "passed");
+export const isFailure = ({ status }: Check): boolean => status !== "passed" && status !== "skipped";
+/** The metric, if it can be trusted. */
+export const validMetric = (measurement: Measurement): number | null =>
+  allPassed(measurement) ? measurement.metric : null;
+
+/** Whether two measurements may be compared. */
+export function sameTestbed(a: Testbed, b: Testbed): boolean {
+  const key = ({ cpu, gpus, gpuDriver, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, setup]);
+  return key(a) === key(b);
+}
+
+/** The protected files that the project's own commands seem to have rewritten in this run. */
+export const rewrittenIn = (measurement: Measurement | null): string[] =>
+  measurement?.checks.flatMap(({ rewritten = [] }) => rewritten) ?? [];
+
+/** What the baseline showed about the evaluation. */
+export const footprintSchema = z.object({
+  commit: z.string(),
+  /** What it wrote into the project. A folder ends in a slash. */
+  outputs: z.array(z.string()),
+  /** The scripts that judge, and what the scorer imports, where a wide glob in `edit` would cover them. */
+  shielded: z.array(z.string()),
+  /** The folders that the scorer imports from, when it loads nothing editable. New modules there are kept from it. */
+  sealed: z.array(z.string()),
+  /** Whether editable code has a hand in printing the metric. */
+  selfReported: z.boolean(),
+  /** The files that read the seed. `.github/` stands for the configured commands. */
+  seedReaders: z.array(z.string()),
+  /** Where it reported each number. Missing in a ledger whose baseline recorded none. */
+  shapes: z.record(z.string(), shapeSchema).optional(),
+  /** The committed files that it wrote again and took its result from, so that every run has to write them. */
+  results: z.array(z.string()).optional(),
+});
+export type Footprint = z.infer<typeof footprintSchema>;
+export const NO_FOOTPRINT: Footprint = {
+  commit: "",
+  outputs: [],
+  shielded: [],
+  sealed: [],
+  selfReported: false,
+  seedReaders: [],
+  shapes: {},
+};
+
+export const describeFailure = ({ kind, name, detail }: Check): string => `${kind} "${oneLine(name, 120)}" ${detail}`;
+
+export const passedOf = ({ checks }: Measurement): string =>
+  `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;

@@ -1,0 +1,278 @@
+import { z } from "zod";
+import { FAILURE_KINDS } from "../base/errors.ts";
+import { listSome } from "../base/text/cut.ts";
+import { oneLine } from "../base/text/inert.ts";
+import { budgetSchema } from "../config/schema.ts";
+import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
+import { pointSchema } from "../config/tune-space.ts";
+import { beliefSchema, levelOf, noiseOf } from "../stats/belief.ts";
+import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
+import { allowanceSchema } from "./budget.ts";
+import { diffSchema } from "./diff.ts";
+import { announcementSchema, leaseClaimSchema } from "./lease.ts";
+import { allPassed, footprintSchema, measurementSchema, reviewSchema, rewrittenIn } from "./measurement.ts";
+import { memoryUseSchema } from "./memory.ts";
+import { leased, record, sha, time } from "./parts.ts";
+import { PUBLISHING_RECORDS } from "./publishing.ts";
+import { phasesSchema } from "./resources.ts";
+import { rulingSchema } from "./ruling.ts";
+import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search.ts";
+import { spendSchema } from "./spend.ts";
+import { STEERING_RECORDS } from "./steering.ts";
+
+export const FORMAT = 1;
+
+export const obstacleSchema = z.object({
+  reason: z.string(),
+  fix: z.string(),
+  log: z.string().optional(),
+  failure: z.enum(FAILURE_KINDS).optional(),
+  wakes: z.boolean().optional(),
+});
+export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
+
+export const baseSchema = z.object({ branch: z.string(), sha });
+
+export const faultSchema = z.object({
+  /** `waiting` is a provider's limit or outage, which passes by itself. `interrupted` is nobody's failure. */
+  kind: z.enum(["failed", "waiting", "interrupted"]),
+  ...obstacleSchema.shape,
+  /** When the provider said that its limit resets. */
+  resetAt: time.optional(),
+});
+
+/** A person asked for it, a person's own agent did, it is part of the agent's plan, a round suggested it, or a round's change met a conflict. */
+const todoSource = z.enum(["person", "agent", "plan", "round", "conflict"]);
+export const todoSchema = z.object({ id: z.int(), text: z.string(), source: todoSource });
+
+const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
+
+export const roundSchema = record("round", {
+  ...leased,
+  number: z.int(),
+  verdict: verdictSchema,
+  reason: z.string(),
+  idea: z.string(),
+  note: z.string(),
+  hypothesis: z.string().nullable(),
+  driver: z.string(),
+  todo: todoSchema.nullable(),
+  followUps: z.array(z.string()),
+  trials: z.array(z.object({ command: z.string(), ending: z.string(), seconds: z.number() })),
+  /** The incumbent that the candidate was built on. */
+  parent: sha,
+  commit: sha.nullable(),
+  files: z.array(z.string()),
+  leftOut: z.array(z.string()),
+  /** Its own change, if that was measured. */
+  diff: diffSchema.optional(),
+  measurement: measurementSchema.nullable(),
+  guidance: z.array(z.string()),
+  /** The start of each piece of that guidance, and what the agent said it did about it. */
+  responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
+  rulings: z.array(rulingSchema).default([]),
+  /** The order that it carried out. */
+  order: z.int().optional(),
+  /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
+  trees: z.array(sha).default([]),
+  /** What each repair was for, and what the agent said of it. */
+  repairs: z.array(z.object({ crash: z.string(), note: z.string() })).default([]),
+  briefBytes: z.int(),
+  review: reviewSchema.optional(),
+  belief: beliefSchema.optional(),
+  parameters: pointSchema.optional(),
+  memory: memoryUseSchema.optional(),
+  phases: phasesSchema.optional(),
+  /**
+   * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first trial.
+   * Several `rounds` share one `commit` and `measurement`, and so one gain.
+   */
+  combined: z
+    .object({
+      rounds: z.array(z.int()),
+      first: z.object({ parent: sha, commit: sha, metric: z.number().nullable() }),
+    })
+    .optional(),
+  /** Its change conflicted with a newer incumbent, so its idea went back into the queue. */
+  requeued: z.boolean().optional(),
+  /** It scored what the incumbent did, to the digit. */
+  noEffect: z.boolean().optional(),
+});
+
+export const recordSchema = z.discriminatedUnion("type", [
+  record("started", {
+    task: z.string(),
+    title: z.string(),
+    by: z.string(),
+    issue: z.int().nullable(),
+    /** The login that a hosted app writes under, so that jobs know its comments as ours. */
+    bot: z.string().nullable(),
+    /** The id of the event that added the label. */
+    labelling: z.number().optional(),
+    labelledAt: time.optional(),
+    issueDigest: z.string().optional(),
+    ...pin,
+  }),
+  /** The task moved to a newer base and configuration before anything was compared. */
+  record("repinned", pin),
+  record("queued", { text: z.string(), source: todoSource }),
+  record("unqueued", { todo: z.int() }),
+  /** The repository's budget for the day is spent. */
+  record("deferred", { until: time, reason: z.string() }),
+  record("leased", { lease: z.string(), allowance: allowanceSchema }),
+  /** What an attempt had spent when it was killed, found later on its runner. It comes out of the lease `against`. */
+  record("charged", { lease: z.string(), spend: spendSchema, against: z.string() }),
+  /** The lease's job ended without a word. */
+  record("lost", { lease: z.string(), fault: faultSchema }),
+  record("claimed", { lease: z.string(), ...leaseClaimSchema.omit({ at: true }).shape }),
+  record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
+  /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
+  record("baseline", {
+    ...leased,
+    commit: sha,
+    measurement: measurementSchema,
+    footprint: footprintSchema,
+    belief: beliefSchema.optional(),
+  }),
+  record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
+  record("stopping", { reason: z.string() }),
+  record("ending", { reason: z.string().nullable(), pairs: z.int() }),
+  record("prune-run", { ...leased, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
+  record("pruned", { ...leased, trial: pruneTrialSchema, belief: beliefSchema }),
+  record("claim-run", {
+    ...leased,
+    runs: z.array(claimRunSchema),
+    measurements: z.array(measurementSchema),
+    seedReaders: z.array(z.string()),
+  }),
+  record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
+  roundSchema,
+  record("announced", { lease: z.string(), ...announcementSchema.shape }),
+  /** A round that won on an incumbent which has moved. It is recorded as a round once it has been measured again. */
+  record("won", { ...leased, round: roundSchema, gain: z.number() }),
+  /** Waiting winners, measured together on the incumbent. `apart`: they failed, and each is to be measured alone. */
+  record("combined", {
+    ...leased,
+    ...roundSchema.pick({ verdict: true, reason: true, parent: true, commit: true }).shape,
+    ...roundSchema.pick({ measurement: true, review: true, belief: true }).shape,
+    rounds: z.array(z.int()),
+    conflicts: z.array(z.int()),
+    apart: z.boolean(),
+  }),
+  record("reconfigured", { settings: workSettingsSchema, outputs: z.array(z.string()).optional() }),
+  record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
+  record("paused", { reason: z.string() }),
+  /** `resultWaits`: a runner holds a finished result that it could not push. */
+  record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
+  record("resumed", {
+    by: z.string(),
+    labelling: z.number().optional(),
+    repin: z.enum(["fresh", "work"]).optional(),
+    /** It takes back a stop that has not begun. */
+    unstops: z.boolean().optional(),
+  }),
+  record("finished", { reason: z.string() }),
+  record("pull-opened", { number: z.int(), url: z.string() }),
+  record("pull-readied", {}),
+  record("check-posted", { folder: z.string(), url: z.string() }),
+  ...BOOTSTRAP_RECORDS,
+  ...STEERING_RECORDS,
+  ...PUBLISHING_RECORDS,
+]);
+
+/** A line of the history: what the brief, the tune driver, the chart and `status` need of every round. */
+export const summarySchema = z.object({
+  number: z.int(),
+  verdict: verdictSchema,
+  metric: z.number().nullable(),
+  commit: sha.nullable(),
+  briefBytes: z.int(),
+  idea: z.string(),
+  /** Whether every check passed, so that the metric can be trusted. */
+  valid: z.boolean(),
+  parameters: pointSchema.optional(),
+  memory: memoryUseSchema.optional(),
+  /** Shortened ids of the incumbent, and of the trees that were measured on it. */
+  tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
+  hypothesis: z.string().optional(),
+  /** The first few that a keep changed. */
+  files: z.array(z.string()).optional(),
+  /** How many checks passed, if it was measured. */
+  passed: z.int().optional(),
+  /** What the search believed after it, with higher as better. `gained` is by all keeps so far. */
+  estimate: z.object({ level: z.number(), noise: z.number().nullable(), gained: z.number() }).optional(),
+  seconds: z.number().optional(),
+  /** Missing if it is unknown. */
+  usd: z.number().optional(),
+  /** The rounds that share its commit, itself included. */
+  keptWith: z.array(z.int()).optional(),
+  requeued: z.boolean().optional(),
+});
+
+export type LedgerRecord = z.infer<typeof recordSchema>;
+export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
+/** The records that end a lease with a result. */
+export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
+const WORK_TYPES = [
+  "baseline",
+  "repeated",
+  "round",
+  "won",
+  "combined",
+  "prune-run",
+  "pruned",
+  "claim-run",
+  "reverted",
+  "refreshed",
+  "order-failed",
+  "clarified",
+  "drafted",
+  "build-planned",
+  "built",
+] as const;
+export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
+export type Fault = z.infer<typeof faultSchema>;
+export type Todo = z.infer<typeof todoSchema>;
+export type Verdict = z.infer<typeof verdictSchema>;
+export type RoundSummary = z.infer<typeof summarySchema>;
+
+export function summarise(round: RecordOf<"round">): RoundSummary {
+  const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory, belief, spend, combined } = round;
+  const level = belief ? levelOf(belief) : null;
+  const valid = measurement !== null && allPassed(measurement);
+  // Once `outputs` names the files, the same change can be measured.
+  const trees = rewrittenIn(measurement).length > 0 ? [] : round.trees;
+  const tried = { on: briefId(round.parent), trees: trees.map(briefId) };
+  return {
+    number,
+    verdict,
+    metric: measurement?.metric ?? null,
+    commit,
+    briefBytes,
+    idea,
+    valid,
+    parameters,
+    memory,
+    tried,
+    hypothesis: round.hypothesis ? oneLine(round.hypothesis, 300) : undefined,
+    files: verdict === "kept" ? round.files.slice(0, 5).map((path) => oneLine(path, 80)) : undefined,
+    passed: measurement?.checks.filter(({ status }) => status === "passed").length,
+    estimate: belief && level !== null ? { level, noise: noiseOf(belief), gained: belief.gain } : undefined,
+    seconds: spend.seconds,
+    usd: spend.usdUnknown ? undefined : spend.usd,
+    keptWith: verdict === "kept" && combined && combined.rounds.length > 1 ? combined.rounds : undefined,
+    requeued: round.requeued,
+  };
+}
+
+export const briefId = (id: string): string => id.slice(0, 16);
+
+export const awaitsApproval = ({ commit, rulings }: RecordOf<"round">): boolean =>
+  commit !== null && rulings.some(({ decision }) => decision === "needs-approval");
+
+/** A round's verdict, as its report and its check run name it. */
+export function verdictText({ number, verdict, requeued, combined }: RecordOf<"round">): string {
+  const others = verdict === "kept" ? (combined?.rounds.filter((round) => round !== number) ?? []) : [];
+  if (requeued) return "requeued";
+  return others.length > 0 ? `kept with round ${listSome(others.map(String))}` : verdict;
+}

@@ -1,0 +1,105 @@
+import { z } from "zod";
+import { beliefSchema } from "../stats/belief.ts";
+import { measurementSchema } from "./measurement.ts";
+import { leased, record, sha, time } from "./parts.ts";
+
+export const guidanceSchema = z.object({
+  /** Names one version of the text, so that an edit during a round still reaches the next. */
+  id: z.string(),
+  /** The comment that it comes from. */
+  source: z.string().optional(),
+  author: z.string(),
+  text: z.string(),
+  at: time,
+  pinned: z.boolean().optional(),
+  place: z.object({ file: z.string(), line: z.int().nullable(), hunk: z.string() }).optional(),
+});
+
+/** How far each list of comments has been read: its highest id, its latest change, and its length. */
+export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time, count: z.int().default(0) }));
+
+/** For each comment of a writer: a hash of its text, and of each command in it that has run. */
+const heardSchema = z.record(z.string(), z.object({ text: z.string(), commands: z.array(z.string()) }));
+
+/** Work that a person asked for. It comes before the next ordinary round. */
+const orderSchema = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("revert"), by: z.string(), round: z.int() }),
+  /** `approved`: the change needed a writer's approval, and this is it. */
+  z.object({ kind: z.literal("revisit"), by: z.string(), round: z.int(), approved: z.boolean() }),
+  z.object({ kind: z.enum(["plan", "research"]), by: z.string(), topic: z.string() }),
+]);
+
+/** What waits for `approve`. */
+const requestSchema = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("intent"), digest: z.string() }),
+  z.object({ kind: z.literal("change"), round: z.int(), commit: sha, summary: z.string() }),
+  z.object({ kind: z.literal("evaluator"), commit: sha }),
+]);
+
+const replySchema = z.object({ by: z.string(), command: z.string(), ok: z.boolean(), reply: z.string() });
+
+export const steeringSchema = z.object({
+  heard: heardSchema,
+  /** Commands that are older than the label belong to no task. */
+  since: time.nullable(),
+  /** The newest guidance, which a bare `pin` refers to. */
+  latest: guidanceSchema.nullable(),
+  replies: z.array(replySchema),
+  orders: z.array(orderSchema.and(z.object({ id: z.int() }))),
+  requests: z.array(requestSchema.and(z.object({ id: z.int(), at: time }))),
+  requestsMade: z.int(),
+  /** A hash of the issue as a writer last approved it. */
+  issueDigest: z.string().nullable(),
+  intentsApproved: z.int(),
+  budgetByHand: z.boolean(),
+  /** Set from a resume until the default branch has been looked at. */
+  repinDue: z.enum(["fresh", "work"]).nullable(),
+});
+
+export const STEERING_RECORDS = [
+  record("guided", {
+    guidance: z.array(guidanceSchema),
+    /** Sources whose guidance no longer holds. */
+    withdrawn: z.array(z.string()).optional(),
+    heard: heardSchema.optional(),
+    cursors: cursorsSchema,
+  }),
+  /** What the command changes follows in records of its own. `comment` is null on the command line. */
+  record("commanded", {
+    ...replySchema.shape,
+    key: z.string(),
+    comment: z.object({ source: z.string(), thread: z.int() }).nullable(),
+  }),
+  record("ordered", { order: orderSchema }),
+  record("order-failed", { ...leased, order: z.int(), reason: z.string() }),
+  record("reverted", {
+    ...leased,
+    order: z.int(),
+    round: z.int(),
+    commit: sha,
+    measurement: measurementSchema,
+    belief: beliefSchema.optional(),
+  }),
+  /** The agent studied the history and wrote a new plan. `order` is null when the ladder asked for it. */
+  record("refreshed", {
+    ...leased,
+    order: z.int().nullable(),
+    reason: z.string(),
+    summary: z.string(),
+    ideas: z.array(z.string()),
+  }),
+  record("requested", { request: requestSchema }),
+  /** Without `by`, the request lapsed. */
+  record("settled", { request: z.int(), by: z.string().optional() }),
+  record("intent-approved", { title: z.string(), text: z.string(), digest: z.string().nullable() }),
+  /** The label was added while the task ran, so that event must not resume it later. */
+  record("labelled", { labelling: z.number() }),
+  record("pin-checked", {}),
+] as const;
+
+export type Steering = z.infer<typeof steeringSchema>;
+export type Guidance = z.infer<typeof guidanceSchema>;
+export type Cursors = z.infer<typeof cursorsSchema>;
+export type Order = Steering["orders"][number];
+export type OrderOf<Kind extends Order["kind"]> = Order & { kind: Kind };
+export type Request = Steering["requests"][number];

@@ -1,0 +1,172 @@
+import { formatSeconds } from "../base/duration.ts";
+import { bullets, paragraphs, section, table } from "../base/text/blocks.ts";
+import { head, listSome, plural } from "../base/text/cut.ts";
+import { code, fenced, inline } from "../base/text/inert.ts";
+import { formatMetric } from "../base/text/number.ts";
+import type { Review } from "../records/measurement.ts";
+import { passedOf } from "../records/measurement.ts";
+import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
+import type { RecordOf } from "../records/records.ts";
+import { verdictText } from "../records/records.ts";
+import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
+import { standingOf } from "../state/build.ts";
+import { foldAll } from "../state/fold.ts";
+import type { TaskState } from "../state/state.ts";
+import { artifactList } from "./artifacts.ts";
+import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
+import { checksSection, costSection, logSection, metricsSection } from "./measurement.ts";
+
+type Round = RecordOf<"round">;
+
+/** The report of a round, kept in the ledger and shown in its check run. Each part has a limit, so the log always has room. */
+export function roundReport(task: TaskState, round: Round, log: string): string {
+  const { measurement } = round;
+  // Of rounds that are kept together, the first has already become the incumbent.
+  const incumbent = round.commit === task.head ? null : standingOf(task);
+  return paragraphs(
+    `## Round ${round.number}: ${verdictText(round)}`,
+    `**Result:** ${inline(round.reason, 1000)}`,
+    round.requeued && "This says nothing against the idea, which is back in the queue.",
+    combinedLine(round),
+    `**Idea**, from ${inline(round.driver)}: ${inline(round.idea)}`,
+    round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
+    round.todo && `**From the queue:** ${inline(round.todo.text)}`,
+    measurement && checksSection(measurement),
+    bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
+    diffSection(round),
+    measurement && metricsSection(measurement, incumbent, task.settings.evaluation.metric),
+    measurement && task.footprint.selfReported && inline(selfReportedLine(task), 600),
+    costSection(round.spend, measurement, round.phases),
+    agentSection(round),
+    logSection(measurement?.failureLog || log),
+    artifactList(measurement?.artifacts, runSetFolder(round.number)),
+  );
+}
+
+function combinedLine({ combined }: Round): string {
+  if (!combined) return "";
+  const { rounds, first } = combined;
+  const shared = `, in one commit of rounds ${listSome(rounds.map(String), 20)}, which share the result`;
+  return `It first won${first.metric === null ? "" : ` with ${formatMetric(first.metric)}`} on an incumbent that moved meanwhile. So it was measured again on the new one${rounds.length > 1 ? shared : ""}.`;
+}
+
+function diffSection({ commit, files, diff, combined, leftOut, rulings }: Round): string {
+  const count = (lines: number | null, sign: string) => (lines === null ? "binary" : `${sign}${lines}`);
+  return section(
+    "Diff",
+    commit &&
+      (diff
+        ? `Commit ${commit}${combined ? ", in which this round's part is" : ":"} ${plural(diff.files, "file")}, +${diff.added} −${diff.removed}.`
+        : `Commit ${commit}, changing ${listSome(files.map(code), 5)}.`),
+    table(
+      ["File", "Added", "Removed"],
+      diff?.largest.map(({ path, added, removed }) => [code(path), count(added, "+"), count(removed, "−")]) ?? [],
+      2500,
+    ),
+    leftOut.length > 0 && `**Left out of the commit:** ${listSome(leftOut.map(code), 5)}`,
+    table(
+      ["Policy", "Files", "Decision"],
+      rulings.map(({ action, paths, decision, why }) => [
+        action,
+        listSome(paths.map(code), 3),
+        `${decision}: ${inline(why)}`,
+      ]),
+      2500,
+    ),
+  );
+}
+
+function agentSection({ trials, repairs, responses, memory, note, idea }: Round): string {
+  return section(
+    "What the agent did",
+    note.trim() !== idea && note && fenced(head(note, 4000)),
+    table(
+      ["Trial run", "Ending", "Time"],
+      trials.map(({ command, ending, seconds }) => [code(command), inline(ending), formatSeconds(seconds)]),
+      1500,
+    ),
+    bullets(
+      repairs.map(
+        ({ crash, note }) => `**Repair** after a crash. ${inline(crash, 400)} The agent: ${inline(note, 400)}`,
+      ),
+      2500,
+    ),
+    table(
+      ["Guidance given", "What the agent says it did"],
+      responses.map(({ author, text, response }) => [
+        `From ${inline(author)}: ${inline(text, 200)}`,
+        response ? inline(response) : "It did not say.",
+      ]),
+      7000,
+    ),
+    memory && describeUse(memory),
+  );
+}
+
+export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, log: string): string {
+  const { measurement } = baseline;
+  const after = foldAll(task, [baseline]);
+  const { metric } = task.settings.evaluation;
+  return paragraphs(
+    "## Baseline",
+    `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
+    ...Object.entries(measurement.readings ?? {}).map(
+      ([name, { line }]) => `**${inline(name)}** is read from lines such as ${code(line)}.`,
+    ),
+    `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
+    bullets([planLine(after), ...caveatsOf(after)].filter(Boolean).map((line) => inline(line, 600))),
+    checksSection(measurement),
+    metricsSection(measurement, null, metric),
+    costSection(baseline.spend, measurement),
+    logSection(measurement.failureLog || log),
+    artifactList(measurement.artifacts, baselineFolder(task)),
+  );
+}
+
+export function revertReport(reverted: RecordOf<"reverted">, log: string): string {
+  const { round, commit, measurement, spend } = reverted;
+  return paragraphs(
+    `## Without round ${round}`,
+    `**Commit:** ${commit}`,
+    checksSection(measurement),
+    metricsSection(measurement, null),
+    costSection(spend, measurement),
+    logSection(log),
+    artifactList(measurement.artifacts, revertFolder(reverted)),
+  );
+}
+
+export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refreshed">): string {
+  const list = ideas.map((idea, index) => `${index + 1}. ${inline(idea, 1500)}`).join("\n");
+  return paragraphs(
+    "## A new plan",
+    `**Why:** ${inline(reason)}.`,
+    inline(summary, 2000),
+    list,
+    costSection(spend, null),
+  );
+}
+
+export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
+  `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;
+
+/** For the round's report, as Markdown. */
+export function describeUse({ given, used, search }: MemoryUse): string {
+  const ids = given.map((id) => `\`${id}\`${used.includes(id) ? " (used)" : ""}`);
+  const [searched, ...details] = search ? describeSearch(search).map((line) => inline(line, 600)) : [];
+  const parts = [
+    ids.length > 0 && `**Memory given:** ${ids.join(", ")}`,
+    searched,
+    details.map((line) => `- ${line}`).join("\n"),
+  ];
+  return parts.filter(Boolean).join("\n\n");
+}
+
+/** For the round's report. */
+export function describeSearch({ trigger, layers, chosen, rejected, reachedOutside }: CapabilitySearch): string[] {
+  return [
+    `Capability search (${trigger}): ${chosen ? `chose ${chosen.name}, from ${chosen.from}` : "nothing was chosen"}. Outside search was ${reachedOutside ? "" : "not "}reached.`,
+    ...layers.map(({ layer, status, why }) => `${layer}: ${status}, ${why}`),
+    ...rejected.map(({ name, why }) => `rejected ${name}: ${why}`),
+  ];
+}

@@ -1,0 +1,99 @@
+import { bullets, paragraphs } from "../../base/text/blocks.ts";
+import { listSome, plural } from "../../base/text/cut.ts";
+import { fenced, inline } from "../../base/text/inert.ts";
+import { formatEstimate, formatMetric } from "../../base/text/number.ts";
+import { passedOf } from "../../records/measurement.ts";
+import { type LedgerRecord, type RecordOf, summarise, verdictText } from "../../records/records.ts";
+import { shortSha } from "../../records/refs.ts";
+import type { TaskState } from "../../state/state.ts";
+import { fateOf } from "../fate.ts";
+import { describeBudget } from "../progress.ts";
+
+export const timeOf = (at: string): string => `${at.slice(0, 10)} ${at.slice(11, 16)} UTC`;
+
+/** What was tried, said and decided, in order. */
+export function journalOf(task: TaskState, records: LedgerRecord[]): string {
+  const entries = records.flatMap((record) => {
+    const [title, ...parts] = entryOf(task, record);
+    return title ? [`## ${title}`, `*${timeOf(record.at)}*`, ...parts] : [];
+  });
+  return paragraphs(`# Journal of task ${task.id}: ${inline(task.title)}`, ...entries);
+}
+
+/** A title and its paragraphs. Nothing for the records of the machinery. */
+function entryOf(task: TaskState, record: LedgerRecord): string[] {
+  const { metric } = task.settings.evaluation;
+  switch (record.type) {
+    case "started":
+      return [`Started by ${inline(record.by)}`, `From ${inline(record.base.branch)} at ${shortSha(record.base.sha)}.`];
+    case "baseline": {
+      const { measurement, commit } = record;
+      const score = metric && measurement.metric !== null && `${inline(metric)} ${formatMetric(measurement.metric)}`;
+      return [`Measured ${shortSha(commit)}: ${score || passedOf(measurement)}`];
+    }
+    case "round":
+      return roundEntry(task, record);
+    case "guided": {
+      const said = record.guidance.flatMap(({ author, text }) => [`From ${inline(author)}:`, fenced(text)]);
+      return said.length > 0 ? ["Guidance", ...said] : [];
+    }
+    case "commanded":
+      return [`Command from ${inline(record.by)}: ${inline(record.command)}`, `Answer: ${inline(record.reply, 1000)}`];
+    case "refreshed":
+      return [
+        `A new plan: ${inline(record.reason)}`,
+        `Summary: ${inline(record.summary, 2000)}`,
+        bullets(record.ideas.map((idea) => `Try: ${inline(idea, 1500)}`)),
+      ];
+    case "drafted":
+      return [
+        "An evaluator was drafted",
+        record.problem ? `Its proof failed: ${inline(record.problem, 1000)}` : "Its proof holds.",
+      ];
+    case "evaluator-approved":
+      return [`The evaluator in ${shortSha(record.commit)} was approved`];
+    case "intent-approved":
+      return [`A new intent: ${inline(record.title)}`];
+    case "built":
+      return ["The project is built"];
+    case "budgeted":
+      return [`The budget is now ${inline(describeBudget(record.budget))}`];
+    case "reverted":
+      return [`Round ${record.round} was reverted`];
+    case "pruned":
+      return record.trial.without.length > 0 ? [`Pruned: round ${listSome(record.trial.without, 50)}`] : [];
+    case "concluded": {
+      if (!record.claim) return [];
+      const { confirmed, baseline, result, seeds } = record.claim;
+      const means = `From ${formatEstimate(baseline)} to ${formatEstimate(result)}, on ${plural(seeds, "fresh seed")}.`;
+      return [confirmed ? "The gain was confirmed" : "No gain was confirmed", means];
+    }
+    case "resumed":
+      return ["Resumed"];
+    case "paused":
+      return [`Paused: ${inline(record.reason)}`];
+    case "blocked":
+      return ["Blocked", `Why: ${inline(record.reason, 1000)}`];
+    case "finished":
+      return [`Finished: ${inline(record.reason)}`];
+    default:
+      return [];
+  }
+}
+
+function roundEntry(task: TaskState, round: RecordOf<"round">): string[] {
+  const fate = fateOf(task, summarise(round));
+  const later = fate === "pruned" || fate === "reverted" ? `, later ${fate}` : "";
+  const facts = [
+    `**Idea:** ${inline(round.idea)}`,
+    round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
+    `**Result:** ${inline(round.reason, 1000)}`,
+    round.commit && `**Commit:** ${round.commit}`,
+  ];
+  const note = round.note.trim() === round.idea ? "" : round.note.trim();
+  return [
+    `Round ${round.number}: ${verdictText(round)}${later}`,
+    bullets(facts.flatMap((fact) => fact || [])),
+    note && fenced(note),
+  ];
+}

@@ -1,0 +1,81 @@
+import { paragraphs } from "../base/text/blocks.ts";
+import { byteLength, plural } from "../base/text/cut.ts";
+import { inline } from "../base/text/inert.ts";
+import type { RoundSummary } from "../records/records.ts";
+import { ledgerBranch, runSetFolder } from "../records/refs.ts";
+import type { TaskState } from "../state/state.ts";
+import { type Changes, changesOf } from "./changes.ts";
+import { CHART_FILE } from "./chart.ts";
+import { caveatList } from "./claim.ts";
+import { draftSection, questionsOf } from "./draft.ts";
+import { changedLine, costSentence, evidenceLine, headline, nextLine } from "./overview.ts";
+import { reproduceSection } from "./reproduce.ts";
+import { failedSection, keptSection } from "./round-tables.ts";
+import { commandsSection, prose, requestsSection } from "./steering.ts";
+import { activity, ledgerLink } from "./views.ts";
+
+/** GitHub takes 65,536, and people write around our part. */
+const MAX_BYTES = 60_000;
+const KEPT_BYTES = 24_000;
+
+export interface Whereabouts {
+  /** The repository's address on the web. */
+  site: string;
+  /** A commit of the ledger. Its chart has an address that no cache can hold an older picture for. */
+  ledger: string;
+}
+
+/** Whether the state alone would leave out kept changes that somebody is about to review. */
+export const wantsHistory = ({ status, kept, tally, build }: TaskState): boolean =>
+  status !== "running" && kept.length < tally.kept + (build?.kept ?? 0);
+
+/** Two bodies that differ only in the ledger's commit show the same. */
+export const withoutLedgerCommit = (body: string): string => body.replace(/\/blob\/[0-9a-f]+\/(?=chart\.svg)/, "/");
+
+/** The five answers. `now` adds to the last. */
+export function firstScreen(task: TaskState, changes: Changes, now = ""): string {
+  const changed = changedLine(task, changes);
+  const next = [`**What now:** ${prose(nextLine(task, changes))} ${now}`.trimEnd(), questionsOf(task)];
+  const isUrgent = task.status === "blocked";
+  return paragraphs(
+    `## ${inline(headline(task), 400)}`,
+    ...(isUrgent ? next : []),
+    `**Result:** ${inline(evidenceLine(task), 1200)}`,
+    caveatList(task),
+    changed && `**What changed:** ${inline(changed, 800)}`,
+    `**Cost:** ${inline(costSentence(task), 500)}`,
+    ...(isUrgent ? [] : next),
+  ).trimEnd();
+}
+
+export function pullBody(task: TaskState, { site, ledger }: Whereabouts, history?: RoundSummary[]): string {
+  const changes = changesOf(task, history);
+  const link = (round: number) => {
+    const check = [...task.recent, ...task.kept].find(({ number }) => number === round)?.checkUrl;
+    return `[${round}](${check ?? `${site}/blob/${ledgerBranch(task.id)}/${runSetFolder(round)}/report.md`})`;
+  };
+  const isApproved = task.draft?.stage === "approved";
+  const now = task.status === "running" ? `${activity(task)} To steer it, comment here.` : "";
+  const closing = `For #${task.issue}. Every brief, log and report is in the ${ledgerLink(task, site)}.`;
+  const sections = [
+    firstScreen(task, changes, now),
+    requestsSection(task),
+    !isApproved && draftSection(task, site),
+    task.rounds > 0 &&
+      `![The scores of ${plural(task.rounds, "round")}](${site}/blob/${ledger}/${CHART_FILE}?raw=true)`,
+    keptSection(task, changes, link, KEPT_BYTES),
+    failedSection(task, link),
+    reproduceSection(task),
+    commandsSection(task),
+    isApproved && draftSection(task, site),
+  ];
+  // A section that has no room is left out whole, since a cut could leave a block open.
+  let left = MAX_BYTES - byteLength(closing);
+  const fitting = sections.filter((text) => {
+    const bytes = byteLength(text || "") + 2;
+    if (bytes > left) return false;
+    left -= bytes;
+    return true;
+  });
+  return paragraphs(...fitting, closing);
+}

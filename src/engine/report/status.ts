@@ -1,0 +1,79 @@
+import type { RoundSummary } from "../records/records.ts";
+import { experimentBranch, ledgerBranch } from "../records/refs.ts";
+import { cooldownOf, phaseOf } from "../state/ladder.ts";
+import { retryAt } from "../state/retry.ts";
+import type { TaskState } from "../state/state.ts";
+import { inOrder } from "../state/todos.ts";
+import { baselineOf, bestOf, claimOf } from "../state/values.ts";
+import { noiseOf } from "../stats/belief.ts";
+import { describeRequest, handleOf } from "./steering.ts";
+
+/** What `status --json` prints. Its keys are a public contract. */
+export function statusJson(task: TaskState, history: RoundSummary[]) {
+  const { metric, direction, target } = task.settings.evaluation;
+  const { seconds, usd, usdUnknown, tokens, tokensUnknown } = task.spent;
+  return {
+    task: task.id,
+    title: task.title,
+    state: task.status,
+    reason: task.stop?.reason ?? null,
+    fix: task.stop?.fix ?? null,
+    log: task.stop?.log ?? null,
+    mode: task.settings.mode,
+    phase: phaseOf(task),
+    dryRounds: task.ladder.dry,
+    cooldown: cooldownOf(task),
+    lastRefresh: task.ladder.refresh,
+    branch: experimentBranch(task.id),
+    ledger: ledgerBranch(task.id),
+    base: task.base.sha,
+    head: task.head,
+    metric: metric ?? null,
+    direction: direction ?? null,
+    target: target ?? null,
+    baseline: baselineOf(task),
+    best: bestOf(task),
+    noise: noiseOf(task.search.belief),
+    selfReported: task.footprint.selfReported,
+    pruned: task.search.prunedRounds,
+    reverted: task.search.revertedRounds,
+    movedByOthers: task.movedByOthers,
+    budget: {
+      rounds: task.budget.rounds,
+      hours: task.budget.hours,
+      usd: task.budget.usd ?? null,
+      tokens: task.budget.tokens ?? null,
+    },
+    spent: {
+      rounds: task.rounds,
+      hours: seconds / 3600,
+      usd: usdUnknown ? null : usd,
+      tokens: tokensUnknown ? null : tokens,
+    },
+    waitingUntil: task.leases.length > 0 ? null : retryAt(task),
+    failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
+    todos: inOrder(task.todos),
+    guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
+    requests: task.steering.requests.map((request) => ({
+      id: handleOf(request),
+      kind: request.kind,
+      about: describeRequest(request),
+    })),
+    lanes: task.settings.lanes,
+    active: task.leases.flatMap(({ claim, trying }) =>
+      claim?.kind ? { work: claim.kind, round: claim.round, runner: claim.runner, idea: trying?.idea ?? null } : [],
+    ),
+    waiting: task.winners.map(({ round }) => round.number),
+    rounds: history
+      .toSorted((a, b) => a.number - b.number)
+      .map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
+        number,
+        verdict,
+        metric,
+        commit,
+        briefBytes,
+        idea,
+      })),
+    claim: claimOf(task),
+  };
+}

@@ -1,0 +1,47 @@
+import { plural } from "../base/text/cut.ts";
+import { oneLine } from "../base/text/inert.ts";
+import { formatMetric } from "../base/text/number.ts";
+import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
+import type { WorkRecord } from "../records/records.ts";
+import type { TaskState } from "../state/state.ts";
+
+export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
+
+/** What the terminal and a job's log say of work that is neither a round nor a baseline. */
+export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
+  const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
+  if (record.type === "repeated") {
+    const failure = record.measurement.checks.find(isFailure);
+    const outcome = `${of(validMetric(record.measurement))}${failure ? `, as the ${describeFailure(failure)}` : ""}`;
+    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${outcome}`;
+  }
+  if (record.type === "clarified")
+    return `intent written${record.questions.length > 0 ? `, with ${plural(record.questions.length, "question")}` : ""}`;
+  if (record.type === "build-planned") return "the build is planned";
+  if (record.type === "built") return "built: the evaluation runs, and the plan is now a summary in the ledger";
+  if (record.type === "drafted") {
+    const rows = record.proof.map(
+      ({ mock, accepted, why }) => `${mock.padEnd(10)}${accepted ? "passed" : "failed"}  ${oneLine(why, 160)}`,
+    );
+    return `evaluator drafted. ${record.problem ?? "Its proof holds."}\n${indent(rows.join("\n"))}`.trimEnd();
+  }
+  if (record.type === "won")
+    return `round ${record.round.number} won, but the incumbent has moved, so it waits to be measured again`;
+  if (record.type === "combined")
+    return `winners again, round ${[...record.rounds, ...record.conflicts].join(", ")}: ${record.measurement ? record.reason : "nothing to measure."}${record.apart ? " Each will be measured alone." : ""}`;
+  if (record.type === "order-failed") return record.reason;
+  if (record.type === "reverted")
+    return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
+  if (record.type === "refreshed")
+    return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
+  if (record.type === "claim-run") {
+    const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
+    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;
+  }
+  if (!record.trial)
+    return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
+  const rounds = record.trial.without.length > 0 ? `without round ${record.trial.without.join(", ")}` : "as it is";
+  return record.type === "pruned"
+    ? `pruned: going on ${rounds}`
+    : `pruning: ${of(validMetric(record.trial.measurement))} ${rounds}`;
+}

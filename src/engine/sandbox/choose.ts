@@ -1,0 +1,122 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { isAbsolute, relative, resolve } from "node:path";
+import { BlockedError } from "../base/errors.ts";
+import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../base/system/host.ts";
+import { isWithin, trace } from "../base/system/paths.ts";
+import { listSome } from "../base/text/cut.ts";
+import { driverOf } from "../config/agent.ts";
+import type { Settings } from "../config/settings.ts";
+import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
+import { noSandbox } from "./none.ts";
+import { inCheckout } from "./project-paths.ts";
+import type { Dirs, Sandbox } from "./sandbox.ts";
+
+export async function chooseSandbox(
+  host: Host,
+  settings: Settings,
+  dirs: Dirs,
+  cacheDir: string,
+  observer: Observer,
+): Promise<Sandbox> {
+  const access = accessOf(host, settings, untrackedRoot(host, cacheDir), observer);
+  return (await sandboxKindFor(host, settings, observer)) === "none"
+    ? noSandbox(dirs, homeOf(host.env), access.provisions)
+    : bubblewrap(host, dirs, access);
+}
+
+/** Throws a BlockedError if the task needs a sandbox and this machine has none. */
+export async function sandboxKindFor(host: Host, settings: Settings, observer: Observer): Promise<Sandbox["kind"]> {
+  const { kind, copy } = settings.sandbox;
+  if (kind === "none" && copy.length > 0) {
+    throw new BlockedError({
+      reason: `sandbox.copy needs the sandbox. With none, every candidate would write to your own ${listSome(copy)}.`,
+      fix: 'Remove "kind: none". Or have the run save inside the project, and remove sandbox.copy.',
+    });
+  }
+  if (kind === "none") return "none";
+  const problem = await probeBubblewrap(host);
+  if (problem === null) return "bubblewrap";
+  if (kind === "auto" && copy.length === 0 && driverOf(settings.agent) === "tune") {
+    observer.notice(`No sandbox (${problem}). Going on, since the tune driver writes only values.`);
+    return "none";
+  }
+  throw new BlockedError({
+    reason: `The sandbox does not work on this machine: ${problem}.`,
+    fix: 'Install bubblewrap (apt install bubblewrap) and allow user namespaces. To run agent-written code with no sandbox, set "sandbox: { kind: none }".',
+  });
+}
+
+function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, root: string, observer: Observer): Access {
+  const { env, projectDir } = host;
+  const access: Access = {
+    read: [],
+    write: [],
+    copied: [],
+    provisions: [],
+    holdout: { absolute: [], inProject: [] },
+    network: sandbox.network,
+    ownEnvironment: !/\b(venv|virtualenv|uv|poetry|pdm|pixi|conda|mamba|npm|pnpm|yarn)\b/.test(
+      setup.replaceAll(".venv/", ""),
+    ),
+  };
+  const asWritten = (entry: string) => resolve(root, expandHome(entry, env));
+  const placeOf = (entry: string) => resolve(root, inCheckout(asWritten(entry), projectDir) ?? asWritten(entry));
+  const toCopy: string[] = [];
+  for (const key of ["read", "write", "copy"] as const) {
+    for (const entry of sandbox[key]) {
+      const path = placeOf(entry);
+      if (key === "write" && !existsSync(path)) mkdirSync(path, { recursive: true });
+      // A copy of a folder that is still to be made is empty, and can only be mounted where the sandbox is writable.
+      const canStartEmpty =
+        key === "copy" &&
+        [root, homeOf(env)].some((folder) => isWithin(path, folder)) &&
+        !sandbox.read.some((other) => isWithin(path, placeOf(other)));
+      if (path === root || path === homeOf(env) || path === "/tmp") {
+        observer.notice(`sandbox.${key} names ${entry}, which is always private. Name a folder inside it.`);
+      } else if (!existsSync(path)) {
+        if (canStartEmpty) toCopy.push(entry);
+        else observer.notice(`sandbox.${key} names ${entry}, which does not exist on this machine.`);
+      } else {
+        if (key === "copy") toCopy.push(entry);
+        if (!isWithin(path, root)) access[key === "write" ? "write" : "read"].push(path);
+        else access.provisions.push({ source: path, path: relative(root, path), writable: key === "write" });
+        // The links that lead into the project are needed too.
+        if (path !== asWritten(entry)) access.read.push(asWritten(entry));
+      }
+    }
+  }
+  for (const entry of evaluation.holdout?.paths ?? []) {
+    const expanded = expandHome(entry, env);
+    const path = placeOf(entry);
+    if (isAbsolute(expanded) && projectDir && isWithin(path, projectDir)) {
+      throw new BlockedError({
+        reason: `holdout.paths names ${entry}, inside the project.`,
+        fix: `Write it from the project's root: ${relative(projectDir, path)}.`,
+      });
+    }
+    if (isAbsolute(expanded) && !existsSync(path)) {
+      throw new BlockedError({
+        reason: `holdout.paths names ${entry}, which does not exist on this machine.`,
+        fix: "Put the data there, or correct the path.",
+      });
+    }
+    access.holdout.absolute.push(path);
+    if (!isAbsolute(expanded)) access.holdout.inProject.push(relative(root, path));
+  }
+  const realOf = (path: string) => trace(path)?.real ?? path;
+  const mounted = [...[...sandbox.read, ...sandbox.write, ...sandbox.copy].map(placeOf), ...host.hidden, root].map(
+    realOf,
+  );
+  access.copied = toCopy.map((entry) => {
+    const path = placeOf(entry);
+    const original = realOf(path);
+    const inside = mounted.filter((other) => other !== original && isWithin(other, original));
+    return {
+      entry,
+      original,
+      inProject: isWithin(path, root) ? relative(root, path) : null,
+      except: [...inside, ...access.holdout.absolute.map(realOf)],
+    };
+  });
+  return access;
+}

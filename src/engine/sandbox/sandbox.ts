@@ -1,0 +1,68 @@
+import type { ChildProcess } from "node:child_process";
+import type { Copies } from "./copies.ts";
+import type { Variables } from "./variables.ts";
+
+/** Something that appears in a step's view without being part of the commit. */
+export interface Provision {
+  /** On the host. */
+  source: string;
+  /** Relative to the project or to the home folder. */
+  path: string;
+  writable?: boolean;
+}
+
+/** A list names the cards' device files, such as `nvidia3`. */
+export type GpuAccess = "none" | "all" | string[];
+
+export interface Launch {
+  role: "setup" | "agent" | "reviewer" | "evaluation" | "holdout";
+  /** A home folder that outlasts the step, on the host. */
+  home?: string;
+  argv: string[];
+  env: Variables;
+  gpus?: GpuAccess;
+  inProject: Provision[];
+  inHome: Provision[];
+}
+
+export interface Launched {
+  child: ChildProcess;
+  /** Resolves once the child and all that it started are dead. */
+  killAll(): Promise<void>;
+}
+
+/** The folders of one place to work, on the host. */
+export interface Dirs {
+  checkout: string;
+  home: string;
+  tmp: string;
+  /** The project's git objects. */
+  objects: string;
+  /** The git objects of its earlier commits and its tags. */
+  history: string;
+  /** Where the copies for `sandbox.copy` are made. */
+  copies: string;
+}
+
+export interface Sandbox {
+  kind: "bubblewrap" | "none";
+  /** Where steps see the project and its git objects, and their temporary folder. */
+  paths: { project: string; objects: string[]; tmp: string };
+  /** Where a step sees the home folder that it is given. */
+  homeFor(source: string): string;
+  /** What the configuration and the host add to the project's folder in every step. */
+  provisions: Provision[];
+  /** The host's folders that only the evaluation may write. */
+  writable: string[];
+  /** What evaluations write to in place of the person's own files. */
+  copies: Copies;
+  launch(launch: Launch): Launched;
+}
+
+export function kill(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // It has already gone.
+  }
+}

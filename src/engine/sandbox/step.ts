@@ -1,0 +1,147 @@
+import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { LIMITS } from "../base/limits.ts";
+import { CappedLog } from "../base/text/capped-log.ts";
+import type { Secrets } from "../base/text/secrets.ts";
+import type { Launch, Sandbox } from "./sandbox.ts";
+
+const DRAIN_MS = 2000;
+/** A clock that stands still just short of the limit is not asked in a tight loop. */
+const LEAST_SLEEP_MS = 10;
+
+export interface Step extends Launch {
+  timeoutMs: number;
+  /** The clock that `timeoutMs` is counted on, if not the wall's. */
+  nowMs?: () => number;
+  /** Its whole input, or a function that goes on writing to it. */
+  stdin?: string | ((input: Writable) => void) | undefined;
+  /** Ends the step early. */
+  stop?: AbortSignal;
+  /** Called on any output. */
+  onActivity?: () => void;
+  /** Gets standard output in whole lines, unmasked. */
+  onStdout?: (lines: string) => void;
+  onStderr?: (lines: string) => void;
+  /** Gets the id of the process that all others of the step descend from. */
+  onStart?: (pid: number) => void;
+  /** True for a line of standard output that the log leaves out. */
+  omit?: ((line: string) => boolean) | undefined;
+}
+
+export type Ending =
+  { kind: "exited"; code: number } | { kind: "killed"; signal: string } | { kind: "timed-out" } | { kind: "stopped" };
+
+export interface StepResult {
+  ending: Ending;
+  seconds: number;
+  /** Both streams, capped and masked. */
+  log: string;
+}
+
+export type RunStep = (step: Step) => Promise<StepResult>;
+
+export const shell = (command: string): string[] => ["sh", "-c", command];
+export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "exited" && ending.code === 0;
+
+export function describeEnding(ending: Ending, timeout: string): string {
+  if (ending.kind === "timed-out") return `timed out after ${timeout}`;
+  if (ending.kind === "stopped") return "was stopped";
+  if (ending.kind === "killed") return `was killed by ${ending.signal}`;
+  const hints: Record<number, string> = {
+    126: " (not executable)",
+    127: " (command not found)",
+    137: " (killed, perhaps out of memory)",
+  };
+  return `exited with code ${ending.code}${hints[ending.code] ?? ""}`;
+}
+
+/** When a step returns or throws, nothing that it started is alive. It throws when `signal` aborts. */
+export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSignal): RunStep {
+  return async (step) => {
+    signal.throwIfAborted();
+    const startedMs = performance.now();
+    const { child, killAll } = sandbox.launch(step);
+    if (child.pid) step.onStart?.(child.pid);
+    const log = new CappedLog(secrets);
+    const drained = Promise.all([
+      readLines(child.stdout, (lines) => {
+        for (const text of step.omit ? lines.split(/(?<=\n)/) : [lines]) if (!step.omit?.(text)) log.add(text);
+        step.onStdout?.(lines);
+      }),
+      readLines(child.stderr, (lines) => {
+        log.add(lines);
+        step.onStderr?.(lines);
+      }),
+    ]);
+    // A program need not read its input.
+    const input = child.stdin?.on("error", () => {});
+    if (typeof step.stdin !== "function") input?.end(step.stdin);
+    else if (input) step.stdin(input);
+    for (const stream of [child.stdout, child.stderr]) stream?.on("data", () => step.onActivity?.());
+
+    const finished = new AbortController();
+    let ending: Ending;
+    let seconds: number;
+    try {
+      const timers = AbortSignal.any([signal, finished.signal]);
+      ending = await Promise.race([
+        once(child, "exit").then(
+          ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
+        ),
+        timedOut(step, timers),
+        ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
+      ]);
+    } finally {
+      seconds = (performance.now() - startedMs) / 1000;
+      finished.abort();
+      await killAll();
+      await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
+      for (const stream of child.stdio) stream?.destroy();
+    }
+    signal.throwIfAborted();
+    return { ending, seconds, log: log.text() };
+  };
+}
+
+async function timedOut({ timeoutMs, nowMs = () => performance.now() }: Step, signal: AbortSignal): Promise<Ending> {
+  const endMs = nowMs() + timeoutMs;
+  for (let leftMs = timeoutMs; leftMs > 0; leftMs = endMs - nowMs())
+    await sleep(Math.max(leftMs, LEAST_SLEEP_MS), undefined, { signal });
+  return { kind: "timed-out" };
+}
+
+const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>
+  watched.aborted ? Promise.resolve() : once(watched, "abort", { signal });
+
+/**
+ * Hands on text that ends at a line break, so that two streams never interleave inside a line. A line past the limit
+ * goes in parts, so memory stays flat.
+ */
+export function wholeLines(onLines: (lines: string) => void): { add(chunk: string): void; end(): void } {
+  let pending = "";
+  return {
+    add(chunk) {
+      // A carriage return at the very end may be the first half of CRLF.
+      const end = 1 + Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
+      const flush = end > 0 ? end : pending.length > LIMITS.lineLength ? chunk.length : 0;
+      if (flush > 0) onLines(pending + chunk.slice(0, flush));
+      pending = flush > 0 ? chunk.slice(flush) : pending + chunk;
+    },
+    end() {
+      if (pending) onLines(`${pending}\n`);
+    },
+  };
+}
+
+function readLines(stream: Readable | null, onLines: (lines: string) => void): Promise<void> {
+  if (!stream) return Promise.resolve();
+  const lines = wholeLines(onLines);
+  stream.setEncoding("utf8").on("data", lines.add);
+  return new Promise((resolve) => {
+    stream.once("close", () => {
+      lines.end();
+      resolve();
+    });
+  });
+}

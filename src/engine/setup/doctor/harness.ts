@@ -1,0 +1,97 @@
+import { existsSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { type Agent, chooseAgents } from "../../agents/choose.ts";
+import { BlockedError } from "../../base/errors.ts";
+import { remove } from "../../base/system/disk.ts";
+import { expandHome, type Observer, SILENT } from "../../base/system/host.ts";
+import { findProgram, probe } from "../../base/system/probe.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import type { Budget } from "../../config/schema.ts";
+import { sandboxKindFor } from "../../sandbox/choose.ts";
+import { variablesForCode } from "../../sandbox/variables.ts";
+import { versionIn } from "./programs.ts";
+import { blocker, type Finding, note, ok, warning } from "./pure/finding.ts";
+import { aptRepair, plainVariables, type Subject } from "./subject.ts";
+
+// A job makes these choices itself before it works. Doctor makes them with the same code, and reports the outcome.
+
+/** Turns what `choose` says, and a refusal, into findings. */
+async function rehearse(area: string, choose: (observer: Observer) => Promise<Finding[]>): Promise<Finding[]> {
+  const notes: Finding[] = [];
+  try {
+    const findings = await choose({ ...SILENT, notice: (text) => void notes.push(note(area, text)) });
+    return [...findings, ...notes];
+  } catch (error) {
+    if (!(error instanceof BlockedError)) throw error;
+    return [blocker(area, error.obstacle.reason, error.obstacle.fix)];
+  }
+}
+
+export async function sandboxFindings({ host, settings, root, tree }: Subject): Promise<Finding[]> {
+  const area = "sandbox";
+  const chosen = await rehearse(area, async (observer) => {
+    variablesForCode(host, settings);
+    return (await sandboxKindFor(host, settings, observer)) === "bubblewrap"
+      ? [ok(area, "bubblewrap works.")]
+      : [note(area, "Off: agent-written code can reach whatever this user can.")];
+  });
+  const repair = findProgram("bwrap", host.env) ? null : aptRepair(host, "bubblewrap");
+  const committed = (entry: string) =>
+    [...tree.files.keys()].some((path) => path.startsWith(entry.replace(/^\.\//, "")));
+  const absent = (entry: string) => !existsSync(resolve(root, expandHome(entry, host.env))) && !committed(entry);
+  const fix = "Put it there, or correct the path.";
+  return [
+    ...chosen.map((finding) => (repair && finding.fix?.includes("bubblewrap") ? { ...finding, repair } : finding)),
+    ...settings.sandbox.read
+      .filter(absent)
+      .map((entry) => warning(area, `sandbox.read names ${entry}, which does not exist.`, fix)),
+    ...(settings.evaluation.holdout?.paths ?? [])
+      .filter(absent)
+      .map((entry) =>
+        (/^[/~$]/.test(entry) || !settings.setup ? blocker : note)(
+          area,
+          `holdout.paths names ${entry}, which does not exist.`,
+          fix,
+        ),
+      ),
+    ...[...settings.agent.env, ...settings.evaluation.env]
+      .filter((name) => !host.env[name])
+      .map((name) =>
+        warning(area, `The configuration passes on ${name}, which is not set here.`, "Set it, or remove it."),
+      ),
+  ];
+}
+
+export function agentFindings(subject: Subject, budget: Budget): Promise<Finding[]> {
+  return rehearse("agent", async (observer) => {
+    const { proposer, reviewer } = chooseAgents(subject.host, { settings: subject.settings, budget }, observer);
+    return [
+      await describeAgent(subject, "agent", proposer),
+      ...(reviewer ? [await describeAgent(subject, "reviewer", reviewer)] : []),
+    ];
+  });
+}
+
+/** The program is only asked for its version, with no key and in an empty home folder, so it cannot spend anything. */
+async function describeAgent(
+  { host }: Subject,
+  area: string,
+  { name, driver, env, loginFile }: Agent,
+): Promise<Finding> {
+  if (!driver.program) return ok(area, `The ${name} driver needs no program.`);
+  const home = mkdtempSync(join(tmpdir(), "loopwright-doctor-"));
+  const answer = await probe([driver.program.name, "--version"], { ...plainVariables(host), HOME: home }, home).finally(
+    () => remove(home),
+  );
+  if (!answer?.ok) {
+    const text = `${driver.program.name} --version fails: ${oneLine(answer?.output ?? "", 200)}`;
+    return warning(area, text, `Install it again (${driver.program.install}).`);
+  }
+  const key = Object.keys(env).find((variable) => /KEY|TOKEN/.test(variable));
+  const login = key ? `the key in ${key}` : loginFile ? `the login in ${loginFile.source}` : null;
+  const text = `${name} ${versionIn(answer.output)}`;
+  return login
+    ? ok(area, `${text}, with ${login}, which was not tried.`)
+    : warning(area, `${text} has no key and no login.`, driver.login?.fix);
+}

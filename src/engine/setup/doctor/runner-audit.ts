@@ -1,0 +1,111 @@
+import { createHash } from "node:crypto";
+import { realpathSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { BlockedError } from "../../base/errors.ts";
+import type { Environment } from "../../base/git/git.ts";
+import type { Surroundings } from "../../base/system/host.ts";
+import { untrackedRoot } from "../../base/system/host.ts";
+import { loadJson, saveJson } from "../../base/system/private-file.ts";
+import { findProgram } from "../../base/system/probe.ts";
+import { listSome } from "../../base/text/cut.ts";
+import type { Project } from "../../checkout/project.ts";
+import { treeAt } from "../../checkout/tree.ts";
+import { detectGpus } from "../../evaluation/devices/hardware.ts";
+import { gpuObstacle } from "../../evaluation/pure/devices.ts";
+import type { Gpus } from "../../evaluation/pure/nvidia.ts";
+import { secretsOf } from "../../sandbox/variables.ts";
+import type { TaskState } from "../../state/state.ts";
+import { auditMachine } from "./audit.ts";
+import { diskFinding } from "./machine.ts";
+import { findingLines, isBlocker } from "./pure/finding.ts";
+import { gpuNeedOf } from "./pure/needs.ts";
+import { pythonPlanOf } from "./pure/python.ts";
+import { needsOf, type Subject } from "./subject.ts";
+
+/** What is true only for the moment, such as free memory or a warning, is never stored, so it cannot go stale. */
+const storedSchema = z.object({
+  /** The task, its base commit and its settings. */
+  task: z.string(),
+  /** Which file each needed program is. */
+  programs: z.record(z.string(), z.string().nullable()),
+  gpus: z.array(z.string()),
+  cuda: z.string().nullable(),
+  blockers: z.array(z.string()),
+});
+type Stored = z.infer<typeof storedSchema>;
+
+const NO_GPUS: Gpus = { cards: [], fault: null };
+
+/**
+ * Throws a BlockedError if this machine cannot do the task's work. The audit is full the first time, and afterwards
+ * only if what that one chose has changed. Returns whether it was full, since what a job knew is then out of date.
+ */
+export async function auditRunner(
+  { host, observer }: Surroundings,
+  project: Project,
+  task: TaskState,
+): Promise<boolean> {
+  const { cacheDir } = project.remote;
+  const { settings } = task;
+  const file = join(cacheDir, "audits", `${task.id}.json`);
+  const identity = createHash("sha256")
+    .update(JSON.stringify([task.startedAt, task.base.sha, settings]))
+    .digest("hex");
+  const found = loadJson(file, storedSchema);
+  const stored = found?.task === identity && found.blockers.length === 0 ? found : null;
+  const needWith = (cuda: string | null) => gpuNeedOf(settings, cuda, task.baseline?.testbed.gpus ?? []);
+
+  // Asking the driver can take seconds, which a task that uses no GPU is spared.
+  let gpus =
+    stored && needWith(stored.cuda).count === 0 && stored.gpus.length === 0 ? null : await detectGpus(host.env);
+  if (stored) {
+    const drifted = driftFrom(stored, gpus ?? NO_GPUS, host.env);
+    const lacksGpu = gpuObstacle(needWith(stored.cuda), gpus ?? NO_GPUS, host.env.CUDA_VISIBLE_DEVICES);
+    if (drifted.length === 0 && !lacksGpu && !isBlocker(diskFinding(cacheDir))) return false;
+    if (drifted.length > 0) observer.notice(`Auditing this machine again, after a change to ${listSome(drifted)}.`);
+  }
+
+  // People wrote the base commit. What an agent adds, such as a call to CUDA, fails its own round and blocks nothing.
+  const tree = await treeAt(project, task.base.sha);
+  const subject: Subject = { host, settings, tree, root: untrackedRoot(host, cacheDir), cacheDir };
+  const needs = await needsOf(subject);
+  gpus ??= await detectGpus(host.env);
+  const findings = await auditMachine(subject, needs, needWith(needs.cuda), gpus);
+  const secrets = secretsOf(host, settings);
+  observer.output("audit", secrets.mask(findingLines(findings)));
+  for (const { status, text, fix = "" } of findings)
+    if (status === "warning") observer.notice(secrets.mask(`${text.replace(/\.?$/, ".")} ${fix}`));
+
+  const python = pythonPlanOf(settings, (path) => tree.files.has(path));
+  const ownPython =
+    python?.usesFolder && settings.setup === undefined ? [join(subject.root, python.folder, "bin/python")] : [];
+  const names = ["git", ...needs.programs.map(({ name }) => name), ...ownPython];
+  const blockers = findings.filter(isBlocker);
+  saveJson(file, {
+    task: identity,
+    programs: Object.fromEntries(names.map((name) => [name, stampOf(name, host.env)])),
+    gpus: stampsOf(gpus),
+    cuda: needs.cuda,
+    blockers: blockers.map(({ text }) => secrets.mask(text)),
+  } satisfies Stored);
+  if (blockers.length === 0) return true;
+  throw new BlockedError({
+    reason: blockers.map(({ text }) => text).join(" "),
+    fix: [...new Set(blockers.map(({ fix }) => fix))].join(" "),
+  });
+}
+
+function driftFrom(stored: Stored, gpus: Gpus, env: Environment): string[] {
+  const programs = Object.entries(stored.programs).filter(([name, stamp]) => stampOf(name, env) !== stamp);
+  return [...programs.map(([name]) => name), ...(String(stampsOf(gpus)) === String(stored.gpus) ? [] : ["its GPUs"])];
+}
+
+const stampsOf = ({ cards }: Gpus): string[] => cards.map(({ uuid, model, driver }) => `${uuid ?? model} ${driver}`);
+
+function stampOf(name: string, env: Environment): string | null {
+  const path = findProgram(name, env);
+  if (path === null) return null;
+  const { size, mtimeMs } = statSync(path);
+  return `${realpathSync(path)} ${size} ${mtimeMs}`;
+}

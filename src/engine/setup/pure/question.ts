@@ -1,0 +1,45 @@
+import { listSome } from "../../base/text/cut.ts";
+import { fenced } from "../../base/text/inert.ts";
+import type { Answers } from "./answers.ts";
+import { untrackedData } from "./find-data.ts";
+import type { Proposal } from "./propose.ts";
+import type { Survey } from "./survey.ts";
+
+export interface Situation {
+  subfolder: string;
+  survey: Survey;
+  said: Partial<Answers>;
+  /** What the rules alone make of the project. */
+  proposal: Proposal;
+  gpus: string[];
+  /** What was tried last, and what was wrong with it. */
+  setback: { tried: unknown; problem: string } | null;
+}
+
+/** The prompt that asks an agent for a configuration. */
+export function questionFor(skill: string, { subfolder, survey, said, proposal, gpus, setback }: Situation): string {
+  const json = (value: unknown) => fenced(JSON.stringify(value, (_, part) => (part === "" ? undefined : part), 2));
+  const { objective, run, score, metric, direction, edit, timeout, python, setup, constraints, quirks, rules } = said;
+  const given = { objective, run, score, metric, direction, edit, timeout, python, setup, constraints, quirks, rules };
+  const seen = {
+    setup: proposal.setup,
+    interpreter: proposal.usesPython ? proposal.interpreter : "",
+    run: proposal.run,
+    score: proposal.score,
+    metric: proposal.metric,
+    edit: proposal.gaps.includes("edit") ? "" : proposal.edit,
+    "data on this machine that git does not hold": listSome(untrackedData(survey), 30),
+    "GPUs of this machine": gpus,
+  };
+  return [
+    skill,
+    subfolder &&
+      `## Where the project is\n\nIt is this folder of the repository. Paths and commands start there.\n\n${fenced(subfolder)}`,
+    `## What the person has said\n\nThis stands, whatever you answer.\n\n${json({ ...given, gpus: said.gpus })}`,
+    `## What was plain to see\n\n${json(seen)}`,
+    setback &&
+      `## What was tried, and failed\n\n${json(setback.tried)}\n\n${fenced(setback.problem)}\n\nAnswer with a whole object that mends this. If nothing in it is wrong, give the same one.`,
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}

@@ -1,0 +1,123 @@
+import { closest, distance } from "fastest-levenshtein";
+import type { Root } from "mdast";
+import { attempt, InputError } from "../../base/errors.ts";
+import { LIMITS } from "../../base/limits.ts";
+import { checkSize } from "../../base/text/cut.ts";
+import { oneLine, visible } from "../../base/text/inert.ts";
+import { parseMarkdown, spanOf } from "../../base/text/markdown.ts";
+import { asRendered } from "../../base/text/rendered.ts";
+
+/** Each verb with its argument and what it does. */
+export const COMMANDS = {
+  status: ["", "says where the task stands"],
+  pause: ["", "waits after the work in flight"],
+  resume: ["", "goes on"],
+  stop: ["", "ends the search and confirms its result"],
+  budget: ["80 rounds", "changes the budget"],
+  approve: ["", "accepts an edited issue or a pending request"],
+  revert: ["N", "undoes round N and measures again"],
+  revisit: ["N", "tries round N again on today's best"],
+  pin: ["TEXT", "gives every round this guidance"],
+  unpin: ["N", "takes pinned guidance back"],
+  remember: ["TEXT", "adds to the memory"],
+  forget: ["ID", "archives an entry of the memory"],
+  plan: ["", "has the agent write new ideas"],
+  research: ["TOPIC", "has it study first, then plan"],
+  help: ["", "lists the commands"],
+} as const;
+
+export type Verb = keyof typeof COMMANDS;
+export const VERBS = Object.keys(COMMANDS) as Verb[];
+
+export interface Command {
+  /** For a typo, the nearest verb. */
+  verb: Verb;
+  argument: string;
+  /** The line as it was written. */
+  written: string;
+  typo: boolean;
+}
+
+export interface Message {
+  commands: Command[];
+  /** What a reader sees of the rest. */
+  text: string;
+  /** Why none of it could be read, with the fix. */
+  problem?: string;
+}
+
+const OPENING = /^[ \t]*\/([a-z]{3,10}):?(?:[ \t\u00a0]+(\S+)(?!\S)(.*)|[ \t\u00a0]*)$/i;
+const QUOTING_TAG = /<(\/?)(?:blockquote|pre|code|details)\b/gi;
+
+/** Reads a comment. A command opens a line of its own text: never one of a quote, a list, code or HTML. */
+export function readMessage(body: string): Message {
+  const message = attempt(() => {
+    checkSize("It", body, LIMITS.commentBytes, "Shorten it, and point to files in the repository.");
+    return messageIn(visible(body));
+  });
+  return message instanceof InputError ? { commands: [], text: "", problem: message.message } : message;
+}
+
+function messageIn(source: string): Message {
+  const lines = source.split("\n");
+  const spoken = lines.some((line) => OPENING.test(line)) ? spokenIn(parseMarkdown(source), source.length) : [];
+  const commands: Command[] = [];
+  let offset = 0;
+  const rest = lines.filter((line) => {
+    const command = spoken[offset + line.indexOf("/")] ? commandIn(line) : null;
+    offset += line.length + 1;
+    if (command) commands.push(command);
+    return !command;
+  });
+  return { commands, text: asRendered(rest.join("\n")) };
+}
+
+function commandIn(line: string): Command | null {
+  const [, name = "", word = "help", rest = ""] = OPENING.exec(line) ?? [];
+  const called = /^loop(wright)?$/i.test(name);
+  if (!called && distance(name.toLowerCase(), "loop") > 1) return null;
+  // A phone ends a sentence with a full stop.
+  const typed = word.toLowerCase().replace(/(?<![.,:;!?])[.,:;!?]+$/, "");
+  const verb = VERBS.find((known) => known === typed);
+  if (!called && (!verb || !line.includes(word))) return null;
+  return {
+    verb: verb ?? nearestVerb(typed),
+    argument: asRendered(rest),
+    written: oneLine(asRendered(line), 120),
+    typo: !called || !verb,
+  };
+}
+
+const MEANT: Record<string, Verb> = {
+  continue: "resume",
+  start: "resume",
+  retry: "resume",
+  unpause: "resume",
+  cancel: "stop",
+  end: "stop",
+  finish: "stop",
+  undo: "revert",
+  accept: "approve",
+  lgtm: "approve",
+};
+
+function nearestVerb(typed: string): Verb {
+  const word = closest(typed.slice(0, 30), [...VERBS, ...Object.keys(MEANT)]);
+  return VERBS.find((verb) => verb === word) ?? MEANT[word] ?? "help";
+}
+
+/** 1 at each offset in the plain text of top-level paragraphs. A heading counts, since a rule under a line makes one of it. */
+function spokenIn({ children }: Root, length: number): Uint8Array {
+  const spoken = new Uint8Array(length);
+  let quoted = 0;
+  const nodes = children.flatMap((block) =>
+    block.type === "paragraph" || block.type === "heading" ? block.children : [block],
+  );
+  for (const node of nodes) {
+    if (node.type === "html") {
+      for (const [, closes] of node.value.matchAll(QUOTING_TAG)) quoted = Math.max(0, quoted + (closes ? -1 : 1));
+    }
+    if (node.type === "text" && quoted === 0) spoken.fill(1, spanOf(node).start, spanOf(node).end);
+  }
+  return spoken;
+}

@@ -1,0 +1,85 @@
+import { InputError } from "../../base/errors.ts";
+import type { LedgerRecord, RoundSummary } from "../../records/records.ts";
+import { budgetIn, reachedTarget } from "../../records/stops.ts";
+import { planOf, searchEnd } from "../../search/work.ts";
+import { foldAll } from "../../state/fold.ts";
+import type { TaskState } from "../../state/state.ts";
+import { holdsKeep, spell } from "../../state/values.ts";
+import type { Ceiling } from "./budget.ts";
+
+/** The issue's text, when it is no longer what a writer approved. */
+export interface IssueEdit {
+  digest: string;
+  title: string;
+  body: string | null;
+  at: string;
+}
+
+/** Who gives a command, and what it is judged against. */
+export interface Occasion {
+  by: string;
+  at: string;
+  /** When the person wrote it, which may be long before it is read. */
+  writtenAt: string;
+  /** Why the task cannot run now, with the fix. */
+  hindrance: string | null;
+  history: RoundSummary[];
+  /** Null on the command line, where the budget is the person's own word. */
+  ceiling: Ceiling | null;
+  edit: IssueEdit | null;
+}
+
+export interface Obeyed {
+  records: LedgerRecord[];
+  reply: string;
+  /** What follows the reply where the work waits for a resume, unless the caller resumes the task itself. */
+  waits?: string;
+}
+
+export const wholeReply = ({ reply, waits = "" }: Obeyed): string => reply + waits;
+
+/** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
+export function canRepin({ status, tally, pushedByOthers, leases, stop, draft, build }: TaskState): boolean {
+  const branchHoldsWork =
+    pushedByOthers || Boolean(draft?.proven) || (build !== null && (build.stage !== "plan" || build.kept > 0));
+  return (
+    status === "blocked" &&
+    tally.kept + tally.discarded === 0 &&
+    !branchHoldsWork &&
+    leases.length === 0 &&
+    !stop?.resultWaits
+  );
+}
+
+/** A task of an issue first takes in what has changed on the default branch. */
+export function resuming(task: TaskState, by: string, at: string, labelling?: number): LedgerRecord {
+  const repins = task.issue !== null && task.status !== "running";
+  return { type: "resumed", at, by, labelling, ...(repins && { repin: canRepin(task) ? "fresh" : "work" }) };
+}
+
+/** Why a finished task would only finish again. One that was stopped by hand can go on. */
+export function overReason(task: TaskState): string | null {
+  if (task.stop && reachedTarget(task.stop.reason)) return task.stop.reason;
+  const claimIsDue =
+    holdsKeep(task) &&
+    task.search.triedCommit !== task.head &&
+    task.settings.evaluation.metric !== undefined &&
+    planOf(task).claimPairs > 0;
+  return claimIsDue ? null : searchEnd(foldAll(task, [resuming(task, "", task.startedAt)]));
+}
+
+/** The record that sets a stopped task going. Throws an InputError if it could not run. */
+export function restarting(task: TaskState, { by, at, hindrance }: Occasion): LedgerRecord {
+  if (hindrance) throw new InputError(hindrance);
+  const over = task.status === "done" && overReason(task);
+  if (!over) return resuming(task, by, at);
+  const raise = budgetIn(over)?.raise;
+  const fix = raise
+    ? `Raise the budget first, such as with ${spell(task, `budget ${raise}`)}.`
+    : "To go further, start a new one.";
+  throw new InputError(`The task is over: ${over}. ${fix}`);
+}
+
+/** What to add to a reply when the task is not running. */
+export const onceResumed = (task: TaskState): string =>
+  task.status === "running" ? "" : ` The task is ${task.status}, so this waits for ${spell(task, "resume")}.`;

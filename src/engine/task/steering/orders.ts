@@ -1,0 +1,102 @@
+import { InputError } from "../../base/errors.ts";
+import { listSome } from "../../base/text/cut.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { driverOf } from "../../config/agent.ts";
+import { leftOf, spentBudget } from "../../records/budget.ts";
+import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
+import { budgetIn } from "../../records/stops.ts";
+import { isDrafting } from "../../state/draft.ts";
+import type { TaskState } from "../../state/state.ts";
+import { spell } from "../../state/values.ts";
+import { type Obeyed, type Occasion, onceResumed, restarting, resuming } from "./occasion.ts";
+
+// The commands that ask for work.
+
+const MAX_ORDERS = 20;
+
+type NewOrder = RecordOf<"ordered">["order"];
+
+function roundNamed(task: TaskState, verb: string, argument: string, history: RoundSummary[]): RoundSummary {
+  // What follows the number is the person's reason, unless it is another number.
+  const number = /^(?:round\s*)?#?(\d{1,9})(?!\w|\.\d|[\s,&-]*(?:and\s+)?#?\d)/i.exec(argument)?.[1];
+  if (!number) throw new InputError(`Name one round, such as ${spell(task, `${verb} 3`)}.`);
+  const round = history.find((it) => it.number === Number(number));
+  if (round) return round;
+  throw new InputError(
+    `There is no round ${number}. ${task.rounds > 0 ? `The latest is ${history.at(-1)?.number}.` : "None has ended yet."}`,
+  );
+}
+
+const isUndone = ({ search }: TaskState, round: number): boolean =>
+  search.prunedRounds.includes(round) || search.revertedRounds.includes(round);
+
+function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
+  const { orders } = task.steering;
+  const subject = (it: NewOrder) => `${it.kind} ${"round" in it ? it.round : it.topic}`;
+  if (orders.some((other) => subject(other) === subject(order)))
+    throw new InputError(`That is queued already.${onceResumed(task)}`);
+  if (orders.length >= MAX_ORDERS)
+    throw new InputError(`${MAX_ORDERS} orders are waiting. Write it again when they are done.`);
+  return { type: "ordered", at, order };
+}
+
+export function revert(task: TaskState, argument: string, occasion: Occasion): Obeyed {
+  const { by, at, history, hindrance } = occasion;
+  const { number, verdict } = roundNamed(task, "revert", argument, history);
+  if (verdict !== "kept" || isUndone(task, number)) {
+    const standing = history.filter((round) => round.verdict === "kept" && !isUndone(task, round.number));
+    const others = listSome(standing.map((round) => String(round.number)).reverse(), 10);
+    throw new InputError(
+      `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds round ${others}.` : "The branch holds no kept round."}`,
+    );
+  }
+  if (!task.incumbent)
+    throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
+  const ordered = placing(task, { kind: "revert", by, round: number }, at);
+  const reply = `Round ${number} will be undone, and the result measured again.`;
+  if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
+  if (hindrance) throw new InputError(hindrance);
+  const reason = task.stop && budgetIn(task.stop.reason) ? task.stop.reason : "stopped after a revert";
+  // The search stays over. Only the claim is made anew.
+  return {
+    records: [resuming(task, by, at), { type: "stopping", at, reason }, ordered],
+    reply,
+  };
+}
+
+/** Work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
+export function searching(task: TaskState, order: NewOrder, reply: string, occasion: Occasion): Obeyed {
+  if (isDrafting(task))
+    throw new InputError(
+      "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
+    );
+  const ordered = placing(task, order, occasion.at);
+  const spent = spentBudget(leftOf(task.budget, task.rounds, task.spent));
+  if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
+  if (task.status === "done" || (task.stop?.wakes && !occasion.hindrance))
+    return { records: [restarting(task, occasion), ordered], reply };
+  if (task.search.stopping || task.search.ending?.reason)
+    throw new InputError("The search has ended, and its result is being confirmed. Write it again afterwards.");
+  return { records: [ordered], reply, waits: onceResumed(task) };
+}
+
+export function revisit(task: TaskState, argument: string, occasion: Occasion): Obeyed {
+  const { number, verdict, commit } = roundNamed(task, "revisit", argument, occasion.history);
+  const request = task.steering.requests.find((it) => it.kind === "change" && it.round === number);
+  if (request)
+    throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${number}`)}.`);
+  if (verdict === "kept" && !isUndone(task, number)) throw new InputError(`Round ${number} is on the branch already.`);
+  if (!commit || verdict === "rejected")
+    throw new InputError(`Round ${number} is ${verdict}, and left no candidate that may be tried.`);
+  const reply = `The change of round ${number} will be tried again on the best so far. That takes one round.`;
+  return searching(task, { kind: "revisit", by: occasion.by, round: number, approved: false }, reply, occasion);
+}
+
+export function refresh(task: TaskState, kind: "plan" | "research", argument: string, occasion: Occasion): Obeyed {
+  if (driverOf(task.settings.agent) === "tune")
+    throw new InputError(
+      "The tune driver searches its ranges and has no agent that could plan. Widen agent.tune instead.",
+    );
+  const reply = `The agent will study ${kind === "plan" ? "the history" : "the problem and the history"}, and queue new ideas before its next round.`;
+  return searching(task, { kind, by: occasion.by, topic: oneLine(argument, 1000) }, reply, occasion);
+}

@@ -1,0 +1,74 @@
+import { PushRefused } from "../base/git/remote.ts";
+import type { Project } from "../checkout/project.ts";
+import { withArtifactFiles } from "../evaluation/artifacts/delivery.ts";
+import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
+import { isWork, type WorkRecord } from "../records/records.ts";
+import { notKept, settleRound, settleRun, waiting } from "../search/settle.ts";
+import { hasCompany, type LaneState, leaseOf } from "../state/lane.ts";
+import type { TaskState } from "../state/state.ts";
+import { entryOf } from "./entries.ts";
+import type { Result } from "./result.ts";
+
+/** The result is about a commit that is no longer the branch's tip, so it can never be recorded. */
+export class Outdone extends Error {}
+
+/**
+ * Ends a lease with one atomic push: the ledger, the candidate's ref and, on a keep, the experiment branch. Returns
+ * the work that was recorded, which is none if the lease is no longer ours. `start` is the task as it was claimed.
+ */
+export async function deliver(
+  ledger: Ledger,
+  project: Project,
+  start: LaneState,
+  result: Result,
+): Promise<WorkRecord[]> {
+  const { record, files } = withArtifactFiles(project, result.record);
+  const logs = { ...result.logs, ...files };
+  let withRefs = true;
+  const push = async (settle: (task: TaskState) => WorkRecord | null) => {
+    let recorded: WorkRecord[] = [];
+    const pushed = await ledger.update((task) => {
+      if (!leaseOf(task, record.lease)) return null;
+      const settled = settle(task);
+      if (!settled) throw new Outdone();
+      const entry = entryOf(task, settled, logs);
+      recorded = entry.records.filter(isWork);
+      return { ...entry, objectsFrom: project.dir, ...(!withRefs && { refs: {} }) };
+    });
+    return pushed ? recorded : [];
+  };
+
+  if ((record.type === "round" || record.type === "combined") && record.commit)
+    await project.uploadLfs(record.commit, record.parent);
+  const asPlanned = (task: TaskState) => settled(task, record, start, result.gain ?? 0);
+  try {
+    return await push(asPlanned);
+  } catch (error) {
+    if (error instanceof BranchMoved) return push((task) => afterPush(task, record, start, result.gain ?? 0));
+    // A job's token may be refused a new ref once the default branch's workflows differ from the task's.
+    if (!(error instanceof PushRefused && /refusing to allow .* workflow/.test(error.message))) throw error;
+    withRefs = false;
+    return push(asPlanned);
+  }
+}
+
+function settled(task: TaskState, record: WorkRecord, start: LaneState, gain: number): WorkRecord | null {
+  if (record.type === "round") return settleRound(task, record, gain);
+  if (record.type === "combined") return record.parent === task.head ? record : null;
+  if (record.type === "reverted" && task.status === "done") return givenUp(record, "the task had ended");
+  return settleRun(task, record, start.head);
+}
+
+/** Only a commit that was measured may be kept, and the combination with what a person pushed was not. */
+function afterPush(task: TaskState, record: WorkRecord, start: LaneState, gain: number): WorkRecord | null {
+  const why = "somebody pushed to the branch meanwhile";
+  if (record.type === "round") return hasCompany(start) ? waiting(record, gain) : notKept(task, record, why);
+  return record.type === "reverted" ? givenUp(record, `${why}. Write the command again`) : null;
+}
+
+function givenUp(
+  { at, lease, spend, order, round }: Extract<WorkRecord, { type: "reverted" }>,
+  why: string,
+): WorkRecord {
+  return { type: "order-failed", at, lease, spend, order, reason: `Round ${round} stays, since ${why}.` };
+}

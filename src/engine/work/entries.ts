@@ -1,0 +1,128 @@
+import { REPORT_FILE } from "../ledger/layout.ts";
+import type { Contents, Entry } from "../ledger/ledger.ts";
+import { describeRulings } from "../policy/classify.ts";
+import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../records/records.ts";
+import { baselineFolder, candidateRef, revertFolder, runSetFolder } from "../records/refs.ts";
+import { baselineObstacle } from "../report/advice.ts";
+import { baselineReport, refreshReport, revertReport, roundReport } from "../report/evaluation.ts";
+import { notKept } from "../search/settle.ts";
+import { settleCombination } from "../search/winners.ts";
+import { buildsFirst, isUsableBaseline } from "../state/build.ts";
+import type { TaskState } from "../state/state.ts";
+import { bootstrapEntry } from "./bootstrap-entry.ts";
+
+// What each kind of result adds to the remote: records, files, refs and the branch's new tip.
+
+const logIn = (logs: Contents): string => String(logs["evaluation.log"] ?? "");
+
+function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Contents, log = logIn(logs)): Entry {
+  const { number, commit, combined } = round;
+  const records: LedgerRecord[] = [round];
+  if (commit && awaitsApproval(round)) {
+    const summary = describeRulings(round.rulings.filter(({ decision }) => decision === "needs-approval"));
+    records.push({ type: "requested", at: round.at, request: { kind: "change", round: number, commit, summary } });
+  }
+  return {
+    records,
+    files: inFolder(runSetFolder(number), { ...logs, [REPORT_FILE]: roundReport(task, round, log) }),
+    head: (round.verdict === "kept" && commit) || undefined,
+    refs: {
+      ...(commit && { [candidateRef(task.id, number)]: commit }),
+      ...(combined && { [candidateRef(task.id, `${number}-first`)]: combined.first.commit }),
+    },
+  };
+}
+
+/** The rounds have had their own logs since they won. */
+function combinationEntry(task: TaskState, made: RecordOf<"combined">, logs: Contents): Entry {
+  const [record, ...rounds] = settleCombination(task, made);
+  const { "evaluation.log": log = "", "curves.csv": curves = "", ...others } = logs;
+  const entries = rounds.map((round) =>
+    round.combined
+      ? roundEntry(task, round, { ...others, "combined.log": log, "combined-curves.csv": curves }, String(log))
+      : roundEntry(task, round, {}),
+  );
+  return {
+    records: [record, ...rounds],
+    files: Object.assign(
+      record.apart ? inFolder(measurementFolder(task, record), logs) : {},
+      ...entries.map(({ files }) => files),
+    ),
+    head: entries.find(({ head }) => head)?.head,
+    // A round that is given up keeps the ref that it has.
+    refs: Object.assign({}, ...entries.filter((_, index) => rounds[index]?.combined).map(({ refs }) => refs)),
+  };
+}
+
+const measurementFolder = ({ search }: TaskState, { type }: WorkRecord): string =>
+  `measurements/${String(search.runs).padStart(4, "0")}-${type}`;
+
+export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): Entry {
+  const reported = (folder: string, report: string) => ({
+    records: [record],
+    files: inFolder(folder, { ...logs, [REPORT_FILE]: report }),
+  });
+  switch (record.type) {
+    case "round":
+      return roundEntry(task, record, logs);
+    case "won": {
+      const meanwhile = notKept(task, record.round, "it has not been measured on the newest incumbent");
+      return { ...roundEntry(task, meanwhile, logs), records: [record] };
+    }
+    case "combined":
+      return combinationEntry(task, record, logs);
+    case "baseline":
+      return baselineEntry(task, record, logs);
+    case "refreshed":
+      return reported(refreshFolder(task.ladder.refreshes + 1), refreshReport(record));
+    case "reverted":
+      return {
+        ...reported(revertFolder(record), revertReport(record, logIn(logs))),
+        head: record.commit,
+      };
+    case "clarified":
+    case "drafted":
+    case "build-planned":
+    case "built": {
+      const { folder, files, ...entry } = bootstrapEntry(task, record, logs);
+      return { ...entry, files: inFolder(folder, files) };
+    }
+    case "order-failed":
+      return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
+    default:
+      return measuringEntry(task, record, logs);
+  }
+}
+
+const refreshFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
+
+function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
+  const records: LedgerRecord[] = [baseline];
+  if (!isUsableBaseline(task, baseline.measurement) && !buildsFirst(task)) {
+    records.push({
+      type: "blocked",
+      at: baseline.at,
+      ...baselineObstacle(baseline.measurement),
+    });
+  }
+  const report = baselineReport(task, baseline, logIn(logs));
+  return { records, files: inFolder(baselineFolder(task), { ...logs, [REPORT_FILE]: report }) };
+}
+
+function measuringEntry(task: TaskState, record: WorkRecord, logs: Contents): Entry {
+  const { runs } = task.search;
+  const tried = record.type === "prune-run" && record.trial?.commit !== task.head ? record.trial?.commit : undefined;
+  return {
+    records: [record],
+    files: inFolder(measurementFolder(task, record), logs),
+    head: record.type === "pruned" ? record.trial.commit : undefined,
+    // The job that adopts it may be on another machine.
+    refs: tried ? { [candidateRef(task.id, `prune-${runs}`)]: tried } : {},
+  };
+}
+
+function inFolder(folder: string, files: Contents): Contents {
+  return Object.fromEntries(
+    Object.entries(files).flatMap(([name, text]) => (text === "" ? [] : [[`${folder}/${name}`, text]])),
+  );
+}
