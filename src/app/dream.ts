@@ -1,8 +1,8 @@
 import { InputError } from "../engine/base/errors.ts";
 import type { Config } from "../engine/config/schema.ts";
 import { configAt } from "../engine/ledger/start.ts";
-import { nightOf, REPORT_FILE, renderFailure } from "../engine/memory/pure/report.ts";
-import { whyNoAgent } from "../engine/memory/pure/study.ts";
+import { nightOf, REPORT_FILE, renderFailure } from "../engine/memory/pure/dream/report.ts";
+import { whyNoAgent } from "../engine/memory/pure/dream/study.ts";
 import { MemoryBranch } from "../engine/memory/store/branch.ts";
 import { type DreamInput, dream } from "../engine/memory/store/dream.ts";
 import { type Inspect, lookAtProject, type Setting } from "../engine/memory/store/project.ts";

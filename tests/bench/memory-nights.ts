@@ -1,9 +1,9 @@
 // A year of tasks, people and dreams, through the memory's real files. The tasks and their words are synthetic.
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
-import { addDays, EXPIRED } from "../../src/engine/memory/pure/expiry.ts";
-import { DREAM } from "../../src/engine/memory/pure/maintain.ts";
-import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall.ts";
-import type { Entry } from "../../src/engine/memory/pure/schema.ts";
+import { DREAM } from "../../src/engine/memory/pure/dream/maintain.ts";
+import { addDays, EXPIRED } from "../../src/engine/memory/pure/entries/expiry.ts";
+import type { Entry } from "../../src/engine/memory/pure/entries/schema.ts";
+import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 

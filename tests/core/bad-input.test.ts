@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { parseConfig, pickConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig, pickConfig } from "../../src/engine/config/file/parse.ts";
 import { readFrom } from "../support/reading.ts";
 
 const CLEAN = `evaluations:

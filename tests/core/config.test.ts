@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { durationMs } from "../../src/engine/base/duration.ts";
 import { decodeText } from "../../src/engine/base/text/decode.ts";
-import { labelIn, parseConfig, pickConfig } from "../../src/engine/config/parse.ts";
+import { labelIn, parseConfig, pickConfig } from "../../src/engine/config/file/parse.ts";
 import { checkPlan } from "../../src/engine/config/plan.ts";
 import { freezeSettings, settingsSchema } from "../../src/engine/config/settings.ts";
 import { ROOT } from "../support/project.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { budgetIn } from "../../src/engine/records/stops.ts";
-import { planLine } from "../../src/engine/report/claim.ts";
+import { planLine } from "../../src/engine/report/parts/claim.ts";
 import { activity } from "../../src/engine/report/views.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { lessonsIn, resultsIn } from "../../src/engine/memory/pure/harvest.ts";
+import { lessonsIn, resultsIn } from "../../src/engine/memory/pure/dream/harvest.ts";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { assignment } from "../../src/engine/search/assign.ts";
 import { settleRound, settleRun } from "../../src/engine/search/settle.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { auditEntries } from "../../src/engine/memory/pure/audit.ts";
 import { remember } from "../../src/engine/memory/pure/commands.ts";
-import { MEMORY_BYTES, recall, recallable } from "../../src/engine/memory/pure/recall.ts";
-import { readUse } from "../../src/engine/memory/pure/use.ts";
+import { auditEntries } from "../../src/engine/memory/pure/dream/audit.ts";
+import { MEMORY_BYTES, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
+import { readUse } from "../../src/engine/memory/pure/recall/use.ts";
 import { Pages, taskFacts } from "../support/memory.ts";
 
 const WARM_UP = taskFacts(1, [{ idea: "Warm up the learning rate", metric: 8 }]);

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { forget, once, remember, rollBack } from "../../src/engine/memory/pure/commands.ts";
-import { ACTIVE_CAP, readExpiry } from "../../src/engine/memory/pure/expiry.ts";
-import { recallable } from "../../src/engine/memory/pure/recall.ts";
+import { ACTIVE_CAP, readExpiry } from "../../src/engine/memory/pure/entries/expiry.ts";
+import { recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { Pages, taskFacts } from "../support/memory.ts";
 
 const WRITER = { by: "writer" };

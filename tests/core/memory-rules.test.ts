@@ -1,12 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { buildBrief, MAX_BRIEF_BYTES } from "../../src/engine/brief/pure/brief.ts";
-import { auditTask, recommend } from "../../src/engine/memory/pure/audit.ts";
 import { remember } from "../../src/engine/memory/pure/commands.ts";
-import { check, proposalSchema } from "../../src/engine/memory/pure/operations.ts";
-import { rememberedPoint } from "../../src/engine/memory/pure/parameters.ts";
-import { MEMORY_BYTES, rank, recall, recallable } from "../../src/engine/memory/pure/recall.ts";
-import { applyReviewed } from "../../src/engine/memory/pure/study.ts";
-import { readUse } from "../../src/engine/memory/pure/use.ts";
+import { auditTask, recommend } from "../../src/engine/memory/pure/dream/audit.ts";
+import { check, proposalSchema } from "../../src/engine/memory/pure/dream/operations.ts";
+import { applyReviewed } from "../../src/engine/memory/pure/dream/study.ts";
+import { rememberedPoint } from "../../src/engine/memory/pure/recall/parameters.ts";
+import { MEMORY_BYTES, rank, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
+import { readUse } from "../../src/engine/memory/pure/recall/use.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 import { baseline, started, stateOf } from "../support/records.ts";
 

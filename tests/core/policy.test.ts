@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { editableBy } from "../../src/engine/config/globs.ts";
-import { parseConfig } from "../../src/engine/config/parse.ts";
 import { POLICY_ACTIONS, policySchema } from "../../src/engine/config/policy.ts";
 import { rulingsOn } from "../../src/engine/policy/classify.ts";
 import { decideAction, fingerprintOf } from "../../src/engine/policy/decide.ts";

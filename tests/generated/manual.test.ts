@@ -5,7 +5,7 @@ import { toString as textOf } from "mdast-util-to-string";
 import { expect, test } from "vitest";
 import { EXIT } from "../../src/cli/session/drive.ts";
 import { DRIVER_FACTS } from "../../src/engine/config/drivers.ts";
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { VERBS } from "../../src/engine/task/steering/commands.ts";
 import { ROOT } from "../support/project.ts";
 import { commands, configKeys, STALE } from "./sources.ts";

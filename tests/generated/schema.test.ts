@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { configJsonSchema, schemaText } from "../../src/engine/config/json-schema.ts";
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { configJsonSchema, schemaText } from "../../src/engine/config/file/json-schema.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { ROOT } from "../support/project.ts";
 import { configKeys, STALE } from "./sources.ts";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { parse } from "yaml";
 import { createProgram } from "../../src/cli/program.ts";
-import { configJsonSchema } from "../../src/engine/config/json-schema.ts";
+import { configJsonSchema } from "../../src/engine/config/file/json-schema.ts";
 import { ROOT } from "../support/project.ts";
 
 /** What a failure in this folder says. */

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { z } from "zod";
 import { AppServer } from "../../src/engine/agents/drivers/app-server.ts";
 import { lastObjectIn } from "../../src/engine/base/text/json.ts";
-import { enabledIn, pluginsIn } from "../../src/engine/memory/pure/capability.ts";
+import { enabledIn, pluginsIn } from "../../src/engine/memory/pure/recall/capability.ts";
 import { hostile, listOf, oneOf, property, soup, whole, word } from "./support.ts";
 
 const answer = z.object({ pass: z.boolean(), why: z.string(), more: z.object({ score: z.number() }) });

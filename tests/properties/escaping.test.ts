@@ -5,7 +5,7 @@ import { fairShares, head, tail } from "../../src/engine/base/text/cut.ts";
 import { code, commitSubject, fenced, inline, logSafe, oneLine, visible } from "../../src/engine/base/text/inert.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { escapeMarkup } from "../../src/engine/base/text/xml.ts";
-import { prose } from "../../src/engine/report/steering.ts";
+import { prose } from "../../src/engine/report/parts/steering.ts";
 import { flat, gfmTree, hostile, listOf, oneOf, property, whole } from "./support.ts";
 
 /** A mention, or a reference to an issue, which is all that a closing keyword needs. */

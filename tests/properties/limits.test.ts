@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { readWebhook } from "../../src/app/webhook.ts";
+import { readWebhook } from "../../src/app/hosted/webhook.ts";
 import { readIntentFile } from "../../src/cli/commands/run.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
 import { readFolderInside } from "../../src/engine/base/system/disk.ts";
@@ -9,8 +9,8 @@ import { formatBytes } from "../../src/engine/base/text/number.ts";
 import { readCatalogue } from "../../src/engine/brief/catalogue.ts";
 import { parseSkill } from "../../src/engine/brief/pure/skill.ts";
 import { buildSpecIndex } from "../../src/engine/brief/spec.ts";
+import { labelIn, parseConfig } from "../../src/engine/config/file/parse.ts";
 import { intentOfIssue, typedGuidance } from "../../src/engine/config/intent/intent.ts";
-import { labelIn, parseConfig } from "../../src/engine/config/parse.ts";
 import { remember } from "../../src/engine/memory/pure/commands.ts";
 import { decodeFile } from "../../src/engine/memory/store/branch.ts";
 import { checkScope } from "../../src/engine/policy/scope.ts";

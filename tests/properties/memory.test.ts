@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { attempt, InputError } from "../../src/engine/base/errors.ts";
 import { gistOf } from "../../src/engine/base/text/words.ts";
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
-import { formatPoint, pointIn } from "../../src/engine/memory/pure/parameters.ts";
+import { formatPoint, pointIn } from "../../src/engine/memory/pure/recall/parameters.ts";
 import { Pages } from "../support/memory.ts";
 import { hostile, lineEnd, listOf, MARKDOWN, oneOf, property, sentence, soup, whole, word } from "./support.ts";
 

@@ -11,7 +11,7 @@ import {
   parseUsers,
   visibleCards,
 } from "../../src/engine/evaluation/pure/nvidia.ts";
-import { readUse } from "../../src/engine/memory/pure/use.ts";
+import { readUse } from "../../src/engine/memory/pure/recall/use.ts";
 import { readAfter, readFrom } from "../support/reading.ts";
 import { finite, hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 

@@ -4,11 +4,11 @@ import { actionsInCommand } from "../../src/engine/policy/classify.ts";
 import { importsOf, scriptsRunBy } from "../../src/engine/policy/footprint.ts";
 import { cudaNeedIn } from "../../src/engine/setup/doctor/pure/cuda.ts";
 import { commandWords } from "../../src/engine/setup/doctor/pure/needs.ts";
-import { marked, ourPart, withOurPart } from "../../src/engine/setup/pure/block.ts";
-import { printedIn, validationResult } from "../../src/engine/setup/pure/find-metric.ts";
-import { hiddenBy, literalPattern } from "../../src/engine/setup/pure/gitignore.ts";
-import { readProgram } from "../../src/engine/setup/pure/program.ts";
-import { seedPatch } from "../../src/engine/setup/pure/seed.ts";
+import { printedIn, validationResult } from "../../src/engine/setup/pure/find/metric.ts";
+import { readProgram } from "../../src/engine/setup/pure/find/program.ts";
+import { seedPatch } from "../../src/engine/setup/pure/find/seed.ts";
+import { marked, ourPart, withOurPart } from "../../src/engine/setup/pure/installed/block.ts";
+import { hiddenBy, literalPattern } from "../../src/engine/setup/pure/installed/gitignore.ts";
 import { hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 
 // What init, doctor and the policy read from a project's own commands and source.

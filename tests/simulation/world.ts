@@ -1,5 +1,5 @@
+import { issuesToSweep } from "../../src/app/poll.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
-import { issuesToSweep } from "../../src/app/sweep.ts";
 import { STATE_FILE } from "../../src/engine/ledger/layout.ts";
 import { branchRef, ledgerBranch } from "../../src/engine/records/refs.ts";
 import type { TaskState } from "../../src/engine/state/state.ts";

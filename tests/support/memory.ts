@@ -1,7 +1,7 @@
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { freezeSettings } from "../../src/engine/config/settings.ts";
-import { MemoryFiles } from "../../src/engine/memory/pure/files.ts";
-import { maintain } from "../../src/engine/memory/pure/maintain.ts";
+import { maintain } from "../../src/engine/memory/pure/dream/maintain.ts";
+import { MemoryFiles } from "../../src/engine/memory/pure/pages/files.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 
 export const dayAt = (days: number) => new Date(Date.parse("2026-01-01T04:00:00Z") + days * 86_400_000).toISOString();

@@ -1,4 +1,4 @@
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { freezeSettings } from "../../src/engine/config/settings.ts";
 import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";

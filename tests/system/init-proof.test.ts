@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { startModelServer, tools } from "../rig/index.ts";
 import { openProject, processesWith, uniqueSleep, writeFiles } from "../support/project.ts";
 import { committed, type Folder, folderWith, setUp } from "./init-project.ts";

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { Git } from "../../src/engine/base/git/git.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
-import { parseConfig } from "../../src/engine/config/parse.ts";
+import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { driftAt } from "../../src/engine/setup/installation.ts";
 import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
-import { ACTIVE_CAP } from "../../src/engine/memory/pure/expiry.ts";
-import { CAPS } from "../../src/engine/memory/pure/maintain.ts";
-import { MEMORY_BYTES } from "../../src/engine/memory/pure/recall.ts";
+import { CAPS } from "../../src/engine/memory/pure/dream/maintain.ts";
+import { ACTIVE_CAP } from "../../src/engine/memory/pure/entries/expiry.ts";
+import { MEMORY_BYTES } from "../../src/engine/memory/pure/recall/recall.ts";
 import { simulateYear } from "../bench/memory-nights.ts";
 
 it("after 365 nights and 5,000 observations the caps hold, no person's entry is lost, and recall finds what was planted", () => {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
-import { issuesToSweep } from "../../src/app/sweep.ts";
+import { issuesToSweep } from "../../src/app/poll.ts";
 import { AT, started, stateOf } from "../support/records.ts";
 import { openTask } from "./task.ts";
 

@@ -1,6 +1,6 @@
 import { listSome } from "../../engine/base/text/cut.ts";
 import { oneLine } from "../../engine/base/text/inert.ts";
-import { CONFIG_PATHS } from "../../engine/config/parse.ts";
+import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
 import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";

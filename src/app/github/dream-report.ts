@@ -1,5 +1,5 @@
-import type { OpenTask } from "../../engine/memory/pure/audit.ts";
-import { ALL_CLEAR } from "../../engine/memory/pure/report.ts";
+import type { OpenTask } from "../../engine/memory/pure/dream/audit.ts";
+import { ALL_CLEAR } from "../../engine/memory/pure/dream/report.ts";
 import { createCheck, findCheckUrl } from "./checks.ts";
 import { fitBody } from "./comments.ts";
 import { taskOf } from "./pulls.ts";

@@ -6,7 +6,7 @@ import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { toCsv, toTsv } from "../../engine/base/text/cells.ts";
 import { asItStands } from "../../engine/local/repository.ts";
 import { type LedgerRecord, type RoundSummary, summarise } from "../../engine/records/records.ts";
-import { CHART_FILE, chartSvg } from "../../engine/report/chart.ts";
+import { CHART_FILE, chartSvg } from "../../engine/report/chart/chart.ts";
 import { handoffOf } from "../../engine/report/export/handoff.ts";
 import { incidentsOf } from "../../engine/report/export/incidents.ts";
 import { journalOf } from "../../engine/report/export/journal.ts";

@@ -2,7 +2,7 @@ import { InputError } from "../../engine/base/errors.ts";
 import { cacheRootOf, SILENT } from "../../engine/base/system/host.ts";
 import { visible } from "../../engine/base/text/inert.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
-import { CONFIG_PATHS } from "../../engine/config/parse.ts";
+import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
 import { needsReview } from "../../engine/config/plan.ts";
 import { type Config, configSchema } from "../../engine/config/schema.ts";
 import { freezeSettings, type Settings } from "../../engine/config/settings.ts";

@@ -1,15 +1,15 @@
 import { InputError } from "../../engine/base/errors.ts";
 import { driverOf } from "../../engine/config/agent.ts";
-import { parseConfig } from "../../engine/config/parse.ts";
+import { parseConfig } from "../../engine/config/file/parse.ts";
 import { misfit } from "../../engine/config/plan.ts";
 import type { Config } from "../../engine/config/schema.ts";
-import type { Answers } from "../../engine/setup/pure/answers.ts";
-import type { Choices } from "../../engine/setup/pure/manifest.ts";
+import { seedPatchesFor } from "../../engine/setup/pure/find/seed.ts";
+import type { Survey } from "../../engine/setup/pure/find/survey.ts";
+import type { Answers } from "../../engine/setup/pure/installed/answers.ts";
+import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
 import type { Proof } from "../../engine/setup/pure/proof.ts";
 import { type Proposal, propose } from "../../engine/setup/pure/propose.ts";
-import { seedPatchesFor } from "../../engine/setup/pure/seed.ts";
 import { rooted } from "../../engine/setup/pure/subfolder.ts";
-import type { Survey } from "../../engine/setup/pure/survey.ts";
 import { configText } from "../../engine/setup/pure/written-once.ts";
 import type { Inquiry } from "./inquiry.ts";
 

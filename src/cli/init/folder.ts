@@ -9,12 +9,12 @@ import { LIMITS } from "../../engine/base/limits.ts";
 import { cacheRootOf, expandHome, type Host, homeOf } from "../../engine/base/system/host.ts";
 import { isWithin } from "../../engine/base/system/paths.ts";
 import { LocalRepository, localHost, NoRepositoryError } from "../../engine/local/repository.ts";
-import { Draft } from "../../engine/setup/draft.ts";
-import { isShared, marked, withOurPart } from "../../engine/setup/pure/block.ts";
-import { hiddenByBlock, TOOL_FOLDERS } from "../../engine/setup/pure/gitignore.ts";
-import type { Choices } from "../../engine/setup/pure/manifest.ts";
-import { AGENT_INSTRUCTIONS } from "../../engine/setup/pure/program.ts";
-import { SOURCE, type Survey } from "../../engine/setup/pure/survey.ts";
+import { Draft } from "../../engine/setup/init/draft.ts";
+import { AGENT_INSTRUCTIONS } from "../../engine/setup/pure/find/program.ts";
+import { SOURCE, type Survey } from "../../engine/setup/pure/find/survey.ts";
+import { isShared, marked, withOurPart } from "../../engine/setup/pure/installed/block.ts";
+import { hiddenByBlock, TOOL_FOLDERS } from "../../engine/setup/pure/installed/gitignore.ts";
+import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
 
 const OTHER_TEXTS =
   /(^|\/)((program|AGENTS|CLAUDE)\.md|pyproject\.toml|(h?params|config\w*|conf(igs?)?\/.+)\.(json|ya?ml|toml))$/;

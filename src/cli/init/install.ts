@@ -4,16 +4,16 @@ import { join } from "node:path";
 import { InputError } from "../../engine/base/errors.ts";
 import { saveJson } from "../../engine/base/system/private-file.ts";
 import { digest } from "../../engine/setup/installation.ts";
-import { ownershipOf } from "../../engine/setup/pure/drift.ts";
+import type { Step } from "../../engine/setup/pure/installed/drift.ts";
+import { ownershipOf, type Steps, stepsTo } from "../../engine/setup/pure/installed/drift.ts";
 import {
   isLocalOnly,
   MANIFEST_PATH,
   type Manifest,
   manifestText,
   parseManifest,
-} from "../../engine/setup/pure/manifest.ts";
+} from "../../engine/setup/pure/installed/manifest.ts";
 import { describeSteps } from "../../engine/setup/pure/report.ts";
-import { type Step, type Steps, stepsTo } from "../../engine/setup/pure/steps.ts";
 import type { Terminal } from "../session/terminal.ts";
 import type { Folder } from "./folder.ts";
 

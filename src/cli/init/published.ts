@@ -1,6 +1,6 @@
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { type Environment, Git } from "../../engine/base/git/git.ts";
-import { PUBLISHED_ACTION } from "../../engine/setup/pure/manifest.ts";
+import { PUBLISHED_ACTION } from "../../engine/setup/pure/installed/manifest.ts";
 
 const LOOKUP_TIMEOUT_MS = 20_000;
 /** GitHub asks for a login both for a private repository and for one that does not exist. */

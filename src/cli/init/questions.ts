@@ -3,11 +3,10 @@ import { durationMs } from "../../engine/base/duration.ts";
 import { visible } from "../../engine/base/text/inert.ts";
 import { splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
-import type { Answers } from "../../engine/setup/pure/answers.ts";
-import type { Choices } from "../../engine/setup/pure/manifest.ts";
+import { type Answers, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
+import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
 import { describeProof } from "../../engine/setup/pure/proof.ts";
 import type { Proposal, Topic } from "../../engine/setup/pure/propose.ts";
-import { PYTHONS } from "../../engine/setup/pure/python.ts";
 import { describePatches, describeProposal } from "../../engine/setup/pure/report.ts";
 import type { Inquiry } from "./inquiry.ts";
 

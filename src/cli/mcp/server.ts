@@ -8,7 +8,7 @@ import { InputError } from "../../engine/base/errors.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { takeDriverLock, tryDriverLock } from "../../engine/local/repository.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
-import { resultLine, spendLine, waitLine } from "../../engine/report/progress.ts";
+import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { isTaken } from "../../engine/state/lane.ts";

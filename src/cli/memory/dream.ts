@@ -1,7 +1,7 @@
 import { InputError } from "../../engine/base/errors.ts";
 import { inspect } from "../../engine/memory/inspect.ts";
-import { asPlainText } from "../../engine/memory/pure/render.ts";
-import { whyNoAgent } from "../../engine/memory/pure/study.ts";
+import { whyNoAgent } from "../../engine/memory/pure/dream/study.ts";
+import { asPlainText } from "../../engine/memory/pure/entries/render.ts";
 import { dream } from "../../engine/memory/store/dream.ts";
 import { lookAtProject } from "../../engine/memory/store/project.ts";
 import { studyAt } from "../../engine/memory/study.ts";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
-import { waitLine } from "../../engine/report/progress.ts";
+import { waitLine } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { retryAt } from "../../engine/state/retry.ts";
 import type { TaskState } from "../../engine/state/state.ts";

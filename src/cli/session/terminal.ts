@@ -12,9 +12,9 @@ import {
   shortSha,
 } from "../../engine/records/refs.ts";
 import { budgetSpent } from "../../engine/records/stops.ts";
-import { caveatsOf, claimLine, planLine } from "../../engine/report/claim.ts";
-import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/progress.ts";
-import { describeRequest, handleOf } from "../../engine/report/steering.ts";
+import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.ts";
+import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
+import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
 import { wasOverruled } from "../../engine/search/verdict.ts";
 import { hasKept, standingOf } from "../../engine/state/build.ts";

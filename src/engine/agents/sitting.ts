@@ -13,7 +13,7 @@ import { Workbench } from "../evaluation/workbench.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { allowanceOf, leftOf } from "../records/budget.ts";
 import { NO_SPEND } from "../records/spend.ts";
-import { costLine } from "../report/progress.ts";
+import { costLine } from "../report/parts/progress.ts";
 import { foldAll } from "../state/fold.ts";
 import type { TaskState } from "../state/state.ts";
 import { Receipts } from "../work/receipts.ts";

@@ -1,5 +1,5 @@
 import type { RecordOf } from "../records/records.ts";
-import type { Fate } from "../report/fate.ts";
+import type { Fate } from "../report/parts/fate.ts";
 import type { TaskState } from "../state/state.ts";
 
 // What the server tells the page. Both come from one bundle, so none of this is a public contract.

@@ -1,9 +1,9 @@
 import { messageOf } from "../base/errors.ts";
 import { visible } from "../base/text/inert.ts";
-import { describeExpiry } from "../memory/pure/expiry.ts";
-import { INBOX_FILE, MemoryFiles, PUBLIC_FILES } from "../memory/pure/files.ts";
-import { describeEvidence, describeResults, KIND_LABELS } from "../memory/pure/render.ts";
-import type { Entry } from "../memory/pure/schema.ts";
+import { describeExpiry } from "../memory/pure/entries/expiry.ts";
+import { describeEvidence, describeResults, KIND_LABELS } from "../memory/pure/entries/render.ts";
+import type { Entry } from "../memory/pure/entries/schema.ts";
+import { INBOX_FILE, MemoryFiles, PUBLIC_FILES } from "../memory/pure/pages/files.ts";
 import { decodeFile } from "../memory/store/branch.ts";
 import type { MemoryView } from "./api.ts";
 import { keyOf, type MemorySource } from "./sources.ts";

@@ -10,7 +10,7 @@ import { oneLine } from "../base/text/inert.ts";
 import { FetchedStore } from "../ledger/fetched-store.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
-import { MEMORY_BRANCH } from "../memory/pure/schema.ts";
+import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
 import { branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
 import type { RemoteState } from "./api.ts";
 

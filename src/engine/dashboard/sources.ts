@@ -4,7 +4,7 @@ import type { Git } from "../base/git/git.ts";
 import { oneLine } from "../base/text/inert.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { asItStands } from "../local/repository.ts";
-import { MEMORY_BRANCH } from "../memory/pure/schema.ts";
+import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
 import { branchRef } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import type { Overview, RemoteState, TaskEntry } from "./api.ts";

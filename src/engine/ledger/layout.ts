@@ -9,7 +9,7 @@ import {
   summarySchema,
 } from "../records/records.ts";
 import { CLAIM_FOLDER, runSetFolder } from "../records/refs.ts";
-import { CHART_FILE, chartSvg, isChartDue } from "../report/chart.ts";
+import { CHART_FILE, chartSvg, isChartDue } from "../report/chart/chart.ts";
 import { claimReport } from "../report/views.ts";
 import { foldAll } from "../state/fold.ts";
 import { stateSchema, type TaskState } from "../state/state.ts";

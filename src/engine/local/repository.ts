@@ -10,7 +10,7 @@ import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
 import { tryLock, type Unlock } from "../base/system/lock.ts";
 import { listSome } from "../base/text/cut.ts";
 import { NOTES_FOLDER } from "../brief/pure/brief.ts";
-import { CONFIG_PATHS, pickConfig } from "../config/parse.ts";
+import { CONFIG_PATHS, pickConfig } from "../config/file/parse.ts";
 import type { Config } from "../config/schema.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { Ledger } from "../ledger/ledger.ts";

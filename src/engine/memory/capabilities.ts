@@ -8,7 +8,7 @@ import { decideAction } from "../policy/decide.ts";
 import { type CapabilitySearch, LAYERS, type Layer } from "../records/memory.ts";
 import type { TaskState } from "../state/state.ts";
 import { type Candidate, Layers } from "./layers.ts";
-import { relevanceOf } from "./pure/rank.ts";
+import { relevanceOf } from "./pure/recall/rank.ts";
 
 const FILE = "capability.md";
 const FILE_BYTES = 60_000;

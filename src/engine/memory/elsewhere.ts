@@ -5,9 +5,9 @@ import { InputError } from "../base/errors.ts";
 import { type Remote, remoteAt } from "../base/git/remote.ts";
 import { cacheRootOf, expandHome, type Host } from "../base/system/host.ts";
 import { isFolder } from "../config/memory.ts";
-import type { Draft } from "./pure/draft.ts";
-import { MemoryFiles, PUBLIC_FILES } from "./pure/files.ts";
-import { MEMORY_BRANCH } from "./pure/schema.ts";
+import type { Draft } from "./pure/entries/draft.ts";
+import { MEMORY_BRANCH } from "./pure/entries/schema.ts";
+import { MemoryFiles, PUBLIC_FILES } from "./pure/pages/files.ts";
 import { decodeFile, MemoryBranch } from "./store/branch.ts";
 
 /** Another repository on the same GitHub, reached with whatever reaches `own`. */

@@ -6,9 +6,9 @@ import { plural } from "../base/text/cut.ts";
 import { checkSkills, describeSkillCheck } from "../brief/check.ts";
 import { shortSha } from "../records/refs.ts";
 import { driftAt } from "../setup/installation.ts";
-import type { Drift } from "../setup/pure/drift.ts";
-import { OPERATIONS } from "./pure/operations.ts";
-import type { Inspection } from "./pure/report.ts";
+import type { Drift } from "../setup/pure/installed/drift.ts";
+import { OPERATIONS } from "./pure/dream/operations.ts";
+import type { Inspection } from "./pure/dream/report.ts";
 import type { Inspect, Setting } from "./store/project.ts";
 
 /** The words that code reads in an agent's answer, by the skill that has to ask for them. */

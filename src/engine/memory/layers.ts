@@ -9,7 +9,7 @@ import type { Layer } from "../records/memory.ts";
 import { shortSha } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { repositoryAt } from "./elsewhere.ts";
-import { CATALOGUE_FILE, enabledIn, PLUGIN_SETTINGS_FILE, type Plugin, pluginsIn } from "./pure/capability.ts";
+import { CATALOGUE_FILE, enabledIn, PLUGIN_SETTINGS_FILE, type Plugin, pluginsIn } from "./pure/recall/capability.ts";
 
 const MOST_SKILLS = 40;
 const ABOUT_BYTES = 1500;

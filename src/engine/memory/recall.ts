@@ -14,10 +14,10 @@ import type { TaskState } from "../state/state.ts";
 import { bestOf } from "../state/values.ts";
 import { searchCapabilities } from "./capabilities.ts";
 import { borrow } from "./elsewhere.ts";
-import { Draft } from "./pure/draft.ts";
-import { MEMORY_BYTES, queryOf, recall, recallable } from "./pure/recall.ts";
-import { booksSchema, type Entry } from "./pure/schema.ts";
-import { readUse } from "./pure/use.ts";
+import { Draft } from "./pure/entries/draft.ts";
+import { booksSchema, type Entry } from "./pure/entries/schema.ts";
+import { MEMORY_BYTES, queryOf, recall, recallable } from "./pure/recall/recall.ts";
+import { readUse } from "./pure/recall/use.ts";
 import { MemoryBranch } from "./store/branch.ts";
 
 export interface Recalled {

@@ -1,8 +1,8 @@
 import type { Read } from "../config/read.ts";
-import { numberStartIn, type Value, valueIn } from "./amount.ts";
-import { matchesIn } from "./pattern.ts";
-import { escapeRegExp, type Report } from "./report.ts";
-import { unitOf } from "./units.ts";
+import { numberStartIn, type Value, valueIn } from "./formats/amount.ts";
+import { matchesIn } from "./formats/pattern.ts";
+import { escapeRegExp, type Report } from "./formats/report.ts";
+import { unitOf } from "./formats/units.ts";
 
 /** One way to read an output that is not clear by itself. */
 export interface Choice {

@@ -3,8 +3,8 @@ import { listSome } from "../base/text/cut.ts";
 import { formatMetric } from "../base/text/number.ts";
 import { measuredFor } from "../config/measured.ts";
 import { type Choice, spellRead } from "./choices.ts";
+import { looseName } from "./formats/report.ts";
 import type { Reading } from "./reader.ts";
-import { looseName } from "./report.ts";
 
 export type Problem = Exclude<Reading, { kind: "read" }>;
 

@@ -2,15 +2,15 @@ import { oneLine } from "../base/text/inert.ts";
 import type { Direction } from "../config/direction.ts";
 import type { Read } from "../config/read.ts";
 import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
-import { Columns } from "./columns.ts";
 import type { Point } from "./curve.ts";
-import { LineReader } from "./lines.ts";
-import { matchesIn } from "./pattern.ts";
-import { type Form, lastingWords, PLAIN_FORM, type Report, type Target } from "./report.ts";
-import { Scanner } from "./scanner.ts";
+import { Columns } from "./formats/columns.ts";
+import { LineReader } from "./formats/lines.ts";
+import { matchesIn } from "./formats/pattern.ts";
+import { type Form, lastingWords, PLAIN_FORM, type Report, type Target } from "./formats/report.ts";
+import { Scanner } from "./formats/scanner.ts";
+import { factorBetween, NO_UNIT, scaled } from "./formats/units.ts";
 import { type Series, Tally } from "./series.ts";
 import { areAlike, candidatesAmong, differ, indexInShape, isSameForm, isSetting, type Shape } from "./settle.ts";
-import { factorBetween, NO_UNIT, scaled } from "./units.ts";
 
 /** A number that a run is to report. */
 export interface Wanted {

@@ -2,10 +2,10 @@ import { median } from "d3-array";
 import { LIMITS } from "../base/limits.ts";
 import type { Direction } from "../config/direction.ts";
 import type { Read } from "../config/read.ts";
-import { valueIn } from "./amount.ts";
 import { Curve, type Point } from "./curve.ts";
-import type { Form, Report } from "./report.ts";
-import { factorBetween, NO_UNIT, scaled, type Unit } from "./units.ts";
+import { valueIn } from "./formats/amount.ts";
+import type { Form, Report } from "./formats/report.ts";
+import { factorBetween, NO_UNIT, scaled, type Unit } from "./formats/units.ts";
 
 const MAX_FORMS = 64;
 

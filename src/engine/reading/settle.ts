@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { agree } from "./amount.ts";
-import { type Form, formSchema, type Report } from "./report.ts";
+import { agree } from "./formats/amount.ts";
+import { type Form, formSchema, type Report } from "./formats/report.ts";
 import type { Series } from "./series.ts";
 
 /** Where the baseline reported a number. Later runs are read there and nowhere else. */

@@ -12,9 +12,9 @@ import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import { standingOf } from "../state/build.ts";
 import { foldAll } from "../state/fold.ts";
 import type { TaskState } from "../state/state.ts";
-import { artifactList } from "./artifacts.ts";
-import { caveatsOf, planLine, selfReportedLine } from "./claim.ts";
-import { checksSection, costSection, logSection, metricsSection } from "./measurement.ts";
+import { artifactList } from "./parts/artifacts.ts";
+import { caveatsOf, planLine, selfReportedLine } from "./parts/claim.ts";
+import { checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
 
 type Round = RecordOf<"round">;
 

@@ -4,14 +4,14 @@ import { inline } from "../base/text/inert.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import { type Changes, changesOf } from "./changes.ts";
-import { CHART_FILE } from "./chart.ts";
-import { caveatList } from "./claim.ts";
-import { draftSection, questionsOf } from "./draft.ts";
-import { changedLine, costSentence, evidenceLine, headline, nextLine } from "./overview.ts";
-import { reproduceSection } from "./reproduce.ts";
-import { failedSection, keptSection } from "./round-tables.ts";
-import { commandsSection, prose, requestsSection } from "./steering.ts";
+import { CHART_FILE } from "./chart/chart.ts";
+import { type Changes, changesOf } from "./parts/changes.ts";
+import { caveatList } from "./parts/claim.ts";
+import { draftSection, questionsOf } from "./parts/draft.ts";
+import { changedLine, costSentence, evidenceLine, headline, nextLine } from "./parts/overview.ts";
+import { reproduceSection } from "./parts/reproduce.ts";
+import { failedSection, keptSection } from "./parts/round-tables.ts";
+import { commandsSection, prose, requestsSection } from "./parts/steering.ts";
 import { activity, ledgerLink } from "./views.ts";
 
 /** GitHub takes 65,536, and people write around our part. */

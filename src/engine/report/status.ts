@@ -6,7 +6,7 @@ import type { TaskState } from "../state/state.ts";
 import { inOrder } from "../state/todos.ts";
 import { baselineOf, bestOf, claimOf } from "../state/values.ts";
 import { noiseOf } from "../stats/belief.ts";
-import { describeRequest, handleOf } from "./steering.ts";
+import { describeRequest, handleOf } from "./parts/steering.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
 export function statusJson(task: TaskState, history: RoundSummary[]) {

@@ -8,10 +8,10 @@ import { budgetIn, labelRemoved } from "../records/stops.ts";
 import { claimsOf } from "../state/lane.ts";
 import type { Notice } from "../state/publishing.ts";
 import type { RoundRow, TaskState } from "../state/state.ts";
-import { caveatList, claimLine, planLine } from "./claim.ts";
-import { questionsOf } from "./draft.ts";
-import { fateOf, holdsChange } from "./fate.ts";
-import { ceilingHint, phaseLine, resultLine, spendLine, waitLine, workName } from "./progress.ts";
+import { caveatList, claimLine, planLine } from "./parts/claim.ts";
+import { questionsOf } from "./parts/draft.ts";
+import { fateOf, holdsChange } from "./parts/fate.ts";
+import { ceilingHint, phaseLine, resultLine, spendLine, waitLine, workName } from "./parts/progress.ts";
 import {
   commandsSection,
   describeRequest,
@@ -20,7 +20,7 @@ import {
   ordersLine,
   prose,
   requestsSection,
-} from "./steering.ts";
+} from "./parts/steering.ts";
 
 // What GitHub shows of a task. All of it can be rebuilt from the ledger.
 

@@ -1,6 +1,6 @@
 import { editableBy } from "../config/globs.ts";
 import { isMeasured } from "../config/measured.ts";
-import { unitOf } from "../reading/units.ts";
+import { unitOf } from "../reading/formats/units.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Claim, ClaimRun, Ending } from "../records/search.ts";
 import { TARGET_REACHED } from "../records/stops.ts";

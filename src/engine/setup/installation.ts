@@ -4,9 +4,8 @@ import { join } from "node:path";
 import type { Git } from "../base/git/git.ts";
 import { shippedPath } from "../base/system/host.ts";
 import type { Config } from "../config/schema.ts";
-import { type Drift, driftOf } from "./pure/drift.ts";
-import { managedFiles, SHIPPED } from "./pure/files.ts";
-import { MANIFEST_PATH, parseManifest } from "./pure/manifest.ts";
+import { type Drift, driftOf, managedFiles, SHIPPED } from "./pure/installed/drift.ts";
+import { MANIFEST_PATH, parseManifest } from "./pure/installed/manifest.ts";
 
 export const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 20);
 

@@ -7,8 +7,8 @@ import type { Evaluation } from "../config/schema.ts";
 import type { Measurement } from "../records/measurement.ts";
 import { describeFailure } from "../records/measurement.ts";
 import { digest } from "./installation.ts";
+import { SOURCE } from "./pure/find/survey.ts";
 import { unreadMetric } from "./pure/proof.ts";
-import { SOURCE } from "./pure/survey.ts";
 
 const attemptSchema = z.object({
   at: z.string(),

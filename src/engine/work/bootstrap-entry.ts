@@ -2,7 +2,7 @@ import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Contents, Entry } from "../ledger/ledger.ts";
 import type { LedgerRecord, RecordOf } from "../records/records.ts";
 import { candidateRef } from "../records/refs.ts";
-import { attemptReport } from "../report/draft.ts";
+import { attemptReport } from "../report/parts/draft.ts";
 import { draftFolder } from "../state/draft.ts";
 import type { TaskState } from "../state/state.ts";
 

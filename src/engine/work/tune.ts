@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Driver } from "../agents/drivers/driver.ts";
 import { BlockedError } from "../base/errors.ts";
 import type { Point, Tune } from "../config/tune-space.ts";
-import { rememberedPoint } from "../memory/pure/parameters.ts";
+import { rememberedPoint } from "../memory/pure/recall/parameters.ts";
 import { NO_USAGE } from "../records/spend.ts";
 import { readParameters, writeParameters } from "../search/tune/parameter-file.ts";
 import { suggest, type Trial } from "../search/tune/suggest.ts";

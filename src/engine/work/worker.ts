@@ -9,7 +9,7 @@ import { isSpent, leftOf, spentBudget } from "../records/budget.ts";
 import type { LedgerRecord, WorkRecord } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import { NO_SPEND } from "../records/spend.ts";
-import { workName } from "../report/progress.ts";
+import { workName } from "../report/parts/progress.ts";
 import { secretsOf } from "../sandbox/variables.ts";
 import { assignment, runsBeside, workOf } from "../search/assign.ts";
 import { isClosing, type Work } from "../search/work.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../src/engine/config/parse.ts";
+import { parseConfig } from "../../../src/engine/config/file/parse.ts";
 import { NumberChecks } from "../../../src/engine/evaluation/local/numbers.ts";
 import { checkRange } from "../../../src/engine/records/checks.ts";
 

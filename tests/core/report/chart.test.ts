@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { summarise } from "../../../src/engine/records/records.ts";
-import { chartSvg, isChartDue } from "../../../src/engine/report/chart.ts";
+import { chartSvg, isChartDue } from "../../../src/engine/report/chart/chart.ts";
 import { night } from "../../support/night.ts";
 import { AT, baseline, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
 

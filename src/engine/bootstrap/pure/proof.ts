@@ -1,6 +1,6 @@
 import { InputError } from "../../base/errors.ts";
 import { formatMetric } from "../../base/text/number.ts";
-import { parseConfig } from "../../config/parse.ts";
+import { parseConfig } from "../../config/file/parse.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { EVALUATOR_FOLDER, type Settings } from "../../config/settings.ts";
 import { decideAction } from "../../policy/decide.ts";

@@ -3,8 +3,8 @@ import { pipeline } from "node:stream/promises";
 import { parse } from "csv-parse";
 import { LIMITS } from "../../base/limits.ts";
 import { byteLength } from "../../base/text/cut.ts";
+import { EventFile } from "../../reading/formats/tensorboard.ts";
 import type { Sink } from "../../reading/reader.ts";
-import { EventFile } from "../../reading/tensorboard.ts";
 import { wholeLines } from "../../sandbox/step.ts";
 import type { WrittenFile } from "./written-files.ts";
 

@@ -4,7 +4,7 @@ import { BlockedError } from "../../base/errors.ts";
 import { emptyFolder, remove } from "../../base/system/disk.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
 import { isWithin } from "../../base/system/paths.ts";
-import { factorBetween, scaled } from "../../reading/units.ts";
+import { factorBetween, scaled } from "../../reading/formats/units.ts";
 import type { Footprint } from "../../records/measurement.ts";
 import { succeeded } from "../../sandbox/step.ts";
 import type { Workbench } from "../workbench.ts";

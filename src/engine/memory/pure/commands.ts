@@ -2,10 +2,10 @@ import { closest } from "fastest-levenshtein";
 import { InputError } from "../../base/errors.ts";
 import { byteLength, listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
-import type { Draft } from "./draft.ts";
-import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from "./expiry.ts";
-import { fieldsOf } from "./fields.ts";
-import { type Change, type Entry, MAX_TEXT_BYTES } from "./schema.ts";
+import type { Draft } from "./entries/draft.ts";
+import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from "./entries/expiry.ts";
+import { type Change, type Entry, MAX_TEXT_BYTES } from "./entries/schema.ts";
+import { fieldsOf } from "./pages/fields.ts";
 
 // A writer's word. Each of these returns the reply, as plain text.
 

@@ -8,11 +8,11 @@ import { decodeText } from "../../base/text/decode.ts";
 import type { Files } from "../../ledger/layout.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../../ledger/store.ts";
 import { branchRef } from "../../records/refs.ts";
-import type { Draft } from "../pure/draft.ts";
-import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../pure/files.ts";
-import { renderArchived, renderChange } from "../pure/render.ts";
-import { HOW_TO_UNDO } from "../pure/report.ts";
-import { type Change, changeSchema, MEMORY_BRANCH } from "../pure/schema.ts";
+import { HOW_TO_UNDO } from "../pure/dream/report.ts";
+import type { Draft } from "../pure/entries/draft.ts";
+import { renderArchived, renderChange } from "../pure/entries/render.ts";
+import { type Change, changeSchema, MEMORY_BRANCH } from "../pure/entries/schema.ts";
+import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../pure/pages/files.ts";
 
 const AUDIT_FILE = "AUDIT_LOG.md";
 const AUDIT_HEAD = `# Audit log\n\n${HOW_TO_UNDO} Older logs are in \`ARCHIVE/\`.\n`;

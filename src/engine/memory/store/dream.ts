@@ -1,13 +1,13 @@
 import { messageOf } from "../../base/errors.ts";
 import type { Files } from "../../ledger/layout.ts";
-import { auditEntries, auditTask, type OpenTask, recommend } from "../pure/audit.ts";
-import type { Draft } from "../pure/draft.ts";
-import type { TaskFacts } from "../pure/harvest.ts";
-import { DREAM, maintain } from "../pure/maintain.ts";
-import { describeStep } from "../pure/render.ts";
-import { type Inspection, nightOf, REPORT_FILE, renderReport } from "../pure/report.ts";
-import type { Change } from "../pure/schema.ts";
-import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/study.ts";
+import { auditEntries, auditTask, type OpenTask, recommend } from "../pure/dream/audit.ts";
+import type { TaskFacts } from "../pure/dream/harvest.ts";
+import { DREAM, maintain } from "../pure/dream/maintain.ts";
+import { type Inspection, nightOf, REPORT_FILE, renderReport } from "../pure/dream/report.ts";
+import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/dream/study.ts";
+import type { Draft } from "../pure/entries/draft.ts";
+import { describeStep } from "../pure/entries/render.ts";
+import type { Change } from "../pure/entries/schema.ts";
 import type { MemoryBranch } from "./branch.ts";
 import { Shelf } from "./shelf.ts";
 

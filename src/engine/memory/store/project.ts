@@ -2,7 +2,7 @@ import { InputError } from "../../base/errors.ts";
 import type { Git } from "../../base/git/git.ts";
 import type { Config } from "../../config/schema.ts";
 import type { TaskState } from "../../state/state.ts";
-import type { Inspection } from "../pure/report.ts";
+import type { Inspection } from "../pure/dream/report.ts";
 
 /** The project as the dream finds it: the default branch, or `HEAD`. */
 export interface Setting {

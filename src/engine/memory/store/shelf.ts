@@ -1,6 +1,6 @@
 import { LedgerCommit, STATE_FILE } from "../../ledger/layout.ts";
 import type { LedgerStore, LedgerTip } from "../../ledger/store.ts";
-import type { TaskFacts } from "../pure/harvest.ts";
+import type { TaskFacts } from "../pure/dream/harvest.ts";
 
 /** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
 export class Shelf {

@@ -7,14 +7,14 @@ import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts"
 import type { TaskState } from "../../state/state.ts";
 import { inOrder } from "../../state/todos.ts";
 import { spell } from "../../state/values.ts";
-import { changesOf } from "../changes.ts";
-import { fateOf } from "../fate.ts";
-import { changedLine, evidenceLine } from "../overview.ts";
-import { phaseLine, spendLine } from "../progress.ts";
+import { changesOf } from "../parts/changes.ts";
+import { fateOf } from "../parts/fate.ts";
+import { changedLine, evidenceLine } from "../parts/overview.ts";
+import { phaseLine, spendLine } from "../parts/progress.ts";
+import { reproduceSection } from "../parts/reproduce.ts";
+import { failedSection, keptSection } from "../parts/round-tables.ts";
+import { describeRequest, handleOf } from "../parts/steering.ts";
 import { firstScreen } from "../pull.ts";
-import { reproduceSection } from "../reproduce.ts";
-import { failedSection, keptSection } from "../round-tables.ts";
-import { describeRequest, handleOf } from "../steering.ts";
 
 const RECAP_ROUNDS = 3;
 

@@ -6,8 +6,8 @@ import { passedOf } from "../../records/measurement.ts";
 import { type LedgerRecord, type RecordOf, summarise, verdictText } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { TaskState } from "../../state/state.ts";
-import { fateOf } from "../fate.ts";
-import { describeBudget } from "../progress.ts";
+import { fateOf } from "../parts/fate.ts";
+import { describeBudget } from "../parts/progress.ts";
 
 export const timeOf = (at: string): string => `${at.slice(0, 10)} ${at.slice(11, 16)} UTC`;
 

@@ -4,8 +4,8 @@ import { type LedgerRecord, type RecordOf, summarise } from "../../records/recor
 import { shortSha } from "../../records/refs.ts";
 import type { TaskState } from "../../state/state.ts";
 import { baselineOf, bestOf, claimOf, oriented } from "../../state/values.ts";
-import { changesOf } from "../changes.ts";
-import { fateOf } from "../fate.ts";
+import { changesOf } from "../parts/changes.ts";
+import { fateOf } from "../parts/fate.ts";
 
 /** A spreadsheet with more columns of other printed numbers helps nobody. The JSON has them all. */
 const MAX_METRIC_COLUMNS = 50;

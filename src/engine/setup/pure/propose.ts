@@ -1,18 +1,17 @@
 import type { Direction } from "../../config/direction.ts";
 import type { Read } from "../../config/read.ts";
 import { type Budget, budgetSchema } from "../../config/schema.ts";
-import type { Answers } from "./answers.ts";
-import { type Commands, commandsOf, startsAlike } from "./find-commands.ts";
-import { dataOf, sortWishes } from "./find-data.ts";
-import { editOf, isUnwritten } from "./find-edit.ts";
-import { filesOf, scriptsOf } from "./find-entry.ts";
-import { directionByName, printedIn, soleResult, validationResult } from "./find-metric.ts";
-import { gpusOf, logsToWandb, timeoutIn } from "./find-needs.ts";
-import { instructionsOf, type Program } from "./program.ts";
-import { pythonOf } from "./python.ts";
-import { SEED_VARIABLE, type SeedPatch, seedPatchesFor } from "./seed.ts";
-import type { Suggestion } from "./suggestion.ts";
-import { isTest, SOURCE, type Survey, textOf } from "./survey.ts";
+import { type Commands, commandsOf, startsAlike } from "./find/commands.ts";
+import { dataOf, sortWishes } from "./find/data.ts";
+import { editOf, isUnwritten } from "./find/edit.ts";
+import { filesOf, scriptsOf } from "./find/entry.ts";
+import { directionByName, printedIn, soleResult, validationResult } from "./find/metric.ts";
+import { gpusOf, logsToWandb, timeoutIn } from "./find/needs.ts";
+import { instructionsOf, type Program } from "./find/program.ts";
+import { pythonOf } from "./find/python.ts";
+import { SEED_VARIABLE, type SeedPatch, seedPatchesFor } from "./find/seed.ts";
+import { isTest, SOURCE, type Survey, textOf } from "./find/survey.ts";
+import type { Answers, Suggestion } from "./installed/answers.ts";
 
 export type Topic = "objective" | "run" | "metric" | "constraints" | "quirks" | "gpus" | "python" | "policy" | "rules";
 /** What an evaluation cannot do without. Each has a flag of the same name. */

@@ -1,9 +1,9 @@
 import { listSome } from "../../base/text/cut.ts";
 import { fenced } from "../../base/text/inert.ts";
-import type { Answers } from "./answers.ts";
-import { untrackedData } from "./find-data.ts";
+import { untrackedData } from "./find/data.ts";
+import type { Survey } from "./find/survey.ts";
+import type { Answers } from "./installed/answers.ts";
 import type { Proposal } from "./propose.ts";
-import type { Survey } from "./survey.ts";
 
 export interface Situation {
   subfolder: string;

@@ -4,12 +4,12 @@ import { driverOf } from "../../config/agent.ts";
 import { DRIVER_FACTS } from "../../config/drivers.ts";
 import type { Config } from "../../config/schema.ts";
 import { spellRead } from "../../reading/choices.ts";
-import { isShared } from "./block.ts";
-import { ACTION_FOLDER, type Choices } from "./manifest.ts";
+import type { SeedPatch } from "./find/seed.ts";
+import { isShared } from "./installed/block.ts";
+import type { Step } from "./installed/drift.ts";
+import { ACTION_FOLDER, type Choices } from "./installed/manifest.ts";
+import { namedSecrets } from "./installed/workflows.ts";
 import type { Gap, Proposal } from "./propose.ts";
-import type { SeedPatch } from "./seed.ts";
-import type { Step } from "./steps.ts";
-import { namedSecrets } from "./workflows.ts";
 import { limitsTime, TIME_LIMIT } from "./written-once.ts";
 
 /** Breaks `text` between words to fit a narrow terminal, in line with the end of `lead`. Its own lines stay. */

@@ -1,10 +1,10 @@
 import { globOf } from "../../config/globs.ts";
 import { resolved } from "../../policy/footprint.ts";
 import { BUILDS_THE_PROJECT } from "../../report/advice.ts";
-import { AGENT_INSTRUCTIONS } from "./program.ts";
+import { AGENT_INSTRUCTIONS } from "./find/program.ts";
+import type { Survey } from "./find/survey.ts";
 import type { Proposal } from "./propose.ts";
 import { shellWord } from "./report.ts";
-import type { Survey } from "./survey.ts";
 
 // A project may be one folder of a repository. It is looked at as if it were alone, and then configured from the root.
 

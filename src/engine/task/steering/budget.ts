@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import { requireAmount, UNITS, type Unit } from "../../config/amount.ts";
 import type { Budget } from "../../config/schema.ts";
-import { describeAmount } from "../../report/progress.ts";
+import { describeAmount } from "../../report/parts/progress.ts";
 
 export type Ceiling = Partial<Record<Unit, number | undefined>>;
 

@@ -2,7 +2,7 @@ import { InputError } from "../../base/errors.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import { checkPlan } from "../../config/plan.ts";
 import type { LedgerRecord } from "../../records/records.ts";
-import { describeBudget, resultLine, spendLine, standingLine } from "../../report/progress.ts";
+import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
 import { foldAll } from "../../state/fold.ts";
 import { claimsOf } from "../../state/lane.ts";
 import type { TaskState } from "../../state/state.ts";

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { tail } from "../../base/text/cut.ts";
 import { type LedgerCommit, REPORT_FILE } from "../../ledger/layout.ts";
 import { runSetFolder } from "../../records/refs.ts";
-import { resultLine, spendLine } from "../../report/progress.ts";
+import { resultLine, spendLine } from "../../report/parts/progress.ts";
 import { isRecorded, isTaken } from "../../state/lane.ts";
 import type { TaskState } from "../../state/state.ts";
 import { inOrder } from "../../state/todos.ts";

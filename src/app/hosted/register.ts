@@ -1,0 +1,95 @@
+import { randomBytes } from "node:crypto";
+import { createServer, type ServerResponse } from "node:http";
+import { z } from "zod";
+import { messageOf } from "../../engine/base/errors.ts";
+import { listen } from "../../engine/base/system/listen.ts";
+import { escapeMarkup as html } from "../../engine/base/text/xml.ts";
+import { createClient } from "../github/client.ts";
+import type { Site } from "../github/repository.ts";
+import { manifestOf } from "./manifest.ts";
+
+export const credentialsSchema = z.object({
+  appId: z.string(),
+  privateKey: z.string(),
+  webhookSecret: z.string().nullable(),
+  serverUrl: z.string(),
+  apiUrl: z.string(),
+});
+export type Credentials = z.infer<typeof credentialsSchema>;
+
+export interface Registration {
+  site: Site;
+  name: string;
+  /** Undefined for the account of whoever is signed in. */
+  org: string | undefined;
+  webhookUrl: string;
+  port: number;
+  /** Called with the address that the person has to open. */
+  onReady(url: string): void;
+  save(credentials: Credentials): void;
+}
+
+function page(response: ServerResponse, status: number, body: string): Promise<void> {
+  response.writeHead(status, {
+    "content-type": "text/html; charset=utf-8",
+    "cache-control": "no-store",
+    "referrer-policy": "no-referrer",
+    connection: "close",
+  });
+  return new Promise((sent) => {
+    if (response.destroyed) return sent();
+    response
+      .once("close", sent)
+      .end(`<!doctype html><title>Register Loopwright</title><h1>Register Loopwright</h1>${body}`);
+  });
+}
+
+/** GitHub's app-manifest flow. Returns the address where the new app is installed, or null if `signal` came first. */
+export async function register(registration: Registration, signal: AbortSignal): Promise<string | null> {
+  const { site, name, org, webhookUrl, port } = registration;
+  // Only whoever reads our terminal knows it, so no other page can have us save an app of its choosing.
+  const state = randomBytes(24).toString("hex");
+  const server = createServer();
+  const origin = await listen(server, "127.0.0.1", port);
+  const start = `${origin}/?state=${state}`;
+  const target = `${site.serverUrl}${org ? `/organizations/${encodeURIComponent(org)}` : ""}/settings/apps/new?state=${state}`;
+  const manifest = JSON.stringify(manifestOf(name, webhookUrl, `${origin}/registered`));
+  const form = `<p>Webhooks will go to ${html(webhookUrl)}.</p><form method="post" action="${html(target)}"><input type="hidden" name="manifest" value="${html(manifest)}"><button>Continue on ${html(site.serverUrl)}</button></form>`;
+
+  try {
+    return await new Promise<string | null>((resolve) => {
+      signal.addEventListener("abort", () => resolve(null));
+      if (signal.aborted) resolve(null);
+      server.on("request", async (request, response) => {
+        const query = new URLSearchParams(request.url?.split("?")[1]);
+        const code = query.get("code");
+        if (query.get("state") !== state)
+          return page(response, 403, "<p>Open the address that the terminal shows.</p>");
+        if (!code) return page(response, 200, form);
+        try {
+          const installUrl = await convert(registration, code);
+          await page(response, 200, `<p>The app is registered. <a href="${html(installUrl)}">Install it</a>.</p>`);
+          resolve(installUrl);
+        } catch (error) {
+          const again = `Reload this page, or <a href="${html(start)}">start again</a>.`;
+          await page(
+            response,
+            502,
+            `<p>The registration was not completed: ${html(messageOf(error))}</p><p>${again}</p>`,
+          );
+        }
+      });
+      registration.onReady(start);
+    });
+  } finally {
+    server.close();
+    server.closeAllConnections();
+  }
+}
+
+/** The code works once, and this is the only time that GitHub shows the key. */
+async function convert({ site: { serverUrl, apiUrl }, save }: Registration, code: string): Promise<string> {
+  const { data } = await createClient(apiUrl, "").rest.apps.createFromManifest({ code });
+  save({ appId: String(data.id), privateKey: data.pem, webhookSecret: data.webhook_secret, serverUrl, apiUrl });
+  return `${data.html_url}/installations/new`;
+}

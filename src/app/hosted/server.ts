@@ -1,0 +1,164 @@
+import { createServer, type IncomingMessage } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { Probot, ProbotOctokit } from "probot";
+import manifest from "../../../package.json" with { type: "json" };
+import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { listen } from "../../engine/base/system/listen.ts";
+import type { Inspect } from "../../engine/memory/store/project.ts";
+import { type Hosting, loopwrightApp, openRepository, wake } from "../app.ts";
+import { DreamTimer } from "../dream.ts";
+import { createClient, REQUEST_TIMEOUT_MS } from "../github/client.ts";
+import type { Site } from "../github/repository.ts";
+import { issuesToSweep } from "../poll.ts";
+import { createLog, logOutcome } from "./log.ts";
+import { missingFrom } from "./manifest.ts";
+import { TaskQueue } from "./task-queue.ts";
+import { readWebhook, WEBHOOK_PATH } from "./webhook.ts";
+
+export const HEALTH_PATH = "/health";
+const SWEEP_INTERVAL_MS = 5 * 60_000;
+/** Within the 30 seconds that Kubernetes and most hosts allow. */
+const GRACE_MS = 25_000;
+/** The queue waits out a longer rate limit, where that holds nobody else up. */
+const READ_PATIENCE_MS = 5000;
+const SLOWEST_SENDER_MS = 30_000;
+
+export interface ServerOptions {
+  site: Site;
+  appId: string;
+  privateKey: string;
+  webhookSecret: string;
+  host: string;
+  port: number;
+  concurrency: number;
+  /** For the dream. */
+  inspect: Inspect;
+}
+
+/** App mode: serves signed webhooks and sweeps on a timer, until `signal` aborts. False if work had to be left running. */
+export async function serve(options: ServerOptions, signal: AbortSignal): Promise<boolean> {
+  const log = createLog([options.privateKey, options.webhookSecret]);
+  const probot = await createProbot(options, log);
+  const queue = new TaskQueue(options.concurrency, (outcome) => logOutcome(log, outcome));
+  const hosting: Hosting = {
+    site: { ...options.site, readPatienceMs: READ_PATIENCE_MS },
+    bot: await signIn(probot, options.site, log),
+    // GitHub waits ten seconds for an answer, so a webhook's work goes on after it.
+    schedule: async (key, work) => queue.add(key, work),
+  };
+  await probot.load(loopwrightApp(hosting));
+
+  const webhooks = { accepted: 0, refused: 0, lastAt: null as string | null };
+  const dreams = new DreamTimer(options.inspect);
+  let lastSweepAt: string | null = null;
+
+  async function answer(request: IncomingMessage): Promise<[status: number, body: object]> {
+    const path = request.url?.replace(/\/?(\?.*)?$/, "");
+    if (signal.aborted) return [503, { status: "stopping" }];
+    if (path === HEALTH_PATH) {
+      const app = { version: manifest.version, app: hosting.bot, uptimeSeconds: Math.round(process.uptime()) };
+      return [200, { status: "ok", ...app, lastSweepAt, webhooks, work: queue.facts }];
+    }
+    if (path !== WEBHOOK_PATH) return [404, { error: `Webhooks go to ${WEBHOOK_PATH}.` }];
+
+    const received = await readWebhook(probot, request);
+    if (received.kind === "refused") {
+      webhooks.refused++;
+      log.warn({ delivery: deliveryOf(request), status: received.status, error: received.reason }, "Webhook refused");
+      return [received.status, { error: received.reason }];
+    }
+    const { id, name } = received.webhook;
+    await queue.because([id], () => probot.receive(received.webhook));
+    webhooks.accepted++;
+    webhooks.lastAt = new Date().toISOString();
+    log.info({ delivery: id, event: name }, "Webhook accepted");
+    return [200, { status: "accepted" }];
+  }
+
+  const server = createServer({ requestTimeout: SLOWEST_SENDER_MS }, async (request, response) => {
+    const [status, body] = await answer(request).catch((error: unknown): [number, object] => {
+      log.error({ delivery: deliveryOf(request), error: messageOf(error) }, "Webhook failed");
+      return [500, { error: "The webhook could not be handled. See the app's log." }];
+    });
+    response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+  });
+  const url = (await listen(server, options.host, options.port)) + WEBHOOK_PATH;
+  log.info({ url, app: hosting.bot, version: manifest.version }, "Listening");
+
+  while (!signal.aborted) {
+    queue.add("#sweep", async () => {
+      log.info({ installations: await sweepInstallations(probot, hosting, dreams) }, "Sweeping");
+      lastSweepAt = new Date().toISOString();
+    });
+    await sleep(SWEEP_INTERVAL_MS, undefined, { signal }).catch(() => {});
+  }
+
+  server.close();
+  log.info(queue.facts, "Stopping");
+  const finished = await Promise.race([queue.close().then(() => true), sleep(GRACE_MS, false, { ref: false })]);
+  server.closeAllConnections();
+  log[finished ? "info" : "warn"](queue.facts, finished ? "Stopped" : "Stopped with work in flight");
+  return finished;
+}
+
+const deliveryOf = ({ headers }: IncomingMessage) => headers["x-github-delivery"]?.slice(0, 64);
+
+/** Left to itself, Probot's client has no time-out and waits out any rate limit. Here the queue does the repeating. */
+function createProbot({ site, appId, privateKey, webhookSecret }: ServerOptions, log: Logger): Promise<Probot> {
+  const timed: typeof fetch = (url, init) => fetch(url, { ...init, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+  return new Probot({
+    appId,
+    privateKey,
+    secret: webhookSecret,
+    baseUrl: site.apiUrl,
+    log: log.child({}, { level: "silent" }),
+    request: { fetch: timed },
+    Octokit: ProbotOctokit.defaults((given: { auth?: object }) => ({
+      ...given,
+      // Probot asks api.github.com for an installation's token, whatever its `baseUrl` says.
+      auth: { ...given.auth, request: createClient(site.apiUrl, "").request },
+      throttle: { enabled: false },
+      retry: { enabled: false },
+    })),
+  }).ready();
+}
+
+/** Returns the app's login. */
+async function signIn(probot: Probot, site: Site, log: Logger): Promise<string> {
+  const { data } = await (await probot.auth()).rest.apps.getAuthenticated().catch((error: unknown) => {
+    throw new InputError(
+      `Cannot sign in as the app at ${site.apiUrl} (${messageOf(error)}). Check APP_ID, PRIVATE_KEY and GITHUB_SERVER_URL.`,
+    );
+  });
+  const missing = data ? missingFrom(data) : [];
+  if (missing.length > 0) log.warn({ missing }, "The app lacks permissions or events. Add them on its settings page");
+  return `${data?.slug}[bot]`;
+}
+
+/** Each installation and each repository is work of its own, so one that fails or stalls holds up no other. */
+async function sweepInstallations(probot: Probot, hosting: Hosting, dreams: DreamTimer): Promise<number> {
+  const app = await probot.auth();
+  const all = await app.paginate(app.rest.apps.listInstallations, { per_page: 100 });
+  const active = all.filter((installation) => !installation.suspended_at);
+  for (const { id, account } of active) {
+    await hosting.schedule(`${account?.login ?? id}#sweep`, async () => {
+      const octokit = await probot.auth(id);
+      const repositories = await octokit.paginate(octokit.rest.apps.listReposAccessibleToInstallation, {
+        per_page: 100,
+      });
+      for (const { full_name: name, archived, has_issues: hasIssues } of repositories) {
+        if (archived || hasIssues === false) continue;
+        await hosting.schedule(`${name}#sweep`, async () => {
+          for (const issue of await issuesToSweep(await openRepository(hosting, octokit, name)))
+            await wake(hosting, octokit, name, issue);
+        });
+        if (dreams.isDue(name))
+          await hosting.schedule(`${name}#dream`, async () =>
+            dreams.tick(name, await openRepository(hosting, octokit, name)),
+          );
+      }
+    });
+  }
+  return active.length;
+}

@@ -1,0 +1,95 @@
+import { closest, distance } from "fastest-levenshtein";
+import { type Document, isMap, isNode, isScalar, isSeq, type YAMLError } from "yaml";
+import type { z } from "zod";
+import { head } from "../../base/text/cut.ts";
+import { configJsonSchema } from "./json-schema.ts";
+
+// What YAML or the schema refused, as a place, the value and the fix.
+
+export const MAX_PROBLEMS = 10;
+
+type Path = PropertyKey[];
+export interface Problem {
+  offset: number;
+  text: string;
+}
+
+export function syntaxProblem(error: YAMLError, source: string): Problem {
+  const [offset] = error.pos;
+  const line = source.slice(source.lastIndexOf("\n", offset - 1) + 1).split(/\r?\n/, 1)[0] ?? "";
+  const fixes: Partial<Record<YAMLError["code"], string>> = {
+    TAB_AS_INDENT: "Indent with spaces.",
+    DUPLICATE_KEY: "Keep one of the two.",
+    MULTIPLE_DOCS: "Remove the --- between them.",
+  };
+  const fix =
+    fixes[error.code] ?? 'Check the indentation and brackets, and quote values that hold ": " or start with a symbol.';
+  if (line.startsWith("```")) return { offset, text: "a Markdown fence is not YAML. Remove the ``` lines." };
+  const cause = error.message.split(/[;\n]/)[0];
+  return { offset, text: `${JSON.stringify(head(line.trim(), 80))} is not valid YAML (${cause}). ${fix}` };
+}
+
+export const valueAt = (data: unknown, path: Path): unknown =>
+  path.reduce<unknown>((parent, key) => (typeof parent === "object" ? Object(parent)[key] : undefined), data);
+
+export function describe(issue: z.core.$ZodIssue, document: Document, data: unknown): Problem[] {
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.slice(0, MAX_PROBLEMS).map((key) => ({
+      offset: offsetOf(document, [...issue.path, key]),
+      text: `${head(nameOf([...issue.path, key]), 200)} is not a known key. ${suggestKey(key, issue.path)}`,
+    }));
+  }
+  const value = valueAt(data, issue.path);
+  const shown =
+    value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
+  const isSection = issue.code === "invalid_type" && issue.expected === "object" && issue.message.startsWith("Invalid");
+  // A whole section is no value to show.
+  if (issue.code === "custom" && typeof value === "object" && !Array.isArray(value)) {
+    return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is incomplete. ${issue.message}` }];
+  }
+  const fix = isSection ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
+  return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is ${shown}. ${fix}` }];
+}
+
+function nameOf(path: Path): string {
+  const name = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
+  return name.slice(1) || "the configuration";
+}
+
+/** Where the deepest part of `path` that the file has begins. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const key of path) {
+    const pair = isMap(node)
+      ? node.items.find((item) => isScalar(item.key) && String(item.key.value) === key)
+      : undefined;
+    const item = isSeq(node) && typeof key === "number" ? node.items[key] : undefined;
+    const place = pair?.key ?? item;
+    if (!isNode(place)) break;
+    offset = place.range?.[0] ?? offset;
+    node = pair ? pair.value : item;
+  }
+  return offset;
+}
+
+function keysAt(path: Path): string[] {
+  let schema: z.core.JSONSchema._JSONSchema | undefined = configJsonSchema();
+  for (const key of path) {
+    schema = typeof schema === "object" ? (schema.properties?.[String(key)] ?? schema.additionalProperties) : undefined;
+  }
+  if (typeof schema !== "object") return [];
+  const names = typeof schema.propertyNames === "object" ? schema.propertyNames.enum : undefined;
+  return names?.map(String) ?? Object.keys(schema.properties ?? {}).filter((key) => key !== "$schema");
+}
+
+function suggestKey(key: string, section: Path): string {
+  const known = keysAt(section);
+  const nearest = closest(key.toLowerCase(), known);
+  if (distance(key.toLowerCase(), nearest) <= Math.max(2, key.length / 3)) return `Did you mean "${nearest}"?`;
+  const home = [["evaluations", "<name>"], [], ["agent"], ["budget"], ["sandbox"]].find((path) =>
+    keysAt(path).includes(key),
+  );
+  if (home) return `Move it ${home.length > 0 ? `under ${nameOf(home)}` : "to the top level"}.`;
+  return `The nearest is "${nearest}"; the keys here are ${known.join(", ")}.`;
+}

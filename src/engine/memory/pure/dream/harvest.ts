@@ -1,0 +1,166 @@
+import { oneLine } from "../../../base/text/inert.ts";
+import { gistOf } from "../../../base/text/words.ts";
+import type { RoundSummary } from "../../../records/records.ts";
+import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
+import type { TaskState } from "../../../state/state.ts";
+import { baselineOf, claimOf, oriented } from "../../../state/values.ts";
+import { noiseOf } from "../../../stats/belief.ts";
+import type { NewEntry } from "../entries/draft.ts";
+import { type Evidence, MAX_TEXT_BYTES, type Result } from "../entries/schema.ts";
+import { formatPoint } from "../recall/parameters.ts";
+
+// What a ledger has to teach. Every number in memory is made here.
+
+const MOST_ROUTES = 5;
+const MOST_DEAD_ENDS = 3;
+/** In standard deviations of one run. */
+const CLEAR_LOSS = 2;
+
+export interface TaskFacts {
+  sha: string;
+  task: TaskState;
+  history: RoundSummary[];
+  /** The repository's page, if it has one. */
+  webUrl: string | null;
+}
+
+/** An entry for the inbox, and the round that it comes from. */
+export interface Observation {
+  round: number;
+  entry: NewEntry;
+}
+
+export interface Measured {
+  round: RoundSummary;
+  evidence: Evidence;
+  /** Whether it did worse than doing nothing. A set of parameters stands alone, so it is held against the baseline. */
+  harm: number;
+}
+
+const urlOf = ({ task, webUrl }: TaskFacts, round: number): string | null =>
+  webUrl && `${webUrl}/tree/${ledgerBranch(task.id)}/${runSetFolder(round)}`;
+
+/** The rounds that gave a number that can be trusted. */
+export function measuredIn(facts: TaskFacts): Measured[] {
+  const { task, history } = facts;
+  const { evaluation } = task.settings;
+  const baseline = baselineOf(task);
+  const claim = claimOf(task);
+  if (!evaluation.metric || baseline === null) return [];
+  let lastKept = baseline;
+  const measured: Measured[] = [];
+  for (const round of history) {
+    const { number, metric, verdict } = round;
+    if (metric === null || !round.valid) continue;
+    const gain = oriented(evaluation, metric - (round.memory?.level ?? lastKept));
+    if (verdict === "kept") lastKept = metric;
+    // The claim is about the branch as it ended, so it vouches for no gain that is not on it.
+    const vouched = claim?.confirmed && (gain <= 0 || survives(task, round));
+    const evidence = {
+      task: task.id,
+      round: number,
+      metric: evaluation.metric,
+      gain,
+      claim: vouched ? claim.gain : null,
+      url: urlOf(facts, number),
+    };
+    measured.push({ round, evidence, harm: round.parameters ? oriented(evaluation, baseline - metric) : -gain });
+  }
+  return measured;
+}
+
+const survives = ({ search }: TaskState, { verdict, number }: RoundSummary): boolean =>
+  verdict === "kept" && ![...search.prunedRounds, ...search.revertedRounds].includes(number);
+
+/** The clearest wins and losses of a task that has stopped. */
+export function routesIn(facts: TaskFacts): Observation[] {
+  const { task } = facts;
+  const noise = noiseOf(task.search.belief) ?? 0;
+  const measured = measuredIn(facts).filter(
+    ({ round }) => !round.memory?.echoesLog && round.idea !== `Round ${round.number}`,
+  );
+  const keeps = measured.filter(({ round, evidence }) => survives(task, round) && evidence.gain > 0);
+  // Each set of parameters replaces the one before, and a keep within the noise is no route of its own.
+  const tuned = keeps.findLast(({ round }) => round.parameters);
+  const ideas = keeps
+    .filter(({ round }) => !round.parameters)
+    .sort((a, b) => b.evidence.gain - a.evidence.gain)
+    .filter(({ evidence }, place) => place === 0 || evidence.gain > noise);
+  const won = new Set(keeps.map(({ round }) => gistOf(textOf(round))));
+  const losses = measured
+    .filter(
+      ({ round, evidence, harm }) =>
+        round.verdict === "discarded" &&
+        evidence.gain < 0 &&
+        harm > CLEAR_LOSS * noise &&
+        !won.has(gistOf(textOf(round))),
+    )
+    .sort((a, b) => b.harm - a.harm);
+
+  const observe =
+    (kind: "route" | "dead-end") =>
+    ({ round, evidence }: Measured): Observation => ({
+      round: round.number,
+      entry: {
+        ...common(facts, round, "ledger"),
+        kind,
+        text: textOf(round),
+        why: kind === "route" ? whyOf(round) : "",
+        avoid:
+          kind === "route" ? "If the code has it already. Fall back to a new idea if one round shows no gain." : "",
+        evidence: [evidence],
+      },
+    });
+  return [
+    ...[...(tuned ? [tuned] : []), ...ideas].slice(0, MOST_ROUTES).map(observe("route")),
+    ...losses.slice(0, MOST_DEAD_ENDS).map(observe("dead-end")),
+  ];
+}
+
+const textOf = ({ parameters, idea }: RoundSummary): string =>
+  parameters ? formatPoint(parameters) : oneLine(idea, MAX_TEXT_BYTES);
+
+function whyOf({ parameters, memory }: RoundSummary): string {
+  if (parameters) return "The best values that the search found.";
+  return memory?.hypothesis ? `The agent's hypothesis: ${memory.hypothesis}` : "";
+}
+
+/** What agents inferred after the first `since` rounds that were recorded. It has no evidence until a reviewed operation gives it some. */
+export function lessonsIn(facts: TaskFacts, since: number): NewEntry[] {
+  return facts.history
+    .slice(since)
+    .flatMap((round) =>
+      (round.memory?.lessons ?? []).map((text) => ({ ...common(facts, round, "agent"), kind: "note" as const, text })),
+    );
+}
+
+function common(facts: TaskFacts, { number }: RoundSummary, kind: "ledger" | "agent") {
+  const { id, title, settings } = facts.task;
+  const { metric = null, direction } = settings.evaluation;
+  const name = `${kind === "agent" ? "the agent in " : ""}task ${id}, round ${number}`;
+  return {
+    place: "inbox" as const,
+    fits: `${oneLine(title, 160)}${metric ? ` (${direction} ${metric})` : ""}`,
+    metric,
+    source: { kind, name, url: urlOf(facts, number) ?? undefined },
+  };
+}
+
+/** How each entry that the task was given did there. A use that neither helped nor harmed says nothing. */
+export function resultsIn(facts: TaskFacts): Map<string, Result["outcome"]> {
+  const measured = new Map(measuredIn(facts).map((one) => [one.round.number, one]));
+  const hasMetric = facts.task.settings.evaluation.metric !== undefined;
+  const outcomes = new Map<string, Result["outcome"]>();
+  const used = new Set(facts.history.flatMap(({ memory }) => memory?.used ?? []));
+  for (const round of facts.history) {
+    const { given = [], used: usedHere = [] } = round.memory ?? {};
+    if (facts.task.status === "done") for (const id of given.filter((id) => !used.has(id))) outcomes.set(id, "unused");
+    // A change that met a conflict has not failed.
+    if (round.requeued) continue;
+    const harm = measured.get(round.number)?.harm;
+    const won = survives(facts.task, round) && (!hasMetric || (harm ?? 0) < 0);
+    const lost = round.verdict === "crashed" || (round.verdict === "discarded" && (harm === undefined || harm >= 0));
+    for (const id of usedHere) if (won || (lost && outcomes.get(id) !== "won")) outcomes.set(id, won ? "won" : "lost");
+  }
+  return outcomes;
+}

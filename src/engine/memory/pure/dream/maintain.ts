@@ -1,0 +1,127 @@
+import type { Draft } from "../entries/draft.ts";
+import { capActive, daysBetween, EXPIRED, hasExpired } from "../entries/expiry.ts";
+import type { Entry } from "../entries/schema.ts";
+import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from "../entries/standing.ts";
+import { absorb, sameSubject, withEvidence } from "./absorb.ts";
+import type { TaskFacts } from "./harvest.ts";
+
+// The dream's rules. They need no model, and leave every person's entry alone but for its own expiry.
+
+export const DREAM = "the dream";
+/** People's entries do not count, and are never pushed out. */
+export const CAPS = { learnings: 300, inbox: 300 };
+const STALE_DAYS = { learnings: 365, inbox: 90 };
+const DEAD_END_WEIGHT = 0.5;
+
+const lowRisk = (why: string): string => `No review, as low-risk: ${why}.`;
+const BY_MEASUREMENT = lowRisk("a fixed rule applied to ledger figures, with no model involved");
+const BY_DATE = lowRisk("a fixed rule applied to dates, and the entry stays in the archive");
+
+export function maintain(draft: Draft, ledgers: TaskFacts[]): void {
+  draft.begin(DREAM);
+  for (const facts of ledgers.toSorted((a, b) => a.task.startedAt.localeCompare(b.task.startedAt)))
+    absorb(draft, facts);
+  for (const entry of draft.entries)
+    if (hasExpired(entry, draft)) draft.archive(entry, EXPIRED, lowRisk("a person set that end"));
+  capActive(draft);
+  mergeDuplicates(draft);
+  drainInbox(draft);
+  resolveContradictions(draft);
+  retire(draft, "learnings");
+  retire(draft, "inbox");
+}
+
+const ours = (entries: Entry[]): Entry[] => entries.filter(({ keeper }) => keeper === null);
+const lastSeen = ({ validated, added }: Entry): string => validated ?? added;
+
+/** Moves `from`'s evidence into `into`, whose words stay as they are. */
+export function merge(draft: Draft, from: Entry, into: Entry, review: string): void {
+  const [, later = draft.today] = [from, into].map(lastSeen).sort();
+  const merged = withEvidence(into, from.evidence, later);
+  if (merged !== into) draft.put("updated", merged, `It takes the evidence of ${from.id}.`);
+  draft.archive(from, `A duplicate of ${into.id}.`, review);
+}
+
+function mergeDuplicates(draft: Draft): void {
+  for (const { id } of ours(draft.entries).reverse()) {
+    const entry = draft.get(id);
+    const outranks = (other: Entry) => other.keeper !== null || other.place === "learnings" || entry?.place === "inbox";
+    const twin =
+      entry &&
+      draft.entries.find(
+        (other) => other !== entry && other.kind === entry.kind && outranks(other) && sameSubject(other, entry),
+      );
+    if (twin) merge(draft, entry, twin, lowRisk("the two have the same words, and the evidence is kept"));
+  }
+}
+
+export function drainInbox(draft: Draft, review = BY_MEASUREMENT): void {
+  for (const entry of ours(draft.in("inbox"))) {
+    const grounds = groundsOf(entry.evidence);
+    if (grounds) draft.put("promoted", { ...entry, place: "learnings" }, grounds, review);
+  }
+}
+
+/** Pairs of a route and a dead end that say the same thing. */
+export function contradictionsIn(draft: Draft): [Entry, Entry][] {
+  const learnings = draft.in("learnings");
+  const deadEnds = learnings.filter(({ kind }) => kind === "dead-end");
+  return learnings
+    .filter(({ kind }) => kind === "route")
+    .flatMap((route) =>
+      deadEnds.filter((deadEnd) => sameSubject(route, deadEnd)).map((deadEnd): [Entry, Entry] => [route, deadEnd]),
+    );
+}
+
+/** A person's word stands, then the side with more tasks, then the newer. Two people's words are left to them. */
+function resolveContradictions(draft: Draft): void {
+  for (const pair of contradictionsIn(draft)) {
+    if (!pair.every(({ id }) => draft.get(id)) || pair.every(({ keeper }) => keeper)) continue;
+    const [route, deadEnd] = pair;
+    const lead =
+      Number(route.keeper !== null) - Number(deadEnd.keeper !== null) ||
+      tasksIn(route.evidence) - tasksIn(deadEnd.evidence) ||
+      lastSeen(route).localeCompare(lastSeen(deadEnd));
+    const [winner, loser] = lead >= 0 ? [route, deadEnd] : [deadEnd, route];
+    draft.archive(
+      loser,
+      `It contradicts ${winner.id}, which has ${winner.keeper ? "a person's word" : "more or newer evidence"}.`,
+      BY_MEASUREMENT,
+    );
+    // The route stands, and what was measured against it counts as its losses.
+    const losses = loser.evidence.map(({ task }) => ({ task, outcome: "lost" as const }));
+    const results = [...route.results.filter(({ task }) => !losses.some((loss) => loss.task === task)), ...losses];
+    if (winner === route && losses.length > 0)
+      draft.put("updated", { ...route, results }, `${deadEnd.id} measured it as a loss.`);
+  }
+}
+
+function retire(draft: Draft, place: keyof typeof CAPS): void {
+  for (const entry of ours(draft.in(place))) {
+    if (hasStoppedWinning(entry.results))
+      draft.archive(entry, `It lost in the last ${LOSSES_TO_RETIRE} tasks that tried it.`, BY_MEASUREMENT);
+    else if (daysBetween(lastSeen(entry), draft.today) > STALE_DAYS[place])
+      draft.archive(entry, `Nothing has borne it out for ${STALE_DAYS[place]} days.`, BY_DATE);
+  }
+  const surplus = byValue(ours(draft.in(place)), draft.today, STALE_DAYS[place]).slice(CAPS[place]);
+  for (const entry of surplus)
+    draft.archive(entry, `The weakest of more than ${CAPS[place]} entries in the ${place}.`, BY_MEASUREMENT);
+}
+
+/**
+ * The most worth keeping first. Worth fades with age, or a full memory could take in nothing new. A dead end saves one
+ * round at most. And a second route for one kind of task is worth less than the only one for another.
+ */
+function byValue(entries: Entry[], today: string, staleDays: number): Entry[] {
+  const valued = entries.toReversed().map((entry) => {
+    const freshness = 1 - daysBetween(lastSeen(entry), today) / (2 * staleDays);
+    return { entry, value: worthOf(entry) * freshness * (entry.kind === "dead-end" ? DEAD_END_WEIGHT : 1) };
+  });
+  const alike = new Map<string, number>();
+  for (const one of valued.sort((a, b) => b.value - a.value)) {
+    const nth = (alike.get(one.entry.fits) ?? 0) + 1;
+    alike.set(one.entry.fits, nth);
+    one.value /= nth;
+  }
+  return valued.sort((a, b) => b.value - a.value).map(({ entry }) => entry);
+}

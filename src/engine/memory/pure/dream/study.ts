@@ -1,0 +1,112 @@
+import { byteLength } from "../../../base/text/cut.ts";
+import { fenced, oneLine } from "../../../base/text/inert.ts";
+import { driverOf, reviewerOf } from "../../../config/agent.ts";
+import type { Config } from "../../../config/schema.ts";
+import type { Draft } from "../entries/draft.ts";
+import { daysBetween } from "../entries/expiry.ts";
+import { describeEvidence, describeResults } from "../entries/render.ts";
+import type { Entry } from "../entries/schema.ts";
+import { measuredIn, type TaskFacts } from "./harvest.ts";
+import { type Checked, check, type Ledgers, type Operation } from "./operations.ts";
+
+// What the dream's two agents are shown, and what becomes of their answers.
+
+const SECTION_BYTES = 16_000;
+const ROUNDS_A_TASK = 20;
+export const NIGHTS_OFFERED = 3;
+
+/** An operation, and what the second agent said of it. */
+export interface Reviewed {
+  operation: Operation;
+  pass: boolean;
+  /** Names the reviewer, its words and its transcript. */
+  review: string;
+}
+
+/** Why the dream asks no agent, or null if it may. */
+export function whyNoAgent(config: Config | null): string | null {
+  if (!config) return "No agent was asked, since the configuration cannot be read.";
+  if (!config.memory["dream-agent"]) return "No agent was asked, since memory.dream-agent is false.";
+  return driverOf(reviewerOf(config)) === "tune"
+    ? "No agent is configured that can read, so only the fixed rules ran."
+    : null;
+}
+
+/** A run that is killed, or cannot push, leaves no trace of what it spent. So the same news is not offered for ever. */
+export const isOverdue = ({ books, today }: Draft): boolean =>
+  books.unstudied && books.learnt !== null && daysBetween(books.learnt, today) >= NIGHTS_OFFERED;
+
+function describe({ id, kind, text, fits, why, avoid, keeper, source, evidence, results }: Entry): string {
+  const fields = {
+    id,
+    kind,
+    text,
+    fits,
+    why,
+    avoid,
+    source: source.name,
+    results: describeResults(results),
+    evidence: evidence.map(describeEvidence).join("; "),
+  };
+  const filled = Object.entries(fields).filter(([, value]) => value !== "");
+  return JSON.stringify({ ...Object.fromEntries(filled), ...(keeper && { person: true }) });
+}
+
+/** As many whole lines as fit, as data. */
+function section(title: string, lines: string[]): string {
+  let left = SECTION_BYTES;
+  const shown = lines.filter((line) => {
+    left -= byteLength(line) + 1;
+    return left >= 0;
+  });
+  const rest = shown.length < lines.length ? `\n\n${lines.length - shown.length} older ones are not shown.` : "";
+  return `## ${title}\n\n${fenced(shown.join("\n") || "None.")}${rest}`;
+}
+
+export function studyPrompt(method: string, draft: Draft, ledgers: TaskFacts[]): string {
+  const rounds = ledgers.flatMap((facts) =>
+    measuredIn(facts)
+      .sort((a, b) => Math.abs(b.evidence.gain) - Math.abs(a.evidence.gain))
+      .slice(0, ROUNDS_A_TASK)
+      .map(({ round, evidence }) => `${describeEvidence(evidence)}; ${round.verdict}: ${oneLine(round.idea, 160)}`),
+  );
+  const newestIn = (place: Entry["place"]) => draft.in(place).reverse().map(describe);
+  return [
+    method,
+    section("The inbox", newestIn("inbox")),
+    section("Learnings", newestIn("learnings")),
+    section("Standing rules", newestIn("active")),
+    section("Measured rounds of the latest tasks", rounds),
+  ].join("\n\n");
+}
+
+export function reviewPrompt(
+  method: string,
+  draft: Draft,
+  proposals: { operation: Operation; checked: Extract<Checked, { kind: "valid" }> }[],
+): string {
+  const parts = proposals.map(({ operation, checked: { entry, evidence } }, at) => {
+    const into = operation.op === "merge" ? draft.get(operation.into) : undefined;
+    const lines = [
+      JSON.stringify(operation),
+      `The entry: ${describe(entry)}`,
+      ...(into ? [`Into: ${describe(into)}`] : []),
+      ...evidence.map((piece) => `From the ledger, ${describeEvidence(piece)}. Its idea: ${piece.idea}`),
+    ];
+    return `## Operation ${at + 1}\n\n${fenced(lines.join("\n"))}`;
+  });
+  return [method, ...parts].join("\n\n");
+}
+
+export const describeRefusal = ({ op, id }: Operation, problem: string): string => `Refused to ${op} ${id}: ${problem}`;
+
+/** Applies what passed review, checked again since the memory may have changed meanwhile. Returns the refusals. */
+export function applyReviewed(draft: Draft, reviewed: Reviewed[], ledgers: Ledgers): string[] {
+  return reviewed.flatMap(({ operation, pass, review }) => {
+    if (!pass) return describeRefusal(operation, review);
+    const checked = check(draft, operation, ledgers);
+    if (checked.kind === "refused") return describeRefusal(operation, `${checked.problem}.`);
+    checked.apply(review);
+    return [];
+  });
+}

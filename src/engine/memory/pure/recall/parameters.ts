@@ -1,0 +1,56 @@
+import { jsonIn } from "../../../base/text/json.ts";
+import type { Point, Space } from "../../../config/tune-space.ts";
+import type { RoundSummary } from "../../../records/records.ts";
+import { axisOf } from "../../../search/tune/axis.ts";
+import { routesInBrief } from "./recall.ts";
+
+// A route's values live in its text alone, so a person can write or correct one by hand.
+
+/** Past this many, the task is unlike those that are remembered, and the search does better alone. */
+const MOST_TRIED = 3;
+
+export function formatPoint(point: Point): string {
+  const spell = (value: Point[string]) => (/^[\w.+-]*\w$/.test(String(value)) ? value : JSON.stringify(value));
+  return `Set ${Object.entries(point)
+    .map(([name, value]) => `${name}=${spell(value)}`)
+    .join(", ")}`;
+}
+
+/** The `name=value` pairs of a text that the space has, each brought into its range. */
+export function pointIn(text: string, space: Space): Point {
+  const point: Point = {};
+  for (const [, name = "", quoted, bare = ""] of text.matchAll(
+    /(?<![\w.-])([\w.-]+)`?\s*=\s*`?(?:("(?:[^"\\]|\\.)*")|([\w.+-]*\w))/g,
+  )) {
+    const parameter = Object.hasOwn(space, name) ? space[name] : undefined;
+    if (!parameter) continue;
+    const spelt = quoted ? String(jsonIn(quoted) ?? quoted.slice(1, -1)) : bare;
+    if (parameter.choices) {
+      const choice = parameter.choices.find((value) => String(value) === spelt || value === Number(spelt));
+      if (choice !== undefined) point[name] = choice;
+    } else if (spelt !== "" && Number.isFinite(Number(spelt))) {
+      const axis = axisOf(name, parameter);
+      point[name] = axis.decode(axis.encode(Math.max(parameter.min, Number(spelt))));
+    }
+  }
+  return point;
+}
+
+export interface Tuning {
+  space: Space;
+  /** The incumbent's values, which fill what a route leaves open. */
+  current: Point;
+  tried: Point[];
+  history: RoundSummary[];
+}
+
+/** The brief's best route that names values which this task has not tried. */
+export function rememberedPoint(
+  brief: string,
+  { space, current, tried, history }: Tuning,
+): { id: string; point: Point } | null {
+  if (history.filter(({ memory }) => memory?.used.length).length >= MOST_TRIED) return null;
+  const same = (a: Point, b: Point) => Object.keys(space).every((name) => a[name] === b[name]);
+  const points = routesInBrief(brief).map(({ id, text }) => ({ id, point: { ...current, ...pointIn(text, space) } }));
+  return points.find(({ point }) => ![current, ...tried].some((other) => same(point, other))) ?? null;
+}

@@ -1,0 +1,269 @@
+import { ticks } from "d3-array";
+import { plural } from "../../base/text/cut.ts";
+import { formatMetric } from "../../base/text/number.ts";
+import { xmlText } from "../../base/text/xml.ts";
+import type { RoundSummary } from "../../records/records.ts";
+import type { Claim } from "../../records/search.ts";
+import type { TaskState } from "../../state/state.ts";
+import { baselineOf, bestOf, claimOf, oriented } from "../../state/values.ts";
+import { noiseOf } from "../../stats/belief.ts";
+import { fateOf } from "../parts/fate.ts";
+import { arrow, COLOURS, diamond, LOOKS, type Look, label, pathAt, px } from "./marks.ts";
+import { countingScale, type Scale, scaleFor, shareOf } from "./scale.ts";
+
+export const CHART_FILE = "chart.svg";
+
+const WIDTH = 820;
+const PLOT = { left: 72, right: 730, top: 40, bottom: 300 };
+/** The row under the plot, for rounds that have no score. */
+const STRIP_Y = 316;
+const AXIS_Y = 342;
+const LEGEND_Y = 372;
+/** Nineteen in twenty runs of the incumbent fall within so many standard deviations. */
+const BAND = 2;
+/** The chart is behind by at most about one part in so many of the rounds. */
+const FRESHNESS = 50;
+
+/** Drawing takes time in proportion to the rounds, so it is done more seldom as they grow, and a round's share stays the same. */
+export const isChartDue = (rounds: number): boolean => rounds % Math.max(1, Math.round(rounds / FRESHNESS)) === 0;
+
+/** The incumbent from the `after`th round on. */
+interface Step {
+  after: number;
+  level: number;
+  noise: number;
+}
+
+interface Frame {
+  scale: Scale;
+  x: (position: number) => number;
+  y: (value: number) => number;
+}
+
+/** Every round in the order of its verdict, the incumbent's line and the noise around it. It needs no style sheet or script. */
+export function chartSvg(task: TaskState, history: RoundSummary[]): string {
+  const { metric, direction } = task.settings.evaluation;
+  const steps = stepsOf(task, history);
+  const scale = scaleOf(task, history, steps);
+  const slots = Math.max(history.length, 5) + 0.5;
+  const frame: Frame = {
+    scale,
+    x: (position) => PLOT.left + ((PLOT.right - PLOT.left) * position) / slots,
+    y: (value) => PLOT.bottom - (PLOT.bottom - PLOT.top) * shareOf(scale, value),
+  };
+  const subject = metric ? xmlText(metric, 60) : "Checks that pass";
+  const aim = `${metric && direction === "minimize" ? "lower" : "higher"} is better`;
+  const count = history.length === 0 ? "no rounds yet" : plural(history.length, "round");
+  const { drawing, height } = legend(task, history, steps, scale);
+  return `${[
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${height}" viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${subject} by round, ${count}" font-family="system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif" font-size="13" fill="${COLOURS.text}" stroke-width="1.5">`,
+    label({ x: PLOT.left, y: 22 }, `<tspan font-size="15" font-weight="600">${subject}</tspan> · ${aim}`),
+    label({ x: PLOT.right, y: 22 }, count, 'text-anchor="end"'),
+    ...axes(task, history, frame),
+    ...incumbent(steps, frame),
+    ...whisker(task, frame),
+    ...landmarks(task, frame),
+    ...marks(task, history, frame),
+    ...drawing,
+    "</svg>",
+  ].join("\n")}\n`;
+}
+
+const scoreOf = ({ settings }: TaskState, { metric, passed }: RoundSummary): number | null =>
+  settings.evaluation.metric ? metric : (passed ?? null);
+
+const isOff = ({ low, high }: Scale, value: number | null): boolean => value !== null && (value > high || value < low);
+
+function lookOf(task: TaskState, round: RoundSummary): Look {
+  const fate = fateOf(task, round);
+  return fate === "discarded" && !round.valid && round.metric !== null ? "failed a check" : fate;
+}
+
+function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
+  const { evaluation } = task.settings;
+  const noiseNow = noiseOf(task.search.belief) ?? 0;
+  const passing = task.baseline?.checks.filter(({ status }) => status === "passed").length;
+  const start = evaluation.metric ? baselineOf(task) : (passing ?? null);
+  const steps = history.flatMap(({ verdict, estimate, passed }, index): Step[] => {
+    if (!evaluation.metric)
+      return verdict === "kept" && passed !== undefined ? [{ after: index + 1, level: passed, noise: 0 }] : [];
+    if (!estimate) return [];
+    return [{ after: index + 1, level: oriented(evaluation, estimate.level), noise: estimate.noise ?? noiseNow }];
+  });
+  // What was built has its baseline at the end of the build.
+  const first = task.build ? (steps[0]?.after ?? history.length + 1) - 1 : 0;
+  if (start !== null && (evaluation.metric || !task.build))
+    steps.unshift({ after: first, level: start, noise: steps[0]?.noise ?? noiseNow });
+  // Repeats, reverts and pruning move the level between rounds.
+  const best = evaluation.metric ? bestOf(task) : null;
+  if (best !== null) steps.push({ after: history.length + 0.25, level: best, noise: steps.at(-1)?.noise ?? noiseNow });
+  return steps;
+}
+
+function scaleOf(task: TaskState, history: RoundSummary[], steps: Step[]): Scale {
+  const { metric, target } = task.settings.evaluation;
+  const scores = history.flatMap((round) => scoreOf(task, round) ?? []);
+  const checks = (task.incumbent ?? task.build?.measurement)?.checks.length ?? 1;
+  if (!metric) return countingScale(scores.reduce((a, b) => Math.max(a, b), checks));
+  const last = steps.at(-1);
+  const claim = claimOf(task);
+  const levels = steps.map(({ level }) => level);
+  const result = [
+    ...(last ? [-BAND, BAND].map((sds) => last.level + sds * last.noise) : []),
+    ...(claim ? [claim.result, ...intervalOf(claim)] : []),
+  ];
+  const scale = scaleFor({ scores, landmarks: levels, result });
+  // A target is worth at most half of the plot.
+  const near = target !== undefined && Math.max(scale.low - target, target - scale.high) < scale.high - scale.low;
+  return near ? scaleFor({ scores, landmarks: levels, result: [...result, target] }) : scale;
+}
+
+function axes(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame): string[] {
+  const rule = (at: number, opacity: number) =>
+    `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-opacity="${opacity}" stroke-width="1"/>`;
+  const atLeft = (at: number, words: string) => label({ x: PLOT.left - 8, y: at + 4 }, words, 'text-anchor="end"');
+  const rounds = ticks(0, Math.max(history.length, 5), 10).filter(
+    (round) => round > 0 && round <= history.length && Number.isInteger(round),
+  );
+  return [
+    ...scale.ticks.flatMap((value) => [rule(y(value), 0.2), atLeft(y(value), tickText(value, scale.ticks))]),
+    history.some((round) => scoreOf(task, round) === null) ? atLeft(STRIP_Y, "no score") : "",
+    rule(AXIS_Y - 16, 0.6),
+    atLeft(AXIS_Y - 4, "round"),
+    ...rounds.map((round) => label({ x: x(round), y: AXIS_Y }, String(round), 'text-anchor="middle"')),
+  ].filter(Boolean);
+}
+
+/** With as many decimals as any of its neighbours, or with an exponent where that is much shorter. */
+function tickText(value: number, neighbours = [value]): string {
+  const withExponent = (number: number) => number.toExponential().replace("+", "");
+  const isLong = (number: number) =>
+    String(number).includes("e") || (String(number).length > 7 && withExponent(number).length < String(number).length);
+  if (neighbours.some(isLong)) return value === 0 ? "0" : withExponent(value);
+  return value.toFixed(Math.max(...neighbours.map((number) => String(number).split(".")[1]?.length ?? 0)));
+}
+
+function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
+  // A line along the plot's edge would give a level that the incumbent never had, so it drops in from there.
+  const entry = all.findIndex(({ level }) => !isOff(scale, level));
+  const steps = all.map((step, index) => ({
+    ...step,
+    after: Math.max(step.after, index < entry ? (all[entry]?.after ?? 0) : 0),
+  }));
+  if (steps.length === 0) return [];
+  const edge = (sds: number) =>
+    steps
+      .map(({ after, level, noise }) => ({ x: px(x(after)), y: px(y(level + sds * noise)) }))
+      .filter((point, index, all) => point.y !== all[index - 1]?.y);
+  const forth = (sds: number) =>
+    `${edge(sds)
+      .map((point, index) => (index === 0 ? `M${point.x} ${point.y}` : `H${point.x}V${point.y}`))
+      .join("")}H${PLOT.right}`;
+  const back = edge(-BAND)
+    .toReversed()
+    .map((point) => `V${point.y}H${point.x}`);
+  return [
+    ...(steps.some(({ noise }) => noise > 0)
+      ? [`<path data-part="noise" d="${forth(BAND)}${back.join("")}z" fill="${COLOURS.line}" fill-opacity=".17"/>`]
+      : []),
+    `<path data-part="incumbent" d="${forth(0)}" fill="none" stroke="${COLOURS.line}" stroke-width="2"/>`,
+  ];
+}
+
+/** The 95% interval of the claim's gain, laid around its result. */
+function intervalOf(claim: Claim | null): number[] {
+  if (!claim || claim.high === null) return [];
+  const margin = claim.high - claim.gain;
+  return [claim.result - margin, claim.result + margin];
+}
+
+function whisker(task: TaskState, { y }: Frame): string[] {
+  const [from, to] = intervalOf(claimOf(task)).map((end) => px(y(end)));
+  if (from === to) return [];
+  return [`<path d="M${PLOT.right - 4} ${from}h8m-4 0V${to}m-4 0h8" fill="none" stroke="${COLOURS.claim}"/>`];
+}
+
+/** The baseline, the target and the claim, named in the right margin. */
+function landmarks(task: TaskState, { scale, y }: Frame): string[] {
+  const { metric, target } = task.settings.evaluation;
+  if (!metric) return [];
+  const all = [
+    { name: "baseline", value: baselineOf(task) },
+    { name: "target", value: target ?? null },
+    { name: "fresh seeds", value: claimOf(task)?.result ?? null },
+  ].flatMap(({ name, value }) => (value === null ? [] : [{ name, value, at: y(value) }]));
+  let below = 0;
+  return all
+    .sort((a, b) => a.at - b.at)
+    .flatMap(({ name, value, at }) => {
+      const off = value > scale.high ? " ↑" : value < scale.low ? " ↓" : "";
+      const isClaim = name === "fresh seeds";
+      const top = Math.max(at - 2, below);
+      below = top + 31;
+      const paint = isClaim ? `fill="${COLOURS.claim}"` : "";
+      const figure = tickText(Number(value.toPrecision(5)));
+      return [
+        isClaim
+          ? `<path data-part="claim" d="${pathAt({ x: PLOT.right, y: at }, diamond(6))}" ${paint}/>`
+          : !off &&
+            `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-width="1" stroke-dasharray="4 4"/>`,
+        label({ x: PLOT.right + 10, y: top }, name + off, paint),
+        label({ x: PLOT.right + 10, y: top + 14 }, figure, paint),
+      ].filter((part) => typeof part === "string");
+    });
+}
+
+function marks(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame): string[] {
+  const radius = history.length > 400 ? 2 : history.length > 60 ? 3 : 4;
+  const placed = history.map((round, index) => ({ round, index, look: lookOf(task, round) }));
+  // The keeps come last, so that nothing hides them.
+  return Object.entries(LOOKS).flatMap(([name, { shape, paint, size }]) => {
+    const paths = placed
+      .filter(({ look }) => look === name)
+      .map(({ round, index }) => {
+        const score = scoreOf(task, round);
+        const off = score === null ? 0 : Number(score > scale.high) - Number(score < scale.low);
+        const point = { x: x(index + 1), y: score === null ? STRIP_Y : y(score) - off * 3 };
+        const path = pathAt(point, off ? arrow(off * (radius + 1)) : shape(px(radius * size)));
+        const words = `Round ${round.number}, ${name}${score === null ? "" : `, ${formatMetric(score)}`}: ${round.idea}`;
+        return `<path data-round="${round.number}" d="${path}"><title>${xmlText(words, 120)}</title></path>`;
+      });
+    return paths.length > 0 ? [`<g data-fate="${name}" ${paint}>`, ...paths, "</g>"] : [];
+  });
+}
+
+/** It names only what the chart holds. */
+function legend(
+  task: TaskState,
+  history: RoundSummary[],
+  steps: Step[],
+  scale: Scale,
+): { drawing: string[]; height: number } {
+  const looks = new Set<string>(history.map((round) => lookOf(task, round)));
+  const shown = Object.entries(LOOKS).filter(([name]) => looks.has(name));
+  const entries = [
+    steps.length > 0 && { name: "incumbent", path: "m-7 0h14", paint: `stroke="${COLOURS.line}" stroke-width="2"` },
+    steps.some(({ noise }) => noise > 0) && {
+      name: `noise, ±${BAND} sd`,
+      path: "m-7 -6h14v12h-14z",
+      paint: `fill="${COLOURS.line}" fill-opacity=".25"`,
+    },
+    ...[...shown.filter(([name]) => name === "kept"), ...shown.filter(([name]) => name !== "kept")].map(
+      ([name, { shape, paint, size }]) => ({ name, path: shape(px(3.5 * size)), paint }),
+    ),
+    history.some((round) => isOff(scale, scoreOf(task, round))) && {
+      name: "off the scale",
+      path: arrow(4),
+      paint: LOOKS.discarded.paint,
+    },
+  ].filter((entry) => entry !== false);
+  const next = { x: PLOT.left + 7, y: LEGEND_Y };
+  const drawing = entries.flatMap(({ name, path, paint }) => {
+    const width = 36 + name.length * 6.8;
+    if (next.x + width > WIDTH + 14) Object.assign(next, { x: PLOT.left + 7, y: next.y + 22 });
+    const { x, y } = next;
+    next.x += width;
+    return [`<path d="${pathAt({ x, y: y - 4 }, path)}" ${paint}/>`, label({ x: x + 12, y }, name)];
+  });
+  return { drawing, height: next.y + 12 };
+}

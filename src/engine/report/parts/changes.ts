@@ -1,0 +1,53 @@
+import type { RoundSummary } from "../../records/records.ts";
+import type { TaskState } from "../../state/state.ts";
+import { type Fate, fateOf } from "./fate.ts";
+
+export type Row = Omit<RoundSummary, "parameters" | "tried" | "memory">;
+
+/** One commit that was kept. Rounds that were kept together share it, and its gain. */
+export interface Change {
+  rounds: [Row, ...Row[]];
+  fate: Fate;
+  /** The search's estimate, where positive is better. Null if there is none, as for a round of a build. */
+  gain: number | null;
+}
+
+export interface Changes {
+  /** Oldest first. */
+  all: Change[];
+  /** Those that are part of the result, the largest gain first. */
+  held: Change[];
+  /** How many kept rounds are too old for the state to hold. */
+  untold: number;
+}
+
+/** Without the `history`, only the latest keeps are known. */
+export function changesOf(task: TaskState, history?: Row[]): Changes {
+  const built = task.recent.filter((row) => !task.kept.some(({ number }) => number === row.number));
+  const groups = new Map<string | null, Change["rounds"]>();
+  for (const row of (history ?? [...built, ...task.kept]).filter(({ verdict }) => verdict === "kept")) {
+    const earlier = groups.get(row.commit);
+    groups.set(row.commit, earlier ? [...earlier, row] : [row]);
+  }
+
+  let gained = 0;
+  const known = [...groups.values()].map((rounds): Change[] => {
+    const before = gained;
+    const estimate = rounds.findLast((round) => round.estimate)?.estimate;
+    gained = estimate?.gained ?? gained;
+    // The difference of two sums carries the noise of binary fractions.
+    const gain = estimate ? Number((gained - before).toPrecision(10)) : null;
+    // A person can revert one of several. What the others gain without it is not known.
+    return [...new Set(rounds.map((round) => fateOf(task, round)))].flatMap((fate, _, fates) => {
+      const [first, ...rest] = rounds.filter((round) => fateOf(task, round) === fate);
+      return first ? [{ rounds: [first, ...rest], fate, gain: fates.length > 1 ? null : gain }] : [];
+    });
+  });
+  // What came before the oldest that is known would be taken for its gain.
+  const all = known.slice(!history && task.kept.length < task.tally.kept ? 1 : 0).flat();
+  return {
+    all,
+    held: all.filter(({ fate }) => fate === "kept").sort((a, b) => (b.gain ?? 0) - (a.gain ?? 0)),
+    untold: Math.max(0, task.tally.kept + (task.build?.kept ?? 0) - all.flatMap(({ rounds }) => rounds).length),
+  };
+}

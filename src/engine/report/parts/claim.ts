@@ -1,0 +1,120 @@
+import { formatSeconds } from "../../base/duration.ts";
+import { bullets } from "../../base/text/blocks.ts";
+import { listSome, plural } from "../../base/text/cut.ts";
+import { inline } from "../../base/text/inert.ts";
+import { formatEstimate } from "../../base/text/number.ts";
+import type { Claim } from "../../records/search.ts";
+import { reachedTarget } from "../../records/stops.ts";
+import { needsSeed, readsSeed } from "../../search/conclude.ts";
+import { planOf } from "../../search/work.ts";
+import type { TaskState } from "../../state/state.ts";
+import { claimOf, holdsKeep, oriented } from "../../state/values.ts";
+import { noiseOf } from "../../stats/belief.ts";
+import type { GainClaim } from "../../stats/claim.ts";
+
+const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
+
+function gainText({ gain, low, high }: GainClaim): string {
+  if (low === null || high === null) return `${formatEstimate(gain)} (too few runs for an interval)`;
+  const exact = low === high ? ", as the runs agree exactly" : "";
+  return `${formatEstimate(gain)} (95% interval ${formatEstimate(low)} to ${formatEstimate(high)}${exact})`;
+}
+
+function holdoutText({ holdout }: Claim): string {
+  if (!holdout) return "";
+  const { gain } = holdout;
+  if (gain === null)
+    return "The holdout's command failed or printed no metric; its logs are in the ledger, under measurements.";
+  return `On the holdout the ${gain < 0 ? "result is worse, with a gain of" : "gain is"} ${gainText({ ...holdout, gain })}.`;
+}
+
+/** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
+export function claimLine(task: TaskState): string {
+  const { metric } = task.settings.evaluation;
+  if (!metric || task.status !== "done" || !task.baseline) return "";
+  return [...claimSentences(task, metric), missedLine(task)].filter(Boolean).join(" ");
+}
+
+/** Null if there is no target, or it was reached. A mean beyond the target does not confirm it, but has not missed it. */
+export function shortfallOf(task: TaskState): "missed" | "unconfirmed" | null {
+  const { evaluation } = task.settings;
+  if (evaluation.target === undefined || reachedTarget(task.stop?.reason)) return null;
+  const claim = claimOf(task);
+  return claim && oriented(evaluation, claim.result - evaluation.target) >= 0 ? "unconfirmed" : "missed";
+}
+
+function missedLine(task: TaskState): string {
+  const shortfall = shortfallOf(task);
+  const outcome = shortfall === "missed" ? "not reached" : "met on average, but not confirmed";
+  return shortfall ? `The target of ${task.settings.evaluation.target} was ${outcome}.` : "";
+}
+
+/** For under a headline that has given the two means. */
+export function confirmationLine(task: TaskState, claim: Claim): string {
+  const runs = `Baseline and result were both run again, on ${plural(claim.seeds, "seed")} that the search never used.`;
+  return [`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task)]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function claimSentences(task: TaskState, metric: string): (string | false)[] {
+  const claim = claimOf(task);
+  const none = "No gain was confirmed";
+  if (task.tally.kept === 0) return [`${none}: nothing was kept.`];
+  if (!holdsKeep(task)) return [`${none}: all that was kept has been reverted.`];
+  if (!claim && task.search.triedCommit === task.head) return [`${none}: the runs on fresh seeds failed.`];
+  if (!claim && planOf(task).claimPairs === 0) return [`${none}: the hours left no room for runs on fresh seeds.`];
+  if (!claim) return [`${none}: the task ended before its result was run on fresh seeds.`];
+
+  const seeds = claim.oneSeed ? "one seed" : plural(claim.seeds, "fresh seed");
+  const measured = `${metric} went from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)} on ${seeds}`;
+  if (claim.confirmed) return [`Confirmed gain of ${gainText(claim)}: ${measured}.`, holdoutText(claim)];
+  return [
+    `${none}.`,
+    holdoutText(claim),
+    `${claim.holdout ? "On the search's data, " : ""}${measured}, ${claim.oneSeed ? "which may be a lucky one" : `a difference of ${gainText(claim)}`}.`,
+    claim.oneSeed &&
+      "The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.",
+    claim.failures > 0 && `The result failed on ${plural(claim.failures, "more seed")}.`,
+  ];
+}
+
+export const selfReportedLine = ({ settings }: TaskState): string =>
+  `${settings.evaluation.metric} is self-reported: editable code prints it. To fix that, have run save its output, and set score to protected code that reads it as data.`;
+
+/** What a reader should know before believing the numbers. */
+export function caveatsOf(task: TaskState): string[] {
+  const { settings, footprint, search, pushedByOthers, incumbent } = task;
+  const { metric, noise, holdout } = settings.evaluation;
+  if (!metric || !incumbent) return [];
+  const seedless = needsSeed(task) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
+  return [
+    seedless &&
+      `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,
+    !seedless &&
+      noise === "auto" &&
+      noiseOf(search.belief) === 0 &&
+      "Every seed gave the same number, so the evaluation is taken for exact. If it should vary, check that the seed is really used.",
+    footprint.selfReported && selfReportedLine(task),
+    holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
+    search.prunedRounds.length > 0 &&
+      `Pruning took out the changes of round ${listSome(search.prunedRounds.map(String), 20)}, which did nothing measurable.`,
+    pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
+  ].filter((caveat) => typeof caveat === "string");
+}
+
+export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).map((caveat) => inline(caveat, 600)));
+
+/** How the hours will be spent. */
+export function planLine(task: TaskState): string {
+  if (!task.settings.evaluation.metric || !task.incumbent) return "";
+  const { rounds, runSeconds, ideaSeconds, claimPairs, pruneRuns } = planOf(task);
+  const pruning = pruneRuns > 0 ? `up to ${plural(pruneRuns, "run")}` : "none";
+  const claim =
+    claimPairs > 0
+      ? `${plural(claimPairs, "pair")} of runs for the claim and ${pruning} for pruning`
+      : "no runs for a claim; raise budget.hours to get one";
+  const fit =
+    rounds >= task.budget.rounds ? `the budget of ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;
+  return `At ${formatSeconds(runSeconds)} a run and ${task.rounds === 0 ? "an assumed " : ""}${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
+}

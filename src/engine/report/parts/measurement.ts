@@ -1,0 +1,91 @@
+import { formatSeconds } from "../../base/duration.ts";
+import { bullets, section, table } from "../../base/text/blocks.ts";
+import { plural, tail } from "../../base/text/cut.ts";
+import { code, fenced, inline } from "../../base/text/inert.ts";
+import { formatMetric, formatPercentChange } from "../../base/text/number.ts";
+import type { Measurement } from "../../records/measurement.ts";
+import type { Phases } from "../../records/resources.ts";
+import type { Spend } from "../../records/spend.ts";
+import { costLine } from "./progress.ts";
+
+// The sections that every report of a measurement has.
+
+const LOG_BYTES = 6000;
+const LAYERS = { L0: "preconditions", L1: "commands", L2: "review" };
+const PHASES: [keyof Phases, string][] = [
+  ["agent", "agent"],
+  ["waiting", "waiting for a device"],
+  ["setup", "setup"],
+  ["evaluation", "evaluation"],
+  ["review", "review"],
+  ["harness", "harness"],
+];
+
+export function checksSection({ checks }: Measurement): string {
+  const passedTests = checks.filter(({ kind, status }) => kind === "test" && status === "passed");
+  const shown = checks.filter(({ kind, status }) => kind !== "test" || status !== "passed");
+  const rows = shown.map(({ layer, kind, name, status, detail, seconds }) => [
+    layer,
+    `${kind} ${code(name)}`,
+    `${status === "passed" || status === "skipped" ? status : `**${status}**`}${detail && `: ${inline(detail)}`}`,
+    seconds > 0 ? formatSeconds(seconds) : "",
+  ]);
+  const idle = Object.entries(LAYERS).filter(([layer]) => !checks.some((check) => check.layer === layer));
+  const tests = passedTests.length > 0 ? [["L1", plural(passedTests.length, "test"), "passed", ""]] : [];
+  const all = [...tests, ...rows, ...idle.map(([layer, name]) => [layer, name, "none ran", ""])];
+  const byLayer = all.toSorted(([a = ""], [b = ""]) => a.localeCompare(b));
+  return section("Checks", table(["Layer", "Check", "Result", "Time"], byLayer, 10_000));
+}
+
+/** What else the evaluation printed, beside the incumbent's. The `main` one is judged against an estimate, not against one run. */
+export function metricsSection({ metrics }: Measurement, incumbent: Measurement | null, main?: string): string {
+  const before = new Map(Object.entries(incumbent?.metrics ?? {}));
+  const rows = Object.entries(metrics)
+    .filter(([name]) => name !== main)
+    .map(([name, value]) => {
+      const then = before.get(name);
+      const change =
+        then === undefined ? ["", ""] : [formatMetric(then), then === value ? "" : formatPercentChange(then, value)];
+      return [code(name), formatMetric(value), ...(before.size > 0 ? change : [])];
+    });
+  return section(
+    "Other metrics",
+    table(["Reported", "Value", ...(before.size > 0 ? ["Incumbent's run", "Change"] : [])], rows, 3000),
+  );
+}
+
+export function costSection(spend: Spend, measurement: Measurement | null, phases: Phases = {}): string {
+  const parts = PHASES.flatMap(([phase, name]) => {
+    const seconds = phases[phase] ?? 0;
+    return seconds >= 0.05 ? [`${name} ${formatSeconds(seconds)}`] : [];
+  });
+  const facts = {
+    Time: `${formatSeconds(spend.seconds)}${parts.length > 0 ? ` (${parts.join(", ")})` : ""}`,
+    Model: costLine(spend),
+    ...(measurement && machineOf(measurement)),
+  };
+  const items = Object.entries(facts).flatMap(([name, text]) => (text ? [`**${name}:** ${inline(text, 600)}`] : []));
+  return section("Resources and cost", bullets(items));
+}
+
+function machineOf({ testbed, resources, seed }: Measurement): Record<string, string> {
+  const { gpus, gpuDriver, cpu, memoryGb, sandbox } = testbed;
+  const { devices = [], peakGpuMib = null, meanGpuPercent = null } = resources ?? {};
+  const cards = [...new Set(gpus)].map((name) => {
+    const count = gpus.filter((gpu) => gpu === name).length;
+    return count > 1 ? `${count} × ${name}` : name;
+  });
+  const list = (...items: (string | false | null)[]) => items.filter(Boolean).join(", ");
+  return {
+    Used: list(
+      ...devices,
+      peakGpuMib !== null && `${(peakGpuMib / 1024).toFixed(1)} GiB of GPU memory at the peak`,
+      meanGpuPercent !== null && `${Math.round(meanGpuPercent)}% busy on average`,
+    ),
+    Machine: `${list(...cards, gpuDriver && `driver ${gpuDriver}`, cpu, `${memoryGb} GB`)}. Sandbox: ${sandbox}`,
+    Seed: String(seed),
+  };
+}
+
+export const logSection = (log: string): string =>
+  section("The end of the log", log.trim() && fenced(tail(log, LOG_BYTES)));

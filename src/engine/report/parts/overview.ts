@@ -1,0 +1,134 @@
+import { listSome, plural } from "../../base/text/cut.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { formatEstimate, formatGain, formatPercentChange } from "../../base/text/number.ts";
+import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
+import { experimentBranch, shortSha } from "../../records/refs.ts";
+import type { Claim } from "../../records/search.ts";
+import { budgetIn, labelRemoved, SOLVED, wasClosed } from "../../records/stops.ts";
+import { hasKept, isBuilding, standingOf } from "../../state/build.ts";
+import { isDrafting } from "../../state/draft.ts";
+import type { TaskState } from "../../state/state.ts";
+import { claimOf, spell } from "../../state/values.ts";
+import { noiseOf } from "../../stats/belief.ts";
+import type { Changes } from "./changes.ts";
+import { claimLine, confirmationLine, shortfallOf } from "./claim.ts";
+import { ceilingHint, resultLine, spendLine } from "./progress.ts";
+
+// The questions of the morning, answered in plain sentences for the pull request, the hand-off and the terminal.
+
+const NAMED_CHANGES = 3;
+
+const isSolved = ({ stop }: TaskState): boolean => stop?.reason === SOLVED;
+const confirmedClaim = (task: TaskState): Claim | null =>
+  task.status === "done" && claimOf(task)?.confirmed ? claimOf(task) : null;
+const sentence = (text: string): string => text.replace(/(?<![.?!"])$/, ".");
+const giving = (task: TaskState, command: string): string =>
+  `${task.issue === null ? "run" : "write"} ${spell(task, command)}`;
+
+/** Did it work? The search's own numbers flatter the result, so they never appear here. */
+export function headline(task: TaskState): string {
+  const { metric } = task.settings.evaluation;
+  const standing = standingOf(task);
+  const claim = confirmedClaim(task);
+  if (claim) {
+    const share = formatPercentChange(claim.baseline, claim.result);
+    const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)}${share && ` (${share})`}`;
+    const shortfall = shortfallOf(task);
+    if (!shortfall) return `It worked: ${moved}`;
+    return `Better, but ${shortfall === "missed" ? "short of the target" : "the target is not confirmed"}: ${moved}`;
+  }
+  if (task.status === "done") {
+    if (isSolved(task)) return hasKept(task) ? "It worked: all checks pass" : "All checks passed from the start";
+    if (!standing) return "It ended without a result";
+    if (metric && task.baseline && task.build && task.tally.kept === 0) return "It is built, with no gain beyond that";
+    return metric && task.baseline ? "No gain was confirmed" : `Not solved: ${passedOf(standing)}`;
+  }
+  const state = { running: "Running", paused: "Paused", blocked: "Needs you" }[task.status];
+  if (isDrafting(task))
+    return `${state}: ${task.draft?.stage === "approval" ? "an evaluator waits for approval" : "an evaluator is being drafted"}`;
+  if (!standing) return `${state}: there is no baseline yet`;
+  if (isBuilding(task)) return `${state}: the project is being built`;
+  if (task.status === "blocked") return `${state}: the task is blocked`;
+  return `${state}: ${metric ? "no gain is confirmed yet" : passedOf(standing)}`;
+}
+
+/** By how much, and how surely? */
+export function evidenceLine(task: TaskState): string {
+  const claim = confirmedClaim(task);
+  if (claim) return confirmationLine(task, claim);
+  const failing = standingOf(task)?.checks.filter(isFailure) ?? [];
+  return [
+    // The headline has said this much.
+    claimLine(task).replace(/^No gain was confirmed(?:\. |: (.))/, (_, first = "") => first.toUpperCase()),
+    // Beside a claim, the search's estimate would only be a second, rosier number.
+    !(task.status === "done" && claimOf(task)) && resultLine(task),
+    failing.length > 0 && `Still failing: ${listSome(failing.map(describeFailure), 3)}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** What changed? */
+export function changedLine(task: TaskState, { held, untold }: Changes): string {
+  if (held.length + untold === 0) return hasKept(task) ? "Nothing: all that was kept has been taken out again." : "";
+  if (held.length === 0) return `What ${plural(untold, "earlier round")} kept.`;
+  const files = [...new Set(held.flatMap(({ rounds }) => rounds.flatMap((round) => round.files ?? [])))];
+  const named = held.slice(0, NAMED_CHANGES).map(({ rounds, gain }) => {
+    const ideas = oneLine(rounds.map(({ idea }) => idea.replace(/\.$/, "")).join(" + "), 90);
+    // Under noise, one change's estimate may well exceed the confirmed gain of them all.
+    return gain === null || held.length === 1 || noiseOf(task.search.belief)
+      ? ideas
+      : `${ideas} (gain ${formatGain(gain)})`;
+  });
+  const where = files.length > 0 ? `, in ${listSome(files, 4)}` : "";
+  if (untold > 0)
+    return `${plural(held.length, "recent change")} and ${plural(untold, "earlier kept round")}. Among the recent: ${named.join("; ")}.`;
+  const lead = held.length <= NAMED_CHANGES ? ":" : held[0]?.gain === null ? ". The first:" : ". The largest:";
+  return `${plural(held.length, "change")}${where}${lead} ${named.join("; ")}.`;
+}
+
+/** What did it cost? */
+export function costSentence(task: TaskState): string {
+  return `${spendLine(task)}.${task.status === "done" && task.stop ? ` Stopped: ${sentence(task.stop.reason)}` : ""}`;
+}
+
+/** What should I do now? */
+export function nextLine(task: TaskState, changes: Changes): string {
+  const { status, stop, issue, settings, steering } = task;
+  if (status === "running")
+    return steering.requests.length > 0
+      ? "The task goes on, but something waits for your approval."
+      : "Nothing is needed.";
+  if (status === "paused") {
+    const how = stop?.reason === labelRemoved(settings.label) ? "add the label again" : giving(task, "resume");
+    return `To go on, ${how}. Why it paused: ${sentence(stop?.reason ?? "")}`;
+  }
+  if (status === "blocked") {
+    const wake = isDrafting(task) ? "" : ` Guidance in a ${issue === null ? "message" : "comment"} wakes the task.`;
+    return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix?.replace(/:\n.*/s, ", as the task's status lists them.") ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
+  }
+  if (wasClosed(stop?.reason)) return "To go further, label a new issue.";
+  return [afterEnd(task, changes), furtherLine(task)].filter(Boolean).join(" ");
+}
+
+function afterEnd(task: TaskState, { held, untold }: Changes): string {
+  const local = task.issue === null;
+  const review = `Review the changes${local ? ` (git diff ${shortSha(task.base.sha)} ${experimentBranch(task.id)})` : ""}`;
+  if (held.length + untold === 0) {
+    if (task.pushedByOthers || task.draft?.proven)
+      return "No round's change is on the branch. Merge it only for what else it holds.";
+    return `There is nothing to merge${local ? "" : ", so this pull request can be closed"}.`;
+  }
+  if (confirmedClaim(task) || isSolved(task) || (task.baseline && task.tally.kept === 0))
+    return `${review}, and merge ${local ? "that branch" : "this pull request"}.`;
+  return task.settings.evaluation.metric && task.baseline
+    ? `${review}, and merge them only if you want them without a proven gain.`
+    : `${review}, and merge them only if a part of the solution is of use.`;
+}
+
+function furtherLine(task: TaskState): string {
+  const amount = budgetIn(task.stop?.reason)?.raise;
+  return amount
+    ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.${ceilingHint(task)}`
+    : "";
+}

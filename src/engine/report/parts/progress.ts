@@ -1,0 +1,136 @@
+import { formatSeconds } from "../../base/duration.ts";
+import { listSome, plural } from "../../base/text/cut.ts";
+import { formatMetric, formatUsd } from "../../base/text/number.ts";
+import { UNITS, type Unit } from "../../config/amount.ts";
+import type { Budget } from "../../config/schema.ts";
+import type { Measurement } from "../../records/measurement.ts";
+import { passedOf } from "../../records/measurement.ts";
+import type { Spend } from "../../records/spend.ts";
+import { budgetIn } from "../../records/stops.ts";
+import { nextWork, pairsWanted, type Work } from "../../search/work.ts";
+import { isDrafting } from "../../state/draft.ts";
+import { cooldownOf, phaseOf } from "../../state/ladder.ts";
+import { type LaneState, roundOf } from "../../state/lane.ts";
+import { retryAt } from "../../state/retry.ts";
+import type { TaskState } from "../../state/state.ts";
+import { baselineOf, bestOf, formatLevel } from "../../state/values.ts";
+
+// Plain sentences about a task, shared by the terminal and GitHub.
+
+export function resultLine(task: TaskState): string {
+  const { baseline, incumbent } = task;
+  if (isDrafting(task)) return "No round runs until a writer has approved an evaluator.";
+  if (!baseline || !incumbent)
+    return task.build ? `The project is being built: ${passedOf(task.build.measurement)}.` : "No baseline yet.";
+  const built = task.build ? `Built in ${plural(task.build.kept, "kept round")}. ` : "";
+  return built + searchLine(task, baseline, incumbent);
+}
+
+function searchLine(task: TaskState, baseline: Measurement, incumbent: Measurement): string {
+  const { settings, tally, movedByOthers } = task;
+  const { metric, direction, target } = settings.evaluation;
+  if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
+  const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
+  if (tally.kept === 0) {
+    const fates = failuresOf(task);
+    return `${metric} is ${formatLevel(task, baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
+  }
+  const { revertedRounds: reverted, prunedRounds: pruned } = task.search;
+  const gone = Object.entries({ reverted, pruned }).flatMap(([how, { length }]) =>
+    length > 0 ? [`${length} ${how}`] : [],
+  );
+  const undone = gone.length > 0 ? `, of which ${gone.join(" and ")}` : "";
+  const theirs =
+    movedByOthers === 0
+      ? ""
+      : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
+  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}`;
+}
+
+/** Such as "3 discarded" and "1 crashed". A round that was requeued has not failed. */
+export function failuresOf({ tally, requeued }: TaskState): string[] {
+  const counts = { ...tally, kept: 0, discarded: tally.discarded - requeued };
+  return Object.entries(counts).flatMap(([verdict, count]) => (count > 0 ? [`${count} ${verdict}`] : []));
+}
+
+/** An unknown cost is never shown as none. Empty if no model was used. */
+export function costLine({ usd, tokens, usdUnknown }: Spend, budget: Pick<Budget, "usd" | "tokens"> = {}): string {
+  const count = (amount: number) => amount.toLocaleString("en-US");
+  const money = usdUnknown && usd === 0 ? "model cost unknown" : `${usdUnknown ? "at least " : ""}${formatUsd(usd)}`;
+  return [
+    (tokens > 0 || budget.tokens) && `${count(tokens)}${budget.tokens ? ` of ${count(budget.tokens)}` : ""} tokens`,
+    (usd > 0 || usdUnknown || budget.usd) && `${money}${budget.usd ? ` of ${formatUsd(budget.usd)}` : ""}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+export function spendLine({ rounds, budget, spent }: TaskState): string {
+  const time = `${formatSeconds(spent.seconds)} of ${plural(budget.hours, "hour")}`;
+  return [`${rounds} of ${plural(budget.rounds, "round")}`, time, costLine(spent, budget)].filter(Boolean).join(", ");
+}
+
+/** Follows the advice to raise a spent budget, which a comment cannot do by default. */
+export function ceilingHint({ issue, stop, budget }: TaskState): string {
+  const unit = budgetIn(stop?.reason)?.key;
+  if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (budget[unit] ?? 0)) return "";
+  return ` To pass the configured budget, first raise budget.ceiling.${unit} on the default branch.`;
+}
+
+/** Why a running task is idle, and until when. Empty if it is not. */
+export function waitLine(task: TaskState): string {
+  const until = task.leases.length > 0 ? null : retryAt(task);
+  if (!until) return "";
+  const why = task.deferred?.reason ?? task.faults?.last.reason.replace(/\.$/, "");
+  return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
+}
+
+/** What a lane is doing. Of a task as a whole, what its lanes are doing, or what comes next. */
+export function workName(task: LaneState): string {
+  const named = (task.lease ? [task.lease] : task.leases).flatMap(({ claim }) => claim?.work ?? []);
+  if (named.length > 0) return listSome(named, 6);
+  const kind = task.lease?.claim?.kind ?? nextWork(task).kind;
+  const { ending } = task.search;
+  const names: Record<Work["kind"], string> = {
+    clarify: "the intent",
+    draft: "the evaluator's draft",
+    "plan-build": "the build's plan",
+    "end-build": "the build's end",
+    baseline: "the baseline",
+    repeat: `the repeat of the ${task.tally.kept === 0 ? "baseline" : "incumbent"}`,
+    round: `round ${roundOf(task)}`,
+    revisit: `round ${roundOf(task)}`,
+    combine: "the winners together",
+    revert: "the revert",
+    refresh: "the new plan",
+    prune: "the pruning",
+    drop: "the pruning",
+    claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
+  };
+  return names[kind];
+}
+
+/** Where the task is on the ladder. */
+export function phaseLine(task: TaskState): string {
+  const { dry, refresh } = task.ladder;
+  const cooldown = cooldownOf(task);
+  return [
+    `Phase: ${phaseOf(task)}${dry > 0 ? `, with no keep in ${plural(dry, "round")}` : ""}.`,
+    refresh && `The last new plan came after round ${refresh.afterRound} (${refresh.reason}).`,
+    cooldown > 0 && `Cooldown: ${plural(cooldown, "round")} until the next may come.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+export function standingLine(task: TaskState): string {
+  if (task.stop) return `The task is ${task.status}: ${task.stop.reason.replace(/\.$/, "")}.`;
+  return `${waitLine(task) || `Working on ${workName(task)}.`} ${phaseLine(task)}`;
+}
+
+export const describeBudget = (budget: Budget): string =>
+  UNITS.flatMap((unit) => (budget[unit] === undefined ? [] : describeAmount(unit, budget[unit]))).join(", ");
+
+export function describeAmount(unit: Unit, amount: number): string {
+  return unit === "usd" ? formatUsd(amount) : plural(Number(amount.toFixed(2)), unit.slice(0, -1));
+}

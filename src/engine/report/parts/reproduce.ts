@@ -1,0 +1,71 @@
+import { section } from "../../base/text/blocks.ts";
+import { byteLength, listSome } from "../../base/text/cut.ts";
+import { code, fenced, inline } from "../../base/text/inert.ts";
+import { formatEstimate, formatMetric } from "../../base/text/number.ts";
+import { planChecks } from "../../records/checks.ts";
+import { passedOf } from "../../records/measurement.ts";
+import { experimentBranch } from "../../records/refs.ts";
+import { standingOf } from "../../state/build.ts";
+import type { TaskState } from "../../state/state.ts";
+import { claimOf, seedFor } from "../../state/values.ts";
+import { holdsChange } from "./fate.ts";
+
+const MAX_SCRIPT_BYTES = 4000;
+
+const quoted = (text: string): string => `'${text.trim().replaceAll("'", "'\\''")}'`;
+
+/** Commands to paste into a shell in a clone, which measure the result again on the seeds behind its number. */
+export function reproduceSection(task: TaskState): string {
+  const standing = standingOf(task);
+  if (!standing || !holdsChange(task)) return "";
+  const { id, search, settings } = task;
+  const { metric, env } = settings.evaluation;
+  const claim = search.ending ? null : claimOf(task);
+  const runs = claim ? claim.seeds + claim.failures : 0;
+  const seeds = claim
+    ? Array.from({ length: runs }, (_, index) => seedFor(id, "claim", search.claimRuns - runs + index))
+    : [standing.seed];
+  const outcome =
+    metric && claim
+      ? `${inline(metric)} ${runs > 1 ? "averaged" : "was"} ${formatEstimate(claim.result)}`
+      : metric && standing.metric !== null
+        ? `${inline(metric)} was ${formatMetric(standing.metric)}`
+        : passedOf(standing);
+  const script = scriptFor(task, seeds);
+  const block = fenced(script);
+  // A command that is shown cut or cleaned would be another command.
+  const intact = byteLength(script) <= MAX_SCRIPT_BYTES && block.includes(script);
+  const { gpus, cpu } = standing.testbed;
+  return section(
+    "Reproduce it",
+    intact
+      ? block.replace("text", "sh")
+      : `Run the evaluation ${code(settings.evaluationName)} on commit ${task.head}, with \`LOOPWRIGHT_SEED\` set to ${seeds.join(", ")}.`,
+    [
+      `On ${inline(gpus[0] ?? cpu, 100)}, ${outcome}.`,
+      claim &&
+        search.origin &&
+        search.pushes.length === 0 &&
+        `With the baseline's commit, ${search.origin.commit}, it was ${formatEstimate(claim.baseline)}.`,
+      env.length > 0 && `Set ${listSome(env.map(code), 5)} first.`,
+      "This runs the agent's code outside the sandbox, so read the changes first.",
+    ]
+      .filter(Boolean)
+      .join(" "),
+  );
+}
+
+function scriptFor({ id, issue, head, settings }: TaskState, seeds: number[]): string {
+  const kinds = ["precondition", "run", "score", ...(settings.evaluation.metric ? [] : ["guard"])];
+  const commands = planChecks(settings.evaluation)
+    .filter(({ kind }) => kinds.includes(kind))
+    .map(({ name }) => `  LOOPWRIGHT_SEED=$seed sh -c ${quoted(name)}`);
+  return [
+    issue !== null && `git fetch origin ${experimentBranch(id)}`,
+    `git switch --detach ${head}`,
+    settings.setup && `sh -c ${quoted(settings.setup)}`,
+    commands.length > 0 && `for seed in ${seeds.join(" ")}; do\n${commands.join(" &&\n")}\ndone`,
+  ]
+    .filter(Boolean)
+    .join(" &&\n");
+}

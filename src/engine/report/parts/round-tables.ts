@@ -1,0 +1,106 @@
+import { folded, section, table } from "../../base/text/blocks.ts";
+import { byteLength, listSome, plural } from "../../base/text/cut.ts";
+import { inline } from "../../base/text/inert.ts";
+import { formatGain, formatMetric } from "../../base/text/number.ts";
+import { wasOverruled } from "../../search/verdict.ts";
+import type { TaskState } from "../../state/state.ts";
+import { noiseOf } from "../../stats/belief.ts";
+import type { Change, Changes } from "./changes.ts";
+import { failuresOf } from "./progress.ts";
+
+const OPEN_ROWS = { kept: 10, failed: 5 };
+const ROUNDS_A_CHANGE = 4;
+
+/** A round's number, as a link where there is somewhere to go. */
+export type RoundLink = (round: number) => string;
+
+/** The first rows in view, and the rest behind a click, so that a long task is no longer a page than a short one. */
+function foldingTable(header: string[], rows: string[][], open: number, maxBytes: number): string[] {
+  const cut = rows.length > open + 2 ? open : rows.length;
+  const first = table(header, rows.slice(0, cut), maxBytes / 2);
+  return [first, folded(`${rows.length - cut} more`, table(header, rows.slice(cut), maxBytes - byteLength(first)))];
+}
+
+export function keptSection(
+  task: TaskState,
+  { all, held, untold }: Changes,
+  link: RoundLink,
+  maxBytes: number,
+): string {
+  const { metric } = task.settings.evaluation;
+  const scored = held.some(({ gain }) => gain !== null);
+  const rows = held.map((change) => {
+    const [{ metric: value, passed }] = change.rounds;
+    const score = metric ? (value === null ? "" : formatMetric(value)) : String(passed ?? "");
+    const gain = scored ? [change.gain === null ? "" : formatGain(change.gain)] : [];
+    return [
+      listSome(
+        change.rounds.map(({ number }) => link(number)),
+        ROUNDS_A_CHANGE,
+      ),
+      storyOf(change),
+      ...gain,
+      score,
+    ];
+  });
+  const header = [
+    "Round",
+    "Change and hypothesis",
+    ...(scored ? ["Gain"] : []),
+    metric ? inline(metric) : "Checks passed",
+  ];
+  const undone = (fate: string, why: string) => {
+    const rounds = all.filter((change) => change.fate === fate).flatMap((change) => change.rounds);
+    return (
+      rounds.length > 0 &&
+      `${why}: round ${listSome(
+        rounds.map(({ number }) => link(number)),
+        10,
+      )}.`
+    );
+  };
+  const notes = [
+    scored &&
+      Boolean(noiseOf(task.search.belief)) &&
+      "These gains are the search's estimates, each from one run, so they need not add up to the whole.",
+    untold > 0 && `\`loopwright export --task ${task.id}\` also lists the ${plural(untold, "earlier kept round")}.`,
+    undone("pruned", "Pruned, and so not in the result"),
+    undone("reverted", "Reverted by a person, and so not in the result"),
+  ];
+  return section(
+    "Kept changes",
+    ...foldingTable(header, rows, OPEN_ROWS.kept, maxBytes),
+    notes.filter(Boolean).join(" "),
+  );
+}
+
+function storyOf({ rounds }: Change): string {
+  const stories = rounds
+    .slice(0, ROUNDS_A_CHANGE)
+    .map(({ idea, hypothesis }) => `${inline(idea, 160)}${hypothesis ? `<br><i>${inline(hypothesis)}</i>` : ""}`);
+  return [...(rounds.length > 1 ? [`<b>${rounds.length} ideas, measured and kept together</b>`] : []), ...stories].join(
+    "<br>",
+  );
+}
+
+export function failedSection(task: TaskState, link: RoundLink): string {
+  const { metric } = task.settings.evaluation;
+  const counts = failuresOf(task);
+  const latest = task.recent.filter(({ verdict, requeued }) => verdict !== "kept" && !requeued).toReversed();
+  const rows = latest.map((row) => [
+    link(row.number),
+    // A score that was merely not better speaks for itself.
+    inline(row.idea, 160) +
+      (metric && row.valid && !wasOverruled(row.reason) ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
+    row.verdict,
+    ...(metric ? [row.metric === null ? "" : formatMetric(row.metric)] : []),
+  ]);
+  return section(
+    "What failed",
+    counts.length > 0 &&
+      `Of ${plural(task.rounds, "round")}: ${counts.join(", ")}.${rows.length > 1 ? " These are the latest." : ""}`,
+    ...foldingTable(["Round", "Idea", "Verdict", ...(metric ? [inline(metric)] : [])], rows, OPEN_ROWS.failed, 10_000),
+    task.requeued > 0 &&
+      `Not failures: ${plural(task.requeued, "round")} met a conflict with a newer keep, and went back into the queue.`,
+  );
+}

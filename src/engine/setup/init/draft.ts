@@ -1,0 +1,61 @@
+import { mkdir, mkdtemp, symlink } from "node:fs/promises";
+import { join } from "node:path";
+import { Git, prepareStore } from "../../base/git/git.ts";
+import type { Remote } from "../../base/git/remote.ts";
+import { remove, writeInside } from "../../base/system/disk.ts";
+import { Project } from "../../checkout/project.ts";
+
+/**
+ * A person's folder as it is on disk, as a commit that only the cache holds. It is the cache that the project's tasks
+ * will use, so what setup builds for the proof is not built again.
+ */
+export class Draft {
+  private constructor(
+    readonly remote: Remote,
+    readonly commit: string,
+    private readonly dir: string,
+    private readonly scratch: string,
+  ) {}
+
+  /** `changed` are the files of `dir` that differ from `head`, which is null before the first commit. */
+  static async of(dir: string, own: Remote, head: string | null, changed: string[]): Promise<Draft> {
+    await mkdir(own.cacheDir, { recursive: true, mode: 0o700 });
+    const scratch = await mkdtemp(join(own.cacheDir, "init-"));
+    try {
+      const { remote, commit: parent } = head ? { remote: own, commit: head } : await emptyStart(own, scratch);
+      const commit = await commitOn(new Project(remote, dir, []), parent, dir, changed);
+      return new Draft(remote, commit, dir, scratch);
+    } catch (error) {
+      remove(scratch);
+      throw error;
+    }
+  }
+
+  /** The commit with some files replaced. */
+  with(files: { path: string; text: string }[]): Promise<string> {
+    const folder = join(this.scratch, "files");
+    for (const { path, text } of files) writeInside(this.scratch, join("files", path), text);
+    const paths = files.map(({ path }) => path);
+    return commitOn(new Project(this.remote, this.dir, []), this.commit, folder, paths);
+  }
+
+  close(): void {
+    remove(this.scratch);
+  }
+}
+
+async function commitOn(project: Project, parent: string, folder: string, paths: string[]): Promise<string> {
+  return (paths.length > 0 && (await project.commit(parent, folder, paths, "The folder as init found it\n"))) || parent;
+}
+
+/** Stands in for the repository that the project does not have yet. Its cache shares what setup builds. */
+async function emptyStart(own: Remote, scratch: string): Promise<{ remote: Remote; commit: string }> {
+  const url = join(scratch, "empty.git");
+  await prepareStore(url, own.env, "");
+  const git = new Git(url, own.env);
+  const commit = await git.commitTree(await git.text(["mktree"]), [], "Nothing yet\n");
+  await git.text(["update-ref", "HEAD", commit]);
+  await mkdir(join(own.cacheDir, "environments"), { recursive: true });
+  await symlink(join(own.cacheDir, "environments"), join(scratch, "environments"));
+  return { remote: { url, env: own.env, cacheDir: scratch }, commit };
+}

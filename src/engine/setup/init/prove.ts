@@ -1,0 +1,102 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { durationMs, formatSeconds } from "../../base/duration.ts";
+import { BlockedError } from "../../base/errors.ts";
+import type { Remote } from "../../base/git/remote.ts";
+import { expandHome, type Surroundings } from "../../base/system/host.ts";
+import { listSome } from "../../base/text/cut.ts";
+import { Project } from "../../checkout/project.ts";
+import { editableBy, hiddenPaths } from "../../config/globs.ts";
+import { isMeasured } from "../../config/measured.ts";
+import type { Settings } from "../../config/settings.ts";
+import { evaluate } from "../../evaluation/local/evaluate.ts";
+import { withUnsetVariables } from "../../evaluation/local/unset-variables.ts";
+import { Workbench } from "../../evaluation/workbench.ts";
+import { BUILDS_THE_PROJECT } from "../../report/advice.ts";
+import { agree, type Proof, type SeedEffect, type ShortRun, verdictOn } from "../pure/proof.ts";
+import { OpenedFiles } from "./opened-files.ts";
+
+/** For setup and the wait for a GPU, on top of the runs themselves. */
+const PREPARATION_MS = 20 * 60_000;
+const SEEDS = [1, 2] as const;
+const RUNS = 3;
+
+export interface Attempt {
+  remote: Remote;
+  commit: string;
+  settings: Settings;
+  /** Takes the place of the evaluation's `run`, unless it is empty. */
+  short: string;
+  /** When each command is cut short. */
+  time: string;
+}
+
+/** Runs the evaluation for a short time, as a task's baseline would, and up to twice more to see what the seed does. */
+export async function prove(around: Surroundings, attempt: Attempt): Promise<Proof> {
+  const limitMs = PREPARATION_MS + RUNS * durationMs(attempt.time);
+  const deadline = AbortSignal.timeout(limitMs);
+  try {
+    return await runProof({ ...around, signal: AbortSignal.any([around.signal, deadline]) }, attempt);
+  } catch (error) {
+    around.signal.throwIfAborted();
+    if (error instanceof BlockedError) return { kind: "impossible", why: error.obstacle.reason };
+    if (!deadline.aborted) throw error;
+    return { kind: "impossible", why: `Setup, or the wait for a device, took over ${formatSeconds(limitMs / 1000)}.` };
+  }
+}
+
+async function runProof(around: Surroundings, { remote, commit, settings, short, time }: Attempt): Promise<Proof> {
+  const { host } = around;
+  const { metric = "", edit, timeout } = settings.evaluation;
+  const evaluation = {
+    ...settings.evaluation,
+    preconditions: [],
+    run: short || settings.evaluation.run,
+    timeout: durationMs(time) < durationMs(timeout) ? time : timeout,
+  };
+  const project = new Project(remote, host.projectDir, hiddenPaths(evaluation));
+  const editable = [...(await project.snapshot(commit)).files.keys()].filter(editableBy(edit));
+
+  let usesWandb = false;
+  async function runWith(seed: number, guards: string[]): Promise<ShortRun> {
+    let files: OpenedFiles | undefined;
+    // A guard opens the files that it tests, which says nothing of what is measured.
+    let measuring = [evaluation.run, evaluation.score].filter(Boolean).length;
+    const begin: Surroundings["begin"] = (phase) =>
+      phase === "evaluation" && measuring-- > 0 ? files?.watch() : undefined;
+    const bench = await Workbench.open({ ...around, begin }, project, {
+      ...settings,
+      evaluation: { ...evaluation, guards },
+    });
+    try {
+      files = new OpenedFiles(bench.workspace.dirs.checkout, editable);
+      const { measurement, curves, log } = await evaluate(bench, commit, { seed, footprint: null, baseline: null });
+      usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
+      // What setup compiles or installs reaches the run without being opened by it.
+      const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
+      return {
+        measurement: await withUnsetVariables(bench, commit, measurement),
+        curve: curves[metric] ?? [],
+        files: seen,
+      };
+    } finally {
+      await bench.close();
+    }
+  }
+
+  async function seedEffect(first: ShortRun): Promise<SeedEffect | null> {
+    const withOther = agree(first, await runWith(SEEDS[1], []));
+    if (withOther !== false) return withOther && "none";
+    return agree(first, await runWith(SEEDS[0], [])) === false ? "drowned" : "changes";
+  }
+
+  const run = await runWith(SEEDS[0], evaluation.guards);
+  const verdict = verdictOn(run, metric);
+  const absent = settings.sandbox.read.filter(
+    (path) => !existsSync(resolve(host.projectDir ?? "", expandHome(path, host.env))),
+  );
+  if (verdict.kind === "failed" && verdict.check.kind !== "setup" && absent.length > 0)
+    return { kind: "impossible", why: `The run failed, and this machine lacks ${listSome(absent)}.` };
+  const seed = verdict.kind === "proved" && !isMeasured(metric) ? await seedEffect(run) : null;
+  return { ...verdict, run, command: evaluation.run ?? evaluation.score ?? "", metric, seed, usesWandb };
+}

@@ -1,0 +1,85 @@
+import { type Document, isMap, isSeq, parseDocument, type YAMLMap } from "yaml";
+import { durationMs } from "../../../base/duration.ts";
+import type { Config } from "../../../config/schema.ts";
+import { ACTION_FOLDER, type Choices } from "./manifest.ts";
+
+/** A job's token lasts 24 hours. */
+export const LONGEST_JOB_MINUTES = 1380;
+const SETUP_MINUTES = 120;
+const MARGIN_MINUTES = 30;
+/** For an evaluator that an agent has yet to write: run and score, at the default timeout. */
+const UNKNOWN_EVALUATION_MINUTES = 120;
+/** Proposing, a repair, and a review or a plan. */
+const AGENT_JOBS = 3;
+/** The hosted app receives the events and keeps the time, so it needs only those that it dispatches. */
+const APP_WORKFLOWS = ["loopwright-round.yml", "loopwright-dream.yml"];
+
+const minutes = (duration: string): number => durationMs(duration) / 60_000;
+
+/**
+ * How long a job may need if every step runs to its timeout, and `ahead` evaluations get the device before its own.
+ * Its own counts twice, for a repair or a pair.
+ */
+export function minutesNeeded({ agent, reviewer, setup, evaluations }: Config, ahead = 0): number {
+  const each = Object.values(evaluations).map(
+    ({ run, score, guards, holdout, timeout }) =>
+      Math.max(1, [run, score, holdout, ...guards].filter(Boolean).length) * minutes(timeout),
+  );
+  const agents = AGENT_JOBS * Math.max(minutes(agent.timeout), minutes((reviewer ?? agent).timeout));
+  const evaluation = each.length > 0 ? Math.max(...each) : UNKNOWN_EVALUATION_MINUTES;
+  return Math.ceil(((setup ? SETUP_MINUTES : 0) + agents + (2 + ahead) * evaluation + MARGIN_MINUTES) / 10) * 10;
+}
+
+export const jobMinutes = (config: Config): number =>
+  Math.min(minutesNeeded(config, config.lanes - 1), LONGEST_JOB_MINUTES);
+
+/** The variables that the configuration names, which a job has to be given as secrets. */
+export function namedSecrets({ agent, reviewer, evaluations }: Config, evaluates = true): string[] {
+  const users = [agent, reviewer, ...(evaluates ? Object.values(evaluations) : [])];
+  // GitHub refuses a secret with this prefix.
+  return [...new Set(users.flatMap((user) => user?.env ?? []))].filter((name) => !/^GITHUB_/i.test(name));
+}
+
+/** A template as this repository needs it, or null if its hosting has no use for it. */
+export function workflowFrom(name: string, template: string, config: Config, choices: Choices): string | null {
+  if (choices.hosting === "app" && !APP_WORKFLOWS.includes(name)) return null;
+  const document = parseDocument(template);
+  if (choices.hosting === "app") document.deleteIn(["on", "schedule"]);
+  const jobs = document.get("jobs");
+  for (const { value: job } of isMap(jobs) ? jobs.items : []) {
+    if (!isMap(job)) continue;
+    for (const step of stepsOf(job).filter(isOurs)) fitStep(document, job, step, config);
+    if (choices.action) usePublished(job, choices.action);
+  }
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false });
+}
+
+function stepsOf(job: YAMLMap): YAMLMap[] {
+  const steps = job.get("steps");
+  return isSeq(steps) ? steps.items.filter((step) => isMap(step)) : [];
+}
+
+const isOurs = (step: YAMLMap): boolean => step.get("uses") === `./${ACTION_FOLDER}`;
+
+function fitStep(document: Document, job: YAMLMap, step: YAMLMap, config: Config): void {
+  const evaluates = step.getIn(["with", "mode"]) === "round";
+  if (evaluates) {
+    job.set("timeout-minutes", jobMinutes(config));
+    step.setIn(["with", "job-minutes"], jobMinutes(config));
+  }
+  const env = step.get("env");
+  // A step that is given no secret runs no agent.
+  if (!isMap(env) || !String(env).includes("secrets.")) return;
+  for (const name of namedSecrets(config, evaluates).filter((secret) => !env.has(secret))) {
+    const value = document.createNode(`\${{ secrets.${name} }}`);
+    value.comment = " zizmor: ignore[secrets-outside-env]";
+    env.set(name, value);
+  }
+}
+
+function usePublished(job: YAMLMap, action: string): void {
+  const steps = job.get("steps");
+  if (!isSeq(steps)) return;
+  for (const step of stepsOf(job).filter(isOurs)) step.set("uses", action);
+  steps.items = steps.items.filter((step) => !isMap(step) || step.getIn(["with", "sparse-checkout"]) !== ACTION_FOLDER);
+}
