@@ -1,5 +1,6 @@
 // Builds dist/loopwright.mjs, which the action and the command line both run. With --check, only compares.
 // Its npm script is not called "build": that name makes npm install every dev dependency for an install from git.
+import { createHash } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -7,6 +8,18 @@ import { buildPage } from "./dashboard-page.mjs";
 import { licensesText } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
+
+// Only the code that a stored state depends on counts, so that most updates keep the ledgers' caches.
+const fold = await build({
+  absWorkingDir: root,
+  stdin: { contents: 'export { LedgerCommit } from "./src/engine/ledger/layout.ts";', resolveDir: root },
+  write: false,
+  bundle: true,
+  minify: true,
+  format: "esm",
+  packages: "external",
+});
+const foldDigest = createHash("sha256").update(fold.outputFiles[0].text).digest("hex").slice(0, 16);
 
 const page = await buildPage(root);
 const { outputFiles, metafile } = await build({
@@ -19,7 +32,7 @@ const { outputFiles, metafile } = await build({
   platform: "node",
   format: "esm",
   target: "node20",
-  define: { DASHBOARD_FILES: JSON.stringify(page.files) },
+  define: { DASHBOARD_FILES: JSON.stringify(page.files), FOLD_DIGEST: JSON.stringify(foldDigest) },
   // Its default build loads its own parts in a way that no bundler can follow.
   alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
   banner: {

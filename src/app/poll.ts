@@ -2,8 +2,7 @@ import { DAY_MS } from "../engine/base/duration.ts";
 import { Ledger } from "../engine/ledger/ledger.ts";
 import { labelAt } from "../engine/ledger/start.ts";
 import { openStore } from "../engine/ledger/store.ts";
-import { surveyTasks } from "../engine/ledger/survey.ts";
-import type { TaskState } from "../engine/state/state.ts";
+import { surveyTasks, type TaskOutline } from "../engine/ledger/survey.ts";
 import { hasLabel, type Label } from "./github/issues.ts";
 import type { Repository } from "./github/repository.ts";
 import { fetchBase, LABEL_LIFE_MS } from "./start.ts";
@@ -17,7 +16,7 @@ interface Thread {
   pull_request?: unknown;
 }
 
-const threadsOf = ({ id, pull }: TaskState): number[] => [Number(id), ...(pull ? [pull.number] : [])];
+const threadsOf = ({ id, pull }: TaskOutline): number[] => [Number(id), ...(pull ? [pull.number] : [])];
 
 /**
  * The issues that may need something. The ledgers name the tasks, so one is found whatever became of its label or its
@@ -36,7 +35,7 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
   const tasks = (await surveyTasks(openStore(repository.remote, "survey"))).filter(({ task }) => /^\d+$/.test(task));
 
   const due: number[] = [];
-  const stopped: TaskState[] = [];
+  const stopped: TaskOutline[] = [];
   for (const { task, writtenMs, state } of tasks) {
     // For a day after anything happened, since its last report or somebody's last word may have been missed.
     const activeMs = Math.max(
@@ -68,14 +67,14 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
 }
 
 /** Of paused and blocked tasks, all but those that are seen to be open and without their label. */
-async function mayHaveChanged({ octokit, name }: Repository, tasks: TaskState[]): Promise<number[]> {
+async function mayHaveChanged({ octokit, name }: Repository, tasks: TaskOutline[]): Promise<number[]> {
   const open = new Map<number, Thread>();
   // Past one page a task, it is cheaper to look at the tasks.
   for (let page = 1; page <= tasks.length && open.size === (page - 1) * 100; page++) {
     const { data } = await octokit.rest.issues.listForRepo({ ...name, state: "open", per_page: 100, page });
     for (const thread of data) open.set(thread.number, thread);
   }
-  const isAtRest = (task: TaskState) => {
+  const isAtRest = (task: TaskOutline) => {
     const issue = open.get(Number(task.id));
     return issue && !hasLabel(issue, task.settings.label) && threadsOf(task).every((number) => open.has(number));
   };

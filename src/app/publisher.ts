@@ -1,7 +1,7 @@
 import type { Obstacle } from "../engine/base/errors.ts";
 import { REPORT_FILE } from "../engine/ledger/layout.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
-import { type LedgerRecord, recordSchema } from "../engine/records/records.ts";
+import type { LedgerRecord } from "../engine/records/records.ts";
 import { pullBody, wantsHistory } from "../engine/report/pull.ts";
 import { noticeText, statusComment, stopNotice } from "../engine/report/views.ts";
 import { foldAll } from "../engine/state/fold.ts";
@@ -68,10 +68,8 @@ export class Publisher {
     const { repository, ledger } = this;
     const { folder, title } = check;
     if (!this.#mayCreate()) return;
-    const [report, stored] = await Promise.all(
-      [REPORT_FILE, "record.json"].map((name) => ledger.commit.file(`${folder}/${name}`)),
-    );
-    const record = stored ? recordSchema.parse(JSON.parse(stored)) : null;
+    const { commit } = ledger;
+    const [report, record] = await Promise.all([commit.file(`${folder}/${REPORT_FILE}`), commit.recordIn(folder)]);
     const findings = (record?.type === "round" && record.review?.findings) || [];
     const url =
       (await findCheckUrl(repository, check)) ??

@@ -1,4 +1,4 @@
-import { chmodSync } from "node:fs";
+import { chmodSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { remoteAt } from "../../src/engine/base/git/remote.ts";
@@ -6,9 +6,10 @@ import { tryLock } from "../../src/engine/base/system/lock.ts";
 import { intentOfText } from "../../src/engine/config/intent/intent.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { startTask } from "../../src/engine/ledger/start.ts";
+import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
-import { AT, round, started } from "../support/records.ts";
+import { AT, measurement, round, started } from "../support/records.ts";
 
 /** A path is written directly. An address goes through git's fetch and push, as GitHub's does. */
 async function setUp(scheme = "") {
@@ -120,6 +121,44 @@ test("a ledger from a newer version is refused", async () => {
   await open("a");
   edit({ "state.json": '{ "format": 99 }' });
   await expect(open("b")).rejects.toThrow("format 99");
+});
+
+test("a record of an unknown type asks for an update, also behind a damaged one", async () => {
+  const { open, edit } = await setUp();
+  await (await open("a")).append(says("first"));
+  edit({
+    "state.json": "",
+    "records/0000/000001.json": "",
+    "records/0000/000002.json": JSON.stringify({ format: 1, type: "teleported", at: AT }),
+  });
+  await expect(open("b")).rejects.toThrow(/type "teleported".*Update Loopwright/);
+});
+
+test("a state that other code folded is folded again, with the records fetched in one transfer", async () => {
+  const { project, open, edit } = await setUp("file://");
+  const ledger = await open("a");
+  await ledger.append({ records: Array.from({ length: 20 }, (_, index) => round(index + 1)) });
+  const cache = project.ledger("state.json", "7").replace('"Go"', '"Cached"');
+  edit({ "state.json": cache });
+  expect(JSON.stringify((await open("b")).state)).toContain('"Cached"');
+
+  edit({ "state.json": JSON.stringify({ ...JSON.parse(cache), foldedBy: "0123456789abcdef" }) });
+  const fresh = await open("c");
+  expect(fresh.state).toEqual(ledger.state);
+  const packs = readdirSync(join(fresh.git.dir, "objects/pack")).filter((name) => name.endsWith(".pack"));
+  // One for the commit, one for the state and one for the records.
+  expect(packs).toHaveLength(3);
+});
+
+test.each([
+  ["measurement.metric", { measurement: measurement(Number.POSITIVE_INFINITY) }],
+  ["spend.seconds", { spend: { ...NO_SPEND, seconds: Number.NaN } }],
+  ["commit", { commit: "HEAD" }],
+])("a record whose %s could not be read back is not written", async (field, fields) => {
+  const { project, open } = await setUp();
+  const ledger = await open("a");
+  await expect(ledger.append({ records: [round(1, fields)] })).rejects.toThrow(`its ${field} could not be read back`);
+  expect(project.git("rev-list", "--count", "loopwright/ledger/7")).toBe("1");
 });
 
 test("a lock has one holder at a time", async () => {

@@ -51,7 +51,7 @@ function couldRecord(task: LaneState, { task: then, result, kind }: Attempt): bo
 
 const INVARIANTS: Record<string, Invariant> = {
   *"the state is the fold of the records"({ task, records }) {
-    const folded = JSON.parse(JSON.stringify({ format: FORMAT, ...foldAll(null, records) }));
+    const folded = JSON.parse(JSON.stringify({ format: FORMAT, foldedBy: "source", ...foldAll(null, records) }));
     for (const [key, stored] of Object.entries({ ...folded, ...task }))
       if (!isDeepStrictEqual(folded[key], stored) || !(key in task))
         yield `${key} is ${JSON.stringify(stored)}, and folds to ${JSON.stringify(folded[key])}.`;

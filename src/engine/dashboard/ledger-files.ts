@@ -4,7 +4,7 @@ import { head } from "../base/text/cut.ts";
 import { visible } from "../base/text/inert.ts";
 import { formatBytes } from "../base/text/number.ts";
 import { ARTIFACTS_FOLDER, type Artifacts } from "../records/artifacts.ts";
-import { type RecordOf, recordSchema } from "../records/records.ts";
+import type { RecordOf } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import type { StepView } from "./api.ts";
@@ -17,7 +17,6 @@ const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/
 /** A reviewer's transcript may quote the rubric, which no agent that proposes is to see. */
 const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;
-const RECORD_FILE = "record.json";
 const MAX_TEXT_BYTES = 1_000_000;
 
 function requireStep(path: string): void {
@@ -42,16 +41,8 @@ export async function readStored(source: Source, task: TaskState): Promise<Store
 
 /** Null if the round is not recorded yet. */
 export async function readRound({ commit }: Source, folder: string): Promise<RecordOf<"round"> | null> {
-  const text = ROUND_FOLDER.test(folder) ? await commit.file(`${folder}/${RECORD_FILE}`) : null;
-  if (text === null) return null;
-  try {
-    const record = recordSchema.parse(JSON.parse(text));
-    return record.type === "round" ? record : null;
-  } catch {
-    throw new InputError(
-      `The ledger's ${folder}/${RECORD_FILE} is damaged. Restore it from the ledger branch's history.`,
-    );
-  }
+  const record = ROUND_FOLDER.test(folder) ? await commit.recordIn(folder) : null;
+  return record?.type === "round" ? record : null;
 }
 
 export async function readStep(source: Source, folder: string): Promise<StepView> {

@@ -1,5 +1,7 @@
 import { InputError } from "../base/errors.ts";
 import { type Git, LS_TREE } from "../base/git/git.ts";
+import { listSome } from "../base/text/cut.ts";
+import { oneLine } from "../base/text/inert.ts";
 import {
   FORMAT,
   type LedgerRecord,
@@ -21,26 +23,71 @@ const PAGE = 100;
 export const STATE_FILE = "state.json";
 export const INTENT_FILE = "INTENT.md";
 export const REPORT_FILE = "report.md";
+const RECORD_FILE = "record.json";
+
+/** A digest of the code that reads and folds records. The bundler defines it. */
+declare const FOLD_DIGEST: string | undefined;
+const FOLDED_BY = typeof FOLD_DIGEST === "string" ? FOLD_DIGEST : "source";
+const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
 export type Files = Record<string, string>;
 
 const padded = (value: number, digits: number): string => String(value).padStart(digits, "0");
 const recordFile = (index: number): string => `records/${padded(Math.floor(index / PAGE), 4)}/${padded(index, 6)}.json`;
 const historyFile = (round: number): string => `history/${padded(Math.floor((round - 1) / PAGE), 4)}.jsonl`;
-const json = (value: object): string => `${JSON.stringify({ format: FORMAT, ...value }, null, 1)}\n`;
 const historyLines = (rounds: RoundSummary[]): string => rounds.map((round) => `${JSON.stringify(round)}\n`).join("");
 
-class NewerFormat extends InputError {}
+/** JSON would turn Infinity and NaN into null, which many fields allow. As text, no schema takes them for a number. */
+const spellNonFinite = (_: string, value: unknown): unknown =>
+  typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
+const json = (value: object): string => `${JSON.stringify({ format: FORMAT, ...value }, spellNonFinite, 1)}\n`;
 
-function parseJson(bytes: Buffer | null | undefined): unknown {
-  const value: unknown = JSON.parse(bytes?.toString() ?? "null");
-  const format: unknown = Object(value).format;
-  if (typeof format === "number" && format > FORMAT) {
-    throw new NewerFormat(
-      `This ledger has format ${format}, and this version of Loopwright reads up to ${FORMAT}. Update Loopwright.`,
+export class NewerLedgerError extends InputError {
+  constructor(what: string) {
+    super(`This ledger has ${what}, which a newer version wrote. Update Loopwright.`);
+  }
+}
+
+export class DamagedLedgerError extends InputError {
+  constructor(readonly path: string) {
+    super(
+      `The ledger's ${path} is missing or damaged. For a local task, run "loopwright doctor --fix". For an issue's, restore it from the ledger branch's history.`,
     );
   }
-  return value;
+}
+
+/** Empty if `text` is not a JSON object. */
+export function fieldsIn(text: Buffer | string | null | undefined): Record<string, unknown> {
+  try {
+    return Object(JSON.parse(String(text)));
+  } catch {
+    return {};
+  }
+}
+
+function requireKnownFormat({ format }: Record<string, unknown>): void {
+  if (typeof format === "number" && format > FORMAT) throw new NewerLedgerError(`format ${format}`);
+}
+
+const RECORD_TYPES = new Set<string>(recordSchema.options.map(({ shape }) => shape.type.value));
+
+/** Every stored record is read through this. */
+function parseRecord(text: Buffer | string | null | undefined) {
+  const raw = fieldsIn(text);
+  requireKnownFormat(raw);
+  if (typeof raw.type === "string" && !RECORD_TYPES.has(raw.type))
+    throw new NewerLedgerError(`a record of type "${oneLine(raw.type, 40)}"`);
+  return recordSchema.safeParse(raw);
+}
+
+/** The record as a later reader will get it. One that could not be read would end the ledger for good. */
+function readBack(record: LedgerRecord): LedgerRecord {
+  const { data, error } = parseRecord(json(record));
+  if (data) return data;
+  const fields = listSome(error.issues.map(({ path }) => path.join(".")));
+  throw new Error(
+    `A "${record.type}" record was not written, since its ${fields} could not be read back. Please report this as a bug in Loopwright.`,
+  );
 }
 
 interface Page {
@@ -48,7 +95,7 @@ interface Page {
   rounds: RoundSummary[];
 }
 
-/** Every round reads the whole history, and all of it but a line is what it was the round before. */
+/** Every round reads the whole history, so only the lines that are new since the last reading are parsed. */
 const parsedPages = new WeakMap<Git, Map<number, Page>>();
 
 function parsePage(bytes: Buffer, earlier: Page | undefined): Page {
@@ -73,20 +120,22 @@ export class LedgerCommit {
   }
 
   async intent(): Promise<string> {
-    const text = await this.file(INTENT_FILE);
-    if (text === null)
-      throw new Error(`The ledger has no ${INTENT_FILE}. Restore it from the ledger branch's history.`);
-    return text;
+    return (await this.file(INTENT_FILE)) ?? damaged(INTENT_FILE);
   }
 
+  /** The copy of a record in a step's folder. Null if it has none. */
+  async recordIn(folder: string): Promise<LedgerRecord | null> {
+    const path = `${folder}/${RECORD_FILE}`;
+    const text = await this.file(path);
+    return text === null ? null : (parseRecord(text).data ?? damaged(path));
+  }
+
+  /** Other code may fold the same records differently, so only this code's own cache is used. */
   async state(): Promise<TaskState> {
-    const [cache] = await this.git.read([`${this.sha}:${STATE_FILE}`]);
-    try {
-      return stateSchema.parse(parseJson(cache));
-    } catch (error) {
-      if (error instanceof NewerFormat) throw error;
-      return foldAll(null, await this.records());
-    }
+    const cache = fieldsIn(await this.file(STATE_FILE));
+    requireKnownFormat(cache);
+    const state = cache.foldedBy === FOLDED_BY ? stateSchema.safeParse(cache).data : undefined;
+    return state ?? foldAll(null, await this.records());
   }
 
   /** Rounds `first` to `last`, where `first` opens a page. */
@@ -109,20 +158,19 @@ export class LedgerCommit {
   }
 
   async records(): Promise<LedgerRecord[]> {
-    const paths = await this.git.list([...LS_TREE, "-r", "-z", "--name-only", this.sha, "records/"]);
-    const contents = await this.git.read(paths.map((path) => `${this.sha}:${path}`));
-    return contents.map((bytes, index) => {
-      try {
-        if (paths[index] !== recordFile(index)) throw new Error("A record is missing.");
-        return recordSchema.parse(parseJson(bytes));
-      } catch (error) {
-        if (error instanceof NewerFormat) throw error;
-        throw new InputError(
-          `The ledger's ${recordFile(index)} is missing or damaged. Restore it from the ledger branch's history.`,
-        );
-      }
-    });
+    const { git, sha } = this;
+    const paths = await git.list([...LS_TREE, "-r", "-z", "--name-only", sha, "records/"]).catch(() => []);
+    if (paths.length === 0) throw new DamagedLedgerError("records/");
+    // In a partial store a diff fetches all the files in one transfer, where reading would start one for each.
+    await git.list(["diff-tree", "-r", "--shortstat", EMPTY_TREE, `${sha}:records`]).catch(() => {});
+    const contents = await git.read(paths.map((_, index) => `${sha}:${recordFile(index)}`));
+    // All are parsed first, so that damage does not hide a newer version's record further on.
+    return contents.map(parseRecord).map(({ data }, index) => data ?? damaged(recordFile(index)));
   }
+}
+
+function damaged(path: string): never {
+  throw new DamagedLedgerError(path);
 }
 
 const summariesOf = (records: LedgerRecord[]): RoundSummary[] =>
@@ -131,20 +179,21 @@ const summariesOf = (records: LedgerRecord[]): RoundSummary[] =>
 /** The files that change when `records` are appended after `before`, and the state that results. */
 export async function filesFor(
   before: { commit: LedgerCommit; state: TaskState } | null,
-  records: LedgerRecord[],
+  added: LedgerRecord[],
 ): Promise<{ files: Files; state: TaskState }> {
+  const records = added.map(readBack);
   const state = foldAll(before?.state ?? null, records);
-  const files: Files = { [STATE_FILE]: json(state) };
+  const files: Files = { [STATE_FILE]: json({ foldedBy: FOLDED_BY, ...state }) };
   for (const [offset, record] of records.entries()) {
     files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
     if (record.type === "concluded" && record.claim) files[`${CLAIM_FOLDER}/${REPORT_FILE}`] = claimReport(state);
     if (record.type === "intent-approved") files[INTENT_FILE] = record.text;
-    if (record.type === "round") files[`${runSetFolder(record.number)}/record.json`] = json(record);
+    if (record.type === "round") files[`${runSetFolder(record.number)}/${RECORD_FILE}`] = json(record);
   }
   return { files: { ...files, ...(await historyFiles(before, records, state)) }, state };
 }
 
-/** The records after which the chart must be exact, since it may be the last that a reader gets. */
+/** The chart is redrawn after these records, since no round may follow that would redraw it. */
 const REDRAWING: LedgerRecord["type"][] = ["pruned", "reverted", "concluded", "paused", "blocked", "finished"];
 
 /** The history is in the order of recording, which with several lanes is not that of the rounds' numbers. */

@@ -4,7 +4,7 @@ import { replay } from "../checkout/revert.ts";
 import { evaluate, filesOf } from "../evaluation/local/evaluate.ts";
 import type { FileEdit } from "../policy/classify.ts";
 import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
-import { type RecordOf, recordSchema } from "../records/records.ts";
+import type { RecordOf } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import type { Order, OrderOf } from "../records/steering.ts";
 import { changeOf } from "../search/winners.ts";
@@ -22,8 +22,8 @@ async function earlierRound(
   { stored }: LaneRound,
   number: number,
 ): Promise<RecordOf<"round"> & { from: string; to: string }> {
-  const record = recordSchema.parse(JSON.parse((await stored.file(`${runSetFolder(number)}/record.json`)) ?? "null"));
-  const change = record.type === "round" && changeOf(record);
+  const record = await stored.recordIn(runSetFolder(number));
+  const change = record?.type === "round" && changeOf(record);
   if (!change) throw new Error(`The ledger has no candidate for round ${number}.`);
   return { ...record, ...change };
 }
