@@ -62,13 +62,15 @@ const FORBIDDEN = {
   "src/engine/task/deep/d.ts": 'export const reply = await fetch("x");\n',
   "src/engine/base/text/e.ts": 'export const fs = await import("node:fs/promises");\n',
   "src/engine/work/i.ts": "export const home = process.env.HOME;\n",
+  "src/cli/j.ts": imports("node:child_process"),
 };
 const ALLOWED = {
+  "src/engine/base/system/process.ts": imports("node:child_process"),
   "src/engine/search/k.ts": imports("zod"),
   "src/engine/memory/l.ts": imports("node:fs"),
 };
 
-test("the linter keeps pure folders free of I/O, and the environment to the entry points", () => {
+test("the linter keeps pure folders free of I/O, the environment to the entry points, and child processes to one file", () => {
   const dir = scratchDir();
   cpSync(join(ROOT, "biome.json"), join(dir, "biome.json"));
   writeFiles(dir, { ...FORBIDDEN, ...ALLOWED });

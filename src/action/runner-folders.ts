@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Environment } from "../engine/base/git/git.ts";
 import { entriesOf, trace } from "../engine/base/system/paths.ts";
+import type { Environment } from "../engine/base/system/process.ts";
 
 const FOLDERS = ["GITHUB_WORKSPACE", "GITHUB_ACTION_PATH", "RUNNER_WORKSPACE", "RUNNER_TEMP"];
 const FILES = ["GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_EVENT_PATH"];

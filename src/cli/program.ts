@@ -1,10 +1,9 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import type { Environment } from "../engine/base/git/git.ts";
 import { shippedPath } from "../engine/base/system/host.ts";
+import { type Environment, start } from "../engine/base/system/process.ts";
 import { DRIVERS } from "../engine/config/drivers.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
@@ -107,7 +106,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: { task?: string }) => {
       const relay = env[RELAY_VARIABLE];
       // Inside a round, the round's own server answers.
-      if (relay) return exit((await once(spawn(relay, { stdio: "inherit" }), "exit"))[0] ?? EXIT.fault);
+      if (relay) return exit((await once(start([relay], { env, stdio: "inherit" }), "exit"))[0] ?? EXIT.fault);
       await (await import("./mcp/server.ts")).serveMcp(await openToWrite(), options.task);
     });
   const registration = (verb: string, description: string) =>

@@ -1,7 +1,7 @@
 import type { Octokit } from "@octokit/rest";
 import { InputError } from "../../engine/base/errors.ts";
-import type { Environment } from "../../engine/base/git/git.ts";
 import { type Remote, remoteAt } from "../../engine/base/git/remote.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { createClient, unlessMissing } from "./client.ts";
 
 /** Which GitHub, and what this process has to work with. */

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import type { Environment } from "../../engine/base/git/git.ts";
 import { listen } from "../../engine/base/system/listen.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { clearOffline } from "../../engine/dashboard/offline.ts";
 import { answer } from "../../engine/dashboard/routes.ts";
 import { readOnlyServer } from "../../engine/dashboard/server.ts";

@@ -6,9 +6,9 @@ import { type Credentials, credentialsSchema, register } from "../../app/hosted/
 import { serve as runServer } from "../../app/hosted/server.ts";
 import { WEBHOOK_PATH } from "../../app/hosted/webhook.ts";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
-import type { Environment } from "../../engine/base/git/git.ts";
 import { cacheRootOf, expandHome, homeOf } from "../../engine/base/system/host.ts";
 import { loadJson, saveJson } from "../../engine/base/system/private-file.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { inspect } from "../../engine/memory/inspect.ts";
 import { EXIT } from "../session/drive.ts";
 

@@ -1,5 +1,6 @@
 import { InputError, messageOf } from "../../engine/base/errors.ts";
-import { type Environment, Git } from "../../engine/base/git/git.ts";
+import { Git } from "../../engine/base/git/git.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { PUBLISHED_ACTION } from "../../engine/setup/pure/installed/manifest.ts";
 
 const LOOKUP_TIMEOUT_MS = 20_000;

@@ -1,17 +1,16 @@
-import { execFile } from "node:child_process";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
-import type { Environment } from "../../engine/base/git/git.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
+import { findProgram } from "../../engine/base/system/probe.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
+import { run } from "../../engine/base/system/process.ts";
 import { type Entry, entrySchema, type Place, type Store } from "./store.ts";
 
 // These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.
 
 const TIMEOUT_MS = 30_000;
 const tableSchema = z.record(z.string(), entrySchema);
-const failureSchema = z.object({ code: z.unknown().optional(), stderr: z.string().default("") });
 /** All that `mcp add` can express. */
 const plainSchema = z.strictObject({ command: z.string(), args: z.array(z.string()).default([]) });
 const withVariablesSchema = plainSchema.extend({ env: z.record(z.string(), z.string()).default({}) });
@@ -76,17 +75,15 @@ function essentialsOf(listed: Record<string, Entry>): Entry {
 /** The function returns the program's output, or null for a failure that matches `absent`. */
 function programOf(program: string, env: Environment) {
   return async (args: string[], absent?: RegExp): Promise<string | null> => {
-    try {
-      // Outside any project, it shows only the global entries.
-      return (await promisify(execFile)(program, args, { env, cwd: "/", timeout: TIMEOUT_MS })).stdout;
-    } catch (error) {
-      const { code, stderr } = failureSchema.parse(error);
-      if (code === "ENOENT") throw new InputError(`The ${program} program is not on PATH. Install it, then try again.`);
-      if (absent?.test(stderr)) return null;
-      // The whole command line may hold an entry's secrets.
-      const command = [program, ...args.slice(0, 3)].join(" ");
-      throw new InputError(`\`${command}\` failed: ${stderr.trim().replace(/\.$/, "") || "it gave no reason"}.`);
-    }
+    const path = findProgram(program, env);
+    if (!path) throw new InputError(`The ${program} program is not on PATH. Install it, then try again.`);
+    // Outside any project, it shows only the global entries.
+    const { code, stdout, stderr } = await run([path, ...args], { env, cwd: "/", timeoutMs: TIMEOUT_MS });
+    if (code === 0) return stdout.toString();
+    if (absent?.test(stderr)) return null;
+    // The whole command line may hold an entry's secrets.
+    const command = [program, ...args.slice(0, 3)].join(" ");
+    throw new InputError(`\`${command}\` failed: ${stderr.trim().replace(/\.$/, "") || "it gave no reason"}.`);
   };
 }
 

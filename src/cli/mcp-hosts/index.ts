@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { isDeepStrictEqual as same } from "node:util";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
-import type { Environment } from "../../engine/base/git/git.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { MCP_HOSTS, type McpHost, STORE_BY_HOST } from "./hosts.ts";
 import { Receipts } from "./receipts.ts";
 import type { Entry, Place, Server, Store } from "./store.ts";

@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { z } from "zod";
-import type { Environment } from "../../engine/base/git/git.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
 import { entriesOf } from "../../engine/base/system/paths.ts";
 import { loadJson, saveJson } from "../../engine/base/system/private-file.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import { entrySchema } from "./store.ts";
 
 const receiptSchema = z.object({ projectDir: z.string(), ours: entrySchema, replaced: entrySchema.optional() });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Environment } from "../../engine/base/git/git.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 
 export interface Server {
   command: string;

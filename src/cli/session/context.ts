@@ -1,4 +1,4 @@
-import type { Environment } from "../../engine/base/git/git.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
 import type { Session } from "./drive.ts";
 
 /** What a group of commands is given when it adds itself to the program. */

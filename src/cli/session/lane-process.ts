@@ -1,7 +1,7 @@
-import { type ChildProcess, fork } from "node:child_process";
 import { once, setMaxListeners } from "node:events";
 import { BlockedError } from "../../engine/base/errors.ts";
 import { shippedPath } from "../../engine/base/system/host.ts";
+import { type ChildProcess, start } from "../../engine/base/system/process.ts";
 import type { Done } from "../../engine/work/worker.ts";
 import type { Session } from "./drive.ts";
 import type { LocalLane } from "./pool.ts";
@@ -21,9 +21,9 @@ export class LaneProcess implements LocalLane {
     const { checkout, signal } = session;
     const args = ["lane", "--project-dir", checkout.dir, "--task", task];
     // In a group of its own, so that Ctrl-C reaches it once, through us.
-    const options = { env: checkout.host.env, detached: true, execArgv: [] };
-    this.#child = fork(shippedPath("dist", "loopwright.mjs"), args, {
-      ...options,
+    this.#child = start([process.execPath, shippedPath("dist", "loopwright.mjs"), ...args], {
+      env: checkout.host.env,
+      detached: true,
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });
     this.#child.on("message", (message: LaneMessage) => this.#hear(message));

@@ -1,5 +1,6 @@
-import { type Environment, Git } from "../base/git/git.ts";
+import { Git } from "../base/git/git.ts";
 import { readInside } from "../base/system/disk.ts";
+import type { Environment } from "../base/system/process.ts";
 import { decodeText } from "../base/text/decode.ts";
 import type { Project } from "./project.ts";
 

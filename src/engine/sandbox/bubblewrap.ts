@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,11 +5,12 @@ import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../base/errors.ts";
 import { type Host, homeOf } from "../base/system/host.ts";
 import { entriesOf, isWithin, trace } from "../base/system/paths.ts";
+import { kill, start } from "../base/system/process.ts";
 import { type Copied, Copies } from "./copies.ts";
 import { type HoldoutPaths, holdoutCovers } from "./holdout.ts";
 import { mountArguments, OWN_ROOT } from "./mounts.ts";
 import { pointedAt } from "./project-paths.ts";
-import { type Dirs, type GpuAccess, kill, type Provision, type Sandbox } from "./sandbox.ts";
+import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
 import { toolPaths } from "./tools.ts";
 
 const ISOLATION = ["--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL"];
@@ -150,7 +150,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         ...argv,
       ];
       // bubblewrap is process 1 inside and its environment can be read there, so it gets no more than the step.
-      const child = spawn("bwrap", args, {
+      const child = start(["bwrap", ...args], {
         cwd: "/",
         env: { ...env, HOME: home, TMPDIR: "/tmp" },
         stdio: ["pipe", "pipe", "pipe", "pipe"],

@@ -1,13 +1,10 @@
-import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { kill, startWatched } from "../base/system/process.ts";
 import { Copies } from "./copies.ts";
-import { type Dirs, kill, type Provision, type Sandbox } from "./sandbox.ts";
-
-/** Descriptor 3 closes when the harness dies, however it dies, and a watcher then kills the process group. */
-const WATCHED = '( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-';
+import type { Dirs, Provision, Sandbox } from "./sandbox.ts";
 
 /** Bounded, since a process may really have no environment. */
 const UNSURE_TRIES = 12;
@@ -29,11 +26,9 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
         symlinkSync(source, link);
       }
       const id = randomUUID();
-      const child = spawn("/bin/sh", ["-c", WATCHED, "sh", ...argv], {
+      const child = startWatched(argv, {
         cwd: dirs.checkout,
         env: { ...env, HOME: home, TMPDIR: dirs.tmp, LOOPWRIGHT_STEP: id },
-        stdio: ["pipe", "pipe", "pipe", "pipe"],
-        detached: true,
       });
       const killAll = async (): Promise<void> => {
         if (child.pid) kill(-child.pid);
@@ -41,7 +36,7 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
         for (let tries = 0; tries < 100; tries++) {
           const { carriers, unsure } = lookFor(`LOOPWRIGHT_STEP=${id}`, child.pid ?? 0);
           if (carriers.length === 0 && (!unsure || tries >= UNSURE_TRIES)) return;
-          carriers.forEach(kill);
+          for (const pid of carriers) kill(pid);
           await sleep(2 * tries);
         }
       };

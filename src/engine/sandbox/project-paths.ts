@@ -1,6 +1,6 @@
 import { isAbsolute, join, relative, resolve } from "node:path";
-import type { Environment } from "../base/git/git.ts";
 import { isWithin, trace } from "../base/system/paths.ts";
+import type { Environment } from "../base/system/process.ts";
 import type { Variables } from "./variables.ts";
 
 /**

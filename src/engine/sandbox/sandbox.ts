@@ -1,4 +1,4 @@
-import type { ChildProcess } from "node:child_process";
+import type { ChildProcess } from "../base/system/process.ts";
 import type { Copies } from "./copies.ts";
 import type { Variables } from "./variables.ts";
 
@@ -57,12 +57,4 @@ export interface Sandbox {
   /** What evaluations write to in place of the person's own files. */
   copies: Copies;
   launch(launch: Launch): Launched;
-}
-
-export function kill(pid: number): void {
-  try {
-    process.kill(pid, "SIGKILL");
-  } catch {
-    // It has already gone.
-  }
 }

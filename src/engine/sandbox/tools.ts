@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import type { Environment } from "../base/git/git.ts";
 import { entriesOf, trace } from "../base/system/paths.ts";
+import type { Environment } from "../base/system/process.ts";
 
 const PATH_VARIABLES = [
   "LD_LIBRARY_PATH",

@@ -2,8 +2,9 @@ import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, renameSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { constants, deflateSync } from "node:zlib";
+import type { Environment } from "../system/process.ts";
 import { Coprocess, type Reply } from "./coprocess.ts";
-import { AUTHOR, type Environment, Git } from "./git.ts";
+import { AUTHOR, Git } from "./git.ts";
 
 export interface GitObject {
   id: string;

@@ -1,11 +1,8 @@
-import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { appendFile, mkdir, rename, rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { locksUnder } from "../../ledger/stale-locks.ts";
-
-export type Environment = Record<string, string | undefined>;
+import { type Environment, run } from "../system/process.ts";
 
 export interface GitOptions {
   input?: string | Buffer;
@@ -67,24 +64,6 @@ const STORE_CONFIG = `
   recurse = false
 `;
 
-const DIE_WITH_PARENT = ["--pdeathsig", "KILL", "git"];
-let canDieWithParent: boolean | undefined;
-
-/** A git that outlived us would go on writing in a workspace that the next process has taken. Linux can prevent that. */
-function mortalGit(env: Environment): string[] {
-  canDieWithParent ??= spawnSync("setpriv", [...DIE_WITH_PARENT, "--version"], { env }).status === 0;
-  return canDieWithParent ? ["setpriv", ...DIE_WITH_PARENT] : ["git"];
-}
-
-function killGroup(leader: number): void {
-  try {
-    // On this signal git removes its lock files.
-    process.kill(-leader, "SIGTERM");
-  } catch {
-    // It has just ended by itself.
-  }
-}
-
 /** Local git plumbing on one repository. It does not go through simple-git, which adds 50 ms to a silent command. */
 export class Git {
   readonly env: Record<string, string>;
@@ -110,28 +89,19 @@ export class Git {
   }
 
   async bytes(args: string[], { input, env, cwd, accept = [], timeoutMs, signal }: GitOptions = {}): Promise<Buffer> {
-    const out: Buffer[] = [];
-    const errors: Buffer[] = [];
-    // Detached, so that Ctrl-C lets a write finish rather than cutting it off.
-    const [program = "git", ...before] = env?.GIT_WORK_TREE ? mortalGit(this.env) : [];
-    const child = spawn(program, [...before, ...args], {
+    const { code, stdout, stderr } = await run(["git", ...args], {
       cwd: cwd ?? this.dir ?? "/",
       env: { ...this.env, ...env },
-      detached: true,
-      timeout: timeoutMs,
+      input,
+      timeoutMs,
+      signal,
+      // A git that outlived us would go on writing in a workspace that the next process has taken.
+      diesWithUs: env?.GIT_WORK_TREE !== undefined,
     });
-    child.stdout.on("data", (chunk: Buffer) => out.push(chunk));
-    child.stderr.on("data", (chunk: Buffer) => errors.push(chunk));
-    // When git stops reading early, its exit code tells why.
-    child.stdin.on("error", () => {}).end(input);
-    const end = () => child.pid && killGroup(child.pid);
-    if (signal?.aborted) end();
-    signal?.addEventListener("abort", end);
-    const [code] = await once(child, "close").finally(() => signal?.removeEventListener("abort", end));
     // Older versions answer "missing" when they fail to fetch an object, and only complain.
-    const fetchFailed = args[0] === "cat-file" && Buffer.concat(errors).includes("fatal:");
-    if ((code === 0 && !fetchFailed) || accept.includes(code)) return Buffer.concat(out);
-    throw new Error(`git ${args[0]} failed: ${Buffer.concat(errors).toString().trim() || `exit code ${code}`}`);
+    const fetchFailed = args[0] === "cat-file" && stderr.includes("fatal:");
+    if (code !== null && ((code === 0 && !fetchFailed) || accept.includes(code))) return stdout;
+    throw new Error(`git ${args[0]} failed: ${stderr.trim() || `exit code ${code}`}`);
   }
 
   async text(args: string[], options?: GitOptions): Promise<string> {

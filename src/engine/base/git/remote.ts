@@ -5,8 +5,9 @@ import { simpleGit } from "simple-git";
 import { settleKilledPush } from "../../ledger/stale-locks.ts";
 import type { LedgerStore } from "../../ledger/store.ts";
 import { BlockedError, messageOf, type Obstacle } from "../errors.ts";
+import type { Environment } from "../system/process.ts";
 import { oneLine } from "../text/inert.ts";
-import type { Environment, Git } from "./git.ts";
+import type { Git } from "./git.ts";
 
 const SILENCE_MS = 10 * 60_000;
 const RETRY_DELAYS_MS = [1000, 4000, 15_000];

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Environment } from "../git/git.ts";
 import { GITHUB_TOKEN_NAMES } from "../text/secrets.ts";
+import type { Environment } from "./process.ts";
 import type { Phase } from "./stopwatch.ts";
 
 /** The machine that work runs on, as an entry point found it. */

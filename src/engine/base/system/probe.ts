@@ -1,7 +1,7 @@
-import { execFile } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import type { Environment } from "../git/git.ts";
+import { messageOf } from "../errors.ts";
+import { type Environment, run } from "./process.ts";
 
 /** A wedged driver or daemon never answers. A healthy nvidia-smi can take ten seconds on eight idle cards. */
 const PROBE_TIMEOUT_MS = 60_000;
@@ -33,21 +33,20 @@ function isRunnable(path: string): boolean {
 }
 
 /** Asks one of the machine's own programs a question, with no more than `env`. Null if it is not installed. */
-export function probe([name = "", ...args]: string[], env: Environment, cwd = "/", input = ""): Promise<Probed | null> {
+export async function probe(
+  [name = "", ...args]: string[],
+  env: Environment,
+  cwd = "/",
+  input = "",
+): Promise<Probed | null> {
   const path = findProgram(name, env);
-  if (path === null) return Promise.resolve(null);
-  return new Promise((resolve) => {
-    const child = execFile(path, args, { env, cwd }, (error, stdout, stderr) => {
-      clearTimeout(timer);
-      resolve({ ok: error === null, stdout, output: `${stdout}\n${stderr}`.trim() });
-    });
-    // A process that is stuck in a driver outlives any signal, so nothing waits for its end.
-    const timer = setTimeout(() => {
-      child.kill("SIGKILL");
-      child.unref();
-      for (const stream of child.stdio) stream?.destroy();
-      resolve({ ok: false, stdout: "", output: `no answer in ${PROBE_TIMEOUT_MS / 1000} seconds` });
-    }, PROBE_TIMEOUT_MS);
-    child.stdin?.on("error", () => {}).end(input);
-  });
+  if (path === null) return null;
+  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  try {
+    const { code, stdout, stderr } = await run([path, ...args], { env, cwd, input, signal });
+    if (signal.aborted) return { ok: false, stdout: "", output: `no answer in ${PROBE_TIMEOUT_MS / 1000} seconds` };
+    return { ok: code === 0, stdout: stdout.toString(), output: `${stdout}\n${stderr}`.trim() };
+  } catch (error) {
+    return { ok: false, stdout: "", output: messageOf(error) };
+  }
 }

@@ -1,4 +1,4 @@
-import type { Environment } from "../../base/git/git.ts";
+import type { Environment } from "../../base/system/process.ts";
 import type { Resources } from "../../records/resources.ts";
 import type { Device } from "../pure/devices.ts";
 import { loadsOf } from "./hardware.ts";

@@ -1,8 +1,8 @@
 import { availableParallelism, cpus } from "node:os";
 import { gpu } from "systeminformation/gpu";
 import { mem } from "systeminformation/mem";
-import type { Environment } from "../../base/git/git.ts";
 import { probe } from "../../base/system/probe.ts";
+import type { Environment } from "../../base/system/process.ts";
 import { plural } from "../../base/text/cut.ts";
 import type { Testbed } from "../../records/measurement.ts";
 import {

@@ -1,10 +1,10 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { messageOf } from "../../base/errors.ts";
 import type { Surroundings } from "../../base/system/host.ts";
+import { start } from "../../base/system/process.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
 import { tail } from "../../base/text/cut.ts";
 import type { Settings } from "../../config/settings.ts";
@@ -95,7 +95,7 @@ async function run(
   { host, signal }: Surroundings,
   settings: Settings,
   cwd: string,
-  [program = "", ...args]: string[],
+  argv: string[],
   own: Repair["env"],
 ): Promise<string | null> {
   const log = new CappedLog(secretsOf(host, settings));
@@ -105,9 +105,9 @@ async function run(
     ...own,
   };
   try {
-    const child = spawn(program, args, { cwd, env, signal, stdio: ["ignore", "pipe", "pipe"] });
+    const child = start(argv, { cwd, env, signal, stdio: ["ignore", "pipe", "pipe"] });
     for (const input of [child.stdout, child.stderr])
-      createInterface({ input }).on("line", (line) => log.add(`${line}\n`));
+      if (input) createInterface({ input }).on("line", (line) => log.add(`${line}\n`));
     const [code] = await once(child, "close");
     return code === 0 ? null : tail(log.text().trim(), 2000);
   } catch (error) {

@@ -1,0 +1,94 @@
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+
+export type { ChildProcess };
+export type Environment = Record<string, string | undefined>;
+
+/** Descriptor 3 closes when the harness dies, however it dies, and a watcher then kills the process group. */
+const WATCHED = '( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-';
+/** The time that a program gets to clean up after SIGTERM. Git removes its lock files in it. */
+const GRACE_MS = 2000;
+
+export interface RunOptions {
+  /** All that the program is given. */
+  env: Environment;
+  cwd: string;
+  input?: string | Buffer | undefined;
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+  /** As `startWatched` does. Otherwise the program finishes its work if we are killed. */
+  diesWithUs?: boolean;
+}
+
+export interface Ran {
+  /** Null if it was killed, or was stopped by the time limit or the signal. */
+  code: number | null;
+  stdout: Buffer;
+  stderr: string;
+}
+
+/** Starts a program that the caller talks to while it runs. It gets no variable beyond `env`. */
+export function start([program = "", ...args]: string[], options: SpawnOptions & { env: Environment }): ChildProcess {
+  return spawn(program, args, options);
+}
+
+/** Starts a program in a process group of its own, which is killed when this process dies. */
+export function startWatched(argv: string[], { env, cwd }: Pick<RunOptions, "env" | "cwd">): ChildProcess {
+  return start(["/bin/sh", "-c", WATCHED, "sh", ...argv], {
+    env,
+    cwd,
+    stdio: ["pipe", "pipe", "pipe", "pipe"],
+    detached: true,
+  });
+}
+
+/**
+ * Runs a program to its end, and rejects only if it cannot be started. It has a process group of its own, so Ctrl-C
+ * does not cut a write off, and a stop also ends whatever it has started.
+ */
+export function run(argv: string[], { env, cwd, input, timeoutMs, signal, diesWithUs }: RunOptions): Promise<Ran> {
+  const child = diesWithUs ? startWatched(argv, { env, cwd }) : start(argv, { env, cwd, detached: true });
+  const stdout: Buffer[] = [];
+  const stderr: Buffer[] = [];
+  child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
+  child.stderr?.on("data", (chunk: Buffer) => stderr.push(chunk));
+  // When a program stops reading early, its exit code tells why.
+  child.stdin?.on("error", () => {}).end(input);
+  child.once("exit", () => child.stdio[3]?.destroy());
+
+  let timer: NodeJS.Timeout | undefined;
+  let stop = (): void => {};
+  return new Promise<Ran>((resolve, reject) => {
+    let stopped = false;
+    const finish = (code: number | null) =>
+      resolve({ code: stopped ? null : code, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
+    // A process that is stuck in a device driver outlives any signal, so nothing waits for its end.
+    const abandon = () => {
+      if (child.pid) kill(-child.pid);
+      child.unref();
+      for (const stream of child.stdio) stream?.destroy();
+      finish(null);
+    };
+    stop = () => {
+      stopped = true;
+      if (child.pid) kill(-child.pid, "SIGTERM");
+      clearTimeout(timer);
+      timer = setTimeout(abandon, GRACE_MS);
+    };
+    child.once("error", reject).once("close", finish);
+    if (timeoutMs !== undefined) timer = setTimeout(stop, timeoutMs);
+    if (signal?.aborted) stop();
+    signal?.addEventListener("abort", stop);
+  }).finally(() => {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", stop);
+  });
+}
+
+/** A negative id names a process group. */
+export function kill(pid: number, signal: NodeJS.Signals = "SIGKILL"): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has already gone.
+  }
+}
