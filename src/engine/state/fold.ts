@@ -1,9 +1,9 @@
 import { dayOf, useOn } from "../records/budget.ts";
-import type { Measurement } from "../records/measurement.ts";
-import { NO_FOOTPRINT } from "../records/measurement.ts";
+import { type Measurement, NO_FOOTPRINT } from "../records/measurement.ts";
 import { isWork, type LedgerRecord, type RecordOf, summarise, type WorkRecord } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import { addSpend, NO_SPEND } from "../records/spend.ts";
+import { capped } from "../stats/sample.ts";
 import { buildAfter, buildsFirst, isBuilding, isUsableBaseline } from "./build.ts";
 import { draftAfter, startDraft } from "./draft.ts";
 import { ladderAfter, START_LADDER } from "./ladder.ts";
@@ -266,7 +266,7 @@ function afterBaseline(state: TaskState, { commit, measurement, footprint }: Rec
     pushedByOthers: state.pushedByOthers || commit !== state.head,
     movedByOthers:
       state.movedByOthers +
-      (state.tally.kept === 0 || commit === state.head ? 0 : (measurement.metric ?? 0) - (bestOf(state) ?? 0)),
+      (state.tally.kept === 0 || commit === state.head ? 0 : capped(measurement.metric ?? 0) - (bestOf(state) ?? 0)),
     footprint,
   };
 }
@@ -276,7 +276,7 @@ function rescaled({ baseline, incumbent }: TaskState, now: Measurement): Measure
   if (!baseline) return null;
   const metrics = Object.entries(baseline.metrics).map(([name, value]) => {
     const ratio = (now.metrics[name] ?? Number.NaN) / (incumbent?.metrics[name] ?? Number.NaN);
-    return [name, Number.isFinite(ratio) && ratio > 0 ? value * ratio : value];
+    return [name, Number.isFinite(ratio) && ratio > 0 ? capped(value * ratio) : value];
   });
   return { ...baseline, metrics: Object.fromEntries(metrics) };
 }

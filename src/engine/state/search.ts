@@ -3,6 +3,7 @@ import { sameTestbed, validMetric } from "../records/measurement.ts";
 import type { LedgerRecord, RecordOf } from "../records/records.ts";
 import type { Search } from "../records/search.ts";
 import { noiseOf, startBelief } from "../stats/belief.ts";
+import { capped } from "../stats/sample.ts";
 import type { TaskState } from "./state.ts";
 
 // Records carry the belief that they led to, so a ledger reads the same when the statistics are improved.
@@ -145,7 +146,7 @@ function belies({ search, head, incumbent }: TaskState, { runs, measurements }: 
 
 function withRun(origin: Search["origin"], commit: string, value: number | null): Search["origin"] {
   if (origin?.commit !== commit || value === null) return origin;
-  return { ...origin, runs: origin.runs + 1, mean: origin.mean + (value - origin.mean) / (origin.runs + 1) };
+  return { ...origin, runs: origin.runs + 1, mean: origin.mean + (capped(value) - origin.mean) / (origin.runs + 1) };
 }
 
 function afterBaseline(
@@ -158,7 +159,7 @@ function afterBaseline(
     return {
       ...search,
       ending: null,
-      origin: { commit, runs: 1, mean: measurement.metric ?? 0, seedReaders: footprint.seedReaders },
+      origin: { commit, runs: 1, mean: capped(measurement.metric ?? 0), seedReaders: footprint.seedReaders },
     };
   }
   // Runs from another testbed say nothing of this one's.

@@ -4,12 +4,13 @@ import type { Evaluation } from "../config/schema.ts";
 import type { Claim } from "../records/search.ts";
 import type { Guidance } from "../records/steering.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
+import { capped } from "../stats/sample.ts";
 import { hasCompany, type LaneState } from "./lane.ts";
 import type { TaskState } from "./state.ts";
 
-/** The statistics take higher as better. This turns a metric into such a value, and back. */
+/** The statistics take higher as better. This turns a metric into such a value, and back, within the range that they can add up. */
 export const oriented = ({ direction }: Evaluation, value: number): number =>
-  direction === "minimize" ? 0 - value : value;
+  capped(direction === "minimize" ? 0 - value : value);
 
 /** The search's estimate of the incumbent, with the luck of its best run taken out. */
 export function bestOf({ search, settings, incumbent }: TaskState): number | null {

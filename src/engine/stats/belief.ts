@@ -1,6 +1,7 @@
 // What the search knows. Higher is better throughout, and every run is on a seed of its own.
 import { z } from "zod";
 import { NO_IDEAS, type Normal } from "./effects.ts";
+import { capped } from "./sample.ts";
 
 /** Few enough that the estimate follows noise that changes with the score. */
 const DEVIATIONS_KEPT = 10;
@@ -40,7 +41,7 @@ export type Belief = z.infer<typeof beliefSchema>;
 export type Incumbent = NonNullable<Belief["incumbent"]>;
 
 export function startBelief(noise: "auto" | "none" | number): Belief {
-  const declaredNoise = noise === "auto" ? null : noise === "none" ? 0 : noise;
+  const declaredNoise = noise === "auto" ? null : noise === "none" ? 0 : capped(noise);
   return {
     declaredNoise,
     deviations: [],

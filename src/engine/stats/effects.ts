@@ -1,6 +1,6 @@
 // What ideas do to the score in this task, learned as a histogram of overlapping normal bins.
 // Everything here is in units of one run's noise, so the metric's scale and offset play no part.
-import { sum } from "./sample.ts";
+import { capped, sum } from "./sample.ts";
 
 export interface Normal {
   mean: number;
@@ -10,6 +10,8 @@ export interface Normal {
 export interface Effect extends Normal {
   /** The probability that the change does not help. */
   doubt: number;
+  /** The part of the difference that the effect does not explain. */
+  luck: number;
   /** The probability of each bin. */
   shares: number[];
 }
@@ -29,7 +31,7 @@ const BINS = [
   ...binsOf(-1, EXPECTED.hurts),
 ];
 
-/** A difference of more than this is beyond the bins, and beyond doubt. */
+/** No bin reaches past this, so all that a difference has above it is taken as real. */
 const CERTAIN = 100;
 
 export const NO_IDEAS: readonly number[] = BINS.map(() => 0);
@@ -39,7 +41,7 @@ export const countIdea = (ideas: readonly number[], { shares }: Effect): number[
 
 /** The true effect behind a noisy difference, given the histogram of the ideas so far. */
 export function effectOf(ideas: readonly number[], seen: Normal): Effect {
-  const difference = Math.max(-CERTAIN, Math.min(CERTAIN, seen.mean));
+  const difference = capped(seen.mean, CERTAIN);
   const weights = BINS.map(({ mean, variance, prior }, i) => {
     const spread = variance + seen.variance;
     return ((prior + (ideas[i] ?? 0)) * Math.exp(-((difference - mean) ** 2) / (2 * spread))) / Math.sqrt(spread);
@@ -55,5 +57,6 @@ export function effectOf(ideas: readonly number[], seen: Normal): Effect {
     second += share * (mean ** 2 + trust * seen.variance);
     if (mean <= 0) doubt += share;
   });
-  return { mean: first + (seen.mean - difference), variance: second - first ** 2, doubt, shares };
+  const luck = difference - first;
+  return { mean: seen.mean - luck, variance: second - first ** 2, doubt, luck, shares };
 }

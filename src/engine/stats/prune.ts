@@ -2,7 +2,7 @@ import { z } from "zod";
 import { attribute, mostTelling } from "./attribute.ts";
 import { type Belief, noiseOf, stepsOf } from "./belief.ts";
 import { type Effect, effectOf } from "./effects.ts";
-import { sum } from "./sample.ts";
+import { capped, sum } from "./sample.ts";
 
 const SUSPECTS = { most: 24, leastDoubt: 0.1, runsEach: 3 };
 /** What being rid of one useless commit is worth, as a share of the task's gain. */
@@ -14,6 +14,8 @@ const LEAST_DOUBT_TO_DROP = 0.5;
 const CLOSING_RUNS = 2;
 /** In units of the noise. Effects may not add, so a run this far below the level cannot be the one to drop by. */
 const VETO = 2.5;
+/** In units of the noise. A penalty score would otherwise round the other runs' losses away. */
+const LARGEST_LOSS = 1e6;
 
 /** One run of the incumbent without some keeps. `value` is null if it crashed or failed a check. */
 const pruneRunSchema = z.object({ without: z.array(z.string()), value: z.number().nullable() });
@@ -49,7 +51,7 @@ export function nextPruneStep({ belief, allowance, history, skip }: Pruning): Pr
   const runs = passed.map(({ without, value }) => ({
     without,
     leftOut: without.map((id) => ids.indexOf(id)),
-    loss: (level.mean - value) / noise,
+    loss: capped((level.mean - value) / noise, LARGEST_LOSS),
   }));
   const attribution = attribute(belief.ideas, steps, level.variance, runs);
   const { effects, joint } = attribution;

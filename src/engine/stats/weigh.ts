@@ -1,10 +1,11 @@
 import { type Belief, firstRun, type Incumbent, noiseOf, stepsOf } from "./belief.ts";
 import { countIdea, type Effect, effectOf, type Normal } from "./effects.ts";
+import { capped } from "./sample.ts";
 
 /** The expected loss, in units of the noise, that still counts as an equal result. */
 const NEGLIGIBLE = 0.2;
 
-/** How far below the level, in units of the noise, a run still bears it out. */
+/** A run at most this far below the level, in units of the noise, is no clear loss. */
 const NEAR = 1;
 
 export interface Candidate {
@@ -38,7 +39,7 @@ export function weigh(belief: Belief, value: number, candidate: Candidate): Weig
   const next = { ...belief, ideas, rounds: belief.rounds + 1 };
   if (keep) {
     next.steps = stepsOf(belief);
-    next.gain += estimatedGain;
+    next.gain = capped(belief.gain + estimatedGain);
     // A keep that removes code is worth having even if it does nothing for the score.
     const prunable = candidate.lessCode ? null : { id: candidate.id, before: incumbent.level };
     next.incumbent = { ...firstRun(value), level: judged.level, keep: prunable };
@@ -60,23 +61,22 @@ function underNoise({ ideas }: Belief, incumbent: Incumbent, value: number, nois
   const against = ({ mean, variance }: Normal) =>
     effectOf(ideas, { mean: (value - mean) / noise, variance: variance + 1 });
 
-  // What the effect does not explain is luck, shared between this run and the level. So discards, too, wear luck away.
+  // Luck is shared between this run and the level, so a discarded candidate also corrects a level that was lucky.
   const revise = ({ mean, variance }: Normal, effect: Effect): Normal => {
     const share = variance / (variance + 1);
-    const luck = value - mean - effect.mean * noise;
-    return { mean: mean + share * luck, variance: share + share ** 2 * effect.variance };
+    return { mean: mean + share * effect.luck * noise, variance: share + share ** 2 * effect.variance };
   };
 
   const { level, since } = incumbent;
   const effect = against(level);
-  const revised = revise(level, effect);
-  const estimatedGain = effect.mean * noise;
+  const luck = effect.luck * noise;
   const share = level.variance / (level.variance + 1);
   return {
-    estimatedGain,
+    estimatedGain: value - level.mean - luck,
     doubt: effect.doubt,
     ideas: countIdea(ideas, effect),
-    level: { mean: revised.mean + estimatedGain, variance: share + (1 - share) ** 2 * effect.variance },
-    ifDiscarded: { ...incumbent, level: revised, since: revise(since, against(since)) },
+    // Counted from the run, since a huge difference added to the old level would round the run's digits away.
+    level: { mean: value - (1 - share) * luck, variance: share + (1 - share) ** 2 * effect.variance },
+    ifDiscarded: { ...incumbent, level: revise(level, effect), since: revise(since, against(since)) },
   };
 }
