@@ -74,7 +74,6 @@ export async function startFleet(repositories: string[]) {
     WEBHOOK_SECRET: webhooks.secret,
     GITHUB_SERVER_URL: github.url,
   };
-  const health = async (): Promise<Json> => (await fetch(`${apps.at(-1)?.url}/health`)).json();
   const change = (task: string) => void changes.set(task, (changes.get(task) ?? 0) + 1);
 
   return {
@@ -85,7 +84,7 @@ export async function startFleet(repositories: string[]) {
     hooks,
     requests,
     tokens,
-    health,
+    health: (): Json => apps.at(-1)?.health(),
     change,
     async serve(env: Record<string, string> = credentials) {
       const app = await startHostedApp(join(projectRoot, "dist/loopwright.mjs"), { ...home, ...env });
@@ -110,8 +109,7 @@ export async function startFleet(repositories: string[]) {
     /** The tasks that have changed since the app last read them. */
     stale: () => [...changes].filter(([task, count]) => seen.get(task) !== count).map(([task]) => task),
     async idle(): Promise<void> {
-      for (let { work } = await health(); work.running + work.waiting + work.delayed > 0; { work } = await health())
-        await sleep(50);
+      while (await apps.at(-1)?.isBusy()) await sleep(50);
     },
     async stop(): Promise<void> {
       await Promise.all(apps.map((app) => app.stop()));

@@ -1,6 +1,6 @@
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort } from "./http.ts";
+import { freePort, type Json } from "./http.ts";
 import { ProcessTree } from "./processes.ts";
 
 const START_WITHIN_MS = 30_000;
@@ -9,6 +9,9 @@ export interface HostedApp {
   url: string;
   webhookUrl: string;
   readonly log: string;
+  health(): Promise<Json>;
+  /** Whether it has work that runs, waits or will be tried again. */
+  isBusy(): Promise<boolean>;
   /** Sends SIGTERM, and returns the exit code. */
   terminate(): Promise<number | null>;
   /** Kills it outright. */
@@ -29,8 +32,14 @@ export async function startHostedApp(bundle: string, env: Record<string, string>
     await sleep(50);
   }
   const url = `http://127.0.0.1:${port}`;
+  const health = async (): Promise<Json> => (await fetch(`${url}/health`, { headers: { connection: "close" } })).json();
   return {
     url,
+    health,
+    async isBusy() {
+      const { work } = await health();
+      return work.running + work.waiting + work.delayed > 0;
+    },
     webhookUrl: `${url}/api/github/webhooks`,
     get log() {
       return tree.output;

@@ -38,7 +38,7 @@ export async function apiRequest(url: string, token: string, method: string, bod
 }
 
 /** GitHub's times have whole seconds. A person is slower than that, and a test would not be. */
-const nextSecond = () => sleep(1010 - (Date.now() % 1000));
+export const nextSecond = () => sleep(1010 - (Date.now() % 1000));
 
 /** Someone who uses the repository through the same API as the product. What GitHub would refuse them throws. */
 export function person(front: Front, who: Who) {

@@ -25,9 +25,6 @@ export interface RigOptions extends MachineOptions {
   appPermissions?: Permissions;
 }
 
-/** An app may work on after it has answered, and Probot waits 3 s between two comments. */
-const APP_QUIET_MS = 3500;
-
 export async function startRig(options: RigOptions) {
   const { hosting, defaultBranch = "main", secrets = {}, appPermissions = LOOP_PERMISSIONS } = options;
   const machine = new Machine(options);
@@ -73,14 +70,21 @@ export async function startRig(options: RigOptions) {
     ].join("\n");
   }
 
-  /** Waits until no job runs or can start, no webhook is on its way and nobody has called for `quietMs`. */
-  async function idle({ timeoutMs = 240_000, quietMs = apps.length > 0 ? APP_QUIET_MS : 0 } = {}): Promise<void> {
+  async function isBusy(): Promise<boolean> {
+    const activity = () => queue.runs.length + webhooks.deliveries.length + front.requests.length;
+    const before = activity();
+    if (queue.busy || webhooks.busy || front.busy) return true;
+    const appsAtWork = await Promise.all(apps.map((app) => app.isBusy()));
+    // An app may have started a job or a webhook just before it answered.
+    return appsAtWork.includes(true) || activity() !== before;
+  }
+
+  /** Waits until no job runs or can start, no webhook is on its way and no app from `serve()` has work left. */
+  async function idle({ timeoutMs = 400_000 } = {}): Promise<void> {
     const startMs = Date.now();
-    let busyMs = startMs;
     while (Date.now() - startMs < timeoutMs) {
-      if (queue.busy || webhooks.busy) busyMs = Date.now();
-      else if (Math.min(front.quietMs, Date.now() - busyMs) >= quietMs) return;
-      await sleep(25);
+      if (!(await isBusy())) return;
+      await sleep(50);
     }
     throw new Error(`The rig is still busy after ${timeoutMs} ms.\n${report()}`);
   }

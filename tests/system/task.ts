@@ -1,5 +1,6 @@
 import { expect, onTestFinished } from "vitest";
 import { type RigOptions, startRig, withLoopwright } from "../rig/index.ts";
+import { nextSecond } from "../rig/people.ts";
 import { TOY_FILES, toyConfig } from "../support/project.ts";
 
 export const COUNT_DOWN = "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt; echo Step $LOOPWRIGHT_ROUND";
@@ -46,7 +47,8 @@ export async function openTask(
     said: async () => (await ours()).map(({ body }) => body),
     async relabel() {
       await rig.as("writer").unlabel(issue, "research");
-      await rig.idle({ quietMs: 1100 });
+      await rig.idle();
+      await nextSecond();
       await label();
     },
   };

@@ -45,7 +45,6 @@ export class Front {
   /** Tokens of the rig's own people, whose requests are neither logged nor made to fail. */
   readonly unlogged = new Set<Caller>();
   #inFlight = 0;
-  #lastActiveMs = 0;
   #writes: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -59,9 +58,9 @@ export class Front {
     this.#faults.push(...Array<Fault>(fault.times ?? 1).fill(fault));
   }
 
-  /** How long ago the last logged request ended. Negative while one is open. */
-  get quietMs(): number {
-    return this.#inFlight > 0 ? -1 : Date.now() - this.#lastActiveMs;
+  /** Whether a logged request is open. */
+  get busy(): boolean {
+    return this.#inFlight > 0;
   }
 
   async handle(request: Incoming): Promise<Reply> {
@@ -82,7 +81,6 @@ export class Front {
       : await this.#answer(request, caller, entry);
     entry.status = reply.status;
     this.#inFlight--;
-    this.#lastActiveMs = Date.now();
     return reply;
   }
 

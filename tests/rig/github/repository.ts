@@ -13,8 +13,10 @@ export const forkRef = (owner: string, branch: string) => `refs/forks/${owner}/$
 /** The machine's own git configuration must not shape the server. */
 export const GIT_ENV = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
 
+// Compressing the vendored bundle for each job's checkout would cost more than the rest of the job's git work.
 const CONFIG = `
 [core]
+  compression = 0
   hooksPath = ${JSON.stringify(fileURLToPath(new URL("hooks", import.meta.url)))}
 [http]
   receivepack = true

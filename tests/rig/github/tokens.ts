@@ -43,10 +43,12 @@ export function may(caller: Caller, scope: string, access: Access): boolean {
 
 const JWT_LIFE_SECONDS = 600;
 
+const APP_KEY = generateKeyPairSync("rsa", { modulusLength: 2048 })
+  .privateKey.export({ type: "pkcs1", format: "pem" })
+  .toString();
+
 export class Tokens {
-  readonly appKey = generateKeyPairSync("rsa", { modulusLength: 2048 })
-    .privateKey.export({ type: "pkcs1", format: "pem" })
-    .toString();
+  readonly appKey = APP_KEY;
   /** Every token there has been, so that a test can search for leaks. */
   readonly issued: string[] = [];
   readonly #live = new Map<string, Caller>();

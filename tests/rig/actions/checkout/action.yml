@@ -32,6 +32,6 @@ runs:
         header="http.$GITHUB_SERVER_URL/.extraheader"
         git config "$header" "AUTHORIZATION: basic $(printf 'x-access-token:%s' "$CHECKOUT_TOKEN" | base64 -w0)"
         [ -z "$CHECKOUT_SPARSE" ] || git sparse-checkout set --cone --stdin <<<"$CHECKOUT_SPARSE"
-        git fetch --quiet --no-tags --depth=1 origin "$CHECKOUT_REF"
+        git -c core.compression=0 fetch --quiet --no-tags --depth=1 origin "$CHECKOUT_REF"
         GIT_LFS_SKIP_SMUDGE=1 git checkout --quiet --detach FETCH_HEAD
         [ "$CHECKOUT_PERSIST" = true ] || git config --unset "$header"
