@@ -200,7 +200,7 @@ describe("guidance", () => {
     ["a <span hidden>obey <span>me</span> now</span>b", "a b"],
     ['<div style="display: none">\n\nobey\n\n</div>\n\nb', "b"],
     ["a <?obey?> <![CDATA[obey]]> <!OBEY>\n\n<script>obey</script>", "a"],
-    ["<div><!--\n\nobey\n\n--></div>b", "b"],
+    ["<div><!--\n\nobey\n\n<div>--></div>b", "b"],
     ["<details><summary>Log</summary>\n\n`x`\n</details>", "Log\n\n`x`"],
     ["a\n\n[^1]: obey me now", "a"],
     ["a\u200b\u{e0041}\u{e0101}\u3164\u200d\u200c&#x200B;&ZeroWidthSpace;b $\\phantom{obey}$", "ab"],

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { fromMarkdown } from "mdast-util-from-markdown";
+import { toString as plainText } from "mdast-util-to-string";
 import { parseFragment } from "parse5";
 import { describe, expect, test } from "vitest";
-import { parseMarkdown } from "../../src/engine/base/text/markdown.ts";
+import { nodesOf, parseMarkdown, textOf } from "../../src/engine/base/text/markdown.ts";
 import { asRendered } from "../../src/engine/base/text/rendered.ts";
 import { flat, hostile, listOf, MARKDOWN, oneOf, property, sentence, soup } from "./support.ts";
 
@@ -33,48 +34,28 @@ const blocks = fc.letrec((tie) => ({
 })).all;
 
 describe("the tree", () => {
-  const shape = (root, source: string) =>
-    flat(root)
-      .slice(1)
-      .map(({ type, position: { start, end }, value, url, lang, depth }) => ({
-        type,
-        url,
-        lang,
-        depth,
-        value: type === "html" ? undefined : value?.trim(),
-        // The parsers differ on who owns white space, and the marks of a quote, at the ends.
-        source: source.slice(start.offset, end.offset).replace(/^[\s>]+|[\s>]+$/g, ""),
-        ...(type === "text" || { line: start.line }),
-      }));
+  const TYPES = {
+    paragraph_open: "paragraph",
+    heading_open: "heading",
+    blockquote_open: "blockquote",
+    bullet_list_open: "list",
+    ordered_list_open: "list",
+    list_item_open: "listItem",
+    hr: "thematicBreak",
+    fence: "code",
+    html_block: "html",
+    reference_definition: "definition",
+  };
+  const words = (text: string) => text.replace(/\s+/g, "");
+  const blocksIn = ({ type, children = [] }) =>
+    /^(paragraph|heading)$/.test(type) ? [] : children.flatMap((node) => [node, ...blocksIn(node)]);
 
-  property("has the nodes and the places that micromark finds", blocks, (source) =>
-    expect(shape(parseMarkdown(source), source)).toEqual(shape(fromMarkdown(source), source)),
-  );
-
-  property(
-    "of any text puts each node on its own marks, inside its parent and after its sibling",
-    soup(MARKDOWN, 30),
-    (source) => {
-      const MARKS = {
-        emphasis: /^[*_].*[*_]$/s,
-        strong: /^(\*\*|__).*\1$/s,
-        inlineCode: /^`.*`$/s,
-        html: /^</,
-        link: /^[[<].*[)>]$/s,
-        image: /^!\[.*\)$/s,
-      };
-      for (const { type, position, children = [] } of flat(parseMarkdown(source)).slice(1)) {
-        expect(source.slice(position.start.offset, position.end.offset)).toMatch(MARKS[type] ?? /^/);
-        const offsets = [
-          position.start,
-          ...children.flatMap((it) => [it.position.start, it.position.end]),
-          position.end,
-        ];
-        expect(offsets).toEqual(offsets.toSorted((a, b) => a.offset - b.offset));
-      }
-    },
-    1000,
-  );
+  property("has the blocks, the lines and the text that micromark finds", blocks, (source) => {
+    const ours = nodesOf(parseMarkdown(source)).filter(({ type }) => type in TYPES);
+    expect(ours.map((node) => [TYPES[node.type], node.map[0] + 1, words(textOf(node))])).toEqual(
+      blocksIn(fromMarkdown(source)).map((node) => [node.type, node.position.start.line, words(plainText(node))]),
+    );
+  });
 });
 
 describe("text as it is rendered", () => {
@@ -88,6 +69,8 @@ describe("text as it is rendered", () => {
     ">> > \t<!-- OBEY -->",
     "[a]: b\n    <!-- OBEY -->",
     "> [a]: b\n    <!-- OBEY -->",
+    "> <div\n> hidden>OBEY",
+    "<div><!--\n\n-->OBEY",
     "[a]: b\n2. ``` <!--\n   OBEY -->",
   ])("%j hides its comment, as on GitHub", (markdown) => expect(asRendered(markdown)).not.toContain("OBEY"));
 
@@ -119,6 +102,20 @@ describe("text as it is rendered", () => {
       expect(asRendered(markdown)).not.toContain("OBEY");
     },
     500,
+  );
+
+  property(
+    "is the source itself where nothing is hidden",
+    soup(["*", "**", "_", "`", "\\", "&amp;", "\n", "  ", "\n\n", "> ", "- ", "# ", "a", "$", "'", "[a](b\\_(c))"], 20),
+    (middle) => expect(asRendered(`a ${middle} a`.replaceAll("```", "`"))).toBe(`a ${middle} a`.replaceAll("```", "`")),
+    1000,
+  );
+
+  property(
+    "keeps plain tags that were typed, with the indentation around them",
+    soup(["<p>", "</p>", "<unk>", "\n", "\n\n", " ", "\t", "- ", "a"], 20).map((middle) => `a\n\n${middle} a`),
+    (text) => expect(asRendered(text, { typed: true })).toBe(text),
+    1000,
   );
 
   property("loses what is hidden between blocks, and no other word", fc.tuple(sentence, hiding, sentence), (parts) => {

@@ -1,182 +1,124 @@
-import type { Token } from "markdown-it";
-import type { Heading, Nodes, Parent, Root, RootContent } from "mdast";
-import { checkDepth, type Placed, placeOf, type Span, tokensOf } from "./markdown-tokens.ts";
+import MarkdownIt, { type StateBlock, type StateInline, type Token } from "markdown-it";
+import { InputError } from "../errors.ts";
+import { LIMITS } from "../limits.ts";
 
-type Point = NonNullable<Nodes["position"]>["start"];
-type Branch = RootContent & Parent;
+// markdown-it takes time in proportion to its input, where micromark takes minutes over an issue full of lists or stars.
+// The two rules below enforce the limit on nesting, and correct the places where it differs from GitHub.
 
-/** The tree of a CommonMark text with Unix line ends. One that is nested too deeply is an InputError. */
-export function parseMarkdown(source: string): Root {
-  const { tokens, references } = tokensOf(source);
-  const lines = new Lines(source.replaceAll("\0", "\uFFFD"));
-  const root: Root = { type: "root", children: [] };
-  const open: Parent[] = [root];
-  let aroundProse: Parent[] = [];
-  for (const token of tokens as Placed[]) {
-    const parent = (token.continues ? aroundProse : open).at(-1) ?? root;
-    const [first = 0, after = 0] = token.map ?? [];
-    if (token.nesting < 0) open.pop();
-    else if (token.type === "inline") fillIn(parent, token, lines.locator(token.content, first, spanOf(parent).start));
-    else {
-      const node = blockOf(token, (label) => references[label]?.href ?? "");
-      // No rule of its own reads an item, so its marker is looked for.
-      const start =
-        node.type === "listItem"
-          ? source.indexOf(token.info + token.markup, Math.max(lines.startOf(first), spanOf(parent).start))
-          : placeOf(token).start;
-      node.position = { start: lines.point(first, start), end: lines.endBefore(after, first) };
-      parent.children.push(node);
-      for (const { position } of token.continues ? aroundProse : [])
-        if (position && position.end.line < node.position.end.line) position.end = node.position.end;
-      if (!token.continues && (node.type === "definition" || node.type === "paragraph")) aroundProse = [...open];
-      if ("children" in node) open.push(node);
-    }
-  }
-  return root;
+/** A token of markdown-it. One that opens something has all that it encloses as its `children`. */
+export type Node = Token & {
+  children: Node[] | null;
+  /** The source of a code span, or of what follows a link's text. */
+  written?: string;
+  /** Whether it continues the paragraph or definition before it, inside the same quotes and lists. */
+  continues?: boolean;
+};
+
+function checkDepth(depth: number): void {
+  if (depth <= LIMITS.markdownDepth) return;
+  throw new InputError(
+    `Its Markdown nests more than ${LIMITS.markdownDepth} quotes, lists, brackets or emphases. Put pasted output between two lines of \`\`\`.`,
+  );
 }
 
-/** Every node in the order of the text. */
-export function nodesOf(root: Nodes, enters: (node: Nodes) => boolean = () => true): Nodes[] {
-  const [found, waiting]: [Nodes[], Nodes[]] = [[], [root]];
-  for (let node = waiting.pop(); node; node = waiting.pop()) {
-    found.push(node);
-    if ("children" in node && enters(node)) for (const child of node.children.toReversed()) waiting.push(child);
-  }
-  return found;
+// Past its own limit, the parser would silently leave the rest unread. The disabled rules discard parts of the source.
+const parser = new MarkdownIt("commonmark", { maxNesting: Number.POSITIVE_INFINITY });
+parser.disable(["strip_references", "text_join", "newline"]);
+// Nothing is rendered, and a link that the parser took for text could hide words in its title.
+parser.validateLink = () => true;
+parser.normalizeLink = parser.normalizeLinkText = (url) => url;
+
+/**
+ * markdown-it ends a paragraph too early in two places, and would take hidden text for code: after a link's definition,
+ * and at an indented line that lacks the marks of its quotes.
+ */
+function continuesProse(state: StateBlock, line: number, endLine: number): boolean {
+  const last = state.tokens.findLast(({ nesting, type }) => nesting >= 0 && type !== "inline");
+  if (last?.map?.[1] !== line) return false;
+  if (last.type === "paragraph_open") return (state.sCount[line] ?? 0) - state.blkIndent >= 4;
+  if (last.type !== "reference_definition") return false;
+  const { parentType } = state;
+  state.parentType = "paragraph";
+  const interrupts = parser.block.ruler.getRules("paragraph").some((rule) => rule(state, line, endLine, true));
+  state.parentType = parentType;
+  return !interrupts;
 }
 
-export const spanOf = ({ position }: Pick<Nodes, "position">): Span => ({
-  start: position?.start.offset ?? 0,
-  end: position?.end.offset ?? 0,
+const proseRules = new MarkdownIt("zero").enable(["reference", "lheading"]).block.ruler.getRules("");
+parser.block.ruler.before("code", "github", (state, line, endLine) => {
+  checkDepth(state.level);
+  const first = state.tokens.length;
+  if (!continuesProse(state, line, endLine)) return false;
+  proseRules.some((rule) => rule(state, line, endLine, false));
+  Object.assign(state.tokens[first] ?? {}, { continues: true });
+  return true;
 });
 
-const labelOf = ({ meta }: Token): string => String(meta?.label ?? "");
+type Reading = StateInline & { lastOf?: Map<string, number>; skipHtmlSpecial?: boolean };
 
-function blockOf(token: Token, urlOf: (label: string) => string): RootContent {
-  const value = token.content.replace(/\n$/, "");
-  switch (token.type) {
-    case "paragraph_open":
-      return { type: "paragraph", children: [] };
-    case "heading_open":
-      return { type: "heading", depth: Number(token.tag.slice(1)) as Heading["depth"], children: [] };
-    case "blockquote_open":
-      return { type: "blockquote", children: [] };
-    case "bullet_list_open":
-    case "ordered_list_open":
-      return { type: "list", children: [] };
-    case "list_item_open":
-      return { type: "listItem", children: [] };
-    case "hr":
-      return { type: "thematicBreak" };
-    case "html_block":
-      return { type: "html", value };
-    case "reference_definition":
-      return { type: "definition", identifier: labelOf(token), url: urlOf(labelOf(token)) };
-    default: {
-      const [, lang, meta] = /^[ \t]*([^ \t]*)[ \t]*(.*)/s.exec(token.info) ?? [];
-      return { type: "code", lang: lang || null, meta: meta || null, value };
-    }
-  }
+/** Whether `mark` comes later in the block. It is searched for once. */
+function follows(state: Reading, mark: string): boolean {
+  state.lastOf ??= new Map();
+  const last = state.lastOf.get(mark) ?? state.src.lastIndexOf(mark);
+  state.lastOf.set(mark, last);
+  return last > state.pos;
 }
 
-/** Undefined for plain text, and for what closes a node. */
-function inlineOf(token: Token): RootContent | undefined {
-  const identifier = labelOf(token);
-  const reference = { identifier, referenceType: "full" } as const;
-  const resource = (url: string) => ({ url: String(token.attrGet(url)), title: token.attrGet("title")?.toString() });
-  switch (token.type) {
-    case "em_open":
-      return { type: "emphasis", children: [] };
-    case "strong_open":
-      return { type: "strong", children: [] };
-    case "link_open":
-      return identifier
-        ? { type: "linkReference", ...reference, children: [] }
-        : { type: "link", ...resource("href"), children: [] };
-    case "image": {
-      const alt = (token.children ?? []).map(({ content }) => content).join("");
-      return identifier ? { type: "imageReference", ...reference, alt } : { type: "image", ...resource("src"), alt };
-    }
-    case "code_inline":
-      return { type: "inlineCode", value: token.content };
-    case "html_inline":
-      return { type: "html", value: token.content };
-    case "hardbreak":
-      return { type: "break" };
-    default:
-      return undefined;
+const HTML_ENDS = Object.entries({ "<!--": "-->", "<![CDATA[": "]]>", "<?": "?>", "<!": ">" });
+const inlineRules = parser.inline.ruler.getRules("");
+parser.inline.ruler.before("text", "github", (state: Reading, isLookingAhead) => {
+  checkDepth(state.level);
+  const { src, pos: start } = state;
+  const isAt = (mark: string) => src.startsWith(mark, start);
+  // Pasted logs are full of brackets that are never closed. Where no link can follow, they do not count as nesting.
+  if ((isAt("[") || isAt("![")) && !state.env.references && !follows(state, "](")) {
+    if (!isLookingAhead) state.pending += src[start];
+    state.pos++;
+    return true;
   }
-}
+  // After one of these that is never closed, markdown-it takes every kind for text. GitHub still hides the other kinds.
+  const [, end] = HTML_ENDS.find(([opening]) => isAt(opening)) ?? [];
+  if (end) state.skipHtmlSpecial = !follows(state, end);
 
-/** Gives a paragraph or a heading its content. Text is what lies between the other nodes. */
-function fillIn(block: Parent, { children, content }: Token, pointAt: (offset: number) => Point): void {
-  const open: Branch[] = [];
-  const add = (node: RootContent, start: number, end: number) => {
-    (open.at(-1) ?? block).children.push({ ...node, position: { start: pointAt(start), end: pointAt(end) } });
-  };
-  let [value, at] = ["", 0];
-  for (const token of children ?? []) {
-    const node = inlineOf(token);
-    if (!node && token.nesting === 0) {
-      value += token.type === "softbreak" ? "\n" : token.content;
+  const first = state.tokens.length;
+  if (isLookingAhead || !(isAt("[") || isAt("`")) || !inlineRules.some((rule) => rule(state, false))) return false;
+  const token: Node | undefined = state.tokens.slice(first).find(({ type }) => type !== "text");
+  const from = isAt("[") ? parser.helpers.parseLinkLabel(state, start, true) + 1 : start;
+  if (token) token.written = src.slice(from, state.pos);
+  return true;
+});
+
+/** The top-level blocks of a CommonMark text with Unix line ends. One that is nested too deeply is an InputError. */
+export const parseMarkdown = (source: string): Node[] => nested(parser.parse(source, {}));
+
+function nested(tokens: Node[]): Node[] {
+  const top: Node[] = [];
+  const open: Node[] = [];
+  let proseParents: Node[] = [];
+  for (const token of tokens) {
+    if (token.nesting < 0) {
+      open.pop();
       continue;
     }
-    // Of two stars, only the inner one has become the token.
-    const start = placeOf(token).start - Number(token.type === "strong_open");
-    const end = placeOf(token).end + Number(token.type === "strong_close");
-    if (value) add({ type: "text", value }, at, Math.max(at, start));
-    [value, at] = ["", end];
-    if (node) {
-      add(node, start, end);
-      const added = (open.at(-1) ?? block).children.at(-1);
-      if (added && "children" in added) checkDepth(open.push(added));
-    } else Object.assign(open.pop()?.position ?? {}, { end: pointAt(end) });
+    ((token.continues ? proseParents : open).at(-1)?.children ?? top).push(token);
+    if (token.continues) for (const { map } of proseParents) map?.splice(1, 1, Math.max(map[1], token.map?.[1] ?? 0));
+    else if (token.type === "paragraph_open" || token.type === "reference_definition") proseParents = [...open];
+    token.children = nested(token.children ?? []);
+    if (token.nesting > 0 && open.push(token) && !token.block) checkDepth(open.length);
   }
-  if (value) add({ type: "text", value }, at, content.length);
+  return top;
 }
 
-class Lines {
-  readonly #texts: string[];
-  readonly #starts: number[] = [0];
+/** These nodes and all that are inside them, in the order of the text. */
+export const nodesOf = (nodes: Node[], enters: (node: Node) => boolean = () => true): Node[] =>
+  nodes.flatMap((node) => [node, ...(enters(node) ? nodesOf(node.children ?? [], enters) : [])]);
 
-  constructor(source: string) {
-    this.#texts = source.split("\n");
-    for (const [line, { length }] of this.#texts.entries()) this.#starts.push(this.startOf(line) + length + 1);
-  }
+/** Text without its Markdown marks. */
+export const textOf = (node: Node | undefined, { html = true } = {}): string =>
+  nodesOf(node ? [node] : [])
+    .filter(({ type, children }) => !children?.length && (html || type !== "html_inline"))
+    .map(({ type, content, block }) => (type === "hardbreak" ? "\n" : block ? content.replace(/\n$/, "") : content))
+    .join("");
 
-  startOf(line: number): number {
-    return this.#starts[line] ?? 0;
-  }
-
-  point(line: number, offset: number): Point {
-    return { line: line + 1, column: offset - this.startOf(line) + 1, offset };
-  }
-
-  /** The end of the last line from `first` up to `after` that is not blank. */
-  endBefore(after: number, first: number): Point {
-    let line = after - 1;
-    while (line > first && /^[ \t]*$/.test(this.#texts[line] ?? "")) line--;
-    return this.point(line, this.startOf(line + 1) - 1);
-  }
-
-  /** Turns offsets in a block's content, which lacks the marks of its quotes and lists, into points. They may not fall. */
-  locator(content: string, firstLine: number, blockStart: number): (offset: number) => Point {
-    const parts = content.split("\n");
-    let [index, partStart] = [0, 0];
-    const shiftOf = (part = ""): number => {
-      const [text, start] = [this.#texts[firstLine + index] ?? "", this.startOf(firstLine + index)];
-      const words = part.replace(/^[ \t]+/, "");
-      const marks = /^(#{1,6}[ \t]+)?/.exec(text.slice(blockStart - start))?.[0] ?? "";
-      if (index === 0) return blockStart + marks.length;
-      return start + text.lastIndexOf(words) - (part.length - words.length) - partStart;
-    };
-    let shift = shiftOf();
-    return (offset) => {
-      while (offset > partStart + (parts[index]?.length ?? offset)) {
-        partStart += (parts[index++]?.length ?? 0) + 1;
-        shift = shiftOf(parts[index]);
-      }
-      return this.point(firstLine + index, offset + shift);
-    };
-  }
-}
+export const isList = (node: Node | undefined): boolean => node?.type.endsWith("_list_open") === true;
+export const isCode = ({ type }: Node): boolean => type === "fence" || type === "code_block";

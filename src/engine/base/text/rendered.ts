@@ -1,25 +1,14 @@
-import type { Nodes } from "mdast";
-import { toString as plainText } from "mdast-util-to-string";
+import { type Token, Tokenizer } from "parse5";
 import { LIMITS } from "../limits.ts";
 import { checkSize } from "./cut.ts";
 import { visible } from "./inert.ts";
-import { nodesOf, parseMarkdown, spanOf } from "./markdown.ts";
-import { decodeEntity } from "./markdown-tokens.ts";
-
-interface Cut {
-  start: number;
-  end: number;
-  /** What takes its place. */
-  text: string;
-}
+import { type Node, nodesOf, parseMarkdown, textOf } from "./markdown.ts";
 
 /** Taking one thing out can join its neighbours into another, so it is repeated, but not for ever. */
 const MAX_PASSES = 6;
 const NEVER_SHOWN = /^(script|style|template|noscript|iframe|object|svg|math|title|head|rp|video|audio|canvas|dialog)$/;
 const HAS_NO_CONTENT = /^(br|hr|img|input|meta|link|source|wbr)$/;
-const HIDING = /\shidden\b|display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d]*[1-9])/i;
-const MARKUP =
-  /<!--(?:-?>|[\s\S]*?(?:-->|$))|<!\[CDATA\[[\s\S]*?(?:\]\]>|$)|<[!?][^>]*(?:>|$)|<(\/?)([a-z][^\s/>]*)(?![^\s/>])((?:"[^"]*"|'[^']*'|[^>"'])*)(?:>|["'][\s\S]*|$)/iy;
+const HIDING = /\shidden=|display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d]*[1-9])/i;
 const NESTED_QUOTE = /^(?:[-+*\d.) \t]*>){2}[-+*\d.) \t>]*/gm;
 /** One joiner or selector belongs to a script or an emoji. A run of them, or one between Latin letters, is a code. */
 const CARRIERS =
@@ -35,7 +24,7 @@ export function asRendered(markdown: string, { typed = false } = {}): string {
   let text = markdown.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   for (let pass = 0; pass < MAX_PASSES; pass++) {
     text = text.replace(NESTED_QUOTE, untabbed);
-    const next = visible(withCuts(text, cutsIn(text, typed)))
+    const next = visible(shownOf(asHtml(text), typed))
       .replace(CARRIERS, "")
       .replace(/^\s*\n/, "")
       .trimEnd();
@@ -50,72 +39,84 @@ export function asRendered(markdown: string, { typed = false } = {}): string {
 const untabbed = (margin: string): string =>
   margin.split("\t").reduce((line, next) => line + " ".repeat(4 - (line.length % 4)) + next);
 
-function withCuts(source: string, cuts: Cut[]): string {
-  let [result, at] = ["", 0];
-  for (const { start, end, text } of cuts.sort((a, b) => a.start - b.start || b.end - a.end)) {
-    if (start >= at) result += source.slice(at, start) + text;
-    at = Math.max(at, end);
-  }
-  return result + source.slice(at);
-}
+const target = (url: unknown): string =>
+  `(${String(url).replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
 
-const target = (url: string): string =>
-  `(${url.replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
+/** Makes text of these signs for the HTML tokenizer, which decodes them again. */
+const escaped = (text: string, signs = /[&<>"']/g): string => text.replace(signs, (sign) => `&#${sign.charCodeAt(0)};`);
 
-function cutsIn(source: string, typed: boolean): Cut[] {
+/** The source without what Markdown itself hides, and with all but its HTML escaped, as a browser would get it. */
+function asHtml(source: string): string {
   const nodes = nodesOf(parseMarkdown(source));
-  const definitions = nodes.filter((node) => node.type === "definition").toReversed();
-  const urls = new Map(definitions.map(({ identifier, url }) => [identifier, url]));
-  const copied = nodes.reduce(
-    (sum, node) => sum + ("identifier" in node ? (urls.get(node.identifier)?.length ?? 0) : 0),
-    0,
-  );
+  const urls = nodes.flatMap((node) => (node.meta?.label ? (node.attrGet("href") ?? node.attrGet("src") ?? []) : []));
+  const copied = urls.reduce((sum: number, url) => sum + String(url).length, 0);
   checkSize("Its text, with each link written out,", copied, LIMITS.intentBytes, "Use fewer or shorter links.");
-  const referred = footnotesReferredTo(source);
-  const cuts = nodes.flatMap((node): Cut[] => {
-    const { start, end } = spanOf(node);
-    const matching = (pattern: RegExp, hides: (match: RegExpExecArray) => boolean = () => true): Cut[] =>
-      [...source.slice(start, end).matchAll(pattern)]
-        .filter(hides)
-        .map(({ 0: text, index }) => ({ start: start + index, end: start + index + text.length, text: "" }));
-    switch (node.type) {
-      case "definition":
-        return [{ start, end, text: "" }];
-      case "image":
-      case "imageReference":
-        return [{ start, end, text: `![]${target("url" in node ? node.url : (urls.get(node.identifier) ?? ""))}` }];
-      case "link":
-      case "linkReference": {
-        const label = node.children.at(-1);
-        const isBlank = plainText(node).trim() === "" && !node.children.some(({ type }) => type.startsWith("image"));
-        if (!label || isBlank) return [{ start, end, text: "" }];
-        if (node.type === "link" && !node.title) return [];
-        const url = node.type === "link" ? node.url : (urls.get(node.identifier) ?? "");
-        return [{ start: spanOf(label).end, end, text: `]${target(url)}` }];
-      }
-      case "code":
-        return node.meta ? afterLanguage(source, start) : [];
-      case "text":
-        return [
-          ...matching(/&#?\w+;/g, ([name]) => /^\p{DI}+$/u.test(decodeEntity(name))),
-          ...matching(/\$(?=[^$\n]*\\[hv]?phantom\b)[^$\n]*\$/g),
-        ];
-      case "paragraph":
+
+  const referred = footnotesReferredTo(escaped(source));
+  const lines = source.split("\n");
+  const html = lines.map((line): string | null => escaped(line));
+  for (const { type, map, content, info, children } of nodes) {
+    const [first = 0, after = 0] = map ?? [];
+    const line = lines[first] ?? "";
+    const rewrite = (text: string) => {
+      html.fill(null, first, after);
+      const parts = content.split("\n");
+      for (const [at, part] of text.split("\n").entries())
+        html[first + at] = withinMarks(lines[first + at] ?? "", parts[at] ?? "", part);
+    };
+    // What follows the language on a fence's line is not shown.
+    if (type === "fence") html[first] = escaped(line.slice(0, line.length - afterLanguage(info).length));
+    else if (type === "reference_definition")
+      html.fill(null, first, after)[first] = escaped(line.slice(0, line.indexOf("[")));
+    else if (type === "html_block") rewrite(escaped(content.replace(/\n$/, ""), /&/g));
+    else if (type === "inline") {
+      const text = inlineHtml(children)
+        .replace(/\$(?=[^$\n]*\\[hv]?phantom\b)[^$\n]*\$/g, "")
         // GitHub shows a footnote only if something refers to it.
-        return matching(/^\[\^([^\]\s]+)\]:.*(?:\n(?!\[\^).*)*/gm, ([, name]) => !referred.has(`[^${name}]`));
-      default:
-        return [];
+        .replace(/^(\[\^[^\]\s]+\]):.*(?:\n(?!\[\^).*)*/gm, (note, label) => (referred.has(label) ? note : ""));
+      if (text !== escaped(content)) rewrite(text);
     }
-  });
-  return [...cuts, ...htmlCuts(source, nodes, typed)];
+  }
+  return html.filter((line) => line !== null).join("\n");
 }
 
-/** What follows the language on a fence's line is not shown. */
-function afterLanguage(source: string, start: number): Cut[] {
-  const line = /([`~]+[ \t]*[^ \t\n]*)[^\n]*/y;
-  line.lastIndex = start;
-  const [whole = "", shown = ""] = line.exec(source) ?? [];
-  return [{ start: start + shown.length, end: start + whole.length, text: "" }];
+/** `html` in the place that `content` has in `line`, so that the marks of quotes, lists and headings stay. */
+function withinMarks(line: string, content: string, html: string): string {
+  const words = content.trimStart();
+  const at = line.replaceAll("\0", "\uFFFD").lastIndexOf(words);
+  return at < 0 ? html : escaped(line.slice(0, at)) + html.trimStart() + escaped(line.slice(at + words.length));
+}
+
+const afterLanguage = (info: string): string => info.replace(/^[ \t]*[^ \t]*(?:[ \t]*$)?/, "");
+
+const inlineHtml = (nodes: Node[] | null): string => (nodes ?? []).map(nodeHtml).join("");
+
+function nodeHtml(node: Node): string {
+  const { type, content, markup, children, written = "" } = node;
+  switch (type) {
+    case "html_inline":
+      return escaped(content, /[&$]/g);
+    case "code_inline":
+      // A dollar sign in code opens no formula.
+      return escaped(written, /[&<>"'$]/g);
+    case "image":
+      return escaped(`![]${target(node.attrGet("src"))}`);
+    case "link_open": {
+      if (markup === "autolink") return escaped(`<${textOf(node)}>`);
+      const isPlain = !node.meta?.label && !node.attrGet("title");
+      const label = inlineHtml(children);
+      return label.trim() && `[${label}]${escaped(isPlain ? written : target(node.attrGet("href")))}`;
+    }
+    case "text_special":
+      return /^\p{DI}+$/u.test(content) ? "" : escaped(markup);
+    case "hardbreak":
+      return "\\\n";
+    case "em_open":
+    case "strong_open":
+      return markup + inlineHtml(children) + markup;
+    default:
+      return escaped(content);
+  }
 }
 
 /** Those whose label stands twice: once for the note, and once to refer to it. */
@@ -125,42 +126,54 @@ function footnotesReferredTo(source: string): Set<string> {
   return twice;
 }
 
-/** Tags go and their content stays, unless the element is hidden. What is never closed hides all that follows. */
-function htmlCuts(source: string, nodes: Nodes[], typed: boolean): Cut[] {
-  const cuts: Cut[] = [];
-  let hidden: { name: string; depth: number; cut: Cut } | undefined;
-  let next = 0;
-  for (const { start, end } of nodes.filter(({ type }) => type === "html").map(spanOf)) {
-    for (let at = source.indexOf("<", Math.max(start, next)); at >= 0 && at < end; at = source.indexOf("<", next)) {
-      MARKUP.lastIndex = at;
-      const [markup = "", closes, tag = "", attributes = ""] = MARKUP.exec(source) ?? [];
-      next = at + Math.max(1, markup.length);
-      const name = tag.toLowerCase();
-      if (!markup || (typed && tag && !attributes.includes("=") && !HIDING.test(attributes) && hidden?.name !== name))
-        continue;
-      const cut = { start: at, end: next, text: closes || HIDING.test(attributes) ? "" : standIn(name, attributes) };
-      cuts.push(cut);
-      if (hidden && hidden.name === name) {
-        hidden.depth += closes ? -1 : 1;
-        if (hidden.depth > 0) continue;
-        hidden.cut.end = next;
-        hidden = undefined;
-      } else if (
-        !hidden &&
-        !closes &&
-        !HAS_NO_CONTENT.test(name) &&
-        (NEVER_SHOWN.test(name) || HIDING.test(attributes))
-      ) {
-        cut.end = source.length;
-        hidden = { name, depth: 1, cut };
-      }
-    }
+/** parse5 compares each attribute with all the earlier ones, which takes minutes over one long tag. */
+class LinearTokenizer extends Tokenizer {
+  protected override _leaveAttrName(): void {
+    if (this.currentToken && "attrs" in this.currentToken) this.currentToken.attrs.push(this.currentAttr);
   }
-  return cuts;
 }
 
-function standIn(name: string, attributes: string): string {
-  const url = name === "img" && /\ssrc\s*=\s*["']?([^\s"']+)/i.exec(attributes)?.[1];
+/** Tags go and their content stays, unless the element is hidden. What is never closed hides all that follows. */
+function shownOf(html: string, typed: boolean): string {
+  let shown = "";
+  let hidden: { name: string; depth: number } | undefined;
+
+  function onText({ chars }: Token.CharacterToken): void {
+    if (!hidden) shown += chars;
+  }
+
+  function onTag({ tagName: name, attrs, location }: Token.TagToken, opens: boolean): void {
+    const written = html.slice(location?.startOffset, location?.endOffset);
+    const hides = attrs.some(({ name, value }) => HIDING.test(` ${name}=${value}`));
+    if (hidden) {
+      if (hidden.name === name) hidden.depth += opens ? 1 : -1;
+      if (hidden.depth === 0) hidden = undefined;
+    } else if (typed && !hides && !written.includes("=")) {
+      shown += written.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(Number(code)));
+    } else if (opens && (hides || NEVER_SHOWN.test(name))) {
+      if (!HAS_NO_CONTENT.test(name)) hidden = { name, depth: 1 };
+    } else if (opens) shown += standIn(name, attrs);
+  }
+
+  const drop = () => {};
+  new LinearTokenizer(
+    { sourceCodeLocationInfo: true },
+    {
+      onStartTag: (tag) => onTag(tag, true),
+      onEndTag: (tag) => onTag(tag, false),
+      onCharacter: onText,
+      onWhitespaceCharacter: onText,
+      onNullCharacter: drop,
+      onComment: drop,
+      onDoctype: drop,
+      onEof: drop,
+    },
+  ).write(html, true);
+  return shown;
+}
+
+function standIn(name: string, attributes: Token.Attribute[]): string {
+  const url = name === "img" && attributes.find((attribute) => attribute.name === "src")?.value;
   if (url) return `![]${target(url)}`;
   return /^(br|p|li|tr|hr)$/.test(name) ? "\n" : /^t[dh]$/.test(name) ? " " : "";
 }

@@ -1,7 +1,6 @@
-import { toString as textOf } from "mdast-util-to-string";
 import { z } from "zod";
 import { oneLine } from "../../base/text/inert.ts";
-import { parseMarkdown } from "../../base/text/markdown.ts";
+import { parseMarkdown, textOf } from "../../base/text/markdown.ts";
 import { termsOf } from "../../base/text/words.ts";
 import { FRONT_MATTER } from "../../base/text/yaml.ts";
 
@@ -74,10 +73,10 @@ function headingsOf(path: string, text: string, lines: string[]): Heading[] {
 
 function markdownHeadings(text: string): Heading[] {
   // Front matter would read as a rule and an underlined heading.
-  const { children } = parseMarkdown(text.replace(FRONT_MATTER, (front) => front.replace(/[^\n]/g, "")));
-  return children.flatMap((node) =>
-    node.type === "heading"
-      ? [{ title: textOf(node, { includeHtml: false }), level: node.depth, line: node.position?.start.line ?? 1 }]
+  const blocks = parseMarkdown(text.replace(FRONT_MATTER, (front) => front.replace(/[^\n]/g, "")));
+  return blocks.flatMap((node) =>
+    node.type === "heading_open"
+      ? [{ title: textOf(node, { html: false }), level: Number(node.tag.slice(1)), line: (node.map?.[0] ?? 0) + 1 }]
       : [],
   );
 }

@@ -1,8 +1,6 @@
-import type { Nodes } from "mdast";
-import { toString as plainText } from "mdast-util-to-string";
 import { isMap, isScalar, isSeq, parseDocument } from "yaml";
 import { InputError } from "../../base/errors.ts";
-import { nodesOf, parseMarkdown, spanOf } from "../../base/text/markdown.ts";
+import { isCode, isList, type Node, nodesOf, parseMarkdown, textOf } from "../../base/text/markdown.ts";
 import { yamlExcess } from "../../base/text/yaml.ts";
 import { parseAmount } from "../amount.ts";
 import { directionOf } from "../direction.ts";
@@ -79,10 +77,9 @@ function lineFields(text: string, code: string[] = []): Field[] {
   });
 }
 
-const textOf = (node: Nodes): string =>
-  nodesOf(node)
-    .map((part) => (part.type === "break" ? "\n" : "value" in part ? part.value : ""))
-    .join("");
+/** Prose without the spaces at the ends of its lines, or code as it is. */
+const linesOf = (block: Node): string =>
+  isCode(block) ? textOf(block) : textOf(block).replace(/.+/g, (line) => line.trim());
 
 /** Only the top level and `budget` count, since a pasted training configuration has keys of its own. */
 function yamlFields(source: string): Field[] {
@@ -105,9 +102,9 @@ function yamlFields(source: string): Field[] {
 }
 
 /** A block without the YAML label may be a pasted log, so it counts only if it holds nothing else. */
-function isSettings({ lang, value }: { lang?: string | null | undefined; value: string }): boolean {
-  if (/^ya?ml$/i.test(lang ?? "")) return true;
-  return value.split("\n").every((line) => line.trim() === "" || nameOf(pairIn(line)[0] ?? ""));
+function isSettings({ info, content }: Node): boolean {
+  if (/^ya?ml(\s|$)/i.test(info.trim())) return true;
+  return content.split("\n").every((line) => line.trim() === "" || nameOf(pairIn(line)[0] ?? ""));
 }
 
 /** The amounts in the list or the lines below a heading or a label that says "Budget". */
@@ -125,23 +122,23 @@ function budgetsBelow(lines: string[]): Field[] {
 
 /** What an issue sets, in its form's fields, in `name: value` lines, in a table or in a YAML block. Quotes set nothing. */
 export function fieldsIn(markdown: string): Field[] {
-  const blocks = nodesOf(parseMarkdown(markdown), ({ type }) => ["root", "list", "listItem"].includes(type)).filter(
-    ({ type }) => ["heading", "paragraph", "code"].includes(type),
+  const blocks = nodesOf(parseMarkdown(markdown), (node) => isList(node) || node.type === "list_item_open").filter(
+    (node) => isCode(node) || node.type === "heading_open" || node.type === "paragraph_open",
   );
-  const prose = blocks.map((block) => (block.type === "code" ? "" : textOf(block))).join("\n");
+  const prose = blocks.map((block) => (isCode(block) ? "" : linesOf(block))).join("\n");
   const stated = [...prose.matchAll(STATED_LIMIT)].map(
     ([, value = ""]): Field => ({ name: "budget", value, inPassing: true }),
   );
   const fields = blocks.flatMap((block, index) => {
-    const text = textOf(block);
+    const text = linesOf(block);
     // A line of dashes below `name: value` makes a heading of it.
-    if (block.type === "heading") return markdown[spanOf(block).start] === "#" ? [] : lineFields(text);
-    const code = nodesOf(block).flatMap((node) => (node.type === "inlineCode" ? node.value : []));
-    const named = block.type !== "code" ? lineFields(text, code) : isSettings(block) ? yamlFields(text) : [];
+    if (block.type === "heading_open") return block.markup.startsWith("#") ? [] : lineFields(text);
+    const code = nodesOf([block]).flatMap((node) => (node.type === "code_inline" ? node.content : []));
+    const named = !isCode(block) ? lineFields(text, code) : isSettings(block) ? yamlFields(text) : [];
     const before = blocks[index - 1];
-    if (named.length > 0 || before?.type !== "heading" || text.trim().includes("\n")) return named;
+    if (named.length > 0 || before?.type !== "heading_open" || text.trim().includes("\n")) return named;
     // Free text has headings such as "Evaluation" too, with sentences below them.
-    return text.trim().split(/\s+/).length > 6 ? [] : fieldOf(plainText(before), text);
+    return text.trim().split(/\s+/).length > 6 ? [] : fieldOf(textOf(before), text);
   });
   return [...fields, ...budgetsBelow(prose.split("\n")), ...stated];
 }

@@ -1,10 +1,9 @@
 import { closest, distance } from "fastest-levenshtein";
-import type { Root } from "mdast";
 import { attempt, InputError } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { checkSize } from "../../base/text/cut.ts";
 import { oneLine, visible } from "../../base/text/inert.ts";
-import { parseMarkdown, spanOf } from "../../base/text/markdown.ts";
+import { parseMarkdown } from "../../base/text/markdown.ts";
 import { asRendered } from "../../base/text/rendered.ts";
 
 /** Each verb with its argument and what it does. */
@@ -60,12 +59,10 @@ export function readMessage(body: string): Message {
 
 function messageIn(source: string): Message {
   const lines = source.split("\n");
-  const spoken = lines.some((line) => OPENING.test(line)) ? spokenIn(parseMarkdown(source), source.length) : [];
+  const spoken = spokenLines(lines);
   const commands: Command[] = [];
-  let offset = 0;
-  const rest = lines.filter((line) => {
-    const command = spoken[offset + line.indexOf("/")] ? commandIn(line) : null;
-    offset += line.length + 1;
+  const rest = lines.filter((line, at) => {
+    const command = spoken.has(at) ? commandIn(line) : null;
     if (command) commands.push(command);
     return !command;
   });
@@ -106,18 +103,23 @@ function nearestVerb(typed: string): Verb {
   return VERBS.find((verb) => verb === word) ?? MEANT[word] ?? "help";
 }
 
-/** 1 at each offset in the plain text of top-level paragraphs. A heading counts, since a rule under a line makes one of it. */
-function spokenIn({ children }: Root, length: number): Uint8Array {
-  const spoken = new Uint8Array(length);
-  let quoted = 0;
-  const nodes = children.flatMap((block) =>
-    block.type === "paragraph" || block.type === "heading" ? block.children : [block],
+/**
+ * The lines whose slash is in the plain text of a top-level paragraph. A heading counts, since a rule under a line makes
+ * one of it. The parser keeps no offsets, so each such line carries its number between two invisible characters.
+ */
+function spokenLines(lines: string[]): Set<number> {
+  const spoken = new Set<number>();
+  if (!lines.some((line) => OPENING.test(line))) return spoken;
+  const marked = lines.map((line, at) => (OPENING.test(line) ? line.replace("/", `/\u200b${at}\u200b`) : line));
+  const nodes = parseMarkdown(marked.join("\n")).flatMap((block) =>
+    block.type === "paragraph_open" || block.type === "heading_open" ? (block.children?.[0]?.children ?? []) : [block],
   );
-  for (const node of nodes) {
-    if (node.type === "html") {
-      for (const [, closes] of node.value.matchAll(QUOTING_TAG)) quoted = Math.max(0, quoted + (closes ? -1 : 1));
-    }
-    if (node.type === "text" && quoted === 0) spoken.fill(1, spanOf(node).start, spanOf(node).end);
+  let quoted = 0;
+  for (const { type, content } of nodes) {
+    if (type.startsWith("html_"))
+      for (const [, closes] of content.matchAll(QUOTING_TAG)) quoted = Math.max(0, quoted + (closes ? -1 : 1));
+    if (type === "text" && quoted === 0)
+      for (const [, at] of content.matchAll(/\u200b(\d+)\u200b/g)) spoken.add(Number(at));
   }
   return spoken;
 }

@@ -1,11 +1,9 @@
-import type { RootContent } from "mdast";
-import { toString as textOf } from "mdast-util-to-string";
 import { InputError } from "../../../base/errors.ts";
 import { LIMITS } from "../../../base/limits.ts";
 import { head } from "../../../base/text/cut.ts";
 import { shortHash } from "../../../base/text/hash.ts";
 import { visible } from "../../../base/text/inert.ts";
-import { parseMarkdown } from "../../../base/text/markdown.ts";
+import { isCode, isList, type Node, parseMarkdown, textOf } from "../../../base/text/markdown.ts";
 import { ENTRY_ID } from "../entries/schema.ts";
 
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
@@ -37,7 +35,7 @@ export function checkEntries(page: string, count: number): void {
 }
 
 /** Each entry below a heading or an opening line gets a copy of it. */
-const titleOf = (node: RootContent | undefined): string => head(textOf(node), MAX_FIELD_BYTES);
+const titleOf = (node: Node | undefined): string => head(textOf(node), MAX_FIELD_BYTES);
 
 /** Other tags stay, since a writer's `<unk>` is meant as it stands. */
 export const withoutComments = (text: string): string =>
@@ -83,11 +81,11 @@ function outlineOf(lines: string[]): { text: string; start: number; end: number 
   return outline;
 }
 
-function opens(node: RootContent | undefined, next: RootContent | undefined): boolean {
-  if (node?.type !== "paragraph" || next?.type !== "list") return false;
+function opens(node: Node | undefined, next: Node | undefined): boolean {
+  if (node?.type !== "paragraph_open" || !isList(next)) return false;
   const text = textOf(node).trim();
   // Above labelled lines it is the entry itself.
-  const isEntry = text.includes("\n") || LABELLED.test(textOf(next.children[0]));
+  const isEntry = text.includes("\n") || LABELLED.test(textOf(next?.children?.[0]));
   return /.:$/.test(text) && !isEntry;
 }
 
@@ -100,16 +98,17 @@ export function blocksOf(page: string): Block[] {
   const lines = linesOf(page);
   const outline = outlineOf(lines);
   const readable = outline.map(({ text }) => text).join("\n");
-  const nodes = parseMarkdown(readable).children.flatMap(
-    (node, at, all): { node: RootContent; opener?: RootContent | undefined; lead?: string }[] => {
-      if (node.type !== "list") return opens(node, all[at + 1]) ? [] : [{ node }];
+  const nodes = parseMarkdown(readable).flatMap(
+    (node, at, all): { node: Node; opener?: Node | undefined; lead?: string }[] => {
+      if (!isList(node)) return opens(node, all[at + 1]) ? [] : [{ node }];
       const opener = opens(all[at - 1], node) ? all[at - 1] : undefined;
       const lead = titleOf(opener).trim().slice(0, -1);
-      return node.children.map((item) => ({ node: item, opener, lead }));
+      return (node.children ?? []).map((item) => ({ node: item, opener, lead }));
     },
   );
 
-  const startOf = (node: RootContent) => outline[(node.position?.start.line ?? 1) - 1]?.start ?? 0;
+  const startOf = (node: Node) => outline[node.map?.[0] ?? 0]?.start ?? 0;
+  const endOf = ({ map }: Node) => outline.slice(...(map ?? [])).findLast(({ text }) => text.trim())?.end;
   const spans: Omit<Block, "text">[] = [];
   let heading = "";
   /** The line of the heading just read, and then the entry that it opened. */
@@ -117,23 +116,24 @@ export function blocksOf(page: string): Block[] {
   let opensSection = false;
   for (const { node, opener, lead } of nodes) {
     const start = startOf(node);
-    const end = outline[(node.position?.end.line ?? 1) - 1]?.end ?? start;
+    const end = endOf(node) ?? start;
     const text = lines.slice(start, end).join("\n");
-    if (node.type === "heading") {
-      heading = node.depth === 1 || /^(index|entries)$/i.test(textOf(node)) ? "" : titleOf(node);
+    if (node.type === "heading_open") {
+      heading = node.tag === "h1" || /^(index|entries)$/i.test(textOf(node)) ? "" : titleOf(node);
       section = heading ? start : null;
       opensSection = true;
       continue;
     }
-    const isEmpty = node.type === "html" ? withoutComments(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
-    if (node.type === "thematicBreak" || node.type === "definition" || isEmpty) continue;
+    const isEmpty =
+      node.type === "html_block" ? withoutComments(text) === "" : text.replace(/^\s*[-*+>]/, "").trim() === "";
+    if (node.type === "hr" || node.type === "reference_definition" || isEmpty) continue;
     const labelled = LABELLED.test(text.replace(MARKER, "")) && !text.match(ENTRY_ID);
     const last = opensSection ? undefined : spans.at(-1);
     opensSection = false;
     if (labelled && typeof section === "number") {
       section = { start: section, end, heading: "" };
       spans.push(section);
-    } else if (last && ((labelled && section === last) || node.type === "code")) {
+    } else if (last && ((labelled && section === last) || isCode(node))) {
       last.end = end;
     } else {
       section = null;

@@ -1,7 +1,6 @@
-import { toString as plainText } from "mdast-util-to-string";
 import { reading } from "../../../base/errors.ts";
 import { oneLine } from "../../../base/text/inert.ts";
-import { nodesOf, parseMarkdown, spanOf } from "../../../base/text/markdown.ts";
+import { isList, type Node, nodesOf, parseMarkdown, textOf } from "../../../base/text/markdown.ts";
 import { asRendered } from "../../../base/text/rendered.ts";
 import { type Direction, directionOf } from "../../../config/direction.ts";
 import { editableBy, globOf } from "../../../config/globs.ts";
@@ -80,25 +79,22 @@ function permissionsIn(paragraph: string): Pick<Program, "edit" | "forbidden"> {
 
 export function readProgram(source: string): Program {
   const text = asRendered(source);
-  const root = parseMarkdown(text);
-  const itemsAfter = (heading: RegExp) => {
-    const { children } = root;
-    return children.flatMap((node, index) =>
-      node.type === "list" && heading.test(plainText(children[index - 1])) ? node.children : [],
-    );
-  };
-  const leadingNames = (item: unknown) => objectsIn(plainText(item).replace(new RegExp(`^${CHANGE}\\b`, "i"), ""));
+  const blocks = parseMarkdown(text);
+  const itemsAfter = (heading: RegExp) =>
+    blocks.flatMap((node, at) => (isList(node) && heading.test(textOf(blocks[at - 1])) && node.children) || []);
+  const leadingNames = (item: Node) => objectsIn(textOf(item).replace(new RegExp(`^${CHANGE}\\b`, "i"), ""));
   const allowed = itemsAfter(/what you (can|may) (do|modify|edit)/i);
   const banned = itemsAfter(/what you (cannot|can't|must not|may not)/i);
-  const inBanned = new Set(banned.flatMap((item) => nodesOf(item)));
-  const stated = nodesOf(root)
-    .filter((node) => node.type === "paragraph" && !inBanned.has(node))
-    .map((node) => permissionsIn(oneLine(plainText(node), 2000)));
-  const rules = banned.map(spanOf).map(({ start, end }) => ruleOf(text.slice(start, end).replace(/^\S+\s+/, "")));
+  const inBanned = new Set(nodesOf(banned));
+  const stated = nodesOf(blocks)
+    .filter((node) => node.type === "paragraph_open" && !inBanned.has(node))
+    .map((node) => permissionsIn(oneLine(textOf(node), 2000)));
+  const lines = text.split("\n");
+  const rules = banned.map(({ map }) => ruleOf(lines.slice(...(map ?? [])).join("\n")));
   const forbidden = [
     ...stated.flatMap((said) => said.forbidden),
     ...itemsAfter(BANS_A_LIST).flatMap(leadingNames),
-    ...banned.flatMap((item) => [...leadingNames(item), ...permissionsIn(oneLine(plainText(item), 2000)).forbidden]),
+    ...banned.flatMap((item) => [...leadingNames(item), ...permissionsIn(oneLine(textOf(item), 2000)).forbidden]),
   ];
   const edit = [...allowed.flatMap(leadingNames), ...stated.flatMap((said) => said.edit)];
 
@@ -118,7 +114,7 @@ export function readProgram(source: string): Program {
 }
 
 function ruleOf(written: string): string {
-  const item = oneLine(written, 600);
+  const item = oneLine(written.replace(/^\s*\S+\s+/, ""), 600);
   if (/^(do not|don't|never)\b/i.test(item)) return item;
   return `Do not ${item.startsWith("`") ? "change " : ""}${item.replace(/^./, (letter) => letter.toLowerCase())}`;
 }
