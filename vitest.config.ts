@@ -1,7 +1,12 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
 /** Whole tasks and property tests, which would take `npm test` past two minutes. `npm run test:slow` runs them. */
-const SLOW = ["tests/loop/scope.test.ts", "tests/loop/git.test.ts", "tests/properties/*.test.ts"];
+const SLOW = [
+  "tests/loop/scope.test.ts",
+  "tests/loop/git.test.ts",
+  "tests/loop/commands.test.ts",
+  "tests/properties/*.test.ts",
+];
 
 export default defineConfig(({ mode }) => ({
   test: {

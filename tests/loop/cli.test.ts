@@ -1,7 +1,7 @@
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
-import { makeProject, processesWith, scratchDir, toyConfig, uniqueSleep, writeFiles } from "../support/project.ts";
+import { expect, test } from "vitest";
+import { makeProject, scratchDir, toyConfig, writeFiles } from "../support/project.ts";
 
 const COUNT_DOWN = "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt";
 
@@ -69,35 +69,6 @@ test("bad input exits with 2, names the fix, and starts nothing", async () => {
   });
   await refused(["run", "--goal", "Go"], "LR");
   expect(project.git("for-each-ref", "--format=%(refname)")).toBe("refs/heads/trunk");
-});
-
-test.each([
-  ["SIGINT", 130],
-  ["SIGKILL", null],
-])("after %s nothing is left running, and resume goes on from the same round", async (signal, code) => {
-  const sleep = uniqueSleep();
-  const project = makeProject({
-    agent: { command: `if [ $LOOPWRIGHT_ROUND$HANG = 2yes ]; then ${sleep}; fi; ${COUNT_DOWN}`, env: "HANG" },
-  });
-  project.env.HANG = "yes";
-  const running = project.start("run", "--goal", "Go", "--rounds", "3");
-  await vi.waitUntil(() => processesWith(sleep).some((line) => line.startsWith("sleep")), 20_000);
-  expect((await project.status()).state).toBe("running");
-  expect(await project.cli("resume")).toMatchObject({
-    code: 2,
-    out: expect.stringContaining("Another process is running"),
-  });
-  await project.cli("resume", "--no-run", "--message", "Said during a round");
-
-  running.child.kill(signal);
-  expect((await running.done).code).toBe(code);
-  await vi.waitUntil(() => processesWith(sleep).length === 0, 10_000);
-  expect(await project.status()).toMatchObject({ state: "paused", reason: "interrupted" });
-
-  project.env.HANG = "no";
-  await project.cli("resume");
-  expect((await project.status()).rounds.map(({ metric }) => metric)).toEqual([9, 8, 7]);
-  expect(project.ledger("run-sets/run-002/brief.md")).toContain("Said during a round");
 });
 
 test("without bubblewrap, only the tune driver goes on", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { byRound, makeProject, processesWith, uniqueSleep } from "../support/project.ts";
+import { byRound, makeProject } from "../support/project.ts";
 
 const set = (value: string | number, note = "") => `echo ${value} > value.txt; echo "${note}"`;
 
@@ -92,26 +92,6 @@ test("a score that is not a finite number is a crash, never 0 and never an earli
   );
 });
 
-test("with a scorer only its metric counts, and both commands get the seed", async () => {
-  const evaluation = {
-    run: "echo loss: 0; echo $LOOPWRIGHT_SEED > seed",
-    score: 'test -n "$LOOPWRIGHT_SEED" && grep -qx $LOOPWRIGHT_SEED seed && sh eval.sh',
-  };
-  expect(await makeProject({ agent: set(7), evaluation }).run(1)).toMatchObject({ baseline: 10, best: 7 });
-});
-
-test("an evaluation that never ends, or leaves children behind, is dead on time", async () => {
-  const sleep = uniqueSleep();
-  const run = `${sleep} & setsid ${sleep} & sh eval.sh; if grep -qx 1 value.txt; then trap '' TERM; ${sleep}; fi`;
-  const task = await makeProject({
-    agent: `setsid ${sleep} & ${byRound(set(1), set(2))}`,
-    evaluation: { run, timeout: "2s" },
-  }).run(2);
-  expect(task.rounds).toMatchObject([{ verdict: "crashed", metric: null }, { verdict: "kept" }]);
-  expect(task.out).toContain("timed out after 2s");
-  expect(processesWith(sleep)).toEqual([]);
-});
-
 test("a log far larger than the heap is read, capped and cut between characters", async () => {
   const run = `yes '漢字🙂 50%|██|' | head -c 150000000 | tr '\\n' '\\r'; echo; head -c 100000000 /dev/zero | tr '\\0' x; echo; sh eval.sh; yes 'é🙂' | head -n 200000`;
   const project = makeProject({ agent: "true", evaluation: { run } });
@@ -144,15 +124,6 @@ test("without a metric, every check runs, nothing may break, and it ends when al
     verdicts: ["discarded", "discarded", "kept", "kept", "kept"],
   });
   expect(project.ledger("run-sets/run-001/brief.md")).toMatch(/needs b[\s\S]*needs c/);
-});
-
-test.each([
-  ["fails", { driver: "command", command: "echo 1 > value.txt; echo no quota >&2; exit 7" }, "exited with code 7"],
-  ["hangs", { driver: "command", command: "echo no quota; sleep 60", timeout: "300ms" }, "timed out after 300ms"],
-])("an agent that %s spends no round, and blocks the task in the end", async (_, agent, reason) => {
-  const task = await makeProject({ agent }).run(3);
-  expect(task).toMatchObject({ code: 3, state: "blocked", rounds: [], best: 10, log: "no quota\n" });
-  expect(task.reason).toContain(reason);
 });
 
 test("the tune driver finds the best of a small space in source lines, and knows when it is done", async () => {

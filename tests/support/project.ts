@@ -8,7 +8,7 @@ import { stringify } from "yaml";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BUNDLE = join(ROOT, "dist/loopwright.mjs");
-/** `npm test` needs no bubblewrap. The system tests run the same files again inside it. */
+/** `npm test` needs no bubblewrap. The system tests run inside it. */
 export const SANDBOX = process.env.LOOPWRIGHT_TEST_SANDBOX ?? "none";
 
 export function scratchDir() {
