@@ -2,7 +2,6 @@ import { chmodSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { remoteAt } from "../../src/engine/base/git/remote.ts";
-import { tryLock } from "../../src/engine/base/system/lock.ts";
 import { intentOfText } from "../../src/engine/config/intent/intent.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { startTask } from "../../src/engine/ledger/start.ts";
@@ -159,14 +158,4 @@ test.each([
   const ledger = await open("a");
   await expect(ledger.append({ records: [round(1, fields)] })).rejects.toThrow(`its ${field} could not be read back`);
   expect(project.git("rev-list", "--count", "loopwright/ledger/7")).toBe("1");
-});
-
-test("a lock has one holder at a time", async () => {
-  const { project } = await setUp();
-  const unlock = await tryLock(project.dir);
-  expect(await tryLock(project.dir)).toBeNull();
-  await unlock();
-  const again = await tryLock(project.dir);
-  expect(again).not.toBeNull();
-  await again();
 });

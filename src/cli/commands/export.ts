@@ -4,7 +4,7 @@ import { dirname, extname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { toCsv, toTsv } from "../../engine/base/text/cells.ts";
-import { asItStands } from "../../engine/local/repository.ts";
+import { asItStands } from "../../engine/local/driver.ts";
 import { type LedgerRecord, type RoundSummary, summarise } from "../../engine/records/records.ts";
 import { CHART_FILE, chartSvg } from "../../engine/report/chart/chart.ts";
 import { handoffOf } from "../../engine/report/export/handoff.ts";

@@ -6,7 +6,7 @@ import { checkPlan } from "../../engine/config/plan.ts";
 import { freezeSettings } from "../../engine/config/settings.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../../engine/ledger/start.ts";
-import { takeDriverLock } from "../../engine/local/repository.ts";
+import { takeDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { recapOf } from "../../engine/report/export/handoff.ts";

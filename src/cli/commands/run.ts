@@ -4,13 +4,12 @@ import { buffer } from "node:stream/consumers";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { LS_TREE } from "../../engine/base/git/git.ts";
 import { LIMITS } from "../../engine/base/limits.ts";
-import { withLock } from "../../engine/base/system/lock.ts";
 import { decodeText } from "../../engine/base/text/decode.ts";
 import { judging } from "../../engine/brief/pure/brief.ts";
 import { checkGoalSize, type Intent, intentOfText } from "../../engine/config/intent/intent.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { startTask } from "../../engine/ledger/start.ts";
-import { takeDriverLock } from "../../engine/local/repository.ts";
+import { takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
@@ -37,8 +36,7 @@ export async function run(session: Session, options: RunOptions): Promise<number
     return EXIT.ok;
   }
 
-  // Two runs that start together must not choose the same number.
-  const { ledger, unlock } = await withLock(`${checkout.remote.url}/loopwright/new-task`, async () => {
+  const { ledger, unlock } = await withNewTaskLock(checkout, async () => {
     const ledger = new Ledger(checkout.remote, await checkout.nextTaskId());
     const unlock = await takeDriverLock(checkout, ledger.task);
     await ledger.fetch(pin.base.sha);

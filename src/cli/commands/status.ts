@@ -1,7 +1,7 @@
 import { plural } from "../../engine/base/text/cut.ts";
 import { oneLine } from "../../engine/base/text/inert.ts";
 import { formatMetric } from "../../engine/base/text/number.ts";
-import { asItStands } from "../../engine/local/repository.ts";
+import { asItStands } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/spend.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { roundOf } from "../../engine/state/lane.ts";

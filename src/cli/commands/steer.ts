@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { InputError } from "../../engine/base/errors.ts";
 import { checkIntent, intentOfText, typedGuidance } from "../../engine/config/intent/intent.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
-import { tryDriverLock } from "../../engine/local/repository.ts";
+import { tryDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";

@@ -6,7 +6,7 @@ import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { InputError } from "../../engine/base/errors.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
-import { takeDriverLock, tryDriverLock } from "../../engine/local/repository.ts";
+import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
@@ -50,12 +50,10 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     async () => {
       try {
         const ledger = await checkout.openLedger(await find());
-        const unlock = round ? null : await tryDriverLock(checkout, ledger.task);
-        await unlock?.();
         const busy = round
           ? `Round ${round.number} is yours. Complete or release it.`
           : "Another process is running the task.";
-        const reason = unlock ? await whyNotRun(ledger) : busy;
+        const reason = round || (await isDriven(checkout, ledger.task)) ? busy : await whyNotRun(ledger);
         return reply({
           run: reason === null,
           reason,

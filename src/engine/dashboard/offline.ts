@@ -1,11 +1,12 @@
 import { existsSync, statSync } from "node:fs";
-import { readdir, rm, writeFile } from "node:fs/promises";
+import { rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { formatSeconds } from "../base/duration.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
-import { withLock } from "../base/system/lock.ts";
+import { LOCK_SUFFIX, withLock } from "../base/system/lock.ts";
+import { entriesOf } from "../base/system/paths.ts";
 import { oneLine } from "../base/text/inert.ts";
 import { FetchedStore } from "../ledger/fetched-store.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
@@ -36,7 +37,7 @@ const offlineDir = ({ remote }: LocalRepository): string => join(remote.cacheDir
 /** Returns whether there was anything to remove. */
 export async function clearOffline(checkout: LocalRepository): Promise<boolean> {
   const dir = offlineDir(checkout);
-  const names = existsSync(dir) ? await readdir(dir) : [];
+  const names = entriesOf(dir).filter((name) => !name.endsWith(LOCK_SUFFIX));
   for (const name of names)
     await withLock(join(dir, name), () => rm(join(dir, name), { recursive: true, force: true }));
   return names.length > 0;

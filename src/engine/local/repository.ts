@@ -2,12 +2,10 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { BlockedError, InputError, messageOf } from "../base/errors.ts";
 import { Git } from "../base/git/git.ts";
 import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
 import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
-import { tryLock, type Unlock } from "../base/system/lock.ts";
 import type { Environment } from "../base/system/process.ts";
 import { listSome } from "../base/text/cut.ts";
 import { NOTES_FOLDER } from "../brief/pure/brief.ts";
@@ -18,7 +16,6 @@ import { Ledger } from "../ledger/ledger.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
 import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
 import { IN_ROUND } from "../sandbox/variables.ts";
-import type { TaskState } from "../state/state.ts";
 
 export interface FoundTask {
   id: string;
@@ -207,33 +204,4 @@ export class LocalRepository {
   #inWorkTree(args: string[]): Promise<string> {
     return new Git(null, this.host.env).text(args, { cwd: this.dir, accept: [1] });
   }
-}
-
-/** A process that was killed could not record that it stopped. */
-export async function asItStands(checkout: LocalRepository, task: TaskState): Promise<TaskState> {
-  const unlock = task.status === "running" && task.issue === null ? await tryDriverLock(checkout, task.id) : null;
-  if (!unlock) return task;
-  await unlock();
-  return {
-    ...task,
-    leases: [],
-    status: "paused",
-    stop: { reason: "interrupted", at: task.startedAt, record: task.records },
-  };
-}
-
-/** Whoever holds this drives the task. Null if another process does. */
-export const tryDriverLock = ({ remote }: LocalRepository, task: string): Promise<Unlock | null> =>
-  tryLock(join(remote.url, "loopwright", task));
-
-export async function takeDriverLock(checkout: LocalRepository, task: string): Promise<Unlock> {
-  // `status` holds the lock for an instant, to see whether anyone else does.
-  for (let tries = 0; tries < 5; tries++) {
-    const unlock = await tryDriverLock(checkout, task);
-    if (unlock) return unlock;
-    await sleep(40);
-  }
-  throw new InputError(
-    `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --no-run --message TEXT".`,
-  );
 }

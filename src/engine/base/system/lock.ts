@@ -1,55 +1,35 @@
-import { createHash } from "node:crypto";
-import { closeSync, constants, mkdirSync, openSync } from "node:fs";
-import { connect, createServer, type Socket } from "node:net";
+// Locks that the kernel holds on a file. One is freed the moment its holder dies, and it binds every process that
+// shares the folder, in whatever container. Lock files that go by age would make a restart wait, or expire too soon.
+import { once } from "node:events";
+import { closeSync, constants, existsSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { start } from "./process.ts";
 
 export type Unlock = () => Promise<void>;
 
-const BSD_O_EXLOCK = 0x20;
-const RETRY_MS = 10;
+/** Not ".lock", since people delete those from a git folder when git complains of one. */
+export const LOCK_SUFFIX = ".flock";
+export const RETRY_MS = 10;
+const SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin";
+const BSD_FLAGS = { shared: 0x10, exclusive: 0x20 };
 
-/**
- * Takes this machine's lock on `path`, or returns null if it is held. The kernel holds it, so it is freed the moment
- * its holder dies; lock files that go by age would make a restart wait, or expire under a busy holder.
- */
-export function tryLock(path: string): Promise<Unlock | null> {
-  return process.platform === "linux" ? bindAbstractSocket(path) : openExclusive(`${path}.lock`);
+interface Request {
+  mode: "shared" | "exclusive";
+  wait?: boolean;
+  signal?: AbortSignal | undefined;
 }
 
-/** Resolves when the lock on one of `paths` may be free. On Linux the holder's socket closing is the signal. */
-export async function whenFreed(paths: string[], signal?: AbortSignal): Promise<void> {
-  signal?.throwIfAborted();
-  if (process.platform !== "linux") return sleep(RETRY_MS, undefined, { signal });
-  const sockets = paths.map((path) => connect(addressOf(path)).resume());
-  const { promise, wake } = alarm();
-  for (const socket of sockets) {
-    // A holder that takes no connection must not make its waiters spin.
-    socket.on("error", () => {}).once("close", (failed) => (failed ? setTimeout(wake, RETRY_MS) : wake()));
-  }
-  signal?.addEventListener("abort", wake);
-  await promise;
-  signal?.removeEventListener("abort", wake);
-  for (const socket of sockets) socket.destroy();
-  signal?.throwIfAborted();
-}
+/** Null if the lock on `path` is held. */
+export const tryLock = (path: string): Promise<Unlock | null> => acquire(path, { mode: "exclusive" });
 
-function alarm(): { promise: Promise<void>; wake(): void } {
-  let wake = (): void => {};
-  const promise = new Promise<void>((resolve) => {
-    wake = () => resolve();
-  });
-  return { promise, wake };
-}
-
-/** Waits for the lock. `onWait` is called each time that it is found held. */
-export async function lock(path: string, signal?: AbortSignal, onWait?: () => void): Promise<Unlock> {
-  for (;;) {
-    const unlock = await tryLock(path);
-    if (unlock) return unlock;
-    onWait?.();
-    await whenFreed([path], signal);
-  }
+/** It needs no right to write, and those who ask at the same time do not see each other. */
+export async function isLocked(path: string): Promise<boolean> {
+  if (!existsSync(path + LOCK_SUFFIX)) return false;
+  const unlock = await acquire(path, { mode: "shared" });
+  await unlock?.();
+  return unlock === null;
 }
 
 export async function withLock<Result>(
@@ -57,44 +37,56 @@ export async function withLock<Result>(
   work: () => Promise<Result>,
   signal?: AbortSignal,
 ): Promise<Result> {
-  const unlock = await lock(path, signal);
-  try {
-    return await work();
-  } finally {
-    await unlock();
+  for (;;) {
+    const unlock = await acquire(path, { mode: "exclusive", wait: true, signal });
+    if (unlock) return Promise.resolve().then(work).finally(unlock);
+    await sleep(RETRY_MS, undefined, { signal });
   }
 }
 
-/** Node versions pad a short name differently, so the name fills the whole address. */
-const addressOf = (path: string): string =>
-  `\0loopwright-${createHash("sha512").update(path).digest("hex")}`.slice(0, 107);
-
-function bindAbstractSocket(path: string): Promise<Unlock | null> {
-  const waiters = new Set<Socket>();
-  const server = createServer((socket) => {
-    waiters.add(socket);
-    socket.on("error", () => {}).once("close", () => waiters.delete(socket));
-    socket.resume().unref();
-  }).unref();
-  const unlock: Unlock = async () => {
-    // The name is free when `close` returns, before any waiter hears of it.
-    server.close();
-    for (const socket of waiters) socket.destroy();
+async function acquire(path: string, request: Request): Promise<Unlock | null> {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const descriptor = open(path + LOCK_SUFFIX, request.mode);
+  if (descriptor === null) return null;
+  let isOpen = true;
+  // A second close could hit another file that has been given the same number.
+  const unlock = async () => {
+    if (isOpen) closeSync(descriptor);
+    isOpen = false;
   };
-  return new Promise((resolve, reject) => {
-    server.on("error", (error: NodeJS.ErrnoException) => (error.code === "EADDRINUSE" ? resolve(null) : reject(error)));
-    server.listen(addressOf(path), () => resolve(unlock));
-  });
+  let taken = false;
+  try {
+    taken = process.platform !== "linux" || (await flock(descriptor, request));
+    return taken ? unlock : null;
+  } finally {
+    if (!taken) await unlock();
+  }
 }
 
-async function openExclusive(file: string): Promise<Unlock | null> {
-  mkdirSync(dirname(file), { recursive: true });
+/** On macOS opening the file takes the lock, and null means that it is held. */
+function open(file: string, mode: Request["mode"], writes = mode === "exclusive"): number | null {
+  const locking = process.platform === "linux" ? 0 : BSD_FLAGS[mode] | constants.O_NONBLOCK;
   try {
-    // Reading is enough for the lock, and works on a file that another user made.
-    const descriptor = openSync(file, constants.O_CREAT | constants.O_RDONLY | constants.O_NONBLOCK | BSD_O_EXLOCK);
-    return async () => closeSync(descriptor);
+    return openSync(file, locking | (writes ? constants.O_CREAT | constants.O_RDWR : constants.O_RDONLY));
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "EAGAIN") return null;
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "EAGAIN") return null;
+    // Only NFS needs the file to be open for writing, and it may be another user's.
+    if (code === "EACCES" && writes && existsSync(file)) return open(file, mode, false);
     throw error;
   }
+}
+
+/** Node has no flock(2). The lock belongs to the open file, so it stays with us when the program has ended. */
+async function flock(descriptor: number, { mode, wait, signal }: Request): Promise<boolean> {
+  const child = start(["flock", mode === "shared" ? "-s" : "-x", ...(wait ? [] : ["-n"]), "0"], {
+    env: { PATH: SYSTEM_PATH },
+    stdio: [descriptor, "ignore", "pipe"],
+    detached: true,
+    signal,
+  });
+  const ended = Promise.all([once(child, "exit"), child.stderr && text(child.stderr)]);
+  const [[code], complaint] = await ended.finally(() => signal?.throwIfAborted());
+  if (complaint) throw new Error(`A file could not be locked. ${complaint}`);
+  return code === 0;
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { lock, tryLock, type Unlock, whenFreed } from "../../base/system/lock.ts";
+import type { Unlock } from "../../base/system/lock.ts";
+import { takeDeviceLock, tryDeviceLock, whenFreed } from "./device-lock.ts";
 
 /** So many waiters keep their order. Any more wait to get in, in no order. */
 const PLACES = 32;
@@ -36,7 +37,7 @@ async function reachFront({ pool, keys, signal, onWait }: Wish): Promise<Unlock>
   const queue = keys.toSorted();
   let leave: Unlock = async () => {};
   for (let place = PLACES; place > 0; place--) {
-    leave = await lock(pathOf(pool, queue, place), signal, onWait).finally(leave);
+    leave = await takeDeviceLock(pathOf(pool, queue, place), signal, onWait).finally(leave);
   }
   return leave;
 }
@@ -56,12 +57,12 @@ async function gather({ pool, keys, count, signal, onWait }: Wish): Promise<Map<
     for (;;) {
       const awaited: string[] = [];
       for (const key of keys.filter((key) => !taken.has(key))) {
-        const unlock = await tryLock(pathOf(pool, key));
+        const unlock = await tryDeviceLock(pathOf(pool, key));
         if (unlock) taken.set(key, unlock);
         else awaited.push(pathOf(pool, key));
         if (taken.size === count) return taken;
       }
-      if (taken.size > 0) mayKeep ??= await tryLock(pathOf(pool));
+      if (taken.size > 0) mayKeep ??= await tryDeviceLock(pathOf(pool));
       if (taken.size > 0 && !mayKeep) {
         await giveBack();
         awaited.push(pathOf(pool));
