@@ -12,7 +12,6 @@ import { cacheRootOf, expandHome, type Host, tokensIn } from "../engine/base/sys
 import type { Environment } from "../engine/base/system/process.ts";
 import { logSafe } from "../engine/base/text/inert.ts";
 import { Ledger } from "../engine/ledger/ledger.ts";
-import { inspect } from "../engine/memory/inspect.ts";
 import { studyAt } from "../engine/memory/study.ts";
 import { isTaskId } from "../engine/records/refs.ts";
 import { secretsOf } from "../engine/sandbox/variables.ts";
@@ -66,7 +65,7 @@ async function sweepJob(repository: Repository): Promise<void> {
 async function dreamJob(repository: Repository, host: Host, signal: AbortSignal): Promise<void> {
   const site = { remote: repository.remote, around: { host, observer: jobLog, signal } };
   const scheduled = host.env.GITHUB_EVENT_NAME === "schedule";
-  const report = await dreamOnGitHub(repository, { inspect, study: scheduled ? undefined : studyAt(site) });
+  const report = await dreamOnGitHub(repository, scheduled ? undefined : studyAt(site));
   core.info(logSafe(report ?? "There is nothing to dream of: memory is turned off, or there is no task yet."));
 }
 

@@ -2,7 +2,7 @@ import { BlockedError, InputError, messageOf, type Obstacle } from "../engine/ba
 import { PushRefused } from "../engine/base/git/remote.ts";
 import { oneLine } from "../engine/base/text/inert.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
-import { applyMemoryCommand } from "../engine/memory/store/commands.ts";
+import { applyMemoryCommand } from "../engine/memory/commands.ts";
 import type { LedgerRecord } from "../engine/records/records.ts";
 import { leaseOf } from "../engine/state/lane.ts";
 import { owesCreation } from "../engine/state/publishing.ts";

@@ -1,11 +1,11 @@
 import { InputError } from "../engine/base/errors.ts";
 import type { Config } from "../engine/config/schema.ts";
 import { configAt } from "../engine/ledger/start.ts";
+import { lookAtProject, type Setting } from "../engine/memory/inspect.ts";
 import { nightOf, REPORT_FILE, renderFailure } from "../engine/memory/pure/dream/report.ts";
 import { whyNoAgent } from "../engine/memory/pure/dream/study.ts";
 import { MemoryBranch } from "../engine/memory/store/branch.ts";
 import { type DreamInput, dream } from "../engine/memory/store/dream.ts";
-import { type Inspect, lookAtProject, type Setting } from "../engine/memory/store/project.ts";
 import { Shelf } from "../engine/memory/store/shelf.ts";
 import { branchRef } from "../engine/records/refs.ts";
 import { openPulls, publishReport } from "./github/dream-report.ts";
@@ -14,16 +14,16 @@ import { dispatchWorkflow } from "./github/runs.ts";
 
 const DREAM_WORKFLOW = "loopwright-dream.yml";
 
-export interface Dreamer {
-  inspect: Inspect;
-  /** Given where an agent may run. Anywhere else, the dream dispatches a job for it. */
-  study?: ((setting: Setting) => DreamInput["study"]) | undefined;
-}
-
-/** The dream, with its report on GitHub. Returns the report, or null if there was nothing to dream of. */
-export async function dreamOnGitHub(repository: Repository, { inspect, study }: Dreamer): Promise<string | null> {
+/**
+ * The dream, with its report on GitHub. Returns the report, or null if there was nothing to dream of. `study` is given
+ * where an agent may run. Anywhere else, the dream dispatches a job for it.
+ */
+export async function dreamOnGitHub(
+  repository: Repository,
+  study?: (setting: Setting) => DreamInput["study"],
+): Promise<string | null> {
   const branch = new MemoryBranch(repository.remote);
-  const { setting, skills, drift } = await lookAtProject(() => settingOf(repository, branch), inspect);
+  const { setting, skills, drift } = await lookAtProject(() => settingOf(repository, branch));
   if (setting?.config.memory.enabled === false) return null;
   const noAgent = whyNoAgent(setting?.config ?? null);
   const dreamt = await dream({
@@ -37,7 +37,7 @@ export async function dreamOnGitHub(repository: Repository, { inspect, study }: 
     study: noAgent ?? (setting && study?.(setting)) ?? { workflow: DREAM_WORKFLOW },
   }).catch((error: unknown) => reportFailure(repository, branch, error));
   if (!dreamt || !branch.tip) return null;
-  await publishReport(repository, branch.tip, dreamt.report);
+  await publishReport(repository, branch.tip, dreamt.report, dreamt.problems);
   if (dreamt.wantsStudy && setting && !noAgent && !study) await dispatchStudy(repository, setting.config);
   return dreamt.report;
 }
@@ -45,7 +45,7 @@ export async function dreamOnGitHub(repository: Repository, { inspect, study }: 
 /** A page that only a person can mend stops every dream, and nobody reads the hosted app's log. */
 async function reportFailure(repository: Repository, { tip }: MemoryBranch, error: unknown): Promise<never> {
   if (error instanceof InputError && tip)
-    await publishReport(repository, tip, renderFailure(new Date().toISOString(), error.message));
+    await publishReport(repository, tip, renderFailure(new Date().toISOString(), error.message), null);
   throw error;
 }
 
@@ -69,8 +69,6 @@ async function dispatchStudy(repository: Repository, config: Config): Promise<vo
 /** The hosted app's timer. Each repository is looked at once a night, and once more after a restart. */
 export class DreamTimer {
   readonly #settled = new Map<string, string>();
-
-  constructor(private readonly inspect: Inspect) {}
 
   isDue(name: string): boolean {
     return this.#settled.get(name) !== nightOf(new Date().toISOString());
@@ -97,8 +95,8 @@ export class DreamTimer {
     const { dreamt } = books;
     const tonights = dreamt && nightOf(dreamt) === night ? await branch.file(REPORT_FILE) : undefined;
     // The process may have died between the push and the report.
-    if (tonights && branch.tip) await publishReport(repository, branch.tip, tonights);
-    else if (dreamt || (await hasOlderWork(branch, night))) await dreamOnGitHub(repository, { inspect: this.inspect });
+    if (tonights && branch.tip) await publishReport(repository, branch.tip, tonights, books.dreamProblems);
+    else if (dreamt || (await hasOlderWork(branch, night))) await dreamOnGitHub(repository);
   }
 }
 

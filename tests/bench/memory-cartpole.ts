@@ -79,12 +79,12 @@ function* play(measure: Measure, seed: number, budgetRounds: number, pages: Page
     yield task;
     if (task.rounds.length === budgetRounds) return;
     const { task: state, history } = taskFacts(2, task.rounds, ABOUT);
-    const { text: brief } = recall(known, queryOf(state, text("INTENT.md"), history), MEMORY_BYTES);
+    const { given } = recall(known, queryOf(state, text("INTENT.md"), history), MEMORY_BYTES);
     const trials = [
       { point: baseline, value: mean(task.baselines) },
       ...task.rounds.map(({ parameters, metric }) => ({ point: parameters, value: metric })),
     ];
-    const remembered = rememberedPoint(brief, {
+    const remembered = rememberedPoint(given, {
       space,
       current: task.incumbent,
       tried: trials.map(({ point }) => point),

@@ -1,7 +1,7 @@
 // A year of tasks, people and dreams, through the memory's real files. The tasks and their words are synthetic.
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
 import { DREAM } from "../../src/engine/memory/pure/dream/maintain.ts";
-import { addDays, EXPIRED } from "../../src/engine/memory/pure/entries/expiry.ts";
+import { addDays } from "../../src/engine/memory/pure/entries/expiry.ts";
 import type { Entry } from "../../src/engine/memory/pure/entries/schema.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
@@ -96,7 +96,7 @@ export function simulateYear(seed: number) {
     for (const { by, steps } of pages.dream(night, ...ledgers)) {
       year.observations += by === DREAM ? steps.filter(({ verb }) => verb === "added").length : 0;
       for (const { why, before } of steps) {
-        const until = why === EXPIRED && theirs.get(before.text);
+        const until = why === "The end that it names has come." && theirs.get(before.text);
         if (until && until.slice(-10) < dayAt(night).slice(0, 10)) theirs.delete(before.text);
       }
     }

@@ -27,6 +27,15 @@ function briefAfter(rounds, more = [], intent = "Lower the loss.", toy = {}) {
   });
 }
 
+test("it names the items of a part that it holds whole, and none that was cut", () => {
+  const lines = Array.from({ length: 300 }, (_, at) => `- [${at}] ${"x".repeat(90)}`);
+  const items = lines.map((_, at) => ({ id: String(at), end: lines.slice(0, at + 1).join("\n").length }));
+  const parts = [{ title: "Memory", body: lines.join("\n"), maxBytes: 40_000, items }];
+  const brief = buildBrief({ method, intent: "Go", task: stateOf(started(), baseline()), history: [], parts });
+  expect(brief.items).toEqual(items.map(({ id }) => id).filter((id) => brief.text.includes(lines[Number(id)])));
+  expect([brief.items.includes("0"), brief.items.includes("299")]).toEqual([true, false]);
+});
+
 test("it holds the method, intent, guidance, judging, incumbent, reasons, earlier ideas and the failure as data", () => {
   const rounds = Array.from({ length: 9 }, (_, index) => round(index + 1));
   rounds.push(

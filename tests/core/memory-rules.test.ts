@@ -241,8 +241,10 @@ it("gives the tune driver a route's values, inside today's ranges, and each only
     opt: { choices: ["sgd", "adam w"] },
   };
   const current = { lr: 0.01, layers: 2, opt: "sgd" };
-  const recalled =
-    '- [m-0000000a] Dead end: Set layers=1\n- [m-0000000b] Try: Set lr=3e-2, layers=20, opt="adam w", gone=1.\n  Avoid: lr=0.1';
+  const recalled = [
+    { id: "m-0000000a", kind: "dead-end", text: "Set layers=1" },
+    { id: "m-0000000b", kind: "route", text: 'Set lr=3e-2, layers=20, opt="adam w", gone=1.', avoid: "lr=0.1" },
+  ];
   const point = { lr: 0.03, layers: 8, opt: "adam w" };
   expect(rememberedPoint(recalled, { space, current, tried: [], history: [] })).toEqual({ id: "m-0000000b", point });
   expect(rememberedPoint(recalled, { space, current, tried: [point], history: [] })).toBeNull();

@@ -39,10 +39,12 @@ test("an agent that never answers is started on three nights, and one that fails
     dream({ ...input, at: dayAt(day), study });
   expect(await night(2, { workflow: "dream.yml" })).toEqual({
     wantsStudy: true,
+    problems: 0,
     report: expect.stringContaining(ALL_CLEAR),
   });
   expect(await night(3, { workflow: "dream.yml" })).toEqual({
     wantsStudy: false,
+    problems: 1,
     report: expect.stringContaining("No run of dream.yml got an answer"),
   });
   const failed = await night(4, async () => ({ ...noStudy(""), problems: ["No key."], refusals: ["Refused."] }));
@@ -51,7 +53,7 @@ test("an agent that never answers is started on three nights, and one that fails
 
 test("the app reports a memory that it cannot read, once a night", async () => {
   const { remote } = await setUp({ "memory.json": "<<<<<<<" });
-  const timer = new DreamTimer(vi.fn());
+  const timer = new DreamTimer();
   vi.setSystemTime(dayAt(1));
   try {
     await expect(timer.tick("lab/net", { remote } as never)).rejects.toThrow("is damaged");

@@ -1,5 +1,5 @@
 import type { OpenTask } from "../../engine/memory/pure/dream/audit.ts";
-import { ALL_CLEAR } from "../../engine/memory/pure/dream/report.ts";
+import { summaryOf } from "../../engine/memory/pure/dream/report.ts";
 import { createCheck, findCheckUrl } from "./checks.ts";
 import { fitBody } from "./comments.ts";
 import { taskOf } from "./pulls.ts";
@@ -25,8 +25,16 @@ export async function openPulls({ octokit, name }: Repository): Promise<Map<stri
   return pulls;
 }
 
-/** One issue, edited in place even if somebody has closed it, and a check run on the memory's commit. */
-export async function publishReport(repository: Repository, commit: string, report: string): Promise<void> {
+/**
+ * One issue, edited in place even if somebody has closed it, and a check run on the memory's commit. `problems`
+ * counts what the report asks a person to look at, and is null if that is not known.
+ */
+export async function publishReport(
+  repository: Repository,
+  commit: string,
+  report: string,
+  problems: number | null,
+): Promise<void> {
   const { octokit, name } = repository;
   const body = fitBody(`${MARKER}\n${report}`);
   // Only people with rights can add a label, and the app and the workflow write under different logins.
@@ -42,7 +50,7 @@ export async function publishReport(repository: Repository, commit: string, repo
   if (!issue) await octokit.rest.issues.create({ ...name, title: NAME, body, labels: [LABEL] });
   else if (issue.body?.trim() !== body) await octokit.rest.issues.update({ ...name, issue_number: issue.number, body });
 
-  const title = report.split("\n\n")[1] ?? NAME;
-  const check = { folder: "", name: NAME, title, head: commit, good: title === ALL_CLEAR };
+  const title = problems === null ? "The dream needs a look." : summaryOf(problems);
+  const check = { folder: "", name: NAME, title, head: commit, good: problems === 0 };
   if (!(await findCheckUrl(repository, check))) await createCheck(repository, check, report, []);
 }

@@ -5,7 +5,6 @@ import { Probot, ProbotOctokit } from "probot";
 import manifest from "../../../package.json" with { type: "json" };
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { listen } from "../../engine/base/system/listen.ts";
-import type { Inspect } from "../../engine/memory/store/project.ts";
 import { type Hosting, loopwrightApp, openRepository, wake } from "../app.ts";
 import { DreamTimer } from "../dream.ts";
 import { createClient, REQUEST_TIMEOUT_MS } from "../github/client.ts";
@@ -32,8 +31,6 @@ export interface ServerOptions {
   host: string;
   port: number;
   concurrency: number;
-  /** For the dream. */
-  inspect: Inspect;
 }
 
 /** App mode: serves signed webhooks and sweeps on a timer, until `signal` aborts. False if work had to be left running. */
@@ -50,7 +47,7 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
   await probot.load(loopwrightApp(hosting));
 
   const webhooks = { accepted: 0, refused: 0, lastAt: null as string | null };
-  const dreams = new DreamTimer(options.inspect);
+  const dreams = new DreamTimer();
   let lastSweepAt: string | null = null;
 
   async function answer(request: IncomingMessage): Promise<[status: number, body: object]> {

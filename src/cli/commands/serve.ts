@@ -9,7 +9,6 @@ import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { cacheRootOf, expandHome, homeOf } from "../../engine/base/system/host.ts";
 import { loadJson, saveJson } from "../../engine/base/system/private-file.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
-import { inspect } from "../../engine/memory/inspect.ts";
 import { EXIT } from "../session/drive.ts";
 
 export interface ServeOptions {
@@ -52,8 +51,7 @@ export async function serve(given: Environment, options: ServeOptions, signal: A
   const { PRIVATE_KEY: _key, WEBHOOK_SECRET: _secret, ...forGit } = env;
   const site = siteOf(forGit, cacheRootOf(env));
   // A request that has stalled would keep the process alive.
-  if (!(await runServer({ ...options, site, appId, privateKey, webhookSecret, inspect }, signal)))
-    process.exit(EXIT.fault);
+  if (!(await runServer({ ...options, site, appId, privateKey, webhookSecret }, signal))) process.exit(EXIT.fault);
   return EXIT.ok;
 }
 

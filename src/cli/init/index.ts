@@ -6,16 +6,19 @@ import { DRIVERS } from "../../engine/config/drivers.ts";
 import { splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import { SKILL_PACKS } from "../../engine/config/schema.ts";
+import { Folder } from "../../engine/setup/init/folder.ts";
+import { type InitOptions, init } from "../../engine/setup/init/init.ts";
+import { uninstall } from "../../engine/setup/init/install.ts";
 import { type Answers, answersSchema, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
 import { HOSTINGS, PLUGINS } from "../../engine/setup/pure/installed/manifest.ts";
 import type { CommandContext } from "../session/context.ts";
+import { EXIT } from "../session/drive.ts";
 import { Terminal } from "../session/terminal.ts";
-import { Folder } from "./folder.ts";
-import { type InitOptions, init } from "./init.ts";
-import { uninstall } from "./install.ts";
 
-type Flags = Omit<InitOptions, "said" | "canAsk"> &
+type Flags = Omit<InitOptions, "said" | "interview"> &
   Partial<Answers & Record<"rule" | "constraint" | "quirk", string[]>>;
+
+const EXIT_CODES = { done: EXIT.ok, cancelled: EXIT.interrupted, unproved: EXIT.blocked };
 
 const each = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 const several = (text: string, earlier: string[] = []): string[] => [...earlier, ...splitNames(text)];
@@ -107,7 +110,9 @@ export function addInitCommands(program: Command, { env, signal, exit, projectDi
         ...(quirk && { quirks: quirk }),
       });
       const canAsk = process.stdin.isTTY === true && process.stdout.isTTY === true;
-      exit(await init(await Folder.open(projectDir(), env), terminal(), signal, { ...flags, said, canAsk }));
+      const interview = canAsk ? (await import("./questions.ts")).interview : null;
+      const folder = await Folder.open(projectDir(), env);
+      exit(EXIT_CODES[await init(folder, terminal(), signal, { ...flags, said, interview })]);
     });
 
   program

@@ -3,12 +3,11 @@ import { durationMs } from "../../engine/base/duration.ts";
 import { visible } from "../../engine/base/text/inert.ts";
 import { splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
+import type { Interview } from "../../engine/setup/init/decide.ts";
 import { type Answers, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
-import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
 import { describeProof } from "../../engine/setup/pure/proof.ts";
 import type { Proposal, Topic } from "../../engine/setup/pure/propose.ts";
 import { describePatches, describeProposal } from "../../engine/setup/pure/report.ts";
-import type { Inquiry } from "./inquiry.ts";
 
 class Cancelled extends Error {}
 
@@ -121,12 +120,7 @@ const QUESTIONS: Record<Topic, Question> = {
 };
 
 /** Asks what neither the project nor the agent tells, until the person accepts the proposal. Null if they give up. */
-export async function interview(
-  inquiry: Inquiry,
-  flags: Partial<Answers>,
-  choices: Choices,
-  patchFlag: boolean | undefined,
-): Promise<{ said: Partial<Answers>; patchSeed: boolean } | null> {
+export const interview: Interview = async (inquiry, flags, choices, patchFlag) => {
   const said = { ...flags };
   const proposed = (more: Partial<Answers> = {}) => inquiry.proposal({ ...said, ...more });
   prompts.intro("Setting up Loopwright");
@@ -160,7 +154,7 @@ export async function interview(
     prompts.cancel("Nothing was written.");
     return null;
   }
-}
+};
 
 async function accepts(message: string, yes: string, initialValue: "write" | "change"): Promise<boolean> {
   const options = [

@@ -13,7 +13,7 @@ import { describeEnding, type StepResult } from "../sandbox/step.ts";
 import { type LaneState, roundOf } from "../state/lane.ts";
 import type { Receipts } from "../work/receipts.ts";
 import type { Agent } from "./choose.ts";
-import type { Answer, Job, Program } from "./drivers/driver.ts";
+import type { Answer, Job, Program, RecalledEntry } from "./drivers/driver.ts";
 import { LentLogin } from "./login.ts";
 import type { Meter } from "./meter.ts";
 
@@ -34,6 +34,8 @@ export interface Round {
   stored: LedgerCommit;
   history: RoundSummary[];
   intent: string;
+  /** The entries of the memory that its brief lists, best first. */
+  recalled?: RecalledEntry[];
   incumbent: Snapshot;
   receipts: Receipts;
   /** Whether the budget and the job have room for one more turn of the agent and its evaluation. */
@@ -133,7 +135,7 @@ class JobRun {
         LOOPWRIGHT_ROUND: String(roundOf(task)),
         LOOPWRIGHT_ROLE: assignment.purpose ?? role,
       },
-      round: { bench, task, history },
+      round: { bench, task, history, recalled: this.round.recalled ?? [] },
       run: (program) => this.#run(program),
       writeHome: (path, text) => writeInside(home, path, text),
       readHome: (folder) => readFolderInside(home, folder, LIMITS.agentRecordBytes).map(String),

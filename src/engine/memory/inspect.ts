@@ -1,15 +1,17 @@
 import manifest from "../../../package.json" with { type: "json" };
-import { messageOf } from "../base/errors.ts";
+import { InputError, messageOf } from "../base/errors.ts";
+import type { Git } from "../base/git/git.ts";
 import { LS_TREE } from "../base/git/git.ts";
 import { readSkill } from "../base/system/skills.ts";
 import { plural } from "../base/text/cut.ts";
 import { checkSkills, describeSkillCheck } from "../brief/check.ts";
+import type { Config } from "../config/schema.ts";
 import { shortSha } from "../records/refs.ts";
 import { driftAt } from "../setup/installation.ts";
 import type { Drift } from "../setup/pure/installed/drift.ts";
+import type { TaskState } from "../state/state.ts";
 import { OPERATIONS } from "./pure/dream/operations.ts";
 import type { Inspection } from "./pure/dream/report.ts";
-import type { Inspect, Setting } from "./store/project.ts";
 
 /** The words that code reads in an agent's answer, by the skill that has to ask for them. */
 const EXPECTED: Record<string, string[]> = {
@@ -24,7 +26,27 @@ const DRIFTS: Record<Drift["kind"], string> = {
   obsolete: "is no longer used",
 };
 
-export const inspect: Inspect = async (setting) => ({ skills: await skillsAt(setting), drift: await driftIn(setting) });
+/** The project as the dream finds it: the default branch, or `HEAD`. */
+export interface Setting {
+  /** It holds the base commit. */
+  git: Git;
+  base: TaskState["base"];
+  config: Config;
+}
+
+/** A broken configuration is something to report, and no reason to leave the memory untended. */
+export async function lookAtProject(
+  find: () => Promise<Setting>,
+): Promise<{ setting: Setting | null; skills: Inspection; drift: Inspection }> {
+  try {
+    const setting = await find();
+    return { setting, skills: await skillsAt(setting), drift: await driftIn(setting) };
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const checked = "Not checked, since the project's settings cannot be read.";
+    return { setting: null, skills: { checked, problems: [] }, drift: { checked, problems: [error.message] } };
+  }
+}
 
 async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
   const problems: string[] = [];

@@ -58,7 +58,9 @@ export async function memoryPart({ bench, task, intent, history }: Round, method
   const query = queryOf(task, intent, history, idea ?? "");
   const known = memory.enabled ? await readRecallable(bench.project.remote, memory, host, observer) : [];
   const { text, given } = recall(known, query, MEMORY_BYTES - byteLength(method) - 2);
-  const part: BriefPart = { title: "Memory", body: `${method}\n\n${text}`, maxBytes: MEMORY_BYTES };
+  const opening = `${method}\n\n`.trimStart();
+  const items = given.map(({ id, end }) => ({ id, end: opening.length + end }));
+  const part: BriefPart = { title: "Memory", body: opening + text, maxBytes: MEMORY_BYTES, items };
   return { part, given, query };
 }
 
@@ -81,18 +83,19 @@ export interface Answered {
   idea: string;
   /** Given only for a kept round. */
   hypothesis: string | null;
-  /** The proposal's files. Its brief is the one that the agent really had, which after an interruption is an earlier one. */
+  /** The entries of the brief that the agent really had, which after an interruption is an earlier one. */
+  given: string[];
+  /** The proposal's files. */
   logs: Record<string, string>;
 }
 
 /** For the round's record. */
 export function useOf(
   task: TaskState,
-  { entries, search }: Recalled,
-  { logs, ...said }: Answered,
+  { search }: Recalled,
+  { given, logs, ...said }: Answered,
 ): MemoryUse | undefined {
   if (!task.settings.memory.enabled) return undefined;
-  const given = entries.map(({ id }) => id).filter((id) => logs["brief.md"]?.includes(`[${id}]`));
   const seen = [task.lastFailure?.log, task.incumbent?.failureLog, logs["trials.log"]].map((log) => log ?? "");
   return {
     given,

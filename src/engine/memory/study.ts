@@ -3,11 +3,11 @@ import { messageOf } from "../base/errors.ts";
 import type { Observer } from "../base/system/host.ts";
 import { readSkill } from "../base/system/skills.ts";
 import { plural } from "../base/text/cut.ts";
+import type { Setting } from "./inspect.ts";
 import { check, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/dream/operations.ts";
 import { describeRefusal, reviewPrompt, studyPrompt } from "./pure/dream/study.ts";
 import type { Draft } from "./pure/entries/draft.ts";
 import { noStudy, type Study } from "./store/dream.ts";
-import type { Setting } from "./store/project.ts";
 import type { Shelf } from "./store/shelf.ts";
 
 const TASKS_SHOWN = 8;

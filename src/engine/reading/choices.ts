@@ -121,10 +121,10 @@ function generalised(text: string): string {
   );
 }
 
-/** A setting as it is written in the configuration. */
+/** The value of `read` as it is written in the configuration. */
 export function spellRead(read: Read): string {
   const spell = (value: string | number) =>
     typeof value === "number" || /^[a-z][\w./-]*$/i.test(value) ? value : `'${value.replaceAll("'", "''")}'`;
   const fields = Object.entries(read).flatMap(([key, value]) => (value === undefined ? [] : `${key}: ${spell(value)}`));
-  return `read: { ${fields.join(", ")} }`;
+  return `{ ${fields.join(", ")} }`;
 }

@@ -94,5 +94,5 @@ export function explain(problem: Problem, { name, isLimit, seen }: Subject): Exp
 
 function describeChoice({ line, read, value }: Choice): string {
   const reads = value === null ? `"${line}"` : `${formatMetric(value)} from "${line}"`;
-  return read ? `  ${spellRead(read)}  # ${reads}` : `  # Nothing tells ${reads} from the other lines.`;
+  return read ? `  read: ${spellRead(read)}  # ${reads}` : `  # Nothing tells ${reads} from the other lines.`;
 }

@@ -24,6 +24,8 @@ const proposalSchema = z.object({
   objection: z.string().nullable(),
   guidance: z.array(guidanceSchema),
   todo: todoSchema.nullable(),
+  /** The ids of the memory's entries that the brief held. */
+  recalled: z.array(z.string()).default([]),
   trials: z.array(trialSchema.omit({ log: true })),
   logs: z.record(z.string(), z.string()),
 });

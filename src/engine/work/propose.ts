@@ -60,7 +60,7 @@ export async function propose(
       "agent.log": transcript(),
       "trials.log": trials.map(({ command, ending, log }) => `[trial] ${command}\n${log}\n[${ending}]`).join("\n\n"),
     };
-    const given = { guidance: brief.guidance, todo };
+    const given = { guidance: brief.guidance, todo, recalled: brief.items };
     const proposal = {
       note,
       parameters,

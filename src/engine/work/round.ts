@@ -29,9 +29,9 @@ export async function runRound(round: LaneRound, agents: Agents): Promise<Outcom
   ]);
 
   const journal = Journal.open(round, agents.proposer);
-  const proposed = await propose(round, agents, journal, brief, todo);
+  const proposed = await propose({ ...round, recalled: recalled.entries }, agents, journal, brief, todo);
   if (proposed.kind !== "proposed") return proposed;
-  const { note, objection, guidance, logs, ...proposal } = proposed.proposal;
+  const { note, objection, guidance, logs, recalled: given, ...proposal } = proposed.proposal;
 
   const { idea: stated, ...said } = readNote(note);
   const idea = stated || oneLine(proposal.todo?.text ?? "", 200) || `Round ${roundOf(task)}`;
@@ -64,6 +64,7 @@ export async function runRound(round: LaneRound, agents: Agents): Promise<Outcom
       memory: useOf(tried.on, recalled, {
         note,
         idea,
+        given,
         logs,
         hypothesis: tried.judgement.verdict === "kept" ? said.hypothesis : null,
       }),

@@ -13,7 +13,7 @@ import { baselineOf, seedFor } from "../state/values.ts";
 /** Searches the declared ranges with no language model. All that it knows comes from the ledger and the brief's memory. */
 export const tune: Driver = {
   inProcess: true,
-  async run({ round: { bench, task, history }, prompt, noteUsage }) {
+  async run({ round: { bench, task, history, recalled }, noteUsage }) {
     noteUsage(NO_USAGE);
     const { agent, evaluation } = bench.settings;
     const { direction } = evaluation;
@@ -35,7 +35,7 @@ export const tune: Driver = {
       ),
     ];
     const choose = (so: Trial[]) => {
-      const remembered = rememberedPoint(prompt, { space, current, tried: so.map(({ point }) => point), history });
+      const remembered = rememberedPoint(recalled, { space, current, tried: so.map(({ point }) => point), history });
       const search = { space, trials: so, direction, seed: seedFor(task.id, "trial", 0) };
       return { remembered, point: remembered?.point ?? suggest(search) };
     };

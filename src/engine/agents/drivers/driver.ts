@@ -61,7 +61,7 @@ export interface Job {
   /** What the program will get. */
   env: Readonly<Variables>;
   /** For a driver that works in the harness's own process. */
-  round: { bench: Workbench; task: LaneState; history: RoundSummary[] };
+  round: { bench: Workbench; task: LaneState; history: RoundSummary[]; recalled: RecalledEntry[] };
 
   /** Runs the program in the sandbox. It is dead, with all that it started, when this returns. */
   run(program: Program): Promise<StepResult>;
@@ -90,4 +90,11 @@ export interface Program {
   stop?: AbortSignal;
   /** Called on each line, for a program that is polled: false if the line shows no progress. */
   isProgress?(line: string): boolean;
+}
+
+/** An entry of the memory that a round was given. */
+export interface RecalledEntry {
+  id: string;
+  kind: "route" | "dead-end" | "note";
+  text: string;
 }

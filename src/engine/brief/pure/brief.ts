@@ -65,12 +65,16 @@ export interface BriefPart {
   essential?: boolean;
   /** Files for NOTES_FOLDER that the body points to. */
   notes?: Record<string, string>;
+  /** What the body lists, each with the offset at which it ends. */
+  items?: { id: string; end: number }[];
 }
 
 export interface Brief {
   text: string;
   /** The guidance that it holds. Any more waits for the next round. */
   guidance: Guidance[];
+  /** The ids of the parts' items that it holds whole. */
+  items: string[];
   /** File name and content for NOTES_FOLDER. */
   notes: Record<string, string>;
 }
@@ -96,7 +100,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
     LEAST_WISH_BYTES,
     claims.reduce((sum, bytes) => sum + bytes),
   );
-  const extras = partsWithin(
+  const { text: extras, items } = partsWithin(
     parts.filter(({ essential }) => !essential),
     open - digestBytes - wishBytes,
   );
@@ -115,6 +119,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   return {
     text: `${(opening + wishes + facts + extras + digest + failure).trimEnd()}\n`,
     guidance,
+    items,
     notes: {
       ...Object.fromEntries(parts.flatMap(({ notes = {} }) => Object.entries(notes))),
       "INTENT.md": intent,
@@ -126,19 +131,21 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
 }
 
 /** A part that does not fit loses whole lines from its end. */
-function partsWithin(parts: BriefPart[], maxBytes: number): string {
+function partsWithin(parts: BriefPart[], maxBytes: number): Pick<Brief, "text" | "items"> {
   const whole = parts.map(sectionOf);
   const shares = fairShares(whole.map(byteLength), maxBytes);
-  return whole
-    .map((text, index) => {
-      const share = shares[index] ?? 0;
-      if (byteLength(text) <= share) return text;
-      const lines = head(text, share - 2)
-        .split("\n")
-        .slice(0, -1);
-      return lines.length > 2 ? `${lines.join("\n").trimEnd()}\n\n` : "";
-    })
-    .join("");
+  const texts = whole.map((text, index) => {
+    const share = shares[index] ?? 0;
+    if (byteLength(text) <= share) return text;
+    const lines = head(text, share - 2)
+      .split("\n")
+      .slice(0, -1);
+    return lines.length > 2 ? `${lines.join("\n").trimEnd()}\n\n` : "";
+  });
+  const items = parts.flatMap(({ title, body, items = [] }, index) =>
+    items.filter(({ end }) => section(title, body.slice(0, end)).length <= (texts[index] ?? "").length),
+  );
+  return { text: texts.join(""), items: items.map(({ id }) => id) };
 }
 
 /** All that is pinned, and of the rest the oldest that can be given a line each. */

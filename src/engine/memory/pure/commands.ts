@@ -3,7 +3,7 @@ import { InputError } from "../../base/errors.ts";
 import { byteLength, listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import type { Draft } from "./entries/draft.ts";
-import { capActive, describeExpiry, EXPIRED, readExpiry, withCondition } from "./entries/expiry.ts";
+import { capActive, describeExpiry, hasExpired, readExpiry, withCondition } from "./entries/expiry.ts";
 import { type Change, type Entry, MAX_TEXT_BYTES } from "./entries/schema.ts";
 import { fieldsOf } from "./pages/fields.ts";
 
@@ -102,7 +102,7 @@ export function rollBack(draft: Draft, change: Change, only: string | undefined,
       const renewed =
         now?.place === before.place
           ? {}
-          : { added: draft.today, until: steps.some((step) => step.why === EXPIRED) ? null : before.until };
+          : { added: draft.today, until: hasExpired(before, draft) ? null : before.until };
       draft.put("restored", { ...before, ...renewed, keeper }, why);
     } else if (now) draft.archive(now, why);
   }

@@ -3,7 +3,7 @@ import type { Files } from "../../ledger/layout.ts";
 import { auditEntries, auditTask, type OpenTask, recommend } from "../pure/dream/audit.ts";
 import type { TaskFacts } from "../pure/dream/harvest.ts";
 import { DREAM, maintain } from "../pure/dream/maintain.ts";
-import { type Inspection, nightOf, REPORT_FILE, renderReport } from "../pure/dream/report.ts";
+import { type Inspection, nightOf, problemsOf, REPORT_FILE, renderReport } from "../pure/dream/report.ts";
 import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/dream/study.ts";
 import type { Draft } from "../pure/entries/draft.ts";
 import { describeStep } from "../pure/entries/render.ts";
@@ -35,6 +35,7 @@ export interface DreamInput {
 
 export interface Dreamt {
   report: string;
+  problems: number;
   /** Whether an agent should be started to look at what is new. */
   wantsStudy: boolean;
 }
@@ -89,7 +90,7 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
     const changes = [...draft.changes, ...stored].filter((change): change is Change => change?.by === DREAM);
     books.dreamt = at;
     books.dreamChanges = changes.map(({ number }) => number);
-    const report = renderReport(draft, {
+    const night = {
       changes: changes.flatMap(linesOf),
       agent: { ...study, refusals: [...study.refusals, ...refusals] },
       entries: auditEntries(draft),
@@ -97,9 +98,11 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
       skills,
       drift,
       next: recommend(draft, open),
-    });
+    };
+    const report = renderReport(draft, night);
+    books.dreamProblems = problemsOf(night);
     Object.assign(draft.attachments, study.transcripts, { [REPORT_FILE]: report });
-    return { report, wantsStudy: books.unstudied && !isOverdue(draft) };
+    return { report, problems: books.dreamProblems, wantsStudy: books.unstudied && !isOverdue(draft) };
   };
   if (dryRun) return conclude(preview);
   return branch.update(at, `Record the dream of ${nightOf(at)}`, (draft) => {

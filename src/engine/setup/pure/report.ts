@@ -42,7 +42,7 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Score", proposal.score],
     ["Checks", listSome(guards, 2)],
     ["Metric", metric && `${metric}, ${direction}`],
-    ["Read", proposal.reading && spellRead(proposal.reading).replace("read: ", "")],
+    ["Read", proposal.reading && spellRead(proposal.reading)],
     ["Curves", listSome(proposal.curves)],
     ["Limit", judged && limitsTime(proposal) && `${TIME_LIMIT["measured.seconds"].max} of the baseline's time`],
     [
@@ -92,13 +92,15 @@ export const describePatches = (patches: SeedPatch[]): string =>
 /** The folders whose many files are one thing to a person. */
 const FOLDERS = new RegExp(`^(${ACTION_FOLDER}|\\.claude/commands/loopwright|\\.agents/skills)/.*`);
 
+const PLANNED = { added: "add", created: "create", updated: "update", removed: "remove" };
+
 export function describeSteps(steps: Step[], dryRun: boolean): string {
-  const verb = (done: string) => (dryRun ? done.replace(/(?<=add)ed$|d$/, "") : done);
   const lines = steps.map(({ kind, path }) => {
     const name = isShared(path) ? `${path} (the marked block)` : path;
     if (kind === "edited") return `kept     ${name}, which you have edited`;
     if (kind === "theirs") return `kept     ${name}, which is your own`;
-    return `${verb(kind === "created" && isShared(path) ? "added" : kind).padEnd(8)} ${name.replace(FOLDERS, "$1/")}`;
+    const done = kind === "created" && isShared(path) ? "added" : kind;
+    return `${(dryRun ? PLANNED[done] : done).padEnd(8)} ${name.replace(FOLDERS, "$1/")}`;
   });
   return [...new Set(lines)].join("\n");
 }

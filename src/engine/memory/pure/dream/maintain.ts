@@ -1,5 +1,5 @@
 import type { Draft } from "../entries/draft.ts";
-import { capActive, daysBetween, EXPIRED, hasExpired } from "../entries/expiry.ts";
+import { capActive, daysBetween, hasExpired } from "../entries/expiry.ts";
 import type { Entry } from "../entries/schema.ts";
 import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from "../entries/standing.ts";
 import { absorb, sameSubject, withEvidence } from "./absorb.ts";
@@ -22,7 +22,8 @@ export function maintain(draft: Draft, ledgers: TaskFacts[]): void {
   for (const facts of ledgers.toSorted((a, b) => a.task.startedAt.localeCompare(b.task.startedAt)))
     absorb(draft, facts);
   for (const entry of draft.entries)
-    if (hasExpired(entry, draft)) draft.archive(entry, EXPIRED, lowRisk("a person set that end"));
+    if (hasExpired(entry, draft))
+      draft.archive(entry, "The end that it names has come.", lowRisk("a person set that end"));
   capActive(draft);
   mergeDuplicates(draft);
   drainInbox(draft);

@@ -1,3 +1,4 @@
+import { paragraphs } from "../../../base/text/blocks.ts";
 import { plural } from "../../../base/text/cut.ts";
 import { inline } from "../../../base/text/inert.ts";
 import type { Draft } from "../entries/draft.ts";
@@ -44,13 +45,19 @@ const inspected = ({ checked, problems }: Inspection): string[] => [text(checked
 export const renderFailure = (at: string, problem: string): string =>
   `# The dream of ${nightOf(at)}\n\nThe dream could not run, and changed nothing.\n\n${text(problem)}\n`;
 
-export function renderReport(draft: Draft, { changes, agent, entries, tasks, skills, drift, next }: Night): string {
-  const asks = [entries, tasks.findings, tasks.unreadable, agent.problems, skills.problems, drift.problems].flat()
-    .length;
+/** How many things a person should look at. */
+export const problemsOf = ({ agent, entries, tasks, skills, drift }: Night): number =>
+  [entries, tasks.findings, tasks.unreadable, agent.problems, skills.problems, drift.problems].flat().length;
+
+export const summaryOf = (problems: number): string =>
+  problems === 0 ? ALL_CLEAR : `${plural(problems, "thing")} for a person to look at.`;
+
+export function renderReport(draft: Draft, night: Night): string {
+  const { changes, agent, entries, tasks, skills, drift, next } = night;
   const sizes = `ACTIVE.md has ${draft.in("active").length}, LEARNINGS.md ${draft.in("learnings").length} and the inbox ${draft.in("inbox").length}.`;
-  const parts = [
+  return paragraphs(
     `# The dream of ${nightOf(draft.at)}`,
-    asks === 0 ? ALL_CLEAR : `${plural(asks, "thing")} for a person to look at.`,
+    summaryOf(problemsOf(night)),
     "## Memory",
     `Of the entries, ${sizes}${changes.length === 0 ? " Nothing changed." : ` ${HOW_TO_UNDO}`}`,
     bullets(changes),
@@ -70,6 +77,5 @@ export function renderReport(draft: Draft, { changes, agent, entries, tasks, ski
     ...inspected(drift),
     "## Next round",
     text(next),
-  ];
-  return `${parts.filter(Boolean).join("\n\n")}\n`;
+  );
 }

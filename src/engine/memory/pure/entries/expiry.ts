@@ -6,7 +6,6 @@ import type { Entry } from "./schema.ts";
 export const ACTIVE_CAP = { entries: 10, bytes: 1300 };
 /** How long an entry that names no end stays in ACTIVE.md. */
 export const ACTIVE_DAYS = 90;
-export const EXPIRED = "The end that it names has come.";
 
 const MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split(" ");
 const MONTH = String.raw`(?<month>${MONTHS.join("|")})[a-z]*\.?`;

@@ -74,6 +74,8 @@ export const booksSchema = z.object({
   dreamt: z.iso.datetime().nullable().default(null),
   /** The changes that dreams made in that night. */
   dreamChanges: z.array(z.int()).default([]),
+  /** How many things its report asks a person to look at. */
+  dreamProblems: z.int().nullable().default(null),
   /** Whether ledgers have brought something that no agent has looked at. */
   unstudied: z.boolean().default(false),
   /** When they last brought something. */

@@ -2,7 +2,7 @@ import { jsonIn } from "../../../base/text/json.ts";
 import type { Point, Space } from "../../../config/tune-space.ts";
 import type { RoundSummary } from "../../../records/records.ts";
 import { axisOf } from "../../../search/tune/axis.ts";
-import { routesInBrief } from "./recall.ts";
+import type { Entry } from "../entries/schema.ts";
 
 // A route's values live in its text alone, so a person can write or correct one by hand.
 
@@ -44,13 +44,15 @@ export interface Tuning {
   history: RoundSummary[];
 }
 
-/** The brief's best route that names values which this task has not tried. */
+/** The first of the recalled routes that names values which this task has not tried. */
 export function rememberedPoint(
-  brief: string,
+  recalled: Pick<Entry, "id" | "kind" | "text">[],
   { space, current, tried, history }: Tuning,
 ): { id: string; point: Point } | null {
   if (history.filter(({ memory }) => memory?.used.length).length >= MOST_TRIED) return null;
   const same = (a: Point, b: Point) => Object.keys(space).every((name) => a[name] === b[name]);
-  const points = routesInBrief(brief).map(({ id, text }) => ({ id, point: { ...current, ...pointIn(text, space) } }));
+  const points = recalled
+    .filter(({ kind }) => kind === "route")
+    .map(({ id, text }) => ({ id, point: { ...current, ...pointIn(text, space) } }));
   return points.find(({ point }) => ![current, ...tried].some((other) => same(point, other))) ?? null;
 }

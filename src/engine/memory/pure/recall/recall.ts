@@ -88,8 +88,8 @@ export function rank(entries: Entry[], { text, metric, tried }: Query): Entry[] 
 
 export interface Slice {
   text: string;
-  /** The entries that it holds, in its order. */
-  given: Entry[];
+  /** The entries that it holds, in its order, each with the offset at which it ends. */
+  given: (Entry & { end: number })[];
 }
 
 /** Every standing rule, then the best few learnings, in at most `maxBytes`. No entry is given by halves. */
@@ -107,7 +107,7 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
     { title: "From earlier work. A gain above 0 is better:", entries: learnings },
   ];
 
-  const given: Entry[] = [];
+  const given: Slice["given"] = [];
   let text = "";
   for (const group of groups) {
     let opening = `${text && "\n\n"}${group.title}`;
@@ -115,7 +115,7 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
       const longer = `${text}${opening}\n${lineOf(entry)}`;
       if (byteLength(longer) > maxBytes) continue;
       [text, opening] = [longer, ""];
-      given.push(entry);
+      given.push({ ...entry, end: text.length });
     }
   }
   return { text, given };
@@ -152,7 +152,3 @@ function lineOf(entry: Entry): string {
   const more = oneLine(details.filter(Boolean).join(" "), isTheirs ? Infinity : DETAIL_BYTES);
   return `- [${id}] ${label}${oneLine(text, isTheirs ? Infinity : MAX_TEXT_BYTES)}${more && `\n  ${more}`}`;
 }
-
-/** The routes of a brief, best first, for a driver that has no model to read it. */
-export const routesInBrief = (brief: string): { id: string; text: string }[] =>
-  [...brief.matchAll(/^- \[(m-[0-9a-f]{8})\] Try: (.+)$/gm)].map(([, id = "", text = ""]) => ({ id, text }));

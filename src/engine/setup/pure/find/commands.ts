@@ -1,10 +1,9 @@
 import type { Answers, Python, Suggestion } from "../installed/answers.ts";
 import { entryOf, filesOf, scorerOf, scriptsOf } from "./entry.ts";
-import { isJudge } from "./judges.ts";
+import { environmentOf, pythonOf } from "./needs.ts";
 import type { Program } from "./program.ts";
-import { environmentOf, pythonOf } from "./python.ts";
 import { passingSeed } from "./seed.ts";
-import { has, type Survey } from "./survey.ts";
+import { has, isJudge, type Survey } from "./survey.ts";
 
 const BARE_PYTHON = /(?<=(?:^|&&|;)\s*(?:\w+=\S*\s+)*)python3?(?=\s)/g;
 

@@ -2,10 +2,9 @@ import { editableBy, globOf } from "../../../config/globs.ts";
 import type { Suggestion } from "../installed/answers.ts";
 import type { Commands } from "./commands.ts";
 import { filesOf, hydraOf, scriptsOf } from "./entry.ts";
-import { isJudge, without } from "./judges.ts";
 import { printedIn } from "./metric.ts";
 import { INSTRUCTIONS, type Program } from "./program.ts";
-import { has, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";
+import { has, isJudge, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";
 
 const STUB = /^\s*$|raise NotImplementedError|^\s*(pass|\.\.\.)\s*$(?![\s\S]*\S)/;
 const STUB_LINES = 60;
@@ -65,4 +64,25 @@ function trainedBy({ run, score }: Commands, survey: Survey): string[] {
   const files = [...new Set([...loaded, ...targets])].filter((path) => !scoring.includes(path) && !isInFolder(path));
   const trained = files.length > 1 ? files.filter((path) => !/^run\.|\.sh$/.test(path)) : files;
   return [...trained, ...folders].map(globOf);
+}
+
+/** `edit`, narrowed so that it covers no file for which `isProtected` holds. Empty if nothing is left. */
+export function without(edit: string[], isProtected: (path: string) => boolean, { files }: Survey): string[] {
+  const paths = files.map(({ path }) => path);
+  const kept = edit.filter((glob) => {
+    const matches = glob.startsWith("!") ? [] : paths.filter(editableBy([glob]));
+    // A glob stays for the files that are still to be written under it.
+    return matches.length === 0 || glob.includes("**") || !matches.every(isProtected);
+  });
+  if (kept.every((glob) => glob.startsWith("!"))) return [];
+
+  const openFolders = new Set(paths.filter((path) => !isProtected(path)).flatMap(foldersAbove));
+  const outermost = (path: string) => foldersAbove(path).find((folder) => !openFolders.has(folder)) ?? path;
+  const covered = paths.filter(editableBy(kept)).filter(isProtected);
+  return [...kept, ...new Set(covered.map((path) => `!${globOf(outermost(path))}`))];
+}
+
+function foldersAbove(path: string): string[] {
+  const names = path.split("/").slice(0, -1);
+  return names.map((_, last) => names.slice(0, last + 1).join("/"));
 }

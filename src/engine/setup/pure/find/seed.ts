@@ -1,7 +1,6 @@
 import { editableBy } from "../../../config/globs.ts";
 import { filesOf, hydraOf, scriptsOf } from "./entry.ts";
-import { isJudge } from "./judges.ts";
-import { reachedFrom, type Survey, textOf } from "./survey.ts";
+import { isJudge, reachedFrom, type Survey, textOf } from "./survey.ts";
 
 export const SEED_VARIABLE = "LOOPWRIGHT_SEED";
 const CALL = String.raw`\b(?:manual_seed(?:_all)?|seed|seed_everything|set_(?:random_)?seed|default_rng|RandomState|Random|PRNGKey|random\.key)\(\s*(?:seed\s*=\s*)?`;

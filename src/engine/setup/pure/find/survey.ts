@@ -50,3 +50,11 @@ export function reachedFrom(entry: string, { texts }: Survey): string[] {
 }
 
 export const textOf = (paths: string[], { texts }: Survey): string => paths.map((path) => texts.get(path)).join("\n");
+
+/** What measures, is measured against, or holds the data. */
+const JUDGE =
+  /(^|\/)(prepare|eval(s|uat\w+)?|scor\w+|grader?|verify|oracle|metrics?|data(sets?)?|envs?|environments?)([_./-]|$)|(^|[_./-])(bench(es|marks?)?|ref(erences?)?)([_./-]|$)/i;
+/** A configuration is named after what it configures, as Hydra's configs/data/ is. */
+const CONFIGURATION = /(^|\/)conf(igs?)?\/.*\.(ya?ml|toml|json)$/;
+
+export const isJudge = (path: string): boolean => isTest(path) || (JUDGE.test(path) && !CONFIGURATION.test(path));

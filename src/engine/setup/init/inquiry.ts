@@ -1,31 +1,31 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { Sitting } from "../../engine/agents/sitting.ts";
-import { attempt, BlockedError, InputError, messageOf } from "../../engine/base/errors.ts";
-import { SILENT, type Surroundings } from "../../engine/base/system/host.ts";
-import { readSkill } from "../../engine/base/system/skills.ts";
-import { oneLine } from "../../engine/base/text/inert.ts";
-import { Project } from "../../engine/checkout/project.ts";
-import { treeAt } from "../../engine/checkout/tree.ts";
-import { parseConfig } from "../../engine/config/file/parse.ts";
-import { type Config, configSchema } from "../../engine/config/schema.ts";
-import { freezeSettings } from "../../engine/config/settings.ts";
-import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
-import type { Draft } from "../../engine/setup/init/draft.ts";
-import { prove } from "../../engine/setup/init/prove.ts";
-import { attemptOf, saveProof } from "../../engine/setup/last-reading.ts";
-import type { SeedPatch } from "../../engine/setup/pure/find/seed.ts";
-import type { Survey } from "../../engine/setup/pure/find/survey.ts";
-import { type Answers, checkSuggestion, type Suggestion } from "../../engine/setup/pure/installed/answers.ts";
-import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
-import { describeProof, type Proof } from "../../engine/setup/pure/proof.ts";
-import { type Learnt, type Proposal, propose } from "../../engine/setup/pure/propose.ts";
-import { questionFor, type Situation } from "../../engine/setup/pure/question.ts";
-import { wrapped } from "../../engine/setup/pure/report.ts";
-import { rooted, within } from "../../engine/setup/pure/subfolder.ts";
-import { configText } from "../../engine/setup/pure/written-once.ts";
-import type { Terminal } from "../session/terminal.ts";
+import { Sitting } from "../../agents/sitting.ts";
+import { attempt, BlockedError, InputError, messageOf } from "../../base/errors.ts";
+import { SILENT, type Surroundings } from "../../base/system/host.ts";
+import { readSkill } from "../../base/system/skills.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { Project } from "../../checkout/project.ts";
+import { treeAt } from "../../checkout/tree.ts";
+import { parseConfig } from "../../config/file/parse.ts";
+import { type Config, configSchema } from "../../config/schema.ts";
+import { freezeSettings } from "../../config/settings.ts";
+import { detectGpus } from "../../evaluation/devices/hardware.ts";
+import { attemptOf, saveProof } from "../last-reading.ts";
+import type { SeedPatch } from "../pure/find/seed.ts";
+import type { Survey } from "../pure/find/survey.ts";
+import { type Answers, checkSuggestion, type Suggestion } from "../pure/installed/answers.ts";
+import type { Choices } from "../pure/installed/manifest.ts";
+import { describeProof, type Proof } from "../pure/proof.ts";
+import { type Learnt, type Proposal, propose } from "../pure/propose.ts";
+import { questionFor, type Situation } from "../pure/question.ts";
+import { wrapped } from "../pure/report.ts";
+import { rooted, within } from "../pure/subfolder.ts";
+import { configText } from "../pure/written-once.ts";
+import type { Draft } from "./draft.ts";
 import type { Folder } from "./folder.ts";
+import type { InitTerminal } from "./install.ts";
+import { prove } from "./prove.ts";
 
 const MOST_ANSWERS = 3;
 const AGENT_TIMEOUT = "10m";
@@ -53,7 +53,7 @@ export class Inquiry {
     private readonly folder: Folder,
     private readonly survey: Survey,
     private readonly choices: Choices,
-    private readonly terminal: Terminal,
+    private readonly terminal: InitTerminal,
     signal: AbortSignal,
     private readonly options: InquiryOptions,
   ) {

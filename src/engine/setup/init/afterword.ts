@@ -1,22 +1,21 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { LIMITS } from "../../engine/base/limits.ts";
-import { expandHome } from "../../engine/base/system/host.ts";
-import { listSome } from "../../engine/base/text/cut.ts";
-import { oneLine } from "../../engine/base/text/inert.ts";
-import { formatBytes } from "../../engine/base/text/number.ts";
-import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
-import type { Config } from "../../engine/config/schema.ts";
-import { has, type Survey } from "../../engine/setup/pure/find/survey.ts";
-import type { Step } from "../../engine/setup/pure/installed/drift.ts";
-import { type Choices, MANIFEST_PATH } from "../../engine/setup/pure/installed/manifest.ts";
-import { LONGEST_JOB_MINUTES, minutesNeeded, namedSecrets } from "../../engine/setup/pure/installed/workflows.ts";
-import type { Proof } from "../../engine/setup/pure/proof.ts";
-import type { Proposal } from "../../engine/setup/pure/propose.ts";
-import { describeGaps, describePatches, shellWord, stillNeeded, wrapped } from "../../engine/setup/pure/report.ts";
-import type { Terminal } from "../session/terminal.ts";
+import { LIMITS } from "../../base/limits.ts";
+import { expandHome } from "../../base/system/host.ts";
+import { listSome } from "../../base/text/cut.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { formatBytes } from "../../base/text/number.ts";
+import { CONFIG_PATHS } from "../../config/file/parse.ts";
+import type { Config } from "../../config/schema.ts";
+import { has, type Survey } from "../pure/find/survey.ts";
+import type { Step } from "../pure/installed/drift.ts";
+import { type Choices, MANIFEST_PATH } from "../pure/installed/manifest.ts";
+import { LONGEST_JOB_MINUTES, minutesNeeded, namedSecrets } from "../pure/installed/workflows.ts";
+import type { Proof } from "../pure/proof.ts";
+import type { Proposal } from "../pure/propose.ts";
+import { describeGaps, describePatches, shellWord, stillNeeded, wrapped } from "../pure/report.ts";
 import type { Folder } from "./folder.ts";
-import { NO_LONGER_IGNORED, removesIgnores } from "./install.ts";
+import { type InitTerminal, NO_LONGER_IGNORED, removesIgnores } from "./install.ts";
 
 export interface Outcome {
   config: Config;
@@ -35,7 +34,7 @@ export interface Outcome {
   dryRun: boolean;
 }
 
-export async function sayWhatIsLeft(folder: Folder, terminal: Terminal, outcome: Outcome): Promise<void> {
+export async function sayWhatIsLeft(folder: Folder, terminal: InitTerminal, outcome: Outcome): Promise<void> {
   const { config, choices, proposal, steps, dryRun } = outcome;
   const isWhole = !outcome.survey.files.some(({ tracked }) => tracked);
   const uncommitted = isWhole ? [] : ((await folder.checkout?.uncommitted()) ?? []);

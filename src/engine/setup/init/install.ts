@@ -1,21 +1,30 @@
 import { existsSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { InputError } from "../../engine/base/errors.ts";
-import { saveJson } from "../../engine/base/system/private-file.ts";
-import { digest } from "../../engine/setup/installation.ts";
-import type { Step } from "../../engine/setup/pure/installed/drift.ts";
-import { ownershipOf, type Steps, stepsTo } from "../../engine/setup/pure/installed/drift.ts";
+import { InputError, messageOf } from "../../base/errors.ts";
+import { Git } from "../../base/git/git.ts";
+import type { Observer } from "../../base/system/host.ts";
+import { saveJson } from "../../base/system/private-file.ts";
+import type { Environment } from "../../base/system/process.ts";
+import { digest } from "../installation.ts";
+import { ownershipOf, type Step, type Steps, stepsTo } from "../pure/installed/drift.ts";
 import {
   isLocalOnly,
   MANIFEST_PATH,
   type Manifest,
   manifestText,
+  PUBLISHED_ACTION,
   parseManifest,
-} from "../../engine/setup/pure/installed/manifest.ts";
-import { describeSteps } from "../../engine/setup/pure/report.ts";
-import type { Terminal } from "../session/terminal.ts";
+} from "../pure/installed/manifest.ts";
+import { describeSteps } from "../pure/report.ts";
 import type { Folder } from "./folder.ts";
+
+/** What `init` and `uninstall` need of a terminal. */
+export interface InitTerminal extends Pick<Observer, "phase" | "notice"> {
+  say(text: string): void;
+  /** Ends the display of the current phase. */
+  rest(): void;
+}
 
 const localManifest = ({ gitDir }: Folder): string => join(gitDir, "loopwright/lock.json");
 
@@ -57,7 +66,7 @@ export const NO_LONGER_IGNORED =
 export const removesIgnores = (steps: Step[]): boolean =>
   steps.some(({ kind, path }) => kind === "removed" && path === ".gitignore");
 
-export async function uninstall(folder: Folder, terminal: Terminal, dryRun: boolean): Promise<void> {
+export async function uninstall(folder: Folder, terminal: InitTerminal, dryRun: boolean): Promise<void> {
   const manifest = manifestIn(folder);
   if (!manifest) return terminal.say(`There is no ${MANIFEST_PATH} here, so init has written nothing to remove.`);
   const planned = planSteps(folder, manifest, new Map(), []);
@@ -69,4 +78,29 @@ export async function uninstall(folder: Folder, terminal: Terminal, dryRun: bool
     terminal.notice("A workflow that was kept still runs. Delete it yourself.");
   if (removesIgnores(planned.steps)) terminal.notice(NO_LONGER_IGNORED);
   terminal.say("Commit and push to finish. The branches under loopwright/, with history and memory, are untouched.");
+}
+
+const LOOKUP_TIMEOUT_MS = 20_000;
+/** GitHub asks for a login both for a private repository and for one that does not exist. */
+const REFUSED = /not found|could not read Username|Authentication failed|error: 40[134]/i;
+
+/** Refuses an action that the server says is not there. Returns a note if it could not be looked up. */
+export async function checkPublished(action: string, env: Environment): Promise<string | null> {
+  const [, repository, ref] = PUBLISHED_ACTION.exec(action) ?? [];
+  if (!repository || !ref) {
+    throw new InputError(`--action is "${action}". Write OWNER/REPO@REF, or "vendor" to copy the action in.`);
+  }
+  const url = `${(env.GITHUB_SERVER_URL || "https://github.com").replace(/\/$/, "")}/${repository}.git`;
+  const isCommit = /^[0-9a-f]{40}$/.test(ref);
+  let refs: string;
+  try {
+    refs = await new Git(null, env).text(["ls-remote", "--heads", "--tags", url], { timeoutMs: LOOKUP_TIMEOUT_MS });
+  } catch (error) {
+    if (isCommit || !REFUSED.test(messageOf(error))) return `${url} could not be read, so ${action} is unchecked.`;
+    throw new InputError(
+      `${url} does not exist, or git has no login for it. Correct --action, or name a full commit SHA, which is taken on trust.`,
+    );
+  }
+  if (isCommit || refs.split("\n").some((line) => line.replace(/^\w+\trefs\/\w+\//, "") === ref)) return null;
+  throw new InputError(`${repository} has no tag or branch "${ref}". Correct --action.`);
 }

@@ -1,37 +1,35 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import ours from "../../../package.json" with { type: "json" };
-import { InputError } from "../../engine/base/errors.ts";
-import { oneLine } from "../../engine/base/text/inert.ts";
-import { CONFIG_PATHS, parseConfig, pickConfig } from "../../engine/config/file/parse.ts";
-import { RULES_FILE } from "../../engine/config/globs.ts";
-import type { Config } from "../../engine/config/schema.ts";
-import { readShipped } from "../../engine/setup/installation.ts";
-import { ignoresFor } from "../../engine/setup/pure/find/data.ts";
-import type { Survey } from "../../engine/setup/pure/find/survey.ts";
-import type { Answers } from "../../engine/setup/pure/installed/answers.ts";
-import { managedFiles, WRITTEN_ONCE } from "../../engine/setup/pure/installed/drift.ts";
-import { ignoreBlock } from "../../engine/setup/pure/installed/gitignore.ts";
-import { type Choices, isLocalOnly, MANIFEST_PATH, type Manifest } from "../../engine/setup/pure/installed/manifest.ts";
-import { describeProof, type Proof } from "../../engine/setup/pure/proof.ts";
-import type { Proposal } from "../../engine/setup/pure/propose.ts";
-import { describeProposal, describeSteps } from "../../engine/setup/pure/report.ts";
-import { configText, rulesText } from "../../engine/setup/pure/written-once.ts";
-import { EXIT } from "../session/drive.ts";
-import type { Terminal } from "../session/terminal.ts";
+import ours from "../../../../package.json" with { type: "json" };
+import { InputError } from "../../base/errors.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { CONFIG_PATHS, parseConfig, pickConfig } from "../../config/file/parse.ts";
+import { RULES_FILE } from "../../config/globs.ts";
+import type { Config } from "../../config/schema.ts";
+import { readShipped } from "../installation.ts";
+import { ignoresFor } from "../pure/find/data.ts";
+import type { Survey } from "../pure/find/survey.ts";
+import type { Answers } from "../pure/installed/answers.ts";
+import { managedFiles, WRITTEN_ONCE } from "../pure/installed/drift.ts";
+import { ignoreBlock } from "../pure/installed/gitignore.ts";
+import { type Choices, isLocalOnly, MANIFEST_PATH, type Manifest } from "../pure/installed/manifest.ts";
+import { describeProof, type Proof } from "../pure/proof.ts";
+import type { Proposal } from "../pure/propose.ts";
+import { describeProposal, describeSteps } from "../pure/report.ts";
+import { configText, rulesText } from "../pure/written-once.ts";
 import { sayWhatIsLeft } from "./afterword.ts";
-import { decide, reviewExisting } from "./decide.ts";
+import { decide, type Interview, reviewExisting } from "./decide.ts";
 import type { Folder } from "./folder.ts";
 import { Inquiry } from "./inquiry.ts";
-import { isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
-import { checkPublished } from "./published.ts";
+import { checkPublished, type InitTerminal, isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
 
 export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">> {
   action?: string;
   said: Partial<Answers>;
-  /** Whether questions are unwanted, and whether there is a terminal for them. */
+  /** Whether questions are unwanted. */
   auto?: boolean;
-  canAsk: boolean;
+  /** Null if there is no terminal to ask in. */
+  interview: Interview | null;
   refresh?: boolean;
   dryRun?: boolean;
   patchSeed?: boolean;
@@ -43,10 +41,10 @@ export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">
 
 export async function init(
   folder: Folder,
-  terminal: Terminal,
+  terminal: InitTerminal,
   signal: AbortSignal,
   options: InitOptions,
-): Promise<number> {
+): Promise<"done" | "cancelled" | "unproved"> {
   const { auto, refresh, dryRun = false, action } = options;
   const earlier = manifestIn(folder);
   requireOlder(earlier);
@@ -59,7 +57,7 @@ export async function init(
     throw new InputError(
       `${CONFIG_PATHS[0]} has no evaluation to prove. Add one, or run "loopwright init" with --run.`,
     );
-  if (!existing && !auto && !options.canAsk)
+  if (!existing && !auto && !options.interview)
     throw new InputError("There is no terminal to ask in. Add --auto, and flags for whatever it cannot tell.");
   const unchecked = action && action !== "vendor" && (await checkPublished(action, folder.host.env));
   const survey = await folder.survey();
@@ -78,7 +76,7 @@ export async function init(
   const decision = await deciding
     .catch((error) => (signal.aborted ? null : Promise.reject(error)))
     .finally(() => inquiry.close());
-  if (!decision) return EXIT.interrupted;
+  if (!decision) return "cancelled";
 
   const { proposal, patchSeed, proofs } = decision;
   const wanted = writtenOnce(folder, proposal, choices, existing !== null, earlier);
@@ -137,13 +135,14 @@ export async function init(
     written: [...(isLocalOnly(choices) || !writesFiles ? [] : [MANIFEST_PATH]), ...Object.keys(planned.files)],
     notes: notes.filter((note) => typeof note === "string"),
   });
-  return existing && !proofs.every(holds) ? EXIT.blocked : EXIT.ok;
+  return existing && !proofs.every(holds) ? "unproved" : "done";
 }
 
 /** A configuration that `init` left unfinished, and nobody has edited, is proposed again when there is more to go on. */
 function wantsAnotherGo(folder: Folder, earlier: Manifest, config: Config, options: InitOptions): boolean {
   const hasNewAnswers = Object.keys(options.said).length > 0;
-  const mayFindMore = Object.keys(config.evaluations).length === 0 && (options.auto === true || options.canAsk);
+  const mayFindMore =
+    Object.keys(config.evaluations).length === 0 && (options.auto === true || options.interview !== null);
   return !options.refresh && (hasNewAnswers || mayFindMore) && isUntouched(folder, earlier, CONFIG_PATHS[0]);
 }
 

@@ -1,19 +1,28 @@
-import { InputError } from "../../engine/base/errors.ts";
-import { driverOf } from "../../engine/config/agent.ts";
-import { parseConfig } from "../../engine/config/file/parse.ts";
-import { misfit } from "../../engine/config/plan.ts";
-import type { Config } from "../../engine/config/schema.ts";
-import { seedPatchesFor } from "../../engine/setup/pure/find/seed.ts";
-import type { Survey } from "../../engine/setup/pure/find/survey.ts";
-import type { Answers } from "../../engine/setup/pure/installed/answers.ts";
-import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
-import type { Proof } from "../../engine/setup/pure/proof.ts";
-import { type Proposal, propose } from "../../engine/setup/pure/propose.ts";
-import { rooted } from "../../engine/setup/pure/subfolder.ts";
-import { configText } from "../../engine/setup/pure/written-once.ts";
+import { InputError } from "../../base/errors.ts";
+import { driverOf } from "../../config/agent.ts";
+import { parseConfig } from "../../config/file/parse.ts";
+import { misfit } from "../../config/plan.ts";
+import type { Config } from "../../config/schema.ts";
+import { seedPatchesFor } from "../pure/find/seed.ts";
+import type { Survey } from "../pure/find/survey.ts";
+import type { Answers } from "../pure/installed/answers.ts";
+import type { Choices } from "../pure/installed/manifest.ts";
+import type { Proof } from "../pure/proof.ts";
+import { type Proposal, propose } from "../pure/propose.ts";
+import { rooted } from "../pure/subfolder.ts";
+import { configText } from "../pure/written-once.ts";
 import type { Inquiry } from "./inquiry.ts";
 
-interface Wishes {
+/** Asks the person until they accept a proposal. Null if they give up. */
+export type Interview = (
+  inquiry: Inquiry,
+  flags: Partial<Answers>,
+  choices: Choices,
+  patchSeed: boolean | undefined,
+) => Promise<{ said: Partial<Answers>; patchSeed: boolean } | null>;
+
+interface DecideOptions {
+  interview: Interview | null;
   said: Partial<Answers>;
   auto?: boolean;
   patchSeed?: boolean;
@@ -34,7 +43,7 @@ export async function decide(
   subfolder: string,
   flags: Partial<Answers>,
   choices: Choices,
-  options: Wishes,
+  options: DecideOptions,
 ): Promise<Decision | null> {
   // A flag that can never work is refused before an agent is paid.
   const plain = inquiry.proposal(flags);
@@ -47,7 +56,7 @@ export async function decide(
   if (options.auto) await inquiry.investigate(flags, options.patchSeed === true);
   const asked = options.auto
     ? { said: flags, patchSeed: options.patchSeed }
-    : await (await import("./questions.ts")).interview(inquiry, flags, choices, options.patchSeed);
+    : await options.interview?.(inquiry, flags, choices, options.patchSeed);
   if (!asked) return null;
   const proof = await inquiry.prove(asked.said, asked.patchSeed === true);
   return { ...asked, proposal: rooted(inquiry.proposal(asked.said), subfolder), proofs: proof ? [proof] : [] };
@@ -58,7 +67,7 @@ export async function reviewExisting(
   inquiry: Inquiry,
   config: Config,
   survey: Survey,
-  options: Wishes,
+  options: DecideOptions,
 ): Promise<Decision> {
   const { said, patchSeed } = options;
   const evaluation = config.evaluations.default ?? Object.values(config.evaluations)[0];

@@ -2,20 +2,20 @@ import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "nod
 import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
-import { InputError } from "../../engine/base/errors.ts";
-import { Git } from "../../engine/base/git/git.ts";
-import { type Remote, remoteAt } from "../../engine/base/git/remote.ts";
-import { LIMITS } from "../../engine/base/limits.ts";
-import { cacheRootOf, expandHome, type Host, homeOf } from "../../engine/base/system/host.ts";
-import { isWithin } from "../../engine/base/system/paths.ts";
-import type { Environment } from "../../engine/base/system/process.ts";
-import { LocalRepository, localHost, NoRepositoryError } from "../../engine/local/repository.ts";
-import { Draft } from "../../engine/setup/init/draft.ts";
-import { AGENT_INSTRUCTIONS } from "../../engine/setup/pure/find/program.ts";
-import { SOURCE, type Survey } from "../../engine/setup/pure/find/survey.ts";
-import { isShared, marked, withOurPart } from "../../engine/setup/pure/installed/block.ts";
-import { hiddenByBlock, TOOL_FOLDERS } from "../../engine/setup/pure/installed/gitignore.ts";
-import type { Choices } from "../../engine/setup/pure/installed/manifest.ts";
+import { InputError } from "../../base/errors.ts";
+import { Git } from "../../base/git/git.ts";
+import { type Remote, remoteAt } from "../../base/git/remote.ts";
+import { LIMITS } from "../../base/limits.ts";
+import { cacheRootOf, expandHome, type Host, homeOf } from "../../base/system/host.ts";
+import { isWithin } from "../../base/system/paths.ts";
+import type { Environment } from "../../base/system/process.ts";
+import { LocalRepository, localHost, NoRepositoryError } from "../../local/repository.ts";
+import { AGENT_INSTRUCTIONS } from "../pure/find/program.ts";
+import { SOURCE, type Survey } from "../pure/find/survey.ts";
+import { isShared, marked, withOurPart } from "../pure/installed/block.ts";
+import { hiddenByBlock, TOOL_FOLDERS } from "../pure/installed/gitignore.ts";
+import type { Choices } from "../pure/installed/manifest.ts";
+import { Draft } from "./draft.ts";
 
 const OTHER_TEXTS =
   /(^|\/)((program|AGENTS|CLAUDE)\.md|pyproject\.toml|(h?params|config\w*|conf(igs?)?\/.+)\.(json|ya?ml|toml))$/;
