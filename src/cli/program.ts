@@ -5,6 +5,7 @@ import manifest from "../../package.json" with { type: "json" };
 import { shippedPath } from "../engine/base/system/host.ts";
 import { type Environment, start } from "../engine/base/system/process.ts";
 import { DRIVERS } from "../engine/config/drivers.ts";
+import { requireWholeBranches } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
 import { addDashboardCommand } from "./commands/dashboard-command.ts";
@@ -48,11 +49,11 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   const projectDir = (): string | undefined => program.opts<{ projectDir?: string }>().projectDir;
-  const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => ({
-    checkout: await LocalRepository.open(dir, env),
-    terminal: new Terminal(process.stdout, verbose === true),
-    signal,
-  });
+  const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => {
+    const checkout = await LocalRepository.open(dir, env);
+    await requireWholeBranches(checkout);
+    return { checkout, terminal: new Terminal(process.stdout, verbose === true), signal };
+  };
 
   const openToWrite = async (verbose?: boolean): Promise<Session> => {
     const session = await open(verbose);

@@ -2,12 +2,12 @@ import { InputError } from "../../engine/base/errors.ts";
 import { cacheRootOf, SILENT } from "../../engine/base/system/host.ts";
 import { visible } from "../../engine/base/text/inert.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
-import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
+import { CONFIG_PATHS, ConfigError } from "../../engine/config/file/parse.ts";
 import { needsReview } from "../../engine/config/plan.ts";
 import { type Config, configSchema } from "../../engine/config/schema.ts";
 import { freezeSettings, type Settings } from "../../engine/config/settings.ts";
 import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
-import type { LocalRepository } from "../../engine/local/repository.ts";
+import { LocalRepository } from "../../engine/local/repository.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { auditMachine } from "../../engine/setup/doctor/audit.ts";
 import { agentFindings, sandboxFindings } from "../../engine/setup/doctor/harness.ts";
@@ -31,6 +31,7 @@ import { Terminal } from "../session/terminal.ts";
 import { githubFindings } from "./github.ts";
 import { metricFindings } from "./metric.ts";
 import { projectFindings } from "./project.ts";
+import { repairStorage, storageFindings } from "./storage.ts";
 
 export interface DoctorOptions extends Consent {
   fix?: boolean;
@@ -88,12 +89,15 @@ export async function doctor(context: CommandContext, options: DoctorOptions): P
 }
 
 async function examine(context: CommandContext, options: DoctorOptions): Promise<Examined> {
-  const session = await inputOr(options.fix ? context.openToWrite() : context.open());
-  if (session instanceof InputError) {
-    const findings = [...(await machineFindings(`${cacheRootOf(context.env)}/any`)), blocker("git", session.message)];
+  // The other commands' way in refuses a damaged repository.
+  const checkout = await inputOr(LocalRepository.open(context.projectDir(), context.env));
+  if (checkout instanceof InputError) {
+    const findings = [...(await machineFindings(`${cacheRootOf(context.env)}/any`)), blocker("git", checkout.message)];
     return { findings, repairs: [], code: EXIT.badInput };
   }
-  const { checkout } = session;
+  if (options.fix) checkout.requireOutsideRound();
+  const repairs = options.fix ? await repairStorage(checkout) : [];
+  const storage = await storageFindings(checkout);
   const tree = await treeOnDisk(checkout.dir, context.env);
   const read = await inputOr(checkout.config("HEAD"));
   const config = read instanceof InputError ? UNCONFIGURED : read;
@@ -110,7 +114,6 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   );
 
   let findings = await audit(subjects, config);
-  const repairs: Repaired[] = [];
   const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
   // A file that cannot be read may hold a policy that forbids the repair.
   if (options.fix && (config === read || isAbsent)) {
@@ -126,12 +129,13 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   if (read instanceof InputError) {
     const wrong = isAbsent
       ? [blocker("project", `There is no ${CONFIG_PATHS[0]}.`, "Run loopwright init.")]
-      : read.message.split("\n").map((line) => blocker("project", line));
-    return { findings: [...findings, ...wrong], repairs, code: EXIT.badInput };
+      : (read instanceof ConfigError ? read.problems : [read.message]).map((text) => blocker("project", text));
+    return { findings: [...findings, ...storage, ...wrong], repairs, code: EXIT.badInput };
   }
   const settings = subjects.map((subject) => subject.settings);
   findings = distinct([
     ...findings,
+    ...storage,
     ...(await projectFindings(checkout, tree, config, settings)),
     ...(await Promise.all(settings.map((each) => metricFindings(checkout, tree, each)))).flat(),
     ...(await githubFindings(checkout, config, settings)),

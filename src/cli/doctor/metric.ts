@@ -28,13 +28,15 @@ export async function metricFindings(
 }
 
 async function baselineAttempt(checkout: LocalRepository, evaluation: Evaluation): Promise<ReadingAttempt | null> {
-  for (const { commit } of (await checkout.tasks()).slice(0, NEWEST_TASKS)) {
-    // A damaged ledger says nothing of the metric, and the commands that read it report it.
+  // A damaged ledger says nothing of the metric, and has a finding of its own.
+  for (const { commit } of (await checkout.tasks().catch(() => [])).slice(0, NEWEST_TASKS)) {
     const task = await commit.state().catch(() => null);
     if (!task || task.baselines === 0 || readingKey(task.settings.evaluation) !== readingKey(evaluation)) continue;
     if (task.baseline) return { at: task.leasedAt, code: "", failure: null };
     // A task that was given new settings has not tried them until it has another baseline.
-    const last = (await commit.records()).findLast(({ type }) => type === "baseline" || type === "repinned");
+    const last = (await commit.records().catch(() => [])).findLast(
+      ({ type }) => type === "baseline" || type === "repinned",
+    );
     if (last?.type !== "baseline") continue;
     const tree = await treeAt(new Project(checkout.remote, checkout.dir, []), last.commit);
     const attempt = await attemptOf(last.measurement, last.at, evaluation, tree);

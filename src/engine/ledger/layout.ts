@@ -34,6 +34,7 @@ export type Files = Record<string, string>;
 
 const padded = (value: number, digits: number): string => String(value).padStart(digits, "0");
 const recordFile = (index: number): string => `records/${padded(Math.floor(index / PAGE), 4)}/${padded(index, 6)}.json`;
+export const FIRST_RECORD = recordFile(0);
 const historyFile = (round: number): string => `history/${padded(Math.floor((round - 1) / PAGE), 4)}.jsonl`;
 const historyLines = (rounds: RoundSummary[]): string => rounds.map((round) => `${JSON.stringify(round)}\n`).join("");
 
@@ -48,12 +49,10 @@ export class NewerLedgerError extends InputError {
   }
 }
 
-export class DamagedLedgerError extends InputError {
-  constructor(readonly path: string) {
-    super(
-      `The ledger's ${path} is missing or damaged. For a local task, run "loopwright doctor --fix". For an issue's, restore it from the ledger branch's history.`,
-    );
-  }
+function damaged(path: string): never {
+  throw new InputError(
+    `The ledger's ${path} is missing or damaged. For a local task, run "loopwright doctor --fix". For an issue's, restore it from the ledger branch's history.`,
+  );
 }
 
 /** Empty if `text` is not a JSON object. */
@@ -160,17 +159,13 @@ export class LedgerCommit {
   async records(): Promise<LedgerRecord[]> {
     const { git, sha } = this;
     const paths = await git.list([...LS_TREE, "-r", "-z", "--name-only", sha, "records/"]).catch(() => []);
-    if (paths.length === 0) throw new DamagedLedgerError("records/");
+    if (paths.length === 0) damaged("records/");
     // In a partial store a diff fetches all the files in one transfer, where reading would start one for each.
     await git.list(["diff-tree", "-r", "--shortstat", EMPTY_TREE, `${sha}:records`]).catch(() => {});
     const contents = await git.read(paths.map((_, index) => `${sha}:${recordFile(index)}`));
     // All are parsed first, so that damage does not hide a newer version's record further on.
     return contents.map(parseRecord).map(({ data }, index) => data ?? damaged(recordFile(index)));
   }
-}
-
-function damaged(path: string): never {
-  throw new DamagedLedgerError(path);
 }
 
 const summariesOf = (records: LedgerRecord[]): RoundSummary[] =>

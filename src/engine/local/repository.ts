@@ -58,8 +58,9 @@ export class LocalRepository {
       const [dir = cwd, gitDir = ".git"] = found.split("\n");
       return new LocalRepository(realpathSync(dir), realpathSync(resolve(realpathSync(cwd), gitDir)), env);
     } catch (error) {
-      if (/spawn git ENOENT/.test(messageOf(error)))
+      if ((error as NodeJS.ErrnoException).code === "ENOENT")
         throw new InputError("git is not on PATH. Install git 2.31 or newer.");
+      // Git has one exit code for every fault, so only its untranslated words tell this one apart.
       if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
       throw new NoRepositoryError(
         `${cwd} is not in a git repository. Run "git init" and commit the project, or pass --project-dir.`,

@@ -33,6 +33,12 @@ export function labelIn(bytes: Uint8Array | undefined): string {
   return configSchema.shape.label.safeParse(label).data ?? configSchema.shape.label.parse(undefined);
 }
 
+export class ConfigError extends InputError {
+  constructor(readonly problems: string[]) {
+    super(problems.join("\n"));
+  }
+}
+
 /** Throws an InputError with a line for each problem: file, line, value and fix. */
 export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Config {
   checkSize(`${file}:1: the file`, written, LIMITS.configBytes, "Move long commands into scripts.");
@@ -43,7 +49,7 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   const refuse = (problems: Problem[]): InputError => {
     const sorted = problems.sort((a, b) => a.offset - b.offset).slice(0, MAX_PROBLEMS);
     const messages = sorted.map(({ offset, text }) => `${file}:${lineAt(source, offset)}: ${text}`);
-    return new InputError([...new Set(messages)].join("\n"));
+    return new ConfigError([...new Set(messages)]);
   };
 
   // Later syntax errors are mostly echoes of the first.

@@ -32,7 +32,7 @@ export interface Consent {
 
 export interface Repaired {
   title: string;
-  action: Repair["action"];
+  action: Repair["action"] | "restore";
   commands: string[];
   outcome: "done" | "failed" | "denied" | "needs-approval" | "not-asked";
   /** Why not, or where an old environment went. */

@@ -1,0 +1,151 @@
+// Finds what a power cut, or a `git gc --prune=now` beside a task, has done to local tasks and the local memory.
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { inflateSync } from "node:zlib";
+import { InputError } from "../base/errors.ts";
+import { Git } from "../base/git/git.ts";
+import { entriesOf } from "../base/system/paths.ts";
+import { LedgerCommit, NewerLedgerError } from "../ledger/layout.ts";
+import type { LedgerRecord } from "../records/records.ts";
+import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
+import type { LocalRepository } from "./repository.ts";
+
+const BRANCHES = "refs/heads/loopwright";
+const CANDIDATES = "refs/loopwright";
+/** An issue's task is left alone, since its record is on GitHub. */
+const OWNER = /^refs\/(?:heads\/loopwright\/(?:ledger\/|task-|(?=memory$))|loopwright\/)(memory$|local-\d+(?=\/|$))/;
+/** A larger loose object is taken to be whole, so that a project's own large files cost no time. */
+const LARGEST_CHECKED_BYTES = 4_000_000;
+
+export const MEMORY = "memory";
+export const RUN_FIX = 'Run "loopwright doctor --fix".';
+
+/** The commit of each ref, or null where its file cannot be read. */
+export type Refs = Map<string, string | null>;
+
+export interface Reading {
+  records: LedgerRecord[];
+  /** The project's commit that the task started from, if that is whole. */
+  base: string | undefined;
+  head: string;
+}
+
+/** The repository, read in ways that work when refs and objects are broken. An owner is a local task or the memory. */
+export class Storage {
+  readonly dir: string;
+  readonly git: Git;
+
+  constructor({ remote, host }: LocalRepository) {
+    this.dir = remote.url;
+    this.git = new Git(this.dir, { ...host.env, GIT_REF_PARANOIA: "1", GIT_NO_LAZY_FETCH: "1" });
+  }
+
+  async refsByOwner(folders = [BRANCHES, CANDIDATES]): Promise<Map<string, Refs>> {
+    // Git lists no ref whose file is empty, so the files are listed too.
+    const files = folders.flatMap((folder) => this.#filesUnder(folder));
+    const listed = await this.lines(["for-each-ref", "--format=%(refname) %(objectname)", ...folders]);
+    const owners = new Map<string, Refs>();
+    for (const [ref = "", sha = null] of [...files, ...listed].map((line) => line.split(" "))) {
+      const owner = OWNER.exec(ref)?.[1];
+      if (owner && !ref.endsWith(".lock")) owners.set(owner, (owners.get(owner) ?? new Map()).set(ref, sha));
+    }
+    return owners;
+  }
+
+  /** The files of loose objects that are empty, cut short or overwritten, relative to the git folder. */
+  unreadableObjects(): string[] {
+    const folders = entriesOf(join(this.dir, "objects")).filter((name) => /^[0-9a-f]{2}$/.test(name));
+    return folders
+      .flatMap((folder) => entriesOf(join(this.dir, "objects", folder)).map((name) => `objects/${folder}/${name}`))
+      .filter((path) => /\/[0-9a-f]{38}$/.test(path) && isUnreadable(join(this.dir, path)));
+  }
+
+  /** Whether `commits` and all that they reach are there. The project's history from `base` back is not looked at. */
+  async isWhole(commits: (string | null)[], base?: string, options: string[] = []): Promise<boolean> {
+    if (commits.includes(null)) return false;
+    const input = [...commits, ...(base ? [`^${base}`] : [])].map((line) => `${line}\n`).join("");
+    const walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", ...options, "--stdin"];
+    return this.git.text(walk, { input }).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** The commits in a ref's log, which git needs as much as the ref's own. */
+  logged(ref: string): string[] {
+    const file = join(this.dir, "logs", ref);
+    return (existsSync(file) && readFileSync(file, "utf8").match(/\b(?!0{40})[0-9a-f]{40}(?= )/g)) || [];
+  }
+
+  /** Null if a record or the intent cannot be read. A newer version's ledger throws. */
+  async readLedger(sha: string): Promise<Reading | null> {
+    const commit = new LedgerCommit(this.git, sha);
+    try {
+      const { head } = await commit.state();
+      const [records] = await Promise.all([commit.records(), commit.intent()]);
+      if (records[0]?.type !== "started") return null;
+      const base = records[0].base.sha;
+      return { records, head, base: (await this.isWhole([base], undefined, ["--no-walk"])) ? base : undefined };
+    } catch (error) {
+      if (error instanceof NewerLedgerError) throw error;
+      return null;
+    }
+  }
+
+  async isDamaged(owner: string, refs: Refs): Promise<boolean> {
+    const tip = refs.get(branchRef(ledgerBranch(owner)));
+    const ledger = tip ? await this.readLedger(tip) : undefined;
+    if (ledger === null) return true;
+    const commits = [...refs].flatMap(([ref, sha]) => [sha, ...this.logged(ref)]);
+    // A finished task's branch may have been deleted, and git may then have dropped its commits.
+    if (ledger && refs.has(branchRef(experimentBranch(owner)))) commits.push(ledger.head);
+    return !(await this.isWhole(commits, ledger?.base));
+  }
+
+  /** What git left of a change to the owner's refs that it did not finish. */
+  locksOf(owner: string): string[] {
+    return [BRANCHES, CANDIDATES]
+      .flatMap((folder) => this.#filesUnder(folder))
+      .filter((path) => path.endsWith(".lock") && OWNER.exec(path.slice(0, -".lock".length))?.[1] === owner);
+  }
+
+  async lines(args: string[], input: string[] = []): Promise<string[]> {
+    const output = await this.git.text(args, { input: input.map((line) => `${line}\n`).join("") });
+    return output.split("\n").filter(Boolean);
+  }
+
+  #filesUnder(path: string): string[] {
+    const full = join(this.dir, path);
+    if (!existsSync(`${full}/`)) return [];
+    return readdirSync(full, { withFileTypes: true }).flatMap((entry) =>
+      entry.isDirectory() ? this.#filesUnder(`${path}/${entry.name}`) : `${path}/${entry.name}`,
+    );
+  }
+}
+
+function isUnreadable(file: string): boolean {
+  try {
+    if (statSync(file).size > LARGEST_CHECKED_BYTES) return false;
+    inflateSync(readFileSync(file), { maxOutputLength: 10 * LARGEST_CHECKED_BYTES });
+    return false;
+  } catch (error) {
+    // Only zlib's own errors speak of the content. The file may also have been packed meanwhile.
+    return ["Z_BUF_ERROR", "Z_DATA_ERROR"].includes((error as NodeJS.ErrnoException).code ?? "");
+  }
+}
+
+/** Quick enough for every command. Git would pass over an empty ref, and its task would seem not to exist. */
+export async function requireWholeBranches(checkout: LocalRepository): Promise<void> {
+  const storage = new Storage(checkout);
+  const tips = [...(await storage.refsByOwner([BRANCHES])).values()].flatMap((refs) => [...refs.values()]);
+  if (tips.length > 0 && !(await storage.isWhole(tips, undefined, ["--no-walk", "--filter=tree:1"])))
+    throw new InputError(`A branch of Loopwright's in this repository is damaged. ${RUN_FIX}`);
+}
+
+/** Work that was built on damage would be lost with it. Git does not write an object again whose file is there. */
+export async function requireWholeTask(checkout: LocalRepository, task: string): Promise<void> {
+  const storage = new Storage(checkout);
+  const refs = (await storage.refsByOwner()).get(task) ?? new Map();
+  if (storage.unreadableObjects().length > 0 || (await storage.isDamaged(task, refs)))
+    throw new InputError(`The repository that holds task ${task} is damaged. ${RUN_FIX}`);
+}
