@@ -10,7 +10,7 @@ import { foldAll } from "../../src/engine/state/fold.ts";
 import { makeProject, writeFiles } from "../support/project.ts";
 import { AT, measurement, round, started } from "../support/records.ts";
 
-/** A path is written directly. An address goes through git's fetch and push, as GitHub's does. */
+/** A path is read in place. An address goes through git's fetch and push, as GitHub's does. */
 async function setUp(scheme = "") {
   const project = makeProject();
   project.git("config", "uploadpack.allowFilter", "true");

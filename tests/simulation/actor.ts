@@ -1,6 +1,6 @@
 import { Repository } from "../../src/app/github/repository.ts";
 import { messageOf } from "../../src/engine/base/errors.ts";
-import type { Remote } from "../../src/engine/base/git/remote.ts";
+import type { LedgerRemote } from "../../src/engine/ledger/store.ts";
 import { MemoryStore } from "./git.ts";
 import { httpError, Injected, octokitFor, WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
@@ -11,7 +11,7 @@ const never = () => new Promise<never>(() => {});
 
 /** One process with one token. Every read and write of it passes `request`, where the others get their turn. */
 export class Actor {
-  readonly remote: Remote;
+  readonly remote: LedgerRemote;
   /** When it last began to read the issue. */
   lookedMs = 0;
   #dead = false;

@@ -1,3 +1,4 @@
+import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { DreamTimer } from "../../src/app/dream.ts";
@@ -27,9 +28,15 @@ test("a repository with no ledger lists none", async () => {
 });
 
 test("a page that could not be fetched is not taken for an empty one", async () => {
-  const branch = await setUp();
-  vi.spyOn(branch.store.git, "read").mockResolvedValueOnce([null, null, null, null]);
-  await expect(branch.update(dayAt(1), "Write", () => {})).rejects.toThrow("ACTIVE.md could not be fetched");
+  const project = makeProject();
+  project.git("config", "uploadpack.allowFilter", "true");
+  const open = (machine: string) =>
+    new MemoryBranch(remoteAt(`file://${project.dir}`, join(project.root, machine), project.env));
+  await open("a").update(dayAt(0), "Begin", (draft) => Object.assign(draft.attachments, { "page.md": "Text" }));
+  const branch = open("b");
+  branch.tip = await branch.store.fetch("refs/heads/loopwright/memory");
+  renameSync(project.dir, `${project.dir}.away`);
+  await expect(branch.file("page.md")).rejects.toThrow("git cat-file failed");
 });
 
 test("an agent that never answers is started on three nights, and one that fails is no all-clear", async () => {

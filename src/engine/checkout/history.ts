@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Git, prepareStore } from "../base/git/git.ts";
-import { type Remote, transfer } from "../base/git/remote.ts";
-import { withLock } from "../base/system/lock.ts";
+import { Cache } from "../base/git/cache.ts";
+import { Git } from "../base/git/git.ts";
+import type { Remote } from "../base/git/remote.ts";
 
 const MAX_COMMITS = 10_000;
 /** Of each kind, annotated and plain. `git describe` wants the nearest, and a repository may have one for every build. */
@@ -28,15 +28,16 @@ interface Tag {
 }
 
 /** The commits at which a repository's history is cut off. */
-export function shallowIn(gitDir: string): string[] {
-  const file = join(gitDir, "shallow");
+function shallowIn({ dir }: Git): string[] {
+  const file = `${dir}/shallow`;
   return existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
 }
 
 /** What leads up to `tip`, a commit of the remote's. */
 export async function historyOf(remote: Remote, tip: string): Promise<History> {
-  const dir = remote.url.startsWith("/") ? remote.url : await fetchCommits(remote, tip);
-  const source = new Git(dir, { ...remote.env, GIT_NO_REPLACE_OBJECTS: "1" });
+  const source = remote.url.startsWith("/")
+    ? new Git(remote.url, { ...remote.env, GIT_NO_REPLACE_OBJECTS: "1" })
+    : await fetchCommits(remote, tip);
   const [log, refs] = await Promise.all([
     source.text(["rev-list", "--ignore-missing", `--max-count=${MAX_COMMITS}`, "--format=%H %T %P", tip, "--"]),
     source.text(["show-ref", "--tags", "--dereference"], { accept: [1] }),
@@ -49,7 +50,7 @@ export async function historyOf(remote: Remote, tip: string): Promise<History> {
       return { id, tree, parents };
     });
   const ages = new Map(commits.map(({ id }, age) => [id, age]));
-  const cut = new Set(shallowIn(dir));
+  const cut = new Set(shallowIn(source));
   const reachable = tagsIn(refs)
     .filter(({ commit }) => ages.has(commit))
     .sort((a, b) => (ages.get(a.commit) ?? 0) - (ages.get(b.commit) ?? 0));
@@ -76,15 +77,13 @@ function tagsIn(listing: string): Tag[] {
   return [...tags.values()];
 }
 
-/** Brings this machine's copy of the remote's commits and tags up to date, and returns where it is. No file is fetched. */
-async function fetchCommits({ cacheDir, url, env }: Remote, tip: string): Promise<string> {
-  const dir = join(cacheDir, "history.git");
-  await withLock(dir, async () => {
-    await prepareStore(dir, env, `[remote "origin"]\n  url = ${JSON.stringify(url)}\n`);
-    const options = ["--progress", "--filter=tree:0", "--update-shallow", "--prune", "--no-tags"];
-    const refspecs = [`+${tip}:refs/fetched`, "+refs/tags/*:refs/tags/*"];
-    // Few projects ask for their history, so a server that will not give it this way must not stop the others.
-    await transfer(new Git(dir, env), ["fetch", ...options, "origin", ...refspecs]).catch(() => {});
-  });
-  return dir;
+/** Brings this machine's copy of the remote's commits and tags up to date. No file is fetched. */
+async function fetchCommits({ cacheDir, url, env }: Remote, tip: string): Promise<Git> {
+  const options = ["--progress", "--filter=tree:0", "--update-shallow", "--prune", "--no-tags"];
+  const refspecs = [`+${tip}:refs/fetched`, "+refs/tags/*:refs/tags/*"];
+  // Few projects ask for their history, so a server that will not give it this way must not stop the others.
+  const fetch = (): Promise<unknown> => cache.transfer(["fetch", ...options, "origin", ...refspecs]).catch(() => {});
+  const cache = new Cache(join(cacheDir, "history.git"), env, { origin: url, refill: fetch });
+  await cache.locked(fetch);
+  return cache;
 }

@@ -1,16 +1,15 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { BlockedError, messageOf } from "../base/errors.ts";
-import { Database } from "../base/git/database.ts";
-import { Git, patchCommand, prepareStore } from "../base/git/git.ts";
-import { type Remote, transfer } from "../base/git/remote.ts";
-import { editTree } from "../base/git/trees.ts";
-import { withLock } from "../base/system/lock.ts";
+import { Cache } from "../base/git/cache.ts";
+import { Git, type GitOptions, patchCommand } from "../base/git/git.ts";
+import type { Remote } from "../base/git/remote.ts";
+import { remove } from "../base/system/disk.ts";
 import { isWithin } from "../base/system/paths.ts";
 import { type History, historyOf } from "./history.ts";
-import { snapshotAfter, storePlainly } from "./plain-commit.ts";
 
 const GITLINK = "160000";
 const LFS_CONFIG = `[filter "lfs"]
@@ -36,6 +35,15 @@ export interface Snapshot {
   concealed: { paths: string[]; in: string };
 }
 
+export interface CommitLinks {
+  tree: string;
+  /** The first parent. A commit that was fetched has none here, since its history is not. */
+  parent: string | undefined;
+}
+
+/** The remote does not have a commit, and neither does this machine, whose cache may have been rebuilt. */
+export class LostCommitError extends Error {}
+
 /** Where a repository's commits come from, and the person's checkout of it, if there is one. */
 interface Source {
   url: string;
@@ -45,11 +53,12 @@ interface Source {
 /** This machine's copy of the project's code, with LFS objects and submodules. Steps can read it; it holds no ledger. */
 export class Project {
   readonly dir: string;
-  readonly git: Database;
+  readonly git: Cache;
   readonly #origin: Source;
   #snapshots: Snapshot[] = [];
-  /** Commits whose LFS objects are known to be here. */
+  /** Commits that are known to be here, with their LFS objects. */
   readonly #complete = new Set<string>();
+  readonly #links = new Map<string, CommitLinks>();
   readonly #histories = new Map<string, History>();
   #usesLfs = false;
 
@@ -60,20 +69,34 @@ export class Project {
     readonly hidden: string[],
   ) {
     this.dir = join(remote.cacheDir, "project.git");
-    this.git = new Database(this.dir, remote.env);
+    this.git = new Cache(this.dir, remote.env, {
+      origin: asUrl(remote.url),
+      config: LFS_CONFIG,
+      refill: () => this.#refill(),
+    });
     this.#origin = { url: remote.url, checkout };
   }
 
   async snapshot(commit: string): Promise<Snapshot> {
     const known = this.#snapshots.find((snapshot) => snapshot.commit === commit);
     const snapshot =
-      known ??
-      (await withLock(this.dir, async () => {
-        const origin = `[remote "origin"]\n  url = ${JSON.stringify(asUrl(this.remote.url))}\n`;
-        await prepareStore(this.dir, this.remote.env, origin + LFS_CONFIG);
-        return this.#conceal(await this.#load(commit, this.#origin));
-      }));
-    return this.#remember(snapshot);
+      known ?? (await this.git.locked(async () => this.#conceal(await this.#load(commit, this.#origin))));
+    // The base, the baseline, the incumbent and the candidate.
+    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 4);
+    return snapshot;
+  }
+
+  /** Fetches the commits in use into a rebuilt cache. One that was never pushed is gone. */
+  async #refill(): Promise<void> {
+    this.#complete.clear();
+    this.#links.clear();
+    for (const { commit } of this.#snapshots) {
+      try {
+        await this.#conceal(await this.#load(commit, this.#origin));
+      } catch {
+        this.#snapshots = this.#snapshots.filter((other) => other.commit !== commit);
+      }
+    }
   }
 
   /** What leads up to `tip`, which was fetched from the remote. */
@@ -83,48 +106,69 @@ export class Project {
     return history;
   }
 
-  #remember(snapshot: Snapshot): Snapshot {
-    // The base, the baseline, the incumbent and the candidate.
-    this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 4);
-    return snapshot;
-  }
-
   /** Commits `paths`, as they are in `workTree`, on top of `parent`. Null if that changes nothing. */
   async commit(parent: string, workTree: string, paths: string[], message: string): Promise<string | null> {
-    const before = await this.snapshot(parent);
-    const changes = storePlainly(this.git, before, workTree, paths);
-    const tree = changes ? await editTree(this.git, parent, changes) : await this.#treeByIndex(parent, workTree, paths);
+    await this.snapshot(parent);
+    const tree = await this.inIndex(parent, workTree, async (options) => {
+      const input = `${paths.join("\0")}\0`;
+      await this.git.text(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], { ...options, input });
+      return this.git.text(["write-tree"], options);
+    });
     if (tree === (await this.treeOf(parent))) return null;
     const commit = await this.keep(tree, parent, message);
     this.#complete.add(commit);
-    if (changes && before.folded === parent) this.#remember(snapshotAfter(before, commit, changes));
     return commit;
   }
 
-  async #treeByIndex(parent: string, workTree: string, paths: string[]): Promise<string> {
-    const options = { cwd: workTree, env: { GIT_WORK_TREE: workTree, GIT_INDEX_FILE: `${workTree}.commit-index` } };
-    await rm(`${options.env.GIT_INDEX_FILE}.lock`, { force: true });
-    await this.git.text(["read-tree", parent], options);
-    await this.git.text(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], {
-      ...options,
-      input: `${paths.join("\0")}\0`,
-    });
-    return this.git.text(["write-tree"], options);
+  /** Gives `work` the options for an index of its own that holds `commit`, over `workTree` or else an empty folder. */
+  async inIndex<Result>(
+    commit: string,
+    workTree: string | null,
+    work: (options: GitOptions) => Promise<Result>,
+  ): Promise<Result> {
+    // Outside the repository, so that a repair cannot empty the index between two commands.
+    const dir = mkdtempSync(join(tmpdir(), "loopwright-index-"));
+    const cwd = workTree ?? dir;
+    const options = { cwd, env: { GIT_WORK_TREE: cwd, GIT_INDEX_FILE: join(dir, "index") } };
+    try {
+      await this.git.text(["read-tree", commit], options);
+      return await work(options);
+    } finally {
+      remove(dir);
+    }
   }
 
   /** Makes a commit that stays in the store. */
   async keep(tree: string, parent: string, message: string): Promise<string> {
-    const [{ id: treeId }, { id: parentId }] = [await this.git.object(tree), await this.git.object(parent)];
-    const commit = this.git.writeCommit(treeId, [parentId], message);
+    const commit = await this.git.commitTree(tree, [parent], message);
     // A killed process may have made the very same commit.
     await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
-    await this.git.updateRefs([{ ref: `refs/cache/${commit}`, to: commit }]);
+    await this.git.text(["update-ref", `refs/cache/${commit}`, commit]);
+    this.#links.set(commit, { tree, parent });
     return commit;
   }
 
   async treeOf(commit: string): Promise<string> {
     if (!this.#complete.has(commit)) await this.snapshot(commit);
-    return (await this.git.object(`${commit}^{tree}`)).id;
+    return (await this.linksOf(commit)).tree;
+  }
+
+  /** For a commit that is in the cache. Its ancestors are read with it, since the steps' history needs them next. */
+  async linksOf(commit: string): Promise<CommitLinks> {
+    if (!this.#links.has(commit)) {
+      const log = await this.git.text([
+        "rev-list",
+        "--first-parent",
+        "--no-commit-header",
+        "--format=%H %T %P",
+        commit,
+      ]);
+      for (const [id = "", tree = "", parent] of log.split("\n").map((line) => line.trim().split(" ")))
+        this.#links.set(id, { tree, parent });
+    }
+    const links = this.#links.get(commit);
+    if (!links) throw new Error(`${commit} is not the full id of a commit.`);
+    return links;
   }
 
   hides(path: string): boolean {
@@ -133,13 +177,10 @@ export class Project {
 
   /** Writes the hidden files of a snapshot under `folder`. */
   async writeConcealed({ concealed }: Snapshot, folder: string): Promise<void> {
-    const options = { cwd: folder, env: { GIT_WORK_TREE: folder, GIT_INDEX_FILE: `${folder}.index` } };
-    await rm(`${folder}.index.lock`, { force: true });
-    await this.git.text(["read-tree", concealed.in], options);
-    await this.git.text(["checkout-index", "--force", "-z", "--stdin"], {
-      ...options,
-      input: concealed.paths.map((path) => `${path}\0`).join(""),
-    });
+    const input = concealed.paths.map((path) => `${path}\0`).join("");
+    await this.inIndex(concealed.in, folder, (options) =>
+      this.git.text(["checkout-index", "--force", "-z", "--stdin"], { ...options, input }),
+    );
   }
 
   /** A push carries only LFS pointers, so the files that `commit` changed go ahead of it. */
@@ -149,13 +190,13 @@ export class Project {
     const patch = await this.git.text(patchCommand(parent, commit, "--text"));
     const ids = [...patch.matchAll(/^\+oid sha256:([0-9a-f]{64})$/gm)].flatMap(([, id]) => id ?? []);
     const stored = ids.filter((id) => existsSync(join(this.dir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id)));
-    if (stored.length > 0) await transfer(this.git, ["lfs", "push", "--object-id", "origin", ...stored]);
+    if (stored.length > 0) await this.git.transfer(["lfs", "push", "--object-id", "origin", ...stored]);
   }
 
   async #load(commit: string, source: Source): Promise<Snapshot> {
-    if (!(await this.git.idOf(`refs/cache/${commit}`))) {
+    if (!this.#complete.has(commit) && !(await this.git.idOf(`refs/cache/${commit}`))) {
       await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
-      await transfer(this.git, [
+      const fetch = [
         "fetch",
         "--progress",
         "--depth=1",
@@ -163,7 +204,10 @@ export class Project {
         "--",
         source.url,
         `${commit}:refs/cache/${commit}`,
-      ]);
+      ];
+      await this.git.transfer(fetch).catch((error: unknown) => {
+        throw /not our ref/.test(messageOf(error)) ? new LostCommitError(messageOf(error)) : error;
+      });
     }
 
     const files = new Map<string, string>();
@@ -205,14 +249,19 @@ export class Project {
   }
 
   async #fold(commit: string, links: string[], parts: Map<string, Snapshot>, parents: string[]): Promise<string> {
-    const env = { GIT_INDEX_FILE: join(this.dir, "fold-index") };
-    await rm(`${env.GIT_INDEX_FILE}.lock`, { force: true });
-    await this.git.text(["read-tree", commit], { env });
-    const removals = links.map((path) => `0 ${"0".repeat(commit.length)}\t${path}\0`).join("");
-    await this.git.text(["update-index", "-z", "--index-info"], { env, input: removals });
-    for (const [path, part] of parts)
-      await this.git.text(["read-tree", "-i", `--prefix=${path}/`, part.folded], { env });
-    return this.git.commitTree(await this.git.text(["write-tree"], { env }), parents, "The scratch copy\n");
+    const tree = await this.inIndex(commit, null, async (options) => {
+      const input = links.map((path) => `0 ${"0".repeat(commit.length)}\t${path}\0`).join("");
+      await this.git.text(["update-index", "-z", "--index-info"], { ...options, input });
+      for (const [path, part] of parts)
+        await this.git.text(["read-tree", "-i", `--prefix=${path}/`, part.folded], options);
+      return this.git.text(["write-tree"], options);
+    });
+    // With a fixed date, the commit has the same id when it is made again in a rebuilt cache.
+    const date = "@0 +0000";
+    return this.git.commitTree(tree, parents, "The scratch copy\n", {
+      GIT_AUTHOR_DATE: date,
+      GIT_COMMITTER_DATE: date,
+    });
   }
 
   async #loadSubmodule(path: string, commit: string, source: Source): Promise<Snapshot> {
@@ -265,7 +314,7 @@ export class Project {
     }
     // git-lfs looks for .lfsconfig in HEAD when there is no working tree.
     await this.git.text(["update-ref", "--no-deref", "HEAD", commit]);
-    await transfer(this.git, ["lfs", "fetch", source === this.#origin ? "origin" : asUrl(source.url), commit]);
+    await this.git.transfer(["lfs", "fetch", source === this.#origin ? "origin" : asUrl(source.url), commit]);
     this.#complete.add(commit);
   }
 }

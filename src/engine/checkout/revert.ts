@@ -1,7 +1,4 @@
-import { mkdtempSync } from "node:fs";
-import { join } from "node:path";
 import { patchCommand } from "../base/git/git.ts";
-import { remove } from "../base/system/disk.ts";
 import type { TaskState } from "../state/state.ts";
 import type { Project } from "./project.ts";
 
@@ -10,46 +7,31 @@ export type Replayed = { kind: "tree"; tree: string } | { kind: "conflict"; inde
 /** The tree of `onto` with each step's difference merged in, in turn. A step from a commit to its parent undoes it. */
 export async function replay(project: Project, onto: string, steps: { from: string; to: string }[]): Promise<Replayed> {
   const { git } = project;
-  return inIndex(project, onto, async (options) => {
+  await project.snapshot(onto);
+  return project.inIndex(onto, null, async (options): Promise<Replayed> => {
     for (const [index, { from, to }] of steps.entries()) {
       for (const commit of [from, to]) await project.snapshot(commit);
       const input = await git.bytes(patchCommand(from, to, "--binary", "--full-index"));
-      const applied = await git
-        .text(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input })
-        .catch(() => null);
-      if (applied === null) return { kind: "conflict", index };
+      const { code } = await git.run(["apply", "--cached", "--3way", "--whitespace=nowarn"], { ...options, input });
+      if (code !== 0) return { kind: "conflict", index };
     }
-    return null;
+    return { kind: "tree", tree: await git.text(["write-tree"], options) };
   });
 }
 
 /** The tree of `onto` with the files that `to` changed, as `to` has them. */
-export function graft(project: Project, onto: string, { from, to }: { from: string; to: string }): Promise<Replayed> {
-  return inIndex(project, onto, async (options) => {
-    for (const commit of [from, to]) await project.snapshot(commit);
+export async function graft(
+  project: Project,
+  onto: string,
+  { from, to }: { from: string; to: string },
+): Promise<Replayed> {
+  for (const commit of [from, to, onto]) await project.snapshot(commit);
+  return project.inIndex(onto, null, async (options) => {
     const raw = await project.git.text(["diff-tree", "-r", "-z", "--no-renames", from, to]);
     const input = raw.replace(/:\d+ (\d+) \w+ (\w+) \w\0([^\0]*)\0?/g, "$1 $2\t$3\0");
     await project.git.text(["update-index", "-z", "--index-info"], { ...options, input });
-    return null;
+    return { kind: "tree", tree: await project.git.text(["write-tree"], options) };
   });
-}
-
-/** Lets `change` work on an index of its own that holds `commit`. It gives a conflict, or null. */
-async function inIndex(
-  project: Project,
-  commit: string,
-  change: (options: { cwd: string; env: Record<string, string> }) => Promise<Replayed | null>,
-): Promise<Replayed> {
-  const { git } = project;
-  await project.snapshot(commit);
-  const dir = mkdtempSync(join(project.dir, "revert-"));
-  const options = { cwd: dir, env: { GIT_INDEX_FILE: join(dir, "index"), GIT_WORK_TREE: dir } };
-  try {
-    await git.text(["read-tree", commit], options);
-    return (await change(options)) ?? { kind: "tree", tree: await git.text(["write-tree"], options) };
-  } finally {
-    remove(dir);
-  }
 }
 
 /** A new commit on the incumbent that undoes the keeps of some rounds. There is none if one of them conflicts. */

@@ -1,16 +1,11 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { Database } from "../base/git/database.ts";
 import { LS_TREE } from "../base/git/git.ts";
-import { parentsIn } from "../base/git/trees.ts";
 import { emptyFolder } from "../base/system/disk.ts";
-import { type History, shallowIn } from "./history.ts";
+import type { History } from "./history.ts";
 import type { Project, Snapshot } from "./project.ts";
 
-interface Stored {
-  tree: string;
-  parent: string | undefined;
-}
+const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
 /**
  * Gives the steps' repository the project's real commits and tags, so that `git describe` and `git log` answer as in
@@ -18,36 +13,38 @@ interface Stored {
  * told to read an empty tree in place of each that is missing, so no command trips over one.
  */
 export class ScratchHistory {
-  readonly #store: Database;
   /** The histories that are in the store, each with those of its trees that steps cannot read. */
   readonly #missing = new Map<History, string[]>();
-  /** The commits that are in the store. A round adds one, however many have been kept before it. */
-  readonly #stored = new Map<string, Stored>();
+  /** The commits made on this machine that are in the store. */
+  readonly #stored = new Set<string>();
 
   /** `dir` is an object folder, which steps can read. */
   constructor(
     private readonly project: Project,
     private readonly dir: string,
-  ) {
-    this.#store = new Database(join(dir, ".."), {});
-  }
+  ) {}
 
   /** Stores the history of a snapshot, and returns the files of a git folder that shows it. */
   async add({ commit, folded }: Snapshot): Promise<Record<string, string>> {
     const { project } = this;
-    if (this.#stored.size === 0) emptyFolder(this.dir);
+    if (this.#missing.size === 0) {
+      emptyFolder(this.dir);
+      this.#stored.clear();
+      await this.#write(["hash-object", "-w", "-t", "tree", "--stdin"]);
+    }
     const conceals = project.hidden.length > 0;
-    const emptyTree = this.#store.write("tree", Buffer.alloc(0));
-    const { fetched, trees } = await this.#storeOwnCommits(commit);
+    const { fetched, commits, trees } = await this.#ownCommits(commit);
+    // Otherwise steps read these in the project's own object folder.
+    if (conceals) await this.#store(commits.filter((id) => !this.#stored.has(id)));
     const history = await project.history(fetched);
     const missing = this.#missing.get(history) ?? (await this.#pack(history));
 
-    const replaced = new Map([...missing, ...(conceals ? trees : [])].map((tree) => [tree, emptyTree]));
-    const [tree = "", shown] = [trees[0], (await project.git.object(`${folded}^{tree}`)).id];
+    const replaced = new Map([...missing, ...(conceals ? trees : [])].map((tree) => [tree, EMPTY_TREE]));
+    const [tree = "", shown] = [trees[0], (await project.linksOf(folded)).tree];
     // A folder of today's commit may have been the whole project once.
     const folders = conceals ? await project.git.list([...LS_TREE, "-r", "-d", "-z", shown]) : [];
     const readable = conceals ? folders.map((entry) => entry.split(/\s/)[2] ?? "") : trees;
-    for (const id of [...readable, shown, emptyTree]) replaced.delete(id);
+    for (const id of [...readable, shown, EMPTY_TREE]) replaced.delete(id);
     if (tree !== shown) replaced.set(tree, shown);
 
     const refs = [
@@ -62,26 +59,31 @@ export class ScratchHistory {
   }
 
   /** Goes back from `commit`, through those made on this machine, to the first that was fetched from the remote. */
-  async #storeOwnCommits(commit: string): Promise<{ fetched: string; trees: string[] }> {
-    const { git, dir } = this.project;
-    const shallow = new Set(shallowIn(dir));
+  async #ownCommits(commit: string): Promise<{ fetched: string; commits: string[]; trees: string[] }> {
+    const commits: string[] = [];
     const trees: string[] = [];
     for (let id = commit; ; ) {
-      const { tree, parent } = this.#stored.get(id) ?? this.#storeCommit(id, (await git.object(id)).content);
+      const { tree, parent } = await this.project.linksOf(id);
+      commits.push(id);
       trees.push(tree);
-      if (parent === undefined || shallow.has(id)) return { fetched: id, trees };
+      if (parent === undefined) return { fetched: id, commits, trees };
       id = parent;
     }
   }
 
-  #storeCommit(id: string, content: Buffer): Stored {
-    this.#store.write("commit", content);
-    const stored = {
-      tree: content.toString("latin1", "tree ".length, content.indexOf("\n")),
-      parent: parentsIn(content)[0],
-    };
-    this.#stored.set(id, stored);
-    return stored;
+  /** Copies the commit objects alone, without their trees. */
+  async #store(commits: string[]): Promise<void> {
+    if (commits.length === 0) return;
+    const input = `${commits.join("\n")}\n`;
+    await this.#write(
+      ["unpack-objects", "-q"],
+      await this.project.git.bytes(["pack-objects", "--quiet", "--stdout"], { input }),
+    );
+    for (const id of commits) this.#stored.add(id);
+  }
+
+  #write(args: string[], input: string | Buffer = ""): Promise<string> {
+    return this.project.git.text(args, { input, env: { GIT_OBJECT_DIRECTORY: this.dir } });
   }
 
   async #pack(history: History): Promise<string[]> {
@@ -96,8 +98,11 @@ export class ScratchHistory {
         GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(`${source.dir}/objects`),
       },
     });
-    const present = hidden.length > 0 ? [] : await git.objects(trees);
-    const missing = trees.filter((_, index) => !present[index]);
+    const input = trees.map((id) => `${id}\n`).join("");
+    const present = new Set(
+      hidden.length > 0 ? [] : (await git.text(["cat-file", "--batch-check=%(objectname)"], { input })).split("\n"),
+    );
+    const missing = trees.filter((id) => !present.has(id));
     this.#missing.set(history, missing);
     return missing;
   }

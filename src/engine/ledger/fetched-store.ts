@@ -1,10 +1,15 @@
+import { existsSync } from "node:fs";
 import { readFile, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { messageOf } from "../base/errors.ts";
-import { AUTHOR, Git, prepareStore } from "../base/git/git.ts";
-import { listRefs, pushAtomically, type Remote, transfer } from "../base/git/remote.ts";
+import { dirname, join } from "node:path";
+import { BlockedError, messageOf } from "../base/errors.ts";
+import { Cache } from "../base/git/cache.ts";
+import { AUTHOR, configVariables, DURABLE, Git, LEAST_GIT, TRANSIENT } from "../base/git/git.ts";
+import type { Remote } from "../base/git/remote.ts";
+import { emptyFolder } from "../base/system/disk.ts";
 import { withLock } from "../base/system/lock.ts";
+import { flush } from "../base/system/private-file.ts";
 import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { settleKilledPush } from "./stale-locks.ts";
 import type { LedgerTip } from "./store.ts";
 
 const TIP_ONLY = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags"];
@@ -12,11 +17,26 @@ const TIP_ONLY = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags"];
 /** As many ids as are sure to fit on a command line. */
 const IDS_A_FETCH = 2000;
 
-/** These branches hold no code, so a repository's own workflows have nothing to do on them. */
-export const commitMessage = (subject: string): string => `${subject}\n\n[skip ci]\n`;
+const FORBIDDEN = /error: 403|HTTP 403|Permission to .* denied|Write access to repository not granted/i;
+const FAST_IMPORT = ["fast-import", "--quiet", "--force", "--date-format=now"];
+const PUSH = [
+  "push",
+  "--atomic",
+  "--porcelain",
+  "--no-verify",
+  "--no-thin",
+  "--no-follow-tags",
+  "--recurse-submodules=no",
+];
+
+/** Git hands none of its settings to the other end of a local transfer, so they go on that program's command line. */
+const LOCAL_ENDS = {
+  upload: "git -c uploadpack.allowFilter=true upload-pack",
+  receive: `git ${DURABLE.map(([key, value]) => `-c ${key}=${value}`).join(" ")} receive-pack`,
+};
 
 /** The ledgers whose refs start with `prefix`. */
-export async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]> {
+async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]> {
   const listing = await git.text(["for-each-ref", "--format=%(objectname) %(committerdate:unix) %(refname)", prefix]);
   return listing
     .split("\n")
@@ -29,24 +49,55 @@ export async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]>
     .filter(({ task }) => isTaskId(task));
 }
 
+/** What `FAST_IMPORT` takes to make a commit that writes `files` over its parent's, and to print its id. */
+function commitStream(parent: string | null, files: Record<string, string | Buffer>, subject: string): Buffer {
+  const data = (content: string | Buffer) => [`data ${Buffer.byteLength(content)}\n`, content, "\n"];
+  const stream = [
+    "commit refs/pending\nmark :1\n",
+    `committer ${AUTHOR.name} <${AUTHOR.email}> now\n`,
+    // These branches hold no code, so a repository's own workflows have nothing to do on them.
+    ...data(`${subject}\n\n[skip ci]\n`),
+    parent ? `from ${parent}\n` : "",
+    ...Object.entries(files).flatMap(([path, content]) => [`M 100644 inline ${quoted(path)}\n`, ...data(content)]),
+    "\nget-mark :1\n",
+  ];
+  return Buffer.concat(stream.map((part) => Buffer.from(part)));
+}
+
+/** `fast-import` would store a path that git refuses to check out, and take a line break in one for a new command. */
+function quoted(path: string): string {
+  if (path.split("/").some((name) => /^(|\.|\.\.|\.git)$|\0/i.test(name))) throw new Error(`Git cannot store ${path}.`);
+  return `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+}
+
 /** A small local repository that holds only the newest commits of a remote. */
 export class FetchedStore {
+  /** Where commits are read. */
   readonly git: Git;
   readonly dir: string;
+  readonly #cache: Cache;
+  readonly #isLocal: boolean;
 
   constructor(
     readonly remote: Remote,
     name: string,
   ) {
     this.dir = join(remote.cacheDir, `${name}.git`);
-    this.git = new Git(this.dir, remote.env);
+    this.#isLocal = /^(\/|file:)/.test(remote.url);
+    this.#cache = new Cache(this.dir, remote.env, {
+      origin: remote.url,
+      config: remote.url.startsWith("/") ? `  uploadpack = ${LOCAL_ENDS.upload}\n` : "",
+      // Git then fetches whatever it is asked for and lacks.
+      refill: () => this.#cache.text(["config", "remote.origin.promisor", "true"]),
+    });
+    this.git = this.#cache;
   }
 
   /** Fetches one commit, without history. Its files follow when they are read. Null if the remote has no such ref. */
   fetch(refOrSha: string): Promise<string | null> {
     return this.locked(async () => {
       try {
-        await transfer(this.git, ["fetch", ...TIP_ONLY, "--no-prune", "origin", `+${refOrSha}:refs/fetched`]);
+        await this.git.transfer(["fetch", ...TIP_ONLY, "--no-prune", "origin", `+${refOrSha}:refs/fetched`]);
       } catch (error) {
         if (/couldn't find remote ref/.test(messageOf(error))) return this.#saw(refOrSha, null);
         throw error;
@@ -59,10 +110,10 @@ export class FetchedStore {
   async fetchLedgers(file?: string): Promise<LedgerTip[]> {
     const tips = await this.locked(async () => {
       try {
-        await transfer(this.git, ["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
+        await this.git.transfer(["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
       } catch (error) {
         // A shallow fetch of a pattern that matches nothing fails without a word.
-        const refs = await listRefs(this.git, "origin", `${LEDGER_PREFIX}*`).catch(() => null);
+        const refs = await this.#listRefs(`${LEDGER_PREFIX}*`).catch(() => null);
         if (refs?.size === 0) return [];
         throw error;
       }
@@ -78,12 +129,7 @@ export class FetchedStore {
     const objects = await git.text(["rev-list", "--objects", "--missing=print", "--glob=refs/ledgers", "--", file]);
     const missing = objects.match(/(?<=^\?)\w+/gm) ?? [];
     // If we named the commits that we have, the server would take us to have their files too.
-    const count = Number(git.env.GIT_CONFIG_COUNT ?? 0);
-    const noHaves = {
-      GIT_CONFIG_COUNT: String(count + 1),
-      [`GIT_CONFIG_KEY_${count}`]: "fetch.negotiationAlgorithm",
-      [`GIT_CONFIG_VALUE_${count}`]: "noop",
-    };
+    const env = configVariables(git.env, [["fetch.negotiationAlgorithm", "noop"]]);
     while (missing.length > 0) {
       const fetch = [
         "fetch",
@@ -93,37 +139,51 @@ export class FetchedStore {
         "origin",
         ...missing.splice(0, IDS_A_FETCH),
       ];
-      await this.locked(() => transfer(git, fetch, noHaves));
+      await this.locked(() => git.transfer(fetch, { env }));
     }
   }
 
   /** Where one of the remote's branches is now. */
   async tipOf(ref: string): Promise<string | null> {
-    return (await listRefs(this.git, "origin", ref)).get(ref) ?? null;
+    return (await this.#listRefs(ref)).get(ref) ?? null;
+  }
+
+  /** The commit that each of the remote's branches matching `pattern` points at. */
+  async #listRefs(pattern: string): Promise<Map<string, string>> {
+    const listing = await this.git.transfer(["ls-remote", "--heads", "origin", pattern]);
+    return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, sha = "", ref = ""]) => [ref, sha]));
   }
 
   /** A commit that writes `files` over its parent's. The caller holds the lock. */
   commit(parent: string | null, files: Record<string, string | Buffer>, subject: string): Promise<string> {
-    const data = (content: string | Buffer) => [`data ${Buffer.byteLength(content)}\n`, content, "\n"];
-    const stream = [
-      "commit refs/pending\nmark :1\n",
-      `committer ${AUTHOR.name} <${AUTHOR.email}> now\n`,
-      ...data(commitMessage(subject)),
-      parent ? `from ${parent}\n` : "",
-      ...Object.entries(files).flatMap(([path, content]) => [`M 100644 inline ${path}\n`, ...data(content)]),
-      "\nget-mark :1\n",
-    ];
-    const input = Buffer.concat(stream.map((part) => Buffer.from(part)));
-    return this.git.text(["fast-import", "--quiet", "--force", "--date-format=now"], { input });
+    return this.git.text(FAST_IMPORT, { input: commitStream(parent, files, subject) });
   }
 
-  /** As `pushAtomically`. `objectsFrom` is another repository that holds some of the commits. The caller holds the lock. */
+  /**
+   * Pushes all of `refspecs` and returns null, or none and returns what the remote said. `objectsFrom` is another
+   * repository that holds some of the commits. The caller holds the lock.
+   */
   async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
     const env = objectsFrom ? await this.#borrow(objectsFrom) : {};
-    const refusal = await pushAtomically(this.git, this.remote.url, refspecs, env);
+    const refusal = await this.send(this.git, refspecs, env);
     const [sha = "", ref = ""] = refspecs[0]?.split(":") ?? [];
     if (refusal === null) await this.#saw(ref, sha);
     return refusal;
+  }
+
+  protected async send(git: Git, refspecs: string[], env: Record<string, string>): Promise<string | null> {
+    const { url } = this.remote;
+    const local = this.#isLocal;
+    if (url.startsWith("/")) await settleKilledPush(url);
+    const receiver = local ? [`--receive-pack=${LOCAL_ENDS.receive}`] : [];
+    try {
+      await git.transfer([...PUSH, ...receiver, "origin", ...refspecs], { env, local });
+      return null;
+    } catch (error) {
+      const output = messageOf(error);
+      if (FORBIDDEN.test(output) || (/^!\t/m.test(output) && !TRANSIENT.test(output))) return output;
+      throw error;
+    }
   }
 
   /** The newest commit of a ledger that any process on this machine has fetched or pushed, without asking the remote. */
@@ -138,13 +198,7 @@ export class FetchedStore {
   }
 
   locked<Result>(work: () => Promise<Result>): Promise<Result> {
-    return withLock(this.dir, async () => {
-      const { url, env } = this.remote;
-      // A local repository serves partial fetches only when asked to.
-      const local = url.startsWith("/") ? "  uploadpack = git -c uploadpack.allowFilter=true upload-pack\n" : "";
-      await prepareStore(this.dir, env, `[remote "origin"]\n  url = ${JSON.stringify(url)}\n${local}`);
-      return work();
-    });
+    return this.#cache.locked(work);
   }
 
   async #saw(ref: string, sha: string | null): Promise<string | null> {
@@ -162,4 +216,75 @@ export class FetchedStore {
     await writeFile(file, cuts.join(""));
     return { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(store, "objects")), GIT_SHALLOW_FILE: file };
   }
+}
+
+/**
+ * A remote that is a git folder on this machine needs no fetch, so it is read where it is. It is still written only by
+ * a push. The store's own repository borrows its objects, and holds nothing but the commit that is about to be pushed.
+ */
+export class InPlaceStore extends FetchedStore {
+  override readonly git = new Git(this.remote.url, { ...this.remote.env, GIT_NO_REPLACE_OBJECTS: "1" });
+  /** Not a `Cache`, since `git fsck` would take the borrowed objects for missing. */
+  readonly #drafts = new Git(this.dir, this.remote.env);
+
+  override fetch(refOrSha: string): Promise<string | null> {
+    return this.git.idOf(refOrSha.startsWith("refs/") ? refOrSha : `${refOrSha}^{commit}`);
+  }
+
+  override tipOf(ref: string): Promise<string | null> {
+    return this.git.idOf(ref);
+  }
+
+  override knownTip(ref: string): Promise<string | null> {
+    return this.git.idOf(ref);
+  }
+
+  override fetchLedgers(): Promise<LedgerTip[]> {
+    return ledgerTips(this.git, LEDGER_PREFIX);
+  }
+
+  override async commit(
+    parent: string | null,
+    files: Record<string, string | Buffer>,
+    subject: string,
+  ): Promise<string> {
+    await requireDurableGit(this.remote);
+    emptyFolder(join(this.dir, "objects"), ["pack"]);
+    emptyFolder(join(this.dir, "refs"));
+    // The draft is thrown away before the next commit, so it is neither unpacked nor synced.
+    const settings = configVariables(this.#drafts.env, [
+      ["fastimport.unpackLimit", "0"],
+      ["core.fsync", "none"],
+    ]);
+    const env = { ...this.#borrowing(), ...settings };
+    return this.#drafts.text(FAST_IMPORT, { input: commitStream(parent, files, subject), env });
+  }
+
+  override async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
+    const refusal = await this.send(this.#drafts, refspecs, this.#borrowing(objectsFrom));
+    // Git syncs a ref's file but not its new name, without which a power cut would take back the push.
+    const folders = refspecs.map((refspec) => dirname(join(this.remote.url, refspec.slice(refspec.indexOf(":") + 1))));
+    for (const folder of folders.filter(existsSync)) flush(folder);
+    return refusal;
+  }
+
+  #borrowing(other?: string): Record<string, string> {
+    const { url } = this.remote;
+    const folders = [url, ...(other ? [other] : [])].map((dir) => JSON.stringify(join(dir, "objects")));
+    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(":"), GIT_SHALLOW_FILE: join(url, "shallow") };
+  }
+}
+
+const checked = new WeakSet<Remote>();
+
+async function requireDurableGit(remote: Remote): Promise<void> {
+  if (checked.has(remote)) return;
+  const version = /[\d.]+/.exec(await new Git(null, remote.env).text(["--version"]))?.[0] ?? "";
+  if (version.localeCompare(LEAST_GIT, "en", { numeric: true }) < 0) {
+    throw new BlockedError({
+      reason: `git ${version} cannot sync a branch to the disk, so a power cut could damage this repository.`,
+      fix: `Install git ${LEAST_GIT} or newer.`,
+    });
+  }
+  checked.add(remote);
 }

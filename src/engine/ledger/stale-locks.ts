@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { locksUnder } from "../base/git/cache.ts";
 import { withLock } from "../base/system/lock.ts";
 import { branchRef, ledgerBranch } from "../records/refs.ts";
 
@@ -8,19 +9,6 @@ import { branchRef, ledgerBranch } from "../records/refs.ts";
 const STALE_MS = 10_000;
 const OUR_REFS = ["refs/heads/loopwright", "refs/loopwright"];
 const FOLLOWS_LEDGER = /^refs\/(?:heads\/loopwright\/task-([\w-]+)|loopwright\/([\w-]+)\/[^/]+)\.lock$/;
-
-/** Relative to the repository. */
-export function locksUnder(gitDir: string, folder: string): string[] {
-  try {
-    // Node's own recursion looks at each file, and there is one for every round.
-    return readdirSync(join(gitDir, folder), { withFileTypes: true }).flatMap((entry) => {
-      if (entry.isDirectory()) return locksUnder(gitDir, `${folder}/${entry.name}`);
-      return entry.name.endsWith(".lock") ? [`${folder}/${entry.name}`] : [];
-    });
-  } catch {
-    return [];
-  }
-}
 
 /**
  * Completes or undoes a push to a local repository that was killed. Git writes each new value to `<ref>.lock` and then

@@ -1,7 +1,8 @@
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Remote } from "../base/git/remote.ts";
-import { FetchedStore } from "./fetched-store.ts";
-import { localStore } from "./local-store.ts";
+import { FetchedStore, InPlaceStore } from "./fetched-store.ts";
 
 export const MAX_PUSH_ATTEMPTS = 30;
 /** After a lost race, so that the losers do not meet again. */
@@ -21,8 +22,15 @@ export type LedgerStore = Pick<
   Partial<Pick<FetchedStore, "inTurn" | "knownTip">>;
 
 export function storeAt(remote: Remote, name: string): LedgerStore {
-  const fetched = new FetchedStore(remote, name);
-  return localStore(fetched) ?? fetched;
+  const { url } = remote;
+  // Git must not run in another user's repository, whose configuration could name a program.
+  const isOwn = url.startsWith("/") && existsSync(join(url, "objects")) && statSync(url).uid === process.getuid?.();
+  return isOwn ? new InPlaceStore(remote, `${name}.drafts`) : new FetchedStore(remote, name);
 }
 
-export const openStore = (remote: Remote, name: string): LedgerStore => remote.store ?? storeAt(remote, name);
+export interface LedgerRemote extends Remote {
+  /** Takes the place of git and the network, as in the simulation. */
+  store?: LedgerStore;
+}
+
+export const openStore = (remote: LedgerRemote, name: string): LedgerStore => remote.store ?? storeAt(remote, name);

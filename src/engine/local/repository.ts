@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join, resolve } from "node:path";
 import { BlockedError, InputError, messageOf } from "../base/errors.ts";
-import { Git } from "../base/git/git.ts";
+import { Git, LEAST_GIT } from "../base/git/git.ts";
 import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
 import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
 import type { Environment } from "../base/system/process.ts";
@@ -59,7 +59,7 @@ export class LocalRepository {
       return new LocalRepository(realpathSync(dir), realpathSync(resolve(realpathSync(cwd), gitDir)), env);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === "ENOENT")
-        throw new InputError("git is not on PATH. Install git 2.31 or newer.");
+        throw new InputError(`git is not on PATH. Install git ${LEAST_GIT} or newer.`);
       // Git has one exit code for every fault, so only its untranslated words tell this one apart.
       if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
       throw new NoRepositoryError(

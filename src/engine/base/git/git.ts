@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
-import { appendFile, mkdir, rename, rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { locksUnder } from "../../ledger/stale-locks.ts";
-import { type Environment, run } from "../system/process.ts";
+import { simpleGit } from "simple-git";
+import { messageOf } from "../errors.ts";
+import { type Environment, type Ran, run } from "../system/process.ts";
 
 export interface GitOptions {
   input?: string | Buffer;
@@ -15,9 +14,31 @@ export interface GitOptions {
   signal?: AbortSignal;
 }
 
-const READ_TIMEOUT_MS = 20 * 60_000;
+export interface TransferOptions {
+  env?: Record<string, string>;
+  /** The other repository is on this machine, so Ctrl-C must not cut the transfer off. */
+  local?: boolean;
+}
+
+/** The first that can sync a ref to the disk. Older ones ignore `DURABLE`. */
+export const LEAST_GIT = "2.36";
+
+/** Git then syncs each object before a ref names it. By default it syncs no loose object and no ref. */
+export const DURABLE: [string, string][] = [
+  ["core.fsync", "objects,derived-metadata,reference"],
+  // The default on macOS leaves the data in the drive's own cache.
+  ["core.fsyncMethod", "fsync"],
+];
 
 export const AUTHOR = { name: "Loopwright", email: "loopwright@noreply.invalid" };
+
+const READ_TIMEOUT_MS = 20 * 60_000;
+const SILENCE_MS = 10 * 60_000;
+const RETRY_DELAYS_MS = [1000, 4000, 15_000];
+
+/** What git prints when a transfer may succeed if it is repeated. */
+export const TRANSIENT =
+  /error: (408|429|5\d\d)|HTTP (408|429|5\d\d)|could not resolve|failed to connect|couldn't connect|connection (reset|timed out)|empty reply|early EOF|unexpected disconnect|internal server error|block timeout|recv failure|\.lock': File exists/i;
 
 /** Where `core.worktree` is set, git takes its own folder for a part of the project, and would list only what is under that. */
 export const LS_TREE = ["ls-tree", "--full-tree"];
@@ -33,38 +54,24 @@ export const patchCommand = (from: string, to: string, ...options: string[]): st
   to,
 ];
 
+/** The variables that add `settings` to the configuration that `env` already gives git. */
+export function configVariables(env: Environment, settings: [string, string][]): Record<string, string> {
+  const first = Number(env.GIT_CONFIG_COUNT ?? 0);
+  const variables = settings.flatMap(([key, value], index) => [
+    [`GIT_CONFIG_KEY_${first + index}`, key],
+    [`GIT_CONFIG_VALUE_${first + index}`, value],
+  ]);
+  return { ...Object.fromEntries(variables), GIT_CONFIG_COUNT: String(first + settings.length) };
+}
+
 /** These would point git at another repository, as they do when we are started from a hook. */
 const REPOSITORY_VARIABLES =
   /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|PREFIX|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH|CONFIG_PARAMETERS|TRACE\w*|CURL_VERBOSE|LFS_SKIP_SMUDGE|\w+_PATHSPECS)$/;
 
-/** The user's global configuration still gives proxies and certificates, but nothing that runs or rewrites. */
-const STORE_CONFIG = `
-[core]
-  hooksPath = /dev/null
-  fsmonitor = false
-  autocrlf = false
-  safecrlf = false
-  attributesFile = /dev/null
-  excludesFile = /dev/null
-  trustctime = true
-  checkStat = default
-  ignoreStat = false
-  splitIndex = false
-  sparseCheckout = false
-[gc]
-  autoDetach = false
-[maintenance]
-  autoDetach = false
-[protocol]
-  version = 2
-[push]
-  gpgSign = false
-  negotiate = false
-[submodule]
-  recurse = false
-`;
-
-/** Local git plumbing on one repository. It does not go through simple-git, which adds 50 ms to a silent command. */
+/**
+ * The one way to run git. Transfers over the network go through simple-git. Local commands do not, since it waits 50 ms
+ * after each that prints nothing, and leaves git in the terminal's process group, where Ctrl-C cuts a write off.
+ */
 export class Git {
   readonly env: Record<string, string>;
 
@@ -78,6 +85,7 @@ export class Git {
     );
     this.env = {
       ...Object.fromEntries(kept),
+      ...configVariables(inherited, [...DURABLE, ["i18n.commitEncoding", "UTF-8"]]),
       ...(dir && { GIT_DIR: dir }),
       LC_ALL: "C",
       GIT_TERMINAL_PROMPT: "0",
@@ -88,8 +96,9 @@ export class Git {
     };
   }
 
-  async bytes(args: string[], { input, env, cwd, accept = [], timeoutMs, signal }: GitOptions = {}): Promise<Buffer> {
-    const { code, stdout, stderr } = await run(["git", ...args], {
+  /** For a command whose failure is an answer. The others throw. */
+  run(args: string[], { input, env, cwd, timeoutMs, signal }: GitOptions = {}): Promise<Ran> {
+    return run(["git", ...args], {
       cwd: cwd ?? this.dir ?? "/",
       env: { ...this.env, ...env },
       input,
@@ -98,9 +107,13 @@ export class Git {
       // A git that outlived us would go on writing in a workspace that the next process has taken.
       diesWithUs: env?.GIT_WORK_TREE !== undefined,
     });
-    // Older versions answer "missing" when they fail to fetch an object, and only complain.
-    const fetchFailed = args[0] === "cat-file" && stderr.includes("fatal:");
-    if (code !== null && ((code === 0 && !fetchFailed) || accept.includes(code))) return stdout;
+  }
+
+  async bytes(args: string[], options: GitOptions = {}): Promise<Buffer> {
+    const { code, stdout, stderr } = await this.run(args, options);
+    // `cat-file` calls an object missing, and exits with 0, when it cannot read or fetch it.
+    const complained = args[0] === "cat-file" && /^(error|fatal):/m.test(stderr);
+    if (code !== null && ((code === 0 && !complained) || options.accept?.includes(code))) return stdout;
     throw new Error(`git ${args[0]} failed: ${stderr.trim() || `exit code ${code}`}`);
   }
 
@@ -116,9 +129,10 @@ export class Git {
   /** The content of each object, such as `<commit>:<path>`, or null where there is none. One process reads all. */
   async read(objects: string[]): Promise<(Buffer | null)[]> {
     if (objects.length === 0) return [];
-    // In a partial store this fetches, so it can stall or fail for a moment.
-    const ask = () =>
-      this.bytes(["cat-file", "--batch"], { input: `${objects.join("\n")}\n`, timeoutMs: READ_TIMEOUT_MS });
+    // A line break would be a second question, and every later answer would then belong to the one before.
+    const input = objects.map((name) => `${name.includes("\n") ? "" : name}\n`).join("");
+    const ask = () => this.bytes(["cat-file", "--batch"], { input, timeoutMs: READ_TIMEOUT_MS });
+    // In a partial clone this fetches, so it can stall or fail for a moment.
     const output = await ask().catch(() => sleep(2000).then(ask));
     let at = 0;
     return objects.map(() => {
@@ -131,32 +145,47 @@ export class Git {
     });
   }
 
-  commitTree(tree: string, parents: string[], message: string): Promise<string> {
-    const args = ["commit-tree", "--no-gpg-sign", tree, ...parents.flatMap((parent) => ["-p", parent])];
-    return this.text(args, { input: message });
+  /** The id that a name such as a ref stands for, or null. */
+  async idOf(name: string): Promise<string | null> {
+    return (await this.text(["rev-parse", "--verify", "--quiet", name], { accept: [1] })) || null;
   }
-}
 
-/**
- * Makes sure that `dir` is a bare repository of ours. The caller holds the store's lock, so a lock file of git's
- * can only be left over from a killed process.
- */
-export async function prepareStore(dir: string, env: Environment, config: string): Promise<void> {
-  if (existsSync(dir)) {
-    const leftovers = [
-      ...["shallow", "packed-refs", "config", "HEAD", "refs/fetched", "refs/pending"].map((name) => `${name}.lock`),
-      ...locksUnder(dir, "refs/ledgers"),
-    ];
-    await Promise.all(leftovers.map((name) => rm(`${dir}/${name}`, { force: true })));
-    return;
+  commitTree(tree: string, parents: string[], message: string, env: Record<string, string> = {}): Promise<string> {
+    const args = ["commit-tree", "--no-gpg-sign", tree, ...parents.flatMap((parent) => ["-p", parent])];
+    return this.text(args, { input: message.replaceAll("\0", ""), env });
   }
-  const draft = `${dir}.new`;
-  await rm(draft, { recursive: true, force: true });
-  await mkdir(draft, { recursive: true, mode: 0o700 });
-  // Objects and lock files are handled here in these formats, whatever the person prefers for new repositories.
-  await new Git(draft, env).text(["init", "--bare", "--quiet", "--template="], {
-    env: { GIT_DEFAULT_HASH: "sha1", GIT_DEFAULT_REF_FORMAT: "files" },
-  });
-  await appendFile(`${draft}/config`, STORE_CONFIG + config);
-  await rename(draft, dir);
+
+  /** A command that talks to another repository. It is repeated after a passing fault, and fails with all its output. */
+  async transfer(args: string[], { env = {}, local = false }: TransferOptions = {}): Promise<string> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        if (!local) return await this.#overNetwork(args, { ...this.env, ...env });
+        const { code, stdout, stderr } = await this.run(args, { env, timeoutMs: SILENCE_MS });
+        if (code === 0) return stdout.toString();
+        throw new Error(stdout + stderr);
+      } catch (error) {
+        const delayMs = RETRY_DELAYS_MS[attempt];
+        if (delayMs === undefined || !TRANSIENT.test(messageOf(error)))
+          throw new Error(`git ${args[0]} failed:\n${messageOf(error)}`);
+        await sleep(delayMs);
+      }
+    }
+  }
+
+  /** It is cut off when it stalls. It keeps the terminal, where ssh may ask for a passphrase. */
+  #overNetwork(args: string[], env: Record<string, string>): Promise<string> {
+    return simpleGit({
+      baseDir: this.dir ?? "/",
+      // Both come from the user or from our own code, never from an issue or an agent.
+      allowEnvironment: Object.keys(env),
+      allowConfig: Object.entries(env).flatMap(([name, key]) => (name.startsWith("GIT_CONFIG_KEY_") ? [key] : [])),
+      timeout: { block: SILENCE_MS },
+      errors: (error, { exitCode, stdOut, stdErr }) => {
+        if (error instanceof Error && exitCode < 0) return error;
+        return exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr]);
+      },
+    })
+      .env(env)
+      .raw(args);
+  }
 }

@@ -1,6 +1,5 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../../base/errors.ts";
-import { LS_TREE } from "../../base/git/git.ts";
 import { PushRefused, type Remote } from "../../base/git/remote.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { byteLength, checkSize } from "../../base/text/cut.ts";
@@ -87,13 +86,6 @@ export class MemoryBranch {
 
   async #files(paths: string[]): Promise<Record<string, string | undefined>> {
     const contents = this.tip ? await this.store.git.read(paths.map((path) => `${this.tip}:${path}`)) : [];
-    const unread = paths.filter((_, at) => !contents[at]);
-    // Git before 2.39 calls a file missing when it fails to fetch it, and a missing page would archive its entries.
-    const [lost] =
-      this.tip && unread.length > 0
-        ? await this.store.git.list([...LS_TREE, "-z", "--name-only", this.tip, "--", ...unread])
-        : [];
-    if (lost) throw new Error(`The memory's ${lost} could not be fetched.`);
     return Object.fromEntries(
       paths.map((path, at) => [path, contents[at] ? decodeFile(path, contents[at]) : undefined]),
     );

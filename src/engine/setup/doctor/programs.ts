@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { LEAST_GIT } from "../../base/git/git.ts";
 import { findProgram, probe } from "../../base/system/probe.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
@@ -9,7 +10,6 @@ import { blocker, type Finding, ok, type Repair, warning } from "./pure/finding.
 import type { NeededProgram } from "./pure/needs.ts";
 import { aptRepair, notStarted, plainVariables, type Subject } from "./subject.ts";
 
-const LEAST_GIT = "2.31";
 const DEBIAN_PACKAGES: Record<string, string> = {
   python3: "python3",
   java: "default-jre-headless",

@@ -1,6 +1,6 @@
 import { mkdir, mkdtemp, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { Git, prepareStore } from "../../base/git/git.ts";
+import { Cache } from "../../base/git/cache.ts";
 import type { Remote } from "../../base/git/remote.ts";
 import { remove, writeInside } from "../../base/system/disk.ts";
 import { Project } from "../../checkout/project.ts";
@@ -51,9 +51,8 @@ async function commitOn(project: Project, parent: string, folder: string, paths:
 /** Stands in for the repository that the project does not have yet. Its cache shares what setup builds. */
 async function emptyStart(own: Remote, scratch: string): Promise<{ remote: Remote; commit: string }> {
   const url = join(scratch, "empty.git");
-  await prepareStore(url, own.env, "");
-  const git = new Git(url, own.env);
-  const commit = await git.commitTree(await git.text(["mktree"]), [], "Nothing yet\n");
+  const git = new Cache(url, own.env, { origin: url });
+  const commit = await git.locked(async () => git.commitTree(await git.text(["mktree"]), [], "Nothing yet\n"));
   await git.text(["update-ref", "HEAD", commit]);
   await mkdir(join(own.cacheDir, "environments"), { recursive: true });
   await symlink(join(own.cacheDir, "environments"), join(scratch, "environments"));

@@ -1,10 +1,9 @@
-import { chmodSync, existsSync, rmSync, symlinkSync } from "node:fs";
+import { chmodSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Database } from "../../src/engine/base/git/database.ts";
+import { Git } from "../../src/engine/base/git/git.ts";
 import { remoteAt } from "../../src/engine/base/git/remote.ts";
 import { Project } from "../../src/engine/checkout/project.ts";
-import { FetchedStore } from "../../src/engine/ledger/fetched-store.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { storeAt } from "../../src/engine/ledger/store.ts";
 import { LocalRepository } from "../../src/engine/local/repository.ts";
@@ -42,10 +41,9 @@ test.each<[string, (dir: string) => unknown, string[], object?]>([
   edit(dir);
   const commit = await project.commit(base, dir, paths, "An idea\n");
   const store = storeAt(remote, "ledgers/7");
-  const entry = await store.commit(null, { "records/0.json": "{}" }, "Record");
+  const entry = await store.locked(() => store.commit(null, { "records/0.json": "{}" }, "Record"));
   expect(await store.push([`${entry}:${LEDGER}`, `${commit}:${BRANCH}`], project.dir)).toBeNull();
   git("fsck", "--strict", "--no-dangling");
-  expect(existsSync(join(remote.cacheDir, "ledgers"))).toBe(false);
 
   git("add", "--all");
   expect(git("rev-parse", `${BRANCH}^{tree}`, `${BRANCH}^`)).toBe(`${git("write-tree")}\n${base}`);
@@ -58,7 +56,10 @@ test("a branch that is checked out anywhere, or has moved, refuses the whole pus
   const store = storeAt(remote, "ledgers/7");
   writeFiles(dir, { a0: "changed" });
   const candidate = await project.commit(base, dir, ["a0"], "An idea\n");
-  const refspecs = [`${await store.commit(null, { x: "x" }, "Record")}:${LEDGER}`, `${candidate}:${BRANCH}`];
+  const refspecs = [
+    `${await store.locked(() => store.commit(null, { x: "x" }, "Record"))}:${LEDGER}`,
+    `${candidate}:${BRANCH}`,
+  ];
 
   git("worktree", "add", "--quiet", "-b", "loopwright/task-7", join(root, "linked"));
   expect(await store.push(refspecs, project.dir)).toMatch(/currently checked out/);
@@ -68,30 +69,36 @@ test("a branch that is checked out anywhere, or has moved, refuses the whole pus
   expect(await store.tipOf(LEDGER)).toBeNull();
 });
 
-test.each([
-  ["core.sharedRepository", "group"],
-  ["core.fsync", "all"],
-  ["receive.fsckObjects", "true"],
-  ["remote.origin.promisor", "true"],
-])("a repository with %s is written only by git's own push", (name, value) => {
-  const { git, remote } = setUp();
-  git("config", name, value);
-  expect(storeAt(remote, "ledgers/7")).toBeInstanceOf(FetchedStore);
+test("a git that cannot sync refs does not write to the person's repository", async () => {
+  const { root, git, remote, env } = setUp();
+  const script = `#!/bin/sh\n[ "$1" != --version ] || exec echo git version 2.35.8\nPATH='${env.PATH}' exec git "$@"\n`;
+  writeFiles(root, { "bin/git": script });
+  chmodSync(join(root, "bin/git"), 0o755);
+  const ledger = new Ledger({ ...remote, env: { ...env, PATH: `${root}/bin:${env.PATH}` } }, "7");
+  await expect(ledger.append({ records: [started()] })).rejects.toThrow("git 2.35.8 cannot sync");
+  expect(git("for-each-ref", "refs/heads/loopwright")).toBe("");
 });
 
-test("a reader sees what changed since it started, and survives a name with a line break and a repack", async () => {
-  const { git, remote, env, commit } = setUp();
-  const database = new Database(remote.url, env);
-  expect(await database.read(["trunk:new", "trunk:a0\ntrunk:a-b", "trunk:only/one"])).toEqual([
+test("a file's name stays a name, and one that git could not check out is refused", async () => {
+  const { git, remote } = setUp();
+  const store = storeAt(remote, "memory");
+  const names = ['"quoted"', "back\\slash", "two\nlines", "é ü"];
+  await store.locked(async () => {
+    const entry = await store.commit(null, Object.fromEntries(names.map((name) => [name, "x"])), "Record");
+    await store.push([`${entry}:${LEDGER}`]);
+    for (const path of ["a/../b", ".git/config", "a//b"])
+      await expect(async () => store.commit(null, { [path]: "x" }, "Record")).rejects.toThrow("cannot store");
+  });
+  expect(git("ls-tree", "-z", "--name-only", LEDGER).split("\0").filter(Boolean)).toEqual(names);
+});
+
+test("a name with a line break does not shift the answers for the names after it", async () => {
+  const { remote, env } = setUp();
+  expect(await new Git(remote.url, env).read(["trunk:new", "trunk:a0\ntrunk:a-b", "trunk:only/one"])).toEqual([
     null,
     null,
     Buffer.from("1"),
   ]);
-  const large = Buffer.alloc(300_000, "line\n");
-  commit({ new: large });
-  git("gc", "--quiet", "--prune=now");
-  const [fresh, old] = await database.read(["trunk:new", "trunk:only/one"]);
-  expect([fresh?.equals(large), String(old)]).toEqual([true, "1"]);
 });
 
 test("the records are found in a repository that sets core.worktree", async () => {
