@@ -1,7 +1,7 @@
 import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { byRound, makeProject, openProject, toyConfig, writeFiles } from "../support/project.ts";
+import { byRound, makeGate, makeProject, openProject, toyConfig, writeFiles } from "../support/project.ts";
 
 const COUNT_DOWN = "echo $((10 - LOOPWRIGHT_ROUND)) > value.txt";
 
@@ -64,8 +64,9 @@ test("a checked-out experiment branch is not moved under the person's feet", asy
 });
 
 test("a person's commit on the experiment branch stays, and is measured before anything is compared with it", async () => {
+  const gate = makeGate();
   const project = makeProject({
-    agent: byRound("echo 9 > value.txt", "sleep 2; echo 8 > value.txt", "echo 7 > value.txt"),
+    agent: byRound("echo 9 > value.txt", `${gate.wait}; echo 8 > value.txt`, "echo 7 > value.txt"),
   });
   await project.run(3, "--once");
   const running = project.start("resume");
@@ -73,6 +74,7 @@ test("a person's commit on the experiment branch stays, and is measured before a
   project.git("checkout", "--quiet", "--detach", "loopwright/task-local-1");
   const theirs = project.commit({ "value.txt": "5\n" });
   project.git("branch", "--force", "loopwright/task-local-1");
+  gate.open();
   await running.done;
   const task = await project.status();
   expect(task).toMatchObject({

@@ -24,6 +24,12 @@ export function writeFiles(dir: string, files: Record<string, string | Buffer>) 
   }
 }
 
+/** A shell command that waits until the test calls `open`. A sandbox needs `dir` under `read`. */
+export function makeGate() {
+  const dir = scratchDir();
+  return { dir, wait: `until [ -e ${dir}/open ]; do sleep 0.1; done`, open: () => writeFiles(dir, { open: "" }) };
+}
+
 /** A shell agent that runs one script a round. */
 export const byRound = (...scripts: string[]) =>
   `case $LOOPWRIGHT_ROUND in\n${scripts.map((script, index) => `${index + 1}) ${script}\n;;`).join("\n")}\nesac`;

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { DUMMY_MODEL_KEY, type ModelRequest, type ModelTurn } from "../rig/model-server.ts";
-import { type AgentUnderTest, agentProject, firstFailure } from "./agent-project.ts";
+import { type AgentUnderTest, agentProject, firstFailure, TRIAL_BY_RELAY } from "./agent-project.ts";
 import { agent as claude } from "./agents/claude.ts";
 
 const folder = fileURLToPath(new URL("agents/", import.meta.url));
@@ -27,7 +27,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     const trial = subject.mcp
       ? { tool: "trial_run", usage }
       : // The relay serves any program that has a shell.
-        { bash: `(echo '${JSON.stringify(TRIAL_CALL)}'; sleep 3) | "$LOOPWRIGHT_MCP"`, usage };
+        { bash: TRIAL_BY_RELAY, usage };
     const { project, server } = await agentProject(subject, [EDIT, trial, NOTE]);
     const task = await project.run(1);
 
@@ -162,8 +162,6 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     expect(write).toMatch(/read-only|denied/i);
   });
 });
-
-const TRIAL_CALL = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "trial_run", arguments: {} } };
 
 async function killAtRequest(project, server, number: number) {
   const running = project.start("run", "--goal", "Lower the loss", "--rounds", "1");

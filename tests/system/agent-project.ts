@@ -42,6 +42,15 @@ export interface Options {
   [key: string]: unknown;
 }
 
+const CALL = JSON.stringify({
+  jsonrpc: "2.0",
+  id: 1,
+  method: "tools/call",
+  params: { name: "trial_run", arguments: {} },
+});
+/** A shell command that asks for a trial run. The relay's input stays open until the answer has come. */
+export const TRIAL_BY_RELAY = `(echo '${CALL}'; until [ -s "$TMPDIR/answer" ]; do sleep 0.1; done) | "$LOOPWRIGHT_MCP" > "$TMPDIR/answer"; cat "$TMPDIR/answer"`;
+
 const keyOf = ({ key }: AgentUnderTest) => (key ? { [key]: DUMMY_MODEL_KEY } : {});
 
 /** A toy project whose agent is `subject`'s program, in the sandbox, talking to a model that follows `script`. */

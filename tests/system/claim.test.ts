@@ -36,19 +36,7 @@ test("a real gain under noise is confirmed on seeds that the search never used, 
   expect(task.claim.commit).toBe(task.head);
 });
 
-test("when only the seed changes for 30 rounds, no gain is confirmed", async () => {
-  const files = { ...NOISY, "eval.sh": noisy("$((LOOPWRIGHT_SEED / 4 + $(cat offset)))"), offset: "0" };
-  const task = await makeProject({
-    files,
-    agent: "echo $((LOOPWRIGHT_ROUND * 7919)) > offset",
-    evaluation: { ...AUTO, edit: "offset" },
-  }).run(30);
-  expect(task.verdicts).toContain("kept");
-  expect(task.claim.confirmed).toBe(false);
-  expect(task.out).toContain("No gain was confirmed");
-}, 180_000);
-
-test("nor in a script that ignores our seed, which is said after the baseline, and a target is reached only with that caveat", async () => {
+test("a script that ignores our seed is named after the baseline, and reaches a target only with that caveat", async () => {
   const files = {
     ...NOISY,
     "eval.sh": `${noisy("$(cat offset)")}# LOOPWRIGHT_SEED\n`,
@@ -163,6 +151,8 @@ test("pure noise under a mistaken noise: none gets a real interval", async () =>
     evaluation: { edit: "offset" },
   }).run(6);
   expect(task.claim, task.out).toMatchObject({ seeds: 5, confirmed: false });
+  expect(task.verdicts).toContain("kept");
+  expect(task.out).toContain("No gain was confirmed");
 });
 
 test("a claim that the hours had no room for is made when they are raised", async () => {

@@ -6,18 +6,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { takeDevices } from "../../src/engine/evaluation/devices/queue.ts";
 import { installNvidia, minorOf, uuidOf } from "../support/nvidia.ts";
 import { BUNDLE, makeProject, scratchDir, uniqueSleep } from "../support/project.ts";
+import { TRIAL_BY_RELAY } from "./agent-project.ts";
 
 type Project = ReturnType<typeof makeProject>;
 const PATIENT = { timeout: 60_000 };
 const RUN = ["run", "--goal", "Lower the loss", "--verbose", "--rounds"];
-const CALL = JSON.stringify({
-  jsonrpc: "2.0",
-  id: 1,
-  method: "tools/call",
-  params: { name: "trial_run", arguments: {} },
-});
-/** The relay's input stays open until the answer has come. */
-const TRIAL = `(echo '${CALL}'; until [ -s "$TMPDIR/answer" ]; do sleep 0.1; done) | "$LOOPWRIGHT_MCP" > "$TMPDIR/answer"; cat "$TMPDIR/answer"`;
 
 function start(project: Project, rounds = 1) {
   const job = project.start(...RUN, String(rounds));
@@ -94,7 +87,7 @@ test("an evaluation sees only the free cards that it holds, the agent none, and 
 test("waiting counts against no time-out and no budget, for a trial, its agent or the evaluation", async () => {
   const signs = scratchDir();
   const pause = (name: string) => `until [ -e ${signs}/${name} ]; do sleep 0.05; done`;
-  const command = `echo 5 > value.txt; ${pause("try")}; ${TRIAL}; ${pause("finish")}`;
+  const command = `echo 5 > value.txt; ${pause("try")}; ${TRIAL_BY_RELAY}; ${pause("finish")}`;
   const project = makeProject({
     agent: { driver: "command", command, timeout: "6s", "silence-timeout": "6s", "trial-timeout": "3s" },
     evaluation: { timeout: "3s" },
@@ -121,7 +114,7 @@ test("waiting counts against no time-out and no budget, for a trial, its agent o
 });
 
 test("an agent that is set to hold the devices sees them, and its trial does not wait for it", async () => {
-  const command = `echo "sees [$CUDA_VISIBLE_DEVICES]"; echo 5 > value.txt; ${TRIAL}`;
+  const command = `echo "sees [$CUDA_VISIBLE_DEVICES]"; echo 5 > value.txt; ${TRIAL_BY_RELAY}`;
   const agent = { driver: "command", command, "hold-devices": true };
   const project = withCards(makeProject({ agent, evaluation: { gpus: 1 } }), "one");
   const { verdicts, out } = await project.run(1, "--verbose");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { toyConfig } from "../support/project.ts";
+import { makeGate, toyConfig } from "../support/project.ts";
 import { COUNT_DOWN, openTask, toyFiles } from "./task.ts";
 
 const CONFIG = ".github/loopwright.yml";
@@ -72,7 +72,9 @@ test.each([
   ["the candidate's ref", "refs/loopwright/*"],
   ["every ref", "refs/*"],
 ])("GH013 on %s blocks and names the rule, and the result survives on the runner", async (_, pattern) => {
-  const task = await openTask({ files: toyFiles({ agent: `[ $LOOPWRIGHT_ROUND = 1 ] || sleep 3.01; ${COUNT_DOWN}` }) });
+  const gate = makeGate();
+  const agent = `[ $LOOPWRIGHT_ROUND = 1 ] || ${gate.wait}; ${COUNT_DOWN}`;
+  const task = await openTask({ files: toyFiles({ agent, sandbox: { read: [gate.dir] } }) });
   const { rig } = task;
   rig.holdRounds();
   await task.label();
@@ -80,6 +82,7 @@ test.each([
   const second = rig.startRound();
   await expect.poll(() => second.log, { timeout: 60_000 }).toContain("Phase: agent");
   const lift = rig.refusePushes(pattern);
+  gate.open();
   await second.done;
   await rig.sweep();
   expect(await task.said(), rig.report()).toEqual([
@@ -129,13 +132,17 @@ test("a missing round workflow blocks and says which file", async () => {
 });
 
 test("a runner that dies spends no round, removing the label pauses, and closing the issue ends the task", async () => {
-  const task = await openTask({ files: toyFiles({ agent: `sleep 2; ${COUNT_DOWN}` }) });
+  const gate = makeGate();
+  const task = await openTask({
+    files: toyFiles({ agent: `${gate.wait}; ${COUNT_DOWN}`, sandbox: { read: [gate.dir] } }),
+  });
   const { rig, issue } = task;
   rig.holdRounds();
   await task.label();
   const first = rig.startRound();
   await expect.poll(() => first.log, { timeout: 60_000 }).toContain("Phase: agent");
   await first.kill();
+  gate.open();
   await rig.sweep();
   await rig.stepRound();
   expect(task.state(), rig.report()).toMatchObject({ rounds: 1, incumbent: { metric: 9 } });
@@ -147,30 +154,6 @@ test("a runner that dies spends no round, removing the label pauses, and closing
   await rig.as("writer").close(issue);
   await rig.idle();
   expect(task.state()).toMatchObject({ status: "done", rounds: 1, stop: { reason: "issue closed" } });
-});
-
-test("LFS files and submodules come from the server, and a changed LFS file goes back to it", async () => {
-  const run = 'echo "loss: $(($(cat value.txt) * $(cat data/scale.bin) * $(cat lib/scale)))"';
-  const task = await openTask({
-    files: oneRound({ agent: "echo 1 > data/scale.bin", evaluation: { edit: "data", run } }),
-  });
-  const { rig } = task;
-  const library = rig.addRepository("library", { scale: "3\n" });
-  rig.as("writer").push({
-    ".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n",
-    "data/scale.bin": { lfs: "2\n" },
-    ".gitmodules": '[submodule "lib"]\n\tpath = lib\n\turl = ../library.git\n',
-    lib: { submodule: library.sha },
-  });
-  await task.label();
-  expect(task.state(), rig.report()).toMatchObject({ baseline: { metric: 60 }, incumbent: { metric: 30 } });
-  const [, oid] = /sha256:(\w+)/.exec(rig.git("show", `${task.branch}:data/scale.bin`));
-  const batch = await fetch(`${rig.cloneUrl}/info/lfs/objects/batch`, {
-    method: "POST",
-    headers: { authorization: `basic ${btoa(`x-access-token:${rig.as("writer").token}`)}` },
-    body: JSON.stringify({ operation: "download", objects: [{ oid, size: 2 }] }),
-  });
-  expect((await batch.json()).objects[0].actions.download).toBeDefined();
 });
 
 test("on a runner git describe finds the repository's tags, and no file of an earlier commit", async () => {

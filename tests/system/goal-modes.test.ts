@@ -58,26 +58,21 @@ describe.each([
   const goal = (script: ModelScript, agent = {}) =>
     agentProject(subject, script, { agent: { mode: "goal", ...agent } });
 
-  test("goes on over several turns until it is complete", async () => {
-    const { project, server } = await goal([write(7), { text: "A start" }, write(5), { text: "More" }, COMPLETE, NOTE]);
+  test("goes on over several turns until it is complete, and can use the round's tools", async () => {
+    const script = [write(7), { text: "A start" }, write(5), { tool: "trial_run" }, { text: "More" }, COMPLETE, NOTE];
+    const { project, server } = await goal(script);
     const task = await project.run(1);
     expect(task.rounds, task.out).toMatchObject(KEPT);
-    expect(server.requests).toHaveLength(6);
+    expect(server.requests).toHaveLength(7);
     expect(server.requests[0].prompt).toContain("Lower the loss");
     expect(JSON.stringify(server.requests[2].body)).toContain("fully implemented");
-    if (subject.reports === "tokens") expect(task.spent.tokens).toBe(6 * TOKENS_A_REPLY);
+    expect(server.requests[4].toolResults.at(-1)).toContain("loss: 5");
+    if (subject.reports === "tokens") expect(task.spent.tokens).toBe(7 * TOKENS_A_REPLY);
   });
 
   test("that is complete with a worse change is still discarded", async () => {
     const { project } = await goal([write(20), COMPLETE, NOTE]);
     expect((await project.run(1)).rounds).toMatchObject([{ verdict: "discarded", metric: 20 }]);
-  });
-
-  test("can use the round's tools", async () => {
-    const { project, server } = await goal([write(5), { tool: "trial_run" }, COMPLETE, NOTE]);
-    const task = await project.run(1);
-    expect(task.rounds, task.out).toMatchObject(KEPT);
-    expect(server.requests[2].toolResults.at(-1)).toContain("loss: 5");
   });
 
   const interrupted = [{ bash: "echo 5 > value.txt; echo before-the-kill" }, { hang: true }, COMPLETE, NOTE] as const;

@@ -15,13 +15,11 @@ const filesOf = (project) =>
   Object.fromEntries(committed(project).map((path) => [path, readFileSync(join(project.dir, path))]));
 
 test.each([
-  ["a tarball", process.version, process.execPath],
-  ["a git URL", process.version, process.execPath],
-  ["a tarball", "v24", tools.node24],
-  ["a git URL", "v24", tools.node24],
+  [process.version, process.execPath],
+  ["v24", tools.node24],
 ])(
-  "installed from %s on Node %s, it runs the demo and sets up a repository that works",
-  async (from, version, node) => {
+  "on Node %s a tarball and a git URL install the same files, which run the demo and set up a repository that works",
+  async (version, node) => {
     const root = scratchDir();
     const source = openProject(root, join(root, "source"));
     const prefix = join(root, "prefix");
@@ -35,9 +33,11 @@ test.each([
     mkdirSync(source.dir);
     source.git("init", "--quiet");
     source.commit(contentsOf(projectFiles("")));
-    const spec = from === "a git URL" ? `git+file://${source.dir}` : `./${await sh("npm pack --silent ./source")}`;
-    await sh(`npm install --global ${spec}`);
+    await sh(`npm install --global ./${await sh("npm pack --silent ./source")}`);
+    await sh(`npm install --global --prefix from-git git+file://${source.dir}`);
     rmSync(source.dir, { recursive: true });
+    const listing = "find . -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort";
+    expect(await sh(listing, join(root, "from-git"))).toBe(await sh(listing, prefix));
     const installed = join(prefix, "lib/node_modules/loopwright");
     expect(readdirSync(installed)).toEqual(expect.arrayContaining(["LICENSE", "loopwright.schema.json"]));
     expect(existsSync(join(installed, "node_modules"))).toBe(false);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { scratchDir, writeFiles } from "../support/project.ts";
+import { makeGate, scratchDir } from "../support/project.ts";
 import { openTask, toyFiles } from "./task.ts";
 
 const PARTS = { "parts/0": "0\n", "eval.sh": 'sleep 1; echo "loss: $((100 - $(cat parts/* | paste -sd-)))"\n' };
@@ -15,15 +15,15 @@ const statesOf = (rig, issue: number) =>
     .map((commit) => JSON.parse(rig.git("show", `${commit}:state.json`)));
 
 test("three lanes on three runners share two devices, and end in one pull request", async () => {
-  const gate = scratchDir();
-  const agent = `until [ -e ${gate}/open ]; do sleep 0.1; done; ${ADD_PART}`;
-  const files = filesFor({ agent, lanes: 3, budget: { rounds: 5 }, sandbox: { read: [gate] } });
+  const gate = makeGate();
+  const agent = `${gate.wait}; ${ADD_PART}`;
+  const files = filesFor({ agent, lanes: 3, budget: { rounds: 5 }, sandbox: { read: [gate.dir] } });
   const task = await openTask({ files, runners: 3, env: { LOOPWRIGHT_CPU_SLOTS: "2" } });
   const { rig, issue, branch } = task;
   await rig.as("writer").label(issue, "research");
   const thinking = () => rig.rounds().filter(({ log }) => log.includes(": agent")).length;
   await expect.poll(thinking, { timeout: 300_000 }).toBe(3);
-  writeFiles(gate, { open: "" });
+  gate.open();
   await rig.idle({ timeoutMs: 500_000 });
 
   expect(task.state(), rig.report()).toMatchObject({
@@ -81,13 +81,23 @@ test("lanes that share no cache combine their winners, with LFS files, a submodu
   expect(task.state(), rig.report()).toMatchObject({
     status: "done",
     tally: { kept: 3 },
+    baseline: { metric: 100 },
     incumbent: { metric: 88 },
     search: { claim: { gain: 12, confirmed: true, holdout: { gain: 30 } } },
   });
   const records = [1, 2, 3].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));
   expect(records.filter(({ combined }) => combined)).toHaveLength(2);
   expect(rig.git("diff", "--name-only", "main", branch).trim()).toBe("parts/1\nparts/2\nparts/3");
-  for (const part of [1, 2, 3]) expect(rig.git("show", `${branch}:parts/${part}`)).toContain("oid sha256:");
+  const objects = [1, 2, 3].map((part) => ({
+    oid: /oid sha256:(\w+)/.exec(rig.git("show", `${branch}:parts/${part}`))[1],
+    size: 2,
+  }));
+  const batch = await fetch(`${rig.cloneUrl}/info/lfs/objects/batch`, {
+    method: "POST",
+    headers: { authorization: `basic ${btoa(`x-access-token:${rig.as("writer").token}`)}` },
+    body: JSON.stringify({ operation: "download", objects }),
+  });
+  expect((await batch.json()).objects).toMatchObject(Array(3).fill({ actions: { download: expect.anything() } }));
 });
 
 test("two tasks under a cap of one take turns, and the one that waits needs no sweep", async () => {

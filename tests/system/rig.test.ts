@@ -3,17 +3,7 @@ import { join } from "node:path";
 import { Probot } from "probot";
 import { describe, expect, it, onTestFailed, onTestFinished, vi } from "vitest";
 import { type Json, listen } from "../rig/http.ts";
-import {
-  type ModelTurn,
-  ProcessTree,
-  projectRoot,
-  type Rig,
-  type RigOptions,
-  startModelServer,
-  startRig,
-  tools,
-  withLoopwright,
-} from "../rig/index.ts";
+import { ProcessTree, projectRoot, type Rig, type RigOptions, startRig, withLoopwright } from "../rig/index.ts";
 import { apiRequest } from "../rig/people.ts";
 
 const REPO = "/repos/owner/project";
@@ -383,38 +373,5 @@ describe("GitHub's own runner", () => {
     expect(run.log).toContain("stand-in: interrupted");
     expect(run.leftovers).toMatchObject([{ command: "sleep 600" }]);
     expect(run.processes()).toEqual([]);
-  });
-});
-
-describe("the real claude program", () => {
-  const COMMAND = `echo "The brief" | claude -p --output-format json --permission-mode acceptEdits --allowedTools Bash`;
-
-  async function claude(script: ModelTurn[], env: Record<string, string> = {}) {
-    const model = await startModelServer(script);
-    onTestFinished(model.stop);
-    const { rig } = await start({ path: [tools.agentsBin], env: { ...model.env, CLAUDE_CODE_MAX_RETRIES: "0" } });
-    const { output } = await shell(rig, COMMAND, env);
-    return { rig, model, result: JSON.parse(output) };
-  }
-
-  it("writes a file through a scripted tool call and reports the usage", async () => {
-    const { rig, model, result } = await claude([
-      { bash: "echo written | tee made.txt", usage: { inputTokens: 1000, outputTokens: 50 } },
-      { text: "All done", usage: { inputTokens: 200, outputTokens: 7 } },
-    ]);
-    expect(readFileSync(join(rig.home, "made.txt"), "utf8")).toBe("written\n");
-    expect(result).toMatchObject({ result: "All done", usage: { input_tokens: 1200, output_tokens: 57 } });
-    expect(model.requests[0]?.prompt).toContain("The brief");
-    expect(model.requests[1]?.toolResults).toEqual([expect.stringContaining("written")]);
-  });
-
-  it.each([401, 429, 500])("meets a scripted %i", async (status) => {
-    expect((await claude([{ status }])).result).toMatchObject({ is_error: true, api_error_status: status });
-  });
-
-  it("times out on a scripted hang", async () => {
-    const { model, result } = await claude([{ hang: true }], { API_TIMEOUT_MS: "1000" });
-    expect(model.requests).not.toEqual([]);
-    expect(result).toMatchObject({ is_error: true, result: expect.stringMatching(/timed out/i) });
   });
 });

@@ -1,7 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
 import { issuesToSweep } from "../../src/app/poll.ts";
+import { GIT_ENV } from "../rig/github/repository.ts";
 import { AT, started, stateOf } from "../support/records.ts";
 import { openTask } from "./task.ts";
 
@@ -37,16 +39,23 @@ test("300 finished tasks cost no request of their own, and a task that changed l
     await writer.openIssue({ title: "C", labels: ["research"] }),
   ];
   await writer.close(closed);
+  const commits: string[] = [];
   const plant = (task: number, type?: string) => {
     const state = stateOf(
       started({}, { task: String(task), issue: task }),
       ...(type ? [{ type, at: AT, reason: "So" }] : []),
     );
-    writer.push({ "state.json": JSON.stringify(state) }, { branch: `loopwright/ledger/${task}` });
+    commits.push(
+      `commit refs/heads/loopwright/ledger/${task}`,
+      "committer writer <writer@example.invalid> 0 +0000\ndata 0",
+      `M 100644 inline state.json\ndata <<END\n${JSON.stringify(state)}\nEND\n`,
+    );
   };
   for (const task of [resting, closed, relabelled]) plant(task, "paused");
   for (let task = 100; task < 400; task++) plant(task, "finished");
   plant(50);
+  const cwd = rig.git("rev-parse", "--absolute-git-dir");
+  execFileSync("git", ["fast-import", "--quiet"], { cwd, env: GIT_ENV, input: commits.join("\n") });
   writer.push({ "state.json": "damaged" }, { branch: "loopwright/ledger/60" });
 
   const site = siteOf({ ...rig.jobEnv, GITHUB_SERVER_URL: rig.url }, join(rig.dir, "cold-cache"));
