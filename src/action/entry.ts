@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import * as core from "@actions/core";
 import { dreamOnGitHub } from "../app/dream.ts";
 import { Repository, siteOf } from "../app/github/repository.ts";
-import { issuesToSweep } from "../app/poll.ts";
+import { issuesToPoll } from "../app/poll.ts";
 import { reconcile } from "../app/reconcile.ts";
 import { workLeases } from "../app/round-job.ts";
 import { InputError, messageOf } from "../engine/base/errors.ts";
@@ -55,7 +55,7 @@ export async function runAction(env: Environment, signal: AbortSignal): Promise<
 
 async function sweepJob(repository: Repository): Promise<void> {
   const failures: string[] = [];
-  for (const issue of await issuesToSweep(repository)) {
+  for (const issue of await issuesToPoll(repository)) {
     await reconcile(repository, issue).catch((error: unknown) => failures.push(`Task ${issue}: ${messageOf(error)}`));
   }
   if (failures.length > 0) throw new Error(failures.join("\n"));

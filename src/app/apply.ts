@@ -44,7 +44,7 @@ export class Applier {
   async apply(effects: Effect[]): Promise<boolean> {
     for (const effect of effects) {
       if (this.#unrecorded && effect.kind !== "show") continue;
-      // What stopped one would stop the rest, and each try counts against the rate limit.
+      // After an error, further check runs would fail too, and each try counts against the rate limit.
       if (effect.kind === "post-check" && this.#errors.length > 0) continue;
       try {
         await this.#apply(effect);
@@ -80,7 +80,7 @@ export class Applier {
       case "wake":
         return this.wake(effect.issue);
       case "wait":
-        // The sweep comes back to it.
+        // The next poll looks at the task again.
         return;
       case "acknowledge":
         return publisher.acknowledge(
@@ -115,7 +115,7 @@ export class Applier {
     const records = decided.map((record) =>
       record.type === "commanded" ? { ...record, ...this.#outcomes.get(record.key) } : record,
     );
-    // Receipts come last, since the decision names things by their place in the ledger.
+    // Receipts are appended last, since the decision refers to its records by their position in the ledger.
     if (!(await this.ledger.append({ records: [...records, ...publisher.receipts] }))) throw new Outdated();
     publisher.receipts = [];
     if (records.some(({ type }) => type === "turn-taken")) publisher.turn = this.ledger.state.publishing.turn;

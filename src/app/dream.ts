@@ -42,7 +42,7 @@ export async function dreamOnGitHub(
   return dreamt.report;
 }
 
-/** A page that only a person can mend stops every dream, and nobody reads the hosted app's log. */
+/** Publishes the error, since a damaged page stops every dream until a person corrects it, and nobody reads the app's log. */
 async function reportFailure(repository: Repository, { tip }: MemoryBranch, error: unknown): Promise<never> {
   if (error instanceof InputError && tip)
     await publishReport(repository, tip, renderFailure(new Date().toISOString(), error.message), null);
@@ -79,7 +79,7 @@ export class DreamTimer {
     try {
       await this.#catchUp(repository, at);
     } catch (error) {
-      // Trying again at every sweep would not mend it.
+      // Only a person can correct an InputError, so the next try is in the next night.
       if (error instanceof InputError) this.#settled.set(name, nightOf(at));
       throw error;
     }

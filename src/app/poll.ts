@@ -22,7 +22,7 @@ const threadsOf = ({ id, pull }: TaskOutline): number[] => [Number(id), ...(pull
  * The issues that may need something. The ledgers name the tasks, so one is found whatever became of its label or its
  * issue. A task that is at rest costs no request of its own.
  */
-export async function issuesToSweep(repository: Repository, nowMs = Date.now()): Promise<number[]> {
+export async function issuesToPoll(repository: Repository, nowMs = Date.now()): Promise<number[]> {
   const { octokit, name } = repository;
   const since = new Date(nowMs - LABEL_LIFE_MS).toISOString();
   const recent: Thread[] = await octokit.paginate(octokit.rest.issues.listForRepo, {
@@ -37,7 +37,7 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
   const due: number[] = [];
   const stopped: TaskOutline[] = [];
   for (const { task, writtenMs, state } of tasks) {
-    // For a day after anything happened, since its last report or somebody's last word may have been missed.
+    // A task is polled for a day after any activity, in case its last report or a last comment was missed.
     const activeMs = Math.max(
       writtenMs,
       ...(state ? threadsOf(state) : []).map((number) => updatedMs.get(number) ?? 0),
@@ -69,7 +69,7 @@ export async function issuesToSweep(repository: Repository, nowMs = Date.now()):
 /** Of paused and blocked tasks, all but those that are seen to be open and without their label. */
 async function mayHaveChanged({ octokit, name }: Repository, tasks: TaskOutline[]): Promise<number[]> {
   const open = new Map<number, Thread>();
-  // Past one page a task, it is cheaper to look at the tasks.
+  // At most one page is read per task, since more would cost more requests than looking at each task.
   for (let page = 1; page <= tasks.length && open.size === (page - 1) * 100; page++) {
     const { data } = await octokit.rest.issues.listForRepo({ ...name, state: "open", per_page: 100, page });
     for (const thread of data) open.set(thread.number, thread);

@@ -14,7 +14,7 @@ import { react } from "./github/conversation.ts";
 import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
 import type { Repository } from "./github/repository.ts";
 
-/** A request may wait out a rate limit for five minutes, and must still land within the turn. */
+/** Nothing is created later than this in a turn, since a request may wait five minutes for a rate limit. */
 const CREATING_MS = TURN_MS * 0.3;
 /** Allows for a runner's clock being ahead of GitHub's. */
 const LOOK_BACK_MS = 3_600_000;
@@ -25,7 +25,7 @@ const lookBack = (at: string): string => new Date(Date.parse(at) - LOOK_BACK_MS)
 export class Publisher {
   /** What GitHub has handed back, to be recorded with the next push. */
   receipts: LedgerRecord[] = [];
-  /** Ours, if this decision took it. */
+  /** The turn to create things on GitHub, if this decision took it. */
   turn: Publishing["turn"] = null;
   #pullRefusal: string | null = null;
   /** GitHub neither gave nor refused the pull request, so it may exist. */
@@ -104,13 +104,13 @@ export class Publisher {
     if (comment) await updateComment(repository, comment, "status", text);
     const id =
       comment?.id ?? (this.#mayCreate() ? await createComment(repository, thread.issue, "status", text) : null);
-    // While the comment is unrecorded the task owes a creation, so the next try at the pull request gets a turn too.
+    // The comment stays unrecorded while the pull request is in doubt, so that the next decision takes a turn and retries.
     const withheld = known === null && this.#pullInDoubt;
     if (id !== known && !withheld) this.receipts.push({ type: "status-posted", at: now(), comment: id });
     if (this.pull) await ensurePullBody(repository, this.pull, await this.#pullBody(task));
   }
 
-  /** Shows a block that the remote would not let us record. There can be no turn then, since that takes a push. */
+  /** Shows a block that could not be pushed. It works without a turn, since taking one needs a push too. */
   async showUnrecorded(obstacle: Obstacle): Promise<void> {
     const { repository, ledger } = this;
     const at = now();

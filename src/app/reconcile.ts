@@ -12,14 +12,14 @@ const MAX_DECISIONS = 12;
 export interface ReconcileOptions {
   ledger?: Ledger;
   dispatch?: Dispatch;
-  /** A round job that is over, though its run is still listed as going, since we are part of that run. */
+  /** A round job that has ended. GitHub still lists its run as active, because this job belongs to the same run. */
   deadJob?: { runId: number; lease: string };
   /** Another task made room for this one. It wakes none in turn, so that two cannot go on waking each other. */
   woken?: boolean;
 }
 
 /**
- * Looks at one issue and does whatever is due. Events, the end of a round and the sweep all come here. False if the
+ * Looks at one issue and does whatever is due. Events, the end of a round and the poll all come here. False if the
  * issue has no task.
  */
 export async function reconcile(

@@ -39,7 +39,7 @@ export async function workLeases<Done extends Ended>(
     // A cancelled job has seconds left, and the job that follows it takes the task up again.
     if (done.kind === "duplicate" || job.signal.aborted) return;
     const repository = job.open();
-    // After a baseline, another bare run or a win that waits, the machine is warm, and what follows must be compared on it.
+    // After work that is not a round, the next lease stays here, so that its result is compared on the same machine.
     const staysHere = isBareRun(done) && job.hasTime();
     const dispatch: Dispatch = async (state, next) =>
       staysHere && leases.at(-1) === lease ? void leases.push(next) : dispatchRound(repository, state, next);

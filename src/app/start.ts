@@ -27,11 +27,11 @@ export async function startIfLabelled(repository: Repository, ledger: Ledger, is
   const label = base && (await labelAt(ledger.git, base.sha));
   if (!base || !label || !hasLabel(issue, label)) return;
   const labelling = await lastLabelling(repository, issue.number, label);
-  // A label from before Loopwright was installed is no order to spend money.
+  // An old label may date from before Loopwright was installed, so it starts nothing.
   if (!labelling || Date.now() - Date.parse(labelling.at) > LABEL_LIFE_MS) return;
 
   const thread = { issue: issue.number, bot: null };
-  // Nor is the label of a task that is over, and whose branches somebody has tidied away.
+  // A status comment shows that this labelling already had a task, whose branches have since been deleted.
   if (await findComment(repository, thread, "status", labelling.at)) return;
   const again = `remove the ${label} label and add it again`;
   if (!labelling.byWriter) {

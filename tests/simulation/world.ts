@@ -1,4 +1,4 @@
-import { issuesToSweep } from "../../src/app/poll.ts";
+import { issuesToPoll } from "../../src/app/poll.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { STATE_FILE } from "../../src/engine/ledger/layout.ts";
 import { branchRef, ledgerBranch } from "../../src/engine/records/refs.ts";
@@ -138,7 +138,7 @@ export class World {
     const actor = this.#controller("sweep");
     await actor.run(async () => {
       const repository = actor.open();
-      for (const issue of await issuesToSweep(repository)) await reconcile(repository, issue);
+      for (const issue of await issuesToPoll(repository)) await reconcile(repository, issue);
     });
   }
 

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Repository, siteOf } from "../../src/app/github/repository.ts";
-import { issuesToSweep } from "../../src/app/poll.ts";
+import { issuesToPoll } from "../../src/app/poll.ts";
 import { GIT_ENV } from "../rig/github/repository.ts";
 import { AT, started, stateOf } from "../support/records.ts";
 import { openTask } from "./task.ts";
@@ -61,7 +61,7 @@ test("300 finished tasks cost no request of their own, and a task that changed l
   const site = siteOf({ ...rig.jobEnv, GITHUB_SERVER_URL: rig.url }, join(rig.dir, "cold-cache"));
   const sweep = async () => {
     const before = rig.requests.length;
-    const found = await issuesToSweep(
+    const found = await issuesToPoll(
       new Repository(site, rig.repository, rig.jobToken(), null),
       Date.now() + 7 * 86_400_000,
     );

@@ -53,7 +53,7 @@ export async function createCheck(
   return urlOf(repository, data);
 }
 
-/** The last resort of a job whose every push is refused. */
+/** Reports through a check run that every push was refused, since the job cannot record that in the ledger. */
 export async function postRefusal(
   { octokit, name }: Repository,
   task: TaskState,

@@ -5,7 +5,7 @@ import { messageOf } from "../../engine/base/errors.ts";
 
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;
-/** Past this the sweep takes over, rather than a runner standing idle. */
+/** A longer rate limit is left to the next poll, so that no runner stands idle. */
 export const MOST_LIMIT_WAIT_MS = 5 * 60_000;
 export const REQUEST_TIMEOUT_MS = 60_000;
 
@@ -24,7 +24,7 @@ export const isRefusal = (error: unknown): boolean =>
 /** GitHub's own words, without the link to its documentation. */
 export const refusalText = (error: unknown): string => messageOf(error).replace(/ - https?:\S+$/, "");
 
-/** Null if GitHub says that the thing does not exist. Any other failure stays one, so it is never read as "nothing there". */
+/** Null if GitHub says that the thing does not exist. Any other failure is thrown. */
 export async function unlessMissing<Value>(request: Promise<Value>): Promise<Value | null> {
   try {
     return await request;
@@ -73,7 +73,7 @@ export async function sendPatiently<Reply>(
   readPatienceMs: number,
   send: () => Promise<Reply>,
 ): Promise<Reply> {
-  // A second job for one lease leaves at once, so a dispatch may be repeated too.
+  // A dispatch is safe to repeat, since a second job for the same lease exits at once.
   const repeatable = method !== "POST" || /\/(dispatches|graphql)$/.test(url);
   const delaysMs = repeatable ? [...SERVER_ERROR_DELAYS_MS] : [];
   const patienceMs = method === "GET" ? readPatienceMs : MOST_LIMIT_WAIT_MS;

@@ -42,7 +42,7 @@ interface Reading {
   whole: boolean;
   /** For the cursor. */
   count: number;
-  /** Whether an earlier reading held it as it is, which spares asking about a stranger again. */
+  /** Whether an earlier reading saw it unchanged. That saves asking again whether its author has write access. */
   seen(item: Item): boolean;
 }
 
@@ -110,7 +110,7 @@ async function readReviews({ octokit, name }: Repository, task: TaskState, { num
     reviews.reduce((sum, { id, body, submitted_at: at }) => sum + (at && id <= last ? (body ? 2 : 1) : 0), 0);
   const { id: last = 0, count = 0 } = task.cursors.review ?? {};
   const addsUp = countUpTo(last) === count;
-  // A review cannot be deleted, but one that is dismissed no longer speaks.
+  // A review cannot be deleted, so a dismissed one counts as emptied.
   const items = reviews.flatMap(({ id, user, body, state, submitted_at: at, html_url: url }) =>
     at ? [{ id, user, body: state === "DISMISSED" ? "" : (body ?? ""), at: isoTime(at), url }] : [],
   );
@@ -213,7 +213,7 @@ function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments 
   };
 }
 
-/** A second reaction of the same kind changes nothing. A review's own text can take none. */
+/** Safe to repeat, since GitHub ignores a second reaction of one kind. A review's own text cannot get a reaction. */
 export async function react({ octokit, name: repo }: Repository, source: string, ok: boolean): Promise<void> {
   const [name, id] = partsOf(source);
   const reaction = { ...repo, comment_id: id, content: ok ? ("+1" as const) : ("confused" as const) };

@@ -53,7 +53,7 @@ export async function runStatuses({ octokit, name }: Repository, task: TaskState
   const statuses: Record<string, RunStatus> = {};
   for (const { id, claim } of task.leases) {
     const runId = claim?.runId;
-    // Before it has claimed its lease, a run is known only by its name.
+    // Until a job has taken its lease, its run can be found only by its title.
     const ours = listed.filter((run) =>
       runId ? run.id === runId : run.display_title.endsWith(`task ${task.id}, lease ${id}`),
     );

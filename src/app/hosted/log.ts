@@ -22,6 +22,6 @@ export function logOutcome(log: Logger, { key: task, failure, ...details }: Outc
     const { error, retryInMs } = failure;
     const level = retryInMs === null ? "error" : "warn";
     log[level]({ task, ...details, error: messageOf(error), retryInMs }, "Work failed");
-    // A sweep that finds nothing would fill the log.
+    // Work that a poll asked for is not logged, since it would fill the log.
   } else if (details.deliveries.length > 0 || details.attempt > 1) log.info({ task, ...details }, "Work done");
 }

@@ -47,7 +47,7 @@ function page(response: ServerResponse, status: number, body: string): Promise<v
 /** GitHub's app-manifest flow. Returns the address where the new app is installed, or null if `signal` came first. */
 export async function register(registration: Registration, signal: AbortSignal): Promise<string | null> {
   const { site, name, org, webhookUrl, port } = registration;
-  // Only whoever reads our terminal knows it, so no other page can have us save an app of its choosing.
+  // This secret is shown only in the terminal, so no other web page can make us save an app of its choosing.
   const state = randomBytes(24).toString("hex");
   const server = createServer();
   const origin = await listen(server, "127.0.0.1", port);

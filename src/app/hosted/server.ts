@@ -9,14 +9,14 @@ import { type Hosting, loopwrightApp, openRepository, wake } from "../app.ts";
 import { DreamTimer } from "../dream.ts";
 import { createClient, REQUEST_TIMEOUT_MS } from "../github/client.ts";
 import type { Site } from "../github/repository.ts";
-import { issuesToSweep } from "../poll.ts";
+import { issuesToPoll } from "../poll.ts";
 import { createLog, logOutcome } from "./log.ts";
 import { missingFrom } from "./manifest.ts";
 import { TaskQueue } from "./task-queue.ts";
 import { readWebhook, WEBHOOK_PATH } from "./webhook.ts";
 
 export const HEALTH_PATH = "/health";
-const SWEEP_INTERVAL_MS = 5 * 60_000;
+const POLL_INTERVAL_MS = 5 * 60_000;
 /** Within the 30 seconds that Kubernetes and most hosts allow. */
 const GRACE_MS = 25_000;
 /** The queue waits out a longer rate limit, where that holds nobody else up. */
@@ -33,7 +33,7 @@ export interface ServerOptions {
   concurrency: number;
 }
 
-/** App mode: serves signed webhooks and sweeps on a timer, until `signal` aborts. False if work had to be left running. */
+/** App mode: serves signed webhooks and polls on a timer, until `signal` aborts. False if work had to be left running. */
 export async function serve(options: ServerOptions, signal: AbortSignal): Promise<boolean> {
   const log = createLog([options.privateKey, options.webhookSecret]);
   const probot = await createProbot(options, log);
@@ -48,14 +48,14 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
 
   const webhooks = { accepted: 0, refused: 0, lastAt: null as string | null };
   const dreams = new DreamTimer();
-  let lastSweepAt: string | null = null;
+  let lastPollAt: string | null = null;
 
   async function answer(request: IncomingMessage): Promise<[status: number, body: object]> {
     const path = request.url?.replace(/\/?(\?.*)?$/, "");
     if (signal.aborted) return [503, { status: "stopping" }];
     if (path === HEALTH_PATH) {
       const app = { version: manifest.version, app: hosting.bot, uptimeSeconds: Math.round(process.uptime()) };
-      return [200, { status: "ok", ...app, lastSweepAt, webhooks, work: queue.facts }];
+      return [200, { status: "ok", ...app, lastSweepAt: lastPollAt, webhooks, work: queue.facts }];
     }
     if (path !== WEBHOOK_PATH) return [404, { error: `Webhooks go to ${WEBHOOK_PATH}.` }];
 
@@ -85,10 +85,10 @@ export async function serve(options: ServerOptions, signal: AbortSignal): Promis
 
   while (!signal.aborted) {
     queue.add("#sweep", async () => {
-      log.info({ installations: await sweepInstallations(probot, hosting, dreams) }, "Sweeping");
-      lastSweepAt = new Date().toISOString();
+      log.info({ installations: await pollInstallations(probot, hosting, dreams) }, "Sweeping");
+      lastPollAt = new Date().toISOString();
     });
-    await sleep(SWEEP_INTERVAL_MS, undefined, { signal }).catch(() => {});
+    await sleep(POLL_INTERVAL_MS, undefined, { signal }).catch(() => {});
   }
 
   server.close();
@@ -134,7 +134,7 @@ async function signIn(probot: Probot, site: Site, log: Logger): Promise<string> 
 }
 
 /** Each installation and each repository is work of its own, so one that fails or stalls holds up no other. */
-async function sweepInstallations(probot: Probot, hosting: Hosting, dreams: DreamTimer): Promise<number> {
+async function pollInstallations(probot: Probot, hosting: Hosting, dreams: DreamTimer): Promise<number> {
   const app = await probot.auth();
   const all = await app.paginate(app.rest.apps.listInstallations, { per_page: 100 });
   const active = all.filter((installation) => !installation.suspended_at);
@@ -147,7 +147,7 @@ async function sweepInstallations(probot: Probot, hosting: Hosting, dreams: Drea
       for (const { full_name: name, archived, has_issues: hasIssues } of repositories) {
         if (archived || hasIssues === false) continue;
         await hosting.schedule(`${name}#sweep`, async () => {
-          for (const issue of await issuesToSweep(await openRepository(hosting, octokit, name)))
+          for (const issue of await issuesToPoll(await openRepository(hosting, octokit, name)))
             await wake(hosting, octokit, name, issue);
         });
         if (dreams.isDue(name))

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { isRefusal, limitWaitMs } from "../github/client.ts";
 
 const PER_REPOSITORY = 2;
-/** After these the sweep takes over. */
+/** After these retries, the work is left to the next poll. */
 const RETRY_DELAYS_MS = [2000, 10_000, 30_000, 120_000];
 const LONGEST_LIMIT_MS = 3_600_000;
 const DELIVERIES_KEPT = 20;
@@ -10,7 +10,7 @@ const DELIVERIES_KEPT = 20;
 interface Entry {
   key: string;
   work: () => Promise<void>;
-  /** The webhooks that asked for it. None for the sweep's. */
+  /** The webhooks that asked for it. None for the poll's. */
   deliveries: string[];
   attempt: number;
   notBeforeMs: number;
@@ -21,7 +21,7 @@ export interface Outcome {
   deliveries: string[];
   attempt: number;
   ms: number;
-  /** `retryInMs` is null when the work is left to the sweep. */
+  /** `retryInMs` is null when the work is left to the poll. */
   failure: { error: unknown; retryInMs: number | null } | null;
 }
 
@@ -48,7 +48,7 @@ export class TaskQueue {
     private readonly report: (outcome: Outcome) => void,
   ) {}
 
-  /** Work that `handle` adds, and what that adds in turn, is put down to `deliveries` and goes before the sweep's. */
+  /** Work that `handle` adds, and what that adds in turn, is put down to `deliveries` and goes before the poll's. */
   because<Result>(deliveries: string[], handle: () => Result): Result {
     return this.#cause.run(deliveries, handle);
   }
@@ -73,7 +73,7 @@ export class TaskQueue {
     };
   }
 
-  /** Finishes what runs and what webhooks asked for. The rest is left to the next start's sweep. */
+  /** Finishes what runs and what webhooks asked for. The rest is left to the next start's poll. */
   close(): Promise<void> {
     return new Promise((resolve) => {
       this.#closed = resolve;
@@ -106,15 +106,15 @@ export class TaskQueue {
 
   #next(nowMs: number): Entry | undefined {
     const busy = [...this.#running.keys()].map(repositoryOf);
-    let ofSweep: Entry | undefined;
+    let ofPoll: Entry | undefined;
     for (const entry of this.#waiting.values()) {
       const repository = repositoryOf(entry.key);
       if (this.#running.has(entry.key) || this.#dueMs(entry) > nowMs) continue;
       if (busy.filter((other) => other === repository).length >= PER_REPOSITORY) continue;
       if (entry.deliveries.length > 0) return entry;
-      ofSweep ??= entry;
+      ofPoll ??= entry;
     }
-    return this.#closed ? undefined : ofSweep;
+    return this.#closed ? undefined : ofPoll;
   }
 
   async #run(entry: Entry): Promise<void> {

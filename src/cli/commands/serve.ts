@@ -29,7 +29,7 @@ export async function serve(given: Environment, options: ServeOptions, signal: A
   if (options.register !== undefined) return registerApp(given, options, webhookUrlOf(options.register), file, signal);
   if (options.org) throw new InputError("--org is for --register. Add that, or leave --org out.");
 
-  // An app that the environment names never gets another app's key or address.
+  // If APP_ID is set, the saved credentials are ignored, since they may belong to another app.
   const saved = options.credentials || (!given.APP_ID && existsSync(file)) ? readCredentials(file) : null;
   const env = saved ? { ...given, GITHUB_SERVER_URL: saved.serverUrl, GITHUB_API_URL: saved.apiUrl } : given;
   const appId = saved?.appId ?? env.APP_ID;
@@ -92,7 +92,7 @@ async function registerApp(
   return EXIT.ok;
 }
 
-/** An address without a path gets ours. One with a path is left to the proxy that serves it. */
+/** An address without a path gets WEBHOOK_PATH. One with a path is kept, since a proxy may serve it. */
 function webhookUrlOf(text: string): string {
   const url = /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : null;
   if (!url)

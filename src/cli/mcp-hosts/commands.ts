@@ -3,14 +3,12 @@ import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
 import { findProgram } from "../../engine/base/system/probe.ts";
-import type { Environment } from "../../engine/base/system/process.ts";
-import { run } from "../../engine/base/system/process.ts";
-import { type Entry, entrySchema, type Place, type Store } from "./store.ts";
+import { type Environment, run } from "../../engine/base/system/process.ts";
+import { type Entry, entrySchema, type Place, type Store, tableSchema } from "./store.ts";
 
 // These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.
 
 const TIMEOUT_MS = 30_000;
-const tableSchema = z.record(z.string(), entrySchema);
 /** All that `mcp add` can express. */
 const plainSchema = z.strictObject({ command: z.string(), args: z.array(z.string()).default([]) });
 const withVariablesSchema = plainSchema.extend({ env: z.record(z.string(), z.string()).default({}) });

@@ -2,11 +2,34 @@ import { realpathSync } from "node:fs";
 import { isDeepStrictEqual as same } from "node:util";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
-import { MCP_HOSTS, type McpHost, STORE_BY_HOST } from "./hosts.ts";
-import { Receipts } from "./receipts.ts";
-import type { Entry, Place, Server, Store } from "./store.ts";
+import { codexStore, kunlunStore } from "./commands.ts";
+import { settingsFile } from "./settings-file.ts";
+import { type Entry, type Place, Receipts, type Server, type Store } from "./store.ts";
 
-export { MCP_HOSTS, type McpHost };
+export const MCP_HOSTS = ["claude", "codex", "gemini", "opencode", "cursor", "kunlun"] as const;
+export type McpHost = (typeof MCP_HOSTS)[number];
+
+const common = { section: "mcpServers", entryFor: ({ command, args }: Server) => ({ command, args }) };
+
+export const STORE_BY_HOST: Record<McpHost, (place: Place) => Store> = {
+  claude: ({ projectDir }) =>
+    settingsFile(projectDir, { ...common, files: [".mcp.json"], nextStep: "Approve it when claude next starts here." }),
+  codex: codexStore,
+  gemini: ({ projectDir }) =>
+    settingsFile(projectDir, {
+      ...common,
+      files: [".gemini/settings.json"],
+      nextStep: "Gemini uses it once you trust this folder.",
+    }),
+  opencode: ({ projectDir }) =>
+    settingsFile(projectDir, {
+      files: ["opencode.jsonc", "opencode.json"],
+      section: "mcp",
+      entryFor: ({ command, args }) => ({ type: "local", command: [command, ...args] }),
+    }),
+  cursor: ({ projectDir }) => settingsFile(projectDir, { ...common, files: [".cursor/mcp.json"] }),
+  kunlun: kunlunStore,
+};
 
 interface Target extends Place {
   host: string;
@@ -45,7 +68,7 @@ export async function installMcp(request: Target & { replace: boolean; server: S
     throw new InputError(`${taken}, and it serves ${receipt.projectDir}. ${choices}`);
   }
 
-  // The receipt comes first, so that the old entry outlives a kill.
+  // The receipt is saved first, so that the replaced entry can be restored if this process is killed.
   receipts.set(name, { projectDir, ours, replaced: foreign ? current : receipt?.replaced });
   await change(store, name, { from: current, to: ours }, () => receipts.set(name, receipt));
   const replacing = foreign && "Uninstalling puts back the entry that it replaced.";

@@ -1,20 +1,10 @@
-import {
-  existsSync,
-  mkdirSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { applyEdits, modify, type ParseError, parse } from "jsonc-parser";
-import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
-import { type Entry, entrySchema, type Store } from "./store.ts";
-
-const tableSchema = z.record(z.string(), entrySchema);
+import { replaceFile } from "../../engine/base/system/disk.ts";
+import { lineAt } from "../../engine/base/text/cut.ts";
+import { type Entry, type Store, tableSchema } from "./store.ts";
 
 interface Layout extends Pick<Store, "entryFor" | "nextStep"> {
   /** From the project's folder. The first that exists is used, or else the last is made. */
@@ -33,8 +23,9 @@ export function settingsFile(projectDir: string, { files, section, ...layout }: 
     const errors: ParseError[] = [];
     const settings = tableSchema.safeParse(parse(text, errors, { allowTrailingComma: true })).data;
     if (errors[0]) {
-      const line = text.slice(0, errors[0].offset).split("\n").length;
-      throw new InputError(`${where}:${line}: this is not valid JSON. Correct it, then try again.`);
+      throw new InputError(
+        `${where}:${lineAt(text, errors[0].offset)}: this is not valid JSON. Correct it, then try again.`,
+      );
     }
     const servers = settings && tableSchema.safeParse(section in settings ? settings[section] : {}).data;
     if (!servers) throw new InputError(`${where}: ${section} is not a table of servers. Correct it, then try again.`);
@@ -63,13 +54,4 @@ export function settingsFile(projectDir: string, { files, section, ...layout }: 
       else replaceFile(file, text);
     },
   };
-}
-
-/** In one step, keeping the file's rights and any link to it. */
-function replaceFile(file: string, text: string): void {
-  const target = existsSync(file) ? realpathSync(file) : file;
-  const draft = `${target}.loopwright`;
-  mkdirSync(dirname(target), { recursive: true });
-  writeFileSync(draft, text, { mode: statSync(target, { throwIfNoEntry: false })?.mode ?? 0o666 });
-  renameSync(draft, target);
 }

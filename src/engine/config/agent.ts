@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { DRIVERS, type DriverName } from "./drivers.ts";
-import { command, duration, list, NAMES_FIX, names, oneOf, path, text, variable, whole } from "./fields.ts";
+import { choice, command, duration, flag, list, NAMES_FIX, names, path, text, variable, whole } from "./fields.ts";
 import { tuneSchema } from "./tune-space.ts";
 
 const MODES = ["headless", "goal", "goal-pro"] as const;
@@ -16,8 +16,7 @@ const price = z.number("Write dollars for a million tokens.").nonnegative("Write
 
 /** What any agent has, whatever its job. */
 const program = {
-  driver: z
-    .enum(DRIVERS, oneOf(DRIVERS))
+  driver: choice(DRIVERS)
     .default("auto")
     .describe(
       "The agent's program. `auto` takes `command` or `tune` if that key is set, and otherwise an installed one",
@@ -66,16 +65,14 @@ export const agentSchema = z
   .strictObject({
     ...program,
     tune: tuneSchema.optional().describe("For the `tune` driver: what to search"),
-    mode: z
-      .enum(MODES, oneOf(MODES))
+    mode: choice(MODES)
       .default("headless")
       .describe("When a round's work is complete: after one turn, when the host says so, or when a verifier agrees"),
     "turn-timeout": duration.optional().describe("In a goal mode, when a turn is told to wrap up"),
     "token-budget": whole(1).optional().describe("The most tokens for one job of the agent"),
     trials: whole(0).default(3).describe("The most trial runs in a round"),
     "trial-timeout": duration.default("2m").describe("For each trial run"),
-    "hold-devices": z
-      .boolean("Write true or false.")
+    "hold-devices": flag
       .optional()
       .describe("Whether the agent holds the evaluation's GPUs while it works, and can use them itself"),
   })

@@ -12,6 +12,8 @@ export const oneOf = (words: readonly string[]): string =>
     .join(", ")
     .replace(/, (?!.*, )/, " or ")}.`;
 
+export const choice = <const Words extends readonly string[]>(words: Words) => z.enum(words, oneOf(words));
+export const flag = z.boolean("Write true or false.");
 export const text = (fix: string) => z.string(fix).trim().min(1, fix);
 export const command = text('Write a shell command, in quotes if it holds ": " or is a bare word such as true.');
 export const number = z.number("Write a number, such as 0.95.");

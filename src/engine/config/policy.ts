@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { glob, list, oneOf } from "./fields.ts";
+import { choice, glob, list } from "./fields.ts";
 
 export const POLICY_MODES = ["open", "project-only", "bootstrap-only", "prompted", "locked"] as const;
 export const POLICY_ACTIONS = [
@@ -17,12 +17,11 @@ export const POLICY_ACTIONS = [
 export const DECISIONS = ["allow", "deny", "needs-approval"] as const;
 
 export const policySchema = z.strictObject({
-  mode: z
-    .enum(POLICY_MODES, oneOf(POLICY_MODES))
+  mode: choice(POLICY_MODES)
     .default("project-only")
     .describe("The decision for each action that `actions` does not name"),
   actions: z
-    .partialRecord(z.enum(POLICY_ACTIONS), z.enum(DECISIONS, oneOf(DECISIONS)))
+    .partialRecord(z.enum(POLICY_ACTIONS), choice(DECISIONS))
     .default({})
     .describe("By action: `allow`, `deny` or `needs-approval`"),
   paths: z

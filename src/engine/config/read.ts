@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
-import { glob, oneOf, text, whole } from "./fields.ts";
+import { choice, glob, text, whole } from "./fields.ts";
 
 const PATTERN_FIX = "Write a regular expression with one group, in single quotes, such as 'val loss (\\S+)'.";
 const TAKES = ["last", "best", "mean", "median"] as const;
@@ -37,13 +37,12 @@ export const readSchema = z
         .max(200, "Write it in at most 200 characters.")
         .optional()
         .describe("The key, dotted path, column or tag to look for, if that is not the number's own name"),
-      take: z.enum(TAKES, oneOf(TAKES)).optional().describe("Which of the reported values counts. Unset, the last"),
+      take: choice(TAKES).optional().describe("Which of the reported values counts. Unset, the last"),
       window: whole(1)
         .max(LIMITS.seriesValues, `Write at most ${LIMITS.seriesValues}.`)
         .optional()
         .describe("`take` looks only at this many values from the end"),
-      decimal: z
-        .enum([".", ","], oneOf([".", ","]))
+      decimal: choice([".", ","])
         .optional()
         .describe("The decimal mark, where a number such as 1,234 could be read in two ways"),
     },

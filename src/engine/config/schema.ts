@@ -3,8 +3,10 @@ import { LIMITS } from "../base/limits.ts";
 import { agentSchema, reviewerSchema } from "./agent.ts";
 import { MODEL_KEY_NAMES } from "./drivers.ts";
 import {
+  choice,
   command,
   duration,
+  flag,
   glob,
   list,
   NAMES_FIX,
@@ -73,10 +75,7 @@ export const evaluationSchema = z
       .refine((all) => all.length <= LIMITS.curves, `List at most ${LIMITS.curves}.`)
       .default([])
       .describe("More numbers to record over each run. The metric's own curve always is"),
-    direction: z
-      .enum(["minimize", "maximize"], oneOf(["minimize", "maximize"]))
-      .optional()
-      .describe("Which way is better. Required with a metric"),
+    direction: choice(["minimize", "maximize"]).optional().describe("Which way is better. Required with a metric"),
     target: number.optional().describe("The task ends when fresh runs confirm this value"),
     guards: list(command).default([]).describe("Commands that must exit 0"),
     limits: z
@@ -108,10 +107,7 @@ export const evaluationSchema = z
     rubric: repositoryPath
       .optional()
       .describe("A committed file that the reviewer judges each keep by. The proposing agent never sees it"),
-    review: z
-      .boolean("Write true or false.")
-      .optional()
-      .describe("Whether a reviewer reads each keep. Unset, it does if there is a rubric"),
+    review: flag.optional().describe("Whether a reviewer reads each keep. Unset, it does if there is a rubric"),
     holdout: z
       .strictObject({
         score: command.describe("Prints the metric on the holdout, after each run of the claim"),
@@ -181,8 +177,7 @@ export const budgetSchema = limitsSchema.extend({
 });
 
 export const sandboxSchema = z.strictObject({
-  kind: z
-    .enum(["auto", "bubblewrap", "none"], oneOf(["auto", "bubblewrap", "none"]))
+  kind: choice(["auto", "bubblewrap", "none"])
     .default("auto")
     .describe("`auto` uses bubblewrap. Where that does not work, only the `tune` driver goes on"),
   read: names(path).default([]).describe("Paths to show read-only to every step, such as `~/.cache/datasets`"),
@@ -194,14 +189,11 @@ export const sandboxSchema = z.strictObject({
   write: names(path)
     .default([])
     .describe("Folders that the evaluation may write, and that last, such as a compile cache"),
-  network: z
-    .boolean("Write true or false.")
-    .default(true)
-    .describe("`false` cuts the evaluation off. Setup and the agent keep the network"),
+  network: flag.default(true).describe("`false` cuts the evaluation off. Setup and the agent keep the network"),
 });
 
 export const SKILL_PACKS = ["drl", "custom"] as const;
-export const skillPackSchema = z.enum(SKILL_PACKS, oneOf(SKILL_PACKS)).default("custom");
+export const skillPackSchema = choice(SKILL_PACKS).default("custom");
 export const specSchema = names(glob).default([
   "README.*",
   "SPEC.*",
@@ -223,7 +215,7 @@ export const artifactCapsSchema = z.strictObject({
     .describe("Gigabytes of artifacts that one machine keeps, for all of a repository's tasks"),
 });
 
-export const modeSchema = z.enum(["improve", "build"], oneOf(["improve", "build"])).default("improve");
+export const modeSchema = choice(["improve", "build"]).default("improve");
 
 const EVALUATIONS_FIX =
   'Add an evaluation, such as "evaluations: { default: { edit: [train.py], run: python train.py } }".';
@@ -274,19 +266,13 @@ export const configSchema = z
     "artifact-caps": artifactCapsSchema.prefault({}).describe("How much of the artifacts is kept"),
   })
   .superRefine(({ agent, evaluations, mode }, context) => {
-    if (agent.driver === "tune" && (mode === "build" || Object.keys(evaluations).length === 0)) {
-      const message =
-        mode === "build" ? 'It cannot build. Choose a driver that writes code, or "mode: improve".' : EVALUATIONS_FIX;
-      context.addIssue({ code: "custom", path: ["agent", "driver"], message });
-    }
-    for (const [name, { metric }] of Object.entries(evaluations)) {
-      if (agent.driver !== "tune" || metric) continue;
-      context.addIssue({
-        code: "custom",
-        path: ["evaluations", name],
-        message: "Add a metric: the tune driver needs one.",
-      });
-    }
+    if (agent.driver !== "tune") return;
+    const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
+    if (mode === "build")
+      refuse('It cannot build. Choose a driver that writes code, or "mode: improve".', "agent", "driver");
+    else if (Object.keys(evaluations).length === 0) refuse(EVALUATIONS_FIX, "agent", "driver");
+    for (const [name, { metric }] of Object.entries(evaluations))
+      if (!metric) refuse("Add a metric: the tune driver needs one.", "evaluations", name);
   });
 
 export type Config = z.infer<typeof configSchema>;

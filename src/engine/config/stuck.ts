@@ -13,7 +13,7 @@ export const stuckSchema = z.strictObject({
     .default(2)
     .describe("Pivots until a read-only agent studies the problem and queues a new plan. That spends no round"),
   cooldown: whole(1).default(10).describe("Rounds before the next plan, unless a person asks"),
-  // Real runs have won again after 25 rounds without a keep.
+  // The default is high because real tasks have improved again after 25 rounds without a keep.
   patience: whole(1)
     .default(60)
     .describe("Rounds without a keep until the task has converged, and ends with its claim"),

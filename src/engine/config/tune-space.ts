@@ -1,8 +1,6 @@
 import { z } from "zod";
 
-const valueSchema = z.union([z.number(), z.string(), z.boolean()], {
-  error: "Write a string, a number, true or false.",
-});
+const valueSchema = z.union([z.number(), z.string(), z.boolean()], "Write a string, a number, true or false.");
 
 /** One value for each parameter, by name. */
 export const pointSchema = z.record(z.string(), valueSchema);
@@ -10,18 +8,18 @@ export const pointSchema = z.record(z.string(), valueSchema);
 // No defaults: they would add range keys to a parameter with choices, and the output would not parse again.
 const parameterSchema = z
   .strictObject({
-    min: z.number({ error: "Write min as a number." }).optional().describe("The low end of the range"),
-    max: z.number({ error: "Write max as a number." }).optional().describe("The high end of the range"),
+    min: z.number("Write min as a number.").optional().describe("The low end of the range"),
+    max: z.number("Write max as a number.").optional().describe("The high end of the range"),
     scale: z
-      .enum(["linear", "log"], { error: 'Write "linear" or "log".' })
+      .enum(["linear", "log"], 'Write "linear" or "log".')
       .optional()
       .describe("`log` searches by orders of magnitude"),
     type: z
-      .enum(["float", "integer"], { error: 'Write "float" or "integer".' })
+      .enum(["float", "integer"], 'Write "float" or "integer".')
       .optional()
       .describe("`integer` gives whole numbers"),
     choices: z
-      .array(valueSchema, { error: "Write a list, such as [sgd, adam]." })
+      .array(valueSchema, "Write a list, such as [sgd, adam].")
       .min(2, "List at least two choices.")
       .refine((choices) => new Set(choices).size === choices.length, "List each choice once.")
       .optional()
@@ -53,15 +51,17 @@ const insideRepository = (path: string) => !path.startsWith("/") && !path.split(
 
 export const tuneSchema = z.strictObject({
   file: z
-    .string({ error: "Write the path of the file that holds the parameters, such as params.json." })
+    .string("Write the path of the file that holds the parameters, such as params.json.")
     .min(1, "Write the path of the file that holds the parameters, such as params.json.")
     .refine(insideRepository, 'Write a path from the repository\'s root, without "..".')
     .overwrite((path) => path.replace(/^(\.\/)+(?=.)/, ""))
     .describe("The editable file that holds the values: JSON, YAML, or source with `NAME = value` lines"),
   parameters: z
-    .record(z.string(), parameterSchema, {
-      error: "Write each parameter with its range, such as learningRate: { min: 0.001, max: 1 }.",
-    })
+    .record(
+      z.string(),
+      parameterSchema,
+      "Write each parameter with its range, such as learningRate: { min: 0.001, max: 1 }.",
+    )
     .refine((parameters) => Object.keys(parameters).length > 0, "Add at least one parameter.")
     .describe("By name: `{ min, max, scale, type }` or `{ choices }`. Dotted names reach nested keys"),
 });

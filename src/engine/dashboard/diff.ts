@@ -3,7 +3,6 @@ import { patchCommand } from "../base/git/git.ts";
 import { head } from "../base/text/cut.ts";
 import { formatBytes } from "../base/text/number.ts";
 import { runSetFolder, shortSha } from "../records/refs.ts";
-import type { DiffView } from "./api.ts";
 import { readRound } from "./ledger-files.ts";
 import { reasonOf } from "./offline.ts";
 import type { Source, Sources } from "./sources.ts";
@@ -15,8 +14,8 @@ const HIDDEN = /(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\u2028\u2029]/gu;
 const spelt = (character: string): string =>
   `<U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}>`;
 
-/** What a round changed in the incumbent that it was built on. */
-export async function readDiff(sources: Sources, source: Source, number: number): Promise<DiffView> {
+/** What a round changed in the incumbent that it was built on. `note` says what is not shown, and how to see it. */
+export async function readDiff(sources: Sources, source: Source, number: number) {
   const round = await readRound(source, runSetFolder(number));
   if (!round) throw new InputError(`Round ${number} is not recorded.`);
   const { parent, commit, combined } = round;

@@ -4,7 +4,15 @@ import { formatUsd } from "../base/text/number.ts";
 import { standingOf } from "../state/build.ts";
 import type { TaskState } from "../state/state.ts";
 import { baselineOf, bestOf, claimOf, formatLevel, oriented } from "../state/values.ts";
-import type { Figure } from "./api.ts";
+
+export interface Figure {
+  label: string;
+  value: string;
+  note: string;
+  /** How much of its budget is used, from 0 to 1. */
+  share?: number | undefined;
+  good?: boolean;
+}
 
 const short = (value: number): string => String(Number(value.toPrecision(3)));
 const signed = (value: number): string => `${value > 0 ? "+" : ""}${short(value)}`;

@@ -7,8 +7,6 @@ import { ARTIFACTS_FOLDER, type Artifacts } from "../records/artifacts.ts";
 import type { RecordOf } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import type { StepView } from "./api.ts";
-import { imageTypeOf } from "./images.ts";
 import type { Source } from "./sources.ts";
 import type { Stored } from "./task-view.ts";
 
@@ -18,6 +16,19 @@ const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/
 const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;
 const MAX_TEXT_BYTES = 1_000_000;
+
+const TYPES = new Map([
+  ["png", "image/png"],
+  ["jpg", "image/jpeg"],
+  ["jpeg", "image/jpeg"],
+  ["gif", "image/gif"],
+  ["webp", "image/webp"],
+  ["svg", "image/svg+xml"],
+]);
+
+/** Undefined if the page does not show such a file as a picture. */
+export const imageTypeOf = (path: string): string | undefined =>
+  TYPES.get(path.slice(path.lastIndexOf(".") + 1).toLowerCase());
 
 function requireStep(path: string): void {
   if (!STEP.test(path) || /\p{Cc}|(^|\/)\.\.?(\/|$)/u.test(path))
@@ -45,7 +56,9 @@ export async function readRound({ commit }: Source, folder: string): Promise<Rec
   return record?.type === "round" ? record : null;
 }
 
-export async function readStep(source: Source, folder: string): Promise<StepView> {
+export type StepView = Awaited<ReturnType<typeof readStep>>;
+
+export async function readStep(source: Source, folder: string) {
   requireStep(folder);
   const listing = await source.git.list([
     "--literal-pathspecs",
@@ -76,7 +89,8 @@ export async function readStep(source: Source, folder: string): Promise<StepView
   };
 }
 
-function elsewhere(artifacts: Artifacts | undefined): StepView["artifacts"] {
+/** The artifacts that the ledger does not hold. */
+function elsewhere(artifacts: Artifacts | undefined) {
   return (artifacts?.files ?? [])
     .filter(({ place }) => place !== "ledger")
     .map(({ path, bytes, why }) => ({

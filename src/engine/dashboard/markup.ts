@@ -1,5 +1,6 @@
 import MarkdownIt, { type Token } from "markdown-it";
-import type { Markup } from "./api.ts";
+
+export type Markup = string | { tag: string; children: Markup[] };
 
 /** All that a report can make. A link, an image or HTML stays text, so nothing is loaded or run. */
 const TAGS = new Set("p strong em s blockquote ul ol li table thead tbody tr th td".split(" "));

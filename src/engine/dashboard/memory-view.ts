@@ -5,10 +5,11 @@ import { describeEvidence, describeResults, KIND_LABELS } from "../memory/pure/e
 import type { Entry } from "../memory/pure/entries/schema.ts";
 import { INBOX_FILE, MemoryFiles, PUBLIC_FILES } from "../memory/pure/pages/files.ts";
 import { decodeFile } from "../memory/store/branch.ts";
-import type { MemoryView } from "./api.ts";
 import { keyOf, type MemorySource } from "./sources.ts";
 
-export async function memoryView({ git, sha, remoteName }: MemorySource): Promise<MemoryView> {
+export type MemoryView = Awaited<ReturnType<typeof memoryView>>;
+
+export async function memoryView({ git, sha, remoteName }: MemorySource) {
   const paths = [...PUBLIC_FILES, INBOX_FILE];
   try {
     const contents = await git.read(paths.map((path) => `${sha}:${path}`));
@@ -25,7 +26,7 @@ export async function memoryView({ git, sha, remoteName }: MemorySource): Promis
   }
 }
 
-function entryView(entry: Entry, remoteName: string | null): MemoryView["entries"][number] {
+function entryView(entry: Entry, remoteName: string | null) {
   const fields = {
     Fits: entry.fits,
     Why: entry.why,

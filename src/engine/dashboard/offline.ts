@@ -13,7 +13,6 @@ import { LedgerCommit } from "../ledger/layout.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
 import { branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
-import type { RemoteState } from "./api.ts";
 
 const FETCH_EVERY_MS = 15_000;
 /** For a remote that has no task, and the longest wait for one that cannot be reached. */
@@ -48,7 +47,7 @@ export class OfflineCopy {
   readonly #ledgers: FetchedStore;
   /** The commits of the rounds whose diffs have been looked at. */
   readonly #code: FetchedStore;
-  #state: RemoteState["state"] = "connecting";
+  #state: "connecting" | "online" | "offline" = "connecting";
   #reason: string | null = null;
   #dueMs = 0;
   #failures = 0;
@@ -69,7 +68,8 @@ export class OfflineCopy {
     return this.#ledgers.git;
   }
 
-  get state(): RemoteState {
+  /** While offline, `reason` is git's, and `syncedMs` says when the copy was last up to date. */
+  get state() {
     const synced = this.#state === "offline" ? statSync(this.#stamp, { throwIfNoEntry: false }) : undefined;
     return { name: this.name, state: this.#state, reason: this.#reason, syncedMs: synced?.mtimeMs ?? null };
   }
@@ -154,7 +154,7 @@ export class OfflineCopy {
   }
 
   async #held(): Promise<Tips> {
-    // The stamp goes with the copy, which may be cleared while we run.
+    // `--clear-offline` may remove the copy, and its stamp, while the dashboard runs.
     if (!existsSync(this.#stamp)) return new Map();
     this.#tips ??= await this.#list().catch(() => null);
     return this.#tips ?? new Map();

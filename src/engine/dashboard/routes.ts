@@ -1,9 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../base/errors.ts";
-import type { Api } from "./api.ts";
 import { readDiff } from "./diff.ts";
-import { imageTypeOf } from "./images.ts";
-import { readBytes, readStep, readStored, readText } from "./ledger-files.ts";
+import { imageTypeOf, readBytes, readStep, readStored, readText } from "./ledger-files.ts";
 import { markupOf } from "./markup.ts";
 import { memoryView } from "./memory-view.ts";
 import type { Reply } from "./server.ts";
@@ -30,15 +28,21 @@ interface Request {
   source(): ReturnType<Sources["find"]>;
 }
 
-const API: { [Name in keyof Api]: (request: Request) => Promise<Api[Name]> } = {
+const API = {
   overview: ({ sources }) => sources.overview(),
-  task: ({ source }) => source().then(async (found) => taskView(found.task, await readStored(found, found.task))),
+  async task({ source }) {
+    const found = await source();
+    return taskView(found.task, await readStored(found, found.task));
+  },
   step: async ({ source, given }) => readStep(await source(), given("folder")),
   diff: async ({ sources, source, given }) => readDiff(sources, await source(), Number(given("round"))),
   text: async ({ source, given }) => ({ text: await readText(await source(), given("path")) }),
   report: async ({ source, given }) => markupOf(await readText(await source(), given("path"))),
   memory: async ({ sources }) => Promise.all((await sources.survey()).memories.map(memoryView)),
-};
+} satisfies Record<string, (request: Request) => Promise<unknown>>;
+
+/** What each path under /api/ answers. The page comes from the same bundle, so this is no public contract. */
+export type Api = { [Name in keyof typeof API]: Awaited<ReturnType<(typeof API)[Name]>> };
 const FILE_PATH = "/file";
 
 export const ROUTES: string[] = [...Object.keys(PAGE), FILE_PATH, ...Object.keys(API).map((name) => `/api/${name}`)];

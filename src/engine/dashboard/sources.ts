@@ -7,11 +7,10 @@ import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
 import { branchRef } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import type { Overview, RemoteState, TaskEntry } from "./api.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";
 import { briefly, standingOf } from "./task-view.ts";
 
-/** However many pages are open, git is asked this seldom. */
+/** Git is asked at most this often, however many pages are open. */
 const FRESH_MS = 1000;
 
 /** A ledger, and the repository that it is read from. */
@@ -27,10 +26,13 @@ export interface MemorySource extends Tip {
   git: Git;
 }
 
+export type Overview = Awaited<ReturnType<Sources["overview"]>>;
+export type TaskEntry = ReturnType<typeof entryOf>;
+
 interface Survey {
   tasks: Source[];
   memories: MemorySource[];
-  remotes: RemoteState[];
+  remotes: OfflineCopy["state"][];
 }
 
 export const keyOf = (remoteName: string | null, id: string): string => (remoteName ? `${remoteName}/${id}` : id);
@@ -67,7 +69,7 @@ export class Sources {
   }
 
   /** Remotes are fetched only while a page asks for this, and it never waits for one. */
-  async overview(): Promise<Overview> {
+  async overview() {
     for (const copy of this.copies) void copy.syncIfDue();
     const { tasks, memories, remotes } = await this.survey();
     return {
@@ -97,7 +99,7 @@ export class Sources {
 
   async #look(): Promise<Survey> {
     const { checkout, copies } = this;
-    // First, so that a remote is never called online before its tasks are listed.
+    // The states are read before the tasks, so that a remote is never shown online without its tasks.
     const remotes = copies.map(({ state }) => state);
     const copied = await Promise.all(
       copies.map(async (copy) => (await copy.tasks()).map((found) => ({ ...found, git: copy.git }))),
@@ -113,7 +115,7 @@ export class Sources {
     const tasks: Source[] = [];
     for (const source of found) {
       const task = known.get(source.commit.sha) ?? (await source.commit.state().catch(asError));
-      // Only a ledger that was refused is sure to be refused again.
+      // An InputError would recur, so it is cached too. Any other error may be temporary.
       if (!(task instanceof Error) || task instanceof InputError) this.#states.set(source.commit.sha, task);
       const isDrivenHere = source.remoteName === null && !(task instanceof Error);
       const key = keyOf(source.remoteName, source.id);
@@ -150,13 +152,20 @@ export class Sources {
   }
 }
 
-/** Ordered by their latest records, two tasks at work would keep changing places. */
+/** Tasks are ordered by their start, since by their latest record two running tasks would keep changing places. */
 const startOf = ({ task }: Source): number => (task instanceof Error ? 0 : Date.parse(task.startedAt));
 
-function entryOf({ key, id, remoteName, commit, writtenMs, task }: Source): TaskEntry {
+/** A line of the list of tasks. The page asks for the rest of a task again only when its `version` changes. */
+function entryOf({ key, id, remoteName, commit, writtenMs, task }: Source) {
   const entry = { key, remote: remoteName, writtenMs };
   if (task instanceof Error)
-    return { ...entry, version: commit.sha, title: `Task ${id}`, standing: "unreadable", summary: task.message };
+    return {
+      ...entry,
+      version: commit.sha,
+      title: `Task ${id}`,
+      standing: "unreadable" as const,
+      summary: task.message,
+    };
   const standing = standingOf(task);
   return {
     ...entry,

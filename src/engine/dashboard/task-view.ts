@@ -13,7 +13,6 @@ import { cooldownOf, phaseOf } from "../state/ladder.ts";
 import type { TaskState } from "../state/state.ts";
 import { inOrder, TODO_SOURCES } from "../state/todos.ts";
 import { bestOf, claimOf, formatLevel, spell } from "../state/values.ts";
-import type { ActiveWork, Standing, TaskView } from "./api.ts";
 import { figuresOf } from "./figures.ts";
 
 const DRAFT_STAGES = {
@@ -34,10 +33,10 @@ export interface Stored {
   driver: string | null;
 }
 
-/** A command in the terminal would otherwise go to the latest task. */
+/** The flag that a suggested command needs, since it would otherwise go to the latest task. */
 const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task ${id}` : "");
 
-function activeOf(task: TaskState): ActiveWork[] {
+function activeOf(task: TaskState) {
   // After a pause, a job still finishes its round. A local process may have died since, and left its leases behind.
   if (task.status !== "running" && (task.status !== "paused" || task.issue === null)) return [];
   return task.leases.map(({ id, at, claim, trying }) => ({
@@ -50,7 +49,7 @@ function activeOf(task: TaskState): ActiveWork[] {
 }
 
 /** Idle is a task that goes on by itself, but waits for a runner, a provider or the next day's budget. */
-export function standingOf(task: TaskState): Standing {
+export function standingOf(task: TaskState): TaskState["status"] | "idle" {
   if (task.status !== "running") return task.status;
   const waitsForRunner = task.issue !== null && !activeOf(task).some(({ runner }) => runner !== null);
   return waitsForRunner || waitLine(task) ? "idle" : "running";
@@ -61,7 +60,9 @@ export function briefly(task: TaskState): string {
   return `${plural(task.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
 }
 
-export function taskView(task: TaskState, { history, steps, intent, driver }: Stored): TaskView {
+export type TaskView = ReturnType<typeof taskView>;
+
+export function taskView(task: TaskState, { history, steps, intent, driver }: Stored) {
   return {
     halt: haltOf(task),
     active: activeOf(task),
@@ -98,7 +99,8 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
   };
 }
 
-function haltOf(task: TaskState): TaskView["halt"] {
+/** Why the task is not at work, or null if it is. */
+function haltOf(task: TaskState) {
   const { stop, status, faults } = task;
   if (!stop) {
     const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
@@ -112,7 +114,7 @@ function haltOf(task: TaskState): TaskView["halt"] {
   };
 }
 
-function factsOf(task: TaskState, lastDriver: string | null): TaskView["facts"] {
+function factsOf(task: TaskState, lastDriver: string | null) {
   const { settings, ladder, draft, build } = task;
   const driver = driverOf(settings.agent);
   const cooldown = cooldownOf(task);

@@ -26,7 +26,7 @@ export interface Recalled {
   search?: CapabilitySearch | undefined;
 }
 
-/** All that may be recalled. A memory that cannot be read costs a notice, and never a round. */
+/** All that may be recalled. An unreadable memory gives a notice, and the round goes on. */
 export async function readRecallable(
   remote: Remote,
   { also }: MemorySettings,

@@ -25,7 +25,7 @@ async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
   } catch (error) {
     site.around.signal.throwIfAborted();
     const problem = sitting?.mask(messageOf(error)) ?? messageOf(error);
-    // An agent that fails at a price must not be paid for the same failure every night.
+    // If the failure cost money, the same news is not offered again, since it would cost that every night.
     const done = sitting?.hasSpent === true;
     const next = done ? "The agent is asked again when something is new." : "The next dream asks the agent again.";
     return { ...noStudy(`Only the fixed rules ran. ${next}`), done, problems: [problem] };

@@ -180,7 +180,7 @@ export class Reader {
     const { value: last, error } = series.last;
     const line = this.#quote(series.last.line, series.last.nameAt);
     const said = error && this.#quote(error);
-    // A failure's score is a stand-in, such as 0 or -1. Beside a baseline's real score, "error" means something else.
+    // A failed run prints a placeholder such as 0 or -1. An "error" field beside a fractional baseline score is no failure.
     const isRemark = settled ? said === settled.error : last.kind === "amount" && !Number.isInteger(last.value);
     if (said && !isRemark) return { kind: "error", line, error: said };
     if (last.kind === "partly" || last.kind === "list")
@@ -206,7 +206,7 @@ export class Reader {
       twins: twins.map(({ words }) => words.join()),
       error: said,
       unit: { ...unit, text: this.mask(unit.text), family: this.mask(unit.family) },
-      // After 987, 1,012 is no 1.012.
+      // If the baseline was 987, a later "1,012" means 1012 and not 1.012.
       grouped: amount !== null && (amount.grouped || Math.abs(amount.value) >= 100),
       line,
     };

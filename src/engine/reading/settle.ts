@@ -8,9 +8,9 @@ export const shapeSchema = z.object({
   command: z.string(),
   stream: z.enum(["stdout", "file", "stderr"]),
   form: formSchema,
-  /** The words of the baseline's other reports that nothing else told from this one. */
+  /** The `words` of the baseline's other reports that differ from this one in nothing else. */
   twins: z.array(z.string()),
-  /** What an `error` field beside it said, which therefore tells of no failure. */
+  /** What an `error` field said in the baseline. The same text in a later run is not a failure. */
   error: z.string().optional(),
   unit: z.object({ text: z.string(), family: z.string(), scale: z.number(), certain: z.boolean() }),
   /** Whether a comma in a later value sets off thousands. */
@@ -59,7 +59,7 @@ export function candidatesAmong(all: Series[], summarises: boolean): Series[] {
   return [...new Set([...earlierResults, chosen, ...rivals.reverse()])];
 }
 
-/** Whether being last says nothing for `chosen`: it is of the training data, or one of several like lines with no order. */
+/** Whether `other` is as likely as the later `chosen`: that is a training value, or both are similar lines with no order. */
 function isPeer(other: Series, chosen: Series): boolean {
   if (!areAlike(other.form, chosen.form)) return false;
   const [split, otherSplit] = [splitOf(chosen.form), splitOf(other.form)];
@@ -82,7 +82,7 @@ function echoes({ last: echo }: Series, other: Series): boolean {
   return agree(echo.value, value) && (isResult(other) || value.resolution <= echo.value.resolution);
 }
 
-/** Of series that end in one number, the one that other runs are surest to end in too. */
+/** Of series that end in the same number, the one that later runs are most likely to print too. */
 const steadiest = (same: Series[]): Series =>
   same.findLast(isResult) ?? same.reduce((best, series) => (series.count > best.count ? series : best));
 
@@ -117,7 +117,7 @@ export function indexInShape(
   );
   const same = alike.find((other) => isSameForm(other.form, form));
   const last = alike.at(-1);
-  // A like line that follows the baseline's is the series going on if it counts on, and otherwise nobody can tell.
+  // A similar line after the baseline's is accepted only if its step is higher. Otherwise it is ambiguous.
   const goesOn = !summarises && alike.every((other) => other === last || Number(other.step) < Number(last?.step));
   return last && (last === same || alike.length === 1 || goesOn) ? all.indexOf(last) : -1;
 }

@@ -21,7 +21,7 @@ const KEPT_BYTES = 24_000;
 export interface Whereabouts {
   /** The repository's address on the web. */
   site: string;
-  /** A commit of the ledger. Its chart has an address that no cache can hold an older picture for. */
+  /** A commit of the ledger. It is part of the chart's address, so no cache can serve an older picture. */
   ledger: string;
 }
 
@@ -32,7 +32,7 @@ export const wantsHistory = ({ status, kept, tally, build }: TaskState): boolean
 /** Two bodies that differ only in the ledger's commit show the same. */
 export const withoutLedgerCommit = (body: string): string => body.replace(/\/blob\/[0-9a-f]+\/(?=chart\.svg)/, "/");
 
-/** The five answers. `now` adds to the last. */
+/** The headline, result, changes, cost and next step. `now` is appended to the next step. */
 export function firstScreen(task: TaskState, changes: Changes, now = ""): string {
   const changed = changedLine(task, changes);
   const next = [`**What now:** ${prose(nextLine(task, changes))} ${now}`.trimEnd(), questionsOf(task)];

@@ -109,7 +109,7 @@ export function startRefusal({ reason, fix, log }: Obstacle): string {
 export const claimReport = (task: TaskState): string =>
   paragraphs(`## The claim, after round ${task.rounds}`, findings({ ...task, status: "done" }));
 
-/** The claim leads. The search's own numbers flatter the result, so they never do. */
+/** The claim comes first, since the search's own numbers overstate the result. */
 function findings(task: TaskState): string {
   const searching = task.settings.evaluation.metric ? "No gain is confirmed yet." : "";
   const lead = claimLine(task) || searching;

@@ -33,7 +33,7 @@ export async function codeDigest(tree: Tree, { run, score }: Evaluation): Promis
   );
 }
 
-/** Null if the run never came to reading it. */
+/** Null if the run failed before its metric was looked for. */
 export async function attemptOf(
   measurement: Measurement,
   at: string,

@@ -2,6 +2,7 @@ import {
   chmodSync,
   closeSync,
   constants,
+  existsSync,
   fstatSync,
   lstatSync,
   mkdirSync,
@@ -9,10 +10,12 @@ import {
   readdirSync,
   readFileSync,
   realpathSync,
+  renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 const SLASH = Buffer.from("/");
 
@@ -126,4 +129,13 @@ export function writeInside(root: string, path: string, content: string | Buffer
   }
   remove(join(root, path));
   if (content !== null) writeFileSync(join(root, path), content, { mode });
+}
+
+/** Replaces a person's file in one step, keeping its rights and any link to it. */
+export function replaceFile(file: string, text: string): void {
+  const target = existsSync(file) ? realpathSync(file) : file;
+  const fresh = `${target}.loopwright-new`;
+  mkdirSync(dirname(target), { recursive: true });
+  writeFileSync(fresh, text, { mode: statSync(target, { throwIfNoEntry: false })?.mode, flush: true });
+  renameSync(fresh, target);
 }

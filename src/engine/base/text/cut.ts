@@ -27,13 +27,13 @@ export function tail(text: string, maxBytes: number): string {
   return ELLIPSIS + bytes.toString("utf8", start);
 }
 
-/** Shares `total` among claims so that small ones are met in full and large ones get equal parts of the rest. */
-export function fairShares(claims: number[], total: number): number[] {
-  const shares = claims.map(() => 0);
+/** Shares `total` among demands so that small ones are met in full and large ones get equal parts of the rest. */
+export function fairShares(demands: number[], total: number): number[] {
+  const shares = demands.map(() => 0);
   let left = Math.max(0, total);
-  const order = claims.map((claim, index) => ({ claim, index })).sort((a, b) => a.claim - b.claim);
-  for (const [position, { claim, index }] of order.entries()) {
-    const share = Math.min(claim, Math.floor(left / (order.length - position)));
+  const order = demands.map((demand, index) => ({ demand, index })).sort((a, b) => a.demand - b.demand);
+  for (const [position, { demand, index }] of order.entries()) {
+    const share = Math.min(demand, Math.floor(left / (order.length - position)));
     shares[index] = share;
     left -= share;
   }

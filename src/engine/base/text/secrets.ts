@@ -56,7 +56,7 @@ export class Secrets {
     return masked.replace(/[\w+/-]{7,}={0,2}/g, (run) => (pieces.some((piece) => run.includes(piece)) ? MASK : run));
   }
 
-  /** Whether `after` holds a secret that `before` did not. What the repository already showed is no leak of ours. */
+  /** Whether `after` holds a secret that `before` did not. A secret that was already committed is not a new leak. */
   addedIn(after: Buffer, before: Buffer = Buffer.alloc(0)): boolean {
     return [...this.#plain, ...this.#encoded].some((form) => after.includes(form) && !before.includes(form));
   }

@@ -2,7 +2,7 @@ const FILLER = new Set(
   "a an the of in on at to for and or is are be it its this that by as we i you our my use try set".split(" "),
 );
 
-/** Crude, but the same on both sides of every comparison. */
+/** A crude stemmer is enough, since both sides of every comparison go through it. */
 const stem = (word: string): string =>
   word.length > 3 && /^[a-z]+$/.test(word) ? word.replace(/(?<=.{3})(ing|ed|(?<!s)s)$/, "").replace(/e$/, "") : word;
 

@@ -8,6 +8,13 @@ import { configJsonSchema } from "./json-schema.ts";
 
 export const MAX_PROBLEMS = 10;
 
+/** Stands for the list of a section's keys, which is slow to find and so is made only for the problems that are shown. */
+const NOT_A_SECTION = "not-a-section";
+
+/** Zod asks this for the message of an issue that the schema has none for. */
+export const markSections: z.core.$ZodErrorMap = (issue) =>
+  issue.code === "invalid_type" && issue.expected === "object" ? NOT_A_SECTION : undefined;
+
 type Path = PropertyKey[];
 export interface Problem {
   offset: number;
@@ -42,12 +49,12 @@ export function describe(issue: z.core.$ZodIssue, document: Document, data: unkn
   const value = valueAt(data, issue.path);
   const shown =
     value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
-  const isSection = issue.code === "invalid_type" && issue.expected === "object" && issue.message.startsWith("Invalid");
-  // A whole section is no value to show.
+  // A whole section is too long to quote, so only its name is given.
   if (issue.code === "custom" && typeof value === "object" && !Array.isArray(value)) {
     return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is incomplete. ${issue.message}` }];
   }
-  const fix = isSection ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
+  const fix =
+    issue.message === NOT_A_SECTION ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
   return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is ${shown}. ${fix}` }];
 }
 

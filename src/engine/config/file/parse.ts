@@ -6,7 +6,7 @@ import { checkSize, lineAt } from "../../base/text/cut.ts";
 import { decodeText } from "../../base/text/decode.ts";
 import { tidiedYaml, yamlExcess } from "../../base/text/yaml.ts";
 import { type Config, configSchema } from "../schema.ts";
-import { describe, MAX_PROBLEMS, type Problem, syntaxProblem, valueAt } from "./explain.ts";
+import { describe, MAX_PROBLEMS, markSections, type Problem, syntaxProblem, valueAt } from "./explain.ts";
 import { misreading, respell } from "./spelling.ts";
 
 export const CONFIG_PATHS = [".github/loopwright.yml", ".github/loopwright.yaml"] as const;
@@ -83,7 +83,7 @@ function parseTolerantly(data: unknown): ReturnType<typeof configSchema.safePars
     if (meant && "value" in meant)
       Object(valueAt(data, issue.path.slice(0, -1)))[issue.path.at(-1) ?? ""] = meant.value;
   }
-  const result = configSchema.safeParse(data);
+  const result = configSchema.safeParse(data, { error: markSections });
   for (const issue of result.error?.issues ?? []) {
     const meant = respelling(issue);
     if (meant && "fix" in meant) Object.assign(issue, { message: meant.fix });

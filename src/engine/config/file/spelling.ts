@@ -39,10 +39,10 @@ export function misreading(document: Document): { offset: number; text: string }
     return visit.BREAK;
   };
   visit(document, {
-    Alias(_, node, around) {
+    Alias(_, node, ancestors) {
       const anchor = node.resolve(document);
       if (!anchor) return refuse(node, `*${node.source} reads as a YAML alias. Write "*${node.source}", in quotes.`);
-      return around.includes(anchor)
+      return ancestors.includes(anchor)
         ? refuse(node, `*${node.source} is inside what it stands for. Write the values out.`)
         : undefined;
     },

@@ -12,7 +12,7 @@ import { canMean, wordsOf } from "./metric-name.ts";
 
 const EMPTY_FORM_FIELD = /^### .*\n+_No response_[ \t]*(\n+|$)/gm;
 const FRONT_MATTER = /^(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)/s;
-/** A value of more words is a sentence for the agent, and no name. */
+/** A longer value is taken for a sentence to the agent, and not for a metric's name. */
 const MAX_NAME_WORDS = 3;
 
 export interface Intent {

@@ -32,7 +32,7 @@ const SETS_A_LIMIT =
 const LINE = /^\s*(?:[-*+•] \s*)?([a-z][a-z _-]{1,20}?)\s*[:=：]\s*(.*)$/is;
 const TABLE_ROW = /^\s*\|([^|]+)\|([^|]+)\|\s*$/;
 const AMOUNT = String.raw`\$ ?\d+(?:[.,]\d+)*k?|\d+(?:[.,]\d+)* ?(?:dollars?|usd|hours?|minutes?|rounds?)`;
-/** Only orders that can mean nothing but the task: "stop after" also ends a training run, and "per" a part of one. */
+/** Matches only sentences that clearly limit the task. "Stop after" or "per" may also be about a training run. */
 const STATED_LIMIT = new RegExp(
   String.raw`(?:^|[.!,;] | and )(?:please )?(?:spend (?:at most|no more than|up to)|(?:do not|don['’]t|never) spend more than|(?:the |my |our )?budget is|(?<=^|[.!] |please )stop after) (${AMOUNT})(?=[.!,;]?$|[.!,;] | and (?!\d))`,
   "gim",

@@ -35,7 +35,7 @@ export function canMean(asked: string, metric: string): boolean {
   const [askedWords, metricWords] = [wordsOf(asked), wordsOf(metric)];
   if (areApart(numbersIn(asked), numbersIn(metric))) return false;
   if (allWithin(askedWords, metricWords) || allWithin(metricWords, askedWords)) return true;
-  // A name as code prints it is meant to the letter.
+  // A name with an underscore or a slash is copied from code, so it has to match exactly.
   if (/^\S*[_/]\S*$/.test(asked)) return false;
   if (areApart(splitsIn(askedWords), splitsIn(metricWords))) return false;
 

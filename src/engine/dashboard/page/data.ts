@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../base/errors.ts";
-import type { Api, Overview } from "../api.ts";
+import type { Api } from "../routes.ts";
+import type { Overview } from "../sources.ts";
 
 const POLL_MS = 2000;
 /** Often enough for the tab's title to tell that a task has stopped. */

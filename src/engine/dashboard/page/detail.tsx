@@ -1,14 +1,14 @@
-import type { JSX } from "preact";
+import { type ComponentChild, h, type JSX } from "preact";
 import { runSetFolder } from "../../records/refs.ts";
-import type { StepView, TaskEntry, TaskView } from "../api.ts";
-import { Artifacts } from "./artifacts.tsx";
+import type { StepView } from "../ledger-files.ts";
+import type { Markup } from "../markup.ts";
+import type { TaskEntry } from "../sources.ts";
+import type { TaskView } from "../task-view.ts";
 import { useApi } from "./data.ts";
 import { Diff } from "./diff.tsx";
-import { useKeys } from "./keys.ts";
 import { stepName } from "./lists.tsx";
-import { Markdown } from "./markdown.tsx";
 import { Badge, Pending, Tabs } from "./parts.tsx";
-import { currentRoute, hrefOf, type Route, replaceRoute, withRound } from "./route.ts";
+import { currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";
 import { Summary } from "./summary.tsx";
 
 const ROUND_TABS = ["summary", "diff", "report", "brief", "logs"];
@@ -54,7 +54,7 @@ export function Detail({ task, entry, route }: { task: TaskView; entry: TaskEntr
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard has to be able to scroll it */}
       <div class="body" key={`${folder} ${tab}`} tabIndex={0}>
-        {step.value ? <Part {...{ tab, place, route }} step={step.value} /> : <Pending of={step} />}
+        {step.value ? <Part tab={tab} place={place} route={route} step={step.value} /> : <Pending of={step} />}
       </div>
     </aside>
   );
@@ -105,5 +105,34 @@ function Text({ place: { task, folder, version }, path }: { place: Place; path: 
 
 function Report({ place: { task, folder, version } }: { place: Place }): JSX.Element {
   const loaded = useApi("report", { task, path: `${folder}/${REPORT}` }, version);
-  return loaded.value ? <Markdown tree={loaded.value} /> : <Pending of={loaded} />;
+  return loaded.value ? <div class="markdown">{loaded.value.map(draw)}</div> : <Pending of={loaded} />;
+}
+
+const draw = (part: Markup): ComponentChild =>
+  typeof part === "string" ? part : h(part.tag, null, part.children.map(draw));
+
+/** Pictures are `img` elements, in which even an SVG runs no script. */
+export function Artifacts({ task, step }: { task: string; step: StepView }): JSX.Element | null {
+  if (step.artifacts.length === 0) return null;
+  return (
+    <section class="artifacts">
+      <h3>Artifacts</h3>
+      {step.artifacts.map(({ name, note, path, isImage }) => {
+        const url = path && `file?${new URLSearchParams({ task, path })}`;
+        return (
+          <p key={name}>
+            {url ? (
+              <a href={url} target="_blank" rel="noreferrer">
+                {name}
+              </a>
+            ) : (
+              name
+            )}{" "}
+            <span class="muted">{note}</span>
+            {url && isImage && <img src={url} alt={name} loading="lazy" />}
+          </p>
+        );
+      })}
+    </section>
+  );
 }

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { MemoryView } from "../api.ts";
+import type { MemoryView } from "../memory-view.ts";
 import { useApi } from "./data.ts";
 import { Ago, Badge, Facts, Notice, Pending } from "./parts.tsx";
 import { hrefOf } from "./route.ts";

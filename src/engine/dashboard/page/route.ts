@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
 /** All that is selected. It lives in the address, so that a link or a reload brings it back. */
 export interface Route {
@@ -17,7 +17,7 @@ export function hrefOf(route: Route): string {
 
 export const currentRoute = (): Route => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-/** Leaves nothing for the back button, as suits a step by key. */
+/** Changes the route without a history entry, so that the back button skips moves made by key. */
 export const replaceRoute = (route: Route): void => location.replace(hrefOf(route));
 
 export const withRound = (route: Route, round: number | string | undefined): Route => ({
@@ -35,4 +35,18 @@ export function useRoute(): Route {
     return () => removeEventListener("hashchange", follow);
   }, []);
   return route;
+}
+
+/** Single keys, which do nothing while the person types or holds a modifier. */
+export function useKeys(actions: Record<string, () => void>): void {
+  useLayoutEffect(() => {
+    const press = (event: KeyboardEvent) => {
+      const action = actions[event.key];
+      if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target instanceof HTMLInputElement) return;
+      event.preventDefault();
+      action();
+    };
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  });
 }

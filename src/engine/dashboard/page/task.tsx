@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
-import type { Figure, TaskEntry, TaskView } from "../api.ts";
+import type { Figure } from "../figures.ts";
+import type { TaskEntry } from "../sources.ts";
+import type { TaskView } from "../task-view.ts";
 import { Chart } from "./chart.tsx";
 import { useApi } from "./data.ts";
 import { Detail } from "./detail.tsx";

@@ -7,7 +7,7 @@ import { capActive, describeExpiry, hasExpired, readExpiry, withCondition } from
 import { type Change, type Entry, MAX_TEXT_BYTES } from "./entries/schema.ts";
 import { fieldsOf } from "./pages/fields.ts";
 
-// A writer's word. Each of these returns the reply, as plain text.
+// The commands that people with write access give the memory. Each returns its reply as plain text.
 
 const COMMANDS_KEPT = 200;
 
@@ -43,7 +43,7 @@ export function remember(draft: Draft, words: string, { by, url }: Writer): stri
   if (!until) fields.text = withCondition(fields.text, holds);
 
   draft.begin(by);
-  // Word for word, since "A and B" has the same gist as "A or B".
+  // Entries are compared word for word here, since "A and B" has the same gist as "A or B".
   const wording = ({ kind, text, fits }: typeof fields) =>
     [kind, text.replace(/\.$/, ""), fits].join("\n").toLowerCase();
   const twin = draft.entries.find((other) => other.keeper && wording(other) === wording(fields));

@@ -22,7 +22,7 @@ const padded = (value: number, digits: number): string => String(value).padStart
 const changeFile = (number: number): string =>
   `ARCHIVE/changes/${padded(Math.floor(number / 100), 4)}/${padded(number, 6)}.json`;
 
-/** Refuses what could not be written back unharmed. */
+/** Refuses a file that is too large or not UTF-8, since writing it back would damage it. */
 export function decodeFile(path: string, bytes: Buffer): string {
   if (Object.values(PAGES).includes(path))
     checkSize(`The memory's ${path}`, bytes.length, LIMITS.memoryPageBytes, "Shorten it.");

@@ -127,7 +127,7 @@ async function studyOf({ study, dryRun }: DreamInput, draft: Draft, shelf: Shelf
   return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, shelf);
 }
 
-/** Promotions and removals come first. An entry that went straight through the inbox is told once. */
+/** Promotions and removals come first. An entry that was added and promoted at once is listed once. */
 function linesOf({ number, steps }: Change): string[] {
   const promoted = new Set(steps.filter(({ verb }) => verb === "promoted").map(({ id }) => id));
   return steps

@@ -1,13 +1,13 @@
 import { magnitudeOf, NO_UNIT, scaled, secondsIn, type Unit, unitOf } from "./units.ts";
 
-/** `grouped` is a point too, where it was not a person who said so: only commas then set off thousands. */
+/** `grouped` is a decimal point that was inferred and not configured. With it, only commas separate thousands. */
 export type DecimalMark = "." | "," | "grouped";
 
 export interface Amount {
   kind: "amount";
   value: number;
   unit: Unit;
-  /** The worth of its last printed digit. */
+  /** The place value of its last printed digit, such as 0.01 for 1.25. */
   resolution: number;
   /** Whether commas set off its thousands. */
   grouped: boolean;

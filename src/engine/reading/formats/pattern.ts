@@ -7,7 +7,7 @@ const NOT_FINITE = /(?<![\p{L}\d_])(?:nan|inf(?:inity)?)(?![\p{L}\d_])/giu;
 
 /** The reports that a `read.pattern` finds in a line. It has the flags g and d, and one group. */
 export function matchesIn(line: string, pattern: RegExp, decimal: DecimalMark | undefined): Omit<Report, "form">[] {
-  // A group of digits must not pass over a run that has diverged, and leave an earlier line to be the last.
+  // A pattern of digits would skip "nan", and an earlier value would hide that the run diverged. So it is tried as zeros.
   const digits = line.replace(NOT_FINITE, (word) => "0".repeat(word.length));
   const found = [...line.matchAll(pattern)];
   return (found.length > 0 || digits === line ? found : [...digits.matchAll(pattern)]).flatMap((match) => {

@@ -76,7 +76,7 @@ export function unitOf(text: string): Unit {
   );
 }
 
-/** Binary fractions leave dust in a product, and 0.98 s must equal 980 ms. */
+/** Rounds the product, so that 0.98 s equals 980 ms despite floating-point error. */
 export const scaled = (value: number, factor: number): number =>
   factor === 1 ? value : Number((value * factor).toPrecision(15));
 

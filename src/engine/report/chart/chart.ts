@@ -90,7 +90,7 @@ function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
     if (!estimate) return [];
     return [{ after: index + 1, level: oriented(evaluation, estimate.level), noise: estimate.noise ?? noiseNow }];
   });
-  // What was built has its baseline at the end of the build.
+  // In build mode, the baseline is measured when the build ends.
   const first = task.build ? (steps[0]?.after ?? history.length + 1) - 1 : 0;
   if (start !== null && (evaluation.metric || !task.build))
     steps.unshift({ after: first, level: start, noise: steps[0]?.noise ?? noiseNow });
@@ -144,7 +144,7 @@ function tickText(value: number, neighbours = [value]): string {
 }
 
 function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
-  // A line along the plot's edge would give a level that the incumbent never had, so it drops in from there.
+  // Levels off the scale are not drawn along the plot's edge, which would show a value that the incumbent never had.
   const entry = all.findIndex(({ level }) => !isOff(scale, level));
   const steps = all.map((step, index) => ({
     ...step,
@@ -232,7 +232,7 @@ function marks(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame)
   });
 }
 
-/** It names only what the chart holds. */
+/** The legend lists only the kinds of mark that the chart has. */
 function legend(
   task: TaskState,
   history: RoundSummary[],

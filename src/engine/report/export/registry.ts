@@ -53,7 +53,7 @@ type Entry = Record<(typeof COLUMNS)[number], Cell | string[] | number[]> & { me
 
 function entriesOf(task: TaskState, records: LedgerRecord[]): Entry[] {
   const rounds = roundsIn(records);
-  // A shared gain stands once, so that the column can be summed.
+  // A gain that rounds share is given only for the first, so that the column can be summed.
   const gains = new Map(
     changesOf(task, rounds.map(summarise)).held.map(({ rounds, gain }) => [rounds[0].number, gain]),
   );

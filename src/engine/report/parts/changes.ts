@@ -21,7 +21,7 @@ export interface Changes {
   untold: number;
 }
 
-/** Without the `history`, only the latest keeps are known. */
+/** The kept changes. Without `history`, only the latest ones, which the state holds, are listed. */
 export function changesOf(task: TaskState, history?: Row[]): Changes {
   const built = task.recent.filter((row) => !task.kept.some(({ number }) => number === row.number));
   const groups = new Map<string | null, Change["rounds"]>();
@@ -37,13 +37,13 @@ export function changesOf(task: TaskState, history?: Row[]): Changes {
     gained = estimate?.gained ?? gained;
     // The difference of two sums carries the noise of binary fractions.
     const gain = estimate ? Number((gained - before).toPrecision(10)) : null;
-    // A person can revert one of several. What the others gain without it is not known.
+    // If a person reverted one of the rounds in a shared commit, the gain of the others is unknown.
     return [...new Set(rounds.map((round) => fateOf(task, round)))].flatMap((fate, _, fates) => {
       const [first, ...rest] = rounds.filter((round) => fateOf(task, round) === fate);
       return first ? [{ rounds: [first, ...rest], fate, gain: fates.length > 1 ? null : gain }] : [];
     });
   });
-  // What came before the oldest that is known would be taken for its gain.
+  // If older keeps are missing, the oldest known one is left out, since their gains would be counted as its own.
   const all = known.slice(!history && task.kept.length < task.tally.kept ? 1 : 0).flat();
   return {
     all,

@@ -49,7 +49,7 @@ function missedLine(task: TaskState): string {
   return shortfall ? `The target of ${task.settings.evaluation.target} was ${outcome}.` : "";
 }
 
-/** For under a headline that has given the two means. */
+/** The claim's details, for use under a headline that already gives both means. */
 export function confirmationLine(task: TaskState, claim: Claim): string {
   const runs = `Baseline and result were both run again, on ${plural(claim.seeds, "seed")} that the search never used.`;
   return [`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task)]

@@ -14,7 +14,7 @@ import type { Changes } from "./changes.ts";
 import { claimLine, confirmationLine, shortfallOf } from "./claim.ts";
 import { ceilingHint, resultLine, spendLine } from "./progress.ts";
 
-// The questions of the morning, answered in plain sentences for the pull request, the hand-off and the terminal.
+// What a reader first asks about a task, in plain sentences for the pull request, the hand-off and the terminal.
 
 const NAMED_CHANGES = 3;
 

@@ -33,7 +33,7 @@ export function reproduceSection(task: TaskState): string {
         : passedOf(standing);
   const script = scriptFor(task, seeds);
   const block = fenced(script);
-  // A command that is shown cut or cleaned would be another command.
+  // The script is shown only if it needs no cutting or cleaning, since either would change what it does.
   const intact = byteLength(script) <= MAX_SCRIPT_BYTES && block.includes(script);
   const { gpus, cpu } = standing.testbed;
   return section(

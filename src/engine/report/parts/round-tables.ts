@@ -89,7 +89,7 @@ export function failedSection(task: TaskState, link: RoundLink): string {
   const latest = task.recent.filter(({ verdict, requeued }) => verdict !== "kept" && !requeued).toReversed();
   const rows = latest.map((row) => [
     link(row.number),
-    // A score that was merely not better speaks for itself.
+    // The reason is left out where the score was simply not better.
     inline(row.idea, 160) +
       (metric && row.valid && !wasOverruled(row.reason) ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
     row.verdict,

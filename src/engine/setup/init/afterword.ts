@@ -24,12 +24,12 @@ export interface Outcome {
   proofs: Proof[];
   survey: Survey;
   steps: Step[];
-  /** Every path that is ours, changed or not. */
+  /** Every path that `init` manages, whether or not this run changed it. */
   written: string[];
   notes: string[];
   offersSeed: boolean;
   isFirst: boolean;
-  /** Whether the configuration is this run's work. */
+  /** Whether this run wrote the configuration. */
   isProposed: boolean;
   dryRun: boolean;
 }
@@ -77,7 +77,7 @@ export async function sayWhatIsLeft(folder: Folder, terminal: InitTerminal, outc
   terminal.say(`\nTo run from issues, push to GitHub's default branch, and then:\n${needed.join("\n")}`);
 }
 
-/** A folder of ours stands for its files. The folders around it may hold the person's local settings. */
+/** Shortens paths to Loopwright's own folders, and no further, since their parents may hold a person's local settings. */
 const placesOf = (paths: string[]): string =>
   [...new Set(paths.map((path) => path.replace(/^(.*?\/loopwright(-\w+)?)\/.*/, "$1")))]
     .sort()

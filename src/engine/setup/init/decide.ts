@@ -62,7 +62,7 @@ export async function decide(
   return { ...asked, proposal: rooted(inquiry.proposal(asked.said), subfolder), proofs: proof ? [proof] : [] };
 }
 
-/** A configuration that exists says where to look for a seed, and what to prove. */
+/** Proves an existing configuration, and looks for a fixed seed in the code that it runs. */
 export async function reviewExisting(
   inquiry: Inquiry,
   config: Config,

@@ -48,7 +48,7 @@ async function commitOn(project: Project, parent: string, folder: string, paths:
   return (paths.length > 0 && (await project.commit(parent, folder, paths, "The folder as init found it\n"))) || parent;
 }
 
-/** Stands in for the repository that the project does not have yet. Its cache shares what setup builds. */
+/** A temporary repository for a project that has none yet. It shares the real cache's environments. */
 async function emptyStart(own: Remote, scratch: string): Promise<{ remote: Remote; commit: string }> {
   const url = join(scratch, "empty.git");
   const git = new Cache(url, own.env, { origin: url });

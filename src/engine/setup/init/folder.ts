@@ -1,11 +1,12 @@
 import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import { Git } from "../../base/git/git.ts";
 import { type Remote, remoteAt } from "../../base/git/remote.ts";
 import { LIMITS } from "../../base/limits.ts";
+import { replaceFile } from "../../base/system/disk.ts";
 import { cacheRootOf, expandHome, type Host, homeOf } from "../../base/system/host.ts";
 import { isWithin } from "../../base/system/paths.ts";
 import type { Environment } from "../../base/system/process.ts";
@@ -22,7 +23,7 @@ const OTHER_TEXTS =
 const NOT_THE_PROJECT = /^\.(github|claude|agents|codex)\//;
 const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** More new files than this are data, which is not worth a copy. */
+/** Past this many untracked files, most are data, so only the sources among them are copied. */
 const MOST_NEW_FILES = 5000;
 
 /** The person's project, which need not be a repository yet. Its methods take paths from the repository's root. */
@@ -149,10 +150,7 @@ export class Folder {
   async write(path: string, text: string | null): Promise<void> {
     const place = this.#placeOf(path);
     if (text === null && place === join(this.dir, path)) return this.#remove(place);
-    await mkdir(dirname(place), { recursive: true });
-    const draft = `${place}.loopwright-new`;
-    await writeFile(draft, text ?? "", { mode: statSync(place, { throwIfNoEntry: false })?.mode });
-    await rename(draft, place);
+    replaceFile(place, text ?? "");
   }
 
   /** The file that a write to `path` changes. */
@@ -165,7 +163,7 @@ export class Folder {
     return this.#git.list(["check-ignore", "-z", "--stdin"], { cwd: this.dir, input: paths.join("\0"), accept: [1] });
   }
 
-  /** Throws for a link, but for AGENTS.md as another name of a file in the project, such as CLAUDE.md. */
+  /** Where `path` is on disk. A link is refused, except an AGENTS.md that points to another file of the project. */
   #placeOf(path: string): string {
     const place = join(this.dir, path);
     let existing = place;
@@ -178,7 +176,7 @@ export class Folder {
 
   async #remove(place: string): Promise<void> {
     await rm(place, { force: true });
-    // A folder that still holds something refuses.
+    // rmdir fails on a folder that is not empty, so only emptied folders go.
     for (let folder = dirname(place); folder !== this.dir; folder = dirname(folder))
       await rmdir(folder).catch(() => {});
   }

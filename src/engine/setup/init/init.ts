@@ -34,7 +34,7 @@ export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">
   dryRun?: boolean;
   patchSeed?: boolean;
   askAgent: boolean;
-  /** Unset, a new configuration is proved and an existing one is not. */
+  /** By default, a new configuration is proved and an existing one is not. */
   prove?: boolean;
   proofTime: string;
 }
@@ -100,7 +100,7 @@ export async function init(
   if (!writesFiles) wanted.clear();
   const planned = planSteps(folder, manifest, wanted, WRITTEN_ONCE);
   const patches = patchSeed ? proposal.seedPatches : [];
-  // All of a new repository is about to be added, and nothing else would keep its secrets and checkpoints out.
+  // With no hosting, no .gitignore is written, and a new repository's first commit would take in secrets and checkpoints.
   const excludes = choices.hosting === "none" && !earlier && !survey.files.some(({ tracked }) => tracked);
   if (!dryRun) {
     if (!folder.checkout) await folder.adopt();
@@ -138,7 +138,7 @@ export async function init(
   return existing && !proofs.every(holds) ? "unproved" : "done";
 }
 
-/** A configuration that `init` left unfinished, and nobody has edited, is proposed again when there is more to go on. */
+/** Whether to propose again a configuration that `init` left unfinished and nobody has edited since. */
 function wantsAnotherGo(folder: Folder, earlier: Manifest, config: Config, options: InitOptions): boolean {
   const hasNewAnswers = Object.keys(options.said).length > 0;
   const mayFindMore =
@@ -173,7 +173,7 @@ function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, op
   };
 }
 
-/** Rules that a person has deleted do not come back. */
+/** The configuration and the rules file. A rules file that a person has deleted is not written again. */
 function writtenOnce(
   folder: Folder,
   proposal: Proposal,

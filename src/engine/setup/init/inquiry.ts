@@ -34,7 +34,7 @@ export interface InquiryOptions {
   asksAgent: boolean;
   proves: boolean;
   proofTime: string;
-  /** What the agent answered in an earlier go. */
+  /** What the agent answered in an earlier run of `init`. */
   suggestion: Suggestion | undefined;
 }
 
@@ -71,7 +71,7 @@ export class Inquiry {
     return this.#learnt.suggestion;
   }
 
-  /** With no person to ask: tries what is plain to see, and turns to the agent if that is not enough. */
+  /** For `--auto`: proves what the files suggest, and asks the agent if that is incomplete or fails. */
   async investigate(said: Partial<Answers>, patchSeed: boolean): Promise<void> {
     const { gaps, run } = this.proposal(said);
     const proof = gaps.length === 0 ? await this.prove(said, patchSeed) : null;
@@ -82,7 +82,7 @@ export class Inquiry {
     if (looked?.kind === "no-metric") this.#learnt.reported = Object.keys(looked.run.measurement.metrics);
   }
 
-  /** Asks the agent until a run bears its answer out, or it has had its tries. `mayAsk` gets the agent's name. */
+  /** Asks the agent until a run proves its answer, up to MOST_ANSWERS times. `mayAsk` gets the agent's name. */
   async consult(
     said: Partial<Answers>,
     patchSeed: boolean,
@@ -143,7 +143,7 @@ export class Inquiry {
     return config instanceof InputError ? config.message : null;
   }
 
-  /** The proof of the proposal as it stands. Null if there is nothing to run. A repeat runs nothing. */
+  /** The proof of the current proposal, or null if there is nothing to run. An unchanged proposal is not run twice. */
   async prove(said: Partial<Answers>, patchSeed: boolean): Promise<Proof | null> {
     const proposal = this.proposal(said);
     if (proposal.mode === "build" || !(proposal.run || proposal.score)) return null;
@@ -213,7 +213,7 @@ export class Inquiry {
   }
 }
 
-/** What an agent might mend. */
+/** The failure in a proof that another answer from the agent might correct. */
 function problemIn(proof: Proof): string | null {
   switch (proof.kind) {
     case "proved":

@@ -52,7 +52,7 @@ export function planSteps(folder: Folder, manifest: Manifest, wanted: Map<string
   return { ...planned, steps: [...planned.steps, ...unsafe.map((path) => ({ kind: "theirs" as const, path }))] };
 }
 
-/** Takes the steps, and then records them. Without `manifest`, the record is deleted. */
+/** Writes the files, and then the manifest that lists them. A null `manifest` is deleted. */
 export async function takeSteps(folder: Folder, { steps, files }: Steps, manifest: Manifest | null): Promise<void> {
   for (const step of steps) if ("text" in step) await folder.write(step.path, step.text);
   const isLocal = manifest !== null && isLocalOnly(manifest.choices);

@@ -72,7 +72,7 @@ async function runProof(around: Surroundings, { remote, commit, settings, short,
       files = new OpenedFiles(bench.workspace.dirs.checkout, editable);
       const { measurement, curves, log } = await evaluate(bench, commit, { seed, footprint: null, baseline: null });
       usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
-      // What setup compiles or installs reaches the run without being opened by it.
+      // If setup builds the project, the run uses the sources without opening them, so access times say nothing.
       const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
       return {
         measurement: await withUnsetVariables(bench, commit, measurement),

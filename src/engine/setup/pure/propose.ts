@@ -23,7 +23,7 @@ export interface Learnt {
   reported?: string[] | undefined;
 }
 
-/** An empty text stands for none. Paths and commands start from the folder that was surveyed. */
+/** An empty string means "not set". Paths and commands are relative to the folder that was surveyed. */
 export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" | "hours" | "usd">, Commands {
   budget: Budget;
   direction: Direction | undefined;

@@ -9,7 +9,7 @@ const BORROWED_KEPT = 200;
 
 type Said = Pick<NewEntry, "text" | "metric">;
 
-/** Entries are never changed in place, and a night compares each with all the others. */
+/** A cache, since the dream compares each entry with all the others. Entries are never changed in place. */
 const gists = new WeakMap<Said, string>();
 function gist(said: Said): string {
   const known = gists.get(said) ?? gistOf(said.text);
@@ -17,14 +17,14 @@ function gist(said: Said): string {
   return known;
 }
 
-/** Whether two entries are about the same thing. One that names no metric is about all of them. */
+/** Whether two entries are about the same thing. An entry without a metric matches any metric. */
 export const sameSubject = (a: Said, b: Said): boolean =>
   (!a.metric || !b.metric || a.metric === b.metric) && gist(a) === gist(b);
 
 const figuresOf = (evidence: Evidence[]): string =>
   evidence.map(({ task, round, gain, claim }) => [task, round, gain, claim]).join();
 
-/** One piece for each task: the newest, and always the newest confirmed one. */
+/** Adds evidence. An entry keeps one piece for each of the latest tasks, and always the newest confirmed piece. */
 export function withEvidence(entry: Entry, more: Evidence[], today: string): Entry {
   const all = [...new Map([...entry.evidence, ...more].map((piece) => [piece.task, piece])).values()];
   const confirmed = all.findLast(({ claim }) => claim !== null);
@@ -56,7 +56,7 @@ export function absorb(draft: Draft, facts: TaskFacts): void {
   for (const lesson of lessonsIn(facts, bookmark.rounds)) note(lesson, true);
   const observed = task.status === "running" ? [] : routesIn(facts);
   for (const { round, entry } of observed) {
-    // An entry holds one round of each task. Two would push each other out, and look like news at every reading.
+    // An entry holds one round per task. A second round would replace the first, and count as news every night.
     const clearest = observed.find((other) => other.entry.kind === entry.kind && sameSubject(other.entry, entry));
     if (clearest?.round === round) note(entry, !taken.has(round));
     taken.add(round);
@@ -74,7 +74,7 @@ export function absorb(draft: Draft, facts: TaskFacts): void {
 function score(draft: Draft, id: string, result: Result): void {
   const entry = draft.get(id);
   const { books } = draft;
-  // Only a route is put to the test by a round. A rule or a dead end is merely heeded.
+  // Only routes are scored, since no round tests a rule or a dead end.
   if (entry ? entry.kind !== "route" : result.outcome === "unused") return;
   const earlier = entry?.results ?? books.borrowed[id] ?? [];
   if (earlier.some(({ task, outcome }) => task === result.task && outcome === result.outcome)) return;

@@ -15,8 +15,8 @@ import { contradictionsIn } from "./maintain.ts";
 // What the dream tells people. It acts on none of it.
 
 const IDLE_HOURS = 3;
-/** No job lasts longer than its token. */
-const CLAIMED_HOURS = 24;
+/** A job's token expires after 24 hours, so no job holds a lease for longer. */
+const LEASED_HOURS = 24;
 /** The step in flight may pass a budget a little. */
 const OVERRUN = 1.1;
 const REVALIDATE_DAYS = 180;
@@ -40,7 +40,7 @@ export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Find
   const find = (kind: Finding["kind"], detail: string) => findings.push({ task: task.id, kind, detail });
   const { status, stop, deferred } = task;
   const idleMs = Date.parse(at) - Math.max(writtenMs, deferred ? Date.parse(deferred.until) : 0);
-  if (status === "running" && idleMs > (claimsOf(task).length > 0 ? CLAIMED_HOURS : IDLE_HOURS) * HOUR_MS) {
+  if (status === "running" && idleMs > (claimsOf(task).length > 0 ? LEASED_HOURS : IDLE_HOURS) * HOUR_MS) {
     const fix =
       task.issue === null
         ? `Run "loopwright resume --task ${task.id}".`

@@ -9,7 +9,7 @@ import type { NewEntry } from "../entries/draft.ts";
 import { type Evidence, MAX_TEXT_BYTES, type Result } from "../entries/schema.ts";
 import { formatPoint } from "../recall/parameters.ts";
 
-// What a ledger has to teach. Every number in memory is made here.
+// Turns a ledger into observations. Every number in the memory comes from this file.
 
 const MOST_ROUTES = 5;
 const MOST_DEAD_ENDS = 3;
@@ -33,7 +33,7 @@ export interface Observation {
 export interface Measured {
   round: RoundSummary;
   evidence: Evidence;
-  /** Whether it did worse than doing nothing. A set of parameters stands alone, so it is held against the baseline. */
+  /** How much worse than no change it did. A tuned point replaces all values, so it is compared with the baseline. */
   harm: number;
 }
 
@@ -54,7 +54,7 @@ export function measuredIn(facts: TaskFacts): Measured[] {
     if (metric === null || !round.valid) continue;
     const gain = oriented(evaluation, metric - (round.memory?.level ?? lastKept));
     if (verdict === "kept") lastKept = metric;
-    // The claim is about the branch as it ended, so it vouches for no gain that is not on it.
+    // The claim measured the final branch, so it does not confirm a gain that was pruned or reverted.
     const vouched = claim?.confirmed && (gain <= 0 || survives(task, round));
     const evidence = {
       task: task.id,
@@ -80,7 +80,7 @@ export function routesIn(facts: TaskFacts): Observation[] {
     ({ round }) => !round.memory?.echoesLog && round.idea !== `Round ${round.number}`,
   );
   const keeps = measured.filter(({ round, evidence }) => survives(task, round) && evidence.gain > 0);
-  // Each set of parameters replaces the one before, and a keep within the noise is no route of its own.
+  // Only the last tuned point counts, since each replaces the one before. Of ideas, the best and those beyond the noise.
   const tuned = keeps.findLast(({ round }) => round.parameters);
   const ideas = keeps
     .filter(({ round }) => !round.parameters)
@@ -155,7 +155,7 @@ export function resultsIn(facts: TaskFacts): Map<string, Result["outcome"]> {
   for (const round of facts.history) {
     const { given = [], used: usedHere = [] } = round.memory ?? {};
     if (facts.task.status === "done") for (const id of given.filter((id) => !used.has(id))) outcomes.set(id, "unused");
-    // A change that met a conflict has not failed.
+    // A round that was requeued after a conflict says nothing about the entries that it used.
     if (round.requeued) continue;
     const harm = measured.get(round.number)?.harm;
     const won = survives(facts.task, round) && (!hasMetric || (harm ?? 0) < 0);

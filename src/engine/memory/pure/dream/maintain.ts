@@ -74,7 +74,7 @@ export function contradictionsIn(draft: Draft): [Entry, Entry][] {
     );
 }
 
-/** A person's word stands, then the side with more tasks, then the newer. Two people's words are left to them. */
+/** A person's entry wins, then the one with more tasks, then the newer. Two people's entries are both left alone. */
 function resolveContradictions(draft: Draft): void {
   for (const pair of contradictionsIn(draft)) {
     if (!pair.every(({ id }) => draft.get(id)) || pair.every(({ keeper }) => keeper)) continue;
@@ -89,7 +89,7 @@ function resolveContradictions(draft: Draft): void {
       `It contradicts ${winner.id}, which has ${winner.keeper ? "a person's word" : "more or newer evidence"}.`,
       BY_MEASUREMENT,
     );
-    // The route stands, and what was measured against it counts as its losses.
+    // If the route wins, the dead end's evidence is added to its results as losses.
     const losses = loser.evidence.map(({ task }) => ({ task, outcome: "lost" as const }));
     const results = [...route.results.filter(({ task }) => !losses.some((loss) => loss.task === task)), ...losses];
     if (winner === route && losses.length > 0)

@@ -7,7 +7,7 @@ import { withEvidence } from "./absorb.ts";
 import { measuredIn, type TaskFacts } from "./harvest.ts";
 import { drainInbox, merge } from "./maintain.ts";
 
-// All that the dream's agent can ask for. It names rounds, and the figures are looked up.
+// The operations that the dream's agent can ask for. It only cites rounds, and their figures come from the ledgers.
 
 const MAX_OPERATIONS = 20;
 

@@ -8,7 +8,7 @@ export const REPORT_FILE = "DREAM.md";
 export const ALL_CLEAR = "Nothing needs a person.";
 export const HOW_TO_UNDO =
   "Undo a change with `loopwright memory rollback NUMBER`, and add `--remote origin` if this memory is on GitHub.";
-/** By UTC. The dream's workflow is scheduled just after it. */
+/** A night begins at this time of the UTC day. The dream's workflow is scheduled just after it. */
 const NIGHT_BEGINS_MS = 3 * 3_600_000;
 const MOST_LINES = 40;
 
@@ -24,7 +24,7 @@ export interface Inspection {
 export interface Night {
   /** The audit log's lines for every dream of this night, as Markdown. */
   changes: string[];
-  /** Its problems are faults. An operation that was refused is none. */
+  /** Refused operations are listed apart, since they need no person. */
   agent: Inspection & { refusals: string[] };
   entries: string[];
   tasks: { open: number; findings: Finding[]; unreadable: string[] };

@@ -32,7 +32,7 @@ export function whyNoAgent(config: Config | null): string | null {
     : null;
 }
 
-/** A run that is killed, or cannot push, leaves no trace of what it spent. So the same news is not offered for ever. */
+/** Whether to stop starting the agent for the same news. A killed run records nothing, and would cost money every night. */
 export const isOverdue = ({ books, today }: Draft): boolean =>
   books.unstudied && books.learnt !== null && daysBetween(books.learnt, today) >= NIGHTS_OFFERED;
 

@@ -65,7 +65,7 @@ export function hasExpired({ until }: Entry, { today, books }: Draft): boolean {
   return until !== null && ("day" in until ? until.day < today : books.read[until.task]?.ended === true);
 }
 
-/** Keeps ACTIVE.md short. What has to leave it is a person's, so it moves to LEARNINGS.md and is recalled from there. */
+/** Keeps ACTIVE.md short. People wrote its entries, so the surplus moves to LEARNINGS.md and is not deleted. */
 export function capActive(draft: Draft): void {
   const move = (entry: Entry, why: string) => draft.put("moved", { ...entry, place: "learnings" }, why);
   let count = 0;

@@ -59,7 +59,7 @@ export const renderIndexRow = ({ id, kind, fits, text }: Entry): string =>
 
 export function describeStep({ verb, id, why, review, before, after }: Step): string {
   const entry = after ?? before;
-  // Unlabelled, a promoted dead end reads as advice to try it.
+  // A dead end keeps its label, since the log would otherwise read as advice to try it.
   const text = `${entry?.kind === "dead-end" ? `${KIND_LABELS[entry.kind]}: ` : ""}${inline(entry?.text ?? "", 100)}`;
   return `${verb} \`${id}\` (${text}). ${inline(why, 500)}${review ? ` ${inline(review, 600)}` : ""}`;
 }

@@ -60,7 +60,7 @@ const bookmarkSchema = z.object({
   taken: z.array(z.int()),
 });
 
-/** What is known beside the entries. */
+/** The memory's bookkeeping, stored beside the entries. */
 export const booksSchema = z.object({
   /** The number of the latest change. */
   changes: z.int().default(0),

@@ -4,7 +4,7 @@ import { type Block, LABELLED, linesOf, MARKER, MAX_FIELD_BYTES, withoutComments
 
 const FENCE = /^(`{3,}(?=[^`]*$)|~{3,})/;
 
-/** Each line of fenced code becomes a code span, so it is no label, loses no `#`, and stays apart from the next. */
+/** Turns each line of fenced code into a code span, so that it is not read as a label or a heading. */
 function withCodeAsSpans(lines: string[]): string[] {
   let fence: string | undefined;
   return lines.map((line) => {
@@ -19,7 +19,7 @@ function withCodeAsSpans(lines: string[]): string[] {
 
 type Fields = Pick<Entry, "kind" | "text" | "fits" | "why" | "avoid"> & { holds: string };
 
-/** What a person's block says. In one that was ours, the lines that are made from ledgers are not their words. */
+/** The fields of a block that a person wrote or edited. If we generated it, its lines of evidence are left out. */
 export function fieldsOf({ text, heading }: Pick<Block, "text" | "heading">, wasOurs: boolean): Fields {
   const parts = {
     text: [] as string[],

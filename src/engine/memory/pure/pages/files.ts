@@ -95,7 +95,7 @@ export class MemoryFiles {
     for (const place of PLACES) {
       const isAffected = steps.some(({ before, after }) => before?.place === place || after?.place === place);
       const page = isAffected ? this.#rewrite(place, shown) : this.#page(place);
-      // What could not be read again is not written.
+      // A page past a limit could not be read again, so the change is refused.
       checkSize(`With this change, the memory's ${PAGES[place]}`, page, LIMITS.memoryPageBytes, "Remove some entries.");
       checkEntries(`With this change, the memory's ${PAGES[place]}`, draft.in(place).length);
       files[PAGES[place]] = page;
@@ -148,7 +148,7 @@ export class MemoryFiles {
       return text;
     };
 
-    // What stands in the place of each line.
+    // For each line of the page, the lines that replace it.
     const isIndex = indexLinesOf(lines);
     const slots = lines.map((line, at) => (isIndex[at] ? [] : [line]));
     if (place === "learnings" && isIndex.includes(true))
@@ -163,7 +163,7 @@ export class MemoryFiles {
       if (text) slots[block.start] = linesOf(text);
       else if (lines[block.start - 1] === "" && !lines[block.end]) slots[block.start - 1] = [];
     }
-    // The line that opens a list leaves with its last item. Alone, it would be read as a rule.
+    // A list's opening line is removed with its last item, since alone it would be read as an entry.
     const opened = new Set(blocks.filter(([{ start }]) => slots[start]?.length).map(([{ leadAt }]) => leadAt));
     for (const [{ leadAt }] of blocks) if (leadAt !== undefined && !opened.has(leadAt)) slots[leadAt] = [];
     const kept = slots.flat();

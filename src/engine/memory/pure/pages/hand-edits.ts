@@ -13,7 +13,7 @@ export type PlacedBlock = Block & { place: PagePlace };
 export const headingKey = (id: string): string => `${id} heading`;
 
 /**
- * Brings the entries into line with the pages, whose word is final, and says which entry each block is.
+ * Updates the entries to match the pages, which win any conflict, and returns the id of each block's entry.
  * `shown` has the fingerprint of each entry's block as it was last written.
  */
 export function takeHandEdits(
@@ -46,7 +46,7 @@ export function takeHandEdits(
       ?.map((id) => unmatched.get(id))
       .find(Boolean);
     const { holds, ...fields } = fieldsOf(block, old !== undefined);
-    // The line that shows the default end is not a person's choice of one.
+    // A generated "Holds" line that was left as it was does not set a new end date.
     const keepsEnd = old && holds.endsWith(describeExpiry(old));
     const stated = readExpiry(`${keepsEnd ? "" : holds} ${fields.text} ${block.heading}`, draft.today).until;
     const until = stated ?? (keepsEnd ? old.until : null);
@@ -60,7 +60,7 @@ export function takeHandEdits(
   return ids;
 }
 
-/** A fingerprint overlooks a new heading, and a `*` or a space that changes the meaning of a person's own words. */
+/** Finds the edits that a fingerprint misses: a new heading, or a `*` or a space that changes a person's meaning. */
 function reread(entry: Entry, block: Block, heading: string, today: string): Entry {
   const { id, written } = entry;
   if (written === undefined) return entry;

@@ -34,10 +34,10 @@ export function checkEntries(page: string, count: number): void {
     throw new InputError(`${page} is over ${LIMITS.memoryPageEntries} entries. Remove some.`);
 }
 
-/** Each entry below a heading or an opening line gets a copy of it. */
+/** A heading or an opening line is capped, since every entry below it gets a copy. */
 const titleOf = (node: Node | undefined): string => head(textOf(node), MAX_FIELD_BYTES);
 
-/** Other tags stay, since a writer's `<unk>` is meant as it stands. */
+/** Removes HTML comments only, since a tag such as `<unk>` is part of what the writer says. */
 export const withoutComments = (text: string): string =>
   visible(text)
     .replace(/<!--[\s\S]*?(?:-->|$)/g, "")
@@ -84,7 +84,7 @@ function outlineOf(lines: string[]): { text: string; start: number; end: number 
 function opens(node: Node | undefined, next: Node | undefined): boolean {
   if (node?.type !== "paragraph_open" || !isList(next)) return false;
   const text = textOf(node).trim();
-  // Above labelled lines it is the entry itself.
+  // A paragraph above lines such as "Why:" is the entry's own text, and not the opening of a list.
   const isEntry = text.includes("\n") || LABELLED.test(textOf(next?.children?.[0]));
   return /.:$/.test(text) && !isEntry;
 }

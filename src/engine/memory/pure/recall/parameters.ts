@@ -6,7 +6,7 @@ import type { Entry } from "../entries/schema.ts";
 
 // A route's values live in its text alone, so a person can write or correct one by hand.
 
-/** Past this many, the task is unlike those that are remembered, and the search does better alone. */
+/** Once this many remembered points have been tried, the optimiser does better alone. */
 const MOST_TRIED = 3;
 
 export function formatPoint(point: Point): string {

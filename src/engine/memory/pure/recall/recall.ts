@@ -18,7 +18,7 @@ const RULES_TITLE = "Standing rules, from people:";
 /** An entry that fits much worse than the best one is left out, though there is room. */
 const LEAST_SHARE = 0.25;
 const OTHER_METRIC_WEIGHT = 0.5;
-/** The same metric is reason enough to recall an entry, though a weak one. */
+/** The small score that an entry gets for having the task's metric, even if no word matches. */
 const SAME_METRIC_SCORE = 0.5;
 
 export interface Query {
@@ -61,7 +61,7 @@ export function rank(entries: Entry[], { text, metric, tried }: Query): Entry[] 
   const pool = entries.filter(
     ({ id, place, kind }) => place === "learnings" && !(kind === "route" && tried.includes(id)),
   );
-  // What an entry is for counts twice.
+  // `fits` is repeated to give it double weight.
   const matches = relevanceOf(
     pool.map((entry) => [entry.fits, entry.fits, entry.text, entry.why, entry.avoid, entry.metric].join("\n")),
     text,
@@ -74,11 +74,11 @@ export function rank(entries: Entry[], { text, metric, tried }: Query): Entry[] 
         : entry.metric === metric
           ? match + SAME_METRIC_SCORE
           : match * OTHER_METRIC_WEIGHT;
-    // Squared, or an entry that wins often would be given to tasks that it hardly fits.
+    // The fit is squared, so that an entry that wins often is not given to tasks that it hardly fits.
     return { entry, fit, score: fit ** 2 * worthOf(entry) };
   });
   const bestFit = Math.max(...scored.map(({ fit }) => fit));
-  // Reversed, so that of two equals the newer comes first.
+  // The list is reversed before the stable sort, so that the newer entry wins a tie.
   return scored
     .filter(({ fit }) => fit > 0 && fit >= LEAST_SHARE * bestFit)
     .reverse()
@@ -98,7 +98,7 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
   const [deadEnd, ...moreDeadEnds] = ranked.filter(({ kind }) => kind === "dead-end");
   const route = ranked.find(({ kind }) => kind === "route");
   const others = ranked.filter((entry) => entry.kind !== "dead-end" && entry !== route);
-  // The best route and the best dead end lead, so a tight share holds both. More dead ends push nothing out.
+  // The best route and the best dead end come first, so both fit in little room. Further dead ends come last.
   const learnings = [route, deadEnd, ...others, ...moreDeadEnds]
     .filter((entry) => entry !== undefined)
     .slice(0, MOST_RECALLED);
@@ -121,7 +121,7 @@ export function recall(entries: Entry[], query: Query, maxBytes: number): Slice 
   return { text, given };
 }
 
-/** In the page's order, since one may build on another. Of an overfull page, the last that fit. */
+/** The rules in the page's order, since one may build on another. If not all fit, the last ones are taken. */
 function rulesWithin(entries: Entry[], maxBytes: number): Entry[] {
   let left = maxBytes - byteLength(RULES_TITLE);
   const rules: Entry[] = [];
@@ -137,7 +137,7 @@ function rulesWithin(entries: Entry[], maxBytes: number): Entry[] {
 function lineOf(entry: Entry): string {
   const { id, kind, place, text, fits, why, avoid, evidence, results, lender, source, written } = entry;
   const isRule = place === "active";
-  // A person's words are never cut, and what they say an entry fits may be its condition.
+  // A person's entry is never cut, and its heading is shown because that may state a condition.
   const isTheirs = source.kind === "person" || written !== undefined;
   const details = [
     isTheirs && fits && `Under "${fits}".`,

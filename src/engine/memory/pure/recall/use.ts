@@ -17,7 +17,7 @@ export interface Said {
   logs: string[];
 }
 
-/** Reads the note's `Used:` and `Lesson:` lines. Only what was given can have been used, and a log teaches nothing. */
+/** Reads the note's `Used:` and `Lesson:` lines. Ids that were not given, and lessons copied from a log, are dropped. */
 export function readUse(
   given: string[],
   { note, idea, hypothesis, logs }: Said,

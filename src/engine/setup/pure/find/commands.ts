@@ -7,7 +7,7 @@ import { has, isJudge, type Survey } from "./survey.ts";
 
 const BARE_PYTHON = /(?<=(?:^|&&|;)\s*(?:\w+=\S*\s+)*)python3?(?=\s)/g;
 
-/** An empty text stands for none. */
+/** An empty string means that there is no such command. */
 export interface Commands {
   setup: string;
   run: string;

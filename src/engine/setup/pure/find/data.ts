@@ -4,27 +4,27 @@ import { hiddenBy, hiddenByBlock, literalPattern, USUAL_PATTERNS } from "../inst
 import type { Choices } from "../installed/manifest.ts";
 import { SOURCE, type Survey, type SurveyedFile } from "./survey.ts";
 
-/** An untracked folder beyond either is a data set. */
+/** An untracked folder with more bytes or more files than this is taken for a data set. */
 const DATA_BYTES = 50_000_000;
 const DATA_FILES = 1000;
 const NEVER_COMMITTED =
   /(^|\/)(\.env|\.env(\.\w+)?\.local|\.netrc|kaggle\.json|\.venv|\.conda|node_modules|__pycache__)(\/|$)/;
 const MAY_BE_SECRET =
   /(^|\/)\.|secret|credential|password|(^|[_./-])(token|\w*keys?|id_\w+|account)([_./-]|$)|\.(pem|env)$/i;
-/** A loose file of any other kind may be a link to anywhere, or hold a login. */
+/** The single files that an agent may ask to see. Any other kind might hold a login, or be a link to anywhere. */
 const DATA_FILE = /\.(txt|[ct]sv|jsonl|parquet|arrow|bin|np[yz]|h5|pkl|pth?|safetensors|gz|zip|tar)$/;
 const KEPT_BACK = /hold.?out|held.?out|private/i;
 /** What a run writes. */
 const OUTPUT =
   /(^|\/)(out(put)?s?|logs?|runs|results?|wandb|mlruns|checkpoints?|ckpts?|videos|plots|dist|build|tmp)([/_.-]|$)|\.log$/;
 const SAVES = /\b(save\w*|dump|to_csv|makedirs)\(/;
-/** Logins live here, and a whole home or cache would show them too. */
+/** Paths that hold logins, or contain such a path, and so are never shown to a run. */
 const PRIVATE =
   /^~(\/\.cache(\/(huggingface(\/\w*token\w*)?|loopwright.*))?|\/\.(?!cache\/).*)?$|^\/(root|home\/[^/]+)(\/\..*)?$/;
 const HOME_PATH =
   /(?:expanduser\(\s*["']~["']\s*\)|Path\.home\(\)|homedir\(\)|environ\[["']HOME["']\])((?:\s*[,/+]\s*["'][\w./-]+["'])+)|["']((?:~|\/home\/\w+|\/root)\/[\w./-]+)["']/g;
 const LIBRARY_CACHES: [RegExp, string[]][] = [
-  // Not their parent, which holds the person's token.
+  // The parent folder, ~/.cache/huggingface, is left out because it holds the person's token.
   [
     /^[ \t]*(from|import) (transformers|datasets|kernels|huggingface_hub|diffusers|timm)\b/m,
     ["~/.cache/huggingface/hub"],
@@ -123,12 +123,12 @@ export function dataOf(code: string, survey: Survey): { read: string[]; copy: st
     const names = (parts?.match(/(?<=["'])[\w./-]+(?=["'])/g) ?? []).filter((part) => part !== "/");
     const named = (literal ?? ["~", ...names].join("/")).replace(/\/+/g, "/").replace(/\/$/, "");
     const isSaved = OUTPUT.test(named) || SAVES.test(code.slice(code.lastIndexOf("\n", index) + 1, index));
-    // Saving may replace a file or add one beside it, which takes its folder.
+    // Saving may replace a file or add one beside it, so the run needs the whole folder.
     const path = isSaved ? named.replace(/(?<=\/[^/]+)\/[^/]+\.\w+$/, "") : named;
     return PRIVATE.test(path) || path.includes("..") ? [] : [{ path, isSaved }];
   });
   const inProject = untrackedData(survey)
-    // A file that the code names may as well be what it writes. One in a folder of data is not.
+    // A single checkpoint or text file that the code names may be its output, so it is not taken for data.
     .filter(
       (path) =>
         (path.endsWith("/") || !/\.(pth?|ckpt|safetensors|json|tsv|txt)$/.test(path)) &&

@@ -39,7 +39,7 @@ export function entryOf(survey: Survey, metric = ""): string | undefined {
   return entry && (metric || ENTRY.test(entry)) ? entry : undefined;
 }
 
-/** A scorer by its name, that prints one result. With no known run, some other script may have to go before it. */
+/** The one script that is named like a scorer and prints one result. Without a known run, it must be the only script. */
 export function scorerOf(survey: Survey, loadedByRun: string[], hasRun: boolean): string | undefined {
   const scripts = scriptsOnTop(survey).filter((path) => !loadedByRun.includes(path));
   const scorer = sole(hasRun ? scripts.filter((path) => SCORER.test(path)) : scripts, survey);

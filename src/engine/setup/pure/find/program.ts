@@ -47,7 +47,7 @@ const BANS_A_LIST = new RegExp(
 const EXCEPT = /\b(?:except|but|other than|besides|outside)\b/i;
 const CLAUSE_END = new RegExp(`[.;!]\\s+|,? (?:but|and) (?=${NEVER} |only )|, (?=${NEVER} |only )`, "i");
 const NAME = /(?<![\w./*-])(?:[\w*.-]+\/)*(?:[\w*-]+(?:\.[A-Za-z]\w*)+|[\w-]+\/(?![\w*]))/g;
-/** Names with nothing but joining words between them. A later one is no object of the verb. */
+/** File names with only joining words between them. A name after the first other word is not the verb's object. */
 const NAME_LIST = new RegExp(
   `^(?:${NAME.source}|[\\s,:]|\\([^()]*\\)|\\b(?:(?:\\w+ )?(?:code|logic|harness|script|module)|or|and|nor|only|the|files?|any(?:thing)?|in|under)\\b)*`,
   "i",

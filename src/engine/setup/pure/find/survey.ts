@@ -14,7 +14,7 @@ export interface Survey {
   ignored: string[];
   /** The text of the sources, the manifests and the instructions for agents. */
   texts: Map<string, string>;
-  /** Those of them that are past a limit. */
+  /** The files whose text was not read, because of a limit on size or number. */
   unread: string[];
   /** Whether this machine has a path outside the project, such as ~/checkpoints. */
   exists(path: string): boolean;
@@ -23,6 +23,14 @@ export interface Survey {
 export const SOURCE = /\.(py|sh|[cm]?[jt]s|jl|[Rr]|rs|go|java|cc?|cpp|cu|h|ipynb)$/;
 export const isTest = (path: string): boolean =>
   /(^|\/)(tests?\/|__tests__\/|test_|tests?\.\w+$|conftest\.py)|[._](test|spec)\.\w+$/.test(path);
+/** Paths of scorers, benchmarks, references and data, which an agent must not edit. */
+const JUDGE =
+  /(^|\/)(prepare|eval(s|uat\w+)?|scor\w+|grader?|verify|oracle|metrics?|data(sets?)?|envs?|environments?)([_./-]|$)|(^|[_./-])(bench(es|marks?)?|ref(erences?)?)([_./-]|$)/i;
+/** A path such as Hydra's configs/data/ only configures the data, so it stays editable. */
+const CONFIGURATION = /(^|\/)conf(igs?)?\/.*\.(ya?ml|toml|json)$/;
+
+export const isJudge = (path: string): boolean => isTest(path) || (JUDGE.test(path) && !CONFIGURATION.test(path));
+
 export const has = ({ files }: Survey, path: string): boolean => files.some((file) => file.path === path);
 
 /** `entry`, and the project's files that it imports or starts, however indirectly. */
@@ -50,11 +58,3 @@ export function reachedFrom(entry: string, { texts }: Survey): string[] {
 }
 
 export const textOf = (paths: string[], { texts }: Survey): string => paths.map((path) => texts.get(path)).join("\n");
-
-/** What measures, is measured against, or holds the data. */
-const JUDGE =
-  /(^|\/)(prepare|eval(s|uat\w+)?|scor\w+|grader?|verify|oracle|metrics?|data(sets?)?|envs?|environments?)([_./-]|$)|(^|[_./-])(bench(es|marks?)?|ref(erences?)?)([_./-]|$)/i;
-/** A configuration is named after what it configures, as Hydra's configs/data/ is. */
-const CONFIGURATION = /(^|\/)conf(igs?)?\/.*\.(ya?ml|toml|json)$/;
-
-export const isJudge = (path: string): boolean => isTest(path) || (JUDGE.test(path) && !CONFIGURATION.test(path));

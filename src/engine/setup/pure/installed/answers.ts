@@ -69,7 +69,7 @@ export const suggestionSchema = z
     needs("read", "metric");
     needs("short", "run");
     needs("run", "edit");
-    // Only the short form is tried, so it has to vouch for the real one.
+    // Only `short` is run in the proof, so it has to start every script that `run` starts.
     const { run = "", short } = suggestion;
     const untried = run.match(/[\w./-]+\.(?:py|sh|[cm]?js)\b/g)?.find((script) => short?.includes(script) === false);
     if (untried) context.addIssue({ code: "custom", path: ["short"], message: `Start ${untried} in it, as run does.` });

@@ -8,7 +8,7 @@ export const isShared = (path: string): boolean => MARKS.has(path);
 
 export const marked = (path: string, body: string): string => `${MARKS.get(path)?.join(`\n${body.trim()}\n`)}\n`;
 
-/** A block that has lost one of its marks runs to that end of the file, and so counts as edited. */
+/** If one mark is missing, the block reaches the start or the end of the file, and so counts as edited. */
 function rangeOf(path: string, file: string): [number, number] | null {
   const [begin = -1, end = -1] = MARKS.get(path)?.map((mark) => file.indexOf(mark)) ?? [];
   if (begin < 0 && end < 0) return null;
@@ -37,6 +37,6 @@ export function withOurPart(path: string, file: string | undefined, part: string
   if (!range) return block ? file + lineEnd + block : file;
   const [before, after] = [file.slice(0, range[0]), file.slice(range[1])];
   if (block) return before + block + after;
-  // The line end that was added with the block goes with it, unless it now parts two of the person's lines.
+  // The line end that was added before the block is removed too, unless the person's text follows.
   return (after ? before + after : before.replace(/\r?\n$/, "")) || null;
 }

@@ -9,7 +9,7 @@ import { ACTION_FOLDER, type Choices, type Manifest } from "./manifest.ts";
 import { pluginFiles } from "./plugin.ts";
 import { workflowFrom } from "./workflows.ts";
 
-/** Written once, and the person's from then on. */
+/** `init` writes these once, and never updates them. */
 export const WRITTEN_ONCE: string[] = [CONFIG_PATHS[0], RULES_FILE];
 
 /** A repository's files as they are, beside what the manifest says was written. */
@@ -77,7 +77,7 @@ export function stepsTo(wanted: Map<string, string>, installation: Installation,
     if (ownership === "edited" && !isSame) {
       return part !== undefined && digest(part) === files[path] ? [] : [{ kind: "edited", path }];
     }
-    // An equal file counts as ours, so a run that was killed before it wrote the manifest can be repeated.
+    // A file that already has the wanted text counts as ours, so `init` can be repeated after it was killed.
     if (part === undefined) delete files[path];
     else files[path] = digest(part);
     if (isSame) return [];
@@ -105,7 +105,7 @@ export function managedFiles(config: Config, choices: Choices, shipped: Map<stri
     if (!choices.action) files.set(`${ACTION_FOLDER}/${path}`, text);
   }
   if (!choices.action) {
-    // The deepest file wins, over the root's and over the person's global one.
+    // A .gitignore in this folder overrides the root's and the person's global one.
     files.set(
       `${ACTION_FOLDER}/.gitignore`,
       "# The action needs all of this, though most projects ignore dist/.\n!*\n",

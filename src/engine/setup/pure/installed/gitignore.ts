@@ -44,7 +44,7 @@ export const TOOL_FOLDERS = ["__pycache__/", ".venv/", "node_modules/", ".ipynb_
 
 /** Whether a line of .gitignore covers a file. It knows the forms that are written here. */
 export function hiddenBy(pattern: string): (path: string) => boolean {
-  // A file's own name is compared as it is, since the matcher has more signs than git, such as | and $.
+  // A literal path is compared directly, since picomatch gives a meaning to signs that git does not, such as | and $.
   if (/^\/(\\.|[^\\*?[])+(?<!\/)$/.test(pattern)) {
     const name = pattern.slice(1).replace(/\\(.)/g, "$1");
     return (path) => `${path}/`.startsWith(`${name}/`);

@@ -3,7 +3,7 @@ import type { Config } from "../../../config/schema.ts";
 
 export const FORM_PATH = ".github/ISSUE_TEMPLATE/loopwright.yml";
 
-/** The form's labels are the names that an issue's text is read by. */
+/** The issue form. Its labels must be names that `fieldsIn` knows. */
 export function issueForm({ label, evaluations, budget }: Config, objective: string): string {
   const limit = (id: string, name: string, most: number | undefined, placeholder: string) => ({
     type: "input",

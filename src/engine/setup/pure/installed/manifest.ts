@@ -9,7 +9,7 @@ export const HOSTINGS = ["workflow", "app", "none"] as const;
 export const PLUGINS = ["cc", "codex", "both", "none"] as const;
 export const PUBLISHED_ACTION = /^(\w[\w-]*\/[\w.-]+)(?:\/\w[\w.-]*)*@(\w[\w./-]*)$/;
 
-/** `uninstall` deletes what the manifest lists, and anyone who can commit can write one. */
+/** The only paths that a manifest may list, since `uninstall` deletes them and anyone who can commit can edit it. */
 const OUR_PLACES =
   /^(\.gitignore|AGENTS\.md|NON_NEGOTIABLE_RULES\.md|\.(github|claude|agents)(\/(?!\.\.?(\/|$))[^/]+)+)$/;
 

@@ -6,7 +6,7 @@ const COMMAND = new RegExp(`^${SOURCE}/commands/(\\w+)\\.md$`);
 
 const withFrontMatter = (text: string, line: string): string => text.replace(/^---\n/, `---\n${line}\n`);
 
-/** Each host lists one skill to its model. The commands are for the person to call, and for that skill to read. */
+/** The model is offered only the entry skill. It reads the commands' files, which a person can also call directly. */
 const HOSTS = {
   cc: {
     entry: ".claude/skills/loopwright/SKILL.md",
