@@ -119,8 +119,7 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
       kills++;
       count(phaseOf(recordsOf(project)));
       count(powerCut ? "power cut" : "process alone");
-      // The two lasting git processes are there whether or not they are at work.
-      if (hit.some((command) => /^\S*git\b(?! cat-file --batch| update-ref)/.test(command))) count("inside git");
+      if (hit.some((command) => /^\S*git\b/.test(command))) count("inside git");
     }
     await previous?.kill();
     expect(resultOf(project)).toEqual(expected);

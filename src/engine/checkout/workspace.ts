@@ -46,7 +46,12 @@ export class Workspace {
     const snapshot = await this.assume(commit);
     this.sweep();
     remove(`${this.#index}.lock`);
-    await this.#git(["read-tree", "--reset", "-u", snapshot.folded]);
+    const readTree = () => this.#git(["read-tree", "--reset", "-u", snapshot.folded]);
+    await readTree().catch(() => {
+      // Without an index, which may be damaged, git writes every file again.
+      remove(this.#index);
+      return readTree();
+    });
     await this.#visible?.add(snapshot.folded);
     this.#refs = await this.#history.add(snapshot);
     this.writeScratchGit();

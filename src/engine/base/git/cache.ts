@@ -75,8 +75,12 @@ export class Cache extends Git {
       // Under our lock, a lock file of git's can only be left over from a killed process.
       for (const name of [...LOCKED_FILES.map((file) => `${file}.lock`), ...locksUnder(this.dir, "refs/ledgers")])
         rmSync(join(this.dir, name), { force: true });
+      if (this.#filled === undefined) {
+        this.#filled = this.#inode();
+        // A partial clone with a ref to a damaged commit starts one fetch inside another without end, so look first.
+        await this.bytes(["rev-list", "--no-walk", "--all", "--missing=allow-promisor", "--quiet"]);
+      }
       const before = this.#inode();
-      this.#filled ??= before;
       return work().catch((error: unknown) => (this.#inode() === before ? Promise.reject(error) : work()));
     });
   }
