@@ -65,6 +65,14 @@ function phaseOf(records: { type: string }[]): string {
   return has("round") ? "search" : "start";
 }
 
+/** Lets the process go on in short slices, and leaves it stopped once its search is over. */
+async function stopAfterSearch(tree: ProcessTree, project: Project): Promise<void> {
+  while (tree.child.kill("SIGSTOP") && phaseOf(recordsOf(project)) === "search") {
+    tree.child.kill("SIGCONT");
+    await sleep(40);
+  }
+}
+
 /** Seeded, though where a delay lands also depends on the machine. */
 function randomNumbers(seed: number): () => number {
   let state = seed;
@@ -93,16 +101,20 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
   };
   let kills = 0;
   const everywhere = ["start", "search", "pruning", "claim", "power cut", "process alone", "inside git"];
-  // Pruning is over quickly, so chance may need more kills to hit it.
   while (kills < KILLS || (kills < 5 * KILLS && everywhere.some((where) => !landed[where]))) {
     const project = copyOf(original);
     let previous: ProcessTree | undefined;
     for (let lives = 0; ; lives++) {
       expect(lives, "The task does not get on").toBeLessThan(1000);
-      const tree = launch(project, recordsOf(project).length > 0 ? ["resume"] : RUN);
+      const records = recordsOf(project);
+      const tree = launch(project, records.length > 0 ? ["resume"] : RUN);
+      // Pruning is over so quickly that chance can need hundreds of kills to hit it, so one more is aimed there.
+      const isLate = phaseOf(records) === "search" && records.filter(({ type }) => type === "round").length >= 9;
+      const isAimed = isLate && !landed.pruning;
       // Most lives are timed from the first output, or too many kills would hit only Node's own start.
       if (random() > 0.1) while (!tree.output && tree.child.exitCode === null) await sleep(5);
-      await Promise.race([tree.exited, sleep(random() * stepMs * 3)]);
+      if (isAimed) await stopAfterSearch(tree, project);
+      else await Promise.race([tree.exited, sleep(random() * stepMs * 3)]);
       const powerCut = random() < 0.5;
       // Stopped first, so that no process sees another one die.
       const hit = powerCut ? freeze(tree) : [];
@@ -116,7 +128,7 @@ test(`a task killed at ${KILLS} random moments ends as an undisturbed one does`,
         expect(code, tree.output).toBe(0);
         break;
       }
-      kills++;
+      if (!isAimed) kills++;
       count(phaseOf(recordsOf(project)));
       count(powerCut ? "power cut" : "process alone");
       if (hit.some((command) => /^\S*git\b/.test(command))) count("inside git");
