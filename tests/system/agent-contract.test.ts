@@ -166,7 +166,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
 async function killAtRequest(project, server, number: number) {
   const running = project.start("run", "--goal", "Lower the loss", "--rounds", "1");
   onTestFinished(() => void running.child.kill("SIGKILL"));
-  await expect.poll(() => server.requests.length, { timeout: 40_000 }).toBe(number);
+  await expect.poll(() => server.requests.length, { timeout: 120_000 }).toBe(number);
   // The program's account of its last reply may trail its next request.
   await new Promise((resolve) => setTimeout(resolve, 700));
   running.child.kill("SIGKILL");

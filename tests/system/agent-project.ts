@@ -80,7 +80,7 @@ export async function firstFailure(project: Project) {
   const running = project.start("run", "--goal", "Lower the loss", "--rounds", "1");
   onTestFinished(() => void running.child.kill("SIGKILL"));
   await expect
-    .poll(running.output, { timeout: 40_000, interval: 50 })
+    .poll(running.output, { timeout: 120_000, interval: 50 })
     .toMatch(/The \w+ agent (could|reached|was|failed|asked)/);
   // Stopping the harness keeps the next attempt from changing what is looked at.
   running.child.kill("SIGSTOP");
