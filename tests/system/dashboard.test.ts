@@ -337,7 +337,9 @@ test("fetches a remote's tasks, opens them offline, and --clear-offline removes 
   await text("article").toContain("Mind the cache");
   renameSync(away, remote.dir);
   const entries = Object.entries(everything());
-  const kept = Object.fromEntries(entries.filter(([path]) => !path.startsWith(join(own, "dashboard/"))));
+  const kept = Object.fromEntries(
+    entries.filter(([path]) => !path.startsWith(join(own, "dashboard/")) || path.endsWith(".flock")),
+  );
   renameSync(remote.dir, away);
 
   expect(await clone.cli("dashboard", "--clear-offline")).toMatchObject({
