@@ -2,6 +2,8 @@ import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { BlockedError, InputError, messageOf } from "../engine/base/errors.ts";
 import { visible } from "../engine/base/text/inert.ts";
+import { DAMAGED, isDamaged } from "../engine/local/damage.ts";
+import { LocalRepository } from "../engine/local/repository.ts";
 import { createProgram } from "./program.ts";
 import { EXIT } from "./session/drive.ts";
 
@@ -16,10 +18,24 @@ for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
 // A closed pipe or terminal must not cost a round.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
+const program = createProgram(process.env, interruption.signal, (code) => {
+  process.exitCode = code;
+});
+
+/** Git has many words for a lost object, so after any fault the repository itself is looked at. */
+async function explain(error: unknown): Promise<never> {
+  if (![CommanderError, InputError, BlockedError].some((kind) => error instanceof kind)) {
+    const { projectDir = "." } = program.opts<{ projectDir?: string }>();
+    const damaged = await LocalRepository.open(projectDir, process.env)
+      .then(isDamaged)
+      .catch(() => false);
+    if (damaged) throw new InputError(`${messageOf(error)}\n${DAMAGED}`);
+  }
+  throw error;
+}
+
 try {
-  await createProgram(process.env, interruption.signal, (code) => {
-    process.exitCode = code;
-  }).parseAsync();
+  await program.parseAsync().catch(explain);
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
   else {

@@ -121,8 +121,9 @@ test("a lost commit, cache or brief deep in the ledger's history costs no round"
   rmSync(commit);
   project.overwrite(brief, readFileSync(brief).subarray(0, 200));
   project.overwrite(cache, Buffer.alloc(100));
+  git("pack-refs", "--all");
 
-  await project.repair("resume");
+  await project.repair("status");
   await project.expectRounds(3);
   expect(git("rev-parse", `${LEDGER}:records`)).toBe(records);
   expect(git("rev-list", "--max-parents=0", LEDGER)).toBe(start);

@@ -6,7 +6,7 @@ import { checkPlan } from "../../engine/config/plan.ts";
 import { freezeSettings } from "../../engine/config/settings.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask } from "../../engine/ledger/start.ts";
-import { requireWholeTask } from "../../engine/local/damage.ts";
+import { DAMAGED, isDamaged } from "../../engine/local/damage.ts";
 import { takeDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
@@ -50,7 +50,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
 
   const unlock = runsHere ? await takeDriverLock(checkout, id) : null;
   try {
-    if (runsHere) await requireWholeTask(checkout, id);
+    if (runsHere && (await isDamaged(checkout, id))) throw new InputError(DAMAGED);
     const ledger = await checkout.openLedger(found);
     if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
     if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);

@@ -19,6 +19,7 @@ const LARGEST_CHECKED_BYTES = 4_000_000;
 
 export const MEMORY = "memory";
 export const RUN_FIX = 'Run "loopwright doctor --fix".';
+export const DAMAGED = `Loopwright's record in this repository is damaged. ${RUN_FIX}`;
 
 /** The commit of each ref, or null where its file cannot be read. */
 export type Refs = Map<string, string | null>;
@@ -37,7 +38,7 @@ export class Storage {
 
   constructor({ remote, host }: LocalRepository) {
     this.dir = remote.url;
-    this.git = new Git(this.dir, { ...host.env, GIT_REF_PARANOIA: "1", GIT_NO_LAZY_FETCH: "1" });
+    this.git = new Git(this.dir, { ...host.env, GIT_NO_LAZY_FETCH: "1" });
   }
 
   async refsByOwner(folders = [BRANCHES, CANDIDATES]): Promise<Map<string, Refs>> {
@@ -65,10 +66,7 @@ export class Storage {
     if (commits.includes(null)) return false;
     const input = [...commits, ...(base ? [`^${base}`] : [])].map((line) => `${line}\n`).join("");
     const walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", ...options, "--stdin"];
-    return this.git.text(walk, { input }).then(
-      () => true,
-      () => false,
-    );
+    return (await this.git.run(walk, { input })).code === 0;
   }
 
   /** The commits in a ref's log, which git needs as much as the ref's own. */
@@ -139,13 +137,13 @@ export async function requireWholeBranches(checkout: LocalRepository): Promise<v
   const storage = new Storage(checkout);
   const tips = [...(await storage.refsByOwner([BRANCHES])).values()].flatMap((refs) => [...refs.values()]);
   if (tips.length > 0 && !(await storage.isWhole(tips, undefined, ["--no-walk", "--filter=tree:1"])))
-    throw new InputError(`A branch of Loopwright's in this repository is damaged. ${RUN_FIX}`);
+    throw new InputError(DAMAGED);
 }
 
-/** Work that was built on damage would be lost with it. Git does not write an object again whose file is there. */
-export async function requireWholeTask(checkout: LocalRepository, task: string): Promise<void> {
+/** Looks at every object of `task`, or of all. An unreadable one always counts, since git would not write it again. */
+export async function isDamaged(checkout: LocalRepository, task?: string): Promise<boolean> {
   const storage = new Storage(checkout);
-  const refs = (await storage.refsByOwner()).get(task) ?? new Map();
-  if (storage.unreadableObjects().length > 0 || (await storage.isDamaged(task, refs)))
-    throw new InputError(`The repository that holds task ${task} is damaged. ${RUN_FIX}`);
+  for (const [owner, refs] of await storage.refsByOwner())
+    if (owner === (task ?? owner) && (await storage.isDamaged(owner, refs))) return true;
+  return storage.unreadableObjects().length > 0;
 }

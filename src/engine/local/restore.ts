@@ -205,12 +205,13 @@ export class Restoration {
         throw new InputError(`${ref} is checked out, so it cannot be moved. Run "git checkout --detach" first.`);
     }
     for (const path of storage.locksOf(owner)) this.setAside(path);
-    for (const [ref, sha] of refs) {
-      // Git refuses to replace a ref that it cannot read, and would log the lost commit that a ref is moved from.
-      const isBroken = moves.some(([moved]) => moved === ref) && !(await storage.isWhole([sha], base));
-      if (isBroken) this.setAside(ref);
-      if (isBroken || !(await storage.isWhole(storage.logged(ref), base))) this.setAside(`logs/${ref}`);
-    }
+    // Git refuses to replace a ref that it cannot read.
+    for (const [ref, sha] of refs) if (sha === null) this.setAside(ref);
     await storage.lines(["update-ref", "--stdin"], commands);
+    // The logs come last, since a move adds the commit that it leaves to them.
+    for (const ref of refs.keys()) {
+      const logged = storage.logged(ref);
+      if (logged.length > 0 && !(await storage.isWhole(logged, base))) this.setAside(`logs/${ref}`);
+    }
   }
 }
