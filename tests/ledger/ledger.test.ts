@@ -133,6 +133,19 @@ test("a record of an unknown type asks for an update, also behind a damaged one"
   await expect(open("b")).rejects.toThrow(/type "teleported".*Update Loopwright/);
 });
 
+test.each([
+  ["another version", { foldedBy: "0123456789abcdef" }, "Update Loopwright"],
+  ["a version that did not read its records back", {}, "doctor --fix"],
+])("a record with an unknown value, in a ledger of %s", async (_, cache, advice) => {
+  const { open, edit } = await setUp();
+  await open("a");
+  edit({
+    "state.json": JSON.stringify(cache),
+    "records/0000/000001.json": JSON.stringify(round(1, { verdict: "postponed" })),
+  });
+  await expect(open("b")).rejects.toThrow(advice);
+});
+
 test("a state that other code folded is folded again, with the records fetched in one transfer", async () => {
   const { project, open, edit } = await setUp("file://");
   const ledger = await open("a");

@@ -1,12 +1,16 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { byRound, makeProject, writeFiles } from "../support/project.ts";
+import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
 
 const LEDGER = "loopwright/ledger/local-1";
 const BRANCH = "loopwright/task-local-1";
 const MEMORY = "loopwright/memory";
+
+/** The git folder of a finished task, which each test gets a copy of. */
+let finished: Buffer | undefined;
 
 /** A project with the means to damage it. Its rounds are kept, discarded and kept. */
 function damageable() {
@@ -31,6 +35,15 @@ function damageable() {
     overwrite,
     doctor,
     setAside,
+    async finishTask() {
+      if (finished) {
+        rmSync(inGit(""), { recursive: true });
+        execFileSync("tar", ["-x"], { cwd: project.dir, input: finished });
+      } else {
+        await project.run(3);
+        finished = execFileSync("tar", ["-c", ".git"], { cwd: project.dir, maxBuffer: 1e8 });
+      }
+    },
     commitOf: (subject: string) => git("log", "-1", "--format=%H", `--grep=${subject}`, LEDGER),
     editLedger(files: Record<string, string>) {
       git("checkout", "--quiet", LEDGER);
@@ -66,7 +79,7 @@ function damageable() {
 test("after a power cut that left the last round's objects and refs empty, the task goes on from the round before", async () => {
   const project = damageable();
   const { git, inGit, overwrite } = project;
-  await project.run(3);
+  await project.finishTask();
   const since = `^${project.commitOf("round 3")}^`;
   const unsynced = git("rev-list", "--objects", "--no-object-names", LEDGER, BRANCH, since, `^${BRANCH}^`).split("\n");
   for (const file of unsynced.map(project.fileOf)) overwrite(file);
@@ -82,7 +95,7 @@ test("after a power cut that left the last round's objects and refs empty, the t
 
 test("refs that are empty over whole objects come back as they were", async () => {
   const project = damageable();
-  await project.run(3);
+  await project.finishTask();
   const before = project.git("for-each-ref");
   for (const ref of [`heads/${LEDGER}`, `heads/${BRANCH}`, "loopwright/local-1/2"])
     project.overwrite(project.inGit(`refs/${ref}`));
@@ -90,10 +103,20 @@ test("refs that are empty over whole objects come back as they were", async () =
   expect(project.git("for-each-ref")).toBe(before);
 });
 
+test.each(STORED_VERSIONS)("the empty branches of what version %s stored are each found again", async (version) => {
+  const { git, cli, dir } = storedProject(version);
+  const before = git("for-each-ref");
+  for (const ref of git("for-each-ref", "--format=%(refname)", "refs/heads/loopwright").split("\n"))
+    writeFileSync(join(dir, ".git", ref), "");
+  const { repairs } = JSON.parse((await cli("doctor", "--fix", "--json")).out);
+  expect(repairs.map(({ outcome }) => outcome)).toEqual(["done", "done", "done", "done"]);
+  expect(git("for-each-ref")).toBe(before);
+});
+
 test("a keep that git gc pruned before its refs were written is set aside, with the records that follow it", async () => {
   const project = damageable();
   const { git, inGit } = project;
-  await project.run(3);
+  await project.finishTask();
   const kept = git("rev-parse", BRANCH);
   // What the collector sees between the writing of a candidate and of its refs.
   git("update-ref", `refs/heads/${BRANCH}`, `${kept}^`);
@@ -114,7 +137,7 @@ test("a keep that git gc pruned before its refs were written is set aside, with 
 test("a lost commit, cache or brief deep in the ledger's history costs no round", async () => {
   const project = damageable();
   const { git, fileOf } = project;
-  await project.run(3);
+  await project.finishTask();
   const [records, start] = [git("rev-parse", `${LEDGER}:records`), project.commitOf("started")];
   const [commit, brief] = [fileOf(project.commitOf("round 2")), fileOf(`${LEDGER}:run-sets/run-001/brief.md`)];
   const cache = fileOf(`${LEDGER}:state.json`);
@@ -132,7 +155,7 @@ test("a lost commit, cache or brief deep in the ledger's history costs no round"
 test("an unreadable record is cut off with all after it, and a person's commit on the branch keeps a ref", async () => {
   const project = damageable();
   const { git } = project;
-  await project.run(3);
+  await project.finishTask();
   // The ledger as a version left it that stored NaN in round 3.
   const third = project.commitOf("round 3");
   const path = git("diff-tree", "-r", "--name-only", `${third}^`, third, "--", "records").split("\n")[0];
@@ -157,10 +180,11 @@ test("an unreadable record is cut off with all after it, and a person's commit o
   await project.expectToFinish();
 });
 
-test("the memory goes back to its last whole change", async () => {
+test("the memory goes back to its last whole change, and a lost archive costs no entry", async () => {
   const project = damageable();
   for (const text of ["Never edit the scorer", "Prefer small steps", "Mind the warm-up"])
     await project.cli("memory", "add", text);
+  rmSync(project.fileOf(`${MEMORY}:ARCHIVE/changes/0000/000001.json`));
   project.overwrite(project.fileOf(MEMORY));
   project.overwrite(project.inGit(`refs/heads/${MEMORY}`));
   await project.repair("memory list");
@@ -171,7 +195,7 @@ test("the memory goes back to its last whole change", async () => {
 
 test("a newer version's ledger is never cut, even where it is damaged", async () => {
   const project = damageable();
-  await project.run(1);
+  await project.finishTask();
   project.editLedger({
     "records/0000/000002.json": JSON.stringify({ format: 1, type: "teleported" }),
     "state.json": JSON.stringify({ format: 1, foldedBy: "another" }),
@@ -186,7 +210,7 @@ test("a newer version's ledger is never cut, even where it is damaged", async ()
 test("a task is left as it is where its branch was deleted, or the damage is in the project's own commit", async () => {
   const project = damageable();
   const { git } = project;
-  await project.run(1);
+  await project.finishTask();
   const [before, file] = [git("rev-parse", LEDGER, BRANCH), project.fileOf("trunk")];
   const content = readFileSync(file);
   project.commit({ "notes.txt": "Later" });
@@ -196,7 +220,7 @@ test("a task is left as it is where its branch was deleted, or the damage is in 
 
   writeFileSync(file, content);
   git("branch", "-D", BRANCH);
-  git("update-ref", "-d", "refs/loopwright/local-1/1");
+  for (const round of [1, 2, 3]) git("update-ref", "-d", `refs/loopwright/local-1/${round}`);
   git("gc", "--quiet", "--prune=now");
   expect(await project.doctor("--fix")).toMatchObject({ code: 0, repairs: [], ledger: ["ok"] });
   expect(existsSync(project.inGit("loopwright/set-aside"))).toBe(false);

@@ -69,15 +69,7 @@ export async function doctor(context: CommandContext, options: DoctorOptions): P
     const lines = repairs.map(({ title, outcome, detail }) =>
       `${title}: ${outcome.replace("-", " ")}. ${detail}`.trim(),
     );
-    const hints = options.fix
-      ? []
-      : [
-          ...new Set(
-            findings.flatMap(({ repair }) =>
-              repair ? `With --fix${repair.action === "global-install" ? " --global" : ""}: ${repair.title}.` : [],
-            ),
-          ),
-        ];
+    const hints = new Set(options.fix ? [] : findings.flatMap(({ repair }) => (repair ? hintAt(repair) : [])));
     const parts = [
       lines.join("\n"),
       secrets.mask(findingLines(findings)),
@@ -87,6 +79,9 @@ export async function doctor(context: CommandContext, options: DoctorOptions): P
   }
   return code;
 }
+
+const hintAt = ({ action, title }: Repair): string =>
+  `With --fix${action === "global-install" ? " --global" : ""}: ${title}.`;
 
 async function examine(context: CommandContext, options: DoctorOptions): Promise<Examined> {
   // The other commands' way in refuses a damaged repository.

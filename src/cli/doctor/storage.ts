@@ -5,6 +5,7 @@ import { MEMORY, type Refs, RUN_FIX, Storage } from "../../engine/local/damage.t
 import { takeDriverLock } from "../../engine/local/driver.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import { Restoration } from "../../engine/local/restore.ts";
+import { INBOX_FILE, PUBLIC_FILES } from "../../engine/memory/pure/pages/files.ts";
 import { blocker, type Finding, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import type { Repaired } from "../../engine/setup/doctor/repair.ts";
 
@@ -60,7 +61,10 @@ export async function repairStorage(checkout: LocalRepository): Promise<Repaired
 
 /** Says what is left, or null if nothing is. */
 async function restore(restoration: Restoration, owner: string, refs: Refs): Promise<string | null> {
-  if (owner === MEMORY) return (await restoration.restoreMemory(refs)) ? "It is at its last whole change" : null;
+  if (owner === MEMORY)
+    return (await restoration.restoreMemory(refs, [...PUBLIC_FILES, INBOX_FILE]))
+      ? "It is at its last whole change"
+      : null;
   const rounds = (await restoration.restoreTask(owner, refs))?.records.filter(({ type }) => type === "round");
   return rounds ? `It has ${plural(rounds.length, "round")}, and "loopwright resume --task ${owner}" goes on` : null;
 }

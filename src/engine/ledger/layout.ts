@@ -2,6 +2,7 @@ import { InputError } from "../base/errors.ts";
 import { type Git, LS_TREE } from "../base/git/git.ts";
 import { listSome } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
+import { jsonIn } from "../base/text/json.ts";
 import {
   FORMAT,
   type LedgerRecord,
@@ -57,11 +58,7 @@ function damaged(path: string): never {
 
 /** Empty if `text` is not a JSON object. */
 export function fieldsIn(text: Buffer | string | null | undefined): Record<string, unknown> {
-  try {
-    return Object(JSON.parse(String(text)));
-  } catch {
-    return {};
-  }
+  return Object(jsonIn(String(text)));
 }
 
 function requireKnownFormat({ format }: Record<string, unknown>): void {
@@ -164,7 +161,14 @@ export class LedgerCommit {
     await git.list(["diff-tree", "-r", "--shortstat", EMPTY_TREE, `${sha}:records`]).catch(() => {});
     const contents = await git.read(paths.map((_, index) => `${sha}:${recordFile(index)}`));
     // All are parsed first, so that damage does not hide a newer version's record further on.
-    return contents.map(parseRecord).map(({ data }, index) => data ?? damaged(recordFile(index)));
+    const records = contents.map((text) => parseRecord(text).data);
+    if (records.every((record) => record !== undefined)) return records;
+    const index = records.indexOf(undefined);
+    // Every version that names itself in the cache has read its records back, so it knows more than we do.
+    const { foldedBy = FOLDED_BY } = fieldsIn(await this.file(STATE_FILE));
+    if (foldedBy !== FOLDED_BY && fieldsIn(contents[index]).type)
+      throw new NewerLedgerError(`fields in ${recordFile(index)}`);
+    return damaged(recordFile(index));
   }
 }
 

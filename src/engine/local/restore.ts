@@ -33,9 +33,10 @@ export class Restoration {
     renameSync(join(this.storage.dir, path), join(this.folder, path));
   }
 
-  /** False if no commit of it was whole. */
-  async restoreMemory(refs: Refs): Promise<boolean> {
-    const kept = await this.#goBack(MEMORY, refs.get(MEMORY_REF), async ({ lost }) => lost.length === 0);
+  /** False if no commit of it was usable. Lost files other than the `needed` ones are dropped. */
+  async restoreMemory(refs: Refs, needed: string[]): Promise<boolean> {
+    const usable = async ({ lost }: Version) => !needed.some((path) => lost.includes(path));
+    const kept = await this.#goBack(MEMORY, refs.get(MEMORY_REF), usable);
     await this.#move(MEMORY, refs, new Map([[MEMORY_REF, kept?.sha ?? null]]));
     return kept !== null;
   }

@@ -44,7 +44,7 @@ export function attribute(ideas: readonly number[], steps: Normal[], levelVarian
 }
 
 function standIn(seen: Normal, effect: Normal) {
-  // One that widened the belief could make the covariance indefinite.
+  // A stand-in that widened the belief could make the covariance indefinite.
   const after = { mean: effect.mean, variance: Math.min(effect.variance, seen.variance) };
   const precision = 1 / after.variance - 1 / seen.variance;
   return { after, precision, pull: after.mean / after.variance - seen.mean / seen.variance };

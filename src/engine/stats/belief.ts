@@ -21,7 +21,7 @@ export const beliefSchema = z.object({
   incumbent: z
     .object({
       level: levelSchema,
-      /** The level by the evidence since it was kept alone, which can be set against the level before. */
+      /** The level by the runs since it was kept, and so independent of the level before the keep. */
       since: levelSchema,
       runs: z.int(),
       meanOfRuns: z.number(),
@@ -100,7 +100,7 @@ export function observeIncumbent(belief: Belief, value: number): Belief {
 
 const STEPS_KEPT = 60;
 
-/** Every keep that may be pruned, oldest first. Of too many, the largest steps are forgotten: they are safe. */
+/** Every keep that may be pruned, oldest first. Past the limit the largest gain is left out, as the least in doubt. */
 export function stepsOf({ steps, incumbent }: Belief): Belief["steps"] {
   if (!incumbent?.keep) return steps;
   const { id, before } = incumbent.keep;

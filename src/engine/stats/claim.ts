@@ -51,7 +51,7 @@ export function worthConfirming(belief: Belief, { target, tries }: TargetTry, ru
   return level.mean - (criticalT(errorRateOf(tries), runs) * noise) / Math.sqrt(runs) >= target;
 }
 
-/** A half, a sixth, a twelfth: the shares add up to the whole, however many tries there are. */
+/** The tries get a half, a sixth, a twelfth and so on of the error rate, so together they never exceed it. */
 const errorRateOf = (tries: number) => ERROR_RATE / ((tries + 1) * (tries + 2));
 
 function marginOf(values: readonly number[], errorRate: number, belief: Belief): number | null {

@@ -24,7 +24,7 @@ export interface Plan {
 
 const CLAIM = { share: 0.12, mostPairs: 10 };
 const PRUNE = { share: 0.1, mostRuns: 20 };
-/** An idea that is quicker than this mostly times the machine's load, which should not decide how much is pruned. */
+/** An agent's time below this varies mostly with the machine's load, so it does not count towards pruning's share. */
 const JITTER_SECONDS = 5;
 /** Shares of the search's time. A repeat at the start is always paid for; a later one only if the search is stuck. */
 const REPEATS = { atStart: 0.02, inAll: 0.06 };
@@ -47,7 +47,7 @@ export function planTask(costs: Costs, belief: Belief): Plan {
   const pruneRuns = exact ? 0 : Math.min(PRUNE.mostRuns, runsIn(pruneSeconds));
   const searchSeconds = unclaimedSeconds - pruneRuns * runSeconds;
 
-  // Time that the round budget leaves unused costs no idea.
+  // Time that is left when all rounds are done can go to repeats without costing a round.
   const affordable = (share: number) => runsIn(Math.max(share * searchSeconds, searchSeconds - allRoundsSeconds));
   const repeats = belief.declaredNoise === 0 ? 0 : affordable(REPEATS.inAll);
   const wanted = belief.declaredNoise !== null ? 1 : exact ? 2 : MOST_BASELINE_RUNS;

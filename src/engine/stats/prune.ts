@@ -12,7 +12,7 @@ const TOLERANCE = 0.03;
 const LEAST_DOUBT_TO_DROP = 0.5;
 /** The last runs measure the set to be dropped, so that there is a second choice if the first disappoints. */
 const CLOSING_RUNS = 2;
-/** In units of the noise. Effects may not add, so a run this far below the level cannot be the one to drop by. */
+/** In units of the noise. A set of keeps is never dropped if the run without it fell this far below the level. */
 const VETO = 2.5;
 /** In units of the noise. A penalty score would otherwise round the other runs' losses away. */
 const LARGEST_LOSS = 1e6;
@@ -41,7 +41,7 @@ export function nextPruneStep({ belief, allowance, history, skip }: Pruning): Pr
 
   const passed = history.flatMap(({ without, value }) => (value === null ? [] : [{ without, value }]));
   const tried = new Set(passed.flatMap(({ without }) => without));
-  // A run that failed lacked something that later commits need, and only a run that passed clears a keep of that.
+  // Later commits need something that a failed run left out. A keep counts as needed until a run without it passes.
   const needed = history.flatMap(({ without, value }) =>
     value === null ? without.filter((id) => !tried.has(id)) : [],
   );

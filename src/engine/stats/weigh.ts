@@ -9,7 +9,7 @@ const NEGLIGIBLE = 0.2;
 const NEAR = 1;
 
 export interface Candidate {
-  /** Names the keep to the pruner. */
+  /** The name that pruning will know the keep by. */
   id: string;
   lessCode?: boolean;
   /** The verdict, where it has been given already. */
@@ -44,7 +44,7 @@ export function weigh(belief: Belief, value: number, candidate: Candidate): Weig
     const prunable = candidate.lessCode ? null : { id: candidate.id, before: incumbent.level };
     next.incumbent = { ...firstRun(value), level: judged.level, keep: prunable };
   } else {
-    // Many ideas do nothing, so candidates come near a true level often, and near a lucky one seldom.
+    // Many ideas do nothing, so a long row of clear losses suggests that the incumbent's level was lucky.
     const near = value >= incumbent.level.mean - NEAR * (noise ?? 0);
     next.incumbent = { ...judged.ifDiscarded, clearLosses: near ? 0 : incumbent.clearLosses + 1 };
   }

@@ -11,12 +11,12 @@ import type { Budget } from "../../config/schema.ts";
 import { sandboxKindFor } from "../../sandbox/choose.ts";
 import { variablesForCode } from "../../sandbox/variables.ts";
 import { versionIn } from "./programs.ts";
-import { blocker, type Finding, note, ok, warning } from "./pure/finding.ts";
+import { blocker, type Finding, isBlocker, note, ok, warning } from "./pure/finding.ts";
 import { aptRepair, plainVariables, type Subject } from "./subject.ts";
 
 // A job makes these choices itself before it works. Doctor makes them with the same code, and reports the outcome.
 
-/** Turns what `choose` says, and a refusal, into findings. */
+/** Adds a note for each notice that `choose` gives. If it blocks, the result is that blocker. */
 async function rehearse(area: string, choose: (observer: Observer) => Promise<Finding[]>): Promise<Finding[]> {
   const notes: Finding[] = [];
   try {
@@ -30,19 +30,24 @@ async function rehearse(area: string, choose: (observer: Observer) => Promise<Fi
 
 export async function sandboxFindings({ host, settings, root, tree }: Subject): Promise<Finding[]> {
   const area = "sandbox";
-  const chosen = await rehearse(area, async (observer) => {
+  const variables = await rehearse(area, async () => {
     variablesForCode(host, settings);
-    return (await sandboxKindFor(host, settings, observer)) === "bubblewrap"
-      ? [ok(area, "bubblewrap works.")]
-      : [note(area, "Off: agent-written code can reach whatever this user can.")];
+    return [];
   });
-  const repair = findProgram("bwrap", host.env) ? null : aptRepair(host, "bubblewrap");
+  const chosen = await rehearse(area, async (observer) =>
+    (await sandboxKindFor(host, settings, observer)) === "bubblewrap"
+      ? [ok(area, "bubblewrap works.")]
+      : [note(area, "Off: agent-written code can reach whatever this user can.")],
+  );
+  const repair =
+    settings.sandbox.kind === "none" || findProgram("bwrap", host.env) ? null : aptRepair(host, "bubblewrap");
   const committed = (entry: string) =>
     [...tree.files.keys()].some((path) => path.startsWith(entry.replace(/^\.\//, "")));
   const absent = (entry: string) => !existsSync(resolve(root, expandHome(entry, host.env))) && !committed(entry);
   const fix = "Put it there, or correct the path.";
   return [
-    ...chosen.map((finding) => (repair && finding.fix?.includes("bubblewrap") ? { ...finding, repair } : finding)),
+    ...variables,
+    ...chosen.map((finding) => (repair && isBlocker(finding) ? { ...finding, repair } : finding)),
     ...settings.sandbox.read
       .filter(absent)
       .map((entry) => warning(area, `sandbox.read names ${entry}, which does not exist.`, fix)),

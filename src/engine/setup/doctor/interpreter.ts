@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { probe } from "../../base/system/probe.ts";
+import { jsonIn } from "../../base/text/json.ts";
 import { plainVariables, type Subject } from "./subject.ts";
 
 /**
@@ -92,9 +93,5 @@ export async function surveyInterpreter(
     host.projectDir ?? "/",
     JSON.stringify(wanted),
   );
-  try {
-    return interpreterSchema.parse(JSON.parse(answer?.stdout.trim().split("\n").at(-1) ?? ""));
-  } catch {
-    return null;
-  }
+  return interpreterSchema.safeParse(jsonIn(answer?.stdout.trim().split("\n").at(-1) ?? "")).data ?? null;
 }

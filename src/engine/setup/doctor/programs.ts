@@ -5,6 +5,7 @@ import { LEAST_GIT } from "../../base/git/git.ts";
 import { findProgram, probe } from "../../base/system/probe.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
+import { jsonIn } from "../../base/text/json.ts";
 import { textsIn } from "../../checkout/tree.ts";
 import { blocker, type Finding, ok, type Repair, warning } from "./pure/finding.ts";
 import type { NeededProgram } from "./pure/needs.ts";
@@ -93,13 +94,9 @@ const packageSchema = z.object({
 export async function nodePackageFindings({ tree, root, settings }: Subject): Promise<Finding[]> {
   const text = (await textsIn(tree, ["package.json"])).get("package.json");
   if (text === undefined || settings.setup !== undefined) return [];
-  let names: string[];
-  try {
-    const { dependencies, devDependencies } = packageSchema.parse(JSON.parse(text));
-    names = Object.keys({ ...dependencies, ...devDependencies });
-  } catch {
-    return [warning("node", "package.json cannot be read.", "Correct its JSON.")];
-  }
+  const manifest = packageSchema.safeParse(jsonIn(text)).data;
+  if (!manifest) return [warning("node", "package.json cannot be read.", "Correct its JSON.")];
+  const names = Object.keys({ ...manifest.dependencies, ...manifest.devDependencies });
   const missing = names.filter((name) => !existsSync(join(root, "node_modules", name)));
   if (missing.length === 0) return names.length > 0 ? [ok("node", "node_modules has every dependency.")] : [];
   const command = tree.files.has("pnpm-lock.yaml")

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { parse } from "yaml";
 import { z } from "zod";
 import { entriesOf, isWithin } from "../../base/system/paths.ts";
 import { findProgram, probe } from "../../base/system/probe.ts";
 import { listSome } from "../../base/text/cut.ts";
+import { jsonIn } from "../../base/text/json.ts";
 import { type Tree, textsIn } from "../../checkout/tree.ts";
 import { type Interpreter, surveyInterpreter, type Wanted } from "./interpreter.ts";
 import { blocker, type Finding, note, ok, warning } from "./pure/finding.ts";
@@ -37,7 +37,7 @@ export async function pythonFindings(subject: Subject): Promise<Finding[]> {
   return [...findings, ...(await environmentFindings(subject, plan, wanted, system, builders))];
 }
 
-/** What `setup` is about to run into. */
+/** Warns of a `setup` command that will fail with this Python. */
 function setupFindings({ host, settings: { setup = "" } }: Subject, system: Interpreter): Finding[] {
   if (/\bpython[\d.]* -m venv (?!.*--without-pip)/.test(setup) && !system.ensurepip) {
     const text = "setup makes a virtual environment, and this Python has no ensurepip.";
@@ -133,7 +133,7 @@ async function namedCondaFindings(
   const listing = await probe([conda, "env", "list", "--json"], plainVariables(host, [/^(CONDA|MAMBA)_/]));
   if (!listing?.ok)
     return [warning(AREA, `${conda} cannot list its environments.`, `See what "${conda} env list" says.`)];
-  const prefixes = z.object({ envs: z.array(z.string()) }).safeParse(parse(listing.stdout)).data?.envs ?? [];
+  const prefixes = z.object({ envs: z.array(z.string()) }).safeParse(jsonIn(listing.stdout)).data?.envs ?? [];
   if (plan.condaName === "base" || prefixes.some((prefix) => basename(prefix) === plan.condaName))
     return [ok(AREA, `The conda environment ${plan.condaName} exists.`)];
   const text = `${conda} has no environment called ${plan.condaName}.`;

@@ -13,7 +13,7 @@ import { PACKAGE_MIRRORS, secretsOf } from "../../sandbox/variables.ts";
 import type { Repair } from "./pure/finding.ts";
 import { plainVariables } from "./subject.ts";
 
-/** Where packages come from and are cached. Settings for where they go are left behind, as is an active environment. */
+/** Installers get the settings for where packages come from, and none that could send them outside the project. */
 const PACKAGE_SOURCES =
   /^((PIP|UV)_(NO_INDEX|FIND_LINKS|OFFLINE|CONFIG_FILE|CACHE_DIR)|XDG_(CACHE|CONFIG)_HOME|TMPDIR)$/;
 const STAY_INSIDE = {

@@ -39,7 +39,8 @@ const NO_GPUS: Gpus = { cards: [], fault: null };
 
 /**
  * Throws a BlockedError if this machine cannot do the task's work. The audit is full the first time, and afterwards
- * only if what that one chose has changed. Returns whether it was full, since what a job knew is then out of date.
+ * only when a program, a GPU or the task has changed. Returns whether it was full, in which case the caller must
+ * forget what it knew of the machine.
  */
 export async function auditRunner(
   { host, observer }: Surroundings,

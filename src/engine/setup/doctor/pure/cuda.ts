@@ -5,8 +5,7 @@ const INSISTS = /^assert\s+torch\.cuda\.is_available\(\)/;
 const USE =
   /\.cuda\(|(?:\.to|\.device|\.set_default_device)\(\s*f?["']cuda|\bdevice\s*=\s*f?["']cuda|torch\.cuda\.(?:set_device|get_device_\w+)\(|^(?:import|from)\s+(?:cupy|pycuda|cudf|flash_attn)\b/i;
 const FALLBACK = /is_available\(|device_count\(|(?:^|:)[ \t]*[\w.]*device\w* = .*["']cpu["']/im;
-/** Blocks that run whenever the file is loaded, and those that run only if it is the script that was started. */
-const ALWAYS_ENTERED = /^(with|for)\b/;
+/** Blocks that run only in the script that was started. */
 const MAIN = /^(if __name__\b|def main\()/;
 const SHELL_BRANCH = /\|\||(^|[;&\s])(if|case)\s/;
 
@@ -51,8 +50,7 @@ function* linesSureToRun(code: string, isStarted: boolean): Generator<{ number: 
     // A signature that spans lines closes at the indentation of its `def`.
     if (text === "" || indent > skippedIndent || (indent === skippedIndent && text.startsWith(")"))) continue;
     const opensBlock = /^(if|elif|else|try|except|while|match|class|(async )?def)\b/.test(text);
-    skippedIndent =
-      opensBlock && !ALWAYS_ENTERED.test(text) && !(isStarted && MAIN.test(text)) ? indent : Number.POSITIVE_INFINITY;
+    skippedIndent = opensBlock && !(isStarted && MAIN.test(text)) ? indent : Number.POSITIVE_INFINITY;
     if (!opensBlock) yield { number: index + 1, text };
   }
 }

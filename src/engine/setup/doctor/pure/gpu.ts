@@ -16,7 +16,7 @@ export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], settin
     // In a container other people's processes are not listed, and only their memory shows.
     const occupied =
       card.totalMib !== null && card.freeMib !== null && card.freeMib < card.totalMib * (1 - OCCUPIED_SHARE);
-    // Once the first cards are leased, an evaluation gets any of the others.
+    // Any visible card may be leased to an evaluation, so each one that is in use gets a warning.
     return visible.includes(card) && (occupied || others.length > 0)
       ? warning(
           "gpu",

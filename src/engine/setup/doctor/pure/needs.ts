@@ -60,7 +60,7 @@ export function neededPrograms(settings: Settings, scripts: string[], files: str
     for (const name of commandWords(command)) add(name, isSure(command));
   }
   for (const script of scripts.filter((text) => !/\bactivate\b/.test(text)))
-    for (const name of commandWords(script.replace(/(^|\s)#.*/gm, ""))) add(name, false);
+    for (const name of commandWords(script)) add(name, false);
   if (files.some((path) => /^(pom\.xml|build\.gradle(\.kts)?)$/.test(path))) add("java", false);
   return [...found.values()];
 }
