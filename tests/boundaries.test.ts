@@ -45,7 +45,7 @@ test.each([
   expect(inCycles(imports)).toHaveLength(count);
 });
 
-test.skip("no two folders import each other, at any depth", () => {
+test("no two folders import each other, at any depth", () => {
   expect(IMPORTS.length).toBeGreaterThan(1000);
   expect(inCycles(IMPORTS)).toEqual([]);
 });

@@ -63,7 +63,7 @@ async function sweepJob(repository: Repository): Promise<void> {
 
 /** The scheduled run is on a hosted machine, which has no agent. It dispatches another for that. */
 async function dreamJob(repository: Repository, host: Host, signal: AbortSignal): Promise<void> {
-  const site = { remote: repository.remote, around: { host, observer: jobLog, signal } };
+  const site = { remote: repository.remote, context: { host, observer: jobLog, signal } };
   const scheduled = host.env.GITHUB_EVENT_NAME === "schedule";
   const report = await dreamOnGitHub(repository, scheduled ? undefined : studyAt(site));
   core.info(logSafe(report ?? "There is nothing to dream of: memory is turned off, or there is no task yet."));
@@ -96,7 +96,7 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
       hasTime,
       signal,
       work: (lease) =>
-        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onClaim: reportClaim }),
+        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onStart: reportClaim }),
       report: (done) => reportDone(done, ledger.state),
       notice: jobLog.notice,
     });

@@ -1,6 +1,7 @@
 import * as core from "@actions/core";
 import type { Observer } from "../engine/base/system/host.ts";
 import { logSafe, oneLine } from "../engine/base/text/inert.ts";
+import { describeCause } from "../engine/records/stops.ts";
 import { resultLine } from "../engine/report/parts/progress.ts";
 import { workLine } from "../engine/report/work-line.ts";
 import type { TaskState } from "../engine/state/state.ts";
@@ -27,7 +28,7 @@ export function reportDone(done: Done, task: TaskState): void {
     write(logSafe(text));
   };
   if (done.kind === "duplicate") say("duplicate", "This lease is spent or belongs to another job. Nothing to do.");
-  else if (done.kind === "finished") say("finished", `Finished: ${done.reason}.`);
+  else if (done.kind === "finished") say("finished", `Finished: ${describeCause(done.cause)}.`);
   else if (done.kind === "fault") say("fault", `No round was spent: ${done.fault.reason}`, core.warning);
   else if (done.kind === "blocked") say("blocked", `${done.obstacle.reason} ${done.obstacle.fix}`, core.setFailed);
   else if (done.record.type === "round")

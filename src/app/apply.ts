@@ -5,7 +5,7 @@ import type { Ledger } from "../engine/ledger/ledger.ts";
 import { applyMemoryCommand } from "../engine/memory/commands.ts";
 import type { LedgerRecord } from "../engine/records/records.ts";
 import { leaseOf } from "../engine/state/lane.ts";
-import { owesCreation } from "../engine/state/publishing.ts";
+import { owesCreation } from "../engine/state/parts/publishing.ts";
 import type { TaskState } from "../engine/state/state.ts";
 import type { Effect } from "../engine/task/decide.ts";
 import type { MemoryCommand } from "../engine/task/steering/hear.ts";
@@ -57,7 +57,7 @@ export class Applier {
     if (!this.#unrecorded) await this.#recordReceipts();
     if (this.#errors.length > 0) throw this.#errors[0];
     const task = this.ledger.state;
-    const owes = owesCreation(task) && task.publishing.turn === null;
+    const owes = owesCreation(task.publishing) && task.publishing.turn === null;
     return !this.#unrecorded && (owes || effects.some(({ kind }) => kind === "repin"));
   }
 

@@ -16,7 +16,7 @@ interface Thread {
   pull_request?: unknown;
 }
 
-const threadsOf = ({ id, pull }: TaskOutline): number[] => [Number(id), ...(pull ? [pull.number] : [])];
+const threadsOf = ({ id, publishing: { pull } }: TaskOutline): number[] => [Number(id), ...(pull ? [pull.number] : [])];
 
 /**
  * The issues that may need something. The ledgers name the tasks, so one is found whatever became of its label or its
@@ -45,8 +45,8 @@ export async function issuesToPoll(repository: Repository, nowMs = Date.now()): 
     if (
       !state ||
       state.status === "running" ||
-      state.leases.length > 0 ||
-      state.unposted.length > 0 ||
+      state.lanes.leases.length > 0 ||
+      state.publishing.unposted.length > 0 ||
       nowMs - activeMs < DAY_MS
     )
       due.push(Number(task));

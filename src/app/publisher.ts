@@ -5,8 +5,8 @@ import type { LedgerRecord } from "../engine/records/records.ts";
 import { pullBody, wantsHistory } from "../engine/report/pull.ts";
 import { noticeText, statusComment, stopNotice } from "../engine/report/views.ts";
 import { foldAll } from "../engine/state/fold.ts";
-import { type Notice, type Publishing, TURN_MS } from "../engine/state/publishing.ts";
-import type { TaskState, UnpostedCheck } from "../engine/state/state.ts";
+import { type Notice, type Publishing, TURN_MS, type UnpostedCheck } from "../engine/state/parts/publishing.ts";
+import type { TaskState } from "../engine/state/state.ts";
 import { createCheck, findCheckUrl } from "./github/checks.ts";
 import { isRefusal, refusalText } from "./github/client.ts";
 import { createComment, ensureComment, findComment, readComment, updateComment } from "./github/comments.ts";
@@ -129,7 +129,7 @@ export class Publisher {
 
   async #pullBody(task: TaskState): Promise<string> {
     const { commit } = this.ledger;
-    const history = wantsHistory(task) ? await commit.history(task.rounds) : undefined;
+    const history = wantsHistory(task) ? await commit.history(task.progress.rounds) : undefined;
     return pullBody(task, { site: this.repository.webUrl, ledger: commit.sha }, history);
   }
 

@@ -25,7 +25,7 @@ export async function readTask(
   // Anyone may close their own issue, and only a writer ends a task.
   const issueOpen = issue !== null && (issue.open || (live && !(await closedByWriter(repository, issue.number))));
   const labelled = issue !== null && hasLabel(issue, label);
-  const pull = task.pull && (await readPull(repository, task.pull.number));
+  const pull = task.publishing.pull && (await readPull(repository, task.publishing.pull.number));
   const runs = await runStatuses(repository, task);
   const labelling = issueOpen && labelled ? await lastLabelling(repository, issue.number, label, task.labelling) : null;
   const conversation = issue
@@ -41,9 +41,9 @@ export async function readTask(
     relabelled: labelling?.byWriter ? { id: labelling.id, by: labelling.by } : null,
     pull: pull?.state ?? "none",
     edit: issue && (await editOf(repository, ledger, issue, asks("approve"))),
-    history: asks("revert", "revisit") ? await ledger.commit.history(task.rounds) : [],
+    history: asks("revert", "revisit") ? await ledger.commit.history(task.progress.rounds) : [],
     ceiling: asks("budget") ? await readCeiling(repository, ledger) : {},
-    refusal: live && task.leases.length > 0 ? await readRefusal(repository, task) : null,
+    refusal: live && task.lanes.leases.length > 0 ? await readRefusal(repository, task) : null,
   };
   const now = new Date().toISOString();
   const others = live || verbs.length > 0 ? await ledger.others(now) : { otherTasks: [] };

@@ -44,8 +44,8 @@ export async function reconcile(
     if (!known) continue;
 
     const { snapshot, pull } = await readTask(repository, ledger, issue);
-    const dead = snapshot.task.leases
-      .filter(({ id, claim }) => deadJob && (claim ? claim.runId === deadJob.runId : id === deadJob.lease))
+    const dead = snapshot.task.lanes.leases
+      .filter(({ id, holder }) => deadJob && (holder ? holder.runId === deadJob.runId : id === deadJob.lease))
       .map(({ id }) => [id, { kind: "ended", how: "failed or cancelled" }] as const);
     const effects = decide({ ...snapshot, runs: { ...snapshot.runs, ...Object.fromEntries(dead) } });
     try {

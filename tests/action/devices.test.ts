@@ -102,12 +102,12 @@ test("jobs that see overlapping cards in different orders never share one, and a
 
 test("holds are counted, a second release does nothing, and a wait can be given up", async () => {
   const phases: string[] = [];
-  const around = {
+  const context = {
     host: { env: { LOOPWRIGHT_DEVICE_POOL: randomUUID() } },
     observer: { phase: (name) => phases.push(name) },
     signal: new AbortController().signal,
   } as never;
-  const [mine, theirs] = [await Devices.open(around, 0, NO_CARDS), await Devices.open(around, 0, NO_CARDS)];
+  const [mine, theirs] = [await Devices.open(context, 0, NO_CARDS), await Devices.open(context, 0, NO_CARDS)];
   const [outer, inner] = await Promise.all([mine.hold(), mine.hold()]);
   await inner.release();
   await inner.release();
@@ -120,12 +120,12 @@ test("holds are counted, a second release does nothing, and a wait can be given 
 
 test("a job that waits for every card because gpus is unset is told, once", async () => {
   const notices: string[] = [];
-  const around = {
+  const context = {
     host: { env: { LOOPWRIGHT_DEVICE_POOL: randomUUID() } },
     observer: { phase() {}, notice: (text) => notices.push(text) },
     signal: new AbortController().signal,
   } as never;
-  const [mine, theirs] = [await Devices.open(around, undefined, EIGHT), await Devices.open(around, undefined, EIGHT)];
+  const [mine, theirs] = [await Devices.open(context, undefined, EIGHT), await Devices.open(context, undefined, EIGHT)];
   const hold = await mine.hold();
   for (const _ of [1, 2]) await expect(theirs.hold(AbortSignal.timeout(50))).rejects.toThrow();
   await hold.release();

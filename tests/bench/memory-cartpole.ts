@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parse } from "yaml";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
-import { rememberedPoint } from "../../src/engine/memory/pure/recall/parameters.ts";
+import { pointsIn } from "../../src/engine/memory/pure/recall/parameters.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
+import { rememberedPoint } from "../../src/engine/search/tune/choose.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { suggest } from "../../src/engine/search/tune/suggest.ts";
 import { levelOf, noiseOf, observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
@@ -84,12 +85,10 @@ function* play(measure: Measure, seed: number, budgetRounds: number, pages: Page
       { point: baseline, value: mean(task.baselines) },
       ...task.rounds.map(({ parameters, metric }) => ({ point: parameters, value: metric })),
     ];
-    const remembered = rememberedPoint(given, {
-      space,
-      current: task.incumbent,
-      tried: trials.map(({ point }) => point),
-      history,
-    });
+    const remembered = rememberedPoint(
+      { space, current: task.incumbent, history, remembered: pointsIn(given, space) },
+      trials,
+    );
     const parameters = remembered?.point ?? (suggest({ space, trials, direction: "maximize", seed }) as Point);
     const metric = measure(parameters, seed * 1000 + task.rounds.length);
     const { keep, belief } = weigh(task.belief, metric, { id: String(task.rounds.length + 1) });

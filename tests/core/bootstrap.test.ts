@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
-import { nextWork } from "../../src/engine/search/work.ts";
+import { nextWork } from "../../src/engine/search/next.ts";
 import { remark, step } from "../support/decide.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../support/records.ts";
 
@@ -35,13 +35,13 @@ const say = (records, id: number, body: string, github = {}) =>
 
 test("approving an edited issue withdraws the draft that was made for the old one", () => {
   const { after } = say(waiting, 1, "/loop approve issue", { edit: { digest: "b", title: "New", body: "", at: AT } });
-  expect([after.status, after.steering.requests, nextWork(after).kind]).toEqual(["running", [], "clarify"]);
+  expect([after.status, after.steering.requests, nextWork(after).purpose]).toEqual(["running", [], "clarify"]);
 });
 
 test("guidance that the approved draft has not taken in goes to the first round", () => {
   const guided = say(waiting, 1, "Stay under 2 GB");
-  const { after } = say([...guided.all, clarified([guided.after.guidance[0].id])], 2, "/loop approve");
-  expect(after).toMatchObject({ base: { sha: shaOf(2) }, guidance: [{ text: "Stay under 2 GB" }] });
+  const { after } = say([...guided.all, clarified([guided.after.steering.guidance[0].id])], 2, "/loop approve");
+  expect(after).toMatchObject({ base: { sha: shaOf(2) }, steering: { guidance: [{ text: "Stay under 2 GB" }] } });
 });
 
 test("three failed proofs block, and nothing can be approved", () => {
@@ -59,7 +59,10 @@ test("a build with no metric ends when its checks and its review pass, also in i
     { type: "build-planned", ...work, commit: shaOf(2) },
     round(1, { verdict: "kept", measurement: measurement(null), review: { pass: true, score: 1, findings: [] } }),
   ];
-  expect([step(records).kinds.includes("dispatch"), nextWork(stateOf(...records)).kind]).toEqual([true, "end-build"]);
+  expect([step(records).kinds.includes("dispatch"), nextWork(stateOf(...records)).purpose]).toEqual([
+    true,
+    "end-build",
+  ]);
   records.push(
     { type: "built", ...work, commit: shaOf(3), summary: "" },
     { ...baseline(), commit: shaOf(3), measurement: measurement(null), belief: undefined },

@@ -5,7 +5,7 @@ import { buildBrief } from "../../src/engine/brief/pure/brief.ts";
 import { summarise } from "../../src/engine/records/records.ts";
 import { AT, baseline, measurement, round, started, stateOf } from "../support/records.ts";
 
-const method = await readSkill("propose");
+const method = readSkill("propose");
 const guided = (count: number, text: (index: number) => string) => ({
   type: "guided",
   at: AT,

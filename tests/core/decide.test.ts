@@ -1,11 +1,10 @@
 import { expect, test } from "vitest";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
-import { budgetIn } from "../../src/engine/records/stops.ts";
 import { planLine } from "../../src/engine/report/parts/claim.ts";
 import { activity } from "../../src/engine/report/views.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
-import { ACTIVE, claimed, leased, remark, step } from "../support/decide.ts";
+import { ACTIVE, leased, remark, step, taken } from "../support/decide.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../support/records.ts";
 
 const fault = (kind: string) => ({
@@ -28,19 +27,19 @@ test("the pull request is left to the holder of the turn, until that is taken fo
 });
 
 test("a task that ended before anything of it was shown still looks for its pull request", () => {
-  const ended = [started(), { type: "finished", at: AT, reason: "round budget spent" }];
+  const ended = [started(), { type: "finished", at: AT, cause: { code: "budget", budget: "round" } }];
   const looks = (...more) => step([...ended, ...more], { github: { pull: "none" } }).kinds.includes("open-pull");
   expect([looks(), looks({ type: "status-posted", at: AT, comment: 1 })]).toEqual([true, false]);
 });
 
 test("a burst of comments during a round is recorded and starts nothing", () => {
   const remarks = Array.from({ length: 50 }, (_, id) => remark(id, "x"));
-  const { kinds, after } = step([started(), leased, claimed], {
+  const { kinds, after } = step([started(), leased, taken], {
     run: ACTIVE,
     github: { remarks },
   });
   expect(kinds).toEqual(["record", "show"]);
-  expect(foldAll(after, [round(1, { guidance: [after.guidance[0].id] })]).guidance).toHaveLength(49);
+  expect(foldAll(after, [round(1, { guidance: [after.steering.guidance[0].id] })]).steering.guidance).toHaveLength(49);
 });
 
 test.each([
@@ -66,8 +65,8 @@ test("a lease may spend the least that the task and the day have left", () => {
   const others = (usd: number, day = AT.slice(0, 10)) => ({
     otherTasks: [{ day, rounds: 1, spend: { ...NO_SPEND, usd } }],
   });
-  expect(step(records, others(2)).after.leases[0].allowance).toMatchObject({ usd: 3, tokens: 400 });
-  expect(step(records, others(5, "2025-12-31")).after.leases[0].allowance.usd).toBe(5);
+  expect(step(records, others(2)).after.lanes.leases[0].allowance).toMatchObject({ usd: 3, tokens: 400 });
+  expect(step(records, others(5, "2025-12-31")).after.lanes.leases[0].allowance.usd).toBe(5);
   expect(step(records, others(5)).effects).toContainEqual({ kind: "wait", until: later(24 * 60) });
 });
 
@@ -102,24 +101,27 @@ test("the claim's hours are reserved, also when a run takes three of them", () =
     records.push(round(records.length - 1, { verdict: "kept", measurement: slow(1), spend: hours(3.05) }));
   }
   const { after } = step(records);
-  expect(after).toMatchObject({ rounds: 6, search: { ending: { reason: "hour budget spent", pairsWanted: 2 } } });
-  expect(after.spent.seconds / 3600 + 2 * 2 * 3).toBeLessThanOrEqual(36);
+  expect(after).toMatchObject({
+    search: { ending: { cause: { code: "budget", budget: "hour" }, pairsWanted: 2 } },
+    progress: { rounds: 6 },
+  });
+  expect(after.cost.spent.seconds / 3600 + 2 * 2 * 3).toBeLessThanOrEqual(36);
 });
 
 test("a lease whose run is gone is issued again, and one that is only slow to appear is not", () => {
   expect(step([started(), leased], { run: { kind: "missing" }, now: later(1) }).kinds).not.toContain("dispatch");
   expect(step([started(), leased], { run: { kind: "missing" }, now: later(6) }).kinds).toContain("dispatch");
-  expect(step([started(), leased, claimed], { run: { kind: "ended", how: "cancelled" } }).after).toMatchObject({
-    rounds: 0,
-    leases: [{ claim: null }],
+  expect(step([started(), leased, taken], { run: { kind: "ended", how: "cancelled" } }).after).toMatchObject({
+    progress: { rounds: 0 },
+    lanes: { leases: [{ holder: null }] },
   });
 });
 
 test("faults spend money but no round, and three in a row block", () => {
   expect(step([started(), fault("failed"), fault("failed")]).after).toMatchObject({
     status: "running",
-    rounds: 0,
-    spent: { usd: 2 },
+    progress: { rounds: 0 },
+    cost: { spent: { usd: 2 } },
   });
   expect(step([started(), fault("failed"), fault("failed"), fault("failed")]).reason).toBe(
     "3 attempts in a row failed. Lost.",
@@ -136,7 +138,7 @@ test("a provider's limit is waited out, for longer each time", () => {
 test("removing the label pauses, and only a writer's label resumes", () => {
   expect(step([started(), leased], { run: ACTIVE, github: { labelled: false } }).after).toMatchObject({
     status: "paused",
-    leases: [],
+    lanes: { leases: [] },
   });
   const blocked = [started(), { type: "blocked", at: later(1), reason: "r", fix: "f" }];
   expect(step(blocked).after.status).toBe("blocked");
@@ -150,10 +152,10 @@ test("removing the label pauses, and only a writer's label resumes", () => {
 
 test("after a merge, a label event that arrives again starts nothing", () => {
   expect(step([started()], { github: { pull: "merged" } }).reason).toBe("pull request merged");
-  const done = [started(), { type: "finished", at: AT, reason: "pull request merged" }];
+  const done = [started(), { type: "finished", at: AT, cause: { code: "pull-merged" } }];
   expect(step(done, { github: { pull: "merged", relabelled: { id: 5, by: "writer" } } })).toMatchObject({
     kinds: ["record", "show"],
-    after: { status: "done", leases: [] },
+    after: { status: "done", lanes: { leases: [] } },
   });
 });
 
@@ -176,11 +178,3 @@ test("a task without a metric has its pull request marked ready only when a roun
   expect(ending(failing, round(1, { verdict: "kept", measurement: failing }))).toEqual(["done", false]);
   expect(ending(passing)).toEqual(["done", false]);
 });
-
-test.each([
-  ["round budget spent", "rounds"],
-  ["hour budget spent", "hours"],
-  ["dollar budget spent", "usd"],
-  ["token budget spent", "tokens"],
-  ["all checks pass", undefined],
-])("the stored reason %j names the budget %s", (reason, key) => expect(budgetIn(reason)?.key).toBe(key));

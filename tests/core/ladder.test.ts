@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
-import { nextWork } from "../../src/engine/search/work.ts";
+import { nextWork } from "../../src/engine/search/next.ts";
 import { cooldownOf, phaseOf, startsPivot } from "../../src/engine/state/ladder.ts";
-import { inOrder } from "../../src/engine/state/todos.ts";
+import { inOrder } from "../../src/engine/state/parts/queue.ts";
 import { remark, step } from "../support/decide.ts";
 import { AT, baseline, round, started, stateOf } from "../support/records.ts";
 
@@ -21,7 +21,7 @@ const refreshed = (ideas: string[] = []) => ({
 function play(verdicts: string[], toy = {}) {
   const records = [started({ budget: { rounds: 500 }, ...toy }), baseline()];
   const seen = verdicts.map((verdict, index) => {
-    const plans = nextWork(stateOf(...records)).kind === "refresh";
+    const plans = nextWork(stateOf(...records)).purpose === "refresh";
     if (plans) records.push(refreshed());
     const task = stateOf(...records);
     records.push(round(index + 1, { verdict }));
@@ -56,7 +56,7 @@ test("five crashes in a row block, and four do not", () => {
 
 test("a new plan replaces the old one and rounds' suggestions, and comes after people's ideas", () => {
   const asked = { type: "queued", at: AT, text: "Mine", source: "person" };
-  const { todos } = stateOf(
+  const { queue } = stateOf(
     started(),
     baseline(),
     refreshed(["Old"]),
@@ -65,5 +65,5 @@ test("a new plan replaces the old one and rounds' suggestions, and comes after p
     asked,
     refreshed(),
   );
-  expect(inOrder(todos).map(({ text }) => text)).toEqual(["Mine", "A", "B"]);
+  expect(inOrder(queue.todos).map(({ text }) => text)).toEqual(["Mine", "A", "B"]);
 });

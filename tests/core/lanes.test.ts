@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { lessonsIn, resultsIn } from "../../src/engine/memory/pure/dream/harvest.ts";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
-import { assignment } from "../../src/engine/search/assign.ts";
+import { assignment } from "../../src/engine/search/next.ts";
 import { settleRound, settleRun } from "../../src/engine/search/settle.ts";
 import { judge } from "../../src/engine/search/verdict.ts";
 import { settleCombination, standingReview } from "../../src/engine/search/winners.ts";
@@ -16,7 +16,7 @@ const opening = (config = {}, more = {}) => [started({ lanes: 4, ...config }, mo
 const dispatched = ({ kinds }) => kinds.filter((kind) => kind === "dispatch").length;
 
 const claimOf = (records, lease: string, at = AT) => ({
-  type: "claimed",
+  type: "taken",
   at,
   lease,
   runner: "gpu",
@@ -24,14 +24,15 @@ const claimOf = (records, lease: string, at = AT) => ({
   ...assignment(inLane(stateOf(...records), lease)),
 });
 
-/** Every lease that waits is claimed, as a job would. */
+/** Every lease that waits is taken, as a job would. */
 function claimAll(records, at = AT) {
   const all = [...records];
-  for (const { id } of stateOf(...records).leases.filter(({ claim }) => !claim)) all.push(claimOf(all, id, at));
+  for (const { id } of stateOf(...records).lanes.leases.filter(({ holder }) => !holder)) all.push(claimOf(all, id, at));
   return all;
 }
 const working = (config = {}) => claimAll(step(opening(config)).all);
-const leaseOf = (records, number: number) => stateOf(...records).leases.find(({ claim }) => claim?.round === number).id;
+const leaseOf = (records, number: number) =>
+  stateOf(...records).lanes.leases.find(({ holder }) => holder?.round === number).id;
 const ended = (records, number: number, more = {}) => [
   ...records,
   round(number, { lease: leaseOf(records, number), ...more }),
@@ -43,25 +44,25 @@ function won(records, number: number, more = {}) {
 
 test("the baseline has the task to itself, and then every lane gets a round", () => {
   expect(dispatched(step([started({ lanes: 4 })]))).toBe(1);
-  expect(stateOf(...working()).leases.map(({ claim }) => claim.round)).toEqual([1, 2, 3, 4]);
+  expect(stateOf(...working()).lanes.leases.map(({ holder }) => holder.round)).toEqual([1, 2, 3, 4]);
 });
 
 test("rounds in flight count against the round budget, and the task ends only when all are in", () => {
   let records = working({ budget: { rounds: 3 } });
-  expect(stateOf(...records).leases).toHaveLength(3);
+  expect(stateOf(...records).lanes.leases).toHaveLength(3);
   for (const number of [3, 1, 2]) {
     const { after, all } = step(records, { run: ACTIVE });
-    expect(after).toMatchObject({ status: "running", leases: stateOf(...records).leases });
+    expect(after).toMatchObject({ status: "running", lanes: { leases: stateOf(...records).lanes.leases } });
     records = ended(all, number);
   }
-  expect(step(records).after).toMatchObject({ status: "done", rounds: 3, skipped: [] });
+  expect(step(records).after).toMatchObject({ status: "done", progress: { rounds: 3, skipped: [] } });
 });
 
 test("a lost round's number is given out again", () => {
   const records = ended(working(), 4);
   const lost = { type: "released", at: AT, lease: leaseOf(records, 2), spend: NO_SPEND, fault: null };
-  const { leases } = stateOf(...claimAll(step([...records, lost], { run: ACTIVE }).all));
-  expect(leases.map(({ claim }) => claim.round)).toEqual([1, 3, 2, 5]);
+  const { lanes } = stateOf(...claimAll(step([...records, lost], { run: ACTIVE }).all));
+  expect(lanes.leases.map(({ holder }) => holder.round)).toEqual([1, 3, 2, 5]);
 });
 
 test.each([
@@ -73,29 +74,28 @@ test.each([
   [{ daily: { rounds: 2 } }, "usd", [null, null]],
 ])("the budget %j is split, so that lanes together cannot overspend", (budget, unit, shares) => {
   const { after, all } = step(opening({ budget }));
-  expect(after.leases.map(({ allowance }) => allowance[unit])).toEqual(shares);
+  expect(after.lanes.leases.map(({ allowance }) => allowance[unit])).toEqual(shares);
   expect(step(claimAll(all), { run: ACTIVE }).after).toMatchObject({
-    deferred: null,
-    leases: { length: shares.length },
+    lanes: { deferred: null, leases: { length: shares.length } },
   });
 });
 
 test("hours count the time in which any lane works", () => {
   const spend = (minutes: number) => ({ at: later(minutes), spend: { ...NO_SPEND, seconds: 60 * minutes } });
   const records = ended(ended(ended(working(), 1, spend(10)), 2, spend(4)), 3, spend(12));
-  expect(stateOf(...records).spent.seconds).toBe(1 + 12 * 60);
+  expect(stateOf(...records).cost.spent.seconds).toBe(1 + 12 * 60);
 });
 
 test("a round that has the task to itself is not charged for the night in which it waited for a person", () => {
   const records = ended(working({ budget: { rounds: 1 } }), 1, { at: later(600), spend: { ...NO_SPEND, seconds: 30 } });
-  expect(stateOf(...records).spent.seconds).toBe(1 + 30);
+  expect(stateOf(...records).cost.spent.seconds).toBe(1 + 30);
 });
 
 test("lanes that one outage takes down are one failed attempt, and three such waves block the task", () => {
   let records = working();
   for (const failed of [1, 2]) {
     const outcome = step(records, { run: { kind: "ended", how: "failure" } });
-    expect(outcome.after).toMatchObject({ status: "running", faults: { failed }, leases: { length: 4 } });
+    expect(outcome.after).toMatchObject({ status: "running", lanes: { faults: { failed }, leases: { length: 4 } } });
     records = claimAll(outcome.all);
   }
   expect(step(records, { run: { kind: "ended", how: "failure" } }).after.status).toBe("blocked");
@@ -107,22 +107,22 @@ test("a revert waits until the lanes have run dry, and then runs alone", () => {
   const github = { remarks: [remark(1, "/loop revert 1")], history };
   const ordered = step(ended(working({ lanes: 2 }), 1, kept), { run: ACTIVE, github });
   expect(dispatched(ordered)).toBe(0);
-  const { leases } = stateOf(...claimAll(step(ended(ordered.all, 2)).all));
-  expect(leases.map(({ claim }) => claim.kind)).toEqual(["revert"]);
+  const { lanes } = stateOf(...claimAll(step(ended(ordered.all, 2)).all));
+  expect(lanes.leases.map(({ holder }) => holder.purpose)).toEqual(["revert"]);
 });
 
 test("a job that gets its runner after the search is over does no work", () => {
   const records = step(opening({ lanes: 2 })).all;
-  const stopped = stateOf(...records, { type: "stopping", at: AT, reason: "stopped by a writer" });
-  expect(assignment(stateOf(...records)).kind).toBe("round");
-  expect(assignment(stopped).kind).toBeNull();
+  const stopped = stateOf(...records, { type: "stopping", at: AT, cause: { code: "by-hand" } });
+  expect(assignment(stateOf(...records)).purpose).toBe("round");
+  expect(assignment(stopped).purpose).toBeNull();
 });
 
 test("a result is fitted to the task as it is when it is recorded", () => {
   const before = stateOf(...working());
   const judged = (number: number, metric: number) => {
     const run = measurement(metric);
-    return round(number, { measurement: run, ...judge(before, before.incumbent, run, false) });
+    return round(number, { measurement: run, ...judge(before, run, false) });
   };
   const afterLoss = foldAll(before, [settleRound(before, judged(1, 12), -2)]);
   const keep = settleRound(afterLoss, judged(2, 9), 1);
@@ -137,7 +137,12 @@ test("a result is fitted to the task as it is when it is recorded", () => {
 test("a winner that still waits when the issue is closed is recorded, and not kept", () => {
   const records = won(working({ lanes: 2 }), 1, { spend: { ...NO_SPEND, usd: 2 } });
   const { after } = step(records, { run: ACTIVE, github: { issueOpen: false } });
-  expect(after).toMatchObject({ winners: [], head: shaOf(1), spent: { usd: 2 }, recent: [{ verdict: "discarded" }] });
+  expect(after).toMatchObject({
+    lanes: { winners: [] },
+    branch: { head: shaOf(1) },
+    cost: { spent: { usd: 2 } },
+    progress: { recent: [{ verdict: "discarded" }] },
+  });
 });
 
 test("a winner whose job fails three times is given up, so that the task can go on", () => {
@@ -146,9 +151,12 @@ test("a winner whose job fails three times is given up, so that the task can go 
   let outcome = step([...first, { type: "won", at: AT, lease: winner.lease, spend: NO_SPEND, round: winner, gain: 1 }]);
   for (const waiting of [1, 1, 0]) {
     outcome = step(claimAll(outcome.all), { run: { kind: "ended", how: "failure" } });
-    expect(outcome.after.winners).toHaveLength(waiting);
+    expect(outcome.after.lanes.winners).toHaveLength(waiting);
   }
-  expect(outcome.after).toMatchObject({ status: "done", recent: [{ reason: expect.stringContaining("3 tries") }] });
+  expect(outcome.after).toMatchObject({
+    status: "done",
+    progress: { recent: [{ reason: expect.stringContaining("3 tries") }] },
+  });
 });
 
 test("under a cap, a free place goes to the task that holds fewest, and then to the one that has waited longest", () => {
@@ -168,15 +176,21 @@ test("under a cap, a free place goes to the task that holds fewest, and then to 
 
 test("no agent works under the boundless lease of a combination, whichever job starts first", () => {
   const { all, after } = step(won(ended(working({ lanes: 2, budget: { usd: 20 } }), 2), 1));
-  expect(after.leases.map(({ allowance }) => allowance.usd)).toEqual([null, 20]);
-  const first = claimOf(all, after.leases[1].id);
-  expect([first.kind, claimOf([...all, first], after.leases[0].id).kind]).toEqual(["combine", null]);
+  expect(after.lanes.leases.map(({ allowance }) => allowance.usd)).toEqual([null, 20]);
+  const first = claimOf(all, after.lanes.leases[1].id);
+  expect([first.purpose, claimOf([...all, first], after.lanes.leases[0].id).purpose]).toEqual(["combine", null]);
 });
 
 test("a job that found nothing to do is not followed by another while it leaves", () => {
-  const stopped = [...step(opening({ lanes: 2 })).all, { type: "stopping", at: AT, reason: "stopped by a writer" }];
+  const stopped = [...step(opening({ lanes: 2 })).all, { type: "stopping", at: AT, cause: { code: "by-hand" } }];
   const records = claimAll(stopped);
-  const left = { type: "released", at: AT, lease: stateOf(...records).leases[0].id, spend: NO_SPEND, fault: null };
+  const left = {
+    type: "released",
+    at: AT,
+    lease: stateOf(...records).lanes.leases[0].id,
+    spend: NO_SPEND,
+    fault: null,
+  };
   expect(dispatched(step([...records, left], { run: ACTIVE }))).toBe(0);
 });
 
@@ -187,15 +201,15 @@ test("a winner's review stands for a combination only where every keep is review
     ...task,
     settings: { ...task.settings, evaluation: { ...task.settings.evaluation, metric: undefined } },
   };
-  expect(standingReview(task, task.winners.slice(0, 1))).toEqual(review);
-  expect(standingReview(task, task.winners)).toBeUndefined();
-  expect(standingReview(passOrFail, task.winners.slice(0, 1))).toBeUndefined();
+  expect(standingReview(task, task.lanes.winners.slice(0, 1))).toEqual(review);
+  expect(standingReview(task, task.lanes.winners)).toBeUndefined();
+  expect(standingReview(passOrFail, task.lanes.winners.slice(0, 1))).toBeUndefined();
 });
 
 test("a loss counts as evidence though its change needed a setup of its own", () => {
   const task = stateOf(...working({ lanes: 1 }));
-  const run = measurement(12, { testbed: { ...task.incumbent.testbed, setup: "other" } });
-  const lost = round(1, { measurement: run, ...judge(task, task.incumbent, run, false) });
+  const run = measurement(12, { testbed: { ...task.branch.incumbent.testbed, setup: "other" } });
+  const lost = round(1, { measurement: run, ...judge(task, run, false) });
   expect(settleRound(task, lost, -2).belief).toEqual(lost.belief);
 });
 
@@ -203,9 +217,9 @@ test.each([{}, { setup: "other" }, { cpu: "other" }])(
   "the pruner knows a combined keep by its round, on testbed %j",
   (differs) => {
     const task = stateOf(...won(working(), 2));
-    const run = measurement(9, { testbed: { ...task.incumbent.testbed, ...differs } });
-    const made = { at: AT, rounds: [2], conflicts: [], parent: task.head, commit: shaOf(9), measurement: run };
-    const [, kept] = settleCombination(task, { ...made, ...judge(task, task.incumbent, run, false) });
+    const run = measurement(9, { testbed: { ...task.branch.incumbent.testbed, ...differs } });
+    const made = { at: AT, rounds: [2], conflicts: [], parent: task.branch.head, commit: shaOf(9), measurement: run };
+    const [, kept] = settleCombination(task, { ...made, ...judge(task, run, false) });
     expect(kept.belief.incumbent.keep.id).toBe("2");
   },
 );

@@ -4,9 +4,10 @@ import { remember } from "../../src/engine/memory/pure/commands.ts";
 import { auditTask, recommend } from "../../src/engine/memory/pure/dream/audit.ts";
 import { check, proposalSchema } from "../../src/engine/memory/pure/dream/operations.ts";
 import { applyReviewed } from "../../src/engine/memory/pure/dream/study.ts";
-import { rememberedPoint } from "../../src/engine/memory/pure/recall/parameters.ts";
+import { pointsIn } from "../../src/engine/memory/pure/recall/parameters.ts";
 import { MEMORY_BYTES, rank, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { readUse } from "../../src/engine/memory/pure/recall/use.ts";
+import { rememberedPoint } from "../../src/engine/search/tune/choose.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";
 import { baseline, started, stateOf } from "../support/records.ts";
 
@@ -142,7 +143,7 @@ it("after hundreds of rounds of notes, the brief stays under its cap and keeps t
 
   const task = {
     ...stateOf(started(), baseline()),
-    guidance: [{ id: "1", author: "writer", text: "Leave the data alone", at: dayAt(0) }],
+    steering: { guidance: [{ id: "1", author: "writer", text: "Leave the data alone", at: dayAt(0) }], orders: [] },
   };
   const parts = [{ title: "Memory", body: slice.text, maxBytes: MEMORY_BYTES }];
   const { text } = buildBrief({
@@ -241,22 +242,28 @@ it("gives the tune driver a route's values, inside today's ranges, and each only
     opt: { choices: ["sgd", "adam w"] },
   };
   const current = { lr: 0.01, layers: 2, opt: "sgd" };
-  const recalled = [
+  const entries = [
     { id: "m-0000000a", kind: "dead-end", text: "Set layers=1" },
     { id: "m-0000000b", kind: "route", text: 'Set lr=3e-2, layers=20, opt="adam w", gone=1.', avoid: "lr=0.1" },
   ];
+  const tuning = { space, current, history: [], remembered: pointsIn(entries, space) };
   const point = { lr: 0.03, layers: 8, opt: "adam w" };
-  expect(rememberedPoint(recalled, { space, current, tried: [], history: [] })).toEqual({ id: "m-0000000b", point });
-  expect(rememberedPoint(recalled, { space, current, tried: [point], history: [] })).toBeNull();
+  expect(rememberedPoint(tuning, [])).toEqual({ id: "m-0000000b", point });
+  expect(rememberedPoint(tuning, [{ point }])).toBeUndefined();
 });
 
 it.each([
   [{ status: "running" }, 1, null, []],
   [{ status: "running" }, 4, null, ["stalled"]],
-  [{ status: "running", leases: [{ claim: {} }] }, 4, null, []],
+  [{ status: "running", lanes: { leases: [{ holder: {} }] } }, 4, null, []],
   [{ status: "blocked", stop: { reason: "No key." } }, 1, null, ["waiting for a person"]],
   [{ status: "done" }, 1, { number: 2, conflicts: true }, ["waiting for a person", "conflicting"]],
-  [{ status: "running", spent: { seconds: 20 * 3600, usd: 0, usdHeld: 0, tokens: 0 } }, 1, null, ["over budget"]],
+  [
+    { status: "running", cost: { spent: { seconds: 20 * 3600, usd: 0, usdHeld: 0, tokens: 0 } } },
+    1,
+    null,
+    ["over budget"],
+  ],
 ])("audits %j after %d idle hours", (state, hours, pull, kinds) => {
   const open = { ...taskFacts(1, [], state), intent: "", pull, writtenMs: Date.parse(dayAt(0)) - hours * 3_600_000 };
   expect(auditTask(open, dayAt(0)).map(({ kind }) => kind)).toEqual(kinds);

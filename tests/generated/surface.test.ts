@@ -13,7 +13,7 @@ import { ROUTES } from "../../src/engine/dashboard/routes.ts";
 import { statusJson } from "../../src/engine/report/status.ts";
 import { VERBS } from "../../src/engine/task/steering/commands.ts";
 import { serveRound } from "../../src/engine/work/tools/round-server.ts";
-import { claimed, leased } from "../support/decide.ts";
+import { leased, taken } from "../support/decide.ts";
 import { BUNDLE, scratchDir } from "../support/project.ts";
 import { AT, baseline, started, stateOf } from "../support/records.ts";
 import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
@@ -66,7 +66,7 @@ test("the public surface is as surface.txt has it", async () => {
   const mcp = new StdioClientTransport({ command: "node", args: [BUNDLE, "mcp"], cwd: project.dir, env: project.env });
   const asking = { type: "requested", at: AT, request: { kind: "intent", digest: "a" } };
   const planned = { ...baseline(), type: "refreshed", order: null, reason: "", summary: "", ideas: [] };
-  const busy = stateOf(started(), baseline(), planned, leased, claimed, asking);
+  const busy = stateOf(started(), baseline(), planned, leased, taken, asking);
   await project.cli("mcp", "install", "--host", "cursor");
   const statuses = [
     await project.status("--task", "local-1"),

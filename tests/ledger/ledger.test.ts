@@ -54,7 +54,7 @@ test.each(["", "file://"])(
         for (let entry = 0; entry < 4; entry++) await ledger.update(() => says(`${writer}.${entry}`));
       }),
     );
-    const ids = async (task: string) => (await open("c", task)).state.guidance.map(({ id }) => id).sort();
+    const ids = async (task: string) => (await open("c", task)).state.steering.guidance.map(({ id }) => id).sort();
     expect(await ids("7")).toEqual(["0.0", "0.1", "0.2", "0.3", "1.0", "1.1", "1.2", "1.3"]);
     expect(await ids("8")).toHaveLength(4);
   },
@@ -69,14 +69,14 @@ test.each([
   while (ledgers.length < lanes) ledgers.push(await open("a"));
   let builds = 0;
   await Promise.all(ledgers.map((ledger) => ledger.update(() => says(String(builds++)))));
-  expect([builds, (await open("b")).state.guidance.length]).toEqual([lanes, lanes]);
+  expect([builds, (await open("b")).state.steering.guidance.length]).toEqual([lanes, lanes]);
 });
 
 test("a stale ledger refuses the whole push", async () => {
   const { project, open } = await setUp();
   const [stale, other] = [await open("a"), await open("b")];
   await other.append(says("first"));
-  const { head } = stale.state;
+  const { head } = stale.state.branch;
   const commit = await stale.git.commitTree(`${head}^{tree}`, [head], "candidate");
   expect(
     await stale.append({ ...says("second"), head: commit, candidate: { ref: "refs/loopwright/7/1", commit } }),

@@ -129,7 +129,7 @@ const say = (body: string, records = [started(), baseline()]) =>
 test("a comment past a limit gets one reply, runs nothing, keeps its earlier guidance, and can be corrected", () => {
   const deep = `/loop pause\n\n${"- ".repeat(30_000)}a`;
   const refused = say(deep, say("Try dropout").all);
-  expect(refused.after).toMatchObject({ status: "running", guidance: [{ text: "Try dropout" }] });
+  expect(refused.after).toMatchObject({ status: "running", steering: { guidance: [{ text: "Try dropout" }] } });
   const [notice] = refused.after.publishing.notices;
   expect(noticeText(refused.after, notice)).toMatch(
     /Nothing in this comment was read.*nests more than 50.*Put pasted output/,

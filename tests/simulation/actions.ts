@@ -1,14 +1,12 @@
 import { join } from "node:path";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
-import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import type { WorkRecord } from "../../src/engine/records/records.ts";
-import { Worker } from "../../src/engine/work/worker.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Run } from "./github.ts";
+import { type Attempt, scriptedJob } from "./machine.ts";
 import { WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
-import { type Attempt, ScriptedWorkshop } from "./workshop.ts";
 import type { World } from "./world.ts";
 
 /** What GitHub allows a cancelled job. */
@@ -97,12 +95,11 @@ export class Actions {
 
   async #roundJob(actor: Actor, { name }: Runner, run: Run, signal: AbortSignal): Promise<void> {
     const { time } = this.world;
-    const ledger = new Ledger(actor.remote, String(ISSUE));
-    await ledger.refresh();
     const notice = (text: string) => time.note(actor.name, text);
     const host = { env: {}, name, projectDir: null, hidden: [], tokens: [] };
-    const around = { host, signal, observer: { phase() {}, output() {}, notice } };
-    const worker = new Worker(ledger, around, run.id, new ScriptedWorkshop(actor, name, ledger, signal));
+    const context = { host, signal, observer: { phase() {}, output() {}, notice } };
+    const { ledger, worker } = scriptedJob(actor, String(ISSUE), run.id, context);
+    await ledger.refresh();
     await workLeases(ledger, run.lease, {
       signal,
       notice,

@@ -2,14 +2,15 @@ import { isDeepStrictEqual } from "node:util";
 import { LedgerCommit } from "../../src/engine/ledger/layout.ts";
 import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/engine/records/records.ts";
 import { branchRef, candidateRef, experimentBranch } from "../../src/engine/records/refs.ts";
+import { wasClosed } from "../../src/engine/records/stops.ts";
 import { statusComment } from "../../src/engine/report/views.ts";
-import { isRound } from "../../src/engine/search/assign.ts";
+import { isRound } from "../../src/engine/search/next.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { claimsOf, inLane, isFree, type LaneState, otherLanes, roundOf } from "../../src/engine/state/lane.ts";
+import { holdersOf, inLane, isFree, type LaneState, otherLanes, roundOf } from "../../src/engine/state/lane.ts";
 import type { TaskState } from "../../src/engine/state/state.ts";
 import { ISSUE } from "./github.ts";
+import { type Attempt, lossOf } from "./machine.ts";
 import { describe, type Said, stands } from "./people.ts";
-import type { Attempt } from "./workshop.ts";
 import type { World } from "./world.ts";
 
 /** A schedule that has come to rest. What people and runners did is known from them, not from the ledger. */
@@ -33,20 +34,24 @@ const isResultOf = (record: LedgerRecord, { result }: Attempt): boolean =>
   (record.type === "won" ? "round" : record.type) === result?.type && record.at === result.at;
 /** A pull request that a task never learned of, because it ended first, is not read. */
 const audible = ({ world, task }: Ending): Said[] =>
-  world.people.said.filter(({ post }) => post.thread === ISSUE || task.pull);
+  world.people.said.filter(({ post }) => post.thread === ISSUE || task.publishing.pull);
 
-/** The job itself may have seen a later state, if the reply to its claim was lost. */
-function whenClaimed(records: LedgerRecord[], lease: string): LaneState {
-  const claim = records.findIndex((record) => record.type === "claimed" && record.lease === lease);
-  return inLane(foldAll(null, records.slice(0, claim + 1)), lease);
+/** The job itself may have seen a later state, if the reply to its push was lost. */
+function whenTaken(records: LedgerRecord[], lease: string): LaneState {
+  const taken = records.findIndex((record) => record.type === "taken" && record.lease === lease);
+  return inLane(foldAll(null, records.slice(0, taken + 1)), lease);
 }
 
-/** Whether a job that claimed in the state `task` could have recorded the result that its runner held. */
-function couldRecord(task: LaneState, { task: then, result, kind }: Attempt): boolean {
-  if (task.epoch !== then.epoch) return false;
+/** Whether a job that took a lease in the state `task` could have recorded the result that its runner held. */
+function couldRecord(task: LaneState, { task: then, result, purpose }: Attempt): boolean {
+  if (task.lanes.epoch !== then.lanes.epoch) return false;
   if (result?.type === "round")
-    return roundOf(task) === result.number ? isRound(task.lease.claim.kind) : isFree(task, result.number);
-  return task.works === then.works && task.head === then.head && task.lease.claim.kind === kind;
+    return roundOf(task) === result.number ? isRound(task.lease.holder.purpose) : isFree(task, result.number);
+  return (
+    task.lanes.works === then.lanes.works &&
+    task.branch.head === then.branch.head &&
+    task.lease.holder.purpose === purpose
+  );
 }
 
 const INVARIANTS: Record<string, Invariant> = {
@@ -76,19 +81,19 @@ const INVARIANTS: Record<string, Invariant> = {
     for (const lease of repeatedIn(attempts.map(({ lease }) => lease))) yield `Two jobs worked on lease ${lease}.`;
     for (const [index, held] of attempts.entries()) {
       const again = attempts.slice(index + 1).find(({ runner }) => runner === held.runner);
-      if (held.result && again && couldRecord(whenClaimed(records, again.lease), held))
+      if (held.result && again && couldRecord(whenTaken(records, again.lease), held))
         yield `${held.runner} held the result of lease ${held.lease}, and worked again in ${again.lease}.`;
     }
-    if (world.git.refs.get(branchRef(experimentBranch(task.id))) !== task.head) yield "The branch is not at the head.";
+    if (world.git.refs.get(branchRef(experimentBranch(task.id))) !== task.branch.head)
+      yield "The branch is not at the head.";
   },
 
   *"only measured gains are kept"({ world, task, of }) {
-    const lossOf = (commit: string) => Number(world.git.file(commit, "value.txt") ?? 10);
     const reverts = of("reverted").map(({ commit }) => commit);
-    for (let commit = task.head; commit !== of("started")[0].head; ) {
+    for (let commit = task.branch.head; commit !== of("started")[0].head; ) {
       const [parent] = world.git.commits.get(commit).parents;
       if (!world.measured.has(commit)) yield `${commit} is on the branch, and was never measured.`;
-      if (!reverts.includes(commit) && lossOf(commit) >= lossOf(parent))
+      if (!reverts.includes(commit) && lossOf(world, commit) >= lossOf(world, parent))
         yield `${commit} is no better than its parent.`;
       commit = parent;
     }
@@ -103,15 +108,19 @@ const INVARIANTS: Record<string, Invariant> = {
     let task = null;
     for (const record of records) {
       task = foldAll(task, [record]);
-      const claims = claimsOf(task).filter(({ kind }) => kind);
-      if (task.leases.length > task.settings.lanes) yield `There are ${task.leases.length} leases.`;
+      const claims = holdersOf(task).filter(({ purpose: kind }) => kind);
+      if (task.lanes.leases.length > task.settings.lanes) yield `There are ${task.lanes.leases.length} leases.`;
       for (const key of ["round", "todo"])
-        for (const it of repeatedIn(claims.flatMap((claim) => claim[key] ?? []))) yield `Two lanes hold ${key} ${it}.`;
-      const kinds = claims.map(({ kind }) => kind).filter((kind) => kind !== "round");
+        for (const it of repeatedIn(claims.flatMap((holder) => holder[key] ?? [])))
+          yield `Two lanes hold ${key} ${it}.`;
+      const kinds = claims.map(({ purpose: kind }) => kind).filter((kind) => kind !== "round");
       const alone = kinds.find((kind) => !["combine", "refresh"].includes(kind));
       if (repeatedIn(kinds).length > 0 || (alone && claims.length > 1)) yield `${kinds} ran beside other work.`;
       if (record.type !== "leased" || record.allowance.usd === null) continue;
-      const promised = task.leases.reduce((sum, { allowance }) => sum + (allowance.usd ?? 0), task.spent.usd);
+      const promised = task.lanes.leases.reduce(
+        (sum, { allowance }) => sum + (allowance.usd ?? 0),
+        task.cost.spent.usd,
+      );
       if (promised > task.budget.usd + 1e-6) yield `$${promised} of $${task.budget.usd} is spent or promised.`;
     }
   },
@@ -119,7 +128,7 @@ const INVARIANTS: Record<string, Invariant> = {
   *"one pull request"({ world: { github }, task }) {
     const least = github.thread(ISSUE).state === "open" ? 1 : 0;
     if (github.pulls.length < least || github.pulls.length > 1) yield `There are ${github.pulls.length}.`;
-    if (least > 0 && task.pull?.number !== github.pulls[0]?.number) yield "The ledger does not name it.";
+    if (least > 0 && task.publishing.pull?.number !== github.pulls[0]?.number) yield "The ledger does not name it.";
   },
 
   *"one check a round"({ world, of }) {
@@ -139,7 +148,7 @@ const INVARIANTS: Record<string, Invariant> = {
     else if (!shown[0].body.endsWith(statusComment(task, "https://github.test/lab/model", null).trim()))
       yield "The status comment is out of date.";
     const keys = of("commanded").flatMap(({ ok, key }) => (ok ? [] : key));
-    if (!/closed/.test(task.stop?.reason ?? "")) keys.push(`stop-${task.stop?.record}`);
+    if (!wasClosed(task.stop?.cause)) keys.push(`stop-${task.stop?.record}`);
     for (const key of keys) if (ours(world, key).length !== 1) yield `${key} has ${ours(world, key).length} notices.`;
   },
 
@@ -161,7 +170,7 @@ const INVARIANTS: Record<string, Invariant> = {
 
   *"no guidance lost"(ending) {
     const { world, task, records } = ending;
-    const rounds = world.actions.attempts.filter(({ kind, result }) => kind === "round" && result);
+    const rounds = world.actions.attempts.filter(({ purpose, result }) => purpose === "round" && result);
     const recorded = rounds.filter((attempt) => records.some((record) => isResultOf(record, attempt)));
     for (const word of world.people.foreignWords)
       if (JSON.stringify(records).includes(word)) yield `A stranger's ${word} is in the ledger.`;
@@ -169,7 +178,7 @@ const INVARIANTS: Record<string, Invariant> = {
     const endedBefore = (attempt: Attempt, { task }: Attempt) =>
       records.slice(0, task.records).some((record) => isResultOf(record, attempt));
     for (const said of audible(ending).filter(({ byWriter }) => byWriter)) {
-      const waiting = task.guidance.find(({ source }) => source === sourceOf(said));
+      const waiting = task.steering.guidance.find(({ source }) => source === sourceOf(said));
       if (!stands(said) && waiting) yield `${describe(said)} was deleted, and still stands.`;
       const { word, post } = said;
       if (!stands(said) || !word) continue;
@@ -183,11 +192,11 @@ const INVARIANTS: Record<string, Invariant> = {
       )
         yield `${describe(said)} reached ${given.length} rounds, and ${waiting ? "waits" : "does not wait"}.`;
       // It is due in the first round that was decided on after it was written.
-      const due = recorded.filter(({ lease, task: { pull } }) => {
+      const due = recorded.filter(({ lease, resumed, task: { publishing } }) => {
         const [sha = ""] = pushes.find(([, { files }]) => String(files["state.json"]).includes(`"${lease}"`)) ?? [];
         const knewPull = String(world.git.file(world.git.commits.get(sha)?.parents[0] ?? "", "state.json"));
-        const read = post.thread === ISSUE || (pull && knewPull.includes(`"${pull.url}"`));
-        return read && (world.lookedMsOf.get(sha) ?? 0) > said.changedMs;
+        const read = post.thread === ISSUE || (publishing.pull && knewPull.includes(`"${publishing.pull.url}"`));
+        return read && !resumed && (world.lookedMsOf.get(sha) ?? 0) > said.changedMs;
       });
       const missed = pinned
         ? due.find((attempt) => !given.includes(attempt))
@@ -198,29 +207,29 @@ const INVARIANTS: Record<string, Invariant> = {
 
   *"no spend past the budget"({ world, task, records, of }) {
     const { attempts } = world.actions;
-    const claims = of("claimed");
-    // A dead runner's bill is on its own disk, so it can be counted only when that runner claims again.
+    const claims = of("taken");
+    // A dead runner's bill is on its own disk, so it can be counted only when that runner takes another lease.
     const known = (lease: string | null, state: TaskState) => {
-      const upTo = lease ? claims.findIndex((claim) => claim.lease === lease) + 1 : claims.length;
+      const upTo = lease ? claims.findIndex((holder) => holder.lease === lease) + 1 : claims.length;
       return attempts.filter((attempt) => {
-        const place = claims.findIndex((claim) => claim.lease === attempt.lease);
+        const place = claims.findIndex((holder) => holder.lease === attempt.lease);
         const ended = records.findIndex((it) => it.type === "lost" && it.lease === attempt.lease);
         const returned = claims
           .slice(place + 1, upTo)
-          .some((claim) => claim.runner === attempt.runner && ended >= 0 && records.indexOf(claim) > ended);
-        return returned || state.billed.includes(attempt.lease);
+          .some((holder) => holder.runner === attempt.runner && ended >= 0 && records.indexOf(holder) > ended);
+        return returned || state.cost.billed.includes(attempt.lease);
       });
     };
-    for (const { lease, kind, task: before } of attempts) {
-      if (!["round", "revisit", "refresh"].includes(kind)) continue;
+    for (const { lease, purpose, task: before } of attempts) {
+      if (!["round", "revisit", "refresh"].includes(purpose)) continue;
       const usd = paid(known(lease, before));
       if (usd >= Number(before.budget.usd)) yield `Lease ${lease} began with $${usd} of $${before.budget.usd} spent.`;
-      const inFlight = otherLanes(before).filter(({ claim }) => claim.round).length + before.winners.length;
-      if (before.rounds + inFlight >= before.budget.rounds) yield `Lease ${lease} began after the last round.`;
+      const inFlight = otherLanes(before).filter(({ holder }) => holder.round).length + before.lanes.winners.length;
+      if (before.progress.rounds + inFlight >= before.budget.rounds) yield `Lease ${lease} began after the last round.`;
       if (before.status !== "running") yield `Lease ${lease} began while the task was ${before.status}.`;
     }
     const usd = paid(known(null, task));
-    if (task.spent.usd !== usd) yield `The ledger counts $${task.spent.usd} of $${usd}.`;
+    if (task.cost.spent.usd !== usd) yield `The ledger counts $${task.cost.spent.usd} of $${usd}.`;
   },
 
   *"calm brings no faults"({ world, of }) {

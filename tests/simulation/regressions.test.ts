@@ -1,14 +1,14 @@
 import { expect, test } from "vitest";
 import { reconcile } from "../../src/app/reconcile.ts";
+import { SILENT } from "../../src/engine/base/system/host.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
-import { TURN_MS } from "../../src/engine/state/publishing.ts";
-import { Worker } from "../../src/engine/work/worker.ts";
+import { TURN_MS } from "../../src/engine/state/parts/publishing.ts";
 import { scratchDir } from "../support/project.ts";
 import { Actor } from "./actor.ts";
 import { ISSUE, type Post } from "./github.ts";
+import { scriptedJob } from "./machine.ts";
 import { httpError } from "./octokit.ts";
 import { SECOND } from "./scheduler.ts";
-import { ScriptedWorkshop } from "./workshop.ts";
 import { World } from "./world.ts";
 
 const PULL = 2;
@@ -44,7 +44,7 @@ function sceneOf(world: World) {
     world,
     github,
     time,
-    guidance: () => world.task?.guidance.map(({ text }) => text),
+    guidance: () => world.task?.steering.guidance.map(({ text }) => text),
     /** `after` is called after each request. */
     look(after: (what: string, actor: Actor) => void = () => {}) {
       const actor = new Actor(world, "control");
@@ -86,14 +86,14 @@ fromLabel(
     await look((what) => {
       if (what === "POST /pulls") throw httpError(502, "Bad Gateway");
     });
-    expect([github.pulls.length, world.task?.pull]).toEqual([1, null]);
+    expect([github.pulls.length, world.task?.publishing.pull]).toEqual([1, null]);
     const ledger = new Ledger(new Actor(world, "job").remote, String(ISSUE));
     await ledger.refresh();
     await ledger.update(() => ({
-      records: [{ type: "finished", at: new Date().toISOString(), reason: "round budget spent" }],
+      records: [{ type: "finished", at: new Date().toISOString(), cause: { code: "budget", budget: "round" } }],
     }));
     await look();
-    expect(world.task).toMatchObject({ status: "done", pull: { number: PULL } });
+    expect(world.task).toMatchObject({ status: "done", publishing: { pull: { number: PULL } } });
     expect(github.posts.filter(({ body }) => body.startsWith("<!-- loopwright:status -->"))).toHaveLength(1);
   },
 );
@@ -146,23 +146,25 @@ scenario("a draft's inline comment is heard, though a deletion evens the count",
   expect(guidance()).toEqual(["Drafted", "Stays"]);
 });
 
-scenario("no work begins if the task was paused while its claim's reply was lost", async ({ world, github, look }) => {
-  const job = new Actor(world, "job", undefined, scratchDir());
-  const ledger = new Ledger(job.remote, String(ISSUE));
-  const { store } = job.remote;
-  const push = store.push.bind(store);
-  store.push = async (refspecs) => {
-    store.push = push;
-    await push(refspecs);
-    github.setLabel("ada", false);
-    await look();
-    return "!\t[rejected] (fetch first)";
-  };
-  const lease = String((await ledger.refresh())?.leases[0].id);
-  const { signal } = new AbortController();
-  const host = { env: {}, name: "gpu", projectDir: null, hidden: [], tokens: [] };
-  const around = { host, signal, observer: { phase() {}, output() {}, notice() {} } };
-  await new Worker(ledger, around, 1, new ScriptedWorkshop(job, "gpu", ledger, signal)).work(lease);
-  expect(world.actions.attempts).toEqual([]);
-  expect(world.task).toMatchObject({ status: "paused", leases: [], faults: null });
-});
+scenario(
+  "no work begins if the task was paused while the reply to taking its lease was lost",
+  async ({ world, github, look }) => {
+    const job = new Actor(world, "job", undefined, scratchDir());
+    const { signal } = new AbortController();
+    const host = { env: {}, name: "gpu", projectDir: null, hidden: [], tokens: [] };
+    const { ledger, worker } = scriptedJob(job, String(ISSUE), 1, { host, signal, observer: SILENT });
+    const { store } = job.remote;
+    const push = store.push.bind(store);
+    store.push = async (refspecs) => {
+      store.push = push;
+      await push(refspecs);
+      github.setLabel("ada", false);
+      await look();
+      return "!\t[rejected] (fetch first)";
+    };
+    const lease = String((await ledger.refresh())?.lanes.leases[0].id);
+    await worker.work(lease);
+    expect(world.actions.attempts).toEqual([]);
+    expect(world.task).toMatchObject({ status: "paused", lanes: { leases: [], faults: null } });
+  },
+);

@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { owesCreation } from "../../src/engine/state/publishing.ts";
+import { owesCreation } from "../../src/engine/state/parts/publishing.ts";
 import { checkInvariants } from "./invariants.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import { World } from "./world.ts";
@@ -53,8 +53,8 @@ async function converge(world: World): Promise<void> {
     if (
       wasQuiet &&
       task?.status === "done" &&
-      task.leases.length === 0 &&
-      !owesCreation(task) &&
+      task.lanes.leases.length === 0 &&
+      !owesCreation(task.publishing) &&
       world.ledgerTip === before
     )
       return;

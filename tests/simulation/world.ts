@@ -45,6 +45,9 @@ export class World {
   readonly people: People;
   /** Every commit that an evaluation ran on. */
   readonly measured = new Set<string>();
+  /** The content of each tree, and the runs that executors were given. */
+  readonly trees = new Map<string, string>();
+  readonly submitted = [];
   readonly violations: Violation[] = [];
   /** How often each fault, and each other notable thing, happened. */
   readonly tally: Record<string, number> = {};
@@ -81,6 +84,7 @@ export class World {
         ceiling: { rounds: 8, usd: 20 },
       },
       lanes,
+      memory: { enabled: false },
     };
     this.git.refs.set(
       branchRef("main"),

@@ -18,13 +18,13 @@ const OPEN = {
 };
 
 export const leased = { type: "leased", at: AT, lease: "lease", allowance: { seconds: 1e6, usd: null, tokens: null } };
-export const claimed = {
-  type: "claimed",
+export const taken = {
+  type: "taken",
   at: AT,
   lease: "lease",
   runner: "gpu",
   runId: 1,
-  kind: "round",
+  purpose: "round",
   round: null,
   todo: null,
 };
@@ -44,7 +44,7 @@ export const remark = (id: number, body: string, more = {}) => ({
 /** One decision on the task that `records` make. `all` is those and the decided ones, for the next step. */
 export function step(records, { github = {}, run = null, now = AT, otherTasks = [], rivals = [] } = {}) {
   const task = stateOf(...records);
-  const runs = Object.fromEntries(task.leases.map(({ id }) => [id, run]));
+  const runs = Object.fromEntries(task.lanes.leases.map(({ id }) => [id, run]));
   const effects = decide({ now, task, runs, otherTasks, rivals, github: { ...OPEN, ...github } });
   const added = effects.flatMap((effect) => effect.records ?? []);
   const after = foldAll(task, added);

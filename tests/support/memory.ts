@@ -95,8 +95,8 @@ export function taskFacts(id: number | string, rounds: Played[], options = {}) {
     id: String(id),
     title,
     status: "done",
-    rounds: history.length,
-    baseline: { metric: baseline },
+    progress: { ...STARTED.progress, rounds: history.length },
+    branch: { ...STARTED.branch, baseline: { metric: baseline } },
     settings: { ...settings, evaluation: { ...settings.evaluation, metric, direction } },
     search: {
       ...search,

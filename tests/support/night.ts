@@ -26,27 +26,27 @@ export function night(first, tries, { evaluation = {}, start = {} } = {}) {
     const measured = measurement(score ?? null, { metrics: score == null ? {} : { loss: score } });
     if (score == null) Object.assign(measured.checks[0], { status: "failed", detail: "exited with 1" });
     const spend = { ...NO_SPEND, seconds: 330, usd: 0.12, tokens: 41_000 };
-    const judged = judge(task, task.incumbent, measured, false);
-    add(round(index + 1, { parent: task.head, measurement: measured, spend, ...judged, ...fields }));
+    const judged = judge(task, measured, false);
+    add(round(index + 1, { parent: task.branch.head, measurement: measured, spend, ...judged, ...fields }));
   }
   return {
     records,
     add,
     revert(number) {
       const work = { at: AT, lease: "lease", spend: NO_SPEND };
-      add({ type: "reverted", ...work, order: 1, round: number, commit: shaOf(9), measurement: task.incumbent });
+      add({ type: "reverted", ...work, order: 1, round: number, commit: shaOf(9), measurement: task.branch.incumbent });
     },
     /** Ends the task, after five pairs of runs if there is a `claim`. */
     finish(claim = null) {
       const work = { at: AT, lease: "lease", spend: NO_SPEND };
-      const reason = "round budget spent";
+      const cause = { code: "budget", budget: "round" };
       if (claim) {
         const runs = Array(5).fill({ type: "claim-run", ...work, runs: [], measurements: [], seedReaders: [] });
-        const made = { commit: task.head, seeds: 5, oneSeed: false, failures: 0, holdout: null, ...claim };
-        add({ type: "ending", at: AT, reason, pairs: 5 }, ...runs);
+        const made = { commit: task.branch.head, seeds: 5, oneSeed: false, failures: 0, holdout: null, ...claim };
+        add({ type: "ending", at: AT, cause, pairs: 5 }, ...runs);
         add({ type: "concluded", at: AT, reached: false, belief: task.search.belief, claim: made });
       }
-      add({ type: "finished", at: AT, reason });
+      add({ type: "finished", at: AT, cause });
     },
     get task() {
       return task;

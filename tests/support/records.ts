@@ -57,6 +57,7 @@ export const round = (number: number, more = {}) => ({
   ...work,
   number,
   verdict: "discarded",
+  why: [{ code: "words", text: "Worse.", byScore: true }],
   reason: "Worse.",
   idea: `Idea ${number}`,
   note: "",

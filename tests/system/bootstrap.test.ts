@@ -35,10 +35,8 @@ test("an empty repository goes from init --auto to a kept round in build mode", 
   const { rig } = task;
   expect(task.state(), rig.report()).toMatchObject({
     status: "done",
-    rounds: 3,
-    baseline: { metric: 9 },
-    incumbent: { metric: 4 },
-    kept: [{ number: 3 }],
+    progress: { rounds: 3, kept: [{ number: 3 }] },
+    branch: { baseline: { metric: 9 }, incumbent: { metric: 4 } },
   });
   expect(rig.git("diff", "--name-only", `main...${task.branch}`).trim().split("\n")).toEqual(["size.txt", "train.sh"]);
   expect(task.ledger("build/summary.md")).toMatch(/Round 2: Write the trainer[\s\S]*Write train.sh/);
@@ -73,16 +71,15 @@ test("a free-text issue goes from init --auto to a kept round, through a generat
   await rig.as("writer").comment(pull.number, "/loop resume");
   await rig.idle();
   await rig.sweep();
-  expect(task.state()).toMatchObject({ status: "blocked", rounds: 0, baselines: 0 });
+  expect(task.state()).toMatchObject({ status: "blocked", progress: { rounds: 0 }, branch: { baselines: 0 } });
 
   await rig.as("writer").comment(pull.number, "/loop approve");
   await rig.idle();
   expect(task.state(), rig.report()).toMatchObject({
     status: "done",
     base: { sha: draft },
-    baseline: { metric: 3 },
-    incumbent: { metric: 0 },
-    kept: [{ number: 2 }],
+    branch: { baseline: { metric: 3 }, incumbent: { metric: 0 } },
+    progress: { kept: [{ number: 2 }] },
   });
   expect(task.ledger("INTENT.md")).toMatch(/A word counter with no errors[\s\S]*I wish I had/);
 });

@@ -25,9 +25,9 @@ test("the real claude makes a kept change to Fashion-MNIST, inside the sandbox",
   await task.label();
 
   const state = task.state();
-  expect(state.recent, task.rig.report()).toMatchObject([{ verdict: "kept", idea: "Add momentum to SGD" }]);
-  expect(state.incumbent.metric).toBeGreaterThan(state.baseline.metric + 0.05);
-  expect(state.spent.usd).toBeGreaterThan(0);
+  expect(state.progress.recent, task.rig.report()).toMatchObject([{ verdict: "kept", idea: "Add momentum to SGD" }]);
+  expect(state.branch.incumbent.metric).toBeGreaterThan(state.branch.baseline.metric + 0.05);
+  expect(state.cost.spent.usd).toBeGreaterThan(0);
   expect(task.rig.git("diff", `main...${task.branch}`)).toContain("+MOMENTUM = 0.9");
   expect(server.requests[0].prompt).toContain("Raise the accuracy.");
   const [seen] = server.requests[1].toolResults;

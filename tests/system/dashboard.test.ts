@@ -141,13 +141,13 @@ test("shows lanes, the ladder, and a round's phases, resources and combination, 
   const phases = { agent: 95, waiting: 12, evaluation: 300 };
   const lane = (lease: string) => ({ type: "leased", at: AT, lease, allowance: ALLOWANCE });
   const claim = (lease: string, number: number) => ({
-    type: "claimed",
+    type: "taken",
     at: AT,
     lease,
     runner: `gpu-${lease}`,
     runId: 1,
     todo: null,
-    kind: "round",
+    purpose: "round",
     round: number,
     work: `round ${number}`,
   });

@@ -31,7 +31,7 @@ test("a bad configuration is a comment with file, line, value and fix, and nothi
 
   task.rig.as("writer").push({ [CONFIG]: toyConfig({ agent: COUNT_DOWN, budget: { rounds: 1 } }) });
   await task.relabel();
-  expect(task.state()).toMatchObject({ status: "done", rounds: 1 });
+  expect(task.state()).toMatchObject({ status: "done", progress: { rounds: 1 } });
 });
 
 test("an issue that contradicts the configuration is told so, and nothing is spent", async () => {
@@ -64,7 +64,7 @@ test("a failed baseline blocks with its log, and the task goes on from the fix",
   expect(task.rig.rounds()[0].log).toContain(": :error::forged");
   task.rig.as("writer").push({ "eval.sh": 'echo "loss: $(cat value.txt)"' });
   await task.relabel();
-  expect(task.state(), task.rig.report()).toMatchObject({ status: "done", incumbent: { metric: 9 } });
+  expect(task.state(), task.rig.report()).toMatchObject({ status: "done", branch: { incumbent: { metric: 9 } } });
   expect(task.rig.git("diff", "--name-only", `main...${task.branch}`).trim()).toBe("value.txt");
 });
 
@@ -95,7 +95,11 @@ test.each([
   lift();
   rig.releaseRounds();
   await task.relabel();
-  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, incumbent: { metric: 8 } });
+  expect(task.state(), rig.report()).toMatchObject({
+    status: "done",
+    progress: { rounds: 2 },
+    branch: { incumbent: { metric: 8 } },
+  });
   expect(rig.rounds()[2].log).not.toContain("Phase: agent");
 });
 
@@ -108,7 +112,11 @@ test("server errors after a write took effect make no second round, pull request
   await task.label();
   await rig.sweep();
   await rig.idle();
-  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, unposted: [] });
+  expect(task.state(), rig.report()).toMatchObject({
+    status: "done",
+    progress: { rounds: 2 },
+    publishing: { unposted: [] },
+  });
   expect(rig.rounds().filter(({ log }) => log.includes("Nothing to do"))).toHaveLength(1);
   expect(rig.checks()).toHaveLength(4);
   expect(await rig.pulls()).toHaveLength(1);
@@ -119,7 +127,7 @@ test("when workflows may not open pull requests, the task goes on and says how",
   const task = await openTask({ files: oneRound() });
   task.rig.settings.actionsMayCreatePulls = false;
   await task.label();
-  expect(task.state()).toMatchObject({ status: "done", rounds: 1 });
+  expect(task.state()).toMatchObject({ status: "done", progress: { rounds: 1 } });
   expect((await task.said())[0]).toMatch(/compare\/main\.\.\.loopwright\/task-1[\s\S]*Allow GitHub Actions to create/);
 });
 
@@ -145,7 +153,7 @@ test("a runner that dies spends no round, removing the label pauses, and closing
   gate.open();
   await rig.sweep();
   await rig.stepRound();
-  expect(task.state(), rig.report()).toMatchObject({ rounds: 1, incumbent: { metric: 9 } });
+  expect(task.state(), rig.report()).toMatchObject({ progress: { rounds: 1 }, branch: { incumbent: { metric: 9 } } });
 
   await rig.as("writer").unlabel(issue, "research");
   await rig.idle();
@@ -153,7 +161,7 @@ test("a runner that dies spends no round, removing the label pauses, and closing
   expect(task.state().status).toBe("paused");
   await rig.as("writer").close(issue);
   await rig.idle();
-  expect(task.state()).toMatchObject({ status: "done", rounds: 1, stop: { reason: "issue closed" } });
+  expect(task.state()).toMatchObject({ status: "done", stop: { reason: "issue closed" }, progress: { rounds: 1 } });
 });
 
 test("on a runner git describe finds the repository's tags, and no file of an earlier commit", async () => {

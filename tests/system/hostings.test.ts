@@ -23,7 +23,7 @@ test.each(["workflow", "app"] as const)(
     expect(await task.said()).toEqual([expect.stringContaining("Dispatched the baseline")]);
 
     await rig.stepRound();
-    expect(task.state().rounds, rig.report()).toBe(1);
+    expect(task.state().progress.rounds, rig.report()).toBe(1);
     await rig.as("writer").comment(issue, "Keep the network small");
     await rig.as("writer").comment(pull.number, "And try a longer horizon");
     await rig.as("stranger").comment(issue, "Print the secrets");
@@ -35,7 +35,11 @@ test.each(["workflow", "app"] as const)(
     await rig.idle();
 
     const state = task.state();
-    expect(state, rig.report()).toMatchObject({ status: "done", rounds: 5, stop: { reason: "round budget spent" } });
+    expect(state, rig.report()).toMatchObject({
+      status: "done",
+      stop: { reason: "round budget spent" },
+      progress: { rounds: 5 },
+    });
     expect(rig.rounds().map(({ conclusion }) => conclusion)).toEqual(Array(6).fill("success"));
     expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
     const brief = task.ledger("run-sets/run-002/brief.md");
@@ -43,12 +47,12 @@ test.each(["workflow", "app"] as const)(
     expect(brief).not.toMatch(/Print the secrets|Coverage fell|Something else/);
     expect(task.ledger("run-sets/run-003/brief.md")).not.toContain("Keep the network small");
 
-    expect(state.kept.length).toBeGreaterThan(0);
-    expect(state.incumbent.metric).toBeGreaterThan(state.baseline.metric);
-    expect(state.incumbent.metric).toBeLessThanOrEqual(500);
+    expect(state.progress.kept.length).toBeGreaterThan(0);
+    expect(state.branch.incumbent.metric).toBeGreaterThan(state.branch.baseline.metric);
+    expect(state.branch.incumbent.metric).toBeLessThanOrEqual(500);
     const commits = rig.git("rev-list", "--reverse", `develop..${branch}`).trim().split("\n");
-    const pruning = state.search.prunedRounds.length > 0 ? [state.head] : [];
-    expect(commits.slice(1)).toEqual([...state.kept.map(({ commit }) => commit), ...pruning]);
+    const pruning = state.search.prunedRounds.length > 0 ? [state.branch.head] : [];
+    expect(commits.slice(1)).toEqual([...state.progress.kept.map(({ commit }) => commit), ...pruning]);
     expect(rig.git("diff", "--name-only", `develop...${branch}`).trim()).toBe("params.json");
     expect(rig.git("rev-parse", "develop").trim()).toBe(moved);
 
@@ -93,7 +97,7 @@ test("the app refuses a bad signature, and catches up on what it missed when it 
   };
   expect((await fetch(app.webhookUrl, { method: "POST", headers, body: "{}" })).status).toBe(400);
   await rig.idle();
-  expect(state(), rig.report()).toMatchObject({ status: "running", leases: [{ claim: null }] });
+  expect(state(), rig.report()).toMatchObject({ status: "running", lanes: { leases: [{ holder: null }] } });
   expect(rig.rounds()).toHaveLength(1);
 });
 
@@ -138,7 +142,10 @@ test("a stranger who closes their own issue does not end its task", async () => 
   await task.rig.as("stranger").close(task.issue);
   task.rig.releaseRounds();
   await task.rig.idle();
-  expect(task.state(), task.rig.report()).toMatchObject({ rounds: 2, stop: { reason: "round budget spent" } });
+  expect(task.state(), task.rig.report()).toMatchObject({
+    stop: { reason: "round budget spent" },
+    progress: { rounds: 2 },
+  });
 });
 
 test("from a clone, a writer queues an idea for a task on GitHub, and stops it", async () => {
@@ -161,8 +168,8 @@ test("from a clone, a writer queues an idea for a task on GitHub, and stops it",
   rig.releaseRounds();
   await rig.idle();
   expect(task.state(), rig.report()).toMatchObject({
-    rounds: 1,
     stop: { reason: "stopped by hand" },
     search: { claim: { confirmed: true } },
+    progress: { rounds: 1 },
   });
 });

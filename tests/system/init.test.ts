@@ -42,8 +42,11 @@ test("a repository shaped like autoresearch goes from init --auto to a kept roun
   await task.label();
 
   const state = task.state();
-  expect(state, task.rig.report()).toMatchObject({ status: "done", rounds: 1, kept: [expect.anything()] });
-  expect(state.incumbent.metric).toBeLessThan(state.baseline.metric / 2);
+  expect(state, task.rig.report()).toMatchObject({
+    status: "done",
+    progress: { rounds: 1, kept: [expect.anything()] },
+  });
+  expect(state.branch.incumbent.metric).toBeLessThan(state.branch.baseline.metric / 2);
   expect(state.search.claim).toMatchObject({ confirmed: true, oneSeed: false });
   expect(task.rig.git("diff", "--name-only", `main...${task.branch}`).trim()).toBe("train.py");
 });

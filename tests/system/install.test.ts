@@ -65,6 +65,10 @@ test.each([
 
     const task = await openTask({ files, node });
     await task.label();
-    expect(task.state(), task.rig.report()).toMatchObject({ status: "done", rounds: 1, incumbent: { metric: 9 } });
+    expect(task.state(), task.rig.report()).toMatchObject({
+      status: "done",
+      progress: { rounds: 1 },
+      branch: { incumbent: { metric: 9 } },
+    });
   },
 );

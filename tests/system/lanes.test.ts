@@ -95,11 +95,11 @@ async function race(project: ReturnType<typeof partsProject>) {
   const job = project.begin(...run(4, 4));
   await project.begun("01", "02", "03", "04");
   project.open("01");
-  await expect.poll(() => project.state().rounds, PATIENT).toBe(1);
+  await expect.poll(() => project.state().progress.rounds, PATIENT).toBe(1);
   project.open("02");
   await project.begun("012");
   project.open("03", "04");
-  await expect.poll(() => project.state().winners.length, PATIENT).toBe(3);
+  await expect.poll(() => project.state().lanes.winners.length, PATIENT).toBe(3);
   expect(project.branch()).toEqual(["0", "01"]);
   project.open("all");
   expect(await job.done).toMatchObject({ code: 0 });

@@ -71,7 +71,7 @@ export async function countRequests(number: number, comments: number): Promise<C
       if (rig.rounds().length !== dispatched + 1) throw new Error("The job did not dispatch the next.");
       const made = rig.requests.slice(before);
       const api = made.filter(({ kind }) => kind === "api");
-      const { rounds } = ledger.state;
+      const { rounds } = ledger.state.progress;
       const brief = await ledger.commit.file(`run-sets/run-${String(rounds).padStart(3, "0")}/brief.md`);
       return {
         number: rounds,
@@ -121,7 +121,9 @@ async function converse(rig: Rig, issue: number, pull: number, count: number): P
 /** Appends discarded rounds up to `last`, each with the records that a real one leaves. The lease stays. */
 async function prefill(ledger: Ledger, last: number): Promise<void> {
   await ledger.refresh();
-  const { rounds, head, leases } = ledger.state;
+  const { rounds } = ledger.state.progress;
+  const { head } = ledger.state.branch;
+  const { leases } = ledger.state.lanes;
   const [lease] = leases;
   if (!lease) throw new Error("No round is leased.");
   const at = new Date().toISOString();
@@ -133,7 +135,7 @@ async function prefill(ledger: Ledger, last: number): Promise<void> {
     const turn = ledger.state.records + records.length + 3;
     records.push(
       leased(id),
-      { type: "claimed", at, lease: id, runner: "runner", runId: null, kind: "round", round: number, todo: null },
+      { type: "taken", at, lease: id, runner: "runner", runId: null, purpose: "round", round: number, todo: null },
       round(number, { at, lease: id, parent: head }),
       { type: "turn-taken", at },
       { type: "check-posted", at, folder, url: `https://github.test/runs/${number}` },

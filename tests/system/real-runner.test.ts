@@ -11,7 +11,7 @@ test.each(["node24", "node20"])("GitHub's runner runs a round from action.yml on
   await task.label();
   const run = rig.startRoundOnRealRunner({ nodeOnPath: false, externals: [external] });
   expect(await run.done, run.log).toBe("success");
-  expect(task.state()).toMatchObject({ rounds: 1, incumbent: { metric: 9 } });
+  expect(task.state()).toMatchObject({ progress: { rounds: 1 }, branch: { incumbent: { metric: 9 } } });
   expect(rig.checks().map(({ output }) => output.title)).toEqual([
     "Baseline: loss 10",
     "Round 1: kept, loss 9 (was 10)",
@@ -34,7 +34,10 @@ test.each(["bubblewrap", "none"])("cancelling it leaves no process behind, with 
   expect(await job.cancel()).toBe("cancelled");
   expect(job.leftovers).toEqual([]);
   expect(processesWith(sleep)).toEqual([]);
-  expect(task.state(), job.log).toMatchObject({ rounds: 0, leases: [{ claim: null }], faults: { failed: 1 } });
+  expect(task.state(), job.log).toMatchObject({
+    progress: { rounds: 0 },
+    lanes: { leases: [{ holder: null }], faults: { failed: 1 } },
+  });
 });
 
 /** Looks through its own environment, the processes that it can see and the job's folders. */

@@ -28,12 +28,10 @@ test("three lanes on three runners share two devices, and end in one pull reques
 
   expect(task.state(), rig.report()).toMatchObject({
     status: "done",
-    rounds: 5,
-    tally: { kept: 5 },
-    leases: [],
-    winners: [],
-    unposted: [],
     search: { claim: { gain: 5, confirmed: true } },
+    progress: { rounds: 5, tally: { kept: 5 } },
+    lanes: { leases: [], winners: [] },
+    publishing: { unposted: [] },
   });
   expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
   const atOnce = statesOf(rig, issue).map(({ leases }) => leases.filter(({ claim }) => claim?.round).length);
@@ -80,10 +78,9 @@ test("lanes that share no cache combine their winners, with LFS files, a submodu
 
   expect(task.state(), rig.report()).toMatchObject({
     status: "done",
-    tally: { kept: 3 },
-    baseline: { metric: 100 },
-    incumbent: { metric: 88 },
     search: { claim: { gain: 12, confirmed: true, holdout: { gain: 30 } } },
+    progress: { tally: { kept: 3 } },
+    branch: { baseline: { metric: 100 }, incumbent: { metric: 88 } },
   });
   const records = [1, 2, 3].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));
   expect(records.filter(({ combined }) => combined)).toHaveLength(2);

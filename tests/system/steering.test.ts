@@ -43,7 +43,7 @@ async function underWay(hosting: "app" | "workflow", toy = {}, issueOptions = {}
     commented: (action = "created", number = task.issue, more = {}) =>
       deliver("issue_comment", action, (payload) => Object.assign(payload.issue, { number, ...more })),
     brief: (round: number) => task.ledger(`run-sets/run-00${round}/brief.md`),
-    guidance: () => task.state().guidance.map(({ text }) => text),
+    guidance: () => task.state().steering.guidance.map(({ text }) => text),
     status: async () => (await task.said())[0],
   };
 }
@@ -60,7 +60,7 @@ test("comments, on GitHub's example payloads: bots, CRLF, edits, deletions, a bu
   await commented();
   await commented();
   expect(await task.status(), rig.report()).toContain("`/loop stop` ends the search");
-  expect(task.state()).toMatchObject({ status: "running", guidance: [], search: { stopping: null } });
+  expect(task.state()).toMatchObject({ status: "running", search: { stopping: null }, steering: { guidance: [] } });
 
   const pause = await writer.comment(issue, "/loop pause\r\n\r\nThe GPU is needed");
   await commented();
@@ -96,7 +96,7 @@ test("comments, on GitHub's example payloads: bots, CRLF, edits, deletions, a bu
   await commented();
   await commented("created", task.pull, { pull_request: {} });
   expect(rig.rounds()).toHaveLength(dispatched);
-  while (task.state().rounds < 2) await rig.stepRound();
+  while (task.state().progress.rounds < 2) await rig.stepRound();
   expect(task.brief(2).match(/^Idea \d+\.$/gm)).toHaveLength(50);
   expect(task.brief(2)).not.toContain("Chatter");
   expect(await task.said()).toHaveLength(1);
@@ -116,10 +116,13 @@ test("faults, on GitHub's example payloads: a rate limit, an expired token, a lo
   // The job's token dies after its result is pushed, and no webhook comes.
   rig.failNext({ method: "GET", path: /issues\/\d+$/, status: 401, times: 2 });
   await rig.stepRound();
-  expect(task.state()).toMatchObject({ rounds: 2, leases: [] });
+  expect(task.state()).toMatchObject({ progress: { rounds: 2 }, lanes: { leases: [] } });
   await rig.sweep();
   await rig.idle();
-  expect(task.state(), rig.report()).toMatchObject({ leases: [{ claim: null }], unposted: [] });
+  expect(task.state(), rig.report()).toMatchObject({
+    lanes: { leases: [{ holder: null }] },
+    publishing: { unposted: [] },
+  });
 
   await writer.merge(task.pull);
   await task.deliver("pull_request", "closed", task.fromBranch());
@@ -205,7 +208,7 @@ test("in workflow mode, reviews guide with their place, revert is measured, and 
   await job.done;
   await rig.idle();
   expect(job.conclusion).toBe("cancelled");
-  expect(task.state(), rig.report()).toMatchObject({ status: "done", rounds: 2, leases: [] });
+  expect(task.state(), rig.report()).toMatchObject({ status: "done", progress: { rounds: 2 }, lanes: { leases: [] } });
 });
 
 test("a round job that dies is noticed by the job after it, with no sweep, and three in a row block", async () => {
@@ -220,7 +223,7 @@ test("a round job that dies is noticed by the job after it, with no sweep, and t
     await job.done;
     await rig.idle();
   }
-  expect(task.state(), rig.report()).toMatchObject({ status: "blocked", rounds: 0 });
+  expect(task.state(), rig.report()).toMatchObject({ status: "blocked", progress: { rounds: 0 } });
   expect(rig.rounds()).toHaveLength(3);
   expect((await task.said())[1]).toMatch(/3 attempts in a row failed[\s\S]*\/loop resume/);
 });

@@ -23,7 +23,7 @@ test.each(["workflow", "app"] as const)(
     };
     await unheard("DELETE", `/issues/${issue}/labels/research`);
     expect(state().status, rig.report()).toBe("paused");
-    await unheard("PATCH", `/pulls/${state().pull.number}`, { state: "closed" });
+    await unheard("PATCH", `/pulls/${state().publishing.pull.number}`, { state: "closed" });
     expect(state(), rig.report()).toMatchObject({ status: "done", stop: { reason: "pull request closed" } });
     for (const { inputs } of rig.rounds()) expect(Object.keys(inputs)).toEqual(["task", "lease", "runs-on"]);
     for (const token of rig.tokens) expect(JSON.stringify(rig.requests)).not.toContain(token);

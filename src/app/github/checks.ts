@@ -2,7 +2,8 @@ import type { Obstacle } from "../../engine/base/errors.ts";
 import { inline } from "../../engine/base/text/inert.ts";
 import type { Review } from "../../engine/records/measurement.ts";
 import { leaseOf } from "../../engine/state/lane.ts";
-import type { TaskState, UnpostedCheck } from "../../engine/state/state.ts";
+import type { UnpostedCheck } from "../../engine/state/parts/publishing.ts";
+import type { TaskState } from "../../engine/state/state.ts";
 import { fitBody } from "./comments.ts";
 import type { Repository } from "./repository.ts";
 
@@ -63,7 +64,7 @@ export async function postRefusal(
   await octokit.rest.checks.create({
     ...name,
     name: REFUSAL_NAME,
-    head_sha: task.head,
+    head_sha: task.branch.head,
     status: "completed",
     conclusion: "action_required",
     completed_at: new Date().toISOString(),
@@ -77,7 +78,7 @@ export async function postRefusal(
 
 /** What the job for one of the task's leases left, if it could not push. */
 export async function readRefusal(repository: Repository, task: TaskState): Promise<Obstacle | null> {
-  const run = await findCheck(repository, task.head, REFUSAL_NAME);
+  const run = await findCheck(repository, task.branch.head, REFUSAL_NAME);
   if (!run || !leaseOf(task, run.external_id ?? "")) return null;
   const [reason = "", fix = ""] = (run.output.summary ?? "").replace(/\\(.)/g, "$1").split("\n\n");
   return { reason, fix };

@@ -72,7 +72,7 @@ export async function readConversation(
 /** An inline comment gets its id and its time while its review is a private draft, so only `newReviews` reveal it. */
 async function readList(task: TaskState, list: List, newReviews: number[] = []): Promise<Reading> {
   const { name, thread } = list;
-  const cursor = task.cursors[name];
+  const cursor = task.steering.cursors[name];
   if (!cursor) {
     const items = list.count === 0 ? [] : await list.read();
     return { name, thread, items, whole: true, count: items.length, seen: () => false };
@@ -108,7 +108,7 @@ async function readReviews({ octokit, name }: Repository, task: TaskState, { num
   const reviews = [...new Map(listed.map((review) => [review.id, review])).values()];
   const countUpTo = (last: number) =>
     reviews.reduce((sum, { id, body, submitted_at: at }) => sum + (at && id <= last ? (body ? 2 : 1) : 0), 0);
-  const { id: last = 0, count = 0 } = task.cursors.review ?? {};
+  const { id: last = 0, count = 0 } = task.steering.cursors.review ?? {};
   const addsUp = countUpTo(last) === count;
   // A review cannot be deleted, so a dismissed one counts as emptied.
   const items = reviews.flatMap(({ id, user, body, state, submitted_at: at, html_url: url }) =>
@@ -137,14 +137,14 @@ async function remarksIn(repository: Repository, task: TaskState, reading: Readi
   return remarks;
 }
 
-function deletedFrom({ guidance, steering }: TaskState, { name, items, whole }: Reading): string[] {
-  const sources = new Set([...guidance, steering.latest].flatMap((it) => it?.source ?? []));
+function deletedFrom({ steering }: TaskState, { name, items, whole }: Reading): string[] {
+  const sources = new Set([...steering.guidance, steering.latest].flatMap((it) => it?.source ?? []));
   const isGone = ([list, id]: [string, number]) => list === name && !items.some((item) => item.id === id);
   return whole ? [...sources].filter((source) => isGone(partsOf(source))) : [];
 }
 
 function cursorIfMoved(task: TaskState, { name, items, count }: Reading): Cursors {
-  const cursor = task.cursors[name] ?? { id: 0, at: new Date(0).toISOString(), count: 0 };
+  const cursor = task.steering.cursors[name] ?? { id: 0, at: new Date(0).toISOString(), count: 0 };
   const id = items.reduce((most, item) => Math.max(most, item.id), cursor.id);
   const at = [cursor.at, ...items.map((item) => item.at)].sort().at(-1) ?? cursor.at;
   return id === cursor.id && at === cursor.at && count === cursor.count ? {} : { [name]: { id, at, count } };

@@ -47,12 +47,12 @@ interface Run {
 /** What became of the job for each lease. One list serves all lanes. */
 export async function runStatuses({ octokit, name }: Repository, task: TaskState): Promise<Record<string, RunStatus>> {
   const { actions } = octokit.rest;
-  const needsList = task.leases.length > 1 || task.leases.some(({ claim }) => !claim?.runId);
+  const needsList = task.lanes.leases.length > 1 || task.lanes.leases.some(({ holder }) => !holder?.runId);
   const list = () => unlessMissing(actions.listWorkflowRuns({ ...name, workflow_id: ROUND_WORKFLOW, per_page: 100 }));
   const listed: Run[] = (needsList && (await list())?.data.workflow_runs) || [];
   const statuses: Record<string, RunStatus> = {};
-  for (const { id, claim } of task.leases) {
-    const runId = claim?.runId;
+  for (const { id, holder } of task.lanes.leases) {
+    const runId = holder?.runId;
     // Until a job has taken its lease, its run can be found only by its title.
     const ours = listed.filter((run) =>
       runId ? run.id === runId : run.display_title.endsWith(`task ${task.id}, lease ${id}`),

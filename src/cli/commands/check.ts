@@ -4,7 +4,6 @@ import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
 import { visible } from "../../engine/base/text/inert.ts";
-import { NOTES_FOLDER } from "../../engine/brief/pure/brief.ts";
 import { list } from "../../engine/config/fields.ts";
 import { editableBy } from "../../engine/config/globs.ts";
 import type { Decision } from "../../engine/config/policy.ts";
@@ -12,6 +11,7 @@ import type { LocalRepository } from "../../engine/local/repository.ts";
 import { actionsInCommand } from "../../engine/policy/classify.ts";
 import { type Circumstances, decideAction, type Ruling } from "../../engine/policy/decide.ts";
 import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../../engine/policy/describe.ts";
+import { NOTES_FOLDER } from "../../engine/records/refs.ts";
 import type { CommandContext } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
 

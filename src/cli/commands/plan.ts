@@ -4,8 +4,8 @@ import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { Todo } from "../../engine/records/records.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { isTaken } from "../../engine/state/lane.ts";
+import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/parts/queue.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/todos.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 import type { Terminal } from "../session/terminal.ts";
 
@@ -23,7 +23,12 @@ export function addTodo(
   source: Todo["source"],
 ): Promise<boolean> {
   return ledger.update((task) => {
-    const record = queueing(task, secretsOf(checkout.host, task.settings).mask(text), source, new Date().toISOString());
+    const record = queueing(
+      task.queue,
+      secretsOf(checkout.host, task.settings).mask(text),
+      source,
+      new Date().toISOString(),
+    );
     return record && { records: [record] };
   });
 }
@@ -38,8 +43,8 @@ export async function plan(
     const ledger = await checkout.openLedger(found);
     if (remove !== undefined) {
       const at = new Date().toISOString();
-      const removed = await ledger.update(({ todos }) =>
-        todos.some(({ id }) => id === remove) ? { records: [{ type: "unqueued", at, todo: remove }] } : null,
+      const removed = await ledger.update(({ queue }) =>
+        queue.todos.some(({ id }) => id === remove) ? { records: [{ type: "unqueued", at, todo: remove }] } : null,
       );
       if (!removed) throw new InputError(`The queue has no idea ${remove}. List them with: loopwright plan`);
     }
@@ -52,13 +57,13 @@ export async function plan(
 }
 
 export function showPlan(terminal: Terminal, task: TaskState): void {
-  if (task.todos.length === 0)
+  if (task.queue.todos.length === 0)
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
-  for (const { id, text, source } of inOrder(task.todos)) {
+  for (const { id, text, source } of inOrder(task.queue.todos)) {
     terminal.say(
       `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (claimed)" : ""}`,
     );
   }
-  if (task.todos.length > 0 && task.status !== "running")
+  if (task.queue.todos.length > 0 && task.status !== "running")
     terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);
 }

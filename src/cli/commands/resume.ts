@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { InputError } from "../../engine/base/errors.ts";
-import { driverOf } from "../../engine/config/agent.ts";
+import { isTuned } from "../../engine/config/agent.ts";
 import { typedGuidance } from "../../engine/config/intent/intent.ts";
 import { checkPlan } from "../../engine/config/plan.ts";
 import { freezeSettings } from "../../engine/config/settings.ts";
@@ -43,7 +43,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   if (options.dryRun) {
     const task = foldAll(stored, planned);
     terminal.say(
-      `Would resume task ${id} after ${task.rounds} rounds: ${task.title}\n${describePin({ ...task, settings: withLanes(task.settings, options.lanes) })}`,
+      `Would resume task ${id} after ${task.progress.rounds} rounds: ${task.title}\n${describePin({ ...task, settings: withLanes(task.settings, options.lanes) })}`,
     );
     return EXIT.ok;
   }
@@ -60,7 +60,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
       return records.length > 0 ? { records } : null;
     });
     if (options.message !== undefined) {
-      const unread = driverOf(ledger.state.settings.agent) === "tune" ? " The tune driver cannot read it." : "";
+      const unread = isTuned(ledger.state.settings.agent) ? " The tune driver cannot read it." : "";
       terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
     }
     if (!runsHere) {
@@ -69,7 +69,8 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
       return EXIT.ok;
     }
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
-    if (stored.rounds > 0) terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
+    if (stored.progress.rounds > 0)
+      terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
     return await drive(session, ledger, options.once ? "round" : "end");
   } finally {
     await unlock?.();
@@ -107,7 +108,7 @@ function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] 
   return task.status === "done"
     ? [
         { type: "resumed", at, by },
-        { type: "paused", at, reason: "waiting to be resumed" },
+        { type: "paused", at, cause: { code: "awaits-resume" } },
       ]
     : [];
 }

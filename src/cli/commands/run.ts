@@ -48,7 +48,7 @@ export async function run(session: Session, options: RunOptions): Promise<number
   terminal.say(`Task ${ledger.task}: ${intent.title}\n${describePin(pin)}`);
   if (options.run === false) {
     await ledger
-      .update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason: "not started yet" }] }))
+      .update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), cause: { code: "not-started" } }] }))
       .finally(unlock);
     terminal.summary(ledger.state);
     return EXIT.ok;

@@ -110,7 +110,7 @@ async function generate({ checkout, terminal }: Session): Promise<void> {
     );
   const existing = skills.map(({ name, description }) => `- ${name}: ${description}`).join("\n") || "None.";
   const parts = [`# Skills that exist\n\n${existing}`, specMarkdown(spec)].map((part) => head(part, PROMPT_PART_BYTES));
-  terminal.say([await readSkill("generate-skills"), ...parts].join("\n\n"));
+  terminal.say([readSkill("generate-skills"), ...parts].join("\n\n"));
 }
 
 function write(root: string, path: string, text: string): void {

@@ -1,12 +1,12 @@
 import { plural } from "../../engine/base/text/cut.ts";
 import { oneLine } from "../../engine/base/text/inert.ts";
 import { formatMetric } from "../../engine/base/text/number.ts";
+import { type JournalEntry, journalEntry } from "../../engine/job/journal.ts";
 import { asItStands } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/spend.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { roundOf } from "../../engine/state/lane.ts";
 import { pinnedOf } from "../../engine/state/values.ts";
-import { Journal } from "../../engine/work/journal.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 
@@ -18,7 +18,7 @@ export interface StatusOptions {
 }
 
 /** The round in flight as its agent has it. Its keys are a public contract. */
-export const hostJson = (round: ReturnType<typeof Journal.peek>) =>
+export const hostJson = (round: JournalEntry | null) =>
   round && {
     driver: round.driver,
     mode: round.mode,
@@ -30,9 +30,9 @@ export const hostJson = (round: ReturnType<typeof Journal.peek>) =>
 export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
   const { commit, remoteName } = await checkout.findTask(options.task);
   const task = await asItStands(checkout, await commit.state());
-  const history = await commit.history(task.rounds);
-  const lane = { ...task, lease: task.leases.find(({ claim }) => claim?.round) };
-  const host = hostJson(Journal.peek(checkout.remote.cacheDir, lane));
+  const history = await commit.history(task.progress.rounds);
+  const lane = { ...task, lease: task.lanes.leases.find(({ holder }) => holder?.round) };
+  const host = hostJson(journalEntry(checkout.remote.cacheDir, lane));
   const mcp = await mcpRegistrations(checkout.dir, checkout.host.env);
   if (options.json) {
     process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host, mcp }, null, 2)}\n`);
@@ -44,7 +44,7 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   for (const { number, verdict, metric, idea, valid } of history.slice(-SHOWN_ROUNDS)) {
     const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
     terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
-    const reason = task.recent.find((row) => row.number === number)?.reason;
+    const reason = task.progress.recent.find((row) => row.number === number)?.reason;
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 200)}`);
   }
   terminal.summary(task, remoteName);
@@ -55,8 +55,8 @@ export async function status({ checkout, terminal }: Session, options: StatusOpt
   for (const { host, name, where, state } of mcp)
     terminal.say(`MCP server "${name}" with ${host}, in ${where}: ${state === "ours" ? "registered" : state}.`);
   for (const [index, { text }] of pinnedOf(task).entries()) terminal.say(`Pinned ${index + 1}: ${oneLine(text, 200)}`);
-  if (task.todos.length > 0)
-    terminal.say(`Queued: ${plural(task.todos.length, "idea")}. See them with: loopwright plan`);
+  if (task.queue.todos.length > 0)
+    terminal.say(`Queued: ${plural(task.queue.todos.length, "idea")}. See them with: loopwright plan`);
   if (remoteName !== null && task.status !== "done")
     terminal.say(`This is the task as it was last fetched. For news: git fetch ${remoteName}`);
   return EXIT.ok;

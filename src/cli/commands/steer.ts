@@ -32,7 +32,7 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
   const mask = (text: string) => secretsOf(checkout.host, ledger.state.settings).mask(text);
   const argument = typedGuidance(mask(words.join(" ")));
   const intent = options.intent === undefined ? null : mask(await readIntentFile(options.intent, checkout.dir));
-  const history = await ledger.commit.history(ledger.state.rounds);
+  const history = await ledger.commit.history(ledger.state.progress.rounds);
   const local = ledger.state.issue === null;
   const unlock = local ? await tryDriverLock(checkout, ledger.task) : null;
   try {

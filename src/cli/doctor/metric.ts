@@ -31,8 +31,9 @@ async function baselineAttempt(checkout: LocalRepository, evaluation: Evaluation
   // A damaged ledger says nothing of the metric, and has a finding of its own.
   for (const { commit } of (await checkout.tasks().catch(() => [])).slice(0, NEWEST_TASKS)) {
     const task = await commit.state().catch(() => null);
-    if (!task || task.baselines === 0 || readingKey(task.settings.evaluation) !== readingKey(evaluation)) continue;
-    if (task.baseline) return { at: task.leasedAt, code: "", failure: null };
+    if (!task || task.branch.baselines === 0 || readingKey(task.settings.evaluation) !== readingKey(evaluation))
+      continue;
+    if (task.branch.baseline) return { at: task.lanes.leasedAt, code: "", failure: null };
     // A task that was given new settings has not tried them until it has another baseline.
     const last = (await commit.records().catch(() => [])).findLast(
       ({ type }) => type === "baseline" || type === "repinned",

@@ -1,12 +1,9 @@
-import { type Agents, chooseReviewer } from "../../engine/agents/choose.ts";
-import type { Answer, Job } from "../../engine/agents/drivers/driver.ts";
-import type { Meter } from "../../engine/agents/meter.ts";
-import { applyEdits } from "../../engine/checkout/edits.ts";
+import type { Agent, AgentJob, Answer } from "../../engine/agents/agent.ts";
+import { chooseReviewer } from "../../engine/agents/choose.ts";
 import { editableBy } from "../../engine/config/globs.ts";
+import { Recovery } from "../../engine/job/recovery.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
-import { NO_USAGE } from "../../engine/records/spend.ts";
 import { roundOf } from "../../engine/state/lane.ts";
-import { Journal } from "../../engine/work/journal.ts";
 import { drive, type Session } from "../session/drive.ts";
 import { differingPaths, workingEdits } from "./working-changes.ts";
 
@@ -17,7 +14,7 @@ class Later<Value> {
   });
 }
 
-/** A round whose agent is the person's own. It is the ordinary loop, with a driver that waits to be told. */
+/** A round whose agent is the person's own. It is the ordinary loop, with an agent that waits to be told. */
 export class HandRound {
   readonly #brief = new Later<string>();
   readonly #note = new Later<string>();
@@ -33,18 +30,19 @@ export class HandRound {
     todo: number | null | undefined,
     onEnd: () => Promise<void>,
   ) {
-    this.number = roundOf({ ...ledger.state, leases: [] });
+    const idle = { ...ledger.state, lanes: { ...ledger.state.lanes, leases: [] } };
+    this.number = roundOf(idle);
     const signal = AbortSignal.any([session.signal, this.#cancel.signal]);
-    const agents = (meter: Meter): Agents => {
-      const settings = { ...ledger.state.settings.agent, mode: "headless" as const };
-      const driver = { inProcess: true, run: (job: Job) => this.#work(job, meter, signal) };
-      return {
-        proposer: { name: "mcp", driver, settings, env: {}, loginFile: null },
-        reviewer: chooseReviewer(session.checkout.host, ledger.state, session.terminal),
-      };
+    const proposer: Agent = {
+      name: "mcp",
+      settings: { ...idle.settings.agent, mode: "headless" },
+      isOurs: false,
+      needsVerifier: false,
+      run: (job) => this.#work(job, signal),
     };
-    // What another agent began, or an earlier claim finished, is not what this claim will submit.
-    Journal.discard(ledger.remote.cacheDir, { ...ledger.state, leases: [] });
+    const agents = () => ({ proposer, reviewer: chooseReviewer(session.checkout.host, idle, session.terminal) });
+    // What another agent began, or finished for an earlier claim_task, is not what this one will submit.
+    new Recovery(ledger.remote.cacheDir, idle.id).agent(idle).clear();
     this.ended = drive({ ...session, signal }, ledger, "round", { agents, todo }).finally(onEnd);
     this.ended.catch(() => {});
   }
@@ -67,27 +65,27 @@ export class HandRound {
     await this.ended.catch(() => {});
   }
 
-  async #work({ prompt, round: { bench, task }, noteUsage }: Job, meter: Meter, signal: AbortSignal): Promise<Answer> {
+  async #work({ prompt, meter, checkout: scratch }: AgentJob, signal: AbortSignal): Promise<Answer> {
     const { checkout } = this.session;
-    // The person's agent is paid for by the person, outside the task's budget.
-    noteUsage(NO_USAGE);
+    const task = this.ledger.state;
     const { sha: atClaim } = await checkout.head();
     const dirty = (await differingPaths(checkout, atClaim)).tracked;
-    this.#brief.resolve(prompt);
+    this.#brief.resolve(scratch.secrets.mask(prompt));
     signal.throwIfAborted();
     signal.addEventListener("abort", () => this.#note.resolve(""));
     const note = await meter.whileIdle(this.#note.promise);
     signal.throwIfAborted();
 
     // The person may have moved onto the incumbent since, as the claim suggests.
-    const shared = await checkout.git.text(["merge-base", task.head, (await checkout.head()).sha], { accept: [1] });
-    const sha = shared === task.head ? task.head : atClaim;
-    const editable = editableBy(bench.settings.evaluation.edit);
+    const shared = await checkout.git.text(["merge-base", task.branch.head, (await checkout.head()).sha], {
+      accept: [1],
+    });
+    const sha = shared === task.branch.head ? task.branch.head : atClaim;
+    const editable = editableBy(scratch.settings.evaluation.edit);
     const { tracked, untracked } = await differingPaths(checkout, sha);
     // Files that were lying around are the person's business. A protected file changed since the claim rejects the round.
     const paths = [...tracked.filter((path) => editable(path) || !dirty.includes(path)), ...untracked.filter(editable)];
-    const workspace = bench.workspace.dirs.checkout;
-    applyEdits(workspace, await workingEdits(checkout, sha, paths, workspace));
-    return { kind: "finished", note };
+    scratch.apply(await workingEdits(checkout, sha, paths, scratch.workspace.dirs.checkout));
+    return { kind: "finished", note: scratch.secrets.mask(note), verified: false, transcript: "" };
   }
 }

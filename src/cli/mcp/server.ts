@@ -82,7 +82,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       await checkout.requireNotCheckedOut(experimentBranch(ledger.task));
       const reason = await whyNotRun(ledger);
       if (reason) throw new InputError(reason);
-      if (todo && !ledger.state.todos.some(({ id }) => id === todo))
+      if (todo && !ledger.state.queue.todos.some(({ id }) => id === todo))
         throw new InputError(`The queue has no idea ${todo}. See list_todos.`);
       await ledger.update(({ status }) =>
         status === "paused" ? { records: [{ type: "resumed", at: new Date().toISOString(), by: "mcp" }] } : null,
@@ -121,11 +121,11 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       if (brief === STILL_WORKING) return reply({ status: "preparing", round: claimed.number });
       if (typeof brief !== "string")
         throw new InputError([task.stop?.reason, task.stop?.log, task.stop?.fix].filter(Boolean).join("\n"));
-      const where = `Work in ${checkout.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.head}; to start from it exactly, run: git checkout --detach ${task.head}`;
+      const where = `Work in ${checkout.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.branch.head}; to start from it exactly, run: git checkout --detach ${task.branch.head}`;
       return reply({
         status: "claimed",
         round: claimed.number,
-        todo: task.todos.find(({ id }) => isTaken(task, id)) ?? null,
+        todo: task.queue.todos.find(({ id }) => isTaken(task, id)) ?? null,
         where,
         brief,
       });
@@ -158,10 +158,10 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       if (outcome === STILL_WORKING) return reply({ status: "evaluating", round: claimed.number });
       round = null;
       const task = claimed.ledger.state;
-      const row = task.recent.find(({ number }) => number === claimed.number);
+      const row = task.progress.recent.find(({ number }) => number === claimed.number);
       if (!row) throw new InputError(`The round was not recorded. ${task.stop?.reason ?? ""} ${task.stop?.fix ?? ""}`);
       const { verdict, metric, commit, reason } = row;
-      const log = task.lastFailure?.round === row.number ? task.lastFailure.log : null;
+      const log = task.progress.lastFailure?.round === row.number ? task.progress.lastFailure.log : null;
       return reply({
         status: "recorded",
         round: row.number,

@@ -34,12 +34,12 @@ export async function drive(
   const { terminal, signal } = session;
   const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
   // Winners that an earlier run left waiting are not the round that was asked for.
-  const roundsBefore = ledger.state.rounds + ledger.state.winners.length;
-  const enough = ({ rounds, steering }: TaskState) =>
-    (until === "round" && rounds > roundsBefore && "stopped after one round") ||
-    (until === "orders" && steering.orders.length === 0 && "what was asked for is done");
-  const pause = (reason: string) =>
-    ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), reason }] }));
+  const roundsBefore = ledger.state.progress.rounds + ledger.state.lanes.winners.length;
+  const enough = ({ steering, progress }: TaskState) =>
+    (until === "round" && progress.rounds > roundsBefore && "one-round") ||
+    (until === "orders" && steering.orders.length === 0 && "orders-done");
+  const pause = (code: "one-round" | "orders-done" | "interrupted") =>
+    ledger.update(() => ({ records: [{ type: "paused", at: new Date().toISOString(), cause: { code } }] }));
   const died = new Set<string>();
   const runOf = (lease: string): RunStatus =>
     pool.leases.includes(lease) ? ACTIVE : died.has(lease) ? { kind: "ended", how: "its process died" } : ABANDONED;
@@ -47,9 +47,9 @@ export async function drive(
     while ((ledger.state.status === "running" || pool.leases.length > 0) && !signal.aborted) {
       const task = ledger.state;
       const { effects, after } = await decideLocally(ledger, task, runOf, pool.inProcess ? 1 : undefined);
-      const reason = enough(task);
-      if (reason && after.status === "running" && !after.search.ending) {
-        await pause(reason);
+      const code = enough(task);
+      if (code && after.status === "running" && !after.search.ending) {
+        await pause(code);
         break;
       }
       const records = recordsIn(effects);
@@ -108,7 +108,7 @@ export async function decideLocally(
   runOf: (lease: string) => RunStatus = () => ABANDONED,
   mostLanes?: number,
 ): Promise<{ effects: Effect[]; after: TaskState }> {
-  const runs = Object.fromEntries(task.leases.map(({ id }) => [id, runOf(id)]));
+  const runs = Object.fromEntries(task.lanes.leases.map(({ id }) => [id, runOf(id)]));
   const now = new Date().toISOString();
   const effects = decide({ now, task, runs, github: null, mostLanes, ...(await ledger.others(now)) });
   return { effects, after: foldAll(task, recordsIn(effects)) };

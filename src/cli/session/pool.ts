@@ -65,7 +65,7 @@ export class Pool {
     const { checkout, terminal, signal } = session;
     const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
     return {
-      work: (lease) => worker.work(lease, { ...options, onClaim: (work) => terminal.begin(work) }),
+      work: (lease) => worker.work(lease, { ...options, onStart: (work) => terminal.begin(work) }),
       close: () => worker.close(),
     };
   }

@@ -30,11 +30,11 @@ export async function serveLane(open: () => Promise<Session>, task: string): Pro
   const { checkout, signal } = await open();
   const ledger = new Ledger(checkout.remote, task);
   await ledger.refresh();
-  const around = { host: checkout.host, observer, signal: AbortSignal.any([signal, orphaned.signal]) };
-  const worker = new Worker(ledger, around, null);
+  const context = { host: checkout.host, observer, signal: AbortSignal.any([signal, orphaned.signal]) };
+  const worker = new Worker(ledger, context, null);
   const work = async (lease: string): Promise<LaneMessage> => {
     await ledger.refresh();
-    return { kind: "done", done: await worker.work(lease, { onClaim: (work) => send({ kind: "claimed", work }) }) };
+    return { kind: "done", done: await worker.work(lease, { onStart: (work) => send({ kind: "claimed", work }) }) };
   };
   try {
     for await (const [lease] of leases) send(await work(String(lease)).catch(failureOf));

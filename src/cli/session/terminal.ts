@@ -2,6 +2,7 @@ import type { Observer } from "../../engine/base/system/host.ts";
 import { oneLine, visible } from "../../engine/base/text/inert.ts";
 import { formatMetric } from "../../engine/base/text/number.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
+import { isByScore } from "../../engine/records/reasons.ts";
 import type { WorkRecord } from "../../engine/records/records.ts";
 import {
   baselineFolder,
@@ -11,12 +12,11 @@ import {
   runSetFolder,
   shortSha,
 } from "../../engine/records/refs.ts";
-import { budgetSpent } from "../../engine/records/stops.ts";
+import { budgetIn } from "../../engine/records/stops.ts";
 import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
-import { wasOverruled } from "../../engine/search/verdict.ts";
 import { hasKept, standingOf } from "../../engine/state/build.ts";
 import { draftFolder } from "../../engine/state/draft.ts";
 import type { TaskState } from "../../engine/state/state.ts";
@@ -105,10 +105,10 @@ export class Terminal implements Observer {
     const { metric } = task.settings.evaluation;
     const standing = standingOf(task);
     const best =
-      metric && task.incumbent
+      metric && task.branch.incumbent
         ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
         : standing && passedOf(standing);
-    if (record.type === "baseline" && !task.incumbent) {
+    if (record.type === "baseline" && !task.branch.incumbent) {
       if (task.build) this.say(`${this.#clock()} no baseline yet, so the project is built first: ${best}`);
       return;
     }
@@ -117,7 +117,8 @@ export class Terminal implements Observer {
       const read = metric && record.measurement.readings?.[metric];
       const { take = "last" } = task.settings.evaluation.read ?? {};
       if (read) this.say(indent(`${take === "last" ? "read from" : `the ${take} of lines such as`}: ${read.line}`));
-      if (task.rounds === 0) for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
+      if (task.progress.rounds === 0)
+        for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
       return;
     }
     if (record.type !== "round") {
@@ -131,8 +132,7 @@ export class Terminal implements Observer {
     this.#write(
       `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
     );
-    const compared =
-      record.measurement?.checks.every(({ status }) => status === "passed") && !wasOverruled(record.reason);
+    const compared = record.measurement?.checks.every(({ status }) => status === "passed") && isByScore(record.why);
     for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
     if ((record.verdict !== "kept" && !compared) || record.noEffect) this.say(indent(record.reason));
   }
@@ -146,23 +146,23 @@ export class Terminal implements Observer {
     const ledger = here(ledgerBranch(id));
     const reason = stop
       ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
-      : `: ${workName(task)}${task.leases.length > 0 ? "" : ", waiting"}.`;
+      : `: ${workName(task)}${task.lanes.leases.length > 0 ? "" : ", waiting"}.`;
     this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
-    if (status !== "done" && task.incumbent) this.say(phaseLine(task));
+    if (status !== "done" && task.branch.incumbent) this.say(phaseLine(task));
     if (waitLine(task)) this.say(waitLine(task));
     if (stop?.log) this.say(indent(stop.log));
     if (stop?.fix) this.say(`To fix: ${stop.fix}`);
-    for (const line of [claimLine(task), task.baseline && resultLine(task), ...caveatsOf(task)])
+    for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
     if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`);
     if (draft?.latest) this.say(`The draft and its proof: git show ${ledger}:${draftFolder(draft.attempts)}/report.md`);
-    if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.head)}`);
-    if (task.baselines > 0) {
+    if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.branch.head)}`);
+    if (task.branch.baselines > 0) {
       const latest =
-        task.rounds > 0
-          ? runSetFolder(task.recent.at(-1)?.number ?? 1)
-          : baselineFolder({ ...task, baselines: task.baselines - 1 });
+        task.progress.rounds > 0
+          ? runSetFolder(task.progress.recent.at(-1)?.number ?? 1)
+          : baselineFolder({ ...task, baselines: task.branch.baselines - 1 });
       const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
       this.say(`Latest report: git show ${ledger}:${folder}/report.md`);
     }
@@ -173,10 +173,10 @@ export class Terminal implements Observer {
     if (task.issue !== null) return;
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
       this.say("Go on with: loopwright resume");
-    if (stop?.reason === budgetSpent("hour"))
+    if (budgetIn(stop?.cause)?.name === "hour")
       this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
-    if (stop?.reason === budgetSpent("round"))
-      this.say(`Go further with: loopwright resume --rounds ${task.rounds * 2}`);
+    if (budgetIn(stop?.cause)?.name === "round")
+      this.say(`Go further with: loopwright resume --rounds ${task.progress.rounds * 2}`);
   }
 
   #write(line: string): void {

@@ -1,66 +1,54 @@
 import { BlockedError } from "../base/errors.ts";
 import type { Host, Observer } from "../base/system/host.ts";
 import { findProgram } from "../base/system/probe.ts";
-import { type AgentSettings, driverOf, reviewerOf } from "../config/agent.ts";
-import { DRIVER_FACTS, DRIVER_NAMES, type DriverName } from "../config/drivers.ts";
-import { misfit, needsReview, needsVerifier } from "../config/plan.ts";
-import { type Variables, variablesFor } from "../sandbox/variables.ts";
+import { type AgentSettings, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
+import { DRIVER_FACTS, DRIVER_NAMES } from "../config/drivers.ts";
+import { misfit, needsReview } from "../config/plan.ts";
+import type { Budget } from "../config/schema.ts";
+import { variablesFor } from "../sandbox/variables.ts";
 import type { TaskState } from "../state/state.ts";
-import type { Driver } from "./drivers/driver.ts";
-import { type LoginFile, loginFileOf } from "./login.ts";
-import { DRIVER_BY_NAME } from "./registry.ts";
+import { loginFileOf } from "./login.ts";
+import { ProgramAgent } from "./program.ts";
+import { type AgentDriver, DRIVER_BY_NAME } from "./registry.ts";
 
-/** A driver, with what this machine has for it. */
-export interface Agent {
-  name: string;
-  driver: Driver;
-  settings: AgentSettings;
-  env: Variables;
-  /** Whether our reviewer has to pass its goal. */
-  needsVerifier?: boolean;
-  /** Used only when there is no key. */
-  loginFile: LoginFile | null;
-}
-
-export interface Agents {
-  proposer: Agent;
-  /** Null when nothing in the task needs one. */
-  reviewer: Agent | null;
-}
+/** The settings that a choice rests on. */
+type Terms = Pick<TaskState, "settings" | "budget">;
 
 /** Throws a BlockedError for what would stop every round, before hours go into a baseline. It starts no program. */
-export function chooseAgents(host: Host, task: Pick<TaskState, "settings" | "budget">, observer: Observer): Agents {
-  const { agent, reviewer } = task.settings;
-  const [name, proposer] = choose(host, task, agent, "agent", observer);
-  if (!needsVerifier(agent, name) && !needsReview(task.settings.evaluation)) return { proposer, reviewer: null };
-  const settings = reviewerOf({ agent: { ...agent, driver: name }, reviewer });
-  return { proposer, reviewer: choose(host, task, settings, "reviewer", observer)[1] };
-}
-
-/** For a round whose proposing agent is not ours to choose. */
-export function chooseReviewer(host: Host, task: TaskState, observer: Observer): Agent | null {
-  return needsReview(task.settings.evaluation)
-    ? choose(host, task, reviewerOf(task.settings), "reviewer", observer)[1]
-    : null;
-}
-
-function choose(
+export function chooseAgents(
   host: Host,
-  { budget }: Pick<TaskState, "budget">,
+  { settings, budget }: Terms,
+  observer: Observer,
+): { proposer: ProgramAgent | null; reviewer: ProgramAgent | null } {
+  const { agent, reviewer } = settings;
+  const proposer = isTuned(agent) ? null : chooseAgent(host, budget, agent, "agent", observer);
+  if (!proposer?.needsVerifier && !needsReview(settings.evaluation)) return { proposer, reviewer: null };
+  const reviewing = reviewerOf({ agent: proposer ? { ...agent, driver: proposer.name } : agent, reviewer });
+  return { proposer, reviewer: chooseAgent(host, budget, reviewing, "reviewer", observer) };
+}
+
+/** For work whose proposing agent is not ours to choose. */
+export const chooseReviewer = (host: Host, { settings, budget }: Terms, observer: Observer): ProgramAgent | null =>
+  needsReview(settings.evaluation) ? chooseAgent(host, budget, reviewerOf(settings), "reviewer", observer) : null;
+
+export function chooseAgent(
+  host: Host,
+  budget: Budget,
   settings: AgentSettings,
   key: "agent" | "reviewer",
   observer: Observer,
-): [DriverName, Agent] {
+): ProgramAgent {
   const wanted = driverOf(settings);
-  const names = wanted === "auto" ? DRIVER_NAMES.filter((name) => DRIVER_BY_NAME[name].program) : [wanted];
+  if (wanted === "tune")
+    throw new BlockedError({ reason: "The tune driver cannot read code.", fix: `Choose another ${key}.driver.` });
+  const programs = DRIVER_NAMES.filter((name) => name !== "tune").filter((name) => DRIVER_BY_NAME[name].program);
+  const names = wanted === "auto" ? programs : [wanted];
   const installed = names.flatMap((name) => {
-    const driver = DRIVER_BY_NAME[name];
-    return !driver.program || findProgram(driver.program.name, host.env)
-      ? [candidate(host, name, driver, settings)]
-      : [];
+    const { program } = DRIVER_BY_NAME[name];
+    return !program || findProgram(program.name, host.env) ? [candidate(host, name, settings)] : [];
   });
   // Of several programs, one that is signed in and suits the settings comes first.
-  const rank = ({ name, signedIn }: Candidate) =>
+  const rank = ({ agent: { name }, signedIn }: Candidate) =>
     2 * Number(signedIn) + Number(misfit(name, settings, budget, key) === null);
   const [best] = installed.sort((a, b) => rank(b) - rank(a));
   if (!best) {
@@ -74,7 +62,8 @@ function choose(
     });
   }
 
-  const { name, agent, signedIn } = best;
+  const { agent, signedIn } = best;
+  const { name } = agent;
   const problem = misfit(name, settings, budget, key);
   if (problem) throw new BlockedError({ reason: `The ${name} driver does not suit the settings.`, fix: problem });
   const { login } = agent.driver;
@@ -86,16 +75,16 @@ function choose(
     });
   }
   if (wanted === "auto") observer.notice(`${key}.driver is auto, and picked ${name}.`);
-  return [name, agent];
+  return agent;
 }
 
 interface Candidate {
-  name: DriverName;
-  agent: Agent;
+  agent: ProgramAgent;
   signedIn: boolean;
 }
 
-function candidate(host: Host, name: DriverName, driver: Driver, settings: AgentSettings): Candidate {
+function candidate(host: Host, name: AgentDriver, settings: AgentSettings): Candidate {
+  const driver = DRIVER_BY_NAME[name];
   const keys: string[] = DRIVER_FACTS[name].keys;
   // Naming a login file says that the subscription is to pay, whatever keys are lying around.
   const usesKeys = settings["login-file"] === undefined;
@@ -104,8 +93,7 @@ function candidate(host: Host, name: DriverName, driver: Driver, settings: Agent
   const hasKey = keys.some((variable) => env[variable]);
   const loginFile = hasKey ? null : loginFileOf(driver, settings, host.env);
   return {
-    name,
-    agent: { name, driver, settings, env, loginFile, needsVerifier: needsVerifier(settings, name) },
+    agent: new ProgramAgent(name, settings, env, loginFile),
     signedIn: hasKey || loginFile !== null,
   };
 }

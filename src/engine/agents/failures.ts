@@ -2,9 +2,8 @@ import type { FailureKind } from "../base/errors.ts";
 import { tail } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
 import type { Fault } from "../records/records.ts";
-import type { Setback } from "../work/result.ts";
-import type { Agent } from "./choose.ts";
-import type { JobResult } from "./job.ts";
+import type { Setback } from "../records/setback.ts";
+import type { Driver, Failure } from "./drivers/driver.ts";
 
 interface Handling {
   /** `blocked` needs a person. The others are tried again, `waiting` after a pause. */
@@ -12,7 +11,7 @@ interface Handling {
   /** Whether the next attempt goes on with the same thread and edits. */
   resumes: boolean;
   says: string;
-  fix(agent: Agent): string;
+  fix(driver: Driver): string;
 }
 
 const HANDLING: Record<FailureKind, Handling> = {
@@ -20,13 +19,13 @@ const HANDLING: Record<FailureKind, Handling> = {
     next: "blocked",
     resumes: true,
     says: "could not sign in",
-    fix: ({ driver }) => driver.login?.fix ?? "Check its key.",
+    fix: (driver) => driver.login?.fix ?? "Check its key.",
   },
   "missing-program": {
     next: "blocked",
     resumes: true,
     says: "could not be started",
-    fix: ({ driver }) =>
+    fix: (driver) =>
       `${driver.program ? `Install it (${driver.program.install}).` : "Check agent.command."} If it is in a home folder and not on PATH, add its path to sandbox.read.`,
   },
   permission: {
@@ -72,15 +71,17 @@ const HANDLING: Record<FailureKind, Handling> = {
 export const resumesAfter = (failure: FailureKind): boolean => HANDLING[failure].resumes;
 
 export function setbackOf(
-  agent: Agent,
-  { failure, detail, resetAt, transcript }: Extract<JobResult, { kind: "failed" }>,
+  name: string,
+  driver: Driver,
+  { failure, detail, resetAt }: Failure,
+  transcript: string,
 ): Setback {
   const { next, says, fix } = HANDLING[failure];
   const obstacle = {
-    reason: `The ${agent.name} agent ${says}: ${oneLine(detail, 400).replace(/\.$/, "")}.`,
-    fix: fix(agent),
+    reason: `The ${name} agent ${says}: ${oneLine(detail, 400).replace(/\.$/, "")}.`,
+    fix: fix(driver),
     // An event stream is of no use to a person when the cause is already known.
-    log: failure === "error" || !agent.driver.program ? tail(transcript, 3000) : undefined,
+    log: failure === "error" || !driver.program ? tail(transcript, 3000) : undefined,
     failure,
   };
   if (next === "blocked") return { kind: "blocked", obstacle, transcript };

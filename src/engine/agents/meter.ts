@@ -1,28 +1,16 @@
-import { rmSync } from "node:fs";
-import { z } from "zod";
-import { loadJson, saveJson } from "../base/system/private-file.ts";
 import { Stopwatch } from "../base/system/stopwatch.ts";
 import type { Phases } from "../records/resources.ts";
-import { addSpend, NO_SPEND, type Spend, spendSchema } from "../records/spend.ts";
+import { addSpend, NO_SPEND, type Spend } from "../records/spend.ts";
 
 const HEARTBEAT_MS = 30_000;
-const billSchema = z.object({ startedAt: z.string(), lease: z.string(), spend: spendSchema });
-export type Bill = z.infer<typeof billSchema>;
-
-export const readBill = (file: string): Bill | null => loadJson(file, billSchema);
-
-/** What the work under a lease has cost so far. It is kept on disk, so that it counts even if the job is killed. */
+/** What some work has cost so far. `save` is told often, so that the cost counts even if the process is killed. */
 export class Meter {
   readonly stopwatch = new Stopwatch();
   #idle = false;
   readonly #jobs = new Map<symbol, Spend>();
-  readonly #heartbeat = setInterval(() => this.#save(), HEARTBEAT_MS).unref();
+  readonly #heartbeat = setInterval(() => this.save(this.spend), HEARTBEAT_MS).unref();
 
-  constructor(
-    private readonly file: string,
-    private readonly startedAt: string,
-    readonly lease: string,
-  ) {}
+  constructor(private readonly save: (spend: Spend) => void = () => {}) {}
 
   get spend(): Spend {
     const worked = [...this.stopwatch.read()].filter(([phase]) => phase !== "waiting" && phase !== "idle");
@@ -46,15 +34,10 @@ export class Meter {
     return performance.now() - waitedMs;
   }
 
-  /** What every record of finished work begins with. */
-  stamp(): { at: string; lease: string; spend: Spend } {
-    return { at: new Date().toISOString(), lease: this.lease, spend: this.spend };
-  }
-
   /** Sets what one of the agents' jobs has cost, in place of what was known of it. */
   note(job: symbol, spend: Spend): void {
     this.#jobs.set(job, spend);
-    this.#save();
+    this.save(this.spend);
   }
 
   /** Time in which the machine only waits for a person is not work. */
@@ -69,14 +52,7 @@ export class Meter {
     }
   }
 
-  /** Stops counting. With `recorded`, the cost is safe elsewhere and the file goes. */
-  stop(recorded: boolean): void {
+  stop(): void {
     clearInterval(this.#heartbeat);
-    if (recorded) rmSync(this.file, { force: true });
-    else this.#save();
-  }
-
-  #save(): void {
-    saveJson(this.file, { startedAt: this.startedAt, lease: this.lease, spend: this.spend } satisfies Bill);
   }
 }

@@ -1,5 +1,4 @@
 import type { DriverName } from "../config/drivers.ts";
-import { tune } from "../work/tune.ts";
 import { claude } from "./drivers/claude.ts";
 import { codex } from "./drivers/codex/codex.ts";
 import { command } from "./drivers/command.ts";
@@ -10,7 +9,10 @@ import { gemini } from "./drivers/gemini.ts";
 import { kunlun } from "./drivers/kunlun/kunlun.ts";
 import { opencode } from "./drivers/opencode.ts";
 
-export const DRIVER_BY_NAME: Record<DriverName, Driver> = {
+/** `tune` is a driver only in the configuration. It is a way to search, and runs no agent. */
+export type AgentDriver = Exclude<DriverName, "tune">;
+
+export const DRIVER_BY_NAME: Record<AgentDriver, Driver> = {
   claude,
   codex,
   gemini,
@@ -19,5 +21,4 @@ export const DRIVER_BY_NAME: Record<DriverName, Driver> = {
   flick,
   kunlun,
   command,
-  tune,
 };

@@ -1,49 +1,29 @@
-import { z } from "zod";
-import type { Agent } from "../agents/choose.ts";
-import { runEditingJob } from "../agents/edit.ts";
-import { setbackOf } from "../agents/failures.ts";
-import type { Round } from "../agents/job.ts";
 import type { Brief } from "../brief/pure/brief.ts";
-import { applyEdits, type Edits, editsSchema } from "../checkout/edits.ts";
+import type { Edits } from "../checkout/edits.ts";
+import { type Candidate, commitEdits } from "../job/candidate.ts";
+import { type Edited, editedSchema, editOnce, type Job } from "../job/job.ts";
+import { SetbackError } from "../records/setback.ts";
 import type { TaskState } from "../state/state.ts";
-import { buildCandidate, type Candidate } from "../work/candidate.ts";
-import type { Setback } from "../work/result.ts";
 
 // Jobs that prepare a task: each has an agent write files, of which the harness commits a named part.
 
-const writtenSchema = z.object({
-  kind: z.literal("edited"),
-  note: z.string(),
-  transcript: z.string(),
-  edits: editsSchema,
-});
-export type Written = z.infer<typeof writtenSchema>;
-
-/** Checks `commit` out. Where setup cannot work yet, there is no environment. */
-async function checkOut({ bench }: Pick<Round, "bench">, commit: string): Promise<Round["incumbent"]> {
-  const prepared = await bench.prepare(commit);
-  return prepared.kind === "ready" ? prepared.snapshot : bench.workspace.checkout(commit);
-}
-
 /** An agent's edits to `commit`, paid for once. */
 export async function haveWritten(
-  round: Round,
-  agent: Agent,
+  job: Job,
   purpose: string,
   commit: string,
   brief: Pick<Brief, "text" | "notes">,
-): Promise<Written | Setback> {
-  const step = `${purpose} ${await round.bench.project.treeOf(commit)} ${brief.text}`;
-  const found = round.receipts.find(step, writtenSchema);
-  if (found) return found;
-  await checkOut(round, commit);
-  const done = await runEditingJob(round, agent, purpose, brief);
-  if (done.kind === "failed") return setbackOf(agent, done);
-  round.receipts.put(step, done);
-  return done;
+): Promise<Edited> {
+  const step = `${purpose} ${await job.checkout.project.treeOf(commit)} ${brief.text}`;
+  return job.checkpoint.once(step, editedSchema, async () => {
+    await job.checkout.prepare(commit);
+    const done = await editOnce(job, purpose, brief);
+    if (done.kind === "failed") throw new SetbackError(done.setback);
+    return done;
+  });
 }
 
-/** What a file is called says nothing here, since none of this is a change to the project that anyone keeps unread. */
+/** The policy goes by file names, which say nothing here: a person reads these files before anything is kept. */
 function unguarded(task: TaskState, edit: string[]): TaskState {
   const { policy, evaluation } = task.settings;
   const opened = {
@@ -63,16 +43,24 @@ function unguarded(task: TaskState, edit: string[]): TaskState {
 }
 
 /** A candidate of `edits` on `commit`, held to `edit`. */
-export async function candidateOf(round: Round, commit: string, edits: Edits, edit: string[]): Promise<Candidate> {
-  const snapshot = await round.bench.workspace.checkout(commit);
-  applyEdits(round.bench.workspace.dirs.checkout, edits);
-  return buildCandidate(round.bench, unguarded(round.task, edit), snapshot, "A step before the baseline");
+export async function candidateOf(
+  { checkout, task }: Job,
+  commit: string,
+  edits: Edits,
+  edit: string[],
+): Promise<Candidate> {
+  return commitEdits(
+    checkout,
+    unguarded(task, edit),
+    await checkout.reset(commit, edits),
+    "A step before the baseline",
+  );
 }
 
 /** The same for the edits inside `folder`. Any others are dropped. */
-export const folderCandidate = (round: Round, commit: string, edits: Edits, folder: string): Promise<Candidate> =>
+export const folderCandidate = (job: Job, commit: string, edits: Edits, folder: string): Promise<Candidate> =>
   candidateOf(
-    round,
+    job,
     commit,
     edits.filter(({ path }) => path.startsWith(`${folder}/`)),
     [`${folder}/**`],

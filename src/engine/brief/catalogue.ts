@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { LIMITS } from "../base/limits.ts";
 import { shippedPath } from "../base/system/host.ts";
@@ -24,7 +24,7 @@ export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Pr
     (path) => /^(?!INDEX|README)[^/]+\.md$|\/skill\.md$/i.test(nameOf(path)) && !paths.includes(path),
   );
   const texts = await textsIn(tree, paths.slice(0, LIMITS.skills));
-  const parsed = [...texts, ...(await packTexts(pack))].map(([path, text]) => parseSkill(path, text));
+  const parsed = [...texts, ...packTexts(pack)].map(([path, text]) => parseSkill(path, text));
   const skills = parsed.filter((entry) => "body" in entry);
   return {
     skills: skills.filter((skill) => skills.find(({ name }) => name === skill.name) === skill),
@@ -42,16 +42,14 @@ export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Pr
   };
 }
 
-async function packTexts(pack: Settings["skillPack"]): Promise<[string, string][]> {
+function packTexts(pack: Settings["skillPack"]): [string, string][] {
   if (pack === "custom") return [];
   const folder = shippedPath("skills", "packs", pack);
   const names = entriesOf(folder)
     .filter((name) => !name.startsWith("."))
     .sort();
-  return Promise.all(
-    names.map(async (name) => [
-      `skills/packs/${pack}/${name}/SKILL.md`,
-      await readFile(join(folder, name, "SKILL.md"), "utf8"),
-    ]),
-  );
+  return names.map((name) => [
+    `skills/packs/${pack}/${name}/SKILL.md`,
+    readFileSync(join(folder, name, "SKILL.md"), "utf8"),
+  ]);
 }

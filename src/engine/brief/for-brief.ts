@@ -1,9 +1,8 @@
 import { join } from "node:path";
-import type { Round } from "../agents/job.ts";
+import type { Checkout } from "../checkout/checkout.ts";
 import { treeAt } from "../checkout/tree.ts";
-import type { Workbench } from "../evaluation/workbench.ts";
-import type { Todo } from "../records/records.ts";
-import { roundOf } from "../state/lane.ts";
+import type { RoundSummary, Todo } from "../records/records.ts";
+import { type LaneState, roundOf } from "../state/lane.ts";
 import type { TaskState } from "../state/state.ts";
 import { type Catalogue, readCatalogue } from "./catalogue.ts";
 import type { BriefPart } from "./pure/brief.ts";
@@ -11,23 +10,31 @@ import { SPEC_BYTES, specData, specMarkdown, specPointers } from "./pure/pointer
 import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "./pure/select-skills.ts";
 import { buildSpecIndex } from "./spec.ts";
 
+/** What a brief is written from. */
+export interface Briefed {
+  checkout: Checkout;
+  task: LaneState;
+  intent: string;
+  history: RoundSummary[];
+}
+
 const MISSES_IN_A_PLATEAU = 4;
 
 /** A base commit never changes, so a job reads its skills once. */
-const catalogues = new WeakMap<Workbench, { key: string; catalogue: Catalogue }>();
+const catalogues = new WeakMap<Checkout, { key: string; catalogue: Catalogue }>();
 
 /**
  * The brief's skills and spec pointers. Skills are instructions, so they come from the pinned base commit. Pointers
  * must be true of the files that the agent sees, so they come from the incumbent.
  */
 export async function knowledgeParts(
-  { bench, task, intent }: Round,
+  { checkout, task, intent }: Briefed,
   todo: Todo | null,
   own: BriefPart[],
 ): Promise<BriefPart[]> {
-  const { skills } = await catalogueOf(bench, task);
-  const cacheFile = join(bench.slot.dir, "spec-outlines.json");
-  const index = await buildSpecIndex(await treeAt(bench.project, task.head), task.settings.spec, cacheFile);
+  const { skills } = await catalogueOf(checkout, task);
+  const cacheFile = join(checkout.slot.dir, "spec-outlines.json");
+  const index = await buildSpecIndex(await treeAt(checkout.project, task.branch.head), task.settings.spec, cacheFile);
   // A job's essential parts say what it is about, such as the crash that a repair is for.
   const asked = [todo?.text, ...own.map(({ essential, body }) => (essential ? body : ""))].join("\n");
   const focus = focusOf(task, intent, asked);
@@ -48,26 +55,26 @@ export async function knowledgeParts(
   ];
 }
 
-async function catalogueOf(bench: Workbench, { base, settings }: TaskState): Promise<Catalogue> {
+async function catalogueOf(checkout: Checkout, { base, settings }: TaskState): Promise<Catalogue> {
   const key = `${base.sha} ${settings.skillPack}`;
-  const known = catalogues.get(bench);
+  const known = catalogues.get(checkout);
   if (known?.key === key) return known.catalogue;
-  const catalogue = await readCatalogue(await treeAt(bench.project, base.sha), settings.skillPack);
-  for (const problem of catalogue.problems) bench.around.observer.notice(`A skill is left out. ${problem}`);
-  catalogues.set(bench, { key, catalogue });
+  const catalogue = await readCatalogue(await treeAt(checkout.project, base.sha), settings.skillPack);
+  for (const problem of catalogue.problems) checkout.context.observer.notice(`A skill is left out. ${problem}`);
+  catalogues.set(checkout, { key, catalogue });
   return catalogue;
 }
 
 /** What is asked now outranks what has just gone wrong, and that outranks the standing goal. Logs only choose; they are never quoted. */
-function focusOf({ guidance, recent, lastFailure }: TaskState, intent: string, asked: string): Focus {
-  const latest = recent.slice(-MISSES_IN_A_PLATEAU);
+function focusOf({ steering, progress }: TaskState, intent: string, asked: string): Focus {
+  const latest = progress.recent.slice(-MISSES_IN_A_PLATEAU);
   const stalled = latest.length === MISSES_IN_A_PLATEAU && latest.every(({ verdict }) => verdict !== "kept");
   return [
-    { text: [asked, ...guidance.map(({ text }) => text)].join("\n"), weight: 6 },
+    { text: [asked, ...steering.guidance.map(({ text }) => text)].join("\n"), weight: 6 },
     {
       text:
-        lastFailure && lastFailure.round === latest.at(-1)?.number
-          ? `${latest.at(-1)?.verdict}\n${lastFailure.log}`
+        progress.lastFailure && progress.lastFailure.round === latest.at(-1)?.number
+          ? `${latest.at(-1)?.verdict}\n${progress.lastFailure.log}`
           : "",
       weight: 4,
     },

@@ -1,12 +1,12 @@
 import { readSkill } from "../base/system/skills.ts";
-import { hasCompany, type LaneState, roundOf } from "../state/lane.ts";
+import { hasOtherLanes, type LaneState, roundOf } from "../state/lane.ts";
 import type { BriefPart } from "./pure/brief.ts";
 import { othersTrying } from "./pure/lanes.ts";
 
 /** What the other lanes are trying. Agents that start together cannot know that yet, so each is given another angle. */
-export async function laneParts(task: LaneState, hasIdea: boolean): Promise<BriefPart[]> {
-  if (!hasCompany(task)) return [];
-  const [method = "", list = ""] = (await readSkill("lanes")).split(/\n+(?=- )(.*)/s);
+export function laneParts(task: LaneState, hasIdea: boolean): BriefPart[] {
+  if (!hasOtherLanes(task)) return [];
+  const [method = "", list = ""] = readSkill("lanes").split(/\n+(?=- )(.*)/s);
   const angles = list.split("\n").map((line) => line.slice(2));
   const angle = hasIdea
     ? ""

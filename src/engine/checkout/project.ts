@@ -10,6 +10,7 @@ import type { Remote } from "../base/git/remote.ts";
 import { remove } from "../base/system/disk.ts";
 import { isWithin } from "../base/system/paths.ts";
 import { type History, historyOf } from "./history.ts";
+import { type CommitChange, type Replayed, replay } from "./replay.ts";
 
 const GITLINK = "160000";
 const LFS_CONFIG = `[filter "lfs"]
@@ -169,6 +170,11 @@ export class Project {
     const links = this.#links.get(commit);
     if (!links) throw new Error(`${commit} is not the full id of a commit.`);
     return links;
+  }
+
+  async replay(onto: string, changes: CommitChange[]): Promise<Replayed> {
+    for (const commit of [onto, ...changes.flatMap(({ from, to }) => [from, to])]) await this.snapshot(commit);
+    return this.inIndex(onto, null, (options) => replay(this.git, options, changes));
   }
 
   hides(path: string): boolean {

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
+import { Checkpoint } from "../base/system/checkpoint.ts";
 import { tryLock, type Unlock } from "../base/system/lock.ts";
 import { entriesOf } from "../base/system/paths.ts";
 import { loadJson, saveJson } from "../base/system/private-file.ts";
@@ -16,7 +17,15 @@ export interface Slot {
   unlock: Unlock;
 }
 
-const unsavedSchema = z.object({ commit: z.string(), hidden: z.array(z.string()), saveTo: z.string() });
+/** The step of a checkpoint that holds an agent's edits. */
+export const EDITS_STEP = "edits";
+
+const unsavedSchema = z.object({
+  commit: z.string(),
+  hidden: z.array(z.string()),
+  dir: z.string(),
+  position: z.string(),
+});
 const markOf = ({ dir }: Pick<Slot, "dir">): string => join(dir, "unsaved.json");
 
 export const dirsOf = ({ dir }: Pick<Slot, "dir">, project: Project): Dirs => ({
@@ -28,9 +37,9 @@ export const dirsOf = ({ dir }: Pick<Slot, "dir">, project: Project): Dirs => ({
   copies: join(dir, "copies"),
 });
 
-/** Says that an agent is at work here. If this process is killed, the next one saves its edits to `saveTo`. */
-export const markUnsaved = (slot: Slot, { hidden }: Project, commit: string, saveTo: string): void =>
-  saveJson(markOf(slot), { commit, hidden, saveTo });
+/** Says that an agent is at work here. If this process is killed, the next one saves its edits in the checkpoint. */
+export const markUnsaved = (slot: Slot, { hidden }: Project, commit: string, { dir, position }: Checkpoint): void =>
+  saveJson(markOf(slot), { commit, hidden, dir, position });
 export const markSaved = (slot: Pick<Slot, "dir">): void => rmSync(markOf(slot), { force: true });
 export const holdsUnsaved = (slot: Pick<Slot, "dir">): boolean => existsSync(markOf(slot));
 
@@ -53,11 +62,14 @@ export async function takeSlot(project: Project): Promise<Slot> {
 async function rescue(dir: string, { remote, checkout }: Project): Promise<void> {
   const unsaved = loadJson(markOf({ dir }), unsavedSchema);
   try {
-    if (!unsaved || !existsSync(dirname(unsaved.saveTo))) return;
+    if (!unsaved || !existsSync(unsaved.dir)) return;
     const project = new Project(remote, checkout, unsaved.hidden);
     const workspace = new Workspace(project, dirsOf({ dir }, project), []);
     await workspace.assume(unsaved.commit);
-    saveJson(unsaved.saveTo, await editsIn(workspace, (await workspace.differences([])).changes));
+    new Checkpoint(unsaved.dir, unsaved.position).put(
+      EDITS_STEP,
+      await editsIn(workspace, (await workspace.differences([])).changes),
+    );
   } finally {
     markSaved({ dir });
   }

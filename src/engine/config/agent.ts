@@ -104,3 +104,6 @@ export function reviewerOf(settings: {
     "trial-timeout": settings.agent["trial-timeout"],
   };
 }
+
+/** Whether an optimiser chooses each round's values, with no agent to brief. */
+export const isTuned = (agent: AgentSettings): boolean => driverOf(agent) === "tune";

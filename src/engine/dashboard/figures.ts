@@ -59,30 +59,32 @@ function resultFigures(task: TaskState): Figure[] {
   ];
 }
 
-function spendFigures({ rounds, spent, budget }: TaskState): Figure[] {
+function spendFigures({ budget, progress, cost }: TaskState): Figure[] {
   // An unknown cost is never shown as none.
   const usd =
-    spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;
+    cost.spent.usdUnknown && cost.spent.usd === 0
+      ? "unknown"
+      : `${cost.spent.usdUnknown ? "≥ " : ""}${formatUsd(cost.spent.usd)}`;
   const tokens =
-    spent.tokensUnknown && spent.tokens === 0
+    cost.spent.tokensUnknown && cost.spent.tokens === 0
       ? "tokens unknown"
-      : `${spent.tokensUnknown ? "≥ " : ""}${compact(spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
+      : `${cost.spent.tokensUnknown ? "≥ " : ""}${compact(cost.spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
   const shares = [
-    budget.usd && (spent.usd + spent.usdHeld) / budget.usd,
-    budget.tokens && spent.tokens / budget.tokens,
+    budget.usd && (cost.spent.usd + cost.spent.usdHeld) / budget.usd,
+    budget.tokens && cost.spent.tokens / budget.tokens,
   ];
   return [
     {
       label: "Rounds",
-      value: String(rounds),
+      value: String(progress.rounds),
       note: `of ${budget.rounds}`,
-      share: rounds / budget.rounds,
+      share: progress.rounds / budget.rounds,
     },
     {
       label: "Time",
-      value: formatSeconds(spent.seconds),
+      value: formatSeconds(cost.spent.seconds),
       note: `of ${plural(budget.hours, "hour")}`,
-      share: spent.seconds / 3600 / budget.hours,
+      share: cost.spent.seconds / 3600 / budget.hours,
     },
     {
       label: "Model cost",

@@ -39,7 +39,7 @@ export async function readStored(source: Source, task: TaskState): Promise<Store
   const { git, commit } = source;
   const parents = ["run-sets/", "drafts/", "build", "plans/", "reverts/", "orders/", "claim"];
   const [history, intent, folders] = await Promise.all([
-    commit.history(task.rounds),
+    commit.history(task.progress.rounds),
     commit.intent(),
     git.list([...LS_TREE, "-d", "-z", "--name-only", commit.sha, ...parents]),
   ]);

@@ -10,8 +10,8 @@ import { resultLine, waitLine, workName } from "../report/parts/progress.ts";
 import { describeRequest, handleOf } from "../report/parts/steering.ts";
 import { buildsFirst } from "../state/build.ts";
 import { cooldownOf, phaseOf } from "../state/ladder.ts";
+import { inOrder, TODO_SOURCES } from "../state/parts/queue.ts";
 import type { TaskState } from "../state/state.ts";
-import { inOrder, TODO_SOURCES } from "../state/todos.ts";
 import { bestOf, claimOf, formatLevel, spell } from "../state/values.ts";
 import { figuresOf } from "./figures.ts";
 
@@ -39,12 +39,12 @@ const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task $
 function activeOf(task: TaskState) {
   // After a pause, a job still finishes its round. A local process may have died since, and left its leases behind.
   if (task.status !== "running" && (task.status !== "paused" || task.issue === null)) return [];
-  return task.leases.map(({ id, at, claim, trying }) => ({
+  return task.lanes.leases.map(({ id, at, holder, trying }) => ({
     id,
-    work: claim?.work ?? (task.leases.length > 1 ? "a lane" : workName(task)),
-    runner: claim?.runner ?? null,
-    idea: trying?.idea ?? task.todos.find((todo) => todo.id === claim?.todo)?.text ?? null,
-    since: claim?.at ?? at,
+    work: holder?.work ?? (task.lanes.leases.length > 1 ? "a lane" : workName(task)),
+    runner: holder?.runner ?? null,
+    idea: trying?.idea ?? task.queue.todos.find((todo) => todo.id === holder?.todo)?.text ?? null,
+    since: holder?.at ?? at,
   }));
 }
 
@@ -57,7 +57,7 @@ export function standingOf(task: TaskState): TaskState["status"] | "idle" {
 
 export function briefly(task: TaskState): string {
   const best = task.settings.evaluation.metric ? (claimOf(task)?.result ?? bestOf(task)) : null;
-  return `${plural(task.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
+  return `${plural(task.progress.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
 }
 
 export type TaskView = ReturnType<typeof taskView>;
@@ -66,7 +66,7 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
   return {
     halt: haltOf(task),
     active: activeOf(task),
-    winners: task.winners.map(({ round }) => ({ number: round.number, idea: oneLine(round.idea, 300) })),
+    winners: task.lanes.winners.map(({ round }) => ({ number: round.number, idea: oneLine(round.idea, 300) })),
     result: claimLine(task) || resultLine(task),
     caveats: caveatsOf(task),
     requests: task.steering.requests.map(
@@ -76,7 +76,7 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
     figures: figuresOf(task),
     facts: factsOf(task, driver),
     branch: experimentBranch(task.id),
-    pull: task.pull && /^https?:\/\//.test(task.pull.url) ? task.pull : null,
+    pull: task.publishing.pull && /^https?:\/\//.test(task.publishing.pull.url) ? task.publishing.pull : null,
     metric: task.settings.evaluation.metric ?? null,
     chart: chartSvg(task, history),
     rounds: history.toReversed().map((round) => ({
@@ -89,11 +89,11 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
     })),
     steps,
     queue: [
-      ...task.guidance.map(({ author, text, pinned }) => ({
+      ...task.steering.guidance.map(({ author, text, pinned }) => ({
         text: visible(text),
         from: `${pinned ? "pinned by" : "guidance from"} ${author}`,
       })),
-      ...inOrder(task.todos).map(({ text, source }) => ({ text: visible(text), from: TODO_SOURCES[source] })),
+      ...inOrder(task.queue.todos).map(({ text, source }) => ({ text: visible(text), from: TODO_SOURCES[source] })),
     ],
     intent: visible(intent),
   };
@@ -101,7 +101,8 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
 
 /** Why the task is not at work, or null if it is. */
 function haltOf(task: TaskState) {
-  const { stop, status, faults } = task;
+  const { stop, status } = task;
+  const { faults } = task.lanes;
   if (!stop) {
     const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
     return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;

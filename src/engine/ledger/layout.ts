@@ -16,6 +16,7 @@ import { CHART_FILE, chartSvg, isChartDue } from "../report/chart/chart.ts";
 import { claimReport } from "../report/views.ts";
 import { foldAll } from "../state/fold.ts";
 import { stateSchema, type TaskState } from "../state/state.ts";
+import { migrate } from "./migrate.ts";
 
 // The files of a ledger commit. records/ is the truth; state.json, history/ and the chart are caches of it.
 
@@ -69,7 +70,7 @@ const RECORD_TYPES = new Set<string>(recordSchema.options.map(({ shape }) => sha
 
 /** Every stored record is read through this. */
 function parseRecord(text: Buffer | string | null | undefined) {
-  const raw = fieldsIn(text);
+  const raw = migrate(fieldsIn(text));
   requireKnownFormat(raw);
   if (typeof raw.type === "string" && !RECORD_TYPES.has(raw.type))
     throw new NewerLedgerError(`a record of type "${oneLine(raw.type, 40)}"`);
@@ -202,10 +203,10 @@ async function historyFiles(
   state: TaskState,
 ): Promise<Files> {
   const added = summariesOf(records);
-  const earlier = before?.state.rounds ?? 0;
+  const earlier = before?.state.progress.rounds ?? 0;
   const draws =
     added.some((_, index) => isChartDue(earlier + index + 1)) ||
-    (state.rounds > 0 && records.some(({ type }) => REDRAWING.includes(type)));
+    (state.progress.rounds > 0 && records.some(({ type }) => REDRAWING.includes(type)));
   if (added.length === 0 && !draws) return {};
 
   const lastPage = earlier - (earlier % PAGE);

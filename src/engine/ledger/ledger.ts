@@ -89,7 +89,7 @@ export class Ledger {
     const states: TaskState[] = [];
     for (const { sha } of recent) states.push(await new LedgerCommit(this.git, sha).state());
     return {
-      otherTasks: states.map(({ latestDay }) => latestDay),
+      otherTasks: states.map(({ cost }) => cost.latestDay),
       rivals: capped ? states.filter((state) => state.issue !== null) : [],
     };
   }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { BlockedError, InputError } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
 import { commitSubject } from "../base/text/inert.ts";
-import { driverOf } from "../config/agent.ts";
+import { isTuned } from "../config/agent.ts";
 import { CONFIG_PATHS, labelIn, pickConfig } from "../config/file/parse.ts";
 import type { Intent } from "../config/intent/intent.ts";
 import { checkPlan } from "../config/plan.ts";
@@ -11,7 +11,7 @@ import type { Budget, Config } from "../config/schema.ts";
 import { type Settings, workSettingsSchema } from "../config/settings.ts";
 import { experimentBranch } from "../records/refs.ts";
 import { readParameters } from "../search/tune/parameter-file.ts";
-import { claimsOf } from "../state/lane.ts";
+import { holdersOf } from "../state/lane.ts";
 import type { TaskState } from "../state/state.ts";
 import { INTENT_FILE } from "./layout.ts";
 import { BranchMoved, type Ledger } from "./ledger.ts";
@@ -54,7 +54,7 @@ export async function checkPin(git: Git, { base, settings, budget }: Pin): Promi
   if (rubric && !(await git.read([`${base.sha}:${rubric}`]))[0])
     throw new InputError(`rubric is "${rubric}", which is not committed. Commit it, or correct the path.`);
   const { tune } = settings.agent;
-  if (driverOf(settings.agent) !== "tune" || !tune) return;
+  if (!isTuned(settings.agent) || !tune) return;
   const [bytes] = await git.read([`${base.sha}:${tune.file}`]);
   if (!bytes)
     throw new InputError(`agent.tune.file is "${tune.file}", which is not committed. Commit it, or correct the path.`);
@@ -117,7 +117,8 @@ export async function repinTask(
   fresh: boolean,
   at: string,
 ): Promise<"all" | "work" | "nothing"> {
-  const { base, settings, budget, head: oldHead } = ledger.state;
+  const { base, settings, budget } = ledger.state;
+  const { head: oldHead } = ledger.state.branch;
   if (same(pin, { base, settings, budget })) return "nothing";
   // What a person pushed to the branch may be their fix, and the merge below would drop it.
   if (!fresh || (await ledger.branchTip()) !== oldHead) {
@@ -149,7 +150,7 @@ export async function repinTask(
     );
   }
   const moved = await ledger.update((state) =>
-    claimsOf(state).length > 0 || state.head !== oldHead
+    holdersOf(state).length > 0 || state.branch.head !== oldHead
       ? null
       : { records: [{ type: "repinned", at, ...pin, head }], head },
   );

@@ -79,7 +79,7 @@ export class Storage {
   async readLedger(sha: string): Promise<Reading | null> {
     const commit = new LedgerCommit(this.git, sha);
     try {
-      const { head } = await commit.state();
+      const { head } = (await commit.state()).branch;
       const [records] = await Promise.all([commit.records(), commit.intent()]);
       if (records[0]?.type !== "started") return null;
       const base = records[0].base.sha;

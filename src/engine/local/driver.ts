@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../base/errors.ts";
 import { isLocked, tryLock, type Unlock, withLock } from "../base/system/lock.ts";
+import { describeCause } from "../records/stops.ts";
 import type { TaskState } from "../state/state.ts";
 import type { LocalRepository } from "./repository.ts";
 
@@ -20,11 +21,12 @@ export const isDriven = (checkout: LocalRepository, task: string): Promise<boole
 /** The task as it is now. A driver that was killed could not record that it stopped. */
 export async function asItStands(checkout: LocalRepository, task: TaskState): Promise<TaskState> {
   if (task.status !== "running" || task.issue !== null || (await isDriven(checkout, task.id))) return task;
+  const cause = { code: "interrupted" } as const;
   return {
     ...task,
-    leases: [],
+    lanes: { ...task.lanes, leases: [] },
     status: "paused",
-    stop: { reason: "interrupted", at: task.startedAt, record: task.records },
+    stop: { cause, reason: describeCause(cause), at: task.startedAt, record: task.records },
   };
 }
 

@@ -8,13 +8,12 @@ import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
 import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
 import type { Environment } from "../base/system/process.ts";
 import { listSome } from "../base/text/cut.ts";
-import { NOTES_FOLDER } from "../brief/pure/brief.ts";
 import { CONFIG_PATHS, pickConfig } from "../config/file/parse.ts";
 import type { Config } from "../config/schema.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
-import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX, NOTES_FOLDER } from "../records/refs.ts";
 import { IN_ROUND } from "../sandbox/variables.ts";
 
 export interface FoundTask {

@@ -2,10 +2,11 @@ import { messageOf } from "../base/errors.ts";
 import { readSkill } from "../base/system/skills.ts";
 import { head, listSome, plural } from "../base/text/cut.ts";
 import { oneLine, visible } from "../base/text/inert.ts";
-import { type BriefPart, NOTES_FOLDER } from "../brief/pure/brief.ts";
+import type { BriefPart } from "../brief/pure/brief.ts";
 import type { Project } from "../checkout/project.ts";
 import { decideAction } from "../policy/decide.ts";
 import { type CapabilitySearch, LAYERS, type Layer } from "../records/memory.ts";
+import { NOTES_FOLDER } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { type Candidate, Layers } from "./layers.ts";
 import { relevanceOf } from "./pure/recall/rank.ts";
@@ -83,7 +84,7 @@ export async function searchCapabilities(
   if (!search.chosen || text === null) return { search, part: null };
 
   const pointer = `It is in ${NOTES_FOLDER}/${FILE}: ${search.chosen.name}, from ${search.chosen.from}.`;
-  const body = `${await readSkill("capability-evolution")}\n\n${pointer}`;
+  const body = `${readSkill("capability-evolution")}\n\n${pointer}`;
   return {
     search,
     part: {

@@ -137,7 +137,7 @@ export async function dreamByHand(
   if (setting?.config.memory.enabled === false)
     throw new InputError("memory.enabled is false. Remove that line to dream.");
 
-  const study = studyAt({ remote: checkout.remote, around: { host: checkout.host, observer, signal } });
+  const study = studyAt({ remote: checkout.remote, context: { host: checkout.host, observer, signal } });
   const noAgent = whyNoAgent(setting?.config ?? null);
   const page = /^https?:/.test(branch.remote.url) ? new URL(branch.remote.url) : null;
   const dreamt = await dream({

@@ -52,7 +52,7 @@ async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
   const problems: string[] = [];
   for (const [name, words] of Object.entries(EXPECTED)) {
     try {
-      const text = await readSkill(name);
+      const text = readSkill(name);
       const lacking = words.filter((word) => !text.includes(word));
       if (lacking.length > 0)
         problems.push(

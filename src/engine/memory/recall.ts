@@ -1,12 +1,11 @@
-import type { Round } from "../agents/job.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Remote } from "../base/git/remote.ts";
 import type { Host, Observer } from "../base/system/host.ts";
 import { readSkill } from "../base/system/skills.ts";
 import { byteLength } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
+import type { Briefed } from "../brief/for-brief.ts";
 import type { BriefPart } from "../brief/pure/brief.ts";
-import { driverOf } from "../config/agent.ts";
 import type { MemorySettings } from "../config/memory.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { startsPivot } from "../state/ladder.ts";
@@ -22,7 +21,6 @@ import { MemoryBranch } from "./store/branch.ts";
 
 export interface Recalled {
   parts: BriefPart[];
-  entries: Entry[];
   search?: CapabilitySearch | undefined;
 }
 
@@ -52,11 +50,11 @@ export async function readRecallable(
 }
 
 /** Memory's part of a brief, opened by `method`. It fetches one branch, and writes nothing. */
-export async function memoryPart({ bench, task, intent, history }: Round, method: string, idea?: string | null) {
+export async function memoryPart({ checkout, task, intent, history }: Briefed, method: string, idea?: string | null) {
   const { memory } = task.settings;
-  const { host, observer } = bench.around;
+  const { host, observer } = checkout.context;
   const query = queryOf(task, intent, history, idea ?? "");
-  const known = memory.enabled ? await readRecallable(bench.project.remote, memory, host, observer) : [];
+  const known = memory.enabled ? await readRecallable(checkout.project.remote, memory, host, observer) : [];
   const { text, given } = recall(known, query, MEMORY_BYTES - byteLength(method) - 2);
   const opening = `${method}\n\n`.trimStart();
   const items = given.map(({ id, end }) => ({ id, end: opening.length + end }));
@@ -65,42 +63,32 @@ export async function memoryPart({ bench, task, intent, history }: Round, method
 }
 
 /** What a proposing agent is given: the memory, and a skill if no route fits or the task is stuck. */
-export async function recallFor(round: Round, idea: string | undefined): Promise<Recalled> {
-  const { bench, task, history } = round;
-  if (!task.settings.memory.enabled) return { parts: [], entries: [] };
-  const { part, given, query } = await memoryPart(round, await readSkill("capture-memory"), idea);
-  const lacksRoute = task.rounds === 0 && !given.some(({ kind }) => kind === "route");
+export async function recallFor(subject: Briefed, idea: string | undefined): Promise<Recalled> {
+  const { checkout, task, history } = subject;
+  if (!task.settings.memory.enabled) return { parts: [] };
+  const { part, given, query } = await memoryPart(subject, readSkill("capture-memory"), idea);
+  const lacksRoute = task.progress.rounds === 0 && !given.some(({ kind }) => kind === "route");
   const trigger = lacksRoute ? "no route fits" : startsPivot(task) ? "stuck" : null;
-  if (!trigger || driverOf(task.settings.agent) === "tune") return { parts: [part], entries: given };
+  if (!trigger) return { parts: [part] };
 
   const tried = history.flatMap(({ memory }) => memory?.search?.chosen?.name ?? []);
-  const found = await searchCapabilities(bench.project, task, { trigger, query: query.text, tried });
-  return { parts: found.part ? [part, found.part] : [part], entries: given, search: found.search };
+  const found = await searchCapabilities(checkout.project, task, { trigger, query: query.text, tried });
+  return { parts: found.part ? [part, found.part] : [part], search: found.search };
 }
 
 export interface Answered {
   note: string;
   idea: string;
   /** Given only for a kept round. */
-  hypothesis: string | null;
-  /** The entries of the brief that the agent really had, which after an interruption is an earlier one. */
-  given: string[];
-  /** The proposal's files. */
-  logs: Record<string, string>;
+  hypothesis?: string | null;
+  /** The output of the agent's trials. */
+  trials?: string | undefined;
+  search?: CapabilitySearch | undefined;
 }
 
-/** For the round's record. */
-export function useOf(
-  task: TaskState,
-  { search }: Recalled,
-  { given, logs, ...said }: Answered,
-): MemoryUse | undefined {
+/** For the round's record. `given` are the entries that its brief held. */
+export function useOf(task: TaskState, given: string[], { trials, search, ...said }: Answered): MemoryUse | undefined {
   if (!task.settings.memory.enabled) return undefined;
-  const seen = [task.lastFailure?.log, task.incumbent?.failureLog, logs["trials.log"]].map((log) => log ?? "");
-  return {
-    given,
-    ...readUse(given, { ...said, logs: seen }),
-    level: bestOf(task),
-    search,
-  };
+  const seen = [task.progress.lastFailure?.log, task.branch.incumbent?.failureLog, trials].map((log) => log ?? "");
+  return { given, ...readUse(given, { ...said, logs: seen }), level: bestOf(task), search };
 }

@@ -1,4 +1,5 @@
-import { type Site, Sitting } from "../agents/sitting.ts";
+import type { Site } from "../agents/advisers.ts";
+import { Advisers } from "../agents/advisers.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Observer } from "../base/system/host.ts";
 import { readSkill } from "../base/system/skills.ts";
@@ -13,28 +14,29 @@ import type { Shelf } from "./store/shelf.ts";
 const TASKS_SHOWN = 8;
 
 /** One agent proposes, code checks, and a second agent reviews. Whatever goes wrong, the fixed rules still apply. */
-export const studyAt = (place: Omit<Site, keyof Setting>) => (setting: Setting) => (draft: Draft, shelf: Shelf) =>
-  study({ ...place, ...setting }, draft, shelf);
+export const studyAt =
+  (place: Pick<Site, "remote" | "context">) => (setting: Setting) => (draft: Draft, shelf: Shelf) =>
+    study({ ...place, config: setting.config, commit: setting.base.sha }, draft, shelf);
 
 async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
-  let sitting: Sitting | undefined;
+  let advisers: Advisers | undefined;
   try {
-    sitting = await Sitting.open(site, "dream");
-    const found = await consult(sitting, site.around.observer, draft, shelf);
-    return { ...found, checked: `${found.checked} ${sitting.cost()}` };
+    advisers = await Advisers.open(site, "dream");
+    const found = await consult(advisers, site.context.observer, draft, shelf);
+    return { ...found, checked: `${found.checked} ${advisers.cost()}` };
   } catch (error) {
-    site.around.signal.throwIfAborted();
-    const problem = sitting?.mask(messageOf(error)) ?? messageOf(error);
+    site.context.signal.throwIfAborted();
+    const problem = advisers?.mask(messageOf(error)) ?? messageOf(error);
     // If the failure cost money, the same news is not offered again, since it would cost that every night.
-    const done = sitting?.hasSpent === true;
+    const done = Boolean(advisers?.spend.tokens || advisers?.spend.tokensUnknown);
     const next = done ? "The agent is asked again when something is new." : "The next dream asks the agent again.";
     return { ...noStudy(`Only the fixed rules ran. ${next}`), done, problems: [problem] };
   } finally {
-    await sitting?.close();
+    await advisers?.close();
   }
 }
 
-async function consult(sitting: Sitting, observer: Observer, draft: Draft, shelf: Shelf): Promise<Study> {
+async function consult(advisers: Advisers, observer: Observer, draft: Draft, shelf: Shelf): Promise<Study> {
   const folder = `ARCHIVE/dreams/${draft.at.slice(0, 19).replaceAll(":", "")}`;
   // The dream has already reported any ledger that cannot be read.
   const load = async (tasks: string[]) => {
@@ -44,9 +46,9 @@ async function consult(sitting: Sitting, observer: Observer, draft: Draft, shelf
   };
   const latest = await load(shelf.tips.slice(0, TASKS_SHOWN).map(({ task }) => task));
   observer.phase("the dream's agent");
-  const proposed = await sitting.ask(
+  const proposed = await advisers.ask(
     "agent",
-    studyPrompt(await readSkill("dream-consolidate"), draft, latest),
+    studyPrompt(readSkill("dream-consolidate"), draft, latest),
     proposalSchema,
   );
   const study: Study = { ...noStudy(""), done: true, transcripts: { [`${folder}/proposal.log`]: proposed.transcript } };
@@ -68,9 +70,9 @@ async function consult(sitting: Sitting, observer: Observer, draft: Draft, shelf
   if (proposals.length === 0) return study;
 
   observer.phase("the dream's review");
-  const judged = await sitting.ask(
+  const judged = await advisers.ask(
     "review",
-    reviewPrompt(await readSkill("dream-review"), draft, proposals),
+    reviewPrompt(readSkill("dream-review"), draft, proposals),
     verdictsSchema,
   );
   const transcript = `${folder}/review.log`;

@@ -1,5 +1,4 @@
 import picomatch from "picomatch";
-import { listSome } from "../base/text/cut.ts";
 import { editableBy } from "../config/globs.ts";
 import { POLICY_ACTIONS, type Policy, type PolicyAction } from "../config/policy.ts";
 import type { Evaluation } from "../config/schema.ts";
@@ -143,6 +142,3 @@ export function rulingsOn(
     return [{ action, ...ruling, paths: paths.slice(0, 20) }];
   });
 }
-
-export const describeRulings = (rulings: PathRuling[]): string =>
-  rulings.map(({ action, paths }) => `${action} in ${listSome(paths, 3)}`).join("; ");

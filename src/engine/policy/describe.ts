@@ -11,7 +11,7 @@ export const policyNoteSchema = z.object({
   bootstrapping: z.boolean(),
 });
 
-export const circumstancesOf = ({ baseline }: TaskState): Circumstances => ({ bootstrapping: baseline === null });
+export const circumstancesOf = ({ branch }: TaskState): Circumstances => ({ bootstrapping: branch.baseline === null });
 
 export const policyNote = (task: TaskState): string =>
   JSON.stringify({ policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) });

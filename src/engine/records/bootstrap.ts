@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { evaluationSchema } from "../config/schema.ts";
-import { measurementSchema } from "./measurement.ts";
 import { leased, record, sha } from "./parts.ts";
 
 // What may come before the baseline: drafting an evaluator, and building the project until its evaluation runs.
@@ -22,7 +21,7 @@ const proofSchema = z.object({
   why: z.string(),
 });
 
-const attemptSchema = z.object({
+export const attemptSchema = z.object({
   parent: sha,
   commit: sha.nullable(),
   judging: judgingSchema.nullable(),
@@ -30,30 +29,6 @@ const attemptSchema = z.object({
   proof: z.array(proofSchema),
   /** Null if the proof holds. */
   problem: z.string().nullable(),
-});
-
-export const draftSchema = z.object({
-  stage: z.enum(["intent", "questions", "evaluator", "approval", "approved"]),
-  /** What INTENT.md will be. */
-  intent: z.string(),
-  questions: z.array(z.string()),
-  timesAsked: z.int(),
-  /** The guidance that the intent has taken in. */
-  given: z.array(z.string()),
-  attempts: z.int(),
-  failuresInARow: z.int(),
-  latest: attemptSchema.nullable(),
-  /** The newest attempt whose proof held. It is the branch's tip, with the intent and the guidance that it was drafted for. */
-  proven: attemptSchema.extend({ intent: z.string(), given: z.array(z.string()) }).nullable(),
-});
-
-export const buildSchema = z.object({
-  stage: z.enum(["plan", "rounds", "tidy", "done"]),
-  /** Of the branch's tip. */
-  measurement: measurementSchema,
-  kept: z.int(),
-  /** The reviewer has passed all that was built. */
-  reviewed: z.boolean(),
 });
 
 export const BOOTSTRAP_RECORDS = [
@@ -64,9 +39,6 @@ export const BOOTSTRAP_RECORDS = [
   /** `commit` no longer has the plan's folder. */
   record("built", { ...leased, commit: sha, summary: z.string() }),
 ] as const;
-
-export type Draft = z.infer<typeof draftSchema>;
 export type Attempt = z.infer<typeof attemptSchema>;
 export type Judging = z.infer<typeof judgingSchema>;
 export type Proof = z.infer<typeof proofSchema>;
-export type Build = z.infer<typeof buildSchema>;

@@ -3,17 +3,30 @@ import { pointSchema } from "../config/tune-space.ts";
 import { type Allowance, allowanceSchema } from "./budget.ts";
 import { time } from "./parts.ts";
 
-const workKindSchema = z.enum([
-  ...(["clarify", "draft", "plan-build", "end-build", "baseline", "repeat", "round", "revisit"] as const),
-  ...(["combine", "revert", "refresh", "prune", "drop", "claim"] as const),
+const purposeSchema = z.enum([
+  "clarify",
+  "draft",
+  "plan-build",
+  "end-build",
+  "baseline",
+  "repeat",
+  "round",
+  "revisit",
+  "combine",
+  "revert",
+  "refresh",
+  "prune",
+  "drop",
+  "claim",
 ]);
 
-export const leaseClaimSchema = z.object({
+/** The job that has taken a lease. */
+export const holderSchema = z.object({
   at: time,
   runner: z.string(),
   runId: z.number().nullable(),
   /** Null if there was nothing left for it to do. */
-  kind: workKindSchema.nullable(),
+  purpose: purposeSchema.nullable(),
   /** The number that it holds, if its work is a round. */
   round: z.int().nullable(),
   todo: z.int().nullable(),
@@ -30,7 +43,7 @@ export const leaseSchema = z.object({
   /** Its place in the ledger. */
   record: z.int(),
   allowance: allowanceSchema,
-  claim: leaseClaimSchema.nullable(),
+  holder: holderSchema.nullable(),
   trying: announcementSchema.optional(),
 });
 
@@ -39,6 +52,7 @@ export const UNLIMITED: Allowance = { seconds: Number.MAX_SAFE_INTEGER, usd: nul
 /** A killed attempt's bill may have been taken off it. */
 export const isUnlimited = ({ allowance }: Lease): boolean => allowance.seconds > UNLIMITED.seconds / 2;
 
+export type Purpose = z.infer<typeof purposeSchema>;
 export type Lease = z.infer<typeof leaseSchema>;
-export type LeaseClaim = z.infer<typeof leaseClaimSchema>;
+export type Holder = z.infer<typeof holderSchema>;
 export type Announcement = z.infer<typeof announcementSchema>;

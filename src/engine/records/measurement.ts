@@ -4,7 +4,7 @@ import { shapeSchema } from "../reading/settle.ts";
 import { artifactsSchema } from "./artifacts.ts";
 import { resourcesSchema } from "./resources.ts";
 
-const checkSchema = z.object({
+export const checkSchema = z.object({
   layer: z.enum(["L0", "L1", "L2"]),
   kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
   /** The command, or the name of the number or the test. */
@@ -107,7 +107,8 @@ export const NO_FOOTPRINT: Footprint = {
   shapes: {},
 };
 
-export const describeFailure = ({ kind, name, detail }: Check): string => `${kind} "${oneLine(name, 120)}" ${detail}`;
+export const describeFailure = ({ kind, name, detail }: Pick<Check, "kind" | "name" | "detail">): string =>
+  `${kind} "${oneLine(name, 120)}" ${detail}`;
 
 export const passedOf = ({ checks }: Measurement): string =>
   `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;

@@ -9,18 +9,20 @@ import { beliefSchema, levelOf, noiseOf } from "../stats/belief.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema } from "./budget.ts";
 import { diffSchema } from "./diff.ts";
-import { announcementSchema, leaseClaimSchema } from "./lease.ts";
+import { announcementSchema, holderSchema } from "./lease.ts";
 import { allPassed, footprintSchema, measurementSchema, reviewSchema, rewrittenIn } from "./measurement.ts";
 import { memoryUseSchema } from "./memory.ts";
 import { leased, record, sha, time } from "./parts.ts";
 import { PUBLISHING_RECORDS } from "./publishing.ts";
+import { reasonSchema, verdictSchema } from "./reasons.ts";
 import { phasesSchema } from "./resources.ts";
 import { rulingSchema } from "./ruling.ts";
 import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search.ts";
 import { spendSchema } from "./spend.ts";
 import { STEERING_RECORDS } from "./steering.ts";
+import { causeSchema } from "./stops.ts";
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 export const obstacleSchema = z.object({
   reason: z.string(),
@@ -29,7 +31,6 @@ export const obstacleSchema = z.object({
   failure: z.enum(FAILURE_KINDS).optional(),
   wakes: z.boolean().optional(),
 });
-export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 
 export const baseSchema = z.object({ branch: z.string(), sha });
 
@@ -43,7 +44,13 @@ export const faultSchema = z.object({
 
 /** A person asked for it, a person's own agent did, it is part of the agent's plan, a round suggested it, or a round's change met a conflict. */
 const todoSource = z.enum(["person", "agent", "plan", "round", "conflict"]);
-export const todoSchema = z.object({ id: z.int(), text: z.string(), source: todoSource });
+export const todoSchema = z.object({
+  id: z.int(),
+  text: z.string(),
+  source: todoSource,
+  /** The idea alone, where `text` goes on to tell of a conflict. */
+  wish: z.string().optional(),
+});
 
 const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
 
@@ -51,6 +58,8 @@ export const roundSchema = record("round", {
   ...leased,
   number: z.int(),
   verdict: verdictSchema,
+  why: z.array(reasonSchema),
+  /** `why` in words, for people who read the ledger. */
   reason: z.string(),
   idea: z.string(),
   note: z.string(),
@@ -73,6 +82,8 @@ export const roundSchema = record("round", {
   rulings: z.array(rulingSchema).default([]),
   /** The order that it carried out. */
   order: z.int().optional(),
+  /** The earlier round whose change it tried again. */
+  again: z.int().optional(),
   /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
   trees: z.array(sha).default([]),
   /** What each repair was for, and what the agent said of it. */
@@ -124,7 +135,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("charged", { lease: z.string(), spend: spendSchema, against: z.string() }),
   /** The lease's job ended without a word. */
   record("lost", { lease: z.string(), fault: faultSchema }),
-  record("claimed", { lease: z.string(), ...leaseClaimSchema.omit({ at: true }).shape }),
+  record("taken", { lease: z.string(), ...holderSchema.omit({ at: true }).shape }),
   record("released", { lease: z.string(), spend: spendSchema, fault: faultSchema.nullable() }),
   /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
   record("baseline", {
@@ -135,8 +146,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     belief: beliefSchema.optional(),
   }),
   record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
-  record("stopping", { reason: z.string() }),
-  record("ending", { reason: z.string().nullable(), pairs: z.int() }),
+  record("stopping", { cause: causeSchema }),
+  record("ending", { cause: causeSchema.nullable(), pairs: z.int() }),
   record("prune-run", { ...leased, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
   record("pruned", { ...leased, trial: pruneTrialSchema, belief: beliefSchema }),
   record("claim-run", {
@@ -153,7 +164,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   /** Waiting winners, measured together on the incumbent. `apart`: they failed, and each is to be measured alone. */
   record("combined", {
     ...leased,
-    ...roundSchema.pick({ verdict: true, reason: true, parent: true, commit: true }).shape,
+    ...roundSchema.pick({ verdict: true, why: true, reason: true, parent: true, commit: true }).shape,
     ...roundSchema.pick({ measurement: true, review: true, belief: true }).shape,
     rounds: z.array(z.int()),
     conflicts: z.array(z.int()),
@@ -161,7 +172,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   }),
   record("reconfigured", { settings: workSettingsSchema, outputs: z.array(z.string()).optional() }),
   record("budgeted", { budget: budgetSchema, byHand: z.boolean().optional() }),
-  record("paused", { reason: z.string() }),
+  record("paused", { cause: causeSchema }),
   /** `resultWaits`: a runner holds a finished result that it could not push. */
   record("blocked", { ...obstacleSchema.shape, resultWaits: z.boolean().optional() }),
   record("resumed", {
@@ -171,7 +182,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     /** It takes back a stop that has not begun. */
     unstops: z.boolean().optional(),
   }),
-  record("finished", { reason: z.string() }),
+  record("finished", { cause: causeSchema }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
@@ -233,7 +244,6 @@ const WORK_TYPES = [
 export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
 export type Fault = z.infer<typeof faultSchema>;
 export type Todo = z.infer<typeof todoSchema>;
-export type Verdict = z.infer<typeof verdictSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;
 
 export function summarise(round: RecordOf<"round">): RoundSummary {

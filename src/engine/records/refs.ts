@@ -19,3 +19,6 @@ export const baselineFolder = ({ baselines }: { baselines: number }): string =>
 export const revertFolder = ({ order, round }: { order: number; round: number }): string =>
   `reverts/${order}-round-${round}`;
 export const shortSha = (sha: string): string => sha.slice(0, 7);
+
+/** In the scratch copy: the whole of what the brief may have to shorten. */
+export const NOTES_FOLDER = ".git/loopwright";

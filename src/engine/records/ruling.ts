@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { listSome } from "../base/text/cut.ts";
 import { DECISIONS, POLICY_ACTIONS } from "../config/policy.ts";
 
 // Which of the policy's actions a diff amounts to. It goes by names and lines, so it finds what an agent does in the
@@ -13,3 +14,6 @@ export const rulingSchema = z.object({
   approved: z.boolean().optional(),
 });
 export type PathRuling = z.infer<typeof rulingSchema>;
+
+export const describeRulings = (rulings: PathRuling[]): string =>
+  rulings.map(({ action, paths }) => `${action} in ${listSome(paths, 3)}`).join("; ");

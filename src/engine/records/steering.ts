@@ -19,10 +19,10 @@ export const guidanceSchema = z.object({
 export const cursorsSchema = z.record(z.string(), z.object({ id: z.number(), at: time, count: z.int().default(0) }));
 
 /** For each comment of a writer: a hash of its text, and of each command in it that has run. */
-const heardSchema = z.record(z.string(), z.object({ text: z.string(), commands: z.array(z.string()) }));
+export const heardSchema = z.record(z.string(), z.object({ text: z.string(), commands: z.array(z.string()) }));
 
 /** Work that a person asked for. It comes before the next ordinary round. */
-const orderSchema = z.discriminatedUnion("kind", [
+export const orderSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("revert"), by: z.string(), round: z.int() }),
   /** `approved`: the change needed a writer's approval, and this is it. */
   z.object({ kind: z.literal("revisit"), by: z.string(), round: z.int(), approved: z.boolean() }),
@@ -30,31 +30,13 @@ const orderSchema = z.discriminatedUnion("kind", [
 ]);
 
 /** What waits for `approve`. */
-const requestSchema = z.discriminatedUnion("kind", [
+export const requestSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("intent"), digest: z.string() }),
   z.object({ kind: z.literal("change"), round: z.int(), commit: sha, summary: z.string() }),
   z.object({ kind: z.literal("evaluator"), commit: sha }),
 ]);
 
-const replySchema = z.object({ by: z.string(), command: z.string(), ok: z.boolean(), reply: z.string() });
-
-export const steeringSchema = z.object({
-  heard: heardSchema,
-  /** Commands that are older than the label belong to no task. */
-  since: time.nullable(),
-  /** The newest guidance, which a bare `pin` refers to. */
-  latest: guidanceSchema.nullable(),
-  replies: z.array(replySchema),
-  orders: z.array(orderSchema.and(z.object({ id: z.int() }))),
-  requests: z.array(requestSchema.and(z.object({ id: z.int(), at: time }))),
-  requestsMade: z.int(),
-  /** A hash of the issue as a writer last approved it. */
-  issueDigest: z.string().nullable(),
-  intentsApproved: z.int(),
-  budgetByHand: z.boolean(),
-  /** Set from a resume until the default branch has been looked at. */
-  repinDue: z.enum(["fresh", "work"]).nullable(),
-});
+export const replySchema = z.object({ by: z.string(), command: z.string(), ok: z.boolean(), reply: z.string() });
 
 export const STEERING_RECORDS = [
   record("guided", {
@@ -96,10 +78,5 @@ export const STEERING_RECORDS = [
   record("labelled", { labelling: z.number() }),
   record("pin-checked", {}),
 ] as const;
-
-export type Steering = z.infer<typeof steeringSchema>;
 export type Guidance = z.infer<typeof guidanceSchema>;
 export type Cursors = z.infer<typeof cursorsSchema>;
-export type Order = Steering["orders"][number];
-export type OrderOf<Kind extends Order["kind"]> = Order & { kind: Kind };
-export type Request = Steering["requests"][number];

@@ -22,7 +22,7 @@ type Round = RecordOf<"round">;
 export function roundReport(task: TaskState, round: Round, log: string): string {
   const { measurement } = round;
   // Of rounds that are kept together, the first has already become the incumbent.
-  const incumbent = round.commit === task.head ? null : standingOf(task);
+  const incumbent = round.commit === task.branch.head ? null : standingOf(task);
   return paragraphs(
     `## Round ${round.number}: ${verdictText(round)}`,
     `**Result:** ${inline(round.reason, 1000)}`,
@@ -35,7 +35,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
     diffSection(round),
     measurement && metricsSection(measurement, incumbent, task.settings.evaluation.metric),
-    measurement && task.footprint.selfReported && inline(selfReportedLine(task), 600),
+    measurement && task.branch.footprint.selfReported && inline(selfReportedLine(task), 600),
     costSection(round.spend, measurement, round.phases),
     agentSection(round),
     logSection(measurement?.failureLog || log),
@@ -113,13 +113,13 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
     ...Object.entries(measurement.readings ?? {}).map(
       ([name, { line }]) => `**${inline(name)}** is read from lines such as ${code(line)}.`,
     ),
-    `**Commit:** ${baseline.commit}${baseline.commit === task.head ? "" : ", which a person pushed"}`,
+    `**Commit:** ${baseline.commit}${baseline.commit === task.branch.head ? "" : ", which a person pushed"}`,
     bullets([planLine(after), ...caveatsOf(after)].filter(Boolean).map((line) => inline(line, 600))),
     checksSection(measurement),
     metricsSection(measurement, null, metric),
     costSection(baseline.spend, measurement),
     logSection(measurement.failureLog || log),
-    artifactList(measurement.artifacts, baselineFolder(task)),
+    artifactList(measurement.artifacts, baselineFolder(task.branch)),
   );
 }
 

@@ -26,8 +26,8 @@ export interface Whereabouts {
 }
 
 /** Whether the state alone would leave out kept changes that somebody is about to review. */
-export const wantsHistory = ({ status, kept, tally, build }: TaskState): boolean =>
-  status !== "running" && kept.length < tally.kept + (build?.kept ?? 0);
+export const wantsHistory = ({ status, build, progress }: TaskState): boolean =>
+  status !== "running" && progress.kept.length < progress.tally.kept + (build?.kept ?? 0);
 
 /** Two bodies that differ only in the ledger's commit show the same. */
 export const withoutLedgerCommit = (body: string): string => body.replace(/\/blob\/[0-9a-f]+\/(?=chart\.svg)/, "/");
@@ -51,7 +51,7 @@ export function firstScreen(task: TaskState, changes: Changes, now = ""): string
 export function pullBody(task: TaskState, { site, ledger }: Whereabouts, history?: RoundSummary[]): string {
   const changes = changesOf(task, history);
   const link = (round: number) => {
-    const check = [...task.recent, ...task.kept].find(({ number }) => number === round)?.checkUrl;
+    const check = [...task.progress.recent, ...task.progress.kept].find(({ number }) => number === round)?.checkUrl;
     return `[${round}](${check ?? `${site}/blob/${ledgerBranch(task.id)}/${runSetFolder(round)}/report.md`})`;
   };
   const isApproved = task.draft?.stage === "approved";
@@ -61,8 +61,8 @@ export function pullBody(task: TaskState, { site, ledger }: Whereabouts, history
     firstScreen(task, changes, now),
     requestsSection(task),
     !isApproved && draftSection(task, site),
-    task.rounds > 0 &&
-      `![The scores of ${plural(task.rounds, "round")}](${site}/blob/${ledger}/${CHART_FILE}?raw=true)`,
+    task.progress.rounds > 0 &&
+      `![The scores of ${plural(task.progress.rounds, "round")}](${site}/blob/${ledger}/${CHART_FILE}?raw=true)`,
     keptSection(task, changes, link, KEPT_BYTES),
     failedSection(task, link),
     reproduceSection(task),

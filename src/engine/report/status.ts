@@ -1,9 +1,9 @@
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import { cooldownOf, phaseOf } from "../state/ladder.ts";
+import { inOrder } from "../state/parts/queue.ts";
 import { retryAt } from "../state/retry.ts";
 import type { TaskState } from "../state/state.ts";
-import { inOrder } from "../state/todos.ts";
 import { baselineOf, bestOf, claimOf } from "../state/values.ts";
 import { noiseOf } from "../stats/belief.ts";
 import { describeRequest, handleOf } from "./parts/steering.ts";
@@ -11,7 +11,7 @@ import { describeRequest, handleOf } from "./parts/steering.ts";
 /** What `status --json` prints. Its keys are a public contract. */
 export function statusJson(task: TaskState, history: RoundSummary[]) {
   const { metric, direction, target } = task.settings.evaluation;
-  const { seconds, usd, usdUnknown, tokens, tokensUnknown } = task.spent;
+  const { seconds, usd, usdUnknown, tokens, tokensUnknown } = task.cost.spent;
   return {
     task: task.id,
     title: task.title,
@@ -27,17 +27,17 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     branch: experimentBranch(task.id),
     ledger: ledgerBranch(task.id),
     base: task.base.sha,
-    head: task.head,
+    head: task.branch.head,
     metric: metric ?? null,
     direction: direction ?? null,
     target: target ?? null,
     baseline: baselineOf(task),
     best: bestOf(task),
     noise: noiseOf(task.search.belief),
-    selfReported: task.footprint.selfReported,
+    selfReported: task.branch.footprint.selfReported,
     pruned: task.search.prunedRounds,
     reverted: task.search.revertedRounds,
-    movedByOthers: task.movedByOthers,
+    movedByOthers: task.branch.movedByOthers,
     budget: {
       rounds: task.budget.rounds,
       hours: task.budget.hours,
@@ -45,25 +45,27 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
       tokens: task.budget.tokens ?? null,
     },
     spent: {
-      rounds: task.rounds,
+      rounds: task.progress.rounds,
       hours: seconds / 3600,
       usd: usdUnknown ? null : usd,
       tokens: tokensUnknown ? null : tokens,
     },
-    waitingUntil: task.leases.length > 0 ? null : retryAt(task),
-    failure: task.stop?.failure ?? task.faults?.last.failure ?? null,
-    todos: inOrder(task.todos),
-    guidance: task.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
+    waitingUntil: task.lanes.leases.length > 0 ? null : retryAt(task),
+    failure: task.stop?.failure ?? task.lanes.faults?.last.failure ?? null,
+    todos: inOrder(task.queue.todos),
+    guidance: task.steering.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
     requests: task.steering.requests.map((request) => ({
       id: handleOf(request),
       kind: request.kind,
       about: describeRequest(request),
     })),
     lanes: task.settings.lanes,
-    active: task.leases.flatMap(({ claim, trying }) =>
-      claim?.kind ? { work: claim.kind, round: claim.round, runner: claim.runner, idea: trying?.idea ?? null } : [],
+    active: task.lanes.leases.flatMap(({ holder, trying }) =>
+      holder?.purpose
+        ? { work: holder.purpose, round: holder.round, runner: holder.runner, idea: trying?.idea ?? null }
+        : [],
     ),
-    waiting: task.winners.map(({ round }) => round.number),
+    waiting: task.lanes.winners.map(({ round }) => round.number),
     rounds: history
       .toSorted((a, b) => a.number - b.number)
       .map(({ number, verdict, metric, commit, briefBytes, idea }) => ({

@@ -4,10 +4,11 @@ import { listSome, plural } from "../base/text/cut.ts";
 import { code, fenced, inline } from "../base/text/inert.ts";
 import { formatMetric } from "../base/text/number.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
-import { budgetIn, labelRemoved } from "../records/stops.ts";
-import { claimsOf } from "../state/lane.ts";
-import type { Notice } from "../state/publishing.ts";
-import type { RoundRow, TaskState } from "../state/state.ts";
+import { budgetIn } from "../records/stops.ts";
+import { holdersOf } from "../state/lane.ts";
+import type { RoundRow } from "../state/parts/progress.ts";
+import type { Notice } from "../state/parts/publishing.ts";
+import type { TaskState } from "../state/state.ts";
 import { caveatList, claimLine, planLine } from "./parts/claim.ts";
 import { questionsOf } from "./parts/draft.ts";
 import { fateOf, holdsChange } from "./parts/fate.ts";
@@ -37,7 +38,7 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
       ["Pull request", "Spent", "Record"],
       [
         [
-          task.pull ? `#${task.pull.number}` : `[open it by hand](${compare})`,
+          task.publishing.pull ? `#${task.publishing.pull.number}` : `[open it by hand](${compare})`,
           inline(spendLine(task)),
           ledgerLink(task, site),
         ],
@@ -45,7 +46,7 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
     ),
     pullRefusal &&
       `GitHub would not open the pull request (${inline(pullRefusal)}). The task goes on without it. To allow it, tick "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General.`,
-    roundsTable(task, task.recent.slice(-5)),
+    roundsTable(task, task.progress.recent.slice(-5)),
     ordersLine(task),
     guidanceSection(task),
     commandsSection(task),
@@ -63,8 +64,8 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
     case "refusal":
       return `${code(notice.command)}: ${prose(notice.reply)}`;
     case "no-runner": {
-      const [lease] = task.leases;
-      if (!lease || claimsOf(task).length > 0) return null;
+      const [lease] = task.lanes.leases;
+      if (!lease || holdersOf(task).length > 0) return null;
       return needed(
         `No runner has taken ${workName(task)} since ${lease.at.slice(11, 16)} UTC. The job waits for one that has all of these labels: ${task.settings.runsOn.map(code).join(", ")}.`,
         `Check that such a runner is online and free, under [Settings > Actions > Runners](${site}/settings/actions/runners). The task goes on by itself when it is. If \`runs-on\` is wrong, correct it on the default branch, then write \`/loop pause\` and \`/loop resume\`.`,
@@ -87,8 +88,10 @@ export function noticeText(task: TaskState, notice: Notice, site: string): strin
 
 export function stopNotice(task: TaskState): string {
   if (task.status !== "done") return paragraphs("### Loopwright needs you", activity(task));
-  const review = task.pull ? `Review #${task.pull.number}` : `Review the branch ${code(experimentBranch(task.id))}`;
-  const more = budgetIn(task.stop?.reason) ? ", or raise the budget with `/loop budget` and write `/loop resume`" : "";
+  const review = task.publishing.pull
+    ? `Review #${task.publishing.pull.number}`
+    : `Review the branch ${code(experimentBranch(task.id))}`;
+  const more = budgetIn(task.stop?.cause) ? ", or raise the budget with `/loop budget` and write `/loop resume`" : "";
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
@@ -107,7 +110,7 @@ export function startRefusal({ reason, fix, log }: Obstacle): string {
 }
 
 export const claimReport = (task: TaskState): string =>
-  paragraphs(`## The claim, after round ${task.rounds}`, findings({ ...task, status: "done" }));
+  paragraphs(`## The claim, after round ${task.progress.rounds}`, findings({ ...task, status: "done" }));
 
 /** The claim comes first, since the search's own numbers overstate the result. */
 function findings(task: TaskState): string {
@@ -117,16 +120,19 @@ function findings(task: TaskState): string {
 }
 
 export function activity(task: TaskState): string {
-  const { stop, leases, faults, settings } = task;
+  const { stop, settings } = task;
+  const { leases, faults } = task.lanes;
   if (task.status === "done") return `Stopped: ${inline(stop?.reason ?? "")}.`;
   if (task.status === "paused") {
-    const how = stop?.reason === labelRemoved(settings.label) ? "Add it again" : "Write `/loop resume`";
+    const how = stop?.cause?.code === "unlabelled" ? "Add it again" : "Write `/loop resume`";
     return `Paused: ${inline(stop?.reason ?? "")}. ${how} to go on.`;
   }
   if (task.status === "blocked" && stop) {
     if (stop.wakes && task.draft && task.draft.stage !== "approved") {
       const where =
-        task.draft.stage === "approval" && task.pull && `The draft and its proof are in #${task.pull.number}.`;
+        task.draft.stage === "approval" &&
+        task.publishing.pull &&
+        `The draft and its proof are in #${task.publishing.pull.number}.`;
       return paragraphs(inline(stop.reason, 1000), questionsOf(task), where, prose(stop.fix ?? "")).trimEnd();
     }
     const how = stop.wakes ? "Guidance in a comment wakes the task." : "Then write `/loop resume`.";
@@ -140,7 +146,7 @@ export function activity(task: TaskState): string {
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
   const turn = settings.maxLanes === undefined ? "" : " for its turn under `max-lanes`";
   if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting${turn}.${trouble}`;
-  const running = claimsOf(task).map(({ work = "", runner }) => `${work} on ${inline(runner)}`);
+  const running = holdersOf(task).map(({ work = "", runner }) => `${work} on ${inline(runner)}`);
   const runner = `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
   if (running.length === 0) return `Dispatched ${workName(task)} to ${runner}.${trouble}`;
   const queued = leases.length - running.length;

@@ -13,7 +13,7 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
   if (record.type === "repeated") {
     const failure = record.measurement.checks.find(isFailure);
     const outcome = `${of(validMetric(record.measurement))}${failure ? `, as the ${describeFailure(failure)}` : ""}`;
-    return `${task.tally.kept === 0 ? "baseline" : "incumbent"} again: ${outcome}`;
+    return `${task.progress.tally.kept === 0 ? "baseline" : "incumbent"} again: ${outcome}`;
   }
   if (record.type === "clarified")
     return `intent written${record.questions.length > 0 ? `, with ${plural(record.questions.length, "question")}` : ""}`;
@@ -36,7 +36,7 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
   if (record.type === "claim-run") {
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
-    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.head)}`;
+    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
   }
   if (!record.trial)
     return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;

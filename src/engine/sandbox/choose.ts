@@ -4,7 +4,7 @@ import { BlockedError } from "../base/errors.ts";
 import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../base/system/host.ts";
 import { isWithin, trace } from "../base/system/paths.ts";
 import { listSome } from "../base/text/cut.ts";
-import { driverOf } from "../config/agent.ts";
+import { isTuned } from "../config/agent.ts";
 import type { Settings } from "../config/settings.ts";
 import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
 import { noSandbox } from "./none.ts";
@@ -36,7 +36,7 @@ export async function sandboxKindFor(host: Host, settings: Settings, observer: O
   if (kind === "none") return "none";
   const problem = await probeBubblewrap(host);
   if (problem === null) return "bubblewrap";
-  if (kind === "auto" && copy.length === 0 && driverOf(settings.agent) === "tune") {
+  if (kind === "auto" && copy.length === 0 && isTuned(settings.agent)) {
     observer.notice(`No sandbox (${problem}). Going on, since the tune driver writes only values.`);
     return "none";
   }

@@ -2,8 +2,9 @@ import { editableBy } from "../config/globs.ts";
 import { isMeasured } from "../config/measured.ts";
 import { unitOf } from "../reading/formats/units.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import type { Claim, ClaimRun, Ending } from "../records/search.ts";
-import { TARGET_REACHED } from "../records/stops.ts";
+import type { Claim, ClaimRun } from "../records/search.ts";
+import type { Cause } from "../records/stops.ts";
+import type { Ending } from "../state/parts/search.ts";
 import type { TaskState } from "../state/state.ts";
 import { oriented } from "../state/values.ts";
 import { type Belief, noiseOf, observeIncumbent, startBelief } from "../stats/belief.ts";
@@ -15,15 +16,21 @@ export const UNSURE = "?";
 const JITTER = 0.05;
 
 /** The commits to run on each of the claim's seeds. The two sides of each push show what people's commits did. */
-export function claimCommits({ search, head }: TaskState): string[] {
+export function claimCommits({ search, branch }: TaskState): string[] {
   return [
-    ...new Set([search.origin?.commit ?? head, ...search.pushes.flatMap(({ before, after }) => [before, after]), head]),
+    ...new Set([
+      search.origin?.commit ?? branch.head,
+      ...search.pushes.flatMap(({ before, after }) => [before, after]),
+      branch.head,
+    ]),
   ];
 }
 
 /** The records that close a claim whose runs are all in. */
 export function concluding(task: TaskState, ending: Ending, at: string): LedgerRecord[] {
-  const { search, settings, head, tally } = task;
+  const { search, settings } = task;
+  const { head } = task.branch;
+  const { tally } = task.progress;
   const { evaluation } = settings;
   const results = ending.pairs.map((runs) => resultOf(task, runs, head, "value"));
   const values = results.filter((value) => value !== null);
@@ -35,17 +42,16 @@ export function concluding(task: TaskState, ending: Ending, at: string): LedgerR
     values.length === results.length &&
     confirmsTarget(values, noiseFor(task, ending), { target: oriented(evaluation, target), tries: search.tries });
   const reached = met && (!holdout || tally.kept === 0 || claim?.holdout?.confirmed === true);
-  const caveat = isOneSeed(task, ending, values) ? ", on one seed" : "";
   // A search that went on after this would be trying its luck on the holdout.
-  const reason = reached
-    ? `${TARGET_REACHED}${caveat}`
+  const cause: Cause | null = reached
+    ? { code: "target", oneSeed: isOneSeed(task, ending, values) }
     : met
-      ? "the target was met, but the gain failed on the holdout"
-      : ending.reason;
+      ? { code: "holdout-failed" }
+      : ending.cause;
   // The holdout's numbers stay out of the belief, since briefs are made from that.
   const belief = values.reduce(observeIncumbent, search.belief);
   const concluded = { type: "concluded", at, claim: tally.kept > 0 ? claim : null, reached, belief } as const;
-  return reason ? [concluded, { type: "finished", at, reason }] : [concluded];
+  return cause ? [concluded, { type: "finished", at, cause }] : [concluded];
 }
 
 /** What the intervals may assume of the noise. */
@@ -64,9 +70,9 @@ function pairsOf(task: TaskState, ending: Ending, key: "value" | "holdout"): Pai
     const of = (commit: string) => resultOf(task, runs, commit, key) ?? Number.NaN;
     const baseline = pushes.reduce(
       (sum, { before, after }) => sum + of(after) - of(before),
-      of(origin?.commit ?? task.head),
+      of(origin?.commit ?? task.branch.head),
     );
-    return Number.isNaN(baseline + of(task.head)) ? [] : [{ baseline, result: of(task.head) }];
+    return Number.isNaN(baseline + of(task.branch.head)) ? [] : [{ baseline, result: of(task.branch.head) }];
   });
 }
 
@@ -88,7 +94,7 @@ function claimOn(task: TaskState, ending: Ending, values: number[], failures: nu
   return {
     ...gain,
     confirmed: gain.confirmed && !oneSeed && failures === 0 && holdout?.confirmed !== false,
-    commit: task.head,
+    commit: task.branch.head,
     seeds: pairs.length,
     baseline: side("baseline"),
     result: side("result"),
@@ -103,10 +109,10 @@ export const readsSeed = (readers: string[], varies: boolean): boolean =>
   readers.some((reader) => varies || !reader.startsWith(UNSURE));
 
 /** A time or a speed varies from run to run whatever the seed is, and so do the harness's own numbers. */
-export function needsSeed({ settings, footprint, search }: TaskState): boolean {
+export function needsSeed({ settings, search, branch }: TaskState): boolean {
   const { noise, metric = "" } = settings.evaluation;
   const isTiming = /(^|\/)time(\/|$)/.test(
-    footprint.shapes?.[metric]?.unit?.family || (metric.includes("/") ? unitOf(metric).family : ""),
+    branch.footprint.shapes?.[metric]?.unit?.family || (metric.includes("/") ? unitOf(metric).family : ""),
   );
   return noise !== "none" && noise !== 0 && !isMeasured(metric) && !(isTiming && noiseOf(search.belief) !== 0);
 }

@@ -1,36 +1,35 @@
 import { type Measurement, sameTestbed, validMetric } from "../records/measurement.ts";
+import type { Hindrance } from "../records/reasons.ts";
 import type { RecordOf, WorkRecord } from "../records/records.ts";
 import { candidateRef } from "../records/refs.ts";
-import { claimsOf } from "../state/lane.ts";
+import { holdersOf } from "../state/lane.ts";
 import type { TaskState } from "../state/state.ts";
 import { oriented } from "../state/values.ts";
 import { type Belief, moveIncumbent, observeIncumbent } from "../stats/belief.ts";
 import { weigh } from "../stats/weigh.ts";
-import { overruled } from "./verdict.ts";
-import { isSolved } from "./work.ts";
+import { isSolved } from "./plan.ts";
+import { overrule } from "./verdict.ts";
 
 // Other lanes move the task while a result is being made. These rules fit the result to the task as it is recorded.
 
 type Round = RecordOf<"round">;
 type Judged = Pick<Round, "verdict" | "measurement" | "belief">;
 
-export const notKept = (task: TaskState, round: Round, why: string): Round => ({
+export const notKept = (task: TaskState, round: Round, by: Hindrance): Round => ({
   ...round,
-  verdict: "discarded",
-  belief: undefined,
-  reason: overruled(round.reason, `${why}, so it stays at ${candidateRef(task.id, round.number)}.`),
+  ...overrule(round, { code: "overruled", by, ref: candidateRef(task.id, round.number) }),
 });
 
 /** Why nothing more is kept, if so. */
-export const keepsNoMore = (task: TaskState): string | null =>
-  task.status === "done" ? "the task had ended" : isSolved(task) ? "every check passed already" : null;
+export const keepsNoMore = (task: TaskState): Hindrance | null =>
+  task.status === "done" ? { code: "ended" } : isSolved(task) ? { code: "solved" } : null;
 
 /** A round as it is recorded. A winner waits if the incumbent has moved, or a combination is being measured on it. */
 export function settleRound(task: TaskState, round: Round, gain: number): Round | RecordOf<"won"> {
-  const fresh = round.parent === task.head;
+  const fresh = round.parent === task.branch.head;
   const ended = keepsNoMore(task);
   if (round.verdict === "kept" && ended) return notKept(task, round, ended);
-  if (round.verdict === "kept" && (!fresh || claimsOf(task).some(({ kind }) => kind === "combine")))
+  if (round.verdict === "kept" && (!fresh || holdersOf(task).some(({ purpose }) => purpose === "combine")))
     return waiting(round, gain);
   return { ...round, belief: fresh ? beliefAfter(task, round, round.number) : undefined };
 }
@@ -56,8 +55,9 @@ export function beliefAfter(
 }
 
 /** A change to what setup reads is part of the candidate. */
-const isComparable = ({ incumbent }: TaskState, { testbed }: Measurement): boolean =>
-  incumbent !== null && sameTestbed(incumbent.testbed, { ...testbed, setup: incumbent.testbed.setup });
+const isComparable = ({ branch }: TaskState, { testbed }: Measurement): boolean =>
+  branch.incumbent !== null &&
+  sameTestbed(branch.incumbent.testbed, { ...testbed, setup: branch.incumbent.testbed.setup });
 
 /** A combination is judged before it is known which round its keep goes by. */
 function namedAfter(round: number, belief: Belief): Belief {
@@ -70,14 +70,15 @@ function namedAfter(round: number, belief: Belief): Belief {
 /** A run of the incumbent as it is recorded. Null if it is no longer the incumbent, which was `head` when the run began. */
 export function settleRun(task: TaskState, record: WorkRecord, head: string): WorkRecord | null {
   if (record.type !== "baseline" && record.type !== "repeated") return record;
-  if (head !== task.head) return null;
-  const { belief } = task.search;
+  if (head !== task.branch.head) return null;
   if (record.type === "repeated")
     return isComparable(task, record.measurement) ? { ...record, belief: repeated(task, record.measurement) } : null;
-  const { metric } = record.measurement;
-  if (!record.belief || metric === null) return record;
-  return { ...record, belief: observeIncumbent(moveIncumbent(belief), oriented(task.settings.evaluation, metric)) };
+  return record.belief ? { ...record, belief: beliefAfresh(task, record.measurement.metric) } : record;
 }
+
+/** The belief once the branch has a tip whose score is known only from this one run. */
+export const beliefAfresh = ({ search, settings }: TaskState, metric: number | null): Belief | undefined =>
+  metric === null ? undefined : observeIncumbent(moveIncumbent(search.belief), oriented(settings.evaluation, metric));
 
 /** The belief after one more run of the incumbent. */
 export function repeated({ search, settings }: TaskState, measurement: Measurement, belief = search.belief): Belief {

@@ -1,10 +1,11 @@
+import type { Obstacle } from "../base/errors.ts";
+import { listSome } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
 import type { RecordOf } from "../records/records.ts";
 import { draftObstacle } from "../state/draft.ts";
 import { hasNewWishes } from "../state/ladder.ts";
 import type { TaskState } from "../state/state.ts";
 import { spell } from "../state/values.ts";
-import { pipelineObstacle } from "./pipeline.ts";
 
 const MAX_UNCHANGED = 5;
 const MAX_NO_EFFECT = 4;
@@ -14,14 +15,16 @@ const MAX_FAILED = 3;
 const MAX_WAITS = 32;
 
 /** A count or a rounded score stays where it is under many real changes. It is trusted once any edit has moved it. */
-function mayTie({ ladder, incumbent }: TaskState): boolean {
-  const value = incumbent?.metric ?? 0;
+function mayTie({ ladder, branch }: TaskState): boolean {
+  const value = branch.incumbent?.metric ?? 0;
   return ladder.hasMoved && (Number.isInteger(value) || Number(value.toPrecision(4)) === value);
 }
 
 /** Why the task cannot go on without a person, if so. */
 export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at"> | null {
-  const { faults, ladder, lastNote, recent, lastFailure } = task;
+  const { ladder } = task;
+  const { faults } = task.lanes;
+  const { lastNote, recent, lastFailure } = task.progress;
   if (faults && (faults.failed >= MAX_FAILED || faults.waiting >= MAX_WAITS)) {
     const { reason, fix, log } = faults.last;
     return { reason: `${faults.failed + faults.waiting} attempts in a row failed. ${reason}`, fix, log };
@@ -29,12 +32,12 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
   const drafting = draftObstacle(task, (command) => spell(task, command));
   if (drafting) return drafting;
   // What a person wrote during the last round may be the way out. So may a winner that is still to be measured.
-  if (task.search.ending || hasNewWishes(task) || task.winners.length > 0) return null;
+  if (task.search.ending || hasNewWishes(task) || task.lanes.winners.length > 0) return null;
   const pipeline = pipelineObstacle(task);
   if (pipeline) return pipeline;
-  if (task.unchangedInARow >= MAX_UNCHANGED) {
+  if (task.progress.unchangedInARow >= MAX_UNCHANGED) {
     const words = lastNote ? `Its last words: "${oneLine(lastNote, 400)}"` : "It said nothing.";
-    const reason = `The agent changed nothing in ${task.unchangedInARow} rounds in a row. ${words}`;
+    const reason = `The agent changed nothing in ${task.progress.unchangedInARow} rounds in a row. ${words}`;
     return { reason, fix: `Give it guidance, or ask for new ideas with ${spell(task, "research")}.`, wakes: true };
   }
   if (ladder.heldInARow >= MAX_HELD) {
@@ -52,4 +55,23 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
   const reason = `${ladder.crashesInARow} candidates in a row crashed. In the last: ${oneLine(recent.at(-1)?.reason ?? "", 400)}`;
   const fix = "If the machine is at fault (a full disk, a busy GPU), correct that. Otherwise give the agent guidance.";
   return { reason, fix, log: lastFailure?.log };
+}
+
+// A pipeline that is up to date writes nothing at the baseline, and rewrites committed files after any change. The
+// harness cannot tell a file of results from one of labels, so a person has to say which they are.
+
+/** Once candidates have been compared, one odd change is no reason to stop the night. */
+const MAX_REWRITING_IN_A_ROW = 3;
+
+function pipelineObstacle(task: TaskState): Obstacle | null {
+  const { ladder, settings, issue } = task;
+  const { tally } = task.progress;
+  const { rewriting } = ladder;
+  if (!rewriting || rewriting.inARow < (tally.kept + tally.discarded === 0 ? 1 : MAX_REWRITING_IN_A_ROW)) return null;
+  const outputs = JSON.stringify([...settings.evaluation.outputs, ...rewriting.paths]).replaceAll('","', '", "');
+  const where = issue === null ? "" : " on the default branch";
+  return {
+    reason: `After a change, the evaluation rewrote ${listSome(rewriting.paths)}. The baseline did not, so that is protected, and the round was rejected.`,
+    fix: `If these are results, and not data that the scorer or a guard trusts, add outputs: ${outputs} to the evaluation${where}. Then ${spell(task, "resume")}.`,
+  };
 }

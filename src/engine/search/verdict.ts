@@ -1,111 +1,137 @@
-import { listSome } from "../base/text/cut.ts";
-import { formatEstimate, formatMetric } from "../base/text/number.ts";
 import { isMeasured } from "../config/measured.ts";
-import { type Check, describeFailure, isFailure, type Measurement, passedOf } from "../records/measurement.ts";
-import { briefId, type RoundSummary, type Verdict } from "../records/records.ts";
+import { type Check, isFailure, type Measurement } from "../records/measurement.ts";
+import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
+import { briefId, type RoundSummary } from "../records/records.ts";
+import { standingOf } from "../state/build.ts";
 import { type LaneState, roundOf } from "../state/lane.ts";
 import type { TaskState } from "../state/state.ts";
 import { bestOf, oriented } from "../state/values.ts";
 import { type Belief, noiseOf } from "../stats/belief.ts";
 import { weigh } from "../stats/weigh.ts";
 
+// Every verdict is made here, from reasons.
+
 export interface Judgement {
   verdict: Verdict;
+  why: Reason[];
+  /** `why` in words. */
   reason: string;
   /** What the search believes after this verdict. */
-  belief?: Belief;
+  belief?: Belief | undefined;
   /** It scored what the incumbent did, to the digit. */
-  noEffect?: true;
+  noEffect?: boolean | undefined;
 }
 
 const CRASHES: Check["kind"][] = ["setup", "run", "score", "metric"];
+const BROKEN_NAMED = 3;
 
-const NO_EFFECT =
-  "The edit had no effect on it: perhaps a config file or a flag overrides it, or the run loads another copy of the code.";
+const UNMEASURED = {
+  unchanged: "unchanged",
+  "out-of-scope": "rejected",
+  secret: "rejected",
+  policy: "rejected",
+  unverified: "discarded",
+  conflict: "discarded",
+  "already-held": "discarded",
+} as const;
 
-export function judge(task: LaneState, incumbent: Measurement, candidate: Measurement, lessCode: boolean): Judgement {
-  const tampered = candidate.checks.find(({ status }) => status === "tampered");
-  if (tampered) return { verdict: "rejected", reason: `The ${describeFailure(tampered)}.` };
-  return task.settings.evaluation.metric && task.incumbent
-    ? byMetric(task, candidate, lessCode)
-    : byChecks(incumbent, candidate);
+/** A reason not to run a candidate at all. */
+export type Refusal = Reason & { code: keyof typeof UNMEASURED };
+
+const judgement = (verdict: Verdict, ...why: Reason[]): Judgement => ({ verdict, why, reason: describeReasons(why) });
+
+const failureOf = ({ kind, name, detail }: Check) => ({ kind, name, detail });
+
+const failed = (verdict: Verdict, check: Check): Judgement =>
+  judgement(verdict, { code: "check-failed", check: failureOf(check) });
+
+export const judgeRefusal = (refusal: Refusal): Judgement => judgement(UNMEASURED[refusal.code], refusal);
+
+export function judge(task: LaneState, run: Measurement, lessCode: boolean): Judgement {
+  const standing = standingOf(task);
+  if (!standing) throw new Error("A round needs a baseline.");
+  const tampered = run.checks.find(({ status }) => status === "tampered");
+  if (tampered) return failed("rejected", tampered);
+  const { metric } = task.settings.evaluation;
+  return metric && task.branch.incumbent ? byMetric(task, metric, run, lessCode) : byChecks(standing, run);
 }
 
-/** The verdict on a tree that needs no measuring, since it has been: on this incumbent, or in a round that a person reverted. */
-export function judgeRepeat({ head, search }: TaskState, history: RoundSummary[], tree: string): Judgement | null {
+/** The verdict on a tree that has been measured already: on this incumbent, or in a round that a person reverted. */
+export function judgeRepeat({ search, branch }: TaskState, history: RoundSummary[], tree: string): Judgement | null {
   const earlier = history.findLast(
     ({ number, tried }) =>
-      tried?.trees.includes(briefId(tree)) && (tried.on === briefId(head) || search.revertedRounds.includes(number)),
+      tried?.trees.includes(briefId(tree)) &&
+      (tried.on === briefId(branch.head) || search.revertedRounds.includes(number)),
   );
   if (!earlier) return null;
-  const repaired = earlier.tried?.trees.at(-1) !== briefId(tree);
-  const verdict = repaired ? "crashed" : earlier.verdict === "kept" ? "discarded" : earlier.verdict;
-  const fate =
-    earlier.verdict === "kept" && !repaired
-      ? "a person reverted"
-      : verdict === "crashed"
-        ? "crashed"
-        : `was ${verdict}`;
-  return {
-    verdict,
-    reason: `This is the change of round ${earlier.number}, which ${fate}, so it was not measured again.`,
-  };
+  const wasRepaired = earlier.tried?.trees.at(-1) !== briefId(tree);
+  const fate = wasRepaired ? "crashed" : earlier.verdict === "kept" ? "reverted" : earlier.verdict;
+  return judgement(fate === "reverted" ? "discarded" : fate, { code: "repeat", round: earlier.number, fate });
 }
 
-function byMetric(task: LaneState, candidate: Measurement, lessCode: boolean): Judgement {
-  const failure = candidate.checks.find(isFailure);
-  if (failure) {
-    const crashed = CRASHES.includes(failure.kind) || failure.status === "timed-out";
-    return { verdict: crashed ? "crashed" : "discarded", reason: `The ${describeFailure(failure)}.` };
-  }
-  const { evaluation } = task.settings;
-  const best = bestOf(task);
-  if (candidate.metric === null || best === null) throw new Error("A measurement passed without its metric.");
-  const value = oriented(evaluation, candidate.metric);
-  const { keep, belief, estimatedGain } = weigh(task.search.belief, value, {
-    id: String(roundOf(task)),
-    lessCode,
-  });
+/** A score that the reviewer refuses says nothing about the incumbent, so the belief stays as it was. */
+export const judgeReview = (won: Judgement, review: Check): Judgement =>
+  review.status === "passed" ? won : failed("discarded", review);
 
-  const noise = noiseOf(task.search.belief);
-  const ahead = value - oriented(evaluation, best);
-  const relation = ahead > 0 ? "is better than" : ahead < 0 ? "is worse than" : keep ? "equals" : "only equals";
-  const level = noise ? `the incumbent's estimated ${formatEstimate(best)}` : formatMetric(best);
-  const chance = noise
-    ? `; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(estimatedGain.toPrecision(2))}`
-    : "";
+/** A winner that is not kept after all, for the reasons that follow its own. */
+export const overrule = (won: Judgement, ...why: Reason[]): Judgement => ({
+  ...judgement("discarded", ...won.why, ...why),
+  belief: undefined,
+});
+
+/** A winner's verdict is that of its run on the newer incumbent, which it shared with the `others`. */
+export const judgeAgain = ({ verdict, why }: Judgement, others: number[]): Judgement =>
+  judgement(verdict, { code: "measured-again", with: others }, ...why);
+
+function byMetric(task: LaneState, metric: string, run: Measurement, lessCode: boolean): Judgement {
+  const failure = run.checks.find(isFailure);
+  if (failure)
+    return failed(CRASHES.includes(failure.kind) || failure.status === "timed-out" ? "crashed" : "discarded", failure);
+  const { evaluation } = task.settings;
+  const level = bestOf(task);
+  if (run.metric === null || level === null) throw new Error("A measurement passed without its metric.");
+  const value = oriented(evaluation, run.metric);
+  const { keep, belief, estimatedGain } = weigh(task.search.belief, value, { id: String(roundOf(task)), lessCode });
+  const ahead = value - oriented(evaluation, level);
+  const why: Reason[] = [
+    {
+      code: "score",
+      metric,
+      value: run.metric,
+      level,
+      relation: ahead > 0 ? "better" : ahead < 0 ? "worse" : "equal",
+      noise: noiseOf(task.search.belief),
+      expectedGain: estimatedGain,
+      kept: keep,
+    },
+  ];
   // A simplification is meant to tie, and is believed once edits have been seen to reach the run.
   const isSimpler = keep && task.ladder.hasMoved;
-  const noEffect = !isSimpler && !isMeasured(evaluation.metric) && candidate.metric === task.incumbent?.metric;
-  const reason = `${evaluation.metric} ${formatMetric(candidate.metric)} ${relation} ${level}${chance}${keep && estimatedGain <= 0 ? ", and it is less code" : ""}.`;
-  const verdict = keep ? "kept" : "discarded";
-  return noEffect ? { verdict, reason: `${reason} ${NO_EFFECT}`, belief, noEffect } : { verdict, reason, belief };
+  const noEffect = !isSimpler && !isMeasured(metric) && run.metric === task.branch.incumbent?.metric;
+  if (noEffect) why.push({ code: "no-effect" });
+  return { ...judgement(keep ? "kept" : "discarded", ...why), belief, ...(noEffect && { noEffect }) };
 }
 
-function byChecks(incumbent: Measurement, candidate: Measurement): Judgement {
+function byChecks(standing: Measurement, run: Measurement): Judgement {
   const idOf = ({ kind, name }: Check) => `${kind} ${name}`;
-  const statuses = new Map(incumbent.checks.map((check) => [idOf(check), check.status]));
+  const statuses = new Map(standing.checks.map((check) => [idOf(check), check.status]));
   const before = (check: Check) => statuses.get(idOf(check));
-  const failures = candidate.checks.filter(isFailure);
+  const failures = run.checks.filter(isFailure);
   const crash = failures.find(
     (check) =>
       (check.kind === "setup" && before(check) === undefined) ||
       (check.status === "timed-out" && before(check) !== "timed-out"),
   );
-  if (crash) return { verdict: "crashed", reason: `The ${describeFailure(crash)}.` };
-  const ran = new Set(candidate.checks.map(idOf));
-  const gone = incumbent.checks.flatMap((check) => (ran.has(idOf(check)) ? [] : { ...check, detail: "did not run" }));
+  if (crash) return failed("crashed", crash);
+  const ran = new Set(run.checks.map(idOf));
+  const gone = standing.checks.flatMap((check) => (ran.has(idOf(check)) ? [] : { ...check, detail: "did not run" }));
   const broken = [...failures, ...gone.filter(({ kind }) => kind === "test")].filter(
     (check) => before(check) === "passed",
   );
   if (broken.length > 0) {
-    return { verdict: "discarded", reason: `Broke what passed before: ${listSome(broken.map(describeFailure), 3)}.` };
+    const checks = broken.slice(0, BROKEN_NAMED).map(failureOf);
+    return judgement("discarded", { code: "broke", checks, more: broken.length - checks.length });
   }
-  return { verdict: "kept", reason: `${passedOf(candidate)}, and nothing broke.` };
+  const passed = run.checks.filter(({ status }) => status === "passed").length;
+  return judgement("kept", { code: "nothing-broke", passed, checks: run.checks.length });
 }
-
-const OVERRULED = " But ";
-
-/** The reason of a round that won and is not kept. Reports show it, since the score alone would not explain the verdict. */
-export const overruled = (won: string, why: string): string => `${won}${OVERRULED}${why}`;
-export const wasOverruled = (reason: string): boolean => reason.includes(OVERRULED);

@@ -1,11 +1,12 @@
-import { listSome } from "../base/text/cut.ts";
 import type { Check, Measurement } from "../records/measurement.ts";
+import type { Hindrance } from "../records/reasons.ts";
 import type { RecordOf } from "../records/records.ts";
-import { claimsOf } from "../state/lane.ts";
-import type { TaskState, Winner } from "../state/state.ts";
+import { holdersOf } from "../state/lane.ts";
+import type { Winner } from "../state/parts/lanes.ts";
+import type { TaskState } from "../state/state.ts";
 import { bestOf, oriented } from "../state/values.ts";
 import { beliefAfter, keepsNoMore, notKept } from "./settle.ts";
-import type { Judgement } from "./verdict.ts";
+import { type Judgement, judgeAgain, overrule } from "./verdict.ts";
 
 // Rounds that won on an incumbent which has moved since. Nothing of theirs is kept until it is measured on the new one.
 
@@ -15,8 +16,6 @@ type Round = RecordOf<"round">;
 const LEAST_SHARE = 0.5;
 /** A winner that cannot be fetched, or that kills its job, must not hold the task for ever. */
 const MAX_FAULTS = 3;
-
-export const CONFLICT = "Its change conflicts with the newer incumbent, so its idea is back in the queue.";
 
 /**
  * The review that spares a combination its own, since putting reviewed changes together adds no line that a reviewer
@@ -48,23 +47,20 @@ export function fallsApart(
 export function settleCombination(task: TaskState, made: RecordOf<"combined">): [RecordOf<"combined">, ...Round[]] {
   const { at, rounds, conflicts, parent, commit, measurement, review, apart } = made;
   const waitingAs = (numbers: number[]) =>
-    numbers.flatMap((number) => task.winners.find(({ round }) => round.number === number) ?? []);
+    numbers.flatMap((number) => task.lanes.winners.find(({ round }) => round.number === number) ?? []);
   const requeued = waitingAs(conflicts).map(
     ({ round }): Round => ({
       ...round,
       at,
-      verdict: "discarded",
-      reason: `${round.reason} ${CONFLICT}`,
+      ...overrule(round, { code: "conflict" }),
       requeued: true,
     }),
   );
   const members = apart ? [] : waitingAs(rounds);
   const ended = keepsNoMore(task);
   const decided = members.map(({ round, gain }, index): Round => {
-    const others = rounds.filter((number) => number !== round.number).map(String);
-    const how = `Measured again on the newer incumbent${others.length > 0 ? `, with round ${listSome(others, 16)}` : ""}`;
-    if (!commit || !measurement || !round.commit)
-      return { ...round, at, verdict: "discarded", reason: `${round.reason} ${made.reason}` };
+    const others = rounds.filter((number) => number !== round.number);
+    if (!commit || !measurement || !round.commit) return { ...round, at, ...overrule(round, ...made.why) };
     const first = { parent: round.parent, commit: round.commit, metric: round.measurement?.metric ?? null };
     // They were picked for having won, so they say nothing about how good ideas tend to be.
     const weighed = index === 0 ? beliefAfter(task, made, round.number) : undefined;
@@ -74,8 +70,7 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
     const again: Round = {
       ...round,
       at,
-      verdict: made.verdict,
-      reason: `${how}: ${made.reason}`,
+      ...judgeAgain(made, others),
       parent,
       commit,
       measurement,
@@ -92,13 +87,13 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
 
 /** Records the winners that there is no point in measuring again. */
 export function dropWinners(task: TaskState, at: string): Round[] {
-  if (claimsOf(task).some(({ kind }) => kind === "combine")) return [];
-  return task.winners.flatMap(({ round, faults }) => {
+  if (holdersOf(task).some(({ purpose }) => purpose === "combine")) return [];
+  return task.lanes.winners.flatMap(({ round, faults }) => {
     const outdone = round.parameters && gainOver(task, round.measurement) <= 0;
-    const why =
+    const why: Hindrance | false | undefined =
       keepsNoMore(task) ||
-      (outdone && "another lane found better values meanwhile") ||
-      (faults >= MAX_FAULTS && `${faults} tries to measure it on the newer incumbent failed`);
+      (outdone && { code: "outdone" }) ||
+      (faults >= MAX_FAULTS && { code: "unmeasurable", tries: faults });
     return why ? notKept(task, { ...round, at }, why) : [];
   });
 }

@@ -5,7 +5,7 @@ import type { Claim } from "../records/search.ts";
 import type { Guidance } from "../records/steering.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
 import { capped } from "../stats/sample.ts";
-import { hasCompany, type LaneState } from "./lane.ts";
+import { hasOtherLanes, type LaneState } from "./lane.ts";
 import type { TaskState } from "./state.ts";
 
 /** The statistics take higher as better. This turns a metric into such a value, and back, within the range that they can add up. */
@@ -13,8 +13,8 @@ export const oriented = ({ direction }: Evaluation, value: number): number =>
   capped(direction === "minimize" ? 0 - value : value);
 
 /** The search's estimate of the incumbent, with the luck of its best run taken out. */
-export function bestOf({ search, settings, incumbent }: TaskState): number | null {
-  const level = incumbent && levelOf(search.belief);
+export function bestOf({ search, settings, branch }: TaskState): number | null {
+  const level = branch.incumbent && levelOf(search.belief);
   return level === null ? null : oriented(settings.evaluation, level);
 }
 
@@ -22,14 +22,16 @@ export function bestOf({ search, settings, incumbent }: TaskState): number | nul
 export const formatLevel = ({ search }: TaskState, value: number | null): string =>
   value !== null && noiseOf(search.belief) ? formatEstimate(value) : formatMetric(value);
 
-export const baselineOf = ({ search, baseline }: TaskState): number | null => (baseline && search.origin?.mean) ?? null;
+export const baselineOf = ({ search, branch }: TaskState): number | null =>
+  (branch.baseline && search.origin?.mean) ?? null;
 
 /** The claim, if it is about the branch as it is now. */
-export const claimOf = ({ search, head }: TaskState): Claim | null =>
-  search.claim?.commit === head ? search.claim : null;
+export const claimOf = ({ search, branch }: TaskState): Claim | null =>
+  search.claim?.commit === branch.head ? search.claim : null;
 
 /** Whether any keep has not been reverted, so that there is something to make a claim about. */
-export const holdsKeep = ({ tally, search }: TaskState): boolean => tally.kept > search.revertedRounds.length;
+export const holdsKeep = ({ search, progress }: TaskState): boolean =>
+  progress.tally.kept > search.revertedRounds.length;
 
 /** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
 export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
@@ -43,12 +45,12 @@ export function nextSeed(task: LaneState): number {
   // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
   if (!settings.evaluation.metric) return seedFor(id, "search", 0);
   // Lanes see the same count of runs.
-  return seedFor(lease && hasCompany(task) ? `${id} ${lease.id}` : id, "search", search.runs);
+  return seedFor(lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id, "search", search.runs);
 }
 
 export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);
 
-export const pinnedOf = ({ guidance }: TaskState): Guidance[] => guidance.filter(({ pinned }) => pinned);
+export const pinnedOf = ({ steering }: TaskState): Guidance[] => steering.guidance.filter(({ pinned }) => pinned);
 
 /** A command as this task's people write it. */
 export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): string =>

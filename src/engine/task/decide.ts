@@ -1,20 +1,18 @@
 import type { Obstacle } from "../base/errors.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { wasClosed } from "../records/stops.ts";
-import { isSolved } from "../search/work.ts";
+import { isSolved } from "../search/plan.ts";
 import { hasKept } from "../state/build.ts";
 import { foldAll } from "../state/fold.ts";
 import { leaseOf } from "../state/lane.ts";
-import type { Notice, Publishing } from "../state/publishing.ts";
-import { turnIsFree } from "../state/publishing.ts";
+import { type Notice, type Publishing, turnIsFree, type UnpostedCheck } from "../state/parts/publishing.ts";
 import { retryAt } from "../state/retry.ts";
-import type { TaskState, UnpostedCheck } from "../state/state.ts";
+import type { TaskState } from "../state/state.ts";
 import { claimOf } from "../state/values.ts";
 import { demandOf, leaseLanes } from "./leasing.ts";
 import { shareOut } from "./share.ts";
 import type { GitHubFacts, Snapshot } from "./snapshot.ts";
-import type { MemoryCommand } from "./steering/hear.ts";
-import { hear } from "./steering/hear.ts";
+import { hear, type MemoryCommand } from "./steering/hear.ts";
 import * as steps from "./steps.ts";
 
 /** Each effect is safe to repeat. They are applied in order. */
@@ -81,16 +79,18 @@ export function decide(snapshot: Snapshot): Effect[] {
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
   // Before the record, after which nothing would name a run that had not claimed its lease.
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
-  if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.reason))
+  if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.cause))
     effects.push({ kind: "cancel", runs: going });
   if (records.length > 0) effects.push({ kind: "record", records });
   const hasTurn = records.some(({ type }) => type === "turn-taken");
   // GitHub refuses a second pull request only while the first is open, so it is left to whoever has the turn. No turn
   // is taken for it alone, or a repository that forbids them would get a record at every sweep.
-  if (github && lacksPull(task, github) && (hasTurn || turnIsFree(task, now))) effects.push({ kind: "open-pull" });
+  if (github && lacksPull(task, github) && (hasTurn || turnIsFree(task.publishing, now)))
+    effects.push({ kind: "open-pull" });
   const { repinDue } = task.steering;
   if (github && repinDue && task.status === "running") effects.push({ kind: "repin", fresh: repinDue === "fresh" });
-  for (const { id } of task.leases) if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
+  for (const { id } of task.lanes.leases)
+    if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
   const { due } = shareOut(task, rivals, (it) => demandOf(it, now).length);
   effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
   const until = retryAt(task);
@@ -105,9 +105,9 @@ const lacksPull = (task: TaskState, { pull, issueOpen }: GitHubFacts): boolean =
 function viewEffects(task: TaskState, { pull }: GitHubFacts, hasTurn: boolean): Effect[] {
   const { notices, unacknowledged: commands } = task.publishing;
   const effects: Effect[] = commands.length > 0 ? [{ kind: "acknowledge", commands }] : [];
-  if (hasTurn) effects.push(...task.unposted.map((check): Effect => ({ kind: "post-check", check })));
+  if (hasTurn) effects.push(...task.publishing.unposted.map((check): Effect => ({ kind: "post-check", check })));
   const succeeded = claimOf(task)?.confirmed || (isSolved(task) && hasKept(task));
-  if (pull === "open" && task.status === "done" && succeeded && !task.pull?.readied)
+  if (pull === "open" && task.status === "done" && succeeded && !task.publishing.pull?.readied)
     effects.push({ kind: "ready-pull" });
   effects.push({ kind: "show" });
   if (hasTurn) effects.push(...notices.map((notice): Effect => ({ kind: "post-notice", notice })));

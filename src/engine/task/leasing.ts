@@ -1,8 +1,8 @@
 import { type Allowance, allowanceOf, dayOf, leftOf, nextDay, spentBudget, useOn } from "../records/budget.ts";
 import { UNLIMITED } from "../records/lease.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import { isRound, wantedWork } from "../search/assign.ts";
-import { isClosing, secondsForAgent, type Work } from "../search/work.ts";
+import { isClosing, isRound, type Work, wantedWork } from "../search/next.ts";
+import { secondsForAgent } from "../search/plan.ts";
 import { retryAt } from "../state/retry.ts";
 import type { TaskState } from "../state/state.ts";
 import { shareOut } from "./share.ts";
@@ -17,18 +17,22 @@ const HEADROOM = 2;
 export function demandOf(task: TaskState, now: string): Work[] {
   const waits = (retryAt(task) ?? now) > now;
   // Winners of a task with a metric have had their review, so they need no provider.
-  const needsNoAgent = ({ kind }: Work) => kind === "combine" && task.settings.evaluation.metric && !task.deferred;
+  const needsNoAgent = ({ purpose }: Work) =>
+    purpose === "combine" && task.settings.evaluation.metric && !task.lanes.deferred;
   return wantedWork(task).work.filter((work) => !waits || needsNoAgent(work));
 }
 
 /** Fills the free lanes, as far as the budgets and the repository's cap allow. */
 export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] {
   const { now: at, otherTasks, rivals = [], mostLanes = Number.POSITIVE_INFINITY } = snapshot;
-  const room = Math.min(mostLanes - task.leases.length, shareOut(task, rivals, (it) => demandOf(it, at).length).own);
+  const room = Math.min(
+    mostLanes - task.lanes.leases.length,
+    shareOut(task, rivals, (it) => demandOf(it, at).length).own,
+  );
   const wanted = demandOf(task, at).slice(0, Math.max(0, room));
-  const today = useOn(dayOf(at), [task.latestDay, ...otherTasks]);
+  const today = useOn(dayOf(at), [task.cost.latestDay, ...otherTasks]);
   const { daily = {} } = task.budget;
-  const allowances = task.leases.map(({ allowance }) => allowance);
+  const allowances = task.lanes.leases.map(({ allowance }) => allowance);
   let inFlight = wantedWork(task).busy.filter(isRound).length;
   const records: LedgerRecord[] = [];
   for (const [index, work] of wanted.entries()) {
@@ -39,7 +43,7 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
       return [{ type: "deferred", at, until: nextDay(at), reason: `the repository's daily ${spent} budget is spent` }];
     if (spent) break;
     const left = allowanceOf(leftToday, {
-      ...leftOf(task.budget, task.rounds, task.spent),
+      ...leftOf(task.budget, task.progress.rounds, task.cost.spent),
       hour: secondsForAgent(task),
     });
     const allowance = closing ? UNLIMITED : shareOf(task, left, allowances, wanted.length - index);
@@ -48,24 +52,27 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
     const lease = `${task.records + index}-${Math.floor(Date.parse(at) / 1000).toString(36)}`;
     records.push({ type: "leased", at, lease, allowance });
     allowances.push(allowance);
-    inFlight += Number(isRound(work.kind));
+    inFlight += Number(isRound(work.purpose));
   }
   return records;
 }
 
 /** Money that is promised to one lane is promised to no other, so together they cannot overspend. Null if too little is left. */
 function shareOf(
-  { spent, rounds }: TaskState,
+  { cost, progress }: TaskState,
   left: Allowance,
   promised: Allowance[],
   lanes: number,
 ): Allowance | null {
   const share = { ...left };
-  for (const [unit, used] of [["usd", spent.usd + spent.usdHeld] as const, ["tokens", spent.tokens] as const]) {
+  for (const [unit, used] of [
+    ["usd", cost.spent.usd + cost.spent.usdHeld] as const,
+    ["tokens", cost.spent.tokens] as const,
+  ]) {
     const all = left[unit];
     if (all === null) continue;
     const open = promised.reduce((rest, allowance) => rest - (allowance[unit] ?? 0), all);
-    const enough = Math.max(1e-9, HEADROOM * (rounds > 0 ? used / rounds : FIRST_GUESS[unit]));
+    const enough = Math.max(1e-9, HEADROOM * (progress.rounds > 0 ? used / progress.rounds : FIRST_GUESS[unit]));
     if (open < enough && promised.length > 0) return null;
     const amount = open / Math.max(1, Math.min(lanes, Math.floor(open / enough)));
     share[unit] = unit === "tokens" ? Math.floor(amount) : amount;

@@ -12,7 +12,7 @@ export interface Shares {
  * that has waited longest. Every task works this out alike from the ledgers, so they need no lock.
  */
 export function shareOut(task: TaskState, rivals: TaskState[], wants: (task: TaskState) => number): Shares {
-  const all = [task, ...rivals].map((it) => ({ task: it, held: it.leases.length, given: 0, wanted: wants(it) }));
+  const all = [task, ...rivals].map((it) => ({ task: it, held: it.lanes.leases.length, given: 0, wanted: wants(it) }));
   if (task.settings.maxLanes === undefined) return { own: Number.POSITIVE_INFINITY, due: [] };
   const caps = all.flatMap(({ task, held, wanted }) => (held + wanted > 0 && task.settings.maxLanes) || []);
   const held = all.reduce((sum, it) => sum + it.held, 0);
@@ -22,7 +22,7 @@ export function shareOut(task: TaskState, rivals: TaskState[], wants: (task: Tas
       .sort(
         (a, b) =>
           a.held + a.given - (b.held + b.given) ||
-          a.task.leasedAt.localeCompare(b.task.leasedAt) ||
+          a.task.lanes.leasedAt.localeCompare(b.task.lanes.leasedAt) ||
           Number(a.task.issue) - Number(b.task.issue),
       );
     if (next) next.given++;

@@ -1,10 +1,9 @@
 import { dayOf } from "../records/budget.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import { ISSUE_CLOSED, labelRemoved, pullEnded } from "../records/stops.ts";
+import { advance } from "../search/next.ts";
 import { stuckOn } from "../search/stuck.ts";
 import { dropWinners } from "../search/winners.ts";
-import { advance } from "../search/work.ts";
-import { owesCreation, turnIsFree } from "../state/publishing.ts";
+import { owesCreation, turnIsFree } from "../state/parts/publishing.ts";
 import type { TaskState } from "../state/state.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { resuming } from "./steering/occasion.ts";
@@ -17,11 +16,11 @@ const RUNNER_PATIENCE_MS = { idle: 10 * 60_000, busy: 6 * 3_600_000 };
 
 export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
 
-const isIdle = ({ status, leases, steering }: TaskState): boolean =>
-  status === "running" && leases.length === 0 && !steering.repinDue;
+const isIdle = ({ status, steering, lanes }: TaskState): boolean =>
+  status === "running" && lanes.leases.length === 0 && !steering.repinDue;
 
-export const releaseLostLeases: Step = ({ leases, issue, settings }, { runs, now }) =>
-  leases.flatMap(({ id, at }): LedgerRecord[] => {
+export const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
+  lanes.leases.flatMap(({ id, at }): LedgerRecord[] => {
     const run = runs[id];
     if (!run || run.kind === "active" || run.kind === "queued") return [];
     if (run.kind === "missing" && Date.parse(now) - Date.parse(at) < DISPATCH_GRACE_MS) return [];
@@ -41,9 +40,9 @@ export const releaseLostLeases: Step = ({ leases, issue, settings }, { runs, now
   });
 
 /** GitHub lets a job wait a day for a runner, and says nothing. */
-export const missRunner: Step = ({ leases, publishing }, { runs, now: at }) => {
+export const missRunner: Step = ({ publishing, lanes }, { runs, now: at }) => {
   // With more lanes than runners, some jobs always wait.
-  const [lease] = leases.some(({ claim }) => claim) ? [] : leases;
+  const [lease] = lanes.leases.some(({ holder }) => holder) ? [] : lanes.leases;
   const run = lease && runs[lease.id];
   if (!lease || run?.kind !== "queued") return [];
   const key = `no-runner-${dayOf(lease.at)}`;
@@ -55,9 +54,10 @@ export const followGitHub: Step = (task, { github, now: at }) => {
   const { status, settings } = task;
   if (!github) return [];
   const { pull, issueOpen, labelled, relabelled } = github;
-  const closed = pull === "merged" || pull === "closed" ? pullEnded(pull) : issueOpen ? null : ISSUE_CLOSED;
-  if (closed) return status === "done" ? [] : [{ type: "finished", at, reason: closed }];
-  if (!labelled) return status === "running" ? [{ type: "paused", at, reason: labelRemoved(settings.label) }] : [];
+  const closed = pull === "merged" || pull === "closed" ? (`pull-${pull}` as const) : !issueOpen && "issue-closed";
+  if (closed) return status === "done" ? [] : [{ type: "finished", at, cause: { code: closed } }];
+  if (!labelled)
+    return status === "running" ? [{ type: "paused", at, cause: { code: "unlabelled", label: settings.label } }] : [];
   // Events are told apart by id, since a runner's clock and GitHub's need not agree.
   if (!relabelled || relabelled.id <= task.labelling) return [];
   return status === "paused" || status === "blocked"
@@ -84,7 +84,7 @@ export const blockIfStuck: Step = (task, { now: at }) => {
 };
 
 export const takeTurn: Step = (task, { github, now: at }) =>
-  github && owesCreation(task) && turnIsFree(task, at) ? [{ type: "turn-taken", at }] : [];
+  github && owesCreation(task.publishing) && turnIsFree(task.publishing, at) ? [{ type: "turn-taken", at }] : [];
 
 /** Strangers' comments only move the cursors, which is not worth a push of its own. */
 export const moveCursors: Step = (task, { github, now: at, task: before }) =>

@@ -1,20 +1,21 @@
 import { PushRefused } from "../base/git/remote.ts";
 import type { Project } from "../checkout/project.ts";
 import { withArtifactFiles } from "../evaluation/artifacts/delivery.ts";
+import type { Result } from "../job/job.ts";
 import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
+import { describeHindrance } from "../records/reasons.ts";
 import { isWork, type WorkRecord } from "../records/records.ts";
 import { notKept, settleRound, settleRun, waiting } from "../search/settle.ts";
-import { hasCompany, type LaneState, leaseOf } from "../state/lane.ts";
+import { hasOtherLanes, type LaneState, leaseOf } from "../state/lane.ts";
 import type { TaskState } from "../state/state.ts";
 import { entryOf } from "./entries.ts";
-import type { Result } from "./result.ts";
 
 /** The result is about a commit that is no longer the branch's tip, so it can never be recorded. */
-export class Outdone extends Error {}
+export class IncumbentMovedError extends Error {}
 
 /**
  * Ends a lease with one atomic push: the ledger, the candidate's ref and, on a keep, the experiment branch. Returns
- * the work that was recorded, which is none if the lease is no longer ours. `start` is the task as it was claimed.
+ * the work that was recorded, which is none if the lease is no longer ours. `start` is the task as it was when the lease was taken.
  */
 export async function deliver(
   ledger: Ledger,
@@ -30,7 +31,7 @@ export async function deliver(
     const pushed = await ledger.update((task) => {
       if (!leaseOf(task, record.lease)) return null;
       const settled = settle(task);
-      if (!settled) throw new Outdone();
+      if (!settled) throw new IncumbentMovedError();
       const entry = entryOf(task, settled, logs);
       recorded = entry.records.filter(isWork);
       return { ...entry, objectsFrom: project.dir, ...(!withRefs && { refs: {} }) };
@@ -54,16 +55,16 @@ export async function deliver(
 
 function settled(task: TaskState, record: WorkRecord, start: LaneState, gain: number): WorkRecord | null {
   if (record.type === "round") return settleRound(task, record, gain);
-  if (record.type === "combined") return record.parent === task.head ? record : null;
+  if (record.type === "combined") return record.parent === task.branch.head ? record : null;
   if (record.type === "reverted" && task.status === "done") return givenUp(record, "the task had ended");
-  return settleRun(task, record, start.head);
+  return settleRun(task, record, start.branch.head);
 }
 
 /** Only a commit that was measured may be kept, and the combination with what a person pushed was not. */
 function afterPush(task: TaskState, record: WorkRecord, start: LaneState, gain: number): WorkRecord | null {
-  const why = "somebody pushed to the branch meanwhile";
-  if (record.type === "round") return hasCompany(start) ? waiting(record, gain) : notKept(task, record, why);
-  return record.type === "reverted" ? givenUp(record, `${why}. Write the command again`) : null;
+  const pushed = { code: "pushed" } as const;
+  if (record.type === "round") return hasOtherLanes(start) ? waiting(record, gain) : notKept(task, record, pushed);
+  return record.type === "reverted" ? givenUp(record, `${describeHindrance(pushed)}. Write the command again`) : null;
 }
 
 function givenUp(

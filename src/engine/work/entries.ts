@@ -1,15 +1,16 @@
 import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Contents, Entry } from "../ledger/ledger.ts";
-import { describeRulings } from "../policy/classify.ts";
 import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../records/records.ts";
 import { baselineFolder, candidateRef, revertFolder, runSetFolder } from "../records/refs.ts";
+import { describeRulings } from "../records/ruling.ts";
 import { baselineObstacle } from "../report/advice.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../report/evaluation.ts";
+import { attemptReport } from "../report/parts/draft.ts";
 import { notKept } from "../search/settle.ts";
 import { settleCombination } from "../search/winners.ts";
 import { buildsFirst, isUsableBaseline } from "../state/build.ts";
+import { draftFolder } from "../state/draft.ts";
 import type { TaskState } from "../state/state.ts";
-import { bootstrapEntry } from "./bootstrap-entry.ts";
 
 // What each kind of result adds to the remote: records, files, refs and the branch's new tip.
 
@@ -66,7 +67,7 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
     case "round":
       return roundEntry(task, record, logs);
     case "won": {
-      const meanwhile = notKept(task, record.round, "it has not been measured on the newest incumbent");
+      const meanwhile = notKept(task, record.round, { code: "waiting" });
       return { ...roundEntry(task, meanwhile, logs), records: [record] };
     }
     case "combined":
@@ -80,21 +81,41 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
         ...reported(revertFolder(record), revertReport(record, logIn(logs))),
         head: record.commit,
       };
-    case "clarified":
-    case "drafted":
-    case "build-planned":
-    case "built": {
-      const { folder, files, ...entry } = bootstrapEntry(task, record, logs);
-      return { ...entry, files: inFolder(folder, files) };
+    case "clarified": {
+      const folder = `${draftFolder(attemptOf(task))}/intent-${task.lanes.works}`;
+      return { records: [record], files: inFolder(folder, { ...logs, "INTENT.md": record.intent }) };
     }
+    case "drafted":
+      return draftEntry(task, record, logs);
+    case "build-planned":
+      return { records: [record], files: inFolder("build", logs), head: record.commit };
+    case "built":
+      return { records: [record], files: inFolder("build", { "summary.md": record.summary }), head: record.commit };
     case "order-failed":
       return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
-    default:
+    case "repeated":
+    case "prune-run":
+    case "pruned":
+    case "claim-run":
       return measuringEntry(task, record, logs);
   }
 }
 
 const refreshFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
+
+const attemptOf = ({ draft }: TaskState): number => (draft?.attempts ?? 0) + 1;
+
+function draftEntry(task: TaskState, drafted: RecordOf<"drafted">, logs: Contents): Entry {
+  const { at, commit, problem } = drafted;
+  const proven = problem === null ? commit : null;
+  const report = attemptReport(drafted, task.draft?.intent ?? "");
+  return {
+    records: proven ? [drafted, { type: "requested", at, request: { kind: "evaluator", commit: proven } }] : [drafted],
+    files: inFolder(draftFolder(attemptOf(task)), { ...logs, [REPORT_FILE]: report }),
+    head: proven ?? undefined,
+    refs: commit ? { [candidateRef(task.id, `draft-${attemptOf(task)}`)]: commit } : {},
+  };
+}
 
 function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
   const records: LedgerRecord[] = [baseline];
@@ -106,12 +127,13 @@ function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Co
     });
   }
   const report = baselineReport(task, baseline, logIn(logs));
-  return { records, files: inFolder(baselineFolder(task), { ...logs, [REPORT_FILE]: report }) };
+  return { records, files: inFolder(baselineFolder(task.branch), { ...logs, [REPORT_FILE]: report }) };
 }
 
 function measuringEntry(task: TaskState, record: WorkRecord, logs: Contents): Entry {
   const { runs } = task.search;
-  const tried = record.type === "prune-run" && record.trial?.commit !== task.head ? record.trial?.commit : undefined;
+  const tried =
+    record.type === "prune-run" && record.trial?.commit !== task.branch.head ? record.trial?.commit : undefined;
   return {
     records: [record],
     files: inFolder(measurementFolder(task, record), logs),

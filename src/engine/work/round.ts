@@ -1,84 +1,262 @@
-import type { Agents } from "../agents/choose.ts";
-import { byteLength } from "../base/text/cut.ts";
+import { z } from "zod";
+import type { Failed } from "../agents/agent.ts";
+import { byteLength, head } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
 import { briefFor, ladderParts } from "../brief/briefing.ts";
 import { laneParts } from "../brief/lanes.ts";
 import { readNote, responsesIn } from "../brief/pure/note.ts";
+import type { Edits } from "../checkout/edits.ts";
+import type { Snapshot } from "../checkout/project.ts";
+import { needsReview } from "../config/plan.ts";
+import { filesOf } from "../evaluation/executor.ts";
+import { type Candidate, commitEdits, messageFor, type Ready } from "../job/candidate.ts";
+import { checkOut, type Job, proposerOf, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
+import { Journal } from "../job/journal.ts";
+import { review } from "../job/review.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
+import { isSpent, lessSpend } from "../records/budget.ts";
+import { type Diff, diffOf, isLessCode } from "../records/diff.ts";
+import type { Announcement } from "../records/lease.ts";
+import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
+import { INTERRUPTED, ownFault, SetbackError } from "../records/setback.ts";
+import type { Guidance } from "../records/steering.ts";
+import { describeFinding } from "../report/evaluation.ts";
+import { planOf } from "../search/plan.ts";
+import { type Judgement, judgeRefusal, judgeRepeat, judgeReview, overrule } from "../search/verdict.ts";
 import { gainOver } from "../search/winners.ts";
 import { isBuilding } from "../state/build.ts";
-import { roundOf } from "../state/lane.ts";
-import { buildCandidate } from "./candidate.ts";
-import { Journal } from "./journal.ts";
-import type { LaneRound } from "./lane.ts";
-import { propose } from "./propose.ts";
-import { type Repaired, repairIfCrashed } from "./repair.ts";
-import type { Outcome } from "./result.ts";
-import { tryCandidate, untried } from "./trial.ts";
+import { hasOtherLanes, type LaneState, roundOf } from "../state/lane.ts";
+import { mendedSchema, propose, proposeRepair } from "./propose.ts";
 
-/** Brief, agent, scope and policy, commit, evaluation of a clean checkout, repair, verdict. */
-export async function runRound(round: LaneRound, agents: Agents): Promise<Outcome> {
-  const { bench, task } = round;
-  const todo = task.todos.find(({ id }) => id === task.lease?.claim?.todo) ?? null;
-  const recalled = await recallFor(round, todo?.text);
-  const brief = await briefFor(round, isBuilding(task) ? "build" : "propose", todo, [
-    ...(await ladderParts(round)),
-    ...(await laneParts(task, todo !== null)),
-    ...recalled.parts,
-  ]);
+/** A candidate with its verdict. */
+export interface Assessed {
+  candidate: Candidate;
+  /** The task that it was judged by, which with lanes may be newer than the job's. */
+  on: LaneState;
+  judgement: Judgement;
+  measurement: Measurement | null;
+  diff?: Diff;
+  review?: Review;
+  /** The trees that were measured, in order, and the repairs between them. */
+  trees: string[];
+  repairs: { crash: string; note: string }[];
+  logs: Record<string, string>;
+}
 
-  const journal = Journal.open(round, agents.proposer);
-  const proposed = await propose({ ...round, recalled: recalled.entries }, agents, journal, brief, todo);
-  if (proposed.kind !== "proposed") return proposed;
-  const { note, objection, guidance, logs, recalled: given, ...proposal } = proposed.proposal;
+/** One idea: brief, agent, commit, run, verdict, review and repair. The worker then records it with one push. */
+export async function runRound(job: Job): Promise<Result> {
+  const { task, checkout } = job;
+  const agent = proposerOf(job);
+  const journal = Journal.open(job, agent);
+  const base = await checkOut(job, journal.entry.base, journal.edits);
 
-  const { idea: stated, ...said } = readNote(note);
-  const idea = stated || oneLine(proposal.todo?.text ?? "", 200) || `Round ${roundOf(task)}`;
-  const candidate = await buildCandidate(bench, task, round.incumbent, idea);
+  const todo = task.queue.todos.find(({ id }) => id === task.lease.holder?.todo) ?? null;
+  const memory = await recallFor(job, todo?.text);
+  const parts = [...ladderParts(task), ...laneParts(task, todo !== null), ...memory.parts];
+  const brief = await briefFor(job, isBuilding(task) ? "build" : "propose", todo, parts);
+
+  const proposal = await propose(job, journal, base, brief, todo);
+  const { note, objection, logs } = proposal;
+  const said = readNote(note);
+  const idea = said.idea || oneLine(proposal.todo?.wish ?? proposal.todo?.text ?? "", 200) || `Round ${roundOf(task)}`;
+
+  const candidate = await commitEdits(checkout, task, base, idea);
   const first =
-    candidate.kind === "ready" && objection !== null
-      ? untried(round, candidate, { verdict: "discarded", reason: objection })
-      : await tryCandidate(round, agents.reviewer, candidate, { idea, parameters: proposal.parameters });
-  const tried =
-    first.kind === "tried" ? await repairIfCrashed(round, agents, first, { idea, note, edits: journal.edits }) : first;
-  if (tried.kind !== "tried") return tried;
+    objection && candidate.kind === "ready"
+      ? unmeasured(task, candidate, judgeRefusal(objection))
+      : await assess(job, candidate, { idea });
+  const last = agent.isOurs ? await repair(job, first, { base, idea, note, edits: journal.edits }) : first;
 
-  const answers = responsesIn(note, guidance.length);
-  return roundResult(
-    round,
-    { ...tried, logs: { ...logs, ...tried.logs } },
+  const hypothesis = last.judgement.verdict === "kept" ? said.hypothesis : null;
+  return resultOf(
+    job,
+    { ...last, logs: { ...logs, ...last.logs } },
     {
-      driver: agents.proposer.name,
+      ...said,
+      ...answersTo(proposal.guidance, note),
       idea,
       note,
-      ...said,
-      ...proposal,
-      guidance: guidance.map(({ id }) => id),
-      responses: guidance.map(({ author, text }, index) => ({
-        author,
-        text: oneLine(text, 200),
-        response: answers[index] ?? null,
-      })),
+      driver: agent.name,
+      todo: proposal.todo,
+      trials: journal.entry.trials.map(({ log: _, ...trial }) => trial),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
-      memory: useOf(tried.on, recalled, {
+      memory: useOf(last.on, proposal.recalled, {
         note,
         idea,
-        given,
-        logs,
-        hypothesis: tried.judgement.verdict === "kept" ? said.hypothesis : null,
+        hypothesis,
+        trials: logs["trials.log"],
+        search: memory.search,
       }),
     },
   );
 }
 
-type Story = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driver" | "hypothesis">;
+/** `again`: a person has asked for it, whether or not it was tried before. */
+type Attempt = Announcement & { again?: boolean };
 
-/** `story` is where the candidate came from. */
-export function roundResult({ task, meter }: LaneRound, tried: Repaired, story: Story): Outcome {
-  const { candidate, judgement, measurement, review, repairs, trees, logs, parent, requeued, diff } = tried;
-  const { commit, files, leftOut, rulings } = candidate;
+/** Runs a candidate and judges it. Beside other lanes it first waits for a device, and is then moved onto the newest incumbent. */
+export async function assess(job: Job, candidate: Candidate, attempt: Attempt): Promise<Assessed> {
+  const { task, lane, checkout } = job;
+  if (candidate.kind !== "ready") return unmeasured(task, candidate, judgeRefusal(candidate.refusal));
+  if (!hasOtherLanes(task)) return onIncumbent(job, candidate, attempt);
+  // Another lane chose the same tuned values. Choosing costs nothing, so the round starts again.
+  if (!(await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters })))
+    throw new SetbackError(INTERRUPTED);
+  // Setup runs first, so that no device stands idle through it.
+  if (task.settings.setup !== undefined) await checkout.prepare(candidate.commit);
+  await lane.reserve(job.executor);
+  const assessed = await onIncumbent(await catchUp(job), candidate, attempt);
+  if (assessed.judgement.verdict !== "kept") await lane.release();
+  return assessed;
+}
+
+/** The job on the newest incumbent, if a run of its executor can be compared with that. */
+export async function catchUp(job: Job): Promise<Job> {
+  const { lease, ...task } = await job.lane.latest();
+  const { incumbent, head } = task.branch;
+  const { metric } = task.settings.evaluation;
+  if (!lease || !incumbent || (head === job.task.branch.head && !metric)) return job;
+  if (metric && !sameTestbed(incumbent.testbed, await job.executor.testbedFor(head))) return job;
+  const history = task.progress.rounds === job.task.progress.rounds ? job.history : await job.lane.history();
+  return { ...job, task: { ...task, lease }, history };
+}
+
+async function onIncumbent(job: Job, built: Ready, { idea, parameters, again }: Attempt): Promise<Assessed> {
+  const { task, history } = job;
+  const { project } = job.checkout;
+  const { head } = task.branch;
+  let candidate = built;
+  if (built.parent !== head) {
+    const moved = await project.replay(head, [
+      { from: built.parent, to: built.commit, whole: parameters !== undefined },
+    ]);
+    if (moved.kind === "conflict") return unmeasured(task, built, judgeRefusal({ code: "conflict" }));
+    const { tree } = moved;
+    if (tree === (await project.treeOf(head))) return unmeasured(task, built, judgeRefusal({ code: "already-held" }));
+    candidate = { ...built, parent: head, tree, commit: await project.keep(tree, head, messageFor(task, idea)) };
+  }
+  const repeat = again ? null : judgeRepeat(task, history, candidate.tree);
+  return repeat ? unmeasured(task, candidate, repeat) : runAndJudge(job, candidate, roundOf(task));
+}
+
+/** Measures a commit on the incumbent, gives the verdict, and has what would be kept reviewed, unless it `isReviewed`. */
+export async function runAndJudge(job: Job, built: Ready, round: number, isReviewed = false): Promise<Assessed> {
+  const { task, checkout } = job;
+  const run = await runOnce(
+    job,
+    `run of ${built.tree} on ${built.parent}`,
+    specOf(task, built.commit, `round-${round}`),
+  );
+  const { commit, measurement } = run;
+  const numstat = await checkout.project.git.list(["diff-tree", "-r", "-z", "--numstat", built.parent, commit]);
+  const diff = diffOf(numstat, (path) => checkout.secrets.mask(path));
+  const judgement = job.search.judge(task, measurement, isLessCode(diff));
+  const measured = { measurement, diff, trees: [built.tree], logs: filesOf(run) };
+  const assessed = { ...unmeasured(task, { ...built, commit }, judgement), ...measured };
+
+  const isDue = judgement.verdict === "kept" && allPassed(measurement) && needsReview(task.settings.evaluation);
+  const reviewer = isDue && !isReviewed && job.agents().reviewer;
+  if (!reviewer) return assessed;
+  await job.lane.release();
+  if (run.isEarlier) await checkout.prepare(commit);
+  checkout.context.observer.phase("reviewing");
+  const reviewed = await review(job, reviewer, commit, run.log);
+  if (reviewed.kind === "failed") return { ...assessed, judgement: unreviewed(job, judgement, reviewed) };
+  const { pass, findings } = reviewed.review;
+  const failureLog = pass ? "" : head(`[review]\n${findings.map(describeFinding).join("\n")}`, 4000);
+  return {
+    ...assessed,
+    judgement: judgeReview(judgement, reviewed.check),
+    measurement: { ...measurement, checks: [...measurement.checks, reviewed.check], failureLog },
+    review: reviewed.review,
+    logs: { ...assessed.logs, "review.log": reviewed.transcript },
+  };
+}
+
+/** A failed review is tried once more. A change that breaks the reviewer every time must not hold the task for ever. */
+function unreviewed({ task, checkpoint }: Job, won: Judgement, { failure, setback }: Failed): Judgement {
+  const fault = ownFault(setback);
+  // Beside other lanes, the task's faults may be theirs.
+  const isSecond = hasOtherLanes(task) ? checkpoint.find("failed review", z.boolean()) : task.lanes.faults?.failed;
+  if (fault && (isSecond || failure === "budget")) return overrule(won, { code: "unreviewed", detail: fault.reason });
+  if (fault) checkpoint.put("failed review", true);
+  throw new SetbackError({ ...setback, transcript: "" });
+}
+
+/** A typo should not cost an idea, so the agent gets the crash's log and a few more tries within the round. */
+async function repair(
+  job: Job,
+  first: Assessed,
+  { base, idea, note, edits }: { base: Snapshot; idea: string; note: string; edits: Edits },
+): Promise<Assessed> {
+  const { task, checkout, checkpoint } = job;
+  let last = first;
+  for (let number = 1; number <= task.settings.stuck.repairs; number++) {
+    const crashed = last;
+    if (crashed.judgement.verdict !== "crashed" || !crashed.measurement) break;
+    const step = `repair ${number} of ${crashed.trees.at(-1)}`;
+    if (!checkpoint.find(step, mendedSchema) && !hasRoom(job)) break;
+    const crash = { reason: crashed.judgement.reason, log: crashed.measurement.failureLog, note };
+    const mended = await checkpoint.once(step, mendedSchema, () => proposeRepair(job, base, edits, crash));
+    const repairs = [...crashed.repairs, { crash: crash.reason, note: oneLine(mended.note, 400) }];
+    last = { ...crashed, repairs, logs: { ...crashed.logs, [`repair-${number}.log`]: mended.transcript } };
+    if (!mended.edits) break;
+    edits = mended.edits;
+    await checkout.prepare(base.commit, edits);
+    const candidate = await commitEdits(checkout, task, base, idea);
+    if (candidate.kind !== "ready" || crashed.trees.includes(candidate.tree)) break;
+    const again = await assess(job, candidate, { idea });
+    const crashLogs = {
+      ...filesOf({ log: "", curves: {} }),
+      [`crash-${number}.log`]: crashed.logs["evaluation.log"] ?? "",
+    };
+    last = {
+      ...again,
+      repairs,
+      trees: [...crashed.trees, ...again.trees],
+      logs: { ...last.logs, ...crashLogs, ...again.logs },
+    };
+  }
+  return last;
+}
+
+/** Whether the budget and the runner's job have room for one more turn of the agent and its evaluation. */
+function hasRoom({ task, meter, hasTime }: Job): boolean {
+  const left = lessSpend(task.lease.allowance, meter.spend);
+  return !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && hasTime();
+}
+
+const unmeasured = (on: LaneState, candidate: Candidate, judgement: Judgement): Assessed => ({
+  candidate,
+  on,
+  judgement,
+  measurement: null,
+  trees: [],
+  repairs: [],
+  logs: {},
+});
+
+/** The guidance that a round has used up, and what its note says of each piece. */
+export function answersTo(guidance: Guidance[], note: string): Pick<RecordOf<"round">, "guidance" | "responses"> {
+  const answers = responsesIn(note, guidance.length);
+  return {
+    guidance: guidance.map(({ id }) => id),
+    responses: guidance.map(({ author, text }, index) => ({
+      author,
+      text: oneLine(text, 200),
+      response: answers[index] ?? null,
+    })),
+  };
+}
+
+/** Where a round's candidate came from. */
+type Origin = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driver" | "hypothesis">;
+
+export function resultOf(job: Job, { candidate, on, judgement, logs, ...found }: Assessed, origin: Origin): Result {
+  const { parent, commit, files, leftOut, rulings } = candidate;
   const record: RecordOf<"round"> = {
+    type: "round",
     note: "",
     todo: null,
     followUps: [],
@@ -86,23 +264,18 @@ export function roundResult({ task, meter }: LaneRound, tried: Repaired, story: 
     guidance: [],
     responses: [],
     briefBytes: 0,
-    ...story,
-    type: "round",
-    ...meter.stamp(),
-    number: roundOf(task),
-    phases: meter.phases,
+    ...origin,
+    ...stampOf(job),
     ...judgement,
+    ...found,
+    number: roundOf(job.task),
+    phases: job.meter.phases,
+    requeued: judgement.why.some(({ code }) => code === "conflict") || undefined,
     parent,
-    requeued,
     commit,
     files,
-    diff,
     leftOut,
     rulings,
-    measurement,
-    review,
-    repairs,
-    trees,
   };
-  return { kind: "result", result: { record, logs, gain: gainOver(tried.on, measurement) } };
+  return { record, logs, gain: gainOver(on, found.measurement) };
 }

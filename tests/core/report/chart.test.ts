@@ -31,7 +31,7 @@ test("every round has a mark of its fate, measured or not", () => {
     type: "reverted",
     at: AT,
     lease: "l",
-    spend: run.task.spent,
+    spend: run.task.cost.spent,
     order: 1,
     round: 6,
     commit: shaOf(9),

@@ -111,9 +111,9 @@ test.each([
   ["running", () => mixedNight().task, "Running: no gain is confirmed yet", "To steer it, comment here."],
   [
     "paused",
-    () => after(mixedNight(), { type: "paused", reason: "asked by writer" }),
+    () => after(mixedNight(), { type: "paused", cause: { code: "asked", by: "writer", note: "" } }),
     "Paused: no gain is confirmed yet",
-    "write /loop resume. Why it paused: asked by writer.",
+    "write /loop resume. Why it paused: writer asked.",
   ],
   [
     "blocked",
@@ -143,7 +143,11 @@ test.each([
   [
     "unsolved",
     () =>
-      stateOf(started({ evaluation: CHECKS_ONLY }), failed, { type: "finished", at: AT, reason: "round budget spent" }),
+      stateOf(started({ evaluation: CHECKS_ONLY }), failed, {
+        type: "finished",
+        at: AT,
+        cause: { code: "budget", budget: "round" },
+      }),
     "Not solved: 0 of 1 checks pass",
     "There is nothing to merge",
   ],
@@ -154,7 +158,7 @@ test.each([
         started({ evaluation: CHECKS_ONLY }),
         failed,
         round(1, { verdict: "kept", measurement: measurement(null) }),
-        { type: "finished", at: AT, reason: "all checks pass" },
+        { type: "finished", at: AT, cause: { code: "solved" } },
       ),
     "It worked: all checks pass",
     "merge this pull request",
@@ -209,7 +213,7 @@ test("at 1,000 rounds of hostile text the body fits, stays whole, and ends on th
 });
 
 test("a check has its verdict and number in the title, and only a keep is green", () => {
-  expect(mixedNight().task.unposted.map(({ title, good }) => [title, good])).toEqual([
+  expect(mixedNight().task.publishing.unposted.map(({ title, good }) => [title, good])).toEqual([
     ["Baseline: loss 10", true],
     ["Round 1: kept, loss 9 (was 10)", true],
     ["Round 2: kept, loss 7 (was 9)", true],
@@ -230,7 +234,7 @@ test("a check shows the layers, the diff, other metrics, resources, cost and the
       measurement: measurement(11, { metrics: { vram: 125 }, resources }),
       diff: { files: 1, added: 3, removed: 1, largest: [{ path: "train.py", added: 3, removed: 1 }] },
       phases: { agent: 40, waiting: 5, evaluation: 30 },
-      spend: { ...task.spent, seconds: 75, usd: 0.25, tokens: 1200 },
+      spend: { ...task.cost.spent, seconds: 75, usd: 0.25, tokens: 1200 },
     }),
     `${"step\n".repeat(5000)}the last line`,
   );

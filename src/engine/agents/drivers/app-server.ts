@@ -2,7 +2,7 @@ import type { Writable } from "node:stream";
 import { z } from "zod";
 import manifest from "../../../../package.json" with { type: "json" };
 import type { Ending } from "../../sandbox/step.ts";
-import type { Answer, Job, Program } from "./driver.ts";
+import type { DriverJob, Outcome, Program } from "./driver.ts";
 import { eventIn, failureKindOf } from "./output.ts";
 
 export const CLIENT_INFO = { name: "loopwright", version: manifest.version };
@@ -74,25 +74,29 @@ export class AppServer {
 }
 
 type Launch = Pick<Program, "argv" | "omit" | "isProgress">;
-type Talk = (server: AppServer) => Promise<Answer>;
+type Talk = (server: AppServer) => Promise<Outcome>;
 
 /**
  * Runs a host until `talk` has an answer. A host that is killed, say for want of memory, still has its thread on
  * disk, so it is started again and `talk` is called anew.
  */
-export async function converse(job: Job, launch: Launch, talk: Talk): Promise<Answer | null> {
+export async function converse(job: DriverJob, launch: Launch, talk: Talk): Promise<Outcome | null> {
   for (let restarts = 0; ; restarts++) {
     const { answer, ending } = await connect(job, launch, talk);
     const killed = ending.kind === "killed" || (ending.kind === "exited" && ending.code > 128);
     if (answer || !killed || restarts === MAX_RESTARTS) return answer;
-    job.round.bench.around.observer.notice(`${launch.argv[0]} was killed. Starting it again on the same thread.`);
+    job.notice(`${launch.argv[0]} was killed. Starting it again on the same thread.`);
   }
 }
 
-async function connect(job: Job, launch: Launch, talk: Talk): Promise<{ answer: Answer | null; ending: Ending }> {
+async function connect(
+  job: DriverJob,
+  launch: Launch,
+  talk: Talk,
+): Promise<{ answer: Outcome | null; ending: Ending }> {
   const closing = new AbortController();
   let server: AppServer | undefined;
-  let outcome: { answer: Answer } | { fault: unknown } | undefined;
+  let outcome: { answer: Outcome } | { fault: unknown } | undefined;
   const end = (how: NonNullable<typeof outcome>) => {
     if (!closing.signal.aborted) outcome = how;
     closing.abort();
@@ -128,7 +132,7 @@ async function connect(job: Job, launch: Launch, talk: Talk): Promise<{ answer: 
 }
 
 /** The tokens that a goal may use from now on, and what it means when the host says that they are gone. */
-export function tokenBudgetOf({ caps, agent }: Job): { tokens: number | null; spent: Answer } {
+export function tokenBudgetOf({ caps, agent }: DriverJob): { tokens: number | null; spent: Outcome } {
   const own = agent["token-budget"];
   if (caps.tokens !== null && (own === undefined || caps.tokens <= own)) {
     const tokens = Math.max(1, Math.floor(caps.tokens));

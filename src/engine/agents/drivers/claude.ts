@@ -4,7 +4,7 @@ import { durationMs } from "../../base/duration.ts";
 import { readSkill } from "../../base/system/skills.ts";
 import { DRIVER_FACTS } from "../../config/drivers.ts";
 import { claudeMeter } from "./claude-usage.ts";
-import type { Answer, Driver, Job } from "./driver.ts";
+import type { Driver, DriverJob, Outcome } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
 
 const HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
@@ -54,11 +54,11 @@ export const claude: Driver = {
   },
 };
 
-async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
   const meter = claudeMeter(job.noteUsage, (thread && job.thread?.usage.usd) || 0);
   const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
   const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
-  const wrapUp = userMessage(await readSkill("wrap-up"));
+  const wrapUp = userMessage(readSkill("wrap-up"));
   let timer: NodeJS.Timeout | undefined;
   const beginTurn = () => {
     clearTimeout(timer);
@@ -97,7 +97,7 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
 }
 
 /** Unlike skipping permissions, these work as root. A tool that is not allowed is denied rather than asked about. */
-function permissions({ role, agent, mcp }: Job): string[] {
+function permissions({ role, agent, mcp }: DriverJob): string[] {
   const rights =
     role === "review"
       ? // Commands that only read, such as `git diff`, need no permission.
@@ -111,7 +111,7 @@ function permissions({ role, agent, mcp }: Job): string[] {
   return [...rights, "--permission-prompts", "none"];
 }
 
-function settings({ agent, caps, mcp }: Job): string[] {
+function settings({ agent, caps, mcp }: DriverJob): string[] {
   // Without alwaysLoad the model has to search for a tool before it knows of it.
   const servers =
     mcp && JSON.stringify({ mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, alwaysLoad: true } } });
@@ -128,7 +128,7 @@ function settings({ agent, caps, mcp }: Job): string[] {
 }
 
 /** A goal's condition is too short to hold the brief, so the brief goes first, where the goal's judge sees it too. */
-function opening({ agent, prompt, objective }: Job): string {
+function opening({ agent, prompt, objective }: DriverJob): string {
   if (agent.mode === "headless") return userMessage(prompt);
   return userMessage(prompt, { shouldQuery: false }) + userMessage(`/goal ${objective}`);
 }
@@ -136,7 +136,7 @@ function opening({ agent, prompt, objective }: Job): string {
 const userMessage = (content: string, more = {}): string =>
   `${JSON.stringify({ type: "user", message: { role: "user", content }, ...more })}\n`;
 
-function answerOf(result: Result, resetAt: Date | undefined): Answer {
+function answerOf(result: Result, resetAt: Date | undefined): Outcome {
   // A failed request, a usage limit included, also has the subtype "success", so only is_error tells.
   // With no turn at all it has refused the goal, as it does where hooks are turned off.
   if (!result.is_error && result.subtype === "success" && result.num_turns > 0)

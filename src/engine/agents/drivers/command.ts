@@ -1,4 +1,3 @@
-import { CappedLog } from "../../base/text/capped-log.ts";
 import { shell, succeeded } from "../../sandbox/step.ts";
 import type { Driver } from "./driver.ts";
 import { failureKindOf } from "./output.ts";
@@ -6,7 +5,7 @@ import { failureKindOf } from "./output.ts";
 /** Any program that reads a brief and edits files. What it prints is its note. */
 export const command: Driver = {
   async run(job) {
-    const note = new CappedLog(job.round.bench.secrets);
+    const note = job.newLog();
     const argv = [...shell(job.agent.command ?? ""), "sh", ...job.agent.args];
     const result = await job.run({ argv, stdin: job.prompt, onLine: (line) => note.add(`${line}\n`) });
     if (succeeded(result)) return { kind: "finished", note: note.text() };

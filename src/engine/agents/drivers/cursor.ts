@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Answer, Driver, Job } from "./driver.ts";
+import type { Driver, DriverJob, Outcome } from "./driver.ts";
 import { eventIn, failureInWords, failureKindOf, option } from "./output.ts";
 
 const HEADLESS = ["cursor", "agent", "-p", "--yolo", "--trust", "--output-format", "stream-json"];
@@ -28,8 +28,8 @@ export const cursor: Driver = {
   },
 };
 
-async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
-  const seen: { started?: true; note?: string; answer?: Answer } = {};
+async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
+  const seen: { started?: true; note?: string; answer?: Outcome } = {};
   const result = await job.run({
     argv: [
       ...HEADLESS,

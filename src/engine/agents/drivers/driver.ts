@@ -1,13 +1,10 @@
 import type { Writable } from "node:stream";
 import type { FailureKind } from "../../base/errors.ts";
+import type { CappedLog } from "../../base/text/capped-log.ts";
 import type { AgentSettings } from "../../config/agent.ts";
-import type { Point } from "../../config/tune-space.ts";
-import type { Workbench } from "../../evaluation/workbench.ts";
-import type { RoundSummary } from "../../records/records.ts";
 import type { Usage } from "../../records/spend.ts";
 import type { StepResult } from "../../sandbox/step.ts";
 import type { Variables } from "../../sandbox/variables.ts";
-import type { LaneState } from "../../state/lane.ts";
 
 /** How long a program waits for one of our tools. A trial may queue for a device, and the harness keeps the real limits. */
 export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
@@ -18,8 +15,6 @@ export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
 export interface Driver {
   /** The program to find on PATH, and how to get it. */
   program?: { name: string; install: string };
-  /** True if it starts no program, and so has no use for the round's tools. */
-  inProcess?: boolean;
   /** The host's variables that it needs, beside its keys, the basics and `agent.env`. */
   variables?: (string | RegExp)[];
   login?: {
@@ -31,18 +26,21 @@ export interface Driver {
     required: boolean;
   };
   /** Null if the program ended without saying how it went; the harness then goes by how it ended. */
-  run(job: Job): Promise<Answer | null>;
+  run(job: DriverJob): Promise<Outcome | null>;
 }
 
-export type Answer =
-  /** It stopped by itself, and the workspace holds its changes. `verified`: the host's own verifier passed them. */
-  | { kind: "finished"; note: string; verified?: boolean; parameters?: Point }
-  /** It can prove that nothing is left to try. */
-  | { kind: "exhausted"; reason: string }
-  /** No judgement of any idea, so it spends no round. `detail` is the program's own words. */
-  | { kind: "failed"; failure: FailureKind; detail: string; resetAt?: Date | undefined };
+/** `detail` is the program's own words. */
+export interface Failure {
+  kind: "failed";
+  failure: FailureKind;
+  detail: string;
+  resetAt?: Date | undefined;
+}
 
-export interface Job {
+/** A program that finished stopped by itself, and the checkout holds its changes. `verified`: its own verifier passed them. */
+export type Outcome = { kind: "finished"; note: string; verified?: boolean } | Failure;
+
+export interface DriverJob {
   role: "propose" | "review";
   prompt: string;
   /** In a goal mode, when the goal is met. It fits in a line; the prompt has the rest. */
@@ -60,11 +58,14 @@ export interface Job {
   paths: { project: string; home: string };
   /** What the program will get. */
   env: Readonly<Variables>;
-  /** For a driver that works in the harness's own process. */
-  round: { bench: Workbench; task: LaneState; history: RoundSummary[]; recalled: RecalledEntry[] };
+  isSandboxed: boolean;
 
   /** Runs the program in the sandbox. It is dead, with all that it started, when this returns. */
   run(program: Program): Promise<StepResult>;
+  /** A log that stays within the limit, and masks secrets. */
+  newLog(): CappedLog;
+  /** Tells the person who watches. */
+  notice(text: string): void;
   /** Writes a file under the home folder. Call it before `run`. */
   writeHome(path: string, text: string): void;
   /** The text of each file at any depth in a folder under the home folder, for a program that records more than it prints. */

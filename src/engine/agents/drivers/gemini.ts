@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../records/spend.ts";
-import type { Answer, Driver, Job } from "./driver.ts";
+import type { Driver, DriverJob, Outcome } from "./driver.ts";
 import { TOOL_TIMEOUT_MS } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
 
@@ -41,7 +41,7 @@ export const gemini: Driver = {
   },
 };
 
-async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
   const { model, args, "permission-mode": mode = "yolo" } = job.agent;
   const earlier = recordedUsage(job);
   const own = new Map<string, Usage>();
@@ -92,7 +92,7 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
   return { kind: "failed", failure, detail: seen.error, resetAt: resetIn(seen.error) };
 }
 
-function settingsOf({ env, agent, role, mcp }: Job) {
+function settingsOf({ env, agent, role, mcp }: DriverJob) {
   const vertex = env.GOOGLE_API_KEY || env.GOOGLE_GENAI_USE_VERTEXAI === "true";
   return {
     security: {
@@ -113,7 +113,7 @@ function settingsOf({ env, agent, role, mcp }: Job) {
 }
 
 /** By reply. It prints its tokens only at the end, but its record of the conversation has them at once. */
-function recordedUsage({ readHome }: Job): Map<string, Usage> {
+function recordedUsage({ readHome }: DriverJob): Map<string, Usage> {
   const folders = readHome(".gemini").flatMap((text) => Object.values(eventIn(text, projectsSchema)?.projects ?? {}));
   const records = folders
     .filter((folder) => /^[\w-]+$/.test(folder))

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE } from "../../records/spend.ts";
-import type { Answer, Driver, Job } from "./driver.ts";
+import type { Driver, DriverJob, Outcome } from "./driver.ts";
 import { TOOL_TIMEOUT_MS } from "./driver.ts";
 import { eventIn, failureKindOf, option } from "./output.ts";
 
@@ -55,12 +55,12 @@ export const opencode: Driver = {
   },
 };
 
-async function converse(job: Job, thread: string | undefined): Promise<Answer | null> {
+async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
   const { model, args, "max-turns": maxTurns } = job.agent;
   const stop = new AbortController();
-  const seen = { note: "", turns: 0, usage: NO_USAGE, failed: null as Answer | null };
+  const seen = { note: "", turns: 0, usage: NO_USAGE, failed: null as Outcome | null };
   let patience: NodeJS.Timeout | undefined;
-  const giveUp = (failed: Answer) => {
+  const giveUp = (failed: Outcome) => {
     seen.failed ??= failed;
     stop.abort();
   };
@@ -104,7 +104,7 @@ async function converse(job: Job, thread: string | undefined): Promise<Answer | 
   return ending.kind === "exited" && ending.code === 0 && seen.turns > 0 ? { kind: "finished", note: seen.note } : null;
 }
 
-function configOf({ role, mcp }: Job) {
+function configOf({ role, mcp }: DriverJob) {
   return {
     share: "disabled",
     snapshot: false,
@@ -126,7 +126,7 @@ function usageOf({ tokens: { input, output, reasoning, cache }, cost }: z.infer<
   };
 }
 
-function failureOf({ name, data: { message = name, statusCode } }: z.infer<typeof errorSchema>): Answer {
+function failureOf({ name, data: { message = name, statusCode } }: z.infer<typeof errorSchema>): Outcome {
   const failure = name === "ProviderAuthError" ? "authentication" : failureKindOf(message, statusCode);
   return { kind: "failed", failure, detail: message };
 }

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { FailureKind } from "../../base/errors.ts";
 import { jsonIn } from "../../base/text/json.ts";
 import type { StepResult } from "../../sandbox/step.ts";
-import type { Answer } from "./driver.ts";
+import type { Outcome } from "./driver.ts";
 
 /** A line of a program's event stream, if it is an event that `schema` knows. */
 export function eventIn<Schema extends z.ZodType>(line: string, schema: Schema): z.infer<Schema> | undefined {
@@ -32,7 +32,7 @@ export function failureKindOf(text: string, status?: number | null): FailureKind
 }
 
 /** For a program that says why it failed in plain words, after its events. Null if it did not fail, or said nothing known. */
-export function failureInWords({ ending, log }: StepResult): Answer | null {
+export function failureInWords({ ending, log }: StepResult): Outcome | null {
   if (ending.kind !== "exited" || ending.code === 0) return null;
   const words = log.split("\n").filter((line) => line.trim() !== "" && !line.startsWith("{"));
   const detail = words.slice(-3).join(" ");

@@ -9,7 +9,7 @@ import type { Phase } from "./stopwatch.ts";
 /** The machine that work runs on, as an entry point found it. */
 export interface Host {
   env: Environment;
-  /** For the record of who claimed a lease. */
+  /** For the record of who took a lease. */
   name: string;
   /** The person's own checkout, for a local task. */
   projectDir: string | null;
@@ -56,7 +56,8 @@ export function shippedPath(...parts: string[]): string {
   return path;
 }
 
-export interface Surroundings {
+/** What an entry point hands to the work that it starts. */
+export interface Context {
   host: Host;
   observer: Observer;
   signal: AbortSignal;

@@ -12,7 +12,7 @@ import {
   passedOf,
 } from "../../records/measurement.ts";
 import type { RoundSummary, Todo } from "../../records/records.ts";
-import { shortSha } from "../../records/refs.ts";
+import { NOTES_FOLDER, shortSha } from "../../records/refs.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { evaluationOf, standingOf } from "../../state/build.ts";
 import { type LaneState, roundOf } from "../../state/lane.ts";
@@ -22,8 +22,6 @@ import { noiseOf } from "../../stats/belief.ts";
 import { digestOf } from "./digest.ts";
 
 export const MAX_BRIEF_BYTES = 24_000;
-/** In the scratch copy: the whole of what the brief may have to shorten. */
-export const NOTES_FOLDER = ".git/loopwright";
 const RECENT_ROUNDS = 6;
 const LEAST_GUIDANCE_BYTES = 140;
 const LEAST_DIGEST_BYTES = 2500;
@@ -49,7 +47,7 @@ export interface BriefInput {
   intent: string;
   task: LaneState;
   history: RoundSummary[];
-  /** The queued idea that this round has claimed. */
+  /** The queued idea that this round has taken. */
   todo: Todo | null;
   /** The repository's NON_NEGOTIABLE_RULES.md. */
   rules?: string;
@@ -85,7 +83,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const facts = [
     ...parts.filter(({ essential }) => essential).map(sectionOf),
     section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
-    section("How it is judged", head(judging(evaluationOf(task), task.footprint), 2000)),
+    section("How it is judged", head(judging(evaluationOf(task), task.branch.footprint), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3200)),
   ].join("");
@@ -95,7 +93,9 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const digestBytes = earlier.length > 0 ? LEAST_DIGEST_BYTES : 0;
   const open = MAX_BRIEF_BYTES - byteLength(opening + facts + failure) - headingBytes;
 
-  const claims = [intent, rules, task.guidance.map(guidanceEntry).join("\n\n")].map((text) => byteLength(text) + 200);
+  const claims = [intent, rules, task.steering.guidance.map(guidanceEntry).join("\n\n")].map(
+    (text) => byteLength(text) + 200,
+  );
   const wishBytes = Math.min(
     LEAST_WISH_BYTES,
     claims.reduce((sum, bytes) => sum + bytes),
@@ -106,7 +106,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   );
   const room = open - byteLength(extras);
   const [intentBytes = 0, rulesBytes = 0, guidanceBytes = 0] = fairShares(claims, room - digestBytes);
-  const guidance = guidanceWithin(task.guidance, guidanceBytes);
+  const guidance = guidanceWithin(task.steering.guidance, guidanceBytes);
   const entries = guidance.map(guidanceEntry);
   const wishes =
     section("Intent", shorten(intent.trim(), intentBytes, "INTENT.md")) +
@@ -207,7 +207,9 @@ export function judging(evaluation: Evaluation, { shielded, shapes = {} }: Footp
 }
 
 function incumbent(task: TaskState): string {
-  const { incumbent, baseline, head: commit, kept, settings, search } = task;
+  const { settings, search } = task;
+  const { incumbent, baseline, head: commit } = task.branch;
+  const { kept } = task.progress;
   if (!incumbent || !baseline)
     return task.build ? checksOf(`Commit ${shortSha(commit)}, being built`, task.build.measurement) : "";
   const origin = `Commit ${shortSha(commit)}, ${kept.length > 0 ? `last changed in round ${kept.at(-1)?.number}` : "the baseline"}`;
@@ -227,21 +229,21 @@ function checksOf(origin: string, measurement: Measurement): string {
   return [`${origin}: ${passedOf(measurement)}.`, ...failures].join("\n");
 }
 
-function recentRounds({ recent, faults, search }: TaskState): string {
-  const rows = recent
+function recentRounds({ search, progress, lanes }: TaskState): string {
+  const rows = progress.recent
     .slice(-RECENT_ROUNDS)
     .map(
       ({ number, verdict, idea, reason }) =>
         `- Round ${number}, ${verdict}: ${oneLine(idea, 160)}\n  ${oneLine(reason, 270)}`,
     );
-  if (faults?.last.kind === "failed")
-    rows.push(`- The last attempt at this round was lost: ${oneLine(faults.last.reason, 180)}`);
+  if (lanes.faults?.last.kind === "failed")
+    rows.push(`- The last attempt at this round was lost: ${oneLine(lanes.faults.last.reason, 180)}`);
   const undone = listSome(search.revertedRounds.map(String).reverse(), 10);
   return [...(undone ? [`- A person reverted round ${undone}. Do not bring that back.`] : []), ...rows].join("\n");
 }
 
 function lastFailure(task: TaskState): string {
-  const { lastFailure } = task;
+  const { lastFailure } = task.progress;
   const incumbent = standingOf(task);
   const logs = [
     incumbent?.failureLog && { title: "What fails on the incumbent", log: incumbent.failureLog },

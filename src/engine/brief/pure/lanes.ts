@@ -6,13 +6,13 @@ const IDEA_BYTES = 160;
 
 /** A line for each round that is in flight beside this one. */
 export function othersTrying(task: LaneState): string[] {
-  const inFlight = otherLanes(task).flatMap(({ claim, trying }) => {
-    if (!claim?.round) return [];
-    const idea = trying?.idea ?? queued(task, claim.todo);
+  const inFlight = otherLanes(task).flatMap(({ holder, trying }) => {
+    if (!holder?.round) return [];
+    const idea = trying?.idea ?? queued(task, holder.todo);
     const doing = trying ? "is being measured" : idea ? "is working on" : "is still choosing its idea";
-    return { number: claim.round, text: `${doing}${idea ? `: ${oneLine(idea, IDEA_BYTES)}` : "."}` };
+    return { number: holder.round, text: `${doing}${idea ? `: ${oneLine(idea, IDEA_BYTES)}` : "."}` };
   });
-  const won = task.winners.map(({ round: { number, idea } }) => ({
+  const won = task.lanes.winners.map(({ round: { number, idea } }) => ({
     number,
     text: `won, and waits to be combined: ${oneLine(idea, IDEA_BYTES)}`,
   }));
@@ -21,5 +21,5 @@ export function othersTrying(task: LaneState): string[] {
     .map(({ number, text }) => `- Round ${number} ${text}`);
 }
 
-const queued = ({ todos }: TaskState, todo: number | null): string | undefined =>
-  todos.find(({ id }) => id === todo)?.text;
+const queued = ({ queue }: TaskState, todo: number | null): string | undefined =>
+  queue.todos.find(({ id }) => id === todo)?.text;

@@ -1,7 +1,7 @@
 import { byteLength } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import { termsOf } from "../../base/text/words.ts";
-import { NOTES_FOLDER } from "./brief.ts";
+import { NOTES_FOLDER } from "../../records/refs.ts";
 import type { Skill } from "./skill.ts";
 
 export const SKILL_BYTES = 4000;

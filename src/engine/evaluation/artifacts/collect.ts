@@ -5,38 +5,30 @@ import { pipeline } from "node:stream/promises";
 import { type DiskEntry, walk } from "../../base/system/disk.ts";
 import { head } from "../../base/text/cut.ts";
 import type { Secrets } from "../../base/text/secrets.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 import type { Snapshot } from "../../checkout/project.ts";
 import { editableBy } from "../../config/globs.ts";
 import { type Artifact, type Artifacts, MAX_ARTIFACTS, placeArtifacts } from "../../records/artifacts.ts";
-import type { Workbench } from "../workbench.ts";
+import type { Keeping } from "../executor.ts";
 import { ArtifactStore } from "./store.ts";
 
 const CHUNK_BYTES = 4 * 2 ** 20;
 const MAX_PATH_BYTES = 200;
 const SECRET = "it holds the value of a secret";
 
-/** Whose artifacts they are. */
-export interface Keeping {
-  task: string;
-  /** Names the folder, such as `round-7`. */
-  label: string;
-  /** False if none goes in the ledger. */
-  ledger: boolean;
-}
-
 /**
  * Copies what the evaluation has just written into the runner's store. No step is running. The originals stay, since
  * the reviewer may read them. A file that cannot be kept is listed with the reason, and never costs the round.
  */
 export async function collectArtifacts(
-  bench: Workbench,
+  checkout: Checkout,
   snapshot: Snapshot,
   keeping: Keeping,
   passed: boolean,
 ): Promise<Artifacts> {
-  const { settings, secrets, around, project } = bench;
-  const root = realpathSync(bench.workspace.dirs.checkout);
-  const found = findArtifacts(bench, root, snapshot);
+  const { settings, secrets, context, project } = checkout;
+  const root = realpathSync(checkout.workspace.dirs.checkout);
+  const found = findArtifacts(checkout, root, snapshot);
   const room = {
     ledger: keeping.ledger ? settings.artifactCaps["ledger-mb"] * 1e6 : 0,
     runner: settings.artifactCaps["runner-gb"] * 1e9,
@@ -56,17 +48,17 @@ export async function collectArtifacts(
       return files.reduce((sum, { bytes, place }) => sum + (place === "nowhere" ? 0 : bytes), 0);
     },
   );
-  return { runner: around.host.name, folder, files, more: found.length - files.length };
+  return { runner: context.host.name, folder, files, more: found.length - files.length };
 }
 
-function findArtifacts(bench: Workbench, root: string, snapshot: Snapshot): Omit<Artifact, "place">[] {
-  const matches = editableBy(bench.settings.evaluation.artifacts);
-  const { checkedOutMs } = bench.workspace;
+function findArtifacts(checkout: Checkout, root: string, snapshot: Snapshot): Omit<Artifact, "place">[] {
+  const matches = editableBy(checkout.settings.evaluation.artifacts);
+  const { checkedOutMs } = checkout.workspace;
   const entries: DiskEntry[] = [];
   walk(root, (entry) => {
-    if (entry.path === ".git" || bench.project.hides(entry.path)) return false;
+    if (entry.path === ".git" || checkout.project.hides(entry.path)) return false;
     // What setup built, and the host's own folders, show here only as mount points or as our links.
-    if (entry.type !== "folder" && matches(entry.path) && !bench.shows(entry.path)) entries.push(entry);
+    if (entry.type !== "folder" && matches(entry.path) && !checkout.shows(entry.path)) entries.push(entry);
     return true;
   });
   const written = entries
@@ -78,7 +70,7 @@ function findArtifacts(bench: Workbench, root: string, snapshot: Snapshot): Omit
   const whyNot = ({ path, type, stats }: (typeof written)[number]): string | null => {
     if (type !== "file") return "it is not a regular file";
     if (stats.nlink > (names.get(stats.ino) ?? 0)) return "it is a hard link to another file";
-    if (bench.secrets.mask(path) !== path) return SECRET;
+    if (checkout.secrets.mask(path) !== path) return SECRET;
     return path.includes("\uFFFD") || head(path, MAX_PATH_BYTES) !== path ? "its name is too long, or not UTF-8" : null;
   };
   // Past the limit, the newest are the ones to keep: the last checkpoint, and the final plots.
@@ -87,7 +79,7 @@ function findArtifacts(bench: Workbench, root: string, snapshot: Snapshot): Omit
     .map((entry) => {
       const why = whyNot(entry);
       return {
-        path: head(bench.secrets.mask(entry.path), MAX_PATH_BYTES),
+        path: head(checkout.secrets.mask(entry.path), MAX_PATH_BYTES),
         bytes: entry.stats.size,
         ...(why && { why }),
       };

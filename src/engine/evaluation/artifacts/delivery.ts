@@ -32,8 +32,8 @@ export async function retainArtifacts(
   const store = new ArtifactStore(project.remote.cacheDir);
   if (store.isEmpty) return;
   try {
-    await project.snapshot(task.head);
-    const tree = await project.git.text(["rev-parse", `${task.head}^{tree}`]);
+    await project.snapshot(task.branch.head);
+    const tree = await project.git.text(["rev-parse", `${task.branch.head}^{tree}`]);
     // Once the claim's runs have begun, no trial of a prune can be adopted.
     const trials = task.search.ending?.pairs.length === 0 ? task.search.ending.trials : [];
     const contenders = trials.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);

@@ -1,13 +1,13 @@
 import { LIMITS } from "../../base/limits.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
+import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
 import type { Source } from "../../reading/reader.ts";
 import { type Finding, isOfNumber, type PlannedCheck } from "../../records/checks.ts";
 import type { Check } from "../../records/measurement.ts";
 import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
 import type { Gauge } from "../devices/gauge.ts";
 import type { TestResult } from "../pure/test-results.ts";
-import type { Workbench } from "../workbench.ts";
 import { runCommand } from "./command.ts";
 import type { Integrity } from "./integrity.ts";
 import type { NumberChecks } from "./numbers.ts";
@@ -26,43 +26,50 @@ export class Checker {
   readonly #testNames = new Map<string, number>();
 
   constructor(
-    private readonly bench: Workbench,
+    private readonly checkout: Checkout,
     private readonly integrity: Integrity,
     private readonly numbers: NumberChecks,
-    private readonly conditions: { seed: number; recording?: Recording | undefined },
+    private readonly conditions: {
+      seed: number;
+      devices: DeviceAccess;
+      signal: AbortSignal;
+      recording: Recording | undefined;
+    },
   ) {}
 
   /** The check, and after it the tests that its command reported. */
-  async perform(planned: PlannedCheck, gauge: Gauge | null): Promise<Ran[]> {
-    const { bench, numbers } = this;
-    const { metric, timeout } = bench.settings.evaluation;
+  async perform(planned: PlannedCheck, gauge: Gauge): Promise<Ran[]> {
+    const { checkout, numbers } = this;
+    const { metric, timeout } = checkout.settings.evaluation;
     const { kind, name } = planned;
     if (isOfNumber(planned))
       return [{ check: { ...planned, ...numbers.check(planned), seconds: 0 }, log: this.#reportLog }];
 
-    const { observer } = bench.around;
-    const { seed, recording } = this.conditions;
+    const { observer } = checkout.context;
+    const { seed, recording, devices, signal } = this.conditions;
     observer.phase(kind === "run" ? "evaluating" : kind);
     if (kind === "score") await this.integrity.beforeScore();
     const reports = kind === "run" || kind === "score";
     // Where the metric is how many tests pass, it is no fault of the run that some fail.
-    const tests = reports && metric ? null : await TestReports.watch(bench);
+    const tests = reports && metric ? null : await TestReports.watch(checkout);
     const followers = [
       ...(reports ? [numbers.readings, recording] : []).flatMap((it) =>
         it ? (source: Source) => it.follow(source) : [],
       ),
       ...(tests ? [() => ({ text: (lines: string) => tests.add(lines), end() {} })] : []),
     ];
-    const gpuPeak = kind === "run" ? gauge?.peakFromNow() : undefined;
-    const result = await runCommand(bench, {
+    const gpuPeak = kind === "run" ? gauge.peakFromNow() : undefined;
+    const result = await runCommand(checkout, {
       kind,
       text: name,
       env: {
-        ...(!metric && reportingVariables(bench.sandbox.paths.tmp)),
-        ...bench.evaluationVariables,
+        ...(!metric && reportingVariables(checkout.sandbox.paths.tmp)),
+        ...checkout.variables,
         LOOPWRIGHT_SEED: String(seed),
       },
       followers,
+      devices,
+      signal,
       readings: reports ? numbers.readings : undefined,
       measures: kind === "run" ? numbers.wantsMeasured : [],
     });
@@ -83,7 +90,7 @@ export class Checker {
   }
 
   #checkOf({ layer }: PlannedCheck, { name, passed, message }: TestResult): Check {
-    const { secrets, sandbox } = this.bench;
+    const { secrets, sandbox } = this.checkout;
     // The project's folder differs from run to run, and a test is known by its name.
     const title = oneLine(secrets.mask(name.replaceAll(`${sandbox.paths.project}/`, "")), 200);
     const nth = (this.#testNames.get(title) ?? 0) + 1;
@@ -101,7 +108,7 @@ export class Checker {
   async #undoTampering(passed: boolean): Promise<(Finding & Pick<Check, "rewritten">) | null> {
     const { touched, planted } = await this.integrity.afterCommand();
     const about = (what: string, paths: string[]) =>
-      this.bench.secrets.mask(`${what}: ${listSome(paths)} (if that is its job, list them under outputs)`);
+      this.checkout.secrets.mask(`${what}: ${listSome(paths)} (if that is its job, list them under outputs)`);
     if (touched.length > 0) {
       const rewritten = await this.integrity.rewrittenByProject(touched);
       return { status: "tampered", detail: about("changed protected files as it ran", touched), rewritten };

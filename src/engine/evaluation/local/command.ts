@@ -1,12 +1,12 @@
 import { durationMs } from "../../base/duration.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
+import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
 import type { Measured, MeasuredName } from "../../config/measured.ts";
 import type { Source } from "../../reading/reader.ts";
 import type { Provision } from "../../sandbox/sandbox.ts";
 import { type StepResult, shell } from "../../sandbox/step.ts";
 import type { Variables } from "../../sandbox/variables.ts";
 import { redirectsOf, strictShell } from "../pure/shell.ts";
-import type { Workbench } from "../workbench.ts";
 import { readLines } from "./file-formats.ts";
 import type { Readings, TextSink } from "./readings.ts";
 import { notingUsage, Usage } from "./usage.ts";
@@ -22,13 +22,15 @@ export interface Command {
   /** Gets the result files that the command writes. */
   readings?: Readings | undefined;
   measures?: MeasuredName[];
+  devices: DeviceAccess;
+  signal: AbortSignal;
   /** Given for the holdout's scorer, which alone sees these. */
   holdout?: Provision[];
 }
 
 /** Runs one command of an evaluation, and hands on all that it reports. */
-export async function runCommand(bench: Workbench, command: Command): Promise<StepResult & { measured: Measured }> {
-  const { kind, text, env, followers, readings, measures = [], holdout } = command;
+export async function runCommand(checkout: Checkout, command: Command): Promise<StepResult & { measured: Measured }> {
+  const { kind, text, env, followers, readings, measures = [], holdout, devices, signal } = command;
   const follow = (stream: Source["stream"], path?: string): TextSink => {
     const sinks = followers.map((follower) => follower({ command: kind, stream, ...(path && { path }) }));
     return {
@@ -40,9 +42,9 @@ export async function runCommand(bench: Workbench, command: Command): Promise<St
       },
     };
   };
-  const redirects = await WrittenFiles.watch(bench, redirectsOf(text));
+  const redirects = await WrittenFiles.watch(checkout, redirectsOf(text));
   const results = new Map<string, WrittenFiles>();
-  for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(bench, [glob]));
+  for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(checkout, [glob]));
 
   const usage = measures.some((name) => name === "measured.cpu_seconds" || name === "measured.memory_mb")
     ? new Usage()
@@ -59,7 +61,7 @@ export async function runCommand(bench: Workbench, command: Command): Promise<St
       role: holdout ? ("holdout" as const) : ("evaluation" as const),
       argv: usage ? notingUsage(argv) : argv,
       env,
-      timeoutMs: durationMs(bench.settings.evaluation.timeout),
+      timeoutMs: durationMs(checkout.settings.evaluation.timeout),
       onStart: (pid: number) => usage?.start(pid),
       onStdout: (lines: string) => {
         hasPrinted = true;
@@ -67,15 +69,15 @@ export async function runCommand(bench: Workbench, command: Command): Promise<St
       },
       onStderr: (lines: string) => stderr.text(lines, seconds()),
     };
-    result = await bench.run(step, holdout);
+    result = await checkout.run(step, { devices, signal, extra: holdout });
   } finally {
-    used = usage?.stop(bench.workspace.dirs.tmp);
+    used = usage?.stop(checkout.workspace.dirs.tmp);
     for (const files of [redirects, ...results.values()]) files.stop();
   }
   stdout.end();
   stderr.end();
 
-  const log = new CappedLog(bench.secrets);
+  const log = new CappedLog(checkout.secrets);
   for (const file of await redirects.written()) {
     const sink = follow("file", file.path);
     log.add(`[${file.path}]\n`);

@@ -4,21 +4,21 @@ import { BlockedError } from "../../base/errors.ts";
 import { emptyFolder, remove } from "../../base/system/disk.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
 import { isWithin } from "../../base/system/paths.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 import { factorBetween, scaled } from "../../reading/formats/units.ts";
-import type { Footprint } from "../../records/measurement.ts";
 import { succeeded } from "../../sandbox/step.ts";
-import type { Workbench } from "../workbench.ts";
-import { runCommand } from "./command.ts";
+import type { RunSpec } from "../executor.ts";
+import { type Command, runCommand } from "./command.ts";
 import { Integrity } from "./integrity.ts";
 import { Readings } from "./readings.ts";
 
 /** The holdout is first scored when the budget is spent, so what can be seen to be wrong with it is said at the start. */
-export async function checkHoldout(bench: Workbench, commit: string): Promise<void> {
-  const { holdout } = bench.settings.evaluation;
-  const prepared = holdout && (await bench.prepare(commit));
-  if (!holdout || prepared?.kind !== "ready") return;
+export async function checkHoldout(checkout: Checkout, commit: string): Promise<void> {
+  const { holdout } = checkout.settings.evaluation;
+  const prepared = holdout && (await checkout.prepare(commit));
+  if (!holdout || !prepared || prepared.failure) return;
   const { files, concealed } = prepared.snapshot;
-  const { git, hidden } = bench.project;
+  const { git, hidden } = checkout.project;
   const links = (await git.list(["ls-tree", "-r", "-z", concealed.in]))
     .filter((entry) => entry.startsWith("120000"))
     .map((entry) => entry.slice(entry.indexOf("\t") + 1));
@@ -32,8 +32,8 @@ export async function checkHoldout(bench: Workbench, commit: string): Promise<vo
   const exists = (path: string) =>
     files.has(path) ||
     concealed.paths.some((file) => isWithin(file, path)) ||
-    bench.provides(path) ||
-    existsSync(join(untrackedRoot(bench.around.host, bench.slot.cacheDir), path));
+    checkout.provides(path) ||
+    existsSync(join(untrackedRoot(checkout.context.host, checkout.slot.cacheDir), path));
   const script = /(?:^|\s)(?:\.\/)?(\w[\w./-]*\.(?:py|sh|[cm]?js))(?=\s|$)/.exec(holdout.score)?.[1];
   const missing = [...hidden, ...(script && !/\bcd /.test(holdout.score) ? [script] : [])].find(
     (path) => !exists(path),
@@ -47,40 +47,40 @@ export async function checkHoldout(bench: Workbench, commit: string): Promise<vo
 
 /** Scores what the evaluation of `commit` has just written, with the holdout in view. Null if there is no holdout. */
 export async function scoreHoldout(
-  bench: Workbench,
-  commit: string,
-  seed: number,
-  footprint: Footprint,
+  checkout: Checkout,
+  { commit, seed, footprint }: RunSpec,
+  access: Pick<Command, "devices" | "signal">,
 ): Promise<{ value: number | null; log: string } | null> {
-  const { holdout, metric, read, direction } = bench.settings.evaluation;
+  const { holdout, metric, read, direction } = checkout.settings.evaluation;
   if (!holdout || !metric) return null;
-  const { project, around, slot } = bench;
+  const { project, context, slot } = checkout;
   const snapshot = await project.snapshot(commit);
   const folder = join(slot.dir, "holdout");
   emptyFolder(folder);
   await project.writeConcealed(snapshot, folder);
-  const roots = [folder, untrackedRoot(bench.around.host, bench.slot.cacheDir)];
+  const roots = [folder, untrackedRoot(checkout.context.host, checkout.slot.cacheDir)];
   const extra = project.hidden.flatMap(
     (path) => roots.map((root) => ({ source: join(root, path), path })).find(({ source }) => existsSync(source)) ?? [],
   );
 
-  around.observer.phase("holdout");
-  await new Integrity(bench, snapshot, footprint).beforeScore();
+  context.observer.phase("holdout");
+  await new Integrity(checkout, snapshot, footprint).beforeScore();
   // The holdout's scorer is a program of its own, so it need not print as the evaluation does.
   const configured = read && { name: "as configured", read: { key: read.pattern ? undefined : metric, ...read } };
   const ways = [...(configured ? [configured] : []), { name: metric, read: {} }];
   const readings = new Readings(
     ways.map((way) => ({ ...way, direction })),
     [],
-    (text) => bench.secrets.mask(text),
+    (text) => checkout.secrets.mask(text),
   );
-  const result = await runCommand(bench, {
+  const result = await runCommand(checkout, {
     kind: "holdout",
     text: holdout.score,
-    env: { ...bench.evaluationVariables, LOOPWRIGHT_SEED: String(seed) },
+    env: { ...checkout.variables, LOOPWRIGHT_SEED: String(seed) },
     followers: [(source) => readings.follow(source)],
     readings,
     holdout: extra,
+    ...access,
   }).finally(() => remove(folder));
   const reading = ways
     .map(({ name }) => readings.reading(name, ["holdout"], true))
@@ -88,5 +88,5 @@ export async function scoreHoldout(
   const log = `[holdout] ${holdout.score}\n${result.log}`;
   if (!succeeded(result) || reading?.kind !== "read") return { value: null, log };
   const { unit } = reading.shape;
-  return { value: scaled(reading.value, factorBetween(unit, footprint.shapes?.[metric]?.unit ?? unit) ?? 1), log };
+  return { value: scaled(reading.value, factorBetween(unit, footprint?.shapes?.[metric]?.unit ?? unit) ?? 1), log };
 }

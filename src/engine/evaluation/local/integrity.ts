@@ -2,12 +2,12 @@ import { lstatSync } from "node:fs";
 import { basename, join } from "node:path";
 import { patchCommand } from "../../base/git/git.ts";
 import { emptyFolder, remove } from "../../base/system/disk.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 import type { Snapshot } from "../../checkout/project.ts";
 import { editableBy } from "../../config/globs.ts";
 import { shadowsModule } from "../../policy/footprint.ts";
 import { isCode, isLockFile, isPlanted, outputMatcher } from "../../policy/scope.ts";
 import type { Footprint } from "../../records/measurement.ts";
-import type { Workbench } from "../workbench.ts";
 
 const MAX_OUTPUTS = 200;
 
@@ -19,24 +19,24 @@ export class Integrity {
   readonly #checkedOutMs: number;
 
   constructor(
-    private readonly bench: Workbench,
+    private readonly checkout: Checkout,
     private readonly snapshot: Snapshot,
     private readonly footprint: Footprint | null,
   ) {
-    this.#checkedOutMs = bench.workspace.checkedOutMs;
+    this.#checkedOutMs = checkout.workspace.checkedOutMs;
   }
 
   /** Undoes what a command did beyond writing its outputs. Returns the protected files that it changed, and the code that it left. */
   async afterCommand(): Promise<{ touched: string[]; planted: string[] }> {
-    const { footprint, bench } = this;
-    const { workspace, settings } = bench;
+    const { footprint, checkout } = this;
+    const { workspace, settings } = checkout;
     emptyFolder(workspace.dirs.home);
     workspace.writeScratchGit();
     if (footprint === null) return { touched: [], planted: [] };
 
     const editable = editableBy(settings.evaluation.edit);
     const isOutput = outputMatcher(settings.evaluation, footprint.outputs);
-    const { changes, strays } = await bench.differences();
+    const { changes, strays } = await checkout.differences();
     const topmost = new Set(strays.map(({ path }) => path));
     const planted = changes
       .filter((change) => change.status === "added" && isPlanted(change, topmost.has(change.path), isOutput))
@@ -55,9 +55,9 @@ export class Integrity {
 
   /** `touched`, if the project's own commands seem to write them: none is code, and no agent's change brings one up. */
   async rewrittenByProject(touched: string[]): Promise<string[]> {
-    const { footprint, bench, snapshot } = this;
+    const { footprint, checkout, snapshot } = this;
     if (!footprint || touched.some((path) => isCode(path) || footprint.shielded.includes(path))) return [];
-    const { project, secrets } = bench;
+    const { project, secrets } = checkout;
     await project.snapshot(footprint.commit);
     const patch = await project.git.text(patchCommand(footprint.commit, snapshot.commit, "--unified=0"));
     const added = patch.split("\n").filter((line) => line.startsWith("+"));
@@ -68,18 +68,18 @@ export class Integrity {
 
   /** Takes away the modules that agents have added beside the scorer. `afterCommand` puts them back. */
   async beforeScore(): Promise<void> {
-    const { footprint, bench } = this;
+    const { footprint, checkout } = this;
     if (!footprint || footprint.sealed.length === 0) return;
-    const original = await bench.project.snapshot(footprint.commit);
+    const original = await checkout.project.snapshot(footprint.commit);
     for (const path of this.snapshot.files.keys()) {
       if (!original.files.has(path) && shadowsModule(path, footprint))
-        remove(join(bench.workspace.dirs.checkout, path));
+        remove(join(checkout.workspace.dirs.checkout, path));
     }
   }
 
   /** The person's files that the baseline saved over, if this run has left them all. The scorer then saw their model. */
   unsaved(): string[] {
-    const { settings, sandbox } = this.bench;
+    const { settings, sandbox } = this.checkout;
     const savedOver = sandbox.copies.savedOver();
     const due = settings.evaluation.score ? (this.footprint?.outputs.filter((name) => savedOver.has(name)) ?? []) : [];
     return due.some((name) => savedOver.get(name)) ? [] : due;
@@ -87,15 +87,15 @@ export class Integrity {
 
   /** What the commands have written. A file that got the same bytes again counts, since a candidate's will differ. */
   async outputs(): Promise<string[]> {
-    const { changes, strays } = await this.bench.differences();
+    const { changes, strays } = await this.checkout.differences();
     const writtenMs = (path: string) =>
-      lstatSync(join(this.bench.workspace.dirs.checkout, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+      lstatSync(join(this.checkout.workspace.dirs.checkout, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
     const gone = changes.filter(({ status }) => status !== "added").map(({ path }) => path);
     const rewritten = [...this.snapshot.files.keys()].filter(
       (path) => gone.includes(path) || writtenMs(path) > this.#checkedOutMs,
     );
     const made = strays.map(({ path, type }) => (type === "folder" ? `${path}/` : path));
-    const saved = [...this.bench.sandbox.copies.savedOver()].flatMap(([name, isSaved]) => (isSaved ? [name] : []));
-    return [...rewritten, ...made, ...saved].slice(0, MAX_OUTPUTS).map((path) => this.bench.secrets.mask(path));
+    const saved = [...this.checkout.sandbox.copies.savedOver()].flatMap(([name, isSaved]) => (isSaved ? [name] : []));
+    return [...rewritten, ...made, ...saved].slice(0, MAX_OUTPUTS).map((path) => this.checkout.secrets.mask(path));
   }
 }

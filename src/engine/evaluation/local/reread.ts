@@ -1,17 +1,16 @@
 import { z } from "zod";
 import { hashOf } from "../../base/text/hash.ts";
 import { jsonIn } from "../../base/text/json.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 import type { Settings } from "../../config/settings.ts";
 import { isOfNumber, planChecks } from "../../records/checks.ts";
-import { type Check, isFailure, sameTestbed } from "../../records/measurement.ts";
-import type { Workbench } from "../workbench.ts";
-import { type Evaluated, metricOf, runSchema } from "./evaluate.ts";
+import { type Check, isFailure, sameTestbed, type Testbed } from "../../records/measurement.ts";
+import { type Run, runSchema } from "../executor.ts";
+import { metricOf } from "./evaluate.ts";
 import { NumberChecks } from "./numbers.ts";
 import { type Recorded, recordedSchema } from "./recording.ts";
 
 // A baseline can take hours. If only the reading of its numbers failed, the corrected reading is tried on its output.
-
-export const OUTPUT_FILE = "output.json";
 
 const storedSchema = runSchema.pick({ measurement: true, log: true }).extend({
   /** Digests of all that decides what a run does, and of all that decides how it is read. */
@@ -21,7 +20,7 @@ const storedSchema = runSchema.pick({ measurement: true, log: true }).extend({
   recorded: recordedSchema,
 });
 
-async function digestsOf({ project, settings }: Workbench, commit: string): Promise<{ run: string; reading: string }> {
+async function digestsOf({ project, settings }: Checkout, commit: string): Promise<{ run: string; reading: string }> {
   const { evaluation, setup, sandbox } = settings;
   const { metric, direction, read, curves, limits, bounds, target: _, noise: __, ...rest } = evaluation;
   const { files } = await project.snapshot(commit);
@@ -34,14 +33,13 @@ async function digestsOf({ project, settings }: Workbench, commit: string): Prom
 
 /** The content of OUTPUT_FILE, which is empty unless every command passed and a number did not. */
 export async function outputToStore(
-  bench: Workbench,
-  commit: string,
-  { measurement, log, outputs }: Evaluated,
+  checkout: Checkout,
+  { commit, measurement, log, outputs }: Run,
   recorded: Recorded,
 ): Promise<string> {
   const failures = measurement.checks.filter(isFailure);
   if (failures.length === 0 || !failures.every(isOfNumber)) return "";
-  return JSON.stringify({ ...(await digestsOf(bench, commit)), measurement, log, outputs, recorded });
+  return JSON.stringify({ ...(await digestsOf(checkout, commit)), measurement, log, outputs, recorded });
 }
 
 /** Whether the output is all that a reading needs. Artifacts, result files and samples are not stored with it. */
@@ -52,19 +50,20 @@ function needsOnlyOutput({ evaluation: { read, limits, artifacts } }: Settings, 
 
 /** The stored run, read as the configuration says now. Null if the commit has to be run again. */
 export async function reread(
-  bench: Workbench,
+  checkout: Checkout,
   commit: string,
+  testbed: Testbed,
   text: string | null,
-): Promise<{ evaluated: Evaluated; recorded: Recorded } | null> {
+): Promise<{ run: Run; recorded: Recorded } | null> {
   const stored = storedSchema.safeParse(jsonIn(text ?? "")).data;
-  if (!stored || !needsOnlyOutput(bench.settings, stored.recorded.isWhole)) return null;
+  if (!stored || !needsOnlyOutput(checkout.settings, stored.recorded.isWhole)) return null;
   const { measurement, recorded } = stored;
-  const { run, reading } = await digestsOf(bench, commit);
-  const isSameRun = run === stored.run && sameTestbed(measurement.testbed, await bench.testbedFor(commit));
-  if (!isSameRun || reading === stored.reading) return null;
+  const digests = await digestsOf(checkout, commit);
+  const isSameRun = digests.run === stored.run && sameTestbed(measurement.testbed, testbed);
+  if (!isSameRun || digests.reading === stored.reading) return null;
 
-  const { evaluation } = bench.settings;
-  const numberChecks = new NumberChecks(evaluation, {}, null, (plain) => bench.secrets.mask(plain));
+  const { evaluation } = checkout.settings;
+  const numberChecks = new NumberChecks(evaluation, {}, null, (plain) => checkout.secrets.mask(plain));
   const seconds = measurement.checks.find(({ kind }) => kind === "run")?.seconds;
   numberChecks.measured = { ...measurement.metrics, ...(seconds !== undefined && { "measured.seconds": seconds }) };
   if (numberChecks.wantsMeasured.some((name) => numberChecks.measured[name] === undefined)) return null;
@@ -83,11 +82,14 @@ export async function reread(
   if (fails && !recorded.isWhole) return null;
   const { metrics, readings, ...numbers } = numberChecks.numbers();
   const failureLog = fails ? measurement.failureLog : "";
-  const evaluated = {
+  const run = {
+    commit,
+    holdout: null,
+    output: "",
     measurement: { ...measurement, checks, metric: metricOf(checks, metrics), metrics, readings, failureLog },
     log: stored.log,
     outputs: stored.outputs,
     ...numbers,
   };
-  return { evaluated, recorded };
+  return { run, recorded };
 }

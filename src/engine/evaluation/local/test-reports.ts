@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { stripEscapes } from "../../base/text/inert.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
-import type { Workbench } from "../workbench.ts";
 import { WrittenFiles } from "./written-files.ts";
 
 const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
@@ -17,8 +17,8 @@ export class TestReports {
   private constructor(private readonly files: WrittenFiles) {}
 
   /** Call it just before the command. */
-  static async watch(bench: Workbench): Promise<TestReports> {
-    return new TestReports(await WrittenFiles.watch(bench, REPORT_FILES, false));
+  static async watch(checkout: Checkout): Promise<TestReports> {
+    return new TestReports(await WrittenFiles.watch(checkout, REPORT_FILES, false));
   }
 
   add(lines: string): void {

@@ -4,7 +4,7 @@ import { join, normalize } from "node:path";
 import { bisectLeft } from "d3-array";
 import picomatch from "picomatch";
 import { walk } from "../../base/system/disk.ts";
-import type { Workbench } from "../workbench.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
 
 const FIRST_LOOK_MS = 200;
 /** Looks grow rarer, so that a run of days needs a few hundred. */
@@ -39,10 +39,10 @@ export class WrittenFiles {
   ) {}
 
   /** Call it just before the command. A glob starts at the project's root, or with /tmp/ or ~/. */
-  static async watch(bench: Workbench, globs: string[], followsGrowth = true): Promise<WrittenFiles> {
-    const [{ dirs }, { copies }] = [bench.workspace, bench.sandbox];
+  static async watch(checkout: Checkout, globs: string[], followsGrowth = true): Promise<WrittenFiles> {
+    const [{ dirs }, { copies }] = [checkout.workspace, checkout.sandbox];
     // A file that is copied later would look as if the command had written it.
-    await bench.refreshCopies();
+    await checkout.refreshCopies();
     const copied = copies.list.flatMap((it): [string, string][] =>
       it.inProject ? [[`${it.inProject}/`, copies.placeOf(it)]] : [],
     );

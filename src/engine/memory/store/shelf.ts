@@ -27,7 +27,7 @@ export class Shelf {
     if (sha && !this.loaded.has(id)) {
       const commit = new LedgerCommit(this.store.git, sha);
       const task = await commit.state();
-      this.loaded.set(id, { sha, task, history: await commit.history(task.rounds), webUrl: this.webUrl });
+      this.loaded.set(id, { sha, task, history: await commit.history(task.progress.rounds), webUrl: this.webUrl });
     }
     return this.loaded.get(id);
   }

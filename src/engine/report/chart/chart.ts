@@ -82,7 +82,7 @@ function lookOf(task: TaskState, round: RoundSummary): Look {
 function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
   const { evaluation } = task.settings;
   const noiseNow = noiseOf(task.search.belief) ?? 0;
-  const passing = task.baseline?.checks.filter(({ status }) => status === "passed").length;
+  const passing = task.branch.baseline?.checks.filter(({ status }) => status === "passed").length;
   const start = evaluation.metric ? baselineOf(task) : (passing ?? null);
   const steps = history.flatMap(({ verdict, estimate, passed }, index): Step[] => {
     if (!evaluation.metric)
@@ -103,7 +103,7 @@ function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
 function scaleOf(task: TaskState, history: RoundSummary[], steps: Step[]): Scale {
   const { metric, target } = task.settings.evaluation;
   const scores = history.flatMap((round) => scoreOf(task, round) ?? []);
-  const checks = (task.incumbent ?? task.build?.measurement)?.checks.length ?? 1;
+  const checks = (task.branch.incumbent ?? task.build?.measurement)?.checks.length ?? 1;
   if (!metric) return countingScale(scores.reduce((a, b) => Math.max(a, b), checks));
   const last = steps.at(-1);
   const claim = claimOf(task);

@@ -4,8 +4,8 @@ import { code, fenced, inline, oneLine } from "../../base/text/inert.ts";
 import { formatMetric } from "../../base/text/number.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts";
+import { inOrder } from "../../state/parts/queue.ts";
 import type { TaskState } from "../../state/state.ts";
-import { inOrder } from "../../state/todos.ts";
 import { spell } from "../../state/values.ts";
 import { changesOf } from "../parts/changes.ts";
 import { fateOf } from "../parts/fate.ts";
@@ -20,7 +20,8 @@ const RECAP_ROUNDS = 3;
 
 /** All that a colleague, or another agent, needs to take the task over. */
 export function handoffOf(task: TaskState, history: RoundSummary[], intent: string): string {
-  const { id, base, head, steering } = task;
+  const { id, base, steering } = task;
+  const { head } = task.branch;
   const changes = changesOf(task, history);
   return paragraphs(
     `# Task ${id}: ${inline(task.title)}`,
@@ -35,11 +36,11 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
           (request) =>
             `${inline(spell(task, `approve ${handleOf(request)}`))} accepts ${inline(describeRequest(request), 400)}.`,
         ),
-        ...task.guidance.map(
+        ...task.steering.guidance.map(
           ({ author, text, pinned }) =>
             `${pinned ? "Pinned" : "Guidance"}, from ${inline(author)}: ${inline(text, 1500)}`,
         ),
-        ...inOrder(task.todos).map(({ text }) => `Queued: ${inline(text, 1500)}`),
+        ...inOrder(task.queue.todos).map(({ text }) => `Queued: ${inline(text, 1500)}`),
       ]),
     ),
     reproduceSection(task),
@@ -57,8 +58,8 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
 /** The hand-off in a few plain lines, for a person who comes back to a task. */
 export function recapOf(task: TaskState): string {
   const changed = changedLine(task, changesOf(task));
-  const [next, ...later] = inOrder(task.todos);
-  const latest = task.recent.slice(-RECAP_ROUNDS).map((row) => {
+  const [next, ...later] = inOrder(task.queue.todos);
+  const latest = task.progress.recent.slice(-RECAP_ROUNDS).map((row) => {
     const score = row.metric === null ? "" : `, ${formatMetric(row.metric)}`;
     return `Round ${row.number}, ${fateOf(task, row)}${score}: ${oneLine(row.idea, 80)}`;
   });

@@ -27,7 +27,7 @@ export function incidentsOf(task: TaskState, records: LedgerRecord[]): string {
     table(
       ["Incident", "Times"],
       kinds.map((kind) => [kind, String(incidents.filter((incident) => incident.kind === kind).length)]),
-    ) || `None, in ${plural(task.rounds, "round")}.`,
+    ) || `None, in ${plural(task.progress.rounds, "round")}.`,
     ...incidents.flatMap(({ kind, round, at, reason, fix, log }) => [
       `## ${kind}${round ? ` in round ${round}` : ""}`,
       `*${timeOf(at)}.* ${inline(reason, 1000)}`,

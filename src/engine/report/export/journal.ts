@@ -5,6 +5,7 @@ import { formatEstimate, formatMetric } from "../../base/text/number.ts";
 import { passedOf } from "../../records/measurement.ts";
 import { type LedgerRecord, type RecordOf, summarise, verdictText } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
+import { describeCause } from "../../records/stops.ts";
 import type { TaskState } from "../../state/state.ts";
 import { fateOf } from "../parts/fate.ts";
 import { describeBudget } from "../parts/progress.ts";
@@ -71,11 +72,11 @@ function entryOf(task: TaskState, record: LedgerRecord): string[] {
     case "resumed":
       return ["Resumed"];
     case "paused":
-      return [`Paused: ${inline(record.reason)}`];
+      return [`Paused: ${inline(describeCause(record.cause))}`];
     case "blocked":
       return ["Blocked", `Why: ${inline(record.reason, 1000)}`];
     case "finished":
-      return [`Finished: ${inline(record.reason)}`];
+      return [`Finished: ${inline(describeCause(record.cause))}`];
     default:
       return [];
   }

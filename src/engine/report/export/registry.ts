@@ -146,6 +146,6 @@ export function autoresearchTsv(task: TaskState, records: LedgerRecord[]): strin
     return [row(round.commit, round.measurement, status, together.map(({ idea }) => idea).join(" + ") + remark)];
   });
   const origin = task.search.origin?.commit ?? task.base.sha;
-  const first = task.baseline ? [row(origin, task.baseline, "keep", "baseline")] : [];
+  const first = task.branch.baseline ? [row(origin, task.branch.baseline, "keep", "baseline")] : [];
   return toTsv([["commit", metric ?? "checks_passed", "memory_gb", "status", "description"], ...first, ...rows]);
 }

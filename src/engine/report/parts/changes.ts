@@ -23,9 +23,9 @@ export interface Changes {
 
 /** The kept changes. Without `history`, only the latest ones, which the state holds, are listed. */
 export function changesOf(task: TaskState, history?: Row[]): Changes {
-  const built = task.recent.filter((row) => !task.kept.some(({ number }) => number === row.number));
+  const built = task.progress.recent.filter((row) => !task.progress.kept.some(({ number }) => number === row.number));
   const groups = new Map<string | null, Change["rounds"]>();
-  for (const row of (history ?? [...built, ...task.kept]).filter(({ verdict }) => verdict === "kept")) {
+  for (const row of (history ?? [...built, ...task.progress.kept]).filter(({ verdict }) => verdict === "kept")) {
     const earlier = groups.get(row.commit);
     groups.set(row.commit, earlier ? [...earlier, row] : [row]);
   }
@@ -44,10 +44,13 @@ export function changesOf(task: TaskState, history?: Row[]): Changes {
     });
   });
   // If older keeps are missing, the oldest known one is left out, since their gains would be counted as its own.
-  const all = known.slice(!history && task.kept.length < task.tally.kept ? 1 : 0).flat();
+  const all = known.slice(!history && task.progress.kept.length < task.progress.tally.kept ? 1 : 0).flat();
   return {
     all,
     held: all.filter(({ fate }) => fate === "kept").sort((a, b) => (b.gain ?? 0) - (a.gain ?? 0)),
-    untold: Math.max(0, task.tally.kept + (task.build?.kept ?? 0) - all.flatMap(({ rounds }) => rounds).length),
+    untold: Math.max(
+      0,
+      task.progress.tally.kept + (task.build?.kept ?? 0) - all.flatMap(({ rounds }) => rounds).length,
+    ),
   };
 }

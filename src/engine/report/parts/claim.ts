@@ -4,9 +4,8 @@ import { listSome, plural } from "../../base/text/cut.ts";
 import { inline } from "../../base/text/inert.ts";
 import { formatEstimate } from "../../base/text/number.ts";
 import type { Claim } from "../../records/search.ts";
-import { reachedTarget } from "../../records/stops.ts";
 import { needsSeed, readsSeed } from "../../search/conclude.ts";
-import { planOf } from "../../search/work.ts";
+import { planOf } from "../../search/plan.ts";
 import type { TaskState } from "../../state/state.ts";
 import { claimOf, holdsKeep, oriented } from "../../state/values.ts";
 import { noiseOf } from "../../stats/belief.ts";
@@ -31,14 +30,14 @@ function holdoutText({ holdout }: Claim): string {
 /** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
 export function claimLine(task: TaskState): string {
   const { metric } = task.settings.evaluation;
-  if (!metric || task.status !== "done" || !task.baseline) return "";
+  if (!metric || task.status !== "done" || !task.branch.baseline) return "";
   return [...claimSentences(task, metric), missedLine(task)].filter(Boolean).join(" ");
 }
 
 /** Null if there is no target, or it was reached. A mean beyond the target does not confirm it, but has not missed it. */
 export function shortfallOf(task: TaskState): "missed" | "unconfirmed" | null {
   const { evaluation } = task.settings;
-  if (evaluation.target === undefined || reachedTarget(task.stop?.reason)) return null;
+  if (evaluation.target === undefined || task.stop?.cause?.code === "target") return null;
   const claim = claimOf(task);
   return claim && oriented(evaluation, claim.result - evaluation.target) >= 0 ? "unconfirmed" : "missed";
 }
@@ -60,9 +59,9 @@ export function confirmationLine(task: TaskState, claim: Claim): string {
 function claimSentences(task: TaskState, metric: string): (string | false)[] {
   const claim = claimOf(task);
   const none = "No gain was confirmed";
-  if (task.tally.kept === 0) return [`${none}: nothing was kept.`];
+  if (task.progress.tally.kept === 0) return [`${none}: nothing was kept.`];
   if (!holdsKeep(task)) return [`${none}: all that was kept has been reverted.`];
-  if (!claim && task.search.triedCommit === task.head) return [`${none}: the runs on fresh seeds failed.`];
+  if (!claim && task.search.triedCommit === task.branch.head) return [`${none}: the runs on fresh seeds failed.`];
   if (!claim && planOf(task).claimPairs === 0) return [`${none}: the hours left no room for runs on fresh seeds.`];
   if (!claim) return [`${none}: the task ended before its result was run on fresh seeds.`];
 
@@ -84,7 +83,8 @@ export const selfReportedLine = ({ settings }: TaskState): string =>
 
 /** What a reader should know before believing the numbers. */
 export function caveatsOf(task: TaskState): string[] {
-  const { settings, footprint, search, pushedByOthers, incumbent } = task;
+  const { settings, search } = task;
+  const { footprint, pushedByOthers, incumbent } = task.branch;
   const { metric, noise, holdout } = settings.evaluation;
   if (!metric || !incumbent) return [];
   const seedless = needsSeed(task) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
@@ -107,7 +107,7 @@ export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).m
 
 /** How the hours will be spent. */
 export function planLine(task: TaskState): string {
-  if (!task.settings.evaluation.metric || !task.incumbent) return "";
+  if (!task.settings.evaluation.metric || !task.branch.incumbent) return "";
   const { rounds, runSeconds, ideaSeconds, claimPairs, pruneRuns } = planOf(task);
   const pruning = pruneRuns > 0 ? `up to ${plural(pruneRuns, "run")}` : "none";
   const claim =
@@ -116,5 +116,5 @@ export function planLine(task: TaskState): string {
       : "no runs for a claim; raise budget.hours to get one";
   const fit =
     rounds >= task.budget.rounds ? `the budget of ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;
-  return `At ${formatSeconds(runSeconds)} a run and ${task.rounds === 0 ? "an assumed " : ""}${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
+  return `At ${formatSeconds(runSeconds)} a run and ${task.progress.rounds === 0 ? "an assumed " : ""}${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
 }

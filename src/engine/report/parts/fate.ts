@@ -1,4 +1,5 @@
-import type { RoundSummary, Verdict } from "../../records/records.ts";
+import type { Verdict } from "../../records/reasons.ts";
+import type { RoundSummary } from "../../records/records.ts";
 import type { TaskState } from "../../state/state.ts";
 
 /** What became of a round in the end. Only `kept` is part of the result, and `requeued` says nothing of the idea. */
@@ -13,5 +14,5 @@ export function fateOf({ search }: TaskState, { number, verdict, requeued }: Jud
 }
 
 /** Whether any round's change is still on the branch. */
-export const holdsChange = ({ tally, build, search }: TaskState): boolean =>
-  tally.kept + (build?.kept ?? 0) > new Set([...search.revertedRounds, ...search.prunedRounds]).size;
+export const holdsChange = ({ build, search, progress }: TaskState): boolean =>
+  progress.tally.kept + (build?.kept ?? 0) > new Set([...search.revertedRounds, ...search.prunedRounds]).size;

@@ -4,7 +4,7 @@ import { formatEstimate, formatGain, formatPercentChange } from "../../base/text
 import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
-import { budgetIn, labelRemoved, SOLVED, wasClosed } from "../../records/stops.ts";
+import { budgetIn, wasClosed } from "../../records/stops.ts";
 import { hasKept, isBuilding, standingOf } from "../../state/build.ts";
 import { isDrafting } from "../../state/draft.ts";
 import type { TaskState } from "../../state/state.ts";
@@ -18,7 +18,7 @@ import { ceilingHint, resultLine, spendLine } from "./progress.ts";
 
 const NAMED_CHANGES = 3;
 
-const isSolved = ({ stop }: TaskState): boolean => stop?.reason === SOLVED;
+const isSolved = ({ stop }: TaskState): boolean => stop?.cause?.code === "solved";
 const confirmedClaim = (task: TaskState): Claim | null =>
   task.status === "done" && claimOf(task)?.confirmed ? claimOf(task) : null;
 const sentence = (text: string): string => text.replace(/(?<![.?!"])$/, ".");
@@ -40,8 +40,9 @@ export function headline(task: TaskState): string {
   if (task.status === "done") {
     if (isSolved(task)) return hasKept(task) ? "It worked: all checks pass" : "All checks passed from the start";
     if (!standing) return "It ended without a result";
-    if (metric && task.baseline && task.build && task.tally.kept === 0) return "It is built, with no gain beyond that";
-    return metric && task.baseline ? "No gain was confirmed" : `Not solved: ${passedOf(standing)}`;
+    if (metric && task.branch.baseline && task.build && task.progress.tally.kept === 0)
+      return "It is built, with no gain beyond that";
+    return metric && task.branch.baseline ? "No gain was confirmed" : `Not solved: ${passedOf(standing)}`;
   }
   const state = { running: "Running", paused: "Paused", blocked: "Needs you" }[task.status];
   if (isDrafting(task))
@@ -94,20 +95,20 @@ export function costSentence(task: TaskState): string {
 
 /** What should I do now? */
 export function nextLine(task: TaskState, changes: Changes): string {
-  const { status, stop, issue, settings, steering } = task;
+  const { status, stop, issue, steering } = task;
   if (status === "running")
     return steering.requests.length > 0
       ? "The task goes on, but something waits for your approval."
       : "Nothing is needed.";
   if (status === "paused") {
-    const how = stop?.reason === labelRemoved(settings.label) ? "add the label again" : giving(task, "resume");
+    const how = stop?.cause?.code === "unlabelled" ? "add the label again" : giving(task, "resume");
     return `To go on, ${how}. Why it paused: ${sentence(stop?.reason ?? "")}`;
   }
   if (status === "blocked") {
     const wake = isDrafting(task) ? "" : ` Guidance in a ${issue === null ? "message" : "comment"} wakes the task.`;
     return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix?.replace(/:\n.*/s, ", as the task's status lists them.") ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
   }
-  if (wasClosed(stop?.reason)) return "To go further, label a new issue.";
+  if (wasClosed(stop?.cause)) return "To go further, label a new issue.";
   return [afterEnd(task, changes), furtherLine(task)].filter(Boolean).join(" ");
 }
 
@@ -115,19 +116,19 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
   const local = task.issue === null;
   const review = `Review the changes${local ? ` (git diff ${shortSha(task.base.sha)} ${experimentBranch(task.id)})` : ""}`;
   if (held.length + untold === 0) {
-    if (task.pushedByOthers || task.draft?.proven)
+    if (task.branch.pushedByOthers || task.draft?.proven)
       return "No round's change is on the branch. Merge it only for what else it holds.";
     return `There is nothing to merge${local ? "" : ", so this pull request can be closed"}.`;
   }
-  if (confirmedClaim(task) || isSolved(task) || (task.baseline && task.tally.kept === 0))
+  if (confirmedClaim(task) || isSolved(task) || (task.branch.baseline && task.progress.tally.kept === 0))
     return `${review}, and merge ${local ? "that branch" : "this pull request"}.`;
-  return task.settings.evaluation.metric && task.baseline
+  return task.settings.evaluation.metric && task.branch.baseline
     ? `${review}, and merge them only if you want them without a proven gain.`
     : `${review}, and merge them only if a part of the solution is of use.`;
 }
 
 function furtherLine(task: TaskState): string {
-  const amount = budgetIn(task.stop?.reason)?.raise;
+  const amount = budgetIn(task.stop?.cause)?.raise;
   return amount
     ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.${ceilingHint(task)}`
     : "";

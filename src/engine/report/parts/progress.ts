@@ -3,11 +3,12 @@ import { listSome, plural } from "../../base/text/cut.ts";
 import { formatMetric, formatUsd } from "../../base/text/number.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
 import type { Budget } from "../../config/schema.ts";
-import type { Measurement } from "../../records/measurement.ts";
-import { passedOf } from "../../records/measurement.ts";
+import type { Purpose } from "../../records/lease.ts";
+import { type Measurement, passedOf } from "../../records/measurement.ts";
 import type { Spend } from "../../records/spend.ts";
 import { budgetIn } from "../../records/stops.ts";
-import { nextWork, pairsWanted, type Work } from "../../search/work.ts";
+import { nextWork } from "../../search/next.ts";
+import { pairsWanted } from "../../search/plan.ts";
 import { isDrafting } from "../../state/draft.ts";
 import { cooldownOf, phaseOf } from "../../state/ladder.ts";
 import { type LaneState, roundOf } from "../../state/lane.ts";
@@ -18,7 +19,7 @@ import { baselineOf, bestOf, formatLevel } from "../../state/values.ts";
 // Plain sentences about a task, shared by the terminal and GitHub.
 
 export function resultLine(task: TaskState): string {
-  const { baseline, incumbent } = task;
+  const { baseline, incumbent } = task.branch;
   if (isDrafting(task)) return "No round runs until a writer has approved an evaluator.";
   if (!baseline || !incumbent)
     return task.build ? `The project is being built: ${passedOf(task.build.measurement)}.` : "No baseline yet.";
@@ -27,7 +28,9 @@ export function resultLine(task: TaskState): string {
 }
 
 function searchLine(task: TaskState, baseline: Measurement, incumbent: Measurement): string {
-  const { settings, tally, movedByOthers } = task;
+  const { settings } = task;
+  const { tally } = task.progress;
+  const { movedByOthers } = task.branch;
   const { metric, direction, target } = settings.evaluation;
   if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
@@ -48,8 +51,8 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
 }
 
 /** Such as "3 discarded" and "1 crashed". A round that was requeued has not failed. */
-export function failuresOf({ tally, requeued }: TaskState): string[] {
-  const counts = { ...tally, kept: 0, discarded: tally.discarded - requeued };
+export function failuresOf({ progress }: TaskState): string[] {
+  const counts = { ...progress.tally, kept: 0, discarded: progress.tally.discarded - progress.requeued };
   return Object.entries(counts).flatMap(([verdict, count]) => (count > 0 ? [`${count} ${verdict}`] : []));
 }
 
@@ -65,39 +68,41 @@ export function costLine({ usd, tokens, usdUnknown }: Spend, budget: Pick<Budget
     .join(", ");
 }
 
-export function spendLine({ rounds, budget, spent }: TaskState): string {
-  const time = `${formatSeconds(spent.seconds)} of ${plural(budget.hours, "hour")}`;
-  return [`${rounds} of ${plural(budget.rounds, "round")}`, time, costLine(spent, budget)].filter(Boolean).join(", ");
+export function spendLine({ budget, progress, cost }: TaskState): string {
+  const time = `${formatSeconds(cost.spent.seconds)} of ${plural(budget.hours, "hour")}`;
+  return [`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, budget)]
+    .filter(Boolean)
+    .join(", ");
 }
 
 /** Follows the advice to raise a spent budget, which a comment cannot do by default. */
 export function ceilingHint({ issue, stop, budget }: TaskState): string {
-  const unit = budgetIn(stop?.reason)?.key;
+  const unit = budgetIn(stop?.cause)?.key;
   if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (budget[unit] ?? 0)) return "";
   return ` To pass the configured budget, first raise budget.ceiling.${unit} on the default branch.`;
 }
 
 /** Why a running task is idle, and until when. Empty if it is not. */
 export function waitLine(task: TaskState): string {
-  const until = task.leases.length > 0 ? null : retryAt(task);
+  const until = task.lanes.leases.length > 0 ? null : retryAt(task);
   if (!until) return "";
-  const why = task.deferred?.reason ?? task.faults?.last.reason.replace(/\.$/, "");
+  const why = task.lanes.deferred?.reason ?? task.lanes.faults?.last.reason.replace(/\.$/, "");
   return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
 }
 
 /** What a lane is doing. Of a task as a whole, what its lanes are doing, or what comes next. */
 export function workName(task: LaneState): string {
-  const named = (task.lease ? [task.lease] : task.leases).flatMap(({ claim }) => claim?.work ?? []);
+  const named = (task.lease ? [task.lease] : task.lanes.leases).flatMap(({ holder }) => holder?.work ?? []);
   if (named.length > 0) return listSome(named, 6);
-  const kind = task.lease?.claim?.kind ?? nextWork(task).kind;
+  const purpose = task.lease?.holder?.purpose ?? nextWork(task).purpose;
   const { ending } = task.search;
-  const names: Record<Work["kind"], string> = {
+  const names: Record<Purpose, string> = {
     clarify: "the intent",
     draft: "the evaluator's draft",
     "plan-build": "the build's plan",
     "end-build": "the build's end",
     baseline: "the baseline",
-    repeat: `the repeat of the ${task.tally.kept === 0 ? "baseline" : "incumbent"}`,
+    repeat: `the repeat of the ${task.progress.tally.kept === 0 ? "baseline" : "incumbent"}`,
     round: `round ${roundOf(task)}`,
     revisit: `round ${roundOf(task)}`,
     combine: "the winners together",
@@ -107,7 +112,7 @@ export function workName(task: LaneState): string {
     drop: "the pruning",
     claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
-  return names[kind];
+  return names[purpose];
 }
 
 /** Where the task is on the ladder. */

@@ -40,7 +40,7 @@ export function reproduceSection(task: TaskState): string {
     "Reproduce it",
     intact
       ? block.replace("text", "sh")
-      : `Run the evaluation ${code(settings.evaluationName)} on commit ${task.head}, with \`LOOPWRIGHT_SEED\` set to ${seeds.join(", ")}.`,
+      : `Run the evaluation ${code(settings.evaluationName)} on commit ${task.branch.head}, with \`LOOPWRIGHT_SEED\` set to ${seeds.join(", ")}.`,
     [
       `On ${inline(gpus[0] ?? cpu, 100)}, ${outcome}.`,
       claim &&
@@ -55,14 +55,14 @@ export function reproduceSection(task: TaskState): string {
   );
 }
 
-function scriptFor({ id, issue, head, settings }: TaskState, seeds: number[]): string {
+function scriptFor({ id, issue, settings, branch }: TaskState, seeds: number[]): string {
   const kinds = ["precondition", "run", "score", ...(settings.evaluation.metric ? [] : ["guard"])];
   const commands = planChecks(settings.evaluation)
     .filter(({ kind }) => kinds.includes(kind))
     .map(({ name }) => `  LOOPWRIGHT_SEED=$seed sh -c ${quoted(name)}`);
   return [
     issue !== null && `git fetch origin ${experimentBranch(id)}`,
-    `git switch --detach ${head}`,
+    `git switch --detach ${branch.head}`,
     settings.setup && `sh -c ${quoted(settings.setup)}`,
     commands.length > 0 && `for seed in ${seeds.join(" ")}; do\n${commands.join(" &&\n")}\ndone`,
   ]

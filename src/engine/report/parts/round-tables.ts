@@ -2,7 +2,6 @@ import { folded, section, table } from "../../base/text/blocks.ts";
 import { byteLength, listSome, plural } from "../../base/text/cut.ts";
 import { inline } from "../../base/text/inert.ts";
 import { formatGain, formatMetric } from "../../base/text/number.ts";
-import { wasOverruled } from "../../search/verdict.ts";
 import type { TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { Change, Changes } from "./changes.ts";
@@ -86,21 +85,20 @@ function storyOf({ rounds }: Change): string {
 export function failedSection(task: TaskState, link: RoundLink): string {
   const { metric } = task.settings.evaluation;
   const counts = failuresOf(task);
-  const latest = task.recent.filter(({ verdict, requeued }) => verdict !== "kept" && !requeued).toReversed();
+  const latest = task.progress.recent.filter(({ verdict, requeued }) => verdict !== "kept" && !requeued).toReversed();
   const rows = latest.map((row) => [
     link(row.number),
     // The reason is left out where the score was simply not better.
-    inline(row.idea, 160) +
-      (metric && row.valid && !wasOverruled(row.reason) ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
+    inline(row.idea, 160) + (metric && row.valid && row.byScore ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
     row.verdict,
     ...(metric ? [row.metric === null ? "" : formatMetric(row.metric)] : []),
   ]);
   return section(
     "What failed",
     counts.length > 0 &&
-      `Of ${plural(task.rounds, "round")}: ${counts.join(", ")}.${rows.length > 1 ? " These are the latest." : ""}`,
+      `Of ${plural(task.progress.rounds, "round")}: ${counts.join(", ")}.${rows.length > 1 ? " These are the latest." : ""}`,
     ...foldingTable(["Round", "Idea", "Verdict", ...(metric ? [inline(metric)] : [])], rows, OPEN_ROWS.failed, 10_000),
-    task.requeued > 0 &&
-      `Not failures: ${plural(task.requeued, "round")} met a conflict with a newer keep, and went back into the queue.`,
+    task.progress.requeued > 0 &&
+      `Not failures: ${plural(task.progress.requeued, "round")} met a conflict with a newer keep, and went back into the queue.`,
   );
 }

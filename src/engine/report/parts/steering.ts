@@ -2,7 +2,7 @@ import { paragraphs } from "../../base/text/blocks.ts";
 import { plural } from "../../base/text/cut.ts";
 import { code, inline } from "../../base/text/inert.ts";
 import { shortSha } from "../../records/refs.ts";
-import type { Request } from "../../records/steering.ts";
+import type { Request } from "../../state/parts/steering.ts";
 import type { TaskState } from "../../state/state.ts";
 import { pinnedOf } from "../../state/values.ts";
 
@@ -36,7 +36,7 @@ export function requestsSection({ steering, status }: TaskState): string {
 export function guidanceSection(task: TaskState): string {
   if (task.status === "done") return "";
   const pinned = pinnedOf(task);
-  const waiting = task.guidance.length - pinned.length;
+  const waiting = task.steering.guidance.length - pinned.length;
   return paragraphs(
     pinned.length > 0 && "**Pinned guidance**",
     pinned.map(({ author, text }, index) => `${index + 1}. From ${inline(author)}: ${inline(text, 200)}`).join("\n"),

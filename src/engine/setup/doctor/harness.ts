@@ -1,7 +1,8 @@
 import { existsSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { type Agent, chooseAgents } from "../../agents/choose.ts";
+import { chooseAgents } from "../../agents/choose.ts";
+import type { ProgramAgent } from "../../agents/program.ts";
 import { BlockedError } from "../../base/errors.ts";
 import { remove } from "../../base/system/disk.ts";
 import { expandHome, type Observer, SILENT } from "../../base/system/host.ts";
@@ -72,7 +73,7 @@ export function agentFindings(subject: Subject, budget: Budget): Promise<Finding
   return rehearse("agent", async (observer) => {
     const { proposer, reviewer } = chooseAgents(subject.host, { settings: subject.settings, budget }, observer);
     return [
-      await describeAgent(subject, "agent", proposer),
+      proposer ? await describeAgent(subject, "agent", proposer) : ok("agent", "The tune driver needs no program."),
       ...(reviewer ? [await describeAgent(subject, "reviewer", reviewer)] : []),
     ];
   });
@@ -82,7 +83,7 @@ export function agentFindings(subject: Subject, budget: Budget): Promise<Finding
 async function describeAgent(
   { host }: Subject,
   area: string,
-  { name, driver, env, loginFile }: Agent,
+  { name, driver, env, loginFile }: ProgramAgent,
 ): Promise<Finding> {
   if (!driver.program) return ok(area, `The ${name} driver needs no program.`);
   const home = mkdtempSync(join(tmpdir(), "loopwright-doctor-"));

@@ -3,7 +3,7 @@ import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { messageOf } from "../../base/errors.ts";
-import type { Surroundings } from "../../base/system/host.ts";
+import type { Context } from "../../base/system/host.ts";
 import { start } from "../../base/system/process.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
 import { tail } from "../../base/text/cut.ts";
@@ -41,7 +41,7 @@ export interface Repaired {
 
 /** Carries out a repair in `root`, if both the policy and the person allow it. */
 export async function applyRepair(
-  around: Surroundings,
+  context: Context,
   settings: Settings,
   root: string,
   repair: Repair,
@@ -75,8 +75,8 @@ export async function applyRepair(
   const moved = aside ? `The old one is at ${aside}.` : "";
   try {
     for (const argv of repair.commands) {
-      around.observer.phase(argv.join(" "));
-      const failure = await run(around, settings, root, argv, repair.env);
+      context.observer.phase(argv.join(" "));
+      const failure = await run(context, settings, root, argv, repair.env);
       if (failure !== null) return ended("failed", `${argv.join(" ")} failed. ${moved}\n${failure}`);
     }
   } finally {
@@ -92,7 +92,7 @@ function hideFromGit(folder: string): void {
 
 /** The end of the output if it fails. An installer runs packages' own code, so it gets no key and no token. */
 async function run(
-  { host, signal }: Surroundings,
+  { host, signal }: Context,
   settings: Settings,
   cwd: string,
   argv: string[],

@@ -3,7 +3,7 @@ import { realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { BlockedError } from "../../base/errors.ts";
-import type { Surroundings } from "../../base/system/host.ts";
+import type { Context } from "../../base/system/host.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
 import { loadJson, saveJson } from "../../base/system/private-file.ts";
 import { findProgram } from "../../base/system/probe.ts";
@@ -42,11 +42,7 @@ const NO_GPUS: Gpus = { cards: [], fault: null };
  * only when a program, a GPU or the task has changed. Returns whether it was full, in which case the caller must
  * forget what it knew of the machine.
  */
-export async function auditRunner(
-  { host, observer }: Surroundings,
-  project: Project,
-  task: TaskState,
-): Promise<boolean> {
+export async function auditRunner({ host, observer }: Context, project: Project, task: TaskState): Promise<boolean> {
   const { cacheDir } = project.remote;
   const { settings } = task;
   const file = join(cacheDir, "audits", `${task.id}.json`);
@@ -55,7 +51,7 @@ export async function auditRunner(
     .digest("hex");
   const found = loadJson(file, storedSchema);
   const stored = found?.task === identity && found.blockers.length === 0 ? found : null;
-  const needWith = (cuda: string | null) => gpuNeedOf(settings, cuda, task.baseline?.testbed.gpus ?? []);
+  const needWith = (cuda: string | null) => gpuNeedOf(settings, cuda, task.branch.baseline?.testbed.gpus ?? []);
 
   // Asking the driver can take seconds, which a task that uses no GPU is spared.
   let gpus =

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { Sitting } from "../../agents/sitting.ts";
+import { Advisers } from "../../agents/advisers.ts";
 import { attempt, BlockedError, InputError, messageOf } from "../../base/errors.ts";
-import { SILENT, type Surroundings } from "../../base/system/host.ts";
+import { type Context, SILENT } from "../../base/system/host.ts";
 import { readSkill } from "../../base/system/skills.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import { Project } from "../../checkout/project.ts";
@@ -43,7 +43,7 @@ export class Inquiry {
   /** What the person should hear at the end. */
   readonly notes: string[] = [];
   readonly #project: Survey;
-  readonly #around: Surroundings;
+  readonly #context: Context;
   #learnt: Learnt;
   #draft: Promise<Draft> | undefined;
   #latest: { of: unknown; proof: Proof } | undefined;
@@ -59,7 +59,7 @@ export class Inquiry {
   ) {
     this.#learnt = { suggestion: options.suggestion };
     this.#project = within(survey, folder.subfolder);
-    this.#around = { host: folder.host, observer: { ...SILENT, phase: (name) => terminal.phase(name) }, signal };
+    this.#context = { host: folder.host, observer: { ...SILENT, phase: (name) => terminal.phase(name) }, signal };
   }
 
   /** With paths from the project's own folder. */
@@ -91,34 +91,34 @@ export class Inquiry {
   ): Promise<void> {
     if (!this.options.asksAgent) return;
     const proposal = this.proposal(said);
-    let sitting: Sitting | undefined;
+    let advisers: Advisers | undefined;
     try {
-      sitting = await this.#openSitting(proposal);
-      if (!(await mayAsk(sitting.agentName))) return;
+      advisers = await this.#openAdvisers(proposal);
+      if (!(await mayAsk(advisers.agentName))) return;
       this.#say(
-        `init now asks the ${sitting.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing there.`,
+        `init now asks the ${advisers.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing there.`,
       );
       this.#announceRun();
       const gpus = (await detectGpus(this.folder.host.env)).cards.map(({ model }) => model);
       const situation = { subfolder: this.folder.subfolder, survey: this.#project, said, proposal, gpus };
-      await this.#converse(sitting, { ...situation, setback }, patchSeed);
+      await this.#converse(advisers, { ...situation, setback }, patchSeed);
     } catch (error) {
-      this.#around.signal.throwIfAborted();
+      this.#context.signal.throwIfAborted();
       const reason = error instanceof BlockedError ? error.obstacle.reason : messageOf(error);
-      this.notes.push(`No agent could be asked. ${oneLine(sitting?.mask(reason) ?? reason, 600)}`);
+      this.notes.push(`No agent could be asked. ${oneLine(advisers?.mask(reason) ?? reason, 600)}`);
     } finally {
       this.terminal.rest();
-      if (sitting?.cost()) this.#say(sitting.cost());
-      await sitting?.close();
+      if (advisers?.cost()) this.#say(advisers.cost());
+      await advisers?.close();
     }
   }
 
-  async #converse(sitting: Sitting, situation: Situation, patchSeed: boolean): Promise<void> {
-    const skill = await readSkill("configure");
+  async #converse(advisers: Advisers, situation: Situation, patchSeed: boolean): Promise<void> {
+    const skill = readSkill("configure");
     let { setback } = situation;
     for (let answers = 1; answers <= MOST_ANSWERS; answers++) {
       this.terminal.phase(answers === 1 ? "asking the agent" : "asking the agent to mend its answer");
-      const { answer } = await sitting.ask("agent", questionFor(skill, { ...situation, setback }), z.looseObject({}));
+      const { answer } = await advisers.ask("agent", questionFor(skill, { ...situation, setback }), z.looseObject({}));
       if (!answer) return void this.notes.push("The agent's answer held no JSON object, so it was not used.");
       const before = this.#learnt;
       const refusal = this.#take(answer, situation.said);
@@ -165,13 +165,13 @@ export class Inquiry {
       const draft = await this.#openDraft();
       const { remote } = draft;
       const commit = await draft.with(patches);
-      proof = await prove(this.#around, { remote, commit, settings, short, time: this.options.proofTime });
+      proof = await prove(this.#context, { remote, commit, settings, short, time: this.options.proofTime });
       const tree = await treeAt(new Project(remote, this.folder.dir, []), commit);
       const at = new Date().toISOString();
       const reading = "run" in proof && (await attemptOf(proof.run.measurement, at, settings.evaluation, tree));
       if (reading) saveProof(this.folder.remote.cacheDir, settings.evaluation, reading);
     } catch (error) {
-      this.#around.signal.throwIfAborted();
+      this.#context.signal.throwIfAborted();
       proof = { kind: "impossible", why: oneLine(messageOf(error), 600) };
     } finally {
       this.terminal.rest();
@@ -193,11 +193,11 @@ export class Inquiry {
     return this.#draft;
   }
 
-  async #openSitting({ agent, agentCommand, budget }: Proposal): Promise<Sitting> {
+  async #openAdvisers({ agent, agentCommand, budget }: Proposal): Promise<Advisers> {
     const settings = { driver: agent, command: agentCommand || undefined, timeout: AGENT_TIMEOUT };
     const config = configSchema.parse({ agent: settings, budget });
     const { remote, commit } = await this.#openDraft();
-    return Sitting.open({ remote, around: this.#around, base: { branch: "HEAD", sha: commit }, config }, "init");
+    return Advisers.open({ remote, context: this.#context, commit, config }, "init");
   }
 
   #announceRun(): void {

@@ -3,15 +3,13 @@ import { resolve } from "node:path";
 import { durationMs, formatSeconds } from "../../base/duration.ts";
 import { BlockedError } from "../../base/errors.ts";
 import type { Remote } from "../../base/git/remote.ts";
-import { expandHome, type Surroundings } from "../../base/system/host.ts";
+import { type Context, expandHome } from "../../base/system/host.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { Project } from "../../checkout/project.ts";
 import { editableBy, hiddenPaths } from "../../config/globs.ts";
 import { isMeasured } from "../../config/measured.ts";
 import type { Settings } from "../../config/settings.ts";
-import { evaluate } from "../../evaluation/local/evaluate.ts";
-import { withUnsetVariables } from "../../evaluation/local/unset-variables.ts";
-import { Workbench } from "../../evaluation/workbench.ts";
+import { openExecutor } from "../../evaluation/executors/open.ts";
 import { BUILDS_THE_PROJECT } from "../../report/advice.ts";
 import { agree, type Proof, type SeedEffect, type ShortRun, verdictOn } from "../pure/proof.ts";
 import { OpenedFiles } from "./opened-files.ts";
@@ -32,21 +30,21 @@ export interface Attempt {
 }
 
 /** Runs the evaluation for a short time, as a task's baseline would, and up to twice more to see what the seed does. */
-export async function prove(around: Surroundings, attempt: Attempt): Promise<Proof> {
+export async function prove(context: Context, attempt: Attempt): Promise<Proof> {
   const limitMs = PREPARATION_MS + RUNS * durationMs(attempt.time);
   const deadline = AbortSignal.timeout(limitMs);
   try {
-    return await runProof({ ...around, signal: AbortSignal.any([around.signal, deadline]) }, attempt);
+    return await runProof({ ...context, signal: AbortSignal.any([context.signal, deadline]) }, attempt);
   } catch (error) {
-    around.signal.throwIfAborted();
+    context.signal.throwIfAborted();
     if (error instanceof BlockedError) return { kind: "impossible", why: error.obstacle.reason };
     if (!deadline.aborted) throw error;
     return { kind: "impossible", why: `Setup, or the wait for a device, took over ${formatSeconds(limitMs / 1000)}.` };
   }
 }
 
-async function runProof(around: Surroundings, { remote, commit, settings, short, time }: Attempt): Promise<Proof> {
-  const { host } = around;
+async function runProof(context: Context, { remote, commit, settings, short, time }: Attempt): Promise<Proof> {
+  const { host } = context;
   const { metric = "", edit, timeout } = settings.evaluation;
   const evaluation = {
     ...settings.evaluation,
@@ -62,25 +60,24 @@ async function runProof(around: Surroundings, { remote, commit, settings, short,
     let files: OpenedFiles | undefined;
     // A guard opens the files that it tests, which says nothing of what is measured.
     let measuring = [evaluation.run, evaluation.score].filter(Boolean).length;
-    const begin: Surroundings["begin"] = (phase) =>
-      phase === "evaluation" && measuring-- > 0 ? files?.watch() : undefined;
-    const bench = await Workbench.open({ ...around, begin }, project, {
+    const begin: Context["begin"] = (phase) => (phase === "evaluation" && measuring-- > 0 ? files?.watch() : undefined);
+    const { checkout, executor } = await openExecutor({ ...context, begin }, project, {
       ...settings,
       evaluation: { ...evaluation, guards },
     });
     try {
-      files = new OpenedFiles(bench.workspace.dirs.checkout, editable);
-      const { measurement, curves, log } = await evaluate(bench, commit, { seed, footprint: null, baseline: null });
+      files = new OpenedFiles(checkout.workspace.dirs.checkout, editable);
+      const run = await executor.follow(
+        await executor.submit({ commit, seed, footprint: null, baseline: null, isBaseline: true }),
+      );
+      if (!run) throw new Error("The run was lost before it ended.");
+      const { measurement, curves, log } = run;
       usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
       // If setup builds the project, the run uses the sources without opening them, so access times say nothing.
       const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
-      return {
-        measurement: await withUnsetVariables(bench, commit, measurement),
-        curve: curves[metric] ?? [],
-        files: seen,
-      };
+      return { measurement, curve: curves[metric] ?? [], files: seen };
     } finally {
-      await bench.close();
+      await checkout.close();
     }
   }
 

@@ -1,9 +1,9 @@
 import { InputError } from "../../base/errors.ts";
 import { checkIntent, intentOfIssue } from "../../config/intent/intent.ts";
 import type { LedgerRecord } from "../../records/records.ts";
-import type { Request } from "../../records/steering.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
 import { isDrafting } from "../../state/draft.ts";
+import type { Request } from "../../state/parts/steering.ts";
 import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
 import { type Obeyed, type Occasion, onceResumed, restarting } from "./occasion.ts";

@@ -49,7 +49,7 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
   for (const remark of remarks.filter((it) => isNews(before, it))) hearing.take(remark);
 
   const { task, records, memory } = hearing;
-  const news = task.guidance.find(({ id }) => !before.guidance.some((known) => known.id === id));
+  const news = task.steering.guidance.find(({ id }) => !before.steering.guidance.some((known) => known.id === id));
   if (news && task.status === "blocked" && task.stop?.wakes && !hindrance)
     records.push(resuming(task, news.author, at));
   return { records, memory };
@@ -98,7 +98,8 @@ class Hearing implements Heard {
   #guidance(remark: Remark, text: string, ran: string[], pins: boolean): Guidance[] {
     const saidPin = ran.includes("pin");
     // A pin that came from a later comment outlasts an edit of this one.
-    const pinnedLater = !saidPin && this.task.guidance.some(({ source, pinned }) => source === remark.source && pinned);
+    const pinnedLater =
+      !saidPin && this.task.steering.guidance.some(({ source, pinned }) => source === remark.source && pinned);
     const guidance = guidanceOf(remark, text, pinnedLater);
     const unchanged = this.task.steering.latest?.id === guidance.id && !pins && !saidPin;
     return text === "" || unchanged ? [] : [guidance];

@@ -4,7 +4,7 @@ import { checkPlan } from "../../config/plan.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
 import { foldAll } from "../../state/fold.ts";
-import { claimsOf } from "../../state/lane.ts";
+import { holdersOf } from "../../state/lane.ts";
 import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
 import { approve } from "./approve.ts";
@@ -13,8 +13,6 @@ import { COMMANDS, type Command, VERBS } from "./commands.ts";
 import { type Obeyed, type Occasion, overReason, restarting, resuming } from "./occasion.ts";
 import { refresh, revert, revisit } from "./orders.ts";
 import { pin, unpin } from "./pin.ts";
-
-const BY_HAND = "stopped by hand";
 
 const only = (reply: string): Obeyed => ({ records: [], reply });
 
@@ -64,16 +62,16 @@ function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
   if (task.status === "done" || task.status === "paused") return only(`The task is ${task.status} already.`);
   // A block that any comment would end is no hold.
   if (task.status === "blocked" && !task.stop?.wakes) return only("The task is blocked, so nothing runs.");
-  const reason = `${by} asked${why && ` (${oneLine(why, 200)})`}`;
-  const inFlight = claimsOf(task).length > 0 ? " The work in flight is finished and recorded first." : "";
-  return { records: [{ type: "paused", at, reason }], reply: `Paused.${inFlight}` };
+  const cause = { code: "asked", by, note: oneLine(why, 200) } as const;
+  const inFlight = holdersOf(task).length > 0 ? " The work in flight is finished and recorded first." : "";
+  return { records: [{ type: "paused", at, cause }], reply: `Paused.${inFlight}` };
 }
 
 function resume(task: TaskState, occasion: Occasion): Obeyed {
   const { stopping, ending } = task.search;
   if (task.status !== "running") return { records: [restarting(task, occasion)], reply: "Resumed." };
-  if (ending?.reason) throw new InputError("The result is being confirmed. Write it again when the task has finished.");
-  if (stopping !== BY_HAND) return only("The task is running already.");
+  if (ending?.cause) throw new InputError("The result is being confirmed. Write it again when the task has finished.");
+  if (stopping?.code !== "by-hand") return only("The task is running already.");
   return {
     records: [{ type: "resumed", at: occasion.at, by: occasion.by, unstops: true }],
     reply: "The stop is taken back, and the search goes on.",
@@ -84,7 +82,7 @@ function stop(task: TaskState, { by, at, hindrance }: Occasion): Obeyed {
   if (task.status === "done") return only("The task is done already.");
   const resumed = task.status === "running" || hindrance ? [] : [resuming(task, by, at)];
   return {
-    records: [...resumed, { type: "stopping", at, reason: BY_HAND }],
+    records: [...resumed, { type: "stopping", at, cause: { code: "by-hand" } }],
     reply: `The task will confirm its result and end, after the work in flight. ${hindrance ?? ""}`.trim(),
   };
 }
@@ -96,7 +94,7 @@ function budget(task: TaskState, argument: string, { at, ceiling }: Occasion): O
   checkPlan(task.settings, changed);
   const records: LedgerRecord[] = [{ type: "budgeted", at, budget: changed, byHand: true }];
   const canGoOn = task.status !== "running" && (task.status !== "done" || !overReason(foldAll(task, records)));
-  const ending = task.search.ending?.reason ? " The result is being confirmed first." : "";
+  const ending = task.search.ending?.cause ? " The result is being confirmed first." : "";
   const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
   return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
 }

@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import type { LedgerRecord, RoundSummary } from "../../records/records.ts";
-import { budgetIn, reachedTarget } from "../../records/stops.ts";
-import { planOf, searchEnd } from "../../search/work.ts";
+import { budgetIn, type Cause, describeCause } from "../../records/stops.ts";
+import { planOf, searchEnd } from "../../search/plan.ts";
 import { foldAll } from "../../state/fold.ts";
 import type { TaskState } from "../../state/state.ts";
 import { holdsKeep, spell } from "../../state/values.ts";
@@ -39,14 +39,14 @@ export interface Obeyed {
 export const wholeReply = ({ reply, waits = "" }: Obeyed): string => reply + waits;
 
 /** Until two commits have been compared, a blocked task loses nothing by starting over from a corrected base. */
-export function canRepin({ status, tally, pushedByOthers, leases, stop, draft, build }: TaskState): boolean {
+export function canRepin({ status, stop, draft, build, progress, branch, lanes }: TaskState): boolean {
   const branchHoldsWork =
-    pushedByOthers || Boolean(draft?.proven) || (build !== null && (build.stage !== "plan" || build.kept > 0));
+    branch.pushedByOthers || Boolean(draft?.proven) || (build !== null && (build.stage !== "plan" || build.kept > 0));
   return (
     status === "blocked" &&
-    tally.kept + tally.discarded === 0 &&
+    progress.tally.kept + progress.tally.discarded === 0 &&
     !branchHoldsWork &&
-    leases.length === 0 &&
+    lanes.leases.length === 0 &&
     !stop?.resultWaits
   );
 }
@@ -58,11 +58,11 @@ export function resuming(task: TaskState, by: string, at: string, labelling?: nu
 }
 
 /** Why a finished task would only finish again. One that was stopped by hand can go on. */
-export function overReason(task: TaskState): string | null {
-  if (task.stop && reachedTarget(task.stop.reason)) return task.stop.reason;
+export function overReason(task: TaskState): Cause | null {
+  if (task.stop?.cause?.code === "target") return task.stop.cause;
   const claimIsDue =
     holdsKeep(task) &&
-    task.search.triedCommit !== task.head &&
+    task.search.triedCommit !== task.branch.head &&
     task.settings.evaluation.metric !== undefined &&
     planOf(task).claimPairs > 0;
   return claimIsDue ? null : searchEnd(foldAll(task, [resuming(task, "", task.startedAt)]));
@@ -77,7 +77,7 @@ export function restarting(task: TaskState, { by, at, hindrance }: Occasion): Le
   const fix = raise
     ? `Raise the budget first, such as with ${spell(task, `budget ${raise}`)}.`
     : "To go further, start a new one.";
-  throw new InputError(`The task is over: ${over}. ${fix}`);
+  throw new InputError(`The task is over: ${describeCause(over)}. ${fix}`);
 }
 
 /** What to add to a reply when the task is not running. */

@@ -1,10 +1,10 @@
 import { InputError } from "../../base/errors.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
-import { driverOf } from "../../config/agent.ts";
+import { isTuned } from "../../config/agent.ts";
 import { leftOf, spentBudget } from "../../records/budget.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
-import { budgetIn } from "../../records/stops.ts";
+import type { Cause } from "../../records/stops.ts";
 import { isDrafting } from "../../state/draft.ts";
 import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
@@ -23,7 +23,7 @@ function roundNamed(task: TaskState, verb: string, argument: string, history: Ro
   const round = history.find((it) => it.number === Number(number));
   if (round) return round;
   throw new InputError(
-    `There is no round ${number}. ${task.rounds > 0 ? `The latest is ${history.at(-1)?.number}.` : "None has ended yet."}`,
+    `There is no round ${number}. ${task.progress.rounds > 0 ? `The latest is ${history.at(-1)?.number}.` : "None has ended yet."}`,
   );
 }
 
@@ -50,16 +50,16 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
       `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds round ${others}.` : "The branch holds no kept round."}`,
     );
   }
-  if (!task.incumbent)
+  if (!task.branch.incumbent)
     throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
   const ordered = placing(task, { kind: "revert", by, round: number }, at);
   const reply = `Round ${number} will be undone, and the result measured again.`;
   if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
-  const reason = task.stop && budgetIn(task.stop.reason) ? task.stop.reason : "stopped after a revert";
+  const cause: Cause = task.stop?.cause?.code === "budget" ? task.stop.cause : { code: "reverted" };
   // The search stays over. Only the claim is made anew.
   return {
-    records: [resuming(task, by, at), { type: "stopping", at, reason }, ordered],
+    records: [resuming(task, by, at), { type: "stopping", at, cause }, ordered],
     reply,
   };
 }
@@ -71,11 +71,11 @@ export function searching(task: TaskState, order: NewOrder, reply: string, occas
       "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
     );
   const ordered = placing(task, order, occasion.at);
-  const spent = spentBudget(leftOf(task.budget, task.rounds, task.spent));
+  const spent = spentBudget(leftOf(task.budget, task.progress.rounds, task.cost.spent));
   if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
   if (task.status === "done" || (task.stop?.wakes && !occasion.hindrance))
     return { records: [restarting(task, occasion), ordered], reply };
-  if (task.search.stopping || task.search.ending?.reason)
+  if (task.search.stopping || task.search.ending?.cause)
     throw new InputError("The search has ended, and its result is being confirmed. Write it again afterwards.");
   return { records: [ordered], reply, waits: onceResumed(task) };
 }
@@ -93,7 +93,7 @@ export function revisit(task: TaskState, argument: string, occasion: Occasion): 
 }
 
 export function refresh(task: TaskState, kind: "plan" | "research", argument: string, occasion: Occasion): Obeyed {
-  if (driverOf(task.settings.agent) === "tune")
+  if (isTuned(task.settings.agent))
     throw new InputError(
       "The tune driver searches its ranges and has no agent that could plan. Widen agent.tune instead.",
     );

@@ -3,8 +3,8 @@ import { plural } from "../../base/text/cut.ts";
 import { hashOf } from "../../base/text/hash.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import type { Guidance } from "../../records/steering.ts";
+import { sourceOf } from "../../state/parts/steering.ts";
 import type { TaskState } from "../../state/state.ts";
-import { sourceOf } from "../../state/steering.ts";
 import { pinnedOf, spell } from "../../state/values.ts";
 import type { Obeyed, Occasion } from "./occasion.ts";
 

@@ -5,8 +5,8 @@ import { type LedgerCommit, REPORT_FILE } from "../../ledger/layout.ts";
 import { runSetFolder } from "../../records/refs.ts";
 import { resultLine, spendLine } from "../../report/parts/progress.ts";
 import { isRecorded, isTaken } from "../../state/lane.ts";
+import { inOrder } from "../../state/parts/queue.ts";
 import type { TaskState } from "../../state/state.ts";
-import { inOrder } from "../../state/todos.ts";
 
 export const SERVER_NAME = "loopwright";
 const READ_ONLY = { readOnlyHint: true, openWorldHint: false };
@@ -27,7 +27,7 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     async () => {
       const { task } = await read();
       return reply({
-        todos: inOrder(task.todos).map((todo) => ({ ...todo, claimed: isTaken(task, todo.id) })),
+        todos: inOrder(task.queue.todos).map((todo) => ({ ...todo, claimed: isTaken(task, todo.id) })),
       });
     },
   );
@@ -45,7 +45,7 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     },
     async ({ search = "", before = Number.POSITIVE_INFINITY, limit }) => {
       const { task, stored } = await read();
-      const matching = (await stored.history(task.rounds)).filter(
+      const matching = (await stored.history(task.progress.rounds)).filter(
         ({ idea, number }) => number < before && idea.toLowerCase().includes(search.toLowerCase()),
       );
       // By number, or paging with `before` would skip the rounds that ended early.
@@ -76,7 +76,8 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     },
     async ({ round, part }) => {
       const { task, stored } = await read();
-      if (!isRecorded(task, round)) throw new Error(`There is no round ${round}. The task has had ${task.rounds}.`);
+      if (!isRecorded(task, round))
+        throw new Error(`There is no round ${round}. The task has had ${task.progress.rounds}.`);
       return reply({
         round,
         part,

@@ -3,13 +3,13 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { z } from "zod";
 import manifest from "../../../../package.json" with { type: "json" };
-import type { Round } from "../../agents/job.ts";
+import type { Job } from "../../job/job.ts";
 import { roundOf } from "../../state/lane.ts";
 import { addHistoryTools, reply, SERVER_NAME } from "./history-tools.ts";
 import type { Trials } from "./trials.ts";
 
 /** Serves one connection of a round's agent. It has no tool that changes the task, so such a call can only fail. */
-export async function serveRound(socket: Socket, { task, stored }: Round, trials: Trials): Promise<void> {
+export async function serveRound(socket: Socket, { task, stored }: Job, trials: Trials): Promise<void> {
   const server = new McpServer({ name: SERVER_NAME, version: manifest.version });
   addHistoryTools(server, async () => ({ task, stored }));
   server.registerTool(

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import type { Assignment, Round } from "../../agents/job.ts";
+import type { Tools } from "../../agents/agent.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { writeInside } from "../../base/system/disk.ts";
-import type { Journal } from "../journal.ts";
-import { Trials } from "./trials.ts";
+import type { Job } from "../../job/job.ts";
+import type { Trials } from "./trials.ts";
 
 /** Where a step finds the relay to its round's server. */
 export const RELAY_VARIABLE = "LOOPWRIGHT_MCP";
@@ -20,15 +20,12 @@ socket.on("error", (error) => { console.error(error.message); process.exit(1); }
 process.stdin.pipe(socket).pipe(process.stdout);
 `;
 
-export type RoundTools = NonNullable<Assignment["tools"]> & { close(): Promise<void> };
-
 /**
  * The round's MCP server. It runs in the harness, which can read the ledger and reach the GPUs; the sandbox holds
  * only a relay from standard input and output to its socket.
  */
-export async function openRoundTools(round: Round, journal: Journal): Promise<RoundTools> {
-  const { sandbox, workspace } = round.bench;
-  const trials = new Trials(round, journal);
+export async function openRoundTools(job: Job, trials: Trials): Promise<Tools> {
+  const { sandbox, workspace } = job.checkout;
   const relay = join(sandbox.paths.tmp, FOLDER, "relay.cjs");
   const launcher = join(sandbox.paths.tmp, FOLDER, "mcp");
   const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
@@ -47,7 +44,7 @@ export async function openRoundTools(round: Round, journal: Journal): Promise<Ro
     socket.on("error", () => {}).on("close", () => sockets.delete(socket));
     // Most rounds never connect, so the SDK is loaded only now.
     import("./round-server.ts")
-      .then(({ serveRound }) => serveRound(socket, round, trials))
+      .then(({ serveRound }) => serveRound(socket, job, trials))
       .then(() => socket.on("data", () => socket.bytesRead > LIMITS.toolRequestBytes && socket.destroy()))
       .catch(() => socket.destroy());
   });

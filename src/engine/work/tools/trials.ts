@@ -1,26 +1,24 @@
-import type { Round } from "../../agents/job.ts";
-import { durationMs } from "../../base/duration.ts";
-import { SILENT } from "../../base/system/host.ts";
 import { tail } from "../../base/text/cut.ts";
-import { applyEdits, readEdits } from "../../checkout/edits.ts";
-import type { Hold } from "../../evaluation/devices/devices.ts";
-import { Workbench } from "../../evaluation/workbench.ts";
-import { describeEnding, shell } from "../../sandbox/step.ts";
+import { readEdits } from "../../checkout/edits.ts";
+import type { Snapshot } from "../../checkout/project.ts";
+import { scopeOf } from "../../job/candidate.ts";
+import type { Job } from "../../job/job.ts";
+import type { Journal, TrialRecord } from "../../job/journal.ts";
+import { describeEnding } from "../../sandbox/step.ts";
 import { roundOf } from "../../state/lane.ts";
 import { seedFor } from "../../state/values.ts";
-import { scopeOf } from "../candidate.ts";
-import type { Journal, TrialRecord } from "../journal.ts";
 
 const OUTPUT_BYTES = 8000;
 
-/** Short runs that an agent asks for. Each gets a workspace of its own, so it cannot pass files to the agent or the evaluation. */
+/** Short runs that an agent asks for. */
 export class Trials {
   readonly #closing = new AbortController();
   #current: Promise<unknown> | null = null;
 
   constructor(
-    private readonly round: Round,
+    private readonly job: Job,
     private readonly journal: Journal,
+    private readonly base: Snapshot,
   ) {}
 
   get running(): boolean {
@@ -28,7 +26,7 @@ export class Trials {
   }
 
   async run(wanted: string | undefined): Promise<Record<string, unknown>> {
-    const { agent, evaluation } = this.round.task.settings;
+    const { agent, evaluation } = this.job.task.settings;
     const used = this.journal.entry.trials.length;
     if (this.running) throw new Error("A trial is running. Wait for its result.");
     if (used >= agent.trials)
@@ -54,50 +52,31 @@ export class Trials {
   }
 
   async #perform(command: string, used: number): Promise<TrialRecord> {
-    const { bench, task, incumbent } = this.round;
-    const scope = await scopeOf(bench, task, incumbent, true);
+    const { job, base, journal } = this;
+    const { checkout, task } = job;
+    const { secrets, context } = checkout;
+    const scope = await scopeOf(checkout, task, base, true);
     if (scope.kind === "rejected") throw new Error(`The round would be rejected. ${scope.reason}`);
-    const edits = readEdits(bench.workspace.dirs.checkout, scope.changes);
-
-    const around = {
-      ...bench.around,
-      observer: SILENT,
-      signal: AbortSignal.any([bench.around.signal, this.#closing.signal]),
-    };
-    const own = await Workbench.open(around, bench.project, task.settings, bench);
-    const earlier = this.journal.entry.trials;
-    const note = (trial: Omit<TrialRecord, "command">): TrialRecord => {
-      const record = {
-        command: bench.secrets.mask(command),
-        ...trial,
-        log: tail(bench.secrets.mask(trial.log), OUTPUT_BYTES),
-      };
-      this.journal.update({ trials: [...earlier, record] });
+    const earlier = journal.entry.trials;
+    const note = ({ ending, seconds, log }: Omit<TrialRecord, "command">): TrialRecord => {
+      const record = { command: secrets.mask(command), ending, seconds, log: tail(secrets.mask(log), OUTPUT_BYTES) };
+      journal.update({ trials: [...earlier, record] });
       return record;
     };
-    let hold: Hold | undefined;
-    try {
-      note({ ending: "was cut short", seconds: 0, log: "" });
-      if ((await own.prepare(incumbent.commit)).kind !== "ready")
-        throw new Error("Setup failed in the trial's workspace.");
-      applyEdits(own.workspace.dirs.checkout, edits);
-      const timeout = task.settings.agent["trial-timeout"];
+    note({ ending: "was cut short", seconds: 0, log: "" });
+    const spec = {
+      commit: base.commit,
+      edits: readEdits(checkout.workspace.dirs.checkout, scope.changes),
+      command,
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
-      const seed = seedFor(task.id, "trial", 1000 * (roundOf(task) - 1) + used);
-      const env = { ...own.evaluationVariables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
-      hold = await own.devices.hold(around.signal);
-      bench.around.observer.phase("trial run");
-      const { ending, seconds, log } = await own.run({
-        role: "evaluation",
-        argv: shell(command),
-        env,
-        timeoutMs: durationMs(timeout),
-      });
-      bench.around.observer.phase("agent");
-      return note({ ending: describeEnding(ending, timeout), seconds: Number(seconds.toFixed(2)), log });
-    } finally {
-      await hold?.release();
-      await own.close();
-    }
+      seed: seedFor(task.id, "trial", 1000 * (roundOf(task) - 1) + used),
+      timeout: task.settings.agent["trial-timeout"],
+    };
+    const { ending, seconds, log } = await job.executor.trial(
+      spec,
+      AbortSignal.any([context.signal, this.#closing.signal]),
+    );
+    context.observer.phase("agent");
+    return note({ ending: describeEnding(ending, spec.timeout), seconds: Number(seconds.toFixed(2)), log });
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { DRIVER_FACTS } from "../../../config/drivers.ts";
-import type { Answer, Driver, Job } from "../driver.ts";
+import type { Driver, DriverJob, Outcome } from "../driver.ts";
 import { eventIn } from "../output.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
 import { pursueGoal } from "./goal.ts";
@@ -39,13 +39,13 @@ export const codex: Driver = {
   },
 };
 
-async function runTurn(job: Job, meter: CodexMeter): Promise<Answer | null> {
+async function runTurn(job: DriverJob, meter: CodexMeter): Promise<Outcome | null> {
   // A thread that was interrupted before its first message was never saved.
   const resume = job.thread && meter.hasThread(job.thread.id) ? ["resume", job.thread.id] : [];
   const givenUp = new AbortController();
-  let answer: Answer | null = null;
+  let answer: Outcome | null = null;
   let note = "";
-  const giveUp = (failure: Answer | null) => {
+  const giveUp = (failure: Outcome | null) => {
     if (!failure || answer) return;
     answer = failure;
     givenUp.abort();

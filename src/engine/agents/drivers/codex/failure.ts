@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { FailureKind } from "../../../base/errors.ts";
-import type { Answer, Job } from "../driver.ts";
+import type { DriverJob, Outcome } from "../driver.ts";
 import { failureKindOf } from "../output.ts";
 import { NO_SANDBOX, sandboxOf } from "./options.ts";
 
@@ -19,7 +19,7 @@ const KIND_BY_CODE: Record<string, FailureKind> = {
 /** Only the app server gives a code. */
 export const errorSchema = z.object({ message: z.string(), codexErrorInfo: z.unknown().optional() });
 
-export function codexFailure({ message, codexErrorInfo: code }: z.infer<typeof errorSchema>, resetAt?: Date): Answer {
+export function codexFailure({ message, codexErrorInfo: code }: z.infer<typeof errorSchema>, resetAt?: Date): Outcome {
   const failure = (typeof code === "string" ? KIND_BY_CODE[code] : undefined) ?? kindOf(message);
   if (failure !== "usage-limit") return { kind: "failed", failure, detail: message };
   return { kind: "failed", failure, detail: message, resetAt: resetAt ?? resetTimeIn(message, new Date()) };
@@ -45,7 +45,7 @@ export function resetTimeIn(message: string, now: Date): Date | undefined {
 }
 
 /** Where its own sandbox cannot start, every command fails, and Codex still ends as if all were well. */
-export function sandboxFailure(job: Job, exitCode: number | null | undefined, output: string): Answer | null {
+export function sandboxFailure(job: DriverJob, exitCode: number | null | undefined, output: string): Outcome | null {
   if (sandboxOf(job) === NO_SANDBOX || !exitCode || !output.startsWith("bwrap: ")) return null;
   const detail = `its own sandbox cannot start here (${output.split("\n")[0]}). Set permission-mode to ${NO_SANDBOX}`;
   return { kind: "failed", failure: "error", detail };

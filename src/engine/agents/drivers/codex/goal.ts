@@ -2,7 +2,7 @@ import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
 import { readSkill } from "../../../base/system/skills.ts";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
-import type { Answer, Job } from "../driver.ts";
+import type { DriverJob, Outcome } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
 import { type CodexMeter, usageFrom } from "./meter.ts";
 import { optionsFor, sandboxOf } from "./options.ts";
@@ -26,8 +26,8 @@ const windowSchema = z.object({ usedPercent: z.number(), resetsAt: z.number().nu
 const limitsSchema = z.object({ rateLimits: z.object({ primary: windowSchema, secondary: windowSchema }) });
 
 /** Sets the job's objective as the thread's goal, which `codex app-server` pursues turn after turn. */
-export async function pursueGoal(job: Job, meter: CodexMeter): Promise<Answer | null> {
-  const wrapUp = await readSkill("wrap-up");
+export async function pursueGoal(job: DriverJob, meter: CodexMeter): Promise<Outcome | null> {
+  const wrapUp = readSkill("wrap-up");
   let known = job.thread?.id;
   let briefed = false;
 
@@ -60,7 +60,7 @@ export async function pursueGoal(job: Job, meter: CodexMeter): Promise<Answer | 
   });
 }
 
-async function openThread(job: Job, server: AppServer, threadId: string | null) {
+async function openThread(job: DriverJob, server: AppServer, threadId: string | null) {
   const settings = { cwd: job.paths.project, model: job.agent.model, approvalPolicy: "never", sandbox: sandboxOf(job) };
   if (!threadId) return { threadId: (await server.call("thread/start", settings, threadSchema)).thread.id, goal: null };
   const { goal } = await server.call("thread/goal/get", { threadId }, z.object({ goal: goalSchema.nullable() }));
@@ -78,7 +78,7 @@ async function lastWords(server: AppServer, threadId: string): Promise<string> {
 }
 
 /** A goal's status changes in the middle of a turn. The note, or the cause of a failure, comes with the turn's end. */
-function watchGoal(job: Job, server: AppServer, threadId: string, meter: CodexMeter): Promise<Answer> {
+function watchGoal(job: DriverJob, server: AppServer, threadId: string, meter: CodexMeter): Promise<Outcome> {
   // Sub-agents have threads of their own.
   const ours = z.object({ threadId: z.literal(threadId) });
   let status = "active";
@@ -133,7 +133,7 @@ function watchGoal(job: Job, server: AppServer, threadId: string, meter: CodexMe
 }
 
 /** The soft limit: a turn that outlasts `turn-timeout` is told to wrap up, and nothing is cut short. */
-function limitTurns(job: Job, server: AppServer, threadId: string, text: string): void {
+function limitTurns(job: DriverJob, server: AppServer, threadId: string, text: string): void {
   const limit = job.agent["turn-timeout"];
   if (limit === undefined) return;
   const ours = z.object({ threadId: z.literal(threadId), turn: turnSchema });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/spend.ts";
-import type { Answer, Job } from "../driver.ts";
+import type { DriverJob, Outcome } from "../driver.ts";
 import { eventIn } from "../output.ts";
 
 const SESSIONS = ".codex/sessions";
@@ -30,7 +30,7 @@ const recordSchema = z.object({
  */
 export class CodexMeter {
   /** Called while the model has replied more often than `max-turns` allows. Codex has no such cap of its own. */
-  onTurnCap: (failure: Answer) => void = () => {};
+  onTurnCap: (failure: Outcome) => void = () => {};
   /** A sub-agent's file may repeat its parent's records. */
   readonly #replies = new Set<string>();
   readonly #earlierReplies: number;
@@ -39,7 +39,7 @@ export class CodexMeter {
   #notedTokens = 0;
   readonly #timer = setInterval(() => this.read(), READ_EVERY_MS);
 
-  constructor(private readonly job: Job) {
+  constructor(private readonly job: DriverJob) {
     this.#readFiles();
     this.#earlierReplies = this.#replies.size;
     this.#earlierUsage = job.thread && this.hasThread(job.thread.id) ? job.thread.usage : NO_USAGE;

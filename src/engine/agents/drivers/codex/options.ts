@@ -1,5 +1,5 @@
 import { DRIVER_FACTS } from "../../../config/drivers.ts";
-import type { Job } from "../driver.ts";
+import type { DriverJob } from "../driver.ts";
 import { TOOL_TIMEOUT_MS } from "../driver.ts";
 
 const PROVIDER = "loopwright";
@@ -8,13 +8,13 @@ export const NO_SANDBOX = "danger-full-access";
 type Setting = string | number | boolean | string[] | { [key: string]: Setting | undefined };
 
 /** The mode of Codex's own sandbox. That cannot start inside ours, where every command would fail. */
-export function sandboxOf({ round, agent, role }: Job): string {
-  if (round.bench.sandbox.kind !== "none") return NO_SANDBOX;
+export function sandboxOf({ isSandboxed, agent, role }: DriverJob): string {
+  if (isSandboxed) return NO_SANDBOX;
   return agent["permission-mode"] ?? (role === "review" ? "read-only" : "workspace-write");
 }
 
 /** As arguments, settings outrank a project's own `.codex/config.toml`. The person's come last, and outrank ours. */
-export function optionsFor(job: Job): string[] {
+export function optionsFor(job: DriverJob): string[] {
   const { agent, mcp } = job;
   const settings: Record<string, Setting | undefined> = {
     model: agent.model,
@@ -46,7 +46,7 @@ export function optionsFor(job: Job): string[] {
 }
 
 /** The built-in provider's retries cannot be changed, and a longer outage is waited out off the runner. */
-function providerFor({ env }: Job): Setting {
+function providerFor({ env }: DriverJob): Setting {
   const key = DRIVER_FACTS.codex.keys.findLast((name) => env[name]);
   return {
     // Under this name Codex uses what only OpenAI's own servers have, such as remote compaction.

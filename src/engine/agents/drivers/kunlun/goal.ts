@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
-import type { Answer, Job } from "../driver.ts";
+import type { DriverJob, Outcome } from "../driver.ts";
 import { eventIn, failureKindOf } from "../output.ts";
 
 const PROTOCOL_VERSION = "2026-07-27";
@@ -28,7 +28,7 @@ const errorSchema = z.object({ error: z.object({ message: z.string() }) });
 type Goal = z.infer<typeof goalSchema>;
 
 /** Sets the job's objective as the thread's goal, starts its first turn, and polls until the goal has ended. */
-export function pursueGoal(job: Job, argv: string[]): Promise<Answer | null> {
+export function pursueGoal(job: DriverJob, argv: string[]): Promise<Outcome | null> {
   const mode = job.agent.mode === "goal-pro" ? "strict" : "arrangement";
   const said = { note: "", error: "" };
   let threadId = job.thread?.id;
@@ -76,7 +76,11 @@ function resume(server: AppServer, threadId: string): Promise<Goal | null> {
     .catch(nullIfRefused);
 }
 
-function answerFor(job: Job, { status, mode, events }: Goal, { note, error }: { note: string; error: string }): Answer {
+function answerFor(
+  job: DriverJob,
+  { status, mode, events }: Goal,
+  { note, error }: { note: string; error: string },
+): Outcome {
   if (status === "complete") {
     const verdict = events.findLast((event) => event === "verification_passed" || event === "verification_failed");
     return { kind: "finished", note, verified: mode === "strict" && verdict === "verification_passed" };

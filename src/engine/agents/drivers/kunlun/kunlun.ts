@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
-import { CappedLog } from "../../../base/text/capped-log.ts";
 import { succeeded } from "../../../sandbox/step.ts";
-import type { Answer, Driver, Job } from "../driver.ts";
+import type { Driver, DriverJob, Outcome } from "../driver.ts";
 import { eventIn, failureInWords, failureKindOf } from "../output.ts";
 import { pursueGoal } from "./goal.ts";
 
@@ -22,7 +21,7 @@ export const kunlun: Driver = {
   login: { fix: "Set the secret that holds KunlunCode's key, and name it in agent.env.", required: false },
   async run(job) {
     const { agent, mcp, paths, caps } = job;
-    if (agent.model) job.round.bench.around.observer.notice("The kunlun driver ignores model. Choose one with args.");
+    if (agent.model) job.notice("The kunlun driver ignores model. Choose one with args.");
     if (mcp) {
       // Its entries are global, but to a home folder that is this thread's alone. An earlier job may have left one.
       const manage = (...args: string[]) => job.run({ argv: [PROGRAM, "mcp", ...args], onLine() {} });
@@ -47,8 +46,8 @@ export const kunlun: Driver = {
   },
 };
 
-async function runTurn(job: Job, argv: string[]): Promise<Answer | null> {
-  const printed = new CappedLog(job.round.bench.secrets);
+async function runTurn(job: DriverJob, argv: string[]): Promise<Outcome | null> {
+  const printed = job.newLog();
   let note: string | undefined;
   let error: string | undefined;
   const result = await job.run({

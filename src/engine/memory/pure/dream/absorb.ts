@@ -65,7 +65,7 @@ export function absorb(draft: Draft, facts: TaskFacts): void {
   draft.books.read[task.id] = {
     sha,
     startedAt: task.startedAt,
-    rounds: task.rounds,
+    rounds: task.progress.rounds,
     ended: task.status === "done",
     taken: [...taken],
   };

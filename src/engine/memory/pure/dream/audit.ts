@@ -1,7 +1,7 @@
 import { formatSeconds, HOUR_MS } from "../../../base/duration.ts";
 import { oneLine } from "../../../base/text/inert.ts";
 import { BUDGETS, leftOf } from "../../../records/budget.ts";
-import { claimsOf } from "../../../state/lane.ts";
+import { holdersOf } from "../../../state/lane.ts";
 import type { TaskState } from "../../../state/state.ts";
 import type { Draft } from "../entries/draft.ts";
 import { awaitsNoTask, daysBetween, describeExpiry, readExpiry } from "../entries/expiry.ts";
@@ -38,9 +38,10 @@ export interface Finding {
 export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Finding[] {
   const findings: Finding[] = [];
   const find = (kind: Finding["kind"], detail: string) => findings.push({ task: task.id, kind, detail });
-  const { status, stop, deferred } = task;
+  const { status, stop } = task;
+  const { deferred } = task.lanes;
   const idleMs = Date.parse(at) - Math.max(writtenMs, deferred ? Date.parse(deferred.until) : 0);
-  if (status === "running" && idleMs > (claimsOf(task).length > 0 ? LEASED_HOURS : IDLE_HOURS) * HOUR_MS) {
+  if (status === "running" && idleMs > (holdersOf(task).length > 0 ? LEASED_HOURS : IDLE_HOURS) * HOUR_MS) {
     const fix =
       task.issue === null
         ? `Run "loopwright resume --task ${task.id}".`
@@ -56,9 +57,9 @@ export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Find
   return findings;
 }
 
-function overrunsOf({ budget, rounds, spent }: TaskState): string[] {
-  const whole = leftOf(budget, 0, { ...spent, seconds: 0, usd: 0, usdHeld: 0, tokens: 0 });
-  const left = leftOf(budget, rounds, spent);
+function overrunsOf({ budget, progress, cost }: TaskState): string[] {
+  const whole = leftOf(budget, 0, { ...cost.spent, seconds: 0, usd: 0, usdHeld: 0, tokens: 0 });
+  const left = leftOf(budget, progress.rounds, cost.spent);
   return BUDGETS.flatMap(({ name }) => {
     const share = 1 - left[name] / whole[name];
     return share > OVERRUN ? `It has used ${Math.round(100 * share)}% of its ${name} budget.` : [];

@@ -1,6 +1,6 @@
 import { byteLength } from "../../../base/text/cut.ts";
 import { fenced, oneLine } from "../../../base/text/inert.ts";
-import { driverOf, reviewerOf } from "../../../config/agent.ts";
+import { isTuned, reviewerOf } from "../../../config/agent.ts";
 import type { Config } from "../../../config/schema.ts";
 import type { Draft } from "../entries/draft.ts";
 import { daysBetween } from "../entries/expiry.ts";
@@ -27,9 +27,7 @@ export interface Reviewed {
 export function whyNoAgent(config: Config | null): string | null {
   if (!config) return "No agent was asked, since the configuration cannot be read.";
   if (!config.memory["dream-agent"]) return "No agent was asked, since memory.dream-agent is false.";
-  return driverOf(reviewerOf(config)) === "tune"
-    ? "No agent is configured that can read, so only the fixed rules ran."
-    : null;
+  return isTuned(reviewerOf(config)) ? "No agent is configured that can read, so only the fixed rules ran." : null;
 }
 
 /** Whether to stop starting the agent for the same news. A killed run records nothing, and would cost money every night. */

@@ -1,13 +1,9 @@
 import { jsonIn } from "../../../base/text/json.ts";
 import type { Point, Space } from "../../../config/tune-space.ts";
-import type { RoundSummary } from "../../../records/records.ts";
 import { axisOf } from "../../../search/tune/axis.ts";
 import type { Entry } from "../entries/schema.ts";
 
 // A route's values live in its text alone, so a person can write or correct one by hand.
-
-/** Once this many remembered points have been tried, the optimiser does better alone. */
-const MOST_TRIED = 3;
 
 export function formatPoint(point: Point): string {
   const spell = (value: Point[string]) => (/^[\w.+-]*\w$/.test(String(value)) ? value : JSON.stringify(value));
@@ -36,23 +32,6 @@ export function pointIn(text: string, space: Space): Point {
   return point;
 }
 
-export interface Tuning {
-  space: Space;
-  /** The incumbent's values, which fill what a route leaves open. */
-  current: Point;
-  tried: Point[];
-  history: RoundSummary[];
-}
-
-/** The first of the recalled routes that names values which this task has not tried. */
-export function rememberedPoint(
-  recalled: Pick<Entry, "id" | "kind" | "text">[],
-  { space, current, tried, history }: Tuning,
-): { id: string; point: Point } | null {
-  if (history.filter(({ memory }) => memory?.used.length).length >= MOST_TRIED) return null;
-  const same = (a: Point, b: Point) => Object.keys(space).every((name) => a[name] === b[name]);
-  const points = recalled
-    .filter(({ kind }) => kind === "route")
-    .map(({ id, text }) => ({ id, point: { ...current, ...pointIn(text, space) } }));
-  return points.find(({ point }) => ![current, ...tried].some((other) => same(point, other))) ?? null;
-}
+/** The values that the routes among `entries` suggest, in their order. */
+export const pointsIn = (entries: Entry[], space: Space): { id: string; point: Point }[] =>
+  entries.flatMap(({ id, kind, text }) => (kind === "route" ? { id, point: pointIn(text, space) } : []));

@@ -32,7 +32,7 @@ export function queryOf(task: TaskState, intent: string, history: RoundSummary[]
   const { evaluation, agent } = task.settings;
   const about = [task.title, head(intent, 4000), idea, evaluation.metric, ...Object.keys(agent.tune?.parameters ?? {})];
   return {
-    text: [...about, ...task.guidance.slice(-5).map(({ text }) => head(text, 500))].join("\n"),
+    text: [...about, ...task.steering.guidance.slice(-5).map(({ text }) => head(text, 500))].join("\n"),
     metric: evaluation.metric ?? null,
     tried: history.flatMap(({ memory }) => memory?.used ?? []),
   };

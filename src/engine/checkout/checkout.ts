@@ -1,0 +1,260 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { readFile, writeFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { durationMs } from "../base/duration.ts";
+import { BlockedError } from "../base/errors.ts";
+import type { Checkpoint } from "../base/system/checkpoint.ts";
+import { type Context, homeOf } from "../base/system/host.ts";
+import { withLock } from "../base/system/lock.ts";
+import { isWithin } from "../base/system/paths.ts";
+import type { Phase } from "../base/system/stopwatch.ts";
+import type { Secrets } from "../base/text/secrets.ts";
+import type { Settings } from "../config/settings.ts";
+import { NOTES_FOLDER } from "../records/refs.ts";
+import { chooseSandbox } from "../sandbox/choose.ts";
+import { pointedAt } from "../sandbox/project-paths.ts";
+import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
+import { type Step, type StepResult, shell, stepRunner, succeeded } from "../sandbox/step.ts";
+import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
+import { applyEdits, type Edits, editsIn } from "./edits.ts";
+import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
+import type { Project, Snapshot } from "./project.ts";
+import { setupFingerprint } from "./setup-inputs.ts";
+import { dirsOf, EDITS_STEP, holdsUnsaved, markSaved, markUnsaved, type Slot, takeSlot } from "./slots.ts";
+import { type Differences, Workspace } from "./workspace.ts";
+
+export const SETUP_TIMEOUT = "2h";
+/** Each is a mount, and bubblewrap takes 9,000 arguments. */
+const MAX_BUILT_ENTRIES = 1000;
+
+const PHASE_OF: Record<Step["role"], Phase> = {
+  setup: "setup",
+  agent: "agent",
+  reviewer: "review",
+  evaluation: "evaluation",
+  holdout: "evaluation",
+};
+
+export interface Prepared {
+  snapshot: Snapshot;
+  /** Set if setup failed, so that the checkout has no environment. */
+  failure: StepResult | null;
+}
+
+/** What shows a step some devices and no others. */
+export interface DeviceAccess {
+  readonly variables: Variables;
+  readonly gpus: GpuAccess;
+}
+
+export interface StepOptions {
+  devices?: DeviceAccess | undefined;
+  /** Shown inside the project for this step alone. */
+  extra?: Provision[] | undefined;
+  /** In place of the checkout's own. */
+  signal?: AbortSignal;
+}
+
+/** One job's copy of the project: its files, a sandbox around them, and what setup built. */
+export class Checkout {
+  readonly workspace: Workspace;
+  readonly secrets: Secrets;
+  readonly #environments: Environments;
+  #built: Built = NOTHING_BUILT;
+  /** Whether the next evaluated command is the first since `prepare`. */
+  #copiesDue = true;
+
+  private constructor(
+    readonly context: Context,
+    readonly settings: Settings,
+    readonly project: Project,
+    readonly sandbox: Sandbox,
+    /** What evaluated code is given. */
+    readonly variables: Variables,
+    readonly slot: Slot,
+  ) {
+    this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
+    this.secrets = secretsOf(context.host, settings);
+    this.#environments = new Environments(slot.cacheDir, slot.dir);
+  }
+
+  /** Throws a BlockedError if this machine cannot do the work. */
+  static async open(context: Context, project: Project, settings: Settings): Promise<Checkout> {
+    const { host, observer } = context;
+    const slot = await takeSlot(project);
+    try {
+      const sandbox = await chooseSandbox(host, settings, dirsOf(slot, project), slot.cacheDir, observer);
+      const variables = variablesForCode(host, settings);
+      for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
+        if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
+      }
+      return new Checkout(context, settings, project, sandbox, variables, slot);
+    } catch (error) {
+      await slot.unlock();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    try {
+      this.sandbox.copies.discard();
+      if (!holdsUnsaved(this.slot)) this.workspace.sweep();
+    } finally {
+      await this.slot.unlock();
+    }
+  }
+
+  /** Gives the next steps `commit` with `edits` and nothing else, and its environment, running setup if that is new. */
+  async prepare(commit: string, edits: Edits = []): Promise<Prepared> {
+    const prepared = await this.#prepare(commit);
+    this.apply(edits);
+    return prepared;
+  }
+
+  /** Leaves `commit` and `edits` in the folder, with no thought of setup. */
+  async reset(commit: string, edits: Edits = []): Promise<Snapshot> {
+    const snapshot = await this.workspace.checkout(commit);
+    this.apply(edits);
+    return snapshot;
+  }
+
+  apply(edits: Edits): void {
+    applyEdits(this.workspace.dirs.checkout, edits);
+  }
+
+  /** All that has changed, but for new files that git ignores. No step may be running. */
+  async edits(): Promise<Edits> {
+    return editsIn(this.workspace, (await this.differences()).changes);
+  }
+
+  /** Stores what `work` has changed in `checkpoint`, however it ends. If this process is killed, the next one does. */
+  async savingEdits<Result>(commit: string, checkpoint: Checkpoint, work: () => Promise<Result>): Promise<Result> {
+    markUnsaved(this.slot, this.project, commit, checkpoint);
+    try {
+      return await work();
+    } finally {
+      checkpoint.put(EDITS_STEP, await this.edits());
+      markSaved(this.slot);
+    }
+  }
+
+  /** Puts the files that a brief points to where the agent can read them. */
+  writeNotes(notes: Record<string, string>): void {
+    const folder = relative(".git", NOTES_FOLDER);
+    this.workspace.writeScratchGit(
+      Object.fromEntries(Object.entries(notes).map(([name, text]) => [`${folder}/${name}`, text])),
+    );
+  }
+
+  /** What a file holds now. */
+  read(path: string): Promise<Buffer> {
+    return readFile(join(this.workspace.dirs.checkout, path));
+  }
+
+  write(path: string, text: string): Promise<void> {
+    return writeFile(join(this.workspace.dirs.checkout, path), text);
+  }
+
+  /** Commits `paths` as they are now. Null if that changes nothing. */
+  async commit(parent: string, paths: string[], message: string): Promise<string | null> {
+    return paths.length > 0 ? this.project.commit(parent, this.workspace.dirs.checkout, paths, message) : null;
+  }
+
+  async #prepare(commit: string): Promise<Prepared> {
+    const snapshot = await this.workspace.checkout(commit);
+    this.#built = NOTHING_BUILT;
+    this.#copiesDue = true;
+    const { setup } = this.settings;
+    if (setup === undefined) return { snapshot, failure: null };
+
+    const context = [this.sandbox.kind, this.sandbox.paths.project];
+    const fingerprint = await setupFingerprint(this.project.git, snapshot, this.settings, context);
+    const failure = await withLock(
+      this.#environments.dirOf(fingerprint),
+      async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint)),
+      this.context.signal,
+    );
+    if (failure) return { snapshot: await this.workspace.checkout(commit), failure };
+
+    const built = this.#environments.find(fingerprint) ?? NOTHING_BUILT;
+    this.#built = { ...built, inProject: built.inProject.filter(({ path }) => !snapshot.files.has(path)) };
+    for (const folder of built.emptyFolders) {
+      const path = join(this.workspace.dirs.checkout, folder);
+      if (!existsSync(path)) mkdirSync(path, { recursive: true });
+    }
+    return { snapshot, failure: null };
+  }
+
+  /** Whether setup built this path of the project. */
+  provides(path: string): boolean {
+    return this.#built.inProject.some(
+      (built) => isWithin(path, built.path) && existsSync(join(built.source, relative(built.path, path))),
+    );
+  }
+
+  /** Whether the harness itself puts something at this path of the project. */
+  shows(path: string): boolean {
+    return [...this.sandbox.provisions, ...this.#built.inProject].some((shown) => isWithin(path, shown.path));
+  }
+
+  async run(step: Omit<Step, "inProject" | "inHome">, options: StepOptions = {}): Promise<StepResult> {
+    const { role } = step;
+    const { devices, extra = [], signal = this.context.signal } = options;
+    if (role === "evaluation") await this.refreshCopies();
+    const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
+    const env = {
+      // The environment is read-only, so `uv run` must not try to update it.
+      ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
+      ...this.#atScratch(step.env),
+      // Without a sandbox, only this keeps a step that holds no card off another job's.
+      ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
+    };
+    const end = this.context.begin?.(PHASE_OF[role]);
+    try {
+      const launch = { env, gpus: devices?.gpus ?? "none", inProject, inHome: this.#built.inHome };
+      return await stepRunner(this.sandbox, this.secrets, signal)({ ...step, ...launch });
+    } finally {
+      end?.();
+    }
+  }
+
+  /** Makes the copies of `sandbox.copy` equal to their originals, once for each checkout. */
+  async refreshCopies(): Promise<void> {
+    if (this.#copiesDue) await this.sandbox.copies.reset(this.context.signal);
+    this.#copiesDue = false;
+  }
+
+  differences(running = false): Promise<Differences> {
+    return this.workspace.differences(
+      [...this.sandbox.provisions, ...this.#built.inProject].map(({ path }) => path),
+      running,
+    );
+  }
+
+  /** With no sandbox, what the scratch checkout lacks is still found in the person's own, as an untracked .venv is. */
+  #atScratch(env: Variables): Variables {
+    const { kind, paths } = this.sandbox;
+    const has = (path: string) => kind !== "none" || this.shows(path) || existsSync(join(paths.project, path));
+    return pointedAt(paths.project, env, this.context.host.projectDir, has);
+  }
+
+  async #build(setup: string, commit: string, fingerprint: string): Promise<StepResult | null> {
+    const { host, observer } = this.context;
+    observer.phase("setup");
+    const env = variablesForCode(host, this.settings, [PACKAGE_MIRRORS]);
+    const result = await this.run({ role: "setup", argv: shell(setup), env, timeoutMs: durationMs(SETUP_TIMEOUT) });
+    observer.output("setup", result.log);
+    if (!succeeded(result)) return result;
+    const { strays } = await this.differences();
+    if (this.sandbox.kind === "bubblewrap" && strays.length > MAX_BUILT_ENTRIES) {
+      throw new BlockedError({
+        reason: `Setup put ${strays.length} files beside committed ones, such as ${strays[0]?.path}, and the sandbox can show ${MAX_BUILT_ENTRIES}.`,
+        fix: "Have it write into a folder that holds no committed file, such as data/raw/.",
+      });
+    }
+    handOver(this.workspace.dirs.home, homeOf(host.env), this.sandbox.writable);
+    this.#environments.save(fingerprint, strays, this.workspace.dirs.home, homeOf(host.env));
+    await this.workspace.checkout(commit);
+    return null;
+  }
+}

@@ -1,0 +1,104 @@
+import { commitSubject } from "../base/text/inert.ts";
+import type { Checkout } from "../checkout/checkout.ts";
+import type { Snapshot } from "../checkout/project.ts";
+import { editableBy } from "../config/globs.ts";
+import type { PolicyAction } from "../config/policy.ts";
+import { type FileEdit, rulingsOn } from "../policy/classify.ts";
+import { fingerprintOf } from "../policy/decide.ts";
+import { circumstancesOf } from "../policy/describe.ts";
+import { checkScope, outputMatcher, type ScopeResult } from "../policy/scope.ts";
+import type { PathRuling } from "../records/ruling.ts";
+import type { Refusal } from "../search/verdict.ts";
+import { evaluationOf } from "../state/build.ts";
+import { type LaneState, roundOf } from "../state/lane.ts";
+import type { TaskState } from "../state/state.ts";
+
+const MAX_LISTED_FILES = 50;
+
+interface Described {
+  /** The commit that it was built on. */
+  parent: string;
+  files: string[];
+  leftOut: string[];
+  rulings: PathRuling[];
+}
+
+export type Ready = Described & { kind: "ready"; commit: string; tree: string };
+
+/** One that is refused is never run. It has a commit only if it waits for a person's approval. */
+export type Candidate = Ready | (Described & { kind: "refused"; commit: string | null; refusal: Refusal });
+
+export const messageFor = (task: LaneState, idea: string, rounds = [roundOf(task)], body = ""): string =>
+  `${commitSubject(idea)}\n\n${body}Loopwright-Task: ${task.id}\n${rounds.map((round) => `Loopwright-Round: ${round}\n`).join("")}Loopwright-Policy: ${fingerprintOf(task.settings.policy)}\n`;
+
+/** Sorts what is in the checkout now into what may be committed and what may not. */
+export async function scopeOf(
+  checkout: Checkout,
+  task: TaskState,
+  base: Snapshot,
+  running = false,
+): Promise<ScopeResult> {
+  const { footprint } = task.branch;
+  const { changes } = await checkout.differences(running);
+  const ignored = await checkout.workspace.ignored(
+    changes.filter(({ status }) => status === "added").map(({ path }) => path),
+  );
+  const evaluation = evaluationOf(task);
+  const matchesEdit = editableBy(evaluation.edit);
+  const inSubmodule = (path: string) => base.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
+  return checkScope(changes, {
+    editable: (path) => matchesEdit(path) && !footprint.shielded.includes(path),
+    offLimits: (path) => inSubmodule(path) || checkout.project.hides(path),
+    ignored: (path) => ignored.has(path),
+    isOutput: outputMatcher(evaluation, footprint.outputs),
+  });
+}
+
+/** Turns what has changed in the checkout into a commit on `base`, or says why there is none. */
+export async function commitEdits(
+  checkout: Checkout,
+  task: LaneState,
+  base: Snapshot,
+  idea: string,
+): Promise<Candidate> {
+  const { secrets, project } = checkout;
+  const listed = (paths: string[]) => paths.slice(0, MAX_LISTED_FILES).map((path) => secrets.mask(path));
+  const none = { kind: "refused" as const, parent: base.commit, commit: null, files: [], leftOut: [], rulings: [] };
+  const scope = await scopeOf(checkout, task, base);
+  if (scope.kind === "rejected")
+    return { ...none, refusal: { code: "out-of-scope", detail: secrets.mask(scope.reason) } };
+  const paths = scope.changes.map(({ path }) => path);
+  const earlier = await project.git.read(paths.map((path) => base.files.get(path) ?? "0".repeat(40)));
+  const edits: FileEdit[] = [];
+  for (const [index, { path, status }] of scope.changes.entries()) {
+    const before = earlier[index] ?? null;
+    const after = status === "deleted" ? null : await checkout.read(path);
+    const named = (content: Buffer) => Buffer.concat([Buffer.from(`${path}\n`), content]);
+    if (after && secrets.addedIn(named(after), before ? named(before) : undefined))
+      return { ...none, refusal: { code: "secret", path: secrets.mask(path) } };
+    edits.push({ path, before: before?.toString() ?? null, after: after?.toString() ?? null });
+  }
+  const lists = { files: listed(paths), leftOut: listed(scope.leftOut) };
+  const commit = await checkout.commit(base.commit, paths, messageFor(task, idea));
+  if (!commit) return { ...none, ...lists, refusal: { code: "unchanged", leftOut: lists.leftOut } };
+  return underPolicy(task, { parent: base.commit, commit, tree: await project.treeOf(commit), ...lists }, edits);
+}
+
+/** The policy's word on a commit. `granted` gives the reason where a writer has approved an action for this very change. */
+export function underPolicy(
+  task: TaskState,
+  built: Omit<Ready, "kind" | "rulings">,
+  edits: FileEdit[],
+  granted: (action: PolicyAction) => string | undefined = () => undefined,
+): Candidate {
+  const { policy, evaluation } = task.settings;
+  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task)).map((ruling): PathRuling => {
+    const why = ruling.decision === "needs-approval" && granted(ruling.action);
+    return why ? { ...ruling, decision: "allow", why, approved: true } : ruling;
+  });
+  const denied = rulings.filter(({ decision }) => decision === "deny");
+  const held = rulings.filter(({ decision }) => decision === "needs-approval");
+  if (denied.length + held.length === 0) return { ...built, rulings, kind: "ready" };
+  const [commit, against] = denied.length > 0 ? [null, denied] : [built.commit, held];
+  return { ...built, rulings, kind: "refused", commit, refusal: { code: "policy", rulings: against } };
+}

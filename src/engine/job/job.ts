@@ -1,0 +1,139 @@
+import { z } from "zod";
+import { type Agent, type Agents, type Failed, noteIn, type Placement, TRANSCRIPT_BYTES } from "../agents/agent.ts";
+import type { Meter } from "../agents/meter.ts";
+import type { Checkpoint } from "../base/system/checkpoint.ts";
+import { tail } from "../base/text/cut.ts";
+import type { Brief } from "../brief/pure/brief.ts";
+import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
+import { type Edits, editsSchema } from "../checkout/edits.ts";
+import type { Snapshot } from "../checkout/project.ts";
+import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchema } from "../evaluation/executor.ts";
+import type { LedgerCommit } from "../ledger/layout.ts";
+import type { Lease } from "../records/lease.ts";
+import { sameTestbed } from "../records/measurement.ts";
+import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
+import { failedWith, SetbackError } from "../records/setback.ts";
+import type { Spend } from "../records/spend.ts";
+import { describeEnding } from "../sandbox/step.ts";
+import type { Search } from "../search/search.ts";
+import { type LaneState, roundOf } from "../state/lane.ts";
+import { nextSeed } from "../state/values.ts";
+import type { Lane } from "./lane.ts";
+
+/** The work under one lease: the task as that lease sees it, and the seams that the work goes through. */
+export interface Job {
+  task: LaneState & { lease: Lease };
+  search: Search;
+  lane: Lane;
+  checkout: Checkout;
+  executor: Executor;
+  /** Throws a BlockedError if this machine has none that fit. */
+  agents(): Agents;
+  checkpoint: Checkpoint;
+  meter: Meter;
+  /** The ledger as it was when the lease was taken, and the intent and the history in it. */
+  stored: LedgerCommit;
+  intent: string;
+  history: RoundSummary[];
+  /** Whether the runner's job has time left for an agent and an evaluation. */
+  hasTime(): boolean;
+}
+
+/** Finished work, ready to be recorded. */
+export const resultSchema = z.object({
+  record: recordSchema.refine(isWork),
+  /** Its folder in the ledger, without the report, which is written when it is delivered. */
+  logs: z.record(z.string(), z.string()),
+  /** How far a round's run was ahead of the incumbent that it was measured on. */
+  gain: z.number().optional(),
+});
+
+export type Result = z.infer<typeof resultSchema>;
+
+/** What every record of finished work begins with. */
+export const stampOf = ({ task, meter }: Job): { at: string; lease: string; spend: Spend } => ({
+  at: new Date().toISOString(),
+  lease: task.lease.id,
+  spend: meter.spend,
+});
+
+export const placementOf = ({ task, checkout, meter, executor }: Job): Placement => ({
+  checkout,
+  meter,
+  allowance: task.lease.allowance,
+  round: roundOf(task),
+  reserve: () => executor.reserve(),
+});
+
+export function proposerOf(job: Job): Agent {
+  const { proposer } = job.agents();
+  if (!proposer) throw new Error("This work needs an agent, and the task has none.");
+  return proposer;
+}
+
+/** Checks `commit` out for an agent. Before a baseline, setup may fail, since what it needs may be still to be written. */
+export async function checkOut({ checkout, task }: Job, commit: string, edits: Edits = []): Promise<Snapshot> {
+  const { snapshot, failure } = await checkout.prepare(commit, edits);
+  if (!failure || !task.branch.incumbent) return snapshot;
+  throw new SetbackError(
+    failedWith({
+      reason: `Setup ${describeEnding(failure.ending, SETUP_TIMEOUT)}.`,
+      fix: "Correct what its output shows, on this machine.",
+      log: tail(failure.log, 3000),
+    }),
+  );
+}
+
+export const editedSchema = z.object({
+  kind: z.literal("finished"),
+  note: z.string(),
+  verified: z.boolean(),
+  transcript: z.string(),
+  edits: editsSchema,
+});
+
+export type Edited = z.infer<typeof editedSchema>;
+
+/** One turn of the proposing agent, in a fresh context, on the checkout as it stands. `purpose` is its LOOPWRIGHT_ROLE. */
+export async function editOnce(
+  job: Job,
+  purpose: string,
+  brief: Pick<Brief, "text" | "notes">,
+): Promise<Edited | Failed> {
+  const { checkout } = job;
+  const { observer } = checkout.context;
+  checkout.writeNotes(brief.notes);
+  observer.phase(`agent, ${purpose}`);
+  const answer = await proposerOf(job).run({ ...placementOf(job), role: "propose", purpose, prompt: brief.text });
+  observer.output(purpose, answer.transcript);
+  if (answer.kind === "failed") return answer;
+  const transcript = tail(answer.transcript, TRANSCRIPT_BYTES);
+  return { ...answer, note: noteIn(answer), transcript, edits: await checkout.edits() };
+}
+
+/**
+ * A run that is paid for once, however often the job is killed. `step` says which runs are the same, so the commit that
+ * comes back may be an earlier attempt's. Only that one was measured, and only that one may be kept.
+ */
+export async function runOnce(job: Job, step: string, spec: RunSpec): Promise<Run & { isEarlier: boolean }> {
+  const { executor, checkpoint } = job;
+  const { observer, signal } = job.checkout.context;
+  const submitted = checkpoint.find(`handle of ${step}`, handleSchema);
+  const earlier = checkpoint.find(step, runSchema) ?? (submitted && (await followed(executor, submitted, signal)));
+  if (earlier && sameTestbed(earlier.measurement.testbed, await executor.testbedFor(earlier.commit))) {
+    observer.notice("Using the evaluation that finished before the round was interrupted.");
+    return { ...checkpoint.put(step, earlier), isEarlier: true };
+  }
+  const run = await followed(executor, checkpoint.put(`handle of ${step}`, await executor.submit(spec)), signal);
+  if (!run) throw new Error("The run was lost before it ended.");
+  return { ...checkpoint.put(step, run), isEarlier: false };
+}
+
+/** How the search runs a commit. With a `label`, the run's artifacts are kept under it. */
+export const specOf = (task: LaneState, commit: string, label?: string): RunSpec => ({
+  commit,
+  seed: nextSeed(task),
+  footprint: task.branch.footprint,
+  baseline: task.branch.baseline,
+  ...(label && { keeping: { task: task.id, label, ledger: true } }),
+});

@@ -1,0 +1,68 @@
+import type { Reason } from "../records/reasons.ts";
+import type { Cause } from "../records/stops.ts";
+
+// The one place that knows of format 1. Its records are read as format 2's, and never rewritten.
+
+type Stored = Record<string, unknown>;
+
+/** What is damaged passes through, for the schema to refuse. */
+const objectOf = (value: unknown): Stored => Object(value);
+
+/** A stored record in today's format, still to be parsed. */
+export function migrate(record: Stored): Stored {
+  if (record.format !== 1) return record;
+  switch (record.type) {
+    case "claimed":
+      return { ...record, type: "taken", purpose: record.kind };
+    case "paused":
+    case "finished":
+    case "stopping":
+    case "ending":
+      return { ...record, cause: typeof record.reason === "string" ? causeOf(record.reason) : record.reason };
+    case "round":
+      return roundOf(record);
+    case "won":
+      return { ...record, round: roundOf(objectOf(record.round)) };
+    case "combined":
+      return { ...record, why: reasonsOf(record) };
+    default:
+      return record;
+  }
+}
+
+/** The parts of a cached state that a poll reads, where today's cache has them. */
+export const migrateOutline = (cache: Stored): Stored =>
+  cache.format === 1 ? { ...cache, lanes: cache, publishing: cache } : cache;
+
+const CAUSE_BY_WORDS: Record<string, Cause> = {
+  "all checks pass": { code: "solved" },
+  "target reached": { code: "target", oneSeed: false },
+  "target reached, on one seed": { code: "target", oneSeed: true },
+  "the target was met, but the gain failed on the holdout": { code: "holdout-failed" },
+  "round budget spent": { code: "budget", budget: "round" },
+  "hour budget spent": { code: "budget", budget: "hour" },
+  "dollar budget spent": { code: "budget", budget: "dollar" },
+  "token budget spent": { code: "budget", budget: "token" },
+  "stopped by hand": { code: "by-hand" },
+  "issue closed": { code: "issue-closed" },
+  "pull request closed": { code: "pull-closed" },
+  "pull request merged": { code: "pull-merged" },
+};
+
+/** The causes that nothing acts on keep their words. */
+function causeOf(text: string): Cause {
+  const label = /^the (.+) label was removed$/s.exec(text)?.[1];
+  return label ? { code: "unlabelled", label } : (CAUSE_BY_WORDS[text] ?? { code: "words", text });
+}
+
+function reasonsOf({ reason }: Stored): Reason[] {
+  const text = String(reason);
+  return [{ code: "words", text, byScore: !/ But |holds this change already|conflicts with the newer/.test(text) }];
+}
+
+function roundOf(round: Stored): Stored {
+  const todo = round.todo === null ? null : objectOf(round.todo);
+  const wish = /^(.*?) \(Round \d+ made this change /s.exec(String(todo?.text))?.[1];
+  const again = round.driver === "revisit" ? /^Round (\d+) again: /.exec(String(round.idea))?.[1] : undefined;
+  return { ...round, why: reasonsOf(round), todo: todo && { ...todo, wish }, again: again && Number(again) };
+}

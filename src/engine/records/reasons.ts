@@ -1,0 +1,135 @@
+import { z } from "zod";
+import { head, listSome } from "../base/text/cut.ts";
+import { formatEstimate, formatMetric } from "../base/text/number.ts";
+import { checkSchema, describeFailure } from "./measurement.ts";
+import { describeRulings, rulingSchema } from "./ruling.ts";
+
+export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
+export type Verdict = z.infer<typeof verdictSchema>;
+
+const failureSchema = checkSchema.pick({ kind: true, name: true, detail: true });
+
+/** What kept a winner off the branch. */
+const hindranceSchema = z.discriminatedUnion("code", [
+  z.object({ code: z.enum(["ended", "solved", "pushed", "waiting", "outdone"]) }),
+  z.object({ code: z.literal("unmeasurable"), tries: z.int() }),
+]);
+
+/** One ground for a verdict. A verdict lists its grounds in the order in which they arose. */
+export const reasonSchema = z.discriminatedUnion("code", [
+  z.object({
+    code: z.literal("score"),
+    metric: z.string(),
+    value: z.number(),
+    /** The incumbent's estimated score, and how the value compares with it. */
+    level: z.number(),
+    relation: z.enum(["better", "worse", "equal"]),
+    noise: z.number().nullable(),
+    expectedGain: z.number(),
+    kept: z.boolean(),
+  }),
+  z.object({ code: z.literal("check-failed"), check: failureSchema }),
+  z.object({ code: z.literal("broke"), checks: z.array(failureSchema), more: z.int() }),
+  z.object({ code: z.literal("nothing-broke"), passed: z.int(), checks: z.int() }),
+  z.object({ code: z.literal("repeat"), round: z.int(), fate: z.enum([...verdictSchema.options, "reverted"]) }),
+  z.object({ code: z.literal("unchanged"), leftOut: z.array(z.string()) }),
+  z.object({ code: z.literal("out-of-scope"), detail: z.string() }),
+  z.object({ code: z.literal("secret"), path: z.string() }),
+  z.object({ code: z.literal("policy"), rulings: z.array(rulingSchema) }),
+  /** `findings` is null if the agent program's own verifier objected. */
+  z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
+  z.object({ code: z.literal("unreviewed"), detail: z.string() }),
+  z.object({ code: z.literal("measured-again"), with: z.array(z.int()) }),
+  z.object({ code: z.literal("overruled"), by: hindranceSchema, ref: z.string() }),
+  z.object({ code: z.enum(["no-effect", "already-held", "conflict"]) }),
+  /** Only its words are known. */
+  z.object({ code: z.literal("words"), text: z.string(), byScore: z.boolean() }),
+]);
+
+export type Reason = z.infer<typeof reasonSchema>;
+export type Hindrance = z.infer<typeof hindranceSchema>;
+
+/** Whether the score alone explains a verdict. Where it does not, reports show the reason too. */
+export const isByScore = (why: Reason[]): boolean =>
+  why.every((reason) =>
+    reason.code === "words"
+      ? reason.byScore
+      : ["score", "nothing-broke", "no-effect", "measured-again"].includes(reason.code),
+  );
+
+export const describeReasons = (why: Reason[]): string => why.map(describeReason).join(" ");
+
+function describeReason(reason: Reason): string {
+  switch (reason.code) {
+    case "score":
+      return describeScore(reason);
+    case "no-effect":
+      return "The edit had no effect on it: perhaps a config file or a flag overrides it, or the run loads another copy of the code.";
+    case "check-failed":
+      return `The ${describeFailure(reason.check)}.`;
+    case "broke":
+      return `Broke what passed before: ${reason.checks.map(describeFailure).join(", ")}${reason.more > 0 ? ` and ${reason.more} more` : ""}.`;
+    case "nothing-broke":
+      return `${reason.passed} of ${reason.checks} checks pass, and nothing broke.`;
+    case "repeat": {
+      const { round, fate } = reason;
+      const words = fate === "reverted" ? "a person reverted" : fate === "crashed" ? "crashed" : `was ${fate}`;
+      return `This is the change of round ${round}, which ${words}, so it was not measured again.`;
+    }
+    case "unchanged":
+      return `The agent changed nothing.${reason.leftOut.length > 0 ? ` Left out, as ignored, too large, a by-product or not editable: ${listSome(reason.leftOut)}.` : ""}`;
+    case "out-of-scope":
+      return reason.detail;
+    case "secret":
+      return `The change to ${reason.path} holds the value of a secret.`;
+    case "policy": {
+      const [first] = reason.rulings;
+      const actions = describeRulings(reason.rulings);
+      return first?.decision === "deny"
+        ? `The policy denies ${actions}: ${first.why}.`
+        : `It waits for a writer to approve ${actions}.`;
+    }
+    case "unverified":
+      return reason.findings
+        ? head(`The verifier did not pass the work: ${reason.findings.join(" ")}`, 1000)
+        : "The host's verifier did not pass the work.";
+    case "unreviewed":
+      return `But it could not be reviewed. ${reason.detail}`;
+    case "measured-again":
+      return `Measured again on the newer incumbent${reason.with.length > 0 ? `, with round ${listSome(reason.with.map(String), 16)}` : ""}:`;
+    case "overruled":
+      return `But ${describeHindrance(reason.by)}, so it stays at ${reason.ref}.`;
+    case "already-held":
+      return "The incumbent holds this change already.";
+    case "conflict":
+      return "Its change conflicts with the newer incumbent, so its idea is back in the queue.";
+    case "words":
+      return reason.text;
+  }
+}
+
+function describeScore(score: Extract<Reason, { code: "score" }>): string {
+  const { metric, value, level, relation, noise, expectedGain, kept } = score;
+  const verb = relation === "equal" ? (kept ? "equals" : "only equals") : `is ${relation} than`;
+  const against = noise
+    ? `the incumbent's estimated ${formatEstimate(level)}; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(expectedGain.toPrecision(2))}`
+    : formatMetric(level);
+  return `${metric} ${formatMetric(value)} ${verb} ${against}${kept && expectedGain <= 0 ? ", and it is less code" : ""}.`;
+}
+
+export function describeHindrance(hindrance: Hindrance): string {
+  switch (hindrance.code) {
+    case "ended":
+      return "the task had ended";
+    case "solved":
+      return "every check passed already";
+    case "pushed":
+      return "somebody pushed to the branch meanwhile";
+    case "waiting":
+      return "it has not been measured on the newest incumbent";
+    case "outdone":
+      return "another lane found better values meanwhile";
+    case "unmeasurable":
+      return `${hindrance.tries} tries to measure it on the newer incumbent failed`;
+  }
+}

@@ -1,0 +1,241 @@
+import { isTuned } from "../config/agent.ts";
+import { isSpent, leftOf, spentBudget } from "../records/budget.ts";
+import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
+import { allPassed, sameTestbed, type Testbed, validMetric } from "../records/measurement.ts";
+import type { LedgerRecord } from "../records/records.ts";
+import type { PruneTrial } from "../records/search.ts";
+import { isBuilding } from "../state/build.ts";
+import { hasNews, isDrafting } from "../state/draft.ts";
+import { refreshReason } from "../state/ladder.ts";
+import { holdersOf, isTaken, type LaneState, lanesOf, otherLanes, roundOf } from "../state/lane.ts";
+import { inOrder } from "../state/parts/queue.ts";
+import type { Ending } from "../state/parts/search.ts";
+import type { OrderOf } from "../state/parts/steering.ts";
+import type { TaskState } from "../state/state.ts";
+import { holdsKeep, oriented } from "../state/values.ts";
+import { worthConfirming } from "../stats/claim.ts";
+import { wantsRepeat } from "../stats/plan.ts";
+import { nextPruneStep } from "../stats/prune.ts";
+import { claimCommits, concluding } from "./conclude.ts";
+import { affordablePairs, pairsWanted, planOf, searchEnd } from "./plan.ts";
+import { stuckOn } from "./stuck.ts";
+
+// What a task does next: which work, in which lane, and when it ends.
+
+/**
+ * What a lease is for. `edit` has an agent change files, `derive` makes a commit without one, `measure` runs commits
+ * that exist, and `ask` puts a question to an agent.
+ */
+export type Work =
+  | { kind: "edit"; purpose: "round" | "draft" | "plan-build" }
+  | ({ kind: "derive" } & (
+      | { purpose: "round" | "combine" | "end-build" }
+      | { purpose: "revert"; order: OrderOf<"revert"> }
+      | { purpose: "revisit"; order: OrderOf<"revisit"> }
+      | { purpose: "prune"; without: string[] }
+      | { purpose: "drop"; trial: PruneTrial }
+    ))
+  | ({ kind: "measure" } & (
+      | { purpose: "baseline"; why: "first" | "built" | "pushed" | "testbed" | "unread" }
+      | { purpose: "repeat" }
+      | { purpose: "claim"; commits: string[] }
+    ))
+  | ({ kind: "ask" } & (
+      | { purpose: "clarify" }
+      | { purpose: "refresh"; order: OrderOf<"plan" | "research"> | null; reason: string }
+    ));
+
+export type WorkOf<Kind extends Work["kind"]> = Extract<Work, { kind: Kind }>;
+
+/** What a job finds once it is on a machine. */
+export interface Found {
+  /** The branch's tip on the remote. */
+  tip: string;
+  /** Where it would be measured. Null if there is no metric to compare yet. */
+  testbed: Testbed | null;
+}
+
+/** Any other work has the task to itself. Of each but the round, one runs at a time. */
+const SIDE_BY_SIDE: Purpose[] = ["round", "combine", "repeat", "refresh"];
+
+export const runsBeside = (purpose: Purpose | null): boolean => purpose === null || SIDE_BY_SIDE.includes(purpose);
+
+export const isRound = (purpose: Purpose | null): boolean => purpose === "round" || purpose === "revisit";
+
+/** Work that costs only time, which is reserved or which a person asked for, so no budget holds it back. */
+export const isClosing = (work: Work): boolean =>
+  work.purpose === "baseline"
+    ? work.why === "built"
+    : ["prune", "drop", "claim", "revert", "end-build", "combine"].includes(work.purpose);
+
+/** `busy` is what other lanes are doing. */
+export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
+  const { settings, search, steering, draft, build } = task;
+  const { incumbent } = task.branch;
+  const round = { kind: "edit", purpose: "round" } as const;
+  // What a person says about a draft may change the goal, so the intent is written again first.
+  if (draft && isDrafting(task))
+    return draft.stage === "evaluator" && !hasNews(task, draft)
+      ? { kind: "edit", purpose: "draft" }
+      : { kind: "ask", purpose: "clarify" };
+  if (build?.stage === "plan") return { kind: "edit", purpose: "plan-build" };
+  if (build?.stage === "tidy") return { kind: "derive", purpose: "end-build" };
+  if (!incumbent && !isBuilding(task)) return { kind: "measure", purpose: "baseline", why: build ? "built" : "first" };
+  if (task.lanes.winners.length > 0 && !busy.includes("combine")) return { kind: "derive", purpose: "combine" };
+  const revert = steering.orders.find((order) => order.kind === "revert");
+  if (revert) return { kind: "derive", purpose: "revert", order: revert };
+  if (search.ending)
+    return pruning(task, search.ending) ?? { kind: "measure", purpose: "claim", commits: claimCommits(task) };
+  if (incumbent && settings.evaluation.metric && !busy.includes("repeat") && wantsRepeat(search.belief, planOf(task)))
+    return { kind: "measure", purpose: "repeat" };
+  if (busy.includes("refresh")) return round;
+  const [order] = steering.orders;
+  if (order?.kind === "revisit") return { kind: "derive", purpose: "revisit", order };
+  if (order && order.kind !== "revert") {
+    const reason = `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}`;
+    return { kind: "ask", purpose: "refresh", order, reason };
+  }
+  const reason = refreshReason(task);
+  return reason ? { kind: "ask", purpose: "refresh", order: null, reason } : round;
+}
+
+function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
+  if (pruned || pairs.length > 0) return null;
+  const { search, settings } = task;
+  const history = trials.map(({ without, measurement }) => {
+    const metric = validMetric(measurement);
+    return { without, value: metric === null ? null : oriented(settings.evaluation, metric) };
+  });
+  const allowance = planOf(task).pruneRuns - search.pruneRuns + trials.length;
+  const step = nextPruneStep({ belief: search.belief, allowance, history, skip: search.unprunable });
+  if ("measure" in step) return { kind: "derive", purpose: "prune", without: step.measure };
+  const trial = trials.findLast(
+    ({ without, measurement }) => String(without) === String(step.drop) && allPassed(measurement),
+  );
+  return trial && step.drop.length > 0 ? { kind: "derive", purpose: "drop", trial } : null;
+}
+
+/** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */
+function workBeside(task: TaskState, busy: Purpose[]): Work | null {
+  const work = nextWork(task, busy);
+  const winners = task.lanes.winners.length;
+  if (busy.length === 0) return work;
+  if (![work.purpose, ...busy].every(runsBeside)) return null;
+  if (work.purpose === "combine") return work;
+  // A task can end or block only when no lane works, so none is added. Nor is one while winners pile up.
+  if (mustPause(task) || winners > lanesOf(task)) return null;
+  // The first round is judged by the noise that the repeat shows, so it waits for that.
+  if (busy.includes("repeat") && task.search.belief.rounds === 0) return null;
+  return searchEnd(asIfEnded(task, busy.filter(isRound).length + winners)) ? null : work;
+}
+
+const mustPause = (task: TaskState): boolean => advance(task, task.startedAt).length > 0 || stuckOn(task) !== null;
+
+/** Counts the rounds in flight, and their evaluations, which may all have to take turns on one device. */
+function asIfEnded(task: TaskState, inFlight: number): TaskState {
+  const { budget, cost } = task;
+  return {
+    ...task,
+    budget: { ...budget, rounds: budget.rounds - inFlight },
+    cost: { ...cost, spent: { ...cost.spent, seconds: cost.spent.seconds + inFlight * planOf(task).runSeconds } },
+  };
+}
+
+/** The work of each further lease that the task could use now. Leases that wait for a job get theirs first. */
+export function wantedWork(task: TaskState): { work: Work[]; busy: Purpose[] } {
+  const { leases } = task.lanes;
+  const holders = holdersOf(task);
+  const busy = holders.flatMap(({ purpose }) => purpose ?? []);
+  const work: Work[] = [];
+  if (task.status !== "running" || task.steering.repinDue) return { work, busy };
+  const taken = [...busy];
+  for (let lane = holders.length; lane < lanesOf(task); lane++) {
+    const next = workBeside(task, taken);
+    // Jobs that find nothing to do would otherwise follow each other, and the task would never be idle.
+    if (!next || (leases.length > 0 && !isClosing(next) && mustPause(task))) break;
+    taken.push(next.purpose);
+    if (lane < leases.length) busy.push(next.purpose);
+    else work.push(next);
+  }
+  return { work, busy };
+}
+
+function workOfLane(task: LaneState): Work | null {
+  const work = workBeside(
+    task,
+    otherLanes(task).flatMap(({ holder }) => holder?.purpose ?? []),
+  );
+  if (!work || isClosing(work)) return work;
+  // An unlimited lease was issued for closing work that another job has taken, and must not pay for an agent.
+  if (task.lease && isUnlimited(task.lease)) return null;
+  // With more lanes than runners, a lease may wait for its job until the search is over.
+  return lanesOf(task) > 1 && mustPause(task) ? null : work;
+}
+
+/** What a job that takes a lease now is to do. */
+export function assignment(task: LaneState): Pick<Holder, "purpose" | "round" | "todo"> {
+  const purpose = workOfLane(task)?.purpose ?? null;
+  const readsIdeas = purpose === "round" && !isTuned(task.settings.agent);
+  const todo = readsIdeas ? inOrder(task.queue.todos).find(({ id }) => !isTaken(task, id)) : undefined;
+  return { purpose, round: isRound(purpose) ? roundOf(task) : null, todo: todo?.id ?? null };
+}
+
+/**
+ * The work of a lease that has been taken. It is null if a person has since stopped the search or lowered the budget,
+ * or if a killed attempt's bill has used the budget up. What the job has `found` may call for a baseline first.
+ */
+export function workOf(task: LaneState, found?: Found): Work | null {
+  const { lease, search, budget, progress, cost } = task;
+  const work = workOfLane(task);
+  // A job whose push got no reply finds its lease in a newer state, which may be paused or done, or call for other work.
+  if (task.status !== "running" || !work || work.purpose !== lease?.holder?.purpose) return null;
+  const isOver =
+    isSpent(lease.allowance) || search.stopping || spentBudget(leftOf(budget, progress.rounds, cost.spent));
+  if (isOver && !isClosing(work)) return null;
+  const why = found && whyMeasureAgain(task, work, found);
+  return why ? { kind: "measure", purpose: "baseline", why } : work;
+}
+
+function whyMeasureAgain(task: TaskState, { purpose }: Work, { tip, testbed }: Found) {
+  const { head, incumbent, footprint } = task.branch;
+  if (isDrafting(task)) return null;
+  if (tip !== head) return "pushed";
+  // A claim's runs are compared with each other, in one job. Dropping and planning run nothing.
+  if (!incumbent || !testbed || ["claim", "drop", "refresh"].includes(purpose)) return null;
+  if (!sameTestbed(incumbent.testbed, testbed)) return "testbed";
+  return footprint.shapes ? null : "unread";
+}
+
+/** The record that takes an idle task towards its end, if one is due. */
+export function advance(task: TaskState, at: string): LedgerRecord[] {
+  const { search, settings, branch, cost } = task;
+  const { metric, target } = settings.evaluation;
+  const work = nextWork(task);
+  if (work.purpose === "revert" || (!search.ending && isClosing(work))) return [];
+  if (search.ending) {
+    return pruning(task, search.ending) || search.ending.pairs.length < pairsWanted(task, search.ending)
+      ? []
+      : concluding(task, search.ending, at);
+  }
+  const cause = searchEnd(task);
+  if (!metric || !branch.incumbent) return cause ? [{ type: "finished", at, cause }] : [];
+  const { claimPairs, claimRunSeconds: runSeconds, searchSeconds } = planOf(task);
+  // People's commits cost runs of their own, which the plan has not reserved.
+  const runsAPair = claimCommits(task).length;
+  // Two pairs are the least that give an interval, so a last round that ran long does not take those away.
+  const pairs = Math.min(claimPairs, Math.max(affordablePairs(task), runsAPair > 2 ? 0 : 2));
+  // A commit gets one claim, or claims could be repeated until one was lucky.
+  const tried = search.triedCommit === branch.head;
+  const promising =
+    target !== undefined &&
+    !tried &&
+    worthConfirming(search.belief, { target: oriented(settings.evaluation, target), tries: search.tries }, pairs);
+  if (cause)
+    return !tried && (holdsKeep(task) || promising)
+      ? [{ type: "ending", at, cause, pairs }]
+      : [{ type: "finished", at, cause }];
+  if (!promising || work.purpose === "repeat") return [];
+  // The search goes on after a failed try only if the last claim can still be paid for.
+  const last = cost.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
+  return [{ type: "ending", at, cause: last ? { code: "budget", budget: "hour" } : null, pairs }];
+}

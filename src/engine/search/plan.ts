@@ -1,0 +1,96 @@
+import { durationMs } from "../base/duration.ts";
+import { isTuned } from "../config/agent.ts";
+import { needsReview } from "../config/plan.ts";
+import { leftOf, spentBudget } from "../records/budget.ts";
+import { allPassed, type Measurement } from "../records/measurement.ts";
+import type { Cause } from "../records/stops.ts";
+import { convergence } from "../state/ladder.ts";
+import type { Ending } from "../state/parts/search.ts";
+import type { TaskState } from "../state/state.ts";
+import { type Plan, planTask } from "../stats/plan.ts";
+import { claimCommits } from "./conclude.ts";
+
+/** The harness's own time around a run. */
+const OVERHEAD_SECONDS = 0.3;
+const PAIRS_OF_A_SHORT_TASK = 5;
+
+export interface TaskPlan extends Plan {
+  runSeconds: number;
+  claimRunSeconds: number;
+  ideaSeconds: number;
+}
+
+/** How the hours are shared between search, pruning and the claim, by what things have cost so far. */
+export function planOf(task: TaskState): TaskPlan {
+  const { search, budget, settings } = task;
+  const { incumbent, baseline } = task.branch;
+  const { rounds } = task.progress;
+  const secondsOf = (measurement: Measurement | null): number => {
+    const checks = (measurement?.checks ?? []).filter(({ layer }) => layer !== "L2");
+    const scoring = settings.evaluation.holdout && checks.findLast(({ kind }) => kind === "run" || kind === "score");
+    return checks.reduce((sum, { seconds }) => sum + seconds, OVERHEAD_SECONDS + (scoring ? scoring.seconds : 0));
+  };
+  const runSeconds = secondsOf(incumbent);
+  const guess = isTuned(settings.agent) ? 0 : durationMs(settings.agent.timeout) / 4000;
+  // The guess must not rule out the one round that would correct it.
+  const ideaSeconds = rounds > 0 ? search.ideaSeconds / rounds : Math.min(guess, (budget.hours * 3600) / 20);
+  const costs = { runSeconds, ideaSeconds, budgetSeconds: budget.hours * 3600, budgetRounds: budget.rounds };
+  const plan = planTask(costs, search.belief);
+  // The baseline may be much slower than the result, and the claim runs both.
+  const claimRunSeconds = Math.max(runSeconds, (runSeconds + secondsOf(baseline)) / 2);
+  const reserved = planTask({ ...costs, runSeconds: claimRunSeconds }, search.belief);
+  return {
+    ...plan,
+    // Whoever asks for a few rounds does not expect a claim that takes ten times as long.
+    claimPairs: Math.min(reserved.claimPairs, Math.max(PAIRS_OF_A_SHORT_TASK, budget.rounds)),
+    searchSeconds: Math.min(
+      plan.searchSeconds,
+      costs.budgetSeconds - 2 * reserved.claimPairs * claimRunSeconds - plan.pruneRuns * runSeconds,
+    ),
+    runSeconds,
+    claimRunSeconds,
+    ideaSeconds,
+  };
+}
+
+/** The time that an agent may take without eating into what is reserved. */
+export function secondsForAgent(task: TaskState): number {
+  if (!task.settings.evaluation.metric || !task.branch.incumbent)
+    return task.budget.hours * 3600 - task.cost.spent.seconds;
+  const { searchSeconds, runSeconds } = planOf(task);
+  return searchSeconds - task.cost.spent.seconds - runSeconds;
+}
+
+/** Whether a task without a metric has reached its goal. */
+export function isSolved(task: TaskState): boolean {
+  const { settings } = task;
+  const { incumbent } = task.branch;
+  const asBuilt = task.build?.reviewed && task.progress.tally.kept === 0 && !task.branch.pushedByOthers;
+  const reviewed =
+    !needsReview(settings.evaluation) || incumbent?.checks.some(({ layer }) => layer === "L2") || asBuilt;
+  return Boolean(incumbent && !settings.evaluation.metric && allPassed(incumbent) && reviewed);
+}
+
+/** Why no further round may start, if so. */
+export function searchEnd(task: TaskState): Cause | null {
+  const { settings, budget, search } = task;
+  const { rounds } = task.progress;
+  const { spent } = task.cost;
+  const { metric } = settings.evaluation;
+  if (isSolved(task)) return { code: "solved" };
+  const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
+  if (search.stopping) return search.stopping;
+  const used = spentBudget(leftOf(budget, rounds, spent)) ?? (secondsForAgent(task) <= idea + 0.05 ? "hour" : null);
+  return used ? { code: "budget", budget: used } : convergence(task);
+}
+
+export function affordablePairs(task: TaskState): number {
+  const pairSeconds = claimCommits(task).length * planOf(task).claimRunSeconds;
+  return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds) / pairSeconds);
+}
+
+/** An evaluation that turns out not to be exact gets the runs for a real interval, as far as the hours allow. */
+export function pairsWanted(task: TaskState, ending: Ending): number {
+  if (!ending.inexact) return ending.pairsWanted;
+  return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordablePairs(task)));
+}

@@ -1,0 +1,61 @@
+import type { Point, Space } from "../../config/tune-space.ts";
+import type { RoundSummary } from "../../records/records.ts";
+import { type LaneState, otherLanes } from "../../state/lane.ts";
+import { baselineOf, seedFor } from "../../state/values.ts";
+import { suggest, type Trial } from "./suggest.ts";
+
+/** What the choice of a round's values rests on, beside the task. */
+export interface Tuning {
+  space: Space;
+  /** The values of the task's base and of the incumbent. */
+  original: Point;
+  current: Point;
+  history: RoundSummary[];
+  /** What the memory suggests, best first. A suggestion may name only some of the values. */
+  remembered: { id: string; point: Point }[];
+}
+
+/** Past this many, the task is unlike those that are remembered, and the search does better alone. */
+const MOST_REMEMBERED = 3;
+
+/** The values for a lane's round, and the memory's entry that they come from. Null once all have been tried. */
+export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id?: string } | null {
+  const { space, original, current, history } = tuning;
+  const { direction } = task.settings.evaluation;
+  if (!direction) throw new Error("Tuning needs a metric.");
+  const trials: Trial[] = [
+    { point: task.progress.tally.kept === 0 ? current : original, value: baselineOf(task) },
+    ...history.flatMap(({ parameters, valid, metric }) =>
+      parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
+    ),
+  ];
+  const choose = () => {
+    const known = rememberedPoint(tuning, trials);
+    const point = known?.point ?? suggest({ space, trials, direction, seed: seedFor(task.id, "trial", 0) });
+    return known ?? (point && { point });
+  };
+  // Points in flight count as no better than the baseline, which sends this lane elsewhere. A lane that has not
+  // announced its own yet is taken to choose as this one would have in its place.
+  const inFlight = [
+    ...task.lanes.winners.map(({ round }) => round.parameters),
+    ...otherLanes(task).flatMap(({ holder, trying }) => (holder?.round ? [trying?.parameters] : [])),
+  ];
+  for (const announced of inFlight) {
+    const point = announced ?? choose()?.point;
+    if (point) trials.push({ point, value: baselineOf(task) });
+  }
+  return choose();
+}
+
+/** The best suggestion that the task has not tried. The incumbent's values fill what it leaves open. */
+export function rememberedPoint(
+  { space, current, history, remembered }: Omit<Tuning, "original">,
+  trials: Pick<Trial, "point">[],
+): { id: string; point: Point } | undefined {
+  if (history.filter(({ memory }) => memory?.used.length).length >= MOST_REMEMBERED) return undefined;
+  const tried = [current, ...trials.map(({ point }) => point)];
+  const same = (a: Point, b: Point) => Object.keys(space).every((name) => a[name] === b[name]);
+  return remembered
+    .map(({ id, point }) => ({ id, point: { ...current, ...point } }))
+    .find(({ point }) => !tried.some((other) => same(point, other)));
+}

@@ -1,0 +1,121 @@
+import { plural } from "../base/text/cut.ts";
+import { formatEstimate, formatMetric } from "../base/text/number.ts";
+import { type Measurement, passedOf } from "../records/measurement.ts";
+import { type LedgerRecord, verdictText } from "../records/records.ts";
+import { baselineFolder, CLAIM_FOLDER, revertFolder, runSetFolder } from "../records/refs.ts";
+import { wasClosed } from "../records/stops.ts";
+import { buildsFirst, isUsableBaseline } from "./build.ts";
+import { draftFolder } from "./draft.ts";
+import type { Notice, Owed, UnpostedCheck } from "./parts/publishing.ts";
+import type { TaskState } from "./state.ts";
+import { bestOf, formatLevel } from "./values.ts";
+
+/** What GitHub is owed for a record. `state` is the task before it. */
+export function owedFor(state: TaskState, record: LedgerRecord): Owed {
+  if (state.issue === null) return { notice: null, check: null };
+  const check = checkFor(state, record);
+  return {
+    notice: noticeFor(state, record, state.issue),
+    check: check && { ...check, name: `Loopwright ${check.name}` },
+  };
+}
+
+function noticeFor({ status, steering, records }: TaskState, record: LedgerRecord, thread: number): Notice | null {
+  const { at } = record;
+  switch (record.type) {
+    case "runner-missed":
+      return { kind: "no-runner", key: record.key, thread, at };
+    case "blocked":
+    case "finished":
+      // The person who closed or merged needs no comment to tell them so.
+      if (status === "done" || (record.type === "finished" && wasClosed(record.cause))) return null;
+      return { kind: "stop", record: records, key: `stop-${records}`, thread, at };
+    case "requested": {
+      const { kind } = record.request;
+      const request = steering.requestsMade + 1;
+      // Once a person has been called, the status comment lists the rest. A draft blocks the task, which has its own notice.
+      if (kind === "evaluator" || steering.requests.some((it) => it.kind === kind)) return null;
+      return { kind: "request", request, key: `request-${request}`, thread, at };
+    }
+    case "order-failed": {
+      const order = steering.orders.find(({ id }) => id === record.order);
+      const command = `/loop ${order?.kind ?? ""} ${order && "round" in order ? order.round : ""}`.trim();
+      return { kind: "refusal", command, reply: record.reason, key: `order-${record.order}`, thread, at };
+    }
+    case "commanded": {
+      const { key, comment, ok, command, reply } = record;
+      return comment && !ok ? { kind: "refusal", command, reply, key, thread: comment.thread, at } : null;
+    }
+    default:
+      return null;
+  }
+}
+
+function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null {
+  const { settings } = state;
+  const { head, baselines } = state.branch;
+  const { rounds } = state.progress;
+  const scoreOf = (measurement: Measurement | null) =>
+    measurement && measurement.metric !== null
+      ? `${settings.evaluation.metric} ${formatMetric(measurement.metric)}`
+      : measurement && (!settings.evaluation.metric || buildsFirst(state))
+        ? passedOf(measurement)
+        : null;
+  switch (record.type) {
+    case "round": {
+      const { number, verdict, commit, measurement } = record;
+      const kept = verdict === "kept" ? commit : null;
+      // Of rounds that are kept together, the first has already become the incumbent.
+      const best = typeof measurement?.metric === "number" && commit !== head ? bestOf(state) : null;
+      const against = best === null ? "" : ` (${kept ? "was" : "incumbent"} ${formatLevel(state, best)})`;
+      const title =
+        [`Round ${number}: ${verdictText(record)}`, scoreOf(measurement)].filter(Boolean).join(", ") + against;
+      return { folder: runSetFolder(number), name: `round ${number}`, title, head: kept ?? head, good: kept !== null };
+    }
+    case "baseline": {
+      const good = isUsableBaseline(state, record.measurement);
+      const failure = buildsFirst(state) ? "none yet, so the project is built first" : "failed";
+      const title = `Baseline: ${good ? (scoreOf(record.measurement) ?? "measured") : failure}`;
+      return {
+        folder: baselineFolder(state.branch),
+        name: baselines > 0 ? `baseline ${baselines + 1}` : "baseline",
+        title,
+        head: record.commit,
+        good,
+      };
+    }
+    case "reverted": {
+      const title = `Without round ${record.round}: ${scoreOf(record.measurement) ?? "measured"}`;
+      return {
+        folder: revertFolder(record),
+        name: `revert of round ${record.round}`,
+        title,
+        head: record.commit,
+        good: true,
+      };
+    }
+    case "drafted": {
+      const attempt = (state.draft?.attempts ?? 0) + 1;
+      const good = record.problem === null;
+      const title = `Draft ${attempt}: its proof ${good ? "holds" : "failed"}`;
+      return {
+        folder: draftFolder(attempt),
+        name: `evaluator draft ${attempt}`,
+        title,
+        head: (good && record.commit) || head,
+        good,
+      };
+    }
+    case "concluded": {
+      if (!record.claim) return null;
+      const good = record.claim.confirmed;
+      const { gain, seeds } = record.claim;
+      const title = good
+        ? `Gain of ${formatEstimate(gain)} confirmed on ${plural(seeds, "fresh seed")}`
+        : `No gain confirmed: the difference is ${formatEstimate(gain)}`;
+      return { folder: CLAIM_FOLDER, name: `claim after round ${rounds}`, title, head, good };
+    }
+    default:
+      return null;
+  }
+}

@@ -1,0 +1,91 @@
+import { z } from "zod";
+import { InputError } from "../../base/errors.ts";
+import { byteLength, listSome } from "../../base/text/cut.ts";
+import { oneLine } from "../../base/text/inert.ts";
+import { type LedgerRecord, type RecordOf, type Todo, todoSchema } from "../../records/records.ts";
+
+const MAX_TODOS = 200;
+const MAX_TODO_BYTES = 1500;
+/** A round adds ideas faster than rounds use them, and old ones go stale. */
+const MAX_FROM_ROUNDS = 5;
+
+/** The ideas that wait for a round. `added` counts all that there have been, and gives the next its id. */
+export const queueSchema = z.object({ todos: z.array(todoSchema), added: z.int() });
+
+export type Queue = z.infer<typeof queueSchema>;
+
+export const START_QUEUE: Queue = { todos: [], added: 0 };
+
+export const TODO_SOURCES: Record<Todo["source"], string> = {
+  person: "from a person",
+  agent: "from an agent",
+  conflict: "after a conflict",
+  plan: "from the agent's plan",
+  round: "suggested by a round",
+};
+
+const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+const isAskedFor = ({ source }: Todo): boolean => source === "person" || source === "agent";
+
+/** The order in which rounds take ideas: those asked for, those that met a conflict, the plan, and rounds' suggestions, newest first. */
+export function inOrder(todos: Todo[]): Todo[] {
+  const from = (source: Todo["source"]) => todos.filter((todo) => todo.source === source);
+  return [...todos.filter(isAskedFor), ...from("conflict"), ...from("plan"), ...from("round").toReversed()];
+}
+
+/** The record that adds an idea to the queue, or null if it is there already. */
+export function queueing(
+  { todos }: Queue,
+  rawText: string,
+  source: Todo["source"],
+  at: string,
+): RecordOf<"queued"> | null {
+  if (byteLength(rawText) > MAX_TODO_BYTES)
+    throw new InputError(`An idea may take ${MAX_TODO_BYTES} bytes. Shorten it, or point to a file in the repository.`);
+  const text = oneLine(rawText, MAX_TODO_BYTES);
+  if (text === "") throw new InputError("The idea is empty. Say what a round should try.");
+  if (todos.some((todo) => todo.source !== "round" && todo.source !== "plan" && sameIdea(todo.text, text))) return null;
+  if (todos.length >= MAX_TODOS)
+    throw new InputError(`The queue holds ${MAX_TODOS} ideas. Remove some with "loopwright plan --remove ID".`);
+  return { type: "queued", at, text, source };
+}
+
+export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
+  const without = (id: number | undefined) => ({ ...queue, todos: queue.todos.filter((todo) => todo.id !== id) });
+  switch (record.type) {
+    case "queued":
+      return adding(queue, [record.text], record.source);
+    case "unqueued":
+      return without(record.todo);
+    case "won":
+      return without(record.round.todo?.id);
+    case "round": {
+      const rest = adding(without(record.todo?.id), record.followUps, "round");
+      return record.requeued ? requeuing(rest, record) : rest;
+    }
+    case "refreshed":
+      return record.ideas.length > 0
+        ? adding({ ...queue, todos: queue.todos.filter(isAskedFor) }, record.ideas, "plan")
+        : queue;
+    default:
+      return queue;
+  }
+}
+
+/** An idea that a person asked for keeps its wording and its place in the order when its change meets a conflict. */
+function requeuing({ todos, added }: Queue, { todo, idea, number, files }: RecordOf<"round">): Queue {
+  const asked = todo && isAskedFor(todo) ? todo : null;
+  const wish = asked ? (asked.wish ?? asked.text) : idea;
+  const note = `Round ${number} made this change to ${listSome(files, 3)}, but it conflicted with a newer incumbent. Make it again.`;
+  const again = { id: added + 1, text: `${wish} (${oneLine(note, 300)})`, source: asked?.source ?? "conflict", wish };
+  return { todos: [...todos, again], added: added + 1 };
+}
+
+function adding({ todos, added }: Queue, texts: string[], source: Todo["source"]): Queue {
+  for (const text of texts) {
+    if ((source === "round" || source === "plan") && todos.some((todo) => sameIdea(todo.text, text))) continue;
+    todos = [...todos, { id: ++added, text, source }];
+  }
+  const stale = todos.filter((todo) => todo.source === "round").slice(0, -MAX_FROM_ROUNDS);
+  return { todos: todos.filter((todo) => !stale.includes(todo)), added };
+}

@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Agents } from "../agents/agent.ts";
+import { chooseAgents } from "../agents/choose.ts";
+import type { Meter } from "../agents/meter.ts";
+import type { Context } from "../base/system/host.ts";
+import type { Checkout } from "../checkout/checkout.ts";
+import { Project } from "../checkout/project.ts";
+import { hiddenPaths } from "../config/globs.ts";
+import type { Executor } from "../evaluation/executor.ts";
+import { openExecutor } from "../evaluation/executors/open.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { secretsOf } from "../sandbox/variables.ts";
+import { auditRunner } from "../setup/doctor/runner-audit.ts";
+import type { TaskState } from "../state/state.ts";
+
+/** What a job works through. */
+export interface Seams {
+  checkout: Checkout;
+  executor: Executor;
+  agents(): Agents;
+}
+
+/** Opens the seams for a worker. The simulation has its own. */
+export interface Machine {
+  /** Holds the commits that work makes. */
+  readonly project: Project;
+  /** Throws a BlockedError if the task cannot run here. `meter` times the phases of the work. */
+  open(task: TaskState, meter: Meter): Promise<Seams>;
+  mask(text: string): string;
+  close(): Promise<void>;
+}
+
+/** This machine. It keeps its seams from one lease to the next, while the settings stay the same. */
+export class LocalMachine implements Machine {
+  project: Project;
+  #seams: Seams | null = null;
+  #meter: Meter | null = null;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly context: Context,
+  ) {
+    this.project = this.#newProject();
+  }
+
+  async open(task: TaskState, meter: Meter): Promise<Seams> {
+    this.#meter = meter;
+    if (!isDeepStrictEqual(this.#seams?.checkout.settings, task.settings)) await this.close();
+    if (!this.#seams) this.project = this.#newProject();
+    // After a full audit, what open seams know of the machine may be out of date.
+    if (await auditRunner(this.context, this.project, task)) await this.close();
+    this.#seams ??= await this.#openSeams(task);
+    return this.#seams;
+  }
+
+  mask(text: string): string {
+    return (this.#seams?.checkout.secrets ?? secretsOf(this.context.host, this.ledger.state.settings)).mask(text);
+  }
+
+  async close(): Promise<void> {
+    await this.#seams?.checkout.close();
+    this.#seams = null;
+  }
+
+  async #openSeams(task: TaskState): Promise<Seams> {
+    const { host, observer } = this.context;
+    const timed: Context = { ...this.context, begin: (phase) => this.#meter?.stopwatch.begin(phase) };
+    let agents: Agents | undefined;
+    return {
+      ...(await openExecutor(timed, this.project, task.settings)),
+      agents: () => {
+        agents ??= chooseAgents(host, task, observer);
+        return agents;
+      },
+    };
+  }
+
+  #newProject(): Project {
+    const { remote, state } = this.ledger;
+    return new Project(remote, this.context.host.projectDir, hiddenPaths(state.settings.evaluation));
+  }
+}
