@@ -99,6 +99,16 @@ test("two lanes with a holdout go on after their cache is damaged, and a commit 
   await expect(new Project(remote, null, []).snapshot(unpushed)).rejects.toThrow(LostCommitError);
 });
 
+test("damage to a candidate that waits for its push is found before the push", async () => {
+  const { base, open, dir } = setUp("");
+  writeFiles(dir, { "value.txt": "9\n" });
+  const { project } = open();
+  const unpushed = await project.commit(base, dir, ["value.txt"], "An idea\n");
+  const blob = (await project.snapshot(unpushed)).files.get("value.txt");
+  harm(new RegExp(blob.slice(2)), empty)(project.dir);
+  await expect(open().project.uploadLfs(unpushed, base)).rejects.toThrow(LostCommitError);
+});
+
 test("a sound cache is kept when a command fails, even if the project's history is malformed", async () => {
   const { root, git, open, dir } = setUp("");
   writeFiles(root, {

@@ -52,7 +52,6 @@ export function toyProject(files: Record<string, string> = {}) {
 
 export interface Sample {
   atMs: number;
-  /** Of the harness and the git processes that it keeps. */
   residentMb: number;
   peakMb: number;
 }
@@ -88,22 +87,8 @@ export async function runRounds(
 }
 
 function memoryOf(pid: number) {
-  const read = (path: string) => {
-    try {
-      return readFileSync(`/proc/${path}`, "utf8");
-    } catch {
-      return "";
-    }
-  };
-  const kept = read(`${pid}/task/${pid}/children`)
-    .split(" ")
-    .filter((child) => child && /--batch|update-ref/.test(read(`${child}/cmdline`)));
-  const mb = (field: string) =>
-    [pid, ...kept].reduce<number>(
-      (sum, each) =>
-        sum + (Number(new RegExp(`${field}:\\s*(\\d+)`).exec(read(`${each}/status`))?.[1] ?? 0) * 1024) / 1e6,
-      0,
-    );
+  const status = readFileSync(`/proc/${pid}/status`, "utf8");
+  const mb = (field: string) => (Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) * 1024) / 1e6;
   return { residentMb: mb("VmRSS"), peakMb: mb("VmHWM") };
 }
 

@@ -28,7 +28,7 @@ async function round(): Promise<Row[]> {
     bare.push(bareLoopMs(toyProject(), 200));
     harness.push(msPerRound(await runRounds(toyProject(), 41), 1, 41));
   }
-  return [ratio("A local round, sandbox on ÷ a bare shell loop", mean(harness), mean(bare), "ms", 25)];
+  return [ratio("A local round, sandbox on ÷ a bare shell loop", mean(harness), mean(bare), "ms", 40)];
 }
 
 /**

@@ -9,6 +9,7 @@ import { Git, type GitOptions, patchCommand } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
 import { remove } from "../base/system/disk.ts";
 import { isWithin } from "../base/system/paths.ts";
+import { flush } from "../base/system/private-file.ts";
 import { type History, historyOf } from "./history.ts";
 import { type CommitChange, type Replayed, replay } from "./replay.ts";
 
@@ -192,11 +193,19 @@ export class Project {
   /** A push carries only LFS pointers, so the files that `commit` changed go ahead of it. */
   async uploadLfs(commit: string, parent: string): Promise<void> {
     await this.snapshot(parent);
+    if (this.#complete.has(commit) && !this.#usesLfs) return;
+    // This also finds damage to a commit that an earlier process made, which would fail every push of it.
+    const patch = await this.git.text(patchCommand(parent, commit, "--text")).catch(async () => {
+      await this.snapshot(commit);
+      return this.git.text(patchCommand(parent, commit, "--text"));
+    });
     if (!this.#usesLfs) return;
-    const patch = await this.git.text(patchCommand(parent, commit, "--text"));
     const ids = [...patch.matchAll(/^\+oid sha256:([0-9a-f]{64})$/gm)].flatMap(([, id]) => id ?? []);
-    const stored = ids.filter((id) => existsSync(join(this.dir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id)));
+    const fileOf = (gitDir: string, id: string) => join(gitDir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id);
+    const stored = ids.filter((id) => existsSync(fileOf(this.dir, id)));
     if (stored.length > 0) await this.git.transfer(["lfs", "push", "--object-id", "origin", ...stored]);
+    // git-lfs does not sync what it writes into a repository on this machine.
+    for (const file of stored.map((id) => fileOf(this.remote.url, id)).filter(existsSync)) flush(file);
   }
 
   async #load(commit: string, source: Source): Promise<Snapshot> {

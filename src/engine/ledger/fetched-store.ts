@@ -30,10 +30,11 @@ const PUSH = [
 ];
 
 /** Git hands none of its settings to the other end of a local transfer, so they go on that program's command line. */
-const LOCAL_ENDS = {
-  upload: "git -c uploadpack.allowFilter=true upload-pack",
-  receive: `git ${DURABLE.map(([key, value]) => `-c ${key}=${value}`).join(" ")} receive-pack`,
-};
+const localEnd = (program: string, settings: [string, string][]): string =>
+  ["git", ...settings.flatMap(([key, value]) => ["-c", `'${key}=${value.replaceAll("'", "'\\''")}'`]), program].join(
+    " ",
+  );
+const LOCAL_UPLOAD = localEnd("upload-pack", [["uploadpack.allowFilter", "true"]]);
 
 /** The ledgers whose refs start with `prefix`. */
 async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]> {
@@ -86,7 +87,7 @@ export class FetchedStore {
     this.#isLocal = /^(\/|file:)/.test(remote.url);
     this.#cache = new Cache(this.dir, remote.env, {
       origin: remote.url,
-      config: remote.url.startsWith("/") ? `  uploadpack = ${LOCAL_ENDS.upload}\n` : "",
+      config: remote.url.startsWith("/") ? `  uploadpack = ${LOCAL_UPLOAD}\n` : "",
       // Git then fetches whatever it is asked for and lacks.
       refill: () => this.#cache.text(["config", "remote.origin.promisor", "true"]),
     });
@@ -171,11 +172,17 @@ export class FetchedStore {
     return refusal;
   }
 
-  protected async send(git: Git, refspecs: string[], env: Record<string, string>): Promise<string | null> {
+  /** `settings` are for the receiving git, if it is on this machine. */
+  protected async send(
+    git: Git,
+    refspecs: string[],
+    env: Record<string, string>,
+    settings: [string, string][] = [],
+  ): Promise<string | null> {
     const { url } = this.remote;
     const local = this.#isLocal;
     if (url.startsWith("/")) await settleKilledPush(url);
-    const receiver = local ? [`--receive-pack=${LOCAL_ENDS.receive}`] : [];
+    const receiver = local ? [`--receive-pack=${localEnd("receive-pack", [...DURABLE, ...settings])}`] : [];
     try {
       await git.transfer([...PUSH, ...receiver, "origin", ...refspecs], { env, local });
       return null;
@@ -261,10 +268,13 @@ export class InPlaceStore extends FetchedStore {
   }
 
   override async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
-    const refusal = await this.send(this.#drafts, refspecs, this.#borrowing(objectsFrom));
+    const refs = refspecs.map((refspec) => refspec.slice(refspec.indexOf(":") + 1));
+    // Every round leaves a ref, and a push would otherwise list and read them all.
+    const hidden = ["refs/loopwright", ...refs.map((ref) => `!${ref}`)];
+    const settings = hidden.map((pattern): [string, string] => ["receive.hideRefs", pattern]);
+    const refusal = await this.send(this.#drafts, refspecs, this.#borrowing(objectsFrom), settings);
     // Git syncs a ref's file but not its new name, without which a power cut would take back the push.
-    const folders = refspecs.map((refspec) => dirname(join(this.remote.url, refspec.slice(refspec.indexOf(":") + 1))));
-    for (const folder of folders.filter(existsSync)) flush(folder);
+    for (const folder of refs.map((ref) => dirname(join(this.remote.url, ref))).filter(existsSync)) flush(folder);
     return refusal;
   }
 
