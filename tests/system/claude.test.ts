@@ -22,7 +22,10 @@ test("the real claude makes a kept change to Fashion-MNIST, inside the sandbox",
     { files, env, secrets: { ANTHROPIC_API_KEY: key }, path: [tools.agentsBin] },
     { body: "Raise the accuracy.\n\nrounds: 1" },
   );
+  task.rig.holdRounds();
   await task.label();
+  // It stops before the claim, which would only train again and again.
+  while (task.state().rounds < 1) await task.rig.stepRound();
 
   const state = task.state();
   expect(state.progress.recent, task.rig.report()).toMatchObject([{ verdict: "kept", idea: "Add momentum to SGD" }]);

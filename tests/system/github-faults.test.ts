@@ -51,6 +51,7 @@ test("a stranger's edit between the label and our first look is not taken for ap
   expect(await task.said(), rig.report()).toEqual([expect.stringContaining("edited after it was labelled")]);
   expect(rig.rounds()).toEqual([]);
   rig.dropWebhooks(false);
+  rig.holdRounds();
   await task.relabel();
   expect(task.ledger("INTENT.md")).toContain("Do something else");
 });
@@ -170,7 +171,9 @@ test("on a runner git describe finds the repository's tags, and no file of an ea
   const { rig } = task;
   rig.git("-c", "user.name=writer", "-c", "user.email=writer@example.invalid", "tag", "-am", "First", "v1.0", "main");
   rig.as("writer").push({ "labels.txt": null });
+  rig.holdRounds();
   await task.label();
+  await rig.stepRound();
   const described = rig.git("describe", "--tags", task.branch).trim();
   expect(described, rig.report()).toMatch(/^v1\.0-3-g/);
   expect(task.ledger("run-sets/run-001/evaluation.log")).toContain(`described ${described} 0\n`);

@@ -58,8 +58,10 @@ test.each(["workflow", "app"] as const)(
       /promoted `m-\w+` \(Halve the value\)[\s\S]*proposed 0 operations[\s\S]*Task 1, \*\*waiting for a person/,
     );
 
+    rig.holdRounds();
     await writer.label(second, "research");
     await rig.idle();
+    await rig.stepRound();
     const brief = rig.git("show", `loopwright/ledger/${second}:run-sets/run-001/brief.md`);
     expect(brief).toContain(
       "Try: Halve the value\n  Measured in task 1, round 1: gain +5 in loss; the task's gain of +5 was confirmed.",
