@@ -1,12 +1,12 @@
 import { InputError } from "../engine/base/errors.ts";
 import type { Config } from "../engine/config/schema.ts";
 import { configAt } from "../engine/ledger/start.ts";
-import { lookAtProject, type Setting } from "../engine/memory/inspect.ts";
+import { lookAtProject, type ProjectHead } from "../engine/memory/inspect.ts";
 import { nightOf, REPORT_FILE, renderFailure } from "../engine/memory/pure/dream/report.ts";
 import { whyNoAgent } from "../engine/memory/pure/dream/study.ts";
 import { MemoryBranch } from "../engine/memory/store/branch.ts";
 import { type DreamInput, dream } from "../engine/memory/store/dream.ts";
-import { Shelf } from "../engine/memory/store/shelf.ts";
+import { LedgerSet } from "../engine/memory/store/ledgers.ts";
 import { branchRef } from "../engine/records/refs.ts";
 import { openPulls, publishReport } from "./github/dream-report.ts";
 import type { Repository } from "./github/repository.ts";
@@ -20,12 +20,12 @@ const DREAM_WORKFLOW = "loopwright-dream.yml";
  */
 export async function dreamOnGitHub(
   repository: Repository,
-  study?: (setting: Setting) => DreamInput["study"],
+  study?: (project: ProjectHead) => DreamInput["study"],
 ): Promise<string | null> {
   const branch = new MemoryBranch(repository.remote);
-  const { setting, skills, drift } = await lookAtProject(() => settingOf(repository, branch));
-  if (setting?.config.memory.enabled === false) return null;
-  const noAgent = whyNoAgent(setting?.config ?? null);
+  const { project, skills, drift } = await lookAtProject(() => projectOf(repository, branch));
+  if (project?.config.memory.enabled === false) return null;
+  const noAgent = whyNoAgent(project?.config ?? null);
   const dreamt = await dream({
     branch,
     webUrl: repository.webUrl,
@@ -34,11 +34,11 @@ export async function dreamOnGitHub(
     pulls: await openPulls(repository),
     skills,
     drift,
-    study: noAgent ?? (setting && study?.(setting)) ?? { workflow: DREAM_WORKFLOW },
+    study: noAgent ?? (project && study?.(project)) ?? { workflow: DREAM_WORKFLOW },
   }).catch((error: unknown) => reportFailure(repository, branch, error));
   if (!dreamt || !branch.tip) return null;
   await publishReport(repository, branch.tip, dreamt.report, dreamt.problems);
-  if (dreamt.wantsStudy && setting && !noAgent && !study) await dispatchStudy(repository, setting.config);
+  if (dreamt.wantsStudy && project && !noAgent && !study) await dispatchStudy(repository, project.config);
   return dreamt.report;
 }
 
@@ -49,7 +49,7 @@ async function reportFailure(repository: Repository, { tip }: MemoryBranch, erro
   throw error;
 }
 
-async function settingOf(repository: Repository, { store }: MemoryBranch): Promise<Setting> {
+async function projectOf(repository: Repository, { store }: MemoryBranch): Promise<ProjectHead> {
   const name = await repository.defaultBranch();
   const sha = await store.fetch(branchRef(name));
   if (sha === null) throw new InputError(`The branch ${name} does not exist.`);
@@ -102,9 +102,9 @@ export class DreamTimer {
 
 /** A repository's first dream waits for the night after its first task began. */
 async function hasOlderWork({ store }: MemoryBranch, night: string): Promise<boolean> {
-  const shelf = await Shelf.open(store, null);
-  for (const { task, writtenMs } of shelf.tips.toReversed()) {
-    const startedAt = (await shelf.facts(task).catch(() => undefined))?.task.startedAt;
+  const ledgerSet = await LedgerSet.open(store, null);
+  for (const { task, writtenMs } of ledgerSet.tips.toReversed()) {
+    const startedAt = (await ledgerSet.facts(task).catch(() => undefined))?.task.startedAt;
     if (nightOf(startedAt ?? new Date(writtenMs).toISOString()) < night) return true;
   }
   return false;

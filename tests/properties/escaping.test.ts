@@ -2,9 +2,17 @@ import fc from "fast-check";
 import { parseFragment } from "parse5";
 import { describe, expect } from "vitest";
 import { fairShares, head, tail } from "../../src/engine/base/text/cut.ts";
-import { code, commitSubject, fenced, inline, logSafe, oneLine, visible } from "../../src/engine/base/text/inert.ts";
+import {
+  code,
+  commitSubject,
+  escapeMarkup,
+  fenced,
+  inline,
+  logSafe,
+  oneLine,
+  visible,
+} from "../../src/engine/base/text/inert.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
-import { escapeMarkup } from "../../src/engine/base/text/xml.ts";
 import { prose } from "../../src/engine/report/parts/steering.ts";
 import { flat, gfmTree, hostile, listOf, oneOf, property, whole } from "./support.ts";
 

@@ -1,6 +1,7 @@
 import { listSome } from "../../engine/base/text/cut.ts";
 import { oneLine } from "../../engine/base/text/inert.ts";
 import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
+import { MEMORY_BRANCH } from "../../engine/memory/pure/entries/schema.ts";
 import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
@@ -136,7 +137,7 @@ async function settingFindings({ octokit, name }: Repository): Promise<Finding[]
 
 async function ruleFindings({ octokit, name }: Repository): Promise<Finding[]> {
   const findings: Finding[] = [];
-  for (const branch of [experimentBranch("1"), ledgerBranch("1"), "loopwright/memory"]) {
+  for (const branch of [experimentBranch("1"), ledgerBranch("1"), MEMORY_BRANCH]) {
     const rules = await octokit.paginate(octokit.rest.repos.getBranchRules, { ...name, branch, per_page: 100 });
     const types = [...new Set(rules.map(({ type }) => type))].filter((type) => !HARMLESS_RULES.includes(type));
     if (types.length === 0) continue;

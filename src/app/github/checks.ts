@@ -29,19 +29,10 @@ export async function createCheck(
   report: string,
   findings: Review["findings"],
 ): Promise<string> {
-  const annotations = findings.flatMap(({ file, line, message }) =>
-    file
-      ? [
-          {
-            path: file.replace(/^\.\//, ""),
-            start_line: line ?? 1,
-            end_line: line ?? 1,
-            annotation_level: "warning" as const,
-            message,
-          },
-        ]
-      : [],
-  );
+  const annotations = findings.flatMap(({ file, line, message }) => {
+    const lines = { start_line: line ?? 1, end_line: line ?? 1 };
+    return file ? { path: file.replace(/^\.\//, ""), ...lines, annotation_level: "warning" as const, message } : [];
+  });
   const { data } = await repository.octokit.rest.checks.create({
     ...repository.name,
     name: check.name,

@@ -1,10 +1,10 @@
 import { head } from "../../engine/base/text/cut.ts";
 import { unlessMissing } from "./client.ts";
-import { readSteadily } from "./pages.ts";
 import type { Repository } from "./repository.ts";
 
 export const MARKER = "<!-- loopwright:";
 const WORKFLOW_BOT = "github-actions[bot]";
+const MAX_PASSES = 6;
 export const MAX_BODY_BYTES = 65_000;
 
 /** Where we comment, and the other login, beside the workflow's, that our comments may carry. */
@@ -18,6 +18,11 @@ interface Comment {
   body?: string | undefined;
 }
 
+export function listComments({ octokit, name }: Repository, issue: number, since?: string) {
+  const query = { ...name, issue_number: issue, per_page: 100, ...(since && { since }) };
+  return readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query));
+}
+
 /** Our comment with this key. A marker counts only on a comment that we, or a writer's own token, wrote. */
 export async function findComment(
   repository: Repository,
@@ -25,10 +30,8 @@ export async function findComment(
   key: string,
   since?: string,
 ): Promise<Comment | null> {
-  const { octokit, name } = repository;
   const ours = [WORKFLOW_BOT, bot, repository.bot];
-  const query = { ...name, issue_number: issue, per_page: 100, ...(since && { since }) };
-  const comments = await readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query));
+  const comments = await listComments(repository, issue, since);
   for (const comment of comments.filter(({ body }) => body?.startsWith(`${MARKER}${key} -->`))) {
     if (ours.includes(comment.user?.login ?? "") || (await repository.isWriter(comment.user))) return comment;
   }
@@ -76,3 +79,28 @@ export async function updateComment(
 const marked = (key: string, text: string): string => fitBody(`${MARKER}${key} -->\n${text}`);
 
 export const fitBody = (text: string): string => head(text.trim(), MAX_BODY_BYTES);
+
+interface Written {
+  id: number;
+  updated_at: string;
+}
+
+/**
+ * A list as it stood at one moment. A deletion between two pages moves a comment onto the page already read, and an
+ * edit there goes unseen, so a list of several pages is read until a second pass bears the first out.
+ */
+export async function readSteadily<Item extends Written>(
+  pages: () => AsyncIterable<{ data: Item[] }>,
+): Promise<Item[]> {
+  let earlier: Item[] | null = null;
+  for (let pass = 0; pass < MAX_PASSES; pass++) {
+    const read: Item[][] = [];
+    for await (const { data } of pages()) read.push(data);
+    const items = read.flat();
+    if (read.length <= 1) return items;
+    if (earlier?.every(({ id, updated_at: at }, index) => items[index]?.id === id && items[index].updated_at === at))
+      return earlier;
+    earlier = items;
+  }
+  throw new Error("The comments kept changing while they were read. The sweep will come back to them.");
+}

@@ -5,9 +5,8 @@ import type { TaskState } from "../../engine/state/state.ts";
 import type { Conversation } from "../../engine/task/snapshot.ts";
 import { readMessage } from "../../engine/task/steering/commands.ts";
 import { isNews, type Remark } from "../../engine/task/steering/hear.ts";
-import { MARKER } from "./comments.ts";
+import { listComments, MARKER, readSteadily } from "./comments.ts";
 import { type Issue, isoTime } from "./issues.ts";
-import { readSteadily } from "./pages.ts";
 import type { Pull } from "./pulls.ts";
 import type { Repository } from "./repository.ts";
 
@@ -155,61 +154,32 @@ function partsOf(source: string): [string, number] {
   return [name, Number(id)];
 }
 
-function commentsOn({ octokit, name: repo }: Repository, name: "issue" | "pull", thread: number, count: number): List {
-  return {
-    name,
-    thread,
-    count,
-    async read(since) {
-      const query = { ...repo, issue_number: thread, per_page: 100, ...(since && { since }) };
-      return (await readSteadily(() => octokit.paginate.iterator(octokit.rest.issues.listComments, query))).map(
-        ({ id, user, body = "", updated_at: at, html_url: url }) => ({ id, user, body, at: isoTime(at), url }),
-      );
-    },
-  };
+function itemOf(comment: Pick<Item, "id" | "user"> & { body?: string; updated_at: string; html_url: string }): Item {
+  const { id, user, body = "", updated_at: at, html_url: url } = comment;
+  return { id, user, body, at: isoTime(at), url };
+}
+
+function commentsOn(repository: Repository, name: "issue" | "pull", thread: number, count: number): List {
+  return { name, thread, count, read: async (since) => (await listComments(repository, thread, since)).map(itemOf) };
 }
 
 function inlineOn({ octokit, name: repo }: Repository, { number, inlineComments }: Pull): List {
-  const read = (since?: string) =>
-    readSteadily(() =>
-      octokit.paginate.iterator(octokit.rest.pulls.listReviewComments, {
-        ...repo,
-        pull_number: number,
-        per_page: 100,
-        ...(since && { since }),
-      }),
-    );
   return {
     name: "inline",
     thread: number,
     count: inlineComments,
-    read: async (since) =>
-      (await read(since)).map(
-        ({
-          id,
-          user,
-          body,
-          updated_at: at,
-          html_url: url,
-          path,
-          line,
-          original_line,
-          diff_hunk,
-          pull_request_review_id: review,
-        }) => {
-          // The hunk ends at the line that the comment is on.
-          const hunk = tail(visible(diff_hunk).split("\n").slice(-HUNK_LINES).join("\n"), HUNK_BYTES);
-          return {
-            id,
-            user,
-            body,
-            at: isoTime(at),
-            url,
-            review,
-            place: { file: path, line: line ?? original_line ?? null, hunk },
-          };
-        },
-      ),
+    async read(since) {
+      const query = { ...repo, pull_number: number, per_page: 100, ...(since && { since }) };
+      const comments = await readSteadily(() =>
+        octokit.paginate.iterator(octokit.rest.pulls.listReviewComments, query),
+      );
+      return comments.map((comment) => {
+        // The hunk ends at the line that the comment is on.
+        const hunk = tail(visible(comment.diff_hunk).split("\n").slice(-HUNK_LINES).join("\n"), HUNK_BYTES);
+        const place = { file: comment.path, line: comment.line ?? comment.original_line ?? null, hunk };
+        return { ...itemOf(comment), review: comment.pull_request_review_id, place };
+      });
+    },
   };
 }
 

@@ -76,18 +76,8 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
   };
   const create = async (draft: boolean): Promise<Pull> => {
     const title = `Loopwright: ${commitSubject(task.title)}`;
-    return toPull(
-      (
-        await octokit.rest.pulls.create({
-          ...name,
-          title,
-          body: ours(body),
-          head: branch,
-          base: task.base.branch,
-          draft,
-        })
-      ).data,
-    );
+    const request = { ...name, title, body: ours(body), head: branch, base: task.base.branch, draft };
+    return toPull((await octokit.rest.pulls.create(request)).data);
   };
   try {
     return (await find()) ?? (await create(true));

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { type Command, Option } from "commander";
 import { listen } from "../../engine/base/system/listen.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { clearOffline } from "../../engine/dashboard/offline.ts";
@@ -7,18 +8,19 @@ import { readOnlyServer } from "../../engine/dashboard/server.ts";
 import { Sources } from "../../engine/dashboard/sources.ts";
 import type { CommandContext } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
+import { port } from "../session/options.ts";
 
 const HOST = "127.0.0.1";
 const USUAL_PORT = 4780;
 /** In a partial clone, git would fetch an object that it lacks, and so write to the person's repository. */
 const NO_FETCHING: Environment = { GIT_ALLOW_PROTOCOL: "" };
 
-export interface DashboardOptions {
+interface DashboardOptions {
   port?: number;
   clearOffline?: boolean;
 }
 
-export async function dashboard({ open, signal }: CommandContext, options: DashboardOptions): Promise<number> {
+async function dashboard({ open, signal }: CommandContext, options: DashboardOptions): Promise<number> {
   const { checkout, terminal } = await open();
   if (options.clearOffline) {
     const cleared = await clearOffline(checkout);
@@ -44,4 +46,15 @@ export async function dashboard({ open, signal }: CommandContext, options: Dashb
   server.close();
   server.closeAllConnections();
   return EXIT.ok;
+}
+
+export function addDashboardCommand(program: Command, context: CommandContext): void {
+  program
+    .command("dashboard")
+    .description("show the tasks on a live page, for this machine's browser")
+    .option("--port <n>", "the port on 127.0.0.1 (default: 4780, or a free one)", port)
+    .addOption(
+      new Option("--clear-offline", "remove the dashboard's copies of remote ledgers, and leave").conflicts("port"),
+    )
+    .action(async (options: DashboardOptions) => context.exit(await dashboard(context, options)));
 }

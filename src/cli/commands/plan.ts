@@ -61,7 +61,7 @@ export function showPlan(terminal: Terminal, task: TaskState): void {
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
   for (const { id, text, source } of inOrder(task.queue.todos)) {
     terminal.say(
-      `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (claimed)" : ""}`,
+      `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (taken)" : ""}`,
     );
   }
   if (task.queue.todos.length > 0 && task.status !== "running")

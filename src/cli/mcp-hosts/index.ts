@@ -2,6 +2,7 @@ import { realpathSync } from "node:fs";
 import { isDeepStrictEqual as same } from "node:util";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
+import { sentences } from "../../engine/base/text/blocks.ts";
 import { codexStore, kunlunStore } from "./commands.ts";
 import { settingsFile } from "./settings-file.ts";
 import { type Entry, type Place, Receipts, type Server, type Store } from "./store.ts";
@@ -72,7 +73,7 @@ export async function installMcp(request: Target & { replace: boolean; server: S
   receipts.set(name, { projectDir, ours, replaced: foreign ? current : receipt?.replaced });
   await change(store, name, { from: current, to: ours }, () => receipts.set(name, receipt));
   const replacing = foreign && "Uninstalling puts back the entry that it replaced.";
-  return [`Registered "${name}" with ${host}, in ${store.where}.`, replacing, store.nextStep].filter(Boolean).join(" ");
+  return sentences(`Registered "${name}" with ${host}, in ${store.where}.`, replacing, store.nextStep);
 }
 
 /** Removes our entry, and puts back the one that it replaced. */

@@ -8,7 +8,7 @@ import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { DeviceAccess } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
-import { needsVerifier } from "../config/plan.ts";
+import { needsVerifier } from "../config/settings.ts";
 import { type Allowance, lessSpend } from "../records/budget.ts";
 import { NO_USAGE, spendOf, tokensOf, type Usage } from "../records/spend.ts";
 import { describeEnding, type StepResult } from "../sandbox/step.ts";

@@ -1,6 +1,6 @@
 import { formatSeconds } from "../base/duration.ts";
 import { plural } from "../base/text/cut.ts";
-import { formatUsd } from "../base/text/number.ts";
+import { formatGain, formatSigned, formatUsd } from "../base/text/number.ts";
 import { standingOf } from "../state/build.ts";
 import type { TaskState } from "../state/state.ts";
 import { baselineOf, bestOf, claimOf, formatLevel, oriented } from "../state/values.ts";
@@ -14,8 +14,6 @@ export interface Figure {
   good?: boolean;
 }
 
-const short = (value: number): string => String(Number(value.toPrecision(3)));
-const signed = (value: number): string => `${value > 0 ? "+" : ""}${short(value)}`;
 const compact = (count: number): string => count.toLocaleString("en-US", { notation: "compact" });
 
 /** The numbers at the top of a task's page. */
@@ -42,7 +40,7 @@ function resultFigures(task: TaskState): Figure[] {
     note: `from ${formatLevel(task, from)}`,
   });
   if (!claim) {
-    const gain = signed(oriented(evaluation, best - baseline));
+    const gain = formatSigned(oriented(evaluation, best - baseline));
     return [level(baseline, best), { label: "Gain", value: gain, note: "not confirmed" }];
   }
   // The search's own numbers flatter the result, so those from fresh seeds take their place.
@@ -52,8 +50,8 @@ function resultFigures(task: TaskState): Figure[] {
     level(claim.baseline, claim.result),
     {
       label: confirmed ? "Confirmed gain" : "Gain, not confirmed",
-      value: signed(gain),
-      note: exact ? "on fresh seeds" : `95%: ${short(low)} to ${short(high)}`,
+      value: formatSigned(gain),
+      note: exact ? "on fresh seeds" : `95%: ${formatGain(low)} to ${formatGain(high)}`,
       good: confirmed,
     },
   ];

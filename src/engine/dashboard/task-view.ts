@@ -1,3 +1,4 @@
+import { present } from "../base/text/blocks.ts";
 import { plural } from "../base/text/cut.ts";
 import { oneLine, visible } from "../base/text/inert.ts";
 import { driverOf } from "../config/agent.ts";
@@ -123,9 +124,7 @@ function factsOf(task: TaskState, lastDriver: string | null) {
   return Object.entries({
     Mode: settings.mode,
     Phase: task.status === "done" ? "finished" : phaseOf(task),
-    Driver: [driver === "auto" && lastDriver ? `${lastDriver} (auto)` : driver, settings.agent.model]
-      .filter(Boolean)
-      .join(", "),
+    Driver: present(driver === "auto" && lastDriver ? `${lastDriver} (auto)` : driver, settings.agent.model).join(", "),
     Bootstrap: bootstrap.join(", ") || (buildsFirst(task) ? "a build, if the evaluation fails" : "not needed"),
     "Without a keep": plural(ladder.dry, "round"),
     Cooldown: cooldown > 0 ? plural(cooldown, "round") : "none",

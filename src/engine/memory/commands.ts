@@ -130,15 +130,15 @@ export async function dreamByHand(
   signal: AbortSignal,
   dryRun: boolean,
 ): Promise<string> {
-  const { setting, skills, drift } = await lookAtProject(async () => {
+  const { project, skills, drift } = await lookAtProject(async () => {
     const base = await checkout.head();
     return { git: checkout.git, base, config: await checkout.config(base.sha) };
   });
-  if (setting?.config.memory.enabled === false)
+  if (project?.config.memory.enabled === false)
     throw new InputError("memory.enabled is false. Remove that line to dream.");
 
   const study = studyAt({ remote: checkout.remote, context: { host: checkout.host, observer, signal } });
-  const noAgent = whyNoAgent(setting?.config ?? null);
+  const noAgent = whyNoAgent(project?.config ?? null);
   const page = /^https?:/.test(branch.remote.url) ? new URL(branch.remote.url) : null;
   const dreamt = await dream({
     branch,
@@ -148,7 +148,7 @@ export async function dreamByHand(
     pulls: new Map(),
     skills,
     drift,
-    study: setting && !noAgent ? study(setting) : String(noAgent),
+    study: project && !noAgent ? study(project) : String(noAgent),
   });
   if (!dreamt) return "There is no task and no memory yet, so there is nothing to dream of.";
   return asPlainText(dreamt.report).trimEnd() + (dryRun ? "\n\nThis was a dry run. Nothing was written." : "");

@@ -27,7 +27,7 @@ const DRIFTS: Record<Drift["kind"], string> = {
 };
 
 /** The project as the dream finds it: the default branch, or `HEAD`. */
-export interface Setting {
+export interface ProjectHead {
   /** It holds the base commit. */
   git: Git;
   base: TaskState["base"];
@@ -36,19 +36,19 @@ export interface Setting {
 
 /** A broken configuration is something to report, and no reason to leave the memory untended. */
 export async function lookAtProject(
-  find: () => Promise<Setting>,
-): Promise<{ setting: Setting | null; skills: Inspection; drift: Inspection }> {
+  find: () => Promise<ProjectHead>,
+): Promise<{ project: ProjectHead | null; skills: Inspection; drift: Inspection }> {
   try {
-    const setting = await find();
-    return { setting, skills: await skillsAt(setting), drift: await driftIn(setting) };
+    const project = await find();
+    return { project, skills: await skillsAt(project), drift: await driftIn(project) };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const checked = "Not checked, since the project's settings cannot be read.";
-    return { setting: null, skills: { checked, problems: [] }, drift: { checked, problems: [error.message] } };
+    return { project: null, skills: { checked, problems: [] }, drift: { checked, problems: [error.message] } };
   }
 }
 
-async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
+async function skillsAt({ git, base, config }: ProjectHead): Promise<Inspection> {
   const problems: string[] = [];
   for (const [name, words] of Object.entries(EXPECTED)) {
     try {
@@ -74,7 +74,7 @@ async function skillsAt({ git, base, config }: Setting): Promise<Inspection> {
   };
 }
 
-async function driftIn({ git, base, config }: Setting): Promise<Inspection> {
+async function driftIn({ git, base, config }: ProjectHead): Promise<Inspection> {
   const drift = await driftAt(git, base.sha, config);
   if (!drift)
     return {

@@ -4,25 +4,25 @@ import { messageOf } from "../base/errors.ts";
 import type { Observer } from "../base/system/host.ts";
 import { readSkill } from "../base/system/skills.ts";
 import { plural } from "../base/text/cut.ts";
-import type { Setting } from "./inspect.ts";
+import type { ProjectHead } from "./inspect.ts";
 import { check, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/dream/operations.ts";
 import { describeRefusal, reviewPrompt, studyPrompt } from "./pure/dream/study.ts";
 import type { Draft } from "./pure/entries/draft.ts";
 import { noStudy, type Study } from "./store/dream.ts";
-import type { Shelf } from "./store/shelf.ts";
+import type { LedgerSet } from "./store/ledgers.ts";
 
 const TASKS_SHOWN = 8;
 
 /** One agent proposes, code checks, and a second agent reviews. Whatever goes wrong, the fixed rules still apply. */
 export const studyAt =
-  (place: Pick<Site, "remote" | "context">) => (setting: Setting) => (draft: Draft, shelf: Shelf) =>
-    study({ ...place, config: setting.config, commit: setting.base.sha }, draft, shelf);
+  (place: Pick<Site, "remote" | "context">) => (project: ProjectHead) => (draft: Draft, ledgerSet: LedgerSet) =>
+    study({ ...place, config: project.config, commit: project.base.sha }, draft, ledgerSet);
 
-async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
+async function study(site: Site, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
   let advisers: Advisers | undefined;
   try {
     advisers = await Advisers.open(site, "dream");
-    const found = await consult(advisers, site.context.observer, draft, shelf);
+    const found = await consult(advisers, site.context.observer, draft, ledgerSet);
     return { ...found, checked: `${found.checked} ${advisers.cost()}` };
   } catch (error) {
     site.context.signal.throwIfAborted();
@@ -36,15 +36,15 @@ async function study(site: Site, draft: Draft, shelf: Shelf): Promise<Study> {
   }
 }
 
-async function consult(advisers: Advisers, observer: Observer, draft: Draft, shelf: Shelf): Promise<Study> {
+async function consult(advisers: Advisers, observer: Observer, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
   const folder = `ARCHIVE/dreams/${draft.at.slice(0, 19).replaceAll(":", "")}`;
   // The dream has already reported any ledger that cannot be read.
   const load = async (tasks: string[]) => {
     const loaded = [];
-    for (const task of tasks) loaded.push(await shelf.facts(task).catch(() => undefined));
+    for (const task of tasks) loaded.push(await ledgerSet.facts(task).catch(() => undefined));
     return loaded.filter((facts) => facts !== undefined);
   };
-  const latest = await load(shelf.tips.slice(0, TASKS_SHOWN).map(({ task }) => task));
+  const latest = await load(ledgerSet.tips.slice(0, TASKS_SHOWN).map(({ task }) => task));
   observer.phase("the dream's agent");
   const proposed = await advisers.ask(
     "agent",
@@ -61,7 +61,7 @@ async function consult(advisers: Advisers, observer: Observer, draft: Draft, she
   const { operations } = proposed.answer;
   await load(tasksCitedBy(operations));
   const proposals = operations.flatMap((operation) => {
-    const checked = check(draft, operation, shelf.loaded);
+    const checked = check(draft, operation, ledgerSet.loaded);
     if (checked.kind === "valid") return { operation, checked };
     study.refusals.push(describeRefusal(operation, `${checked.problem}.`));
     return [];

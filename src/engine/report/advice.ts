@@ -1,4 +1,5 @@
 import type { Obstacle } from "../base/errors.ts";
+import { present, sentences } from "../base/text/blocks.ts";
 import { listSome } from "../base/text/cut.ts";
 import { GITHUB_TOKEN_NAMES } from "../base/text/secrets.ts";
 import { MODEL_KEY_NAMES } from "../config/drivers.ts";
@@ -13,14 +14,14 @@ export const BUILDS_THE_PROJECT =
 /** What is allowed but probably not meant, for a person to hear before the night begins. */
 export function adviceOn({ evaluation, setup, setupInputs }: Settings, files: string[]): string[] {
   const { edit } = evaluation;
-  return [
+  return present(
     !files.some(editableBy(edit)) &&
       `edit (${edit.join(", ")}) matches no committed file, so the agent can only add files.`,
     setup &&
       setupInputs.length === 0 &&
       BUILDS_THE_PROJECT.test(setup) &&
       "setup seems to build the project itself, so it runs again for every candidate. If it need not, list what it depends on in setup-inputs.",
-  ].filter((advice) => typeof advice === "string");
+  );
 }
 
 /** What the harness sets for itself, or what belongs to a person's shell. */
@@ -67,7 +68,7 @@ export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: M
   const passOn =
     withheld.length > 0 &&
     `The evaluation does not get ${listSome(withheld)}, which this machine has set. If it needs that, add "env: [${withheld.join(", ")}]" to it.`;
-  return [passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]].filter(Boolean).join(" ");
+  return sentences(passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]);
 }
 
 export function baselineObstacle(measurement: Measurement): Obstacle {

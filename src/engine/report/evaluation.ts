@@ -3,18 +3,15 @@ import { bullets, paragraphs, section, table } from "../base/text/blocks.ts";
 import { head, listSome, plural } from "../base/text/cut.ts";
 import { code, fenced, inline } from "../base/text/inert.ts";
 import { formatMetric } from "../base/text/number.ts";
-import type { Review } from "../records/measurement.ts";
-import { passedOf } from "../records/measurement.ts";
+import { passedOf, type Review } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
-import type { RecordOf } from "../records/records.ts";
-import { verdictText } from "../records/records.ts";
+import { type RecordOf, verdictText } from "../records/records.ts";
 import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import { standingOf } from "../state/build.ts";
 import { foldAll } from "../state/fold.ts";
 import type { TaskState } from "../state/state.ts";
-import { artifactList } from "./parts/artifacts.ts";
 import { caveatsOf, planLine, selfReportedLine } from "./parts/claim.ts";
-import { checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
+import { artifactList, checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
 
 type Round = RecordOf<"round">;
 
@@ -150,20 +147,13 @@ export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refre
 export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
   `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;
 
-/** For the round's report, as Markdown. */
-export function describeUse({ given, used, search }: MemoryUse): string {
+function describeUse({ given, used, search }: MemoryUse): string {
   const ids = given.map((id) => `\`${id}\`${used.includes(id) ? " (used)" : ""}`);
   const [searched, ...details] = search ? describeSearch(search).map((line) => inline(line, 600)) : [];
-  const parts = [
-    ids.length > 0 && `**Memory given:** ${ids.join(", ")}`,
-    searched,
-    details.map((line) => `- ${line}`).join("\n"),
-  ];
-  return parts.filter(Boolean).join("\n\n");
+  return paragraphs(ids.length > 0 && `**Memory given:** ${ids.join(", ")}`, searched, bullets(details)).trimEnd();
 }
 
-/** For the round's report. */
-export function describeSearch({ trigger, layers, chosen, rejected, reachedOutside }: CapabilitySearch): string[] {
+function describeSearch({ trigger, layers, chosen, rejected, reachedOutside }: CapabilitySearch): string[] {
   return [
     `Capability search (${trigger}): ${chosen ? `chose ${chosen.name}, from ${chosen.from}` : "nothing was chosen"}. Outside search was ${reachedOutside ? "" : "not "}reached.`,
     ...layers.map(({ layer, status, why }) => `${layer}: ${status}, ${why}`),

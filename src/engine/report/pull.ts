@@ -18,7 +18,7 @@ import { activity, ledgerLink } from "./views.ts";
 const MAX_BYTES = 60_000;
 const KEPT_BYTES = 24_000;
 
-export interface Whereabouts {
+export interface PullLinks {
   /** The repository's address on the web. */
   site: string;
   /** A commit of the ledger. It is part of the chart's address, so no cache can serve an older picture. */
@@ -48,7 +48,7 @@ export function firstScreen(task: TaskState, changes: Changes, now = ""): string
   ).trimEnd();
 }
 
-export function pullBody(task: TaskState, { site, ledger }: Whereabouts, history?: RoundSummary[]): string {
+export function pullBody(task: TaskState, { site, ledger }: PullLinks, history?: RoundSummary[]): string {
   const changes = changesOf(task, history);
   const link = (round: number) => {
     const check = [...task.progress.recent, ...task.progress.kept].find(({ number }) => number === round)?.checkUrl;

@@ -12,7 +12,7 @@ import type { TaskState } from "../state/state.ts";
 import { caveatList, claimLine, planLine } from "./parts/claim.ts";
 import { questionsOf } from "./parts/draft.ts";
 import { fateOf, holdsChange } from "./parts/fate.ts";
-import { ceilingHint, phaseLine, resultLine, spendLine, waitLine, workName } from "./parts/progress.ts";
+import { ceilingHint, fixOf, phaseLine, resultLine, spendLine, waitLine, workName } from "./parts/progress.ts";
 import {
   commandsSection,
   describeRequest,
@@ -136,11 +136,10 @@ export function activity(task: TaskState): string {
       return paragraphs(inline(stop.reason, 1000), questionsOf(task), where, prose(stop.fix ?? "")).trimEnd();
     }
     const how = stop.wakes ? "Guidance in a comment wakes the task." : "Then write `/loop resume`.";
-    const [advice = "", ...settings] = (stop.fix ?? "").split("\n");
-    const fix =
-      settings.length > 0
-        ? paragraphs(`**To fix:** ${prose(advice)}`, fenced(settings.join("\n")), how)
-        : `**To fix:** ${prose(advice)} ${how}`;
+    const { advice, settings } = fixOf(task);
+    const fix = settings
+      ? paragraphs(`**To fix:** ${prose(advice)}`, fenced(settings), how)
+      : `**To fix:** ${prose(advice)} ${how}`;
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
@@ -162,7 +161,7 @@ function roundsTable(task: TaskState, rows: RoundRow[]): string {
     ["Round", "Verdict", metric ? inline(metric) : "Result", "Idea"],
     rows.map((row) => [
       row.checkUrl ? `[${row.number}](${row.checkUrl})` : String(row.number),
-      fateOf(task, row).replace("kept", "**kept**"),
+      fateOf(task, row) === "kept" ? "**kept**" : fateOf(task, row),
       metric ? (row.metric === null ? "" : formatMetric(row.metric)) : inline(row.reason, 80),
       inline(row.idea, 160),
     ]),

@@ -1,6 +1,6 @@
 import { durationMs } from "../base/duration.ts";
 import { isTuned } from "../config/agent.ts";
-import { needsReview } from "../config/plan.ts";
+import { needsReview } from "../config/settings.ts";
 import { leftOf, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
 import type { Cause } from "../records/stops.ts";

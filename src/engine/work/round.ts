@@ -7,7 +7,7 @@ import { laneParts } from "../brief/lanes.ts";
 import { readNote, responsesIn } from "../brief/pure/note.ts";
 import type { Edits } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
-import { needsReview } from "../config/plan.ts";
+import { needsReview } from "../config/settings.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { type Candidate, commitEdits, messageFor, type Ready } from "../job/candidate.ts";
 import { checkOut, type Job, proposerOf, type Result, runOnce, specOf, stampOf } from "../job/job.ts";

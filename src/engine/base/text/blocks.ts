@@ -2,8 +2,12 @@ import { byteLength } from "./cut.ts";
 
 // Blocks of Markdown. What goes into them must be inert already.
 
-export const paragraphs = (...parts: (string | false | null | undefined)[]): string =>
-  `${parts.filter(Boolean).join("\n\n")}\n`;
+/** A text, or what `condition && text` gives when the condition fails. */
+type Part = string | false | 0 | null | undefined;
+
+export const present = (...parts: Part[]): string[] => parts.flatMap((part) => part || []);
+export const sentences = (...parts: Part[]): string => present(...parts).join(" ");
+export const paragraphs = (...parts: Part[]): string => `${present(...parts).join("\n\n")}\n`;
 
 /** As many whole lines as fit, and a count of the rest. A cut through a line could undo its escapes. */
 function linesWithin(lines: string[], maxBytes: number): string {
@@ -31,5 +35,5 @@ export const bullets = (items: string[], maxBytes = Number.POSITIVE_INFINITY): s
 export const folded = (summary: string, body: string): string =>
   body && `<details><summary>${summary}</summary>\n\n${body.trimEnd()}\n\n</details>`;
 
-export const section = (title: string, ...parts: (string | false | null | undefined)[]): string =>
+export const section = (title: string, ...parts: Part[]): string =>
   parts.some(Boolean) ? paragraphs(`### ${title}`, ...parts).trimEnd() : "";

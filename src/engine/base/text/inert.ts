@@ -47,11 +47,14 @@ export function code(text: string): string {
 }
 
 /** Foreign text as a fenced block that it cannot close. */
-export function fenced(text: string): string {
+export function fenced(text: string, language = "text"): string {
   const body = visible(text).replace(/`{8,}/g, "```````").trimEnd();
   const fence = backticksAround(body, 3);
-  return `${fence}text\n${body}\n${fence}`;
+  return `${fence}${language}\n${body}\n${fence}`;
 }
+
+/** Foreign text as one word for a shell. */
+export const shellQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Foreign text for a commit's subject, where it could otherwise close an issue or skip CI. */
 export function commitSubject(text: string): string {
@@ -66,3 +69,11 @@ export function logSafe(text: string): string {
     .replace(/^([^\S\n]*)::/gm, "$1: :")
     .replaceAll("##[", "## [");
 }
+
+/** For the content or a quoted attribute of an element, in HTML or XML. */
+export const escapeMarkup = (text: string, signs = /[<>&"']/g): string =>
+  text.replace(signs, (character) => `&#${character.charCodeAt(0)};`);
+
+/** Foreign text for an XML element or attribute. One character that XML forbids would blank the whole picture. */
+export const xmlText = (text: string, maxBytes: number): string =>
+  escapeMarkup(oneLine(text, maxBytes).replace(/[\p{Cs}\ufffe\uffff]/gu, "\ufffd"));

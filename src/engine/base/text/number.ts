@@ -12,6 +12,8 @@ export const formatEstimate = (value: number): string => String(Number(value.toP
 /** One change's gain, which comes from a single run. */
 export const formatGain = (value: number): string => String(Number(value.toPrecision(3)));
 
+export const formatSigned = (gain: number): string => `${gain > 0 ? "+" : ""}${formatGain(gain)}`;
+
 /** Such as "-2.8%". Empty where a share would mean nothing: from zero, or across it. */
 export function formatPercentChange(from: number, to: number): string {
   const percent = ((to - from) / Math.abs(from)) * 100;

@@ -1,7 +1,7 @@
 import { type Token, Tokenizer } from "parse5";
 import { LIMITS } from "../limits.ts";
 import { checkSize } from "./cut.ts";
-import { visible } from "./inert.ts";
+import { escapeMarkup as escaped, visible } from "./inert.ts";
 import { type Node, nodesOf, parseMarkdown, textOf } from "./markdown.ts";
 
 /** Taking one thing out can join its neighbours into another, so it is repeated, but not for ever. */
@@ -41,9 +41,6 @@ const untabbed = (margin: string): string =>
 
 const target = (url: unknown): string =>
   `(${String(url).replace(/[\s()<>]/g, (sign) => `%${sign.charCodeAt(0).toString(16).padStart(2, "0")}`)})`;
-
-/** Makes text of these signs for the HTML tokenizer, which decodes them again. */
-const escaped = (text: string, signs = /[&<>"']/g): string => text.replace(signs, (sign) => `&#${sign.charCodeAt(0)};`);
 
 /** The source without what Markdown itself hides, and with all but its HTML escaped, as a browser would get it. */
 function asHtml(source: string): string {

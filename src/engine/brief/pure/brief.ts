@@ -1,8 +1,8 @@
 import { byteLength, fairShares, head, listSome, tail } from "../../base/text/cut.ts";
 import { fenced, oneLine } from "../../base/text/inert.ts";
 import { formatMetric } from "../../base/text/number.ts";
-import { needsReview } from "../../config/plan.ts";
 import type { Evaluation } from "../../config/schema.ts";
+import { needsReview } from "../../config/settings.ts";
 import {
   describeFailure,
   type Footprint,

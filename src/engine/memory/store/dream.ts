@@ -9,7 +9,7 @@ import type { Draft } from "../pure/entries/draft.ts";
 import { describeStep } from "../pure/entries/render.ts";
 import type { Change } from "../pure/entries/schema.ts";
 import type { MemoryBranch } from "./branch.ts";
-import { Shelf } from "./shelf.ts";
+import { LedgerSet } from "./ledgers.ts";
 
 /** What the dream's agents made of the memory. */
 export interface Study extends Inspection {
@@ -30,10 +30,10 @@ export interface DreamInput {
   skills: Inspection;
   drift: Inspection;
   /** Asks the agents, or says why there are none, or names the workflow in which they run. */
-  study: ((draft: Draft, shelf: Shelf) => Promise<Study>) | string | { workflow: string };
+  study: ((draft: Draft, ledgerSet: LedgerSet) => Promise<Study>) | string | { workflow: string };
 }
 
-export interface Dreamt {
+export interface DreamResult {
   report: string;
   problems: number;
   /** Whether an agent should be started to look at what is new. */
@@ -53,36 +53,36 @@ export const noStudy = (checked: string): Study => ({
  * One night's pass. All that it does is one commit, so a dream that is killed has done nothing, and the next one
  * starts from the same bookmarks. Null if there is neither a task nor a memory.
  */
-export async function dream(input: DreamInput): Promise<Dreamt | null> {
+export async function dream(input: DreamInput): Promise<DreamResult | null> {
   const { branch, at, dryRun, pulls, skills, drift } = input;
   const preview = await branch.read(at, { inbox: true });
-  const shelf = await Shelf.open(branch.store, input.webUrl);
-  if (branch.tip === null && shelf.tips.length === 0) return null;
+  const ledgerSet = await LedgerSet.open(branch.store, input.webUrl);
+  if (branch.tip === null && ledgerSet.tips.length === 0) return null;
 
   const read = { ...preview.books.read };
   const fresh: TaskFacts[] = [];
   const open: OpenTask[] = [];
   const unreadable: string[] = [];
-  for (const { task, sha, writtenMs } of shelf.tips) {
+  for (const { task, sha, writtenMs } of ledgerSet.tips) {
     const pull = pulls.get(task) ?? null;
     const isNew = read[task]?.sha !== sha;
     if (!isNew && read[task]?.ended && !pull) continue;
     try {
-      const facts = await shelf.facts(task);
+      const facts = await ledgerSet.facts(task);
       if (facts && isNew) fresh.push(facts);
       if (facts && (pull || facts.task.status !== "done"))
-        open.push({ ...facts, intent: await shelf.intent(sha), writtenMs, pull });
+        open.push({ ...facts, intent: await ledgerSet.intent(sha), writtenMs, pull });
     } catch (error) {
       unreadable.push(`The ledger of task ${task} could not be read. ${messageOf(error)}`);
     }
   }
 
   maintain(preview, fresh);
-  const study = await studyOf(input, preview, shelf);
+  const study = await studyOf(input, preview, ledgerSet);
   const findings = open.flatMap((task) => auditTask(task, at));
-  const conclude = async (draft: Draft): Promise<Dreamt> => {
+  const conclude = async (draft: Draft): Promise<DreamResult> => {
     const { books } = draft;
-    const refusals = applyReviewed(draft, study.reviewed, shelf.loaded);
+    const refusals = applyReviewed(draft, study.reviewed, ledgerSet.loaded);
     if (study.done) books.unstudied = false;
     // A second dream in one night reports the first one's changes too.
     const earlier = books.dreamt && nightOf(books.dreamt) === nightOf(at) ? books.dreamChanges : [];
@@ -115,7 +115,7 @@ export async function dream(input: DreamInput): Promise<Dreamt | null> {
   });
 }
 
-async function studyOf({ study, dryRun }: DreamInput, draft: Draft, shelf: Shelf): Promise<Study> {
+async function studyOf({ study, dryRun }: DreamInput, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
   if (!draft.books.unstudied) return noStudy("Nothing is new, so no model was called.");
   if (typeof study === "string") return noStudy(study);
   if ("workflow" in study) {
@@ -124,7 +124,7 @@ async function studyOf({ study, dryRun }: DreamInput, draft: Draft, shelf: Shelf
     const problem = `No run of ${workflow} got an answer from the agent in ${NIGHTS_OFFERED} nights. Check its runs, then start it by hand.`;
     return { ...noStudy("The agent is asked again when something is new."), problems: [problem] };
   }
-  return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, shelf);
+  return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, ledgerSet);
 }
 
 /** Promotions and removals come first. An entry that was added and promoted at once is listed once. */

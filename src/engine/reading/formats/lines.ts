@@ -1,3 +1,4 @@
+import { sentences } from "../../base/text/blocks.ts";
 import { decimalMarkOn, valueIn, withUnit } from "./amount.ts";
 import { errorIn, escapeRegExp, type Form, lastingWords, type Report, stepIn, type Target } from "./report.ts";
 import { unitOf } from "./units.ts";
@@ -102,7 +103,7 @@ export class LineReader {
       remark !== undefined && !unitOf(remark).certain ? `(${remark})` : /\w{3}/.test(verb ?? "") ? verb : "";
     return {
       kind: isVariant ? "variant" : opens || isCell ? "result" : "progress",
-      label: [qualifier, spelt, after?.replace(/\d+/g, "#").trim()].filter(Boolean).join(" "),
+      label: sentences(qualifier, spelt, after?.replace(/\d+/g, "#").trim()),
       value: BATCH_AND_MEAN.test(text) && /\[\s*\d+\/\d+\]/.test(before) ? { kind: "partly" } : withUnit(read, remark),
       valueAt,
     };

@@ -1,7 +1,8 @@
 import { ticks } from "d3-array";
+import { present } from "../../base/text/blocks.ts";
 import { plural } from "../../base/text/cut.ts";
+import { xmlText } from "../../base/text/inert.ts";
 import { formatMetric } from "../../base/text/number.ts";
-import { xmlText } from "../../base/text/xml.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { Claim } from "../../records/search.ts";
 import type { TaskState } from "../../state/state.ts";
@@ -202,14 +203,14 @@ function landmarks(task: TaskState, { scale, y }: Frame): string[] {
       below = top + 31;
       const paint = isClaim ? `fill="${COLOURS.claim}"` : "";
       const figure = tickText(Number(value.toPrecision(5)));
-      return [
+      return present(
         isClaim
           ? `<path data-part="claim" d="${pathAt({ x: PLOT.right, y: at }, diamond(6))}" ${paint}/>`
           : !off &&
-            `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-width="1" stroke-dasharray="4 4"/>`,
+              `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-width="1" stroke-dasharray="4 4"/>`,
         label({ x: PLOT.right + 10, y: top }, name + off, paint),
         label({ x: PLOT.right + 10, y: top + 14 }, figure, paint),
-      ].filter((part) => typeof part === "string");
+      );
     });
 }
 

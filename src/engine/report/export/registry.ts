@@ -1,6 +1,6 @@
 import { type Cell, toTsv } from "../../base/text/cells.ts";
 import type { Measurement } from "../../records/measurement.ts";
-import { type LedgerRecord, type RecordOf, summarise } from "../../records/records.ts";
+import { type LedgerRecord, type RecordOf, type RoundSummary, summarise } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { TaskState } from "../../state/state.ts";
 import { baselineOf, bestOf, claimOf, oriented } from "../../state/values.ts";
@@ -14,87 +14,57 @@ type Round = RecordOf<"round">;
 
 export const roundsIn = (records: LedgerRecord[]): Round[] => records.filter((record) => record.type === "round");
 
-/** The keys are a public contract, in this order. What is not known is null. */
-const COLUMNS = [
-  "round",
-  "verdict",
-  "outcome",
-  "metric",
-  "gain",
-  "incumbent",
-  "noise",
-  "checksPassed",
-  "idea",
-  "hypothesis",
-  "reason",
-  "commit",
-  "parent",
-  "keptWith",
-  "files",
-  "linesAdded",
-  "linesRemoved",
-  "seed",
-  "driver",
-  "at",
-  "seconds",
-  "agentSeconds",
-  "waitingSeconds",
-  "setupSeconds",
-  "evaluationSeconds",
-  "reviewSeconds",
-  "harnessSeconds",
-  "usd",
-  "tokens",
-  "peakGpuMib",
-  "meanGpuPercent",
-] as const;
+interface Row {
+  task: TaskState;
+  round: Round;
+  summary: RoundSummary;
+  gain: number | undefined;
+}
 
-type Entry = Record<(typeof COLUMNS)[number], Cell | string[] | number[]> & { metrics: Measurement["metrics"] };
+/** The keys are a public contract, in this order. What is not known is written as null. */
+const COLUMNS: Record<string, (row: Row) => Cell | string[] | number[] | undefined> = {
+  round: ({ round }) => round.number,
+  verdict: ({ round }) => round.verdict,
+  outcome: ({ task, summary }) => fateOf(task, summary),
+  metric: ({ summary }) => summary.metric,
+  gain: ({ gain }) => gain,
+  incumbent: ({ task, summary: { estimate } }) => estimate && oriented(task.settings.evaluation, estimate.level),
+  noise: ({ summary }) => summary.estimate?.noise,
+  checksPassed: ({ summary }) => summary.passed,
+  idea: ({ round }) => round.idea,
+  hypothesis: ({ round }) => round.hypothesis,
+  reason: ({ round }) => round.reason,
+  commit: ({ round }) => round.commit,
+  parent: ({ round }) => round.parent,
+  keptWith: ({ round, summary }) => summary.keptWith?.filter((other) => other !== round.number) ?? [],
+  files: ({ round }) => round.files,
+  linesAdded: ({ round }) => round.diff?.added,
+  linesRemoved: ({ round }) => round.diff?.removed,
+  seed: ({ round }) => round.measurement?.seed,
+  driver: ({ round }) => round.driver,
+  at: ({ round }) => round.at,
+  seconds: ({ round }) => round.spend.seconds,
+  agentSeconds: ({ round }) => round.phases?.agent,
+  waitingSeconds: ({ round }) => round.phases?.waiting,
+  setupSeconds: ({ round }) => round.phases?.setup,
+  evaluationSeconds: ({ round }) => round.phases?.evaluation,
+  reviewSeconds: ({ round }) => round.phases?.review,
+  harnessSeconds: ({ round }) => round.phases?.harness,
+  usd: ({ round: { spend } }) => (spend.usdUnknown ? null : spend.usd),
+  tokens: ({ round: { spend } }) => (spend.tokensUnknown ? null : spend.tokens),
+  peakGpuMib: ({ round }) => round.measurement?.resources?.peakGpuMib,
+  meanGpuPercent: ({ round }) => round.measurement?.resources?.meanGpuPercent,
+};
 
-function entriesOf(task: TaskState, records: LedgerRecord[]): Entry[] {
+function entriesOf(task: TaskState, records: LedgerRecord[]) {
   const rounds = roundsIn(records);
   // A gain that rounds share is given only for the first, so that the column can be summed.
-  const gains = new Map(
-    changesOf(task, rounds.map(summarise)).held.map(({ rounds, gain }) => [rounds[0].number, gain]),
-  );
+  const { held } = changesOf(task, rounds.map(summarise));
+  const gains = new Map(held.map(({ rounds, gain }) => [rounds[0].number, gain ?? undefined]));
   return rounds.map((round) => {
-    const summary = summarise(round);
-    const { estimate } = summary;
-    const { measurement, spend, phases, diff } = round;
-    return {
-      round: round.number,
-      verdict: round.verdict,
-      outcome: fateOf(task, summary),
-      metric: summary.metric,
-      gain: gains.get(round.number) ?? null,
-      incumbent: estimate ? oriented(task.settings.evaluation, estimate.level) : null,
-      noise: estimate?.noise ?? null,
-      checksPassed: summary.passed ?? null,
-      idea: round.idea,
-      hypothesis: round.hypothesis,
-      reason: round.reason,
-      commit: round.commit,
-      parent: round.parent,
-      keptWith: summary.keptWith?.filter((other) => other !== round.number) ?? [],
-      files: round.files,
-      linesAdded: diff?.added ?? null,
-      linesRemoved: diff?.removed ?? null,
-      seed: measurement?.seed ?? null,
-      driver: round.driver,
-      at: round.at,
-      seconds: spend.seconds,
-      agentSeconds: phases?.agent ?? null,
-      waitingSeconds: phases?.waiting ?? null,
-      setupSeconds: phases?.setup ?? null,
-      evaluationSeconds: phases?.evaluation ?? null,
-      reviewSeconds: phases?.review ?? null,
-      harnessSeconds: phases?.harness ?? null,
-      usd: spend.usdUnknown ? null : spend.usd,
-      tokens: spend.tokensUnknown ? null : spend.tokens,
-      peakGpuMib: measurement?.resources?.peakGpuMib ?? null,
-      meanGpuPercent: measurement?.resources?.meanGpuPercent ?? null,
-      metrics: measurement?.metrics ?? {},
-    };
+    const row = { task, round, summary: summarise(round), gain: gains.get(round.number) };
+    const cells = Object.fromEntries(Object.entries(COLUMNS).map(([name, of]) => [name, of(row) ?? null]));
+    return { cells, metrics: round.measurement?.metrics ?? {} };
   });
 }
 
@@ -105,17 +75,18 @@ export function registryRows(task: TaskState, records: LedgerRecord[]): Cell[][]
     .filter((name) => name !== task.settings.evaluation.metric)
     .slice(0, MAX_METRIC_COLUMNS);
   const rows = entries.map((entry) => [
-    ...COLUMNS.map((column) => entry[column]).map((cell) => (Array.isArray(cell) ? cell.join(" ") : cell)),
+    ...Object.values(entry.cells).map((cell) => (Array.isArray(cell) ? cell.join(" ") : cell)),
     ...names.map((name) => (Object.hasOwn(entry.metrics, name) ? (entry.metrics[name] ?? null) : null)),
   ]);
-  return [[...COLUMNS, ...names.map((name) => `metrics.${name}`)], ...rows];
+  return [[...Object.keys(COLUMNS), ...names.map((name) => `metrics.${name}`)], ...rows];
 }
 
 export function registryJson(task: TaskState, records: LedgerRecord[]): string {
   const { metric = null, direction = null } = task.settings.evaluation;
   const about = { task: task.id, title: task.title, state: task.status, metric, direction };
   const result = { baseline: baselineOf(task), best: bestOf(task), claim: claimOf(task) };
-  return `${JSON.stringify({ ...about, ...result, rounds: entriesOf(task, records) }, null, 2)}\n`;
+  const rounds = entriesOf(task, records).map(({ cells, metrics }) => ({ ...cells, metrics }));
+  return `${JSON.stringify({ ...about, ...result, rounds }, null, 2)}\n`;
 }
 
 /** The five columns of autoresearch's results.tsv, whose readers know only keep, discard, and a crash with a score of 0. */

@@ -1,5 +1,5 @@
 import { formatSeconds } from "../../base/duration.ts";
-import { bullets } from "../../base/text/blocks.ts";
+import { bullets, present, sentences } from "../../base/text/blocks.ts";
 import { listSome, plural } from "../../base/text/cut.ts";
 import { inline } from "../../base/text/inert.ts";
 import { formatEstimate } from "../../base/text/number.ts";
@@ -29,9 +29,37 @@ function holdoutText({ holdout }: Claim): string {
 
 /** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
 export function claimLine(task: TaskState): string {
-  const { metric } = task.settings.evaluation;
-  if (!metric || task.status !== "done" || !task.branch.baseline) return "";
-  return [...claimSentences(task, metric), missedLine(task)].filter(Boolean).join(" ");
+  if (!isConcluded(task)) return "";
+  const claim = claimOf(task);
+  const obstacle = whyNoClaim(task);
+  if (obstacle || !claim) return sentences(`No gain was confirmed: ${obstacle}.`, missedLine(task));
+  if (!claim.confirmed) return sentences("No gain was confirmed.", unconfirmedLine(task));
+  return sentences(
+    `Confirmed gain of ${gainText(claim)}: ${meansText(task, claim)}.`,
+    holdoutText(claim),
+    missedLine(task),
+  );
+}
+
+const isConcluded = ({ settings, status, branch }: TaskState): boolean =>
+  Boolean(settings.evaluation.metric) && status === "done" && branch.baseline !== null;
+
+/** Why no gain was confirmed, for use under a headline that says so. */
+export function unconfirmedLine(task: TaskState): string {
+  if (!isConcluded(task)) return "";
+  const claim = claimOf(task);
+  const obstacle = whyNoClaim(task);
+  if (obstacle || !claim)
+    return sentences(`${obstacle.charAt(0).toUpperCase()}${obstacle.slice(1)}.`, missedLine(task));
+  const difference = claim.oneSeed ? "which may be a lucky one" : `a difference of ${gainText(claim)}`;
+  return sentences(
+    holdoutText(claim),
+    `${claim.holdout ? "On the search's data, " : ""}${meansText(task, claim)}, ${difference}.`,
+    claim.oneSeed &&
+      "The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.",
+    claim.failures > 0 && `The result failed on ${plural(claim.failures, "more seed")}.`,
+    missedLine(task),
+  );
 }
 
 /** Null if there is no target, or it was reached. A mean beyond the target does not confirm it, but has not missed it. */
@@ -51,31 +79,22 @@ function missedLine(task: TaskState): string {
 /** The claim's details, for use under a headline that already gives both means. */
 export function confirmationLine(task: TaskState, claim: Claim): string {
   const runs = `Baseline and result were both run again, on ${plural(claim.seeds, "seed")} that the search never used.`;
-  return [`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task)]
-    .filter(Boolean)
-    .join(" ");
+  return sentences(`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task));
 }
 
-function claimSentences(task: TaskState, metric: string): (string | false)[] {
-  const claim = claimOf(task);
-  const none = "No gain was confirmed";
-  if (task.progress.tally.kept === 0) return [`${none}: nothing was kept.`];
-  if (!holdsKeep(task)) return [`${none}: all that was kept has been reverted.`];
-  if (!claim && task.search.triedCommit === task.branch.head) return [`${none}: the runs on fresh seeds failed.`];
-  if (!claim && planOf(task).claimPairs === 0) return [`${none}: the hours left no room for runs on fresh seeds.`];
-  if (!claim) return [`${none}: the task ended before its result was run on fresh seeds.`];
+/** Empty if the task has a claim about what it kept. */
+function whyNoClaim(task: TaskState): string {
+  if (task.progress.tally.kept === 0) return "nothing was kept";
+  if (!holdsKeep(task)) return "all that was kept has been reverted";
+  if (claimOf(task)) return "";
+  if (task.search.triedCommit === task.branch.head) return "the runs on fresh seeds failed";
+  if (planOf(task).claimPairs === 0) return "the hours left no room for runs on fresh seeds";
+  return "the task ended before its result was run on fresh seeds";
+}
 
-  const seeds = claim.oneSeed ? "one seed" : plural(claim.seeds, "fresh seed");
-  const measured = `${metric} went from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)} on ${seeds}`;
-  if (claim.confirmed) return [`Confirmed gain of ${gainText(claim)}: ${measured}.`, holdoutText(claim)];
-  return [
-    `${none}.`,
-    holdoutText(claim),
-    `${claim.holdout ? "On the search's data, " : ""}${measured}, ${claim.oneSeed ? "which may be a lucky one" : `a difference of ${gainText(claim)}`}.`,
-    claim.oneSeed &&
-      "The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.",
-    claim.failures > 0 && `The result failed on ${plural(claim.failures, "more seed")}.`,
-  ];
+function meansText({ settings }: TaskState, { baseline, result, oneSeed, seeds }: Claim): string {
+  const on = oneSeed ? "one seed" : plural(seeds, "fresh seed");
+  return `${settings.evaluation.metric} went from ${formatEstimate(baseline)} to ${formatEstimate(result)} on ${on}`;
 }
 
 export const selfReportedLine = ({ settings }: TaskState): string =>
@@ -88,7 +107,7 @@ export function caveatsOf(task: TaskState): string[] {
   const { metric, noise, holdout } = settings.evaluation;
   if (!metric || !incumbent) return [];
   const seedless = needsSeed(task) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
-  return [
+  return present(
     seedless &&
       `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,
     !seedless &&
@@ -100,7 +119,7 @@ export function caveatsOf(task: TaskState): string[] {
     search.prunedRounds.length > 0 &&
       `Pruning took out the changes of round ${listSome(search.prunedRounds.map(String), 20)}, which did nothing measurable.`,
     pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
-  ].filter((caveat) => typeof caveat === "string");
+  );
 }
 
 export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).map((caveat) => inline(caveat, 600)));

@@ -1,8 +1,9 @@
 import { formatSeconds } from "../../base/duration.ts";
-import { bullets, section, table } from "../../base/text/blocks.ts";
+import { bullets, section, sentences, table } from "../../base/text/blocks.ts";
 import { plural, tail } from "../../base/text/cut.ts";
 import { code, fenced, inline } from "../../base/text/inert.ts";
-import { formatMetric, formatPercentChange } from "../../base/text/number.ts";
+import { formatBytes, formatMetric, formatPercentChange } from "../../base/text/number.ts";
+import { ARTIFACTS_FOLDER, type Artifact, type Artifacts, MAX_ARTIFACTS } from "../../records/artifacts.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import type { Phases } from "../../records/resources.ts";
 import type { Spend } from "../../records/spend.ts";
@@ -89,3 +90,22 @@ function machineOf({ testbed, resources, seed }: Measurement): Record<string, st
 
 export const logSection = (log: string): string =>
   section("The end of the log", log.trim() && fenced(tail(log, LOG_BYTES)));
+
+/** `folder` is the report's own, in the ledger. */
+export function artifactList(artifacts: Artifacts | undefined, folder: string): string {
+  if (!artifacts) return "";
+  const { files, more, runner } = artifacts;
+  if (files.length === 0) return "### Artifacts\n\nThe evaluation wrote nothing that `artifacts` names.";
+  const where = ({ place, why }: Artifact) =>
+    place === "nowhere" ? `not kept, since ${inline(why ?? "")}` : `${place === "ledger" ? "in" : "on"} the ${place}`;
+  const has = (wanted: Artifact["place"]) => files.some(({ place }) => place === wanted);
+  const places = sentences(
+    has("ledger") && `In the ledger they are under ${code(`${folder}/${ARTIFACTS_FOLDER}/`)}.`,
+    has("runner") &&
+      `On ${inline(runner)} they are under ${code(`${artifacts.folder}/`)} in Loopwright's cache, while there is room.`,
+    more > 0 &&
+      `${plural(more, "more file")} matched, past the limit of ${MAX_ARTIFACTS}. Narrow the globs, or write an archive.`,
+  );
+  const rows = files.map((file) => `${code(file.path)}, ${formatBytes(file.bytes)}: ${where(file)}`);
+  return section("Artifacts", bullets(rows), places);
+}

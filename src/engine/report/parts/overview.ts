@@ -1,3 +1,4 @@
+import { sentences } from "../../base/text/blocks.ts";
 import { listSome, plural } from "../../base/text/cut.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import { formatEstimate, formatGain, formatPercentChange } from "../../base/text/number.ts";
@@ -11,8 +12,8 @@ import type { TaskState } from "../../state/state.ts";
 import { claimOf, spell } from "../../state/values.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { Changes } from "./changes.ts";
-import { claimLine, confirmationLine, shortfallOf } from "./claim.ts";
-import { ceilingHint, resultLine, spendLine } from "./progress.ts";
+import { confirmationLine, shortfallOf, unconfirmedLine } from "./claim.ts";
+import { ceilingHint, fixOf, resultLine, spendLine } from "./progress.ts";
 
 // What a reader first asks about a task, in plain sentences for the pull request, the hand-off and the terminal.
 
@@ -58,15 +59,12 @@ export function evidenceLine(task: TaskState): string {
   const claim = confirmedClaim(task);
   if (claim) return confirmationLine(task, claim);
   const failing = standingOf(task)?.checks.filter(isFailure) ?? [];
-  return [
-    // The headline has said this much.
-    claimLine(task).replace(/^No gain was confirmed(?:\. |: (.))/, (_, first = "") => first.toUpperCase()),
+  return sentences(
+    unconfirmedLine(task),
     // Beside a claim, the search's estimate would only be a second, rosier number.
     !(task.status === "done" && claimOf(task)) && resultLine(task),
     failing.length > 0 && `Still failing: ${listSome(failing.map(describeFailure), 3)}.`,
-  ]
-    .filter(Boolean)
-    .join(" ");
+  );
 }
 
 /** What changed? */
@@ -106,10 +104,12 @@ export function nextLine(task: TaskState, changes: Changes): string {
   }
   if (status === "blocked") {
     const wake = isDrafting(task) ? "" : ` Guidance in a ${issue === null ? "message" : "comment"} wakes the task.`;
-    return `${sentence(oneLine(stop?.reason ?? "", 700))} ${stop?.fix?.replace(/:\n.*/s, ", as the task's status lists them.") ?? ""}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
+    const { advice, settings } = fixOf(task);
+    const fix = settings ? `${advice} see the task's status.` : advice;
+    return `${sentence(oneLine(stop?.reason ?? "", 700))} ${fix}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
   }
   if (wasClosed(stop?.cause)) return "To go further, label a new issue.";
-  return [afterEnd(task, changes), furtherLine(task)].filter(Boolean).join(" ");
+  return sentences(afterEnd(task, changes), furtherLine(task));
 }
 
 function afterEnd(task: TaskState, { held, untold }: Changes): string {

@@ -1,4 +1,5 @@
 import { formatSeconds } from "../../base/duration.ts";
+import { present, sentences } from "../../base/text/blocks.ts";
 import { listSome, plural } from "../../base/text/cut.ts";
 import { formatMetric, formatUsd } from "../../base/text/number.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
@@ -32,7 +33,8 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
   const { tally } = task.progress;
   const { movedByOthers } = task.branch;
   const { metric, direction, target } = settings.evaluation;
-  if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passedOf(baseline).replace(" checks pass", "")}.`;
+  const passed = baseline.checks.filter(({ status }) => status === "passed");
+  if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passed.length} of ${baseline.checks.length}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
   if (tally.kept === 0) {
     const fates = failuresOf(task);
@@ -60,19 +62,17 @@ export function failuresOf({ progress }: TaskState): string[] {
 export function costLine({ usd, tokens, usdUnknown }: Spend, budget: Pick<Budget, "usd" | "tokens"> = {}): string {
   const count = (amount: number) => amount.toLocaleString("en-US");
   const money = usdUnknown && usd === 0 ? "model cost unknown" : `${usdUnknown ? "at least " : ""}${formatUsd(usd)}`;
-  return [
+  return present(
     (tokens > 0 || budget.tokens) && `${count(tokens)}${budget.tokens ? ` of ${count(budget.tokens)}` : ""} tokens`,
     (usd > 0 || usdUnknown || budget.usd) && `${money}${budget.usd ? ` of ${formatUsd(budget.usd)}` : ""}`,
-  ]
-    .filter(Boolean)
-    .join(", ");
+  ).join(", ");
 }
 
 export function spendLine({ budget, progress, cost }: TaskState): string {
   const time = `${formatSeconds(cost.spent.seconds)} of ${plural(budget.hours, "hour")}`;
-  return [`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, budget)]
-    .filter(Boolean)
-    .join(", ");
+  return present(`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, budget)).join(
+    ", ",
+  );
 }
 
 /** Follows the advice to raise a spent budget, which a comment cannot do by default. */
@@ -119,13 +119,17 @@ export function workName(task: LaneState): string {
 export function phaseLine(task: TaskState): string {
   const { dry, refresh } = task.ladder;
   const cooldown = cooldownOf(task);
-  return [
+  return sentences(
     `Phase: ${phaseOf(task)}${dry > 0 ? `, with no keep in ${plural(dry, "round")}` : ""}.`,
     refresh && `The last new plan came after round ${refresh.afterRound} (${refresh.reason}).`,
     cooldown > 0 && `Cooldown: ${plural(cooldown, "round")} until the next may come.`,
-  ]
-    .filter(Boolean)
-    .join(" ");
+  );
+}
+
+/** A fix is one line of advice. Any further lines are settings to choose from. */
+export function fixOf({ stop }: TaskState): { advice: string; settings: string } {
+  const [advice = "", ...settings] = (stop?.fix ?? "").split("\n");
+  return { advice, settings: settings.join("\n") };
 }
 
 export function standingLine(task: TaskState): string {

@@ -1,6 +1,6 @@
-import { section } from "../../base/text/blocks.ts";
+import { present, section, sentences } from "../../base/text/blocks.ts";
 import { byteLength, listSome } from "../../base/text/cut.ts";
-import { code, fenced, inline } from "../../base/text/inert.ts";
+import { code, fenced, inline, shellQuoted } from "../../base/text/inert.ts";
 import { formatEstimate, formatMetric } from "../../base/text/number.ts";
 import { planChecks } from "../../records/checks.ts";
 import { passedOf } from "../../records/measurement.ts";
@@ -11,8 +11,6 @@ import { claimOf, seedFor } from "../../state/values.ts";
 import { holdsChange } from "./fate.ts";
 
 const MAX_SCRIPT_BYTES = 4000;
-
-const quoted = (text: string): string => `'${text.trim().replaceAll("'", "'\\''")}'`;
 
 /** Commands to paste into a shell in a clone, which measure the result again on the seeds behind its number. */
 export function reproduceSection(task: TaskState): string {
@@ -32,16 +30,16 @@ export function reproduceSection(task: TaskState): string {
         ? `${inline(metric)} was ${formatMetric(standing.metric)}`
         : passedOf(standing);
   const script = scriptFor(task, seeds);
-  const block = fenced(script);
+  const block = fenced(script, "sh");
   // The script is shown only if it needs no cutting or cleaning, since either would change what it does.
   const intact = byteLength(script) <= MAX_SCRIPT_BYTES && block.includes(script);
   const { gpus, cpu } = standing.testbed;
   return section(
     "Reproduce it",
     intact
-      ? block.replace("text", "sh")
+      ? block
       : `Run the evaluation ${code(settings.evaluationName)} on commit ${task.branch.head}, with \`LOOPWRIGHT_SEED\` set to ${seeds.join(", ")}.`,
-    [
+    sentences(
       `On ${inline(gpus[0] ?? cpu, 100)}, ${outcome}.`,
       claim &&
         search.origin &&
@@ -49,9 +47,7 @@ export function reproduceSection(task: TaskState): string {
         `With the baseline's commit, ${search.origin.commit}, it was ${formatEstimate(claim.baseline)}.`,
       env.length > 0 && `Set ${listSome(env.map(code), 5)} first.`,
       "This runs the agent's code outside the sandbox, so read the changes first.",
-    ]
-      .filter(Boolean)
-      .join(" "),
+    ),
   );
 }
 
@@ -59,13 +55,11 @@ function scriptFor({ id, issue, settings, branch }: TaskState, seeds: number[]):
   const kinds = ["precondition", "run", "score", ...(settings.evaluation.metric ? [] : ["guard"])];
   const commands = planChecks(settings.evaluation)
     .filter(({ kind }) => kinds.includes(kind))
-    .map(({ name }) => `  LOOPWRIGHT_SEED=$seed sh -c ${quoted(name)}`);
-  return [
+    .map(({ name }) => `  LOOPWRIGHT_SEED=$seed sh -c ${shellQuoted(name.trim())}`);
+  return present(
     issue !== null && `git fetch origin ${experimentBranch(id)}`,
     `git switch --detach ${branch.head}`,
-    settings.setup && `sh -c ${quoted(settings.setup)}`,
+    settings.setup && `sh -c ${shellQuoted(settings.setup.trim())}`,
     commands.length > 0 && `for seed in ${seeds.join(" ")}; do\n${commands.join(" &&\n")}\ndone`,
-  ]
-    .filter(Boolean)
-    .join(" &&\n");
+  ).join(" &&\n");
 }

@@ -1,8 +1,8 @@
 import { InputError } from "../../base/errors.ts";
 import { driverOf } from "../../config/agent.ts";
 import { parseConfig } from "../../config/file/parse.ts";
-import { misfit } from "../../config/plan.ts";
 import type { Config } from "../../config/schema.ts";
+import { misfit } from "../../config/settings.ts";
 import { seedPatchesFor } from "../pure/find/seed.ts";
 import type { Survey } from "../pure/find/survey.ts";
 import type { Answers } from "../pure/installed/answers.ts";

@@ -16,7 +16,7 @@ import { SOURCE, type Survey } from "../pure/find/survey.ts";
 import { isShared, marked, withOurPart } from "../pure/installed/block.ts";
 import { hiddenByBlock, TOOL_FOLDERS } from "../pure/installed/gitignore.ts";
 import type { Choices } from "../pure/installed/manifest.ts";
-import { Draft } from "./draft.ts";
+import { FolderCommit } from "./folder-commit.ts";
 
 const OTHER_TEXTS =
   /(^|\/)((program|AGENTS|CLAUDE)\.md|pyproject\.toml|(h?params|config\w*|conf(igs?)?\/.+)\.(json|ya?ml|toml))$/;
@@ -106,7 +106,7 @@ export class Folder {
   }
 
   /** The project as it would be committed now, without what our block in .gitignore covers. */
-  async draft({ files }: Survey, ignore: Choices["ignore"]): Promise<Draft> {
+  async commit({ files }: Survey, ignore: Choices["ignore"]): Promise<FolderCommit> {
     const tracked = new Set(files.flatMap(({ path, tracked }) => (tracked ? [path] : [])));
     const isHidden = hiddenByBlock(ignore);
     const fresh = files
@@ -118,7 +118,7 @@ export class Folder {
     const options = { cwd: this.dir, accept: [1] };
     const head =
       this.checkout && (await this.#git.text(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"], options));
-    return Draft.of(this.dir, this.remote, head || null, [
+    return FolderCommit.of(this.dir, this.remote, head || null, [
       ...changed,
       ...(fresh.length > MOST_NEW_FILES ? fresh.filter((path) => SOURCE.test(path)) : fresh),
     ]);

@@ -18,12 +18,12 @@ import { type Answers, checkSuggestion, type Suggestion } from "../pure/installe
 import type { Choices } from "../pure/installed/manifest.ts";
 import { describeProof, type Proof } from "../pure/proof.ts";
 import { type Learnt, type Proposal, propose } from "../pure/propose.ts";
-import { questionFor, type Situation } from "../pure/question.ts";
+import { type QuestionInput, questionFor } from "../pure/question.ts";
 import { wrapped } from "../pure/report.ts";
 import { rooted, within } from "../pure/subfolder.ts";
 import { configText } from "../pure/written-once.ts";
-import type { Draft } from "./draft.ts";
 import type { Folder } from "./folder.ts";
+import type { FolderCommit } from "./folder-commit.ts";
 import type { InitTerminal } from "./install.ts";
 import { prove } from "./prove.ts";
 
@@ -45,7 +45,7 @@ export class Inquiry {
   readonly #project: Survey;
   readonly #context: Context;
   #learnt: Learnt;
-  #draft: Promise<Draft> | undefined;
+  #commit: Promise<FolderCommit> | undefined;
   #latest: { of: unknown; proof: Proof } | undefined;
   #hasAnnouncedRun = false;
 
@@ -86,7 +86,7 @@ export class Inquiry {
   async consult(
     said: Partial<Answers>,
     patchSeed: boolean,
-    setback: Situation["setback"],
+    setback: QuestionInput["setback"],
     mayAsk: (agent: string) => Promise<boolean> = async () => true,
   ): Promise<void> {
     if (!this.options.asksAgent) return;
@@ -100,8 +100,8 @@ export class Inquiry {
       );
       this.#announceRun();
       const gpus = (await detectGpus(this.folder.host.env)).cards.map(({ model }) => model);
-      const situation = { subfolder: this.folder.subfolder, survey: this.#project, said, proposal, gpus };
-      await this.#converse(advisers, { ...situation, setback }, patchSeed);
+      const input = { subfolder: this.folder.subfolder, survey: this.#project, said, proposal, gpus };
+      await this.#converse(advisers, { ...input, setback }, patchSeed);
     } catch (error) {
       this.#context.signal.throwIfAborted();
       const reason = error instanceof BlockedError ? error.obstacle.reason : messageOf(error);
@@ -113,18 +113,18 @@ export class Inquiry {
     }
   }
 
-  async #converse(advisers: Advisers, situation: Situation, patchSeed: boolean): Promise<void> {
+  async #converse(advisers: Advisers, input: QuestionInput, patchSeed: boolean): Promise<void> {
     const skill = readSkill("configure");
-    let { setback } = situation;
+    let { setback } = input;
     for (let answers = 1; answers <= MOST_ANSWERS; answers++) {
       this.terminal.phase(answers === 1 ? "asking the agent" : "asking the agent to mend its answer");
-      const { answer } = await advisers.ask("agent", questionFor(skill, { ...situation, setback }), z.looseObject({}));
+      const { answer } = await advisers.ask("agent", questionFor(skill, { ...input, setback }), z.looseObject({}));
       if (!answer) return void this.notes.push("The agent's answer held no JSON object, so it was not used.");
       const before = this.#learnt;
-      const refusal = this.#take(answer, situation.said);
+      const refusal = this.#take(answer, input.said);
       if (refusal) this.#learnt = before;
       if (refusal && answers === MOST_ANSWERS) this.notes.push(`The agent's last answer was not used:\n${refusal}`);
-      const proof = refusal ? null : await this.prove(situation.said, patchSeed);
+      const proof = refusal ? null : await this.prove(input.said, patchSeed);
       const problem = refusal ?? (proof && problemIn(proof));
       if (!problem || (!refusal && isDeepStrictEqual(answer, setback?.tried))) return;
       setback = { tried: answer, problem };
@@ -162,9 +162,9 @@ export class Inquiry {
     this.#announceRun();
     let proof: Proof;
     try {
-      const draft = await this.#openDraft();
-      const { remote } = draft;
-      const commit = await draft.with(patches);
+      const current = await this.#openCommit();
+      const { remote } = current;
+      const commit = await current.with(patches);
       proof = await prove(this.#context, { remote, commit, settings, short, time: this.options.proofTime });
       const tree = await treeAt(new Project(remote, this.folder.dir, []), commit);
       const at = new Date().toISOString();
@@ -181,22 +181,22 @@ export class Inquiry {
   }
 
   async close(): Promise<void> {
-    (await this.#draft?.catch(() => undefined))?.close();
+    (await this.#commit?.catch(() => undefined))?.close();
   }
 
   #configOf(proposal: Proposal): Config {
     return parseConfig(configText(rooted(proposal, this.folder.subfolder)), "The proposed configuration");
   }
 
-  #openDraft(): Promise<Draft> {
-    this.#draft ??= this.folder.draft(this.survey, this.choices.ignore);
-    return this.#draft;
+  #openCommit(): Promise<FolderCommit> {
+    this.#commit ??= this.folder.commit(this.survey, this.choices.ignore);
+    return this.#commit;
   }
 
   async #openAdvisers({ agent, agentCommand, budget }: Proposal): Promise<Advisers> {
     const settings = { driver: agent, command: agentCommand || undefined, timeout: AGENT_TIMEOUT };
     const config = configSchema.parse({ agent: settings, budget });
-    const { remote, commit } = await this.#openDraft();
+    const { remote, commit } = await this.#openCommit();
     return Advisers.open({ remote, context: this.#context, commit, config }, "init");
   }
 

@@ -1,3 +1,4 @@
+import { present } from "../../base/text/blocks.ts";
 import { listSome } from "../../base/text/cut.ts";
 import { fenced } from "../../base/text/inert.ts";
 import { untrackedData } from "./find/data.ts";
@@ -5,7 +6,7 @@ import type { Survey } from "./find/survey.ts";
 import type { Answers } from "./installed/answers.ts";
 import type { Proposal } from "./propose.ts";
 
-export interface Situation {
+export interface QuestionInput {
   subfolder: string;
   survey: Survey;
   said: Partial<Answers>;
@@ -17,7 +18,10 @@ export interface Situation {
 }
 
 /** The prompt that asks an agent for a configuration. */
-export function questionFor(skill: string, { subfolder, survey, said, proposal, gpus, setback }: Situation): string {
+export function questionFor(
+  skill: string,
+  { subfolder, survey, said, proposal, gpus, setback }: QuestionInput,
+): string {
   const json = (value: unknown) => fenced(JSON.stringify(value, (_, part) => (part === "" ? undefined : part), 2));
   const { objective, run, score, metric, direction, edit, timeout, python, setup, constraints, quirks, rules } = said;
   const given = { objective, run, score, metric, direction, edit, timeout, python, setup, constraints, quirks, rules };
@@ -31,7 +35,7 @@ export function questionFor(skill: string, { subfolder, survey, said, proposal, 
     "data on this machine that git does not hold": listSome(untrackedData(survey), 30),
     "GPUs of this machine": gpus,
   };
-  return [
+  return present(
     skill,
     subfolder &&
       `## Where the project is\n\nIt is this folder of the repository. Paths and commands start there.\n\n${fenced(subfolder)}`,
@@ -39,7 +43,5 @@ export function questionFor(skill: string, { subfolder, survey, said, proposal, 
     `## What was plain to see\n\n${json(seen)}`,
     setback &&
       `## What was tried, and failed\n\n${json(setback.tried)}\n\n${fenced(setback.problem)}\n\nAnswer with a whole object that mends this. If nothing in it is wrong, give the same one.`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  ).join("\n\n");
 }

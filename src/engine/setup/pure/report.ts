@@ -1,4 +1,6 @@
+import { present } from "../../base/text/blocks.ts";
 import { listSome, plural } from "../../base/text/cut.ts";
+import { shellQuoted } from "../../base/text/inert.ts";
 import { formatUsd } from "../../base/text/number.ts";
 import { driverOf } from "../../config/agent.ts";
 import { DRIVER_FACTS } from "../../config/drivers.ts";
@@ -105,8 +107,7 @@ export function describeSteps(steps: Step[], dryRun: boolean): string {
   return [...new Set(lines)].join("\n");
 }
 
-export const shellWord = (word: string): string =>
-  /^[\w./@=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+export const shellWord = (word: string): string => (/^[\w./@=-]+$/.test(word) ? word : shellQuoted(word));
 
 /** What `init` cannot do for the person, on GitHub's side. */
 export function stillNeeded(config: Config, { hosting }: Choices): string[] {
@@ -116,7 +117,7 @@ export function stillNeeded(config: Config, { hosting }: Choices): string[] {
   );
   const key = keys.length > 1 ? `one of ${keys.join(", ")}` : keys.join("");
   const secrets = [key, ...namedSecrets(config)].filter(Boolean);
-  return [
+  return present(
     `Register a Linux runner labelled ${config["runs-on"].join(", ")} (Settings > Actions > Runners). Check it with: loopwright doctor`,
     secrets.length > 0 && `Add the secrets (gh secret set NAME): ${secrets.join("; ")}`,
     hosting === "workflow"
@@ -125,5 +126,5 @@ export function stillNeeded(config: Config, { hosting }: Choices): string[] {
     "Exempt the branches loopwright/** from any ruleset (Settings > Rules)",
     `Create the label: gh label create ${shellWord(config.label)}`,
     `Open an issue with the "Research task" form, or label one "${config.label}"`,
-  ].filter((step) => typeof step === "string");
+  );
 }

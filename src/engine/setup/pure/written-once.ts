@@ -1,5 +1,6 @@
 import { Document, isNode, isPair, isScalar, isSeq, visit } from "yaml";
 import { InputError } from "../../base/errors.ts";
+import { present } from "../../base/text/blocks.ts";
 import { oneLine } from "../../base/text/inert.ts";
 import { SCHEMA_PATH } from "../../config/file/json-schema.ts";
 import type { Proposal } from "./propose.ts";
@@ -96,7 +97,7 @@ function yamlOf(settings: object): string {
 export function rulesText({ rules, constraints, quirks }: Proposal): string {
   const section = (title: string, items: string[]) =>
     items.length > 0 ? `${title}\n\n${items.map((item) => `- ${oneLine(item, 2000)}\n`).join("")}` : "";
-  return [
+  return present(
     section("# Non-negotiable rules", [
       ...rules,
       "Do not weaken or fake how the result is computed, and do not train on the data that it is computed from.",
@@ -104,7 +105,5 @@ export function rulesText({ rules, constraints, quirks }: Proposal): string {
     ]),
     section("## Constraints", constraints),
     section("## Quirks of this project", quirks),
-  ]
-    .filter(Boolean)
-    .join("\n");
+  ).join("\n");
 }

@@ -1,6 +1,6 @@
 import { InputError } from "../../base/errors.ts";
 import { oneLine } from "../../base/text/inert.ts";
-import { checkPlan } from "../../config/plan.ts";
+import { checkPlan } from "../../config/settings.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
 import { foldAll } from "../../state/fold.ts";

@@ -7,18 +7,18 @@ const EVIDENCE_KEPT = 4;
 const RESULTS_KEPT = 10;
 const BORROWED_KEPT = 200;
 
-type Said = Pick<NewEntry, "text" | "metric">;
+type Subject = Pick<NewEntry, "text" | "metric">;
 
 /** A cache, since the dream compares each entry with all the others. Entries are never changed in place. */
-const gists = new WeakMap<Said, string>();
-function gist(said: Said): string {
+const gists = new WeakMap<Subject, string>();
+function gist(said: Subject): string {
   const known = gists.get(said) ?? gistOf(said.text);
   gists.set(said, known);
   return known;
 }
 
 /** Whether two entries are about the same thing. An entry without a metric matches any metric. */
-export const sameSubject = (a: Said, b: Said): boolean =>
+export const sameSubject = (a: Subject, b: Subject): boolean =>
   (!a.metric || !b.metric || a.metric === b.metric) && gist(a) === gist(b);
 
 const figuresOf = (evidence: Evidence[]): string =>

@@ -1,4 +1,5 @@
 import { formatSeconds, HOUR_MS } from "../../../base/duration.ts";
+import { sentences } from "../../../base/text/blocks.ts";
 import { oneLine } from "../../../base/text/inert.ts";
 import { BUDGETS, leftOf } from "../../../records/budget.ts";
 import { holdersOf } from "../../../state/lane.ts";
@@ -49,7 +50,7 @@ export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Find
     find("stalled", `Nothing has been recorded for ${formatSeconds(idleMs / 1000)}. ${fix}`);
   }
   if (status === "blocked" || status === "paused")
-    find("waiting for a person", `It is ${status}: ${[stop?.reason, stop?.fix].filter(Boolean).join(" ")}`);
+    find("waiting for a person", `It is ${status}: ${sentences(stop?.reason, stop?.fix)}`);
   if (status === "done" && pull)
     find("waiting for a person", `It is done. Merge or close pull request ${pull.number}.`);
   if (pull?.conflicts) find("conflicting", `Pull request ${pull.number} conflicts with ${task.base.branch}.`);

@@ -1,17 +1,17 @@
 import { inline } from "../../../base/text/inert.ts";
+import { formatSigned } from "../../../base/text/number.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
 import { describeExpiry } from "./expiry.ts";
 import type { Change, Entry, Evidence, Result, Step } from "./schema.ts";
+import { countOutcomes } from "./standing.ts";
 
 const FIELD_BYTES = 1000;
 export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-end": "Dead end", note: "Note" };
 
-const signed = (gain: number): string => `${gain > 0 ? "+" : ""}${Number(gain.toPrecision(3))}`;
-
 /** Gains are signed so that plus is better, whichever way the metric goes. */
 function describeGain({ metric, gain, claim }: Evidence): string {
-  const confirmed = claim === null || gain <= 0 ? "" : `; the task's gain of ${signed(claim)} was confirmed`;
-  return `gain ${signed(gain)} in ${metric}${confirmed}`;
+  const confirmed = claim === null || gain <= 0 ? "" : `; the task's gain of ${formatSigned(claim)} was confirmed`;
+  return `gain ${formatSigned(gain)} in ${metric}${confirmed}`;
 }
 
 export const describeEvidence = (evidence: Evidence): string =>
@@ -25,8 +25,8 @@ function linkEvidence(evidence: Evidence): string {
 }
 
 export function describeResults(results: Result[]): string {
-  const count = (outcome: Result["outcome"]) => results.filter((result) => result.outcome === outcome).length;
-  return count("won") + count("lost") === 0 ? "" : `won ${count("won")} and lost ${count("lost")} when tried again`;
+  const { won, lost } = countOutcomes(results);
+  return won + lost === 0 ? "" : `won ${won} and lost ${lost} when tried again`;
 }
 
 function describeSource({ source: { name, url } }: Entry): string {

@@ -19,12 +19,18 @@ export function groundsOf(evidence: Evidence[]): string | null {
   return tasksIn(evidence) > 1 ? `Measured in ${tasksIn(evidence)} tasks.` : null;
 }
 
+export function countOutcomes(results: Result[]): Record<Result["outcome"], number> {
+  const counts = { won: 0, lost: 0, unused: 0 };
+  for (const { outcome } of results) counts[outcome]++;
+  return counts;
+}
+
 /** From 0 to 1: the share of what is known that speaks for it. */
 function trustOf({ evidence, results, keeper }: Entry): number {
-  const count = (outcome: Result["outcome"]) => results.filter((result) => result.outcome === outcome).length;
+  const { lost, unused } = countOutcomes(results);
   const wins = new Set([...evidence, ...results.filter(({ outcome }) => outcome === "won")].map(({ task }) => task));
   const forIt = 1 + wins.size + Number(keeper !== null);
-  return forIt / (forIt + 1 + LOSS_WEIGHT * count("lost") + UNUSED_WEIGHT * count("unused"));
+  return forIt / (forIt + 1 + LOSS_WEIGHT * lost + UNUSED_WEIGHT * unused);
 }
 
 /** From a half to 1. Of a task's routes, the one that made most of its gain counts most, whatever the metric's scale. */

@@ -8,7 +8,7 @@ const MAX_LESSONS = 2;
 /** A shorter line of a log, such as "out of memory", turns up in honest notes too. */
 const QUOTED_WORDS = 4;
 
-export interface Said {
+export interface AgentNote {
   note: string;
   idea: string;
   /** Given only for a kept round. */
@@ -20,7 +20,7 @@ export interface Said {
 /** Reads the note's `Used:` and `Lesson:` lines. Ids that were not given, and lessons copied from a log, are dropped. */
 export function readUse(
   given: string[],
-  { note, idea, hypothesis, logs }: Said,
+  { note, idea, hypothesis, logs }: AgentNote,
 ): Pick<MemoryUse, "used" | "lessons" | "echoesLog" | "hypothesis"> {
   const logged = logs.map((log) => ` ${gistOf(log)} `);
   const lines = [...new Set(logs.flatMap((log) => log.split(/[\r\n]+/)))]

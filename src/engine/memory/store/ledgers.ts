@@ -3,7 +3,7 @@ import type { LedgerStore, LedgerTip } from "../../ledger/store.ts";
 import type { TaskFacts } from "../pure/dream/harvest.ts";
 
 /** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
-export class Shelf {
+export class LedgerSet {
   readonly loaded = new Map<string, TaskFacts>();
 
   private constructor(
@@ -13,8 +13,8 @@ export class Shelf {
     readonly tips: LedgerTip[],
   ) {}
 
-  static async open(store: LedgerStore, webUrl: string | null): Promise<Shelf> {
-    return new Shelf(
+  static async open(store: LedgerStore, webUrl: string | null): Promise<LedgerSet> {
+    return new LedgerSet(
       store,
       webUrl,
       (await store.fetchLedgers(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),

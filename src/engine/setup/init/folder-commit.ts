@@ -9,7 +9,7 @@ import { Project } from "../../checkout/project.ts";
  * A person's folder as it is on disk, as a commit that only the cache holds. It is the cache that the project's tasks
  * will use, so what setup builds for the proof is not built again.
  */
-export class Draft {
+export class FolderCommit {
   private constructor(
     readonly remote: Remote,
     readonly commit: string,
@@ -18,13 +18,13 @@ export class Draft {
   ) {}
 
   /** `changed` are the files of `dir` that differ from `head`, which is null before the first commit. */
-  static async of(dir: string, own: Remote, head: string | null, changed: string[]): Promise<Draft> {
+  static async of(dir: string, own: Remote, head: string | null, changed: string[]): Promise<FolderCommit> {
     await mkdir(own.cacheDir, { recursive: true, mode: 0o700 });
     const scratch = await mkdtemp(join(own.cacheDir, "init-"));
     try {
       const { remote, commit: parent } = head ? { remote: own, commit: head } : await emptyStart(own, scratch);
       const commit = await commitOn(new Project(remote, dir, []), parent, dir, changed);
-      return new Draft(remote, commit, dir, scratch);
+      return new FolderCommit(remote, commit, dir, scratch);
     } catch (error) {
       remove(scratch);
       throw error;
