@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
+import { Terminal } from "../../src/cli/session/terminal.ts";
 import { lessonsIn, resultsIn } from "../../src/engine/memory/pure/dream/harvest.ts";
 import { NO_SPEND } from "../../src/engine/records/spend.ts";
+import { pullBody } from "../../src/engine/report/pull.ts";
 import { assignment } from "../../src/engine/search/next.ts";
 import { settleRound, settleRun } from "../../src/engine/search/settle.ts";
-import { judge } from "../../src/engine/search/verdict.ts";
+import { judge, judgeRefusal } from "../../src/engine/search/verdict.ts";
 import { settleCombination, standingReview } from "../../src/engine/search/winners.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { inLane } from "../../src/engine/state/lane.ts";
@@ -229,4 +231,32 @@ test("the memory takes the lessons of a round that ended late, and holds a confl
   expect(lessonsIn(taskFacts(1, late), 2).map(({ text }) => text)).toEqual(["Lesson 1"]);
   const conflict = { metric: null, verdict: "discarded", requeued: true, used: ["route"] };
   expect([...resultsIn(taskFacts(1, [conflict]))]).toEqual([]);
+});
+
+test("a winner whose change the incumbent already holds shows that as its reason", () => {
+  const task = stateOf(...won(working(), 2));
+  const held = judgeRefusal({ code: "already-held" });
+  const made = { at: AT, rounds: [2], conflicts: [], parent: task.branch.head, commit: null, measurement: null };
+  const [, discarded] = settleCombination(task, { ...made, ...held });
+  const after = foldAll(task, [discarded]);
+  expect(after.progress.recent).toMatchObject([{ verdict: "discarded", valid: true }]);
+  expect(pullBody(after, { site: "", ledger: shaOf(5) })).toContain("The incumbent holds this change already.");
+
+  const lines = [];
+  new Terminal({ write: (line) => lines.push(line) }, false).done(
+    { kind: "recorded", record: discarded, also: [] },
+    after,
+  );
+  expect(lines.join("")).toContain("The incumbent holds this change already.");
+});
+
+test("rounds that were kept together are undone together, however many keeps came after", () => {
+  const together = { rounds: [1, 2], first: { parent: shaOf(1), commit: shaOf(8), metric: 9 } };
+  const keeps = Array.from({ length: 60 }, (_, index) =>
+    round(index + 1, { verdict: "kept", ...(index < 2 && { combined: together, commit: shaOf(9) }) }),
+  );
+  const trial = { without: ["1"], commit: shaOf(7), measurement: measurement(1) };
+  const { belief, lease, spend } = baseline();
+  const task = stateOf(started(), baseline(), ...keeps, { type: "pruned", at: AT, lease, spend, trial, belief });
+  expect(task.search.prunedRounds).toEqual([1, 2]);
 });

@@ -202,3 +202,16 @@ test("a limit that asks for less than the baseline used does not fail the baseli
   const evaluation = { run: "sh eval.sh; echo mb: $(cat value.txt)", limits: { mb: { max: "80%" } } };
   expect((await makeProject({ agent: set(5), evaluation }).run(1)).claim).toMatchObject({ gain: 5, confirmed: true });
 });
+
+test("an idle keep is pruned though more than 50 keeps came after it", async () => {
+  // Round 1 changes nothing and has one lucky run. Every later round gains 6.
+  const luck = '[ "$(ls parts | tr -d "\\n")" = 1none ] && echo -1.2';
+  const files = {
+    "parts/none": "0\n",
+    "eval.sh": `{ cat value.txt parts/*; ${luck}; } | awk '{ sum += $1 } END { print "loss:", sum }'`,
+  };
+  const agent = "echo $((LOOPWRIGHT_ROUND == 1 ? 0 : -6)) > parts/$LOOPWRIGHT_ROUND";
+  const task = await makeProject({ files, agent, evaluation: { ...AUTO, noise: 1 } }).run(53);
+  expect(task.verdicts).toEqual(Array(53).fill("kept"));
+  expect(task.pruned, task.out).toEqual([1]);
+});

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { Git } from "../../src/engine/base/git/git.ts";
 import { LedgerCommit } from "../../src/engine/ledger/layout.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { STORED_VERSIONS, storedProject } from "../support/stored.ts";
+import { killedProject, STORED_VERSIONS, storedProject } from "../support/stored.ts";
 
 describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
   test("shows as it did then, and its records alone give the same state", async () => {
@@ -43,4 +43,19 @@ describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
     expect(dream.code, dream.out).toBe(0);
     expect(project.git("show", "loopwright/memory:memory.json")).toContain("Lower the value to 2");
   });
+});
+
+test("a task that 0.1.0 left in mid-round resumes, and has each round once", async () => {
+  const project = killedProject();
+  expect(await project.status()).toMatchObject({ state: "paused", reason: "interrupted", best: 9 });
+  const { code, out } = await project.cli("resume");
+  expect(code, out).toBe(0);
+  const task = await project.status();
+  expect(task).toMatchObject({ state: "done", reason: "round budget spent", claim: { gain: 3 } });
+  expect(task.rounds.map(({ number, metric }) => [number, metric])).toEqual([
+    [1, 9],
+    [2, 8],
+    [3, 7],
+  ]);
+  expect(project.git("fsck", "--no-dangling")).toBe("");
 });

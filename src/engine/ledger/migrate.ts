@@ -34,25 +34,27 @@ export function migrate(record: Stored): Stored {
 export const migrateOutline = (cache: Stored): Stored =>
   cache.format === 1 ? { ...cache, lanes: cache, publishing: cache } : cache;
 
-const CAUSE_BY_WORDS: Record<string, Cause> = {
-  "all checks pass": { code: "solved" },
-  "target reached": { code: "target", oneSeed: false },
-  "target reached, on one seed": { code: "target", oneSeed: true },
-  "the target was met, but the gain failed on the holdout": { code: "holdout-failed" },
-  "round budget spent": { code: "budget", budget: "round" },
-  "hour budget spent": { code: "budget", budget: "hour" },
-  "dollar budget spent": { code: "budget", budget: "dollar" },
-  "token budget spent": { code: "budget", budget: "token" },
-  "stopped by hand": { code: "by-hand" },
-  "issue closed": { code: "issue-closed" },
-  "pull request closed": { code: "pull-closed" },
-  "pull request merged": { code: "pull-merged" },
-};
+const CAUSE_BY_WORDS = new Map(
+  Object.entries<Cause>({
+    "all checks pass": { code: "solved" },
+    "target reached": { code: "target", oneSeed: false },
+    "target reached, on one seed": { code: "target", oneSeed: true },
+    "the target was met, but the gain failed on the holdout": { code: "holdout-failed" },
+    "round budget spent": { code: "budget", budget: "round" },
+    "hour budget spent": { code: "budget", budget: "hour" },
+    "dollar budget spent": { code: "budget", budget: "dollar" },
+    "token budget spent": { code: "budget", budget: "token" },
+    "stopped by hand": { code: "by-hand" },
+    "issue closed": { code: "issue-closed" },
+    "pull request closed": { code: "pull-closed" },
+    "pull request merged": { code: "pull-merged" },
+  }),
+);
 
 /** The causes that nothing acts on keep their words. */
 function causeOf(text: string): Cause {
   const label = /^the (.+) label was removed$/s.exec(text)?.[1];
-  return label ? { code: "unlabelled", label } : (CAUSE_BY_WORDS[text] ?? { code: "words", text });
+  return label ? { code: "unlabelled", label } : (CAUSE_BY_WORDS.get(text) ?? { code: "words", text });
 }
 
 function reasonsOf({ reason }: Stored): Reason[] {
