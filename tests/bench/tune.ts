@@ -6,7 +6,7 @@ import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { suggest, type Trial } from "../../src/engine/search/tune/suggest.ts";
-import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../core/tune/problems.ts";
+import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../engine/search/tune/problems.ts";
 
 const [firstSeed = 1000, seedCount = 20] = process.argv.slice(2).map(Number);
 const SEEDS = Array.from({ length: seedCount }, (_, i) => firstSeed + i);

@@ -1,0 +1,21 @@
+import { expect, test } from "vitest";
+import { Recovery } from "../../../src/engine/job/recovery.ts";
+import { inLane } from "../../../src/engine/state/lane.ts";
+import { leased, taken } from "../../support/decide.ts";
+import { scratchDir } from "../../support/project.ts";
+import { baseline, round, started, stateOf } from "../../support/records.ts";
+
+test("a round outlasts another lane's keep, and a run of the incumbent that was made in its place does not", () => {
+  const recovery = new Recovery(scratchDir(), "7");
+  const lane = (...records) =>
+    inLane(stateOf(started({ lanes: 2 }), baseline(), ...records, leased, { ...taken, round: 2 }), "lease");
+  const [before, moved] = [lane(), lane(round(1, { verdict: "kept" }))];
+
+  recovery.holdResult(before, { record: round(2), logs: {} });
+  expect(recovery.heldResult(moved)?.record.type).toBe("round");
+  recovery.steps(before).clear();
+  recovery.holdResult(before, { record: baseline(), logs: {} });
+  expect(recovery.heldResult(before)?.record.type).toBe("baseline");
+  expect(recovery.heldResult(moved)).toBeNull();
+  expect(recovery.heldResult(lane(baseline()))).toBeNull();
+});
