@@ -17,7 +17,7 @@ import { isTaskId } from "../engine/records/refs.ts";
 import { secretsOf } from "../engine/sandbox/variables.ts";
 import { Worker } from "../engine/work/worker.ts";
 import { JobClock } from "./job-clock.ts";
-import { jobLog, reportClaim, reportDone } from "./job-log.ts";
+import { jobLog, reportDone, reportStart } from "./job-log.ts";
 import { runnerFolders } from "./runner-folders.ts";
 
 /** What action.yml runs. */
@@ -96,7 +96,7 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
       hasTime,
       signal,
       work: (lease) =>
-        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onStart: reportClaim }),
+        worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onStart: reportStart }),
       report: (done) => reportDone(done, ledger.state),
       notice: jobLog.notice,
     });

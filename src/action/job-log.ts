@@ -20,7 +20,7 @@ export const jobLog: Observer = {
 };
 
 /** One job may do a baseline, a round and the whole claim. */
-export const reportClaim = (work: string): void => core.info(`Working on ${logSafe(work)}.`);
+export const reportStart = (work: string): void => core.info(`Working on ${logSafe(work)}.`);
 
 export function reportDone(done: Done, task: TaskState): void {
   const say = (outcome: string, text: string, write = core.info) => {

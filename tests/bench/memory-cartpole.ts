@@ -81,15 +81,15 @@ function* play(measure: Measure, seed: number, budgetRounds: number, pages: Page
     if (task.rounds.length === budgetRounds) return;
     const { task: state, history } = taskFacts(2, task.rounds, ABOUT);
     const { given } = recall(known, queryOf(state, text("INTENT.md"), history), MEMORY_BYTES);
-    const trials = [
+    const runs = [
       { point: baseline, value: mean(task.baselines) },
       ...task.rounds.map(({ parameters, metric }) => ({ point: parameters, value: metric })),
     ];
     const remembered = rememberedPoint(
       { space, current: task.incumbent, history, remembered: pointsIn(given, space) },
-      trials,
+      runs,
     );
-    const parameters = remembered?.point ?? (suggest({ space, trials, direction: "maximize", seed }) as Point);
+    const parameters = remembered?.point ?? (suggest({ space, runs, direction: "maximize", seed }) as Point);
     const metric = measure(parameters, seed * 1000 + task.rounds.length);
     const { keep, belief } = weigh(task.belief, metric, { id: String(task.rounds.length + 1) });
     task.rounds.push({

@@ -5,7 +5,7 @@ import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
-import { suggest, type Trial } from "../../src/engine/search/tune/suggest.ts";
+import { suggest, type TunedRun } from "../../src/engine/search/tune/suggest.ts";
 import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../engine/search/tune/problems.ts";
 
 const [firstSeed = 1000, seedCount = 20] = process.argv.slice(2).map(Number);
@@ -60,12 +60,12 @@ function cartpole() {
     mean(Array.from({ length: FRESH_SEEDS }, (_, i) => measure(point, seed + (i + 1) * 1e6) ?? 0));
   const task = (optimiser: Optimiser, seed: number, rounds: number) => {
     const baseline = measure(start, seed) ?? 0;
-    const trials: Trial[] = [{ point: start, value: baseline }];
+    const runs: TunedRun[] = [{ point: start, value: baseline }];
     let kept = { point: start, best: baseline, keeps: 0 };
-    while (trials.length <= rounds) {
-      const point = optimiser({ space, trials, direction: "maximize", seed }) as Point;
+    while (runs.length <= rounds) {
+      const point = optimiser({ space, runs, direction: "maximize", seed }) as Point;
       const value = measure(point, seed);
-      trials.push({ point, value });
+      runs.push({ point, value });
       if (value !== null && value > kept.best) kept = { point, best: value, keeps: kept.keeps + 1 };
     }
     return { ...kept, fresh: fresh(kept.point, seed) };
@@ -97,10 +97,10 @@ function timing() {
   for (const length of [10, 50, 1000]) {
     const random = seededRandom(length);
     const points = Array.from({ length }, () => randomPoint(mixed.space, random));
-    const trials = points.map((point) => ({ point, value: mixed.regret(point) }));
+    const runs = points.map((point) => ({ point, value: mixed.regret(point) }));
     const timesMs = SEEDS.map((seed) => {
       const startMs = performance.now();
-      suggest({ space: mixed.space, trials, direction: "minimize", seed });
+      suggest({ space: mixed.space, runs, direction: "minimize", seed });
       return performance.now() - startMs;
     });
     row(String(length), median(timesMs).toFixed(1));

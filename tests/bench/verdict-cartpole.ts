@@ -4,7 +4,7 @@ import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
-import { suggest, type Trial } from "../../src/engine/search/tune/suggest.ts";
+import { suggest, type TunedRun } from "../../src/engine/search/tune/suggest.ts";
 import { levelOf } from "../../src/engine/stats/belief.ts";
 import { mean, standardError } from "../../src/engine/stats/sample.ts";
 import { greedy, searchByBelief, type Task } from "./verdict-rules.ts";
@@ -32,17 +32,17 @@ function measure(point: Point, seed: number): number {
 }
 
 /** A first run's seed follows from the round, so rules that change seeds meet the same candidates with the same luck. */
-function cartpole(task: number, seeds: "one" | "fresh"): Task<Point> & { trials: Trial[] } {
-  const trials: Trial[] = [];
+function cartpole(task: number, seeds: "one" | "fresh"): Task<Point> & { runs: TunedRun[] } {
+  const runs: TunedRun[] = [];
   let repeats = 0;
   return {
     baseline,
-    trials,
-    propose: () => suggest({ space, trials, direction: "maximize", seed: task }) as Point,
+    runs,
+    propose: () => suggest({ space, runs, direction: "maximize", seed: task }) as Point,
     run(point) {
-      if (trials.some((trial) => trial.point === point)) return measure(point, task * 1000 + 500 + repeats++);
-      const value = measure(point, task * 1000 + (seeds === "one" ? 0 : trials.length));
-      trials.push({ point, value });
+      if (runs.some((trial) => trial.point === point)) return measure(point, task * 1000 + 500 + repeats++);
+      const value = measure(point, task * 1000 + (seeds === "one" ? 0 : runs.length));
+      runs.push({ point, value });
       return value;
     },
   };
@@ -50,7 +50,7 @@ function cartpole(task: number, seeds: "one" | "fresh"): Task<Point> & { trials:
 
 function byGreedy(task: ReturnType<typeof cartpole>) {
   const point = greedy(task, ALLOWANCE);
-  return { point, estimate: Math.max(...task.trials.map(({ value }) => value ?? 0)), rounds: task.trials.length - 1 };
+  return { point, estimate: Math.max(...task.runs.map(({ value }) => value ?? 0)), rounds: task.runs.length - 1 };
 }
 
 function byBelief(task: Task<Point>) {

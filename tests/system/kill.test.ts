@@ -47,11 +47,11 @@ function resultOf(project: Project) {
   const reading = (measurement) => measurement && { seed: measurement.seed, metric: measurement.metric };
   const steps = recordsOf(project)
     .filter(({ type }) => ["baseline", "repeated", "round", "prune-run", "pruned", "claim-run"].includes(type))
-    .map(({ type, verdict, commit, measurement, trial, runs }) => ({
+    .map(({ type, verdict, commit, measurement, reduction, runs }) => ({
       type,
       verdict,
-      tree: treeOf(commit ?? trial?.commit),
-      readings: (runs ?? [trial ?? { measurement }]).map((run) => reading(run.measurement) ?? run.value),
+      tree: treeOf(commit ?? reduction?.commit),
+      readings: (runs ?? [reduction ?? { measurement }]).map((run) => reading(run.measurement) ?? run.value),
     }));
   const { status, stop, search } = JSON.parse(project.ledger("state.json"));
   const { gain, confirmed } = search.claim;

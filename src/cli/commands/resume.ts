@@ -13,7 +13,7 @@ import { recapOf } from "../../engine/report/export/handoff.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import { canRepin, overReason, resuming } from "../../engine/task/steering/occasion.ts";
+import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
 import { describePin, type LoopOptions, withAgent, withBudget, withLanes } from "../session/pin.ts";
 import { authorOf, NOT_AT_ONCE } from "./steer.ts";

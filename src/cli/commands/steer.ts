@@ -9,9 +9,9 @@ import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import type { TaskState } from "../../engine/state/state.ts";
+import { type Obeyed, wholeReply } from "../../engine/task/steering/command-facts.ts";
 import type { Verb } from "../../engine/task/steering/commands.ts";
 import { obey } from "../../engine/task/steering/obey.ts";
-import { type Obeyed, wholeReply } from "../../engine/task/steering/occasion.ts";
 import type { CommandContext } from "../session/context.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
 import { count } from "../session/options.ts";
@@ -45,8 +45,8 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
     let obeyed: Obeyed = { records: [], reply: "" };
     await ledger.update((task) => {
       const at = new Date().toISOString();
-      const occasion = { by, at, writtenAt: at, hindrance: null, history, ceiling: null, edit: null };
-      obeyed = intent === null ? obey(task, { verb, argument }, occasion) : newIntent(task, intent, at);
+      const facts = { by, at, writtenAt: at, hindrance: null, history, ceiling: null, edit: null };
+      obeyed = intent === null ? obey(task, { verb, argument }, facts) : newIntent(task, intent, at);
       const command = `loopwright ${verb} ${argument}`.trim().slice(0, 120);
       const logged: LedgerRecord = {
         type: "commanded",

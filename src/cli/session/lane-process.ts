@@ -57,7 +57,7 @@ export class LaneProcess implements LocalLane {
 
   #hear(message: LaneMessage): void {
     const { terminal } = this.session;
-    if (message.kind === "claimed") this.#work = message.work;
+    if (message.kind === "started") this.#work = message.work;
     else if (message.kind === "phase") terminal.phase(message.name, this.#work);
     else if (message.kind === "notice") terminal.noticeOnce(message.text);
     else if (message.kind === "output") terminal.output(`${this.#work}: ${message.title}`, message.text);

@@ -6,7 +6,7 @@ import { type Done, Worker } from "../../engine/work/worker.ts";
 import type { Session } from "./drive.ts";
 
 export type LaneMessage =
-  | { kind: "claimed"; work: string }
+  | { kind: "started"; work: string }
   | { kind: "phase"; name: string }
   | { kind: "notice"; text: string }
   | { kind: "output"; title: string; text: string }
@@ -34,7 +34,7 @@ export async function serveLane(open: () => Promise<Session>, task: string): Pro
   const worker = new Worker(ledger, context, null);
   const work = async (lease: string): Promise<LaneMessage> => {
     await ledger.refresh();
-    return { kind: "done", done: await worker.work(lease, { onStart: (work) => send({ kind: "claimed", work }) }) };
+    return { kind: "done", done: await worker.work(lease, { onStart: (work) => send({ kind: "started", work }) }) };
   };
   try {
     for await (const [lease] of leases) send(await work(String(lease)).catch(failureOf));

@@ -19,6 +19,9 @@ export function migrate(record: Stored): Stored {
     case "stopping":
     case "ending":
       return { ...record, cause: typeof record.reason === "string" ? causeOf(record.reason) : record.reason };
+    case "prune-run":
+    case "pruned":
+      return { ...record, reduction: record.trial };
     case "round":
       return roundOf(record);
     case "won":

@@ -17,7 +17,7 @@ import { PUBLISHING_RECORDS } from "./publishing.ts";
 import { reasonSchema, verdictSchema } from "./reasons.ts";
 import { phasesSchema } from "./resources.ts";
 import { rulingSchema } from "./ruling.ts";
-import { claimRunSchema, claimSchema, pruneTrialSchema } from "./search.ts";
+import { claimRunSchema, claimSchema, reductionSchema } from "./search.ts";
 import { spendSchema } from "./spend.ts";
 import { STEERING_RECORDS } from "./steering.ts";
 import { causeSchema } from "./stops.ts";
@@ -95,7 +95,7 @@ export const roundSchema = record("round", {
   memory: memoryUseSchema.optional(),
   phases: phasesSchema.optional(),
   /**
-   * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first trial.
+   * Set when it won on an incumbent that moved meanwhile, and was measured again. `first` is its own first run.
    * Several `rounds` share one `commit` and `measurement`, and so one gain.
    */
   combined: z
@@ -148,8 +148,8 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
   record("stopping", { cause: causeSchema }),
   record("ending", { cause: causeSchema.nullable(), pairs: z.int() }),
-  record("prune-run", { ...leased, conflicts: z.array(z.string()), trial: pruneTrialSchema.nullable() }),
-  record("pruned", { ...leased, trial: pruneTrialSchema, belief: beliefSchema }),
+  record("prune-run", { ...leased, conflicts: z.array(z.string()), reduction: reductionSchema.nullable() }),
+  record("pruned", { ...leased, reduction: reductionSchema, belief: beliefSchema }),
   record("claim-run", {
     ...leased,
     runs: z.array(claimRunSchema),

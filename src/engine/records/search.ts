@@ -9,7 +9,8 @@ export const claimRunSchema = z.object({
   holdout: z.number().nullable(),
 });
 
-export const pruneTrialSchema = z.object({
+/** The incumbent without some of its keeps, as pruning measured it. */
+export const reductionSchema = z.object({
   /** Round numbers, as the pruner names them. */
   without: z.array(z.string()),
   commit: z.string(),
@@ -32,4 +33,4 @@ export const claimSchema = gainClaimSchema.extend({
 });
 export type Claim = z.infer<typeof claimSchema>;
 export type ClaimRun = z.infer<typeof claimRunSchema>;
-export type PruneTrial = z.infer<typeof pruneTrialSchema>;
+export type Reduction = z.infer<typeof reductionSchema>;

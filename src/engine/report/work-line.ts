@@ -38,10 +38,11 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
     return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
   }
-  if (!record.trial)
+  if (!record.reduction)
     return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
-  const rounds = record.trial.without.length > 0 ? `without round ${record.trial.without.join(", ")}` : "as it is";
+  const rounds =
+    record.reduction.without.length > 0 ? `without round ${record.reduction.without.join(", ")}` : "as it is";
   return record.type === "pruned"
     ? `pruned: going on ${rounds}`
-    : `pruning: ${of(validMetric(record.trial.measurement))} ${rounds}`;
+    : `pruning: ${of(validMetric(record.reduction.measurement))} ${rounds}`;
 }

@@ -3,7 +3,7 @@ import { isSpent, leftOf, spentBudget } from "../records/budget.ts";
 import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
 import { allPassed, sameTestbed, type Testbed, validMetric } from "../records/measurement.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import type { PruneTrial } from "../records/search.ts";
+import type { Reduction } from "../records/search.ts";
 import { isBuilding } from "../state/build.ts";
 import { hasNews, isDrafting } from "../state/draft.ts";
 import { refreshReason } from "../state/ladder.ts";
@@ -33,7 +33,7 @@ export type Work =
       | { purpose: "revert"; order: OrderOf<"revert"> }
       | { purpose: "revisit"; order: OrderOf<"revisit"> }
       | { purpose: "prune"; without: string[] }
-      | { purpose: "drop"; trial: PruneTrial }
+      | { purpose: "drop"; reduction: Reduction }
     ))
   | ({ kind: "measure" } & (
       | { purpose: "baseline"; why: "first" | "built" | "pushed" | "testbed" | "unread" }
@@ -99,20 +99,20 @@ export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
   return reason ? { kind: "ask", purpose: "refresh", order: null, reason } : round;
 }
 
-function pruning(task: TaskState, { pruned, trials, pairs }: Ending): Work | null {
+function pruning(task: TaskState, { pruned, reductions, pairs }: Ending): Work | null {
   if (pruned || pairs.length > 0) return null;
   const { search, settings } = task;
-  const history = trials.map(({ without, measurement }) => {
+  const history = reductions.map(({ without, measurement }) => {
     const metric = validMetric(measurement);
     return { without, value: metric === null ? null : oriented(settings.evaluation, metric) };
   });
-  const allowance = planOf(task).pruneRuns - search.pruneRuns + trials.length;
+  const allowance = planOf(task).pruneRuns - search.pruneRuns + reductions.length;
   const step = nextPruneStep({ belief: search.belief, allowance, history, skip: search.unprunable });
   if ("measure" in step) return { kind: "derive", purpose: "prune", without: step.measure };
-  const trial = trials.findLast(
+  const reduction = reductions.findLast(
     ({ without, measurement }) => String(without) === String(step.drop) && allPassed(measurement),
   );
-  return trial && step.drop.length > 0 ? { kind: "derive", purpose: "drop", trial } : null;
+  return reduction && step.drop.length > 0 ? { kind: "derive", purpose: "drop", reduction } : null;
 }
 
 /** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */

@@ -77,7 +77,7 @@ export function decide(snapshot: Snapshot): Effect[] {
     return [{ kind: "show", unrecorded: github.refusal }];
 
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
-  // Before the record, after which nothing would name a run that had not claimed its lease.
+  // Before the record, after which nothing would name a run that had not taken its lease.
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
   if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.cause))
     effects.push({ kind: "cancel", runs: going });

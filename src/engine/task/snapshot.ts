@@ -4,8 +4,8 @@ import type { RoundSummary } from "../records/records.ts";
 import type { Cursors } from "../records/steering.ts";
 import type { TaskState } from "../state/state.ts";
 import type { Ceiling } from "./steering/budget.ts";
+import type { IssueEdit } from "./steering/command-facts.ts";
 import type { Remark } from "./steering/hear.ts";
-import type { IssueEdit } from "./steering/occasion.ts";
 
 /** What became of the job for a lease. */
 export type RunStatus =

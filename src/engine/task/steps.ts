@@ -6,7 +6,7 @@ import { dropWinners } from "../search/winners.ts";
 import { owesCreation, turnIsFree } from "../state/parts/publishing.ts";
 import type { TaskState } from "../state/state.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { resuming } from "./steering/occasion.ts";
+import { resuming } from "./steering/command-facts.ts";
 
 // The steps of a decision. Each sees the task as the earlier ones left it.
 

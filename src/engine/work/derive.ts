@@ -14,7 +14,7 @@ import { allPassed, describeFailure, isFailure, validMetric } from "../records/m
 import { describeReasons } from "../records/reasons.ts";
 import type { RecordOf } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
-import type { PruneTrial } from "../records/search.ts";
+import type { Reduction } from "../records/search.ts";
 import { SetbackError } from "../records/setback.ts";
 import type { WorkOf } from "../search/next.ts";
 import { beliefAfresh, repeated } from "../search/settle.ts";
@@ -43,7 +43,7 @@ export function derive(job: Job, work: WorkOf<"derive">): Promise<Result> {
     case "prune":
       return prune(job, work.without);
     case "drop":
-      return drop(job, work.trial);
+      return drop(job, work.reduction);
     case "end-build":
       return endBuild(job);
   }
@@ -254,20 +254,20 @@ async function prune(job: Job, without: string[]): Promise<Result> {
   );
   if (replayed.kind === "conflict") {
     const conflicts = newestFirst.slice(replayed.index, replayed.index + 1);
-    return { record: { type: "prune-run", ...stampOf(job), conflicts, trial: null }, logs: {} };
+    return { record: { type: "prune-run", ...stampOf(job), conflicts, reduction: null }, logs: {} };
   }
   const message = `Prune the changes of round ${without.join(", ")}\n\nThe result measured as well without them.\n\nLoopwright-Task: ${task.id}\n`;
   const pruned = without.length > 0 ? await project.keep(replayed.tree, head, message) : head;
   const keeping = { task: task.id, label: "prune", ledger: false };
   const run = await runOnce(job, `run without ${without}`, { ...specOf(task, pruned), keeping });
-  const trial = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
-  return { record: { type: "prune-run", ...stampOf(job), conflicts: [], trial }, logs: filesOf(run) };
+  const reduction = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
+  return { record: { type: "prune-run", ...stampOf(job), conflicts: [], reduction }, logs: filesOf(run) };
 }
 
 /** Adopts a commit that pruning has measured, perhaps on another machine, so it is fetched for the push. */
-async function drop(job: Job, trial: PruneTrial): Promise<Result> {
+async function drop(job: Job, reduction: Reduction): Promise<Result> {
   const { task, checkout } = job;
-  for (const commit of [task.branch.head, trial.commit]) await checkout.project.snapshot(commit);
-  const belief = repeated(task, trial.measurement, moveIncumbent(task.search.belief));
-  return { record: { type: "pruned", ...stampOf(job), trial, belief }, logs: {} };
+  for (const commit of [task.branch.head, reduction.commit]) await checkout.project.snapshot(commit);
+  const belief = repeated(task, reduction.measurement, moveIncumbent(task.search.belief));
+  return { record: { type: "pruned", ...stampOf(job), reduction, belief }, logs: {} };
 }

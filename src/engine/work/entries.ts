@@ -133,11 +133,11 @@ function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Co
 function measuringEntry(task: TaskState, record: WorkRecord, logs: Contents): Entry {
   const { runs } = task.search;
   const tried =
-    record.type === "prune-run" && record.trial?.commit !== task.branch.head ? record.trial?.commit : undefined;
+    record.type === "prune-run" && record.reduction?.commit !== task.branch.head ? record.reduction?.commit : undefined;
   return {
     records: [record],
     files: inFolder(measurementFolder(task, record), logs),
-    head: record.type === "pruned" ? record.trial.commit : undefined,
+    head: record.type === "pruned" ? record.reduction.commit : undefined,
     // The job that adopts it may be on another machine.
     refs: tried ? { [candidateRef(task.id, `prune-${runs}`)]: tried } : {},
   };

@@ -3,7 +3,7 @@ import { migrate, migrateOutline } from "../../../src/engine/ledger/migrate.ts";
 import { recordSchema } from "../../../src/engine/records/records.ts";
 import { describeCause } from "../../../src/engine/records/stops.ts";
 import { leased } from "../../support/decide.ts";
-import { AT, baseline, round, started, stateOf } from "../../support/records.ts";
+import { AT, baseline, round, shaOf, started, stateOf } from "../../support/records.ts";
 
 const read = (record) => recordSchema.parse(migrate({ format: 1, at: AT, ...record }));
 const oldRound = (number, more) => read({ ...round(number, more), why: undefined });
@@ -63,6 +63,14 @@ test("an idea that meets a second conflict is told of that one alone, and a revi
   );
   expect(oldRound(3, { driver: "revisit", idea: "Round 2 again: Warm up" }).again).toBe(2);
   expect(oldRound(3, { idea: "Round 2 again: an agent's own words" }).again).toBeUndefined();
+});
+
+test("a pruned task keeps the commit that pruning measured", () => {
+  const { lease, spend, belief, measurement } = baseline();
+  const trial = { without: ["1"], commit: shaOf(7), measurement };
+  expect(read({ type: "prune-run", lease, spend, conflicts: ["2"], trial: null }).reduction).toBeNull();
+  const task = stateOf(started(), baseline(), read({ type: "pruned", lease, spend, trial, belief }));
+  expect(task).toMatchObject({ branch: { head: shaOf(7) }, search: { prunedRounds: [1] } });
 });
 
 test("a poll finds the leases and the pull request in an old cache", () => {

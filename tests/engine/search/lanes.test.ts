@@ -255,8 +255,8 @@ test("rounds that were kept together are undone together, however many keeps cam
   const keeps = Array.from({ length: 60 }, (_, index) =>
     round(index + 1, { verdict: "kept", ...(index < 2 && { combined: together, commit: shaOf(9) }) }),
   );
-  const trial = { without: ["1"], commit: shaOf(7), measurement: measurement(1) };
+  const reduction = { without: ["1"], commit: shaOf(7), measurement: measurement(1) };
   const { belief, lease, spend } = baseline();
-  const task = stateOf(started(), baseline(), ...keeps, { type: "pruned", at: AT, lease, spend, trial, belief });
+  const task = stateOf(started(), baseline(), ...keeps, { type: "pruned", at: AT, lease, spend, reduction, belief });
   expect(task.search.prunedRounds).toEqual([1, 2]);
 });

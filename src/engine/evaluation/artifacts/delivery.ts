@@ -8,7 +8,7 @@ import type { TaskState } from "../../state/state.ts";
 import { ArtifactStore } from "./store.ts";
 
 function artifactsOf(record: WorkRecord): Artifacts | undefined {
-  if (record.type === "prune-run") return record.trial?.measurement.artifacts;
+  if (record.type === "prune-run") return record.reduction?.measurement.artifacts;
   return "measurement" in record ? record.measurement?.artifacts : undefined;
 }
 
@@ -34,9 +34,9 @@ export async function retainArtifacts(
   try {
     await project.snapshot(task.branch.head);
     const tree = await project.git.text(["rev-parse", `${task.branch.head}^{tree}`]);
-    // Once the claim's runs have begun, no trial of a prune can be adopted.
-    const trials = task.search.ending?.pairs.length === 0 ? task.search.ending.trials : [];
-    const contenders = trials.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
+    // Once the claim's runs have begun, no reduction of a prune can be adopted.
+    const reductions = task.search.ending?.pairs.length === 0 ? task.search.ending.reductions : [];
+    const contenders = reductions.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
     const capBytes = task.settings.artifactCaps["runner-gb"] * 1e9;
     const bytes = await store.settle(
       { task: task.id, tree, delivered: artifactsOf(record)?.folder, contenders },

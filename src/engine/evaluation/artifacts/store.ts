@@ -21,7 +21,7 @@ export interface Standing {
   tree: string;
   /** The folder of the result that was recorded. */
   delivered: string | undefined;
-  /** Folders whose commit may yet become the incumbent, as a prune's trials may. */
+  /** Folders whose commit may yet become the incumbent, as a prune's reductions may. */
   contenders: string[];
 }
 

@@ -62,7 +62,7 @@ function entryOf(task: TaskState, record: LedgerRecord): string[] {
     case "reverted":
       return [`Round ${record.round} was reverted`];
     case "pruned":
-      return record.trial.without.length > 0 ? [`Pruned: round ${listSome(record.trial.without, 50)}`] : [];
+      return record.reduction.without.length > 0 ? [`Pruned: round ${listSome(record.reduction.without, 50)}`] : [];
     case "concluded": {
       if (!record.claim) return [];
       const { confirmed, baseline, result, seeds } = record.claim;

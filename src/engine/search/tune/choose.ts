@@ -2,7 +2,7 @@ import type { Point, Space } from "../../config/tune-space.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import { type LaneState, otherLanes } from "../../state/lane.ts";
 import { baselineOf, seedFor } from "../../state/values.ts";
-import { suggest, type Trial } from "./suggest.ts";
+import { suggest, type TunedRun } from "./suggest.ts";
 
 /** What the choice of a round's values rests on, beside the task. */
 export interface Tuning {
@@ -23,15 +23,15 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
   const { space, original, current, history } = tuning;
   const { direction } = task.settings.evaluation;
   if (!direction) throw new Error("Tuning needs a metric.");
-  const trials: Trial[] = [
+  const runs: TunedRun[] = [
     { point: task.progress.tally.kept === 0 ? current : original, value: baselineOf(task) },
     ...history.flatMap(({ parameters, valid, metric }) =>
       parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
     ),
   ];
   const choose = () => {
-    const known = rememberedPoint(tuning, trials);
-    const point = known?.point ?? suggest({ space, trials, direction, seed: seedFor(task.id, "trial", 0) });
+    const known = rememberedPoint(tuning, runs);
+    const point = known?.point ?? suggest({ space, runs, direction, seed: seedFor(task.id, "trial", 0) });
     return known ?? (point && { point });
   };
   // Points in flight count as no better than the baseline, which sends this lane elsewhere. A lane that has not
@@ -42,7 +42,7 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
   ];
   for (const announced of inFlight) {
     const point = announced ?? choose()?.point;
-    if (point) trials.push({ point, value: baselineOf(task) });
+    if (point) runs.push({ point, value: baselineOf(task) });
   }
   return choose();
 }
@@ -50,10 +50,10 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
 /** The best suggestion that the task has not tried. The incumbent's values fill what it leaves open. */
 export function rememberedPoint(
   { space, current, history, remembered }: Omit<Tuning, "original">,
-  trials: Pick<Trial, "point">[],
+  runs: Pick<TunedRun, "point">[],
 ): { id: string; point: Point } | undefined {
   if (history.filter(({ memory }) => memory?.used.length).length >= MOST_REMEMBERED) return undefined;
-  const tried = [current, ...trials.map(({ point }) => point)];
+  const tried = [current, ...runs.map(({ point }) => point)];
   const same = (a: Point, b: Point) => Object.keys(space).every((name) => a[name] === b[name]);
   return remembered
     .map(({ id, point }) => ({ id, point: { ...current, ...point } }))

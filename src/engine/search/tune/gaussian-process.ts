@@ -5,7 +5,7 @@ export type Prediction = { mean: number; deviation: number };
 /** Logarithms: one length scale for each axis, then the noise's share of the variance. */
 type Hyperparameters = readonly number[];
 
-// Log-normal priors. With ten trials the likelihood alone would call everything noise, or nothing.
+// Log-normal priors. With ten runs the likelihood alone would call everything noise, or nothing.
 const LENGTH_PRIOR = { perRootAxis: 0.3, unorderedFactor: 2, spread: 0.8 };
 const NOISE_PRIOR = { centre: Math.log(0.01), spread: 2.5 };
 const LEAST_NOISE = 1e-6;
@@ -32,7 +32,7 @@ export function fitGaussianProcess(
     return { hyperparameters, predict, logPosterior: logLikelihood - surprise.reduce((a, b) => a + b) };
   };
 
-  // A coordinate search with a fixed number of moves bounds the time, and is as exact as so few trials deserve.
+  // A coordinate search with a fixed number of moves bounds the time, and is as exact as so few runs deserve.
   let best = assess(priors.map(({ centre }) => centre));
   for (const step of SEARCH_STEPS) {
     for (const [i, { spread }] of [...priors.entries()].reverse()) {

@@ -6,7 +6,7 @@
  */
 export function toLosses(results: readonly (number | null)[]): number[] {
   const levels = [...new Set(results.filter((result) => result !== null))].sort((a, b) => a - b);
-  // The median of the distinct values, so that a plateau holding most of the trials cannot be the whole scale.
+  // The median of the distinct values, so that a plateau holding most of the runs cannot be the whole scale.
   const middle = Math.floor(levels.length / 2);
   const [best = 0] = levels;
   const median = levels[middle] ?? 0;

@@ -4,13 +4,13 @@ import { expectedImprovement, fitGaussianProcess, type Observation, type Vector 
 import { toLosses } from "./losses.ts";
 import { type Random, seededRandom, standardNormal } from "./random.ts";
 
-/** `value` is null when the trial crashed or failed a check. */
-export type Trial = { point: Point; value: number | null };
+/** `value` is null when the run crashed or failed a check. */
+export type TunedRun = { point: Point; value: number | null };
 
-export interface Search {
+export interface Problem {
   space: Space;
   /** Oldest first. Values may lie outside the space, as the baseline's often do. */
-  trials: readonly Trial[];
+  runs: readonly TunedRun[];
   direction: "minimize" | "maximize";
   /** May be the same in every round of a task. */
   seed: number;
@@ -29,13 +29,13 @@ const LEAP = 0.3;
  * The next point to try, by Bayesian optimisation with expected improvement. The same search gives the same point,
  * and never one that was tried. Null when every point has been.
  */
-export function suggest({ space, trials, direction, seed }: Search): Point | null {
+export function suggest({ space, runs, direction, seed }: Problem): Point | null {
   const axes = Object.entries(space).map(([name, parameter]) => axisOf(name, parameter));
-  const random = seededRandom(seed, trials.length);
+  const random = seededRandom(seed, runs.length);
   const encode = (point: Point) => axes.map((axis) => axis.encode(point[axis.name]));
   const decode = (at: Vector): Point => Object.fromEntries(axes.map((axis, i) => [axis.name, axis.decode(at[i] ?? 0)]));
   const key = (point: Point) => JSON.stringify(axes.map(({ name }) => point[name]));
-  const tried = new Set(trials.map(({ point }) => key(point)));
+  const tried = new Set(runs.map(({ point }) => key(point)));
   const untried = (point: Point) => !tried.has(key(point));
   const anywhere = (count: number) => Array.from({ length: count }, () => axes.map(random));
 
@@ -46,8 +46,8 @@ export function suggest({ space, trials, direction, seed }: Search): Point | nul
   };
 
   const sign = direction === "minimize" ? 1 : -1;
-  const losses = toLosses(trials.map(({ value }) => (value !== null && Number.isFinite(value) ? sign * value : null)));
-  const history = trials.map(({ point }, i) => ({ at: encode(point), loss: losses[i] ?? 0 }));
+  const losses = toLosses(runs.map(({ value }) => (value !== null && Number.isFinite(value) ? sign * value : null)));
+  const history = runs.map(({ point }, i) => ({ at: encode(point), loss: losses[i] ?? 0 }));
 
   // While every result is the same there is nothing to model, and the best move is away from what was tried.
   if (history.length < TRIALS_BEFORE_MODEL || new Set(losses).size < 2) {
@@ -66,7 +66,7 @@ export function suggest({ space, trials, direction, seed }: Search): Point | nul
     .sort((a, b) => a.mean - b.mean)
     .slice(0, CANDIDATES.leaders);
   // Left alone, expected improvement polishes the first basin that it finds. Every other round asks for a leap.
-  const toBeat = Math.min(...leaders.map(({ mean }) => mean)) - (trials.length % 2) * LEAP;
+  const toBeat = Math.min(...leaders.map(({ mean }) => mean)) - (runs.length % 2) * LEAP;
   const merit = (at: Vector) => expectedImprovement(predict(at), toBeat);
   const around = (at: Vector, radius: number) =>
     Array.from({ length: CANDIDATES.perRadius }, () => nudge(axes, at, radius, random));
@@ -82,7 +82,7 @@ export function suggest({ space, trials, direction, seed }: Search): Point | nul
   return choice;
 }
 
-/** The best trials say where to look, the latest stop a failure from being retried, and a sample keeps the wide view. */
+/** The best runs say where to look, the latest stop a failure from being retried, and a sample keeps the wide view. */
 function worthModelling(history: readonly Observation[], random: Random): Observation[] {
   const latest = history.slice(-MODELLED.latest);
   const earlier = history.slice(0, -MODELLED.latest).sort((a, b) => a.loss - b.loss);

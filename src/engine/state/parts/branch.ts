@@ -51,7 +51,7 @@ export function foldBranch(branch: Branch, record: LedgerRecord, facts: Facts): 
       // A project that is still being built has no incumbent.
       return { ...branch, head: record.commit, incumbent: facts.building ? branch.incumbent : record.measurement };
     case "pruned":
-      return { ...branch, head: record.trial.commit, incumbent: record.trial.measurement };
+      return { ...branch, head: record.reduction.commit, incumbent: record.reduction.measurement };
     case "reverted":
       return { ...branch, head: record.commit, incumbent: record.measurement };
     case "drafted":

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Evaluation } from "../../config/schema.ts";
 import { type Measurement, sameTestbed, validMetric } from "../../records/measurement.ts";
 import type { LedgerRecord, RecordOf } from "../../records/records.ts";
-import { claimRunSchema, claimSchema, pruneTrialSchema } from "../../records/search.ts";
+import { claimRunSchema, claimSchema, reductionSchema } from "../../records/search.ts";
 import { causeSchema } from "../../records/stops.ts";
 import { beliefSchema, noiseOf, startBelief, stepsOf } from "../../stats/belief.ts";
 import { capped } from "../../stats/sample.ts";
@@ -31,7 +31,7 @@ export const searchSchema = z.object({
       pruned: z.boolean(),
       /** The evaluation was taken for exact, and the same commit has now given another number. */
       inexact: z.boolean(),
-      trials: z.array(pruneTrialSchema),
+      reductions: z.array(reductionSchema),
       pairs: z.array(z.array(claimRunSchema)),
       /** Where the result reads the seed. */
       seedReaders: z.array(z.string()),
@@ -51,12 +51,12 @@ export const searchSchema = z.object({
   claim: claimSchema.nullable(),
 });
 
-export type Search = z.infer<typeof searchSchema>;
-export type Ending = NonNullable<Search["ending"]>;
+export type SearchState = z.infer<typeof searchSchema>;
+export type Ending = NonNullable<SearchState["ending"]>;
 
 // Records carry the belief that they led to, so a ledger reads the same when the statistics are improved.
 
-export function startSearch({ noise }: Evaluation): Search {
+export function startSearch({ noise }: Evaluation): SearchState {
   return {
     belief: startBelief(noise),
     runs: 0,
@@ -84,7 +84,7 @@ interface Facts {
   isDone: boolean;
 }
 
-export function foldSearch(search: Search, record: LedgerRecord, facts: Facts): Search {
+export function foldSearch(search: SearchState, record: LedgerRecord, facts: Facts): SearchState {
   const { ending } = search;
   const ran = { ...search, runs: search.runs + 1 };
   switch (record.type) {
@@ -139,30 +139,30 @@ export function foldSearch(search: Search, record: LedgerRecord, facts: Facts): 
           pairsWanted: record.pairs,
           pruned: false,
           inexact: false,
-          trials: [],
+          reductions: [],
           pairs: [],
           seedReaders: [],
         },
       };
     case "prune-run": {
       const unprunable = [...search.unprunable, ...record.conflicts];
-      if (!record.trial || !ending) return { ...search, unprunable };
+      if (!record.reduction || !ending) return { ...search, unprunable };
       return {
         ...ran,
         unprunable,
         pruneRuns: search.pruneRuns + 1,
-        ending: { ...ending, trials: [...ending.trials, record.trial] },
+        ending: { ...ending, reductions: [...ending.reductions, record.reduction] },
       };
     }
     case "pruned": {
-      const { without } = record.trial;
+      const { without } = record.reduction;
       const prunedRounds = [...search.prunedRounds, ...without.flatMap((round) => keptWith(search, Number(round)))];
       return {
         ...search,
         belief: record.belief,
         prunedRounds,
         unprunable: [...search.unprunable, ...without],
-        ending: ending && { ...ending, pruned: true, trials: [] },
+        ending: ending && { ...ending, pruned: true, reductions: [] },
       };
     }
     case "claim-run": {
@@ -190,12 +190,12 @@ export function foldSearch(search: Search, record: LedgerRecord, facts: Facts): 
 }
 
 /** The round, and those that were kept in one commit with it. */
-const keptWith = ({ keptTogether }: Search, round: number): number[] =>
+const keptWith = ({ keptTogether }: SearchState, round: number): number[] =>
   keptTogether.find((rounds) => rounds.includes(round)) ?? [round];
 
 /** Whether an evaluation that was taken for exact has given the incumbent another number. */
 function provesInexact(
-  search: Search,
+  search: SearchState,
   { runs, measurements }: RecordOf<"claim-run">,
   { head, incumbent }: Facts,
 ): boolean {
@@ -204,16 +204,16 @@ function provesInexact(
   return sameTestbed(again.testbed, incumbent.testbed) && again.metric !== incumbent.metric;
 }
 
-function withRun(origin: Search["origin"], commit: string, value: number | null): Search["origin"] {
+function withRun(origin: SearchState["origin"], commit: string, value: number | null): SearchState["origin"] {
   if (origin?.commit !== commit || value === null) return origin;
   return { ...origin, runs: origin.runs + 1, mean: origin.mean + (capped(value) - origin.mean) / (origin.runs + 1) };
 }
 
 function afterBaseline(
-  search: Search,
+  search: SearchState,
   { commit, measurement, footprint }: RecordOf<"baseline">,
   { head, hasKeeps }: Facts,
-): Search {
+): SearchState {
   // Until something is kept, the tip is the starting point, whoever pushed it.
   if (!hasKeeps) {
     return {
@@ -223,7 +223,7 @@ function afterBaseline(
     };
   }
   // Runs from another testbed say nothing of this one's.
-  if (commit === head) return { ...search, ending: search.ending && { ...search.ending, trials: [] } };
+  if (commit === head) return { ...search, ending: search.ending && { ...search.ending, reductions: [] } };
 
   const last = search.pushes.at(-1);
   const pushes =

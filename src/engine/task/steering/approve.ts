@@ -6,14 +6,14 @@ import { isDrafting } from "../../state/draft.ts";
 import type { Request } from "../../state/parts/steering.ts";
 import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
-import { type Obeyed, type Occasion, onceResumed, restarting } from "./occasion.ts";
+import { type CommandFacts, type Obeyed, onceResumed, restarting } from "./command-facts.ts";
 import { searching } from "./orders.ts";
 
-export function approve(task: TaskState, argument: string, occasion: Occasion): Obeyed {
-  const { by, at } = occasion;
-  const request = requestNamed(task, argument, occasion);
+export function approve(task: TaskState, argument: string, facts: CommandFacts): Obeyed {
+  const { by, at } = facts;
+  const request = requestNamed(task, argument, facts);
   const settled: LedgerRecord = { type: "settled", at, request: request.id, by };
-  const { records, reply, waits } = granting(task, request, occasion);
+  const { records, reply, waits } = granting(task, request, facts);
   return { records: [settled, ...records], reply: `Approved ${describeRequest(request)}. ${reply}`, waits };
 }
 
@@ -23,7 +23,7 @@ export const subjectOf = (argument: string): string =>
     .exec(argument.toLowerCase())?.[0]
     .replace("the ", "") ?? "";
 
-function requestNamed(task: TaskState, argument: string, { writtenAt }: Occasion): Request {
+function requestNamed(task: TaskState, argument: string, { writtenAt }: CommandFacts): Request {
   const { requests } = task.steering;
   if (requests.length === 0) throw new InputError("Nothing waits for approval.");
   const subject = subjectOf(argument);
@@ -45,13 +45,13 @@ function requestNamed(task: TaskState, argument: string, { writtenAt }: Occasion
   );
 }
 
-function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed {
-  const { by, at, edit, writtenAt } = occasion;
+function granting(task: TaskState, request: Request, facts: CommandFacts): Obeyed {
+  const { by, at, edit, writtenAt } = facts;
   if (request.kind === "change") {
     const order = { kind: "revisit", by, round: request.round, approved: true } as const;
-    return searching(task, order, "It will be measured on the best so far, in a round of its own.", occasion);
+    return searching(task, order, "It will be measured on the best so far, in a round of its own.", facts);
   }
-  if (request.kind === "evaluator") return pinning(task, request.commit, occasion);
+  if (request.kind === "evaluator") return pinning(task, request.commit, facts);
   if (!edit)
     throw new InputError(`Approve this on the issue, where its text can be read, with ${spell(task, "approve")}.`);
   if (edit.at >= writtenAt)
@@ -59,10 +59,10 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
   const intent = intentOfIssue(edit.title, edit.body);
   checkIntent(intent, task.settings);
   const { title, text } = intent;
-  const wakes = task.stop?.wakes && !occasion.hindrance;
+  const wakes = task.stop?.wakes && !facts.hindrance;
   return {
     records: [
-      ...(wakes ? [restarting(task, occasion)] : []),
+      ...(wakes ? [restarting(task, facts)] : []),
       { type: "intent-approved", at, title, text, digest: edit.digest },
     ],
     reply: isDrafting(task)
@@ -71,15 +71,15 @@ function granting(task: TaskState, request: Request, occasion: Occasion): Obeyed
   };
 }
 
-function pinning(task: TaskState, commit: string, occasion: Occasion): Obeyed {
-  const { at, hindrance } = occasion;
+function pinning(task: TaskState, commit: string, facts: CommandFacts): Obeyed {
+  const { at, hindrance } = facts;
   const { judging, intent = "" } = task.draft?.proven ?? {};
   if (!judging || task.draft?.proven?.commit !== commit)
     throw new InputError("That draft has been replaced. Read the new one.");
   const wakes = task.status === "done" || (task.status === "blocked" && !hindrance);
   return {
     records: [
-      ...(wakes ? [restarting(task, occasion)] : []),
+      ...(wakes ? [restarting(task, facts)] : []),
       { type: "evaluator-approved", at, commit, ...judging },
       { type: "intent-approved", at, title: task.title, text: intent, digest: task.steering.issueDigest },
     ],

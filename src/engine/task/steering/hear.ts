@@ -6,10 +6,10 @@ import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { foldAll } from "../../state/fold.ts";
 import type { TaskState } from "../../state/state.ts";
+import { type CommandFacts, type Obeyed, resuming, wholeReply } from "./command-facts.ts";
 import type { Command, Message, Verb } from "./commands.ts";
 import { checkFresh, freshCommands } from "./fresh.ts";
 import { obey } from "./obey.ts";
-import { type Obeyed, type Occasion, resuming, wholeReply } from "./occasion.ts";
 import { pinGuidance } from "./pin.ts";
 
 /** After these, the rest of a comment is the command's own text, and no guidance. */
@@ -35,7 +35,7 @@ export interface Heard {
   memory: MemoryCommand[];
 }
 
-type Setting = Omit<Occasion, "by" | "writtenAt">;
+type Setting = Omit<CommandFacts, "by" | "writtenAt">;
 type Outcome = Obeyed | InputError;
 
 export const isNews = ({ steering }: TaskState, { source, body }: Pick<Remark, "source" | "body">): boolean =>

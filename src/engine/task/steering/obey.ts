@@ -9,8 +9,8 @@ import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
 import { approve } from "./approve.ts";
 import { changedBudget, checkCeiling } from "./budget.ts";
+import { type CommandFacts, type Obeyed, overReason, restarting, resuming } from "./command-facts.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
-import { type Obeyed, type Occasion, overReason, restarting, resuming } from "./occasion.ts";
 import { refresh, revert, revisit } from "./orders.ts";
 import { pin, unpin } from "./pin.ts";
 
@@ -20,7 +20,7 @@ const only = (reply: string): Obeyed => ({ records: [], reply });
 export function obey(
   task: TaskState,
   { verb, argument }: Pick<Command, "verb" | "argument">,
-  occasion: Occasion,
+  facts: CommandFacts,
 ): Obeyed {
   switch (verb) {
     case "status":
@@ -30,26 +30,26 @@ export function obey(
         VERBS.map((name) => `${spell(task, `${name} ${COMMANDS[name][0]}`.trim())} ${COMMANDS[name][1]}.`).join("\n"),
       );
     case "pause":
-      return pause(task, argument, occasion);
+      return pause(task, argument, facts);
     case "resume":
-      return resume(task, occasion);
+      return resume(task, facts);
     case "stop":
-      return stop(task, occasion);
+      return stop(task, facts);
     case "budget":
-      return budget(task, argument, occasion);
+      return budget(task, argument, facts);
     case "approve":
-      return approve(task, argument, occasion);
+      return approve(task, argument, facts);
     case "revert":
-      return revert(task, argument, occasion);
+      return revert(task, argument, facts);
     case "revisit":
-      return revisit(task, argument, occasion);
+      return revisit(task, argument, facts);
     case "plan":
     case "research":
-      return refresh(task, verb, argument, occasion);
+      return refresh(task, verb, argument, facts);
     case "pin":
-      return pin(task, argument, occasion);
+      return pin(task, argument, facts);
     case "unpin":
-      return unpin(task, argument, occasion);
+      return unpin(task, argument, facts);
     case "remember":
     case "forget":
       // The memory is not part of the task. Whoever applies the decision writes it, and gives the reply.
@@ -58,7 +58,7 @@ export function obey(
   }
 }
 
-function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
+function pause(task: TaskState, why: string, { by, at }: CommandFacts): Obeyed {
   if (task.status === "done" || task.status === "paused") return only(`The task is ${task.status} already.`);
   // A block that any comment would end is no hold.
   if (task.status === "blocked" && !task.stop?.wakes) return only("The task is blocked, so nothing runs.");
@@ -67,18 +67,18 @@ function pause(task: TaskState, why: string, { by, at }: Occasion): Obeyed {
   return { records: [{ type: "paused", at, cause }], reply: `Paused.${inFlight}` };
 }
 
-function resume(task: TaskState, occasion: Occasion): Obeyed {
+function resume(task: TaskState, facts: CommandFacts): Obeyed {
   const { stopping, ending } = task.search;
-  if (task.status !== "running") return { records: [restarting(task, occasion)], reply: "Resumed." };
+  if (task.status !== "running") return { records: [restarting(task, facts)], reply: "Resumed." };
   if (ending?.cause) throw new InputError("The result is being confirmed. Write it again when the task has finished.");
   if (stopping?.code !== "by-hand") return only("The task is running already.");
   return {
-    records: [{ type: "resumed", at: occasion.at, by: occasion.by, unstops: true }],
+    records: [{ type: "resumed", at: facts.at, by: facts.by, unstops: true }],
     reply: "The stop is taken back, and the search goes on.",
   };
 }
 
-function stop(task: TaskState, { by, at, hindrance }: Occasion): Obeyed {
+function stop(task: TaskState, { by, at, hindrance }: CommandFacts): Obeyed {
   if (task.status === "done") return only("The task is done already.");
   const resumed = task.status === "running" || hindrance ? [] : [resuming(task, by, at)];
   return {
@@ -87,7 +87,7 @@ function stop(task: TaskState, { by, at, hindrance }: Occasion): Obeyed {
   };
 }
 
-function budget(task: TaskState, argument: string, { at, ceiling }: Occasion): Obeyed {
+function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts): Obeyed {
   if (argument === "") return only(`Spent: ${spendLine(task)}. To change it: ${spell(task, "budget 80 rounds")}.`);
   const changed = changedBudget(task.budget, argument);
   if (ceiling) checkCeiling(task.budget, changed, ceiling);

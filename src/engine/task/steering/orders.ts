@@ -8,7 +8,7 @@ import type { Cause } from "../../records/stops.ts";
 import { isDrafting } from "../../state/draft.ts";
 import type { TaskState } from "../../state/state.ts";
 import { spell } from "../../state/values.ts";
-import { type Obeyed, type Occasion, onceResumed, restarting, resuming } from "./occasion.ts";
+import { type CommandFacts, type Obeyed, onceResumed, restarting, resuming } from "./command-facts.ts";
 
 // The commands that ask for work.
 
@@ -40,8 +40,8 @@ function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   return { type: "ordered", at, order };
 }
 
-export function revert(task: TaskState, argument: string, occasion: Occasion): Obeyed {
-  const { by, at, history, hindrance } = occasion;
+export function revert(task: TaskState, argument: string, facts: CommandFacts): Obeyed {
+  const { by, at, history, hindrance } = facts;
   const { number, verdict } = roundNamed(task, "revert", argument, history);
   if (verdict !== "kept" || isUndone(task, number)) {
     const standing = history.filter((round) => round.verdict === "kept" && !isUndone(task, round.number));
@@ -65,23 +65,23 @@ export function revert(task: TaskState, argument: string, occasion: Occasion): O
 }
 
 /** Work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
-export function searching(task: TaskState, order: NewOrder, reply: string, occasion: Occasion): Obeyed {
+export function searching(task: TaskState, order: NewOrder, reply: string, facts: CommandFacts): Obeyed {
   if (isDrafting(task))
     throw new InputError(
       "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
     );
-  const ordered = placing(task, order, occasion.at);
+  const ordered = placing(task, order, facts.at);
   const spent = spentBudget(leftOf(task.budget, task.progress.rounds, task.cost.spent));
   if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
-  if (task.status === "done" || (task.stop?.wakes && !occasion.hindrance))
-    return { records: [restarting(task, occasion), ordered], reply };
+  if (task.status === "done" || (task.stop?.wakes && !facts.hindrance))
+    return { records: [restarting(task, facts), ordered], reply };
   if (task.search.stopping || task.search.ending?.cause)
     throw new InputError("The search has ended, and its result is being confirmed. Write it again afterwards.");
   return { records: [ordered], reply, waits: onceResumed(task) };
 }
 
-export function revisit(task: TaskState, argument: string, occasion: Occasion): Obeyed {
-  const { number, verdict, commit } = roundNamed(task, "revisit", argument, occasion.history);
+export function revisit(task: TaskState, argument: string, facts: CommandFacts): Obeyed {
+  const { number, verdict, commit } = roundNamed(task, "revisit", argument, facts.history);
   const request = task.steering.requests.find((it) => it.kind === "change" && it.round === number);
   if (request)
     throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${number}`)}.`);
@@ -89,14 +89,14 @@ export function revisit(task: TaskState, argument: string, occasion: Occasion): 
   if (!commit || verdict === "rejected")
     throw new InputError(`Round ${number} is ${verdict}, and left no candidate that may be tried.`);
   const reply = `The change of round ${number} will be tried again on the best so far. That takes one round.`;
-  return searching(task, { kind: "revisit", by: occasion.by, round: number, approved: false }, reply, occasion);
+  return searching(task, { kind: "revisit", by: facts.by, round: number, approved: false }, reply, facts);
 }
 
-export function refresh(task: TaskState, kind: "plan" | "research", argument: string, occasion: Occasion): Obeyed {
+export function refresh(task: TaskState, kind: "plan" | "research", argument: string, facts: CommandFacts): Obeyed {
   if (isTuned(task.settings.agent))
     throw new InputError(
       "The tune driver searches its ranges and has no agent that could plan. Widen agent.tune instead.",
     );
   const reply = `The agent will study ${kind === "plan" ? "the history" : "the problem and the history"}, and queue new ideas before its next round.`;
-  return searching(task, { kind, by: occasion.by, topic: oneLine(argument, 1000) }, reply, occasion);
+  return searching(task, { kind, by: facts.by, topic: oneLine(argument, 1000) }, reply, facts);
 }

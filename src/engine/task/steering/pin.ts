@@ -6,12 +6,12 @@ import type { Guidance } from "../../records/steering.ts";
 import { sourceOf } from "../../state/parts/steering.ts";
 import type { TaskState } from "../../state/state.ts";
 import { pinnedOf, spell } from "../../state/values.ts";
-import type { Obeyed, Occasion } from "./occasion.ts";
+import type { CommandFacts, Obeyed } from "./command-facts.ts";
 
 const MAX_PINNED = 20;
 
 /** Without a text of its own, the command means the newest guidance. */
-export function pin(task: TaskState, text: string, { by: author, at }: Occasion): Obeyed {
+export function pin(task: TaskState, text: string, { by: author, at }: CommandFacts): Obeyed {
   const id = `pin-${hashOf(text)}`;
   const guidance = text === "" ? task.steering.latest : { id, source: id, author, text, at };
   if (!guidance)
@@ -30,7 +30,7 @@ export function pinGuidance(task: TaskState, guidance: Guidance, at: string): Ob
   };
 }
 
-export function unpin(task: TaskState, argument: string, { at }: Occasion): Obeyed {
+export function unpin(task: TaskState, argument: string, { at }: CommandFacts): Obeyed {
   const pinned = pinnedOf(task);
   if (pinned.length === 0) throw new InputError("Nothing is pinned.");
   const all = /^all\b/i.test(argument) || (argument === "" && pinned.length === 1);

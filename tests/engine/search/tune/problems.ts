@@ -1,7 +1,7 @@
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
 import { axisOf } from "../../../../src/engine/search/tune/axis.ts";
 import { type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/random.ts";
-import type { Search, Trial } from "../../../../src/engine/search/tune/suggest.ts";
+import type { Search, TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {
   name: string;
@@ -19,8 +19,8 @@ export function randomPoint(space: Space, random: Random): Point {
   return Object.fromEntries(Object.entries(space).map(([name, p]) => [name, axisOf(name, p).decode(random())]));
 }
 
-export const randomSearch: Optimiser = ({ space, trials, seed }) =>
-  randomPoint(space, seededRandom(seed, 10_000 + trials.length));
+export const randomSearch: Optimiser = ({ space, runs, seed }) =>
+  randomPoint(space, seededRandom(seed, 10_000 + runs.length));
 
 /** The true regret of the point that looks best after each round, from a baseline that both optimisers share. */
 export function solve(problem: Problem, optimiser: Optimiser, seed: number, rounds: number): number[] {
@@ -29,16 +29,16 @@ export function solve(problem: Problem, optimiser: Optimiser, seed: number, roun
   let point: Point | null = randomPoint(space, random);
   while (regret(point) === null) point = randomPoint(space, random);
 
-  const trials: Trial[] = [];
+  const runs: TunedRun[] = [];
   const curve: number[] = [];
   let incumbent = { value: Infinity, truth: Infinity };
   while (point) {
     const truth = regret(point);
     const value = truth === null ? null : observe(truth, random);
     if (truth !== null && value !== null && value < incumbent.value) incumbent = { value, truth };
-    trials.push({ point, value });
+    runs.push({ point, value });
     curve.push(incumbent.truth);
-    point = trials.length > rounds ? null : optimiser({ space, trials, direction: "minimize", seed });
+    point = runs.length > rounds ? null : optimiser({ space, runs, direction: "minimize", seed });
   }
   return curve;
 }

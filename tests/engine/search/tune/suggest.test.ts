@@ -2,26 +2,26 @@ import { describe, expect, it } from "vitest";
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
 import { toLosses } from "../../../../src/engine/search/tune/losses.ts";
 import { seededRandom } from "../../../../src/engine/search/tune/random.ts";
-import { suggest, type Trial } from "../../../../src/engine/search/tune/suggest.ts";
+import { suggest, type TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
 import { branin, crashing, mixed, randomPoint, randomSearch, solve } from "./problems.ts";
 
-function search(space: Space, measure: (point: Point) => number | null, rounds: number, start: Trial[] = []) {
-  const trials = [...start];
+function search(space: Space, measure: (point: Point) => number | null, rounds: number, start: TunedRun[] = []) {
+  const runs = [...start];
   for (let round = 0; round < rounds; round++) {
-    const point = suggest({ space, trials, direction: "minimize", seed: 1 });
+    const point = suggest({ space, runs, direction: "minimize", seed: 1 });
     if (!point) break;
-    trials.push({ point, value: measure(point) });
+    runs.push({ point, value: measure(point) });
   }
-  return trials.slice(start.length);
+  return runs.slice(start.length);
 }
 
-function randomTrials(length: number): Trial[] {
+function randomTrials(length: number): TunedRun[] {
   const random = seededRandom(0);
   const points = Array.from({ length }, () => randomPoint(mixed.space, random));
   return points.map((point) => ({ point, value: mixed.regret(point) }));
 }
 
-const distinct = (trials: Trial[]) => new Set(trials.map(({ point }) => JSON.stringify(point))).size;
+const distinct = (runs: TunedRun[]) => new Set(runs.map(({ point }) => JSON.stringify(point))).size;
 
 describe("suggest", () => {
   it.each([branin, mixed, crashing])("beats random search on most seeds: $name", (problem) => {
@@ -32,25 +32,25 @@ describe("suggest", () => {
     expect(wins.filter(Boolean).length).toBeGreaterThanOrEqual(7);
   });
 
-  it("depends on the seed and the trials alone", () => {
-    const at = (seed: number) => suggest({ space: mixed.space, trials: randomTrials(10), direction: "minimize", seed });
+  it("depends on the seed and the runs alone", () => {
+    const at = (seed: number) => suggest({ space: mixed.space, runs: randomTrials(10), direction: "minimize", seed });
     expect(at(1)).toEqual(at(1));
     expect(at(1)).not.toEqual(at(2));
   });
 
   it("maximizes a value as it minimizes its negative", () => {
-    const trials = randomTrials(10);
-    const negated = trials.map(({ point, value }) => ({ point, value: -Number(value) }));
-    expect(suggest({ space: mixed.space, trials: negated, direction: "maximize", seed: 1 })).toEqual(
-      suggest({ space: mixed.space, trials, direction: "minimize", seed: 1 }),
+    const runs = randomTrials(10);
+    const negated = runs.map(({ point, value }) => ({ point, value: -Number(value) }));
+    expect(suggest({ space: mixed.space, runs: negated, direction: "maximize", seed: 1 })).toEqual(
+      suggest({ space: mixed.space, runs, direction: "minimize", seed: 1 }),
     );
   });
 
   it("gives declared, rounded values after a best baseline that lies outside every range", () => {
     const point = { rate: 0, layers: 500, dropout: -3, optimizer: "rmsprop" };
-    const trials = search(mixed.space, mixed.regret, 15, [{ point, value: -1 }]);
-    expect(trials).toHaveLength(15);
-    for (const { rate, layers, dropout, optimizer, warmup } of trials.map((trial) => trial.point)) {
+    const runs = search(mixed.space, mixed.regret, 15, [{ point, value: -1 }]);
+    expect(runs).toHaveLength(15);
+    for (const { rate, layers, dropout, optimizer, warmup } of runs.map((trial) => trial.point)) {
       expect(rate).toSatisfy((x: number) => x >= 1e-5 && x <= 1 && x === Number(x.toPrecision(4)));
       expect(layers).toSatisfy((x: number) => x >= 1 && x <= 12 && Number.isInteger(x));
       expect(dropout).toSatisfy((x: number) => x >= 0 && x <= 0.8);
@@ -65,8 +65,8 @@ describe("suggest", () => {
     ["only crashes", () => null],
   ])("tries each point of a finite space once, then stops, on %s", (_, measure) => {
     const space: Space = { n: { min: 1, max: 9, type: "integer", scale: "log" }, c: { choices: [1, "1", true] } };
-    const trials = search(space, measure, 40, [{ point: { n: 0, c: 1 }, value: measure({ n: 0 }) }]);
-    expect([trials.length, distinct(trials)]).toEqual([27, 27]);
+    const runs = search(space, measure, 40, [{ point: { n: 0, c: 1 }, value: measure({ n: 0 }) }]);
+    expect([runs.length, distinct(runs)]).toEqual([27, 27]);
   });
 
   it("keeps enough digits for a narrow range", () => {
@@ -75,9 +75,9 @@ describe("suggest", () => {
 
   it("learns to stay out of a region that crashes", () => {
     const space = { x: { min: 0, max: 1 }, y: { min: 0, max: 1 } };
-    const trials = search(space, ({ x, y }) => (Number(x) > 0.3 ? null : Math.hypot(+x - 0.15, +y - 0.5)), 30);
+    const runs = search(space, ({ x, y }) => (Number(x) > 0.3 ? null : Math.hypot(+x - 0.15, +y - 0.5)), 30);
     // Random search would crash in 14 of these 20.
-    expect(trials.slice(10).filter(({ value }) => value === null).length).toBeLessThanOrEqual(7);
+    expect(runs.slice(10).filter(({ value }) => value === null).length).toBeLessThanOrEqual(7);
   });
 });
 

@@ -16,7 +16,7 @@ export interface IssueEdit {
 }
 
 /** Who gives a command, and what it is judged against. */
-export interface Occasion {
+export interface CommandFacts {
   by: string;
   at: string;
   /** When the person wrote it, which may be long before it is read. */
@@ -69,7 +69,7 @@ export function overReason(task: TaskState): Cause | null {
 }
 
 /** The record that sets a stopped task going. Throws an InputError if it could not run. */
-export function restarting(task: TaskState, { by, at, hindrance }: Occasion): LedgerRecord {
+export function restarting(task: TaskState, { by, at, hindrance }: CommandFacts): LedgerRecord {
   if (hindrance) throw new InputError(hindrance);
   const over = task.status === "done" && overReason(task);
   if (!over) return resuming(task, by, at);
