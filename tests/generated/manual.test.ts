@@ -12,7 +12,7 @@ import { commands, configKeys, STALE } from "./sources.ts";
 import { GENERATED, keysIn, needsRow, withTables } from "./tables.ts";
 
 const namesIn = (folder: string) => readdirSync(join(ROOT, folder)).map((name) => `${folder}/${name}`);
-const MANUAL = namesIn("docs").filter((path) => path.endsWith(".md"));
+const MANUAL = ["docs", "docs/development"].flatMap(namesIn).filter((path) => path.endsWith(".md"));
 const PAGES = ["README.md", ...MANUAL, ...namesIn("examples").map((folder) => `${folder}/README.md`)];
 
 const read = (path: string) => readFileSync(join(ROOT, path), "utf8");
