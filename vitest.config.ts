@@ -4,6 +4,7 @@ import { configDefaults, defineConfig } from "vitest/config";
 const SLOW = [
   "tests/loop/scope.test.ts",
   "tests/loop/git.test.ts",
+  "tests/loop/damaged-cache.test.ts",
   "tests/loop/commands.test.ts",
   "tests/properties/*.test.ts",
 ];

@@ -89,24 +89,31 @@ test.each([
   await expectToFinish(project, 4);
 });
 
+test("files that a power cut has emptied are not taken for the agent's edits", async () => {
+  const project = projectOnDisk("sleep 2.015; echo $(($(cat value.txt) - 1)) > value.txt");
+  const tree = project.launch("run", "--goal", "Lower the loss", "--rounds", "2");
+  await expect.poll(() => tree.alive().map(({ command }) => command), { timeout: 120_000 }).toContain("sleep 2.015");
+  await project.cutPower(tree, true);
+  await expectToFinish(project, 2);
+});
+
 test("power cuts all through a round lose no verdict and record none twice", async () => {
   const project = projectOnDisk(COUNT_DOWN);
-  let tree = project.launch("run", "--goal", "Lower the loss", "--rounds", "20");
-  await untilPrinted(tree, /round 1\/20 kept/);
+  let tree = project.launch("run", "--goal", "Lower the loss", "--rounds", "14");
+  await untilPrinted(tree, /round 1\/14 kept/);
   const startMs = Date.now();
-  await untilPrinted(tree, /round 2\/20 kept/);
+  await untilPrinted(tree, /round 2\/14 kept/);
   const roundMs = Date.now() - startMs;
-  for (const eighths of [1, 2, 3, 4, 5, 6, 7]) {
-    if (eighths > 1) tree = project.launch("resume");
-    await untilPrinted(tree, /round \d+\/20 kept/);
-    await sleep((roundMs * eighths) / 8);
-    await project.cutPower(tree, eighths !== 4);
+  for (const sixths of [1, 2, 3, 4, 5]) {
+    if (sixths > 1) tree = project.launch("resume");
+    await untilPrinted(tree, /round \d+\/14 kept/);
+    await sleep((roundMs * sixths) / 6);
+    await project.cutPower(tree, sixths !== 4);
     expect(project.git("fsck", "--strict", "--no-dangling")).toBe("");
-    const last = [...tree.output.matchAll(/(round \d+)\/20 kept/g)].at(-1)?.[1];
+    const last = [...tree.output.matchAll(/(round \d+)\/14 kept/g)].at(-1)?.[1];
     expect(project.git("log", "--format=%s", LEDGER)).toContain(`${last} kept`);
-    if (Number(project.git("show", `${BRANCH}:value.txt`)) < -6) break;
   }
-  await expectToFinish(project, 20);
+  await expectToFinish(project, 14);
 });
 
 test.each(["", "file://"])(

@@ -14,6 +14,7 @@ import { dirname, join, relative } from "node:path";
 import { z } from "zod";
 import { type DiskEntry, emptyFolder, remove, walk, writeInside } from "../base/system/disk.ts";
 import { entriesOf, isWithin } from "../base/system/paths.ts";
+import { loadJson } from "../base/system/private-file.ts";
 import type { Provision } from "../sandbox/sandbox.ts";
 
 const SPARE_ENVIRONMENTS = 2;
@@ -60,9 +61,10 @@ export class Environments {
     this.#inUse = [...new Set([fingerprint, ...this.#inUse])].slice(0, 2);
     writeFileSync(join(this.slotDir, "environments"), this.#inUse.join("\n"));
     const dir = this.dirOf(fingerprint);
-    if (!existsSync(join(dir, MANIFEST))) return null;
+    const manifest = loadJson(join(dir, MANIFEST), manifestSchema);
+    if (!manifest) return null;
     utimesSync(dir, new Date(), new Date());
-    const { project, home, emptyFolders } = manifestSchema.parse(JSON.parse(readFileSync(join(dir, MANIFEST), "utf8")));
+    const { project, home, emptyFolders } = manifest;
     const provide = (root: string, paths: string[]) => paths.map((path) => ({ source: join(dir, root, path), path }));
     return { inProject: provide("project", project), inHome: provide("home", home), emptyFolders };
   }

@@ -66,10 +66,12 @@ async function rescue(dir: string, { remote, checkout }: Project): Promise<void>
     const project = new Project(remote, checkout, unsaved.hidden);
     const workspace = new Workspace(project, dirsOf({ dir }, project), []);
     await workspace.assume(unsaved.commit);
-    new Checkpoint(unsaved.dir, unsaved.position).put(
-      EDITS_STEP,
-      await editsIn(workspace, (await workspace.differences([])).changes),
-    );
+    const { changes } = await workspace.differences([]);
+    // A power cut empties the files that were written last, whether the agent or the checkout wrote them.
+    const whole = changes.filter(({ status, bytes }) => status !== "modified" || bytes > 0);
+    new Checkpoint(unsaved.dir, unsaved.position).put(EDITS_STEP, await editsIn(workspace, whole));
+  } catch {
+    // A damaged workspace has nothing to save, and the next checkout writes it anew.
   } finally {
     markSaved({ dir });
   }

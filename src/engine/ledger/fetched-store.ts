@@ -6,7 +6,6 @@ import { Cache } from "../base/git/cache.ts";
 import { AUTHOR, configVariables, DURABLE, Git, LEAST_GIT, TRANSIENT } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
 import { emptyFolder } from "../base/system/disk.ts";
-import { withLock } from "../base/system/lock.ts";
 import { flush } from "../base/system/private-file.ts";
 import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
 import { settleKilledPush } from "./stale-locks.ts";
@@ -31,9 +30,11 @@ const PUSH = [
 
 /** Git hands none of its settings to the other end of a local transfer, so they go on that program's command line. */
 const localEnd = (program: string, settings: [string, string][]): string =>
-  ["git", ...settings.flatMap(([key, value]) => ["-c", `'${key}=${value.replaceAll("'", "'\\''")}'`]), program].join(
-    " ",
-  );
+  [
+    "exec git",
+    ...settings.flatMap(([key, value]) => ["-c", `'${key}=${value.replaceAll("'", "'\\''")}'`]),
+    program,
+  ].join(" ");
 const LOCAL_UPLOAD = localEnd("upload-pack", [["uploadpack.allowFilter", "true"]]);
 
 /** The ledgers whose refs start with `prefix`. */
@@ -200,10 +201,6 @@ export class FetchedStore {
   }
 
   /** This machine's writers go one at a time, so that they race only with other machines. */
-  inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    return withLock(`${this.dir}.turn`, work);
-  }
-
   locked<Result>(work: () => Promise<Result>): Promise<Result> {
     return this.#cache.locked(work);
   }
@@ -272,6 +269,8 @@ export class InPlaceStore extends FetchedStore {
     // Every round leaves a ref, and a push would otherwise list and read them all.
     const hidden = ["refs/loopwright", ...refs.map((ref) => `!${ref}`)];
     const settings = hidden.map((pattern): [string, string] => ["receive.hideRefs", pattern]);
+    // The check for garbage starts two more processes, and acts only on thousands of objects. One push in 16 is enough.
+    if (!refspecs[0]?.startsWith("0")) settings.push(["receive.autogc", "false"]);
     const refusal = await this.send(this.#drafts, refspecs, this.#borrowing(objectsFrom), settings);
     // Git syncs a ref's file but not its new name, without which a power cut would take back the push.
     for (const folder of refs.map((ref) => dirname(join(this.remote.url, ref))).filter(existsSync)) flush(folder);

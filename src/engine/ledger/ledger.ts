@@ -128,8 +128,7 @@ export class Ledger {
   /** `work` is given the newest commit that this machine knows of. */
   #inTurn<Result>(work: (tip: string | null) => Promise<Result>): Promise<Result> {
     const store = this.#store;
-    const turn = async () => work((await store.knownTip?.(this.#ref)) ?? null);
-    return store.inTurn ? store.inTurn(turn) : turn();
+    return store.locked(async () => work((await store.knownTip?.(this.#ref)) ?? null));
   }
 
   async #at(sha: string): Promise<Known> {
@@ -138,26 +137,24 @@ export class Ledger {
     return { commit, state: await commit.state() };
   }
 
-  #push(known: Known | null, entry: Entry): Promise<boolean> {
-    return this.#store.locked(async () => {
-      const { files, state } = await filesFor(known, entry.records);
-      const parent = known?.commit.sha ?? null;
-      const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
-      const refspecs = [`${sha}:${this.#ref}`];
-      if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
-      for (const [ref, commit] of Object.entries(entry.refs ?? {})) refspecs.push(`+${commit}:${ref}`);
+  async #push(known: Known | null, entry: Entry): Promise<boolean> {
+    const { files, state } = await filesFor(known, entry.records);
+    const parent = known?.commit.sha ?? null;
+    const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
+    const refspecs = [`${sha}:${this.#ref}`];
+    if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
+    for (const [ref, commit] of Object.entries(entry.refs ?? {})) refspecs.push(`+${commit}:${ref}`);
 
-      const refusal = await this.#store.push(refspecs, entry.objectsFrom);
-      if (refusal === null) {
-        this.#known = { commit: new LedgerCommit(this.git, sha), state };
-        return true;
-      }
-      // Servers word a lost race in many ways, so look at what happened instead.
-      if ((await this.#store.tipOf(this.#ref)) !== parent) return false;
-      if (/^!\t.*\[rejected\] \((fetch first|non-fast-forward)\)/m.test(refusal))
-        throw new BranchMoved("The experiment branch has moved.");
-      throw new PushRefused(refusal);
-    });
+    const refusal = await this.#store.push(refspecs, entry.objectsFrom);
+    if (refusal === null) {
+      this.#known = { commit: new LedgerCommit(this.git, sha), state };
+      return true;
+    }
+    // Servers word a lost race in many ways, so look at what happened instead.
+    if ((await this.#store.tipOf(this.#ref)) !== parent) return false;
+    if (/^!\t.*\[rejected\] \((fetch first|non-fast-forward)\)/m.test(refusal))
+      throw new BranchMoved("The experiment branch has moved.");
+    throw new PushRefused(refusal);
   }
 
   #require(): Known {

@@ -19,7 +19,7 @@ export type LedgerStore = Pick<
   FetchedStore,
   "git" | "fetch" | "fetchLedgers" | "tipOf" | "commit" | "push" | "locked"
 > &
-  Partial<Pick<FetchedStore, "inTurn" | "knownTip">>;
+  Partial<Pick<FetchedStore, "knownTip">>;
 
 export function storeAt(remote: Remote, name: string): LedgerStore {
   const { url } = remote;

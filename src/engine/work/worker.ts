@@ -6,6 +6,7 @@ import { tail } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
 import { planBuild } from "../bootstrap/build.ts";
 import { draftEvaluator } from "../bootstrap/evaluator.ts";
+import { LostCommitError } from "../checkout/project.ts";
 import { retainArtifacts } from "../evaluation/artifacts/delivery.ts";
 import type { Job, Result } from "../job/job.ts";
 import { Lane } from "../job/lane.ts";
@@ -87,8 +88,8 @@ export class Worker {
       return { kind: "recorded", record, also };
     } catch (error) {
       await lane.release();
-      // The work is done anew on the newer commit.
-      if (error instanceof IncumbentMovedError) recovery.steps(task).clear();
+      // The work is done anew on the newer commit, or because a rebuilt cache has lost its commit.
+      if (error instanceof IncumbentMovedError || error instanceof LostCommitError) recovery.steps(task).clear();
       return await this.#release(task, meter.spend, this.#setbackOf(error), result !== null);
     } finally {
       meter.stop();

@@ -105,7 +105,7 @@ export class Git {
       timeoutMs,
       signal,
       // A git that outlived us would go on writing in a workspace that the next process has taken.
-      diesWithUs: env?.GIT_WORK_TREE !== undefined,
+      diesWithUs: args[0] === "checkout-index" || (args[0] === "read-tree" && args.includes("-u")),
     });
   }
 
