@@ -25,7 +25,7 @@ test("the real claude makes a kept change to Fashion-MNIST, inside the sandbox",
   task.rig.holdRounds();
   await task.label();
   // It stops before the claim, which would only train again and again.
-  while (task.state().rounds < 1) await task.rig.stepRound();
+  while (task.state().progress.rounds < 1) await task.rig.stepRound();
 
   const state = task.state();
   expect(state.progress.recent, task.rig.report()).toMatchObject([{ verdict: "kept", idea: "Add momentum to SGD" }]);

@@ -34,7 +34,7 @@ test("three lanes on three runners share two devices, and end in one pull reques
     publishing: { unposted: [] },
   });
   expect(rig.runs.filter(({ conclusion }) => conclusion === "failure")).toEqual([]);
-  const atOnce = statesOf(rig, issue).map(({ leases }) => leases.filter(({ claim }) => claim?.round).length);
+  const atOnce = statesOf(rig, issue).map(({ lanes }) => lanes.leases.filter(({ holder }) => holder?.round).length);
   expect(Math.max(...atOnce)).toBe(3);
 
   const records = [1, 2, 3, 4, 5].map((round) => JSON.parse(task.ledger(`run-sets/run-00${round}/record.json`)));
@@ -112,5 +112,5 @@ test("two tasks under a cap of one take turns, and the one that waits needs no s
   rig.releaseRounds();
   await rig.idle({ timeoutMs: 500_000 });
   for (const number of [issue, second])
-    expect(statesOf(rig, number).at(-1), rig.report()).toMatchObject({ status: "done", rounds: 1 });
+    expect(statesOf(rig, number).at(-1), rig.report()).toMatchObject({ status: "done", progress: { rounds: 1 } });
 });
