@@ -1,5 +1,7 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
-import { byRound, makeProject } from "../support/project.ts";
+import { byRound, makeProject, scratchDir } from "../support/project.ts";
 
 const set = (value: string | number, note = "") => `echo ${value} > value.txt; echo "${note}"`;
 
@@ -140,4 +142,21 @@ test("the tune driver finds the best of a small space in source lines, and knows
   expect(task).toMatchObject({ best: 0, reason: "every combination has been tried" });
   expect(task.rounds).toHaveLength(5);
   expect(project.git("show", `${task.branch}:train.sh`)).toContain("WIDTH=4 # units");
+});
+
+test("a setup that fails on this machine is not blamed on a revert, which is done once it works", async () => {
+  const outage = join(scratchDir(), "outage");
+  const project = makeProject({ agent: "echo 5 > value.txt", setup: `test ! -e ${outage}` });
+  expect((await project.run(1)).best).toBe(5);
+  writeFileSync(outage, "");
+  rmSync(join(project.home, ".cache"), { recursive: true });
+  await project.cli("revert", "1");
+  expect(await project.status()).toMatchObject({
+    state: "blocked",
+    reason: expect.stringContaining("Setup exited"),
+    best: 5,
+  });
+  rmSync(outage);
+  await project.cli("resume");
+  expect(await project.status()).toMatchObject({ state: "done", best: 10 });
 });

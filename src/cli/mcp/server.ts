@@ -12,6 +12,7 @@ import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progr
 import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { isTaken } from "../../engine/state/lane.ts";
+import { shownTodo } from "../../engine/state/parts/queue.ts";
 import { addHistoryTools, reply, SERVER_NAME } from "../../engine/work/tools/history-tools.ts";
 import { addTodo } from "../commands/plan.ts";
 import { decideLocally, type Session } from "../session/drive.ts";
@@ -125,7 +126,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       return reply({
         status: "claimed",
         round: claimed.number,
-        todo: task.queue.todos.find(({ id }) => isTaken(task, id)) ?? null,
+        todo: task.queue.todos.map(shownTodo).find(({ id }) => isTaken(task, id)) ?? null,
         where,
         brief,
       });

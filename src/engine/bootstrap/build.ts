@@ -31,7 +31,7 @@ export async function planBuild(job: Job): Promise<Result> {
 export async function endBuild(job: Job): Promise<Result> {
   const { checkout, task, history } = job;
   const { project } = checkout;
-  const { files } = await checkout.reset(task.branch.head);
+  const { files } = await project.snapshot(task.branch.head);
   const paths = [...files.keys()].filter((path) => path.startsWith(`${PLAN_FOLDER}/`)).sort();
   const main = paths.find((path) => /\/PLAN\.md$/i.test(path)) ?? paths[0];
   const [plan] = await project.git.read(main ? [`${task.branch.head}:${main}`] : []);

@@ -118,6 +118,11 @@ export class Checkout {
     return snapshot;
   }
 
+  /** The commit that was checked out last. */
+  get holds(): string | undefined {
+    return this.workspace.snapshot?.commit;
+  }
+
   apply(edits: Edits): void {
     applyEdits(this.workspace.dirs.checkout, edits);
   }

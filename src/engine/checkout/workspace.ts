@@ -27,7 +27,7 @@ export class Workspace {
   readonly #history: ScratchHistory;
   /** The files of the scratch repository that name its commit, its history and its tags. */
   #refs: Record<string, string> = {};
-  #snapshot: Snapshot | null = null;
+  snapshot: Snapshot | null = null;
   #folders = new Set<string>();
 
   constructor(
@@ -61,8 +61,8 @@ export class Workspace {
   /** Takes the folder for a checkout of `commit`, as an earlier process left it, and changes nothing. */
   async assume(commit: string): Promise<Snapshot> {
     const snapshot = await this.project.snapshot(commit);
-    if (snapshot !== this.#snapshot) this.#folders = foldersOf(snapshot.files.keys());
-    this.#snapshot = snapshot;
+    if (snapshot !== this.snapshot) this.#folders = foldersOf(snapshot.files.keys());
+    this.snapshot = snapshot;
     return snapshot;
   }
 
@@ -78,7 +78,7 @@ export class Workspace {
 
   /** Deletes whatever steps have added, checkpoints for one. */
   sweep(): void {
-    if (!this.#snapshot) return;
+    if (!this.snapshot) return;
     emptyFolder(this.dirs.home);
     emptyFolder(this.dirs.tmp);
     mkdirSync(this.dirs.checkout, { recursive: true });
@@ -115,7 +115,7 @@ export class Workspace {
     );
 
     const isShadowed = (path: string) => provided.some((folder) => path === folder || path.startsWith(`${folder}/`));
-    const gone = [...(this.#snapshot?.files.keys() ?? [])].filter((path) => !present.has(path) && !isShadowed(path));
+    const gone = [...(this.snapshot?.files.keys() ?? [])].filter((path) => !present.has(path) && !isShadowed(path));
     const modified = new Set(await this.#git(["ls-files", "--modified", "-z"]));
     const change = ({ path, location, type }: DiskEntry, status: Change["status"]): Change => ({
       path,
@@ -165,7 +165,7 @@ export class Workspace {
   }
 
   #belongs({ path, type }: DiskEntry): boolean {
-    return type === "folder" ? this.#folders.has(path) : type !== "special" && this.#snapshot?.files.has(path) === true;
+    return type === "folder" ? this.#folders.has(path) : type !== "special" && this.snapshot?.files.has(path) === true;
   }
 
   #git(args: string[], input?: string): Promise<string[]> {

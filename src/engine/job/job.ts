@@ -115,18 +115,18 @@ export async function editOnce(
  * A run that is paid for once, however often the job is killed. `step` says which runs are the same, so the commit that
  * comes back may be an earlier attempt's. Only that one was measured, and only that one may be kept.
  */
-export async function runOnce(job: Job, step: string, spec: RunSpec): Promise<Run & { isEarlier: boolean }> {
+export async function runOnce(job: Job, step: string, spec: RunSpec): Promise<Run> {
   const { executor, checkpoint } = job;
   const { observer, signal } = job.checkout.context;
   const submitted = checkpoint.find(`handle of ${step}`, handleSchema);
   const earlier = checkpoint.find(step, runSchema) ?? (submitted && (await followed(executor, submitted, signal)));
   if (earlier && sameTestbed(earlier.measurement.testbed, await executor.testbedFor(earlier.commit))) {
     observer.notice("Using the evaluation that finished before the round was interrupted.");
-    return { ...checkpoint.put(step, earlier), isEarlier: true };
+    return checkpoint.put(step, earlier);
   }
   const run = await followed(executor, checkpoint.put(`handle of ${step}`, await executor.submit(spec)), signal);
   if (!run) throw new Error("The run was lost before it ended.");
-  return { ...checkpoint.put(step, run), isEarlier: false };
+  return checkpoint.put(step, run);
 }
 
 /** How the search runs a commit. With a `label`, the run's artifacts are kept under it. */

@@ -21,7 +21,7 @@ export class Recovery {
   readonly #dir: string;
 
   constructor(cacheDir: string, task: string) {
-    this.#dir = join(cacheDir, "checkpoints", task);
+    this.#dir = join(cacheDir, "journal", task);
   }
 
   /** The steps of a lane's work. */
@@ -29,9 +29,9 @@ export class Recovery {
     const purpose = task.lease?.holder?.purpose ?? null;
     if (isRound(purpose)) return this.#round(task, roundOf(task));
     const { works, winners } = task.lanes;
-    // Rounds that end beside other work do not spoil it, unless they move the incumbent.
+    // Other finished work spoils these steps. A round does not, unless it moves the incumbent.
     const others = works - task.progress.rounds - winners.length;
-    return this.#at(purpose ?? "work", [...termsOf(task), task.branch.head, others]);
+    return this.#at(`work-${purpose}`, [...termsOf(task), task.branch.head, others]);
   }
 
   /** A round's agent. It outlasts a change of settings, since that is often what lets the agent go on. */
@@ -73,12 +73,16 @@ export class Recovery {
     });
   }
 
-  /** Deletes what the ledger has by now, also where another machine finished it. */
+  /** Deletes all but what unrecorded work may still need, so also what another machine has finished. */
   tidy(task: TaskState): void {
-    for (const lease of this.#named("lease")) if (task.cost.billed.includes(lease)) this.#bill(task, lease).clear();
-    for (const kind of ["round", "agent"])
-      for (const round of this.#named(kind))
-        if (isRecorded(task, Number(round))) remove(join(this.#dir, `${kind}-${round}`));
+    for (const name of entriesOf(this.#dir)) {
+      const [, kind, key = ""] = /^([a-z]+)-(.+)$/.exec(name) ?? [];
+      const isOpen =
+        kind === "lease"
+          ? !task.cost.billed.includes(key)
+          : kind === "work" || (kind && !isRecorded(task, Number(key)));
+      if (!isOpen) remove(join(this.#dir, name));
+    }
   }
 
   /** A round outlasts the rounds that end beside it, since its change can be moved onto theirs. */
@@ -107,5 +111,5 @@ function termsOf({
   return [startedAt, settings, task.steering.intentsApproved, task.lanes.epoch];
 }
 
-/** A baseline may be run in a round's place. Unlike the round, it outlasts no keep and no other baseline. */
+/** A baseline may be run in a round's place. Its result holds only for this tip and this count of baselines. */
 const baselineStep = ({ branch }: TaskState): string => `${RESULT} of baseline ${branch.baselines} on ${branch.head}`;

@@ -1,7 +1,7 @@
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import { cooldownOf, phaseOf } from "../state/ladder.ts";
-import { inOrder } from "../state/parts/queue.ts";
+import { inOrder, shownTodo } from "../state/parts/queue.ts";
 import { retryAt } from "../state/retry.ts";
 import type { TaskState } from "../state/state.ts";
 import { baselineOf, bestOf, claimOf } from "../state/values.ts";
@@ -52,7 +52,7 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
     },
     waitingUntil: task.lanes.leases.length > 0 ? null : retryAt(task),
     failure: task.stop?.failure ?? task.lanes.faults?.last.failure ?? null,
-    todos: inOrder(task.queue.todos),
+    todos: inOrder(task.queue.todos).map(shownTodo),
     guidance: task.steering.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),
     requests: task.steering.requests.map((request) => ({
       id: handleOf(request),

@@ -1,9 +1,11 @@
+import { z } from "zod";
 import { BlockedError } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
 import { commitSubject } from "../base/text/inert.ts";
 import { endBuild } from "../bootstrap/build.ts";
 import { readNote } from "../brief/pure/note.ts";
 import type { CommitChange } from "../checkout/replay.ts";
+import { pointSchema, type Tune } from "../config/tune-space.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { commitEdits, messageFor, underPolicy } from "../job/candidate.ts";
 import { checkOut, type Job, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
@@ -30,7 +32,9 @@ import { answersTo, assess, catchUp, resultOf, runAndJudge } from "./round.ts";
 
 // Work that makes a commit with no agent: from tuned values, or by applying or undoing earlier rounds' changes.
 
-export function derive(job: Job, work: WorkOf<"derive">): Promise<Result> {
+export async function derive(job: Job, work: WorkOf<"derive">): Promise<Result> {
+  // Setup runs on the incumbent first. A failure there is the machine's, and must not be blamed on the change.
+  if (work.purpose !== "drop") await checkOut(job, job.task.branch.head);
   switch (work.purpose) {
     case "round":
       return tune(job);
@@ -49,34 +53,27 @@ export function derive(job: Job, work: WorkOf<"derive">): Promise<Result> {
   }
 }
 
+const chosenSchema = z.object({
+  base: z.string(),
+  parameters: pointSchema,
+  /** The file with those values in it. */
+  text: z.string(),
+  note: z.string(),
+  recalled: z.array(z.string()),
+});
+
+/** A round whose values the optimiser chooses. The choice is stored, so that its run is still of use after a kill. */
 async function tune(job: Job): Promise<Result> {
-  const { task, checkout, history } = job;
-  const { project } = checkout;
+  const { task, checkout } = job;
   const { tune } = task.settings.agent;
   if (!tune) throw new Error("The tune driver needs agent.tune.");
-  const { file, parameters: space } = tune;
-  const base = await checkOut(job, task.branch.head);
-  const text = String(await checkout.read(file));
-  const [original] = await project.git.read([`${(await project.snapshot(task.base.sha)).folded}:${file}`]);
-  const current = readable(readParameters(file, text, space)).point;
-  const { given } = await memoryPart(job, "");
-  const chosen = choosePoint(task, {
-    space,
-    current,
-    original: task.progress.tally.kept === 0 ? current : readable(readParameters(file, String(original), space)).point,
-    history,
-    remembered: pointsIn(given, space),
-  });
-  if (!chosen) throw new SetbackError({ kind: "finished", cause: { code: "exhausted" } });
-
-  const { point: parameters, id } = chosen;
-  await checkout.write(file, readable(writeParameters(file, text, parameters)).text);
-  const changed = Object.entries(parameters).filter(([name, value]) => value !== current[name]);
-  const settings = `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}`;
-  const note = id ? `${settings}\nUsed: ${id}` : settings;
+  const { base, parameters, text, note, recalled } = await job.checkpoint.once("values", chosenSchema, () =>
+    chooseValues(job, tune),
+  );
+  const snapshot = base === task.branch.head ? await checkout.project.snapshot(base) : await checkOut(job, base);
+  await checkout.write(tune.file, text);
   const { idea } = readNote(note);
-  const assessed = await assess(job, await commitEdits(checkout, task, base, idea), { idea, parameters });
-  const recalled = given.map((entry) => entry.id);
+  const assessed = await assess(job, await commitEdits(checkout, task, snapshot, idea), { idea, parameters });
   return resultOf(job, assessed, {
     ...answersTo(task.steering.guidance, ""),
     idea,
@@ -86,6 +83,27 @@ async function tune(job: Job): Promise<Result> {
     parameters,
     memory: useOf(assessed.on, recalled, { note, idea }),
   });
+}
+
+async function chooseValues(job: Job, { file, parameters: space }: Tune): Promise<z.infer<typeof chosenSchema>> {
+  const { task, checkout, history } = job;
+  const { project } = checkout;
+  const valuesIn = (text: string) => readable(readParameters(file, text, space)).point;
+  const text = String(await checkout.read(file));
+  const current = valuesIn(text);
+  const [atBase] = await project.git.read([`${(await project.snapshot(task.base.sha)).folded}:${file}`]);
+  const original = task.progress.tally.kept === 0 ? current : valuesIn(String(atBase));
+  const { given } = await memoryPart(job, "");
+  const chosen = choosePoint(task, { space, current, original, history, remembered: pointsIn(given, space) });
+  if (!chosen) throw new SetbackError({ kind: "finished", cause: { code: "exhausted" } });
+  const changed = Object.entries(chosen.point).filter(([name, value]) => value !== current[name]);
+  return {
+    base: task.branch.head,
+    parameters: chosen.point,
+    text: readable(writeParameters(file, text, chosen.point)).text,
+    note: `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}${chosen.id ? `\nUsed: ${chosen.id}` : ""}`,
+    recalled: given.map(({ id }) => id),
+  };
 }
 
 function readable<Value extends { ok: true }>(result: Value | { ok: false; problem: string }): Value {

@@ -100,9 +100,11 @@ export async function assess(job: Job, candidate: Candidate, attempt: Attempt): 
   const { task, lane, checkout } = job;
   if (candidate.kind !== "ready") return unmeasured(task, candidate, judgeRefusal(candidate.refusal));
   if (!hasOtherLanes(task)) return onIncumbent(job, candidate, attempt);
-  // Another lane chose the same tuned values. Choosing costs nothing, so the round starts again.
-  if (!(await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters })))
+  if (!(await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters }))) {
+    // Another lane chose the same tuned values. Choosing costs nothing, so the round starts again.
+    job.checkpoint.clear();
     throw new SetbackError(INTERRUPTED);
+  }
   // Setup runs first, so that no device stands idle through it.
   if (task.settings.setup !== undefined) await checkout.prepare(candidate.commit);
   await lane.reserve(job.executor);
@@ -159,7 +161,8 @@ export async function runAndJudge(job: Job, built: Ready, round: number, isRevie
   const reviewer = isDue && !isReviewed && job.agents().reviewer;
   if (!reviewer) return assessed;
   await job.lane.release();
-  if (run.isEarlier) await checkout.prepare(commit);
+  // The run may have happened elsewhere, or before a kill.
+  if (checkout.holds !== commit) await checkout.prepare(commit);
   checkout.context.observer.phase("reviewing");
   const reviewed = await review(job, reviewer, commit, run.log);
   if (reviewed.kind === "failed") return { ...assessed, judgement: unreviewed(job, judgement, reviewed) };

@@ -92,10 +92,3 @@ export interface Program {
   /** Called on each line, for a program that is polled: false if the line shows no progress. */
   isProgress?(line: string): boolean;
 }
-
-/** An entry of the memory that a round was given. */
-export interface RecalledEntry {
-  id: string;
-  kind: "route" | "dead-end" | "note";
-  text: string;
-}

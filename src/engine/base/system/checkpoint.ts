@@ -30,10 +30,6 @@ export class Checkpoint {
     return value;
   }
 
-  forget(step: string): void {
-    remove(this.#fileOf(step));
-  }
-
   clear(): void {
     remove(this.dir);
   }

@@ -7,7 +7,7 @@ import { suggest, type TunedRun } from "./suggest.ts";
 /** What the choice of a round's values rests on, beside the task. */
 export interface Tuning {
   space: Space;
-  /** The values of the task's base and of the incumbent. */
+  /** The values of the baseline and of the incumbent. */
   original: Point;
   current: Point;
   history: RoundSummary[];
@@ -24,7 +24,7 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
   const { direction } = task.settings.evaluation;
   if (!direction) throw new Error("Tuning needs a metric.");
   const runs: TunedRun[] = [
-    { point: task.progress.tally.kept === 0 ? current : original, value: baselineOf(task) },
+    { point: original, value: baselineOf(task) },
     ...history.flatMap(({ parameters, valid, metric }) =>
       parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
     ),

@@ -69,7 +69,7 @@ export function foldDraft(draft: Draft | null, record: LedgerRecord): Draft | nu
         : { ...counted, failuresInARow: draft.failuresInARow + 1 };
     }
     case "resumed":
-      // With no answer the agent goes by its own assumptions. An answer is news, which leads back to the intent.
+      // With no answer the agent goes by its own assumptions. If a person answered, the intent is written again.
       return { ...draft, failuresInARow: 0, stage: draft.stage === "questions" ? "evaluator" : draft.stage };
     case "intent-approved":
       return { ...draft, stage: "intent" };

@@ -33,6 +33,9 @@ export function inOrder(todos: Todo[]): Todo[] {
   return [...todos.filter(isAskedFor), ...from("conflict"), ...from("plan"), ...from("round").toReversed()];
 }
 
+/** An idea as `status --json` and the MCP tools give it. */
+export const shownTodo = ({ id, text, source }: Todo) => ({ id, text, source });
+
 /** The record that adds an idea to the queue, or null if it is there already. */
 export function queueing(
   { todos }: Queue,

@@ -5,7 +5,7 @@ import { type LedgerCommit, REPORT_FILE } from "../../ledger/layout.ts";
 import { runSetFolder } from "../../records/refs.ts";
 import { resultLine, spendLine } from "../../report/parts/progress.ts";
 import { isRecorded, isTaken } from "../../state/lane.ts";
-import { inOrder } from "../../state/parts/queue.ts";
+import { inOrder, shownTodo } from "../../state/parts/queue.ts";
 import type { TaskState } from "../../state/state.ts";
 
 export const SERVER_NAME = "loopwright";
@@ -27,7 +27,7 @@ export function addHistoryTools(server: McpServer, read: ReadTask): void {
     async () => {
       const { task } = await read();
       return reply({
-        todos: inOrder(task.queue.todos).map((todo) => ({ ...todo, claimed: isTaken(task, todo.id) })),
+        todos: inOrder(task.queue.todos).map((todo) => ({ ...shownTodo(todo), claimed: isTaken(task, todo.id) })),
       });
     },
   );
