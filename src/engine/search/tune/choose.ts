@@ -20,7 +20,7 @@ const MOST_REMEMBERED = 3;
 
 /** The values for a lane's round, and the memory's entry that they come from. Null once all have been tried. */
 export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id?: string } | null {
-  const { space, original, current, history } = tuning;
+  const { space, original, history } = tuning;
   const { direction } = task.settings.evaluation;
   if (!direction) throw new Error("Tuning needs a metric.");
   const runs: TunedRun[] = [
