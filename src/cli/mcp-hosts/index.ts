@@ -12,7 +12,7 @@ export type McpHost = (typeof MCP_HOSTS)[number];
 
 const common = { section: "mcpServers", entryFor: ({ command, args }: Server) => ({ command, args }) };
 
-export const STORE_BY_HOST: Record<McpHost, (place: Place) => Store> = {
+const STORE_BY_HOST: Record<McpHost, (place: Place) => Store> = {
   claude: ({ projectDir }) =>
     settingsFile(projectDir, { ...common, files: [".mcp.json"], nextStep: "Approve it when claude next starts here." }),
   codex: codexStore,

@@ -20,10 +20,8 @@ import {
   whole,
 } from "./fields.ts";
 import { isMeasured, MEASURED } from "./measured.ts";
-import { memorySchema } from "./memory.ts";
 import { policySchema } from "./policy.ts";
 import { readSchema } from "./read.ts";
-import { stuckSchema } from "./stuck.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
   z
@@ -214,6 +212,53 @@ export const artifactCapsSchema = z.strictObject({
     .default(10)
     .describe("Gigabytes of artifacts that one machine keeps, for all of a repository's tasks"),
 });
+
+/** The counts of rounds at which a task that keeps nothing changes its ways. */
+export const stuckSchema = z.strictObject({
+  refine: whole(1)
+    .default(3)
+    .describe("Rounds without a keep until the brief asks for a better aim with the same approach"),
+  pivot: whole(1)
+    .default(5)
+    .describe("Rounds without a keep until it asks for another kind of idea, and again after as many more"),
+  pivots: whole(1)
+    .default(2)
+    .describe("Pivots until a read-only agent studies the problem and queues a new plan. That spends no round"),
+  cooldown: whole(1).default(10).describe("Rounds before the next plan, unless a person asks"),
+  // The default is high because real tasks have improved again after 25 rounds without a keep.
+  patience: whole(1)
+    .default(60)
+    .describe("Rounds without a keep until the task has converged, and ends with its claim"),
+  repairs: whole(0)
+    .default(1)
+    .describe("Times that the agent may mend a crashed candidate within its round, if the budget has room"),
+  crashes: whole(1).default(5).describe("Crashed rounds in a row that block the task"),
+});
+
+const REPOSITORY = /^\w[\w-]*\/(?!\.\.?$)[\w.-]+$/;
+const REPOSITORY_FIX = "Write a repository as owner/name.";
+const PLACE_FIX = 'Write a repository as owner/name, or a folder that starts with "/", "~/" or "./".';
+
+export const isFolder = (place: string): boolean => /^(\/|~\/|\.\.?\/)/.test(place);
+
+const repositories = list(text(REPOSITORY_FIX).regex(REPOSITORY, REPOSITORY_FIX)).default([]);
+
+export const memorySchema = z.strictObject({
+  enabled: flag.default(true).describe("`false` turns off recall, capture, the capability search and the dream"),
+  also: list(text(PLACE_FIX).refine((place) => isFolder(place) || REPOSITORY.test(place), PLACE_FIX))
+    .default([])
+    .describe(
+      "More memories to recall from, which are never written: `owner/name`, or a folder that holds the pages or is a repository",
+    ),
+  "dream-agent": flag.default(true).describe("`false` leaves the dream to its fixed rules"),
+  "dream-runs-on": list(text("Write a runner's label."))
+    .default([])
+    .describe("The labels of the runner for the dream's agent. Unset, those of `runs-on`"),
+  marketplaces: repositories.describe("Plugin marketplaces that the capability search may read, as `owner/name`"),
+  projects: repositories.describe("Projects that the capability search may read, as `owner/name`"),
+});
+
+export type MemorySettings = z.infer<typeof memorySchema>;
 
 export const modeSchema = choice(["improve", "build"]).default("improve");
 

@@ -4,19 +4,20 @@ import { InputError } from "../base/errors.ts";
 import { type AgentSettings, agentSchema, driverOf, reviewerOf, reviewerSchema } from "./agent.ts";
 import { DRIVER_FACTS, DRIVER_NAMES, DRIVERS, type DriverName } from "./drivers.ts";
 import { editableBy } from "./globs.ts";
-import { memorySchema } from "./memory.ts";
 import { policySchema } from "./policy.ts";
-import type { Budget, Evaluation } from "./schema.ts";
 import {
   artifactCapsSchema,
+  type Budget,
   type Config,
+  type Evaluation,
   evaluationSchema,
+  memorySchema,
   modeSchema,
   sandboxSchema,
   skillPackSchema,
   specSchema,
+  stuckSchema,
 } from "./schema.ts";
-import { stuckSchema } from "./stuck.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
 export const settingsSchema = z.object({

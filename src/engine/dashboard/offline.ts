@@ -180,11 +180,5 @@ export class OfflineCopy {
   }
 }
 
-/** An address may hold a token. */
-export const reasonOf = (error: unknown): string =>
-  oneLine(
-    messageOf(error)
-      .replace(/^git [\w-]+ failed:\s*(fatal: )?/, "")
-      .replace(/\/\/[^/\s]*@/g, "//"),
-    300,
-  );
+/** The error without the user part of any address, which may hold a token. */
+export const reasonOf = (error: unknown): string => oneLine(messageOf(error).replace(/\/\/[^/\s]*@/g, "//"), 300);

@@ -6,7 +6,7 @@ import { byteLength } from "../base/text/cut.ts";
 import { oneLine } from "../base/text/inert.ts";
 import type { Briefed } from "../brief/for-brief.ts";
 import type { BriefPart } from "../brief/pure/brief.ts";
-import type { MemorySettings } from "../config/memory.ts";
+import type { MemorySettings } from "../config/schema.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { startsPivot } from "../state/ladder.ts";
 import type { TaskState } from "../state/state.ts";

@@ -27,6 +27,7 @@ test.each([
 test.each([
   "> /loop stop",
   "> As was said\n/loop stop",
+  "[^a]: A note\n/loop stop",
   "```\n/loop stop\n```",
   "~~~sh\n/loop stop",
   "Text\n\n    /loop stop",

@@ -110,7 +110,12 @@ function nearestVerb(typed: string): Verb {
 function spokenLines(lines: string[]): Set<number> {
   const spoken = new Set<number>();
   if (!lines.some((line) => OPENING.test(line))) return spoken;
-  const marked = lines.map((line, at) => (OPENING.test(line) ? line.replace("/", `/\u200b${at}\u200b`) : line));
+  let inFootnote = false;
+  const marked = lines.map((line, at) => {
+    // The parser knows no footnotes. On GitHub one lasts until an empty line, and is hidden unless it is referred to.
+    inFootnote = /^ {0,3}\[\^[^\]\s]+\]:/.test(line) || (inFootnote && line.trim() !== "");
+    return OPENING.test(line) && !inFootnote ? line.replace("/", `/\u200b${at}\u200b`) : line;
+  });
   const nodes = parseMarkdown(marked.join("\n")).flatMap((block) =>
     block.type === "paragraph_open" || block.type === "heading_open" ? (block.children?.[0]?.children ?? []) : [block],
   );

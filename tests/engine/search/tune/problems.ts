@@ -1,7 +1,8 @@
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
+import type { Search } from "../../../../src/engine/search/search.ts";
 import { axisOf } from "../../../../src/engine/search/tune/axis.ts";
 import { type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/random.ts";
-import type { Search, TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
+import type { TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {
   name: string;

@@ -4,7 +4,7 @@ import { ENTRY_ID, type Entry } from "../entries/schema.ts";
 import { fieldsOf } from "./fields.ts";
 import { type Block, fingerprintOf } from "./page.ts";
 
-export const BY_HAND = "a hand edit";
+const BY_HAND = "a hand edit";
 
 export type PagePlace = Exclude<Entry["place"], "inbox">;
 export type PlacedBlock = Block & { place: PagePlace };
