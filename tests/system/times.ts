@@ -1,25 +1,31 @@
 import { basename } from "node:path";
 import { BaseSequencer, type Reporter, type TestModule, type TestSpecification } from "vitest/node";
 
-/** The top of the table that a whole run prints. A slow file that started late would leave a core idle at the end. */
+/** The slow files, in the order in which they start. A slow file that started late would leave a core idle at the end. */
 const SLOWEST_FIRST = [
   "agent-contract",
-  "kill",
   "github-faults",
-  "goal-modes",
   "real-projects",
+  "kill",
   "hostings",
-  "steering",
+  "goal-modes",
   "rig-lanes",
-  "reading",
+  "steering",
   "init-proof",
-  "claude",
-  "install",
+  "reading",
+  "real-runner",
+  "bootstrap",
+  "lanes",
   "memory-hostings",
   "claim",
-  "lanes",
-  "bootstrap",
-  "real-runner",
+  "memory",
+  "init",
+  "claude",
+  "install",
+  "requests",
+  "memory-year",
+  "simulation",
+  "readme",
 ];
 
 /** The other files follow in Vitest's own order: by their last time, or on a fresh machine by size. */
