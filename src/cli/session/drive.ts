@@ -53,12 +53,15 @@ export async function drive(
         break;
       }
       const records = recordsIn(effects);
-      if (records.length > 0 && !(await ledger.append({ records }))) {
+      // A lane in this process takes its lease in the push that gives it out, which saves one push in three.
+      const onlyLeases = pool.inProcess && records.length === 1 && records[0]?.type === "leased";
+      const grant = onlyLeases ? { records, after: task.records } : undefined;
+      if (!grant && records.length > 0 && !(await ledger.append({ records }))) {
         await ledger.refresh();
         continue;
       }
       terminal.follow(ledger.state);
-      for (const effect of effects) if (effect.kind === "dispatch") pool.start(effect.lease);
+      for (const effect of effects) if (effect.kind === "dispatch") pool.start(effect.lease, grant);
       const wait = effects.find((effect) => effect.kind === "wait");
       if (pool.leases.length === 0) {
         if (wait) await sitOut(session, ledger, wait.until);

@@ -5,7 +5,7 @@ import { LaneProcess } from "./lane-process.ts";
 
 export interface LocalLane {
   /** Null if the lane's process died. */
-  work(lease: string): Promise<Done | null>;
+  work(lease: string, grant?: WorkOptions["grant"]): Promise<Done | null>;
   close(): Promise<void>;
 }
 
@@ -33,10 +33,11 @@ export class Pool {
     return [...this.#busy.keys()];
   }
 
-  start(lease: string): void {
+  /** Only a lane in this process can be given a `grant`. */
+  start(lease: string, grant?: WorkOptions["grant"]): void {
     const lane = this.#idle.pop() ?? this.#open();
     this.#lanes.add(lane);
-    const working = lane.work(lease).then((done) => {
+    const working = lane.work(lease, grant).then((done) => {
       if (done) this.#idle.push(lane);
       this.#ended.push({ lease, done });
     });
@@ -65,7 +66,7 @@ export class Pool {
     const { checkout, terminal, signal } = session;
     const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
     return {
-      work: (lease) => worker.work(lease, { ...options, onStart: (work) => terminal.begin(work) }),
+      work: (lease, grant) => worker.work(lease, { ...options, grant, onStart: (work) => terminal.begin(work) }),
       close: () => worker.close(),
     };
   }

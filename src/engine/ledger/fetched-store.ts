@@ -255,13 +255,7 @@ export class InPlaceStore extends FetchedStore {
     await requireDurableGit(this.remote);
     emptyFolder(join(this.dir, "objects"), ["pack"]);
     emptyFolder(join(this.dir, "refs"));
-    // The draft is thrown away before the next commit, so it is neither unpacked nor synced.
-    const settings = configVariables(this.#drafts.env, [
-      ["fastimport.unpackLimit", "0"],
-      ["core.fsync", "none"],
-    ]);
-    const env = { ...this.#borrowing(), ...settings };
-    return this.#drafts.text(FAST_IMPORT, { input: commitStream(parent, files, subject), env });
+    return this.#drafts.text(FAST_IMPORT, { input: commitStream(parent, files, subject), env: this.#draftEnv() });
   }
 
   override async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
@@ -271,16 +265,25 @@ export class InPlaceStore extends FetchedStore {
     const settings = hidden.map((pattern): [string, string] => ["receive.hideRefs", pattern]);
     // The check for garbage starts two more processes, and acts only on thousands of objects. One push in 16 is enough.
     if (!refspecs[0]?.startsWith("0")) settings.push(["receive.autogc", "false"]);
-    const refusal = await this.send(this.#drafts, refspecs, this.#borrowing(objectsFrom), settings);
+    const refusal = await this.send(this.#drafts, refspecs, this.#draftEnv(objectsFrom), settings);
     // Git syncs a ref's file but not its new name, without which a power cut would take back the push.
     for (const folder of refs.map((ref) => dirname(join(this.remote.url, ref))).filter(existsSync)) flush(folder);
     return refusal;
   }
 
-  #borrowing(other?: string): Record<string, string> {
+  #draftEnv(other?: string): Record<string, string> {
     const { url } = this.remote;
     const folders = [url, ...(other ? [other] : [])].map((dir) => JSON.stringify(join(dir, "objects")));
-    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(":"), GIT_SHALLOW_FILE: join(url, "shallow") };
+    return {
+      GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(":"),
+      GIT_SHALLOW_FILE: join(url, "shallow"),
+      // Packs here last only until they are pushed, so they are not unpacked, searched for deltas or synced.
+      ...configVariables(this.#drafts.env, [
+        ["fastimport.unpackLimit", "0"],
+        ["pack.window", "0"],
+        ["core.fsync", "none"],
+      ]),
+    };
   }
 }
 

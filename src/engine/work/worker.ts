@@ -41,6 +41,8 @@ export interface WorkOptions {
   agents?: () => Agents;
   /** The queued idea to take, or null for none. By default it is the first. */
   todo?: number | null | undefined;
+  /** Records that give out the lease, decided when the ledger held `after` records. They go in the push that takes it. */
+  grant?: { records: LedgerRecord[]; after: number } | undefined;
   /** Told what the work is called, once the lease is taken. */
   onStart?: (work: string) => void;
 }
@@ -67,7 +69,7 @@ export class Worker {
   async work(id: string, options: WorkOptions = {}): Promise<Done> {
     const { ledger, machine } = this;
     const recovery = this.#recovery;
-    const lease = await this.#take(id, options.todo);
+    const lease = await this.#take(id, options);
     if (!lease) return { kind: "duplicate" };
     const task = { ...ledger.state, lease };
     options.onStart?.(workName(task));
@@ -102,9 +104,11 @@ export class Worker {
   }
 
   /** Nothing is spent before this push succeeds, so of two jobs for one lease, one leaves at once. */
-  async #take(id: string, todo: WorkOptions["todo"]): Promise<Lease | null> {
+  async #take(id: string, { todo, grant }: WorkOptions): Promise<Lease | null> {
     const by = { at: new Date().toISOString(), runner: this.context.host.name, runId: this.runId };
-    await this.ledger.update((task) => {
+    await this.ledger.update((stored) => {
+      const granted = grant?.after === stored.records ? grant.records : [];
+      const task = foldAll(stored, granted);
       const lease = leaseOf(task, id);
       if (!lease || lease.holder) return null;
       const charges = this.#recovery
@@ -116,7 +120,7 @@ export class Worker {
         : assignment(inLane(foldAll(task, charges), id));
       const holder = { ...by, ...given, ...(todo !== undefined && { todo }) };
       const work = workName({ ...task, lease: { ...lease, holder } });
-      return { records: [...charges, { type: "taken", lease: id, ...holder, work }] };
+      return { records: [...granted, ...charges, { type: "taken", lease: id, ...holder, work }] };
     });
     this.#recovery.tidy(this.ledger.state);
     const lease = leaseOf(this.ledger.state, id);
