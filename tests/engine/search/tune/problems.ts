@@ -1,8 +1,7 @@
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
-import type { Search } from "../../../../src/engine/search/search.ts";
 import { axisOf } from "../../../../src/engine/search/tune/axis.ts";
 import { type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/random.ts";
-import type { TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
+import type { suggest, TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {
   name: string;
@@ -13,7 +12,7 @@ export interface Problem {
   observe?(regret: number, random: Random): number;
 }
 
-export type Optimiser = (search: Search) => Point | null;
+export type Optimiser = typeof suggest;
 
 /** Uniform over the same scales that tune uses, so a log range is no advantage to either. */
 export function randomPoint(space: Space, random: Random): Point {
