@@ -1,7 +1,7 @@
 import * as core from "@actions/core";
 import type { Observer } from "../engine/base/system/host.ts";
-import { logSafe, oneLine } from "../engine/base/text/inert.ts";
-import { describeCause } from "../engine/records/stops.ts";
+import { logSafe, oneLine } from "../engine/base/text/text.ts";
+import { describeCause } from "../engine/records/reasons.ts";
 import { resultLine } from "../engine/report/parts/progress.ts";
 import { workLine } from "../engine/report/work-line.ts";
 import type { TaskState } from "../engine/state/state.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { entriesOf, trace } from "../engine/base/system/paths.ts";
+import { entriesOf, trace } from "../engine/base/system/disk.ts";
 import type { Environment } from "../engine/base/system/process.ts";
 
 const FOLDERS = ["GITHUB_WORKSPACE", "GITHUB_ACTION_PATH", "RUNNER_WORKSPACE", "RUNNER_TEMP"];

@@ -1,7 +1,7 @@
 import type { Probot, ProbotOctokit } from "probot";
 import { z } from "zod";
+import { Repository, type Site } from "./github/client.ts";
 import { taskOf, taskOfPull } from "./github/pulls.ts";
-import { Repository, type Site } from "./github/repository.ts";
 import { reconcile } from "./reconcile.ts";
 import { answerWithoutTask } from "./start.ts";
 

@@ -8,8 +8,8 @@ import { MemoryBranch } from "../engine/memory/store/branch.ts";
 import { type DreamInput, dream } from "../engine/memory/store/dream.ts";
 import { LedgerSet } from "../engine/memory/store/ledgers.ts";
 import { branchRef } from "../engine/records/refs.ts";
+import type { Repository } from "./github/client.ts";
 import { openPulls, publishReport } from "./github/dream-report.ts";
-import type { Repository } from "./github/repository.ts";
 import { dispatchWorkflow } from "./github/runs.ts";
 
 const DREAM_WORKFLOW = "loopwright-dream.yml";

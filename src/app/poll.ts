@@ -3,8 +3,8 @@ import { Ledger } from "../engine/ledger/ledger.ts";
 import { labelAt } from "../engine/ledger/start.ts";
 import { openStore } from "../engine/ledger/store.ts";
 import { surveyTasks, type TaskOutline } from "../engine/ledger/survey.ts";
+import type { Repository } from "./github/client.ts";
 import { hasLabel, type Label } from "./github/issues.ts";
-import type { Repository } from "./github/repository.ts";
 import { fetchBase, LABEL_LIFE_MS } from "./start.ts";
 
 /** An issue or a pull request. */

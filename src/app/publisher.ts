@@ -8,11 +8,10 @@ import { foldAll } from "../engine/state/fold.ts";
 import { type Notice, type Publishing, TURN_MS, type UnpostedCheck } from "../engine/state/parts/publishing.ts";
 import type { TaskState } from "../engine/state/state.ts";
 import { createCheck, findCheckUrl } from "./github/checks.ts";
-import { isRefusal, refusalText } from "./github/client.ts";
+import { isRefusal, type Repository, refusalText } from "./github/client.ts";
 import { createComment, ensureComment, findComment, readComment, updateComment } from "./github/comments.ts";
 import { react } from "./github/conversation.ts";
 import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
-import type { Repository } from "./github/repository.ts";
 
 /** Nothing is created later than this in a turn, since a request may wait five minutes for a rate limit. */
 const CREATING_MS = TURN_MS * 0.3;

@@ -6,10 +6,10 @@ import { type Ceiling, ceilingOf } from "../engine/task/steering/budget.ts";
 import type { IssueEdit } from "../engine/task/steering/command-facts.ts";
 import type { Verb } from "../engine/task/steering/commands.ts";
 import { readRefusal } from "./github/checks.ts";
+import type { Repository } from "./github/client.ts";
 import { readConversation } from "./github/conversation.ts";
 import { closedByWriter, digestOf, hasLabel, type Issue, lastChangedAt, lastLabelling } from "./github/issues.ts";
 import { type Pull, readPull } from "./github/pulls.ts";
-import type { Repository } from "./github/repository.ts";
 import { runStatuses } from "./github/runs.ts";
 import { fetchBase } from "./start.ts";
 

@@ -1,8 +1,8 @@
 import { Ledger } from "../engine/ledger/ledger.ts";
 import { decide } from "../engine/task/decide.ts";
 import { Applier, type Dispatch, Outdated } from "./apply.ts";
+import type { Repository } from "./github/client.ts";
 import { readIssue } from "./github/issues.ts";
-import type { Repository } from "./github/repository.ts";
 import { dispatchRound } from "./github/runs.ts";
 import { readTask } from "./read.ts";
 import { startIfLabelled } from "./start.ts";

@@ -4,7 +4,7 @@ import type { Ledger } from "../engine/ledger/ledger.ts";
 import type { WorkRecord } from "../engine/records/records.ts";
 import type { Dispatch } from "./apply.ts";
 import { postRefusal } from "./github/checks.ts";
-import type { Repository } from "./github/repository.ts";
+import type { Repository } from "./github/client.ts";
 import { dispatchRound } from "./github/runs.ts";
 import { reconcile } from "./reconcile.ts";
 

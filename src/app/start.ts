@@ -8,9 +8,9 @@ import { checkPin, configAt, labelAt, type Pin, repinTask, startTask } from "../
 import { branchRef } from "../engine/records/refs.ts";
 import { startRefusal } from "../engine/report/views.ts";
 import { readMessage } from "../engine/task/steering/commands.ts";
+import type { Repository } from "./github/client.ts";
 import { ensureComment, findComment } from "./github/comments.ts";
 import { digestOf, hasLabel, type Issue, type Labelling, lastEditedAt, lastLabelling } from "./github/issues.ts";
-import type { Repository } from "./github/repository.ts";
 
 export const LABEL_LIFE_MS = 3 * DAY_MS;
 

@@ -1,6 +1,6 @@
 import { Probot } from "probot";
 import { loopwrightApp } from "./app.ts";
-import type { Site } from "./github/repository.ts";
+import type { Site } from "./github/client.ts";
 
 type Event = Parameters<Probot["receive"]>[0];
 

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { BlockedError, InputError, messageOf } from "../engine/base/errors.ts";
-import { visible } from "../engine/base/text/inert.ts";
+import { visible } from "../engine/base/text/text.ts";
 import { DAMAGED, isDamaged } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { createProgram } from "./program.ts";

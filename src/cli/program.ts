@@ -21,9 +21,8 @@ import { addSteeringCommands } from "./commands/steer.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
-import type { CommandContext } from "./session/context.ts";
+import { amount, type CommandContext, count, lanes, port } from "./session/context.ts";
 import { EXIT, type Session } from "./session/drive.ts";
-import { amount, count, lanes, port } from "./session/options.ts";
 import { serveLane } from "./session/serve-lane.ts";
 import { Terminal } from "./session/terminal.ts";
 

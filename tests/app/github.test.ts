@@ -1,9 +1,9 @@
 import nock from "nock";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { Repository, siteOf } from "../../src/app/github/client.ts";
 import { ensureComment } from "../../src/app/github/comments.ts";
 import { readConversation } from "../../src/app/github/conversation.ts";
 import { taskOfPull } from "../../src/app/github/pulls.ts";
-import { Repository, siteOf } from "../../src/app/github/repository.ts";
 import { AT, started, stateOf } from "../support/records.ts";
 
 const API = "http://127.0.0.1:1";

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { loopwrightApp } from "../../src/app/app.ts";
-import { siteOf } from "../../src/app/github/repository.ts";
+import { siteOf } from "../../src/app/github/client.ts";
 import { APP_EVENTS, APP_PERMISSIONS, missingFrom } from "../../src/app/hosted/manifest.ts";
 import { type Outcome, TaskQueue } from "../../src/app/hosted/task-queue.ts";
 import { LOOP_PERMISSIONS } from "../rig/github/tokens.ts";

@@ -2,7 +2,7 @@
 // Usage: tsx tests/bench/limits.ts [READER...]
 
 import { z } from "zod";
-import { eventIn } from "../../src/engine/agents/drivers/output.ts";
+import { eventIn } from "../../src/engine/agents/drivers/driver.ts";
 import { attempt } from "../../src/engine/base/errors.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
 import { outlineOf } from "../../src/engine/brief/pure/outline.ts";

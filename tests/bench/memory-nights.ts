@@ -1,8 +1,8 @@
 // A year of tasks, people and dreams, through the memory's real files. The tasks and their words are synthetic.
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
 import { DREAM } from "../../src/engine/memory/pure/dream/maintain.ts";
-import { addDays } from "../../src/engine/memory/pure/entries/expiry.ts";
-import type { Entry } from "../../src/engine/memory/pure/entries/schema.ts";
+import type { Entry } from "../../src/engine/memory/pure/entries/draft.ts";
+import { addDays } from "../../src/engine/memory/pure/entries/standing.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";

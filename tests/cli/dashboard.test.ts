@@ -4,8 +4,8 @@ import { remoteAt } from "../../src/engine/base/git/remote.ts";
 import { readBytes, readStep } from "../../src/engine/dashboard/ledger-files.ts";
 import { taskView } from "../../src/engine/dashboard/task-view.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
-import { draftObstacle } from "../../src/engine/state/draft.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
+import { draftObstacle } from "../../src/engine/state/state.ts";
 import { makeProject } from "../support/project.ts";
 import { AT, baseline, measurement, started, stateOf } from "../support/records.ts";
 

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { z } from "zod";
 import { AppServer } from "../../src/engine/agents/drivers/app-server.ts";
-import { lastObjectIn } from "../../src/engine/base/text/json.ts";
+import { lastObjectIn } from "../../src/engine/base/text/formats.ts";
 import { enabledIn, pluginsIn } from "../../src/engine/memory/pure/recall/capability.ts";
 import { hostile, listOf, oneOf, property, soup, whole, word } from "./support.ts";
 

@@ -1,18 +1,20 @@
 import fc from "fast-check";
 import { parseFragment } from "parse5";
 import { describe, expect } from "vitest";
-import { fairShares, head, tail } from "../../src/engine/base/text/cut.ts";
+import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import {
   code,
   commitSubject,
   escapeMarkup,
+  fairShares,
   fenced,
+  head,
   inline,
   logSafe,
   oneLine,
+  tail,
   visible,
-} from "../../src/engine/base/text/inert.ts";
-import { Secrets } from "../../src/engine/base/text/secrets.ts";
+} from "../../src/engine/base/text/text.ts";
 import { prose } from "../../src/engine/report/parts/steering.ts";
 import { flat, gfmTree, hostile, listOf, oneOf, property, whole } from "./support.ts";
 

@@ -9,7 +9,7 @@ import { kunlun } from "../../src/engine/agents/drivers/kunlun/kunlun.ts";
 import { opencode } from "../../src/engine/agents/drivers/opencode.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { agentSchema } from "../../src/engine/config/agent.ts";
-import { tokensOf } from "../../src/engine/records/spend.ts";
+import { tokensOf } from "../../src/engine/records/budget.ts";
 import { hostile, listOf, oneOf, property, whole } from "./support.ts";
 
 // No program runs here. That the real ones print these events is the system tests' business.

@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { readWebhook } from "../../src/app/hosted/webhook.ts";
+import { readWebhook } from "../../src/app/hosted/server.ts";
 import { readIntentFile } from "../../src/cli/commands/run.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
 import { readFolderInside } from "../../src/engine/base/system/disk.ts";
-import { formatBytes } from "../../src/engine/base/text/number.ts";
+import { formatBytes } from "../../src/engine/base/text/text.ts";
 import { readCatalogue } from "../../src/engine/brief/catalogue.ts";
 import { parseSkill } from "../../src/engine/brief/pure/skill.ts";
 import { buildSpecIndex } from "../../src/engine/brief/spec.ts";

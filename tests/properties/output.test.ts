@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect } from "vitest";
 import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
-import { jsonIn, tooDeepAt } from "../../src/engine/base/text/json.ts";
+import { jsonIn, tooDeepAt } from "../../src/engine/base/text/formats.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { readNote, responsesIn } from "../../src/engine/brief/pure/note.ts";
 import {

@@ -1,4 +1,4 @@
-import { Repository } from "../../src/app/github/repository.ts";
+import { Repository } from "../../src/app/github/client.ts";
 import { messageOf } from "../../src/engine/base/errors.ts";
 import type { LedgerRemote } from "../../src/engine/ledger/store.ts";
 import { MemoryStore } from "./git.ts";

@@ -1,13 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { LedgerCommit } from "../../src/engine/ledger/layout.ts";
+import { wasClosed } from "../../src/engine/records/reasons.ts";
 import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/engine/records/records.ts";
 import { branchRef, candidateRef, experimentBranch } from "../../src/engine/records/refs.ts";
-import { wasClosed } from "../../src/engine/records/stops.ts";
 import { statusComment } from "../../src/engine/report/views.ts";
 import { isRound } from "../../src/engine/search/next.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { holdersOf, inLane, isFree, type LaneState, otherLanes, roundOf } from "../../src/engine/state/lane.ts";
-import type { TaskState } from "../../src/engine/state/state.ts";
+import {
+  holdersOf,
+  inLane,
+  isFree,
+  type LaneState,
+  otherLanes,
+  roundOf,
+  type TaskState,
+} from "../../src/engine/state/state.ts";
 import { ISSUE } from "./github.ts";
 import { type Attempt, lossOf } from "./machine.ts";
 import { describe, type Said, stands } from "./people.ts";

@@ -1,8 +1,8 @@
+import { NO_SPEND } from "../../src/engine/records/budget.ts";
 import { summarise } from "../../src/engine/records/records.ts";
-import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { judge } from "../../src/engine/search/verdict.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { oriented } from "../../src/engine/state/values.ts";
+import { oriented } from "../../src/engine/state/state.ts";
 import { observeIncumbent } from "../../src/engine/stats/belief.ts";
 import { AT, baseline, measurement, round, shaOf, started } from "./records.ts";
 

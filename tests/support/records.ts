@@ -1,7 +1,7 @@
 import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { freezeSettings } from "../../src/engine/config/settings.ts";
+import { NO_SPEND } from "../../src/engine/records/budget.ts";
 import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
-import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
 import { toyConfig } from "./project.ts";

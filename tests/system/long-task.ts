@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { Repository, siteOf } from "../../src/app/github/repository.ts";
+import { Repository, siteOf } from "../../src/app/github/client.ts";
 import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { NO_SPEND } from "../../src/engine/records/budget.ts";
 import { recordSchema } from "../../src/engine/records/records.ts";
-import { NO_SPEND } from "../../src/engine/records/spend.ts";
 import { Worker } from "../../src/engine/work/worker.ts";
 import { type Rig, startRig, withLoopwright } from "../rig/index.ts";
 import { TOY_FILES, toyConfig } from "../support/project.ts";

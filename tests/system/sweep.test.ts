@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Repository, siteOf } from "../../src/app/github/repository.ts";
+import { Repository, siteOf } from "../../src/app/github/client.ts";
 import { issuesToPoll } from "../../src/app/poll.ts";
 import { GIT_ENV } from "../rig/github/repository.ts";
 import { AT, started, stateOf } from "../support/records.ts";

@@ -1,11 +1,9 @@
-import { listSome } from "../../engine/base/text/cut.ts";
-import { oneLine } from "../../engine/base/text/inert.ts";
+import { listSome, oneLine } from "../../engine/base/text/text.ts";
 import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
-import { MEMORY_BRANCH } from "../../engine/memory/pure/entries/schema.ts";
+import { MEMORY_BRANCH } from "../../engine/memory/pure/entries/draft.ts";
 import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
-import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
-import type { Repository } from "./repository.ts";
+import { isRefusal, type Repository, refusalText, statusOf, unlessMissing } from "./client.ts";
 
 const AREA = "github";
 const WORKFLOWS = ".github/workflows";

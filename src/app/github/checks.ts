@@ -1,11 +1,10 @@
 import type { Obstacle } from "../../engine/base/errors.ts";
-import { inline } from "../../engine/base/text/inert.ts";
+import { inline } from "../../engine/base/text/text.ts";
 import type { Review } from "../../engine/records/measurement.ts";
-import { leaseOf } from "../../engine/state/lane.ts";
 import type { UnpostedCheck } from "../../engine/state/parts/publishing.ts";
-import type { TaskState } from "../../engine/state/state.ts";
+import { leaseOf, type TaskState } from "../../engine/state/state.ts";
+import type { Repository } from "./client.ts";
 import { fitBody } from "./comments.ts";
-import type { Repository } from "./repository.ts";
 
 const REFUSAL_NAME = "Loopwright cannot push";
 

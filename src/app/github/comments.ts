@@ -1,6 +1,5 @@
-import { head } from "../../engine/base/text/cut.ts";
-import { unlessMissing } from "./client.ts";
-import type { Repository } from "./repository.ts";
+import { head } from "../../engine/base/text/text.ts";
+import { type Repository, unlessMissing } from "./client.ts";
 
 export const MARKER = "<!-- loopwright:";
 const WORKFLOW_BOT = "github-actions[bot]";

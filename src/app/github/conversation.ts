@@ -1,14 +1,13 @@
-import { tail } from "../../engine/base/text/cut.ts";
-import { visible } from "../../engine/base/text/inert.ts";
+import { tail, visible } from "../../engine/base/text/text.ts";
 import type { Cursors } from "../../engine/records/steering.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import type { Conversation } from "../../engine/task/snapshot.ts";
 import { readMessage } from "../../engine/task/steering/commands.ts";
 import { isNews, type Remark } from "../../engine/task/steering/hear.ts";
+import type { Repository } from "./client.ts";
 import { listComments, MARKER, readSteadily } from "./comments.ts";
 import { type Issue, isoTime } from "./issues.ts";
 import type { Pull } from "./pulls.ts";
-import type { Repository } from "./repository.ts";
 
 // What people write is read from GitHub's lists and never from events, since events get lost.
 

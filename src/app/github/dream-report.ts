@@ -1,9 +1,9 @@
 import type { OpenTask } from "../../engine/memory/pure/dream/audit.ts";
 import { summaryOf } from "../../engine/memory/pure/dream/report.ts";
 import { createCheck, findCheckUrl } from "./checks.ts";
+import type { Repository } from "./client.ts";
 import { fitBody } from "./comments.ts";
 import { taskOf } from "./pulls.ts";
-import type { Repository } from "./repository.ts";
 
 const NAME = "Loopwright dream";
 const LABEL = "loopwright-dream";

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { hashOf } from "../../engine/base/text/hash.ts";
-import { unlessMissing } from "./client.ts";
-import type { Repository } from "./repository.ts";
+import { type Repository, unlessMissing } from "./client.ts";
 
 export interface Issue {
   number: number;

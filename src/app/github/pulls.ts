@@ -1,11 +1,9 @@
-import { byteLength, head } from "../../engine/base/text/cut.ts";
-import { commitSubject } from "../../engine/base/text/inert.ts";
+import { byteLength, commitSubject, head } from "../../engine/base/text/text.ts";
 import { experimentBranch, taskOfBranch } from "../../engine/records/refs.ts";
 import { withoutLedgerCommit } from "../../engine/report/pull.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import { statusOf, unlessMissing } from "./client.ts";
+import { type Repository, statusOf, unlessMissing } from "./client.ts";
 import { MAX_BODY_BYTES } from "./comments.ts";
-import type { Repository } from "./repository.ts";
 
 const OPENING = "<!-- loopwright:report -->";
 const CLOSING = "<!-- loopwright:end -->";

@@ -1,8 +1,7 @@
 import { BlockedError } from "../../engine/base/errors.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import type { RunStatus } from "../../engine/task/snapshot.ts";
-import { isRefusal, refusalText, statusOf, unlessMissing } from "./client.ts";
-import type { Repository } from "./repository.ts";
+import { isRefusal, type Repository, refusalText, statusOf, unlessMissing } from "./client.ts";
 
 const ROUND_WORKFLOW = "loopwright-round.yml";
 

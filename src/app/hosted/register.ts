@@ -3,9 +3,8 @@ import { createServer, type ServerResponse } from "node:http";
 import { z } from "zod";
 import { messageOf } from "../../engine/base/errors.ts";
 import { listen } from "../../engine/base/system/listen.ts";
-import { escapeMarkup as html } from "../../engine/base/text/inert.ts";
-import { createClient } from "../github/client.ts";
-import type { Site } from "../github/repository.ts";
+import { escapeMarkup as html } from "../../engine/base/text/text.ts";
+import { createClient, type Site } from "../github/client.ts";
 import { manifestOf } from "./manifest.ts";
 
 export const credentialsSchema = z.object({

@@ -3,14 +3,20 @@ import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
-import { visible } from "../../engine/base/text/inert.ts";
+import { visible } from "../../engine/base/text/text.ts";
 import { list } from "../../engine/config/fields.ts";
 import { editableBy } from "../../engine/config/globs.ts";
 import type { Decision } from "../../engine/config/policy.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import { actionsInCommand } from "../../engine/policy/classify.ts";
-import { type Circumstances, decideAction, type Ruling } from "../../engine/policy/decide.ts";
-import { circumstancesOf, POLICY_FILE, policyNoteSchema } from "../../engine/policy/describe.ts";
+import {
+  type Circumstances,
+  circumstancesOf,
+  decideAction,
+  POLICY_FILE,
+  policyNoteSchema,
+  type Ruling,
+} from "../../engine/policy/decide.ts";
 import { NOTES_FOLDER } from "../../engine/records/refs.ts";
 import type { CommandContext } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";

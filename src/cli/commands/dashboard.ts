@@ -6,9 +6,8 @@ import { clearOffline } from "../../engine/dashboard/offline.ts";
 import { answer } from "../../engine/dashboard/routes.ts";
 import { readOnlyServer } from "../../engine/dashboard/server.ts";
 import { Sources } from "../../engine/dashboard/sources.ts";
-import type { CommandContext } from "../session/context.ts";
+import { type CommandContext, port } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
-import { port } from "../session/options.ts";
 
 const HOST = "127.0.0.1";
 const USUAL_PORT = 4780;

@@ -12,9 +12,8 @@ import {
   writerAt,
 } from "../../engine/memory/commands.ts";
 import type { MemoryBranch } from "../../engine/memory/store/branch.ts";
-import type { CommandContext } from "../session/context.ts";
+import { type CommandContext, count } from "../session/context.ts";
 import type { Session } from "../session/drive.ts";
-import { count } from "../session/options.ts";
 
 interface Options {
   remote?: string;

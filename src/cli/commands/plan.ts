@@ -3,9 +3,8 @@ import type { Ledger } from "../../engine/ledger/ledger.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { Todo } from "../../engine/records/records.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
-import { isTaken } from "../../engine/state/lane.ts";
 import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/parts/queue.ts";
-import type { TaskState } from "../../engine/state/state.ts";
+import { isTaken, type TaskState } from "../../engine/state/state.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 import type { Terminal } from "../session/terminal.ts";
 

@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { LS_TREE } from "../../engine/base/git/git.ts";
 import { LIMITS } from "../../engine/base/limits.ts";
-import { decodeText } from "../../engine/base/text/decode.ts";
+import { decodeText } from "../../engine/base/text/formats.ts";
 import { judging } from "../../engine/brief/pure/brief.ts";
 import { checkGoalSize, type Intent, intentOfText } from "../../engine/config/intent/intent.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";

@@ -1,13 +1,12 @@
 import { existsSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { siteOf } from "../../app/github/repository.ts";
+import { siteOf } from "../../app/github/client.ts";
 import { type Credentials, credentialsSchema, register } from "../../app/hosted/register.ts";
-import { serve as runServer } from "../../app/hosted/server.ts";
-import { WEBHOOK_PATH } from "../../app/hosted/webhook.ts";
+import { serve as runServer, WEBHOOK_PATH } from "../../app/hosted/server.ts";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { loadJson, saveJson } from "../../engine/base/system/disk.ts";
 import { cacheRootOf, expandHome, homeOf } from "../../engine/base/system/host.ts";
-import { loadJson, saveJson } from "../../engine/base/system/private-file.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { EXIT } from "../session/drive.ts";
 

@@ -2,8 +2,8 @@ import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "n
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { InputError } from "../../engine/base/errors.ts";
-import { readSkill } from "../../engine/base/system/skills.ts";
-import { head, plural } from "../../engine/base/text/cut.ts";
+import { readSkill } from "../../engine/base/system/host.ts";
+import { head, plural } from "../../engine/base/text/text.ts";
 import { isOwn } from "../../engine/brief/catalogue.ts";
 import { checkSkills, describeSkillCheck, MARK, notOurs, type SkillCheck } from "../../engine/brief/check.ts";
 import { specMarkdown } from "../../engine/brief/pure/pointers.ts";

@@ -1,12 +1,9 @@
-import { plural } from "../../engine/base/text/cut.ts";
-import { oneLine } from "../../engine/base/text/inert.ts";
-import { formatMetric } from "../../engine/base/text/number.ts";
+import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/journal.ts";
 import { asItStands } from "../../engine/local/driver.ts";
-import { tokensOf } from "../../engine/records/spend.ts";
+import { tokensOf } from "../../engine/records/budget.ts";
 import { statusJson } from "../../engine/report/status.ts";
-import { roundOf } from "../../engine/state/lane.ts";
-import { pinnedOf } from "../../engine/state/values.ts";
+import { pinnedOf, roundOf } from "../../engine/state/state.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 

@@ -1,6 +1,6 @@
 import { InputError } from "../../engine/base/errors.ts";
 import { cacheRootOf, SILENT } from "../../engine/base/system/host.ts";
-import { visible } from "../../engine/base/text/inert.ts";
+import { visible } from "../../engine/base/text/text.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
 import { CONFIG_PATHS, ConfigError } from "../../engine/config/file/parse.ts";
 import { type Config, configSchema } from "../../engine/config/schema.ts";
@@ -8,9 +8,8 @@ import { freezeSettings, needsReview, type Settings } from "../../engine/config/
 import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
 import { LocalRepository } from "../../engine/local/repository.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
-import { auditMachine } from "../../engine/setup/doctor/audit.ts";
+import { auditMachine, machineFindings } from "../../engine/setup/doctor/audit.ts";
 import { agentFindings, sandboxFindings } from "../../engine/setup/doctor/harness.ts";
-import { machineFindings } from "../../engine/setup/doctor/machine.ts";
 import {
   blocker,
   distinct,

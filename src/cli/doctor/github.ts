@@ -1,8 +1,8 @@
 import { auditRepository } from "../../app/github/audit.ts";
-import { Repository, siteOf } from "../../app/github/repository.ts";
+import { Repository, siteOf } from "../../app/github/client.ts";
 import { Git } from "../../engine/base/git/git.ts";
 import { cacheRootOf } from "../../engine/base/system/host.ts";
-import { probe } from "../../engine/base/system/probe.ts";
+import { probe } from "../../engine/base/system/process.ts";
 import { driverOf } from "../../engine/config/agent.ts";
 import { DRIVER_FACTS, MODEL_KEY_NAMES } from "../../engine/config/drivers.ts";
 import type { Config } from "../../engine/config/schema.ts";

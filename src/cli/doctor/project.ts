@@ -1,6 +1,6 @@
 import { InputError } from "../../engine/base/errors.ts";
 import { Git } from "../../engine/base/git/git.ts";
-import { listSome, plural } from "../../engine/base/text/cut.ts";
+import { listSome, plural } from "../../engine/base/text/text.ts";
 import { checkSkills, describeSkillCheck } from "../../engine/brief/check.ts";
 import { SKILLS_FOLDER } from "../../engine/brief/pure/skill.ts";
 import type { Tree } from "../../engine/checkout/tree.ts";

@@ -1,5 +1,5 @@
 import { InputError } from "../../engine/base/errors.ts";
-import { plural } from "../../engine/base/text/cut.ts";
+import { plural } from "../../engine/base/text/text.ts";
 import { NewerLedgerError } from "../../engine/ledger/layout.ts";
 import { MEMORY, type Refs, RUN_FIX, Storage } from "../../engine/local/damage.ts";
 import { takeDriverLock } from "../../engine/local/driver.ts";

@@ -1,9 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { durationMs } from "../../engine/base/duration.ts";
 import { parseAmount, type Unit } from "../../engine/config/amount.ts";
-import { directionOf } from "../../engine/config/direction.ts";
 import { DRIVERS } from "../../engine/config/drivers.ts";
-import { splitNames } from "../../engine/config/fields.ts";
+import { directionOf, splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import { SKILL_PACKS } from "../../engine/config/schema.ts";
 import { Folder } from "../../engine/setup/init/folder.ts";

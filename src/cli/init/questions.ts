@@ -1,6 +1,6 @@
 import * as prompts from "@clack/prompts";
 import { durationMs } from "../../engine/base/duration.ts";
-import { visible } from "../../engine/base/text/inert.ts";
+import { visible } from "../../engine/base/text/text.ts";
 import { splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import type { Interview } from "../../engine/setup/init/decide.ts";

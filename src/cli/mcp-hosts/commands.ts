@@ -2,8 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
-import { findProgram } from "../../engine/base/system/probe.ts";
-import { type Environment, run } from "../../engine/base/system/process.ts";
+import { type Environment, findProgram, run } from "../../engine/base/system/process.ts";
 import { type Entry, entrySchema, type Place, type Store, tableSchema } from "./store.ts";
 
 // These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { applyEdits, modify, type ParseError, parse } from "jsonc-parser";
 import { InputError } from "../../engine/base/errors.ts";
 import { replaceFile } from "../../engine/base/system/disk.ts";
-import { lineAt } from "../../engine/base/text/cut.ts";
+import { lineAt } from "../../engine/base/text/text.ts";
 import { type Entry, type Store, tableSchema } from "./store.ts";
 
 interface Layout extends Pick<Store, "entryFor" | "nextStep"> {

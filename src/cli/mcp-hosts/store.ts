@@ -2,9 +2,8 @@ import { createHash } from "node:crypto";
 import { rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { z } from "zod";
+import { entriesOf, loadJson, saveJson } from "../../engine/base/system/disk.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
-import { entriesOf } from "../../engine/base/system/paths.ts";
-import { loadJson, saveJson } from "../../engine/base/system/private-file.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 
 export interface Server {

@@ -3,7 +3,7 @@ import { chooseReviewer } from "../../engine/agents/choose.ts";
 import { editableBy } from "../../engine/config/globs.ts";
 import { Recovery } from "../../engine/job/recovery.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
-import { roundOf } from "../../engine/state/lane.ts";
+import { roundOf } from "../../engine/state/state.ts";
 import { drive, type Session } from "../session/drive.ts";
 import { differingPaths, workingEdits } from "./working-changes.ts";
 

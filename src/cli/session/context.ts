@@ -1,4 +1,6 @@
+import { InvalidArgumentError } from "commander";
 import type { Environment } from "../../engine/base/system/process.ts";
+import { MAX_LANES } from "../../engine/config/schema.ts";
 import type { Session } from "./drive.ts";
 
 /** What a group of commands is given when it adds itself to the program. */
@@ -12,3 +14,21 @@ export interface CommandContext {
   /** Refuses inside a round. */
   openToWrite(verbose?: boolean): Promise<Session>;
 }
+
+function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
+  return (text) => {
+    if (/^\d+(\.\d+)?$/.test(text) && accepts(Number(text))) return Number(text);
+    throw new InvalidArgumentError(fix);
+  };
+}
+
+export const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);
+export const amount = numberOption("Write a number above 0.", (value) => value > 0);
+export const lanes = numberOption(
+  `Write a whole number from 1 to ${MAX_LANES}.`,
+  (value) => Number.isInteger(value) && value >= 1 && value <= MAX_LANES,
+);
+export const port = numberOption(
+  "Write a port from 0 to 65535.",
+  (value) => Number.isInteger(value) && value <= 65_535,
+);

@@ -1,4 +1,4 @@
-import { listSome, plural } from "../../engine/base/text/cut.ts";
+import { listSome, plural } from "../../engine/base/text/text.ts";
 import { driverOf } from "../../engine/config/agent.ts";
 import type { DRIVERS } from "../../engine/config/drivers.ts";
 import { checkIntent, type Intent, lowerBudget } from "../../engine/config/intent/intent.ts";

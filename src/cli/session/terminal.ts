@@ -1,8 +1,7 @@
 import type { Observer } from "../../engine/base/system/host.ts";
-import { oneLine, visible } from "../../engine/base/text/inert.ts";
-import { formatMetric } from "../../engine/base/text/number.ts";
+import { formatMetric, oneLine, visible } from "../../engine/base/text/text.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
-import { isByScore } from "../../engine/records/reasons.ts";
+import { budgetIn, isByScore } from "../../engine/records/reasons.ts";
 import type { WorkRecord } from "../../engine/records/records.ts";
 import {
   baselineFolder,
@@ -12,15 +11,20 @@ import {
   runSetFolder,
   shortSha,
 } from "../../engine/records/refs.ts";
-import { budgetIn } from "../../engine/records/stops.ts";
 import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
-import { hasKept, standingOf } from "../../engine/state/build.ts";
-import { draftFolder } from "../../engine/state/draft.ts";
-import type { TaskState } from "../../engine/state/state.ts";
-import { bestOf, claimOf, formatLevel, spell } from "../../engine/state/values.ts";
+import {
+  bestOf,
+  claimOf,
+  draftFolder,
+  formatLevel,
+  hasKept,
+  spell,
+  standingOf,
+  type TaskState,
+} from "../../engine/state/state.ts";
 import { noiseOf } from "../../engine/stats/belief.ts";
 import type { Done } from "../../engine/work/worker.ts";
 

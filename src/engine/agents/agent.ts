@@ -1,15 +1,13 @@
 import type { z } from "zod";
 import { durationMs } from "../base/duration.ts";
 import type { FailureKind } from "../base/errors.ts";
-import { head, tail } from "../base/text/cut.ts";
-import { visible } from "../base/text/inert.ts";
-import { lastObjectIn } from "../base/text/json.ts";
+import { lastObjectIn } from "../base/text/formats.ts";
+import { head, tail, visible } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
 import type { Reservation } from "../evaluation/executor.ts";
-import type { Allowance } from "../records/budget.ts";
+import type { Allowance, Usage } from "../records/budget.ts";
 import type { Setback } from "../records/setback.ts";
-import type { Usage } from "../records/spend.ts";
 import type { Meter } from "./meter.ts";
 
 export const TRANSCRIPT_BYTES = 128_000;

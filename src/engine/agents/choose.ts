@@ -1,6 +1,6 @@
 import { BlockedError } from "../base/errors.ts";
 import type { Host, Observer } from "../base/system/host.ts";
-import { findProgram } from "../base/system/probe.ts";
+import { findProgram } from "../base/system/process.ts";
 import { type AgentSettings, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
 import { DRIVER_FACTS, DRIVER_NAMES } from "../config/drivers.ts";
 import type { Budget } from "../config/schema.ts";
@@ -8,8 +8,7 @@ import { misfit, needsReview } from "../config/settings.ts";
 import { variablesFor } from "../sandbox/variables.ts";
 import type { TaskState } from "../state/state.ts";
 import { loginFileOf } from "./login.ts";
-import { ProgramAgent } from "./program.ts";
-import { type AgentDriver, DRIVER_BY_NAME } from "./registry.ts";
+import { type AgentDriver, DRIVER_BY_NAME, ProgramAgent } from "./program.ts";
 
 /** The settings that a choice rests on. */
 type Terms = Pick<TaskState, "settings" | "budget">;

@@ -1,6 +1,5 @@
 import type { FailureKind } from "../base/errors.ts";
-import { tail } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { oneLine, tail } from "../base/text/text.ts";
 import type { Fault } from "../records/records.ts";
 import type { Setback } from "../records/setback.ts";
 import type { Driver, Failure } from "./drivers/driver.ts";

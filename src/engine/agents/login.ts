@@ -2,9 +2,8 @@ import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSy
 import { relative, resolve } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
-import { readInside, writeInside } from "../base/system/disk.ts";
+import { loadJson, readInside, saveJson, writeInside } from "../base/system/disk.ts";
 import { expandHome, homeOf } from "../base/system/host.ts";
-import { loadJson, saveJson } from "../base/system/private-file.ts";
 import type { Environment } from "../base/system/process.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { AgentSettings } from "../config/agent.ts";

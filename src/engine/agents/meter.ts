@@ -1,6 +1,6 @@
-import { Stopwatch } from "../base/system/stopwatch.ts";
-import type { Phases } from "../records/resources.ts";
-import { addSpend, NO_SPEND, type Spend } from "../records/spend.ts";
+import type { Phase } from "../base/system/host.ts";
+import { addSpend, NO_SPEND, type Spend } from "../records/budget.ts";
+import type { Phases } from "../records/measurement.ts";
 
 const HEARTBEAT_MS = 30_000;
 /** What some work has cost so far. `save` is told often, so that the cost counts even if the process is killed. */
@@ -54,5 +54,35 @@ export class Meter {
 
   stop(): void {
     clearInterval(this.#heartbeat);
+  }
+}
+
+/** Divides wall time among phases. Of those that overlap, as a trial run does its agent, the one begun last counts. */
+export class Stopwatch {
+  readonly #ms = new Map<Phase, number>();
+  readonly #open: { phase: Phase }[] = [];
+  #markMs = performance.now();
+
+  /** Returns what ends the phase. */
+  begin(phase: Phase): () => void {
+    const span = { phase };
+    this.#settle();
+    this.#open.push(span);
+    return () => {
+      this.#settle();
+      if (this.#open.includes(span)) this.#open.splice(this.#open.indexOf(span), 1);
+    };
+  }
+
+  read(): ReadonlyMap<Phase, number> {
+    this.#settle();
+    return this.#ms;
+  }
+
+  #settle(): void {
+    const nowMs = performance.now();
+    const phase = this.#open.at(-1)?.phase ?? "harness";
+    this.#ms.set(phase, (this.#ms.get(phase) ?? 0) + nowMs - this.#markMs);
+    this.#markMs = nowMs;
   }
 }

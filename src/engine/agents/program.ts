@@ -3,21 +3,28 @@ import { durationMs, formatSeconds } from "../base/duration.ts";
 import type { FailureKind } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { emptyFolder, readFolderInside, remove, writeInside } from "../base/system/disk.ts";
-import { readSkill } from "../base/system/skills.ts";
+import { readSkill } from "../base/system/host.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { DeviceAccess } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
+import type { DriverName } from "../config/drivers.ts";
 import { needsVerifier } from "../config/settings.ts";
-import { type Allowance, lessSpend } from "../records/budget.ts";
-import { NO_USAGE, spendOf, tokensOf, type Usage } from "../records/spend.ts";
+import { type Allowance, lessSpend, NO_USAGE, spendOf, tokensOf, type Usage } from "../records/budget.ts";
 import { describeEnding, type StepResult } from "../sandbox/step.ts";
 import type { Variables } from "../sandbox/variables.ts";
 import type { Agent, AgentJob, Answer, Tools } from "./agent.ts";
+import { claude } from "./drivers/claude.ts";
+import { codex } from "./drivers/codex/codex.ts";
+import { command } from "./drivers/command.ts";
+import { cursor } from "./drivers/cursor.ts";
 import type { Driver, DriverJob, Failure, Outcome, Program } from "./drivers/driver.ts";
+import { flick } from "./drivers/flick.ts";
+import { gemini } from "./drivers/gemini.ts";
+import { kunlun } from "./drivers/kunlun/kunlun.ts";
+import { opencode } from "./drivers/opencode.ts";
 import { setbackOf } from "./failures.ts";
 import { LentLogin, type LoginFile } from "./login.ts";
-import { type AgentDriver, DRIVER_BY_NAME } from "./registry.ts";
 
 /** A program reports its usage just before its last words, which should not be lost for that. */
 const BUDGET_GRACE_MS = 1000;
@@ -254,3 +261,17 @@ class JobRun {
     this.asked.conversation?.onProgress({ thread: this.#thread, usage: this.#usage ?? NO_USAGE, state: this.#state });
   }
 }
+
+/** `tune` is a driver only in the configuration. It is a way to search, and runs no agent. */
+export type AgentDriver = Exclude<DriverName, "tune">;
+
+export const DRIVER_BY_NAME: Record<AgentDriver, Driver> = {
+  claude,
+  codex,
+  gemini,
+  opencode,
+  cursor,
+  flick,
+  kunlun,
+  command,
+};

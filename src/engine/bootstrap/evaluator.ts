@@ -1,10 +1,10 @@
 import { InputError } from "../base/errors.ts";
-import { head } from "../base/text/cut.ts";
+import { head } from "../base/text/text.ts";
 import { EVALUATOR_FOLDER } from "../config/settings.ts";
 import { type Job, type Result, stampOf } from "../job/job.ts";
 import type { Attempt, Judging } from "../records/bootstrap.ts";
 import { describeReasons } from "../records/reasons.ts";
-import { folderCandidate, haveWritten } from "./folder.ts";
+import { folderCandidate, haveWritten } from "./build.ts";
 import { draftingPrompt, draftOf } from "./intent.ts";
 import { prove } from "./mocker.ts";
 import { DRAFT_FILE, readDraft } from "./pure/proof.ts";

@@ -1,16 +1,14 @@
 import { z } from "zod";
 import { ask } from "../agents/agent.ts";
 import { attempt } from "../base/errors.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { head, tail } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { readSkill } from "../base/system/host.ts";
 import { asRendered } from "../base/text/rendered.ts";
+import { head, oneLine, tail } from "../base/text/text.ts";
 import { rulesOf } from "../brief/briefing.ts";
 import { type Job, placementOf, proposerOf, type Result, stampOf } from "../job/job.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
-import { MAX_TIMES_ASKED } from "../state/draft.ts";
 import type { Draft } from "../state/parts/draft.ts";
-import type { TaskState } from "../state/state.ts";
+import { MAX_TIMES_ASKED, type TaskState } from "../state/state.ts";
 
 const MAX_QUESTIONS = 5;
 const INTENT_BYTES = 6000;

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { LIMITS } from "../base/limits.ts";
+import { entriesOf } from "../base/system/disk.ts";
 import { shippedPath } from "../base/system/host.ts";
-import { entriesOf } from "../base/system/paths.ts";
 import { type Tree, textsIn } from "../checkout/tree.ts";
 import type { Settings } from "../config/settings.ts";
 import { parseSkill, SKILLS_FOLDER, type Skill } from "./pure/skill.ts";

@@ -1,6 +1,5 @@
-import { isWithin } from "../base/system/paths.ts";
-import { byteLength } from "../base/text/cut.ts";
-import { inline } from "../base/text/inert.ts";
+import { isWithin } from "../base/system/disk.ts";
+import { byteLength, inline } from "../base/text/text.ts";
 import { type Tree, textsIn } from "../checkout/tree.ts";
 import { hiddenPaths } from "../config/globs.ts";
 import type { Config } from "../config/schema.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { attempt, InputError } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
-import { loadJson, saveJson } from "../base/system/private-file.ts";
-import { byteLength } from "../base/text/cut.ts";
+import { loadJson, saveJson } from "../base/system/disk.ts";
+import { byteLength } from "../base/text/text.ts";
 import { type Tree, textsIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
 import { DOCUMENT, outlineOf, type Section, sectionSchema } from "./pure/outline.ts";

@@ -12,9 +12,16 @@ import {
 } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { z } from "zod";
-import { type DiskEntry, emptyFolder, remove, walk, writeInside } from "../base/system/disk.ts";
-import { entriesOf, isWithin } from "../base/system/paths.ts";
-import { loadJson } from "../base/system/private-file.ts";
+import {
+  type DiskEntry,
+  emptyFolder,
+  entriesOf,
+  isWithin,
+  loadJson,
+  remove,
+  walk,
+  writeInside,
+} from "../base/system/disk.ts";
 import type { Provision } from "../sandbox/sandbox.ts";
 
 const SPARE_ENVIRONMENTS = 2;

@@ -7,11 +7,9 @@ import { BlockedError, messageOf } from "../base/errors.ts";
 import { Cache } from "../base/git/cache.ts";
 import { Git, type GitOptions, patchCommand } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
-import { remove } from "../base/system/disk.ts";
-import { isWithin } from "../base/system/paths.ts";
-import { flush } from "../base/system/private-file.ts";
-import { type History, historyOf } from "./history.ts";
+import { flush, isWithin, remove } from "../base/system/disk.ts";
 import { type CommitChange, type Replayed, replay } from "./replay.ts";
+import { type History, historyOf } from "./scratch-history.ts";
 
 const GITLINK = "160000";
 const LFS_CONFIG = `[filter "lfs"]

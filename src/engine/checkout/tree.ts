@@ -1,7 +1,7 @@
 import { Git } from "../base/git/git.ts";
 import { readInside } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
-import { decodeText } from "../base/text/decode.ts";
+import { decodeText } from "../base/text/formats.ts";
 import type { Project } from "./project.ts";
 
 const MAX_DISK_FILE_BYTES = 5_000_000;

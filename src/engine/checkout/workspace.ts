@@ -1,11 +1,11 @@
 import { copyFileSync, lstatSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { Git } from "../base/git/git.ts";
 import { type DiskEntry, emptyFolder, remove, walk } from "../base/system/disk.ts";
 import type { Change } from "../policy/scope.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
 import type { Project, Snapshot } from "./project.ts";
 import { ScratchHistory } from "./scratch-history.ts";
-import { VisibleObjects } from "./visible-objects.ts";
 
 const LOOK_TIMEOUT_MS = 10 * 60_000;
 const SCRATCH_FOLDERS = ["refs", "refs/heads", "objects", "objects/info"];
@@ -186,4 +186,28 @@ function foldersOf(paths: Iterable<string>): Set<string> {
       folders.add(folder);
   }
   return folders;
+}
+
+const MAX_PACKS = 40;
+
+/** The git objects of what steps may see, for a project whose commits also hold what they may not. */
+class VisibleObjects {
+  #packed: string[] = [];
+
+  constructor(
+    private readonly git: Git,
+    readonly dir: string,
+  ) {}
+
+  /** `commit` has no parent, and holds only visible files. Only what is new is packed. */
+  async add(commit: string): Promise<void> {
+    if (this.#packed.includes(commit)) return;
+    if (this.#packed.length >= MAX_PACKS) this.#packed = [];
+    if (this.#packed.length === 0) emptyFolder(join(this.dir, "pack"));
+    const revisions = [commit, ...this.#packed.slice(-1).map((known) => `^${known}^{tree}`)];
+    await this.git.text(["pack-objects", "--revs", "--quiet", "--window=0", join(this.dir, "pack", "pack")], {
+      input: `${revisions.join("\n")}\n`,
+    });
+    this.#packed.push(commit);
+  }
 }

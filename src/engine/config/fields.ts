@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { DAY_MS, durationMs } from "../base/duration.ts";
 import { LIMITS } from "../base/limits.ts";
-import { byteLength } from "../base/text/cut.ts";
 import { GITHUB_TOKEN_NAMES } from "../base/text/secrets.ts";
+import { byteLength } from "../base/text/text.ts";
 
 const LONGEST_TIMEOUT_MS = 14 * DAY_MS;
 
@@ -58,3 +58,46 @@ export const NAMES_FIX =
   "List names, such as [WANDB_API_KEY], whose values come from the environment. Set a plain value in the command.";
 
 export const path = text("Write a path, such as ~/.cache/datasets.");
+
+export type Direction = "minimize" | "maximize";
+
+const WORDS: [Direction, RegExp][] = [
+  ["minimize", /^(min|minimi[sz]e|minimum|down|decrease|reduce|↓|(low(er|est)?|less|smaller)( is better)?)$/],
+  ["maximize", /^(max|maximi[sz]e|maximum|up|increase|raise|↑|(high(er|est)?|more|larger|greater)( is better)?)$/],
+];
+
+/** A direction as people write it: "Minimise", "max", "lower is better". */
+export function directionOf(written: string): Direction | undefined {
+  const text = written
+    .replace(/[\s_-]+/g, " ")
+    .trim()
+    .toLowerCase();
+  return WORDS.find(([, words]) => words.test(text))?.[0];
+}
+
+/** The numbers that the harness takes of the `run` command by itself. */
+export const MEASURED = [
+  "measured.seconds",
+  "measured.cpu_seconds",
+  "measured.memory_mb",
+  "measured.gpu_memory_mb",
+] as const;
+export type MeasuredName = (typeof MEASURED)[number];
+export type Measured = Partial<Record<MeasuredName, number>>;
+
+export const isMeasured = (name: string | undefined): name is MeasuredName => MEASURED.some((known) => known === name);
+
+const START_UP_SECONDS = 0.5;
+const TIMING_NOISE = 0.05;
+
+/** How far a run may pass a limit. Two runs of the same code differ in their times, and short ones by a large share. */
+export const slackOf = (name: string, limit: number): number =>
+  isMeasured(name) && name.endsWith("seconds") ? START_UP_SECONDS + TIMING_NOISE * Math.abs(limit) : 0;
+
+/** The harness's own number that a name which is not printed may stand for. */
+export function measuredFor(name: string): MeasuredName | undefined {
+  if (/vram|gpu.*mem/i.test(name)) return "measured.gpu_memory_mb";
+  if (/mem|rss|(^|_)ram/i.test(name)) return "measured.memory_mb";
+  if (/cpu/i.test(name)) return "measured.cpu_seconds";
+  return /sec|time|duration|elapsed|wall|minutes/i.test(name) ? "measured.seconds" : undefined;
+}

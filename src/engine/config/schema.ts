@@ -8,7 +8,9 @@ import {
   duration,
   flag,
   glob,
+  isMeasured,
   list,
+  MEASURED,
   NAMES_FIX,
   names,
   number,
@@ -19,7 +21,6 @@ import {
   variable,
   whole,
 } from "./fields.ts";
-import { isMeasured, MEASURED } from "./measured.ts";
 import { policySchema } from "./policy.ts";
 import { readSchema } from "./read.ts";
 

@@ -1,7 +1,6 @@
 import { InputError } from "../base/errors.ts";
 import { patchCommand } from "../base/git/git.ts";
-import { head } from "../base/text/cut.ts";
-import { formatBytes } from "../base/text/number.ts";
+import { formatBytes, head } from "../base/text/text.ts";
 import { runSetFolder, shortSha } from "../records/refs.ts";
 import { readRound } from "./ledger-files.ts";
 import { reasonOf } from "./offline.ts";

@@ -1,9 +1,6 @@
 import { formatSeconds } from "../base/duration.ts";
-import { plural } from "../base/text/cut.ts";
-import { formatGain, formatSigned, formatUsd } from "../base/text/number.ts";
-import { standingOf } from "../state/build.ts";
-import type { TaskState } from "../state/state.ts";
-import { baselineOf, bestOf, claimOf, formatLevel, oriented } from "../state/values.ts";
+import { formatGain, formatSigned, formatUsd, plural } from "../base/text/text.ts";
+import { baselineOf, bestOf, claimOf, formatLevel, oriented, standingOf, type TaskState } from "../state/state.ts";
 
 export interface Figure {
   label: string;

@@ -1,8 +1,6 @@
 import { InputError } from "../base/errors.ts";
 import { LS_TREE } from "../base/git/git.ts";
-import { head } from "../base/text/cut.ts";
-import { visible } from "../base/text/inert.ts";
-import { formatBytes } from "../base/text/number.ts";
+import { formatBytes, head, visible } from "../base/text/text.ts";
 import { ARTIFACTS_FOLDER, type Artifacts } from "../records/artifacts.ts";
 import type { RecordOf } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";

@@ -5,13 +5,13 @@ import { formatSeconds } from "../base/duration.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
+import { entriesOf } from "../base/system/disk.ts";
 import { LOCK_SUFFIX, withLock } from "../base/system/lock.ts";
-import { entriesOf } from "../base/system/paths.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { oneLine } from "../base/text/text.ts";
 import { FetchedStore } from "../ledger/fetched-store.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
-import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
+import { MEMORY_BRANCH } from "../memory/pure/entries/draft.ts";
 import { branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
 
 const FETCH_EVERY_MS = 15_000;

@@ -1,10 +1,10 @@
 import { basename } from "node:path";
 import { InputError, messageOf } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { oneLine } from "../base/text/text.ts";
 import { asItStands } from "../local/driver.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
-import { MEMORY_BRANCH } from "../memory/pure/entries/schema.ts";
+import { MEMORY_BRANCH } from "../memory/pure/entries/draft.ts";
 import { branchRef } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";

@@ -1,19 +1,24 @@
 import { present } from "../base/text/blocks.ts";
-import { plural } from "../base/text/cut.ts";
-import { oneLine, visible } from "../base/text/inert.ts";
+import { oneLine, plural, visible } from "../base/text/text.ts";
 import { driverOf } from "../config/agent.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch } from "../records/refs.ts";
 import { chartSvg } from "../report/chart/chart.ts";
+import { fateOf } from "../report/parts/changes.ts";
 import { caveatsOf, claimLine } from "../report/parts/claim.ts";
-import { fateOf } from "../report/parts/fate.ts";
 import { resultLine, waitLine, workName } from "../report/parts/progress.ts";
 import { describeRequest, handleOf } from "../report/parts/steering.ts";
-import { buildsFirst } from "../state/build.ts";
-import { cooldownOf, phaseOf } from "../state/ladder.ts";
 import { inOrder, TODO_SOURCES } from "../state/parts/queue.ts";
-import type { TaskState } from "../state/state.ts";
-import { bestOf, claimOf, formatLevel, spell } from "../state/values.ts";
+import {
+  bestOf,
+  buildsFirst,
+  claimOf,
+  cooldownOf,
+  formatLevel,
+  phaseOf,
+  spell,
+  type TaskState,
+} from "../state/state.ts";
 import { figuresOf } from "./figures.ts";
 
 const DRAFT_STAGES = {

@@ -1,17 +1,14 @@
-import { commitSubject } from "../base/text/inert.ts";
+import { commitSubject } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import { editableBy } from "../config/globs.ts";
 import type { PolicyAction } from "../config/policy.ts";
 import { type FileEdit, rulingsOn } from "../policy/classify.ts";
-import { fingerprintOf } from "../policy/decide.ts";
-import { circumstancesOf } from "../policy/describe.ts";
+import { circumstancesOf, fingerprintOf } from "../policy/decide.ts";
 import { checkScope, outputMatcher, type ScopeResult } from "../policy/scope.ts";
-import type { PathRuling } from "../records/ruling.ts";
+import type { PathRuling } from "../records/change.ts";
 import type { Refusal } from "../search/verdict.ts";
-import { evaluationOf } from "../state/build.ts";
-import { type LaneState, roundOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
+import { evaluationOf, type LaneState, roundOf, type TaskState } from "../state/state.ts";
 
 const MAX_LISTED_FILES = 50;
 

@@ -2,22 +2,21 @@ import { z } from "zod";
 import { type Agent, type Agents, type Failed, noteIn, type Placement, TRANSCRIPT_BYTES } from "../agents/agent.ts";
 import type { Meter } from "../agents/meter.ts";
 import type { Checkpoint } from "../base/system/checkpoint.ts";
-import { tail } from "../base/text/cut.ts";
+import { tail } from "../base/text/text.ts";
 import type { Brief } from "../brief/pure/brief.ts";
 import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchema } from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
+import type { Spend } from "../records/budget.ts";
 import type { Lease } from "../records/lease.ts";
 import { sameTestbed } from "../records/measurement.ts";
 import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
-import type { Spend } from "../records/spend.ts";
 import { describeEnding } from "../sandbox/step.ts";
 import type { Search } from "../search/search.ts";
-import { type LaneState, roundOf } from "../state/lane.ts";
-import { nextSeed } from "../state/values.ts";
+import { type LaneState, nextSeed, roundOf } from "../state/state.ts";
 import type { Lane } from "./lane.ts";
 
 /** The work under one lease: the task as that lease sees it, and the seams that the work goes through. */

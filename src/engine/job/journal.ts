@@ -7,10 +7,10 @@ import type { Checkpoint } from "../base/system/checkpoint.ts";
 import { hashOf } from "../base/text/hash.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import { EDITS_STEP } from "../checkout/slots.ts";
+import { usageSchema } from "../records/budget.ts";
 import { todoSchema } from "../records/records.ts";
-import { usageSchema } from "../records/spend.ts";
 import { guidanceSchema } from "../records/steering.ts";
-import { type LaneState, roundOf } from "../state/lane.ts";
+import { type LaneState, roundOf } from "../state/state.ts";
 import type { Job } from "./job.ts";
 import { Recovery } from "./recovery.ts";
 

@@ -3,7 +3,7 @@ import type { Executor, Reservation } from "../evaluation/executor.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Announcement } from "../records/lease.ts";
 import type { RoundSummary } from "../records/records.ts";
-import { hasOtherLanes, inLane, type LaneState, leaseOf, otherLanes } from "../state/lane.ts";
+import { hasOtherLanes, inLane, type LaneState, leaseOf, otherLanes } from "../state/state.ts";
 
 /** How one lane keeps in touch with the others while it works. */
 export class Lane {

@@ -1,13 +1,11 @@
 import { join } from "node:path";
 import { Meter } from "../agents/meter.ts";
 import { Checkpoint } from "../base/system/checkpoint.ts";
-import { remove } from "../base/system/disk.ts";
-import { entriesOf } from "../base/system/paths.ts";
+import { entriesOf, remove } from "../base/system/disk.ts";
 import { hashOf } from "../base/text/hash.ts";
-import { type Spend, spendSchema } from "../records/spend.ts";
+import { type Spend, spendSchema } from "../records/budget.ts";
 import { isRound } from "../search/next.ts";
-import { isFree, isRecorded, type LaneState, leaseOf, roundOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
+import { isFree, isRecorded, type LaneState, leaseOf, roundOf, type TaskState } from "../state/state.ts";
 import { type Result, resultSchema } from "./job.ts";
 
 const BILL = "bill";

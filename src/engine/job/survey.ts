@@ -1,9 +1,9 @@
 import { basename } from "node:path";
-import { listSome } from "../base/text/cut.ts";
+import { listSome } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import { filesLoadedBy, seedReadersIn, textOf } from "../checkout/code-survey.ts";
+import { isMeasured } from "../config/fields.ts";
 import { namedOutright } from "../config/globs.ts";
-import { isMeasured } from "../config/measured.ts";
 import { protectionOf } from "../policy/footprint.ts";
 import type { Footprint } from "../records/measurement.ts";
 import { adviceOn } from "../report/advice.ts";

@@ -1,8 +1,7 @@
 import { InputError } from "../base/errors.ts";
 import { type Git, LS_TREE } from "../base/git/git.ts";
-import { listSome } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
-import { jsonIn } from "../base/text/json.ts";
+import { jsonIn } from "../base/text/formats.ts";
+import { listSome, oneLine } from "../base/text/text.ts";
 import {
   FORMAT,
   type LedgerRecord,

@@ -1,5 +1,4 @@
-import type { Reason } from "../records/reasons.ts";
-import type { Cause } from "../records/stops.ts";
+import type { Cause, Reason } from "../records/reasons.ts";
 
 // The one place that knows of format 1. Its records are read as format 2's, and never rewritten.
 

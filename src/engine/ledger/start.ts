@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { BlockedError, InputError } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
-import { commitSubject } from "../base/text/inert.ts";
+import { commitSubject } from "../base/text/text.ts";
 import { isTuned } from "../config/agent.ts";
 import { CONFIG_PATHS, labelIn, pickConfig } from "../config/file/parse.ts";
 import type { Intent } from "../config/intent/intent.ts";
@@ -10,8 +10,7 @@ import type { Budget, Config } from "../config/schema.ts";
 import { checkPlan, type Settings, workSettingsSchema } from "../config/settings.ts";
 import { experimentBranch } from "../records/refs.ts";
 import { readParameters } from "../search/tune/parameter-file.ts";
-import { holdersOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
+import { holdersOf, type TaskState } from "../state/state.ts";
 import { INTENT_FILE } from "./layout.ts";
 import { BranchMoved, type Ledger } from "./ledger.ts";
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { inflateSync } from "node:zlib";
 import { InputError } from "../base/errors.ts";
 import { Git } from "../base/git/git.ts";
-import { entriesOf } from "../base/system/paths.ts";
+import { entriesOf } from "../base/system/disk.ts";
 import { LedgerCommit, NewerLedgerError } from "../ledger/layout.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";

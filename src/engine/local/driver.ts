@@ -3,7 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../base/errors.ts";
 import { isLocked, tryLock, type Unlock, withLock } from "../base/system/lock.ts";
-import { describeCause } from "../records/stops.ts";
+import { describeCause } from "../records/reasons.ts";
 import type { TaskState } from "../state/state.ts";
 import type { LocalRepository } from "./repository.ts";
 

@@ -7,7 +7,7 @@ import { Git, LEAST_GIT } from "../base/git/git.ts";
 import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
 import { cacheRootOf, type Host, tokensIn } from "../base/system/host.ts";
 import type { Environment } from "../base/system/process.ts";
-import { listSome } from "../base/text/cut.ts";
+import { listSome } from "../base/text/text.ts";
 import { CONFIG_PATHS, pickConfig } from "../config/file/parse.ts";
 import type { Config } from "../config/schema.ts";
 import { LedgerCommit } from "../ledger/layout.ts";

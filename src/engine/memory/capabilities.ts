@@ -1,7 +1,6 @@
 import { messageOf } from "../base/errors.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { head, listSome, plural } from "../base/text/cut.ts";
-import { oneLine, visible } from "../base/text/inert.ts";
+import { readSkill } from "../base/system/host.ts";
+import { head, listSome, oneLine, plural, visible } from "../base/text/text.ts";
 import type { BriefPart } from "../brief/pure/brief.ts";
 import type { Project } from "../checkout/project.ts";
 import { decideAction } from "../policy/decide.ts";
@@ -9,7 +8,7 @@ import { type CapabilitySearch, LAYERS, type Layer } from "../records/memory.ts"
 import { NOTES_FOLDER } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { type Candidate, Layers } from "./layers.ts";
-import { relevanceOf } from "./pure/recall/rank.ts";
+import { relevanceOf } from "./pure/recall/recall.ts";
 
 const FILE = "capability.md";
 const FILE_BYTES = 60_000;

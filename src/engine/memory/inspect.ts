@@ -1,9 +1,8 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { InputError, messageOf } from "../base/errors.ts";
-import type { Git } from "../base/git/git.ts";
-import { LS_TREE } from "../base/git/git.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { plural } from "../base/text/cut.ts";
+import { type Git, LS_TREE } from "../base/git/git.ts";
+import { readSkill } from "../base/system/host.ts";
+import { plural } from "../base/text/text.ts";
 import { checkSkills, describeSkillCheck } from "../brief/check.ts";
 import type { Config } from "../config/schema.ts";
 import { shortSha } from "../records/refs.ts";

@@ -1,8 +1,7 @@
 import { messageOf } from "../base/errors.ts";
 import { type Git, LS_TREE } from "../base/git/git.ts";
-import { head } from "../base/text/cut.ts";
-import { oneLine, visible } from "../base/text/inert.ts";
-import { FRONT_MATTER } from "../base/text/yaml.ts";
+import { FRONT_MATTER } from "../base/text/formats.ts";
+import { head, oneLine, visible } from "../base/text/text.ts";
 import type { Project } from "../checkout/project.ts";
 import { FetchedStore } from "../ledger/fetched-store.ts";
 import type { Layer } from "../records/memory.ts";

@@ -1,9 +1,7 @@
-import type { Site } from "../agents/advisers.ts";
-import { Advisers } from "../agents/advisers.ts";
+import { Advisers, type Site } from "../agents/advisers.ts";
 import { messageOf } from "../base/errors.ts";
-import type { Observer } from "../base/system/host.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { plural } from "../base/text/cut.ts";
+import { type Observer, readSkill } from "../base/system/host.ts";
+import { plural } from "../base/text/text.ts";
 import type { ProjectHead } from "./inspect.ts";
 import { check, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/dream/operations.ts";
 import { describeRefusal, reviewPrompt, studyPrompt } from "./pure/dream/study.ts";

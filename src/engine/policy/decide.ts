@@ -1,7 +1,16 @@
 import { closest } from "fastest-levenshtein";
+import { z } from "zod";
 import { hashOf } from "../base/text/hash.ts";
 import { namedOutright } from "../config/globs.ts";
-import { type Decision, POLICY_ACTIONS, POLICY_MODES, type Policy, type PolicyAction } from "../config/policy.ts";
+import {
+  type Decision,
+  POLICY_ACTIONS,
+  POLICY_MODES,
+  type Policy,
+  type PolicyAction,
+  policySchema,
+} from "../config/policy.ts";
+import type { TaskState } from "../state/state.ts";
 
 export interface Ruling {
   decision: Decision;
@@ -73,4 +82,35 @@ const unknown = (what: string, name: string, names: readonly string[]): Ruling =
 /** Names a policy in commit messages. The order of its keys plays no part. */
 export function fingerprintOf({ mode, actions, paths }: Policy): string {
   return `${mode}-${hashOf(JSON.stringify(POLICY_ACTIONS.map((action) => [actions[action], paths[action]])))}`;
+}
+
+/** Among a round's notes, for `loopwright check` to read. The harness never reads it back. */
+export const POLICY_FILE = "policy.json";
+export const policyNoteSchema = z.object({
+  policy: policySchema,
+  edit: z.array(z.string()),
+  bootstrapping: z.boolean(),
+});
+
+export const circumstancesOf = ({ branch }: TaskState): Circumstances => ({ bootstrapping: branch.baseline === null });
+
+export const policyNote = (task: TaskState): string =>
+  JSON.stringify({ policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) });
+
+/** What an agent needs to know of the policy. Empty if it allows everything. */
+export function policyText(task: TaskState): string {
+  const { policy } = task.settings;
+  const listed = (label: string, wanted: string) => {
+    const actions = POLICY_ACTIONS.filter(
+      (action) => decideAction(policy, action, circumstancesOf(task)).decision === wanted,
+    );
+    const names = actions.map(
+      (action) => action + (policy.paths[action] ? ` (${policy.paths[action].join(", ")})` : ""),
+    );
+    return names.length > 0 ? [`- ${label}: ${names.join(", ")}.`] : [];
+  };
+  return [
+    ...listed("Denied, and the round is rejected", "deny"),
+    ...listed("Measured only after a person approves, which costs a round", "needs-approval"),
+  ].join("\n");
 }

@@ -1,6 +1,5 @@
 import { LIMITS } from "../base/limits.ts";
-import { listSome } from "../base/text/cut.ts";
-import { formatBytes } from "../base/text/number.ts";
+import { formatBytes, listSome } from "../base/text/text.ts";
 import { editableBy, isReserved } from "../config/globs.ts";
 import type { Evaluation } from "../config/schema.ts";
 

@@ -1,5 +1,5 @@
-import { oneLine } from "../base/text/inert.ts";
-import type { Direction } from "../config/direction.ts";
+import { oneLine } from "../base/text/text.ts";
+import type { Direction } from "../config/fields.ts";
 import type { Read } from "../config/read.ts";
 import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
 import type { Point } from "./curve.ts";

@@ -1,6 +1,6 @@
 import { median } from "d3-array";
 import { LIMITS } from "../base/limits.ts";
-import type { Direction } from "../config/direction.ts";
+import type { Direction } from "../config/fields.ts";
 import type { Read } from "../config/read.ts";
 import { Curve, type Point } from "./curve.ts";
 import { valueIn } from "./formats/amount.ts";

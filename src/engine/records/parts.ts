@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { spendSchema } from "./spend.ts";
+import { spendSchema } from "./budget.ts";
 
 export const sha = z.string().regex(/^[0-9a-f]{40,64}$/);
 export const time = z.iso.datetime();

@@ -1,26 +1,37 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../base/errors.ts";
-import { listSome } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { listSome, oneLine } from "../base/text/text.ts";
 import { budgetSchema } from "../config/schema.ts";
 import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
 import { pointSchema } from "../config/tune-space.ts";
 import { beliefSchema, levelOf, noiseOf } from "../stats/belief.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
-import { allowanceSchema } from "./budget.ts";
-import { diffSchema } from "./diff.ts";
+import { allowanceSchema, spendSchema } from "./budget.ts";
+import { diffSchema, rulingSchema } from "./change.ts";
 import { announcementSchema, holderSchema } from "./lease.ts";
-import { allPassed, footprintSchema, measurementSchema, reviewSchema, rewrittenIn } from "./measurement.ts";
+import {
+  allPassed,
+  footprintSchema,
+  measurementSchema,
+  phasesSchema,
+  reviewSchema,
+  rewrittenIn,
+} from "./measurement.ts";
 import { memoryUseSchema } from "./memory.ts";
 import { leased, record, sha, time } from "./parts.ts";
-import { PUBLISHING_RECORDS } from "./publishing.ts";
-import { reasonSchema, verdictSchema } from "./reasons.ts";
-import { phasesSchema } from "./resources.ts";
-import { rulingSchema } from "./ruling.ts";
+import { causeSchema, reasonSchema, verdictSchema } from "./reasons.ts";
 import { claimRunSchema, claimSchema, reductionSchema } from "./search.ts";
-import { spendSchema } from "./spend.ts";
 import { STEERING_RECORDS } from "./steering.ts";
-import { causeSchema } from "./stops.ts";
+
+const PUBLISHING_RECORDS = [
+  record("turn-taken", {}),
+  record("turn-ended", { turn: z.int() }),
+  /** Null if the comment has been deleted. */
+  record("status-posted", { comment: z.number().nullable() }),
+  record("notice-posted", { key: z.string() }),
+  record("acknowledged", { key: z.string() }),
+  record("runner-missed", { key: z.string() }),
+] as const;
 
 export const FORMAT = 2;
 

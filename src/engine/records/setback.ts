@@ -1,6 +1,6 @@
 import type { Obstacle } from "../base/errors.ts";
+import type { Cause } from "./reasons.ts";
 import type { Fault } from "./records.ts";
-import type { Cause } from "./stops.ts";
 
 /** How leased work ends without a result. */
 export type Setback = (

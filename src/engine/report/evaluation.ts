@@ -1,15 +1,12 @@
 import { formatSeconds } from "../base/duration.ts";
 import { bullets, paragraphs, section, table } from "../base/text/blocks.ts";
-import { head, listSome, plural } from "../base/text/cut.ts";
-import { code, fenced, inline } from "../base/text/inert.ts";
-import { formatMetric } from "../base/text/number.ts";
+import { code, fenced, formatMetric, head, inline, listSome, plural } from "../base/text/text.ts";
 import { passedOf, type Review } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { type RecordOf, verdictText } from "../records/records.ts";
 import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
-import { standingOf } from "../state/build.ts";
 import { foldAll } from "../state/fold.ts";
-import type { TaskState } from "../state/state.ts";
+import { standingOf, type TaskState } from "../state/state.ts";
 import { caveatsOf, planLine, selfReportedLine } from "./parts/claim.ts";
 import { artifactList, checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
 

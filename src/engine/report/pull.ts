@@ -1,6 +1,5 @@
 import { paragraphs } from "../base/text/blocks.ts";
-import { byteLength, plural } from "../base/text/cut.ts";
-import { inline } from "../base/text/inert.ts";
+import { byteLength, inline, plural } from "../base/text/text.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";

@@ -1,10 +1,7 @@
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
-import { cooldownOf, phaseOf } from "../state/ladder.ts";
 import { inOrder, shownTodo } from "../state/parts/queue.ts";
-import { retryAt } from "../state/retry.ts";
-import type { TaskState } from "../state/state.ts";
-import { baselineOf, bestOf, claimOf } from "../state/values.ts";
+import { baselineOf, bestOf, claimOf, cooldownOf, phaseOf, retryAt, type TaskState } from "../state/state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import { describeRequest, handleOf } from "./parts/steering.ts";
 

@@ -1,17 +1,14 @@
 import type { Obstacle } from "../base/errors.ts";
 import { paragraphs, table } from "../base/text/blocks.ts";
-import { listSome, plural } from "../base/text/cut.ts";
-import { code, fenced, inline } from "../base/text/inert.ts";
-import { formatMetric } from "../base/text/number.ts";
+import { code, fenced, formatMetric, inline, listSome, plural } from "../base/text/text.ts";
+import { budgetIn } from "../records/reasons.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
-import { budgetIn } from "../records/stops.ts";
-import { holdersOf } from "../state/lane.ts";
 import type { RoundRow } from "../state/parts/progress.ts";
 import type { Notice } from "../state/parts/publishing.ts";
-import type { TaskState } from "../state/state.ts";
+import { holdersOf, type TaskState } from "../state/state.ts";
+import { fateOf, holdsChange } from "./parts/changes.ts";
 import { caveatList, claimLine, planLine } from "./parts/claim.ts";
 import { questionsOf } from "./parts/draft.ts";
-import { fateOf, holdsChange } from "./parts/fate.ts";
 import { ceilingHint, fixOf, phaseLine, resultLine, spendLine, waitLine, workName } from "./parts/progress.ts";
 import {
   commandsSection,

@@ -1,6 +1,4 @@
-import { plural } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
-import { formatMetric } from "../base/text/number.ts";
+import { formatMetric, oneLine, plural } from "../base/text/text.ts";
 import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
 import type { WorkRecord } from "../records/records.ts";
 import type { TaskState } from "../state/state.ts";

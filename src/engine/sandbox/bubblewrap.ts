@@ -3,13 +3,11 @@ import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../base/errors.ts";
+import { entriesOf, isWithin, trace } from "../base/system/disk.ts";
 import { type Host, homeOf } from "../base/system/host.ts";
-import { entriesOf, isWithin, trace } from "../base/system/paths.ts";
 import { kill, start } from "../base/system/process.ts";
 import { type Copied, Copies } from "./copies.ts";
-import { type HoldoutPaths, holdoutCovers } from "./holdout.ts";
-import { mountArguments, OWN_ROOT } from "./mounts.ts";
-import { pointedAt } from "./project-paths.ts";
+import { type HoldoutPaths, holdoutCovers, mountArguments, OWN_ROOT, pointedAt } from "./mounts.ts";
 import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
 import { toolPaths } from "./tools.ts";
 

@@ -1,14 +1,14 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { isAbsolute, relative, resolve } from "node:path";
 import { BlockedError } from "../base/errors.ts";
+import { isWithin, trace } from "../base/system/disk.ts";
 import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../base/system/host.ts";
-import { isWithin, trace } from "../base/system/paths.ts";
-import { listSome } from "../base/text/cut.ts";
+import { listSome } from "../base/text/text.ts";
 import { isTuned } from "../config/agent.ts";
 import type { Settings } from "../config/settings.ts";
 import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
+import { inCheckout } from "./mounts.ts";
 import { noSandbox } from "./none.ts";
-import { inCheckout } from "./project-paths.ts";
 import type { Dirs, Sandbox } from "./sandbox.ts";
 
 export async function chooseSandbox(

@@ -2,9 +2,8 @@ import { constants, existsSync, lstatSync, mkdirSync, readdirSync, statfsSync } 
 import { chmod, copyFile, mkdir, readlink, symlink, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BlockedError } from "../base/errors.ts";
-import { remove, walk } from "../base/system/disk.ts";
-import { isWithin } from "../base/system/paths.ts";
-import { formatBytes } from "../base/text/number.ts";
+import { isWithin, remove, walk } from "../base/system/disk.ts";
+import { formatBytes } from "../base/text/text.ts";
 
 /** A file or folder of the person's that evaluations get a copy of. All paths are real ones. */
 export interface Copied {

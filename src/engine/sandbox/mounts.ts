@@ -1,5 +1,8 @@
 import { statSync } from "node:fs";
-import { entriesOf, isWithin, trace } from "../base/system/paths.ts";
+import { isAbsolute, join, relative, resolve } from "node:path";
+import { entriesOf, isWithin, trace } from "../base/system/disk.ts";
+import type { Environment } from "../base/system/process.ts";
+import type { Variables } from "./variables.ts";
 
 /** Where the sandbox keeps what it adds. */
 export const OWN_ROOT = "/loopwright";
@@ -75,4 +78,78 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
     if (!mount.optional || protects || mount.showsHost !== (around?.showsHost ?? false)) applied.push(mount);
   }
   return applied.flatMap(({ args }) => args);
+}
+
+/** The holdout's places: absolute paths on the host, and paths relative to the project. */
+export interface HoldoutPaths {
+  absolute: string[];
+  inProject: string[];
+}
+
+/** Empty stand-ins for the parts of the holdout that would show through the mounts in `provided`. */
+export function holdoutCovers(
+  { absolute, inProject }: HoldoutPaths,
+  project: string,
+  provided: View["own"],
+  emptyFolder: string,
+): View["own"] {
+  const reals = absolute.flatMap((path) => trace(path)?.real ?? []);
+  return provided.flatMap(({ source, at }) => {
+    const root = trace(source)?.real ?? source;
+    const byName = inProject.map((path) => join(project, path)).filter((path) => isWithin(path, at));
+    const inside = [
+      ...byName.map((path) => join(root, relative(at, path))),
+      ...reals.filter((real) => isWithin(real, root)),
+    ];
+    const whole =
+      inProject.some((path) => isWithin(at, join(project, path))) || reals.some((real) => isWithin(root, real));
+    return [...new Set(whole ? [root] : inside)].flatMap((real) => {
+      const stats = statSync(real, { throwIfNoEntry: false });
+      return stats
+        ? [
+            {
+              source: stats.isDirectory() ? emptyFolder : "/dev/null",
+              at: join(at, relative(root, real)),
+              writable: false,
+            },
+          ]
+        : [];
+    });
+  });
+}
+
+/**
+ * `path` from the root of the person's checkout, by whichever links it gets there. Null if it lies elsewhere. Links
+ * inside the checkout are not followed, since the commit has its own.
+ */
+export function inCheckout(path: string, checkout: string | null): string | null {
+  if (checkout === null || !isAbsolute(path)) return null;
+  const names = resolve(path).split("/");
+  for (let depth = 2; depth <= names.length; depth++) {
+    const real = trace(names.slice(0, depth).join("/"))?.real;
+    if (real === undefined) return null;
+    if (isWithin(real, checkout)) return join(relative(checkout, real), ...names.slice(depth));
+  }
+  return null;
+}
+
+/**
+ * `env` with each path into the person's checkout, such as PYTHONPATH=$PWD/src, leading to the same place under `root`.
+ * A path stays as it is unless `root` `has` it.
+ */
+export function pointedAt(
+  root: string,
+  env: Environment,
+  checkout: string | null,
+  has: (path: string) => boolean = () => true,
+): Variables {
+  const moved = (entry: string) => {
+    const path = inCheckout(entry, checkout);
+    return path !== null && has(path) ? join(root, path, entry.endsWith("/") ? "/" : "") : entry;
+  };
+  return Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) =>
+      value === undefined ? [] : [[name, value.split(":").map(moved).join(":")]],
+    ),
+  );
 }

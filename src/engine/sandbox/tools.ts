@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { entriesOf, trace } from "../base/system/paths.ts";
+import { entriesOf, trace } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 
 const PATH_VARIABLES = [

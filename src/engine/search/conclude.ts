@@ -1,12 +1,11 @@
+import { isMeasured } from "../config/fields.ts";
 import { editableBy } from "../config/globs.ts";
-import { isMeasured } from "../config/measured.ts";
 import { unitOf } from "../reading/formats/units.ts";
+import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Claim, ClaimRun } from "../records/search.ts";
-import type { Cause } from "../records/stops.ts";
 import type { Ending } from "../state/parts/search.ts";
-import type { TaskState } from "../state/state.ts";
-import { oriented } from "../state/values.ts";
+import { oriented, type TaskState } from "../state/state.ts";
 import { type Belief, noiseOf, observeIncumbent, startBelief } from "../stats/belief.ts";
 import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
 import { allEqual, mean, standardError } from "../stats/sample.ts";

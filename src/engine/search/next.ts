@@ -4,15 +4,24 @@ import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
 import { allPassed, sameTestbed, type Testbed, validMetric } from "../records/measurement.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Reduction } from "../records/search.ts";
-import { isBuilding } from "../state/build.ts";
-import { hasNews, isDrafting } from "../state/draft.ts";
-import { refreshReason } from "../state/ladder.ts";
-import { holdersOf, isTaken, type LaneState, lanesOf, otherLanes, roundOf } from "../state/lane.ts";
 import { inOrder } from "../state/parts/queue.ts";
 import type { Ending } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
-import type { TaskState } from "../state/state.ts";
-import { holdsKeep, oriented } from "../state/values.ts";
+import {
+  hasNews,
+  holdersOf,
+  holdsKeep,
+  isBuilding,
+  isDrafting,
+  isTaken,
+  type LaneState,
+  lanesOf,
+  oriented,
+  otherLanes,
+  refreshReason,
+  roundOf,
+  type TaskState,
+} from "../state/state.ts";
 import { worthConfirming } from "../stats/claim.ts";
 import { wantsRepeat } from "../stats/plan.ts";
 import { nextPruneStep } from "../stats/prune.ts";

@@ -3,10 +3,9 @@ import { isTuned } from "../config/agent.ts";
 import { needsReview } from "../config/settings.ts";
 import { leftOf, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
-import type { Cause } from "../records/stops.ts";
-import { convergence } from "../state/ladder.ts";
+import type { Cause } from "../records/reasons.ts";
 import type { Ending } from "../state/parts/search.ts";
-import type { TaskState } from "../state/state.ts";
+import { convergence, type TaskState } from "../state/state.ts";
 import { type Plan, planTask } from "../stats/plan.ts";
 import { claimCommits } from "./conclude.ts";
 

@@ -1,7 +1,6 @@
 import { isTuned } from "../config/agent.ts";
 import type { Measurement } from "../records/measurement.ts";
-import type { LaneState } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
+import type { LaneState, TaskState } from "../state/state.ts";
 import { type Found, type Work, workOf } from "./next.ts";
 import { type Judgement, judge } from "./verdict.ts";
 

@@ -2,9 +2,7 @@ import { type Measurement, sameTestbed, validMetric } from "../records/measureme
 import type { Hindrance } from "../records/reasons.ts";
 import type { RecordOf, WorkRecord } from "../records/records.ts";
 import { candidateRef } from "../records/refs.ts";
-import { holdersOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
-import { oriented } from "../state/values.ts";
+import { holdersOf, oriented, type TaskState } from "../state/state.ts";
 import { type Belief, moveIncumbent, observeIncumbent } from "../stats/belief.ts";
 import { weigh } from "../stats/weigh.ts";
 import { isSolved } from "./plan.ts";

@@ -1,11 +1,7 @@
 import type { Obstacle } from "../base/errors.ts";
-import { listSome } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
+import { listSome, oneLine } from "../base/text/text.ts";
 import type { RecordOf } from "../records/records.ts";
-import { draftObstacle } from "../state/draft.ts";
-import { hasNewWishes } from "../state/ladder.ts";
-import type { TaskState } from "../state/state.ts";
-import { spell } from "../state/values.ts";
+import { draftObstacle, hasNewWishes, spell, type TaskState } from "../state/state.ts";
 
 const MAX_UNCHANGED = 5;
 const MAX_NO_EFFECT = 4;

@@ -1,11 +1,8 @@
-import { isMeasured } from "../config/measured.ts";
+import { isMeasured } from "../config/fields.ts";
 import { type Check, isFailure, type Measurement } from "../records/measurement.ts";
 import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
 import { briefId, type RoundSummary } from "../records/records.ts";
-import { standingOf } from "../state/build.ts";
-import { type LaneState, roundOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
-import { bestOf, oriented } from "../state/values.ts";
+import { bestOf, type LaneState, oriented, roundOf, standingOf, type TaskState } from "../state/state.ts";
 import { type Belief, noiseOf } from "../stats/belief.ts";
 import { weigh } from "../stats/weigh.ts";
 

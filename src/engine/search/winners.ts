@@ -1,10 +1,8 @@
 import type { Check, Measurement } from "../records/measurement.ts";
 import type { Hindrance } from "../records/reasons.ts";
 import type { RecordOf } from "../records/records.ts";
-import { holdersOf } from "../state/lane.ts";
 import type { Winner } from "../state/parts/lanes.ts";
-import type { TaskState } from "../state/state.ts";
-import { bestOf, oriented } from "../state/values.ts";
+import { bestOf, holdersOf, oriented, type TaskState } from "../state/state.ts";
 import { beliefAfter, keepsNoMore, notKept } from "./settle.ts";
 import { type Judgement, judgeAgain, overrule } from "./verdict.ts";
 

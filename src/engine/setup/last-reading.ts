@@ -1,11 +1,10 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { loadJson, saveJson } from "../base/system/private-file.ts";
+import { loadJson, saveJson } from "../base/system/disk.ts";
 import { filesLoadedBy } from "../checkout/code-survey.ts";
 import { type Tree, textsIn } from "../checkout/tree.ts";
 import type { Evaluation } from "../config/schema.ts";
-import type { Measurement } from "../records/measurement.ts";
-import { describeFailure } from "../records/measurement.ts";
+import { describeFailure, type Measurement } from "../records/measurement.ts";
 import { digest } from "./installation.ts";
 import { SOURCE } from "./pure/find/survey.ts";
 import { unreadMetric } from "./pure/proof.ts";

@@ -1,6 +1,4 @@
 import type { LedgerRecord, RecordOf } from "../records/records.ts";
-import { buildsFirst, isBuilding, isUsableBaseline } from "./build.ts";
-import { leaseOf } from "./lane.ts";
 import { owedFor } from "./owed.ts";
 import { foldBranch, startBranch } from "./parts/branch.ts";
 import { foldBuild } from "./parts/build.ts";
@@ -14,8 +12,7 @@ import { foldPublishing, START_PUBLISHING } from "./parts/publishing.ts";
 import { foldQueue, START_QUEUE } from "./parts/queue.ts";
 import { foldSearch, startSearch } from "./parts/search.ts";
 import { foldSteering, startSteering } from "./parts/steering.ts";
-import type { TaskState } from "./state.ts";
-import { bestOf } from "./values.ts";
+import { bestOf, buildsFirst, isBuilding, isUsableBaseline, leaseOf, type TaskState } from "./state.ts";
 
 // Each part is folded by its own module, which sees that part, the record, and the few facts that are handed to it here.
 

@@ -1,14 +1,10 @@
-import { plural } from "../base/text/cut.ts";
-import { formatEstimate, formatMetric } from "../base/text/number.ts";
+import { formatEstimate, formatMetric, plural } from "../base/text/text.ts";
 import { type Measurement, passedOf } from "../records/measurement.ts";
+import { wasClosed } from "../records/reasons.ts";
 import { type LedgerRecord, verdictText } from "../records/records.ts";
 import { baselineFolder, CLAIM_FOLDER, revertFolder, runSetFolder } from "../records/refs.ts";
-import { wasClosed } from "../records/stops.ts";
-import { buildsFirst, isUsableBaseline } from "./build.ts";
-import { draftFolder } from "./draft.ts";
 import type { Notice, Owed, UnpostedCheck } from "./parts/publishing.ts";
-import type { TaskState } from "./state.ts";
-import { bestOf, formatLevel } from "./values.ts";
+import { bestOf, buildsFirst, draftFolder, formatLevel, isUsableBaseline, type TaskState } from "./state.ts";
 
 /** What GitHub is owed for a record. `state` is the task before it. */
 export function owedFor(state: TaskState, record: LedgerRecord): Owed {

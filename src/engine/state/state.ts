@@ -1,8 +1,21 @@
 import type { z } from "zod";
+import type { Obstacle } from "../base/errors.ts";
+import { hash32 } from "../base/text/hash.ts";
+import { formatEstimate, formatMetric } from "../base/text/text.ts";
+import { isTuned } from "../config/agent.ts";
+import type { Evaluation } from "../config/schema.ts";
+import type { Holder, Lease } from "../records/lease.ts";
+import { allPassed, type Measurement } from "../records/measurement.ts";
+import type { Cause } from "../records/reasons.ts";
+import { shortSha } from "../records/refs.ts";
+import type { Claim } from "../records/search.ts";
+import type { Guidance } from "../records/steering.ts";
+import { levelOf, noiseOf } from "../stats/belief.ts";
+import { capped } from "../stats/sample.ts";
 import { branchSchema } from "./parts/branch.ts";
 import { buildSchema } from "./parts/build.ts";
 import { costSchema } from "./parts/cost.ts";
-import { draftSchema } from "./parts/draft.ts";
+import { type Draft, draftSchema } from "./parts/draft.ts";
 import { headerSchema } from "./parts/header.ts";
 import { ladderSchema } from "./parts/ladder.ts";
 import { lanesSchema } from "./parts/lanes.ts";
@@ -28,3 +41,213 @@ export const stateSchema = headerSchema.extend({
 });
 
 export type TaskState = z.infer<typeof stateSchema>;
+
+/** The statistics take higher as better. This turns a metric into such a value, and back, within the range that they can add up. */
+export const oriented = ({ direction }: Evaluation, value: number): number =>
+  capped(direction === "minimize" ? 0 - value : value);
+
+/** The search's estimate of the incumbent, with the luck of its best run taken out. */
+export function bestOf({ search, settings, branch }: TaskState): number | null {
+  const level = branch.incumbent && levelOf(search.belief);
+  return level === null ? null : oriented(settings.evaluation, level);
+}
+
+/** An estimate gets fewer digits than an exact result. */
+export const formatLevel = ({ search }: TaskState, value: number | null): string =>
+  value !== null && noiseOf(search.belief) ? formatEstimate(value) : formatMetric(value);
+
+export const baselineOf = ({ search, branch }: TaskState): number | null =>
+  (branch.baseline && search.origin?.mean) ?? null;
+
+/** The claim, if it is about the branch as it is now. */
+export const claimOf = ({ search, branch }: TaskState): Claim | null =>
+  search.claim?.commit === branch.head ? search.claim : null;
+
+/** Whether any keep has not been reverted, so that there is something to make a claim about. */
+export const holdsKeep = ({ search, progress }: TaskState): boolean =>
+  progress.tally.kept > search.revertedRounds.length;
+
+/** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
+export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
+  let hash = hash32(`${task} ${purpose} ${index}`);
+  hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
+  return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
+}
+
+export function nextSeed(task: LaneState): number {
+  const { id, search, settings, lease } = task;
+  // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
+  if (!settings.evaluation.metric) return seedFor(id, "search", 0);
+  // Lanes see the same count of runs.
+  return seedFor(lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id, "search", search.runs);
+}
+
+export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);
+
+export const pinnedOf = ({ steering }: TaskState): Guidance[] => steering.guidance.filter(({ pinned }) => pinned);
+
+/** A command as this task's people write it. */
+export const spell = ({ issue }: Pick<TaskState, "issue">, command: string): string =>
+  `"${issue === null ? "loopwright" : "/loop"} ${command}"`;
+
+/** A task as one lane sees it. Without a `lease`, it is seen by the lane that would start next. */
+export type LaneState = TaskState & { lease?: Lease | undefined };
+
+export const leaseOf = ({ lanes }: TaskState, id: string): Lease | undefined => lanes.leases.find((it) => it.id === id);
+export const inLane = (task: TaskState, id: string): LaneState => ({ ...task, lease: leaseOf(task, id) });
+
+export const holdersOf = ({ lanes }: TaskState): Holder[] => lanes.leases.flatMap(({ holder }) => holder ?? []);
+export const otherLanes = ({ lease, lanes }: LaneState): Lease[] =>
+  lanes.leases.filter(({ id, holder }) => holder?.purpose && id !== lease?.id);
+
+/** How many rounds may be in flight. What is built or drafted has no incumbent to be moved onto, so it takes one lane. */
+export const lanesOf = ({ settings: { lanes, maxLanes = lanes }, branch }: TaskState): number =>
+  branch.incumbent ? Math.min(lanes, maxLanes) : 1;
+
+/** Whether the task may change under the work of one lane. */
+export const hasOtherLanes = (task: LaneState): boolean => lanesOf(task) > 1 || otherLanes(task).length > 0;
+
+export const isRecorded = ({ progress }: TaskState, round: number): boolean =>
+  round <= progress.rounds + progress.skipped.length && !progress.skipped.includes(round);
+
+/** Whether no record, lane or waiting winner has this number. */
+export const isFree = (task: TaskState, round: number): boolean =>
+  !isRecorded(task, round) &&
+  !holdersOf(task).some((holder) => holder.round === round) &&
+  !task.lanes.winners.some((winner) => winner.round.number === round);
+
+/** The number of the lane's round. A lost round's number is given out again, so the numbers end up without a gap. */
+export function roundOf(task: LaneState): number {
+  if (task.lease?.holder?.round) return task.lease.holder.round;
+  let round =
+    task.progress.skipped.find((number) => isFree(task, number)) ??
+    task.progress.rounds + task.progress.skipped.length + 1;
+  while (!isFree(task, round)) round++;
+  return round;
+}
+
+export const isTaken = (task: TaskState, todo: number): boolean =>
+  holdersOf(task).some((holder) => holder.todo === todo);
+
+export const PLAN_FOLDER = "implementation_plan";
+
+/** In build mode, an evaluation that fails is the task until it has given a baseline. */
+export const buildsFirst = ({ settings, branch }: TaskState): boolean =>
+  settings.mode === "build" && branch.baseline === null;
+
+/** With a metric there is nothing to compare against unless every check passes. Without one, failures are the task. */
+export function isUsableBaseline(task: TaskState, measurement: Measurement): boolean {
+  if (task.settings.evaluation.metric || buildsFirst(task)) return allPassed(measurement);
+  return !measurement.checks.some(({ kind, status }) => kind === "setup" && status !== "passed");
+}
+
+export const isBuilding = ({ build }: TaskState): boolean => build !== null && build.stage !== "done";
+
+/** The measurement that a candidate is set against. */
+export const standingOf = (task: TaskState): Measurement | null =>
+  task.branch.incumbent ?? task.build?.measurement ?? null;
+
+/** Whether the branch holds any of the agent's work. */
+export const hasKept = ({ build, progress }: TaskState): boolean => progress.tally.kept + (build?.kept ?? 0) > 0;
+
+/** The task's evaluation, with the plan editable for as long as there is one. */
+export function evaluationOf(task: TaskState): Evaluation {
+  const { evaluation } = task.settings;
+  return isBuilding(task) ? { ...evaluation, edit: [...evaluation.edit, `${PLAN_FOLDER}/**`] } : evaluation;
+}
+
+const MAX_FAILURES = 3;
+/** After this the agent states its assumptions instead, and the approval covers them. */
+export const MAX_TIMES_ASKED = 2;
+
+export const draftFolder = (attempt: number): string => `drafts/${String(attempt).padStart(3, "0")}`;
+
+export const isDrafting = ({ draft }: TaskState): boolean => draft !== null && draft.stage !== "approved";
+
+/** Whether a person has said something that the drafted intent has not taken in. */
+export const hasNews = ({ steering }: TaskState, { given }: Draft): boolean =>
+  steering.guidance.some(({ id }) => !given.includes(id));
+
+/** What drafting needs a person for. `spell` writes a command. */
+export function draftObstacle(task: TaskState, spell: (command: string) => string): Obstacle | null {
+  const { draft } = task;
+  if (!draft || draft.stage === "approved" || hasNews(task, draft)) return null;
+  const say = task.issue === null ? spell("resume --message TEXT") : "a comment";
+  if (draft.stage === "questions") {
+    return {
+      reason: "The agent has questions before it drafts an evaluator.",
+      log: draft.questions.map((question, index) => `${index + 1}. ${question}`).join("\n"),
+      fix: `Answer with ${say}, or let it choose with ${spell("resume")}.`,
+      wakes: true,
+    };
+  }
+  if (draft.stage === "approval") {
+    return {
+      reason: `The evaluator in commit ${shortSha(task.branch.head)} has passed its proof, and waits for a writer's approval.`,
+      fix: `Read it. Accept it with ${spell("approve")}, or say what to change with ${say}.`,
+      wakes: true,
+    };
+  }
+  if (draft.failuresInARow < MAX_FAILURES) return null;
+  return {
+    reason: `${draft.failuresInARow} drafts of the evaluator in a row failed their proof. In the last: ${draft.latest?.problem}`,
+    fix: `Say more about how to judge the work with ${say}, or try again with ${spell("resume")}.`,
+    wakes: true,
+  };
+}
+
+export type Phase = "drafting" | "building" | "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
+
+/** Dry rounds under the present plan. A new plan starts from the bottom. */
+const climbed = ({ ladder, progress }: TaskState): number =>
+  Math.min(ladder.dry, progress.rounds - (ladder.refresh?.afterRound ?? 0));
+
+export function phaseOf(task: TaskState): Phase {
+  if (!task.branch.incumbent) return isDrafting(task) ? "drafting" : isBuilding(task) ? "building" : "baseline";
+  if (task.search.ending) return "confirming";
+  const { refine, pivot } = task.settings.stuck;
+  return climbed(task) >= pivot ? "pivoting" : climbed(task) >= refine ? "refining" : "experimenting";
+}
+
+/** Whether the next round opens a pivot, rather than following one up. */
+export const startsPivot = (task: TaskState): boolean =>
+  phaseOf(task) === "pivoting" && climbed(task) % task.settings.stuck.pivot === 0;
+
+/** Rounds until the ladder may ask for a new plan again. */
+export const cooldownOf = ({ ladder, settings, progress }: TaskState): number =>
+  ladder.refresh ? Math.max(0, ladder.refresh.afterRound + settings.stuck.cooldown - progress.rounds) : 0;
+
+/** Why a new plan is due. Each pivot first gets as many rounds as led up to it. */
+export function refreshReason(task: TaskState): string | null {
+  const { pivot, pivots } = task.settings.stuck;
+  const due = task.ladder.dry >= pivot * (pivots + 1) && cooldownOf(task) === 0;
+  return due && !isTuned(task.settings.agent) ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots` : null;
+}
+
+/** Whether a person has said something that no round has taken up. */
+export const hasNewWishes = ({ steering }: TaskState): boolean =>
+  steering.guidance.some(({ pinned }) => !pinned) || steering.orders.length > 0;
+
+export function convergence(task: TaskState): Cause | null {
+  const { dry, dryAtResume } = task.ladder;
+  return dry - dryAtResume >= task.settings.stuck.patience && !hasNewWishes(task)
+    ? { code: "converged", rounds: dry }
+    : null;
+}
+
+const FIRST_WAIT_MS = 10_000;
+const LONGEST_RESET_MS = 8 * 86_400_000;
+const LONGEST_WAIT_MS = 3_600_000;
+
+/** When a task that waits for a provider, or for the next day's budget, tries again. */
+export function retryAt({ status, search, lanes }: TaskState): string | null {
+  if (status !== "running") return null;
+  if (lanes.deferred) return lanes.deferred.until;
+  if (lanes.faults?.last.kind !== "waiting" || search.ending) return null;
+  const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (lanes.faults.waiting - 1));
+  const resetMs = Math.min(
+    LONGEST_RESET_MS,
+    Date.parse(lanes.faults.last.resetAt ?? lanes.faults.at) - Date.parse(lanes.faults.at),
+  );
+  return new Date(Date.parse(lanes.faults.at) + Math.max(backOffMs, resetMs)).toISOString();
+}

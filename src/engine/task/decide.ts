@@ -1,19 +1,24 @@
 import type { Obstacle } from "../base/errors.ts";
+import { dayOf } from "../records/budget.ts";
+import { wasClosed } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import { wasClosed } from "../records/stops.ts";
+import { advance } from "../search/next.ts";
 import { isSolved } from "../search/plan.ts";
-import { hasKept } from "../state/build.ts";
+import { stuckOn } from "../search/stuck.ts";
+import { dropWinners } from "../search/winners.ts";
 import { foldAll } from "../state/fold.ts";
-import { leaseOf } from "../state/lane.ts";
-import { type Notice, type Publishing, turnIsFree, type UnpostedCheck } from "../state/parts/publishing.ts";
-import { retryAt } from "../state/retry.ts";
-import type { TaskState } from "../state/state.ts";
-import { claimOf } from "../state/values.ts";
-import { demandOf, leaseLanes } from "./leasing.ts";
-import { shareOut } from "./share.ts";
+import {
+  type Notice,
+  owesCreation,
+  type Publishing,
+  turnIsFree,
+  type UnpostedCheck,
+} from "../state/parts/publishing.ts";
+import { claimOf, hasKept, leaseOf, retryAt, type TaskState } from "../state/state.ts";
+import { demandOf, leaseLanes, shareOut } from "./leasing.ts";
 import type { GitHubFacts, Snapshot } from "./snapshot.ts";
+import { resuming } from "./steering/command-facts.ts";
 import { hear, type MemoryCommand } from "./steering/hear.ts";
-import * as steps from "./steps.ts";
 
 /** Each effect is safe to repeat. They are applied in order. */
 export type Effect =
@@ -39,7 +44,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   let task = snapshot.task;
   const records: LedgerRecord[] = [];
   const memory: MemoryCommand[] = [];
-  const hearWriters: steps.Step = (task) => {
+  const hearWriters: Step = (task) => {
     if (!github) return [];
     const { remarks, deleted, history, ceiling, edit } = github;
     const heard = hear(task, remarks, deleted, {
@@ -53,20 +58,20 @@ export function decide(snapshot: Snapshot): Effect[] {
     return heard.records;
   };
   for (const step of [
-    steps.releaseLostLeases,
-    steps.followGitHub,
-    steps.followIssueText,
+    releaseLostLeases,
+    followGitHub,
+    followIssueText,
     hearWriters,
-    steps.missRunner,
-    steps.dropNeedlessWinners,
+    missRunner,
+    dropNeedlessWinners,
     // An ending with nothing to run opens and closes at once, and a failed try at the target may be followed by the end.
-    steps.endIfDue,
-    steps.endIfDue,
-    steps.endIfDue,
-    steps.blockIfStuck,
+    endIfDue,
+    endIfDue,
+    endIfDue,
+    blockIfStuck,
     leaseLanes,
-    steps.takeTurn,
-    steps.moveCursors,
+    takeTurn,
+    moveCursors,
   ]) {
     const added = step(task, snapshot);
     records.push(...added);
@@ -119,3 +124,87 @@ function hindranceOf({ settings }: TaskState, { pull, issueOpen, labelled }: Git
   if (pull === "closed" || !issueOpen) return `The ${issueOpen ? "pull request" : "issue"} is closed. Reopen it first.`;
   return labelled ? null : `The task runs only while the issue has the ${settings.label} label. Add it again.`;
 }
+
+// The steps of a decision. Each sees the task as the earlier ones left it.
+
+/** A dispatched run takes a moment to be listed. */
+const DISPATCH_GRACE_MS = 5 * 60_000;
+const RUNNER_PATIENCE_MS = { idle: 10 * 60_000, busy: 6 * 3_600_000 };
+
+export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
+
+const isIdle = ({ status, steering, lanes }: TaskState): boolean =>
+  status === "running" && lanes.leases.length === 0 && !steering.repinDue;
+
+const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
+  lanes.leases.flatMap(({ id, at }): LedgerRecord[] => {
+    const run = runs[id];
+    if (!run || run.kind === "active" || run.kind === "queued") return [];
+    if (run.kind === "missing" && Date.parse(now) - Date.parse(at) < DISPATCH_GRACE_MS) return [];
+    const fault = {
+      // A local driver that died was restarted by a person, so it cannot loop.
+      kind: run.kind === "abandoned" ? ("interrupted" as const) : ("failed" as const),
+      reason:
+        run.kind === "missing"
+          ? "The dispatched job never appeared."
+          : `The round's job ended (${run.kind === "ended" ? run.how : "process gone"}) without a result.`,
+      fix:
+        issue === null
+          ? "Check that this machine has the memory for all lanes."
+          : `Read the job's log, and check that a runner labelled ${settings.runsOn.join(", ")} is online and healthy.`,
+    };
+    return [{ type: "lost", at: now, lease: id, fault }];
+  });
+
+/** GitHub lets a job wait a day for a runner, and says nothing. */
+const missRunner: Step = ({ publishing, lanes }, { runs, now: at }) => {
+  // With more lanes than runners, some jobs always wait.
+  const [lease] = lanes.leases.some(({ holder }) => holder) ? [] : lanes.leases;
+  const run = lease && runs[lease.id];
+  if (!lease || run?.kind !== "queued") return [];
+  const key = `no-runner-${dayOf(lease.at)}`;
+  const late = Date.parse(at) - Date.parse(lease.at) > RUNNER_PATIENCE_MS[run.othersRun ? "busy" : "idle"];
+  return late && !publishing.told.includes(key) ? [{ type: "runner-missed", at, key }] : [];
+};
+
+const followGitHub: Step = (task, { github, now: at }) => {
+  const { status, settings } = task;
+  if (!github) return [];
+  const { pull, issueOpen, labelled, relabelled } = github;
+  const closed = pull === "merged" || pull === "closed" ? (`pull-${pull}` as const) : !issueOpen && "issue-closed";
+  if (closed) return status === "done" ? [] : [{ type: "finished", at, cause: { code: closed } }];
+  if (!labelled)
+    return status === "running" ? [{ type: "paused", at, cause: { code: "unlabelled", label: settings.label } }] : [];
+  // Events are told apart by id, since a runner's clock and GitHub's need not agree.
+  if (!relabelled || relabelled.id <= task.labelling) return [];
+  return status === "paused" || status === "blocked"
+    ? [resuming(task, relabelled.by, at, relabelled.id)]
+    : [{ type: "labelled", at, labelling: relabelled.id }];
+};
+
+/** The frozen intent stands until a writer approves the issue's new text. */
+const followIssueText: Step = ({ status, steering }, { github, now: at }) => {
+  if (!github || status === "done") return [];
+  const pending = steering.requests.find((request) => request.kind === "intent");
+  if (!github.edit) return pending ? [{ type: "settled", at, request: pending.id }] : [];
+  const { digest } = github.edit;
+  return pending?.digest === digest ? [] : [{ type: "requested", at, request: { kind: "intent", digest } }];
+};
+
+const endIfDue: Step = (task, { now }) => (isIdle(task) ? advance(task, now) : []);
+
+const dropNeedlessWinners: Step = (task, { now }) => dropWinners(task, now);
+
+const blockIfStuck: Step = (task, { now: at }) => {
+  const obstacle = isIdle(task) && stuckOn(task);
+  return obstacle ? [{ type: "blocked", at, ...obstacle }] : [];
+};
+
+export const takeTurn: Step = (task, { github, now: at }) =>
+  github && owesCreation(task.publishing) && turnIsFree(task.publishing, at) ? [{ type: "turn-taken", at }] : [];
+
+/** Strangers' comments only move the cursors, which is not worth a push of its own. */
+const moveCursors: Step = (task, { github, now: at, task: before }) =>
+  github && task.records > before.records && Object.keys(github.cursors).length > 0
+    ? [{ type: "guided", at, guidance: [], cursors: github.cursors }]
+    : [];

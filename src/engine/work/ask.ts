@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { ask, TRANSCRIPT_BYTES } from "../agents/agent.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { head, tail } from "../base/text/cut.ts";
-import { oneLine, visible } from "../base/text/inert.ts";
+import { readSkill } from "../base/system/host.ts";
+import { head, oneLine, tail, visible } from "../base/text/text.ts";
 import { clarify } from "../bootstrap/intent.ts";
 import { briefFor } from "../brief/briefing.ts";
 import { checkOut, type Job, placementOf, type Result, stampOf } from "../job/job.ts";

@@ -1,13 +1,12 @@
 import { PushRefused } from "../base/git/remote.ts";
 import type { Project } from "../checkout/project.ts";
-import { withArtifactFiles } from "../evaluation/artifacts/delivery.ts";
+import { withArtifactFiles } from "../evaluation/artifacts/store.ts";
 import type { Result } from "../job/job.ts";
 import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
 import { describeHindrance } from "../records/reasons.ts";
 import { isWork, type WorkRecord } from "../records/records.ts";
 import { notKept, settleRound, settleRun, waiting } from "../search/settle.ts";
-import { hasOtherLanes, type LaneState, leaseOf } from "../state/lane.ts";
-import type { TaskState } from "../state/state.ts";
+import { hasOtherLanes, type LaneState, leaseOf, type TaskState } from "../state/state.ts";
 import { entryOf } from "./entries.ts";
 
 /** The result is about a commit that is no longer the branch's tip, so it can never be recorded. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BlockedError } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
-import { commitSubject } from "../base/text/inert.ts";
+import { commitSubject } from "../base/text/text.ts";
 import { endBuild } from "../bootstrap/build.ts";
 import { readNote } from "../brief/pure/note.ts";
 import type { CommitChange } from "../checkout/replay.ts";
@@ -24,9 +24,9 @@ import { choosePoint } from "../search/tune/choose.ts";
 import { readParameters, writeParameters } from "../search/tune/parameter-file.ts";
 import { judgeRefusal } from "../search/verdict.ts";
 import { changeOf, fallsApart, standingReview } from "../search/winners.ts";
-import type { LaneState } from "../state/lane.ts";
 import { nextWinners, type Winner } from "../state/parts/lanes.ts";
 import type { Order, OrderOf } from "../state/parts/steering.ts";
+import type { LaneState } from "../state/state.ts";
 import { moveIncumbent } from "../stats/belief.ts";
 import { answersTo, assess, catchUp, resultOf, runAndJudge } from "./round.ts";
 

@@ -8,9 +8,7 @@ import type { RecordOf } from "../records/records.ts";
 import { baselineFolder, shortSha } from "../records/refs.ts";
 import type { WorkOf } from "../search/next.ts";
 import { beliefAfresh, repeated } from "../search/settle.ts";
-import { buildsFirst, isUsableBaseline } from "../state/build.ts";
-import type { LaneState } from "../state/lane.ts";
-import { nextClaimSeed } from "../state/values.ts";
+import { buildsFirst, isUsableBaseline, type LaneState, nextClaimSeed } from "../state/state.ts";
 
 // Work that runs commits which exist: the baseline, a repeat of the incumbent, and the claim's runs.
 

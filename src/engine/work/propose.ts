@@ -3,9 +3,8 @@ import { type Agent, type Answer, type Conversation, type Failed, noteIn, TRANSC
 import { resumesAfter } from "../agents/failures.ts";
 import { durationMs } from "../base/duration.ts";
 import { BlockedError } from "../base/errors.ts";
-import { readSkill } from "../base/system/skills.ts";
-import { head, tail } from "../base/text/cut.ts";
-import { fenced } from "../base/text/inert.ts";
+import { readSkill } from "../base/system/host.ts";
+import { fenced, head, tail } from "../base/text/text.ts";
 import { briefFor } from "../brief/briefing.ts";
 import type { Brief } from "../brief/pure/brief.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
@@ -13,11 +12,10 @@ import type { Snapshot } from "../checkout/project.ts";
 import { editOnce, type Job, placementOf, proposerOf } from "../job/job.ts";
 import type { Journal, Proposal } from "../job/journal.ts";
 import { verify } from "../job/review.ts";
+import { addUsage, NO_USAGE } from "../records/budget.ts";
 import type { Todo } from "../records/records.ts";
 import { SetbackError } from "../records/setback.ts";
-import { addUsage, NO_USAGE } from "../records/spend.ts";
-import { openRoundTools } from "./tools/round-tools.ts";
-import { Trials } from "./tools/trials.ts";
+import { openRoundTools, Trials } from "./tools/round-tools.ts";
 
 // The turns that a round's agent takes.
 

@@ -1,9 +1,7 @@
 import { z } from "zod";
 import type { Failed } from "../agents/agent.ts";
-import { byteLength, head } from "../base/text/cut.ts";
-import { oneLine } from "../base/text/inert.ts";
-import { briefFor, ladderParts } from "../brief/briefing.ts";
-import { laneParts } from "../brief/lanes.ts";
+import { byteLength, head, oneLine } from "../base/text/text.ts";
+import { briefFor, ladderParts, laneParts } from "../brief/briefing.ts";
 import { readNote, responsesIn } from "../brief/pure/note.ts";
 import type { Edits } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
@@ -15,7 +13,7 @@ import { Journal } from "../job/journal.ts";
 import { review } from "../job/review.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
 import { isSpent, lessSpend } from "../records/budget.ts";
-import { type Diff, diffOf, isLessCode } from "../records/diff.ts";
+import { type Diff, diffOf, isLessCode } from "../records/change.ts";
 import type { Announcement } from "../records/lease.ts";
 import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
@@ -25,8 +23,7 @@ import { describeFinding } from "../report/evaluation.ts";
 import { planOf } from "../search/plan.ts";
 import { type Judgement, judgeRefusal, judgeRepeat, judgeReview, overrule } from "../search/verdict.ts";
 import { gainOver } from "../search/winners.ts";
-import { isBuilding } from "../state/build.ts";
-import { hasOtherLanes, type LaneState, roundOf } from "../state/lane.ts";
+import { hasOtherLanes, isBuilding, type LaneState, roundOf } from "../state/state.ts";
 import { mendedSchema, propose, proposeRepair } from "./propose.ts";
 
 /** A candidate with its verdict. */

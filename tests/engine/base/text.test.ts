@@ -1,8 +1,17 @@
 import { describe, expect, test } from "vitest";
 import { CappedLog } from "../../../src/engine/base/text/capped-log.ts";
-import { byteLength, fairShares, head, tail } from "../../../src/engine/base/text/cut.ts";
-import { code, commitSubject, fenced, inline, logSafe } from "../../../src/engine/base/text/inert.ts";
 import { Secrets } from "../../../src/engine/base/text/secrets.ts";
+import {
+  byteLength,
+  code,
+  commitSubject,
+  fairShares,
+  fenced,
+  head,
+  inline,
+  logSafe,
+  tail,
+} from "../../../src/engine/base/text/text.ts";
 import { intentOfIssue, intentOfText, lowerBudget } from "../../../src/engine/config/intent/intent.ts";
 
 test("cuts fall between characters, at any size", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NO_SPEND } from "../../../src/engine/records/spend.ts";
+import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { nextWork } from "../../../src/engine/search/next.ts";
 import { remark, step } from "../../support/decide.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { readSkill } from "../../../src/engine/base/system/skills.ts";
-import { byteLength } from "../../../src/engine/base/text/cut.ts";
+import { readSkill } from "../../../src/engine/base/system/host.ts";
+import { byteLength } from "../../../src/engine/base/text/text.ts";
 import { buildBrief } from "../../../src/engine/brief/pure/brief.ts";
 import { summarise } from "../../../src/engine/records/records.ts";
 import { AT, baseline, measurement, round, started, stateOf } from "../../support/records.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { byteLength } from "../../../src/engine/base/text/cut.ts";
+import { byteLength } from "../../../src/engine/base/text/text.ts";
 import { readCatalogue } from "../../../src/engine/brief/catalogue.ts";
 import { outlineOf } from "../../../src/engine/brief/pure/outline.ts";
 import { SPEC_BYTES, specData, specPointers } from "../../../src/engine/brief/pure/pointers.ts";

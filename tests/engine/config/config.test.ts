@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { durationMs } from "../../../src/engine/base/duration.ts";
-import { decodeText } from "../../../src/engine/base/text/decode.ts";
+import { decodeText } from "../../../src/engine/base/text/formats.ts";
 import { labelIn, parseConfig, pickConfig } from "../../../src/engine/config/file/parse.ts";
 import { checkPlan, freezeSettings, settingsSchema } from "../../../src/engine/config/settings.ts";
 import { ROOT } from "../../support/project.ts";

@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Recovery } from "../../../src/engine/job/recovery.ts";
-import { inLane } from "../../../src/engine/state/lane.ts";
+import { inLane } from "../../../src/engine/state/state.ts";
 import { leased, taken } from "../../support/decide.ts";
 import { scratchDir, writeFiles } from "../../support/project.ts";
 import { baseline, round, started, stateOf } from "../../support/records.ts";

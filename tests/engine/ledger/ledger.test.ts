@@ -5,7 +5,7 @@ import { remoteAt } from "../../../src/engine/base/git/remote.ts";
 import { intentOfText } from "../../../src/engine/config/intent/intent.ts";
 import { Ledger } from "../../../src/engine/ledger/ledger.ts";
 import { startTask } from "../../../src/engine/ledger/start.ts";
-import { NO_SPEND } from "../../../src/engine/records/spend.ts";
+import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
 import { makeProject, writeFiles } from "../../support/project.ts";
 import { AT, measurement, round, started } from "../../support/records.ts";

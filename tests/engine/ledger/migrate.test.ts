@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { migrate, migrateOutline } from "../../../src/engine/ledger/migrate.ts";
+import { describeCause } from "../../../src/engine/records/reasons.ts";
 import { recordSchema } from "../../../src/engine/records/records.ts";
-import { describeCause } from "../../../src/engine/records/stops.ts";
 import { leased } from "../../support/decide.ts";
 import { AT, baseline, round, shaOf, started, stateOf } from "../../support/records.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/engine/config/file/parse.ts";
 import { NumberChecks } from "../../../src/engine/evaluation/local/numbers.ts";
-import { checkRange } from "../../../src/engine/records/checks.ts";
+import { checkRange } from "../../../src/engine/records/measurement.ts";
 
 const configWith = (line: string) =>
   parseConfig(

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { diffOf, isLessCode } from "../../../src/engine/records/diff.ts";
+import { diffOf, isLessCode } from "../../../src/engine/records/change.ts";
 
 const diff = (...entries: string[]) => diffOf(entries, (path) => path.replace("secret", "***"));
 

@@ -3,7 +3,7 @@ import { gfmFromMarkdown } from "mdast-util-gfm";
 import { toString as textOf } from "mdast-util-to-string";
 import { gfm } from "micromark-extension-gfm";
 import { expect, test } from "vitest";
-import { byteLength } from "../../../src/engine/base/text/cut.ts";
+import { byteLength } from "../../../src/engine/base/text/text.ts";
 import { roundReport } from "../../../src/engine/report/evaluation.ts";
 import { pullBody, wantsHistory, withoutLedgerCommit } from "../../../src/engine/report/pull.ts";
 import { statusComment, stopNotice } from "../../../src/engine/report/views.ts";

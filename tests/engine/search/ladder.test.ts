@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { NO_SPEND } from "../../../src/engine/records/spend.ts";
+import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { nextWork } from "../../../src/engine/search/next.ts";
-import { cooldownOf, phaseOf, startsPivot } from "../../../src/engine/state/ladder.ts";
 import { inOrder } from "../../../src/engine/state/parts/queue.ts";
+import { cooldownOf, phaseOf, startsPivot } from "../../../src/engine/state/state.ts";
 import { remark, step } from "../../support/decide.ts";
 import { AT, baseline, round, started, stateOf } from "../../support/records.ts";
 

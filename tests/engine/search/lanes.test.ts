@@ -1,14 +1,14 @@
 import { expect, test } from "vitest";
 import { Terminal } from "../../../src/cli/session/terminal.ts";
 import { lessonsIn, resultsIn } from "../../../src/engine/memory/pure/dream/harvest.ts";
-import { NO_SPEND } from "../../../src/engine/records/spend.ts";
+import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { pullBody } from "../../../src/engine/report/pull.ts";
 import { assignment } from "../../../src/engine/search/next.ts";
 import { settleRound, settleRun } from "../../../src/engine/search/settle.ts";
 import { judge, judgeRefusal } from "../../../src/engine/search/verdict.ts";
 import { settleCombination, standingReview } from "../../../src/engine/search/winners.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { inLane } from "../../../src/engine/state/lane.ts";
+import { inLane } from "../../../src/engine/state/state.ts";
 import { observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";
 import { ACTIVE, remark, step } from "../../support/decide.ts";
 import { taskFacts } from "../../support/memory.ts";

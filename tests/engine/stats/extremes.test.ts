@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Evaluation } from "../../../src/engine/config/schema.ts";
-import { oriented } from "../../../src/engine/state/values.ts";
+import { oriented } from "../../../src/engine/state/state.ts";
 import { beliefSchema, levelOf, observeIncumbent } from "../../../src/engine/stats/belief.ts";
 import { claimGain, gainClaimSchema } from "../../../src/engine/stats/claim.ts";
 import { weigh } from "../../../src/engine/stats/weigh.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NO_SPEND } from "../../../src/engine/records/spend.ts";
+import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { planLine } from "../../../src/engine/report/parts/claim.ts";
 import { activity } from "../../../src/engine/report/views.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";

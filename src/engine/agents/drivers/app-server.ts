@@ -2,8 +2,7 @@ import type { Writable } from "node:stream";
 import { z } from "zod";
 import manifest from "../../../../package.json" with { type: "json" };
 import type { Ending } from "../../sandbox/step.ts";
-import type { DriverJob, Outcome, Program } from "./driver.ts";
-import { eventIn, failureKindOf } from "./output.ts";
+import { type DriverJob, eventIn, failureKindOf, type Outcome, type Program } from "./driver.ts";
 
 export const CLIENT_INFO = { name: "loopwright", version: manifest.version };
 const MAX_RESTARTS = 2;

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE, type Usage } from "../../records/spend.ts";
-import { eventIn } from "./output.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../records/budget.ts";
+import { eventIn } from "./driver.ts";
 
 const count = z.number().nonnegative().nullish();
 const tokens = z.object({

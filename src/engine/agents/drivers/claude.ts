@@ -1,11 +1,10 @@
 import type { Writable } from "node:stream";
 import { z } from "zod";
 import { durationMs } from "../../base/duration.ts";
-import { readSkill } from "../../base/system/skills.ts";
+import { readSkill } from "../../base/system/host.ts";
 import { DRIVER_FACTS } from "../../config/drivers.ts";
 import { claudeMeter } from "./claude-usage.ts";
-import type { Driver, DriverJob, Outcome } from "./driver.ts";
-import { eventIn, failureKindOf, option } from "./output.ts";
+import { type Driver, type DriverJob, eventIn, failureKindOf, type Outcome, option } from "./driver.ts";
 
 const HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
 const SHELL_SETUP = ".claude/shell-setup.sh";

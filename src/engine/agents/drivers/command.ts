@@ -1,6 +1,5 @@
 import { shell, succeeded } from "../../sandbox/step.ts";
-import type { Driver } from "./driver.ts";
-import { failureKindOf } from "./output.ts";
+import { type Driver, failureKindOf } from "./driver.ts";
 
 /** Any program that reads a brief and edits files. What it prints is its note. */
 export const command: Driver = {

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { Driver, DriverJob, Outcome } from "./driver.ts";
-import { eventIn, failureInWords, failureKindOf, option } from "./output.ts";
+import { type Driver, type DriverJob, eventIn, failureInWords, failureKindOf, type Outcome, option } from "./driver.ts";
 
 const HEADLESS = ["cursor", "agent", "-p", "--yolo", "--trust", "--output-format", "stream-json"];
 

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { BlockedError } from "../../base/errors.ts";
 import { succeeded } from "../../sandbox/step.ts";
-import type { Driver } from "./driver.ts";
-import { eventIn, failureInWords, option } from "./output.ts";
+import { type Driver, eventIn, failureInWords, option } from "./driver.ts";
 
 const WORKSPACE = "--duet-workspace";
 /** It may print several events with no line break between them. */

@@ -1,8 +1,14 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../records/spend.ts";
-import type { Driver, DriverJob, Outcome } from "./driver.ts";
-import { TOOL_TIMEOUT_MS } from "./driver.ts";
-import { eventIn, failureKindOf, option } from "./output.ts";
+import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../records/budget.ts";
+import {
+  type Driver,
+  type DriverJob,
+  eventIn,
+  failureKindOf,
+  type Outcome,
+  option,
+  TOOL_TIMEOUT_MS,
+} from "./driver.ts";
 
 const EXIT = { authentication: 41, input: 42, turns: 53 };
 const READING_COMMANDS = ["git diff", "git status", "git log", "git show"];

@@ -1,8 +1,14 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE } from "../../records/spend.ts";
-import type { Driver, DriverJob, Outcome } from "./driver.ts";
-import { TOOL_TIMEOUT_MS } from "./driver.ts";
-import { eventIn, failureKindOf, option } from "./output.ts";
+import { addUsage, NO_USAGE } from "../../records/budget.ts";
+import {
+  type Driver,
+  type DriverJob,
+  eventIn,
+  failureKindOf,
+  type Outcome,
+  option,
+  TOOL_TIMEOUT_MS,
+} from "./driver.ts";
 
 // It retries for over a minute, or for as long as the provider asks, and says so only in its log on standard error.
 const WITH_LOG = ["sh", "-c", 'exec "$@" --print-logs --log-level ERROR 2>&1', "sh"];

@@ -1,9 +1,8 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../errors.ts";
-import { remove } from "../system/disk.ts";
+import { flush, remove } from "../system/disk.ts";
 import { withLock } from "../system/lock.ts";
-import { flush } from "../system/private-file.ts";
 import type { Environment } from "../system/process.ts";
 import { Git, type GitOptions, type TransferOptions } from "./git.ts";
 

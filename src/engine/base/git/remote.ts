@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
 import { BlockedError, type Obstacle } from "../errors.ts";
 import type { Environment } from "../system/process.ts";
-import { oneLine } from "../text/inert.ts";
+import { oneLine } from "../text/text.ts";
 import { configVariables } from "./git.ts";
 
 /** A repository to fetch from and push to, and this machine's cache of it. */

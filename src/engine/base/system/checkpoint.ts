@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { hashOf } from "../text/hash.ts";
-import { remove } from "./disk.ts";
-import { loadJson, saveJson } from "./private-file.ts";
+import { loadJson, remove, saveJson } from "./disk.ts";
 
 /**
  * The finished steps of work that the ledger does not have yet, in a folder of this machine. What is stored counts

@@ -4,18 +4,21 @@ import {
   constants,
   existsSync,
   fstatSync,
+  fsyncSync,
   lstatSync,
   mkdirSync,
   openSync,
   readdirSync,
   readFileSync,
+  readlinkSync,
   realpathSync,
   renameSync,
   rmSync,
   statSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import type { z } from "zod";
 
 const SLASH = Buffer.from("/");
 
@@ -138,4 +141,76 @@ export function replaceFile(file: string, text: string): void {
   mkdirSync(dirname(target), { recursive: true });
   writeFileSync(fresh, text, { mode: statSync(target, { throwIfNoEntry: false })?.mode, flush: true });
   renameSync(fresh, target);
+}
+
+const MAX_LINKS = 40;
+
+export const isWithin = (path: string, folder: string): boolean =>
+  path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
+
+export function entriesOf(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+export interface Trace {
+  real: string;
+  /** Every link on the way, at its own real place. */
+  links: { at: string; target: string }[];
+}
+
+/** Resolves `path` as the kernel would, noting the links, since each must exist in the sandbox too. Null if it is missing. */
+export function trace(path: string): Trace | null {
+  const links: Trace["links"] = [];
+  const parts = resolve(path).split("/");
+  let real = "/";
+  try {
+    for (let part = parts.shift(); part !== undefined; part = parts.shift()) {
+      const next = part === ".." ? dirname(real) : join(real, part);
+      if (!lstatSync(next).isSymbolicLink()) {
+        real = next;
+        continue;
+      }
+      const target = readlinkSync(next);
+      if (links.push({ at: next, target }) > MAX_LINKS) return null;
+      if (target.startsWith("/")) real = "/";
+      parts.unshift(...target.split("/"));
+    }
+  } catch {
+    return null;
+  }
+  return { real, links };
+}
+
+/** Returns when the disk has a file's content, or a folder's list of names. */
+export function flush(path: string): void {
+  const descriptor = openSync(path, "r");
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Replaces a private file. A kill or a power cut leaves the old content or the new, and only the new once this returns. */
+export function saveJson(file: string, value: unknown): void {
+  const firstMade = mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  // Lanes on one machine may save the same file at once.
+  const fresh = `${file}.new-${process.pid}`;
+  writeFileSync(fresh, JSON.stringify(value), { mode: 0o600, flush: true });
+  renameSync(fresh, file);
+  // The name of the file, and of each folder made for it, is stored in the folder above.
+  for (let path = file; path.length >= (firstMade ?? file).length; path = dirname(path)) flush(dirname(path));
+}
+
+/** Null if the file is missing, empty or damaged. */
+export function loadJson<Schema extends z.ZodType>(file: string, schema: Schema): z.infer<Schema> | null {
+  try {
+    return schema.parse(JSON.parse(readFileSync(file, "utf8")));
+  } catch {
+    return null;
+  }
 }

@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { GITHUB_TOKEN_NAMES } from "../text/secrets.ts";
 import type { Environment } from "./process.ts";
-import type { Phase } from "./stopwatch.ts";
 
 /** The machine that work runs on, as an entry point found it. */
 export interface Host {
@@ -63,4 +62,13 @@ export interface Context {
   signal: AbortSignal;
   /** Times a phase of the lease under way, until what it returns is called. */
   begin?(phase: Phase): (() => void) | undefined;
+}
+
+/** `idle` is a wait for a person, who stands in for the agent. */
+export type Phase = "setup" | "agent" | "evaluation" | "review" | "waiting" | "harness" | "idle";
+
+/** A shipped skill's text, without its front matter. */
+export function readSkill(name: string): string {
+  const text = readFileSync(shippedPath("skills", name, "SKILL.md"), "utf8");
+  return text.replace(/^---\r?\n[\s\S]*?\n---\r?\n/, "").trim();
 }

@@ -1,4 +1,4 @@
-import { byteLength } from "./cut.ts";
+import { byteLength } from "./text.ts";
 
 // Blocks of Markdown. What goes into them must be inert already.
 

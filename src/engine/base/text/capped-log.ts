@@ -1,6 +1,5 @@
-import { byteLength, head, tail } from "./cut.ts";
-import { visible } from "./inert.ts";
 import type { Secrets } from "./secrets.ts";
+import { byteLength, head, tail, visible } from "./text.ts";
 
 const HEAD_BYTES = 16_000;
 const TAIL_BYTES = 48_000;

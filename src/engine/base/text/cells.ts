@@ -1,4 +1,4 @@
-import { visible } from "./inert.ts";
+import { visible } from "./text.ts";
 
 export type Cell = string | number | boolean | null;
 

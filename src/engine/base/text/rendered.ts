@@ -1,8 +1,7 @@
 import { type Token, Tokenizer } from "parse5";
 import { LIMITS } from "../limits.ts";
-import { checkSize } from "./cut.ts";
-import { escapeMarkup as escaped, visible } from "./inert.ts";
 import { type Node, nodesOf, parseMarkdown, textOf } from "./markdown.ts";
+import { checkSize, escapeMarkup as escaped, visible } from "./text.ts";
 
 /** Taking one thing out can join its neighbours into another, so it is repeated, but not for ever. */
 const MAX_PASSES = 6;

@@ -1,12 +1,12 @@
 import { InputError } from "../../base/errors.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { formatMetric } from "../../base/text/text.ts";
 import { parseConfig } from "../../config/file/parse.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { EVALUATOR_FOLDER, type Settings } from "../../config/settings.ts";
 import { decideAction } from "../../policy/decide.ts";
 import type { Judging, Proof } from "../../records/bootstrap.ts";
 import { describeFailure, isFailure, type Measurement, type Review, validMetric } from "../../records/measurement.ts";
-import { oriented } from "../../state/values.ts";
+import { oriented } from "../../state/state.ts";
 
 export const DRAFT_FILE = `${EVALUATOR_FOLDER}/loopwright.yml`;
 

@@ -1,6 +1,4 @@
-import { byteLength, fairShares, head, listSome, tail } from "../../base/text/cut.ts";
-import { fenced, oneLine } from "../../base/text/inert.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { byteLength, fairShares, fenced, formatMetric, head, listSome, oneLine, tail } from "../../base/text/text.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { needsReview } from "../../config/settings.ts";
 import {
@@ -14,10 +12,16 @@ import {
 import type { RoundSummary, Todo } from "../../records/records.ts";
 import { NOTES_FOLDER, shortSha } from "../../records/refs.ts";
 import type { Guidance } from "../../records/steering.ts";
-import { evaluationOf, standingOf } from "../../state/build.ts";
-import { type LaneState, roundOf } from "../../state/lane.ts";
-import type { TaskState } from "../../state/state.ts";
-import { baselineOf, bestOf, formatLevel } from "../../state/values.ts";
+import {
+  baselineOf,
+  bestOf,
+  evaluationOf,
+  formatLevel,
+  type LaneState,
+  roundOf,
+  standingOf,
+  type TaskState,
+} from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import { digestOf } from "./digest.ts";
 

@@ -1,5 +1,4 @@
-import { byteLength, head } from "../../base/text/cut.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { byteLength, formatMetric, head } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 
 const SUMMARY_BYTES = 800;

@@ -1,6 +1,5 @@
-import { oneLine } from "../../base/text/inert.ts";
-import { type LaneState, otherLanes } from "../../state/lane.ts";
-import type { TaskState } from "../../state/state.ts";
+import { oneLine } from "../../base/text/text.ts";
+import { type LaneState, otherLanes, type TaskState } from "../../state/state.ts";
 
 const IDEA_BYTES = 160;
 

@@ -1,4 +1,4 @@
-import { oneLine } from "../../base/text/inert.ts";
+import { oneLine } from "../../base/text/text.ts";
 
 const MAX_FOLLOW_UPS = 3;
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { oneLine } from "../../base/text/inert.ts";
+import { FRONT_MATTER } from "../../base/text/formats.ts";
 import { parseMarkdown, textOf } from "../../base/text/markdown.ts";
+import { oneLine } from "../../base/text/text.ts";
 import { termsOf } from "../../base/text/words.ts";
-import { FRONT_MATTER } from "../../base/text/yaml.ts";
 
 export const DOCUMENT = /\.(md|markdown|mdx|qmd|rmd|rst|txt|adoc|asciidoc|tex|org)$/i;
 const TERMS_A_SECTION = 40;

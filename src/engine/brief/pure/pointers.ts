@@ -1,5 +1,4 @@
-import { byteLength } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { byteLength, oneLine } from "../../base/text/text.ts";
 import { termsOf } from "../../base/text/words.ts";
 import { NOTES_FOLDER } from "../../records/refs.ts";
 import type { Section } from "./outline.ts";

@@ -1,10 +1,8 @@
 import { parseDocument, stringify } from "yaml";
 import { z } from "zod";
 import { LIMITS } from "../../base/limits.ts";
-import { byteLength, lineAt } from "../../base/text/cut.ts";
-import { oneLine, visible } from "../../base/text/inert.ts";
-import { formatBytes } from "../../base/text/number.ts";
-import { FRONT_MATTER, tidiedYaml, yamlExcess } from "../../base/text/yaml.ts";
+import { FRONT_MATTER, tidiedYaml, yamlExcess } from "../../base/text/formats.ts";
+import { byteLength, formatBytes, lineAt, oneLine, visible } from "../../base/text/text.ts";
 
 /** Under `.github/`, so no agent's change can reach it. */
 export const SKILLS_FOLDER = ".github/loopwright/skills";

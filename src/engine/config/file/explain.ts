@@ -1,7 +1,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { type Document, isMap, isNode, isScalar, isSeq, type YAMLError } from "yaml";
 import type { z } from "zod";
-import { head } from "../../base/text/cut.ts";
+import { head } from "../../base/text/text.ts";
 import { configJsonSchema } from "./json-schema.ts";
 
 // What YAML or the schema refused, as a place, the value and the fix.

@@ -1,7 +1,7 @@
 import { type Document, isScalar, visit } from "yaml";
 import type { z } from "zod";
 import { parseAmount, UNITS } from "../amount.ts";
-import { directionOf } from "../direction.ts";
+import { directionOf } from "../fields.ts";
 
 const TRUTHS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };
 const NUMBER = /^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:[,_]\d{3})+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?$/i;

@@ -1,10 +1,9 @@
 import { InputError, reading } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { checkSize, head } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
 import { asRendered } from "../../base/text/rendered.ts";
+import { checkSize, head, oneLine } from "../../base/text/text.ts";
 import { requireAmount, UNITS, type Unit } from "../amount.ts";
-import { type Direction, directionOf } from "../direction.ts";
+import { type Direction, directionOf } from "../fields.ts";
 import type { Budget } from "../schema.ts";
 import type { Settings } from "../settings.ts";
 import { type Field, fieldsIn } from "./issue-fields.ts";

@@ -1,9 +1,9 @@
 import { isMap, isScalar, isSeq, parseDocument } from "yaml";
 import { InputError } from "../../base/errors.ts";
+import { yamlExcess } from "../../base/text/formats.ts";
 import { isCode, isList, type Node, nodesOf, parseMarkdown, textOf } from "../../base/text/markdown.ts";
-import { yamlExcess } from "../../base/text/yaml.ts";
 import { parseAmount } from "../amount.ts";
-import { directionOf } from "../direction.ts";
+import { directionOf } from "../fields.ts";
 
 const NAMES = {
   evaluation: /^evaluation$/,

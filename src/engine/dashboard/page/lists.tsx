@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, formatUsd } from "../../base/text/number.ts";
+import { formatMetric, formatUsd } from "../../base/text/text.ts";
 import type { TaskView } from "../task-view.ts";
 import { Badge, Tabs } from "./parts.tsx";
 import { currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";

@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, formatUsd } from "../../base/text/number.ts";
+import { formatMetric, formatUsd } from "../../base/text/text.ts";
+import type { Phases, Resources } from "../../records/measurement.ts";
 import type { RecordOf } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
-import type { Phases, Resources } from "../../records/resources.ts";
 import { Facts, Notice } from "./parts.tsx";
 import { hrefOf, type Route, withRound } from "./route.ts";
 

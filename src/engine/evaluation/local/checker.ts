@@ -1,18 +1,17 @@
+import { createReadStream } from "node:fs";
 import { LIMITS } from "../../base/limits.ts";
-import { listSome } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { listSome, oneLine, stripEscapes } from "../../base/text/text.ts";
 import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
 import type { Source } from "../../reading/reader.ts";
-import { type Finding, isOfNumber, type PlannedCheck } from "../../records/checks.ts";
-import type { Check } from "../../records/measurement.ts";
+import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
 import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
-import type { Gauge } from "../devices/gauge.ts";
-import type { TestResult } from "../pure/test-results.ts";
+import type { Gauge } from "../devices/hardware.ts";
+import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
 import { runCommand } from "./command.ts";
 import type { Integrity } from "./integrity.ts";
 import type { NumberChecks } from "./numbers.ts";
-import type { Recording } from "./recording.ts";
-import { reportingVariables, TestReports } from "./test-reports.ts";
+import type { Recording } from "./reread.ts";
+import { WrittenFiles } from "./written-files.ts";
 
 export interface Ran {
   check: Check;
@@ -140,4 +139,42 @@ export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string
     check: { ...planned, status, detail, seconds: Math.max(0.001, Number(result.seconds.toFixed(3))) },
     log: result.log,
   };
+}
+
+const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
+
+/** Makes pytest write a report. Its own --junitxml comes later on the command line, and wins. */
+const reportingVariables = (tmp: string) => ({ PYTEST_ADDOPTS: `--junitxml="${tmp}/loopwright-tests.xml"` });
+
+/** The tests that one command reports, as TAP or JUnit XML in its output, or as JUnit XML in files that it writes. */
+class TestReports {
+  readonly #tap = new TapReader();
+  #printed: JUnitReader | null = null;
+
+  private constructor(private readonly files: WrittenFiles) {}
+
+  /** Call it just before the command. */
+  static async watch(checkout: Checkout): Promise<TestReports> {
+    return new TestReports(await WrittenFiles.watch(checkout, REPORT_FILES, false));
+  }
+
+  add(lines: string): void {
+    const plain = stripEscapes(lines);
+    this.#tap.add(plain);
+    const start = this.#printed ? 0 : plain.search(/^<testsuites?\b/m);
+    if (start < 0) return;
+    this.#printed ??= new JUnitReader();
+    this.#printed.add(plain.slice(start));
+  }
+
+  /** One form is enough, since a command that has two lists its tests twice. */
+  async tests(): Promise<TestResult[]> {
+    const written: TestResult[] = [];
+    for (const { location } of await this.files.written()) {
+      const report = new JUnitReader();
+      for await (const text of createReadStream(location, "utf8")) report.add(text);
+      written.push(...report.tests);
+    }
+    return [written, this.#printed?.tests ?? [], this.#tap.tests].find((tests) => tests.length > 0) ?? [];
+  }
 }

@@ -1,7 +1,7 @@
 import { durationMs } from "../../base/duration.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
 import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
-import type { Measured, MeasuredName } from "../../config/measured.ts";
+import type { Measured, MeasuredName } from "../../config/fields.ts";
 import type { Source } from "../../reading/reader.ts";
 import type { Provision } from "../../sandbox/sandbox.ts";
 import { type StepResult, shell } from "../../sandbox/step.ts";

@@ -1,18 +1,26 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
-import { byteLength, fairShares, listSome, tail } from "../../base/text/cut.ts";
+import { byteLength, fairShares, listSome, tail } from "../../base/text/text.ts";
 import { type Checkout, SETUP_TIMEOUT } from "../../checkout/checkout.ts";
-import { isOfNumber, type PlannedCheck, planChecks } from "../../records/checks.ts";
-import { type Check, isFailure, type Measurement, NO_FOOTPRINT, type Testbed } from "../../records/measurement.ts";
+import {
+  type Check,
+  isFailure,
+  isOfNumber,
+  type Measurement,
+  NO_FOOTPRINT,
+  type PlannedCheck,
+  planChecks,
+  type Testbed,
+} from "../../records/measurement.ts";
 import { collectArtifacts } from "../artifacts/collect.ts";
 import type { Devices } from "../devices/devices.ts";
-import { Gauge } from "../devices/gauge.ts";
+import { Gauge } from "../devices/hardware.ts";
 import type { Run, RunSpec } from "../executor.ts";
 import { Checker, type Ran, ranOf } from "./checker.ts";
 import { scoreHoldout } from "./holdout.ts";
 import { Integrity } from "./integrity.ts";
 import { NumberChecks } from "./numbers.ts";
-import type { Recording } from "./recording.ts";
+import type { Recording } from "./reread.ts";
 
 const FAILURE_LOG_BYTES = 4000;
 const LOG_BYTES = 128_000;

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { parse } from "csv-parse";
 import { LIMITS } from "../../base/limits.ts";
-import { byteLength } from "../../base/text/cut.ts";
+import { byteLength } from "../../base/text/text.ts";
 import { EventFile } from "../../reading/formats/tensorboard.ts";
 import type { Sink } from "../../reading/reader.ts";
 import { wholeLines } from "../../sandbox/step.ts";

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { BlockedError } from "../../base/errors.ts";
-import { emptyFolder, remove } from "../../base/system/disk.ts";
+import { emptyFolder, isWithin, remove } from "../../base/system/disk.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
-import { isWithin } from "../../base/system/paths.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 import { factorBetween, scaled } from "../../reading/formats/units.ts";
 import { succeeded } from "../../sandbox/step.ts";

@@ -2,17 +2,17 @@ import { randomUUID } from "node:crypto";
 import { durationMs } from "../../base/duration.ts";
 import { SILENT } from "../../base/system/host.ts";
 import { Checkout } from "../../checkout/checkout.ts";
+import { filesLoadedBy, textOf } from "../../checkout/code-survey.ts";
 import { setupFingerprint } from "../../checkout/setup-inputs.ts";
-import type { Testbed } from "../../records/measurement.ts";
+import { isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
+import { variablesMissed } from "../../report/advice.ts";
 import { type StepResult, shell } from "../../sandbox/step.ts";
 import { Devices, type Hold } from "../devices/devices.ts";
 import { detectGpus, detectHardware, type Hardware } from "../devices/hardware.ts";
 import type { Executor, Handle, Reservation, Run, RunSpec, TrialSpec } from "../executor.ts";
 import { evaluate } from "./evaluate.ts";
 import { checkHoldout } from "./holdout.ts";
-import { Recording } from "./recording.ts";
-import { outputToStore, reread } from "./reread.ts";
-import { withUnsetVariables } from "./unset-variables.ts";
+import { outputToStore, Recording, reread } from "./reread.ts";
 
 /** Runs evaluations as child processes in the job's own checkout, which it leaves as their commands left it. */
 export class LocalExecutor implements Executor {
@@ -101,4 +101,19 @@ export class LocalExecutor implements Executor {
       output: recorded ? await outputToStore(checkout, run, recorded) : "",
     };
   }
+}
+
+/** Notes on a failed command which of this machine's variables it seems to have missed. */
+async function withUnsetVariables(checkout: Checkout, commit: string, measurement: Measurement): Promise<Measurement> {
+  const failure = measurement.checks.find((check) => isFailure(check) && check.seconds > 0);
+  if (!failure) return measurement;
+  const { git } = checkout.project;
+  const snapshot = await checkout.project.snapshot(commit);
+  const code = `${failure.name}\n${await textOf(git, snapshot, await filesLoadedBy(git, snapshot, failure.name))}`;
+  const unset = Object.entries(checkout.context.host.env).flatMap(([name, value]) =>
+    value && !(name in checkout.variables) ? [name] : [],
+  );
+  const withheld = variablesMissed(unset, measurement.failureLog, code);
+  const checks = measurement.checks.map((check) => (check === failure ? { ...check, withheld } : check));
+  return withheld.length > 0 ? { ...measurement, checks } : measurement;
 }

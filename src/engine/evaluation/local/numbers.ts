@@ -1,11 +1,16 @@
-import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../config/measured.ts";
+import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../config/fields.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import type { Curves } from "../../reading/curve.ts";
 import { explain } from "../../reading/explain.ts";
 import type { Reading, Wanted } from "../../reading/reader.ts";
 import type { Shape } from "../../reading/settle.ts";
-import { checkRange, type Finding, type PlannedCheck } from "../../records/checks.ts";
-import type { Footprint, Measurement } from "../../records/measurement.ts";
+import {
+  checkRange,
+  type Finding,
+  type Footprint,
+  type Measurement,
+  type PlannedCheck,
+} from "../../records/measurement.ts";
 import { Readings } from "./readings.ts";
 
 const REPORTING = ["run", "score"];

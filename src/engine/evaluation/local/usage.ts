@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { readInside } from "../../base/system/disk.ts";
-import type { Measured } from "../../config/measured.ts";
+import type { Measured } from "../../config/fields.ts";
 
 const LEAST_PAUSE_MS = 10;
 /** Sampling takes at most about this share of one core. */

@@ -1,6 +1,5 @@
-import type { Obstacle } from "../../base/errors.ts";
-import { BlockedError } from "../../base/errors.ts";
-import { plural } from "../../base/text/cut.ts";
+import { BlockedError, type Obstacle } from "../../base/errors.ts";
+import { plural } from "../../base/text/text.ts";
 import { type Gpus, visibleCards } from "./nvidia.ts";
 
 const MAX_CPU_SLOTS = 256;

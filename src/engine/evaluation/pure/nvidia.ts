@@ -1,4 +1,4 @@
-import { oneLine } from "../../base/text/inert.ts";
+import { oneLine } from "../../base/text/text.ts";
 
 /** The name comes last in both, since it is the one field that may hold a comma. */
 export const CARD_QUERY = "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name";

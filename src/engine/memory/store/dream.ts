@@ -5,9 +5,8 @@ import type { TaskFacts } from "../pure/dream/harvest.ts";
 import { DREAM, maintain } from "../pure/dream/maintain.ts";
 import { type Inspection, nightOf, problemsOf, REPORT_FILE, renderReport } from "../pure/dream/report.ts";
 import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/dream/study.ts";
-import type { Draft } from "../pure/entries/draft.ts";
+import type { Change, Draft } from "../pure/entries/draft.ts";
 import { describeStep } from "../pure/entries/render.ts";
-import type { Change } from "../pure/entries/schema.ts";
 import type { MemoryBranch } from "./branch.ts";
 import { LedgerSet } from "./ledgers.ts";
 

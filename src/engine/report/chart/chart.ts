@@ -1,16 +1,25 @@
 import { ticks } from "d3-array";
 import { present } from "../../base/text/blocks.ts";
-import { plural } from "../../base/text/cut.ts";
-import { xmlText } from "../../base/text/inert.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { formatMetric, plural, xmlText } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { Claim } from "../../records/search.ts";
-import type { TaskState } from "../../state/state.ts";
-import { baselineOf, bestOf, claimOf, oriented } from "../../state/values.ts";
+import { baselineOf, bestOf, claimOf, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
-import { fateOf } from "../parts/fate.ts";
-import { arrow, COLOURS, diamond, LOOKS, type Look, label, pathAt, px } from "./marks.ts";
-import { countingScale, type Scale, scaleFor, shareOf } from "./scale.ts";
+import { fateOf } from "../parts/changes.ts";
+import {
+  arrow,
+  COLOURS,
+  countingScale,
+  diamond,
+  LOOKS,
+  type Look,
+  label,
+  pathAt,
+  px,
+  type Scale,
+  scaleFor,
+  shareOf,
+} from "./scale.ts";
 
 export const CHART_FILE = "chart.svg";
 

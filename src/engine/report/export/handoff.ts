@@ -1,14 +1,10 @@
 import { bullets, paragraphs, section } from "../../base/text/blocks.ts";
-import { plural } from "../../base/text/cut.ts";
-import { code, fenced, inline, oneLine } from "../../base/text/inert.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { code, fenced, formatMetric, inline, oneLine, plural } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts";
 import { inOrder } from "../../state/parts/queue.ts";
-import type { TaskState } from "../../state/state.ts";
-import { spell } from "../../state/values.ts";
-import { changesOf } from "../parts/changes.ts";
-import { fateOf } from "../parts/fate.ts";
+import { spell, type TaskState } from "../../state/state.ts";
+import { changesOf, fateOf } from "../parts/changes.ts";
 import { changedLine, evidenceLine } from "../parts/overview.ts";
 import { phaseLine, spendLine } from "../parts/progress.ts";
 import { reproduceSection } from "../parts/reproduce.ts";

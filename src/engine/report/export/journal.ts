@@ -1,16 +1,14 @@
-import { bullets, paragraphs } from "../../base/text/blocks.ts";
-import { listSome, plural } from "../../base/text/cut.ts";
-import { fenced, inline } from "../../base/text/inert.ts";
-import { formatEstimate, formatMetric } from "../../base/text/number.ts";
-import { passedOf } from "../../records/measurement.ts";
+import { bullets, paragraphs, table } from "../../base/text/blocks.ts";
+import { fenced, formatEstimate, formatMetric, inline, listSome, plural, tail } from "../../base/text/text.ts";
+import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
+import { describeCause } from "../../records/reasons.ts";
 import { type LedgerRecord, type RecordOf, summarise, verdictText } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
-import { describeCause } from "../../records/stops.ts";
 import type { TaskState } from "../../state/state.ts";
-import { fateOf } from "../parts/fate.ts";
+import { fateOf } from "../parts/changes.ts";
 import { describeBudget } from "../parts/progress.ts";
 
-export const timeOf = (at: string): string => `${at.slice(0, 10)} ${at.slice(11, 16)} UTC`;
+const timeOf = (at: string): string => `${at.slice(0, 10)} ${at.slice(11, 16)} UTC`;
 
 /** What was tried, said and decided, in order. */
 export function journalOf(task: TaskState, records: LedgerRecord[]): string {
@@ -97,4 +95,74 @@ function roundEntry(task: TaskState, round: RecordOf<"round">): string[] {
     bullets(facts.flatMap((fact) => fact || [])),
     note && fenced(note),
   ];
+}
+
+const LOG_BYTES = 1500;
+
+interface Incident {
+  kind: string;
+  round?: number;
+  reason: string;
+  fix?: string;
+  log?: string | undefined;
+}
+
+/** What went wrong, other than an idea that did not help. */
+export function incidentsOf(task: TaskState, records: LedgerRecord[]): string {
+  const incidents = records.flatMap((record) =>
+    incidentsIn(record).map((incident) => ({ ...incident, at: record.at })),
+  );
+  const kinds = [...new Set(incidents.map(({ kind }) => kind))];
+  return paragraphs(
+    `# Incidents of task ${task.id}: ${inline(task.title)}`,
+    table(
+      ["Incident", "Times"],
+      kinds.map((kind) => [kind, String(incidents.filter((incident) => incident.kind === kind).length)]),
+    ) || `None, in ${plural(task.progress.rounds, "round")}.`,
+    ...incidents.flatMap(({ kind, round, at, reason, fix, log }) => [
+      `## ${kind}${round ? ` in round ${round}` : ""}`,
+      `*${timeOf(at)}.* ${inline(reason, 1000)}`,
+      fix && `**To fix:** ${inline(fix, 1000)}`,
+      log?.trim() && fenced(tail(log, LOG_BYTES)),
+    ]),
+  );
+}
+
+function incidentsIn(record: LedgerRecord): Incident[] {
+  switch (record.type) {
+    case "round": {
+      const { number: round, verdict, reason, measurement, repairs, requeued } = record;
+      const repaired = repairs.map(({ crash, note }) => ({
+        kind: "Repair",
+        round,
+        reason: `${crash} The agent: ${note}`,
+      }));
+      const kind = verdict === "crashed" ? "Crash" : verdict === "rejected" && "Rejected change";
+      return [...repaired, ...(kind && !requeued ? [{ kind, round, reason, log: measurement?.failureLog }] : [])];
+    }
+    case "lost":
+      return [{ ...record.fault, kind: "Lost job" }];
+    case "released": {
+      const kinds = { failed: "Failed attempt", waiting: "Wait for the provider", interrupted: "Interruption" };
+      return record.fault ? [{ ...record.fault, kind: kinds[record.fault.kind] }] : [];
+    }
+    case "blocked":
+      return [{ ...record, kind: "Block" }];
+    case "order-failed":
+      return [{ kind: "Failed order", reason: record.reason }];
+    case "drafted":
+      return record.problem === null ? [] : [{ kind: "Failed proof", reason: record.problem }];
+    case "repeated":
+    case "claim-run":
+      return (record.type === "repeated" ? [record.measurement] : record.measurements).flatMap(
+        ({ checks, seed, failureLog }) => {
+          const failure = checks.find(isFailure);
+          return failure
+            ? [{ kind: "Failed rerun", reason: `On seed ${seed}, the ${describeFailure(failure)}.`, log: failureLog }]
+            : [];
+        },
+      );
+    default:
+      return [];
+  }
 }

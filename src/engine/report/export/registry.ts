@@ -2,10 +2,8 @@ import { type Cell, toTsv } from "../../base/text/cells.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import { type LedgerRecord, type RecordOf, type RoundSummary, summarise } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
-import type { TaskState } from "../../state/state.ts";
-import { baselineOf, bestOf, claimOf, oriented } from "../../state/values.ts";
-import { changesOf } from "../parts/changes.ts";
-import { fateOf } from "../parts/fate.ts";
+import { baselineOf, bestOf, claimOf, oriented, type TaskState } from "../../state/state.ts";
+import { changesOf, fateOf } from "../parts/changes.ts";
 
 /** A spreadsheet with more columns of other printed numbers helps nobody. The JSON has them all. */
 const MAX_METRIC_COLUMNS = 50;

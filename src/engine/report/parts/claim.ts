@@ -1,13 +1,10 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { bullets, present, sentences } from "../../base/text/blocks.ts";
-import { listSome, plural } from "../../base/text/cut.ts";
-import { inline } from "../../base/text/inert.ts";
-import { formatEstimate } from "../../base/text/number.ts";
+import { formatEstimate, inline, listSome, plural } from "../../base/text/text.ts";
 import type { Claim } from "../../records/search.ts";
 import { needsSeed, readsSeed } from "../../search/conclude.ts";
 import { planOf } from "../../search/plan.ts";
-import type { TaskState } from "../../state/state.ts";
-import { claimOf, holdsKeep, oriented } from "../../state/values.ts";
+import { claimOf, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { GainClaim } from "../../stats/claim.ts";
 

@@ -1,8 +1,6 @@
 import { stringify } from "yaml";
 import { paragraphs, table } from "../../base/text/blocks.ts";
-import { head } from "../../base/text/cut.ts";
-import { fenced, inline } from "../../base/text/inert.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { fenced, formatMetric, head, inline } from "../../base/text/text.ts";
 import { evaluationSchema } from "../../config/schema.ts";
 import type { Attempt, Judging } from "../../records/bootstrap.ts";
 import { shortSha } from "../../records/refs.ts";

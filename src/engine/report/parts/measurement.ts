@@ -1,12 +1,18 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { bullets, section, sentences, table } from "../../base/text/blocks.ts";
-import { plural, tail } from "../../base/text/cut.ts";
-import { code, fenced, inline } from "../../base/text/inert.ts";
-import { formatBytes, formatMetric, formatPercentChange } from "../../base/text/number.ts";
+import {
+  code,
+  fenced,
+  formatBytes,
+  formatMetric,
+  formatPercentChange,
+  inline,
+  plural,
+  tail,
+} from "../../base/text/text.ts";
 import { ARTIFACTS_FOLDER, type Artifact, type Artifacts, MAX_ARTIFACTS } from "../../records/artifacts.ts";
-import type { Measurement } from "../../records/measurement.ts";
-import type { Phases } from "../../records/resources.ts";
-import type { Spend } from "../../records/spend.ts";
+import type { Spend } from "../../records/budget.ts";
+import type { Measurement, Phases } from "../../records/measurement.ts";
 import { costLine } from "./progress.ts";
 
 // The sections that every report of a measurement has.

@@ -1,15 +1,10 @@
 import { sentences } from "../../base/text/blocks.ts";
-import { listSome, plural } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
-import { formatEstimate, formatGain, formatPercentChange } from "../../base/text/number.ts";
+import { formatEstimate, formatGain, formatPercentChange, listSome, oneLine, plural } from "../../base/text/text.ts";
 import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
+import { budgetIn, wasClosed } from "../../records/reasons.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
-import { budgetIn, wasClosed } from "../../records/stops.ts";
-import { hasKept, isBuilding, standingOf } from "../../state/build.ts";
-import { isDrafting } from "../../state/draft.ts";
-import type { TaskState } from "../../state/state.ts";
-import { claimOf, spell } from "../../state/values.ts";
+import { claimOf, hasKept, isBuilding, isDrafting, spell, standingOf, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { Changes } from "./changes.ts";
 import { confirmationLine, shortfallOf, unconfirmedLine } from "./claim.ts";

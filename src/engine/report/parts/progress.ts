@@ -1,21 +1,26 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
-import { listSome, plural } from "../../base/text/cut.ts";
-import { formatMetric, formatUsd } from "../../base/text/number.ts";
+import { formatMetric, formatUsd, listSome, plural } from "../../base/text/text.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
 import type { Budget } from "../../config/schema.ts";
+import type { Spend } from "../../records/budget.ts";
 import type { Purpose } from "../../records/lease.ts";
 import { type Measurement, passedOf } from "../../records/measurement.ts";
-import type { Spend } from "../../records/spend.ts";
-import { budgetIn } from "../../records/stops.ts";
+import { budgetIn } from "../../records/reasons.ts";
 import { nextWork } from "../../search/next.ts";
 import { pairsWanted } from "../../search/plan.ts";
-import { isDrafting } from "../../state/draft.ts";
-import { cooldownOf, phaseOf } from "../../state/ladder.ts";
-import { type LaneState, roundOf } from "../../state/lane.ts";
-import { retryAt } from "../../state/retry.ts";
-import type { TaskState } from "../../state/state.ts";
-import { baselineOf, bestOf, formatLevel } from "../../state/values.ts";
+import {
+  baselineOf,
+  bestOf,
+  cooldownOf,
+  formatLevel,
+  isDrafting,
+  type LaneState,
+  phaseOf,
+  retryAt,
+  roundOf,
+  type TaskState,
+} from "../../state/state.ts";
 
 // Plain sentences about a task, shared by the terminal and GitHub.
 

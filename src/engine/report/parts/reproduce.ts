@@ -1,14 +1,18 @@
 import { present, section, sentences } from "../../base/text/blocks.ts";
-import { byteLength, listSome } from "../../base/text/cut.ts";
-import { code, fenced, inline, shellQuoted } from "../../base/text/inert.ts";
-import { formatEstimate, formatMetric } from "../../base/text/number.ts";
-import { planChecks } from "../../records/checks.ts";
-import { passedOf } from "../../records/measurement.ts";
+import {
+  byteLength,
+  code,
+  fenced,
+  formatEstimate,
+  formatMetric,
+  inline,
+  listSome,
+  shellQuoted,
+} from "../../base/text/text.ts";
+import { passedOf, planChecks } from "../../records/measurement.ts";
 import { experimentBranch } from "../../records/refs.ts";
-import { standingOf } from "../../state/build.ts";
-import type { TaskState } from "../../state/state.ts";
-import { claimOf, seedFor } from "../../state/values.ts";
-import { holdsChange } from "./fate.ts";
+import { claimOf, seedFor, standingOf, type TaskState } from "../../state/state.ts";
+import { holdsChange } from "./changes.ts";
 
 const MAX_SCRIPT_BYTES = 4000;
 

@@ -1,7 +1,5 @@
 import { folded, section, table } from "../../base/text/blocks.ts";
-import { byteLength, listSome, plural } from "../../base/text/cut.ts";
-import { inline } from "../../base/text/inert.ts";
-import { formatGain, formatMetric } from "../../base/text/number.ts";
+import { byteLength, formatGain, formatMetric, inline, listSome, plural } from "../../base/text/text.ts";
 import type { TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { Change, Changes } from "./changes.ts";

@@ -1,10 +1,8 @@
 import { paragraphs } from "../../base/text/blocks.ts";
-import { plural } from "../../base/text/cut.ts";
-import { code, inline } from "../../base/text/inert.ts";
+import { code, inline, plural } from "../../base/text/text.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { Request } from "../../state/parts/steering.ts";
-import type { TaskState } from "../../state/state.ts";
-import { pinnedOf } from "../../state/values.ts";
+import { pinnedOf, type TaskState } from "../../state/state.ts";
 
 // What people have told a task, and what it asks of them, in Markdown.
 

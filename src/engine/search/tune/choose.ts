@@ -1,7 +1,6 @@
 import type { Point, Space } from "../../config/tune-space.ts";
 import type { RoundSummary } from "../../records/records.ts";
-import { type LaneState, otherLanes } from "../../state/lane.ts";
-import { baselineOf, seedFor } from "../../state/values.ts";
+import { baselineOf, type LaneState, otherLanes, seedFor } from "../../state/state.ts";
 import { suggest, type TunedRun } from "./suggest.ts";
 
 /** What the choice of a round's values rests on, beside the task. */

@@ -1,12 +1,9 @@
 import { closest } from "fastest-levenshtein";
 import { LIMITS } from "../../base/limits.ts";
-import { byteLength, lineAt } from "../../base/text/cut.ts";
-import { formatBytes } from "../../base/text/number.ts";
+import { byteLength, formatBytes, lineAt } from "../../base/text/text.ts";
 import type { Point, Space } from "../../config/tune-space.ts";
-import { scanJson } from "./json-slots.ts";
-import type { Scan, Slot } from "./slot.ts";
+import { type Scan, type Slot, scanJson, scanYaml } from "./slots.ts";
 import { scanSource } from "./source-slots.ts";
-import { scanYaml } from "./yaml-slots.ts";
 
 type Refusal = { ok: false; problem: string };
 export type ReadResult = { ok: true; point: Point } | Refusal;

@@ -1,5 +1,5 @@
 import type { Value } from "../../config/tune-space.ts";
-import { looksFloat, readNumber, type Slot, spellBoolean, spellNumber } from "./slot.ts";
+import { looksFloat, readNumber, type Slot, spellBoolean, spellNumber } from "./slots.ts";
 
 export interface Language {
   comment: "#" | "//" | "--";

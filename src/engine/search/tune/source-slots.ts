@@ -1,4 +1,4 @@
-import type { Scan, Slot } from "./slot.ts";
+import type { Scan, Slot } from "./slots.ts";
 import { type Language, readLiteral } from "./source-literal.ts";
 
 const LANGUAGES: [RegExp, Language][] = [

@@ -1,10 +1,12 @@
-import { usersOfGpus } from "../../evaluation/devices/hardware.ts";
+import { existsSync, statfsSync } from "node:fs";
+import { dirname } from "node:path";
+import { mem } from "systeminformation/mem";
+import { describeCpu, usersOfGpus } from "../../evaluation/devices/hardware.ts";
 import type { GpuNeed } from "../../evaluation/pure/devices.ts";
 import type { Gpus } from "../../evaluation/pure/nvidia.ts";
-import { machineFindings } from "./machine.ts";
 import { networkFindings } from "./network.ts";
 import { gitFindings, nodePackageFindings, programFindings } from "./programs.ts";
-import type { Finding } from "./pure/finding.ts";
+import { blocker, type Finding, formatGib, ok, warning } from "./pure/finding.ts";
 import { gpuFindings } from "./pure/gpu.ts";
 import { pythonFindings } from "./python.ts";
 import type { Needs, Subject } from "./subject.ts";
@@ -33,4 +35,37 @@ export async function auditMachine(
     networkFindings(subject),
   ]);
   return groups.flat();
+}
+
+const GIB = 2 ** 30;
+/** Below this, not even a checkout and a result can be relied on to fit. */
+const LEAST_DISK_BYTES = 0.1 * GIB;
+const LOW_DISK_BYTES = 2 * GIB;
+const LOW_MEMORY_BYTES = 0.5 * GIB;
+
+export async function machineFindings(cacheDir: string): Promise<Finding[]> {
+  const memory = await mem();
+  // In a container the limit is the cgroup's, and the kernel kills at that.
+  const total = Math.min(memory?.total ?? 0, process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  const available = Math.min(memory?.available ?? total, total);
+  const text = `${formatGib(available)} available of ${formatGib(total)}`;
+  return [
+    ok("cpu", describeCpu()),
+    available < LOW_MEMORY_BYTES
+      ? warning("memory", text, "Stop other work here, or runs may be killed.")
+      : ok("memory", text),
+    diskFinding(cacheDir),
+  ];
+}
+
+export function diskFinding(cacheDir: string): Finding {
+  let folder = cacheDir;
+  while (!existsSync(folder)) folder = dirname(folder);
+  const { bavail, bsize, files, ffree } = statfsSync(folder);
+  const text = `${formatGib(bavail * bsize)} free for the cache, ${dirname(cacheDir)}`;
+  const fix = "Free some, lower artifact-caps.runner-gb, or move the cache with LOOPWRIGHT_CACHE_DIR.";
+  if (bavail * bsize < LEAST_DISK_BYTES) return blocker("disk", `Only ${text}.`, fix);
+  // A file system that makes inodes as it goes reports none in all.
+  if (files > 0 && ffree === 0) return blocker("disk", `${text}, but no inode is left.`, fix);
+  return bavail * bsize < LOW_DISK_BYTES ? warning("disk", `Only ${text}.`, fix) : ok("disk", text);
 }

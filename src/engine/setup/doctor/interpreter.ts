@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { probe } from "../../base/system/probe.ts";
-import { jsonIn } from "../../base/text/json.ts";
+import { probe } from "../../base/system/process.ts";
+import { jsonIn } from "../../base/text/formats.ts";
 import { plainVariables, type Subject } from "./subject.ts";
 
 /**

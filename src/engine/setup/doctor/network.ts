@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isWithin } from "../../base/system/disk.ts";
 import { expandHome, homeOf } from "../../base/system/host.ts";
-import { isWithin } from "../../base/system/paths.ts";
 import { PACKAGE_MIRRORS } from "../../sandbox/variables.ts";
 import { type Finding, ok, warning } from "./pure/finding.ts";
 import type { Subject } from "./subject.ts";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
-import { entriesOf, isWithin } from "../../base/system/paths.ts";
-import { findProgram, probe } from "../../base/system/probe.ts";
-import { listSome } from "../../base/text/cut.ts";
-import { jsonIn } from "../../base/text/json.ts";
+import { entriesOf, isWithin } from "../../base/system/disk.ts";
+import { findProgram, probe } from "../../base/system/process.ts";
+import { jsonIn } from "../../base/text/formats.ts";
+import { listSome } from "../../base/text/text.ts";
 import { type Tree, textsIn } from "../../checkout/tree.ts";
 import { type Interpreter, surveyInterpreter, type Wanted } from "./interpreter.ts";
 import { blocker, type Finding, note, ok, warning } from "./pure/finding.ts";

@@ -6,7 +6,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { Context } from "../../base/system/host.ts";
 import { start } from "../../base/system/process.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
-import { tail } from "../../base/text/cut.ts";
+import { tail } from "../../base/text/text.ts";
 import type { Settings } from "../../config/settings.ts";
 import { type Circumstances, decideAction } from "../../policy/decide.ts";
 import { PACKAGE_MIRRORS, secretsOf } from "../../sandbox/variables.ts";

@@ -1,9 +1,8 @@
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { isWithin } from "../../base/system/disk.ts";
 import { expandHome, type Host, homeOf } from "../../base/system/host.ts";
-import { isWithin } from "../../base/system/paths.ts";
-import { findProgram } from "../../base/system/probe.ts";
-import type { Environment } from "../../base/system/process.ts";
+import { type Environment, findProgram } from "../../base/system/process.ts";
 import { filesLoadedBy } from "../../checkout/code-survey.ts";
 import { type Tree, textsIn } from "../../checkout/tree.ts";
 import type { Settings } from "../../config/settings.ts";

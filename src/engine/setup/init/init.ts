@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../../package.json" with { type: "json" };
 import { InputError } from "../../base/errors.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { oneLine } from "../../base/text/text.ts";
 import { CONFIG_PATHS, parseConfig, pickConfig } from "../../config/file/parse.ts";
 import { RULES_FILE } from "../../config/globs.ts";
 import type { Config } from "../../config/schema.ts";

@@ -1,7 +1,5 @@
 import { formatSeconds } from "../../base/duration.ts";
-import { listSome, tail } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
-import { formatMetric } from "../../base/text/number.ts";
+import { formatMetric, listSome, oneLine, tail } from "../../base/text/text.ts";
 import type { Point } from "../../reading/curve.ts";
 import { type Check, describeFailure, isFailure, type Measurement } from "../../records/measurement.ts";
 import { baselineFix } from "../../report/advice.ts";

@@ -1,4 +1,4 @@
-import type { Direction } from "../../config/direction.ts";
+import type { Direction } from "../../config/fields.ts";
 import type { Read } from "../../config/read.ts";
 import { type Budget, budgetSchema } from "../../config/schema.ts";
 import { type Commands, commandsOf, startsAlike } from "./find/commands.ts";

@@ -1,6 +1,5 @@
 import { present } from "../../base/text/blocks.ts";
-import { listSome } from "../../base/text/cut.ts";
-import { fenced } from "../../base/text/inert.ts";
+import { fenced, listSome } from "../../base/text/text.ts";
 import { untrackedData } from "./find/data.ts";
 import type { Survey } from "./find/survey.ts";
 import type { Answers } from "./installed/answers.ts";

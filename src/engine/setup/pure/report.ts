@@ -1,7 +1,5 @@
 import { present } from "../../base/text/blocks.ts";
-import { listSome, plural } from "../../base/text/cut.ts";
-import { shellQuoted } from "../../base/text/inert.ts";
-import { formatUsd } from "../../base/text/number.ts";
+import { formatUsd, listSome, plural, shellQuoted } from "../../base/text/text.ts";
 import { driverOf } from "../../config/agent.ts";
 import { DRIVER_FACTS } from "../../config/drivers.ts";
 import type { Config } from "../../config/schema.ts";

@@ -1,7 +1,7 @@
 import { Document, isNode, isPair, isScalar, isSeq, visit } from "yaml";
 import { InputError } from "../../base/errors.ts";
 import { present } from "../../base/text/blocks.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { oneLine } from "../../base/text/text.ts";
 import { SCHEMA_PATH } from "../../config/file/json-schema.ts";
 import type { Proposal } from "./propose.ts";
 

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { dayOf, dayUseSchema, useOn } from "../../records/budget.ts";
+import { addSpend, dayOf, dayUseSchema, NO_SPEND, type Spend, spendSchema, useOn } from "../../records/budget.ts";
 import type { LedgerRecord, RecordOf } from "../../records/records.ts";
-import { addSpend, NO_SPEND, type Spend, spendSchema } from "../../records/spend.ts";
 
 const BILLED_LEASES = 100;
 const SPANS_KEPT = 20;

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { budgetSchema } from "../../config/schema.ts";
 import { settingsSchema } from "../../config/settings.ts";
 import { time } from "../../records/parts.ts";
+import { causeSchema, describeCause } from "../../records/reasons.ts";
 import { baseSchema, type LedgerRecord, obstacleSchema, type RecordOf } from "../../records/records.ts";
-import { causeSchema, describeCause } from "../../records/stops.ts";
 
 /** What the task is, the terms that it runs on, and whether it runs. */
 export const headerSchema = z.object({

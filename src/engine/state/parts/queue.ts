@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../../base/errors.ts";
-import { byteLength, listSome } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { byteLength, listSome, oneLine } from "../../base/text/text.ts";
 import { type LedgerRecord, type RecordOf, type Todo, todoSchema } from "../../records/records.ts";
 
 const MAX_TODOS = 200;

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { Evaluation } from "../../config/schema.ts";
 import { type Measurement, sameTestbed, validMetric } from "../../records/measurement.ts";
+import { causeSchema } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf } from "../../records/records.ts";
 import { claimRunSchema, claimSchema, reductionSchema } from "../../records/search.ts";
-import { causeSchema } from "../../records/stops.ts";
 import { beliefSchema, noiseOf, startBelief, stepsOf } from "../../stats/belief.ts";
 import { capped } from "../../stats/sample.ts";
 

@@ -2,10 +2,8 @@ import { InputError } from "../../base/errors.ts";
 import { checkIntent, intentOfIssue } from "../../config/intent/intent.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
-import { isDrafting } from "../../state/draft.ts";
 import type { Request } from "../../state/parts/steering.ts";
-import type { TaskState } from "../../state/state.ts";
-import { spell } from "../../state/values.ts";
+import { isDrafting, spell, type TaskState } from "../../state/state.ts";
 import { type CommandFacts, type Obeyed, onceResumed, restarting } from "./command-facts.ts";
 import { searching } from "./orders.ts";
 

@@ -1,10 +1,9 @@
 import { InputError } from "../../base/errors.ts";
+import { budgetIn, type Cause, describeCause } from "../../records/reasons.ts";
 import type { LedgerRecord, RoundSummary } from "../../records/records.ts";
-import { budgetIn, type Cause, describeCause } from "../../records/stops.ts";
 import { planOf, searchEnd } from "../../search/plan.ts";
 import { foldAll } from "../../state/fold.ts";
-import type { TaskState } from "../../state/state.ts";
-import { holdsKeep, spell } from "../../state/values.ts";
+import { holdsKeep, spell, type TaskState } from "../../state/state.ts";
 import type { Ceiling } from "./budget.ts";
 
 /** The text, when it is no longer what a writer approved. */

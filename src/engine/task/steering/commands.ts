@@ -1,10 +1,9 @@
 import { closest, distance } from "fastest-levenshtein";
 import { attempt, InputError } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { checkSize } from "../../base/text/cut.ts";
-import { oneLine, visible } from "../../base/text/inert.ts";
 import { parseMarkdown } from "../../base/text/markdown.ts";
 import { asRendered } from "../../base/text/rendered.ts";
+import { checkSize, oneLine, visible } from "../../base/text/text.ts";
 
 /** Each verb with its argument and what it does. */
 export const COMMANDS = {

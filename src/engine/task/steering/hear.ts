@@ -1,16 +1,15 @@
 import { attempt, InputError } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { hashOf } from "../../base/text/hash.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { oneLine } from "../../base/text/text.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { foldAll } from "../../state/fold.ts";
-import type { TaskState } from "../../state/state.ts";
+import { spell, type TaskState } from "../../state/state.ts";
+import { subjectOf } from "./approve.ts";
 import { type CommandFacts, type Obeyed, resuming, wholeReply } from "./command-facts.ts";
 import type { Command, Message, Verb } from "./commands.ts";
-import { checkFresh, freshCommands } from "./fresh.ts";
-import { obey } from "./obey.ts";
-import { pinGuidance } from "./pin.ts";
+import { obey, pinGuidance } from "./obey.ts";
 
 /** After these, the rest of a comment is the command's own text, and no guidance. */
 const TAKES_THE_REST: Verb[] = ["pause", "stop", "remember", "forget"];
@@ -157,4 +156,34 @@ export interface MemoryCommand {
   /** The same each time that one command is applied. */
   key: string;
   url?: string | null | undefined;
+}
+
+// A comment is heard again after each edit. These say which of its commands are new, and which of those may run.
+
+/** By key, the commands that are not among those that `ran`. */
+const freshCommands = (commands: Command[], ran: string[]): Map<string, Command> =>
+  new Map(commands.map((command) => [keyOf(command), command] as const).filter(([key]) => !ran.includes(key)));
+
+/** An edit that only rewords a person's reason is not a second command. */
+function keyOf({ verb, argument, typo, written }: Command): string {
+  if (typo) return hashOf(written).slice(0, 10);
+  if (verb === "budget" || verb === "remember" || verb === "forget")
+    return `${verb}-${hashOf(argument.toLowerCase()).slice(0, 10)}`;
+  return verb + (["approve", "revert", "revisit", "unpin"].includes(verb) ? subjectOf(argument) : "");
+}
+
+/** Throws an InputError if a comment's fresh command, at `index` among them, may not run. */
+function checkFresh(task: TaskState, { verb, argument, typo }: Command, index: number, ran: string[]): void {
+  if (index >= LIMITS.commentCommands)
+    throw new InputError(
+      `A comment may hold ${LIMITS.commentCommands} commands. This one, and those after it, did not run.`,
+    );
+  if (typo)
+    throw new InputError(
+      `That is no command, so nothing was done. Did you mean ${spell(task, verb)}? ${spell(task, "help")} lists them all.`,
+    );
+  if (verb === "budget" && /\+|\bmore\b/i.test(argument) && ran.some((key) => key.startsWith("budget")))
+    throw new InputError(
+      "This comment's budget command has run once, and would add twice. Write a total, or a new comment.",
+    );
 }

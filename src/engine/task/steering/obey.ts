@@ -1,18 +1,18 @@
 import { InputError } from "../../base/errors.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { hashOf } from "../../base/text/hash.ts";
+import { oneLine, plural } from "../../base/text/text.ts";
 import { checkPlan } from "../../config/settings.ts";
 import type { LedgerRecord } from "../../records/records.ts";
+import type { Guidance } from "../../records/steering.ts";
 import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
 import { foldAll } from "../../state/fold.ts";
-import { holdersOf } from "../../state/lane.ts";
-import type { TaskState } from "../../state/state.ts";
-import { spell } from "../../state/values.ts";
+import { sourceOf } from "../../state/parts/steering.ts";
+import { holdersOf, pinnedOf, spell, type TaskState } from "../../state/state.ts";
 import { approve } from "./approve.ts";
 import { changedBudget, checkCeiling } from "./budget.ts";
 import { type CommandFacts, type Obeyed, overReason, restarting, resuming } from "./command-facts.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
 import { refresh, revert, revisit } from "./orders.ts";
-import { pin, unpin } from "./pin.ts";
 
 const only = (reply: string): Obeyed => ({ records: [], reply });
 
@@ -97,4 +97,43 @@ function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts
   const ending = task.search.ending?.cause ? " The result is being confirmed first." : "";
   const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
   return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
+}
+
+const MAX_PINNED = 20;
+
+/** Without a text of its own, the command means the newest guidance. */
+export function pin(task: TaskState, text: string, { by: author, at }: CommandFacts): Obeyed {
+  const id = `pin-${hashOf(text)}`;
+  const guidance = text === "" ? task.steering.latest : { id, source: id, author, text, at };
+  if (!guidance)
+    throw new InputError(`There is no guidance to pin. Write it after the command: ${spell(task, "pin TEXT")}.`);
+  return pinGuidance(task, guidance, at);
+}
+
+export function pinGuidance(task: TaskState, guidance: Guidance, at: string): Obeyed {
+  if (pinnedOf(task).filter(({ source }) => source !== guidance.source).length >= MAX_PINNED)
+    throw new InputError(
+      `${MAX_PINNED} pieces of guidance are pinned. Take one back first, with ${spell(task, "unpin N")}.`,
+    );
+  return {
+    records: [{ type: "guided", at, guidance: [{ ...guidance, pinned: true }], cursors: {} }],
+    reply: `Every round now gets "${oneLine(guidance.text, 100)}". To take it back: ${spell(task, "unpin")}.`,
+  };
+}
+
+export function unpin(task: TaskState, argument: string, { at }: CommandFacts): Obeyed {
+  const pinned = pinnedOf(task);
+  if (pinned.length === 0) throw new InputError("Nothing is pinned.");
+  const all = /^all\b/i.test(argument) || (argument === "" && pinned.length === 1);
+  const chosen = all
+    ? pinned
+    : pinned.filter((_, index) => index + 1 === Number.parseInt(argument.replace("#", ""), 10));
+  if (chosen.length === 0) {
+    const list = pinned.map(({ text }, index) => `${index + 1} is "${oneLine(text, 60)}"`).join(", ");
+    throw new InputError(`Write ${spell(task, "unpin all")}, or name one by its number: ${list}.`);
+  }
+  return {
+    records: [{ type: "guided", at, guidance: [], withdrawn: chosen.map(sourceOf), cursors: {} }],
+    reply: `Unpinned ${plural(chosen.length, "piece")} of guidance.`,
+  };
 }

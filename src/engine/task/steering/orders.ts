@@ -1,13 +1,10 @@
 import { InputError } from "../../base/errors.ts";
-import { listSome } from "../../base/text/cut.ts";
-import { oneLine } from "../../base/text/inert.ts";
+import { listSome, oneLine } from "../../base/text/text.ts";
 import { isTuned } from "../../config/agent.ts";
 import { leftOf, spentBudget } from "../../records/budget.ts";
+import type { Cause } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
-import type { Cause } from "../../records/stops.ts";
-import { isDrafting } from "../../state/draft.ts";
-import type { TaskState } from "../../state/state.ts";
-import { spell } from "../../state/values.ts";
+import { isDrafting, spell, type TaskState } from "../../state/state.ts";
 import { type CommandFacts, type Obeyed, onceResumed, restarting, resuming } from "./command-facts.ts";
 
 // The commands that ask for work.

@@ -1,12 +1,11 @@
 import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { z } from "zod";
-import { tail } from "../../base/text/cut.ts";
+import { tail } from "../../base/text/text.ts";
 import { type LedgerCommit, REPORT_FILE } from "../../ledger/layout.ts";
 import { runSetFolder } from "../../records/refs.ts";
 import { resultLine, spendLine } from "../../report/parts/progress.ts";
-import { isRecorded, isTaken } from "../../state/lane.ts";
 import { inOrder, shownTodo } from "../../state/parts/queue.ts";
-import type { TaskState } from "../../state/state.ts";
+import { isRecorded, isTaken, type TaskState } from "../../state/state.ts";
 
 export const SERVER_NAME = "loopwright";
 const READ_ONLY = { readOnlyHint: true, openWorldHint: false };

@@ -4,9 +4,9 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { z } from "zod";
 import manifest from "../../../../package.json" with { type: "json" };
 import type { Job } from "../../job/job.ts";
-import { roundOf } from "../../state/lane.ts";
+import { roundOf } from "../../state/state.ts";
 import { addHistoryTools, reply, SERVER_NAME } from "./history-tools.ts";
-import type { Trials } from "./trials.ts";
+import type { Trials } from "./round-tools.ts";
 
 /** Serves one connection of a round's agent. It has no tool that changes the task, so such a call can only fail. */
 export async function serveRound(socket: Socket, { task, stored }: Job, trials: Trials): Promise<void> {

@@ -1,8 +1,7 @@
 import { describe, expect, it } from "vitest";
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
-import { toLosses } from "../../../../src/engine/search/tune/losses.ts";
 import { seededRandom } from "../../../../src/engine/search/tune/random.ts";
-import { suggest, type TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
+import { suggest, type TunedRun, toLosses } from "../../../../src/engine/search/tune/suggest.ts";
 import { branin, crashing, mixed, randomPoint, randomSearch, solve } from "./problems.ts";
 
 function search(space: Space, measure: (point: Point) => number | null, rounds: number, start: TunedRun[] = []) {

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { DRIVER_FACTS } from "../../../config/drivers.ts";
-import type { Driver, DriverJob, Outcome } from "../driver.ts";
-import { eventIn } from "../output.ts";
+import { type Driver, type DriverJob, eventIn, type Outcome } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
 import { pursueGoal } from "./goal.ts";
 import { CodexMeter, tokensSchema } from "./meter.ts";

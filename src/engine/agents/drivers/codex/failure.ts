@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { FailureKind } from "../../../base/errors.ts";
-import type { DriverJob, Outcome } from "../driver.ts";
-import { failureKindOf } from "../output.ts";
+import { type DriverJob, failureKindOf, type Outcome } from "../driver.ts";
 import { NO_SANDBOX, sandboxOf } from "./options.ts";
 
 const MINUTE_MS = 60_000;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
-import { readSkill } from "../../../base/system/skills.ts";
+import { readSkill } from "../../../base/system/host.ts";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
 import type { DriverJob, Outcome } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/spend.ts";
-import type { DriverJob, Outcome } from "../driver.ts";
-import { eventIn } from "../output.ts";
+import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/budget.ts";
+import { type DriverJob, eventIn, type Outcome } from "../driver.ts";
 
 const SESSIONS = ".codex/sessions";
 const READ_EVERY_MS = 500;

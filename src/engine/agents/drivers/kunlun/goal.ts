@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
-import type { DriverJob, Outcome } from "../driver.ts";
-import { eventIn, failureKindOf } from "../output.ts";
+import { type DriverJob, eventIn, failureKindOf, type Outcome } from "../driver.ts";
 
 const PROTOCOL_VERSION = "2026-07-27";
 const FINAL = ["complete", "blocked", "budget_limited", "paused", "usage_limited"];

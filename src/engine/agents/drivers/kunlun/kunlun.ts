@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
 import { succeeded } from "../../../sandbox/step.ts";
-import type { Driver, DriverJob, Outcome } from "../driver.ts";
-import { eventIn, failureInWords, failureKindOf } from "../output.ts";
+import { type Driver, type DriverJob, eventIn, failureInWords, failureKindOf, type Outcome } from "../driver.ts";
 import { pursueGoal } from "./goal.ts";
 
 const PROGRAM = "kunluncode";

@@ -1,6 +1,5 @@
 import { gistOf } from "../../../base/text/words.ts";
-import type { Draft, NewEntry } from "../entries/draft.ts";
-import type { Entry, Evidence, Result } from "../entries/schema.ts";
+import type { Draft, Entry, Evidence, NewEntry, Result } from "../entries/draft.ts";
 import { lessonsIn, resultsIn, routesIn, type TaskFacts } from "./harvest.ts";
 
 const EVIDENCE_KEPT = 4;

@@ -1,14 +1,11 @@
 import { formatSeconds, HOUR_MS } from "../../../base/duration.ts";
 import { sentences } from "../../../base/text/blocks.ts";
-import { oneLine } from "../../../base/text/inert.ts";
+import { oneLine } from "../../../base/text/text.ts";
 import { BUDGETS, leftOf } from "../../../records/budget.ts";
-import { holdersOf } from "../../../state/lane.ts";
-import type { TaskState } from "../../../state/state.ts";
-import type { Draft } from "../entries/draft.ts";
-import { awaitsNoTask, daysBetween, describeExpiry, readExpiry } from "../entries/expiry.ts";
+import { holdersOf, type TaskState } from "../../../state/state.ts";
+import type { Draft, Entry } from "../entries/draft.ts";
 import { describeEvidence } from "../entries/render.ts";
-import type { Entry } from "../entries/schema.ts";
-import { hasStoppedWinning } from "../entries/standing.ts";
+import { awaitsNoTask, daysBetween, describeExpiry, hasStoppedWinning, readExpiry } from "../entries/standing.ts";
 import { queryOf, rank, recallable } from "../recall/recall.ts";
 import type { TaskFacts } from "./harvest.ts";
 import { contradictionsIn } from "./maintain.ts";

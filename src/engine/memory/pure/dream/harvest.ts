@@ -1,12 +1,10 @@
-import { oneLine } from "../../../base/text/inert.ts";
+import { oneLine } from "../../../base/text/text.ts";
 import { gistOf } from "../../../base/text/words.ts";
 import type { RoundSummary } from "../../../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
-import type { TaskState } from "../../../state/state.ts";
-import { baselineOf, claimOf, oriented } from "../../../state/values.ts";
+import { baselineOf, claimOf, oriented, type TaskState } from "../../../state/state.ts";
 import { noiseOf } from "../../../stats/belief.ts";
-import type { NewEntry } from "../entries/draft.ts";
-import { type Evidence, MAX_TEXT_BYTES, type Result } from "../entries/schema.ts";
+import { type Evidence, MAX_TEXT_BYTES, type NewEntry, type Result } from "../entries/draft.ts";
 import { formatPoint } from "../recall/parameters.ts";
 
 // Turns a ledger into observations. Every number in the memory comes from this file.

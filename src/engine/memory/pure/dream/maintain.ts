@@ -1,7 +1,14 @@
-import type { Draft } from "../entries/draft.ts";
-import { capActive, daysBetween, hasExpired } from "../entries/expiry.ts";
-import type { Entry } from "../entries/schema.ts";
-import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from "../entries/standing.ts";
+import type { Draft, Entry } from "../entries/draft.ts";
+import {
+  capActive,
+  daysBetween,
+  groundsOf,
+  hasExpired,
+  hasStoppedWinning,
+  LOSSES_TO_RETIRE,
+  tasksIn,
+  worthOf,
+} from "../entries/standing.ts";
 import { absorb, sameSubject, withEvidence } from "./absorb.ts";
 import type { TaskFacts } from "./harvest.ts";
 

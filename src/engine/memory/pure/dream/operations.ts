@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { oneLine } from "../../../base/text/inert.ts";
-import type { Draft } from "../entries/draft.ts";
-import type { Entry, Evidence } from "../entries/schema.ts";
+import { oneLine } from "../../../base/text/text.ts";
+import type { Draft, Entry, Evidence } from "../entries/draft.ts";
 import { groundsOf, supports } from "../entries/standing.ts";
 import { withEvidence } from "./absorb.ts";
 import { measuredIn, type TaskFacts } from "./harvest.ts";

@@ -1,6 +1,5 @@
 import { paragraphs } from "../../../base/text/blocks.ts";
-import { plural } from "../../../base/text/cut.ts";
-import { inline } from "../../../base/text/inert.ts";
+import { inline, plural } from "../../../base/text/text.ts";
 import type { Draft } from "../entries/draft.ts";
 import type { Finding } from "./audit.ts";
 

@@ -1,11 +1,9 @@
-import { byteLength } from "../../../base/text/cut.ts";
-import { fenced, oneLine } from "../../../base/text/inert.ts";
+import { byteLength, fenced, oneLine } from "../../../base/text/text.ts";
 import { isTuned, reviewerOf } from "../../../config/agent.ts";
 import type { Config } from "../../../config/schema.ts";
-import type { Draft } from "../entries/draft.ts";
-import { daysBetween } from "../entries/expiry.ts";
+import type { Draft, Entry } from "../entries/draft.ts";
 import { describeEvidence, describeResults } from "../entries/render.ts";
-import type { Entry } from "../entries/schema.ts";
+import { daysBetween } from "../entries/standing.ts";
 import { measuredIn, type TaskFacts } from "./harvest.ts";
 import { type Checked, check, type Ledgers, type Operation } from "./operations.ts";
 

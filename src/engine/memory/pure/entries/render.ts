@@ -1,9 +1,7 @@
-import { inline } from "../../../base/text/inert.ts";
-import { formatSigned } from "../../../base/text/number.ts";
+import { formatSigned, inline } from "../../../base/text/text.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
-import { describeExpiry } from "./expiry.ts";
-import type { Change, Entry, Evidence, Result, Step } from "./schema.ts";
-import { countOutcomes } from "./standing.ts";
+import type { Change, Entry, Evidence, Result, Step } from "./draft.ts";
+import { countOutcomes, describeExpiry } from "./standing.ts";
 
 const FIELD_BYTES = 1000;
 export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-end": "Dead end", note: "Note" };

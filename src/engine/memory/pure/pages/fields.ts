@@ -1,5 +1,5 @@
-import { oneLine } from "../../../base/text/inert.ts";
-import type { Entry } from "../entries/schema.ts";
+import { oneLine } from "../../../base/text/text.ts";
+import type { Entry } from "../entries/draft.ts";
 import { type Block, LABELLED, linesOf, MARKER, MAX_FIELD_BYTES, withoutComments } from "./page.ts";
 
 const FENCE = /^(`{3,}(?=[^`]*$)|~{3,})/;

@@ -1,14 +1,12 @@
 import { z } from "zod";
 import { InputError, reading } from "../../../base/errors.ts";
 import { LIMITS } from "../../../base/limits.ts";
-import { checkSize } from "../../../base/text/cut.ts";
+import { jsonIn } from "../../../base/text/formats.ts";
 import { shortHash } from "../../../base/text/hash.ts";
-import { inline } from "../../../base/text/inert.ts";
-import { jsonIn } from "../../../base/text/json.ts";
-import { Draft } from "../entries/draft.ts";
-import { ACTIVE_CAP, ACTIVE_DAYS } from "../entries/expiry.ts";
+import { checkSize, inline } from "../../../base/text/text.ts";
+import { booksSchema, Draft, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "../entries/draft.ts";
 import { INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/render.ts";
-import { booksSchema, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "../entries/schema.ts";
+import { ACTIVE_CAP, ACTIVE_DAYS } from "../entries/standing.ts";
 import { fieldsOf } from "./fields.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
 import { blocksOf, checkEntries, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, readsBack } from "./page.ts";

@@ -1,6 +1,5 @@
-import type { Draft } from "../entries/draft.ts";
-import { describeExpiry, readExpiry, withCondition } from "../entries/expiry.ts";
-import { ENTRY_ID, type Entry } from "../entries/schema.ts";
+import { type Draft, ENTRY_ID, type Entry } from "../entries/draft.ts";
+import { describeExpiry, readExpiry, withCondition } from "../entries/standing.ts";
 import { fieldsOf } from "./fields.ts";
 import { type Block, fingerprintOf } from "./page.ts";
 

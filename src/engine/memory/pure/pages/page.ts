@@ -1,10 +1,9 @@
 import { InputError } from "../../../base/errors.ts";
 import { LIMITS } from "../../../base/limits.ts";
-import { head } from "../../../base/text/cut.ts";
 import { shortHash } from "../../../base/text/hash.ts";
-import { visible } from "../../../base/text/inert.ts";
 import { isCode, isList, type Node, parseMarkdown, textOf } from "../../../base/text/markdown.ts";
-import { ENTRY_ID } from "../entries/schema.ts";
+import { head, visible } from "../../../base/text/text.ts";
+import { ENTRY_ID } from "../entries/draft.ts";
 
 // A page is ACTIVE.md or LEARNINGS.md as lines. Writing replaces whole blocks, and leaves every other line alone.
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { oneLine } from "../../../base/text/inert.ts";
-import { jsonIn } from "../../../base/text/json.ts";
+import { jsonIn } from "../../../base/text/formats.ts";
+import { oneLine } from "../../../base/text/text.ts";
 
 const text = z.string().catch("");
 const catalogueSchema = z.object({

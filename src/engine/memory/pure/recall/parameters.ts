@@ -1,7 +1,7 @@
-import { jsonIn } from "../../../base/text/json.ts";
+import { jsonIn } from "../../../base/text/formats.ts";
 import type { Point, Space } from "../../../config/tune-space.ts";
 import { axisOf } from "../../../search/tune/axis.ts";
-import type { Entry } from "../entries/schema.ts";
+import type { Entry } from "../entries/draft.ts";
 
 // A route's values live in its text alone, so a person can write or correct one by hand.
 

@@ -1,8 +1,8 @@
-import { oneLine } from "../../../base/text/inert.ts";
+import { oneLine } from "../../../base/text/text.ts";
 import { gistOf, termsOf } from "../../../base/text/words.ts";
 import { labelledIn } from "../../../brief/pure/note.ts";
 import type { MemoryUse } from "../../../records/memory.ts";
-import { ENTRY_ID, MAX_TEXT_BYTES } from "../entries/schema.ts";
+import { ENTRY_ID, MAX_TEXT_BYTES } from "../entries/draft.ts";
 
 const MAX_LESSONS = 2;
 /** A shorter line of a log, such as "out of memory", turns up in honest notes too. */

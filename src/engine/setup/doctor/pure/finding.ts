@@ -1,5 +1,4 @@
-import { plural } from "../../../base/text/cut.ts";
-import { oneLine } from "../../../base/text/inert.ts";
+import { oneLine, plural } from "../../../base/text/text.ts";
 import type { PolicyAction } from "../../../config/policy.ts";
 
 /** What `doctor --fix` would do about a finding. */

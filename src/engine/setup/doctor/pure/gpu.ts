@@ -1,6 +1,5 @@
-import { listSome } from "../../../base/text/cut.ts";
-import type { GpuNeed } from "../../../evaluation/pure/devices.ts";
-import { DRIVER_FIX, gpuObstacle } from "../../../evaluation/pure/devices.ts";
+import { listSome } from "../../../base/text/text.ts";
+import { DRIVER_FIX, type GpuNeed, gpuObstacle } from "../../../evaluation/pure/devices.ts";
 import { type Card, type CardUser, type Gpus, visibleCards } from "../../../evaluation/pure/nvidia.ts";
 import { blocker, type Finding, formatGib, note, ok, warning } from "./finding.ts";
 

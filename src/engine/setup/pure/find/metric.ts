@@ -1,4 +1,4 @@
-import type { Direction } from "../../../config/direction.ts";
+import type { Direction } from "../../../config/fields.ts";
 
 const PRINTS = /\b(?:print|println|console\.log|echo|printf|stdout\.write)\b(?:\(\s*\n)?.*(?:\r?\n\s*f?["'`].*)*/g;
 /** A name, then a place for a value: "loss: {x}", "loss=%f", `loss: ${x}`, "loss:", x or {"loss": x}. */

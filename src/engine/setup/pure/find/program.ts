@@ -1,8 +1,8 @@
 import { reading } from "../../../base/errors.ts";
-import { oneLine } from "../../../base/text/inert.ts";
 import { isList, type Node, nodesOf, parseMarkdown, textOf } from "../../../base/text/markdown.ts";
 import { asRendered } from "../../../base/text/rendered.ts";
-import { type Direction, directionOf } from "../../../config/direction.ts";
+import { oneLine } from "../../../base/text/text.ts";
+import { type Direction, directionOf } from "../../../config/fields.ts";
 import { editableBy, globOf } from "../../../config/globs.ts";
 import { SOURCE, type Survey } from "./survey.ts";
 

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { listSome } from "../base/text/text.ts";
+import { DECISIONS, POLICY_ACTIONS } from "../config/policy.ts";
 
 const LISTED_FILES = 20;
 
@@ -28,3 +30,17 @@ export function diffOf(entries: string[], mask: (path: string) => string): Diff 
 /** A change to a binary file is never taken for less code. */
 export const isLessCode = ({ added, removed, largest }: Diff): boolean =>
   added < removed && largest.every((file) => file.added !== null);
+
+/** One of the policy's actions that a change amounts to, and the decision on it. */
+export const rulingSchema = z.object({
+  action: z.enum(POLICY_ACTIONS),
+  decision: z.enum(DECISIONS),
+  why: z.string(),
+  paths: z.array(z.string()),
+  /** It is allowed because a writer approved it. */
+  approved: z.boolean().optional(),
+});
+export type PathRuling = z.infer<typeof rulingSchema>;
+
+export const describeRulings = (rulings: PathRuling[]): string =>
+  rulings.map(({ action, paths }) => `${action} in ${listSome(paths, 3)}`).join("; ");
