@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { parseDocument } from "yaml";
 import { openProject, ROOT, scratchDir, writeFiles } from "../support/project.ts";
 
 export const AUTORESEARCH = join(ROOT, "tests/fixtures/autoresearch");
@@ -31,6 +32,13 @@ export async function setUp(project: Folder, ...flags: string[]) {
   expect(code, out).toBe(0);
   execFileSync("sh", ["-ec", gitCommandsIn(out)], { cwd: project.dir, env: project.env, stdio: "pipe" });
   return out;
+}
+
+/** With init's limit on time, a verdict would depend on what else the machine is doing. */
+export function dropLimits(project: Folder) {
+  const config = parseDocument(project.read(".github/loopwright.yml"));
+  expect(config.deleteIn(["evaluations", "default", "limits"])).toBe(true);
+  project.commit({ ".github/loopwright.yml": String(config) });
 }
 
 export const committed = (project: Folder) => project.git("ls-files").split("\n");

@@ -12,7 +12,7 @@ import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";
 import { validators } from "../rig/validators.ts";
 import { BUNDLE, ROOT, writeFiles } from "../support/project.ts";
-import { AUTORESEARCH, committed, type Folder, folderWith, setUp } from "./init-project.ts";
+import { AUTORESEARCH, committed, dropLimits, type Folder, folderWith, setUp } from "./init-project.ts";
 import { openTask } from "./task.ts";
 
 const CONFIG = ".github/loopwright.yml";
@@ -34,6 +34,7 @@ test("a repository shaped like autoresearch goes from init --auto to a kept roun
   expect(project.git("status", "--porcelain")).toBe("");
   expect(await complaintsAbout(project)).toEqual([]);
 
+  dropLimits(project);
   const files = Object.fromEntries(committed(project).map((path) => [path, project.read(path)]));
   const body =
     "### Goal\r\n\r\nMinimise val_bpb\r\n\r\n### Evaluation\r\n\r\nNone\r\n\r\n### Rounds\r\n\r\n1\r\n\r\n### Hours\r\n\r\n_No response_";

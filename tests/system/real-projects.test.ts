@@ -1,14 +1,11 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parseDocument } from "yaml";
 import { tools } from "../rig/index.ts";
 import { ROOT, writeFiles } from "../support/project.ts";
-import { type Folder, folderWith, setUp } from "./init-project.ts";
+import { dropLimits, type Folder, folderWith, setUp } from "./init-project.ts";
 
 // Projects that know nothing of Loopwright, on the real libraries with their default logging.
-
-const CONFIG = ".github/loopwright.yml";
 
 function copyOf(name: string): Folder {
   const project = folderWith({}, { alone: true, bare: true });
@@ -29,10 +26,7 @@ const agentFlags = (answer: object, edit: string) => [
 /** Sets the project up, runs one round, which must be kept, and gives that round's curve of `metric`. */
 async function firstRound(project: Folder, answer: { metric: string }, edit: string, ...flags: string[]) {
   expect(await setUp(project, ...agentFlags(answer, edit), "--proof-time=5m", ...flags)).toContain("Proved");
-  // With init's limit on time, the verdict would depend on what else the machine is doing.
-  const config = parseDocument(project.read(CONFIG));
-  expect(config.deleteIn(["evaluations", "default", "limits"])).toBe(true);
-  project.commit({ [CONFIG]: String(config) });
+  dropLimits(project);
 
   const task = await project.run(2, "--once");
   expect(task.verdicts, task.out).toEqual(["kept"]);
