@@ -4,8 +4,8 @@ import { remoteAt } from "../../src/engine/base/git/remote.ts";
 import { readBytes, readStep } from "../../src/engine/dashboard/ledger-files.ts";
 import { taskView } from "../../src/engine/dashboard/task-view.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { stuckOn } from "../../src/engine/search/stuck.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { draftObstacle } from "../../src/engine/state/state.ts";
 import { makeProject } from "../support/project.ts";
 import { AT, baseline, measurement, started, stateOf } from "../support/records.ts";
 
@@ -17,7 +17,7 @@ test("a task that drafts its evaluator shows the stage, and its questions once",
   expect(factsOf(task)).toMatchObject({ Phase: "drafting", Bootstrap: "writing the intent" });
 
   const asking = { ...task, draft: { ...task.draft, stage: "questions", questions: ["Which data?"] } } as typeof task;
-  const blocked = foldAll(asking, [{ type: "blocked", at: AT, ...draftObstacle(asking, String) } as never]);
+  const blocked = foldAll(asking, [{ type: "blocked", at: AT, ...stuckOn(asking) } as never]);
   expect(factsOf(blocked).Bootstrap).toBe("waiting for answers");
   expect(JSON.stringify(viewOf(blocked).halt).match(/Which data/g)).toHaveLength(1);
 });

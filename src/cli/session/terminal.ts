@@ -6,6 +6,7 @@ import type { WorkRecord } from "../../engine/records/records.ts";
 import {
   baselineFolder,
   CLAIM_FOLDER,
+  draftFolder,
   experimentBranch,
   ledgerBranch,
   runSetFolder,
@@ -15,16 +16,7 @@ import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
-import {
-  bestOf,
-  claimOf,
-  draftFolder,
-  formatLevel,
-  hasKept,
-  spell,
-  standingOf,
-  type TaskState,
-} from "../../engine/state/state.ts";
+import { bestOf, claimOf, formatLevel, hasKept, spell, standingOf, type TaskState } from "../../engine/state/state.ts";
 import { noiseOf } from "../../engine/stats/belief.ts";
 import type { Done } from "../../engine/work/worker.ts";
 

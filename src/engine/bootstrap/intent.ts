@@ -8,9 +8,11 @@ import { rulesOf } from "../brief/briefing.ts";
 import { type Job, placementOf, proposerOf, type Result, stampOf } from "../job/job.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
 import type { Draft } from "../state/parts/draft.ts";
-import { MAX_TIMES_ASKED, type TaskState } from "../state/state.ts";
+import type { TaskState } from "../state/state.ts";
 
 const MAX_QUESTIONS = 5;
+/** After this the agent states its assumptions instead, and the approval covers them. */
+const MAX_TIMES_ASKED = 2;
 const INTENT_BYTES = 6000;
 const WISH_BYTES = 12_000;
 const intentSchema = z

@@ -31,7 +31,10 @@ export function diffOf(entries: string[], mask: (path: string) => string): Diff 
 export const isLessCode = ({ added, removed, largest }: Diff): boolean =>
   added < removed && largest.every((file) => file.added !== null);
 
-/** One of the policy's actions that a change amounts to, and the decision on it. */
+/**
+ * One of the policy's actions that a change amounts to. It is found by names and lines, so it covers only what an agent
+ * does in the open. The sandbox and the scope hold what one might hide.
+ */
 export const rulingSchema = z.object({
   action: z.enum(POLICY_ACTIONS),
   decision: z.enum(DECISIONS),

@@ -286,6 +286,9 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
   };
 }
 
+/** What a round is called if its agent named no idea. */
+export const unnamedIdea = (round: number): string => `Round ${round}`;
+
 export const briefId = (id: string): string => id.slice(0, 16);
 
 export const awaitsApproval = ({ commit, rulings }: RecordOf<"round">): boolean =>

@@ -22,3 +22,5 @@ export const shortSha = (sha: string): string => sha.slice(0, 7);
 
 /** In the scratch copy: the whole of what the brief may have to shorten. */
 export const NOTES_FOLDER = ".git/loopwright";
+
+export const draftFolder = (attempt: number): string => `drafts/${String(attempt).padStart(3, "0")}`;

@@ -8,6 +8,7 @@ import { inOrder } from "../state/parts/queue.ts";
 import type { Ending } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import {
+  cooldownOf,
   hasNews,
   holdersOf,
   holdsKeep,
@@ -18,7 +19,6 @@ import {
   lanesOf,
   oriented,
   otherLanes,
-  refreshReason,
   roundOf,
   type TaskState,
 } from "../state/state.ts";
@@ -247,4 +247,11 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   // The search goes on after a failed try only if the last claim can still be paid for.
   const last = cost.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
   return [{ type: "ending", at, cause: last ? { code: "budget", budget: "hour" } : null, pairs }];
+}
+
+/** Why a new plan is due. Each pivot first gets as many rounds as led up to it. */
+function refreshReason(task: TaskState): string | null {
+  const { pivot, pivots } = task.settings.stuck;
+  const due = task.ladder.dry >= pivot * (pivots + 1) && cooldownOf(task) === 0;
+  return due && !isTuned(task.settings.agent) ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots` : null;
 }

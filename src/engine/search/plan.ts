@@ -5,7 +5,7 @@ import { leftOf, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { Ending } from "../state/parts/search.ts";
-import { convergence, type TaskState } from "../state/state.ts";
+import { hasNewWishes, type TaskState } from "../state/state.ts";
 import { type Plan, planTask } from "../stats/plan.ts";
 import { claimCommits } from "./conclude.ts";
 
@@ -92,4 +92,11 @@ export function affordablePairs(task: TaskState): number {
 export function pairsWanted(task: TaskState, ending: Ending): number {
   if (!ending.inexact) return ending.pairsWanted;
   return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordablePairs(task)));
+}
+
+function convergence(task: TaskState): Cause | null {
+  const { dry, dryAtResume } = task.ladder;
+  return dry - dryAtResume >= task.settings.stuck.patience && !hasNewWishes(task)
+    ? { code: "converged", rounds: dry }
+    : null;
 }

@@ -1,11 +1,13 @@
 import type { Obstacle } from "../base/errors.ts";
 import { listSome, oneLine } from "../base/text/text.ts";
 import type { RecordOf } from "../records/records.ts";
-import { draftObstacle, hasNewWishes, spell, type TaskState } from "../state/state.ts";
+import { shortSha } from "../records/refs.ts";
+import { hasNews, hasNewWishes, spell, type TaskState } from "../state/state.ts";
 
 const MAX_UNCHANGED = 5;
 const MAX_NO_EFFECT = 4;
 const MAX_HELD = 3;
+const MAX_FAILED_DRAFTS = 3;
 const MAX_FAILED = 3;
 /** With the back-off, about a day. */
 const MAX_WAITS = 32;
@@ -25,7 +27,7 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
     const { reason, fix, log } = faults.last;
     return { reason: `${faults.failed + faults.waiting} attempts in a row failed. ${reason}`, fix, log };
   }
-  const drafting = draftObstacle(task, (command) => spell(task, command));
+  const drafting = draftObstacle(task);
   if (drafting) return drafting;
   // What a person wrote during the last round may be the way out. So may a winner that is still to be measured.
   if (task.search.ending || hasNewWishes(task) || task.lanes.winners.length > 0) return null;
@@ -53,12 +55,13 @@ export function stuckOn(task: TaskState): Omit<RecordOf<"blocked">, "type" | "at
   return { reason, fix, log: lastFailure?.log };
 }
 
-// A pipeline that is up to date writes nothing at the baseline, and rewrites committed files after any change. The
-// harness cannot tell a file of results from one of labels, so a person has to say which they are.
-
 /** Once candidates have been compared, one odd change is no reason to stop the night. */
 const MAX_REWRITING_IN_A_ROW = 3;
 
+/**
+ * A pipeline that is up to date writes nothing at the baseline, and rewrites committed files after any change. The
+ * harness cannot tell a file of results from one of labels, so a person has to say which they are.
+ */
 function pipelineObstacle(task: TaskState): Obstacle | null {
   const { ladder, settings, issue } = task;
   const { tally } = task.progress;
@@ -69,5 +72,33 @@ function pipelineObstacle(task: TaskState): Obstacle | null {
   return {
     reason: `After a change, the evaluation rewrote ${listSome(rewriting.paths)}. The baseline did not, so that is protected, and the round was rejected.`,
     fix: `If these are results, and not data that the scorer or a guard trusts, add outputs: ${outputs} to the evaluation${where}. Then ${spell(task, "resume")}.`,
+  };
+}
+
+/** What drafting needs a person for. */
+function draftObstacle(task: TaskState): Obstacle | null {
+  const { draft } = task;
+  if (!draft || draft.stage === "approved" || hasNews(task, draft)) return null;
+  const say = task.issue === null ? spell(task, "resume --message TEXT") : "a comment";
+  if (draft.stage === "questions") {
+    return {
+      reason: "The agent has questions before it drafts an evaluator.",
+      log: draft.questions.map((question, index) => `${index + 1}. ${question}`).join("\n"),
+      fix: `Answer with ${say}, or let it choose with ${spell(task, "resume")}.`,
+      wakes: true,
+    };
+  }
+  if (draft.stage === "approval") {
+    return {
+      reason: `The evaluator in commit ${shortSha(task.branch.head)} has passed its proof, and waits for a writer's approval.`,
+      fix: `Read it. Accept it with ${spell(task, "approve")}, or say what to change with ${say}.`,
+      wakes: true,
+    };
+  }
+  if (draft.failuresInARow < MAX_FAILED_DRAFTS) return null;
+  return {
+    reason: `${draft.failuresInARow} drafts of the evaluator in a row failed their proof. In the last: ${draft.latest?.problem}`,
+    fix: `Say more about how to judge the work with ${say}, or try again with ${spell(task, "resume")}.`,
+    wakes: true,
   };
 }

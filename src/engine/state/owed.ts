@@ -2,9 +2,9 @@ import { formatEstimate, formatMetric, plural } from "../base/text/text.ts";
 import { type Measurement, passedOf } from "../records/measurement.ts";
 import { wasClosed } from "../records/reasons.ts";
 import { type LedgerRecord, verdictText } from "../records/records.ts";
-import { baselineFolder, CLAIM_FOLDER, revertFolder, runSetFolder } from "../records/refs.ts";
+import { baselineFolder, CLAIM_FOLDER, draftFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import type { Notice, Owed, UnpostedCheck } from "./parts/publishing.ts";
-import { bestOf, buildsFirst, draftFolder, formatLevel, isUsableBaseline, type TaskState } from "./state.ts";
+import { bestOf, buildsFirst, formatLevel, isUsableBaseline, type TaskState } from "./state.ts";
 
 /** What GitHub is owed for a record. `state` is the task before it. */
 export function owedFor(state: TaskState, record: LedgerRecord): Owed {

@@ -1,13 +1,9 @@
 import type { z } from "zod";
-import type { Obstacle } from "../base/errors.ts";
 import { hash32 } from "../base/text/hash.ts";
 import { formatEstimate, formatMetric } from "../base/text/text.ts";
-import { isTuned } from "../config/agent.ts";
 import type { Evaluation } from "../config/schema.ts";
 import type { Holder, Lease } from "../records/lease.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
-import type { Cause } from "../records/reasons.ts";
-import { shortSha } from "../records/refs.ts";
 import type { Claim } from "../records/search.ts";
 import type { Guidance } from "../records/steering.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
@@ -78,7 +74,7 @@ export function nextSeed(task: LaneState): number {
   const { id, search, settings, lease } = task;
   // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
   if (!settings.evaluation.metric) return seedFor(id, "search", 0);
-  // Lanes see the same count of runs.
+  // Lanes see the same count of runs, so the lease tells their seeds apart.
   return seedFor(lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id, "search", search.runs);
 }
 
@@ -119,9 +115,8 @@ export const isFree = (task: TaskState, round: number): boolean =>
 /** The number of the lane's round. A lost round's number is given out again, so the numbers end up without a gap. */
 export function roundOf(task: LaneState): number {
   if (task.lease?.holder?.round) return task.lease.holder.round;
-  let round =
-    task.progress.skipped.find((number) => isFree(task, number)) ??
-    task.progress.rounds + task.progress.skipped.length + 1;
+  const { rounds, skipped } = task.progress;
+  let round = skipped.find((number) => isFree(task, number)) ?? rounds + skipped.length + 1;
   while (!isFree(task, round)) round++;
   return round;
 }
@@ -131,7 +126,7 @@ export const isTaken = (task: TaskState, todo: number): boolean =>
 
 export const PLAN_FOLDER = "implementation_plan";
 
-/** In build mode, an evaluation that fails is the task until it has given a baseline. */
+/** Whether the project still has to be built before its evaluation can give a baseline. */
 export const buildsFirst = ({ settings, branch }: TaskState): boolean =>
   settings.mode === "build" && branch.baseline === null;
 
@@ -156,49 +151,15 @@ export function evaluationOf(task: TaskState): Evaluation {
   return isBuilding(task) ? { ...evaluation, edit: [...evaluation.edit, `${PLAN_FOLDER}/**`] } : evaluation;
 }
 
-const MAX_FAILURES = 3;
-/** After this the agent states its assumptions instead, and the approval covers them. */
-export const MAX_TIMES_ASKED = 2;
-
-export const draftFolder = (attempt: number): string => `drafts/${String(attempt).padStart(3, "0")}`;
-
 export const isDrafting = ({ draft }: TaskState): boolean => draft !== null && draft.stage !== "approved";
 
 /** Whether a person has said something that the drafted intent has not taken in. */
 export const hasNews = ({ steering }: TaskState, { given }: Draft): boolean =>
   steering.guidance.some(({ id }) => !given.includes(id));
 
-/** What drafting needs a person for. `spell` writes a command. */
-export function draftObstacle(task: TaskState, spell: (command: string) => string): Obstacle | null {
-  const { draft } = task;
-  if (!draft || draft.stage === "approved" || hasNews(task, draft)) return null;
-  const say = task.issue === null ? spell("resume --message TEXT") : "a comment";
-  if (draft.stage === "questions") {
-    return {
-      reason: "The agent has questions before it drafts an evaluator.",
-      log: draft.questions.map((question, index) => `${index + 1}. ${question}`).join("\n"),
-      fix: `Answer with ${say}, or let it choose with ${spell("resume")}.`,
-      wakes: true,
-    };
-  }
-  if (draft.stage === "approval") {
-    return {
-      reason: `The evaluator in commit ${shortSha(task.branch.head)} has passed its proof, and waits for a writer's approval.`,
-      fix: `Read it. Accept it with ${spell("approve")}, or say what to change with ${say}.`,
-      wakes: true,
-    };
-  }
-  if (draft.failuresInARow < MAX_FAILURES) return null;
-  return {
-    reason: `${draft.failuresInARow} drafts of the evaluator in a row failed their proof. In the last: ${draft.latest?.problem}`,
-    fix: `Say more about how to judge the work with ${say}, or try again with ${spell("resume")}.`,
-    wakes: true,
-  };
-}
-
 export type Phase = "drafting" | "building" | "baseline" | "experimenting" | "refining" | "pivoting" | "confirming";
 
-/** Dry rounds under the present plan. A new plan starts from the bottom. */
+/** Rounds without a keep since the last keep or the last new plan. */
 const climbed = ({ ladder, progress }: TaskState): number =>
   Math.min(ladder.dry, progress.rounds - (ladder.refresh?.afterRound ?? 0));
 
@@ -217,37 +178,20 @@ export const startsPivot = (task: TaskState): boolean =>
 export const cooldownOf = ({ ladder, settings, progress }: TaskState): number =>
   ladder.refresh ? Math.max(0, ladder.refresh.afterRound + settings.stuck.cooldown - progress.rounds) : 0;
 
-/** Why a new plan is due. Each pivot first gets as many rounds as led up to it. */
-export function refreshReason(task: TaskState): string | null {
-  const { pivot, pivots } = task.settings.stuck;
-  const due = task.ladder.dry >= pivot * (pivots + 1) && cooldownOf(task) === 0;
-  return due && !isTuned(task.settings.agent) ? `no keep in ${task.ladder.dry} rounds, after ${pivots} pivots` : null;
-}
-
 /** Whether a person has said something that no round has taken up. */
 export const hasNewWishes = ({ steering }: TaskState): boolean =>
   steering.guidance.some(({ pinned }) => !pinned) || steering.orders.length > 0;
-
-export function convergence(task: TaskState): Cause | null {
-  const { dry, dryAtResume } = task.ladder;
-  return dry - dryAtResume >= task.settings.stuck.patience && !hasNewWishes(task)
-    ? { code: "converged", rounds: dry }
-    : null;
-}
 
 const FIRST_WAIT_MS = 10_000;
 const LONGEST_RESET_MS = 8 * 86_400_000;
 const LONGEST_WAIT_MS = 3_600_000;
 
 /** When a task that waits for a provider, or for the next day's budget, tries again. */
-export function retryAt({ status, search, lanes }: TaskState): string | null {
+export function retryAt({ status, search, lanes: { deferred, faults } }: TaskState): string | null {
   if (status !== "running") return null;
-  if (lanes.deferred) return lanes.deferred.until;
-  if (lanes.faults?.last.kind !== "waiting" || search.ending) return null;
-  const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (lanes.faults.waiting - 1));
-  const resetMs = Math.min(
-    LONGEST_RESET_MS,
-    Date.parse(lanes.faults.last.resetAt ?? lanes.faults.at) - Date.parse(lanes.faults.at),
-  );
-  return new Date(Date.parse(lanes.faults.at) + Math.max(backOffMs, resetMs)).toISOString();
+  if (deferred) return deferred.until;
+  if (faults?.last.kind !== "waiting" || search.ending) return null;
+  const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
+  const resetMs = Math.min(LONGEST_RESET_MS, Date.parse(faults.last.resetAt ?? faults.at) - Date.parse(faults.at));
+  return new Date(Date.parse(faults.at) + Math.max(backOffMs, resetMs)).toISOString();
 }

@@ -2,13 +2,13 @@ import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Contents, Entry } from "../ledger/ledger.ts";
 import { describeRulings } from "../records/change.ts";
 import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../records/records.ts";
-import { baselineFolder, candidateRef, revertFolder, runSetFolder } from "../records/refs.ts";
+import { baselineFolder, candidateRef, draftFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import { baselineObstacle } from "../report/advice.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../report/evaluation.ts";
 import { attemptReport } from "../report/parts/draft.ts";
 import { notKept } from "../search/settle.ts";
 import { settleCombination } from "../search/winners.ts";
-import { buildsFirst, draftFolder, isUsableBaseline, type TaskState } from "../state/state.ts";
+import { buildsFirst, isUsableBaseline, type TaskState } from "../state/state.ts";
 
 // What each kind of result adds to the remote: records, files, refs and the branch's new tip.
 

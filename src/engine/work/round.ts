@@ -16,7 +16,7 @@ import { isSpent, lessSpend } from "../records/budget.ts";
 import { type Diff, diffOf, isLessCode } from "../records/change.ts";
 import type { Announcement } from "../records/lease.ts";
 import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
-import type { RecordOf } from "../records/records.ts";
+import { type RecordOf, unnamedIdea } from "../records/records.ts";
 import { INTERRUPTED, ownFault, SetbackError } from "../records/setback.ts";
 import type { Guidance } from "../records/steering.ts";
 import { describeFinding } from "../report/evaluation.ts";
@@ -56,7 +56,8 @@ export async function runRound(job: Job): Promise<Result> {
   const proposal = await propose(job, journal, base, brief, todo);
   const { note, objection, logs } = proposal;
   const said = readNote(note);
-  const idea = said.idea || oneLine(proposal.todo?.wish ?? proposal.todo?.text ?? "", 200) || `Round ${roundOf(task)}`;
+  const idea =
+    said.idea || oneLine(proposal.todo?.wish ?? proposal.todo?.text ?? "", 200) || unnamedIdea(roundOf(task));
 
   const candidate = await commitEdits(checkout, task, base, idea);
   const first =

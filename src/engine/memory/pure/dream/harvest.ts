@@ -1,6 +1,6 @@
 import { oneLine } from "../../../base/text/text.ts";
 import { gistOf } from "../../../base/text/words.ts";
-import type { RoundSummary } from "../../../records/records.ts";
+import { type RoundSummary, unnamedIdea } from "../../../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
 import { baselineOf, claimOf, oriented, type TaskState } from "../../../state/state.ts";
 import { noiseOf } from "../../../stats/belief.ts";
@@ -75,7 +75,7 @@ export function routesIn(facts: TaskFacts): Observation[] {
   const { task } = facts;
   const noise = noiseOf(task.search.belief) ?? 0;
   const measured = measuredIn(facts).filter(
-    ({ round }) => !round.memory?.echoesLog && round.idea !== `Round ${round.number}`,
+    ({ round }) => !round.memory?.echoesLog && round.idea !== unnamedIdea(round.number),
   );
   const keeps = measured.filter(({ round, evidence }) => survives(task, round) && evidence.gain > 0);
   // Only the last tuned point counts, since each replaces the one before. Of ideas, the best and those beyond the noise.
