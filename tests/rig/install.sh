@@ -68,6 +68,7 @@ conda_environment runner actions-runner=2.324.0
 conda_environment node24 nodejs=24
 conda_environment python python=3.12
 conda_environment uv uv
+conda_environment old-git git=2.34.1
 conda_environment ml python=3.12 pytorch-cpu=2 torchvision=0 stable-baselines3=2 gymnasium=1 lightning=2 \
   transformers=5 accelerate=1 tensorboard=2
 npm_packages

@@ -22,6 +22,8 @@ export const tools = {
   mlBin: join(cache, "ml/bin"),
   /** For `path`: the folder that holds `uv`. */
   uvBin: join(cache, "uv/bin"),
+  /** The folder that holds the git of Ubuntu 22.04. */
+  oldGitBin: join(cache, "old-git/bin"),
   /** Debian's Python, which has PyTorch. */
   python: "/usr/bin/python3",
   fashionMnist: "/usr/share/datasets/fashion-mnist",

@@ -9,6 +9,7 @@ import { remoteAt } from "../../src/engine/base/git/remote.ts";
 import { Project } from "../../src/engine/checkout/project.ts";
 import { storeAt } from "../../src/engine/ledger/store.ts";
 import { ProcessTree } from "../rig/index.ts";
+import { tools } from "../rig/tools.ts";
 import { BUNDLE, makeProject, openProject, scratchDir, TOY_FILES, toyConfig, writeFiles } from "../support/project.ts";
 
 /** Another bundle, such as an earlier release's, can be put to the same test. */
@@ -74,20 +75,28 @@ async function expectToFinish(project: ReturnType<typeof projectOnDisk>, rounds:
 }
 
 test.each([
-  ["at once", false],
-  ["seconds", true],
-])("a power cut %s after a verdict leaves the repository whole, and the task goes on", async (_, journalled) => {
-  const project = projectOnDisk(COUNT_DOWN);
-  const tree = project.launch("run", "--goal", "Lower the loss", "--rounds", "4");
-  await untilPrinted(tree, /round 2\/4 kept/);
-  await project.cutPower(tree, journalled);
+  ["at once", "today's git", false],
+  ["seconds", "today's git", true],
+  ["seconds", "git 2.34", true],
+])(
+  "a power cut %s after a verdict, with %s, leaves the repository whole, and the task goes on",
+  async (_, git, journalled) => {
+    const project = projectOnDisk(COUNT_DOWN);
+    if (git === "git 2.34") {
+      project.env.PATH = `${tools.oldGitBin}:${project.env.PATH}`;
+      expect(project.git("--version")).toContain("2.34");
+    }
+    const tree = project.launch("run", "--goal", "Lower the loss", "--rounds", "4");
+    await untilPrinted(tree, /round 2\/4 kept/);
+    await project.cutPower(tree, journalled);
 
-  expect(project.git("fsck", "--strict", "--no-dangling")).toBe("");
-  expect(project.git("log", "--all", "--format=%s")).toContain("round 2 kept");
-  expect(Number(project.git("show", `${BRANCH}:value.txt`))).toBeLessThanOrEqual(8);
-  project.git("gc", "--quiet");
-  await expectToFinish(project, 4);
-});
+    expect(project.git("fsck", "--strict", "--no-dangling")).toBe("");
+    expect(project.git("log", "--all", "--format=%s")).toContain("round 2 kept");
+    expect(Number(project.git("show", `${BRANCH}:value.txt`))).toBeLessThanOrEqual(8);
+    project.git("gc", "--quiet");
+    await expectToFinish(project, 4);
+  },
+);
 
 test("files that a power cut has emptied are not taken for the agent's edits", async () => {
   const project = projectOnDisk("sleep 2.015; echo $(($(cat value.txt) - 1)) > value.txt");

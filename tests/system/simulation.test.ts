@@ -5,6 +5,7 @@ import { FAULTS } from "../simulation/world.ts";
 const SCHEDULES = 300;
 const RECORDS = ["round", "charged", "lost", "blocked", "paused", "reverted", "refreshed", "budgeted", "concluded"];
 const LANES = ["record won", "record combined", "kept together", "fell apart", "conflict", "out of order"];
+const RECOVERIES = ["agent's work used again", "run followed again"];
 
 test(`${SCHEDULES} schedules converge and keep every invariant`, async () => {
   const happened = new Set<string>();
@@ -15,7 +16,7 @@ test(`${SCHEDULES} schedules converge and keep every invariant`, async () => {
     // A schedule never yields to the event loop, which the test runner needs now and then.
     await new Promise(setImmediate);
   }
-  const due = [...Object.keys(FAULTS), ...LANES, ...RECORDS.map((type) => `record ${type}`)];
+  const due = [...Object.keys(FAULTS), ...LANES, ...RECOVERIES, ...RECORDS.map((type) => `record ${type}`)];
   expect(due.filter((what) => !happened.has(what))).toEqual([]);
 });
 

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { BlockedError, messageOf } from "../base/errors.ts";
+import { messageOf } from "../base/errors.ts";
 import { Cache } from "../base/git/cache.ts";
-import { AUTHOR, configVariables, DURABLE, Git, LEAST_GIT, TRANSIENT } from "../base/git/git.ts";
+import { AUTHOR, configVariables, Git, TRANSIENT } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
 import { emptyFolder, flush } from "../base/system/disk.ts";
 import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
@@ -182,7 +182,9 @@ export class FetchedStore {
     const { url } = this.remote;
     const local = this.#isLocal;
     if (url.startsWith("/")) await settleKilledPush(url);
-    const receiver = local ? [`--receive-pack=${localEnd("receive-pack", [...DURABLE, ...settings])}`] : [];
+    const receiver = local
+      ? [`--receive-pack=${localEnd("receive-pack", [...(await git.durableSettings()), ...settings])}`]
+      : [];
     try {
       await git.transfer([...PUSH, ...receiver, "origin", ...refspecs], { env, local });
       return null;
@@ -251,7 +253,6 @@ export class InPlaceStore extends FetchedStore {
     files: Record<string, string | Buffer>,
     subject: string,
   ): Promise<string> {
-    await requireDurableGit(this.remote);
     emptyFolder(join(this.dir, "objects"), ["pack"]);
     emptyFolder(join(this.dir, "refs"));
     return this.#drafts.text(FAST_IMPORT, { input: commitStream(parent, files, subject), env: this.#draftEnv() });
@@ -265,8 +266,9 @@ export class InPlaceStore extends FetchedStore {
     // The check for garbage starts two more processes, and acts only on thousands of objects. One push in 16 is enough.
     if (!refspecs[0]?.startsWith("0")) settings.push(["receive.autogc", "false"]);
     const refusal = await this.send(this.#drafts, refspecs, this.#draftEnv(objectsFrom), settings);
-    // Git syncs a ref's file but not its new name, without which a power cut would take back the push.
-    for (const folder of refs.map((ref) => dirname(join(this.remote.url, ref))).filter(existsSync)) flush(folder);
+    // Git before 2.36 does not sync a ref's file, and none syncs its new name, without which a power cut would take back the push.
+    const files = refs.map((ref) => join(this.remote.url, ref));
+    for (const path of [...files, ...files.map(dirname)].filter(existsSync)) flush(path);
     return refusal;
   }
 
@@ -284,18 +286,4 @@ export class InPlaceStore extends FetchedStore {
       ]),
     };
   }
-}
-
-const checked = new WeakSet<Remote>();
-
-async function requireDurableGit(remote: Remote): Promise<void> {
-  if (checked.has(remote)) return;
-  const version = /[\d.]+/.exec(await new Git(null, remote.env).text(["--version"]))?.[0] ?? "";
-  if (version.localeCompare(LEAST_GIT, "en", { numeric: true }) < 0) {
-    throw new BlockedError({
-      reason: `git ${version} cannot sync a branch to the disk, so a power cut could damage this repository.`,
-      fix: `Install git ${LEAST_GIT} or newer.`,
-    });
-  }
-  checked.add(remote);
 }

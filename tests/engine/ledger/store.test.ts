@@ -69,16 +69,6 @@ test("a branch that is checked out anywhere, or has moved, refuses the whole pus
   expect(await store.tipOf(LEDGER)).toBeNull();
 });
 
-test("a git that cannot sync refs does not write to the person's repository", async () => {
-  const { root, git, remote, env } = setUp();
-  const script = `#!/bin/sh\n[ "$1" != --version ] || exec echo git version 2.35.8\nPATH='${env.PATH}' exec git "$@"\n`;
-  writeFiles(root, { "bin/git": script });
-  chmodSync(join(root, "bin/git"), 0o755);
-  const ledger = new Ledger({ ...remote, env: { ...env, PATH: `${root}/bin:${env.PATH}` } }, "7");
-  await expect(ledger.append({ records: [started()] })).rejects.toThrow("git 2.35.8 cannot sync");
-  expect(git("for-each-ref", "refs/heads/loopwright")).toBe("");
-});
-
 test("a file's name stays a name, and one that git could not check out is refused", async () => {
   const { git, remote } = setUp();
   const store = storeAt(remote, "memory");

@@ -20,11 +20,10 @@ export interface TransferOptions {
   local?: boolean;
 }
 
-/** The first that can sync a ref to the disk. Older ones ignore `DURABLE`. */
-export const LEAST_GIT = "2.36";
+export const LEAST_GIT = "2.31";
 
 /** Git then syncs each object before a ref names it. By default it syncs no loose object and no ref. */
-export const DURABLE: [string, string][] = [
+const DURABLE: [string, string][] = [
   ["core.fsync", "objects,derived-metadata,reference"],
   // The default on macOS leaves the data in the drive's own cache.
   ["core.fsyncMethod", "fsync"],
@@ -74,6 +73,7 @@ const REPOSITORY_VARIABLES =
  */
 export class Git {
   readonly env: Record<string, string>;
+  #version: string | undefined;
 
   /** Without `dir`, git finds the repository from the working directory of each call. */
   constructor(
@@ -150,9 +150,22 @@ export class Git {
     return (await this.text(["rev-parse", "--verify", "--quiet", name], { accept: [1] })) || null;
   }
 
-  commitTree(tree: string, parents: string[], message: string, env: Record<string, string> = {}): Promise<string> {
+  /** Git before 2.36, which Ubuntu 22.04 has, ignores `DURABLE`. It has a setting for objects, of which newer ones warn. */
+  async durableSettings(): Promise<[string, string][]> {
+    this.#version ??= /[\d.]+/.exec(String((await this.run(["--version"], { cwd: "/" })).stdout))?.[0] ?? "";
+    const isOld = this.#version.localeCompare("2.36", "en", { numeric: true }) < 0;
+    return isOld ? [["core.fsyncObjectFiles", "true"]] : DURABLE;
+  }
+
+  async commitTree(
+    tree: string,
+    parents: string[],
+    message: string,
+    env: Record<string, string> = {},
+  ): Promise<string> {
     const args = ["commit-tree", "--no-gpg-sign", tree, ...parents.flatMap((parent) => ["-p", parent])];
-    return this.text(args, { input: message.replaceAll("\0", ""), env });
+    const durable = configVariables(this.env, await this.durableSettings());
+    return this.text(args, { input: message.replaceAll("\0", ""), env: { ...durable, ...env } });
   }
 
   /** A command that talks to another repository. It is repeated after a passing fault, and fails with all its output. */
