@@ -61,7 +61,7 @@ async function sweepJob(repository: Repository): Promise<void> {
   if (failures.length > 0) throw new Error(failures.join("\n"));
 }
 
-/** The scheduled run is on a hosted machine, which has no agent. It dispatches another for that. */
+/** A scheduled run is on a hosted runner with no agent, so it dispatches a second job for the agent's part. */
 async function dreamJob(repository: Repository, host: Host, signal: AbortSignal): Promise<void> {
   const site = { remote: repository.remote, context: { host, observer: jobLog, signal } };
   const scheduled = host.env.GITHUB_EVENT_NAME === "schedule";
@@ -81,7 +81,7 @@ function taskInput(): string {
   throw new InputError(`The input task is "${task}". Loopwright dispatches this workflow itself: label an issue.`);
 }
 
-/** `open` is called anew after the work, which may take hours. */
+/** `open` is called again after the work, since what a Repository has cached may be hours old by then. */
 async function roundJob(open: () => Repository, host: Host, signal: AbortSignal): Promise<void> {
   const task = taskInput();
   const clock = new JobClock(core.getInput("job_minutes"));

@@ -2,7 +2,7 @@ import { durationMs } from "../engine/base/duration.ts";
 import { BlockedError, InputError } from "../engine/base/errors.ts";
 import type { Settings } from "../engine/config/settings.ts";
 
-/** For fetching, pushing and reporting. */
+/** The time set aside for fetching, pushing and reporting. */
 const MARGIN_MS = 2 * 60_000;
 
 /** The time that a job has left. Work that the runner would cut off is paid for and lost, so it is not begun. */
@@ -15,7 +15,7 @@ export class JobClock {
       throw new InputError(`The input job-minutes is "${minutes}". Write the job's timeout-minutes, such as 360.`);
   }
 
-  /** Every other lane may have its turn on the device first. */
+  /** Allows one run for each other lane, since they may all get the device first. */
   fitsRound(settings: Settings): boolean {
     return performance.now() + roundMs(settings) + (settings.lanes - 1) * runMs(settings) <= this.#minutes * 60_000;
   }
@@ -32,9 +32,11 @@ export class JobClock {
 const runMs = ({ evaluation: { run, score, timeout } }: Settings): number =>
   (run && score ? 2 : 1) * durationMs(timeout);
 
-/** Preconditions, guards and setup are taken to be quick. A job that is cut off all the same counts as a fault. */
+/**
+ * Leaves out preconditions, guards and setup, which are usually quick. If the job is cut off, that counts as a fault.
+ */
 function roundMs(settings: Settings): number {
   const { agent, evaluation } = settings;
-  // One of the claim's seeds is two runs.
+  // Confirming a result takes two runs for each seed, which may be longer than an agent and one run.
   return Math.max(durationMs(agent.timeout), evaluation.metric ? runMs(settings) : 0) + runMs(settings) + MARGIN_MS;
 }

@@ -19,7 +19,7 @@ export const jobLog: Observer = {
   },
 };
 
-/** One job may do a baseline, a round and the whole claim. */
+/** Names each piece of work, since one job may do a baseline, a round and the confirmation. */
 export const reportStart = (work: string): void => core.info(`Working on ${logSafe(work)}.`);
 
 export function reportDone(done: Done, task: TaskState): void {

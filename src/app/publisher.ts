@@ -8,7 +8,7 @@ import { foldAll } from "../engine/state/fold.ts";
 import { type Notice, type Publishing, TURN_MS, type UnpostedCheck } from "../engine/state/parts/publishing.ts";
 import type { TaskState } from "../engine/state/state.ts";
 import { createCheck, findCheckUrl } from "./github/checks.ts";
-import { isRefusal, type Repository, refusalText } from "./github/client.ts";
+import { isRefusal, type Repository, refusalText, unlessRefused } from "./github/client.ts";
 import { createComment, ensureComment, findComment, readComment, updateComment } from "./github/comments.ts";
 import { react } from "./github/conversation.ts";
 import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
@@ -55,10 +55,8 @@ export class Publisher {
 
   async acknowledge(commands: Publishing["unacknowledged"]): Promise<void> {
     for (const { key, source, ok } of commands) {
-      await react(this.repository, source, ok).catch((error: unknown) => {
-        // The comment is gone, or its thread is locked. The reply still shows.
-        if (!isRefusal(error)) throw error;
-      });
+      // GitHub refuses if the comment is gone or its thread is locked. The reply still shows.
+      await unlessRefused(react(this.repository, source, ok));
       this.receipts.push({ type: "acknowledged", at: now(), key });
     }
   }
@@ -83,9 +81,7 @@ export class Publisher {
     const thread = { issue: notice.thread, bot: task.bot };
     if (text !== null && !(await findComment(repository, thread, notice.key, lookBack(notice.at)))) {
       if (!this.#mayCreate()) return;
-      await createComment(repository, notice.thread, notice.key, text).catch((error: unknown) => {
-        if (!isRefusal(error)) throw error;
-      });
+      await unlessRefused(createComment(repository, notice.thread, notice.key, text));
     }
     this.receipts.push({ type: "notice-posted", at: now(), key: notice.key });
   }

@@ -49,14 +49,14 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .exitOverride();
   const projectDir = (): string | undefined => program.opts<{ projectDir?: string }>().projectDir;
   const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => {
-    const checkout = await LocalRepository.open(dir, env);
-    await requireWholeBranches(checkout);
-    return { checkout, terminal: new Terminal(process.stdout, verbose === true), signal };
+    const repo = await LocalRepository.open(dir, env);
+    await requireWholeBranches(repo);
+    return { repo, terminal: new Terminal(process.stdout, verbose === true), signal };
   };
 
   const openToWrite = async (verbose?: boolean): Promise<Session> => {
     const session = await open(verbose);
-    session.checkout.requireOutsideRound();
+    session.repo.requireOutsideRound();
     return session;
   };
   const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };
@@ -71,9 +71,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       .option("--intent <file>", "a file that says what to work on")
       .option("--no-run", "create the task, and leave it paused")
       .showHelpAfterError('For example: loopwright run --goal "Lower the validation loss" --hours 0.5'),
-  ).action(async (options: RunOptions & { verbose?: boolean }) =>
-    exit(await run(await openToWrite(options.verbose), options)),
-  );
+  ).action(async (options: RunOptions) => exit(await run(await openToWrite(options.verbose), options)));
 
   withLoopOptions(
     program
@@ -82,9 +80,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       .option("--task <id>", "another task")
       .option("--message <text>", "guidance for the next round")
       .option("--no-run", "record the changes without running"),
-  ).action(async (options: ResumeOptions & { verbose?: boolean }) =>
-    exit(await resume(await openToWrite(options.verbose), options)),
-  );
+  ).action(async (options: ResumeOptions) => exit(await resume(await openToWrite(options.verbose), options)));
 
   program
     .command("status")
@@ -118,16 +114,16 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   registration("install", "register the server with an agent")
     .option("--replace", "replace someone else's entry of that name, until uninstall")
     .action(async ({ host, name, replace = false }: { host: string; name: string; replace?: boolean }) => {
-      const { checkout, terminal } = await openToWrite();
+      const { repo, terminal } = await openToWrite();
       const server = {
         command: process.execPath,
-        args: [shippedPath("dist", "loopwright.mjs"), "mcp", "--project-dir", checkout.dir],
+        args: [shippedPath("dist", "loopwright.mjs"), "mcp", "--project-dir", repo.dir],
       };
-      terminal.say(await installMcp({ host, name, replace, server, projectDir: checkout.dir, env }));
+      terminal.say(await installMcp({ host, name, replace, server, projectDir: repo.dir, env }));
     });
   registration("uninstall", "undo install").action(async (target: { host: string; name: string }) => {
-    const { checkout, terminal } = await openToWrite();
-    terminal.say(await uninstallMcp({ ...target, projectDir: checkout.dir, env }));
+    const { repo, terminal } = await openToWrite();
+    terminal.say(await uninstallMcp({ ...target, projectDir: repo.dir, env }));
   });
 
   program

@@ -3,7 +3,7 @@ import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
 import { MEMORY_BRANCH } from "../../engine/memory/pure/entries/draft.ts";
 import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
-import { isRefusal, type Repository, refusalText, statusOf, unlessMissing } from "./client.ts";
+import { isRefusal, type Repository, refusalText, statusOf, unlessMissing, unlessRefused } from "./client.ts";
 
 const AREA = "github";
 const WORKFLOWS = ".github/workflows";
@@ -180,12 +180,7 @@ async function secretFindings({ octokit, name }: Repository, { variables }: Expe
   const page = { ...name, per_page: 100 };
   const own = await octokit.paginate(octokit.rest.actions.listRepoSecrets, page);
   // A person's repository has no organisation to ask about.
-  const shared = await octokit
-    .paginate(octokit.rest.actions.listRepoOrganizationSecrets, page)
-    .catch((error: unknown) => {
-      if (isRefusal(error)) return [];
-      throw error;
-    });
+  const shared = (await unlessRefused(octokit.paginate(octokit.rest.actions.listRepoOrganizationSecrets, page))) ?? [];
   const known = [...own, ...shared].map((secret) => secret.name);
   return variables.map((names) => {
     const found = names.find((variable) => known.includes(variable.toUpperCase()));

@@ -36,6 +36,10 @@ export async function unlessMissing<Value>(request: Promise<Value>): Promise<Val
   }
 }
 
+/** Null if GitHub says no. Any other failure is thrown. */
+export const unlessRefused = <Value>(request: Promise<Value>): Promise<Value | null> =>
+  request.catch((error: unknown) => (isRefusal(error) ? null : Promise.reject(error)));
+
 /** How long GitHub asks us to wait, if the error is a rate limit. */
 export function limitWaitMs(error: unknown): number | null {
   const { status, message = "", response } = errorSchema.safeParse(error).data ?? {};

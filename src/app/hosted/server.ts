@@ -211,11 +211,11 @@ function createLog(secretValues: string[]): Logger {
   });
 }
 
+/** A poll's work is not logged if it succeeds at once, since that would fill the log. */
 function logOutcome(log: Logger, { key: task, failure, ...details }: Outcome): void {
   if (failure) {
     const { error, retryInMs } = failure;
     const level = retryInMs === null ? "error" : "warn";
     log[level]({ task, ...details, error: messageOf(error), retryInMs }, "Work failed");
-    // Work that a poll asked for is not logged, since it would fill the log.
   } else if (details.deliveries.length > 0 || details.attempt > 1) log.info({ task, ...details }, "Work done");
 }

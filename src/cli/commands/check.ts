@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
+import { jsonIn } from "../../engine/base/text/formats.ts";
 import { visible } from "../../engine/base/text/text.ts";
 import { list } from "../../engine/config/fields.ts";
 import { editableBy } from "../../engine/config/globs.ts";
@@ -46,22 +47,16 @@ export async function check(
   context: CommandContext,
   { action, details: json = "{}", task, json: asJson }: CheckOptions,
 ): Promise<number> {
-  const details = detailsOf(json);
+  const details = detailsSchema.safeParse(jsonIn(json)).data;
+  if (!details)
+    throw new InputError(
+      `--details cannot be read. Write a JSON object, such as '{"paths": ["reward.py"], "command": "pip install einops"}'.`,
+    );
   const ruling = await rulingOn(context, action, task, details);
   process.stdout.write(
     `${asJson ? JSON.stringify({ action, ...ruling, details }) : visible(`${ruling.decision}: ${ruling.why}.`)}\n`,
   );
   return EXIT_CODES[ruling.decision];
-}
-
-function detailsOf(json: string): z.infer<typeof detailsSchema> {
-  try {
-    return detailsSchema.parse(JSON.parse(json));
-  } catch {
-    throw new InputError(
-      `--details cannot be read. Write a JSON object, such as '{"paths": ["reward.py"], "command": "pip install einops"}'.`,
-    );
-  }
 }
 
 async function rulingOn(
@@ -104,19 +99,19 @@ async function inRound(start: string): Promise<Standing | null> {
 }
 
 async function inProject(context: CommandContext, wanted: string | undefined): Promise<Standing> {
-  const { checkout } = await context.open();
+  const { repo } = await context.open();
   if (wanted !== undefined) {
-    const task = await (await checkout.findTask(wanted)).commit.state();
+    const task = await (await repo.findTask(wanted)).commit.state();
     return { policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) };
   }
-  const { policy, evaluations } = await checkout.config("HEAD");
+  const { policy, evaluations } = await repo.config("HEAD");
   const edit = Object.values(evaluations).flatMap((evaluation) => evaluation.edit);
-  return { policy, edit, ...(await circumstancesIn(checkout)) };
+  return { policy, edit, ...(await circumstancesIn(repo)) };
 }
 
 /** Those of the latest task. A project that has none is still being set up. */
-export function circumstancesIn(checkout: LocalRepository): Promise<Circumstances> {
-  return checkout.findTask(undefined).then(
+export function circumstancesIn(repo: LocalRepository): Promise<Circumstances> {
+  return repo.findTask(undefined).then(
     async ({ commit }) => circumstancesOf(await commit.state()),
     () => ({ bootstrapping: true }),
   );

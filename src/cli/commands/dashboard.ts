@@ -20,9 +20,9 @@ interface DashboardOptions {
 }
 
 async function dashboard({ open, signal }: CommandContext, options: DashboardOptions): Promise<number> {
-  const { checkout, terminal } = await open();
+  const { repo, terminal } = await open();
   if (options.clearOffline) {
-    const cleared = await clearOffline(checkout);
+    const cleared = await clearOffline(repo);
     terminal.say(
       cleared
         ? "Removed the dashboard's offline copies. No record was touched."
@@ -30,9 +30,9 @@ async function dashboard({ open, signal }: CommandContext, options: DashboardOpt
     );
     return EXIT.ok;
   }
-  Object.assign(checkout.git.env, NO_FETCHING);
+  Object.assign(repo.git.env, NO_FETCHING);
 
-  const sources = await Sources.open(checkout, signal);
+  const sources = await Sources.open(repo, signal);
   const server = readOnlyServer((url) => answer(sources, url));
   const listenOn = (port: number) => listen(server, HOST, port, "--port");
   // Another project's dashboard may have the usual port.

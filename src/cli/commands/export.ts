@@ -61,10 +61,10 @@ export function addExportCommand(program: Command, { open, exit }: CommandContex
     .action(async (options: ExportOptions) => exit(await exportTask(await open(), options)));
 }
 
-async function exportTask({ checkout, terminal }: Session, options: ExportOptions): Promise<number> {
+async function exportTask({ repo, terminal }: Session, options: ExportOptions): Promise<number> {
   const targets = options.out === undefined ? null : targetsOf(options.out, options);
-  const { commit } = await checkout.findTask(options.task);
-  const task = await asItStands(checkout, await commit.state());
+  const { commit } = await repo.findTask(options.task);
+  const task = await asItStands(repo, await commit.state());
   const [records, intent] = await Promise.all([commit.records(), commit.intent()]);
   if (!targets) process.stdout.write(FORMATS[options.format ?? "tsv"].write(task, records, intent));
   for (const { path, format } of targets ?? []) {

@@ -32,13 +32,13 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
         const session = await opens();
         const { remote, json } = command.opts<Options>();
         if (remote === undefined && !json) await pointToRemote(session);
-        const text = await action(await memoryOf(session.checkout, remote), session, command);
+        const text = await action(await memoryOf(session.repo, remote), session, command);
         if (json) process.stdout.write(`${text}\n`);
         else session.terminal.say(text);
       });
   const addVerb = (command: Command, description: string, verb: MemoryVerb) =>
-    add(command, description, openToWrite, async (branch, { checkout }, { args }) =>
-      applyVerb(branch, verb, args.join(" "), await writerAt(checkout)),
+    add(command, description, openToWrite, async (branch, { repo }, { args }) =>
+      applyVerb(branch, verb, args.join(" "), await writerAt(repo)),
     );
 
   const memory = program.command("memory").description("show or change what earlier tasks learned");
@@ -52,14 +52,14 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
     memory.command("recall <goal...>"),
     "show what a task with this goal would be given",
     open,
-    (branch, { checkout, terminal }, { args }) => previewRecall(branch, checkout, terminal, args.join(" ")),
+    (branch, { repo, terminal }, { args }) => previewRecall(branch, repo, terminal, args.join(" ")),
   );
   addVerb(memory.command("add <text...>"), 'remember a rule, or with "Try:" or "Dead end:" a learning', "remember");
   addVerb(memory.command("forget <id>"), "archive an entry", "forget");
   addVerb(memory.command("promote <id>"), "take an entry out of the inbox, so that briefs can recall it", "promote");
   add(memory.command("log"), "show the latest changes", open, latestChanges);
-  add(memory.command("rollback"), "undo a change", openToWrite, async (branch, { checkout }, command) =>
-    undoChange(branch, await writerAt(checkout), command.processedArgs[0], command.opts<Options>().entry),
+  add(memory.command("rollback"), "undo a change", openToWrite, async (branch, { repo }, command) =>
+    undoChange(branch, await writerAt(repo), command.processedArgs[0], command.opts<Options>().entry),
   )
     .argument("[change]", "its number in the log (default: the latest)", count)
     .option("--entry <id>", "undo it for this entry alone");
@@ -71,18 +71,14 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
     program.command("dream").option("--dry-run", "show the report; write nothing and call no model"),
     "consolidate the memory and audit the tasks, as the nightly automation does",
     openToWrite,
-    (branch, { checkout, terminal, signal }, command) =>
-      dreamByHand(branch, checkout, terminal, signal, command.opts<Options>().dryRun === true),
+    (branch, { repo, terminal, signal }, command) =>
+      dreamByHand(branch, repo, terminal, signal, command.opts<Options>().dryRun === true),
   );
 }
 
 /** Tasks on GitHub read the remote's memory, and somebody who has fetched one probably means that. */
-async function pointToRemote({ checkout, terminal }: Session): Promise<void> {
-  const refs = await checkout.git.text([
-    "for-each-ref",
-    "--format=%(refname:lstrip=2)",
-    "refs/remotes/*/loopwright/**",
-  ]);
+async function pointToRemote({ repo, terminal }: Session): Promise<void> {
+  const refs = await repo.git.text(["for-each-ref", "--format=%(refname:lstrip=2)", "refs/remotes/*/loopwright/**"]);
   const name = /^(.+?)\/loopwright\//.exec(refs)?.[1];
   if (name) terminal.notice(`This is the memory of local tasks. For tasks on GitHub, add --remote ${name}.`);
 }

@@ -2,7 +2,6 @@ import { InputError } from "../../engine/base/errors.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { Todo } from "../../engine/records/records.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/parts/queue.ts";
 import { isTaken, type TaskState } from "../../engine/state/state.ts";
 import { EXIT, type Session } from "../session/drive.ts";
@@ -15,31 +14,18 @@ export interface PlanOptions {
 }
 
 /** False if the idea was in the queue already. */
-export function addTodo(
-  checkout: LocalRepository,
-  ledger: Ledger,
-  text: string,
-  source: Todo["source"],
-): Promise<boolean> {
+export function addTodo(repo: LocalRepository, ledger: Ledger, text: string, source: Todo["source"]): Promise<boolean> {
   return ledger.update((task) => {
-    const record = queueing(
-      task.queue,
-      secretsOf(checkout.host, task.settings).mask(text),
-      source,
-      new Date().toISOString(),
-    );
+    const record = queueing(task.queue, repo.mask(text, task.settings), source, new Date().toISOString());
     return record && { records: [record] };
   });
 }
 
-export async function plan(
-  { checkout, terminal }: Session,
-  { task: wanted, add, remove }: PlanOptions,
-): Promise<number> {
-  const found = await checkout.findTask(wanted);
+export async function plan({ repo, terminal }: Session, { task: wanted, add, remove }: PlanOptions): Promise<number> {
+  const found = await repo.findTask(wanted);
   let task: TaskState = await found.commit.state();
   if (add.length > 0 || remove !== undefined) {
-    const ledger = await checkout.openLedger(found);
+    const ledger = await repo.openLedger(found);
     if (remove !== undefined) {
       const at = new Date().toISOString();
       const removed = await ledger.update(({ queue }) =>
@@ -48,7 +34,7 @@ export async function plan(
       if (!removed) throw new InputError(`The queue has no idea ${remove}. List them with: loopwright plan`);
     }
     for (const text of add)
-      if (!(await addTodo(checkout, ledger, text, "person"))) terminal.notice(`"${text}" is queued already.`);
+      if (!(await addTodo(repo, ledger, text, "person"))) terminal.notice(`"${text}" is queued already.`);
     task = ledger.state;
   }
   showPlan(terminal, task);

@@ -10,7 +10,6 @@ import { takeDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { recapOf } from "../../engine/report/export/handoff.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
@@ -26,8 +25,8 @@ export interface ResumeOptions extends LoopOptions {
 }
 
 export async function resume(session: Session, options: ResumeOptions): Promise<number> {
-  const { checkout, terminal } = session;
-  const found = await checkout.findTask(options.task);
+  const { repo, terminal } = session;
+  const found = await repo.findTask(options.task);
   const { id } = found;
   const stored = await found.commit.state();
   const local = stored.issue === null;
@@ -47,11 +46,11 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     return EXIT.ok;
   }
 
-  const unlock = runsHere ? await takeDriverLock(checkout, id) : null;
+  const unlock = runsHere ? await takeDriverLock(repo, id) : null;
   try {
-    if (runsHere && (await isDamaged(checkout, id))) throw new InputError(DAMAGED);
-    const ledger = await checkout.openLedger(found);
-    if (runsHere) await checkout.requireNotCheckedOut(experimentBranch(id));
+    if (runsHere && (await isDamaged(repo, id))) throw new InputError(DAMAGED);
+    const ledger = await repo.openLedger(found);
+    if (runsHere) await repo.requireNotCheckedOut(experimentBranch(id));
     if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
     await ledger.update((task) => {
       const changes = changesFor(session, task, options);
@@ -78,11 +77,10 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
 
 /** What the options change about the task. */
 function changesFor(session: Session, task: TaskState, options: ResumeOptions): LedgerRecord[] {
-  const { checkout } = session;
   const at = new Date().toISOString();
   const records: LedgerRecord[] = [];
   if (options.message !== undefined) {
-    const text = typedGuidance(secretsOf(checkout.host, task.settings).mask(options.message));
+    const text = typedGuidance(session.repo.mask(options.message, task.settings));
     if (text === "")
       throw new InputError("--message is empty. Write the guidance for the next round, or leave the option out.");
     records.push({
@@ -114,11 +112,11 @@ function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] 
 
 /** Takes in what the person has changed since the task stopped, as far as that keeps its results comparable. */
 async function repin(session: Session, ledger: Ledger, options: ResumeOptions): Promise<void> {
-  const { checkout, terminal } = session;
+  const { repo, terminal } = session;
   const task = ledger.state;
   const fresh = options.run && canRepin(task);
-  const base = fresh ? await checkout.head() : task.base;
-  const config = await checkout.config(base.sha);
+  const base = fresh ? await repo.head() : task.base;
+  const config = await repo.config(base.sha);
   const { evaluationName, chosenDriver, chosenLanes } = task.settings;
   const chosen = withAgent(
     freezeSettings(config, task.settings.drafted || evaluationName in config.evaluations ? evaluationName : undefined),
@@ -126,8 +124,8 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   );
   const settings = withLanes(chosen, options.lanes ?? chosenLanes);
   const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
-  if (fresh && task.issue === null) await checkout.requireFitForTask(base.sha);
-  if (fresh) await checkPin(checkout.git, pin);
+  if (fresh && task.issue === null) await repo.requireFitForTask(base.sha);
+  if (fresh) await checkPin(repo.git, pin);
   if (fresh) await ledger.fetch(base.sha);
 
   const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
@@ -138,7 +136,7 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   if (
     taken !== "all" &&
     !task.draft &&
-    (!judgesAlike(settings, ledger.state.settings) || (await checkout.head()).sha !== task.base.sha)
+    (!judgesAlike(settings, ledger.state.settings) || (await repo.head()).sha !== task.base.sha)
   ) {
     terminal.notice(
       `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,

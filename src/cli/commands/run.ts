@@ -11,7 +11,6 @@ import { Ledger } from "../../engine/ledger/ledger.ts";
 import { startTask } from "../../engine/ledger/start.ts";
 import { takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
 import { describePin, type LoopOptions, pinAtHead } from "../session/pin.ts";
 
@@ -23,24 +22,26 @@ export interface RunOptions extends LoopOptions {
 }
 
 export async function run(session: Session, options: RunOptions): Promise<number> {
-  const { checkout, terminal } = session;
-  const text = await readGoal(options, checkout.dir);
+  const { repo, terminal } = session;
+  const text = options.goal ?? (options.intent === undefined ? null : await readIntentFile(options.intent, repo.dir));
+  if (text === null)
+    throw new InputError('Say what to work on, with --goal "Lower the validation loss" or --intent FILE.');
   const pin = await pinAtHead(session, intentOfText(text), options);
-  const intent: Intent = intentOfText(secretsOf(checkout.host, pin.settings).mask(text));
+  const intent: Intent = intentOfText(repo.mask(text, pin.settings));
   if (options.dryRun) {
     terminal.say(
-      `Would start task ${await checkout.nextTaskId()}: ${intent.title}\n${describePin(pin)}\n\n${judging(pin.settings.evaluation)}`,
+      `Would start task ${await repo.nextTaskId()}: ${intent.title}\n${describePin(pin)}\n\n${judging(pin.settings.evaluation)}`,
     );
-    const files = await checkout.git.list([...LS_TREE, "-r", "-z", "--name-only", pin.base.sha]);
+    const files = await repo.git.list([...LS_TREE, "-r", "-z", "--name-only", pin.base.sha]);
     for (const advice of adviceOn(pin.settings, files)) terminal.notice(advice);
     return EXIT.ok;
   }
 
-  const { ledger, unlock } = await withNewTaskLock(checkout, async () => {
-    const ledger = new Ledger(checkout.remote, await checkout.nextTaskId());
-    const unlock = await takeDriverLock(checkout, ledger.task);
+  const { ledger, unlock } = await withNewTaskLock(repo, async () => {
+    const ledger = new Ledger(repo.remote, await repo.nextTaskId());
+    const unlock = await takeDriverLock(repo, ledger.task);
     await ledger.fetch(pin.base.sha);
-    const starter = { by: checkout.host.env.USER ?? "local", issue: null, bot: null };
+    const starter = { by: repo.host.env.USER ?? "local", issue: null, bot: null };
     if (!(await startTask(ledger, intent, pin, starter, new Date().toISOString())))
       throw new Error(`Another process created task ${ledger.task} first. Run again.`);
     return { ledger, unlock };
@@ -54,13 +55,6 @@ export async function run(session: Session, options: RunOptions): Promise<number
     return EXIT.ok;
   }
   return drive(session, ledger, options.once ? "round" : "end").finally(unlock);
-}
-
-async function readGoal({ goal, intent }: RunOptions, projectDir: string): Promise<string> {
-  if (goal !== undefined) return goal;
-  if (intent === undefined)
-    throw new InputError('Say what to work on, with --goal "Lower the validation loss" or --intent FILE.');
-  return readIntentFile(intent, projectDir);
 }
 
 /** Reads no further than one byte past the limit, since the path may name a checkpoint or a pipe. */

@@ -110,12 +110,9 @@ function readCredentials(file: string): Credentials {
   );
 }
 
-async function readKey(path: string): Promise<string> {
-  try {
-    return await readFile(path, "utf8");
-  } catch (error) {
+const readKey = (path: string): Promise<string> =>
+  readFile(path, "utf8").catch((error: unknown) => {
     throw new InputError(
       `PRIVATE_KEY_PATH cannot be read (${messageOf(error)}). Give the path of the app's .pem file.`,
     );
-  }
-}
+  });

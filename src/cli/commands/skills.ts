@@ -43,12 +43,12 @@ export function addSkillCommands(program: Command, { open, openToWrite, exit }: 
     .action(async () => generate(await open()));
 }
 
-async function checkOnDisk(checkout: LocalRepository): Promise<SkillCheck> {
-  return checkSkills(await treeOnDisk(checkout.dir, checkout.host.env), await checkout.config("HEAD"));
+async function checkOnDisk(repo: LocalRepository): Promise<SkillCheck> {
+  return checkSkills(await treeOnDisk(repo.dir, repo.host.env), await repo.config("HEAD"));
 }
 
-async function list({ checkout, terminal }: Session): Promise<void> {
-  const check = await checkOnDisk(checkout);
+async function list({ repo, terminal }: Session): Promise<void> {
+  const check = await checkOnDisk(repo);
   const width = Math.max(0, ...check.skills.map(({ name }) => name.length));
   for (const skill of check.skills)
     terminal.say(`${skill.name.padEnd(width)}  ${isOwn(skill) ? "project" : "pack   "}  ${skill.description}`);
@@ -61,34 +61,27 @@ interface NewOptions {
   when?: string;
 }
 
-function create({ checkout, terminal }: Session, name: string, { description = "", when = "" }: NewOptions): void {
+function create({ repo, terminal }: Session, name: string, { description = "", when = "" }: NewOptions): void {
   if (!SKILL_NAME.test(name)) throw new InputError(`The name is "${name}". ${NAME_FIX}`);
   const path = `${SKILLS_FOLDER}/${name}/SKILL.md`;
-  if (existsSync(join(checkout.dir, path))) throw new InputError(`${path} exists. Edit it, or choose another name.`);
-  write(
-    checkout.dir,
-    path,
-    scaffold(
-      name,
-      description,
-      when.split(",").flatMap((phrase) => phrase.trim() || []),
-    ),
-  );
+  if (existsSync(join(repo.dir, path))) throw new InputError(`${path} exists. Edit it, or choose another name.`);
+  const phrases = when.split(",").flatMap((phrase) => phrase.trim() || []);
+  write(repo.dir, path, scaffold(name, description, phrases));
   terminal.say(
     `Wrote ${path}. Fill it in, run "loopwright skills sync", and commit: a task uses the skills of the commit that it starts from.`,
   );
 }
 
-async function sync({ checkout, terminal }: Session): Promise<number> {
-  const { skills, spec, stale, problems } = await checkOnDisk(checkout);
+async function sync({ repo, terminal }: Session): Promise<number> {
+  const { skills, spec, stale, problems } = await checkOnDisk(repo);
   for (const [path, text] of stale) {
     // The check sees only what git does, and a person's file here may be ignored.
-    const place = join(checkout.dir, path);
+    const place = join(repo.dir, path);
     if (existsSync(place) && !readFileSync(place, "utf8").includes(MARK)) {
       problems.push(notOurs(path));
       continue;
     }
-    write(checkout.dir, path, text);
+    write(repo.dir, path, text);
     terminal.say(`Wrote ${path}.`);
   }
   terminal.say(`The indexes have ${plural(skills.length, "skill")} and ${plural(spec.documents.length, "document")}.`);
@@ -96,14 +89,14 @@ async function sync({ checkout, terminal }: Session): Promise<number> {
   return problems.length > 0 ? EXIT.badInput : EXIT.ok;
 }
 
-async function verify({ checkout, terminal }: Session): Promise<number> {
-  const problems = describeSkillCheck(await checkOnDisk(checkout));
+async function verify({ repo, terminal }: Session): Promise<number> {
+  const problems = describeSkillCheck(await checkOnDisk(repo));
   terminal.say(problems.join("\n") || "Nothing is wrong or out of date.");
   return problems.length > 0 ? EXIT.badInput : EXIT.ok;
 }
 
-async function generate({ checkout, terminal }: Session): Promise<void> {
-  const { skills, spec } = await checkOnDisk(checkout);
+async function generate({ repo, terminal }: Session): Promise<void> {
+  const { skills, spec } = await checkOnDisk(repo);
   if (spec.documents.length === 0)
     throw new InputError(
       "The project has no document to write skills from. Add a README.md or SPEC.md, or list yours under spec in the configuration.",

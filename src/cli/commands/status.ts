@@ -24,13 +24,13 @@ export const hostJson = (round: JournalEntry | null) =>
     tokens: round.thread && tokensOf(round.thread.usage),
   };
 
-export async function status({ checkout, terminal }: Session, options: StatusOptions): Promise<number> {
-  const { commit, remoteName } = await checkout.findTask(options.task);
-  const task = await asItStands(checkout, await commit.state());
+export async function status({ repo, terminal }: Session, options: StatusOptions): Promise<number> {
+  const { commit, remoteName } = await repo.findTask(options.task);
+  const task = await asItStands(repo, await commit.state());
   const history = await commit.history(task.progress.rounds);
   const lane = { ...task, lease: task.lanes.leases.find(({ holder }) => holder?.round) };
-  const host = hostJson(journalEntry(checkout.remote.cacheDir, lane));
-  const mcp = await mcpRegistrations(checkout.dir, checkout.host.env);
+  const host = hostJson(journalEntry(repo.remote.cacheDir, lane));
+  const mcp = await mcpRegistrations(repo.dir, repo.host.env);
   if (options.json) {
     process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host, mcp }, null, 2)}\n`);
     return EXIT.ok;

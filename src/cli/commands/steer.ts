@@ -3,11 +3,9 @@ import type { Command } from "commander";
 import { InputError } from "../../engine/base/errors.ts";
 import { checkIntent, intentOfText, typedGuidance } from "../../engine/config/intent/intent.ts";
 import { POLICY_ACTIONS } from "../../engine/config/policy.ts";
-import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { tryDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { type Obeyed, wholeReply } from "../../engine/task/steering/command-facts.ts";
 import type { Verb } from "../../engine/task/steering/commands.ts";
@@ -26,19 +24,19 @@ export interface SteerOptions {
   intent?: string | undefined;
 }
 
-export const authorOf = ({ checkout }: Session): string => checkout.host.env.USER ?? "the user";
+export const authorOf = ({ repo }: Session): string => repo.host.env.USER ?? "the user";
 export const NOT_AT_ONCE = "The task takes this up when its round in flight ends, or at the next sweep.";
 
 /** One of the `/loop` verbs, from the command line. Work that it asks for is done here, unless something else drives the task. */
 export async function steer(session: Session, verb: Verb, words: string[], options: SteerOptions): Promise<number> {
-  const { checkout, terminal } = session;
-  const ledger = await checkout.openLedger(await checkout.findTask(options.task));
-  const mask = (text: string) => secretsOf(checkout.host, ledger.state.settings).mask(text);
+  const { repo, terminal } = session;
+  const ledger = await repo.openLedger(await repo.findTask(options.task));
+  const mask = (text: string) => repo.mask(text, ledger.state.settings);
   const argument = typedGuidance(mask(words.join(" ")));
-  const intent = options.intent === undefined ? null : mask(await readIntentFile(options.intent, checkout.dir));
+  const intent = options.intent === undefined ? null : mask(await readIntentFile(options.intent, repo.dir));
   const history = await ledger.commit.history(ledger.state.progress.rounds);
   const local = ledger.state.issue === null;
-  const unlock = local ? await tryDriverLock(checkout, ledger.task) : null;
+  const unlock = local ? await tryDriverLock(repo, ledger.task) : null;
   try {
     const by = authorOf(session);
     let obeyed: Obeyed = { records: [], reply: "" };
@@ -65,26 +63,16 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
     terminal.say(runsHere ? obeyed.reply : wholeReply(obeyed));
     if (!local && obeyed.records.length > 0) terminal.say(NOT_AT_ONCE);
     if (!runsHere) return EXIT.ok;
-    const code = await carryOut(
-      session,
-      ledger,
-      obeyed.records.some(({ type }) => type === "ordered"),
+    await repo.requireNotCheckedOut(experimentBranch(ledger.task));
+    await ledger.update(({ status }) =>
+      status === "running" ? null : { records: [{ type: "resumed", at: new Date().toISOString(), by }] },
     );
+    const code = await drive(session, ledger, obeyed.records.some(({ type }) => type === "ordered") ? "orders" : "end");
     if (verb === "plan" || verb === "research") showPlan(terminal, ledger.state);
     return code;
   } finally {
     await unlock?.();
   }
-}
-
-async function carryOut(session: Session, ledger: Ledger, ordersOnly: boolean): Promise<number> {
-  await session.checkout.requireNotCheckedOut(experimentBranch(ledger.task));
-  await ledger.update(({ status }) =>
-    status === "running"
-      ? null
-      : { records: [{ type: "resumed", at: new Date().toISOString(), by: authorOf(session) }] },
-  );
-  return drive(session, ledger, ordersOnly ? "orders" : "end");
 }
 
 function newIntent(task: TaskState, source: string, at: string): Obeyed {

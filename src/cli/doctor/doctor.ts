@@ -4,7 +4,7 @@ import { visible } from "../../engine/base/text/text.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
 import { CONFIG_PATHS, ConfigError } from "../../engine/config/file/parse.ts";
 import { type Config, configSchema } from "../../engine/config/schema.ts";
-import { freezeSettings, needsReview, type Settings } from "../../engine/config/settings.ts";
+import { freezeSettings, needsReview } from "../../engine/config/settings.ts";
 import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
 import { LocalRepository } from "../../engine/local/repository.ts";
 import { secretsOf } from "../../engine/sandbox/variables.ts";
@@ -37,7 +37,7 @@ export interface DoctorOptions extends Consent {
   evaluation?: string;
 }
 
-/** For a project that has no configuration yet, whose files still show what it needs. */
+/** Stands in for a missing or broken configuration, so that the project's files can still be checked. */
 const UNCONFIGURED = configSchema.parse({ evaluations: { default: { edit: ["."], run: ":" } } });
 
 interface Examined {
@@ -82,39 +82,43 @@ const hintAt = ({ action, title }: Repair): string =>
   `With --fix${action === "global-install" ? " --global" : ""}: ${title}.`;
 
 async function examine(context: CommandContext, options: DoctorOptions): Promise<Examined> {
-  // The other commands' way in refuses a damaged repository.
-  const checkout = await inputOr(LocalRepository.open(context.projectDir(), context.env));
-  if (checkout instanceof InputError) {
-    const findings = [...(await machineFindings(`${cacheRootOf(context.env)}/any`)), blocker("git", checkout.message)];
+  // `context.open` refuses a damaged repository, which doctor must be able to examine.
+  const repo = await inputOr(LocalRepository.open(context.projectDir(), context.env));
+  if (repo instanceof InputError) {
+    const findings = [...(await machineFindings(`${cacheRootOf(context.env)}/any`)), blocker("git", repo.message)];
     return { findings, repairs: [], code: EXIT.badInput };
   }
-  if (options.fix) checkout.requireOutsideRound();
-  const repairs = options.fix ? await repairStorage(checkout) : [];
-  const storage = await storageFindings(checkout);
-  const tree = await treeOnDisk(checkout.dir, context.env);
-  const read = await inputOr(checkout.config("HEAD"));
+  if (options.fix) repo.requireOutsideRound();
+  const repairs = options.fix ? await repairStorage(repo) : [];
+  const storage = await storageFindings(repo);
+  const tree = await treeOnDisk(repo.dir, context.env);
+  const read = await inputOr(repo.config("HEAD"));
   const config = read instanceof InputError ? UNCONFIGURED : read;
   const names = options.evaluation && config === read ? [options.evaluation] : Object.keys(config.evaluations);
-  // With no evaluation, a task drafts one, and needs the machine, the sandbox and the agent all the same.
+  // Without an evaluation a task drafts one, so the machine, the sandbox and the agent are still checked.
   const subjects = (names.length > 0 ? names : [undefined]).map(
     (name): Subject => ({
-      host: checkout.host,
+      host: repo.host,
       settings: freezeSettings(config, name),
       tree,
-      root: checkout.dir,
-      cacheDir: checkout.remote.cacheDir,
+      root: repo.dir,
+      cacheDir: repo.remote.cacheDir,
     }),
   );
 
   let findings = await audit(subjects, config);
   const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
-  // A file that cannot be read may hold a policy that forbids the repair.
+  // Nothing is repaired while the configuration is unreadable, since its policy may forbid the repair.
   if (options.fix && (config === read || isAbsent)) {
+    // Progress goes to standard error, so that the output of --json stays JSON.
+    const phase = (command: string) => void process.stderr.write(`Running ${visible(command)}\n`);
+    const repairing = { host: repo.host, signal: context.signal, observer: { ...SILENT, phase } };
     const tried: Repair[] = [];
-    // One repair can make the next possible, as python3-venv does the environment.
+    // The audit runs again after each repair, since installing python3-venv, for example, makes another one possible.
     for (let next = untried(findings, tried); next; next = untried(findings, tried)) {
       tried.push(next);
-      repairs.push(await repairWith(context, checkout, freezeSettings(config, names[0]), next, options));
+      const consent = { ...options, ...(await circumstancesIn(repo)) };
+      repairs.push(await applyRepair(repairing, freezeSettings(config, names[0]), repo.dir, next, consent));
       if (repairs.at(-1)?.outcome === "done") findings = await audit(subjects, config);
     }
   }
@@ -129,9 +133,9 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   findings = distinct([
     ...findings,
     ...storage,
-    ...(await projectFindings(checkout, tree, config, settings)),
-    ...(await Promise.all(settings.map((each) => metricFindings(checkout, tree, each)))).flat(),
-    ...(await githubFindings(checkout, config, settings)),
+    ...(await projectFindings(repo, tree, config, settings)),
+    ...(await Promise.all(settings.map((each) => metricFindings(repo, tree, each)))).flat(),
+    ...(await githubFindings(repo, config, settings)),
   ]);
   const outcomes = repairs.map(({ outcome }) => outcome);
   const refused = outcomes.includes("denied") || outcomes.includes("needs-approval");
@@ -149,7 +153,7 @@ async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
       sandboxFindings(subject),
       findings.length === 0 || needsReview(subject.settings.evaluation) ? agentFindings(subject, config.budget) : [],
     ]);
-    // Free memory and disk differ from one look to the next, and one look is enough.
+    // Free memory and disk space change between evaluations, so `distinct` would not merge their findings.
     const isRepeat = ({ area }: Finding) => ["memory", "disk"].includes(area) && findings.length > 0;
     findings.push(...groups.flat().filter((finding) => !isRepeat(finding)));
   }
@@ -160,22 +164,6 @@ const untried = (findings: Finding[], tried: Repair[]): Finding["repair"] =>
   findings.find(
     ({ repair }) => repair && !tried.some((other) => (other.folder ?? other.title) === (repair.folder ?? repair.title)),
   )?.repair;
-
-async function repairWith(
-  { signal }: CommandContext,
-  checkout: LocalRepository,
-  settings: Settings,
-  repair: Repair,
-  consent: Consent,
-): Promise<Repaired> {
-  // Progress goes to standard error, so that the output of --json stays JSON.
-  const phase = (command: string) => void process.stderr.write(`Running ${visible(command)}\n`);
-  const { host, dir } = checkout;
-  return applyRepair({ host, signal, observer: { ...SILENT, phase } }, settings, dir, repair, {
-    ...consent,
-    ...(await circumstancesIn(checkout)),
-  });
-}
 
 const inputOr = <Value>(work: Promise<Value>): Promise<Value | InputError> =>
   work.catch((error: unknown) => {

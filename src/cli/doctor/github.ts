@@ -1,6 +1,5 @@
 import { auditRepository } from "../../app/github/audit.ts";
 import { Repository, siteOf } from "../../app/github/client.ts";
-import { Git } from "../../engine/base/git/git.ts";
 import { cacheRootOf } from "../../engine/base/system/host.ts";
 import { probe } from "../../engine/base/system/process.ts";
 import { driverOf } from "../../engine/config/agent.ts";
@@ -14,23 +13,22 @@ import { plainVariables } from "../../engine/setup/doctor/subject.ts";
 
 const ADDRESS = /^(?:\w+:\/\/)?(?:[^@/]+@)?([^:/]+)(?::\d+(?=\/))?[:/]([\w.-]+\/[\w.-]+?)(?:\.git)?\/?$/;
 
-/** gh, and with a token the repository that `origin` is. A token goes to the configured GitHub alone, whatever `origin` says. */
-export async function githubFindings(
-  { host, dir }: LocalRepository,
-  config: Config,
-  all: Settings[],
-): Promise<Finding[]> {
-  const { env } = host;
+/**
+ * Checks gh and, given a token, the settings of `origin` on GitHub. The token is only ever sent to the configured
+ * GitHub server.
+ */
+export async function githubFindings(repo: LocalRepository, config: Config, all: Settings[]): Promise<Finding[]> {
+  const { env } = repo.host;
   const site = siteOf(env, cacheRootOf(env));
   const server = new URL(site.serverUrl);
-  const origin = await new Git(null, env).text(["remote", "get-url", "origin"], { cwd: dir, accept: [2] });
+  const origin = await repo.inWorkTree(["remote", "get-url", "origin"], [2]);
   const [, hostname, fullName] = ADDRESS.exec(origin) ?? [];
   if (!fullName || hostname?.replace(/^(ssh|www)\./, "") !== server.hostname) {
     const hint = fullName ? " For Enterprise Server, set GITHUB_SERVER_URL." : "";
     return [note("github", `No origin on ${server.hostname}, so tasks can run only locally.${hint}`)];
   }
 
-  const ghEnv = plainVariables(host, [/^(GH_CONFIG_DIR|XDG_(CONFIG_HOME|RUNTIME_DIR)|DBUS_SESSION_BUS_ADDRESS)$/]);
+  const ghEnv = plainVariables(repo.host, [/^(GH_CONFIG_DIR|XDG_(CONFIG_HOME|RUNTIME_DIR)|DBUS_SESSION_BUS_ADDRESS)$/]);
   const gh = await probe(["gh", "--version"], ghEnv);
   const tool = gh?.ok
     ? ok("gh", `gh ${versionIn(gh.stdout)}`)
@@ -38,15 +36,10 @@ export async function githubFindings(
   const given = (server.hostname !== "github.com" && env.GH_ENTERPRISE_TOKEN) || env.GH_TOKEN || env.GITHUB_TOKEN;
   const login = given || !gh?.ok ? null : await probe(["gh", "auth", "token", "--hostname", server.host], ghEnv);
   const token = given || (login?.ok ? login.stdout.trim() : "");
-  if (!token)
-    return [
-      tool,
-      note(
-        "github",
-        `No token, so the settings of ${fullName} were not checked.`,
-        "Set GH_TOKEN, or run gh auth login.",
-      ),
-    ];
+  if (!token) {
+    const text = `No token, so the settings of ${fullName} were not checked.`;
+    return [tool, note("github", text, "Set GH_TOKEN, or run gh auth login.")];
+  }
 
   const driver = driverOf(config.agent);
   const keys: string[] = driver === "auto" ? MODEL_KEY_NAMES : DRIVER_FACTS[driver].keys;

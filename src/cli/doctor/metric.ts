@@ -10,14 +10,14 @@ const AREA = "metric";
 const NEWEST_TASKS = 20;
 const TRY_AGAIN = "To try it again, run loopwright init --prove.";
 
-/** What the latest run of these commands, init's proof or a task's baseline, showed about reading the metric. */
+/** Whether the metric could be read in the evaluation's latest run, which is init's proof or a task's baseline. */
 export async function metricFindings(
-  checkout: LocalRepository,
+  repo: LocalRepository,
   tree: Tree,
   { evaluation, mode }: Settings,
 ): Promise<Finding[]> {
   if (!evaluation.metric || mode === "build") return [];
-  const attempts = [loadProof(checkout.remote.cacheDir, evaluation), await baselineAttempt(checkout, evaluation)];
+  const attempts = [loadProof(repo.remote.cacheDir, evaluation), await baselineAttempt(repo, evaluation)];
   const [latest] = attempts.filter((attempt) => attempt !== null).sort((a, b) => b.at.localeCompare(a.at));
   if (!latest) return [];
   if (!latest.failure) return [ok(AREA, `The latest run reported ${evaluation.metric}.`)];
@@ -27,19 +27,19 @@ export async function metricFindings(
     : [warning(AREA, `The code has changed since a run in which the ${text}.`, TRY_AGAIN)];
 }
 
-async function baselineAttempt(checkout: LocalRepository, evaluation: Evaluation): Promise<ReadingAttempt | null> {
-  // A damaged ledger says nothing of the metric, and has a finding of its own.
-  for (const { commit } of (await checkout.tasks().catch(() => [])).slice(0, NEWEST_TASKS)) {
+async function baselineAttempt(repo: LocalRepository, evaluation: Evaluation): Promise<ReadingAttempt | null> {
+  // A damaged ledger is skipped here, since `storageFindings` reports it.
+  for (const { commit } of (await repo.tasks().catch(() => [])).slice(0, NEWEST_TASKS)) {
     const task = await commit.state().catch(() => null);
     if (!task || task.branch.baselines === 0 || readingKey(task.settings.evaluation) !== readingKey(evaluation))
       continue;
     if (task.branch.baseline) return { at: task.lanes.leasedAt, code: "", failure: null };
-    // A task that was given new settings has not tried them until it has another baseline.
+    // A baseline from before the settings changed says nothing about the current ones.
     const last = (await commit.records().catch(() => [])).findLast(
       ({ type }) => type === "baseline" || type === "repinned",
     );
     if (last?.type !== "baseline") continue;
-    const tree = await treeAt(new Project(checkout.remote, checkout.dir, []), last.commit);
+    const tree = await treeAt(new Project(repo.remote, repo.dir, []), last.commit);
     const attempt = await attemptOf(last.measurement, last.at, evaluation, tree);
     if (attempt) return attempt;
   }

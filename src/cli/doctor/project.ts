@@ -1,5 +1,4 @@
 import { InputError } from "../../engine/base/errors.ts";
-import { Git } from "../../engine/base/git/git.ts";
 import { listSome, plural } from "../../engine/base/text/text.ts";
 import { checkSkills, describeSkillCheck } from "../../engine/brief/check.ts";
 import { SKILLS_FOLDER } from "../../engine/brief/pure/skill.ts";
@@ -14,9 +13,9 @@ import { driftAt } from "../../engine/setup/installation.ts";
 
 const AREA = "project";
 
-/** Whether a task could start from HEAD, and what it would leave behind. */
+/** Whether a task could start from HEAD, and which uncommitted files it would lack. */
 export async function projectFindings(
-  checkout: LocalRepository,
+  repo: LocalRepository,
   tree: Tree,
   config: Config,
   all: Settings[],
@@ -26,11 +25,11 @@ export async function projectFindings(
     .flatMap((settings) => adviceOn(settings, [...tree.files.keys()]))
     .map((advice) => warning(AREA, advice));
   try {
-    const base = await checkout.head();
-    await checkout.requireFitForTask(base.sha);
-    for (const settings of all) await checkPin(checkout.git, { base, settings, budget: config.budget });
+    const base = await repo.head();
+    await repo.requireFitForTask(base.sha);
+    for (const settings of all) await checkPin(repo.git, { base, settings, budget: config.budget });
     findings.push(ok(AREA, `A task can start from ${base.branch}.`));
-    const drifted = (await driftAt(checkout.git, base.sha, config)) ?? [];
+    const drifted = (await driftAt(repo.git, base.sha, config)) ?? [];
     if (drifted.length > 0) {
       const text = `Behind this version or the configuration, as committed: ${listSome(drifted.map(({ path }) => path))}.`;
       findings.push(warning(AREA, text, "Run loopwright init --refresh, and commit."));
@@ -39,17 +38,17 @@ export async function projectFindings(
     if (!(error instanceof InputError)) throw error;
     findings.push(blocker(AREA, error.message));
   }
-  const uncommitted = await checkout.uncommitted();
+  const uncommitted = await repo.uncommitted();
   if (uncommitted.length > 0)
     findings.push(note(AREA, `A task would start without the uncommitted ${listSome(uncommitted)}.`));
-  return [...findings, ...(await skillFindings(checkout, tree, config))];
+  return [...findings, ...(await skillFindings(repo, tree, config))];
 }
 
-async function skillFindings({ dir, host }: LocalRepository, tree: Tree, config: Config): Promise<Finding[]> {
+async function skillFindings(repo: LocalRepository, tree: Tree, config: Config): Promise<Finding[]> {
   const check = await checkSkills(tree, config);
   const problems = describeSkillCheck(check).map((problem) => warning("skills", problem));
   const status = ["--no-optional-locks", "status", "--porcelain", "--", SKILLS_FOLDER];
-  if (await new Git(null, host.env).text(status, { cwd: dir }))
+  if (await repo.inWorkTree(status, []))
     problems.push(warning("skills", `${SKILLS_FOLDER} has changes that no task will see.`, "Commit them."));
   const counts = `${plural(check.skills.length, "skill")}, and ${plural(check.spec.documents.length, "document")} in the spec index.`;
   return problems.length > 0 ? problems : [ok("skills", counts)];

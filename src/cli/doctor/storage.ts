@@ -13,8 +13,8 @@ const AREA = "ledger";
 
 const nameOf = (owner: string): string => (owner === MEMORY ? "the memory" : `task ${owner}`);
 
-export async function storageFindings(checkout: LocalRepository): Promise<Finding[]> {
-  const storage = new Storage(checkout);
+export async function storageFindings(repo: LocalRepository): Promise<Finding[]> {
+  const storage = new Storage(repo);
   const findings: Finding[] = [];
   const unreadable = storage.unreadableObjects().length;
   if (unreadable > 0) findings.push(blocker(AREA, `Git cannot read ${plural(unreadable, "object")}.`, RUN_FIX));
@@ -31,8 +31,8 @@ export async function storageFindings(checkout: LocalRepository): Promise<Findin
   return findings.length === 0 && owners.size > 0 ? [ok(AREA, "The local tasks and memory are whole.")] : findings;
 }
 
-export async function repairStorage(checkout: LocalRepository): Promise<Repaired[]> {
-  const storage = new Storage(checkout);
+export async function repairStorage(repo: LocalRepository): Promise<Repaired[]> {
+  const storage = new Storage(repo);
   const restoration = new Restoration(storage);
   const repairs: Repaired[] = [];
   const report = (title: string, outcome: Repaired["outcome"], detail: string) =>
@@ -47,19 +47,19 @@ export async function repairStorage(checkout: LocalRepository): Promise<Repaired
     const title = `Restore ${nameOf(owner)}`;
     try {
       if (!(await storage.isDamaged(owner, refs))) continue;
-      const unlock = await takeDriverLock(checkout, owner);
+      const unlock = await takeDriverLock(repo, owner);
       const left = await restore(restoration, owner, refs).finally(unlock);
       report(title, "done", `${left ?? "Nothing of it was whole"}. What was set aside is in ${restoration.folder}.`);
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      // The findings name a newer version's ledger, which is no damage.
+      // A ledger from a newer version is not damaged, and `storageFindings` warns of it.
       if (!(error instanceof NewerLedgerError)) report(title, "failed", error.message);
     }
   }
   return repairs;
 }
 
-/** Says what is left, or null if nothing is. */
+/** Describes what was restored. Null if nothing could be. */
 async function restore(restoration: Restoration, owner: string, refs: Refs): Promise<string | null> {
   if (owner === MEMORY)
     return (await restoration.restoreMemory(refs, [...PUBLIC_FILES, INBOX_FILE]))

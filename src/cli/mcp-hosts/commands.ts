@@ -1,11 +1,12 @@
+// Codex and KunlunCode are reached through their own `mcp add` and `mcp remove`, and their entries are global.
+
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../engine/base/errors.ts";
 import { homeOf } from "../../engine/base/system/host.ts";
 import { type Environment, findProgram, run } from "../../engine/base/system/process.ts";
+import { jsonIn } from "../../engine/base/text/formats.ts";
 import { type Entry, entrySchema, type Place, type Store, tableSchema } from "./store.ts";
-
-// These hosts are reached through their own `mcp add` and `mcp remove`, and their entries are global.
 
 const TIMEOUT_MS = 30_000;
 /** All that `mcp add` can express. */
@@ -85,9 +86,7 @@ function programOf(program: string, env: Environment) {
 }
 
 function parsed<Schema extends z.ZodType>(program: string, output: string, schema: Schema): z.infer<Schema> {
-  try {
-    return schema.parse(JSON.parse(output));
-  } catch {
-    throw new InputError(`${program} lists its MCP servers in an unknown form. Use its own \`mcp\` command instead.`);
-  }
+  const { success, data } = schema.safeParse(jsonIn(output));
+  if (success) return data;
+  throw new InputError(`${program} lists its MCP servers in an unknown form. Use its own \`mcp\` command instead.`);
 }

@@ -14,12 +14,13 @@ class Later<Value> {
   });
 }
 
-/** A round whose agent is the person's own. It is the ordinary loop, with an agent that waits to be told. */
+/** A round done by the person's own agent. The ordinary loop runs it, with an Agent that waits for `submit`. */
 export class HandRound {
   readonly #brief = new Later<string>();
   readonly #note = new Later<string>();
   readonly #cancel = new AbortController();
-  #submitted = false;
+  readonly brief = this.#brief.promise;
+  submitted = false;
   /** Settles when the round is recorded or given up. */
   readonly ended: Promise<unknown>;
   readonly number: number;
@@ -40,23 +41,16 @@ export class HandRound {
       needsVerifier: false,
       run: (job) => this.#work(job, signal),
     };
-    const agents = () => ({ proposer, reviewer: chooseReviewer(session.checkout.host, idle, session.terminal) });
-    // What another agent began, or finished for an earlier claim_task, is not what this one will submit.
+    const agents = () => ({ proposer, reviewer: chooseReviewer(session.repo.host, idle, session.terminal) });
+    // Saved work from another agent or an earlier claim is dropped, so that it is not judged in place of this
+    // submission.
     new Recovery(ledger.remote.cacheDir, idle.id).agent(idle).clear();
     this.ended = drive({ ...session, signal }, ledger, "round", { agents, todo }).finally(onEnd);
     this.ended.catch(() => {});
   }
 
-  get brief(): Promise<string> {
-    return this.#brief.promise;
-  }
-
-  get submitted(): boolean {
-    return this.#submitted;
-  }
-
   submit(note: string): void {
-    this.#submitted = true;
+    this.submitted = true;
     this.#note.resolve(note);
   }
 
@@ -66,26 +60,28 @@ export class HandRound {
   }
 
   async #work({ prompt, meter, checkout: scratch }: AgentJob, signal: AbortSignal): Promise<Answer> {
-    const { checkout } = this.session;
+    const { repo } = this.session;
     const task = this.ledger.state;
-    const { sha: atClaim } = await checkout.head();
-    const dirty = (await differingPaths(checkout, atClaim)).tracked;
+    const { sha: atClaim } = await repo.head();
+    const dirty = (await differingPaths(repo, atClaim)).tracked;
     this.#brief.resolve(scratch.secrets.mask(prompt));
     signal.throwIfAborted();
     signal.addEventListener("abort", () => this.#note.resolve(""));
     const note = await meter.whileIdle(this.#note.promise);
     signal.throwIfAborted();
 
-    // The person may have moved onto the incumbent since, as the claim suggests.
-    const shared = await checkout.git.text(["merge-base", task.branch.head, (await checkout.head()).sha], {
+    // If the person has checked out the incumbent since, as claim_task suggests, their changes are taken relative to
+    // it.
+    const shared = await repo.git.text(["merge-base", task.branch.head, (await repo.head()).sha], {
       accept: [1],
     });
     const sha = shared === task.branch.head ? task.branch.head : atClaim;
     const editable = editableBy(scratch.settings.evaluation.edit);
-    const { tracked, untracked } = await differingPaths(checkout, sha);
-    // Files that were lying around are the person's business. A protected file changed since the claim rejects the round.
+    const { tracked, untracked } = await differingPaths(repo, sha);
+    // Files outside `edit` are ignored if untracked or already changed at the claim. One changed since is included, so
+    // that the round is rejected.
     const paths = [...tracked.filter((path) => editable(path) || !dirty.includes(path)), ...untracked.filter(editable)];
-    scratch.apply(await workingEdits(checkout, sha, paths, scratch.workspace.dirs.checkout));
+    scratch.apply(await workingEdits(repo, sha, paths, scratch.workspace.dirs.checkout));
     return { kind: "finished", note: scratch.secrets.mask(note), verified: false, transcript: "" };
   }
 }

@@ -9,7 +9,6 @@ import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { shownTodo } from "../../engine/state/parts/queue.ts";
 import { isTaken } from "../../engine/state/state.ts";
@@ -20,7 +19,7 @@ import { Terminal } from "../session/terminal.ts";
 import { HandRound } from "./hand-round.ts";
 
 const INSTRUCTIONS = `Loopwright measures changes and keeps those that help. For each round: should_run, claim_task, edit the working tree as the brief says, then complete_task. Only its measurement counts.`;
-/** Under the minute after which many clients give up on a call. */
+/** The default is under a minute, since many clients give up on a call after that long. */
 const waitSeconds = z
   .number()
   .min(0)
@@ -33,10 +32,10 @@ const STILL_WORKING = Symbol();
 export async function serveMcp(outer: Session, wanted: string | undefined): Promise<void> {
   // Standard output belongs to the protocol.
   const session = { ...outer, terminal: new Terminal(process.stderr, false) };
-  const { checkout } = session;
+  const { repo } = session;
   const server = new McpServer({ name: SERVER_NAME, version: manifest.version }, { instructions: INSTRUCTIONS });
   let round: HandRound | null = null;
-  const find = () => checkout.findTask(round?.ledger.task ?? wanted);
+  const find = () => repo.findTask(round?.ledger.task ?? wanted);
   const within = <Value>(seconds: number, ...promises: Promise<Value>[]) =>
     Promise.race([...promises, sleep(seconds * 1000, STILL_WORKING, { ref: false })]);
 
@@ -50,11 +49,11 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     { description: "Whether a round can be claimed now, and if not, why.", annotations: { readOnlyHint: true } },
     async () => {
       try {
-        const ledger = await checkout.openLedger(await find());
+        const ledger = await repo.openLedger(await find());
         const busy = round
           ? `Round ${round.number} is yours. Complete or release it.`
           : "Another process is running the task.";
-        const reason = round || (await isDriven(checkout, ledger.task)) ? busy : await whyNotRun(ledger);
+        const reason = round || (await isDriven(repo, ledger.task)) ? busy : await whyNotRun(ledger);
         return reply({
           run: reason === null,
           reason,
@@ -72,15 +71,14 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
   server.registerTool(
     "add_todo",
     { description: "Queues an idea for a later round.", inputSchema: { text: z.string() } },
-    async ({ text }) =>
-      reply({ added: await addTodo(checkout, await checkout.openLedger(await find()), text, "agent") }),
+    async ({ text }) => reply({ added: await addTodo(repo, await repo.openLedger(await find()), text, "agent") }),
   );
 
   async function claim(todo: number | null | undefined): Promise<HandRound> {
-    const ledger = await checkout.openLedger(await find());
-    const unlock = await takeDriverLock(checkout, ledger.task);
+    const ledger = await repo.openLedger(await find());
+    const unlock = await takeDriverLock(repo, ledger.task);
     try {
-      await checkout.requireNotCheckedOut(experimentBranch(ledger.task));
+      await repo.requireNotCheckedOut(experimentBranch(ledger.task));
       const reason = await whyNotRun(ledger);
       if (reason) throw new InputError(reason);
       if (todo && !ledger.state.queue.todos.some(({ id }) => id === todo))
@@ -122,7 +120,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       if (brief === STILL_WORKING) return reply({ status: "preparing", round: claimed.number });
       if (typeof brief !== "string")
         throw new InputError([task.stop?.reason, task.stop?.log, task.stop?.fix].filter(Boolean).join("\n"));
-      const where = `Work in ${checkout.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.branch.head}; to start from it exactly, run: git checkout --detach ${task.branch.head}`;
+      const where = `Work in ${repo.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.branch.head}; to start from it exactly, run: git checkout --detach ${task.branch.head}`;
       return reply({
         status: "claimed",
         round: claimed.number,
@@ -133,7 +131,9 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     },
   );
 
-  /** A round that ends without having been submitted has nothing to report. */
+  /**
+   * A submitted round is remembered until complete_task has reported its verdict. Any other is forgotten when it ends.
+   */
   function forget(ended: HandRound): void {
     if (round === ended && !ended.submitted) round = null;
   }
@@ -151,7 +151,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     async ({ note, wait_seconds: seconds }) => {
       const claimed = round;
       if (!claimed) throw new InputError("No round is claimed. Call claim_task first.");
-      claimed.submit(secretsOf(checkout.host, claimed.ledger.state.settings).mask(note));
+      claimed.submit(repo.mask(note, claimed.ledger.state.settings));
       const outcome = await within(seconds, claimed.ended).catch((error: unknown) => {
         round = null;
         throw error;
@@ -189,12 +189,15 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
 
   await server.connect(new StdioServerTransport());
   await once(process.stdin, "end", { signal: session.signal }).catch(() => {});
-  // The tools above set it, which the checker cannot see.
+  // The cast is needed because TypeScript does not see that the tools' callbacks assign `round`.
   await (round as HandRound | null)?.cancel();
   await server.close();
 }
 
-/** Null if the loop would start a round now, were the task not paused. The caller knows that no process is driving it. */
+/**
+ * Why no round can start, or null if one can. A paused task counts as resumed. Call it only while no process drives the
+ * task.
+ */
 async function whyNotRun(ledger: Ledger): Promise<string | null> {
   const now = new Date().toISOString();
   const stored = ledger.state;

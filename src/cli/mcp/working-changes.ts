@@ -36,16 +36,16 @@ export async function differingPaths(
  * the same file, their changes stay, and the person's win on the lines that both touch.
  */
 export async function workingEdits(
-  checkout: LocalRepository,
+  repo: LocalRepository,
   commit: string,
   paths: string[],
   workspace: string,
 ): Promise<Edits> {
   const edits: Edits = [];
-  const bases = await checkout.git.read(paths.map((path) => `${commit}:${path}`));
+  const bases = await repo.git.read(paths.map((path) => `${commit}:${path}`));
   for (const [index, path] of paths.entries()) {
-    const status = lstatSync(join(checkout.dir, path), { throwIfNoEntry: false }) ? "modified" : "deleted";
-    const [edit] = readEdits(checkout.dir, [{ path, status }]);
+    const status = lstatSync(join(repo.dir, path), { throwIfNoEntry: false }) ? "modified" : "deleted";
+    const [edit] = readEdits(repo.dir, [{ path, status }]);
     const base = bases[index] ?? null;
     if (!edit && base)
       throw new InputError(
@@ -58,9 +58,7 @@ export async function workingEdits(
     const needsMerge =
       base && ours && theirs && !ours.equals(base) && ![base, ours, theirs].some((content) => content.includes(0));
     edits.push(
-      needsMerge
-        ? { ...edit, base64: (await merge(checkout, workspace, [ours, base, theirs])).toString("base64") }
-        : edit,
+      needsMerge ? { ...edit, base64: (await merge(repo, workspace, [ours, base, theirs])).toString("base64") } : edit,
     );
   }
   return edits;

@@ -8,10 +8,10 @@ export interface CommandContext {
   env: Environment;
   signal: AbortSignal;
   exit(code: number): void;
-  /** As the person wrote it. It need not be a repository. */
+  /** The value of --project-dir, unresolved. It need not be a repository. */
   projectDir(): string;
   open(verbose?: boolean): Promise<Session>;
-  /** Refuses inside a round. */
+  /** Like `open`, but throws inside a round, where agent-written code must not change tasks. */
   openToWrite(verbose?: boolean): Promise<Session>;
 }
 

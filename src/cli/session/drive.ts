@@ -18,12 +18,15 @@ const ABANDONED: RunStatus = { kind: "abandoned" };
 export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, needsApproval: 4, interrupted: 130 };
 
 export interface Session {
-  checkout: LocalRepository;
+  repo: LocalRepository;
   terminal: Terminal;
   signal: AbortSignal;
 }
 
-/** The local counterpart of the app: the same `decide`, with each dispatch done by a lane of ours. Returns the exit code. */
+/**
+ * Runs a local task and returns the exit code. It uses the same `decide` as the app, and gives each dispatch to a local
+ * lane.
+ */
 export async function drive(
   session: Session,
   ledger: Ledger,
@@ -32,7 +35,7 @@ export async function drive(
 ): Promise<number> {
   const { terminal, signal } = session;
   const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
-  // Winners that an earlier run left waiting are not the round that was asked for.
+  // Winners left waiting by an earlier run count as done, so that --once still runs a new round.
   const roundsBefore = ledger.state.progress.rounds + ledger.state.lanes.winners.length;
   const enough = ({ steering, progress }: TaskState) =>
     (until === "round" && progress.rounds > roundsBefore && "one-round") ||
@@ -52,7 +55,7 @@ export async function drive(
         break;
       }
       const records = recordsIn(effects);
-      // A lane in this process takes its lease in the push that gives it out, which saves one push in three.
+      // A lane in this process records the lease and its taking in one push, which saves one push in three.
       const onlyLeases = pool.inProcess && records.length === 1 && records[0]?.type === "leased";
       const grant = onlyLeases ? { records, after: task.records } : undefined;
       if (!grant && records.length > 0 && !(await ledger.append({ records }))) {
@@ -66,7 +69,7 @@ export async function drive(
         if (wait) await sitOut(session, ledger, wait.until);
         continue;
       }
-      // Beside busy lanes, one that waits for a provider is tried again on time.
+      // The wait is bounded, so that a lane waiting for a provider is retried on time while others are busy.
       const ended = await pool.ended(wait && !pool.inProcess ? nap(wait.until) : undefined);
       if (!pool.inProcess) await ledger.refresh();
       for (const { lease, done } of ended) {
@@ -75,7 +78,7 @@ export async function drive(
       }
     }
   } catch (error) {
-    // Ctrl-C also reaches a git that we are running.
+    // Ctrl-C may also kill a running git, whose error is then no fault.
     if (!signal.aborted) throw error;
   } finally {
     await pool.close();
@@ -89,7 +92,7 @@ export async function drive(
 const napMs = (until: string): number => Math.min(NAP_MS, Date.parse(until) - Date.now() + 1);
 const nap = (until: string): Promise<void> => sleep(napMs(until), undefined, { ref: false });
 
-/** In short naps, so that a budget raised meanwhile is noticed, and a machine that slept is not late. */
+/** Waits in short naps, so that a raised budget is noticed and a suspended machine does not wake late. */
 async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: string): Promise<void> {
   terminal.say(waitLine(ledger.state));
   terminal.phase("waiting", "");
@@ -103,7 +106,10 @@ async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: stri
 const recordsIn = (effects: Effect[]): LedgerRecord[] =>
   effects.flatMap((effect) => (effect.kind === "record" ? effect.records : []));
 
-/** The decision, and the state that its records lead to. The caller has the driver's lock, so a lease that it knows nothing of is abandoned. */
+/**
+ * Returns the decision and the state after it. The caller holds the driver's lock, so by default every lease counts as
+ * abandoned.
+ */
 export async function decideLocally(
   ledger: Ledger,
   task: TaskState,

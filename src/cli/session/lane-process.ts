@@ -7,7 +7,7 @@ import type { Session } from "./drive.ts";
 import type { LocalLane } from "./pool.ts";
 import type { LaneMessage } from "./serve-lane.ts";
 
-/** A lane in a child process, which takes one lease after another. It stops its work when it loses touch with us. */
+/** A lane in a child process, which takes one lease after another. It stops working if this process goes away. */
 export class LaneProcess implements LocalLane {
   readonly #child: ChildProcess;
   readonly #gone: Promise<null>;
@@ -18,11 +18,11 @@ export class LaneProcess implements LocalLane {
     private readonly session: Session,
     task: string,
   ) {
-    const { checkout, signal } = session;
-    const args = ["lane", "--project-dir", checkout.dir, "--task", task];
-    // In a group of its own, so that Ctrl-C reaches it once, through us.
+    const { repo, signal } = session;
+    const args = ["lane", "--project-dir", repo.dir, "--task", task];
+    // The child has its own process group, so that Ctrl-C reaches it only once, as the signal sent below.
     this.#child = start([process.execPath, shippedPath("dist", "loopwright.mjs"), ...args], {
-      env: checkout.host.env,
+      env: repo.host.env,
       detached: true,
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });

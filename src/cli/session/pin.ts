@@ -18,9 +18,10 @@ export interface LoopOptions {
   lanes?: number;
   once?: boolean;
   dryRun?: boolean;
+  verbose?: boolean;
 }
 
-/** The command line is the person's own word, so unlike a goal's text it may raise the budget. */
+/** Flags may raise the budget, since the person typed them. A goal's text may only lower it. */
 export function withBudget(budget: Budget, options: LoopOptions): Budget {
   const { rounds = budget.rounds, hours = budget.hours, usd = budget.usd, tokens = budget.tokens } = options;
   return { ...budget, rounds, hours, usd, tokens };
@@ -34,22 +35,22 @@ export function withLanes(settings: Settings, lanes: number | undefined): Settin
   return lanes ? { ...settings, chosenLanes: lanes, lanes } : settings;
 }
 
-/** What a task would run on if it started now, from HEAD. */
-export async function pinAtHead({ checkout, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
-  const base = await checkout.head();
-  const config = await checkout.config(base.sha);
+/** The commit, settings and budget that a task would get if it started now, from HEAD. */
+export async function pinAtHead({ repo, terminal }: Session, intent: Intent, options: LoopOptions): Promise<Pin> {
+  const base = await repo.head();
+  const config = await repo.config(base.sha);
   const pin = {
     base,
     settings: withLanes(withAgent(freezeSettings(config, intent.evaluation), options.agent), options.lanes),
     budget: withBudget(lowerBudget(config.budget, intent), options),
   };
   checkIntent(intent, pin.settings);
-  await checkout.requireFitForTask(base.sha);
-  await checkPin(checkout.git, pin);
+  await repo.requireFitForTask(base.sha);
+  await checkPin(repo.git, pin);
   const { read, copy, write } = pin.settings.sandbox;
   const isShown = (path: string) =>
     [...read, ...copy, ...write].some((shown) => `${path}/`.startsWith(`${shown.replace(/^\.\/|\/$/g, "")}/`));
-  const uncommitted = (await checkout.uncommitted()).filter((path) => !isShown(path));
+  const uncommitted = (await repo.uncommitted()).filter((path) => !isShown(path));
   if (uncommitted.length > 0)
     terminal.notice(`The task starts from HEAD, without the uncommitted ${listSome(uncommitted)}.`);
   return pin;

@@ -14,7 +14,7 @@ export interface Ended {
   done: Done | null;
 }
 
-/** The lanes of a local task. Several are processes of their own. A single one works in this process. */
+/** The lanes of a local task. A single lane works in this process, and several get a child process each. */
 export class Pool {
   readonly #busy = new Map<string, Promise<unknown>>();
   readonly #lanes = new Set<LocalLane>();
@@ -28,7 +28,7 @@ export class Pool {
     private readonly options: WorkOptions,
   ) {}
 
-  /** A lease counts until `ended` has given it out. */
+  /** The leases being worked on, and finished ones that `ended` has not returned yet. */
   get leases(): string[] {
     return [...this.#busy.keys()];
   }
@@ -41,7 +41,7 @@ export class Pool {
       if (done) this.#idle.push(lane);
       this.#ended.push({ lease, done });
     });
-    // `ended` raises it.
+    // `ended` throws the error later, so it must not count as an unhandled rejection now.
     working.catch(() => {});
     this.#busy.set(lease, working);
   }
@@ -54,7 +54,7 @@ export class Pool {
     return ended;
   }
 
-  /** Work that is still going on is interrupted, and records that. */
+  /** Interrupts any work in progress, and waits until that is recorded. */
   async close(): Promise<void> {
     if (this.inProcess) await Promise.allSettled(this.#busy.values());
     await Promise.all([...this.#lanes].map((lane) => lane.close()));
@@ -63,8 +63,8 @@ export class Pool {
   #open(): LocalLane {
     const { session, ledger, options } = this;
     if (!this.inProcess) return new LaneProcess(session, ledger.task);
-    const { checkout, terminal, signal } = session;
-    const worker = new Worker(ledger, { host: checkout.host, observer: terminal, signal }, null);
+    const { repo, terminal, signal } = session;
+    const worker = new Worker(ledger, { host: repo.host, observer: terminal, signal }, null);
     return {
       work: (lease, grant) => worker.work(lease, { ...options, grant, onStart: (work) => terminal.begin(work) }),
       close: () => worker.close(),

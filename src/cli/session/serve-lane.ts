@@ -27,10 +27,10 @@ export async function serveLane(open: () => Promise<Session>, task: string): Pro
     output: (title, text) => send({ kind: "output", title, text }),
   };
 
-  const { checkout, signal } = await open();
-  const ledger = new Ledger(checkout.remote, task);
+  const { repo, signal } = await open();
+  const ledger = new Ledger(repo.remote, task);
   await ledger.refresh();
-  const context = { host: checkout.host, observer, signal: AbortSignal.any([signal, orphaned.signal]) };
+  const context = { host: repo.host, observer, signal: AbortSignal.any([signal, orphaned.signal]) };
   const worker = new Worker(ledger, context, null);
   const work = async (lease: string): Promise<LaneMessage> => {
     await ledger.refresh();

@@ -30,7 +30,7 @@ export class Terminal implements Observer {
   readonly #startedMs = performance.now();
   #task: TaskState | null = null;
   #work = "";
-  /** By each lane's work. */
+  /** The current phase of each lane, keyed by the name of its work. */
   readonly #phases = new Map<string, string>();
   readonly #noticed = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
@@ -43,7 +43,7 @@ export class Terminal implements Observer {
     this.#colour = this.#live && out.hasColors();
   }
 
-  /** Foreign text passes through here, so it cannot drive the terminal. */
+  /** Control characters are removed, so that text from agents and programs cannot control the terminal. */
   say(text: string): void {
     this.#write(visible(text));
   }
@@ -80,7 +80,7 @@ export class Terminal implements Observer {
     this.say(`Note: ${text}`);
   }
 
-  /** Each lane finds the same things about the machine. */
+  /** Skips repeats, since every lane gives the same notices about the machine. */
   noticeOnce(text: string): void {
     if (!this.#noticed.has(text)) this.notice(text);
     this.#noticed.add(text);
@@ -133,7 +133,7 @@ export class Terminal implements Observer {
     if ((record.verdict !== "kept" && !compared) || record.noEffect) this.say(indent(record.reason));
   }
 
-  /** Where a task stands, and what to do next. A clone has a fetched task's branches only under `remoteName`. */
+  /** Says where a task stands and what to do next. A fetched task's branches are named with its `remoteName`. */
   summary(task: TaskState, remoteName: string | null = null): void {
     this.#phases.clear();
     clearInterval(this.#timer);

@@ -37,14 +37,14 @@ export async function readDiff(sources: Sources, source: Source, number: number)
 }
 
 async function patchOf(
-  { checkout, copies }: Sources,
+  { repo, copies }: Sources,
   { remoteName }: Source,
   { parent, commit }: { parent: string; commit: string },
 ): Promise<Buffer> {
   const args = ["-c", "core.quotePath=false", ...patchCommand(parent, commit, "-M")];
   const copy = copies.find(({ name }) => name === remoteName);
   try {
-    return await checkout.git.bytes(args);
+    return await repo.git.bytes(args);
   } catch {
     if (!copy) throw new InputError(`The commit ${shortSha(commit)} is no longer in this repository.`);
   }

@@ -54,19 +54,17 @@ function resultFigures(task: TaskState): Figure[] {
   ];
 }
 
-function spendFigures({ budget, progress, cost }: TaskState): Figure[] {
+function spendFigures({ budget, progress, cost: { spent } }: TaskState): Figure[] {
   // An unknown cost is never shown as none.
   const usd =
-    cost.spent.usdUnknown && cost.spent.usd === 0
-      ? "unknown"
-      : `${cost.spent.usdUnknown ? "≥ " : ""}${formatUsd(cost.spent.usd)}`;
+    spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;
   const tokens =
-    cost.spent.tokensUnknown && cost.spent.tokens === 0
+    spent.tokensUnknown && spent.tokens === 0
       ? "tokens unknown"
-      : `${cost.spent.tokensUnknown ? "≥ " : ""}${compact(cost.spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
+      : `${spent.tokensUnknown ? "≥ " : ""}${compact(spent.tokens)}${budget.tokens ? ` of ${compact(budget.tokens)}` : ""} tokens`;
   const shares = [
-    budget.usd && (cost.spent.usd + cost.spent.usdHeld) / budget.usd,
-    budget.tokens && cost.spent.tokens / budget.tokens,
+    budget.usd && (spent.usd + spent.usdHeld) / budget.usd,
+    budget.tokens && spent.tokens / budget.tokens,
   ];
   return [
     {
@@ -77,9 +75,9 @@ function spendFigures({ budget, progress, cost }: TaskState): Figure[] {
     },
     {
       label: "Time",
-      value: formatSeconds(cost.spent.seconds),
+      value: formatSeconds(spent.seconds),
       note: `of ${plural(budget.hours, "hour")}`,
-      share: cost.spent.seconds / 3600 / budget.hours,
+      share: spent.seconds / 3600 / budget.hours,
     },
     {
       label: "Model cost",

@@ -34,8 +34,8 @@ type Tips = Map<string, Tip>;
 const offlineDir = ({ remote }: LocalRepository): string => join(remote.cacheDir, "dashboard");
 
 /** Returns whether there was anything to remove. */
-export async function clearOffline(checkout: LocalRepository): Promise<boolean> {
-  const dir = offlineDir(checkout);
+export async function clearOffline(repo: LocalRepository): Promise<boolean> {
+  const dir = offlineDir(repo);
   const names = entriesOf(dir).filter((name) => !name.endsWith(LOCK_SUFFIX));
   for (const name of names)
     await withLock(join(dir, name), () => rm(join(dir, name), { recursive: true, force: true }));
@@ -56,10 +56,10 @@ export class OfflineCopy {
   constructor(
     readonly name: string,
     remote: Remote,
-    checkout: LocalRepository,
+    repo: LocalRepository,
     private readonly signal: AbortSignal,
   ) {
-    const copy = { ...remote, env: { ...remote.env, ...NO_DIALOGS }, cacheDir: offlineDir(checkout) };
+    const copy = { ...remote, env: { ...remote.env, ...NO_DIALOGS }, cacheDir: offlineDir(repo) };
     this.#ledgers = new FetchedStore(copy, `${basename(remote.cacheDir)}-ledgers`);
     this.#code = new FetchedStore(copy, `${basename(remote.cacheDir)}-code`);
   }
@@ -126,9 +126,8 @@ export class OfflineCopy {
   /** Returns how many branches the remote has for us. While nothing changes, that takes one small request. */
   async #sync(): Promise<number> {
     const list = ["ls-remote", "--heads", "origin", `${LEDGER_PREFIX}*`, branchRef(MEMORY_BRANCH)];
-    const listing = await this.#within(ANSWER_MS, (signal) => this.git.text(list, { signal }));
+    const listing = await this.#within(ANSWER_MS, (signal) => this.git.lines(list, { signal }));
     const theirs = listing
-      .split("\n")
       .map((line) => line.split("\t"))
       .map(([sha, ref = ""]) => ({
         sha,
@@ -162,7 +161,7 @@ export class OfflineCopy {
 
   async #list(): Promise<Tips> {
     const format = "--format=%(refname:lstrip=2) %(objectname) %(committerdate:unix)";
-    const lines = (await this.git.text(["for-each-ref", format, "refs/ledgers"])).split("\n").filter(Boolean);
+    const lines = await this.git.lines(["for-each-ref", format, "refs/ledgers"]);
     return new Map(
       lines
         .map((line) => line.split(" "))

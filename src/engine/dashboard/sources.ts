@@ -53,19 +53,19 @@ export class Sources {
   #freshUntilMs = 0;
 
   private constructor(
-    readonly checkout: LocalRepository,
+    readonly repo: LocalRepository,
     readonly copies: OfflineCopy[],
   ) {}
 
   /** It follows `origin`, and any other remote that the person has fetched a ledger from. */
-  static async open(checkout: LocalRepository, signal: AbortSignal): Promise<Sources> {
-    const fetched = new Set((await checkout.tasks()).map(({ remoteName }) => remoteName));
-    const names = (await checkout.git.text(["remote"])).split("\n").filter(Boolean);
+  static async open(repo: LocalRepository, signal: AbortSignal): Promise<Sources> {
+    const fetched = new Set((await repo.tasks()).map(({ remoteName }) => remoteName));
+    const names = await repo.git.lines(["remote"]);
     const followed = names.filter((name) => name === "origin" || names.length === 1 || fetched.has(name));
     const copies = followed.map(
-      async (name) => new OfflineCopy(name, await checkout.remoteOf({ remoteName: name }), checkout, signal),
+      async (name) => new OfflineCopy(name, await repo.remoteOf({ remoteName: name }), repo, signal),
     );
-    return new Sources(checkout, await Promise.all(copies));
+    return new Sources(repo, await Promise.all(copies));
   }
 
   /** Remotes are fetched only while a page asks for this, and it never waits for one. */
@@ -73,7 +73,7 @@ export class Sources {
     for (const copy of this.copies) void copy.syncIfDue();
     const { tasks, memories, remotes } = await this.survey();
     return {
-      project: basename(this.checkout.dir),
+      project: basename(this.repo.dir),
       tasks: tasks.toSorted((a, b) => startOf(b) - startOf(a)).map(entryOf),
       remotes,
       memoryVersion: memories.map(({ sha }) => sha).join(),
@@ -98,13 +98,13 @@ export class Sources {
   }
 
   async #look(): Promise<Survey> {
-    const { checkout, copies } = this;
+    const { repo, copies } = this;
     // The states are read before the tasks, so that a remote is never shown online without its tasks.
     const remotes = copies.map(({ state }) => state);
     const copied = await Promise.all(
       copies.map(async (copy) => (await copy.tasks()).map((found) => ({ ...found, git: copy.git }))),
     );
-    const own = (await checkout.tasks()).map((found) => ({ ...found, git: checkout.git }));
+    const own = (await repo.tasks()).map((found) => ({ ...found, git: repo.git }));
     const local = new Set(own.flatMap(({ remoteName, commit }) => (remoteName === null ? [commit.sha] : [])));
     const found = newest([...copied.flat(), ...own], ({ remoteName, id }) => keyOf(remoteName, id)).filter(
       ({ remoteName, commit }) => remoteName === null || !local.has(commit.sha),
@@ -119,30 +119,15 @@ export class Sources {
       if (!(task instanceof Error) || task instanceof InputError) this.#states.set(source.commit.sha, task);
       const isDrivenHere = source.remoteName === null && !(task instanceof Error);
       const key = keyOf(source.remoteName, source.id);
-      tasks.push({ ...source, key, task: isDrivenHere ? await asItStands(checkout, task) : task });
+      tasks.push({ ...source, key, task: isDrivenHere ? await asItStands(repo, task) : task });
     }
     return { tasks, memories: await this.#memories(), remotes };
   }
 
   async #memories(): Promise<MemorySource[]> {
-    const { git } = this.checkout;
-    const format = "--format=%(objectname) %(committerdate:unix) %(refname)";
-    const listing = await git.text([
-      "for-each-ref",
-      format,
-      branchRef(MEMORY_BRANCH),
-      `refs/remotes/*/${MEMORY_BRANCH}`,
-    ]);
-    const own = listing
-      .split("\n")
-      .filter(Boolean)
-      .map((line) => line.split(" "))
-      .map(([sha = "", seconds, ref = ""]) => ({
-        sha,
-        writtenMs: Number(seconds) * 1000,
-        remoteName: /^refs\/remotes\/(.+)\/loopwright\//.exec(ref)?.[1] ?? null,
-        git,
-      }));
+    const { git } = this.repo;
+    const tips = await this.repo.tips(branchRef(MEMORY_BRANCH), `refs/remotes/*/${MEMORY_BRANCH}`);
+    const own = tips.map((tip) => ({ ...tip, git }));
     const copied: MemorySource[] = [];
     for (const copy of this.copies) {
       const tip = await copy.memory();

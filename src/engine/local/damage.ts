@@ -8,11 +8,12 @@ import { entriesOf } from "../base/system/disk.ts";
 import { LedgerCommit, NewerLedgerError } from "../ledger/layout.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
-import type { LocalRepository } from "./repository.ts";
+import { BRANCHES, CANDIDATES, type LocalRepository } from "./repository.ts";
 
-const BRANCHES = "refs/heads/loopwright";
-const CANDIDATES = "refs/loopwright";
-/** An issue's task is left alone, since its record is on GitHub. */
+/**
+ * Captures the local task, or the memory, that a ref belongs to. An issue's task is not matched, since GitHub holds its
+ * record.
+ */
 const OWNER = /^refs\/(?:heads\/loopwright\/(?:ledger\/|task-|(?=memory$))|loopwright\/)(memory$|local-\d+(?=\/|$))/;
 /** A larger loose object is taken to be whole, so that a project's own large files cost no time. */
 const LARGEST_CHECKED_BYTES = 4_000_000;
@@ -69,7 +70,7 @@ export class Storage {
     return (await this.git.run(walk, { input })).code === 0;
   }
 
-  /** The commits in a ref's log, which git needs as much as the ref's own. */
+  /** The commits in a ref's reflog. Git fails on a missing one just as it does on the ref's own commit. */
   logged(ref: string): string[] {
     const file = join(this.dir, "logs", ref);
     return (existsSync(file) && readFileSync(file, "utf8").match(/\b(?!0{40})[0-9a-f]{40}(?= )/g)) || [];
@@ -100,16 +101,15 @@ export class Storage {
     return !(await this.isWhole(commits, ledger?.base));
   }
 
-  /** What git left of a change to the owner's refs that it did not finish. */
+  /** The lock files that an interrupted git left beside the owner's refs. */
   locksOf(owner: string): string[] {
     return [BRANCHES, CANDIDATES]
       .flatMap((folder) => this.#filesUnder(folder))
       .filter((path) => path.endsWith(".lock") && OWNER.exec(path.slice(0, -".lock".length))?.[1] === owner);
   }
 
-  async lines(args: string[], input: string[] = []): Promise<string[]> {
-    const output = await this.git.text(args, { input: input.map((line) => `${line}\n`).join("") });
-    return output.split("\n").filter(Boolean);
+  lines(args: string[], input: string[] = []): Promise<string[]> {
+    return this.git.lines(args, { input: input.map((line) => `${line}\n`).join("") });
   }
 
   #filesUnder(path: string): string[] {
@@ -127,22 +127,25 @@ function isUnreadable(file: string): boolean {
     inflateSync(readFileSync(file), { maxOutputLength: 10 * LARGEST_CHECKED_BYTES });
     return false;
   } catch (error) {
-    // Only zlib's own errors speak of the content. The file may also have been packed meanwhile.
+    // Only zlib's errors mean damage. Another error may only mean that git has packed the object meanwhile.
     return ["Z_BUF_ERROR", "Z_DATA_ERROR"].includes((error as NodeJS.ErrnoException).code ?? "");
   }
 }
 
-/** Quick enough for every command. Git would pass over an empty ref, and its task would seem not to exist. */
-export async function requireWholeBranches(checkout: LocalRepository): Promise<void> {
-  const storage = new Storage(checkout);
+/** Checks only the branch tips, so every command can afford it. Git skips an empty ref, which would hide its task. */
+export async function requireWholeBranches(repo: LocalRepository): Promise<void> {
+  const storage = new Storage(repo);
   const tips = [...(await storage.refsByOwner([BRANCHES])).values()].flatMap((refs) => [...refs.values()]);
   if (tips.length > 0 && !(await storage.isWhole(tips, undefined, ["--no-walk", "--filter=tree:1"])))
     throw new InputError(DAMAGED);
 }
 
-/** Looks at every object of `task`, or of all. An unreadable one always counts, since git would not write it again. */
-export async function isDamaged(checkout: LocalRepository, task?: string): Promise<boolean> {
-  const storage = new Storage(checkout);
+/**
+ * Checks every object of `task`, or of all tasks. Any unreadable object counts, since git never rewrites one that
+ * exists.
+ */
+export async function isDamaged(repo: LocalRepository, task?: string): Promise<boolean> {
+  const storage = new Storage(repo);
   for (const [owner, refs] of await storage.refsByOwner())
     if (owner === (task ?? owner) && (await storage.isDamaged(owner, refs))) return true;
   return storage.unreadableObjects().length > 0;

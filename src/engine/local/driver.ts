@@ -1,4 +1,5 @@
-// One process at a time drives a local task. Its lock is in the git folder, which is all that containers must share.
+// One process at a time drives a local task. Its lock is in the git folder, so containers that share that folder see
+// it.
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../base/errors.ts";
@@ -10,17 +11,18 @@ import type { LocalRepository } from "./repository.ts";
 const folderOf = ({ remote }: LocalRepository): string => join(remote.url, "loopwright");
 
 /** The folder is made here so that other users of the repository can enter it. */
-function lockPath(checkout: LocalRepository, name: string): string {
-  mkdirSync(folderOf(checkout), { recursive: true });
-  return join(folderOf(checkout), name);
+function lockPath(repo: LocalRepository, name: string): string {
+  mkdirSync(folderOf(repo), { recursive: true });
+  return join(folderOf(repo), name);
 }
 
-export const isDriven = (checkout: LocalRepository, task: string): Promise<boolean> =>
-  isLocked(join(folderOf(checkout), task));
+export const isDriven = (repo: LocalRepository, task: string): Promise<boolean> => isLocked(join(folderOf(repo), task));
 
-/** The task as it is now. A driver that was killed could not record that it stopped. */
-export async function asItStands(checkout: LocalRepository, task: TaskState): Promise<TaskState> {
-  if (task.status !== "running" || task.issue !== null || (await isDriven(checkout, task.id))) return task;
+/**
+ * Shows a running local task as paused if no process drives it, since a killed driver cannot record that it stopped.
+ */
+export async function asItStands(repo: LocalRepository, task: TaskState): Promise<TaskState> {
+  if (task.status !== "running" || task.issue !== null || (await isDriven(repo, task.id))) return task;
   const cause = { code: "interrupted" } as const;
   return {
     ...task,
@@ -31,16 +33,16 @@ export async function asItStands(checkout: LocalRepository, task: TaskState): Pr
 }
 
 /** Null if another process drives the task. */
-export async function tryDriverLock(checkout: LocalRepository, task: string): Promise<Unlock | null> {
+export async function tryDriverLock(repo: LocalRepository, task: string): Promise<Unlock | null> {
   for (;;) {
-    const unlock = await tryLock(lockPath(checkout, task));
-    // A process that only asks whether the task is driven is in the way for an instant.
-    if (unlock || (await isDriven(checkout, task))) return unlock;
+    const unlock = await tryLock(lockPath(repo, task));
+    // `isDriven` in another process holds the lock briefly, so a failed try is repeated unless there is a driver.
+    if (unlock || (await isDriven(repo, task))) return unlock;
   }
 }
 
-export async function takeDriverLock(checkout: LocalRepository, task: string): Promise<Unlock> {
-  const unlock = await tryDriverLock(checkout, task);
+export async function takeDriverLock(repo: LocalRepository, task: string): Promise<Unlock> {
+  const unlock = await tryDriverLock(repo, task);
   if (unlock) return unlock;
   throw new InputError(
     `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --no-run --message TEXT".`,
@@ -48,5 +50,5 @@ export async function takeDriverLock(checkout: LocalRepository, task: string): P
 }
 
 /** Two runs that start together must not choose the same number. */
-export const withNewTaskLock = <Result>(checkout: LocalRepository, work: () => Promise<Result>): Promise<Result> =>
-  withLock(lockPath(checkout, "new-task"), work);
+export const withNewTaskLock = <Result>(repo: LocalRepository, work: () => Promise<Result>): Promise<Result> =>
+  withLock(lockPath(repo, "new-task"), work);

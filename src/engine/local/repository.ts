@@ -1,7 +1,6 @@
-import { existsSync, realpathSync, statSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { BlockedError, InputError, messageOf } from "../base/errors.ts";
 import { Git, LEAST_GIT } from "../base/git/git.ts";
 import { branchInTheWay, type Remote, remoteAt } from "../base/git/remote.ts";
@@ -10,11 +9,15 @@ import type { Environment } from "../base/system/process.ts";
 import { listSome } from "../base/text/text.ts";
 import { CONFIG_PATHS, pickConfig } from "../config/file/parse.ts";
 import type { Config } from "../config/schema.ts";
+import type { Settings } from "../config/settings.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import { Ledger } from "../ledger/ledger.ts";
 import { configAt, type Pin } from "../ledger/start.ts";
 import { BRANCH_FOLDERS, branchRef, isTaskId, LEDGER_PREFIX, NOTES_FOLDER } from "../records/refs.ts";
-import { IN_ROUND } from "../sandbox/variables.ts";
+import { IN_ROUND, secretsOf } from "../sandbox/variables.ts";
+
+export const BRANCHES = "refs/heads/loopwright";
+export const CANDIDATES = "refs/loopwright";
 
 export interface FoundTask {
   id: string;
@@ -26,9 +29,15 @@ export interface FoundTask {
 
 export class NoRepositoryError extends InputError {}
 
-/** This machine, for work on the person's own project in `dir`. */
+/** The Host for a local task, whose project is in `dir`. */
 export function localHost(dir: string, gitDir: string, env: Environment): Host {
   return { env, name: hostname(), projectDir: dir, hidden: [gitDir, cacheRootOf(env)], tokens: tokensIn(env) };
+}
+
+/** Null if the folder has no configuration file. */
+export function configOnDisk(dir: string): Config | null {
+  const paths = CONFIG_PATHS.filter((path) => existsSync(join(dir, path)));
+  return paths.length > 0 ? pickConfig(new Map(paths.map((path) => [path, readFileSync(join(dir, path))])), dir) : null;
 }
 
 /** The person's own repository. It is read here, and written only by pushes to Loopwright's refs. */
@@ -39,7 +48,7 @@ export class LocalRepository {
 
   private constructor(
     readonly dir: string,
-    /** Shared by all work trees of the repository. */
+    /** The git folder that all work trees of the repository share. */
     gitDir: string,
     env: Environment,
   ) {
@@ -59,7 +68,7 @@ export class LocalRepository {
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === "ENOENT")
         throw new InputError(`git is not on PATH. Install git ${LEAST_GIT} or newer.`);
-      // Git has one exit code for every fault, so only its untranslated words tell this one apart.
+      // Git exits with the same code for every error, so only its message shows that there is no repository.
       if (!/not a git repository|work tree/.test(messageOf(error))) throw new InputError(messageOf(error));
       throw new NoRepositoryError(
         `${cwd} is not in a git repository. Run "git init" and commit the project, or pass --project-dir.`,
@@ -68,23 +77,23 @@ export class LocalRepository {
   }
 
   async head(): Promise<Pin["base"]> {
-    const sha = await this.#inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
+    const sha = await this.inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
     if (!sha)
       throw new InputError("The repository has no commit yet. A task starts from HEAD, so commit the project first.");
     if (sha.length > 40)
       throw new InputError(
         'This repository names its objects with SHA-256, and Loopwright needs SHA-1. Copy the project into one made with "git init --object-format=sha1".',
       );
-    return { branch: (await this.#inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
+    return { branch: (await this.inWorkTree(["symbolic-ref", "--short", "--quiet", "HEAD"])) || "HEAD", sha };
   }
 
   /** Throws an InputError if this repository cannot give a task the files of `commit`, or cannot hold its branches. */
   async requireFitForTask(commit: string): Promise<void> {
     const [objects, branches] = await Promise.all([
       this.git.text(["rev-list", "--objects", "--no-object-names", "--missing=print", "--no-walk", commit]),
-      this.git.text(["for-each-ref", "--format=%(refname)", ...BRANCH_FOLDERS.map(branchRef)]),
+      this.git.lines(["for-each-ref", "--format=%(refname)", ...BRANCH_FOLDERS.map(branchRef)]),
     ]);
-    const inTheWay = BRANCH_FOLDERS.find((name) => branches.split("\n").includes(branchRef(name)));
+    const inTheWay = BRANCH_FOLDERS.find((name) => branches.includes(branchRef(name)));
     if (inTheWay) {
       const { reason, fix } = branchInTheWay(inTheWay);
       throw new InputError(`${reason} ${fix}`);
@@ -97,29 +106,21 @@ export class LocalRepository {
     }
   }
 
-  /** The file as it is on disk, so a change needs no commit to be tried. The task keeps its own copy. */
+  /** Prefers the file on disk, so that a change can be tried without a commit. A task keeps its own copy. */
   async config(head: string): Promise<Config> {
-    const paths = CONFIG_PATHS.filter((path) => existsSync(join(this.dir, path)));
-    if (paths.length === 0) return configAt(this.git, head, this.dir);
-    const files = await Promise.all(paths.map(async (path) => [path, await readFile(join(this.dir, path))] as const));
-    return pickConfig(new Map(files), this.dir);
+    return configOnDisk(this.dir) ?? configAt(this.git, head, this.dir);
   }
 
   async uncommitted(): Promise<string[]> {
     // Without this option, status would refresh the person's index.
-    const entries = await this.#inWorkTree(["--no-optional-locks", "status", "--porcelain", "--no-renames", "-z"]);
-    const paths = entries
-      .split("\0")
-      .filter(Boolean)
-      .map((entry) => entry.slice(3));
-    return paths.filter((path) => !path.startsWith(".github/"));
+    const entries = await this.inWorkTree(["--no-optional-locks", "status", "--porcelain", "--no-renames", "-z"]);
+    const paths = entries.split("\0").map((entry) => entry.slice(3));
+    return paths.filter((path) => path !== "" && !path.startsWith(".github/"));
   }
 
   async requireNotCheckedOut(branch: string): Promise<void> {
-    if (
-      !(await this.#inWorkTree(["worktree", "list", "--porcelain"])).split("\n").includes(`branch ${branchRef(branch)}`)
-    )
-      return;
+    const workTrees = await this.inWorkTree(["worktree", "list", "--porcelain"]);
+    if (!workTrees.split("\n").includes(`branch ${branchRef(branch)}`)) return;
     throw new BlockedError({
       reason: `${branch} is checked out, so it cannot be moved.`,
       fix: "Check out another branch, or use git checkout --detach.",
@@ -129,18 +130,23 @@ export class LocalRepository {
   /** Where a task's ledger is written: here, or for a task of an issue, the remote that it was fetched from. */
   async remoteOf({ remoteName }: Pick<FoundTask, "remoteName">): Promise<Remote> {
     if (remoteName === null) return this.remote;
-    const url = await this.#inWorkTree(["remote", "get-url", remoteName]);
+    const url = await this.inWorkTree(["remote", "get-url", remoteName]);
     return remoteAt(/^\.\.?\//.test(url) ? resolve(this.dir, url) : url, cacheRootOf(this.host.env), this.host.env);
   }
 
-  /** The task's ledger as its remote has it now, to be written to. */
+  /** Opens the ledger for writing, refreshed from the remote that holds it. */
   async openLedger(found: FoundTask): Promise<Ledger> {
     const ledger = new Ledger(await this.remoteOf(found), found.id);
     await ledger.refresh();
     return ledger;
   }
 
-  /** Agent-written code must not steer the task that judges it. */
+  /** The text without any secret of this machine or of the task, so that it can be stored. */
+  mask(text: string, settings: Settings): string {
+    return secretsOf(this.host, settings).mask(text);
+  }
+
+  /** Throws inside a round, since agent-written code must not steer the task that judges it. */
   requireOutsideRound(): void {
     if (!this.host.env[IN_ROUND] && !existsSync(join(this.dir, NOTES_FOLDER, "INTENT.md"))) return;
     throw new BlockedError({
@@ -150,34 +156,25 @@ export class LocalRepository {
   }
 
   async nextTaskId(): Promise<string> {
-    // A branch whose ledger was deleted still holds its number.
-    const refs = await this.git.text([
-      "for-each-ref",
-      "--format=%(refname)",
-      "refs/heads/loopwright",
-      "refs/loopwright",
-    ]);
+    // All of our refs count, so that a number is not reused while a task without a ledger still has its branch.
+    const refs = await this.git.text(["for-each-ref", "--format=%(refname)", BRANCHES, CANDIDATES]);
     return `local-${1 + Math.max(0, ...[...refs.matchAll(/local-(\d+)/g)].map(([, number]) => Number(number)))}`;
+  }
+
+  /** The branches that `git for-each-ref` selects with `args`, each with the remote that it was fetched from. */
+  async tips(...args: string[]) {
+    const format = "--format=%(objectname) %(committerdate:unix) %(refname)";
+    return (await this.git.lines(["for-each-ref", format, ...args])).map((line) => {
+      const [sha = "", seconds, ref = ""] = line.split(" ");
+      const remoteName = /^refs\/remotes\/(.+)\/loopwright\//.exec(ref)?.[1] ?? null;
+      return { ref, sha, writtenMs: Number(seconds) * 1000, remoteName };
+    });
   }
 
   /** Every ledger in this repository: its own, newest first, then those that were fetched from a remote. */
   async tasks(): Promise<FoundTask[]> {
-    const patterns = [LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"];
-    const listing = await this.git.text([
-      "for-each-ref",
-      "--sort=-version:refname",
-      "--format=%(objectname) %(committerdate:unix) %(refname)",
-      ...patterns,
-    ]);
-    return listing
-      .split("\n")
-      .map((line) => line.split(" "))
-      .map(([sha = "", seconds, ref = ""]) => ({
-        id: ref.slice(ref.lastIndexOf("/") + 1),
-        commit: new LedgerCommit(this.git, sha),
-        writtenMs: Number(seconds) * 1000,
-        remoteName: /^refs\/remotes\/(.+)\/loopwright\/ledger\//.exec(ref)?.[1] ?? null,
-      }))
+    return (await this.tips("--sort=-version:refname", LEDGER_PREFIX, "refs/remotes/*/loopwright/ledger/*"))
+      .map(({ ref, sha, ...tip }) => ({ ...tip, id: basename(ref), commit: new LedgerCommit(this.git, sha) }))
       .filter(({ id }) => isTaskId(id))
       .sort((a, b) => Number(a.remoteName !== null) - Number(b.remoteName !== null));
   }
@@ -193,15 +190,12 @@ export class LocalRepository {
     const fetch = (await this.git.text(["remote"])) ? " For tasks on GitHub, run git fetch." : "";
     if (tasks.length === 0)
       throw new InputError(`${this.dir} has no task yet.${fetch} Start one with: loopwright run --goal "..."`);
-    throw new InputError(
-      `There is no task "${wanted}". Choose from: ${listSome(
-        tasks.map(({ id }) => id),
-        10,
-      )}.${fetch}`,
-    );
+    const ids = tasks.map(({ id }) => id);
+    throw new InputError(`There is no task "${wanted}". Choose from: ${listSome(ids, 10)}.${fetch}`);
   }
 
-  #inWorkTree(args: string[]): Promise<string> {
-    return new Git(null, this.host.env).text(args, { cwd: this.dir, accept: [1] });
+  /** Runs git in the person's work tree. The exit codes in `accept` count as success. */
+  inWorkTree(args: string[], accept = [1]): Promise<string> {
+    return new Git(null, this.host.env).text(args, { cwd: this.dir, accept });
   }
 }

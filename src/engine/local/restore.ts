@@ -33,7 +33,7 @@ export class Restoration {
     renameSync(join(this.storage.dir, path), join(this.folder, path));
   }
 
-  /** False if no commit of it was usable. Lost files other than the `needed` ones are dropped. */
+  /** Returns false if no commit of the memory was usable. Lost files other than the `needed` ones are dropped. */
   async restoreMemory(refs: Refs, needed: string[]): Promise<boolean> {
     const usable = async ({ lost }: Version) => !needed.some((path) => lost.includes(path));
     const kept = await this.#goBack(MEMORY, refs.get(MEMORY_REF), usable);
@@ -41,7 +41,7 @@ export class Restoration {
     return kept !== null;
   }
 
-  /** Returns what is left of its ledger. Unreadable objects must have been set aside, so that git misses them. */
+  /** Returns what is left of the ledger. Set unreadable objects aside first, so that git reports them as missing. */
   async restoreTask(task: string, refs: Refs): Promise<Reading | null> {
     const { storage } = this;
     const [ledgerRef, branch] = [branchRef(ledgerBranch(task)), branchRef(experimentBranch(task))];
@@ -87,7 +87,7 @@ export class Restoration {
     return head !== undefined && (await this.storage.lines(ours)).length === 0;
   }
 
-  /** The newest commit in which `accept` finds something, made whole. The files of newer ones are saved. */
+  /** Finds and repairs the newest commit that `accept` takes. The files of newer commits are saved. */
   async #goBack<Found>(
     owner: string,
     tip: string | null | undefined,
@@ -137,7 +137,7 @@ export class Restoration {
     const marks = await storage.git.read(
       shas.map((sha) => `${sha}:${owner === MEMORY ? "memory.json" : FIRST_RECORD}`),
     );
-    // A memory that was fetched from a remote looks like this repository's own, and is another.
+    // A fetched memory has the same files as the local one, so its commits must be excluded.
     const fetched = new Set(await storage.lines(["rev-list", "--remotes=*/loopwright/memory"]));
     const others = shas
       .filter((sha, index) => {
@@ -156,7 +156,7 @@ export class Restoration {
     if (!entries) return null;
     const version: Version = { sha, files: new Map(), lost: [] };
     for (const entry of entries) {
-      // Git gives no number as the size of an object that it misses.
+      // Git prints no number as the size of a missing object.
       const [, id = "", size, path = ""] = /^\d+ \w+ (\w+) +(\S+)\t(.*)$/s.exec(entry) ?? [];
       version.files.set(path, id);
       if (Number.isNaN(Number(size))) version.lost.push(path);
@@ -191,7 +191,7 @@ export class Restoration {
       writeInside(this.folder, `${owner}/${path}`, contents[index] ?? null);
   }
 
-  /** Moves the refs to where they are `wanted`, in one transaction. A commit that is left and is whole gets a ref. */
+  /** Moves the refs to `wanted` in one transaction. Each intact commit that a ref leaves gets a backup ref. */
   async #move(owner: string, refs: Refs, wanted: Refs, base?: string): Promise<void> {
     const { storage } = this;
     const moves = [...wanted].filter(([ref, to]) => to === null || to !== refs.get(ref));
@@ -209,7 +209,7 @@ export class Restoration {
     // Git refuses to replace a ref that it cannot read.
     for (const [ref, sha] of refs) if (sha === null) this.setAside(ref);
     await storage.lines(["update-ref", "--stdin"], commands);
-    // The logs come last, since a move adds the commit that it leaves to them.
+    // The reflogs are checked last, since moving a ref adds its old commit to its log.
     for (const ref of refs.keys()) {
       const logged = storage.logged(ref);
       if (logged.length > 0 && !(await storage.isWhole(logged, base))) this.setAside(`logs/${ref}`);

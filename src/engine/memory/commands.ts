@@ -1,5 +1,4 @@
 import { InputError } from "../base/errors.ts";
-import { Git } from "../base/git/git.ts";
 import type { Remote } from "../base/git/remote.ts";
 import type { Observer } from "../base/system/host.ts";
 import { oneLine } from "../base/text/text.ts";
@@ -40,18 +39,18 @@ export function applyMemoryCommand(remote: Remote, { verb, text, by, key, url }:
 }
 
 /** The memory of local tasks, or of the tasks on a git remote. */
-export async function memoryOf(checkout: LocalRepository, remote: string | undefined): Promise<MemoryBranch> {
-  if (remote === undefined) return new MemoryBranch(checkout.remote);
-  const names = (await checkout.git.text(["remote"])).split("\n").filter(Boolean);
-  if (names.includes(remote)) return new MemoryBranch(await checkout.remoteOf({ remoteName: remote }));
+export async function memoryOf(repo: LocalRepository, remote: string | undefined): Promise<MemoryBranch> {
+  if (remote === undefined) return new MemoryBranch(repo.remote);
+  const names = await repo.git.lines(["remote"]);
+  if (names.includes(remote)) return new MemoryBranch(await repo.remoteOf({ remoteName: remote }));
   const fix = names.length > 0 ? `Choose from: ${names.join(", ")}.` : "Leave out --remote.";
   throw new InputError(`There is no remote "${remote}". ${fix}`);
 }
 
-/** The person at this checkout, by the name that their commits have. */
-export async function writerAt({ dir, host: { env } }: LocalRepository): Promise<Writer> {
-  const name = await new Git(null, env).text(["config", "user.name"], { cwd: dir, accept: [1] });
-  return { by: oneLine(name, 100) || env.USER || "a person" };
+/** The person who works in this repository, by the name that their commits have. */
+export async function writerAt(repo: LocalRepository): Promise<Writer> {
+  const name = await repo.inWorkTree(["config", "user.name"]);
+  return { by: oneLine(name, 100) || repo.host.env.USER || "a person" };
 }
 
 export async function listEntries(branch: MemoryBranch, asJson: boolean): Promise<string> {
@@ -75,14 +74,14 @@ export async function showEntry(branch: MemoryBranch, id: string): Promise<strin
 /** What a task with this goal would be given. */
 export async function previewRecall(
   branch: MemoryBranch,
-  checkout: LocalRepository,
+  repo: LocalRepository,
   observer: Observer,
   goal: string,
 ): Promise<string> {
   const intent = intentOfText(goal);
-  const config = await checkout.config((await checkout.head()).sha);
+  const config = await repo.config((await repo.head()).sha);
   const { memory, evaluation, agent } = freezeSettings(config, intent.evaluation);
-  const entries = await readRecallable(branch.remote, memory, checkout.host, observer);
+  const entries = await readRecallable(branch.remote, memory, repo.host, observer);
   const text = [intent.text, evaluation.metric, ...Object.keys(agent.tune?.parameters ?? {})].join("\n");
   const query = { text, metric: evaluation.metric ?? null, tried: [] };
   return recall(entries, query, MEMORY_BYTES).text || "Nothing in the memory fits.";
@@ -124,19 +123,19 @@ export function undoChange(branch: MemoryBranch, writer: Writer, wanted?: number
 /** The project is the person's `HEAD`, whichever memory is tended. GitHub's API is not asked, so no issue is written. */
 export async function dreamByHand(
   branch: MemoryBranch,
-  checkout: LocalRepository,
+  repo: LocalRepository,
   observer: Observer,
   signal: AbortSignal,
   dryRun: boolean,
 ): Promise<string> {
   const { project, skills, drift } = await lookAtProject(async () => {
-    const base = await checkout.head();
-    return { git: checkout.git, base, config: await checkout.config(base.sha) };
+    const base = await repo.head();
+    return { git: repo.git, base, config: await repo.config(base.sha) };
   });
   if (project?.config.memory.enabled === false)
     throw new InputError("memory.enabled is false. Remove that line to dream.");
 
-  const study = studyAt({ remote: checkout.remote, context: { host: checkout.host, observer, signal } });
+  const study = studyAt({ remote: repo.remote, context: { host: repo.host, observer, signal } });
   const noAgent = whyNoAgent(project?.config ?? null);
   const page = /^https?:/.test(branch.remote.url) ? new URL(branch.remote.url) : null;
   const dreamt = await dream({

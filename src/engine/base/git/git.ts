@@ -121,6 +121,10 @@ export class Git {
     return (await this.bytes(args, options)).toString().trimEnd();
   }
 
+  async lines(args: string[], options?: GitOptions): Promise<string[]> {
+    return (await this.text(args, options)).split("\n").filter(Boolean);
+  }
+
   /** The entries of output that was asked for with `-z`. */
   async list(args: string[], options?: GitOptions): Promise<string[]> {
     return (await this.bytes(args, options)).toString().split("\0").filter(Boolean);

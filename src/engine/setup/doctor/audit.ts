@@ -11,7 +11,7 @@ import { gpuFindings } from "./pure/gpu.ts";
 import { pythonFindings } from "./python.ts";
 import type { Needs, Subject } from "./subject.ts";
 
-/** The machine and the project's tools, as far as the project needs them. It changes nothing. */
+/** Checks the machine and the tools that the project needs. It changes nothing. */
 export async function auditMachine(
   subject: Subject,
   { programs }: Needs,
@@ -45,7 +45,7 @@ const LOW_MEMORY_BYTES = 0.5 * GIB;
 
 export async function machineFindings(cacheDir: string): Promise<Finding[]> {
   const memory = await mem();
-  // In a container the limit is the cgroup's, and the kernel kills at that.
+  // In a container, the kernel kills processes at the cgroup's limit, which may be below the machine's memory.
   const total = Math.min(memory?.total ?? 0, process.constrainedMemory() || Number.POSITIVE_INFINITY);
   const available = Math.min(memory?.available ?? total, total);
   const text = `${formatGib(available)} available of ${formatGib(total)}`;
@@ -65,7 +65,7 @@ export function diskFinding(cacheDir: string): Finding {
   const text = `${formatGib(bavail * bsize)} free for the cache, ${dirname(cacheDir)}`;
   const fix = "Free some, lower artifact-caps.runner-gb, or move the cache with LOOPWRIGHT_CACHE_DIR.";
   if (bavail * bsize < LEAST_DISK_BYTES) return blocker("disk", `Only ${text}.`, fix);
-  // A file system that makes inodes as it goes reports none in all.
+  // A file system that allocates inodes on demand reports a total of zero.
   if (files > 0 && ffree === 0) return blocker("disk", `${text}, but no inode is left.`, fix);
   return bavail * bsize < LOW_DISK_BYTES ? warning("disk", `Only ${text}.`, fix) : ok("disk", text);
 }

@@ -1,3 +1,5 @@
+// Chooses the sandbox and the agents with the same code that a job uses, and reports the outcome as findings.
+
 import { existsSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -14,8 +16,6 @@ import { variablesForCode } from "../../sandbox/variables.ts";
 import { versionIn } from "./programs.ts";
 import { blocker, type Finding, isBlocker, note, ok, warning } from "./pure/finding.ts";
 import { aptRepair, plainVariables, type Subject } from "./subject.ts";
-
-// A job makes these choices itself before it works. Doctor makes them with the same code, and reports the outcome.
 
 /** Adds a note for each notice that `choose` gives. If it blocks, the result is that blocker. */
 async function rehearse(area: string, choose: (observer: Observer) => Promise<Finding[]>): Promise<Finding[]> {

@@ -28,7 +28,7 @@ const MIRROR_FILES = [
   },
 ];
 
-/** The scheme and the host. A user, a path or a query may all hold a token. */
+/** Keeps only the scheme and the host, since the user, the path or the query may hold a token. */
 function originOf(address: string): string | null {
   const url = address.includes("://") ? address : `http://${address}`;
   if (!URL.canParse(url)) return null;

@@ -66,7 +66,7 @@ export async function programFindings(subject: Subject, { name, area, certain }:
       failure(area, `The project runs ${name}, which is not on PATH.`, fix, debian ? aptRepair(host, debian) : null),
     ];
   }
-  // A version manager's shim may work in the project and not here, so this is no proof.
+  // This is only a warning, since a version manager's shim may fail here and still work in a task.
   if (!answer.ok) return [warning(area, `${name} does not start: ${oneLine(answer.output, 200)}`, "Install it again.")];
 
   const findings = [ok(area, `${name} ${versionIn(answer.output)}, ${findProgram(name, env)}`)];
@@ -89,7 +89,7 @@ const packageSchema = z.object({
   devDependencies: z.record(z.string(), z.unknown()).optional(),
 });
 
-/** With a `setup`, each task installs its own. */
+/** Checks node_modules, unless there is a `setup` command, with which each task installs its own packages. */
 export async function nodePackageFindings({ tree, root, settings }: Subject): Promise<Finding[]> {
   const text = (await textsIn(tree, ["package.json"])).get("package.json");
   if (text === undefined || settings.setup !== undefined) return [];

@@ -31,7 +31,7 @@ export async function pythonFindings(subject: Subject): Promise<Finding[]> {
   };
   if (plan.condaName) return namedCondaFindings(subject, plan, builders);
   const findings = system ? setupFindings(subject, system) : [];
-  // On a runner, setup's environment is the only one.
+  // A runner has no environment of the person's to check, only the one that setup builds.
   if (settings.setup !== undefined && host.projectDir === null) return findings;
   if (!plan.usesFolder && !plan.manifest) return findings;
   return [...findings, ...(await environmentFindings(subject, plan, wanted, system, builders))];
@@ -68,7 +68,7 @@ async function environmentFindings(
   const bySetup = settings.setup !== undefined;
   const isFatal = plan.needsFolder && !bySetup;
   const onPath = isWithin(findProgram(plan.program, host.env) ?? "", path);
-  // Whether a task runs the Python on PATH, and that is some other one.
+  // Whether a task runs a Python from PATH that is not the one in the project's environment.
   const usesSystem = !usesFolder && !bySetup && !onPath;
   const lacks = ({ missing, wants, version }: Interpreter) =>
     listSome([...(wants ? [`Python ${wants} (it is ${version})`] : []), ...missing]);

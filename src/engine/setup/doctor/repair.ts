@@ -35,7 +35,7 @@ export interface Repaired {
   action: Repair["action"] | "restore";
   commands: string[];
   outcome: "done" | "failed" | "denied" | "needs-approval" | "not-asked";
-  /** Why not, or where an old environment went. */
+  /** Why the repair was not done, or where an old environment was moved. */
   detail: string;
 }
 
@@ -90,7 +90,9 @@ function hideFromGit(folder: string): void {
   if (existsSync(folder) && !existsSync(file)) writeFileSync(file, "*\n");
 }
 
-/** The end of the output if it fails. An installer runs packages' own code, so it gets no key and no token. */
+/**
+ * Returns the end of the output on failure, or else null. Installers run packages' code, so they get no key or token.
+ */
 async function run(
   { host, signal }: Context,
   settings: Settings,

@@ -20,11 +20,11 @@ import { gpuNeedOf } from "./pure/needs.ts";
 import { pythonPlanOf } from "./pure/python.ts";
 import { needsOf, type Subject } from "./subject.ts";
 
-/** What is true only for the moment, such as free memory or a warning, is never stored, so it cannot go stale. */
+/** The stored result of an audit. It leaves out what would go stale, such as free memory and warnings. */
 const storedSchema = z.object({
-  /** The task, its base commit and its settings. */
+  /** A digest of the task's start time, base commit and settings. */
   task: z.string(),
-  /** Which file each needed program is. */
+  /** The path, size and modification time of each needed program, or null if it is missing. */
   programs: z.record(z.string(), z.string().nullable()),
   gpus: z.array(z.string()),
   cuda: z.string().nullable(),
@@ -50,7 +50,7 @@ export async function auditRunner({ host, observer }: Context, project: Project,
   const stored = found?.task === identity && found.blockers.length === 0 ? found : null;
   const needWith = (cuda: string | null) => gpuNeedOf(settings, cuda, task.branch.baseline?.testbed.gpus ?? []);
 
-  // Asking the driver can take seconds, which a task that uses no GPU is spared.
+  // Asking the GPU driver can take seconds, so it is skipped for a task that uses no GPU.
   let gpus =
     stored && needWith(stored.cuda).count === 0 && stored.gpus.length === 0 ? null : await detectGpus(host.env);
   if (stored) {
@@ -60,7 +60,7 @@ export async function auditRunner({ host, observer }: Context, project: Project,
     if (drifted.length > 0) observer.notice(`Auditing this machine again, after a change to ${listSome(drifted)}.`);
   }
 
-  // People wrote the base commit. What an agent adds, such as a call to CUDA, fails its own round and blocks nothing.
+  // Only the base commit is audited, so that an agent's change, such as a call to CUDA, cannot block the whole task.
   const tree = await treeAt(project, task.base.sha);
   const subject: Subject = { host, settings, tree, root: untrackedRoot(host, cacheDir), cacheDir };
   const needs = await needsOf(subject);

@@ -11,12 +11,12 @@ import { cudaNeedIn } from "./pure/cuda.ts";
 import { type Finding, note, type Repair } from "./pure/finding.ts";
 import { evaluationCommands, type NeededProgram, neededPrograms } from "./pure/needs.ts";
 
-/** What an audit is of: one evaluation of a project, on one machine. */
+/** The subject of an audit: one evaluation of a project, on one machine. */
 export interface Subject {
   host: Host;
   settings: Settings;
   tree: Tree;
-  /** Where the project's untracked files are: the person's checkout, or a runner's `kept` folder. */
+  /** Where the project's untracked files are: the person's work tree, or a runner's `kept` folder. */
   root: string;
   cacheDir: string;
 }
@@ -38,7 +38,10 @@ export async function needsOf({ settings, tree }: Subject): Promise<Needs> {
   };
 }
 
-/** What the programs that doctor starts are given. Version managers need the real home folder; none gets a key or a token. */
+/**
+ * The environment for programs that doctor starts. It has no key or token, but the real HOME, which version managers
+ * need.
+ */
 export const plainVariables = (host: Host, wanted: (string | RegExp)[] = []): Environment => ({
   ...variablesFor(host, wanted),
   HOME: homeOf(host.env),
@@ -46,7 +49,7 @@ export const plainVariables = (host: Host, wanted: (string | RegExp)[] = []): En
 
 /**
  * An audit starts programs outside the sandbox, so it must not start one that a candidate could have changed, itself
- * or by the libraries beside it. This is what to say in its place, or null if `name` is safe to start.
+ * or by the libraries beside it. Returns a note that says so, or null if `name` is safe to start.
  */
 export function notStarted({ host, settings, root }: Subject, area: Finding["area"], name: string): Finding | null {
   const program = findProgram(name, host.env);

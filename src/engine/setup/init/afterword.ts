@@ -35,7 +35,7 @@ export interface Outcome {
 export async function sayWhatIsLeft(folder: Folder, terminal: InitTerminal, outcome: Outcome): Promise<void> {
   const { config, choices, proposal, steps, dryRun } = outcome;
   const isWhole = !outcome.survey.files.some(({ tracked }) => tracked);
-  const uncommitted = isWhole ? [] : ((await folder.checkout?.uncommitted()) ?? []);
+  const uncommitted = isWhole ? [] : ((await folder.repo?.uncommitted()) ?? []);
   const changed = steps.filter((step) => "text" in step).map(({ path }) => folder.realNameOf(path));
   const dirty = uncommitted.filter(
     (path) => ![...outcome.written, ...changed].some((own) => own === path || own.startsWith(path)),

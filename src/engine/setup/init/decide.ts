@@ -1,6 +1,5 @@
 import { InputError } from "../../base/errors.ts";
 import { driverOf } from "../../config/agent.ts";
-import { parseConfig } from "../../config/file/parse.ts";
 import type { Config } from "../../config/schema.ts";
 import { misfit } from "../../config/settings.ts";
 import { seedPatchesFor } from "../pure/find/seed.ts";
@@ -11,7 +10,7 @@ import type { Proof } from "../pure/proof.ts";
 import { type Proposal, propose } from "../pure/propose.ts";
 import { rooted } from "../pure/subfolder.ts";
 import { configText } from "../pure/written-once.ts";
-import type { Inquiry } from "./inquiry.ts";
+import { type Inquiry, proposedConfig } from "./inquiry.ts";
 
 /** Asks the person until they accept a proposal. Null if they give up. */
 export type Interview = (
@@ -21,9 +20,11 @@ export type Interview = (
   patchSeed: boolean | undefined,
 ) => Promise<{ said: Partial<Answers>; patchSeed: boolean } | null>;
 
-interface DecideOptions {
+export interface DecideOptions {
+  /** Null if there is no terminal to ask in. */
   interview: Interview | null;
   said: Partial<Answers>;
+  /** Whether questions are unwanted. */
   auto?: boolean;
   patchSeed?: boolean;
 }
@@ -47,12 +48,7 @@ export async function decide(
 ): Promise<Decision | null> {
   // A flag that can never work is refused before an agent is paid.
   const plain = inquiry.proposal(flags);
-  requireFit(
-    parseConfig(
-      configText({ ...plain, direction: plain.metric ? "minimize" : undefined }),
-      "The proposed configuration",
-    ),
-  );
+  requireFit(proposedConfig(configText({ ...plain, direction: plain.metric ? "minimize" : undefined })));
   if (options.auto) await inquiry.investigate(flags, options.patchSeed === true);
   const asked = options.auto
     ? { said: flags, patchSeed: options.patchSeed }

@@ -36,23 +36,23 @@ export class Folder {
     readonly dir: string,
     /** Where in `dir` the project is. Empty if it is all of it. */
     readonly subfolder: string,
-    readonly checkout: LocalRepository | null,
+    readonly repo: LocalRepository | null,
     env: Environment,
   ) {
     this.#git = new Git(null, env);
-    this.gitDir = checkout?.git.dir ?? join(dir, ".git");
-    this.host = checkout?.host ?? localHost(dir, this.gitDir, env);
-    this.remote = checkout?.remote ?? remoteAt(this.gitDir, cacheRootOf(env), env);
+    this.gitDir = repo?.git.dir ?? join(dir, ".git");
+    this.host = repo?.host ?? localHost(dir, this.gitDir, env);
+    this.remote = repo?.remote ?? remoteAt(this.gitDir, cacheRootOf(env), env);
   }
 
   static async open(projectDir: string, env: Environment): Promise<Folder> {
-    const checkout = await LocalRepository.open(projectDir, env).catch((error: unknown) => {
+    const repo = await LocalRepository.open(projectDir, env).catch((error: unknown) => {
       if (error instanceof NoRepositoryError) return null;
       throw error;
     });
-    checkout?.requireOutsideRound();
+    repo?.requireOutsideRound();
     const dir = realpathSync(projectDir);
-    const folder = new Folder(checkout?.dir ?? dir, relative(checkout?.dir ?? dir, dir), checkout, env);
+    const folder = new Folder(repo?.dir ?? dir, relative(repo?.dir ?? dir, dir), repo, env);
     const isForeign =
       folder.subfolder !== "" &&
       (isWithin(resolve(homeOf(env)), folder.dir) || (await folder.ignoredOf([folder.subfolder])).length > 0);
@@ -61,7 +61,7 @@ export class Folder {
         `${dir} is inside the repository ${folder.dir}, which ignores it or holds your home folder. Run "git init" here to make this folder a project of its own.`,
       );
     }
-    if (!checkout && isWithin(resolve(homeOf(env)), dir))
+    if (!repo && isWithin(resolve(homeOf(env)), dir))
       throw new InputError(`${dir} holds your home folder, and is no project. Run this in one, or pass --project-dir.`);
     return folder;
   }
@@ -73,7 +73,7 @@ export class Folder {
 
   async survey(): Promise<Survey> {
     // Until the person agrees, a folder gets no .git, so git looks at it from a scratch one.
-    const scratch = this.checkout ? null : await mkdtemp(join(tmpdir(), "loopwright-init-"));
+    const scratch = this.repo ? null : await mkdtemp(join(tmpdir(), "loopwright-init-"));
     try {
       if (scratch) await this.#git.text(["init", "--quiet", "--bare", "--template=", scratch]);
       const env = scratch ? { GIT_DIR: scratch, GIT_WORK_TREE: this.dir } : undefined;
@@ -111,12 +111,10 @@ export class Folder {
     const fresh = files
       .filter(({ path, tracked }) => !tracked && !isHidden(path) && !path.endsWith("/"))
       .map(({ path }) => path);
-    const changed = ((await this.checkout?.uncommitted()) ?? []).filter(
+    const changed = ((await this.repo?.uncommitted()) ?? []).filter(
       (path) => tracked.has(path) || !lstatSync(join(this.dir, path), { throwIfNoEntry: false }),
     );
-    const options = { cwd: this.dir, accept: [1] };
-    const head =
-      this.checkout && (await this.#git.text(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"], options));
+    const head = await this.repo?.inWorkTree(["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]);
     return FolderCommit.of(this.dir, this.remote, head || null, [
       ...changed,
       ...(fresh.length > MOST_NEW_FILES ? fresh.filter((path) => SOURCE.test(path)) : fresh),

@@ -1,11 +1,12 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../../package.json" with { type: "json" };
 import { InputError } from "../../base/errors.ts";
 import { oneLine } from "../../base/text/text.ts";
-import { CONFIG_PATHS, parseConfig, pickConfig } from "../../config/file/parse.ts";
+import { CONFIG_PATHS } from "../../config/file/parse.ts";
 import { RULES_FILE } from "../../config/globs.ts";
 import type { Config } from "../../config/schema.ts";
+import { configOnDisk } from "../../local/repository.ts";
 import { readShipped } from "../installation.ts";
 import { ignoresFor } from "../pure/find/data.ts";
 import type { Survey } from "../pure/find/survey.ts";
@@ -18,21 +19,15 @@ import type { Proposal } from "../pure/propose.ts";
 import { describeProposal, describeSteps } from "../pure/report.ts";
 import { configText, rulesText } from "../pure/written-once.ts";
 import { sayWhatIsLeft } from "./afterword.ts";
-import { decide, type Interview, reviewExisting } from "./decide.ts";
+import { type DecideOptions, decide, reviewExisting } from "./decide.ts";
 import type { Folder } from "./folder.ts";
-import { Inquiry } from "./inquiry.ts";
+import { Inquiry, proposedConfig } from "./inquiry.ts";
 import { checkPublished, type InitTerminal, isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
 
-export interface InitOptions extends Partial<Pick<Choices, "hosting" | "plugin">> {
+export interface InitOptions extends DecideOptions, Partial<Pick<Choices, "hosting" | "plugin">> {
   action?: string;
-  said: Partial<Answers>;
-  /** Whether questions are unwanted. */
-  auto?: boolean;
-  /** Null if there is no terminal to ask in. */
-  interview: Interview | null;
   refresh?: boolean;
   dryRun?: boolean;
-  patchSeed?: boolean;
   askAgent: boolean;
   /** By default, a new configuration is proved and an existing one is not. */
   prove?: boolean;
@@ -48,7 +43,7 @@ export async function init(
   const { auto, refresh, dryRun = false, action } = options;
   const earlier = manifestIn(folder);
   requireOlder(earlier);
-  const found = configIn(folder);
+  const found = configOnDisk(folder.dir);
   const resumed = found && earlier && wantsAnotherGo(folder, earlier, found, options) ? earlier.unfinished : undefined;
   const existing = resumed ? null : found;
   if (!earlier && refresh && !existing)
@@ -80,7 +75,7 @@ export async function init(
 
   const { proposal, patchSeed, proofs } = decision;
   const wanted = writtenOnce(folder, proposal, choices, existing !== null, earlier);
-  const config = existing ?? parseConfig(wanted.get(CONFIG_PATHS[0]) ?? "", "The proposed configuration");
+  const config = existing ?? proposedConfig(wanted.get(CONFIG_PATHS[0]) ?? "");
   if (!existing || !earlier || options.said.objective !== undefined) choices.objective = proposal.objective;
   if (!existing && auto) terminal.say(`${describeProposal(proposal, choices)}\n`);
   for (const proof of proofs) terminal.say(`${describeProof(proof)}\n`);
@@ -103,14 +98,14 @@ export async function init(
   // With no hosting, no .gitignore is written, and a new repository's first commit would take in secrets and checkpoints.
   const excludes = choices.hosting === "none" && !earlier && !survey.files.some(({ tracked }) => tracked);
   if (!dryRun) {
-    if (!folder.checkout) await folder.adopt();
+    if (!folder.repo) await folder.adopt();
     if (excludes) await folder.excludeLocally(ignoreBlock(choices.ignore));
     if (writesFiles) await takeSteps(folder, planned, manifest);
     for (const { path, text } of patches) await folder.write(path, text);
   }
 
   if (folder.subfolder) terminal.say(`In ${folder.dir}:`);
-  if (!folder.checkout) terminal.say(`${dryRun ? "create " : "created"}  a git repository`);
+  if (!folder.repo) terminal.say(`${dryRun ? "create " : "created"}  a git repository`);
   const steps = [...planned.steps, ...patches.map(({ path, text }) => ({ kind: "updated" as const, path, text }))];
   terminal.say(describeSteps(steps, dryRun) || "Everything is up to date.");
   const notes = [
@@ -151,11 +146,6 @@ const holds = ({ kind }: Proof): boolean => kind === "proved" || kind === "no-me
 function requireOlder(earlier: Manifest | null): void {
   if (earlier && earlier.version.localeCompare(ours.version, "en", { numeric: true }) > 0)
     throw new InputError(`Loopwright ${earlier.version} set this project up, and this is ${ours.version}. Update it.`);
-}
-
-function configIn({ dir }: Folder): Config | null {
-  const paths = CONFIG_PATHS.filter((path) => existsSync(join(dir, path)));
-  return paths.length > 0 ? pickConfig(new Map(paths.map((path) => [path, readFileSync(join(dir, path))])), dir) : null;
 }
 
 function choicesOf({ dir }: Folder, survey: Survey, earlier: Manifest | null, options: InitOptions): Choices {

@@ -29,6 +29,8 @@ import { prove } from "./prove.ts";
 const MOST_ANSWERS = 3;
 const AGENT_TIMEOUT = "10m";
 
+export const proposedConfig = (text: string): Config => parseConfig(text, "The proposed configuration");
+
 export interface InquiryOptions {
   asksAgent: boolean;
   proves: boolean;
@@ -184,7 +186,7 @@ export class Inquiry {
   }
 
   #configOf(proposal: Proposal): Config {
-    return parseConfig(configText(rooted(proposal, this.folder.subfolder)), "The proposed configuration");
+    return proposedConfig(configText(rooted(proposal, this.folder.subfolder)));
   }
 
   #openCommit(): Promise<FolderCommit> {

@@ -3,7 +3,7 @@ import { DRIVER_FIX, type GpuNeed, gpuObstacle } from "../../../evaluation/pure/
 import { type Card, type CardUser, type Gpus, visibleCards } from "../../../evaluation/pure/nvidia.ts";
 import { blocker, type Finding, formatGib, note, ok, warning } from "./finding.ts";
 
-/** A desktop takes less than this share of a card's memory. */
+/** A card counts as in use above this share of its memory, which is more than a desktop takes. */
 const OCCUPIED_SHARE = 0.2;
 
 export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], setting: string | undefined): Finding[] {

@@ -65,7 +65,7 @@ export function neededPrograms(settings: Settings, scripts: string[], files: str
   return [...found.values()];
 }
 
-/** `cuda` is where the code plainly needs it, and `baselineGpus` what the task's baseline was measured on. */
+/** `cuda` says where the code needs CUDA, and `baselineGpus` names the cards that measured the task's baseline. */
 export function gpuNeedOf({ evaluation }: Settings, cuda: string | null, baselineGpus: string[]): GpuNeed {
   if (evaluation.gpus !== undefined) return { count: evaluation.gpus, why: null };
   if (baselineGpus[0]) return { count: 1, why: `its baseline was measured on ${baselineGpus[0]}` };
