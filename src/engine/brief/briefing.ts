@@ -14,6 +14,18 @@ import { SPEC_BYTES, specData, specMarkdown, specPointers } from "./pure/pointer
 import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "./pure/select-skills.ts";
 import { buildSpecIndex } from "./spec.ts";
 
+const MISSES_IN_A_PLATEAU = 4;
+/** A base commit never changes, so a job reads its skills once. */
+const catalogues = new WeakMap<Checkout, { key: string; catalogue: Catalogue }>();
+
+/** What a brief is written from. */
+export interface Briefed {
+  checkout: Checkout;
+  task: LaneState;
+  intent: string;
+  history: RoundSummary[];
+}
+
 /** The brief for one of a round's jobs. `method` names the skill that opens it, and `own` are that job's own parts. */
 export async function briefFor(
   subject: Briefed,
@@ -23,19 +35,12 @@ export async function briefFor(
 ): Promise<Brief> {
   const { task, intent, history } = subject;
   const policy = { title: "Policy", body: policyText(task), maxBytes: 900, notes: { [POLICY_FILE]: policyNote(task) } };
-  const parts: BriefPart[] = [...own, policy, ...(await knowledgeParts(subject, todo, own))];
-  return buildBrief({
-    method: readSkill(method),
-    rules: await rulesOf(subject),
-    intent,
-    task,
-    history,
-    todo,
-    parts,
-  });
+  const parts = [...own, policy, ...(await knowledgeParts(subject, todo, own))];
+  const rules = await rulesOf(subject);
+  return buildBrief({ method: readSkill(method), rules, intent, task, history, todo, parts });
 }
 
-/** As they were when the task started. */
+/** The repository's hard rules, as they were when the task started. */
 export async function rulesOf({ checkout: { project }, task }: Briefed): Promise<string> {
   const id = (await project.snapshot(task.base.sha)).files.get(RULES_FILE);
   return id ? visible(String((await project.git.read([id]))[0])) : "";
@@ -50,29 +55,16 @@ export function ladderParts(task: LaneState): BriefPart[] {
     body: task.queue.todos.some(({ source }) => source === "plan") ? (refresh?.summary ?? "") : "",
     maxBytes: 1000,
   };
-  if (phase !== "refining" && phase !== "pivoting") return [plan];
-  const step =
-    phase === "refining"
-      ? ""
-      : startsPivot(task)
-        ? " Pivot now."
-        : " You have pivoted, so follow the new direction up.";
-  const body = `Nothing has been kept in ${plural(dry, "round")}.${step}\n\n${readSkill(phase === "refining" ? "refine" : "pivot")}`;
-  return [{ title: phase === "refining" ? "Refine" : "Pivot", body, maxBytes: 1100 }, plan];
+  const advice = (title: string, step: string, skill: string): BriefPart => ({
+    title,
+    body: `Nothing has been kept in ${plural(dry, "round")}.${step}\n\n${readSkill(skill)}`,
+    maxBytes: 1100,
+  });
+  if (phase === "refining") return [advice("Refine", "", "refine"), plan];
+  if (phase !== "pivoting") return [plan];
+  const step = startsPivot(task) ? " Pivot now." : " You have pivoted, so follow the new direction up.";
+  return [advice("Pivot", step, "pivot"), plan];
 }
-
-/** What a brief is written from. */
-export interface Briefed {
-  checkout: Checkout;
-  task: LaneState;
-  intent: string;
-  history: RoundSummary[];
-}
-
-const MISSES_IN_A_PLATEAU = 4;
-
-/** A base commit never changes, so a job reads its skills once. */
-const catalogues = new WeakMap<Checkout, { key: string; catalogue: Catalogue }>();
 
 /**
  * The brief's skills and spec pointers. Skills are instructions, so they come from the pinned base commit. Pointers
@@ -116,19 +108,15 @@ async function catalogueOf(checkout: Checkout, { base, settings }: TaskState): P
   return catalogue;
 }
 
-/** What is asked now outranks what has just gone wrong, and that outranks the standing goal. Logs only choose; they are never quoted. */
+/** A request outranks the last failure, and that outranks the intent. Its log only helps to choose, and is not quoted. */
 function focusOf({ steering, progress }: TaskState, intent: string, asked: string): Focus {
   const latest = progress.recent.slice(-MISSES_IN_A_PLATEAU);
+  const [last, failed] = [latest.at(-1), progress.lastFailure];
+  const failure = failed && failed.round === last?.number ? `${last.verdict}\n${failed.log}` : "";
   const stalled = latest.length === MISSES_IN_A_PLATEAU && latest.every(({ verdict }) => verdict !== "kept");
   return [
     { text: [asked, ...steering.guidance.map(({ text }) => text)].join("\n"), weight: 6 },
-    {
-      text:
-        progress.lastFailure && progress.lastFailure.round === latest.at(-1)?.number
-          ? `${latest.at(-1)?.verdict}\n${progress.lastFailure.log}`
-          : "",
-      weight: 4,
-    },
+    { text: failure, weight: 4 },
     { text: stalled ? "plateau" : "", weight: 3 },
     { text: intent, weight: 2 },
     { text: latest.map((row) => row.idea).join("\n"), weight: 1 },

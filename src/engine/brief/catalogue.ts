@@ -23,15 +23,15 @@ export async function readCatalogue(tree: Tree, pack: Settings["skillPack"]): Pr
   const misplaced = inFolder.filter(
     (path) => /^(?!INDEX|README)[^/]+\.md$|\/skill\.md$/i.test(nameOf(path)) && !paths.includes(path),
   );
-  const texts = await textsIn(tree, paths.slice(0, LIMITS.skills));
+  const allowed = paths.slice(0, LIMITS.skills);
+  const texts = await textsIn(tree, allowed);
   const parsed = [...texts, ...packTexts(pack)].map(([path, text]) => parseSkill(path, text));
   const skills = parsed.filter((entry) => "body" in entry);
   return {
     skills: skills.filter((skill) => skills.find(({ name }) => name === skill.name) === skill),
     problems: [
       ...parsed.flatMap((entry) => ("problem" in entry ? [entry.problem] : [])),
-      ...paths
-        .slice(0, LIMITS.skills)
+      ...allowed
         .filter((path) => !texts.has(path))
         .map((path) => `${path}:1: it is a link, or too large. Put the text itself there.`),
       ...misplaced.map((path) => `${path}:1: this is not read. Move it to ${SKILLS_FOLDER}/NAME/SKILL.md.`),

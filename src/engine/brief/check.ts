@@ -33,7 +33,7 @@ export async function checkSkills(
   whole: Tree,
   config: Pick<Config, "skill-pack" | "spec" | "evaluations">,
 ): Promise<SkillCheck> {
-  // The indexes are committed where an agent can read them.
+  // Hidden files are left out, since the indexes are committed where an agent can read them.
   const hidden = Object.values(config.evaluations).flatMap(hiddenPaths);
   const files = new Map([...whole.files].filter(([path]) => !hidden.some((sealed) => isWithin(path, sealed))));
   const tree: Tree = { files, read: (ids) => whole.read(ids) };
@@ -63,7 +63,7 @@ export const describeSkillCheck = ({ problems, stale, indexed }: SkillCheck): st
 
 async function problemsOf({ path, body, always }: Skill, tree: Tree): Promise<string[]> {
   const pointers = [...body.matchAll(/`((?:[\w.-]+\/)*[\w.-]+\.[a-z]\w*):(?:\d+-)?(\d+)`/gi)]
-    // `example.com:8080` has the same form.
+    // An address such as `example.com:8080` looks like a pointer, so only what is likely to be a file counts.
     .filter(
       ([, file = ""]) =>
         tree.files.has(file) || file.includes("/") || /\.(py|md|rst|txt|tex|ya?ml|json|toml|[cm]?[jt]s|sh)$/.test(file),

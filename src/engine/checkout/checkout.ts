@@ -13,7 +13,7 @@ import { NOTES_FOLDER } from "../records/refs.ts";
 import { chooseSandbox } from "../sandbox/choose.ts";
 import { pointedAt } from "../sandbox/mounts.ts";
 import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
-import { type Step, type StepResult, shell, stepRunner, succeeded } from "../sandbox/step.ts";
+import { runStep, type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
 import { applyEdits, type Edits, editsIn } from "./edits.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
@@ -216,7 +216,7 @@ export class Checkout {
     const end = this.context.begin?.(PHASE_OF[role]);
     try {
       const launch = { env, gpus: devices?.gpus ?? "none", inProject, inHome: this.#built.inHome };
-      return await stepRunner(this.sandbox, this.secrets, signal)({ ...step, ...launch });
+      return await runStep({ ...step, ...launch }, this.sandbox, this.secrets, signal);
     } finally {
       end?.();
     }

@@ -3,6 +3,7 @@ import type { Evaluation } from "../config/schema.ts";
 import { importsOf, scriptsRunBy } from "../policy/footprint.ts";
 import { UNSURE } from "../search/conclude.ts";
 import type { Snapshot } from "./project.ts";
+import { contentsOf, type Tree } from "./tree.ts";
 
 const SEED = "LOOPWRIGHT_SEED";
 const MAX_READERS = 20;
@@ -11,17 +12,12 @@ const NOT_CODE = /^\.github\/|\.(md|rst|txt)$/;
 const withoutComments = (code: string): string => code.replace(/(^|\s)(#|\/\/|\/\*).*|^[ \t]*\* .*/gm, "");
 
 /** The files that a command runs, and what they load in turn. What `stopAt` loads is not followed. */
-export async function filesLoadedBy(
-  git: Pick<Git, "read">,
-  { files }: Pick<Snapshot, "files">,
-  command = "",
-  stopAt: (path: string) => boolean = () => false,
-): Promise<string[]> {
-  const tracked = (path: string) => files.has(path);
+export async function filesLoadedBy(tree: Tree, command = "", stopAt?: (path: string) => boolean): Promise<string[]> {
+  const tracked = (path: string) => tree.files.has(path);
   const found = new Set(scriptsRunBy(command, tracked));
   for (let fresh = [...found]; fresh.length > 0; ) {
-    const followed = fresh.filter((path) => !stopAt(path));
-    const texts = await git.read(followed.map((path) => files.get(path) ?? ""));
+    const followed = fresh.filter((path) => !stopAt?.(path));
+    const texts = await contentsOf(tree, followed);
     fresh = [...new Set(followed.flatMap((path, index) => importsOf(path, String(texts[index]), tracked)))].filter(
       (path) => !found.has(path),
     );
@@ -31,13 +27,8 @@ export async function filesLoadedBy(
 }
 
 /** The files of a commit as one text. */
-export async function textOf(
-  git: Pick<Git, "read">,
-  { files }: Pick<Snapshot, "files">,
-  paths: string[],
-): Promise<string> {
-  return (await git.read(paths.map((path) => files.get(path) ?? ""))).join("\n");
-}
+export const textOf = async (tree: Tree, paths: string[]): Promise<string> =>
+  (await contentsOf(tree, paths)).join("\n");
 
 /** The places in a commit's evaluation that read the seed, outside comments. */
 export async function seedReadersIn(
@@ -54,11 +45,12 @@ export async function seedReadersIn(
     const path = place.slice(place.indexOf(":") + 1);
     return !NOT_CODE.test(path) && withoutComments(line).includes(SEED) ? [path] : [];
   });
-  const trained = await filesLoadedBy(git, snapshot, run);
-  const scoring = (await filesLoadedBy(git, snapshot, score)).filter((path) => !trained.includes(path));
+  const tree: Tree = { files: snapshot.files, read: (ids) => git.read(ids) };
+  const trained = await filesLoadedBy(tree, run);
+  const scoring = (await filesLoadedBy(tree, score)).filter((path) => !trained.includes(path));
   const runReads = run.includes(SEED) || mentions.some((path) => trained.includes(path));
   // A scorer that reads our seed does not make up for training that has a seed of its own.
-  const texts = runReads ? [] : await git.read(trained.map((path) => snapshot.files.get(path) ?? ""));
+  const texts = runReads ? [] : await contentsOf(tree, trained);
   const ownSeed = !runReads && [run, ...texts].some((text) => /seed/i.test(withoutComments(String(text))));
   const counted = [...new Set(mentions)].filter((path) => !(ownSeed && scoring.includes(path)));
   const readers = counted.map((path) => (trained.includes(path) || scoring.includes(path) ? path : UNSURE + path));

@@ -64,7 +64,7 @@ export class Environments {
   }
 
   find(fingerprint: string): Built | null {
-    // Other jobs leave alone what a slot names: the incumbent's environment and the candidate's.
+    // The slot lists its last two environments, the incumbent's and the candidate's, so that no other job evicts them.
     this.#inUse = [...new Set([fingerprint, ...this.#inUse])].slice(0, 2);
     writeFileSync(join(this.slotDir, "environments"), this.#inUse.join("\n"));
     const dir = this.dirOf(fingerprint);
@@ -118,7 +118,7 @@ export class Environments {
       // Another lane may be evicting too.
       .map((dir) => ({ dir, usedMs: statSync(dir, { throwIfNoEntry: false })?.mtimeMs ?? 0 }));
     for (const { dir } of spare.sort((a, b) => b.usedMs - a.usedMs).slice(SPARE_ENVIRONMENTS)) {
-      // Removing takes seconds, and what a kill leaves of it must not pass for complete.
+      // The manifest goes first, so that a removal that is interrupted leaves nothing that looks complete.
       remove(join(dir, MANIFEST));
       remove(dir);
     }

@@ -30,7 +30,7 @@ export async function setupFingerprint(
   const inputs = new Set([...files.keys()].filter((path) => MANIFEST.test(path) || declared(path) || rebuilds));
 
   const followed = new Set<string>();
-  for (let named = filesNamedIn(settings.setup ?? "", tracked); named.length > 0; ) {
+  for (let named = filesNamedIn(setup, tracked); named.length > 0; ) {
     for (const path of named) followed.add(path);
     const texts = await git.read(named.filter((path) => SCRIPT.test(path)).flatMap((path) => files.get(path) ?? []));
     // A script that merely mentions the file that the agent edits would otherwise run again every round.

@@ -30,10 +30,13 @@ export async function treeOnDisk(dir: string, env: Environment): Promise<Tree> {
   };
 }
 
+export const contentsOf = (tree: Tree, paths: string[]): Promise<(Buffer | null)[]> =>
+  tree.read(paths.map((path) => tree.files.get(path) ?? ""));
+
 /** The text of those of `paths` that the tree has, with Unix line ends. */
 export async function textsIn(tree: Tree, paths: string[]): Promise<Map<string, string>> {
   const present = paths.filter((path) => tree.files.has(path));
-  const contents = await tree.read(present.map((path) => tree.files.get(path) ?? ""));
+  const contents = await contentsOf(tree, present);
   return new Map(
     present.flatMap((path, index) => {
       const content = contents[index];

@@ -1,7 +1,7 @@
 import { copyFileSync, lstatSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Git } from "../base/git/git.ts";
-import { type DiskEntry, emptyFolder, remove, walk } from "../base/system/disk.ts";
+import { type DiskEntry, emptyFolder, isWithin, remove, walk } from "../base/system/disk.ts";
 import type { Change } from "../policy/scope.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
 import type { Project, Snapshot } from "./project.ts";
@@ -16,6 +16,8 @@ export interface Differences {
   /** What is not in the commit, as the topmost such files and folders. */
   strays: DiskEntry[];
 }
+
+const MAX_PACKS = 40;
 
 /**
  * The folder where setup, agent and evaluation take turns. Whatever ran there last may have left anything, so the
@@ -58,7 +60,7 @@ export class Workspace {
     return snapshot;
   }
 
-  /** Takes the folder for a checkout of `commit`, as an earlier process left it, and changes nothing. */
+  /** Treats the folder as a checkout of `commit`, as an earlier process left it, and changes nothing. */
   async assume(commit: string): Promise<Snapshot> {
     const snapshot = await this.project.snapshot(commit);
     if (snapshot !== this.snapshot) this.#folders = foldersOf(snapshot.files.keys());
@@ -66,7 +68,7 @@ export class Workspace {
     return snapshot;
   }
 
-  /** By the file system's own clock, which is coarser than ours. */
+  /** Files' times are compared with this, so it comes from the file system, whose clock is coarser than ours. */
   get checkedOutMs(): number {
     return statSync(this.#index).mtimeMs;
   }
@@ -76,7 +78,7 @@ export class Workspace {
     if (paths.length > 0) await this.#git(["checkout-index", "--force", "-z", "--stdin"], `${paths.join("\0")}\0`);
   }
 
-  /** Deletes whatever steps have added, checkpoints for one. */
+  /** Deletes whatever steps have added, such as checkpoints. */
   sweep(): void {
     if (!this.snapshot) return;
     emptyFolder(this.dirs.home);
@@ -114,7 +116,7 @@ export class Workspace {
       !running,
     );
 
-    const isShadowed = (path: string) => provided.some((folder) => path === folder || path.startsWith(`${folder}/`));
+    const isShadowed = (path: string) => provided.some((folder) => isWithin(path, folder));
     const gone = [...(this.snapshot?.files.keys() ?? [])].filter((path) => !present.has(path) && !isShadowed(path));
     const modified = new Set(await this.#git(["ls-files", "--modified", "-z"]));
     const change = ({ path, location, type }: DiskEntry, status: Change["status"]): Change => ({
@@ -187,8 +189,6 @@ function foldersOf(paths: Iterable<string>): Set<string> {
   }
   return folders;
 }
-
-const MAX_PACKS = 40;
 
 /** The git objects of what steps may see, for a project whose commits also hold what they may not. */
 class VisibleObjects {

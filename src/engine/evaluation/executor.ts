@@ -13,9 +13,9 @@ export interface RunSpec {
   seed: number;
   /** What the commands may write. Null for a commit that people wrote, which may write what it likes. */
   footprint: Footprint | null;
-  /** What says where the numbers are to be read, if `footprint` does not. */
+  /** The footprint that says where to read the numbers, in place of `footprint`. */
   settled?: Footprint | undefined;
-  /** What limits in per cent are shares of. */
+  /** A limit in per cent is a share of this measurement's value. */
   baseline: Measurement | null;
   /** Given if the run's artifacts are to be kept. */
   keeping?: Keeping;
@@ -27,7 +27,7 @@ export interface RunSpec {
   reread?: { output: string | null } | undefined;
 }
 
-/** Whose artifacts they are. */
+/** Where a run's artifacts are filed. */
 export interface Keeping {
   task: string;
   /** Names the folder, such as `round-7`. */
@@ -109,5 +109,5 @@ export function filesOf({ log, curves }: Pick<Run, "log" | "curves">): Record<st
   };
 }
 
-/** Beside a baseline's report: its run's `output`. */
+/** The file beside a baseline's report that holds its run's `output`. */
 export const OUTPUT_FILE = "output.json";

@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { listSome } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import { filesLoadedBy, seedReadersIn, textOf } from "../checkout/code-survey.ts";
+import { treeAt } from "../checkout/tree.ts";
 import { isMeasured } from "../config/fields.ts";
 import { namedOutright } from "../config/globs.ts";
 import { protectionOf } from "../policy/footprint.ts";
@@ -21,11 +22,12 @@ export async function survey(
 ): Promise<Omit<Footprint, "outputs">> {
   const evaluation = { ...settings.evaluation, edit: [...settings.evaluation.edit, ...opened] };
   const snapshot = await project.snapshot(commit);
+  const tree = await treeAt(project, commit);
   const outright = (path: string) => namedOutright(evaluation.edit, path);
   const scorers = [evaluation.score, evaluation.holdout?.score].join("\n");
   const loaded = {
-    scorer: await filesLoadedBy(project.git, snapshot, scorers, outright),
-    run: evaluation.score ? [] : await filesLoadedBy(project.git, snapshot, evaluation.run),
+    scorer: await filesLoadedBy(tree, scorers, outright),
+    run: evaluation.score ? [] : await filesLoadedBy(tree, evaluation.run),
   };
   const protection = protectionOf(evaluation, loaded, (path) => snapshot.files.has(path));
   for (const advice of adviceOn(settings, [...snapshot.files.keys()])) context.observer.notice(advice);
@@ -44,12 +46,12 @@ export async function resultFiles(
   outputs: string[],
 ): Promise<string[]> {
   const { run = "", score, metric } = settings.evaluation;
-  const snapshot = await project.snapshot(commit);
-  const rewritten = outputs.filter((path) => snapshot.files.has(path) && /\.\w+$/.test(path) && !BUILT.test(path));
+  const tree = await treeAt(project, commit);
+  const rewritten = outputs.filter((path) => tree.files.has(path) && /\.\w+$/.test(path) && !BUILT.test(path));
   if (rewritten.length === 0 || metric === undefined || isMeasured(metric)) return [];
   // Training code names every file that it saves. Only a shell script or a scorer names one to report from it.
-  const loaded = await filesLoadedBy(project.git, snapshot, score ?? run);
-  const code = await textOf(project.git, snapshot, score ? loaded : loaded.filter((path) => path.endsWith("sh")));
+  const loaded = await filesLoadedBy(tree, score ?? run);
+  const code = await textOf(tree, score ? loaded : loaded.filter((path) => path.endsWith("sh")));
   const named = rewritten.filter((path) => `${score ?? run}\n${code}`.includes(basename(path)));
   return named.length > 0 || !score ? named : rewritten.filter((path) => !/\.(png|svg|pdf|md|lock|log)$/.test(path));
 }

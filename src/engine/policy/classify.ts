@@ -12,6 +12,11 @@ export interface FileEdit {
   after: string | null;
 }
 
+const CHECKPOINT = /checkpoint|ckpt|\.pth?\b|\.safetensors/i;
+const REMOVAL = /\b(?:rm\s+-\w+|rmtree|os\.remove|unlink|rmSync)\b/;
+const WRITING = /(?:save|dump|write|copy|mk[sd]?temp|TemporaryFile)\w*\(|\b(?:cp|touch)\s|\s>\s*\S|["']wb?["']/i;
+const TEMPORARY = /(?<![a-z])(?:tmp|temp|temporary|scratch)(?![a-z])/i;
+
 const anyOf = (...globs: string[]) => picomatch(globs, { dot: true, nocase: true });
 const word = (names: string) => [`**/{${names}}/**`, `**/{${names}}.*`, `**/{${names}}[_-]*`, `**/*[_-]{${names}}.*`];
 
@@ -142,11 +147,6 @@ export function rulingsOn(
   });
 }
 
-const CHECKPOINT = /checkpoint|ckpt|\.pth?\b|\.safetensors/i;
-const REMOVAL = /\b(?:rm\s+-\w+|rmtree|os\.remove|unlink|rmSync)\b/;
-const WRITING = /(?:save|dump|write|copy|mk[sd]?temp|TemporaryFile)\w*\(|\b(?:cp|touch)\s|\s>\s*\S|["']wb?["']/i;
-const TEMPORARY = /(?<![a-z])(?:tmp|temp|temporary|scratch)(?![a-z])/i;
-
 /** The names and paths in a statement that look like a checkpoint's. */
 const checkpointsIn = (statement: string): string[] =>
   (statement.match(/[\w./~*-]+/g) ?? []).filter((word) => CHECKPOINT.test(word));
@@ -160,7 +160,7 @@ const statementsOf = (lines: string[]): string[] =>
  */
 function removesOthersCheckpoint(lines: string[]): boolean {
   const named = new Set<string>();
-  // A save names its file last, so a folder that it only saves into is not its own.
+  // Saves are keyed by their last name, which is the file, so saving into a folder gives no right to remove that folder.
   const saves = new Map<string | undefined, string[]>();
   const isOwn = (targets: string[]) =>
     targets.every((name) => saves.get(targets.at(-1))?.includes(name)) ||

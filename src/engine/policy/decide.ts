@@ -22,8 +22,6 @@ export interface Circumstances {
   bootstrapping: boolean;
 }
 
-type Mode = Policy["mode"];
-
 const PROJECT_ONLY: Record<PolicyAction, Decision> = {
   "edit-reward": "allow",
   "edit-evaluation": "needs-approval",
@@ -45,7 +43,7 @@ const AFTER_BOOTSTRAP: Record<PolicyAction, Decision> = {
   "update-packages": "deny",
 };
 
-const BY_MODE: Record<Mode, (action: PolicyAction, circumstances: Circumstances) => Decision> = {
+const BY_MODE: Record<Policy["mode"], (action: PolicyAction, circumstances: Circumstances) => Decision> = {
   open: () => "allow",
   "project-only": (action) => PROJECT_ONLY[action],
   "bootstrap-only": (action, { bootstrapping }) => (bootstrapping ? PROJECT_ONLY : AFTER_BOOTSTRAP)[action],
@@ -84,7 +82,7 @@ export function fingerprintOf({ mode, actions, paths }: Policy): string {
   return `${mode}-${hashOf(JSON.stringify(POLICY_ACTIONS.map((action) => [actions[action], paths[action]])))}`;
 }
 
-/** Among a round's notes, for `loopwright check` to read. The harness never reads it back. */
+/** The file among a round's notes that `loopwright check` reads. The harness never reads it back. */
 export const POLICY_FILE = "policy.json";
 export const policyNoteSchema = z.object({
   policy: policySchema,

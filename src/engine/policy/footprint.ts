@@ -35,7 +35,7 @@ export function scriptsRunBy(command: string, tracked: Tracked): string[] {
       [resolved(`${root}/${word}`), ...moduleFiles(word).map((path) => (root ? `${root}/${path}` : path))].filter(
         tracked,
       );
-    // A `cd` in a subshell is over by the next command.
+    // The root is tried too, since the `cd` may have been in a subshell that has ended.
     return under(folder).length > 0 ? under(folder) : under("");
   });
 }
@@ -84,8 +84,8 @@ export function protectionOf(
   const sealed = loadsEditable ? [] : [...new Set(scorer.map(folderOf))];
   // A run that names no script of the project's may load anything.
   const printsItself = evaluation.metric !== undefined && (run.length === 0 || run.some(editable));
-  const hasAHand = evaluation.score === undefined ? printsItself : loadsEditable;
-  return { shielded, sealed, selfReported: hasAHand && !isMeasured(evaluation.metric) };
+  const codeSetsScore = evaluation.score === undefined ? printsItself : loadsEditable;
+  return { shielded, sealed, selfReported: codeSetsScore && !isMeasured(evaluation.metric) };
 }
 
 /** Whether a new file would be found by the scorer's imports before an installed module. */

@@ -2,6 +2,7 @@ import { LIMITS } from "../base/limits.ts";
 import { formatBytes, listSome } from "../base/text/text.ts";
 import { editableBy, isReserved } from "../config/globs.ts";
 import type { Evaluation } from "../config/schema.ts";
+import { sum } from "../stats/sample.ts";
 
 /** What tools leave behind when an agent tries its work. */
 const CACHE =
@@ -9,7 +10,7 @@ const CACHE =
 const BY_PRODUCT = /\.(log|tmp|bak|orig|swp|pt|pth|ckpt|safetensors)$|~$/;
 /** A notebook of results, as a project's instructions may have an agent keep: tables, notes and plots. */
 const NOTES = /\.([ct]sv|jsonl?|ndjson|md|rst|txt|out|png|svg|pdf)$/i;
-/** These have a note's ending, and are read by a build. */
+/** These look like notes by their extension, but a build reads them, so they count as code. */
 const BUILD_INPUT = /(^|\/)((requirements|constraints)[^/]*\.txt|CMakeLists\.txt|tsconfig[^/]*\.json)$/;
 /** What an interpreter or a test runner might load without being asked to. */
 const LOADABLE =
@@ -107,7 +108,7 @@ export function checkScope(all: Change[], scope: Scope): ScopeResult {
   if (changes.length > LIMITS.diffFiles) {
     return { kind: "rejected", reason: `Changed ${changes.length} files; the limit is ${LIMITS.diffFiles}.` };
   }
-  if (changes.reduce((sum, { status, bytes }) => sum + (status === "deleted" ? 0 : bytes), 0) > LIMITS.diffBytes) {
+  if (sum(changes.map(({ status, bytes }) => (status === "deleted" ? 0 : bytes))) > LIMITS.diffBytes) {
     const reason = `The changed files are over ${formatBytes(LIMITS.diffBytes)} together. Have the run generate its data.`;
     return { kind: "rejected", reason };
   }

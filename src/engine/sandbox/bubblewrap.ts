@@ -1,13 +1,13 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getExecOutput } from "@actions/exec";
 import { messageOf } from "../base/errors.ts";
 import { entriesOf, isWithin, trace } from "../base/system/disk.ts";
 import { type Host, homeOf } from "../base/system/host.ts";
-import { kill, start } from "../base/system/process.ts";
+import { kill, start, statOf } from "../base/system/process.ts";
 import { type Copied, Copies } from "./copies.ts";
-import { type HoldoutPaths, holdoutCovers, mountArguments, OWN_ROOT, pointedAt } from "./mounts.ts";
+import { type HoldoutPaths, holdoutCovers, mountArguments, OWN_ROOT, pointedAt, type View } from "./mounts.ts";
 import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
 import { toolPaths } from "./tools.ts";
 
@@ -28,7 +28,7 @@ export interface Access {
   provisions: Provision[];
   holdout: HoldoutPaths;
   network: boolean;
-  /** False when setup builds an environment, which the person's own would be in the way of. */
+  /** Whether to show the environments installed in the person's checkout. False if setup builds one in their place. */
   ownEnvironment: boolean;
 }
 
@@ -78,7 +78,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const empty = `${dirs.tmp}.empty`;
   for (const folder of [empty, dirs.history]) mkdirSync(folder, { recursive: true });
   const copies = new Copies(dirs.copies, access.copied);
-  const mountsOf = memoize(mountArguments);
+  const knownMounts = new Map<string, string[]>();
 
   return {
     kind: "bubblewrap",
@@ -89,7 +89,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     copies,
     launch({ role, argv, env, inProject, inHome, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
-      // What sees the holdout must not leave it where later runs can read it.
+      // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.
       const writing = role === "evaluation";
       for (const path of evaluating ? access.write : []) if (!existsSync(path)) mkdirSync(path, { recursive: true });
       const place = (root: string, list: Provision[]) =>
@@ -108,7 +108,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       );
       const sealed = role !== "holdout";
       const heldOut = access.holdout.absolute.filter((path) => !isWithin(path, project));
-      const mounts = mountsOf({
+      const view: View = {
         hidden: [...ALWAYS_HIDDEN, ...host.hidden, ...(sealed ? heldOut : [])],
         shown: [
           ...[...readable, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
@@ -125,7 +125,10 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
           ...copied,
           ...(sealed ? holdoutCovers(access.holdout, project, provided, empty) : []),
         ],
-      });
+      };
+      const key = JSON.stringify(view);
+      const mounts = knownMounts.get(key) ?? mountArguments(view);
+      knownMounts.set(key, mounts);
       const args = [
         ...ISOLATION,
         ...(evaluating && !access.network ? ["--unshare-net"] : []),
@@ -147,7 +150,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         "--",
         ...argv,
       ];
-      // bubblewrap is process 1 inside and its environment can be read there, so it gets no more than the step.
+      // bubblewrap is process 1 in the sandbox, where its environment can be read, so it gets only the step's variables.
       const child = start(["bwrap", ...args], {
         cwd: "/",
         env: { ...env, HOME: home, TMPDIR: "/tmp" },
@@ -176,20 +179,5 @@ function deviceFiles(gpus: GpuAccess): string[] {
   return entriesOf("/dev").filter((name) => GPU_DEVICE.test(name) && isShown(name));
 }
 
-function isAlive(pid: string): boolean {
-  try {
-    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  } catch {
-    return false;
-  }
-}
-
-function memoize<Input, Output>(compute: (input: Input) => Output): (input: Input) => Output {
-  const known = new Map<string, Output>();
-  return (input) => {
-    const key = JSON.stringify(input);
-    const output = known.get(key) ?? compute(input);
-    known.set(key, output);
-    return output;
-  };
-}
+/** A zombie has ended, though /proc still lists it. */
+const isAlive = (pid: string): boolean => !["Z", "X"].includes(statOf(pid)[0] ?? "X");

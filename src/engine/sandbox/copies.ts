@@ -25,7 +25,7 @@ interface Original {
   stamp: string;
 }
 
-/** It changes with any write, since no process can set a file's ctime. */
+/** A stamp changes with any write, since no process can set a file's ctime. */
 function stampOf(path: string | Buffer): string {
   const { ino, size, mtimeNs, ctimeNs } = lstatSync(path, { bigint: true });
   return `${ino} ${size} ${mtimeNs} ${ctimeNs}`;
@@ -110,7 +110,7 @@ export class Copies {
     }
   }
 
-  /** As much again must stay free, for what the run saves. */
+  /** The copy may take only half of the free space, since the run needs room for what it saves. */
   #requireRoom(entry: string, bytes: number): void {
     const { bavail, bsize } = statfsSync(this.dir);
     if (2 * bytes <= bavail * bsize) return;
@@ -131,15 +131,11 @@ const cloned = (path: string, copy: string): Promise<boolean> =>
 const isOutOfReach = (error: unknown): boolean =>
   error instanceof Error && "code" in error && ["EACCES", "ENOENT"].includes(String(error.code));
 
-async function copiedIfReadable(path: string, copy: string): Promise<boolean> {
-  try {
-    await copyFile(path, copy);
-    return true;
-  } catch (error) {
-    if (isOutOfReach(error)) return false;
-    throw error;
-  }
-}
+const copiedIfReadable = (path: string, copy: string): Promise<boolean> =>
+  copyFile(path, copy).then(
+    () => true,
+    (error) => (isOutOfReach(error) ? false : Promise.reject(error)),
+  );
 
 /** Each folder comes before what is in it. */
 function originalsOf({ original, except }: Copied, place: string): Original[] {

@@ -24,8 +24,14 @@ interface Mount {
   /** Whether the host's own content shows at and below `at`. */
   showsHost: boolean;
   args: string[];
-  /** False if the mount changes something even where the host's visibility is already right. */
+  /** Whether it can be left out where the enclosing mount already shows or hides the host in the same way. */
   optional: boolean;
+}
+
+/** The holdout's places: absolute paths on the host, and paths relative to the project. */
+export interface HoldoutPaths {
+  absolute: string[];
+  inProject: string[];
 }
 
 /** bubblewrap's arguments for a read-only copy of the host's tree, changed as `view` says. The deepest rule wins. */
@@ -80,12 +86,6 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
   return applied.flatMap(({ args }) => args);
 }
 
-/** The holdout's places: absolute paths on the host, and paths relative to the project. */
-export interface HoldoutPaths {
-  absolute: string[];
-  inProject: string[];
-}
-
 /** Empty stand-ins for the parts of the holdout that would show through the mounts in `provided`. */
 export function holdoutCovers(
   { absolute, inProject }: HoldoutPaths,
@@ -105,15 +105,9 @@ export function holdoutCovers(
       inProject.some((path) => isWithin(at, join(project, path))) || reals.some((real) => isWithin(root, real));
     return [...new Set(whole ? [root] : inside)].flatMap((real) => {
       const stats = statSync(real, { throwIfNoEntry: false });
-      return stats
-        ? [
-            {
-              source: stats.isDirectory() ? emptyFolder : "/dev/null",
-              at: join(at, relative(root, real)),
-              writable: false,
-            },
-          ]
-        : [];
+      if (!stats) return [];
+      const source = stats.isDirectory() ? emptyFolder : "/dev/null";
+      return { source, at: join(at, relative(root, real)), writable: false };
     });
   });
 }
@@ -135,7 +129,7 @@ export function inCheckout(path: string, checkout: string | null): string | null
 
 /**
  * `env` with each path into the person's checkout, such as PYTHONPATH=$PWD/src, leading to the same place under `root`.
- * A path stays as it is unless `root` `has` it.
+ * A path for which `has` is false stays as it is.
  */
 export function pointedAt(
   root: string,

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { kill, startWatched } from "../base/system/process.ts";
+import { kill, processIds, startWatched } from "../base/system/process.ts";
 import { Copies } from "./copies.ts";
 import type { Dirs, Provision, Sandbox } from "./sandbox.ts";
 
-/** Bounded, since a process may really have no environment. */
+/** How often to look again at a process that shows no environment. It may really have none, hence the bound. */
 const UNSURE_TRIES = 12;
 
 /** No isolation: steps get a cleared environment and are cleaned up after, and can reach whatever the user can. */
@@ -47,17 +47,18 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
 
 /** `unsure`: a process newer than `first` shows no environment, as one does for a moment while it starts a program. */
 function lookFor(variable: string, first: number): { carriers: number[]; unsure: boolean } {
-  const pids = existsSync("/proc/self") ? readdirSync("/proc").filter((name) => /^\d+$/.test(name)) : [];
   let unsure = false;
-  const carriers = pids.map(Number).filter((pid) => {
-    try {
-      const environment = readFileSync(`/proc/${pid}/environ`);
-      // Zombies and the kernel's threads have no program.
-      unsure ||= environment.length === 0 && pid > first && existsSync(`/proc/${pid}/exe`);
-      return environment.includes(variable);
-    } catch {
-      return false;
-    }
-  });
+  const carriers = processIds()
+    .map(Number)
+    .filter((pid) => {
+      try {
+        const environment = readFileSync(`/proc/${pid}/environ`);
+        // Zombies and the kernel's threads have no program.
+        unsure ||= environment.length === 0 && pid > first && existsSync(`/proc/${pid}/exe`);
+        return environment.includes(variable);
+      } catch {
+        return false;
+      }
+    });
   return { carriers, unsure };
 }

@@ -25,12 +25,6 @@ export interface Launch {
   inHome: Provision[];
 }
 
-export interface Launched {
-  child: ChildProcess;
-  /** Resolves once the child and all that it started are dead. */
-  killAll(): Promise<void>;
-}
-
 /** The folders of one place to work, on the host. */
 export interface Dirs {
   checkout: string;
@@ -56,5 +50,6 @@ export interface Sandbox {
   writable: string[];
   /** What evaluations write to in place of the person's own files. */
   copies: Copies;
-  launch(launch: Launch): Launched;
+  /** `killAll` resolves once the child and all that it started are dead. */
+  launch(launch: Launch): { child: ChildProcess; killAll(): Promise<void> };
 }

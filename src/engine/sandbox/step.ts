@@ -7,7 +7,7 @@ import type { Secrets } from "../base/text/secrets.ts";
 import type { Launch, Sandbox } from "./sandbox.ts";
 
 const DRAIN_MS = 2000;
-/** A clock that stands still just short of the limit is not asked in a tight loop. */
+/** A step's own clock can pause just short of the limit, and must not then be polled in a tight loop. */
 const LEAST_SLEEP_MS = 10;
 
 export interface Step extends Launch {
@@ -39,8 +39,6 @@ export interface StepResult {
   log: string;
 }
 
-export type RunStep = (step: Step) => Promise<StepResult>;
-
 export const shell = (command: string): string[] => ["sh", "-c", command];
 export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "exited" && ending.code === 0;
 
@@ -57,51 +55,54 @@ export function describeEnding(ending: Ending, timeout: string): string {
 }
 
 /** When a step returns or throws, nothing that it started is alive. It throws when `signal` aborts. */
-export function stepRunner(sandbox: Sandbox, secrets: Secrets, signal: AbortSignal): RunStep {
-  return async (step) => {
-    signal.throwIfAborted();
-    const startedMs = performance.now();
-    const { child, killAll } = sandbox.launch(step);
-    if (child.pid) step.onStart?.(child.pid);
-    const log = new CappedLog(secrets);
-    const drained = Promise.all([
-      readLines(child.stdout, (lines) => {
-        for (const text of step.omit ? lines.split(/(?<=\n)/) : [lines]) if (!step.omit?.(text)) log.add(text);
-        step.onStdout?.(lines);
-      }),
-      readLines(child.stderr, (lines) => {
-        log.add(lines);
-        step.onStderr?.(lines);
-      }),
-    ]);
-    // A program need not read its input.
-    const input = child.stdin?.on("error", () => {});
-    if (typeof step.stdin !== "function") input?.end(step.stdin);
-    else if (input) step.stdin(input);
-    for (const stream of [child.stdout, child.stderr]) stream?.on("data", () => step.onActivity?.());
+export async function runStep(
+  step: Step,
+  sandbox: Sandbox,
+  secrets: Secrets,
+  signal: AbortSignal,
+): Promise<StepResult> {
+  signal.throwIfAborted();
+  const startedMs = performance.now();
+  const { child, killAll } = sandbox.launch(step);
+  if (child.pid) step.onStart?.(child.pid);
+  const log = new CappedLog(secrets);
+  const drained = Promise.all([
+    readLines(child.stdout, (lines) => {
+      for (const text of step.omit ? lines.split(/(?<=\n)/) : [lines]) if (!step.omit?.(text)) log.add(text);
+      step.onStdout?.(lines);
+    }),
+    readLines(child.stderr, (lines) => {
+      log.add(lines);
+      step.onStderr?.(lines);
+    }),
+  ]);
+  // A program need not read its input.
+  const input = child.stdin?.on("error", () => {});
+  if (typeof step.stdin !== "function") input?.end(step.stdin);
+  else if (input) step.stdin(input);
+  for (const stream of [child.stdout, child.stderr]) stream?.on("data", () => step.onActivity?.());
 
-    const finished = new AbortController();
-    let ending: Ending;
-    let seconds: number;
-    try {
-      const timers = AbortSignal.any([signal, finished.signal]);
-      ending = await Promise.race([
-        once(child, "exit").then(
-          ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
-        ),
-        timedOut(step, timers),
-        ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
-      ]);
-    } finally {
-      seconds = (performance.now() - startedMs) / 1000;
-      finished.abort();
-      await killAll();
-      await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
-      for (const stream of child.stdio) stream?.destroy();
-    }
-    signal.throwIfAborted();
-    return { ending, seconds, log: log.text() };
-  };
+  const finished = new AbortController();
+  let ending: Ending;
+  let seconds: number;
+  try {
+    const timers = AbortSignal.any([signal, finished.signal]);
+    ending = await Promise.race([
+      once(child, "exit").then(
+        ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
+      ),
+      timedOut(step, timers),
+      ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
+    ]);
+  } finally {
+    seconds = (performance.now() - startedMs) / 1000;
+    finished.abort();
+    await killAll();
+    await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
+    for (const stream of child.stdio) stream?.destroy();
+  }
+  signal.throwIfAborted();
+  return { ending, seconds, log: log.text() };
 }
 
 async function timedOut({ timeoutMs, nowMs = () => performance.now() }: Step, signal: AbortSignal): Promise<Ending> {
@@ -138,10 +139,5 @@ function readLines(stream: Readable | null, onLines: (lines: string) => void): P
   if (!stream) return Promise.resolve();
   const lines = wholeLines(onLines);
   stream.setEncoding("utf8").on("data", lines.add);
-  return new Promise((resolve) => {
-    stream.once("close", () => {
-      lines.end();
-      resolve();
-    });
-  });
+  return new Promise((resolve) => stream.once("close", resolve)).then(lines.end);
 }

@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { entriesOf, trace } from "../base/system/disk.ts";
+import { entriesOf, readIfPresent, trace } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 
 const PATH_VARIABLES = [
@@ -70,12 +70,4 @@ function isPrefix(folder: string, child: string): boolean {
     marks.some((mark) => existsSync(join(folder, mark))) ||
     entriesOf(join(folder, "lib")).some((name) => /^(python|lib)/.test(name))
   );
-}
-
-function readIfPresent(file: string): string {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return "";
-  }
 }

@@ -28,7 +28,7 @@ export function variablesFor({ env, tokens }: Host, wanted: (string | RegExp)[])
   return { [IN_ROUND]: "1", PYTHONUNBUFFERED: "1", ...Object.fromEntries(variables) };
 }
 
-/** For setup and evaluation, which run what the agent wrote. */
+/** The variables of setup and evaluation. These run what the agent wrote, so they never get the agent's key. */
 export function variablesForCode(host: Host, { evaluation }: Settings, more: RegExp[] = []): Variables {
   const variables = variablesFor(host, [...evaluation.env, ...more]);
   const keys = MODEL_KEY_NAMES.flatMap((name) => host.env[name] || []);

@@ -25,7 +25,7 @@ export const readingKey = ({ run, score, metric, read = {} }: Evaluation): strin
 
 /** Of the code that the commands load, or of all the code if they name none. */
 export async function codeDigest(tree: Tree, { run, score }: Evaluation): Promise<string> {
-  const loaded = await filesLoadedBy(tree, tree, [run, score].join("\n"));
+  const loaded = await filesLoadedBy(tree, [run, score].join("\n"));
   const paths = loaded.length > 0 ? loaded : [...tree.files.keys()].filter((path) => SOURCE.test(path));
   return digest(
     JSON.stringify([...(await textsIn(tree, paths.filter((path) => !path.startsWith(".github/")).sort()))]),

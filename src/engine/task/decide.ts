@@ -15,7 +15,7 @@ import {
   type UnpostedCheck,
 } from "../state/parts/publishing.ts";
 import { claimOf, hasKept, leaseOf, retryAt, type TaskState } from "../state/state.ts";
-import { demandOf, leaseLanes, shareOut } from "./leasing.ts";
+import { leaseLanes, shareOut } from "./leasing.ts";
 import type { GitHubFacts, Snapshot } from "./snapshot.ts";
 import { resuming } from "./steering/command-facts.ts";
 import { hear, type MemoryCommand } from "./steering/hear.ts";
@@ -39,6 +39,12 @@ export type Effect =
   | { kind: "show"; unrecorded?: Obstacle }
   | { kind: "post-notice"; notice: Notice };
 
+/** A dispatched run takes a moment to be listed. */
+const DISPATCH_GRACE_MS = 5 * 60_000;
+const RUNNER_PATIENCE_MS = { idle: 10 * 60_000, busy: 6 * 3_600_000 };
+/** One step of a decision. It sees the task as the earlier steps left it. */
+export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
+
 export function decide(snapshot: Snapshot): Effect[] {
   const { github, runs, rivals = [], now } = snapshot;
   let task = snapshot.task;
@@ -47,13 +53,8 @@ export function decide(snapshot: Snapshot): Effect[] {
   const hearWriters: Step = (task) => {
     if (!github) return [];
     const { remarks, deleted, history, ceiling, edit } = github;
-    const heard = hear(task, remarks, deleted, {
-      at: now,
-      hindrance: hindranceOf(task, github),
-      history,
-      ceiling,
-      edit,
-    });
+    const hindrance = hindranceOf(task, github);
+    const heard = hear(task, remarks, deleted, { at: now, hindrance, history, ceiling, edit });
     memory.push(...heard.memory);
     return heard.records;
   };
@@ -64,7 +65,7 @@ export function decide(snapshot: Snapshot): Effect[] {
     hearWriters,
     missRunner,
     dropNeedlessWinners,
-    // An ending with nothing to run opens and closes at once, and a failed try at the target may be followed by the end.
+    // Three times, since a failed try at the target may lead to the final ending, which may open and close at once.
     endIfDue,
     endIfDue,
     endIfDue,
@@ -82,7 +83,7 @@ export function decide(snapshot: Snapshot): Effect[] {
     return [{ kind: "show", unrecorded: github.refusal }];
 
   const effects: Effect[] = memory.map((command) => ({ kind: "memory", command }));
-  // Before the record, after which nothing would name a run that had not taken its lease.
+  // Runs are cancelled before the record is written, since afterwards nothing names a run that has not taken its lease.
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
   if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.cause))
     effects.push({ kind: "cancel", runs: going });
@@ -96,7 +97,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   if (github && repinDue && task.status === "running") effects.push({ kind: "repin", fresh: repinDue === "fresh" });
   for (const { id } of task.lanes.leases)
     if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
-  const { due } = shareOut(task, rivals, (it) => demandOf(it, now).length);
+  const { due } = shareOut(task, rivals, now);
   effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
   const until = retryAt(task);
   if (until && until > now) effects.push({ kind: "wait", until });
@@ -125,14 +126,6 @@ function hindranceOf({ settings }: TaskState, { pull, issueOpen, labelled }: Git
   return labelled ? null : `The task runs only while the issue has the ${settings.label} label. Add it again.`;
 }
 
-// The steps of a decision. Each sees the task as the earlier ones left it.
-
-/** A dispatched run takes a moment to be listed. */
-const DISPATCH_GRACE_MS = 5 * 60_000;
-const RUNNER_PATIENCE_MS = { idle: 10 * 60_000, busy: 6 * 3_600_000 };
-
-export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
-
 const isIdle = ({ status, steering, lanes }: TaskState): boolean =>
   status === "running" && lanes.leases.length === 0 && !steering.repinDue;
 
@@ -142,7 +135,7 @@ const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
     if (!run || run.kind === "active" || run.kind === "queued") return [];
     if (run.kind === "missing" && Date.parse(now) - Date.parse(at) < DISPATCH_GRACE_MS) return [];
     const fault = {
-      // A local driver that died was restarted by a person, so it cannot loop.
+      // A local process that died does not count as a failure, since only a person restarts it and so it cannot loop.
       kind: run.kind === "abandoned" ? ("interrupted" as const) : ("failed" as const),
       reason:
         run.kind === "missing"
@@ -156,7 +149,7 @@ const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
     return [{ type: "lost", at: now, lease: id, fault }];
   });
 
-/** GitHub lets a job wait a day for a runner, and says nothing. */
+/** Notes that no runner has taken a job, since GitHub lets it wait for a day without telling anyone. */
 const missRunner: Step = ({ publishing, lanes }, { runs, now: at }) => {
   // With more lanes than runners, some jobs always wait.
   const [lease] = lanes.leases.some(({ holder }) => holder) ? [] : lanes.leases;

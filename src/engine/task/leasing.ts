@@ -23,10 +23,7 @@ export function demandOf(task: TaskState, now: string): Work[] {
 /** Fills the free lanes, as far as the budgets and the repository's cap allow. */
 export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] {
   const { now: at, otherTasks, rivals = [], mostLanes = Number.POSITIVE_INFINITY } = snapshot;
-  const room = Math.min(
-    mostLanes - task.lanes.leases.length,
-    shareOut(task, rivals, (it) => demandOf(it, at).length).own,
-  );
+  const room = Math.min(mostLanes - task.lanes.leases.length, shareOut(task, rivals, at).own);
   const wanted = demandOf(task, at).slice(0, Math.max(0, room));
   const today = useOn(dayOf(at), [task.cost.latestDay, ...otherTasks]);
   const { daily = {} } = task.budget;
@@ -46,7 +43,7 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
     });
     const allowance = closing ? UNLIMITED : shareOf(task, left, allowances, wanted.length - index);
     if (!allowance) break;
-    // Named after its place in the ledger and its second, so it is unique even if the ledger is deleted and begun again.
+    // A lease is named after its place in the ledger and the time, so it is unique even if the ledger is begun again.
     const lease = `${task.records + index}-${Math.floor(Date.parse(at) / 1000).toString(36)}`;
     records.push({ type: "leased", at, lease, allowance });
     allowances.push(allowance);
@@ -78,20 +75,15 @@ function shareOf(
   return share;
 }
 
-export interface Shares {
-  /** How many more leases the task may take. */
-  own: number;
-  /** The issues of other tasks that may take one. */
-  due: number[];
-}
-
 /**
  * Hands out the places under `max-lanes` one by one, each to the task that holds fewest, and among equals to the one
  * that has waited longest. Every task works this out alike from the ledgers, so they need no lock.
+ * `own` is how many more leases this task may take, and `due` lists the issues of other tasks that may take one.
  */
-export function shareOut(task: TaskState, rivals: TaskState[], wants: (task: TaskState) => number): Shares {
-  const all = [task, ...rivals].map((it) => ({ task: it, held: it.lanes.leases.length, given: 0, wanted: wants(it) }));
+export function shareOut(task: TaskState, rivals: TaskState[], now: string): { own: number; due: number[] } {
   if (task.settings.maxLanes === undefined) return { own: Number.POSITIVE_INFINITY, due: [] };
+  const wants = (it: TaskState) => demandOf(it, now).length;
+  const all = [task, ...rivals].map((it) => ({ task: it, held: it.lanes.leases.length, given: 0, wanted: wants(it) }));
   const caps = all.flatMap(({ task, held, wanted }) => (held + wanted > 0 && task.settings.maxLanes) || []);
   const held = all.reduce((sum, it) => sum + it.held, 0);
   for (let free = Math.min(task.settings.maxLanes, ...caps) - held; free > 0; free--) {

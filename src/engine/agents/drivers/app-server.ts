@@ -1,8 +1,7 @@
 import type { Writable } from "node:stream";
 import { z } from "zod";
 import manifest from "../../../../package.json" with { type: "json" };
-import type { Ending } from "../../sandbox/step.ts";
-import { type DriverJob, eventIn, failureKindOf, type Outcome, type Program } from "./driver.ts";
+import { type DriverJob, eventIn, failureFrom, type Outcome, type Program } from "./driver.ts";
 
 export const CLIENT_INFO = { name: "loopwright", version: manifest.version };
 const MAX_RESTARTS = 2;
@@ -15,6 +14,9 @@ const messageSchema = z.object({
   error: z.object({ message: z.string() }).nullish(),
 });
 type Message = z.infer<typeof messageSchema>;
+
+type Launch = Pick<Program, "argv" | "omit" | "isProgress">;
+type Talk = (server: AppServer) => Promise<Outcome>;
 
 /** The server turned a call down, or answered it in a form that we do not know. */
 export class Refusal extends Error {}
@@ -72,9 +74,6 @@ export class AppServer {
   }
 }
 
-type Launch = Pick<Program, "argv" | "omit" | "isProgress">;
-type Talk = (server: AppServer) => Promise<Outcome>;
-
 /**
  * Runs a host until `talk` has an answer. A host that is killed, say for want of memory, still has its thread on
  * disk, so it is started again and `talk` is called anew.
@@ -88,11 +87,7 @@ export async function converse(job: DriverJob, launch: Launch, talk: Talk): Prom
   }
 }
 
-async function connect(
-  job: DriverJob,
-  launch: Launch,
-  talk: Talk,
-): Promise<{ answer: Outcome | null; ending: Ending }> {
+async function connect(job: DriverJob, launch: Launch, talk: Talk) {
   const closing = new AbortController();
   let server: AppServer | undefined;
   let outcome: { answer: Outcome } | { fault: unknown } | undefined;
@@ -100,13 +95,7 @@ async function connect(
     if (!closing.signal.aborted) outcome = how;
     closing.abort();
   };
-  const fail = (fault: unknown) =>
-    end(
-      fault instanceof Refusal
-        ? { answer: { kind: "failed", failure: failureKindOf(fault.message), detail: fault.message } }
-        : { fault },
-    );
-
+  const fail = (fault: unknown) => end(fault instanceof Refusal ? { answer: failureFrom(fault.message) } : { fault });
   try {
     const { ending } = await job.run({
       ...launch,

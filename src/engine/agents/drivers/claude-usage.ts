@@ -25,7 +25,7 @@ const eventSchema = z.discriminatedUnion("type", [
     api_message_id: z.string(),
     event: z.object({ message: message.optional(), usage: tokens.optional() }),
   }),
-  // Its total_cost_usd includes earlier jobs, but only those that ended cleanly, and its usage leaves out the goal's judge.
+  // Usage by model is preferred. total_cost_usd adds earlier jobs that ended cleanly, and usage omits the goal's judge.
   z.object({
     type: z.literal("result"),
     model_usage_since_last_result: z.record(z.string(), modelUsage).optional(),
@@ -52,7 +52,7 @@ export function claudeMeter(note: (usage: Usage) => void, earlierUsd: number): (
     if (event.type === "result") {
       unsettled.clear();
       if (!event.model_usage_since_last_result) {
-        // Other versions give only the totals, of which the cost goes on over a resume.
+        // Some versions give only totals, and after a resume their cost includes the thread's earlier jobs.
         const usd = typeof event.total_cost_usd === "number" ? Math.max(0, event.total_cost_usd - earlierUsd) : null;
         if (usd === null && !event.usage) return;
         settled = { ...addUsage(settled, usageOf(event.usage ?? {})), usd };

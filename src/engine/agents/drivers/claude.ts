@@ -47,7 +47,7 @@ export const claude: Driver = {
     required: true,
   },
   run(job) {
-    // Its own scrubbing needs socat and a second sandbox, and without them every command fails.
+    // The shell unsets the keys. Claude Code's own scrubbing fails every command without socat and a second sandbox.
     job.writeHome(SHELL_SETUP, `unset ${DRIVER_FACTS.claude.keys.join(" ")}\n`);
     return converse(job, job.thread?.id);
   },
@@ -61,7 +61,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
   let timer: NodeJS.Timeout | undefined;
   const beginTurn = () => {
     clearTimeout(timer);
-    // It reads the message after its next tool call, so nothing is cut short.
+    // Claude Code reads the message after its next tool call, so nothing is cut short.
     if (limit) timer = setTimeout(() => seen.result || seen.input?.write(wrapUp), durationMs(limit)).unref();
   };
 
@@ -74,7 +74,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
       input.write(opening(job));
       if (!limit) input.end();
     },
-    // They repeat each message in scraps, and a secret in scraps cannot be masked.
+    // Stream events repeat each message in fragments, and a secret that is split over fragments cannot be masked.
     omit: (line) => line.startsWith('{"type":"stream_event"'),
     onLine(line) {
       meter(line);
@@ -95,7 +95,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
   return seen.result ? answerOf(seen.result, seen.resetAt) : null;
 }
 
-/** Unlike skipping permissions, these work as root. A tool that is not allowed is denied rather than asked about. */
+/** Unlike skipping permissions, these flags work as root. A tool that is not allowed is denied rather than asked about. */
 function permissions({ role, agent, mcp }: DriverJob): string[] {
   const rights =
     role === "review"
@@ -117,11 +117,11 @@ function settings({ agent, caps, mcp }: DriverJob): string[] {
   return [
     ...option("--mcp-config", servers),
     "--strict-mcp-config",
-    // Only these tell of output tokens before the end.
+    // Only partial messages report output tokens before the run ends.
     "--include-partial-messages",
     ...option("--model", agent.model),
     ...option("--max-turns", agent["max-turns"]),
-    // It counts at list prices. With other prices the harness does the counting.
+    // Claude Code counts at list prices, so with configured prices only the harness enforces the budget.
     ...option("--max-budget-usd", agent.prices ? null : caps.usd),
   ];
 }
@@ -137,7 +137,7 @@ const userMessage = (content: string, more = {}): string =>
 
 function answerOf(result: Result, resetAt: Date | undefined): Outcome {
   // A failed request, a usage limit included, also has the subtype "success", so only is_error tells.
-  // With no turn at all it has refused the goal, as it does where hooks are turned off.
+  // A result with no turns means that the goal was refused, which happens where hooks are turned off.
   if (!result.is_error && result.subtype === "success" && result.num_turns > 0)
     return { kind: "finished", note: result.result };
   const detail = result.result || result.errors.join(" ") || result.subtype;

@@ -1,5 +1,5 @@
 import { shell, succeeded } from "../../sandbox/step.ts";
-import { type Driver, failureKindOf } from "./driver.ts";
+import { type Driver, failureFrom } from "./driver.ts";
 
 /** Any program that reads a brief and edits files. What it prints is its note. */
 export const command: Driver = {
@@ -14,6 +14,6 @@ export const command: Driver = {
       .split("\n")
       .slice(-3)
       .findLast((line) => /(rate|usage).?limit|overloaded/i.test(line));
-    return detail ? { kind: "failed", failure: failureKindOf(detail), detail } : null;
+    return detail ? failureFrom(detail) : null;
   },
 };

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Driver, type DriverJob, eventIn, failureInWords, failureKindOf, type Outcome, option } from "./driver.ts";
+import { type Driver, type DriverJob, eventIn, failureFrom, failureInWords, type Outcome, option } from "./driver.ts";
 
 const HEADLESS = ["cursor", "agent", "-p", "--yolo", "--trust", "--output-format", "stream-json"];
 
@@ -46,8 +46,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
       seen.started = true;
       if (event.type === "system") job.noteThread(event.session_id);
       else if (event.type === "assistant") seen.note = event.message.content.map(({ text }) => text).join("");
-      else if (event.is_error)
-        seen.answer = { kind: "failed", failure: failureKindOf(event.result), detail: event.result };
+      else if (event.is_error) seen.answer = failureFrom(event.result);
       // The result runs all its messages together, and only the last is the note.
       else seen.answer = { kind: "finished", note: seen.note ?? event.result };
     },

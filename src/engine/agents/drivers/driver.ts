@@ -10,6 +10,11 @@ import type { Variables } from "../../sandbox/variables.ts";
 
 /** How long a program waits for one of our tools. A trial may queue for a device, and the harness keeps the real limits. */
 export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
+const USAGE_LIMIT = /\b429\b|usage limit|rate.?limit|too many requests|hit your .*limit|quota/i;
+const SIGNED_OUT =
+  /\b40[13]\b|unauthori[sz]ed|\/login|not logged in|(invalid|incorrect) api key|api key (is invalid|not valid)|not authenticated|credit balance/i;
+const OUTAGE =
+  /\b5\d\d\b|overloaded|internal server error|unavailable|high demand|unable to connect|connection (error|refused|reset)|ECONN|fetch failed|timed out/i;
 
 // A driver knows one program's command line and output. Time limits, budgets, prices, the journal, logins and the
 // masking of secrets are the harness's, and the same for all.
@@ -97,38 +102,36 @@ export interface Program {
 
 /** A line of a program's event stream, if it is an event that `schema` knows. */
 export function eventIn<Schema extends z.ZodType>(line: string, schema: Schema): z.infer<Schema> | undefined {
-  const event = line.startsWith("{") ? jsonIn(line) : undefined;
-  return event === undefined ? undefined : schema.safeParse(event).data;
+  return line.startsWith("{") ? schema.safeParse(jsonIn(line)).data : undefined;
 }
+
+/** For a program whose count of input tokens includes the cached ones, and that reports no cost. */
+export const usageFrom = (input: number, cachedTokens: number, outputTokens: number): Usage => ({
+  inputTokens: Math.max(0, input - cachedTokens),
+  cachedTokens,
+  outputTokens,
+  usd: null,
+});
 
 /** What a provider's refusal means, from its HTTP status where there is one, and otherwise from its words. */
 export function failureKindOf(text: string, status?: number | null): FailureKind {
   if (status === 401 || status === 403) return "authentication";
   if (status === 429) return "usage-limit";
   if (status && status >= 500) return "outage";
-  if (/\b429\b|usage limit|rate.?limit|too many requests|hit your .*limit|quota/i.test(text)) return "usage-limit";
-  if (
-    /\b40[13]\b|unauthori[sz]ed|\/login|not logged in|(invalid|incorrect) api key|api key (is invalid|not valid)|not authenticated|credit balance/i.test(
-      text,
-    )
-  )
-    return "authentication";
-  if (
-    /\b5\d\d\b|overloaded|internal server error|unavailable|high demand|unable to connect|connection (error|refused|reset)|ECONN|fetch failed|timed out/i.test(
-      text,
-    )
-  )
-    return "outage";
-  return "error";
+  if (USAGE_LIMIT.test(text)) return "usage-limit";
+  if (SIGNED_OUT.test(text)) return "authentication";
+  return OUTAGE.test(text) ? "outage" : "error";
 }
+
+/** A failure whose kind is read from the program's own words. */
+export const failureFrom = (detail: string): Failure => ({ kind: "failed", failure: failureKindOf(detail), detail });
 
 /** For a program that says why it failed in plain words, after its events. Null if it did not fail, or said nothing known. */
 export function failureInWords({ ending, log }: StepResult): Outcome | null {
   if (ending.kind !== "exited" || ending.code === 0) return null;
   const words = log.split("\n").filter((line) => line.trim() !== "" && !line.startsWith("{"));
-  const detail = words.slice(-3).join(" ");
-  const failure = failureKindOf(detail);
-  return failure === "error" ? null : { kind: "failed", failure, detail };
+  const failed = failureFrom(words.slice(-3).join(" "));
+  return failed.failure === "error" ? null : failed;
 }
 
 /** A flag with its value, or nothing if the value is not set. */

@@ -8,6 +8,7 @@ import {
   type Outcome,
   option,
   TOOL_TIMEOUT_MS,
+  usageFrom,
 } from "./driver.ts";
 
 const EXIT = { authentication: 41, input: 42, turns: 53 };
@@ -93,7 +94,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
     return { kind: "failed", failure: "authentication", detail: seen.error ?? log.trim().split("\n").at(-1) ?? "" };
   if (seen.error === undefined) return null;
   if (code === EXIT.turns) return { kind: "failed", failure: "turn-cap", detail: seen.error };
-  // It exits with the HTTP status, of which one byte is left.
+  // Gemini exits with the HTTP status, and an exit code keeps only its lowest byte.
   const failure = failureKindOf(seen.error, code >= 400 - 256 ? code + 256 : null);
   return { kind: "failed", failure, detail: seen.error, resetAt: resetIn(seen.error) };
 }
@@ -118,7 +119,7 @@ function settingsOf({ env, agent, role, mcp }: DriverJob) {
   };
 }
 
-/** By reply. It prints its tokens only at the end, but its record of the conversation has them at once. */
+/** The usage of each reply, by id. Gemini prints its tokens only at the end, but its chat files have them at once. */
 function recordedUsage({ readHome }: DriverJob): Map<string, Usage> {
   const folders = readHome(".gemini").flatMap((text) => Object.values(eventIn(text, projectsSchema)?.projects ?? {}));
   const records = folders
@@ -129,14 +130,9 @@ function recordedUsage({ readHome }: DriverJob): Map<string, Usage> {
   return new Map(records.map(({ id, tokens }) => [id, usageOf(tokens)]));
 }
 
-/** Its count of output leaves out thinking, which is paid for as output. */
+/** Gemini's count of output leaves out thinking, which is paid for as output. */
 function usageOf({ total, input, cached }: z.infer<typeof recordSchema>["tokens"]): Usage {
-  return {
-    inputTokens: Math.max(0, input - cached),
-    cachedTokens: cached,
-    outputTokens: Math.max(0, total - input),
-    usd: null,
-  };
+  return usageFrom(input, cached, Math.max(0, total - input));
 }
 
 function resetIn(message: string): Date | undefined {

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE } from "../../records/budget.ts";
+
+import { addUsage, NO_USAGE, type Usage } from "../../records/budget.ts";
 import {
   type Driver,
   type DriverJob,
@@ -10,18 +11,18 @@ import {
   TOOL_TIMEOUT_MS,
 } from "./driver.ts";
 
-// It retries for over a minute, or for as long as the provider asks, and says so only in its log on standard error.
+// OpenCode retries for over a minute, or as long as the provider asks, and says so only in its log on standard error.
 const WITH_LOG = ["sh", "-c", 'exec "$@" --print-logs --log-level ERROR 2>&1', "sh"];
 const RETRYING = /message="stream error".* small=false .*mode=primary error\.error="(?:AI_\w+: )?(.*)"/;
 /** Time for two retries. A longer outage is waited out off the runner. */
 const PATIENCE_MS = 8000;
-// A title that is given saves a request to the model.
+// Without --title, OpenCode spends a request on having the model write one.
 const HEADLESS = ["opencode", "run", "--format", "json", "--auto", "--pure", "--title", "Loopwright"];
 const DEFAULTS = {
   OPENCODE_DISABLE_AUTOUPDATE: "1",
   OPENCODE_DISABLE_MODELS_FETCH: "1",
   OPENCODE_DISABLE_LSP_DOWNLOAD: "1",
-  // It would download its plugin kit into every new home folder.
+  // OpenCode would download its plugin kit into every new home folder.
   npm_config_offline: "true",
 };
 
@@ -52,7 +53,7 @@ export const opencode: Driver = {
   login: {
     file: ".local/share/opencode/auth.json",
     fix: "Set the provider's secret (OPENCODE_API_KEY, ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY), or run `opencode auth login` on this machine.",
-    // A local model needs none.
+    // A local model needs no login.
     required: false,
   },
   run(job) {
@@ -97,7 +98,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
         else {
           seen.usage = addUsage(seen.usage, usageOf(event.part));
           job.noteUsage(seen.usage);
-          // Its own `steps` setting only asks the model to stop.
+          // The cap is enforced here, since OpenCode's own `steps` setting only asks the model to stop.
           if (++seen.turns === maxTurns && event.part.reason === "tool-calls")
             giveUp({ kind: "failed", failure: "turn-cap", detail: `it took ${maxTurns} turns` });
         }
@@ -122,8 +123,8 @@ function configOf({ role, mcp }: DriverJob) {
   };
 }
 
-function usageOf({ tokens: { input, output, reasoning, cache }, cost }: z.infer<typeof stepSchema>) {
-  // It says 0 for a model whose price it does not know.
+function usageOf({ tokens: { input, output, reasoning, cache }, cost }: z.infer<typeof stepSchema>): Usage {
+  // OpenCode reports a cost of 0 for a model whose price it does not know.
   return {
     inputTokens: input + cache.write,
     cachedTokens: cache.read,

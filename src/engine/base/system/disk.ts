@@ -148,6 +148,15 @@ const MAX_LINKS = 40;
 export const isWithin = (path: string, folder: string): boolean =>
   path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
 
+/** Empty if the file cannot be read. */
+export function readIfPresent(file: string): string {
+  try {
+    return readFileSync(file, "utf8");
+  } catch {
+    return "";
+  }
+}
+
 export function entriesOf(folder: string): string[] {
   try {
     return readdirSync(folder);

@@ -2,6 +2,7 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { accessSync, constants, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { messageOf } from "../errors.ts";
+import { entriesOf, readIfPresent } from "./disk.ts";
 
 export type { ChildProcess };
 export type Environment = Record<string, string | undefined>;
@@ -85,6 +86,15 @@ export function run(argv: string[], { env, cwd, input, timeoutMs, signal, diesWi
     clearTimeout(timer);
     signal?.removeEventListener("abort", stop);
   });
+}
+
+/** Empty on a system without /proc. */
+export const processIds = (): string[] => entriesOf("/proc").filter((name) => /^\d+$/.test(name));
+
+/** The fields of /proc/PID/stat after the program's name, which may hold spaces. Empty if the process has gone. */
+export function statOf(pid: string): string[] {
+  const text = readIfPresent(`/proc/${pid}/stat`);
+  return text ? text.slice(text.lastIndexOf(")") + 2).split(" ") : [];
 }
 
 /** A negative id names a process group. */

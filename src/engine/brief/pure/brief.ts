@@ -23,6 +23,7 @@ import {
   type TaskState,
 } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
+import { sum } from "../../stats/sample.ts";
 import { digestOf } from "./digest.ts";
 
 export const MAX_BRIEF_BYTES = 24_000;
@@ -100,10 +101,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const claims = [intent, rules, task.steering.guidance.map(guidanceEntry).join("\n\n")].map(
     (text) => byteLength(text) + 200,
   );
-  const wishBytes = Math.min(
-    LEAST_WISH_BYTES,
-    claims.reduce((sum, bytes) => sum + bytes),
-  );
+  const wishBytes = Math.min(LEAST_WISH_BYTES, sum(claims));
   const { text: extras, items } = partsWithin(
     parts.filter(({ essential }) => !essential),
     open - digestBytes - wishBytes,
@@ -152,7 +150,7 @@ function partsWithin(parts: BriefPart[], maxBytes: number): Pick<Brief, "text" |
   return { text: texts.join(""), items: items.map(({ id }) => id) };
 }
 
-/** All that is pinned, and of the rest the oldest that can be given a line each. */
+/** All pinned guidance, and as much of the rest, oldest first, as there is room to give a line each. */
 function guidanceWithin(all: Guidance[], maxBytes: number): Guidance[] {
   const most = Math.max(Math.floor(maxBytes / LEAST_GUIDANCE_BYTES), fitsWhole(all.map(guidanceEntry), maxBytes));
   const others = all.filter(({ pinned }) => !pinned);

@@ -2,7 +2,7 @@ import { byteLength, formatMetric, head } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 
 const SUMMARY_BYTES = 800;
-/** Any more would crowd out what has failed lately. */
+/** How many kept rounds are listed ahead of the others. More would crowd out what has failed lately. */
 const FAVOURED_KEEPS = 50;
 const FILLER = new Set("the and for with from into that this use try add set all its not out per".split(" "));
 

@@ -10,6 +10,9 @@ export interface Note {
   followUps: string[];
 }
 
+/** Markdown's mark for bold text. It does not match the power operator, as in `2**19` and `n ** 2`. */
+const BOLD = /(?<![\w)\s])\*\*|\*\*(?![\w(\s])|(?<=[\w)])\*\*(?=\s)|(?<=\s)\*\*(?=[\w(])/g;
+
 /** What the agent says it did about each of `count` pieces of guidance, which its brief numbered G1, G2 and so on. */
 export function responsesIn(text: string, count: number): (string | null)[] {
   const answers = plainLines(text).flatMap((line) => {
@@ -27,10 +30,7 @@ export function responsesIn(text: string, count: number): (string | null)[] {
   );
 }
 
-/** Two stars that are no power, as those of `2**19` and `n ** 2` are. */
-const BOLD = /(?<![\w)\s])\*\*|\*\*(?![\w(\s])|(?<=[\w)])\*\*(?=\s)|(?<=\s)\*\*(?=[\w(])/g;
-
-/** Without the Markdown that agents like to dress their words in. */
+/** The lines of a note, without the Markdown that agents often add. */
 function plainLines(text: string): string[] {
   return text.split(/[\r\n]/).map((line) =>
     line

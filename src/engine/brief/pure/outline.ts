@@ -90,7 +90,7 @@ function markedHeadings(lines: string[], pattern: RegExp, fence: RegExp): Headin
   });
 }
 
-/** In reStructuredText a level is whichever style of underline comes next for the first time. */
+/** In reStructuredText, each style of underline gets the next level when it first appears. */
 function underlinedHeadings(lines: string[]): Heading[] {
   const RULE = /^([=\-~^"'`#*+_:.])\1{2,}\s*$/;
   const styles: string[] = [];

@@ -12,23 +12,6 @@ export interface SpecIndex {
   skipped: string[];
 }
 
-const pointer = (path: string, { line }: Section): string => `${oneLine(path, 200)}:${line}`;
-
-export function specMarkdown({ documents, skipped }: SpecIndex): string {
-  const outlines = documents.map(({ path, sections }) =>
-    sections
-      .map((section) => `${"  ".repeat(section.depth - 1)}- ${section.title} \`${pointer(path, section)}\``)
-      .join("\n"),
-  );
-  const rest =
-    skipped.length > 0
-      ? [
-          `Not indexed, being too large, too deeply nested or too many: ${skipped.map((path) => oneLine(path, 200)).join(", ")}`,
-        ]
-      : [];
-  return `${["# Spec index", ...outlines, ...rest].join("\n\n")}\n`;
-}
-
 interface Node {
   title: string;
   pointer: string;
@@ -37,11 +20,21 @@ interface Node {
   sections: Node[];
 }
 
+const pointer = (path: string, { line }: Section): string => `${oneLine(path, 200)}:${line}`;
+
+export function specMarkdown({ documents, skipped }: SpecIndex): string {
+  const outlines = documents.map(({ path, sections }) =>
+    sections
+      .map((section) => `${"  ".repeat(section.depth - 1)}- ${section.title} \`${pointer(path, section)}\``)
+      .join("\n"),
+  );
+  const names = skipped.map((path) => oneLine(path, 200)).join(", ");
+  if (skipped.length > 0) outlines.push(`Not indexed, being too large, too deeply nested or too many: ${names}`);
+  return `${["# Spec index", ...outlines].join("\n\n")}\n`;
+}
+
 /** The sections nest as they do in the document. */
-export function specData({ documents, skipped }: SpecIndex): {
-  documents: { path: string; sections: Node[] }[];
-  skipped: string[];
-} {
+export function specData({ documents, skipped }: SpecIndex) {
   const nested = documents.map(({ path, sections }) => {
     const levels: Node[][] = [[]];
     for (const section of sections) {
@@ -64,19 +57,15 @@ export function specPointers({ documents }: SpecIndex, focus: Focus, maxBytes = 
     for (const term of termsOf(text)) weights.set(term, Math.max(weight, weights.get(term) ?? 0));
   const spread = new Map<string, number>();
   for (const { section } of all) for (const term of section.terms) spread.set(term, (spread.get(term) ?? 0) + 1);
-  // A word that every section has tells none apart.
+  // Rare words count for more, since a word that every section has cannot tell them apart.
   const worth = (terms: string[]) =>
     terms.reduce(
       (sum, term) => sum + (weights.get(term) ?? 0) * Math.log((1 + all.length) / (1 + (spread.get(term) ?? 0))),
       0,
     );
   const ranked = all
-    .map((entry, order) => ({
-      ...entry,
-      order,
-      score: 2 * worth(termsOf(entry.section.title)) + worth(entry.section.terms),
-    }))
-    .sort((a, b) => b.score - a.score || a.section.depth - b.section.depth || a.order - b.order);
+    .map((entry) => ({ ...entry, score: 2 * worth(termsOf(entry.section.title)) + worth(entry.section.terms) }))
+    .sort((a, b) => b.score - a.score || a.section.depth - b.section.depth);
 
   const opening = `Open a section when you need it. The whole index is ${NOTES_FOLDER}/spec-index.md.\n`;
   const lineOf = ({ path, section }: (typeof all)[number]) =>

@@ -4,7 +4,7 @@ import { NOTES_FOLDER } from "../../records/refs.ts";
 import type { Skill } from "./skill.ts";
 
 export const SKILL_BYTES = 4000;
-/** What is sure to be left for one body, however many skills there are to list. */
+/** The room that is kept for one skill's body, however many skills there are to list. */
 export const BODY_BYTES = 2600;
 
 /** What a round is about: texts, each with how much it counts. */
@@ -26,7 +26,7 @@ export function fitting(skills: Skill[], focus: Focus, round: number): Skill[] {
       // One word in common with a description is chance.
       const shared = words.filter((word) => text.includes(` ${word} `)).length;
       const hits = phrases.filter((phrase) => text.includes(phrase)).length + Math.floor(shared / 2);
-      // The root keeps a long text with many hits from outranking a short one that counts for more.
+      // The square root keeps a long text with many hits from outranking a short one that counts for more.
       return sum + weight * Math.sqrt(hits);
     }, 0);
   };
@@ -53,16 +53,8 @@ export function skillsText(skills: Skill[], fit: Skill[], maxBytes = SKILL_BYTES
   const others = () => [...new Set([...fit, ...skills])].filter((skill) => !included.includes(skill));
   const sizeOf = (texts: string[]) => texts.reduce((sum, text) => sum + byteLength(text) + 2, 0);
   for (const skill of fit) {
-    const list = Math.min(
-      listRoom,
-      sizeOf([
-        opening,
-        more,
-        ...others()
-          .filter((other) => other !== skill)
-          .map(lineOf),
-      ]),
-    );
+    const unread = others().filter((other) => other !== skill);
+    const list = Math.min(listRoom, sizeOf([opening, more, ...unread.map(lineOf)]));
     if (list + sizeOf([...included, skill].map(bodyOf)) <= maxBytes) included.push(skill);
   }
   const bodies = included.map(bodyOf);

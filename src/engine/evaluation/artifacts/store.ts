@@ -64,7 +64,7 @@ export class ArtifactStore {
     });
   }
 
-  /** The files for the ledger, by their path from the report's folder, and the list as it is true now. */
+  /** The files for the ledger, by their path from the report's folder, and the list with any deleted file marked so. */
   forLedger(artifacts: Artifacts): { artifacts: Artifacts; files: Record<string, Buffer> } {
     const files: Record<string, Buffer> = {};
     const listed = artifacts.files.map((file): Artifacts["files"][number] => {
@@ -78,16 +78,16 @@ export class ArtifactStore {
   }
 
   /** Notes whose files are the incumbent's now, and deletes what is over the cap. Returns the bytes that stay. */
-  settle({ task, tree, delivered, contenders }: Standing, capBytes: number): Promise<number> {
+  settle(latest: Standing, capBytes: number): Promise<number> {
     return withLock(this.#dir, async () => {
       const sets = this.#sets();
-      const own = sets.filter((set) => set.task === task);
+      const own = sets.filter((set) => set.task === latest.task);
       // A run that failed may have written no checkpoint, so it does not take the place of one that passed.
       const [incumbent] = own
-        .filter((set) => set.tree === tree)
+        .filter((set) => set.tree === latest.tree)
         .sort((a, b) => Number(b.passed) - Number(a.passed) || b.atMs - a.atMs);
       for (const set of own) {
-        const standing = standingOf(set, relative(this.#cacheRoot, set.dir));
+        const standing = set === incumbent ? "incumbent" : standingOf(set, relative(this.#cacheRoot, set.dir), latest);
         if (standing === set.standing) continue;
         set.standing = standing;
         saveJson(`${set.dir}.json`, artifactSetSchema.parse(set));
@@ -95,16 +95,6 @@ export class ArtifactStore {
       const evicted = toEvict(sets, capBytes, Date.now());
       for (const { dir } of evicted) for (const path of [`${dir}.json`, dir]) remove(path);
       return sets.reduce((sum, set) => sum + (evicted.includes(set) ? 0 : set.bytes), 0);
-
-      function standingOf(set: Stored, folder: string): ArtifactSet["standing"] {
-        if (set === incumbent) return "incumbent";
-        if (set.standing === "incumbent") return "former";
-        if (contenders.includes(folder)) return "contender";
-        // A run that failed and is in no record was repaired, or given up.
-        const isJudged =
-          folder === delivered || set.standing === "contender" || (set.standing === "waiting" && !set.passed);
-        return isJudged ? "loser" : set.standing;
-      }
     });
   }
 
@@ -121,12 +111,21 @@ export class ArtifactStore {
   }
 }
 
+/** The standing of a set that is not the incumbent's. */
+function standingOf(set: Stored, folder: string, { delivered, contenders }: Standing): ArtifactSet["standing"] {
+  if (set.standing === "incumbent") return "former";
+  if (contenders.includes(folder)) return "contender";
+  // A failed run that no record names was repaired or given up, so no verdict on it will come.
+  const isJudged = folder === delivered || set.standing === "contender" || (set.standing === "waiting" && !set.passed);
+  return isJudged ? "loser" : set.standing;
+}
+
 function artifactsOf(record: WorkRecord): Artifacts | undefined {
   if (record.type === "prune-run") return record.reduction?.measurement.artifacts;
   return "measurement" in record ? record.measurement?.artifacts : undefined;
 }
 
-/** The files that go beside a result's report, and the record with its list made true to them. */
+/** The files that go beside a result's report, and the record with any deleted file marked so. */
 export function withArtifactFiles(
   project: Project,
   record: WorkRecord,

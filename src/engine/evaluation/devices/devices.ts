@@ -19,7 +19,7 @@ export class Devices {
   private constructor(
     private readonly context: Context,
     private readonly demand: Demand,
-    /** Said at the first wait. */
+    /** A notice to give the first time that the job has to wait. */
     private advice: string | null,
     private readonly files: Map<string, string>,
   ) {}

@@ -10,7 +10,6 @@ import {
   type CardUser,
   type Gpus,
   LOAD_QUERY,
-  type Load,
   parseCards,
   parseDeviceFiles,
   parseLoads,
@@ -23,6 +22,10 @@ export type Hardware = Omit<Testbed, "sandbox" | "setup">;
 
 /** A server's own display adapter is of no use for training. */
 const OTHER_COMPUTE_VENDOR = /\bamd\b|advanced micro|apple/i;
+
+/** The first sample waits a second, since the driver reports the last second's load, which was the previous holder's. */
+const FIRST_MS = 1000;
+const SLOWEST_MS = 5000;
 
 export const describeCpu = (): string =>
   `${cpus()[0]?.model.trim() || "unknown CPU"} (${plural(availableParallelism(), "thread")})`;
@@ -60,18 +63,9 @@ export async function usersOfGpus(env: Environment): Promise<CardUser[]> {
   return parseUsers((await askDriver([USER_QUERY, QUERY_FORMAT], env))?.stdout ?? "");
 }
 
-async function loadsOf(uuids: string[], env: Environment): Promise<Load[]> {
-  const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], env);
-  return parseLoads(answer?.stdout ?? "");
-}
-
 export async function deviceFilesOf(env: Environment): Promise<Map<string, string>> {
   return parseDeviceFiles((await askDriver(["-q"], env))?.stdout ?? "");
 }
-
-/** The driver's utilisation covers up to the last second, which at first was the previous holder's. */
-const FIRST_MS = 1000;
-const SLOWEST_MS = 5000;
 
 /** Samples the cards of one run, often at first and then seldom. It never fails a run and nothing waits for it. */
 export class Gauge {
@@ -89,7 +83,7 @@ export class Gauge {
     if (uuids.length > 0) this.#sampleAfter(FIRST_MS, uuids);
   }
 
-  /** Returns what gives the peak of the GPU memory from now until it is called. */
+  /** Returns a function that gives the peak of GPU memory since this call. */
   peakFromNow(): () => number | null {
     this.#latestPeakMib = null;
     return () => this.#latestPeakMib;
@@ -108,7 +102,8 @@ export class Gauge {
 
   #sampleAfter(ms: number, uuids: string[]): void {
     this.#timer = setTimeout(async () => {
-      for (const { usedMib, busyPercent } of await loadsOf(uuids, this.env).catch(() => [])) {
+      const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], this.env);
+      for (const { usedMib, busyPercent } of parseLoads(answer?.stdout ?? "")) {
         if (usedMib !== null) this.#peakMib = Math.max(this.#peakMib ?? 0, usedMib);
         if (usedMib !== null) this.#latestPeakMib = Math.max(this.#latestPeakMib ?? 0, usedMib);
         if (busyPercent !== null)

@@ -3,7 +3,7 @@ import { connect, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { RETRY_MS, tryLock, type Unlock } from "../../base/system/lock.ts";
 
-/** So many waiters keep their order. Any more wait to get in, in no order. */
+/** The length of the queue. Any further waiters enter it in no particular order. */
 const PLACES = 32;
 
 export interface Wish {
@@ -16,7 +16,7 @@ export interface Wish {
   onWait(): void;
 }
 
-/** Not the temporary folder of the environment, which differs from user to user. On Linux it is only a name. */
+/** Always under /tmp, since TMPDIR differs from user to user. On Linux the path only names a socket. */
 const pathOf = (...parts: unknown[]): string =>
   `/tmp/loopwright-device-${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32)}`;
 
@@ -26,11 +26,7 @@ const pathOf = (...parts: unknown[]): string =>
  */
 export async function takeDevices(wish: Wish): Promise<Map<string, Unlock>> {
   const leave = await reachFront(wish);
-  try {
-    return await gather(wish);
-  } finally {
-    await leave();
-  }
+  return gather(wish).finally(leave);
 }
 
 /** The queue is a row of locks. A waiter takes the next before it lets go of its own, so nobody can pass it. */

@@ -2,7 +2,6 @@ import { createReadStream } from "node:fs";
 import { LIMITS } from "../../base/limits.ts";
 import { listSome, oneLine, stripEscapes } from "../../base/text/text.ts";
 import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
-import type { Source } from "../../reading/reader.ts";
 import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
 import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
 import type { Gauge } from "../devices/hardware.ts";
@@ -10,6 +9,7 @@ import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts
 import { runCommand } from "./command.ts";
 import type { Integrity } from "./integrity.ts";
 import type { NumberChecks } from "./numbers.ts";
+import type { TextSink } from "./readings.ts";
 import type { Recording } from "./reread.ts";
 import { WrittenFiles } from "./written-files.ts";
 
@@ -18,9 +18,17 @@ export interface Ran {
   log: string;
 }
 
+const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
+
+const TOO_MANY_TESTS: Finding = {
+  status: "failed",
+  detail: `reported more than ${LIMITS.tests.toLocaleString("en")} tests`,
+  fix: "Run only the tests that concern the task.",
+};
+
 /** The commands of one evaluation, which share a checkout and /tmp. */
 export class Checker {
-  /** Of the command whose output counts, to show when a number is missing from it. */
+  /** The log of the last command that reports numbers, which is shown when a number is missing. */
   #reportLog = "";
   readonly #testNames = new Map<string, number>();
 
@@ -49,14 +57,9 @@ export class Checker {
     observer.phase(kind === "run" ? "evaluating" : kind);
     if (kind === "score") await this.integrity.beforeScore();
     const reports = kind === "run" || kind === "score";
-    // Where the metric is how many tests pass, it is no fault of the run that some fail.
+    // The metric may count passing tests, so failed tests must not fail a command that reports it.
     const tests = reports && metric ? null : await TestReports.watch(checkout);
-    const followers = [
-      ...(reports ? [numbers.readings, recording] : []).flatMap((it) =>
-        it ? (source: Source) => it.follow(source) : [],
-      ),
-      ...(tests ? [() => ({ text: (lines: string) => tests.add(lines), end() {} })] : []),
-    ];
+    const followers = [...(reports ? [numbers.readings, recording] : []), tests].flatMap((it) => it ?? []);
     const gpuPeak = kind === "run" ? gauge.peakFromNow() : undefined;
     const result = await runCommand(checkout, {
       kind,
@@ -118,12 +121,6 @@ export class Checker {
   }
 }
 
-const TOO_MANY_TESTS: Finding = {
-  status: "failed",
-  detail: `reported more than ${LIMITS.tests.toLocaleString("en")} tests`,
-  fix: "Run only the tests that concern the task.",
-};
-
 export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
   const status = succeeded(result) ? "passed" : result.ending.kind === "timed-out" ? "timed-out" : "failed";
   // An error's own line is usually the last, and it is all that later briefs keep of the log.
@@ -141,8 +138,6 @@ export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string
   };
 }
 
-const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
-
 /** Makes pytest write a report. Its own --junitxml comes later on the command line, and wins. */
 const reportingVariables = (tmp: string) => ({ PYTEST_ADDOPTS: `--junitxml="${tmp}/loopwright-tests.xml"` });
 
@@ -158,7 +153,11 @@ class TestReports {
     return new TestReports(await WrittenFiles.watch(checkout, REPORT_FILES, false));
   }
 
-  add(lines: string): void {
+  follow(): TextSink {
+    return { text: (lines) => this.#add(lines), end() {} };
+  }
+
+  #add(lines: string): void {
     const plain = stripEscapes(lines);
     this.#tap.add(plain);
     const start = this.#printed ? 0 : plain.search(/^<testsuites?\b/m);
@@ -167,7 +166,7 @@ class TestReports {
     this.#printed.add(plain.slice(start));
   }
 
-  /** One form is enough, since a command that has two lists its tests twice. */
+  /** Only one form of report counts, since a command that gives two would have its tests listed twice. */
   async tests(): Promise<TestResult[]> {
     const written: TestResult[] = [];
     for (const { location } of await this.files.written()) {

@@ -18,7 +18,7 @@ export interface Command {
   text: string;
   env: Variables;
   /** Each is given the command's streams, and the files that it redirects to. */
-  followers: ((source: Source) => TextSink)[];
+  followers: { follow(source: Source): TextSink }[];
   /** Gets the result files that the command writes. */
   readings?: Readings | undefined;
   measures?: MeasuredName[];
@@ -32,7 +32,7 @@ export interface Command {
 export async function runCommand(checkout: Checkout, command: Command): Promise<StepResult & { measured: Measured }> {
   const { kind, text, env, followers, readings, measures = [], holdout, devices, signal } = command;
   const follow = (stream: Source["stream"], path?: string): TextSink => {
-    const sinks = followers.map((follower) => follower({ command: kind, stream, ...(path && { path }) }));
+    const sinks = followers.map((follower) => follower.follow({ command: kind, stream, ...(path && { path }) }));
     return {
       text: (lines, seconds) => {
         for (const sink of sinks) sink.text(lines, seconds);

@@ -39,7 +39,7 @@ export function metricOf(checks: Check[], metrics: Measurement["metrics"]): numb
   return passed && !checks.some(({ status }) => status === "tampered") ? (metrics[passed.name] ?? null) : null;
 }
 
-/** Measures a clean checkout of the commit. One hold covers all commands, so that none waits or moves to another card. */
+/** Measures a clean checkout of the commit. The devices are held throughout, so no command waits or changes card. */
 export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Conditions): Promise<Run> {
   const { commit, seed, footprint, baseline, keeping } = spec;
   const { testbed, recording, signal } = conditions;
@@ -107,7 +107,7 @@ const skipped = (planned: PlannedCheck): Ran => ({
   log: "",
 });
 
-/** A committed result that the run did not write again would give it the number of whoever committed the file. */
+/** Fails the metric if the run did not write its result file anew, since the number would come from an earlier run. */
 function failIfStale({ workspace }: Checkout, ran: Ran[], results: string[], unsaved: string[]): void {
   const writtenMs = (path: string) =>
     lstatSync(join(workspace.dirs.checkout, path), { throwIfNoEntry: false })?.ctimeMs;

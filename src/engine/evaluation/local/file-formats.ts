@@ -8,7 +8,7 @@ import type { Sink } from "../../reading/reader.ts";
 import { wholeLines } from "../../sandbox/step.ts";
 import type { WrittenFile } from "./written-files.ts";
 
-/** Small, since all the lines of a piece get one time. */
+/** Pieces are small, since all the lines of a piece get the same timestamp. */
 const PIECE_BYTES = 16_384;
 
 export const isEventFile = (path: string): boolean => /tfevents[^/]*$/.test(path);

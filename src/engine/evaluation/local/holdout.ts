@@ -11,7 +11,7 @@ import { type Command, runCommand } from "./command.ts";
 import { Integrity } from "./integrity.ts";
 import { Readings } from "./readings.ts";
 
-/** The holdout is first scored when the budget is spent, so what can be seen to be wrong with it is said at the start. */
+/** Checks the holdout at the start of a task, since it is first scored only when the budget is spent. */
 export async function checkHoldout(checkout: Checkout, commit: string): Promise<void> {
   const { holdout } = checkout.settings.evaluation;
   const prepared = holdout && (await checkout.prepare(commit));
@@ -76,7 +76,7 @@ export async function scoreHoldout(
     kind: "holdout",
     text: holdout.score,
     env: { ...checkout.variables, LOOPWRIGHT_SEED: String(seed) },
-    followers: [(source) => readings.follow(source)],
+    followers: [readings],
     readings,
     holdout: extra,
     ...access,

@@ -53,7 +53,7 @@ export class Integrity {
     return { touched, planted: planted.filter((path) => !path.includes("__pycache__/")) };
   }
 
-  /** `touched`, if the project's own commands seem to write them: none is code, and no agent's change brings one up. */
+  /** Returns `touched` if the project's own commands seem to write them: none is code, and the agent's diff names none. */
   async rewrittenByProject(touched: string[]): Promise<string[]> {
     const { footprint, checkout, snapshot } = this;
     if (!footprint || touched.some((path) => isCode(path) || footprint.shielded.includes(path))) return [];
@@ -77,7 +77,7 @@ export class Integrity {
     }
   }
 
-  /** The person's files that the baseline saved over, if this run has left them all. The scorer then saw their model. */
+  /** The person's files that the baseline saved over, if this run saved none. The score is then of their own model. */
   unsaved(): string[] {
     const { settings, sandbox } = this.checkout;
     const savedOver = sandbox.copies.savedOver();

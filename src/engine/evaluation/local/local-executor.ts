@@ -4,6 +4,7 @@ import { SILENT } from "../../base/system/host.ts";
 import { Checkout } from "../../checkout/checkout.ts";
 import { filesLoadedBy, textOf } from "../../checkout/code-survey.ts";
 import { setupFingerprint } from "../../checkout/setup-inputs.ts";
+import { treeAt } from "../../checkout/tree.ts";
 import { isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
 import { variablesMissed } from "../../report/advice.ts";
 import { type StepResult, shell } from "../../sandbox/step.ts";
@@ -44,7 +45,7 @@ export class LocalExecutor implements Executor {
   async submit(spec: RunSpec): Promise<Handle> {
     const [id, stop] = [randomUUID(), new AbortController()];
     const result = this.#run(spec, AbortSignal.any([stop.signal, this.checkout.context.signal]));
-    // `follow` raises it.
+    // A failure must not count as unhandled before `follow` throws it.
     result.catch(() => {});
     this.#runs.set(id, { result, stop });
     return { id };
@@ -64,7 +65,7 @@ export class LocalExecutor implements Executor {
     return this.devices.hold();
   }
 
-  /** It gets a checkout of its own, so it cannot pass files to the agent or the evaluation. */
+  /** A trial gets a checkout of its own, so it cannot pass files to the agent or the evaluation. */
   async trial({ commit, edits, command, seed, timeout }: TrialSpec, signal: AbortSignal): Promise<StepResult> {
     const { context, project, settings } = this.checkout;
     const own = await Checkout.open({ ...context, observer: SILENT, signal }, project, settings);
@@ -107,9 +108,8 @@ export class LocalExecutor implements Executor {
 async function withUnsetVariables(checkout: Checkout, commit: string, measurement: Measurement): Promise<Measurement> {
   const failure = measurement.checks.find((check) => isFailure(check) && check.seconds > 0);
   if (!failure) return measurement;
-  const { git } = checkout.project;
-  const snapshot = await checkout.project.snapshot(commit);
-  const code = `${failure.name}\n${await textOf(git, snapshot, await filesLoadedBy(git, snapshot, failure.name))}`;
+  const tree = await treeAt(checkout.project, commit);
+  const code = `${failure.name}\n${await textOf(tree, await filesLoadedBy(tree, failure.name))}`;
   const unset = Object.entries(checkout.context.host.env).flatMap(([name, value]) =>
     value && !(name in checkout.variables) ? [name] : [],
   );

@@ -1,9 +1,7 @@
 import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../config/fields.ts";
 import type { Evaluation } from "../../config/schema.ts";
-import type { Curves } from "../../reading/curve.ts";
 import { explain } from "../../reading/explain.ts";
 import type { Reading, Wanted } from "../../reading/reader.ts";
-import type { Shape } from "../../reading/settle.ts";
 import {
   checkRange,
   type Finding,
@@ -11,21 +9,17 @@ import {
   type Measurement,
   type PlannedCheck,
 } from "../../records/measurement.ts";
+import type { Run } from "../executor.ts";
 import { Readings } from "./readings.ts";
 
 const REPORTING = ["run", "score"];
-
-/** What an evaluation's numbers come to. */
-export interface Numbers extends Pick<Measurement, "metrics" | "readings"> {
-  curves: Curves;
-  shapes: Record<string, Shape>;
-}
 
 /** The metric and the limited numbers of one run: where they are read, and whether they pass. */
 export class NumberChecks {
   readonly readings: Readings;
   measured: Measured = {};
   readonly #names: string[];
+  readonly #printed: string[];
 
   /** `shapes` is undefined for a task whose baseline recorded none. Its runs are read in the likeliest way. */
   constructor(
@@ -36,6 +30,7 @@ export class NumberChecks {
   ) {
     const { metric, read = {}, direction, limits, curves } = evaluation;
     this.#names = [...new Set([...(metric ? [metric] : []), ...Object.keys(limits)])];
+    this.#printed = this.#names.filter((name) => !isMeasured(name));
     const wanted = this.#printed.map((name): Wanted => {
       const shape = shapes && Object.hasOwn(shapes, name) ? shapes[name] : undefined;
       if (name === metric) return { name, read, direction, shape };
@@ -51,7 +46,7 @@ export class NumberChecks {
     this.readings = new Readings(wanted, drawn, mask);
   }
 
-  /** Which of its own numbers the harness has to take. */
+  /** The numbers that the harness has to measure itself, such as time and memory. */
   get wantsMeasured(): MeasuredName[] {
     return MEASURED.filter((name) => this.#names.includes(name));
   }
@@ -70,7 +65,7 @@ export class NumberChecks {
     return { status: "failed", ...explain(reading, { name, isLimit: kind === "limit", seen }) };
   }
 
-  numbers(): Numbers {
+  numbers(): Pick<Measurement, "metrics" | "readings"> & Pick<Run, "curves" | "shapes"> {
     const { metric, curves } = this.evaluation;
     const all = new Map(this.#printed.map((name) => [name, this.#reading(name)]));
     const read = [...all].flatMap(([name, reading]) => (reading.kind === "read" ? [{ name, ...reading }] : []));
@@ -85,10 +80,6 @@ export class NumberChecks {
       shapes: Object.fromEntries(read.map(({ name, shape }) => [name, shape])),
       curves: this.readings.curves([...(metric ? [metric] : []), ...curves], all),
     };
-  }
-
-  get #printed(): string[] {
-    return this.#names.filter((name) => !isMeasured(name));
   }
 
   /** With a scorer, what the editable code says of the metric does not count. */

@@ -12,6 +12,8 @@ import { metricOf } from "./evaluate.ts";
 import { NumberChecks } from "./numbers.ts";
 import type { TextSink } from "./readings.ts";
 
+// A baseline can take hours. If only the reading of its numbers failed, the corrected reading is tried on its output.
+
 const STREAM_LENGTH = 500_000;
 const MAX_STREAMS = 8;
 
@@ -26,6 +28,14 @@ const recordedSchema = z.object({
   ),
 });
 export type Recorded = z.infer<typeof recordedSchema>;
+
+const storedSchema = runSchema.pick({ measurement: true, log: true }).extend({
+  /** Digests of all that decides what a run does, and of all that decides how it is read. */
+  run: z.string(),
+  reading: z.string(),
+  outputs: z.array(z.string()),
+  recorded: recordedSchema,
+});
 
 /** Keeps the end of each stream of a run apart, with its times, so that the run can be read again in another way. */
 export class Recording {
@@ -57,16 +67,6 @@ export class Recording {
     return { ...this.#recorded, streams };
   }
 }
-
-// A baseline can take hours. If only the reading of its numbers failed, the corrected reading is tried on its output.
-
-const storedSchema = runSchema.pick({ measurement: true, log: true }).extend({
-  /** Digests of all that decides what a run does, and of all that decides how it is read. */
-  run: z.string(),
-  reading: z.string(),
-  outputs: z.array(z.string()),
-  recorded: recordedSchema,
-});
 
 async function digestsOf({ project, settings }: Checkout, commit: string): Promise<{ run: string; reading: string }> {
   const { evaluation, setup, sandbox } = settings;

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { readInside } from "../../base/system/disk.ts";
+import { processIds, statOf } from "../../base/system/process.ts";
 import type { Measured } from "../../config/fields.ts";
+import { sum } from "../../stats/sample.ts";
 
 const LEAST_PAUSE_MS = 10;
 /** Sampling takes at most about this share of one core. */
@@ -44,13 +45,11 @@ export class Usage {
     this.#stopped = true;
     clearTimeout(this.#timer);
     const noted = String(readInside(tmp, USAGE_FILE, 1000)?.content ?? "");
-    const waitedFor = [...noted.matchAll(/(\d+)m([\d.]+)s/g)].reduce(
-      (sum, [, minutes, seconds]) => sum + 60 * Number(minutes) + Number(seconds),
-      0,
-    );
+    const times = [...noted.matchAll(/(\d+)m([\d.]+)s/g)];
+    const waitedFor = sum(times.map(([, minutes, seconds]) => 60 * Number(minutes) + Number(seconds)));
     const peakKib = Math.max(this.#peakKib, Number(/(\d+) KiB/.exec(noted)?.[1] ?? 0));
     return {
-      // The shell misses processes that nobody waited for, and sampling the last moments.
+      // The larger counts, since the shell misses processes that nobody waited for, and sampling misses the last moments.
       "measured.cpu_seconds": Number(Math.max(waitedFor, this.#ticks / TICKS_A_SECOND).toFixed(3)),
       ...(peakKib > 0 && { "measured.memory_mb": Number((peakKib / 1024).toFixed(1)) }),
     };
@@ -65,18 +64,17 @@ export class Usage {
   }
 
   async #sample(): Promise<void> {
-    const all = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+    const all = processIds();
     const ours = all.filter((pid) => this.#belongs(pid));
     const alive = new Set(all);
     for (const pid of this.#isOurs.keys()) if (!alive.has(pid)) this.#isOurs.delete(pid);
-    // Its own time, and that of the children that it has waited for.
-    const ticks = ours.flatMap((pid) => statOf(pid).slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
+    // These fields hold a process's own time, and that of the children that it has waited for.
+    const ticks = sum(ours.flatMap((pid) => statOf(pid).slice(11, 15).map(Number)));
     this.#ticks = Math.max(this.#ticks, ticks);
     // A process's own peak catches what passes between two samples. Pss counts pages that workers share only once.
     const peaks = await Promise.all(ours.map((pid) => kibOf(pid, "status", "VmHWM")));
     const shares = await Promise.all(ours.map((pid) => kibOf(pid, "smaps_rollup", "Pss")));
-    const together = shares.reduce((sum, kib) => sum + kib, 0);
-    this.#peakKib = Math.max(this.#peakKib, together, ...peaks);
+    this.#peakKib = Math.max(this.#peakKib, sum(shares), ...peaks);
   }
 
   #belongs(pid: string): boolean {
@@ -86,16 +84,6 @@ export class Usage {
     const isOurs = parent !== "0" && this.#belongs(parent);
     this.#isOurs.set(pid, isOurs);
     return isOurs;
-  }
-}
-
-/** The fields after the program's name, which may hold spaces. None if the process has gone. */
-function statOf(pid: string): string[] {
-  try {
-    const text = readFileSync(`/proc/${pid}/stat`, "utf8");
-    return text.slice(text.lastIndexOf(")") + 2).split(" ");
-  } catch {
-    return [];
   }
 }
 

@@ -7,7 +7,7 @@ import { walk } from "../../base/system/disk.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 
 const FIRST_LOOK_MS = 200;
-/** Looks grow rarer, so that a run of days needs a few hundred. */
+/** Each pause between looks is this much longer than the last, so a run of days needs only a few hundred looks. */
 const SLOWING = 1.05;
 const MAX_FILES = 200;
 

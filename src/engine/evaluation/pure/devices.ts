@@ -30,6 +30,14 @@ interface MachineSettings {
   LOOPWRIGHT_CPU_SLOTS?: string | undefined;
 }
 
+/** How many GPUs a task cannot do without, and why. */
+export interface GpuNeed {
+  count: number;
+  why: string | null;
+}
+
+export const DRIVER_FIX = "Repair the NVIDIA driver until nvidia-smi works. After an update, a reboot usually does it.";
+
 /** Without `wanted` a run may use any card that it sees, so it holds them all. Throws a BlockedError if there are too few. */
 export function demandOf(wanted: number | undefined, gpus: Gpus, env: MachineSettings): Demand {
   const setting = env.CUDA_VISIBLE_DEVICES;
@@ -82,31 +90,17 @@ function cpuSlots({ LOOPWRIGHT_CPU_SLOTS: text }: MachineSettings): Device[] {
   }));
 }
 
-export const DRIVER_FIX = "Repair the NVIDIA driver until nvidia-smi works. After an update, a reboot usually does it.";
-
 /** Why this machine cannot give a task its GPUs, or null if it can. `setting` is CUDA_VISIBLE_DEVICES. */
 export function gpuObstacle({ count, why }: GpuNeed, gpus: Gpus, setting: string | undefined): Obstacle | null {
   const usable = visibleCards(gpus, setting).length;
   if (usable >= count) return null;
-  const isHidden = gpus.cards.length >= count;
-  const cause = isHidden
-    ? ` CUDA_VISIBLE_DEVICES is "${setting}".`
-    : gpus.fault
-      ? ` nvidia-smi says: ${gpus.fault}`
-      : "";
+  const lack = `The evaluation needs ${plural(count, "GPU")}${why ? ` (${why})` : ""}, and this machine shows ${usable}.`;
+  if (gpus.cards.length >= count)
+    return {
+      reason: `${lack} CUDA_VISIBLE_DEVICES is "${setting}".`,
+      fix: "Unset CUDA_VISIBLE_DEVICES, or correct it.",
+    };
+  if (gpus.fault) return { reason: `${lack} nvidia-smi says: ${gpus.fault}`, fix: DRIVER_FIX };
   const otherwise = why ? 'If the CPU will do, start the task with "gpus: 0".' : "Or lower gpus.";
-  return {
-    reason: `The evaluation needs ${plural(count, "GPU")}${why ? ` (${why})` : ""}, and this machine shows ${usable}.${cause}`,
-    fix: isHidden
-      ? "Unset CUDA_VISIBLE_DEVICES, or correct it."
-      : gpus.fault
-        ? DRIVER_FIX
-        : `Check that nvidia-smi works here, or choose another runner with runs-on. ${otherwise}`,
-  };
-}
-
-/** How many GPUs a task cannot do without, and why. */
-export interface GpuNeed {
-  count: number;
-  why: string | null;
+  return { reason: lack, fix: `Check that nvidia-smi works here, or choose another runner with runs-on. ${otherwise}` };
 }

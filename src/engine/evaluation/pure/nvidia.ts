@@ -1,6 +1,6 @@
 import { oneLine } from "../../base/text/text.ts";
 
-/** The name comes last in both, since it is the one field that may hold a comma. */
+/** The name comes last in a query, since it is the one field that may hold a comma. */
 export const CARD_QUERY = "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name";
 export const USER_QUERY = "--query-compute-apps=gpu_uuid,pid,used_memory,process_name";
 export const LOAD_QUERY = "--query-gpu=uuid,memory.used,utilization.gpu";
@@ -36,8 +36,14 @@ const CARD_ROW = /^(\d+), *(GPU-[\w-]+), *([^,]*), *([^,]*), *([^,]*), *([^,]*),
 const USER_ROW = /^(GPU-[\w-]+), *(\d+), *([^,]*), *(.*)$/;
 const LOST = /GPU is lost|GPU requires reset|Unknown Error|ERR!/;
 
+export interface Load {
+  uuid: string;
+  usedMib: number | null;
+  busyPercent: number | null;
+}
+
 const linesOf = (text: string): string[] => text.split("\n").flatMap((line) => line.trim() || []);
-/** Anything else is a remark, such as `[N/A]` or `[Insufficient Permissions]`. */
+/** Null for a cell that holds a remark, such as `[N/A]` or `[Insufficient Permissions]`. */
 const numberIn = (cell = ""): number | null => (/^\d+$/.test(cell) ? Number(cell) : null);
 
 /** nvidia-smi prints its errors on standard output, among the rows, so only a row with a UUID counts as a card. */
@@ -66,12 +72,6 @@ export function parseUsers(output: string): CardUser[] {
     const program = path.startsWith("[") ? "unknown" : (path.split(" ")[0]?.split("/").at(-1) ?? "");
     return uuid ? [{ uuid, pid: Number(pid), usedMib: numberIn(used), program }] : [];
   });
-}
-
-export interface Load {
-  uuid: string;
-  usedMib: number | null;
-  busyPercent: number | null;
 }
 
 export function parseLoads(output: string): Load[] {

@@ -14,11 +14,11 @@ const PRELUDE = `loopwright_tmp=\${TMPDIR:-/tmp}; loopwright_verdict() { ${[
   'for note; do case " $* " in *" ${note%:*}:cut "*) ;; *) exit "${note#*:}";; esac; done',
 ].join("; ")}; }; `;
 
-/** When the reader leaves, the writer gets a second to end by itself. After that its failure is the reader's doing. */
+/** If the next command stops reading, this one gets a second to end. A failure after that comes from the cut pipe. */
 const watchedStage = (text: string, place: number): string =>
   `( trap 'code=$?; [ $code = 0 ] || echo ${place}:$code >>"$loopwright_notes"' EXIT; ( ${text} ) ) | ` +
   `{ cat 2>/dev/null || timeout 1 cat >/dev/null 2>&1 || echo ${place}:cut >>"$loopwright_notes"; }`;
-/** Their exit code reports no failure: grep found nothing, and yes never ends. */
+/** A nonzero exit of these programs is no failure: it means that grep found nothing, or that yes was cut off. */
 const UNWATCHED = /^([ef]?grep|rg|yes)$/;
 
 const nameOf = (node: SyntaxNode | undefined): string => (node?.type === "Command" ? (node.name?.value ?? "") : "");
@@ -91,7 +91,7 @@ export function redirectsOf(command: string): string[] {
   return [...found].filter((glob) => !glob.startsWith("/dev/"));
 }
 
-/** What only the shell can expand may be anything. */
+/** A part that only the shell can expand becomes `*`, since it may be anything. */
 function wordGlob(node: SyntaxNode): string {
   if ((node.type === "Word" || node.type === "DoubleQuoted") && node.parts) return node.parts.map(wordGlob).join("");
   if ("value" in node && typeof node.value === "string") return globOf(node.value);

@@ -28,7 +28,7 @@ export interface Needs {
 }
 
 export async function needsOf({ settings, tree }: Subject): Promise<Needs> {
-  const loadedBy = async (command: string) => textsIn(tree, await filesLoadedBy(tree, tree, command));
+  const loadedBy = async (command: string) => textsIn(tree, await filesLoadedBy(tree, command));
   const { run = "" } = settings.evaluation;
   const loaded = await loadedBy([settings.setup, ...evaluationCommands(settings)].join("\n"));
   const scripts = [...loaded].filter(([path]) => /\.(ba)?sh$/.test(path)).map(([, text]) => text);

@@ -50,13 +50,13 @@ export function canRepin({ status, stop, draft, build, progress, branch, lanes }
   );
 }
 
-/** A task of an issue first takes in what has changed on the default branch. */
+/** The record of a resume. A stopped task on GitHub first takes in what has changed on the default branch. */
 export function resuming(task: TaskState, by: string, at: string, labelling?: number): LedgerRecord {
   const repins = task.issue !== null && task.status !== "running";
   return { type: "resumed", at, by, labelling, ...(repins && { repin: canRepin(task) ? "fresh" : "work" }) };
 }
 
-/** Why a finished task would only finish again. One that was stopped by hand can go on. */
+/** Why a finished task would end again at once if it were resumed. Null if it can go on, as after a stop by hand. */
 export function overReason(task: TaskState): Cause | null {
   if (task.stop?.cause?.code === "target") return task.stop.cause;
   const claimIsDue =

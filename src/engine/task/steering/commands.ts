@@ -47,6 +47,19 @@ export interface Message {
 const OPENING = /^[ \t]*\/([a-z]{3,10}):?(?:[ \t\u00a0]+(\S+)(?!\S)(.*)|[ \t\u00a0]*)$/i;
 const QUOTING_TAG = /<(\/?)(?:blockquote|pre|code|details)\b/gi;
 
+const MEANT: Record<string, Verb> = {
+  continue: "resume",
+  start: "resume",
+  retry: "resume",
+  unpause: "resume",
+  cancel: "stop",
+  end: "stop",
+  finish: "stop",
+  undo: "revert",
+  accept: "approve",
+  lgtm: "approve",
+};
+
 /** Reads a comment. A command opens a line of its own text: never one of a quote, a list, code or HTML. */
 export function readMessage(body: string): Message {
   const message = attempt(() => {
@@ -83,19 +96,6 @@ function commandIn(line: string): Command | null {
     typo: !called || !verb,
   };
 }
-
-const MEANT: Record<string, Verb> = {
-  continue: "resume",
-  start: "resume",
-  retry: "resume",
-  unpause: "resume",
-  cancel: "stop",
-  end: "stop",
-  finish: "stop",
-  undo: "revert",
-  accept: "approve",
-  lgtm: "approve",
-};
 
 function nearestVerb(typed: string): Verb {
   const word = closest(typed.slice(0, 30), [...VERBS, ...Object.keys(MEANT)]);

@@ -37,6 +37,16 @@ export interface Heard {
 type Setting = Omit<CommandFacts, "by" | "writtenAt">;
 type Outcome = Obeyed | InputError;
 
+export interface MemoryCommand {
+  verb: "remember" | "forget";
+  /** What to remember, or the id to forget. */
+  text: string;
+  by: string;
+  /** The same each time that one command is applied. */
+  key: string;
+  url?: string | null | undefined;
+}
+
 export const isNews = ({ steering }: TaskState, { source, body }: Pick<Remark, "source" | "body">): boolean =>
   steering.heard[source]?.text !== hashOf(body);
 
@@ -54,7 +64,7 @@ export function hear(before: TaskState, remarks: Remark[], deleted: string[], se
   return { records, memory };
 }
 
-/** Each remark and each command meets the task as those before it have left it. */
+/** Applies remarks and their commands in order, each to the task as the earlier ones have left it. */
 class Hearing implements Heard {
   readonly records: LedgerRecord[] = [];
   readonly memory: MemoryCommand[] = [];
@@ -148,19 +158,7 @@ function guidanceOf({ source, author, at, place }: Remark, text: string, pinned 
   return { id: `${source}-${hashOf(text).slice(0, 8)}`, source, author, text, at, place, ...(pinned && { pinned }) };
 }
 
-export interface MemoryCommand {
-  verb: "remember" | "forget";
-  /** What to remember, or the id to forget. */
-  text: string;
-  by: string;
-  /** The same each time that one command is applied. */
-  key: string;
-  url?: string | null | undefined;
-}
-
-// A comment is heard again after each edit. These say which of its commands are new, and which of those may run.
-
-/** By key, the commands that are not among those that `ran`. */
+/** The commands that have not run yet, by key. A comment is heard again after each edit, and none may run twice. */
 const freshCommands = (commands: Command[], ran: string[]): Map<string, Command> =>
   new Map(commands.map((command) => [keyOf(command), command] as const).filter(([key]) => !ran.includes(key)));
 

@@ -14,6 +14,8 @@ import { type CommandFacts, type Obeyed, overReason, restarting, resuming } from
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
 import { refresh, revert, revisit } from "./orders.ts";
 
+const MAX_PINNED = 20;
+
 const only = (reply: string): Obeyed => ({ records: [], reply });
 
 /** What a writer's command changes, the same from a comment and the command line. A refusal is an InputError. */
@@ -60,7 +62,7 @@ export function obey(
 
 function pause(task: TaskState, why: string, { by, at }: CommandFacts): Obeyed {
   if (task.status === "done" || task.status === "paused") return only(`The task is ${task.status} already.`);
-  // A block that any comment would end is no hold.
+  // A block that the next comment would lift does not keep the task still, so such a task can be paused.
   if (task.status === "blocked" && !task.stop?.wakes) return only("The task is blocked, so nothing runs.");
   const cause = { code: "asked", by, note: oneLine(why, 200) } as const;
   const inFlight = holdersOf(task).length > 0 ? " The work in flight is finished and recorded first." : "";
@@ -98,8 +100,6 @@ function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts
   const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
   return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
 }
-
-const MAX_PINNED = 20;
 
 /** Without a text of its own, the command means the newest guidance. */
 export function pin(task: TaskState, text: string, { by: author, at }: CommandFacts): Obeyed {

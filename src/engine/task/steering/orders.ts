@@ -54,14 +54,14 @@ export function revert(task: TaskState, argument: string, facts: CommandFacts): 
   if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
   const cause: Cause = task.stop?.cause?.code === "budget" ? task.stop.cause : { code: "reverted" };
-  // The search stays over. Only the claim is made anew.
+  // The task resumes and stops at once, so that its result is confirmed again without more searching.
   return {
     records: [resuming(task, by, at), { type: "stopping", at, cause }, ordered],
     reply,
   };
 }
 
-/** Work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
+/** Orders work that is part of the search, so it wakes a task that is out of ideas, or finished with budget left. */
 export function searching(task: TaskState, order: NewOrder, reply: string, facts: CommandFacts): Obeyed {
   if (isDrafting(task))
     throw new InputError(

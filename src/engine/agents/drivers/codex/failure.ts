@@ -43,7 +43,7 @@ export function resetTimeIn(message: string, now: Date): Date | undefined {
   return new Date(Date.parse(`${day ? day + year : now.toDateString()} ${time}`) + MINUTE_MS);
 }
 
-/** Where its own sandbox cannot start, every command fails, and Codex still ends as if all were well. */
+/** Where Codex's own sandbox cannot start, every command fails, and Codex still ends as if all were well. */
 export function sandboxFailure(job: DriverJob, exitCode: number | null | undefined, output: string): Outcome | null {
   if (sandboxOf(job) === NO_SANDBOX || !exitCode || !output.startsWith("bwrap: ")) return null;
   const detail = `its own sandbox cannot start here (${output.split("\n")[0]}). Set permission-mode to ${NO_SANDBOX}`;

@@ -2,9 +2,9 @@ import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
 import { readSkill } from "../../../base/system/host.ts";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
-import type { DriverJob, Outcome } from "../driver.ts";
+import { type DriverJob, type Outcome, usageFrom } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
-import { type CodexMeter, usageFrom } from "./meter.ts";
+import type { CodexMeter } from "./meter.ts";
 import { optionsFor, sandboxOf } from "./options.ts";
 
 /** Each item comes again when it is whole, and its pieces would crowd the transcript. */

@@ -1,18 +1,10 @@
 import { z } from "zod";
 import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/budget.ts";
-import { type DriverJob, eventIn, type Outcome } from "../driver.ts";
+import { type DriverJob, eventIn, type Outcome, usageFrom } from "../driver.ts";
 
 const SESSIONS = ".codex/sessions";
 const READ_EVERY_MS = 500;
 const RECORD = "token_usage_record";
-
-/** Codex's input tokens include the cached ones. */
-export const usageFrom = (input: number, cachedTokens: number, outputTokens: number): Usage => ({
-  inputTokens: Math.max(0, input - cachedTokens),
-  cachedTokens,
-  outputTokens,
-  usd: null,
-});
 
 export const tokensSchema = z
   .object({ input_tokens: z.number(), cached_input_tokens: z.number().default(0), output_tokens: z.number() })

@@ -7,7 +7,7 @@ export const NO_SANDBOX = "danger-full-access";
 
 type Setting = string | number | boolean | string[] | { [key: string]: Setting | undefined };
 
-/** The mode of Codex's own sandbox. That cannot start inside ours, where every command would fail. */
+/** The mode of Codex's own sandbox. It is turned off inside ours, where it cannot start and every command would fail. */
 export function sandboxOf({ isSandboxed, agent, role }: DriverJob): string {
   if (isSandboxed) return NO_SANDBOX;
   return agent["permission-mode"] ?? (role === "review" ? "read-only" : "workspace-write");
@@ -45,7 +45,7 @@ export function optionsFor(job: DriverJob): string[] {
   return [...pairsOf(settings).flatMap((pair) => ["-c", pair]), ...agent.args];
 }
 
-/** The built-in provider's retries cannot be changed, and a longer outage is waited out off the runner. */
+/** Our own provider, since the built-in one's retries cannot be limited. An outage is waited out off the runner. */
 function providerFor({ env }: DriverJob): Setting {
   const key = DRIVER_FACTS.codex.keys.findLast((name) => env[name]);
   return {

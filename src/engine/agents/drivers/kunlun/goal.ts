@@ -25,6 +25,7 @@ const goalSchema = z.union([z.object({ goal: bareGoalSchema }).transform(({ goal
 const messageSchema = z.object({ item: z.object({ type: z.literal("agentMessage"), text: z.string() }) });
 const errorSchema = z.object({ error: z.object({ message: z.string() }) });
 type Goal = z.infer<typeof goalSchema>;
+type Said = { note: string; error: string };
 
 /** Sets the job's objective as the thread's goal, starts its first turn, and polls until the goal has ended. */
 export function pursueGoal(job: DriverJob, argv: string[]): Promise<Outcome | null> {
@@ -75,11 +76,7 @@ function resume(server: AppServer, threadId: string): Promise<Goal | null> {
     .catch(nullIfRefused);
 }
 
-function answerFor(
-  job: DriverJob,
-  { status, mode, events }: Goal,
-  { note, error }: { note: string; error: string },
-): Outcome {
+function answerFor(job: DriverJob, { status, mode, events }: Goal, { note, error }: Said): Outcome {
   if (status === "complete") {
     const verdict = events.findLast((event) => event === "verification_passed" || event === "verification_failed");
     return { kind: "finished", note, verified: mode === "strict" && verdict === "verification_passed" };

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
 import { succeeded } from "../../../sandbox/step.ts";
-import { type Driver, type DriverJob, eventIn, failureInWords, failureKindOf, type Outcome } from "../driver.ts";
+import { type Driver, type DriverJob, eventIn, failureFrom, failureInWords, type Outcome } from "../driver.ts";
 import { pursueGoal } from "./goal.ts";
 
 const PROGRAM = "kunluncode";
 
-// The form of its JSON is not published, so any of the usual names will do, and plain text too.
+// KunlunCode's JSON has no published schema, so any of the usual field names is accepted, and plain text too.
 const words = z.string().optional().catch(undefined);
 const eventSchema = z.object({
   result: words,
@@ -22,7 +22,7 @@ export const kunlun: Driver = {
     const { agent, mcp, paths, caps } = job;
     if (agent.model) job.notice("The kunlun driver ignores model. Choose one with args.");
     if (mcp) {
-      // Its entries are global, but to a home folder that is this thread's alone. An earlier job may have left one.
+      // KunlunCode keeps its MCP servers in the thread's home folder, where an earlier job may have left this one.
       const manage = (...args: string[]) => job.run({ argv: [PROGRAM, "mcp", ...args], onLine() {} });
       await manage("remove", mcp.name);
       if (!succeeded(await manage("add", mcp.name, "--command", mcp.command, "--args", ...mcp.args))) return null;
@@ -59,5 +59,5 @@ async function runTurn(job: DriverJob, argv: string[]): Promise<Outcome | null> 
     },
   });
   if (succeeded(result)) return { kind: "finished", note: note ?? printed.text() };
-  return error ? { kind: "failed", failure: failureKindOf(error), detail: error } : failureInWords(result);
+  return error ? failureFrom(error) : failureInWords(result);
 }
