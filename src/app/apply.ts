@@ -1,5 +1,5 @@
 import { BlockedError, InputError, messageOf, type Obstacle } from "../engine/base/errors.ts";
-import { PushRefused } from "../engine/base/git/remote.ts";
+import { PushRefused } from "../engine/base/git/git.ts";
 import { oneLine } from "../engine/base/text/text.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
 import { applyMemoryCommand } from "../engine/memory/commands.ts";

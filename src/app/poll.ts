@@ -1,8 +1,7 @@
 import { DAY_MS } from "../engine/base/duration.ts";
 import { Ledger } from "../engine/ledger/ledger.ts";
 import { labelAt } from "../engine/ledger/start.ts";
-import { openStore } from "../engine/ledger/store.ts";
-import { surveyTasks, type TaskOutline } from "../engine/ledger/survey.ts";
+import { openStore, surveyTasks, type TaskOutline } from "../engine/ledger/store.ts";
 import type { Repository } from "./github/client.ts";
 import { hasLabel, type Label } from "./github/issues.ts";
 import { fetchBase, LABEL_LIFE_MS } from "./start.ts";

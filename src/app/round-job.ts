@@ -1,5 +1,5 @@
 import { messageOf, type Obstacle } from "../engine/base/errors.ts";
-import { PushRefused } from "../engine/base/git/remote.ts";
+import { PushRefused } from "../engine/base/git/git.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
 import type { WorkRecord } from "../engine/records/records.ts";
 import type { Dispatch } from "./apply.ts";

@@ -4,7 +4,7 @@ import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { shippedPath } from "../engine/base/system/host.ts";
 import { type Environment, start } from "../engine/base/system/process.ts";
-import { DRIVERS } from "../engine/config/drivers.ts";
+import { DRIVERS } from "../engine/config/agent.ts";
 import { requireWholeBranches } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
@@ -12,8 +12,7 @@ import { addDashboardCommand } from "./commands/dashboard.ts";
 import { addExampleCommand, copyExample } from "./commands/demo.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addMemoryCommands } from "./commands/memory.ts";
-import { type ResumeOptions, resume } from "./commands/resume.ts";
-import { type RunOptions, run } from "./commands/run.ts";
+import { type ResumeOptions, type RunOptions, resume, run } from "./commands/run.ts";
 import type { ServeOptions } from "./commands/serve.ts";
 import { addSkillCommands } from "./commands/skills.ts";
 import { type StatusOptions, status } from "./commands/status.ts";
@@ -23,7 +22,7 @@ import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { amount, type CommandContext, count, lanes, port } from "./session/context.ts";
 import { EXIT, type Session } from "./session/drive.ts";
-import { serveLane } from "./session/serve-lane.ts";
+import { serveLane } from "./session/lane-process.ts";
 import { Terminal } from "./session/terminal.ts";
 
 function withLoopOptions(command: Command): Command {

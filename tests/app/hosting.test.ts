@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { loopwrightApp } from "../../src/app/app.ts";
 import { siteOf } from "../../src/app/github/client.ts";
-import { APP_EVENTS, APP_PERMISSIONS, missingFrom } from "../../src/app/hosted/manifest.ts";
+import { APP_EVENTS, APP_PERMISSIONS, missingFrom } from "../../src/app/hosted/register.ts";
 import { type Outcome, TaskQueue } from "../../src/app/hosted/task-queue.ts";
 import { LOOP_PERMISSIONS } from "../rig/github/tokens.ts";
 import { ROOT } from "../support/project.ts";

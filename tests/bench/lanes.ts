@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { stringify } from "yaml";
-import { seededRandom } from "../../src/engine/search/tune/random.ts";
+import { seededRandom } from "../../src/engine/search/tune/axis.ts";
 import build from "../support/build.ts";
 import { installNvidia } from "../support/nvidia.ts";
 import { BUNDLE, scratchRoot, toyProject } from "./harness-project.ts";

@@ -7,14 +7,13 @@ import { parse } from "yaml";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
 import { pointsIn } from "../../src/engine/memory/pure/recall/parameters.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
+import { seededRandom } from "../../src/engine/search/tune/axis.ts";
 import { rememberedPoint } from "../../src/engine/search/tune/choose.ts";
-import { seededRandom } from "../../src/engine/search/tune/random.ts";
 import { suggest } from "../../src/engine/search/tune/suggest.ts";
-import { levelOf, noiseOf, observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
+import { levelOf, noiseOf, observeIncumbent, startBelief, weigh } from "../../src/engine/stats/belief.ts";
 import { claimGain } from "../../src/engine/stats/claim.ts";
 import { planTask, wantsRepeat } from "../../src/engine/stats/plan.ts";
 import { mean, sum } from "../../src/engine/stats/sample.ts";
-import { weigh } from "../../src/engine/stats/weigh.ts";
 import { Pages, taskFacts } from "../support/memory.ts";
 import { header, row } from "./verdict-table.ts";
 

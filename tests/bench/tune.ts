@@ -4,7 +4,7 @@ import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
-import { seededRandom } from "../../src/engine/search/tune/random.ts";
+import { seededRandom } from "../../src/engine/search/tune/axis.ts";
 import { suggest, type TunedRun } from "../../src/engine/search/tune/suggest.ts";
 import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../engine/search/tune/problems.ts";
 

@@ -1,10 +1,9 @@
 // The keep rules, each driving a task that it sees only through noisy runs.
-import { type Belief, observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
+import { type Belief, observeIncumbent, startBelief, weigh } from "../../src/engine/stats/belief.ts";
 import { claimGain } from "../../src/engine/stats/claim.ts";
 import { type Costs, type Plan, planTask, wantsRepeat } from "../../src/engine/stats/plan.ts";
 import { nextPruneStep, type PruneRun } from "../../src/engine/stats/prune.ts";
 import { mean, standardError } from "../../src/engine/stats/sample.ts";
-import { weigh } from "../../src/engine/stats/weigh.ts";
 
 export interface Task<Commit> {
   baseline: Commit;

@@ -1,6 +1,6 @@
 // Simulated tasks: effects add, and a run is the true score plus noise.
 
-import { type Random, seededRandom, standardNormal } from "../../src/engine/search/tune/random.ts";
+import { type Random, seededRandom, standardNormal } from "../../src/engine/search/tune/axis.ts";
 import { sum } from "../../src/engine/stats/sample.ts";
 import { type Allowance, claim, costsFor, prune, searchByBelief, type Task } from "./verdict-rules.ts";
 

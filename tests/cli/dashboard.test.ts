@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/git.ts";
 import { readBytes, readStep } from "../../src/engine/dashboard/ledger-files.ts";
 import { taskView } from "../../src/engine/dashboard/task-view.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";

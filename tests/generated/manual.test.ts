@@ -4,7 +4,7 @@ import { fromMarkdown } from "mdast-util-from-markdown";
 import { toString as textOf } from "mdast-util-to-string";
 import { expect, test } from "vitest";
 import { EXIT } from "../../src/cli/session/drive.ts";
-import { DRIVER_FACTS } from "../../src/engine/config/drivers.ts";
+import { DRIVER_FACTS } from "../../src/engine/config/agent.ts";
 import { parseConfig } from "../../src/engine/config/file/parse.ts";
 import { VERBS } from "../../src/engine/task/steering/commands.ts";
 import { ROOT } from "../support/project.ts";

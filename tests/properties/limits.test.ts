@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { readWebhook } from "../../src/app/hosted/server.ts";
-import { readIntentFile } from "../../src/cli/commands/run.ts";
+import { readIntentFile } from "../../src/cli/session/pin.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
 import { readFolderInside } from "../../src/engine/base/system/disk.ts";
 import { formatBytes } from "../../src/engine/base/text/text.ts";

@@ -1,6 +1,6 @@
 import { syncBuiltinESMExports } from "node:module";
 import timers from "node:timers/promises";
-import { type Random, seededRandom } from "../../src/engine/search/tune/random.ts";
+import { type Random, seededRandom } from "../../src/engine/search/tune/axis.ts";
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;

@@ -1,7 +1,7 @@
 import { request } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
-import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/git.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { recordSchema } from "../../src/engine/records/records.ts";
 import { launchBrowser } from "../rig/browser.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { DreamTimer } from "../../src/app/dream.ts";
 import { publishReport } from "../../src/app/github/dream-report.ts";
-import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/git.ts";
 import { ALL_CLEAR } from "../../src/engine/memory/pure/dream/report.ts";
 import { MemoryBranch } from "../../src/engine/memory/store/branch.ts";
 import { dream, noStudy } from "../../src/engine/memory/store/dream.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/git.ts";
 import { MemoryBranch } from "../../src/engine/memory/store/branch.ts";
 import { byRound, scratchDir } from "../support/project.ts";
 import { openTask, toyFiles } from "./task.ts";

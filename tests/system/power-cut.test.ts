@@ -5,7 +5,7 @@ import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, readFileSync, ren
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { remoteAt } from "../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../src/engine/base/git/git.ts";
 import { Project } from "../../src/engine/checkout/project.ts";
 import { storeAt } from "../../src/engine/ledger/store.ts";
 import { ProcessTree } from "../rig/index.ts";

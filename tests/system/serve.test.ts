@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { APP_EVENTS, APP_PERMISSIONS } from "../../src/app/hosted/manifest.ts";
+import { APP_EVENTS, APP_PERMISSIONS } from "../../src/app/hosted/register.ts";
 import { startFleet } from "../rig/fleet.ts";
 import { describeRequest } from "../rig/github/openapi.ts";
 import { ProcessTree } from "../rig/index.ts";

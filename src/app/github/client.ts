@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Octokit } from "@octokit/rest";
 import { z } from "zod";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
-import { type Remote, remoteAt } from "../../engine/base/git/remote.ts";
+import { type Remote, remoteAt } from "../../engine/base/git/git.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];

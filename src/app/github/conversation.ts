@@ -1,7 +1,7 @@
 import { tail, visible } from "../../engine/base/text/text.ts";
 import type { Cursors } from "../../engine/records/steering.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import type { Conversation } from "../../engine/task/snapshot.ts";
+import type { Conversation } from "../../engine/task/decide.ts";
 import { readMessage } from "../../engine/task/steering/commands.ts";
 import { isNews, type Remark } from "../../engine/task/steering/hear.ts";
 import type { Repository } from "./client.ts";

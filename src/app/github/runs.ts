@@ -1,6 +1,6 @@
 import { BlockedError } from "../../engine/base/errors.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import type { RunStatus } from "../../engine/task/snapshot.ts";
+import type { RunStatus } from "../../engine/task/decide.ts";
 import { isRefusal, type Repository, refusalText, statusOf, unlessMissing } from "./client.ts";
 
 const ROUND_WORKFLOW = "loopwright-round.yml";

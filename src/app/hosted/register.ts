@@ -5,7 +5,6 @@ import { messageOf } from "../../engine/base/errors.ts";
 import { listen } from "../../engine/base/system/listen.ts";
 import { escapeMarkup as html } from "../../engine/base/text/text.ts";
 import { createClient, type Site } from "../github/client.ts";
-import { manifestOf } from "./manifest.ts";
 
 export const credentialsSchema = z.object({
   appId: z.string(),
@@ -91,4 +90,45 @@ async function convert({ site: { serverUrl, apiUrl }, save }: Registration, code
   const { data } = await createClient(apiUrl, "").rest.apps.createFromManifest({ code });
   save({ appId: String(data.id), privateKey: data.pem, webhookSecret: data.webhook_secret, serverUrl, apiUrl });
   return `${data.html_url}/installations/new`;
+}
+
+export const APP_PERMISSIONS = {
+  actions: "write",
+  checks: "write",
+  contents: "write",
+  issues: "write",
+  metadata: "read",
+  pull_requests: "write",
+} as const;
+
+export const APP_EVENTS = [
+  "issues",
+  "issue_comment",
+  "pull_request",
+  "pull_request_review",
+  "pull_request_review_comment",
+];
+
+function manifestOf(name: string, webhookUrl: string, redirectUrl: string) {
+  return {
+    name,
+    description: "An autonomous research loop: an agent proposes, the harness measures, git keeps the record.",
+    url: new URL(webhookUrl).origin,
+    hook_attributes: { url: webhookUrl, active: true },
+    redirect_url: redirectUrl,
+    public: false,
+    default_permissions: APP_PERMISSIONS,
+    default_events: APP_EVENTS,
+  };
+}
+
+/** What a registration lacks, since one made by hand or by an older version fails only much later. */
+export function missingFrom(app: { permissions: Record<string, string | undefined>; events: string[] }): string[] {
+  const permissions = Object.entries(APP_PERMISSIONS).filter(
+    ([scope, access]) => ![access, "write"].includes(app.permissions[scope] ?? ""),
+  );
+  return [
+    ...permissions.map(([scope, access]) => `permission ${scope}: ${access}`),
+    ...APP_EVENTS.filter((event) => !app.events.includes(event)).map((event) => `event ${event}`),
+  ];
 }

@@ -12,7 +12,7 @@ import { type Hosting, loopwrightApp, openRepository, wake } from "../app.ts";
 import { DreamTimer } from "../dream.ts";
 import { createClient, REQUEST_TIMEOUT_MS, type Site } from "../github/client.ts";
 import { issuesToPoll } from "../poll.ts";
-import { missingFrom } from "./manifest.ts";
+import { missingFrom } from "./register.ts";
 import { type Outcome, TaskQueue } from "./task-queue.ts";
 
 export const HEALTH_PATH = "/health";

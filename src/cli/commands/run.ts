@@ -1,18 +1,32 @@
-import { createReadStream, existsSync } from "node:fs";
-import { resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
-import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { randomUUID } from "node:crypto";
+import { InputError } from "../../engine/base/errors.ts";
 import { LS_TREE } from "../../engine/base/git/git.ts";
-import { LIMITS } from "../../engine/base/limits.ts";
-import { decodeText } from "../../engine/base/text/formats.ts";
 import { judging } from "../../engine/brief/pure/brief.ts";
-import { checkGoalSize, type Intent, intentOfText } from "../../engine/config/intent/intent.ts";
+import { isTuned } from "../../engine/config/agent.ts";
+import { type Intent, intentOfText, typedGuidance } from "../../engine/config/intent/intent.ts";
+import { checkPlan, freezeSettings } from "../../engine/config/settings.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
-import { startTask } from "../../engine/ledger/start.ts";
+import { checkPin, judgesAlike, repinTask, startTask } from "../../engine/ledger/start.ts";
+import { DAMAGED, isDamaged } from "../../engine/local/damage.ts";
 import { takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
+import type { LedgerRecord } from "../../engine/records/records.ts";
+import { experimentBranch } from "../../engine/records/refs.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
+import { recapOf } from "../../engine/report/export/journal.ts";
+import { foldAll } from "../../engine/state/fold.ts";
+import type { TaskState } from "../../engine/state/state.ts";
+import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
-import { describePin, type LoopOptions, pinAtHead } from "../session/pin.ts";
+import {
+  describePin,
+  type LoopOptions,
+  pinAtHead,
+  readIntentFile,
+  withAgent,
+  withBudget,
+  withLanes,
+} from "../session/pin.ts";
+import { authorOf, NOT_AT_ONCE } from "./steer.ts";
 
 export interface RunOptions extends LoopOptions {
   goal?: string;
@@ -57,14 +71,129 @@ export async function run(session: Session, options: RunOptions): Promise<number
   return drive(session, ledger, options.once ? "round" : "end").finally(unlock);
 }
 
-/** Reads no further than one byte past the limit, since the path may name a checkpoint or a pipe. */
-export async function readIntentFile(intent: string, projectDir: string): Promise<string> {
-  const path = existsSync(intent) ? intent : resolve(projectDir, intent);
-  const bytes = await buffer(createReadStream(path, { end: LIMITS.intentBytes })).catch((error: unknown) => {
+export interface ResumeOptions extends LoopOptions {
+  task?: string;
+  message?: string;
+  /** False with --no-run. */
+  run: boolean;
+}
+
+export async function resume(session: Session, options: ResumeOptions): Promise<number> {
+  const { repo, terminal } = session;
+  const found = await repo.findTask(options.task);
+  const { id } = found;
+  const stored = await found.commit.state();
+  const local = stored.issue === null;
+  const runsHere = options.run && local;
+  if (!local && (options.agent || options.once || options.lanes))
     throw new InputError(
-      `--intent is "${intent}", which cannot be read (${messageOf(error)}). Give the path of a text file.`,
+      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent, --once and --lanes.`,
     );
-  });
-  checkGoalSize(intent, bytes.length);
-  return decodeText(bytes);
+
+  // Also checks the options, before anything is written.
+  const planned = changesFor(session, stored, options);
+  if (options.dryRun) {
+    const task = foldAll(stored, planned);
+    terminal.say(
+      `Would resume task ${id} after ${task.progress.rounds} rounds: ${task.title}\n${describePin({ ...task, settings: withLanes(task.settings, options.lanes) })}`,
+    );
+    return EXIT.ok;
+  }
+
+  const unlock = runsHere ? await takeDriverLock(repo, id) : null;
+  try {
+    if (runsHere && (await isDamaged(repo, id))) throw new InputError(DAMAGED);
+    const ledger = await repo.openLedger(found);
+    if (runsHere) await repo.requireNotCheckedOut(experimentBranch(id));
+    if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
+    await ledger.update((task) => {
+      const changes = changesFor(session, task, options);
+      const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
+      return records.length > 0 ? { records } : null;
+    });
+    if (options.message !== undefined) {
+      const unread = isTuned(ledger.state.settings.agent) ? " The tune driver cannot read it." : "";
+      terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
+    }
+    if (!runsHere) {
+      if (!local) terminal.say(NOT_AT_ONCE);
+      terminal.summary(ledger.state, found.remoteName);
+      return EXIT.ok;
+    }
+    terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
+    if (stored.progress.rounds > 0)
+      terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
+    return await drive(session, ledger, options.once ? "round" : "end");
+  } finally {
+    await unlock?.();
+  }
+}
+
+/** What the options change about the task. */
+function changesFor(session: Session, task: TaskState, options: ResumeOptions): LedgerRecord[] {
+  const at = new Date().toISOString();
+  const records: LedgerRecord[] = [];
+  if (options.message !== undefined) {
+    const text = typedGuidance(session.repo.mask(options.message, task.settings));
+    if (text === "")
+      throw new InputError("--message is empty. Write the guidance for the next round, or leave the option out.");
+    records.push({
+      type: "guided",
+      at,
+      guidance: [{ id: `message-${randomUUID()}`, author: authorOf(session), text, at }],
+      cursors: {},
+    });
+  }
+  const budget = withBudget(task.budget, options);
+  if (JSON.stringify(budget) !== JSON.stringify(withBudget(task.budget, {}))) {
+    checkPlan(withAgent(task.settings, options.agent), budget);
+    records.push({ type: "budgeted", at, budget, byHand: true });
+  }
+  return records;
+}
+
+function restart(task: TaskState, running: boolean, by: string): LedgerRecord[] {
+  const at = new Date().toISOString();
+  if (task.status === "running" || (task.status === "done" && overReason(task))) return [];
+  if (running) return [resuming(task, by, at)];
+  return task.status === "done"
+    ? [
+        { type: "resumed", at, by },
+        { type: "paused", at, cause: { code: "awaits-resume" } },
+      ]
+    : [];
+}
+
+/** Takes in what the person has changed since the task stopped, as far as that keeps its results comparable. */
+async function repin(session: Session, ledger: Ledger, options: ResumeOptions): Promise<void> {
+  const { repo, terminal } = session;
+  const task = ledger.state;
+  const fresh = options.run && canRepin(task);
+  const base = fresh ? await repo.head() : task.base;
+  const config = await repo.config(base.sha);
+  const { evaluationName, chosenDriver, chosenLanes } = task.settings;
+  const chosen = withAgent(
+    freezeSettings(config, task.settings.drafted || evaluationName in config.evaluations ? evaluationName : undefined),
+    options.agent ?? chosenDriver,
+  );
+  const settings = withLanes(chosen, options.lanes ?? chosenLanes);
+  const pin = { base, settings, budget: { ...task.budget, daily: config.budget.daily } };
+  if (fresh && task.issue === null) await repo.requireFitForTask(base.sha);
+  if (fresh) await checkPin(repo.git, pin);
+  if (fresh) await ledger.fetch(base.sha);
+
+  const taken = await repinTask(ledger, pin, fresh, new Date().toISOString());
+  if (taken === "all")
+    terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
+  if (taken === "work")
+    terminal.notice("Using the agent and sandbox settings as they are now, and likewise outputs and the daily budget.");
+  if (
+    taken !== "all" &&
+    !task.draft &&
+    (!judgesAlike(settings, ledger.state.settings) || (await repo.head()).sha !== task.base.sha)
+  ) {
+    terminal.notice(
+      `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,
+    );
+  }
 }

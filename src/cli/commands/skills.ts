@@ -6,7 +6,7 @@ import { readSkill } from "../../engine/base/system/host.ts";
 import { head, plural } from "../../engine/base/text/text.ts";
 import { isOwn } from "../../engine/brief/catalogue.ts";
 import { checkSkills, describeSkillCheck, MARK, notOurs, type SkillCheck } from "../../engine/brief/check.ts";
-import { specMarkdown } from "../../engine/brief/pure/pointers.ts";
+import { specMarkdown } from "../../engine/brief/pure/outline.ts";
 import { NAME_FIX, SKILL_NAME, SKILLS_FOLDER, scaffold } from "../../engine/brief/pure/skill.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";

@@ -1,5 +1,5 @@
 import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
-import { type JournalEntry, journalEntry } from "../../engine/job/journal.ts";
+import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/budget.ts";
 import { statusJson } from "../../engine/report/status.ts";

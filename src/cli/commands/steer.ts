@@ -12,9 +12,9 @@ import type { Verb } from "../../engine/task/steering/commands.ts";
 import { obey } from "../../engine/task/steering/obey.ts";
 import { type CommandContext, count } from "../session/context.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
+import { readIntentFile } from "../session/pin.ts";
 import { type CheckOptions, check } from "./check.ts";
 import { type PlanOptions, plan, showPlan } from "./plan.ts";
-import { readIntentFile } from "./run.ts";
 
 export interface SteerOptions {
   task?: string | undefined;

@@ -27,8 +27,7 @@ import type { CommandContext } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
 import { Terminal } from "../session/terminal.ts";
 import { githubFindings } from "./github.ts";
-import { metricFindings } from "./metric.ts";
-import { projectFindings } from "./project.ts";
+import { metricFindings, projectFindings } from "./project.ts";
 import { repairStorage, storageFindings } from "./storage.ts";
 
 export interface DoctorOptions extends Consent {

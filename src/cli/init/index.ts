@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { durationMs } from "../../engine/base/duration.ts";
+import { DRIVERS } from "../../engine/config/agent.ts";
 import { parseAmount, type Unit } from "../../engine/config/amount.ts";
-import { DRIVERS } from "../../engine/config/drivers.ts";
 import { directionOf, splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import { SKILL_PACKS } from "../../engine/config/schema.ts";

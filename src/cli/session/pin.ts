@@ -1,7 +1,12 @@
+import { createReadStream, existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { LIMITS } from "../../engine/base/limits.ts";
+import { decodeText } from "../../engine/base/text/formats.ts";
 import { listSome, plural } from "../../engine/base/text/text.ts";
-import { driverOf } from "../../engine/config/agent.ts";
-import type { DRIVERS } from "../../engine/config/drivers.ts";
-import { checkIntent, type Intent, lowerBudget } from "../../engine/config/intent/intent.ts";
+import { type DRIVERS, driverOf } from "../../engine/config/agent.ts";
+import { checkGoalSize, checkIntent, type Intent, lowerBudget } from "../../engine/config/intent/intent.ts";
 import type { Budget } from "../../engine/config/schema.ts";
 import { freezeSettings, type Settings } from "../../engine/config/settings.ts";
 import { checkPin, type Pin } from "../../engine/ledger/start.ts";
@@ -62,4 +67,16 @@ export function describePin({ base, settings, budget }: Pin): string {
   );
   const lanes = settings.lanes > 1 ? ` in ${settings.lanes} lanes` : "";
   return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver${lanes}, for at most ${limits.join(" or ")}.`;
+}
+
+/** Reads no further than one byte past the limit, since the path may name a checkpoint or a pipe. */
+export async function readIntentFile(intent: string, projectDir: string): Promise<string> {
+  const path = existsSync(intent) ? intent : resolve(projectDir, intent);
+  const bytes = await buffer(createReadStream(path, { end: LIMITS.intentBytes })).catch((error: unknown) => {
+    throw new InputError(
+      `--intent is "${intent}", which cannot be read (${messageOf(error)}). Give the path of a text file.`,
+    );
+  });
+  checkGoalSize(intent, bytes.length);
+  return decodeText(bytes);
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { z } from "zod";
-import type { Remote } from "../base/git/remote.ts";
+import type { Remote } from "../base/git/git.ts";
 import { type Context, expandHome, type Host } from "../base/system/host.ts";
 import { tail } from "../base/text/text.ts";
 import { Checkout } from "../checkout/checkout.ts";

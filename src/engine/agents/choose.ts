@@ -1,8 +1,7 @@
 import { BlockedError } from "../base/errors.ts";
 import type { Host, Observer } from "../base/system/host.ts";
 import { findProgram } from "../base/system/process.ts";
-import { type AgentSettings, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
-import { DRIVER_FACTS, DRIVER_NAMES } from "../config/drivers.ts";
+import { type AgentSettings, DRIVER_FACTS, DRIVER_NAMES, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
 import type { Budget } from "../config/schema.ts";
 import { misfit, needsReview } from "../config/settings.ts";
 import { variablesFor } from "../sandbox/variables.ts";
@@ -47,10 +46,10 @@ export function chooseAgent(
     return !program || findProgram(program.name, host.env) ? [candidate(host, name, settings)] : [];
   });
   // Of several programs, one that is signed in and suits the settings comes first.
-  const rank = ({ agent: { name }, signedIn }: Candidate) =>
-    2 * Number(signedIn) + Number(misfit(name, settings, budget, key) === null);
-  const [best] = installed.sort((a, b) => rank(b) - rank(a));
-  if (!best) {
+  const rank = ({ name, isSignedIn }: ProgramAgent) =>
+    2 * Number(isSignedIn) + Number(misfit(name, settings, budget, key) === null);
+  const [agent] = installed.sort((a, b) => rank(b) - rank(a));
+  if (!agent) {
     const program = wanted === "auto" ? undefined : DRIVER_BY_NAME[wanted].program;
     throw new BlockedError({
       reason: program
@@ -61,12 +60,11 @@ export function chooseAgent(
     });
   }
 
-  const { agent, signedIn } = best;
-  const { name } = agent;
+  const { name, isSignedIn } = agent;
   const problem = misfit(name, settings, budget, key);
   if (problem) throw new BlockedError({ reason: `The ${name} driver does not suit the settings.`, fix: problem });
   const { login } = agent.driver;
-  if (login?.required && !signedIn && settings.env.every((variable) => !agent.env[variable])) {
+  if (login?.required && !isSignedIn && settings.env.every((variable) => !agent.env[variable])) {
     throw new BlockedError({
       reason: `The ${name} driver has no key and no login.`,
       fix: login.fix,
@@ -77,22 +75,13 @@ export function chooseAgent(
   return agent;
 }
 
-interface Candidate {
-  agent: ProgramAgent;
-  signedIn: boolean;
-}
-
-function candidate(host: Host, name: AgentDriver, settings: AgentSettings): Candidate {
+function candidate(host: Host, name: AgentDriver, settings: AgentSettings): ProgramAgent {
   const driver = DRIVER_BY_NAME[name];
   const keys: string[] = DRIVER_FACTS[name].keys;
   // Naming a login file says that the subscription is to pay, whatever keys are lying around.
   const usesKeys = settings["login-file"] === undefined;
   const all = variablesFor(host, [...keys, ...(driver.variables ?? []), ...settings.env]);
   const env = Object.fromEntries(Object.entries(all).filter(([variable]) => usesKeys || !keys.includes(variable)));
-  const hasKey = keys.some((variable) => env[variable]);
-  const loginFile = hasKey ? null : loginFileOf(driver, settings, host.env);
-  return {
-    agent: new ProgramAgent(name, settings, env, loginFile),
-    signedIn: hasKey || loginFile !== null,
-  };
+  const loginFile = keys.some((variable) => env[variable]) ? null : loginFileOf(driver, settings, host.env);
+  return new ProgramAgent(name, settings, env, loginFile);
 }

@@ -7,8 +7,7 @@ import { readSkill } from "../base/system/host.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { DeviceAccess } from "../checkout/checkout.ts";
-import type { AgentSettings } from "../config/agent.ts";
-import type { DriverName } from "../config/drivers.ts";
+import { type AgentSettings, DRIVER_FACTS, type DriverName } from "../config/agent.ts";
 import { needsVerifier } from "../config/settings.ts";
 import { type Allowance, lessSpend, NO_USAGE, spendOf, tokensOf, type Usage } from "../records/budget.ts";
 import { describeEnding, type StepResult } from "../sandbox/step.ts";
@@ -38,6 +37,7 @@ export class ProgramAgent implements Agent {
   readonly isOurs = true;
   readonly driver: Driver;
   readonly needsVerifier: boolean;
+  readonly isSignedIn: boolean;
 
   constructor(
     readonly name: AgentDriver,
@@ -48,6 +48,7 @@ export class ProgramAgent implements Agent {
   ) {
     this.driver = DRIVER_BY_NAME[name];
     this.needsVerifier = needsVerifier(settings, name);
+    this.isSignedIn = loginFile !== null || DRIVER_FACTS[name].keys.some((key) => env[key]);
   }
 
   /** Runs within the job's window and allowance, and is metered however it ends. */

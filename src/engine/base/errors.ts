@@ -1,16 +1,7 @@
+import { z } from "zod";
+
 /** Input that a person has to correct. The message names the place, the value and the fix. */
 export class InputError extends Error {}
-
-/** Why a task cannot go on until a person acts. */
-export interface Obstacle {
-  reason: string;
-  fix: string;
-  log?: string | undefined;
-  /** How the agent failed, when it was the agent. */
-  failure?: FailureKind | undefined;
-  /** Whether guidance is all that it takes to go on. */
-  wakes?: boolean | undefined;
-}
 
 export const FAILURE_KINDS = [
   "authentication",
@@ -26,6 +17,18 @@ export const FAILURE_KINDS = [
   "error",
 ] as const;
 export type FailureKind = (typeof FAILURE_KINDS)[number];
+
+/** Why a task cannot go on until a person acts. */
+export const obstacleSchema = z.object({
+  reason: z.string(),
+  fix: z.string(),
+  log: z.string().optional(),
+  /** How the agent failed, when it was the agent. */
+  failure: z.enum(FAILURE_KINDS).optional(),
+  /** Whether guidance is all that it takes to go on. */
+  wakes: z.boolean().optional(),
+});
+export type Obstacle = z.infer<typeof obstacleSchema>;
 
 /** Thrown where trying again cannot help, from however deep the cause was found. */
 export class BlockedError extends Error {

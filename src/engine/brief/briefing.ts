@@ -10,8 +10,8 @@ import { hasOtherLanes, type LaneState, phaseOf, roundOf, startsPivot, type Task
 import { type Catalogue, readCatalogue } from "./catalogue.ts";
 import { type Brief, type BriefPart, buildBrief } from "./pure/brief.ts";
 import { othersTrying } from "./pure/lanes.ts";
-import { SPEC_BYTES, specData, specMarkdown, specPointers } from "./pure/pointers.ts";
-import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "./pure/select-skills.ts";
+import { SPEC_BYTES, specData, specMarkdown, specPointers } from "./pure/outline.ts";
+import { type Focus, fitting, SKILL_BYTES, skillNotes, skillsText } from "./pure/skill.ts";
 import { buildSpecIndex } from "./spec.ts";
 
 const MISSES_IN_A_PLATEAU = 4;

@@ -4,9 +4,8 @@ import { type Tree, textsIn } from "../checkout/tree.ts";
 import { hiddenPaths } from "../config/globs.ts";
 import type { Config } from "../config/schema.ts";
 import { isOwn, readCatalogue } from "./catalogue.ts";
-import { type SpecIndex, specData, specMarkdown } from "./pure/pointers.ts";
-import { BODY_BYTES } from "./pure/select-skills.ts";
-import { SKILLS_FOLDER, type Skill } from "./pure/skill.ts";
+import { type SpecIndex, specData, specMarkdown } from "./pure/outline.ts";
+import { BODY_BYTES, SKILLS_FOLDER, type Skill } from "./pure/skill.ts";
 import { buildSpecIndex } from "./spec.ts";
 
 const SKILLS_INDEX = `${SKILLS_FOLDER}/INDEX.md`;

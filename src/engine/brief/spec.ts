@@ -5,8 +5,7 @@ import { loadJson, saveJson } from "../base/system/disk.ts";
 import { byteLength } from "../base/text/text.ts";
 import { type Tree, textsIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
-import { DOCUMENT, outlineOf, type Section, sectionSchema } from "./pure/outline.ts";
-import type { SpecIndex } from "./pure/pointers.ts";
+import { DOCUMENT, outlineOf, type Section, type SpecIndex, sectionSchema } from "./pure/outline.ts";
 
 const MAX_NAMED = 50;
 

@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Cache } from "../base/git/cache.ts";
-import { Git, LS_TREE } from "../base/git/git.ts";
-import type { Remote } from "../base/git/remote.ts";
+import { Git, LS_TREE, type Remote } from "../base/git/git.ts";
 import { emptyFolder } from "../base/system/disk.ts";
 import type { Project, Snapshot } from "./project.ts";
 

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
-import { agentSchema, reviewerSchema } from "./agent.ts";
-import { MODEL_KEY_NAMES } from "./drivers.ts";
+import { agentSchema, MODEL_KEY_NAMES, reviewerSchema } from "./agent.ts";
 import {
   choice,
   command,
@@ -17,12 +16,12 @@ import {
   oneOf,
   path,
   positive,
+  readSchema,
   text,
   variable,
   whole,
 } from "./fields.ts";
 import { policySchema } from "./policy.ts";
-import { readSchema } from "./read.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
   z

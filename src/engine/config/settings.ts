@@ -1,8 +1,17 @@
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { InputError } from "../base/errors.ts";
-import { type AgentSettings, agentSchema, driverOf, reviewerOf, reviewerSchema } from "./agent.ts";
-import { DRIVER_FACTS, DRIVER_NAMES, DRIVERS, type DriverName } from "./drivers.ts";
+import {
+  type AgentSettings,
+  agentSchema,
+  DRIVER_FACTS,
+  DRIVER_NAMES,
+  DRIVERS,
+  type DriverName,
+  driverOf,
+  reviewerOf,
+  reviewerSchema,
+} from "./agent.ts";
 import { editableBy } from "./globs.ts";
 import { policySchema } from "./policy.ts";
 import {

@@ -1,7 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../base/errors.ts";
-import { readDiff } from "./diff.ts";
-import { imageTypeOf, readBytes, readStep, readStored, readText } from "./ledger-files.ts";
+import { imageTypeOf, readBytes, readDiff, readStep, readStored, readText } from "./ledger-files.ts";
 import { markupOf } from "./markup.ts";
 import { memoryView } from "./memory-view.ts";
 import type { Reply } from "./server.ts";

@@ -1,8 +1,9 @@
+import { addAbortListener } from "node:events";
 import { z } from "zod";
 import { toCsv } from "../base/text/cells.ts";
 import type { DeviceAccess } from "../checkout/checkout.ts";
 import type { Edits } from "../checkout/edits.ts";
-import { curvesSchema } from "../reading/curve.ts";
+import { curvesSchema } from "../reading/series.ts";
 import { shapeSchema } from "../reading/settle.ts";
 import { type Footprint, type Measurement, measurementSchema, type Testbed } from "../records/measurement.ts";
 import type { StepResult } from "../sandbox/step.ts";
@@ -89,13 +90,8 @@ export interface Executor {
 
 /** Waits for a run, and cancels it when `signal` aborts. */
 export async function followed(executor: Executor, handle: Handle, signal: AbortSignal): Promise<Run | null> {
-  const cancel = () => void executor.cancel(handle).catch(() => {});
-  signal.addEventListener("abort", cancel);
-  try {
-    return await executor.follow(handle);
-  } finally {
-    signal.removeEventListener("abort", cancel);
-  }
+  const listener = addAbortListener(signal, () => void executor.cancel(handle).catch(() => {}));
+  return executor.follow(handle).finally(() => listener[Symbol.dispose]());
 }
 
 /** A run's files, for its folder in the ledger. */

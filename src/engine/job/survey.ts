@@ -1,8 +1,7 @@
 import { basename } from "node:path";
 import { listSome } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
-import { filesLoadedBy, seedReadersIn, textOf } from "../checkout/code-survey.ts";
-import { treeAt } from "../checkout/tree.ts";
+import { filesLoadedBy, seedReadersIn, textOf, treeAt } from "../checkout/tree.ts";
 import { isMeasured } from "../config/fields.ts";
 import { namedOutright } from "../config/globs.ts";
 import { protectionOf } from "../policy/footprint.ts";

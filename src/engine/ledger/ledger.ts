@@ -1,10 +1,9 @@
-import type { Git } from "../base/git/git.ts";
-import { PushRefused, type Remote } from "../base/git/remote.ts";
+import { type Git, PushRefused, type Remote } from "../base/git/git.ts";
 import { dayOf } from "../records/budget.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import type { Snapshot } from "../task/snapshot.ts";
+import type { Snapshot } from "../task/decide.ts";
 import { filesFor, LedgerCommit } from "./layout.ts";
 import { backOff, type LedgerStore, openStore } from "./store.ts";
 

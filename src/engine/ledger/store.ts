@@ -1,8 +1,13 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Remote } from "../base/git/remote.ts";
+import { z } from "zod";
+import type { Remote } from "../base/git/git.ts";
+import { publishingSchema } from "../state/parts/publishing.ts";
+import { stateSchema } from "../state/state.ts";
 import { FetchedStore, InPlaceStore } from "./fetched-store.ts";
+import { fieldsIn, STATE_FILE } from "./layout.ts";
+import { migrateOutline } from "./migrate.ts";
 
 export const MAX_PUSH_ATTEMPTS = 30;
 /** After a lost race, so that the losers do not meet again. */
@@ -34,3 +39,24 @@ export interface LedgerRemote extends Remote {
 }
 
 export const openStore = (remote: LedgerRemote, name: string): LedgerStore => remote.store ?? storeAt(remote, name);
+
+/**
+ * Enough to tell whether a task needs a look. It is taken from any version's cache, since a finished task's cache is
+ * never written again, and would otherwise cost a look in every poll after an update.
+ */
+const outlineSchema = stateSchema.pick({ id: true, status: true }).extend({
+  settings: z.object({ label: z.string() }),
+  lanes: z.object({ leases: z.array(z.unknown()) }),
+  publishing: publishingSchema.pick({ unposted: true, pull: true }),
+});
+export type TaskOutline = z.infer<typeof outlineSchema>;
+
+/** All of the remote's tasks, in a few transfers. `state` is null where it has to be folded from the records. */
+export async function surveyTasks(store: LedgerStore): Promise<(LedgerTip & { state: TaskOutline | null })[]> {
+  const tips = await store.fetchLedgers(STATE_FILE);
+  const files = await store.git.read(tips.map(({ sha }) => `${sha}:${STATE_FILE}`));
+  return tips.map((tip, index) => ({
+    ...tip,
+    state: outlineSchema.safeParse(migrateOutline(fieldsIn(files[index]))).data ?? null,
+  }));
+}

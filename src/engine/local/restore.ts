@@ -2,7 +2,7 @@
 import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { InputError } from "../base/errors.ts";
-import { AUTHOR, LS_TREE } from "../base/git/git.ts";
+import { AUTHOR, configVariables, LS_TREE } from "../base/git/git.ts";
 import { writeInside } from "../base/system/disk.ts";
 import { FIRST_RECORD, fieldsIn } from "../ledger/layout.ts";
 import { branchRef, candidateRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
@@ -174,7 +174,8 @@ export class Restoration {
       if (await storage.isWhole(older.slice(middle, middle + 1))) high = middle;
       else low = middle + 1;
     }
-    const env = { GIT_INDEX_FILE: join(this.folder, "index") };
+    const durable = configVariables(storage.git.env, await storage.git.durableSettings());
+    const env = { ...durable, GIT_INDEX_FILE: join(this.folder, "index") };
     const input = [...files].flatMap(([path, id]) => (lost.includes(path) ? [] : `100644 ${id}\t${path}\0`)).join("");
     mkdirSync(this.folder, { recursive: true });
     await storage.git.text(["update-index", "-z", "--index-info"], { env, input });

@@ -1,5 +1,5 @@
 import { InputError } from "../base/errors.ts";
-import type { Remote } from "../base/git/remote.ts";
+import type { Remote } from "../base/git/git.ts";
 import type { Observer } from "../base/system/host.ts";
 import { oneLine } from "../base/text/text.ts";
 import { intentOfText } from "../config/intent/intent.ts";
@@ -10,8 +10,7 @@ import { lookAtProject } from "./inspect.ts";
 import { entryCalled, forget, once, promote, remember, rollBack, type Writer } from "./pure/commands.ts";
 import { whyNoAgent } from "./pure/dream/study.ts";
 import { type Draft, type Entry, MEMORY_BRANCH } from "./pure/entries/draft.ts";
-import { asPlainText, KIND_LABELS, renderChange, renderEntry } from "./pure/entries/render.ts";
-import { describeExpiry } from "./pure/entries/standing.ts";
+import { asPlainText, describeExpiry, KIND_LABELS, renderChange, renderEntry } from "./pure/entries/standing.ts";
 import { MEMORY_BYTES, recall } from "./pure/recall/recall.ts";
 import { readRecallable } from "./recall.ts";
 import { MemoryBranch } from "./store/branch.ts";

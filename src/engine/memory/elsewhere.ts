@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { InputError } from "../base/errors.ts";
-import { type Remote, remoteAt } from "../base/git/remote.ts";
+import { type Remote, remoteAt } from "../base/git/git.ts";
 import { cacheRootOf, expandHome, type Host } from "../base/system/host.ts";
 import { isFolder } from "../config/schema.ts";
 import { type Draft, MEMORY_BRANCH } from "./pure/entries/draft.ts";

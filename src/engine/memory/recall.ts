@@ -1,5 +1,5 @@
 import { messageOf } from "../base/errors.ts";
-import type { Remote } from "../base/git/remote.ts";
+import type { Remote } from "../base/git/git.ts";
 import { type Host, type Observer, readSkill } from "../base/system/host.ts";
 import { byteLength, oneLine } from "../base/text/text.ts";
 import type { Briefed } from "../brief/briefing.ts";

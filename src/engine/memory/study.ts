@@ -3,11 +3,17 @@ import { messageOf } from "../base/errors.ts";
 import { type Observer, readSkill } from "../base/system/host.ts";
 import { plural } from "../base/text/text.ts";
 import type { ProjectHead } from "./inspect.ts";
-import { check, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/dream/operations.ts";
-import { describeRefusal, reviewPrompt, studyPrompt } from "./pure/dream/study.ts";
+import {
+  check,
+  describeRefusal,
+  proposalSchema,
+  reviewPrompt,
+  studyPrompt,
+  tasksCitedBy,
+  verdictsSchema,
+} from "./pure/dream/study.ts";
 import type { Draft } from "./pure/entries/draft.ts";
-import { noStudy, type Study } from "./store/dream.ts";
-import type { LedgerSet } from "./store/ledgers.ts";
+import { type LedgerSet, noStudy, type Study } from "./store/dream.ts";
 
 const TASKS_SHOWN = 8;
 

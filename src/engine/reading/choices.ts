@@ -1,8 +1,7 @@
-import type { Read } from "../config/read.ts";
-import { numberStartIn, type Value, valueIn } from "./formats/amount.ts";
+import type { Read } from "../config/fields.ts";
+import { numberStartIn, unitOf, type Value, valueIn } from "./formats/amount.ts";
 import { matchesIn } from "./formats/pattern.ts";
 import { escapeRegExp, type Report } from "./formats/report.ts";
-import { unitOf } from "./formats/units.ts";
 
 /** One way to read an output that is not clear by itself. */
 export interface Choice {

@@ -1,15 +1,13 @@
 import { oneLine } from "../base/text/text.ts";
-import type { Direction } from "../config/fields.ts";
-import type { Read } from "../config/read.ts";
+import type { Direction, Read } from "../config/fields.ts";
 import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
-import type { Point } from "./curve.ts";
+import { factorBetween, NO_UNIT, scaled } from "./formats/amount.ts";
 import { Columns } from "./formats/columns.ts";
 import { LineReader } from "./formats/lines.ts";
 import { matchesIn } from "./formats/pattern.ts";
 import { type Form, lastingWords, PLAIN_FORM, type Report, type Target } from "./formats/report.ts";
 import { Scanner } from "./formats/scanner.ts";
-import { factorBetween, NO_UNIT, scaled } from "./formats/units.ts";
-import { type Series, Tally } from "./series.ts";
+import { type Point, type Series, Tally } from "./series.ts";
 import { areAlike, candidatesAmong, differ, indexInShape, isSameForm, isSetting, type Shape } from "./settle.ts";
 
 /** A number that a run is to report. */

@@ -117,22 +117,16 @@ function describeScore(score: Extract<Reason, { code: "score" }>): string {
   return `${metric} ${formatMetric(value)} ${verb} ${against}${kept && expectedGain <= 0 ? ", and it is less code" : ""}.`;
 }
 
-export function describeHindrance(hindrance: Hindrance): string {
-  switch (hindrance.code) {
-    case "ended":
-      return "the task had ended";
-    case "solved":
-      return "every check passed already";
-    case "pushed":
-      return "somebody pushed to the branch meanwhile";
-    case "waiting":
-      return "it has not been measured on the newest incumbent";
-    case "outdone":
-      return "another lane found better values meanwhile";
-    case "unmeasurable":
-      return `${hindrance.tries} tries to measure it on the newer incumbent failed`;
-  }
-}
+const HINDRANCES = {
+  ended: "the task had ended",
+  solved: "every check passed already",
+  pushed: "somebody pushed to the branch meanwhile",
+  waiting: "it has not been measured on the newest incumbent",
+  outdone: "another lane found better values meanwhile",
+};
+
+export const describeHindrance = (by: Hindrance): string =>
+  by.code === "unmeasurable" ? `${by.tries} tries to measure it on the newer incumbent failed` : HINDRANCES[by.code];
 
 /** Why a task paused, or why its search ended. */
 export const causeSchema = z.discriminatedUnion("code", [

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { FAILURE_KINDS } from "../base/errors.ts";
+import { obstacleSchema } from "../base/errors.ts";
 import { listSome, oneLine } from "../base/text/text.ts";
 import { budgetSchema } from "../config/schema.ts";
 import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
 import { pointSchema } from "../config/tune-space.ts";
 import { beliefSchema, levelOf, noiseOf } from "../stats/belief.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
-import { allowanceSchema, spendSchema } from "./budget.ts";
+import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema } from "./change.ts";
 import { announcementSchema, holderSchema } from "./lease.ts";
 import {
@@ -34,14 +34,6 @@ const PUBLISHING_RECORDS = [
 ] as const;
 
 export const FORMAT = 2;
-
-export const obstacleSchema = z.object({
-  reason: z.string(),
-  fix: z.string(),
-  log: z.string().optional(),
-  failure: z.enum(FAILURE_KINDS).optional(),
-  wakes: z.boolean().optional(),
-});
 
 export const baseSchema = z.object({ branch: z.string(), sha });
 
@@ -234,25 +226,9 @@ export const summarySchema = z.object({
 export type LedgerRecord = z.infer<typeof recordSchema>;
 export type RecordOf<Type extends LedgerRecord["type"]> = Extract<LedgerRecord, { type: Type }>;
 /** The records that end a lease with a result. */
-export type WorkRecord = RecordOf<(typeof WORK_TYPES)[number]>;
-const WORK_TYPES = [
-  "baseline",
-  "repeated",
-  "round",
-  "won",
-  "combined",
-  "prune-run",
-  "pruned",
-  "claim-run",
-  "reverted",
-  "refreshed",
-  "order-failed",
-  "clarified",
-  "drafted",
-  "build-planned",
-  "built",
-] as const;
-export const isWork = (record: LedgerRecord): record is WorkRecord => WORK_TYPES.some((type) => type === record.type);
+export type WorkRecord = Exclude<Extract<LedgerRecord, { spend: Spend }>, RecordOf<"charged" | "released">>;
+export const isWork = (record: LedgerRecord): record is WorkRecord =>
+  "spend" in record && record.type !== "charged" && record.type !== "released";
 export type Fault = z.infer<typeof faultSchema>;
 export type Todo = z.infer<typeof todoSchema>;
 export type RoundSummary = z.infer<typeof summarySchema>;

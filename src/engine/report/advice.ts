@@ -2,7 +2,7 @@ import type { Obstacle } from "../base/errors.ts";
 import { present, sentences } from "../base/text/blocks.ts";
 import { GITHUB_TOKEN_NAMES } from "../base/text/secrets.ts";
 import { listSome } from "../base/text/text.ts";
-import { MODEL_KEY_NAMES } from "../config/drivers.ts";
+import { MODEL_KEY_NAMES } from "../config/agent.ts";
 import { editableBy } from "../config/globs.ts";
 import type { Settings } from "../config/settings.ts";
 import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";

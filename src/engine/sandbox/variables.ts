@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { BlockedError } from "../base/errors.ts";
 import type { Host } from "../base/system/host.ts";
 import { looksLikeSecretName, Secrets } from "../base/text/secrets.ts";
-import { MODEL_KEY_NAMES } from "../config/drivers.ts";
+import { MODEL_KEY_NAMES } from "../config/agent.ts";
 import type { Settings } from "../config/settings.ts";
 
 export type Variables = Record<string, string>;

@@ -1,6 +1,6 @@
 import { isMeasured } from "../config/fields.ts";
 import { editableBy } from "../config/globs.ts";
-import { unitOf } from "../reading/formats/units.ts";
+import { unitOf } from "../reading/formats/amount.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Claim, ClaimRun } from "../records/search.ts";

@@ -1,23 +1,14 @@
 import { isMeasured } from "../config/fields.ts";
 import { type Check, isFailure, type Measurement } from "../records/measurement.ts";
 import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
-import { briefId, type RoundSummary } from "../records/records.ts";
+import { briefId, type RecordOf, type RoundSummary } from "../records/records.ts";
 import { bestOf, type LaneState, oriented, roundOf, standingOf, type TaskState } from "../state/state.ts";
-import { type Belief, noiseOf } from "../stats/belief.ts";
-import { weigh } from "../stats/weigh.ts";
+import { noiseOf, weigh } from "../stats/belief.ts";
 
 // Every verdict is made here, from reasons.
 
-export interface Judgement {
-  verdict: Verdict;
-  why: Reason[];
-  /** `why` in words. */
-  reason: string;
-  /** What the search believes after this verdict. */
-  belief?: Belief | undefined;
-  /** It scored what the incumbent did, to the digit. */
-  noEffect?: boolean | undefined;
-}
+/** `belief` is what the search believes after the verdict. */
+export type Judgement = Pick<RecordOf<"round">, "verdict" | "why" | "reason" | "belief" | "noEffect">;
 
 const CRASHES: Check["kind"][] = ["setup", "run", "score", "metric"];
 const BROKEN_NAMED = 3;

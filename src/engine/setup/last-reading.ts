@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { loadJson, saveJson } from "../base/system/disk.ts";
-import { filesLoadedBy } from "../checkout/code-survey.ts";
-import { type Tree, textsIn } from "../checkout/tree.ts";
+import { filesLoadedBy, type Tree, textsIn } from "../checkout/tree.ts";
 import type { Evaluation } from "../config/schema.ts";
 import { describeFailure, type Measurement } from "../records/measurement.ts";
 import { digest } from "./installation.ts";

@@ -1,4 +1,4 @@
-import type { LedgerRecord, RecordOf } from "../records/records.ts";
+import { isWork, type LedgerRecord, type RecordOf } from "../records/records.ts";
 import { owedFor } from "./owed.ts";
 import { foldBranch, startBranch } from "./parts/branch.ts";
 import { foldBuild } from "./parts/build.ts";
@@ -74,8 +74,7 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
 }
 
 function billOf(task: TaskState, record: LedgerRecord): Bill | null {
-  const isPaid = record.type === "charged" || record.type === "released" || endsWork(task.lanes, record);
-  if (!isPaid || !("spend" in record)) return null;
+  if (!("spend" in record) || (isWork(record) && !endsWork(task.lanes, record))) return null;
   return {
     record,
     takenAt: leaseOf(task, record.lease)?.holder?.at ?? null,

@@ -4,7 +4,7 @@ import type { LedgerRecord } from "../records/records.ts";
 import { isClosing, isRound, type Work, wantedWork } from "../search/next.ts";
 import { secondsForAgent } from "../search/plan.ts";
 import { retryAt, type TaskState } from "../state/state.ts";
-import type { Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "./decide.ts";
 
 /** What a round is taken to cost until one has been recorded. */
 const FIRST_GUESS = { usd: 1, tokens: 200_000 };

@@ -6,8 +6,7 @@ import { baselineFolder, candidateRef, draftFolder, revertFolder, runSetFolder }
 import { baselineObstacle } from "../report/advice.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../report/evaluation.ts";
 import { attemptReport } from "../report/parts/draft.ts";
-import { notKept } from "../search/settle.ts";
-import { settleCombination } from "../search/winners.ts";
+import { notKept, settleCombination } from "../search/settle.ts";
 import { buildsFirst, isUsableBaseline, type TaskState } from "../state/state.ts";
 
 // What each kind of result adds to the remote: records, files, refs and the branch's new tip.
@@ -57,9 +56,10 @@ const measurementFolder = ({ search }: TaskState, { type }: WorkRecord): string 
   `measurements/${String(search.runs).padStart(4, "0")}-${type}`;
 
 export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): Entry {
-  const reported = (folder: string, report: string) => ({
+  const filed = (folder: string, more: Contents = {}, head?: string): Entry => ({
     records: [record],
-    files: inFolder(folder, { ...logs, [REPORT_FILE]: report }),
+    files: inFolder(folder, { ...logs, ...more }),
+    head,
   });
   switch (record.type) {
     case "round":
@@ -73,33 +73,34 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
     case "baseline":
       return baselineEntry(task, record, logs);
     case "refreshed":
-      return reported(refreshFolder(task.ladder.refreshes + 1), refreshReport(record));
+      return filed(planFolder(task.ladder.refreshes + 1), { [REPORT_FILE]: refreshReport(record) });
     case "reverted":
-      return {
-        ...reported(revertFolder(record), revertReport(record, logIn(logs))),
-        head: record.commit,
-      };
-    case "clarified": {
-      const folder = `${draftFolder(attemptOf(task))}/intent-${task.lanes.works}`;
-      return { records: [record], files: inFolder(folder, { ...logs, "INTENT.md": record.intent }) };
-    }
+      return filed(revertFolder(record), { [REPORT_FILE]: revertReport(record, logIn(logs)) }, record.commit);
+    case "clarified":
+      return filed(`${draftFolder(attemptOf(task))}/intent-${task.lanes.works}`, { "INTENT.md": record.intent });
     case "drafted":
       return draftEntry(task, record, logs);
     case "build-planned":
-      return { records: [record], files: inFolder("build", logs), head: record.commit };
+      return filed("build", {}, record.commit);
     case "built":
-      return { records: [record], files: inFolder("build", { "summary.md": record.summary }), head: record.commit };
+      return filed("build", { "summary.md": record.summary }, record.commit);
     case "order-failed":
-      return { records: [record], files: inFolder(`orders/${record.order}`, logs) };
+      return filed(`orders/${record.order}`);
     case "repeated":
-    case "prune-run":
-    case "pruned":
     case "claim-run":
-      return measuringEntry(task, record, logs);
+      return filed(measurementFolder(task, record));
+    case "pruned":
+      return filed(measurementFolder(task, record), {}, record.reduction.commit);
+    case "prune-run": {
+      const { commit = task.branch.head } = record.reduction ?? {};
+      // The job that adopts the commit may be on another machine, so it gets a ref.
+      const refs = commit === task.branch.head ? {} : { [candidateRef(task.id, `prune-${task.search.runs}`)]: commit };
+      return { ...filed(measurementFolder(task, record)), refs };
+    }
   }
 }
 
-const refreshFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
+const planFolder = (number: number): string => `plans/${String(number).padStart(3, "0")}`;
 
 const attemptOf = ({ draft }: TaskState): number => (draft?.attempts ?? 0) + 1;
 
@@ -117,28 +118,10 @@ function draftEntry(task: TaskState, drafted: RecordOf<"drafted">, logs: Content
 
 function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
   const records: LedgerRecord[] = [baseline];
-  if (!isUsableBaseline(task, baseline.measurement) && !buildsFirst(task)) {
-    records.push({
-      type: "blocked",
-      at: baseline.at,
-      ...baselineObstacle(baseline.measurement),
-    });
-  }
+  if (!isUsableBaseline(task, baseline.measurement) && !buildsFirst(task))
+    records.push({ type: "blocked", at: baseline.at, ...baselineObstacle(baseline.measurement) });
   const report = baselineReport(task, baseline, logIn(logs));
   return { records, files: inFolder(baselineFolder(task.branch), { ...logs, [REPORT_FILE]: report }) };
-}
-
-function measuringEntry(task: TaskState, record: WorkRecord, logs: Contents): Entry {
-  const { runs } = task.search;
-  const tried =
-    record.type === "prune-run" && record.reduction?.commit !== task.branch.head ? record.reduction?.commit : undefined;
-  return {
-    records: [record],
-    files: inFolder(measurementFolder(task, record), logs),
-    head: record.type === "pruned" ? record.reduction.commit : undefined,
-    // The job that adopts it may be on another machine.
-    refs: tried ? { [candidateRef(task.id, `prune-${runs}`)]: tried } : {},
-  };
 }
 
 function inFolder(folder: string, files: Contents): Contents {

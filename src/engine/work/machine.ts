@@ -3,22 +3,17 @@ import type { Agents } from "../agents/agent.ts";
 import { chooseAgents } from "../agents/choose.ts";
 import type { Meter } from "../agents/meter.ts";
 import type { Context } from "../base/system/host.ts";
-import type { Checkout } from "../checkout/checkout.ts";
 import { Project } from "../checkout/project.ts";
 import { hiddenPaths } from "../config/globs.ts";
-import type { Executor } from "../evaluation/executor.ts";
 import { openExecutor } from "../evaluation/executors/open.ts";
+import type { Job } from "../job/job.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { secretsOf } from "../sandbox/variables.ts";
-import { auditRunner } from "../setup/doctor/runner-audit.ts";
+import { auditRunner } from "../setup/doctor/audit.ts";
 import type { TaskState } from "../state/state.ts";
 
 /** What a job works through. */
-export interface Seams {
-  checkout: Checkout;
-  executor: Executor;
-  agents(): Agents;
-}
+export type Seams = Pick<Job, "checkout" | "executor" | "agents">;
 
 /** Opens the seams for a worker. The simulation has its own. */
 export interface Machine {
@@ -64,7 +59,7 @@ export class LocalMachine implements Machine {
 
   async #openSeams(task: TaskState): Promise<Seams> {
     const { host, observer } = this.context;
-    const timed: Context = { ...this.context, begin: (phase) => this.#meter?.stopwatch.begin(phase) };
+    const timed: Context = { ...this.context, begin: (phase) => this.#meter?.begin(phase) };
     let agents: Agents | undefined;
     return {
       ...(await openExecutor(timed, this.project, task.settings)),

@@ -1,4 +1,4 @@
-import { seedReadersIn } from "../checkout/code-survey.ts";
+import { seedReadersIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
 import { filesOf, OUTPUT_FILE, type Run, type RunSpec } from "../evaluation/executor.ts";
 import { type Job, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
@@ -12,9 +12,7 @@ import { buildsFirst, isUsableBaseline, type LaneState, nextClaimSeed } from "..
 
 // Work that runs commits which exist: the baseline, a repeat of the incumbent, and the claim's runs.
 
-const MEASURED_AGAIN = {
-  first: null,
-  built: null,
+const MEASURED_AGAIN: Record<string, string> = {
   pushed: "Somebody pushed to the experiment branch. Measuring it before going on.",
   testbed: "This machine differs from the one that measured the incumbent. Measuring it again here.",
   unread: "The ledger does not say where the metric was read. Measuring the incumbent again to settle that.",
@@ -32,7 +30,7 @@ export function measure(job: Job, work: WorkOf<"measure">, tip: string): Promise
   }
 }
 
-async function baseline(job: Job, commit: string, notice: string | null): Promise<Result> {
+async function baseline(job: Job, commit: string, notice: string | undefined): Promise<Result> {
   const { task, checkout } = job;
   const { observer } = checkout.context;
   const { branch } = task;

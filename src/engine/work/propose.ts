@@ -10,7 +10,7 @@ import type { Brief } from "../brief/pure/brief.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import { editOnce, type Job, placementOf, proposerOf } from "../job/job.ts";
-import type { Journal, Proposal } from "../job/journal.ts";
+import type { Journal, Proposal } from "../job/recovery.ts";
 import { verify } from "../job/review.ts";
 import { addUsage, NO_USAGE } from "../records/budget.ts";
 import type { Todo } from "../records/records.ts";

@@ -9,7 +9,7 @@ import { needsReview } from "../config/settings.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { type Candidate, commitEdits, messageFor, type Ready } from "../job/candidate.ts";
 import { checkOut, type Job, proposerOf, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
-import { Journal } from "../job/journal.ts";
+import { Journal } from "../job/recovery.ts";
 import { review } from "../job/review.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
 import { isSpent, lessSpend } from "../records/budget.ts";
@@ -21,8 +21,8 @@ import { INTERRUPTED, ownFault, SetbackError } from "../records/setback.ts";
 import type { Guidance } from "../records/steering.ts";
 import { describeFinding } from "../report/evaluation.ts";
 import { planOf } from "../search/plan.ts";
+import { gainOver } from "../search/settle.ts";
 import { type Judgement, judgeRefusal, judgeRepeat, judgeReview, overrule } from "../search/verdict.ts";
-import { gainOver } from "../search/winners.ts";
 import { hasOtherLanes, isBuilding, type LaneState, roundOf } from "../state/state.ts";
 import { mendedSchema, propose, proposeRepair } from "./propose.ts";
 

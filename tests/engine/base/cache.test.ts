@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { remoteAt } from "../../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../../src/engine/base/git/git.ts";
 import { LostCommitError, Project } from "../../../src/engine/checkout/project.ts";
 import { dirsOf } from "../../../src/engine/checkout/slots.ts";
 import { Workspace } from "../../../src/engine/checkout/workspace.ts";

@@ -1,10 +1,15 @@
 import { expect, test } from "vitest";
 import { byteLength } from "../../../src/engine/base/text/text.ts";
 import { readCatalogue } from "../../../src/engine/brief/catalogue.ts";
-import { outlineOf } from "../../../src/engine/brief/pure/outline.ts";
-import { SPEC_BYTES, specData, specPointers } from "../../../src/engine/brief/pure/pointers.ts";
-import { BODY_BYTES, fitting, SKILL_BYTES, skillsText } from "../../../src/engine/brief/pure/select-skills.ts";
-import { parseSkill, scaffold } from "../../../src/engine/brief/pure/skill.ts";
+import { outlineOf, SPEC_BYTES, specData, specPointers } from "../../../src/engine/brief/pure/outline.ts";
+import {
+  BODY_BYTES,
+  fitting,
+  parseSkill,
+  SKILL_BYTES,
+  scaffold,
+  skillsText,
+} from "../../../src/engine/brief/pure/skill.ts";
 
 const { skills: pack, problems } = await readCatalogue({ files: new Map(), read: async () => [] }, "drl");
 const PATH = "skills/data/SKILL.md";

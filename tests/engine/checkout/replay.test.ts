@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { remoteAt } from "../../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../../src/engine/base/git/git.ts";
 import { Project } from "../../../src/engine/checkout/project.ts";
 import { makeProject } from "../../support/project.ts";
 

@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { remoteAt } from "../../../src/engine/base/git/remote.ts";
+import { remoteAt } from "../../../src/engine/base/git/git.ts";
 import { intentOfText } from "../../../src/engine/config/intent/intent.ts";
 import { Ledger } from "../../../src/engine/ledger/ledger.ts";
 import { startTask } from "../../../src/engine/ledger/start.ts";

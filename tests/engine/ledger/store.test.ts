@@ -1,8 +1,7 @@
 import { chmodSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Git } from "../../../src/engine/base/git/git.ts";
-import { remoteAt } from "../../../src/engine/base/git/remote.ts";
+import { Git, remoteAt } from "../../../src/engine/base/git/git.ts";
 import { Project } from "../../../src/engine/checkout/project.ts";
 import { Ledger } from "../../../src/engine/ledger/ledger.ts";
 import { storeAt } from "../../../src/engine/ledger/store.ts";

@@ -4,9 +4,8 @@ import { lessonsIn, resultsIn } from "../../../src/engine/memory/pure/dream/harv
 import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { pullBody } from "../../../src/engine/report/pull.ts";
 import { assignment } from "../../../src/engine/search/next.ts";
-import { settleRound, settleRun } from "../../../src/engine/search/settle.ts";
+import { settleCombination, settleRound, settleRun, standingReview } from "../../../src/engine/search/settle.ts";
 import { judge, judgeRefusal } from "../../../src/engine/search/verdict.ts";
-import { settleCombination, standingReview } from "../../../src/engine/search/winners.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
 import { inLane } from "../../../src/engine/state/state.ts";
 import { observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";

@@ -7,9 +7,9 @@ import {
   noiseOf,
   observeIncumbent,
   startBelief,
+  weigh,
 } from "../../../src/engine/stats/belief.ts";
 import { planTask, wantsRepeat } from "../../../src/engine/stats/plan.ts";
-import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { believe, ROOMY } from "./beliefs.ts";
 
 const id = "1";

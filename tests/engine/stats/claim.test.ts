@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { seededRandom, standardNormal } from "../../../src/engine/search/tune/random.ts";
+import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
 import { claimGain, confirmsTarget, worthConfirming } from "../../../src/engine/stats/claim.ts";
 import { believe } from "./beliefs.ts";
 

@@ -2,9 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Evaluation } from "../../../src/engine/config/schema.ts";
 import { oriented } from "../../../src/engine/state/state.ts";
-import { beliefSchema, levelOf, observeIncumbent } from "../../../src/engine/stats/belief.ts";
+import { beliefSchema, levelOf, observeIncumbent, weigh } from "../../../src/engine/stats/belief.ts";
 import { claimGain, gainClaimSchema } from "../../../src/engine/stats/claim.ts";
-import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { believe } from "./beliefs.ts";
 
 const scoreOf = (metric: number) => oriented({ direction: "maximize" } as Evaluation, metric);

@@ -1,8 +1,7 @@
 import { expect, it } from "vitest";
-import type { Belief } from "../../../src/engine/stats/belief.ts";
+import { type Belief, weigh } from "../../../src/engine/stats/belief.ts";
 import { nextPruneStep, type PruneRun } from "../../../src/engine/stats/prune.ts";
 import { sum } from "../../../src/engine/stats/sample.ts";
-import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { believe } from "./beliefs.ts";
 
 /** The steps across "lucky" and "modest" look alike. */

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { seededRandom, standardNormal } from "../../../src/engine/search/tune/random.ts";
+import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
 import { levelOf } from "../../../src/engine/stats/belief.ts";
 import { mean, standardError } from "../../../src/engine/stats/sample.ts";
 import { claim, costsFor, greedy, searchByBelief, type Task } from "../../bench/verdict-rules.ts";

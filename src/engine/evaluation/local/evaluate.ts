@@ -12,7 +12,7 @@ import {
   planChecks,
   type Testbed,
 } from "../../records/measurement.ts";
-import { collectArtifacts } from "../artifacts/collect.ts";
+import { collectArtifacts } from "../artifacts/store.ts";
 import type { Devices } from "../devices/devices.ts";
 import { Gauge } from "../devices/hardware.ts";
 import type { Run, RunSpec } from "../executor.ts";

@@ -4,7 +4,7 @@ import { BlockedError } from "../../base/errors.ts";
 import { emptyFolder, isWithin, remove } from "../../base/system/disk.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
-import { factorBetween, scaled } from "../../reading/formats/units.ts";
+import { factorBetween, scaled } from "../../reading/formats/amount.ts";
 import { succeeded } from "../../sandbox/step.ts";
 import type { RunSpec } from "../executor.ts";
 import { type Command, runCommand } from "./command.ts";

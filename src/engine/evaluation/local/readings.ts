@@ -2,9 +2,9 @@ import { dirname } from "node:path";
 import { createContext, Script } from "node:vm";
 import { messageOf } from "../../base/errors.ts";
 import { oneLine, stripEscapes } from "../../base/text/text.ts";
-import type { Curves } from "../../reading/curve.ts";
 import { namesIn, numbersIn } from "../../reading/explain.ts";
 import { Reader, type Reading, type Sink, type Source, type Wanted } from "../../reading/reader.ts";
+import type { Curves } from "../../reading/series.ts";
 import { isEventFile, isTable, readLines, readRows, readScalars } from "./file-formats.ts";
 import type { WrittenFile } from "./written-files.ts";
 

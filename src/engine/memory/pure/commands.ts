@@ -3,7 +3,7 @@ import { InputError } from "../../base/errors.ts";
 import { byteLength, listSome, oneLine } from "../../base/text/text.ts";
 import { type Change, type Draft, type Entry, MAX_TEXT_BYTES } from "./entries/draft.ts";
 import { capActive, describeExpiry, hasExpired, readExpiry, withCondition } from "./entries/standing.ts";
-import { fieldsOf } from "./pages/fields.ts";
+import { fieldsOf } from "./pages/page.ts";
 
 // The commands that people with write access give the memory. Each returns its reply as plain text.
 

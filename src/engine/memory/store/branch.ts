@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../../base/errors.ts";
-import { PushRefused, type Remote } from "../../base/git/remote.ts";
+import { PushRefused, type Remote } from "../../base/git/git.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { decodeText } from "../../base/text/formats.ts";
 import { byteLength, checkSize } from "../../base/text/text.ts";
@@ -9,7 +9,7 @@ import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../../led
 import { branchRef } from "../../records/refs.ts";
 import { HOW_TO_UNDO } from "../pure/dream/report.ts";
 import { type Change, changeSchema, type Draft, MEMORY_BRANCH } from "../pure/entries/draft.ts";
-import { renderArchived, renderChange } from "../pure/entries/render.ts";
+import { renderArchived, renderChange } from "../pure/entries/standing.ts";
 import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../pure/pages/files.ts";
 
 const AUDIT_FILE = "AUDIT_LOG.md";

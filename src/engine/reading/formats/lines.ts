@@ -1,7 +1,6 @@
 import { sentences } from "../../base/text/blocks.ts";
-import { decimalMarkOn, valueIn, withUnit } from "./amount.ts";
+import { decimalMarkOn, unitOf, valueIn, withUnit } from "./amount.ts";
 import { errorIn, escapeRegExp, type Form, lastingWords, type Report, stepIn, type Target } from "./report.ts";
-import { unitOf } from "./units.ts";
 
 const BEFORE_LENGTH = 300;
 const AFTER_LENGTH = 2000;

@@ -1,7 +1,6 @@
 import type { Point, Space } from "../../config/tune-space.ts";
-import { type Axis, axisOf, clamp } from "./axis.ts";
+import { type Axis, axisOf, clamp, type Random, seededRandom, standardNormal } from "./axis.ts";
 import { expectedImprovement, fitGaussianProcess, type Observation, type Vector } from "./gaussian-process.ts";
-import { type Random, seededRandom, standardNormal } from "./random.ts";
 
 /** `value` is null when the run crashed or failed a check. */
 export type TunedRun = { point: Point; value: number | null };

@@ -3,12 +3,11 @@ import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../base/system/disk.ts";
 import { expandHome, type Host, homeOf } from "../../base/system/host.ts";
 import { type Environment, findProgram } from "../../base/system/process.ts";
-import { filesLoadedBy } from "../../checkout/code-survey.ts";
-import { type Tree, textsIn } from "../../checkout/tree.ts";
+import { filesLoadedBy, type Tree, textsIn } from "../../checkout/tree.ts";
 import type { Settings } from "../../config/settings.ts";
 import { variablesFor } from "../../sandbox/variables.ts";
-import { cudaNeedIn } from "./pure/cuda.ts";
 import { type Finding, note, type Repair } from "./pure/finding.ts";
+import { cudaNeedIn } from "./pure/gpu.ts";
 import { evaluationCommands, type NeededProgram, neededPrograms } from "./pure/needs.ts";
 
 /** The subject of an audit: one evaluation of a project, on one machine. */

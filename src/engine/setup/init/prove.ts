@@ -2,7 +2,7 @@ import { existsSync, lstatSync, readFileSync, utimesSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { durationMs, formatSeconds } from "../../base/duration.ts";
 import { BlockedError } from "../../base/errors.ts";
-import type { Remote } from "../../base/git/remote.ts";
+import type { Remote } from "../../base/git/git.ts";
 import { type Context, expandHome } from "../../base/system/host.ts";
 import { listSome } from "../../base/text/text.ts";
 import { Project } from "../../checkout/project.ts";

@@ -1,11 +1,9 @@
-import type { Direction } from "../../config/fields.ts";
-import type { Read } from "../../config/read.ts";
+import type { Direction, Read } from "../../config/fields.ts";
 import { type Budget, budgetSchema } from "../../config/schema.ts";
 import { type Commands, commandsOf, startsAlike } from "./find/commands.ts";
 import { dataOf, sortWishes } from "./find/data.ts";
 import { editOf, isUnwritten } from "./find/edit.ts";
-import { filesOf, scriptsOf } from "./find/entry.ts";
-import { directionByName, printedIn, soleResult, validationResult } from "./find/metric.ts";
+import { directionByName, filesOf, printedIn, scriptsOf, soleResult, validationResult } from "./find/entry.ts";
 import { gpusOf, logsToWandb, pythonOf, timeoutIn } from "./find/needs.ts";
 import { instructionsOf, type Program } from "./find/program.ts";
 import { SEED_VARIABLE, type SeedPatch, seedPatchesFor } from "./find/seed.ts";

@@ -1,12 +1,11 @@
 import { present } from "../../base/text/blocks.ts";
 import { formatUsd, listSome, plural, shellQuoted } from "../../base/text/text.ts";
-import { driverOf } from "../../config/agent.ts";
-import { DRIVER_FACTS } from "../../config/drivers.ts";
+import { DRIVER_FACTS, driverOf } from "../../config/agent.ts";
 import type { Config } from "../../config/schema.ts";
 import { spellRead } from "../../reading/choices.ts";
 import type { SeedPatch } from "./find/seed.ts";
-import { isShared } from "./installed/block.ts";
 import type { Step } from "./installed/drift.ts";
+import { isShared } from "./installed/gitignore.ts";
 import { ACTION_FOLDER, type Choices } from "./installed/manifest.ts";
 import { namedSecrets } from "./installed/workflows.ts";
 import type { Gap, Proposal } from "./propose.ts";

@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { obstacleSchema } from "../../base/errors.ts";
 import { budgetSchema } from "../../config/schema.ts";
 import { settingsSchema } from "../../config/settings.ts";
 import { time } from "../../records/parts.ts";
 import { causeSchema, describeCause } from "../../records/reasons.ts";
-import { baseSchema, type LedgerRecord, obstacleSchema, type RecordOf } from "../../records/records.ts";
+import { baseSchema, type LedgerRecord, type RecordOf } from "../../records/records.ts";
 
 /** What the task is, the terms that it runs on, and whether it runs. */
 export const headerSchema = z.object({

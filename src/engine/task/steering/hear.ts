@@ -6,10 +6,10 @@ import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { foldAll } from "../../state/fold.ts";
 import { spell, type TaskState } from "../../state/state.ts";
-import { subjectOf } from "./approve.ts";
 import { type CommandFacts, type Obeyed, resuming, wholeReply } from "./command-facts.ts";
 import type { Command, Message, Verb } from "./commands.ts";
 import { obey, pinGuidance } from "./obey.ts";
+import { subjectOf } from "./orders.ts";
 
 /** After these, the rest of a comment is the command's own text, and no guidance. */
 const TAKES_THE_REST: Verb[] = ["pause", "stop", "remember", "forget"];

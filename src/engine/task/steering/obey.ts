@@ -8,11 +8,10 @@ import { describeBudget, resultLine, spendLine, standingLine } from "../../repor
 import { foldAll } from "../../state/fold.ts";
 import { sourceOf } from "../../state/parts/steering.ts";
 import { holdersOf, pinnedOf, spell, type TaskState } from "../../state/state.ts";
-import { approve } from "./approve.ts";
 import { changedBudget, checkCeiling } from "./budget.ts";
 import { type CommandFacts, type Obeyed, overReason, restarting, resuming } from "./command-facts.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
-import { refresh, revert, revisit } from "./orders.ts";
+import { approve, refresh, revert, revisit } from "./orders.ts";
 
 const MAX_PINNED = 20;
 

@@ -10,7 +10,7 @@ import { readEdits } from "../../checkout/edits.ts";
 import type { Snapshot } from "../../checkout/project.ts";
 import { scopeOf } from "../../job/candidate.ts";
 import type { Job } from "../../job/job.ts";
-import type { Journal, TrialRecord } from "../../job/journal.ts";
+import type { Journal, TrialRecord } from "../../job/recovery.ts";
 import { describeEnding } from "../../sandbox/step.ts";
 import { roundOf, seedFor } from "../../state/state.ts";
 

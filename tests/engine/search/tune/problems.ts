@@ -1,6 +1,5 @@
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
-import { axisOf } from "../../../../src/engine/search/tune/axis.ts";
-import { type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/random.ts";
+import { axisOf, type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/axis.ts";
 import type { suggest, TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {

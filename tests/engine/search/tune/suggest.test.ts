@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
-import { seededRandom } from "../../../../src/engine/search/tune/random.ts";
+import { seededRandom } from "../../../../src/engine/search/tune/axis.ts";
 import { suggest, type TunedRun, toLosses } from "../../../../src/engine/search/tune/suggest.ts";
 import { branin, crashing, mixed, randomPoint, randomSearch, solve } from "./problems.ts";
 

@@ -1,9 +1,8 @@
 import { z } from "zod";
-import { DRIVER_FACTS } from "../../../config/drivers.ts";
+import { DRIVER_FACTS } from "../../../config/agent.ts";
 import { type Driver, type DriverJob, eventIn, type Outcome } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
-import { pursueGoal } from "./goal.ts";
-import { CodexMeter, tokensSchema } from "./meter.ts";
+import { CodexMeter, pursueGoal, tokensSchema } from "./goal.ts";
 import { optionsFor } from "./options.ts";
 
 const itemSchema = z.discriminatedUnion("type", [

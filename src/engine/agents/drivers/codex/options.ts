@@ -1,6 +1,5 @@
-import { DRIVER_FACTS } from "../../../config/drivers.ts";
-import type { DriverJob } from "../driver.ts";
-import { TOOL_TIMEOUT_MS } from "../driver.ts";
+import { DRIVER_FACTS } from "../../../config/agent.ts";
+import { type DriverJob, TOOL_TIMEOUT_MS } from "../driver.ts";
 
 const PROVIDER = "loopwright";
 export const NO_SANDBOX = "danger-full-access";

@@ -4,8 +4,14 @@ import { oneLine } from "../../../base/text/text.ts";
 import { BUDGETS, leftOf } from "../../../records/budget.ts";
 import { holdersOf, type TaskState } from "../../../state/state.ts";
 import type { Draft, Entry } from "../entries/draft.ts";
-import { describeEvidence } from "../entries/render.ts";
-import { awaitsNoTask, daysBetween, describeExpiry, hasStoppedWinning, readExpiry } from "../entries/standing.ts";
+import {
+  awaitsNoTask,
+  daysBetween,
+  describeEvidence,
+  describeExpiry,
+  hasStoppedWinning,
+  readExpiry,
+} from "../entries/standing.ts";
 import { queryOf, rank, recallable } from "../recall/recall.ts";
 import type { TaskFacts } from "./harvest.ts";
 import { contradictionsIn } from "./maintain.ts";

@@ -1,5 +1,7 @@
 import { DAY_MS } from "../../../base/duration.ts";
-import type { Draft, Entry, Evidence, Result } from "./draft.ts";
+import { formatSigned, inline } from "../../../base/text/text.ts";
+import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
+import type { Change, Draft, Entry, Evidence, Result, Step } from "./draft.ts";
 
 // What measurements say of an entry.
 
@@ -20,7 +22,7 @@ export function groundsOf(evidence: Evidence[]): string | null {
   return tasksIn(evidence) > 1 ? `Measured in ${tasksIn(evidence)} tasks.` : null;
 }
 
-export function countOutcomes(results: Result[]): Record<Result["outcome"], number> {
+function countOutcomes(results: Result[]): Record<Result["outcome"], number> {
   const counts = { won: 0, lost: 0, unused: 0 };
   for (const { outcome } of results) counts[outcome]++;
   return counts;
@@ -128,3 +130,79 @@ export function capActive(draft: Draft): void {
     }
   }
 }
+
+const FIELD_BYTES = 1000;
+export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-end": "Dead end", note: "Note" };
+
+/** Gains are signed so that plus is better, whichever way the metric goes. */
+function describeGain({ metric, gain, claim }: Evidence): string {
+  const confirmed = claim === null || gain <= 0 ? "" : `; the task's gain of ${formatSigned(claim)} was confirmed`;
+  return `gain ${formatSigned(gain)} in ${metric}${confirmed}`;
+}
+
+export const describeEvidence = (evidence: Evidence): string =>
+  `task ${evidence.task}, round ${evidence.round}: ${describeGain(evidence)}`;
+
+function linkEvidence(evidence: Evidence): string {
+  const { task, round, url } = evidence;
+  const name = `task ${task}, round ${round}`;
+  const place = url ? `[${name}](${url})` : `${name} (\`${ledgerBranch(task)}:${runSetFolder(round)}\`)`;
+  return `${place}: ${inline(describeGain(evidence))}`;
+}
+
+export function describeResults(results: Result[]): string {
+  const { won, lost } = countOutcomes(results);
+  return won + lost === 0 ? "" : `won ${won} and lost ${lost} when tried again`;
+}
+
+function describeSource({ source: { name, url } }: Entry): string {
+  return url ? `[${inline(name)}](${url})` : inline(name);
+}
+
+/** An entry as a list item of ACTIVE.md or LEARNINGS.md. */
+export function renderEntry(entry: Entry): string {
+  if (entry.written !== undefined) return entry.written;
+  const text = (field: string) => inline(field, FIELD_BYTES);
+  const fields = {
+    Fits: text(entry.fits),
+    Why: text(entry.why),
+    Avoid: text(entry.avoid),
+    Evidence: entry.evidence.map(linkEvidence).join(" · "),
+    Validated: [entry.validated, describeResults(entry.results)].filter(Boolean).join(", "),
+    Holds: entry.place === "active" || entry.until ? describeExpiry(entry) : "",
+    Source: `${describeSource(entry)}, ${entry.added}`,
+  };
+  return [
+    `- **${KIND_LABELS[entry.kind]}:** ${text(entry.text)} \`${entry.id}\``,
+    ...Object.entries(fields).flatMap(([label, value]) => (value ? [`  - ${label}: ${value}`] : [])),
+  ].join("\n");
+}
+
+export const INDEX_HEAD = ["| Id | Kind | Fits | Entry |", "| --- | --- | --- | --- |"];
+
+export const renderIndexRow = ({ id, kind, fits, text }: Entry): string =>
+  `| \`${id}\` | ${kind.replace("-", " ")} | ${inline(fits, 60)} | ${inline(text, 80)} |`;
+
+export function describeStep({ verb, id, why, review, before, after }: Step): string {
+  const entry = after ?? before;
+  // A dead end keeps its label, since the log would otherwise read as advice to try it.
+  const text = `${entry?.kind === "dead-end" ? `${KIND_LABELS[entry.kind]}: ` : ""}${inline(entry?.text ?? "", 100)}`;
+  return `${verb} \`${id}\` (${text}). ${inline(why, 500)}${review ? ` ${inline(review, 600)}` : ""}`;
+}
+
+export const renderChange = ({ number, at, by, steps }: Change): string =>
+  `\n## Change ${number}, ${at.slice(0, 16).replace("T", " ")} UTC, by ${inline(by)}\n\n${steps.map((step) => `- ${describeStep(step)}\n`).join("")}`;
+
+/** What a change put into the archive. */
+export function renderArchived({ number, by, steps }: Change): string {
+  const archived = steps.flatMap(({ verb, before, why }) => (verb === "archived" && before ? [{ before, why }] : []));
+  return archived
+    .map(
+      ({ before, why }) =>
+        `\n## ${before.id}, in change ${number}, by ${inline(by)}\n\n${inline(why, 500)}\n\n${renderEntry(before)}\n`,
+    )
+    .join("");
+}
+
+/** Our own Markdown, for a terminal. */
+export const asPlainText = (markdown: string): string => markdown.replace(/^#+ |\\(.)|\*\*|`/gm, "$1");

@@ -5,11 +5,18 @@ import { jsonIn } from "../../../base/text/formats.ts";
 import { shortHash } from "../../../base/text/hash.ts";
 import { checkSize, inline } from "../../../base/text/text.ts";
 import { booksSchema, Draft, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "../entries/draft.ts";
-import { INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/render.ts";
-import { ACTIVE_CAP, ACTIVE_DAYS } from "../entries/standing.ts";
-import { fieldsOf } from "./fields.ts";
+import { ACTIVE_CAP, ACTIVE_DAYS, INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/standing.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
-import { blocksOf, checkEntries, fingerprintOf, indexLinesOf, isLeftOpen, linesOf, readsBack } from "./page.ts";
+import {
+  blocksOf,
+  checkEntries,
+  fieldsOf,
+  fingerprintOf,
+  indexLinesOf,
+  isLeftOpen,
+  linesOf,
+  readsBack,
+} from "./page.ts";
 
 export const PAGES: Record<PagePlace, string> = { active: "ACTIVE.md", learnings: "LEARNINGS.md" };
 const DATA_FILE = "memory.json";

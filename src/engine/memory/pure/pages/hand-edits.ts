@@ -1,7 +1,6 @@
 import { type Draft, ENTRY_ID, type Entry } from "../entries/draft.ts";
 import { describeExpiry, readExpiry, withCondition } from "../entries/standing.ts";
-import { fieldsOf } from "./fields.ts";
-import { type Block, fingerprintOf } from "./page.ts";
+import { type Block, fieldsOf, fingerprintOf } from "./page.ts";
 
 const BY_HAND = "a hand edit";
 

@@ -3,8 +3,14 @@ import { gistOf, termsOf } from "../../../base/text/words.ts";
 import type { RoundSummary } from "../../../records/records.ts";
 import type { TaskState } from "../../../state/state.ts";
 import { type Draft, type Entry, MAX_TEXT_BYTES } from "../entries/draft.ts";
-import { describeEvidence, describeResults, KIND_LABELS } from "../entries/render.ts";
-import { hasExpired, hasStoppedWinning, worthOf } from "../entries/standing.ts";
+import {
+  describeEvidence,
+  describeResults,
+  hasExpired,
+  hasStoppedWinning,
+  KIND_LABELS,
+  worthOf,
+} from "../entries/standing.ts";
 
 /** Memory's share of a brief. */
 export const MEMORY_BYTES = 3000;

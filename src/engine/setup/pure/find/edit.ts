@@ -1,8 +1,7 @@
 import { editableBy, globOf } from "../../../config/globs.ts";
 import type { Suggestion } from "../installed/answers.ts";
 import type { Commands } from "./commands.ts";
-import { filesOf, hydraOf, scriptsOf } from "./entry.ts";
-import { printedIn } from "./metric.ts";
+import { filesOf, hydraOf, printedIn, scriptsOf } from "./entry.ts";
 import { INSTRUCTIONS, type Program } from "./program.ts";
 import { has, isJudge, reachedFrom, SOURCE, type Survey, textOf } from "./survey.ts";
 

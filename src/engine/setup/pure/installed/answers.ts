@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { DRIVERS } from "../../../config/drivers.ts";
-import { command, duration, glob, list, text, whole } from "../../../config/fields.ts";
+import { DRIVERS } from "../../../config/agent.ts";
+import { command, duration, glob, list, readSchema, text, whole } from "../../../config/fields.ts";
 import { POLICY_MODES } from "../../../config/policy.ts";
-import { readSchema } from "../../../config/read.ts";
 import { evaluationSchema } from "../../../config/schema.ts";
 
 export const PYTHONS = ["uv", "venv", "poetry", "conda", "system"] as const;

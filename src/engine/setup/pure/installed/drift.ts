@@ -2,12 +2,10 @@ import { SCHEMA_PATH, schemaText } from "../../../config/file/json-schema.ts";
 import { CONFIG_PATHS } from "../../../config/file/parse.ts";
 import { RULES_FILE } from "../../../config/globs.ts";
 import type { Config } from "../../../config/schema.ts";
-import { marked, ourPart, withOurPart } from "./block.ts";
-import { ignoreBlock } from "./gitignore.ts";
-import { FORM_PATH, issueForm } from "./issue-form.ts";
+import { ignoreBlock, marked, ourPart, withOurPart } from "./gitignore.ts";
 import { ACTION_FOLDER, type Choices, type Manifest } from "./manifest.ts";
 import { pluginFiles } from "./plugin.ts";
-import { workflowFrom } from "./workflows.ts";
+import { FORM_PATH, issueForm, workflowFrom } from "./workflows.ts";
 
 /** `init` writes these once, and never updates them. */
 export const WRITTEN_ONCE: string[] = [CONFIG_PATHS[0], RULES_FILE];

@@ -1,4 +1,4 @@
-import { marked } from "./block.ts";
+import { marked } from "./gitignore.ts";
 import type { Choices } from "./manifest.ts";
 
 const SOURCE = "skills/plugin";
