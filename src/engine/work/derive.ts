@@ -1,14 +1,16 @@
 import { z } from "zod";
 import { BlockedError } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
-import { commitSubject } from "../base/text/text.ts";
+import { byteLength, commitSubject } from "../base/text/text.ts";
 import { endBuild } from "../bootstrap/build.ts";
+import { briefFor } from "../brief/briefing.ts";
 import { readNote } from "../brief/pure/note.ts";
 import type { CommitChange } from "../checkout/replay.ts";
 import { pointSchema, type Tune } from "../config/tune-space.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { commitEdits, messageFor, underPolicy } from "../job/candidate.ts";
 import { checkOut, type Job, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
+import type { Entry } from "../memory/pure/entries/draft.ts";
 import { pointsIn } from "../memory/pure/recall/parameters.ts";
 import { memoryPart, useOf } from "../memory/recall.ts";
 import type { FileEdit } from "../policy/classify.ts";
@@ -58,7 +60,6 @@ const chosenSchema = z.object({
   /** The file with those values in it. */
   text: z.string(),
   note: z.string(),
-  recalled: z.array(z.string()),
 });
 
 /** A round whose values the optimiser chooses. The choice is stored, so that its run is still of use after a kill. */
@@ -66,25 +67,27 @@ async function tune(job: Job): Promise<Result> {
   const { task, checkout } = job;
   const { tune } = task.settings.agent;
   if (!tune) throw new Error("The tune driver needs agent.tune.");
-  const { base, parameters, text, note, recalled } = await job.checkpoint.once("values", chosenSchema, () =>
-    chooseValues(job, tune),
+  const { part, given } = await memoryPart(job, "");
+  // No agent reads this brief. It shows people what the round knew, as every round's does.
+  const brief = await briefFor(job, "propose", null, [part]);
+  const { base, parameters, text, note } = await job.checkpoint.once("values", chosenSchema, () =>
+    chooseValues(job, tune, given),
   );
   const snapshot = base === task.branch.head ? await checkout.project.snapshot(base) : await checkOut(job, base);
   await checkout.write(tune.file, text);
   const { idea } = readNote(note);
   const assessed = await assess(job, await commitEdits(checkout, task, snapshot, idea), { idea, parameters });
-  return resultOf(job, assessed, {
-    ...answersTo(task.steering.guidance, ""),
-    idea,
-    note,
-    hypothesis: null,
-    driver: "tune",
-    parameters,
-    memory: useOf(assessed.on, recalled, { note, idea }),
-  });
+  const logs = { "brief.md": checkout.secrets.mask(brief.text), ...assessed.logs };
+  const origin = { idea, note, parameters, hypothesis: null, driver: "tune", briefBytes: byteLength(logs["brief.md"]) };
+  const memory = useOf(assessed.on, brief.items, { note, idea });
+  return resultOf(job, { ...assessed, logs }, { ...origin, ...answersTo(brief.guidance, ""), memory });
 }
 
-async function chooseValues(job: Job, { file, parameters: space }: Tune): Promise<z.infer<typeof chosenSchema>> {
+async function chooseValues(
+  job: Job,
+  { file, parameters: space }: Tune,
+  given: Entry[],
+): Promise<z.infer<typeof chosenSchema>> {
   const { task, checkout, history } = job;
   const { project } = checkout;
   const valuesIn = (text: string) => readable(readParameters(file, text, space)).point;
@@ -92,7 +95,6 @@ async function chooseValues(job: Job, { file, parameters: space }: Tune): Promis
   const current = valuesIn(text);
   const [atBase] = await project.git.read([`${(await project.snapshot(task.base.sha)).folded}:${file}`]);
   const original = task.progress.tally.kept === 0 ? current : valuesIn(String(atBase));
-  const { given } = await memoryPart(job, "");
   const chosen = choosePoint(task, { space, current, original, history, remembered: pointsIn(given, space) });
   if (!chosen) throw new SetbackError({ kind: "finished", cause: { code: "exhausted" } });
   const changed = Object.entries(chosen.point).filter(([name, value]) => value !== current[name]);
@@ -101,7 +103,6 @@ async function chooseValues(job: Job, { file, parameters: space }: Tune): Promis
     parameters: chosen.point,
     text: readable(writeParameters(file, text, chosen.point)).text,
     note: `Set ${changed.map(([name, value]) => `${name}=${value}`).join(", ")}${chosen.id ? `\nUsed: ${chosen.id}` : ""}`,
-    recalled: given.map(({ id }) => id),
   };
 }
 
