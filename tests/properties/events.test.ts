@@ -7,6 +7,7 @@ import { flick } from "../../src/engine/agents/drivers/flick.ts";
 import { gemini } from "../../src/engine/agents/drivers/gemini.ts";
 import { kunlun } from "../../src/engine/agents/drivers/kunlun/kunlun.ts";
 import { opencode } from "../../src/engine/agents/drivers/opencode.ts";
+import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { agentSchema } from "../../src/engine/config/agent.ts";
 import { tokensOf } from "../../src/engine/records/budget.ts";
@@ -73,7 +74,9 @@ async function replay(driver, lines: string[]) {
     paths: { project: "/p", home: "/h" },
     agent: agentSchema.parse({ args: ["--duet-workspace", "a"] }),
     caps: { usd: null, tokens: null, windowMs: 1000 },
-    round: { bench: { secrets: new Secrets([]), sandbox: { kind: "none" } } },
+    isSandboxed: true,
+    newLog: () => new CappedLog(new Secrets([])),
+    notice() {},
     writeHome() {},
     readHome: () => [],
     noteThread() {},
