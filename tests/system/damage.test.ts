@@ -225,3 +225,58 @@ test("a task is left as it is where its branch was deleted, or the damage is in 
   expect(await project.doctor("--fix")).toMatchObject({ code: 0, repairs: [], ledger: ["ok"] });
   expect(existsSync(project.inGit("loopwright/set-aside"))).toBe(false);
 });
+
+test("an object that only this machine cannot read is no damage, and nothing is cut", async () => {
+  const { finishTask, root, env, git, cli } = damageable();
+  await finishTask();
+  const before = git("for-each-ref");
+  const fault =
+    'case "$1" in rev-list | cat-file) echo "error: unable to open loose object: Permission denied" >&2; exit 128;; esac';
+  writeFiles(root, { "bin/git": `#!/bin/sh\n${fault}\nPATH='${env.PATH}' exec git "$@"\n` });
+  chmodSync(join(root, "bin/git"), 0o755);
+  env.PATH = `${root}/bin:${env.PATH}`;
+  const { code, out } = await cli("doctor", "--fix");
+  expect([code === 0, out]).toEqual([false, expect.stringContaining("Permission denied")]);
+  expect(git("for-each-ref")).toBe(before);
+});
+
+test("what can be read of a person's damaged commit on the branch is saved, and never under their feet", async () => {
+  const { finishTask, git, commit, fileOf, doctor, inGit, expectRounds } = damageable();
+  await finishTask();
+  git("checkout", "--quiet", BRANCH);
+  commit({ "mine.txt": "A day's work\n", "lost.txt": "Gone\n" });
+  rmSync(fileOf("HEAD:lost.txt"));
+  const tip = git("rev-parse", BRANCH);
+  expect((await doctor("--fix")).repairs[0]).toMatchObject({
+    outcome: "failed",
+    detail: expect.stringContaining("checked out"),
+  });
+  expect(git("rev-parse", BRANCH)).toBe(tip);
+
+  git("checkout", "--quiet", "--force", "trunk");
+  await doctor("--fix");
+  await expectRounds(3);
+  const saved = readdirSync(inGit("loopwright/set-aside")).sort().at(-1);
+  expect(readFileSync(inGit(`loopwright/set-aside/${saved}/task-local-1/mine.txt`), "utf8")).toBe("A day's work\n");
+});
+
+test("a colleague's newer ledger of the same name does not replace one whose ref is empty", async () => {
+  const { finishTask, git, overwrite, inGit, doctor } = damageable();
+  await finishTask();
+  const own = git("rev-parse", LEDGER);
+  const theirs = makeProject({ agent: "echo 1 > value.txt" });
+  await theirs.run(1);
+  git("fetch", "--quiet", theirs.dir, "refs/heads/*:refs/remotes/colleague/*");
+  overwrite(inGit(`refs/heads/${LEDGER}`));
+  expect((await doctor("--fix")).code).toBe(0);
+  expect(git("rev-parse", LEDGER)).toBe(own);
+});
+
+test("a repair says so when the person's own commits are still damaged", async () => {
+  const { finishTask, commit, overwrite, fileOf, doctor } = damageable();
+  await finishTask();
+  commit({ "later.txt": "Written just before the power cut\n" });
+  overwrite(fileOf("HEAD:later.txt"));
+  const { code, repairs } = await doctor("--fix");
+  expect([code, repairs.map(({ outcome }) => outcome)]).toEqual([1, ["done", "failed"]]);
+});

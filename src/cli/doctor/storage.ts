@@ -56,6 +56,9 @@ export async function repairStorage(repo: LocalRepository): Promise<Repaired[]> 
       if (!(error instanceof NewerLedgerError)) report(title, "failed", error.message);
     }
   }
+  const isRepaired = repairs.length > 0 && repairs.every(({ outcome }) => outcome === "done");
+  if (isRepaired && (await storage.git.run(["fsck", "--connectivity-only", "--no-dangling"])).code !== 0)
+    report("Check your own commits", "failed", 'They lack objects too. Fetch or restore what "git fsck" names.');
   return repairs;
 }
 

@@ -32,6 +32,7 @@ export class Advisers {
   private constructor(
     /** The LOOPWRIGHT_ROLE of the agent that is asked. */
     private readonly purpose: "dream" | "init",
+    private readonly commit: string,
     private readonly placement: Placement,
     private readonly agents: Record<Role, Agent>,
   ) {}
@@ -44,14 +45,8 @@ export class Advisers {
     const agents = { review: choose(settings.reviewer), agent: choose(undefined) };
     const project = new Project(remote, host.projectDir, Object.values(config.evaluations).flatMap(hiddenPaths));
     const checkout = await Checkout.open(context, project, settings);
-    try {
-      await checkout.reset(commit);
-    } catch (error) {
-      await checkout.close();
-      throw error;
-    }
     const allowance = allowanceOf(leftOf(config.budget, 0, NO_SPEND));
-    return new Advisers(purpose, { checkout, meter: new Meter(), allowance, round: 1 }, agents);
+    return new Advisers(purpose, commit, { checkout, meter: new Meter(), allowance, round: 1 }, agents);
   }
 
   get agentName(): string {
@@ -65,11 +60,9 @@ export class Advisers {
   /** Each question gets a fresh context. Throws if the agent could not be asked. */
   async ask<Value>(role: Role, prompt: string, schema: z.ZodType<Value>) {
     const agent = this.agents[role];
-    const asked = await ask(
-      agent,
-      { ...this.placement, purpose: role === "agent" ? this.purpose : role, prompt },
-      schema,
-    );
+    const purpose = role === "agent" ? this.purpose : role;
+    await this.placement.checkout.reset(this.commit);
+    const asked = await ask(agent, { ...this.placement, purpose, prompt }, schema);
     if (asked.kind === "failed") throw new Error(`The ${agent.name} agent failed (${asked.failure}): ${asked.detail}`);
     const by = [agent.name, agent.settings.model].filter(Boolean).join(", ");
     return { by, answer: asked.answer, transcript: tail(asked.transcript, KEPT_BYTES) };

@@ -4,6 +4,9 @@ import { LIMITS } from "../base/limits.ts";
 import { GITHUB_TOKEN_NAMES } from "../base/text/secrets.ts";
 import { byteLength } from "../base/text/text.ts";
 
+// Every message is the fix, in a sentence; the parser puts the place and the value before it.
+// Parsed output parses again to itself, because a task stores it in its ledger.
+
 const LONGEST_TIMEOUT_MS = 14 * DAY_MS;
 
 export const oneOf = (words: readonly string[]): string =>

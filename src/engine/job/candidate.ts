@@ -22,7 +22,7 @@ interface Described {
 
 export type Ready = Described & { kind: "ready"; commit: string; tree: string };
 
-/** One that is refused is never run. It has a commit only if it waits for a person's approval. */
+/** A refused candidate is never run, and has a commit only while it waits for approval. */
 export type Candidate = Ready | (Described & { kind: "refused"; commit: string | null; refusal: Refusal });
 
 export const messageFor = (task: LaneState, idea: string, rounds = [roundOf(task)], body = ""): string =>

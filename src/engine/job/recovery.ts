@@ -2,7 +2,6 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import type { Agent } from "../agents/agent.ts";
-import { Meter } from "../agents/meter.ts";
 import { BlockedError } from "../base/errors.ts";
 import { Checkpoint } from "../base/system/checkpoint.ts";
 import { entriesOf, remove } from "../base/system/disk.ts";
@@ -62,11 +61,7 @@ export class Recovery {
       .find((round) => isFree(task, round) && this.#round(task, round).find(RESULT, resultSchema));
   }
 
-  /** A meter whose count is kept, so that it is charged even if this process is killed. */
-  meter(task: TaskState, lease: string): Meter {
-    return new Meter((spend) => this.holdBill(task, lease, spend));
-  }
-
+  /** A lease's cost so far, so that it is charged even if this process is killed. */
   holdBill(task: TaskState, lease: string, spend: Spend): void {
     this.#bill(task, lease).put(BILL, spend);
   }
@@ -83,11 +78,8 @@ export class Recovery {
   tidy(task: TaskState): void {
     for (const name of entriesOf(this.#dir)) {
       const [, kind, key = ""] = /^([a-z]+)-(.+)$/.exec(name) ?? [];
-      const isOpen =
-        kind === "lease"
-          ? !task.cost.billed.includes(key)
-          : kind === "work" || (kind && !isRecorded(task, Number(key)));
-      if (!isOpen) remove(join(this.#dir, name));
+      const isOver = kind === "lease" ? task.cost.billed.includes(key) : isRecorded(task, Number(key));
+      if (!kind || isOver) remove(join(this.#dir, name));
     }
   }
 
@@ -109,12 +101,9 @@ export class Recovery {
   }
 }
 
-function termsOf({
-  startedAt,
-  settings: { lanes, chosenLanes, maxLanes, ...settings },
-  ...task
-}: TaskState): unknown[] {
-  return [startedAt, settings, task.steering.intentsApproved, task.lanes.epoch];
+function termsOf(task: TaskState): unknown[] {
+  const { lanes, chosenLanes, maxLanes, ...settings } = task.settings;
+  return [task.startedAt, settings, task.steering.intentsApproved, task.lanes.epoch];
 }
 
 /** A baseline may be run in a round's place. Its result holds only for this tip and this count of baselines. */

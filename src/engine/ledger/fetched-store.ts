@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { messageOf } from "../base/errors.ts";
@@ -267,7 +266,7 @@ export class InPlaceStore extends FetchedStore {
     const refusal = await this.send(this.#drafts, refspecs, this.#draftEnv(objectsFrom), settings);
     // Git before 2.36 does not sync a ref's file, and none syncs its new name, without which a power cut would take back the push.
     const files = refs.map((ref) => join(this.remote.url, ref));
-    for (const path of [...files, ...files.map(dirname)].filter(existsSync)) flush(path);
+    for (const path of [...files, ...files.map(dirname)]) flush(path);
     return refusal;
   }
 

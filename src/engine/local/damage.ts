@@ -5,6 +5,7 @@ import { inflateSync } from "node:zlib";
 import { InputError } from "../base/errors.ts";
 import { Git } from "../base/git/git.ts";
 import { entriesOf } from "../base/system/disk.ts";
+import { oneLine } from "../base/text/text.ts";
 import { LedgerCommit, NewerLedgerError } from "../ledger/layout.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
@@ -17,6 +18,9 @@ import { BRANCHES, CANDIDATES, type LocalRepository } from "./repository.ts";
 const OWNER = /^refs\/(?:heads\/loopwright\/(?:ledger\/|task-|(?=memory$))|loopwright\/)(memory$|local-\d+(?=\/|$))/;
 /** A larger loose object is taken to be whole, so that a project's own large files cost no time. */
 const LARGEST_CHECKED_BYTES = 4_000_000;
+/** What git says when the objects may be whole, and this machine cannot read them. */
+const MACHINE_FAULT =
+  /Permission denied|not permitted|Too many open files|out of memory|Cannot allocate|Input\/output/i;
 
 export const MEMORY = "memory";
 export const RUN_FIX = 'Run "loopwright doctor --fix".';
@@ -67,7 +71,11 @@ export class Storage {
     if (commits.includes(null)) return false;
     const input = [...commits, ...(base ? [`^${base}`] : [])].map((line) => `${line}\n`).join("");
     const walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", ...options, "--stdin"];
-    return (await this.git.run(walk, { input })).code === 0;
+    const { code, stderr } = await this.git.run(walk, { input });
+    if (code !== null && !MACHINE_FAULT.test(stderr)) return code === 0;
+    throw new InputError(
+      `Git could not check the repository: ${oneLine(stderr, 300) || "it was killed"}. Correct that, and try again.`,
+    );
   }
 
   /** The commits in a ref's reflog. Git fails on a missing one just as it does on the ref's own commit. */
@@ -87,7 +95,9 @@ export class Storage {
       return { records, head, base: (await this.isWhole([base], undefined, ["--no-walk"])) ? base : undefined };
     } catch (error) {
       if (error instanceof NewerLedgerError) throw error;
-      return null;
+      const isLost = !(await this.isWhole([sha], undefined, ["--no-walk"])) || this.unreadableObjects().length > 0;
+      if (isLost || error instanceof InputError) return null;
+      throw error;
     }
   }
 

@@ -137,8 +137,8 @@ export class Restoration {
     const marks = await storage.git.read(
       shas.map((sha) => `${sha}:${owner === MEMORY ? "memory.json" : FIRST_RECORD}`),
     );
-    // A fetched memory has the same files as the local one, so its commits must be excluded.
-    const fetched = new Set(await storage.lines(["rev-list", "--remotes=*/loopwright/memory"]));
+    // A fetched memory is another one. A fetched ledger may be a colleague's of the same name, so it comes last.
+    const fetched = new Set(await storage.lines(["rev-list", `--remotes=*/loopwright/*${owner}`]));
     const others = shas
       .filter((sha, index) => {
         const { task, books } = fieldsIn(marks[index]);
@@ -146,7 +146,9 @@ export class Restoration {
       })
       .map((sha) => ({ sha, seconds: commits.get(sha)?.seconds }))
       .map(({ sha, seconds }) => ({ sha, seconds: Number(seconds), depth: [...lineOf(sha, seconds)].length }))
-      .sort((a, b) => b.seconds - a.seconds || b.depth - a.depth);
+      .sort(
+        (a, b) => Number(fetched.has(a.sha)) - Number(fetched.has(b.sha)) || b.seconds - a.seconds || b.depth - a.depth,
+      );
     return [...new Set([...lineOf(tip ?? ""), ...others.map(({ sha }) => sha)])];
   }
 
@@ -192,18 +194,31 @@ export class Restoration {
       writeInside(this.folder, `${owner}/${path}`, contents[index] ?? null);
   }
 
-  /** Moves the refs to `wanted` in one transaction. Each intact commit that a ref leaves gets a backup ref. */
+  /** A damaged commit can have no backup ref, and it may be a person's, so what can be read of its changes is saved. */
+  async #saveChanges(name: string, from: string, to: string | null): Promise<void> {
+    const [left, kept] = [await this.#versionAt(from), to ? await this.#versionAt(to) : null];
+    if (left) await this.#save(name, left.files, kept?.files ?? new Map());
+  }
+
+  /** Moves the refs to `wanted` in one transaction, unless one has moved since it was read. Each intact commit that a ref leaves gets a backup ref. */
   async #move(owner: string, refs: Refs, wanted: Refs, base?: string): Promise<void> {
     const { storage } = this;
     const moves = [...wanted].filter(([ref, to]) => to === null || to !== refs.get(ref));
-    const commands = moves.map(([ref, to]) => (to ? `update ${ref} ${to}` : `delete ${ref}`));
+    const commands = moves.map(([ref, to]) =>
+      `${to ? `update ${ref} ${to}` : `delete ${ref}`} ${refs.get(ref) ?? ""}`.trim(),
+    );
     mkdirSync(this.folder, { recursive: true });
     for (const [ref, to] of moves) {
       const from = refs.get(ref) ?? null;
       appendFileSync(join(this.folder, "refs.txt"), `${ref} ${from ?? "unreadable"} ${to ?? "deleted"}\n`);
-      if (!(await storage.isWhole([from], base))) continue;
-      commands.push(`update refs/loopwright/${this.#name}/${ref.replace(/^.*?loopwright\//, "")} ${from}`);
-      if (ref.startsWith(branchRef("")) && (await storage.git.text(["for-each-ref", "--format=%(worktreepath)", ref])))
+      const name = ref.replace(/^.*?loopwright\//, "");
+      if (await storage.isWhole([from], base)) commands.push(`update refs/loopwright/${this.#name}/${name} ${from}`);
+      else if (from && ref === branchRef(experimentBranch(owner))) await this.#saveChanges(name, from, to);
+      if (
+        from &&
+        ref.startsWith(branchRef("")) &&
+        (await storage.git.text(["for-each-ref", "--format=%(worktreepath)", ref]))
+      )
         throw new InputError(`${ref} is checked out, so it cannot be moved. Run "git checkout --detach" first.`);
     }
     for (const path of storage.locksOf(owner)) this.setAside(path);

@@ -11,13 +11,10 @@ import { searchCapabilities } from "./capabilities.ts";
 import { borrow } from "./elsewhere.ts";
 import { booksSchema, Draft, type Entry } from "./pure/entries/draft.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "./pure/recall/recall.ts";
-import { readUse } from "./pure/recall/use.ts";
+import { type AgentNote, readUse } from "./pure/recall/use.ts";
 import { MemoryBranch } from "./store/branch.ts";
 
-export interface Recalled {
-  parts: BriefPart[];
-  search?: CapabilitySearch | undefined;
-}
+type Recalled = { parts: BriefPart[]; search?: CapabilitySearch | undefined };
 
 /** All that may be recalled. An unreadable memory gives a notice, and the round goes on. */
 export async function readRecallable(
@@ -71,15 +68,8 @@ export async function recallFor(subject: Briefed, idea: string | undefined): Pro
   return { parts: found.part ? [part, found.part] : [part], search: found.search };
 }
 
-export interface Answered {
-  note: string;
-  idea: string;
-  /** Given only for a kept round. */
-  hypothesis?: string | null;
-  /** The output of the agent's trials. */
-  trials?: string | undefined;
-  search?: CapabilitySearch | undefined;
-}
+/** `trials` is the output of the agent's trial runs. */
+type Answered = Omit<AgentNote, "logs"> & { trials?: string | undefined; search?: CapabilitySearch | undefined };
 
 /** For the round's record. `given` are the entries that its brief held. */
 export function useOf(task: TaskState, given: string[], { trials, search, ...said }: Answered): MemoryUse | undefined {

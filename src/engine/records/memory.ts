@@ -24,7 +24,7 @@ export const memoryUseSchema = z.object({
   lessons: z.array(z.string()),
   /** The incumbent's estimated score when the round began. */
   level: z.number().nullable(),
-  /** Of a kept round, so that the dream need read no more than the history. */
+  /** Set for a kept round, so that the dream needs only the history. */
   hypothesis: z.string().optional(),
   /** The idea repeats a line of a log, so it never becomes an entry. */
   echoesLog: z.boolean().optional(),

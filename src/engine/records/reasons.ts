@@ -42,7 +42,7 @@ export const reasonSchema = z.discriminatedUnion("code", [
   z.object({ code: z.literal("measured-again"), with: z.array(z.int()) }),
   z.object({ code: z.literal("overruled"), by: hindranceSchema, ref: z.string() }),
   z.object({ code: z.enum(["no-effect", "already-held", "conflict"]) }),
-  /** Only its words are known. */
+  /** Stored as text, with no more specific code. */
   z.object({ code: z.literal("words"), text: z.string(), byScore: z.boolean() }),
 ]);
 
@@ -138,7 +138,7 @@ export const causeSchema = z.discriminatedUnion("code", [
   z.object({ code: z.enum(["solved", "holdout-failed", "exhausted", "by-hand", "reverted"]) }),
   z.object({ code: z.enum(["issue-closed", "pull-closed", "pull-merged"]) }),
   z.object({ code: z.enum(["interrupted", "one-round", "orders-done", "not-started", "awaits-resume"]) }),
-  /** Only its words are known. */
+  /** Stored as text, with no more specific code. */
   z.object({ code: z.literal("words"), text: z.string() }),
 ]);
 

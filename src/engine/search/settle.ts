@@ -86,7 +86,7 @@ export function repeated({ search, settings }: TaskState, measurement: Measureme
   };
 }
 
-// Rounds that won on an incumbent which has moved since. Nothing of theirs is kept until it is measured on the new one.
+// The rest is for winners whose incumbent has moved. Each is measured again before it is kept.
 
 /** Changes that together bring less than this share of the best one's gain get in each other's way. */
 const LEAST_SHARE = 0.5;
@@ -138,7 +138,7 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
     const others = rounds.filter((number) => number !== round.number);
     if (!commit || !measurement || !round.commit) return { ...round, at, ...overrule(round, ...made.why) };
     const first = { parent: round.parent, commit: round.commit, metric: round.measurement?.metric ?? null };
-    // They were picked for having won, so they say nothing about how good ideas tend to be.
+    // These rounds were selected for winning, so their gains must not change what is expected of new ideas.
     const weighed = index === 0 ? beliefAfter(task, made, round.number) : undefined;
     // The memory credits each idea with what it brought on its own.
     const level =

@@ -5,7 +5,6 @@ import { byteLength, commitSubject } from "../base/text/text.ts";
 import { endBuild } from "../bootstrap/build.ts";
 import { briefFor } from "../brief/briefing.ts";
 import { readNote } from "../brief/pure/note.ts";
-import type { CommitChange } from "../checkout/replay.ts";
 import { pointSchema, type Tune } from "../config/tune-space.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { commitEdits, messageFor, underPolicy } from "../job/candidate.ts";
@@ -111,10 +110,7 @@ function readable<Value extends { ok: true }>(result: Value | { ok: false; probl
   throw new BlockedError({ reason: result.problem, fix: "Correct the file on the experiment branch, then resume." });
 }
 
-async function earlierRound(
-  { stored }: Job,
-  number: number,
-): Promise<RecordOf<"round"> & { commit: string } & CommitChange> {
+async function earlierRound({ stored }: Job, number: number) {
   const record = await stored.recordIn(runSetFolder(number));
   const change = record?.type === "round" && changeOf(record);
   if (!change || !record.commit) throw new Error(`The ledger has no candidate for round ${number}.`);

@@ -49,7 +49,7 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
     ...specOf(task, commit, "baseline"),
     isBaseline: true,
     footprint: known,
-    // What was kept is compared with what comes, so a person's commit has to report as the baseline did.
+    // After a keep, a person's commit is read like the baseline, so that scores stay comparable.
     settled: hasKeeps ? branch.footprint : undefined,
     baseline: hasKeeps ? branch.baseline : null,
     reread: isFirst ? { output: branch.baselines > 0 ? await job.stored.file(earlier) : null } : undefined,

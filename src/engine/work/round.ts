@@ -49,8 +49,8 @@ export async function runRound(job: Job): Promise<Result> {
   const base = await checkOut(job, journal.entry.base, journal.edits);
 
   const todo = task.queue.todos.find(({ id }) => id === task.lease.holder?.todo) ?? null;
-  const memory = await recallFor(job, todo?.text);
-  const parts = [...ladderParts(task), ...laneParts(task, todo !== null), ...memory.parts];
+  const { parts: recalled, search } = await recallFor(job, todo?.text);
+  const parts = [...ladderParts(task), ...laneParts(task, todo !== null), ...recalled];
   const brief = await briefFor(job, isBuilding(task) ? "build" : "propose", todo, parts);
 
   const proposal = await propose(job, journal, base, brief, todo);
@@ -79,13 +79,7 @@ export async function runRound(job: Job): Promise<Result> {
       todo: proposal.todo,
       trials: journal.entry.trials.map(({ log: _, ...trial }) => trial),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
-      memory: useOf(last.on, proposal.recalled, {
-        note,
-        idea,
-        hypothesis,
-        trials: logs["trials.log"],
-        search: memory.search,
-      }),
+      memory: useOf(last.on, proposal.recalled, { note, idea, hypothesis, trials: logs["trials.log"], search }),
     },
   );
 }

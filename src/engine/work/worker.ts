@@ -1,5 +1,5 @@
 import type { Agents } from "../agents/agent.ts";
-import type { Meter } from "../agents/meter.ts";
+import { Meter } from "../agents/meter.ts";
 import { BlockedError, messageOf } from "../base/errors.ts";
 import type { Context } from "../base/system/host.ts";
 import { oneLine, tail } from "../base/text/text.ts";
@@ -72,7 +72,7 @@ export class Worker {
     if (!lease) return { kind: "duplicate" };
     const task = { ...ledger.state, lease };
     options.onStart?.(workName(task));
-    const meter = recovery.meter(task, id);
+    const meter = new Meter((spend) => recovery.holdBill(task, id, spend));
     const lane = new Lane(ledger, id);
     let result = this.#waitingResult(task);
     try {

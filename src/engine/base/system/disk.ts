@@ -194,13 +194,16 @@ export function trace(path: string): Trace | null {
   return { real, links };
 }
 
-/** Returns when the disk has a file's content, or a folder's list of names. */
+/** Returns when the disk has a file's content, or a folder's list of names. A path that is gone needs nothing. */
 export function flush(path: string): void {
-  const descriptor = openSync(path, "r");
+  let descriptor: number | undefined;
   try {
+    descriptor = openSync(path, "r");
     fsyncSync(descriptor);
+  } catch (error) {
+    if (Object(error).code !== "ENOENT") throw error;
   } finally {
-    closeSync(descriptor);
+    if (descriptor !== undefined) closeSync(descriptor);
   }
 }
 

@@ -62,7 +62,4 @@ export class Secrets {
   }
 }
 
-// Every message is the fix, in a sentence; the parser puts the place and the value before it.
-// Parsed output parses again to itself, because a task stores it in its ledger.
-
 export const GITHUB_TOKEN_NAMES = /^(GITHUB_TOKEN|GH_TOKEN|GH_ENTERPRISE_TOKEN|ACTIONS_\w*TOKEN|INPUT_\w+)$/;

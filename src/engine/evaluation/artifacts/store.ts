@@ -40,7 +40,7 @@ export interface Standing {
 
 /**
  * A repository's artifacts on this machine, shared by its jobs: `artifacts/TASK/NAME/` holds the files, and
- * `NAME.json`, written last, completes the set. It is apart from the journal and the outbox, which only point here.
+ * `NAME.json`, written last, completes the set. It is apart from the recovery store, which only points here.
  */
 export class ArtifactStore {
   readonly #dir: string;

@@ -59,14 +59,9 @@ export function foldDraft(draft: Draft | null, record: LedgerRecord): Draft | nu
       const { parent, commit, judging, note, proof, problem } = record;
       const latest = { parent, commit, judging, note, proof, problem };
       const counted = { ...draft, attempts: draft.attempts + 1, latest };
-      return problem === null
-        ? {
-            ...counted,
-            stage: "approval",
-            failuresInARow: 0,
-            proven: { ...latest, intent: draft.intent, given: draft.given },
-          }
-        : { ...counted, failuresInARow: draft.failuresInARow + 1 };
+      if (problem !== null) return { ...counted, failuresInARow: draft.failuresInARow + 1 };
+      const proven = { ...latest, intent: draft.intent, given: draft.given };
+      return { ...counted, stage: "approval", failuresInARow: 0, proven };
     }
     case "resumed":
       // With no answer the agent goes by its own assumptions. If a person answered, the intent is written again.

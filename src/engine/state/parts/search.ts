@@ -119,7 +119,7 @@ export function foldSearch(search: SearchState, record: LedgerRecord, facts: Fac
         belief: record.belief ?? search.belief,
         revertedRounds: [...search.revertedRounds, record.round],
         unprunable: [...search.unprunable, ...keptWith(search, record.round).map(String)],
-        // What was measured for a claim was of another commit.
+        // A revert changes the incumbent, so the claim's runs no longer apply.
         ending: null,
         stopping: search.stopping ?? ending?.cause ?? null,
       };
