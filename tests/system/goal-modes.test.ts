@@ -1,6 +1,4 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import type { ModelRequest, ModelScript, ModelTurn } from "../rig/model-server.ts";
 import { toyConfig } from "../support/project.ts";
@@ -15,11 +13,7 @@ const COMPLETE: ModelTurn = { tool: "update_goal", input: { status: "complete" }
 const NOTE: ModelTurn = { text: "Halve the value" };
 const KEPT = [{ verdict: "kept", idea: "Halve the value", metric: 5 }];
 
-function journalOf({ home }: Project) {
-  const cache = join(home, ".cache");
-  const file = readdirSync(cache, { recursive: true, encoding: "utf8" }).find((path) => path.endsWith("/entry.json"));
-  return JSON.parse(readFileSync(join(cache, String(file)), "utf8"));
-}
+const hostOf = async (project: Project) => (await project.status()).host;
 
 /** The ids and command lines of a process's descendants, parents first. */
 function descendantsOf(pid: number): { pid: number; command: string }[] {
@@ -89,22 +83,22 @@ describe.each([
   test("goes on with the same thread when its server is killed", async () => {
     const setup = await goal([...interrupted]);
     const running = await startUntil(setup, 2);
-    const { thread } = journalOf(setup.project);
+    const { thread } = await hostOf(setup.project);
     const host = descendantsOf(Number(running.child.pid)).findLast(({ command }) => command.includes(" app-server "));
     process.kill(Number(host?.pid), "SIGKILL");
     expect((await running.done).out).toContain("was killed");
-    await expectSameThread(setup, thread.id);
+    await expectSameThread(setup, thread);
   });
 
   test("is resumed on the same thread when the harness is killed too", async () => {
     const setup = await goal([...interrupted]);
     const running = await startUntil(setup, 2);
-    const { thread } = journalOf(setup.project);
+    const { thread } = await hostOf(setup.project);
     running.child.kill("SIGKILL");
     await running.done;
     const resumed = await setup.project.cli("resume");
     expect(resumed.code, resumed.out).toBe(0);
-    await expectSameThread(setup, thread.id);
+    await expectSameThread(setup, thread);
     expect(setup.server.requests[2].prompt).toContain("You were interrupted");
   });
 
@@ -154,7 +148,7 @@ describe("codex", () => {
   test("a thread that the host has lost gives way to a new one, whose usage counts in full", async () => {
     const setup = await agentProject(codex, [write(5), { hang: true }, COMPLETE, NOTE], { agent: { mode: "goal" } });
     const running = await startUntil(setup, 2);
-    await expect.poll(() => journalOf(setup.project).thread.usage.outputTokens).toBe(20);
+    await expect.poll(async () => (await hostOf(setup.project)).tokens, { timeout: 20_000 }).toBe(TOKENS_A_REPLY);
     running.child.kill("SIGKILL");
     await running.done;
     execFileSync("find", [setup.project.root, "-path", "*/journal/*/home/*", "-delete"]);
