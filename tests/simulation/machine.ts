@@ -71,9 +71,9 @@ class MemoryProject {
   /** Gains add up, unless the changes conflict or get in each other's way. */
   async replay(onto: string, changes) {
     const { world } = this;
-    if (changes.length > 0 && world.time.chance(0.2)) return { kind: "conflict", index: 0 };
+    if (changes.length > 0 && world.time.chance(0.15)) return { kind: "conflict", index: 0 };
     const sum = changes.reduce((all, { from, to }) => all + lossOf(world, to) - lossOf(world, from), 0);
-    const loss = lossOf(world, onto) + (world.time.chance(0.2) ? 3 : sum);
+    const loss = lossOf(world, onto) + (world.time.chance(0.25) ? 3 : sum);
     return { kind: "tree", tree: this.tree(`${loss} ${onto} ${changes.map(({ to }) => to)}`) };
   }
 
@@ -165,9 +165,9 @@ class ScriptedMachine {
   mask = (text: string) => text;
   async close() {}
 
-  async #work(mostMs: number) {
+  async #work(leastMs: number, mostMs: number) {
     const { actor } = this;
-    await actor.pass(actor.world.time.between(5 * SECOND, mostMs));
+    await actor.pass(actor.world.time.between(leastMs, mostMs));
     if (actor.world.strikes("runner dies at work", actor.name)) actor.kill();
     await actor.pass(1);
     this.context.signal.throwIfAborted();
@@ -180,8 +180,8 @@ class ScriptedMachine {
       const usd = time.pick([0.5, 1, 1.5]);
       Object.assign(attempt, { paidUsd: attempt.paidUsd + usd, resumed: false });
       meter.note(Symbol(), { ...NO_SPEND, usd });
-      await this.#work(2 * MINUTE);
-      const change = time.pick(hasOtherLanes(task) ? [-2, -1, 1] : [-1, 1]);
+      await this.#work(5 * SECOND, 40 * SECOND);
+      const change = time.pick(hasOtherLanes(task) ? [-2, -1, -1, 1] : [-1, 1]);
       if (role === "propose") checkout.content = `${Number.parseFloat(checkout.base) + change} ${lease}`;
       const note = role === "propose" ? `Idea of ${lease}` : '{"ideas": ["More"]}';
       return { kind: "finished", note, verified: false, transcript: "" };
@@ -196,7 +196,7 @@ class ScriptedMachine {
     return {
       testbedFor: async () => TESTBED,
       reserve: async () => {
-        await this.actor.pass(world.time.between(1, MINUTE));
+        await this.actor.pass(world.time.between(1, 20 * SECOND));
         return { release: async () => {} };
       },
       submit: async (spec) => {
@@ -208,7 +208,7 @@ class ScriptedMachine {
       follow: async ({ id }) => {
         if (!own.has(id) && world.time.chance(0.5)) return null;
         if (!own.has(id)) world.count("run followed again");
-        await this.#work(2 * MINUTE);
+        await this.#work(MINUTE, 3 * MINUTE);
         const { commit, seed } = world.submitted[Number(id)];
         world.measured.add(commit);
         const checks = [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 5 }];

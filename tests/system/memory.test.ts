@@ -30,9 +30,6 @@ async function ok(project: Project, ...args: string[]) {
   return out;
 }
 
-/** With this setting a local repository is fetched from and pushed to, as one on GitHub is. */
-const asRemote = (project: Project) => project.git("config", "receive.fsckObjects", "true");
-
 /** Puts a script in front of git, which finds the real one as $git. */
 function wrapGit(project: Project, script: string) {
   writeFiles(project.root, { "bin/git": `#!/bin/sh\ngit=/usr/bin/git\n${script}\nexec $git "$@"\n` });
@@ -155,7 +152,6 @@ it("a dream that is killed after any git command, or races a remember, loses not
   await project.run(2);
   await ok(project, "memory", "add", "Never touch the tokenizer");
   const start = project.git("rev-parse", "loopwright/memory");
-  asRemote(project);
   const counter = join(project.root, "calls");
   const restore = wrapGit(
     project,
@@ -207,7 +203,6 @@ it("the tune driver starts from another repository's route, a round only looks a
 
   const project = makeProject(tune({ also: [team.dir, "./notes", "/no/such/folder"] }));
   writeFiles(project.dir, { "notes/LEARNINGS.md": "\uFEFF## Dead ends\r\n\r\n* To lower the loss, x=0 is no use\r\n" });
-  asRemote(project);
   const calls = join(project.root, "calls");
   wrapGit(project, `case "$*" in *loopwright/memory*) echo "$1 $GIT_DIR" >> ${calls} ;; esac`);
   const { out, rounds } = await project.run(2);
@@ -217,8 +212,8 @@ it("the tune driver starts from another repository's route, a round only looks a
   expect(project.ledger("run-sets/run-001/brief.md")).toContain("x=0 is no use");
   expect(useOf(project, "local-1")).toMatchObject({ given: expect.arrayContaining([route.id]), used: [route.id] });
   expect(useOf(project, "local-1", 2).given).not.toContain(route.id);
-  // Its own branch and the team's, in each of two rounds.
-  expect(readFileSync(calls, "utf8").match(/^\w+/gm)).toEqual(Array(4).fill("fetch"));
+  // Its own branch is read in place and the team's is fetched, in each of two rounds.
+  expect(readFileSync(calls, "utf8").match(/^\S+/gm).sort()).toEqual(["fetch", "fetch", "rev-parse", "rev-parse"]);
   expect(team.git("rev-parse", "loopwright/memory")).toBe(teamTip);
   expect(project.git("branch", "--list", "loopwright/memory")).toBe("");
 

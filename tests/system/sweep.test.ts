@@ -43,7 +43,7 @@ test("300 finished tasks cost no request of their own, and a task that changed l
   const plant = (task: number, type?: string) => {
     const state = stateOf(
       started({}, { task: String(task), issue: task }),
-      ...(type ? [{ type, at: AT, reason: "So" }] : []),
+      ...(type ? [{ type, at: AT, cause: { code: "by-hand" } }] : []),
     );
     commits.push(
       `commit refs/heads/loopwright/ledger/${task}`,

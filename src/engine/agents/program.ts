@@ -81,12 +81,15 @@ export class ProgramAgent implements Agent {
         // The last try, below, reports it.
       }
     }, WATCH_EVERY_MS);
+    let said: Outcome | null;
     try {
-      return run.conclude(await this.driver.run(run.job));
+      said = await this.driver.run(run.job);
     } finally {
       clearInterval(watch);
       login?.takeBack();
     }
+    // Only now are the tokens of a refreshed login known, and they must be masked.
+    return run.conclude(said);
   }
 }
 
