@@ -4,6 +4,7 @@ import { messageOf } from "../base/errors.ts";
 import { Cache } from "../base/git/cache.ts";
 import { AUTHOR, configVariables, Git, type Remote, TRANSIENT } from "../base/git/git.ts";
 import { emptyFolder, flush } from "../base/system/disk.ts";
+import { shellQuoted } from "../base/text/text.ts";
 import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
 import { settleKilledPush } from "./stale-locks.ts";
 import type { LedgerTip } from "./store.ts";
@@ -27,11 +28,7 @@ const PUSH = [
 
 /** Git hands none of its settings to the other end of a local transfer, so they go on that program's command line. */
 const localEnd = (program: string, settings: [string, string][]): string =>
-  [
-    "exec git",
-    ...settings.flatMap(([key, value]) => ["-c", `'${key}=${value.replaceAll("'", "'\\''")}'`]),
-    program,
-  ].join(" ");
+  ["exec git", ...settings.flatMap(([key, value]) => ["-c", shellQuoted(`${key}=${value}`)]), program].join(" ");
 const LOCAL_UPLOAD = localEnd("upload-pack", [["uploadpack.allowFilter", "true"]]);
 
 /** The ledgers whose refs start with `prefix`. */

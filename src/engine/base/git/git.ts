@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { simpleGit } from "simple-git";
 import { BlockedError, messageOf, type Obstacle } from "../errors.ts";
 import { type Environment, type Ran, run } from "../system/process.ts";
-import { oneLine } from "../text/text.ts";
+import { isBefore, oneLine } from "../text/text.ts";
 
 export interface GitOptions {
   input?: string | Buffer;
@@ -160,8 +160,7 @@ export class Git {
   /** Git before 2.36, which Ubuntu 22.04 has, ignores `DURABLE`. It has a setting for objects, of which newer ones warn. */
   async durableSettings(): Promise<[string, string][]> {
     this.#version ??= /[\d.]+/.exec(String((await this.run(["--version"], { cwd: "/" })).stdout))?.[0] ?? "";
-    const isOld = this.#version.localeCompare("2.36", "en", { numeric: true }) < 0;
-    return isOld ? [["core.fsyncObjectFiles", "true"]] : DURABLE;
+    return isBefore(this.#version, "2.36") ? [["core.fsyncObjectFiles", "true"]] : DURABLE;
   }
 
   async commitTree(

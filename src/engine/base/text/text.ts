@@ -161,3 +161,7 @@ export const escapeMarkup = (text: string, signs = /[<>&"']/g): string =>
 /** Foreign text for an XML element or attribute. One character that XML forbids would blank the whole picture. */
 export const xmlText = (text: string, maxBytes: number): string =>
   escapeMarkup(oneLine(text, maxBytes).replace(/[\p{Cs}\ufffe\uffff]/gu, "\ufffd"));
+
+/** Whether one version number, such as 2.9.1, is lower than another. */
+export const isBefore = (version: string, other: string): boolean =>
+  version.localeCompare(other, "en", { numeric: true }) < 0;

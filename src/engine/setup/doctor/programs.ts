@@ -4,7 +4,7 @@ import { z } from "zod";
 import { LEAST_GIT } from "../../base/git/git.ts";
 import { findProgram, probe } from "../../base/system/process.ts";
 import { jsonIn } from "../../base/text/formats.ts";
-import { listSome, oneLine } from "../../base/text/text.ts";
+import { isBefore, listSome, oneLine } from "../../base/text/text.ts";
 import { textsIn } from "../../checkout/tree.ts";
 import { blocker, type Finding, ok, type Repair, warning } from "./pure/finding.ts";
 import type { NeededProgram } from "./pure/needs.ts";
@@ -20,7 +20,6 @@ const DEBIAN_PACKAGES: Record<string, string> = {
 };
 
 export const versionIn = (output: string): string => /\d+(\.\d+)+|(?<=version ")\d+/.exec(output)?.[0] ?? "";
-const isBefore = (version: string, least: string): boolean => version.localeCompare(least, "en", { numeric: true }) < 0;
 
 export async function gitFindings({ host, tree }: Subject): Promise<Finding[]> {
   const env = plainVariables(host);

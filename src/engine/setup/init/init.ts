@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../../package.json" with { type: "json" };
 import { InputError } from "../../base/errors.ts";
-import { oneLine } from "../../base/text/text.ts";
+import { isBefore, oneLine } from "../../base/text/text.ts";
 import { CONFIG_PATHS } from "../../config/file/parse.ts";
 import { RULES_FILE } from "../../config/globs.ts";
 import type { Config } from "../../config/schema.ts";
@@ -151,7 +151,7 @@ function wantsAnotherGo(folder: Folder, earlier: Manifest, config: Config, optio
 const holds = ({ kind }: Proof): boolean => kind === "proved" || kind === "no-metric";
 
 function requireOlder(earlier: Manifest | null): void {
-  if (earlier && earlier.version.localeCompare(ours.version, "en", { numeric: true }) > 0)
+  if (earlier && isBefore(ours.version, earlier.version))
     throw new InputError(`Loopwright ${earlier.version} set this project up, and this is ${ours.version}. Update it.`);
 }
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Tools } from "../../agents/agent.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { writeInside } from "../../base/system/disk.ts";
-import { tail } from "../../base/text/text.ts";
+import { shellQuoted, tail } from "../../base/text/text.ts";
 import { readEdits } from "../../checkout/edits.ts";
 import type { Snapshot } from "../../checkout/project.ts";
 import { scopeOf } from "../../job/candidate.ts";
@@ -34,13 +34,12 @@ export async function openRoundTools(job: Job, trials: Trials): Promise<Tools> {
   const { sandbox, workspace } = job.checkout;
   const relay = join(sandbox.paths.tmp, FOLDER, "relay.cjs");
   const launcher = join(sandbox.paths.tmp, FOLDER, "mcp");
-  const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
   writeInside(workspace.dirs.tmp, FOLDER, null);
   writeInside(workspace.dirs.tmp, `${FOLDER}/relay.cjs`, RELAY);
   writeInside(
     workspace.dirs.tmp,
     `${FOLDER}/mcp`,
-    `#!/bin/sh\nexec ${quoted(process.execPath)} ${quoted(relay)}\n`,
+    `#!/bin/sh\nexec ${shellQuoted(process.execPath)} ${shellQuoted(relay)}\n`,
     0o700,
   );
 
