@@ -5,7 +5,7 @@ import { byRound, makeProject, processesWith, scratchDir } from "../support/proj
 
 const PATIENT = { timeout: 90_000, interval: 200 };
 const BRANCH = "loopwright/task-local-1";
-const ADD_PART = "echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND";
+const ADD_PART = "echo 1 > parts/$LOOPWRIGHT_ROUND; echo Add part $LOOPWRIGHT_ROUND; echo Queued idea: tried";
 
 /** The loss is 100 less the parts. A run is known by the parts that it has, and with `gated` it waits to be let through. */
 function partsProject({ slots = 1, gated = false, fails = "none", agent = ADD_PART, ...config } = {}) {

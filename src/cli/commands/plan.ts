@@ -2,7 +2,7 @@ import { InputError } from "../../engine/base/errors.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { Todo } from "../../engine/records/records.ts";
-import { inOrder, queueing, TODO_SOURCES } from "../../engine/state/parts/queue.ts";
+import { inOrder, isSetAside, originOf, queueing } from "../../engine/state/parts/queue.ts";
 import { isTaken, type TaskState } from "../../engine/state/state.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 import type { Terminal } from "../session/terminal.ts";
@@ -44,11 +44,16 @@ export async function plan({ repo, terminal }: Session, { task: wanted, add, rem
 export function showPlan(terminal: Terminal, task: TaskState): void {
   if (task.queue.todos.length === 0)
     terminal.say(`Task ${task.id} has no queued ideas. Add one with: loopwright plan --add "..."`);
-  for (const { id, text, source } of inOrder(task.queue.todos)) {
+  for (const todo of inOrder(task.queue.todos)) {
+    const { id, text, source } = todo;
     terminal.say(
-      `${String(id).padStart(4)}  ${text}${source === "person" ? "" : ` (${TODO_SOURCES[source]})`}${isTaken(task, id) ? " (taken)" : ""}`,
+      `${String(id).padStart(4)}  ${text}${source === "person" && !isSetAside(todo) ? "" : ` (${originOf(todo)})`}${isTaken(task, id) ? " (taken)" : ""}`,
     );
   }
+  if (task.queue.todos.some(isSetAside))
+    terminal.notice(
+      "Rounds passed over the ideas that are set aside, and get them no more. Add one again to bring it back.",
+    );
   if (task.queue.todos.length > 0 && task.status !== "running")
     terminal.notice(`The task is ${task.status}, so these wait until it runs again.`);
 }

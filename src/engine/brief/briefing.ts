@@ -6,6 +6,7 @@ import { treeAt } from "../checkout/tree.ts";
 import { RULES_FILE } from "../config/globs.ts";
 import { POLICY_FILE, policyNote, policyText } from "../policy/decide.ts";
 import type { RoundSummary, Todo } from "../records/records.ts";
+import { upcoming } from "../state/parts/queue.ts";
 import { hasOtherLanes, type LaneState, phaseOf, roundOf, startsPivot, type TaskState } from "../state/state.ts";
 import { type Catalogue, readCatalogue } from "./catalogue.ts";
 import { type Brief, type BriefPart, buildBrief } from "./pure/brief.ts";
@@ -52,7 +53,7 @@ export function ladderParts(task: LaneState): BriefPart[] {
   const { dry, refresh } = task.ladder;
   const plan = {
     title: "Your plan",
-    body: task.queue.todos.some(({ source }) => source === "plan") ? (refresh?.summary ?? "") : "",
+    body: upcoming(task.queue.todos).some(({ source }) => source === "plan") ? (refresh?.summary ?? "") : "",
     maxBytes: 1000,
   };
   const advice = (title: string, step: string, skill: string): BriefPart => ({

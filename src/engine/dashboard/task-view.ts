@@ -8,7 +8,7 @@ import { fateOf } from "../report/parts/changes.ts";
 import { caveatsOf, claimLine } from "../report/parts/claim.ts";
 import { resultLine, waitLine, workName } from "../report/parts/progress.ts";
 import { describeRequest, handleOf } from "../report/parts/steering.ts";
-import { inOrder, TODO_SOURCES } from "../state/parts/queue.ts";
+import { inOrder, originOf } from "../state/parts/queue.ts";
 import {
   bestOf,
   buildsFirst,
@@ -99,7 +99,7 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
         text: visible(text),
         from: `${pinned ? "pinned by" : "guidance from"} ${author}`,
       })),
-      ...inOrder(task.queue.todos).map(({ text, source }) => ({ text: visible(text), from: TODO_SOURCES[source] })),
+      ...inOrder(task.queue.todos).map((todo) => ({ text: visible(todo.text), from: originOf(todo) })),
     ],
     intent: visible(intent),
   };

@@ -53,6 +53,8 @@ export const todoSchema = z.object({
   source: todoSource,
   /** The idea alone, where `text` goes on to tell of a conflict. */
   wish: z.string().optional(),
+  /** How many rounds were given it and chose something else. */
+  passes: z.int().optional(),
 });
 
 const pin = { base: baseSchema, head: sha, settings: settingsSchema, budget: budgetSchema };
@@ -68,7 +70,10 @@ export const roundSchema = record("round", {
   note: z.string(),
   hypothesis: z.string().nullable(),
   driver: z.string(),
+  /** The queued idea that it tried. */
   todo: todoSchema.nullable(),
+  /** The queued idea that it was given and did not try, as it stays in the queue. */
+  passedOver: todoSchema.optional(),
   followUps: z.array(z.string()),
   trials: z.array(z.object({ command: z.string(), ending: z.string(), seconds: z.number() })),
   /** The incumbent that the candidate was built on. */

@@ -25,6 +25,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     `**Idea**, from ${inline(round.driver)}: ${inline(round.idea)}`,
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
     round.todo && `**From the queue:** ${inline(round.todo.text)}`,
+    round.passedOver && `**Not tried, and still in the queue:** ${inline(round.passedOver.text)}`,
     measurement && checksSection(measurement),
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
     diffSection(round),

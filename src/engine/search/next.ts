@@ -4,7 +4,7 @@ import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
 import { allPassed, sameTestbed, type Testbed, validMetric } from "../records/measurement.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Reduction } from "../records/search.ts";
-import { inOrder } from "../state/parts/queue.ts";
+import { upcoming } from "../state/parts/queue.ts";
 import type { Ending } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import {
@@ -185,7 +185,7 @@ function workOfLane(task: LaneState): Work | null {
 export function assignment(task: LaneState): Pick<Holder, "purpose" | "round" | "todo"> {
   const purpose = workOfLane(task)?.purpose ?? null;
   const readsIdeas = purpose === "round" && !isTuned(task.settings.agent);
-  const todo = readsIdeas ? inOrder(task.queue.todos).find(({ id }) => !isTaken(task, id)) : undefined;
+  const todo = readsIdeas ? upcoming(task.queue.todos).find(({ id }) => !isTaken(task, id)) : undefined;
   return { purpose, round: isRound(purpose) ? roundOf(task) : null, todo: todo?.id ?? null };
 }
 

@@ -3,6 +3,7 @@ import type { Failed } from "../agents/agent.ts";
 import { byteLength, head, oneLine } from "../base/text/text.ts";
 import { briefFor, ladderParts, laneParts } from "../brief/briefing.ts";
 import { readNote, responsesIn } from "../brief/pure/note.ts";
+import { fateOfTodo } from "../brief/pure/queued-idea.ts";
 import type { Edits } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import { needsReview } from "../config/settings.ts";
@@ -56,8 +57,8 @@ export async function runRound(job: Job): Promise<Result> {
   const proposal = await propose(job, journal, base, brief, todo);
   const { note, objection, logs } = proposal;
   const said = readNote(note);
-  const idea =
-    said.idea || oneLine(proposal.todo?.wish ?? proposal.todo?.text ?? "", 200) || unnamedIdea(roundOf(task));
+  const queued = fateOfTodo(proposal, journal.edits.length > 0);
+  const idea = said.idea || oneLine(queued.todo?.wish ?? queued.todo?.text ?? "", 200) || unnamedIdea(roundOf(task));
 
   const candidate = await commitEdits(checkout, task, base, idea);
   const first =
@@ -76,7 +77,7 @@ export async function runRound(job: Job): Promise<Result> {
       idea,
       note,
       driver: agent.name,
-      todo: proposal.todo,
+      ...queued,
       trials: journal.entry.trials.map(({ log: _, ...trial }) => trial),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
       memory: useOf(last.on, proposal.recalled, { note, idea, hypothesis, trials: logs["trials.log"], search }),

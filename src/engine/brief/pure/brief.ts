@@ -25,6 +25,7 @@ import {
 import { noiseOf } from "../../stats/belief.ts";
 import { sum } from "../../stats/sample.ts";
 import { digestOf } from "./digest.ts";
+import { TODO_ANSWER } from "./queued-idea.ts";
 
 export const MAX_BRIEF_BYTES = 24_000;
 const RECENT_ROUNDS = 6;
@@ -87,7 +88,7 @@ export function buildBrief({ method, intent, task, history, todo, rules = "", pa
   const opening = `# Round ${roundOf(task)} of ${task.budget.rounds}\n\n${head(method.trim(), 2600)}\n\n`;
   const facts = [
     ...parts.filter(({ essential }) => essential).map(sectionOf),
-    section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]}` : ""),
+    section("The idea to try", todo ? `${todo.text}\n\n${TODO_STANDING[todo.source]} ${TODO_ANSWER}` : ""),
     section("How it is judged", head(judging(evaluationOf(task), task.branch.footprint), 2000)),
     section("The incumbent", head(incumbent(task), 1200)),
     section("Recent rounds", head(recentRounds(task), 3200)),

@@ -52,7 +52,7 @@ export function labelledIn(text: string, label: string): string[] {
 export function readNote(text: string): Note {
   const [hypothesis] = labelledIn(text, "hypothesis");
   const first = plainLines(text)
-    .find(Boolean)
+    .find((line) => line !== "" && !/^queued idea\s*:\s*(not )?tried/i.test(line))
     ?.replace(/^hypothesis\s*:\s*/i, "");
   return {
     idea: oneLine(labelledIn(text, "idea")[0] ?? first ?? "", 200),

@@ -14,7 +14,7 @@ import { describeFailure, isFailure, passedOf } from "../../records/measurement.
 import { describeCause } from "../../records/reasons.ts";
 import { type LedgerRecord, type RecordOf, type RoundSummary, summarise, verdictText } from "../../records/records.ts";
 import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts";
-import { inOrder } from "../../state/parts/queue.ts";
+import { inOrder, upcoming } from "../../state/parts/queue.ts";
 import { spell, type TaskState } from "../../state/state.ts";
 import { changesOf, fateOf } from "../parts/changes.ts";
 import { changedLine, evidenceLine, reproduceSection } from "../parts/overview.ts";
@@ -224,7 +224,7 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
 /** The hand-off in a few plain lines, for a person who comes back to a task. */
 export function recapOf(task: TaskState): string {
   const changed = changedLine(task, changesOf(task));
-  const [next, ...later] = inOrder(task.queue.todos);
+  const [next, ...later] = upcoming(task.queue.todos);
   const latest = task.progress.recent.slice(-RECAP_ROUNDS).map((row) => {
     const score = row.metric === null ? "" : `, ${formatMetric(row.metric)}`;
     return `Round ${row.number}, ${fateOf(task, row)}${score}: ${oneLine(row.idea, 80)}`;

@@ -7,6 +7,8 @@ const MAX_TODOS = 200;
 const MAX_TODO_BYTES = 1500;
 /** A round adds ideas faster than rounds use them, and old ones go stale. */
 const MAX_FROM_ROUNDS = 5;
+/** An idea that somebody asked for is offered this often. The agent may turn down one of its own at once. */
+const MAX_PASSES = 3;
 
 /** The ideas that wait for a round. `added` counts all that there have been, and gives the next its id. */
 export const queueSchema = z.object({ todos: z.array(todoSchema), added: z.int() });
@@ -15,7 +17,7 @@ export type Queue = z.infer<typeof queueSchema>;
 
 export const START_QUEUE: Queue = { todos: [], added: 0 };
 
-export const TODO_SOURCES: Record<Todo["source"], string> = {
+const TODO_SOURCES: Record<Todo["source"], string> = {
   person: "from a person",
   agent: "from an agent",
   conflict: "after a conflict",
@@ -26,16 +28,31 @@ export const TODO_SOURCES: Record<Todo["source"], string> = {
 const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 const isAskedFor = ({ source }: Todo): boolean => source === "person" || source === "agent";
 
-/** The order in which rounds take ideas: those asked for, those that met a conflict, the plan, and rounds' suggestions, newest first. */
-export function inOrder(todos: Todo[]): Todo[] {
-  const from = (source: Todo["source"]) => todos.filter((todo) => todo.source === source);
-  return [...todos.filter(isAskedFor), ...from("conflict"), ...from("plan"), ...from("round").toReversed()];
+/** An idea that rounds keep passing over is still listed, but no longer given to them, so that it holds up no other. */
+export const isSetAside = (todo: Todo): boolean => (todo.passes ?? 0) >= (isAskedFor(todo) ? MAX_PASSES : 1);
+
+/** The ideas that rounds will take, in order: those asked for, those that met a conflict, the plan, and rounds' suggestions, newest first. */
+export function upcoming(todos: Todo[]): Todo[] {
+  const open = todos.filter((todo) => !isSetAside(todo));
+  const from = (source: Todo["source"]) => open.filter((todo) => todo.source === source);
+  return [...open.filter(isAskedFor), ...from("conflict"), ...from("plan"), ...from("round").toReversed()];
 }
 
-/** An idea as `status --json` and the MCP tools give it. */
-export const shownTodo = ({ id, text, source }: Todo) => ({ id, text, source });
+/** Where an idea came from, and whether it has been set aside, in words. */
+export const originOf = (todo: Todo): string => TODO_SOURCES[todo.source] + (isSetAside(todo) ? ", set aside" : "");
 
-/** The record that adds an idea to the queue, or null if it is there already. */
+/** The whole queue, as it is listed. */
+export const inOrder = (todos: Todo[]): Todo[] => [...upcoming(todos), ...todos.filter(isSetAside)];
+
+/** An idea as `status --json` and the MCP tools give it. */
+export const shownTodo = (todo: Todo) => ({
+  id: todo.id,
+  text: todo.text,
+  source: todo.source,
+  setAside: isSetAside(todo),
+});
+
+/** The record that adds an idea to the queue, or null if it waits there already. */
 export function queueing(
   { todos }: Queue,
   rawText: string,
@@ -46,7 +63,8 @@ export function queueing(
     throw new InputError(`An idea may take ${MAX_TODO_BYTES} bytes. Shorten it, or point to a file in the repository.`);
   const text = oneLine(rawText, MAX_TODO_BYTES);
   if (text === "") throw new InputError("The idea is empty. Say what a round should try.");
-  if (todos.some((todo) => todo.source !== "round" && todo.source !== "plan" && sameIdea(todo.text, text))) return null;
+  if (upcoming(todos).some((todo) => todo.source !== "round" && todo.source !== "plan" && sameIdea(todo.text, text)))
+    return null;
   if (todos.length >= MAX_TODOS)
     throw new InputError(`The queue holds ${MAX_TODOS} ideas. Remove some with "loopwright plan --remove ID".`);
   return { type: "queued", at, text, source };
@@ -55,14 +73,16 @@ export function queueing(
 export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
   const without = (id: number | undefined) => ({ ...queue, todos: queue.todos.filter((todo) => todo.id !== id) });
   switch (record.type) {
-    case "queued":
-      return adding(queue, [record.text], record.source);
+    case "queued": {
+      const replaced = queue.todos.find((todo) => isSetAside(todo) && sameIdea(todo.text, record.text));
+      return adding(without(replaced?.id), [record.text], record.source);
+    }
     case "unqueued":
       return without(record.todo);
     case "won":
       return without(record.round.todo?.id);
     case "round": {
-      const rest = adding(without(record.todo?.id), record.followUps, "round");
+      const rest = adding(passing(without(record.todo?.id), record), record.followUps, "round");
       return record.requeued ? requeuing(rest, record) : rest;
     }
     case "refreshed":
@@ -72,6 +92,12 @@ export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
     default:
       return queue;
   }
+}
+
+/** Lanes may record their rounds out of order, so the count never falls. */
+function passing(queue: Queue, { passedOver }: RecordOf<"round">): Queue {
+  const counted = (todo: Todo) => ({ ...todo, passes: Math.max(todo.passes ?? 0, passedOver?.passes ?? 0) });
+  return { ...queue, todos: queue.todos.map((todo) => (todo.id === passedOver?.id ? counted(todo) : todo)) };
 }
 
 /** An idea that a person asked for keeps its wording and its place in the order when its change meets a conflict. */
