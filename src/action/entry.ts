@@ -11,6 +11,7 @@ import { InputError, messageOf } from "../engine/base/errors.ts";
 import { cacheRootOf, expandHome, type Host, tokensIn } from "../engine/base/system/host.ts";
 import type { Environment } from "../engine/base/system/process.ts";
 import { logSafe } from "../engine/base/text/text.ts";
+import { makeRoom } from "../engine/checkout/slots.ts";
 import { Ledger } from "../engine/ledger/ledger.ts";
 import { studyAt } from "../engine/memory/study.ts";
 import { isTaskId } from "../engine/records/refs.ts";
@@ -86,6 +87,7 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
   const task = taskInput();
   const clock = new JobClock(core.getInput("job_minutes"));
   const ledger = new Ledger(open().remote, task);
+  await makeRoom(ledger.remote.cacheDir);
   if (!(await ledger.refresh())) throw new InputError(`Task ${task} has no ledger. Label issue ${task} to start it.`);
 
   const worker = new Worker(ledger, { host, observer: jobLog, signal }, Number(host.env.GITHUB_RUN_ID) || null);

@@ -1,5 +1,6 @@
 import { messageOf, type Obstacle } from "../engine/base/errors.ts";
 import { PushRefused } from "../engine/base/git/git.ts";
+import { NoRoomError } from "../engine/base/system/room.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
 import type { WorkRecord } from "../engine/records/records.ts";
 import type { Dispatch } from "./apply.ts";
@@ -31,7 +32,7 @@ export async function workLeases<Done extends Ended>(
   const leases = [first];
   for (const lease of leases) {
     const done = await job.work(lease).catch(async (error: unknown): Promise<Refused> => {
-      if (!(error instanceof PushRefused)) throw error;
+      if (!(error instanceof PushRefused || error instanceof NoRoomError)) throw error;
       await postRefusal(job.open(), ledger.state, lease, error.obstacle);
       return { kind: "blocked", obstacle: error.obstacle };
     });

@@ -4,6 +4,7 @@ import { Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { shippedPath } from "../engine/base/system/host.ts";
 import { type Environment, start } from "../engine/base/system/process.ts";
+import { makeRoom } from "../engine/checkout/slots.ts";
 import { DRIVERS } from "../engine/config/agent.ts";
 import { requireWholeBranches } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
@@ -56,6 +57,7 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   const openToWrite = async (verbose?: boolean): Promise<Session> => {
     const session = await open(verbose);
     session.repo.requireOutsideRound();
+    await makeRoom(session.repo.remote.cacheDir);
     return session;
   };
   const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };

@@ -60,7 +60,7 @@ export async function postRefusal(
     completed_at: new Date().toISOString(),
     external_id: lease,
     output: {
-      title: "The remote refuses Loopwright's pushes",
+      title: "Loopwright cannot push its record",
       summary: `${inline(obstacle.reason, 1000)}\n\n${inline(obstacle.fix, 1000)}`,
     },
   });

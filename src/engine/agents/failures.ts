@@ -58,6 +58,12 @@ const HANDLING: Record<FailureKind, Handling> = {
     says: "reached its cap",
     fix: () => "Raise agent.max-turns or agent.token-budget, or guide the agent to smaller steps.",
   },
+  "filled-disk": {
+    next: "failed",
+    resumes: false,
+    says: "was stopped",
+    fix: () => "Make more room for Loopwright's cache, or guide the agent to write less.",
+  },
   error: {
     next: "failed",
     resumes: false,

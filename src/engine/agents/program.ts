@@ -181,9 +181,9 @@ class JobRun {
   conclude(said: Outcome | null): Answer {
     const mask = (text: string) => this.asked.checkout.secrets.mask(text);
     const transcript = mask(this.#steps.map(({ log }) => log).join("\n"));
-    if (said?.kind === "finished")
+    if (said?.kind === "finished" && this.#halted?.failure !== "filled-disk")
       return { kind: "finished", note: mask(said.note), verified: said.verified === true, transcript };
-    const found = this.#failure(said);
+    const found = this.#failure(said?.kind === "failed" ? said : null);
     if (this.#usage === null && UNSERVED.includes(found.failure)) this.job.noteUsage(NO_USAGE);
     const failure = { ...found, detail: mask(found.detail) };
     const { name, driver } = this.agent;
@@ -243,6 +243,11 @@ class JobRun {
       { devices },
     );
     this.#steps.push(result);
+    if (result.ending.kind === "filled-disk") {
+      // Its files are gone, so this outweighs whatever else stopped it, and whatever it said.
+      this.#halted = null;
+      this.#stop("filled-disk", describeEnding(result.ending, ""));
+    }
     return result;
   }
 

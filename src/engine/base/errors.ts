@@ -14,6 +14,7 @@ export const FAILURE_KINDS = [
   "permission",
   /** It reached what the budget had left. */
   "budget",
+  "filled-disk",
   "error",
 ] as const;
 export type FailureKind = (typeof FAILURE_KINDS)[number];

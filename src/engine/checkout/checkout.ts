@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import { durationMs } from "../base/duration.ts";
 import { BlockedError } from "../base/errors.ts";
 import type { Checkpoint } from "../base/system/checkpoint.ts";
-import { isWithin } from "../base/system/disk.ts";
+import { emptyFolder, isWithin } from "../base/system/disk.ts";
 import { type Context, homeOf, type Phase } from "../base/system/host.ts";
 import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
@@ -15,6 +15,7 @@ import { pointedAt } from "../sandbox/mounts.ts";
 import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
 import { runStep, type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
 import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
+import { DiskWatch, type Place } from "./disk-watch.ts";
 import { applyEdits, type Edits, editsIn } from "./edits.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
 import type { Project, Snapshot } from "./project.ts";
@@ -201,6 +202,7 @@ export class Checkout {
     return [...this.sandbox.provisions, ...this.#built.inProject].some((shown) => isWithin(path, shown.path));
   }
 
+  /** All that a step wrote is deleted if it fills the disk. Throws a NoRoomError if it fails on a disk that others filled. */
   async run(step: Omit<Step, "inProject" | "inHome">, options: StepOptions = {}): Promise<StepResult> {
     const { role } = step;
     const { devices, extra = [], signal = this.context.signal } = options;
@@ -213,13 +215,48 @@ export class Checkout {
       // Without a sandbox, only this keeps a step that holds no card off another job's.
       ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
     };
+    const watch = new DiskWatch(this.slot, this.#placesOf(step));
     const end = this.context.begin?.(PHASE_OF[role]);
     try {
       const launch = { env, gpus: devices?.gpus ?? "none", inProject, inHome: this.#built.inHome };
-      return await runStep({ ...step, ...launch }, this.sandbox, this.secrets, signal);
+      const stop = AbortSignal.any([watch.signal, ...(step.stop ? [step.stop] : [])]);
+      const result = await runStep({ ...step, ...launch, stop }, this.sandbox, this.secrets, signal);
+      watch.stop();
+      const filling = watch.filling();
+      if (filling) {
+        await this.#discardWritten(step.home);
+        const mostlyIn = filling.mostlyIn && this.secrets.mask(filling.mostlyIn);
+        return { ...result, ending: { kind: "filled-disk", ...filling, mostlyIn } };
+      }
+      // A failure on a disk that something else had filled says nothing about the step.
+      const hasFailed = !succeeded(result) && ["exited", "killed"].includes(result.ending.kind);
+      const noRoom = hasFailed && watch.alarms.explain(null);
+      if (noRoom) throw noRoom;
+      return result;
     } finally {
+      watch.stop();
       end?.();
     }
+  }
+
+  #placesOf({ role, home }: Pick<Step, "role" | "home">): Place[] {
+    const { dirs } = this.workspace;
+    const { copies, writable } = this.sandbox;
+    return [
+      [dirs.checkout, ""],
+      [dirs.tmp, "$TMPDIR/"],
+      [home ?? dirs.home, "~/"],
+      ...copies.list.map((copied): Place => [copies.placeOf(copied), `${copied.entry}/`]),
+      ...(role === "evaluation" ? writable : []).map((folder): Place => [folder, `${folder}/`]),
+    ];
+  }
+
+  /** The folders of `sandbox.write` are the person's own, so nothing is deleted there. */
+  async #discardWritten(home: string | undefined): Promise<void> {
+    if (home) emptyFolder(home);
+    this.sandbox.copies.discard();
+    this.#copiesDue = true;
+    if (this.holds) await this.workspace.checkout(this.holds);
   }
 
   /** Makes the copies of `sandbox.copy` equal to their originals, once for each checkout. */

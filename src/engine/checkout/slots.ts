@@ -1,10 +1,12 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { Checkpoint } from "../base/system/checkpoint.ts";
-import { entriesOf, loadJson, saveJson } from "../base/system/disk.ts";
+import { emptyFolder, entriesOf, loadJson, remove, saveJson } from "../base/system/disk.ts";
 import { tryLock, type Unlock } from "../base/system/lock.ts";
+import { ENOUGH, isUnder, roomAt } from "../base/system/room.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
+import { type Place, writtenSince } from "./disk-watch.ts";
 import { editsIn } from "./edits.ts";
 import { Project } from "./project.ts";
 import { Workspace } from "./workspace.ts";
@@ -56,6 +58,32 @@ export async function takeSlot(project: Project): Promise<Slot> {
     const unlock = await tryLock(dir);
     if (unlock) return { cacheDir, dir, unlock };
   }
+}
+
+/** If the disk is short of room, empties the workspaces that no job holds. A killed job may have left one full. */
+export async function makeRoom(cacheDir: string): Promise<void> {
+  if (!isUnder(roomAt(cacheDir), ENOUGH)) return;
+  const root = join(cacheDir, "slots");
+  for (const name of entriesOf(root).filter((name) => /^\d+$/.test(name))) {
+    const unlock = await tryLock(join(root, name));
+    try {
+      if (unlock) clear(join(root, name));
+    } finally {
+      await unlock?.();
+    }
+  }
+}
+
+/** An agent's unsaved work was paid for, so it goes only if it is what the disk is full of. */
+function clear(dir: string): void {
+  const unsaved = loadJson(markOf({ dir }), unsavedSchema);
+  if (unsaved) {
+    const places = [dir, unsaved.dir].map((folder): Place => [folder, ""]);
+    const [room, written] = [roomAt(dir), writtenSince(places, statSync(markOf({ dir })).mtimeMs)];
+    if (isUnder({ bytes: room.bytes + written.bytes, files: room.files + written.files }, ENOUGH)) return;
+    remove(unsaved.dir);
+  }
+  emptyFolder(dir);
 }
 
 async function rescue(dir: string, { remote, checkout }: Project): Promise<void> {

@@ -5,6 +5,7 @@ import type { Agent } from "../agents/agent.ts";
 import { BlockedError } from "../base/errors.ts";
 import { Checkpoint } from "../base/system/checkpoint.ts";
 import { entriesOf, remove } from "../base/system/disk.ts";
+import { ifRoom } from "../base/system/room.ts";
 import { hashOf } from "../base/text/hash.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import { EDITS_STEP } from "../checkout/slots.ts";
@@ -63,7 +64,7 @@ export class Recovery {
 
   /** A lease's cost so far, so that it is charged even if this process is killed. */
   holdBill(task: TaskState, lease: string, spend: Spend): void {
-    this.#bill(task, lease).put(BILL, spend);
+    ifRoom(() => this.#bill(task, lease).put(BILL, spend));
   }
 
   /** What killed attempts spent, and the ledger has not counted. */
@@ -116,8 +117,13 @@ const trialSchema = z.object({ command: z.string(), ending: z.string(), seconds:
 /** An agent's finished work, and what its brief had given it. */
 const proposalSchema = z.object({
   note: z.string(),
-  /** Set if the verifier did not pass the work, in a mode that has one. */
-  objection: z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }).nullable(),
+  /** Set if the verifier did not pass the work, in a mode that has one, or if the work filled the disk and is gone. */
+  objection: z
+    .discriminatedUnion("code", [
+      z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
+      z.object({ code: z.literal("filled-disk"), detail: z.string() }),
+    ])
+    .nullable(),
   guidance: z.array(guidanceSchema),
   todo: todoSchema.nullable(),
   recalled: z.array(z.string()),
@@ -181,7 +187,8 @@ export class Journal {
   }
 
   update(changes: Partial<JournalEntry>): void {
-    this.entry = this.checkpoint.put(ENTRY, { ...this.entry, ...changes });
+    this.entry = { ...this.entry, ...changes };
+    ifRoom(() => this.checkpoint.put(ENTRY, this.entry));
   }
 
   /** Half-made edits count only with the conversation behind them. */

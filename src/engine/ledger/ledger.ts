@@ -1,4 +1,5 @@
 import { type Git, PushRefused, type Remote } from "../base/git/git.ts";
+import { withRoom } from "../base/system/room.ts";
 import { dayOf } from "../records/budget.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
@@ -72,7 +73,7 @@ export class Ledger {
 
   /** Fetches one commit, without history. Its files follow when they are read. Null if the remote has no such ref. */
   fetch(refOrSha: string): Promise<string | null> {
-    return this.#store.fetch(refOrSha);
+    return withRoom(this.remote, () => this.#store.fetch(refOrSha));
   }
 
   /** What the daily budget and the cap on lanes need to know of the repository's other tasks. */
@@ -127,7 +128,7 @@ export class Ledger {
   /** `work` is given the newest commit that this machine knows of. */
   #inTurn<Result>(work: (tip: string | null) => Promise<Result>): Promise<Result> {
     const store = this.#store;
-    return store.locked(async () => work((await store.knownTip?.(this.#ref)) ?? null));
+    return withRoom(this.remote, () => store.locked(async () => work((await store.knownTip?.(this.#ref)) ?? null)));
   }
 
   async #at(sha: string): Promise<Known> {

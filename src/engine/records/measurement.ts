@@ -26,7 +26,7 @@ export const checkSchema = z.object({
   kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
   /** The command, or the name of the number or the test. */
   name: z.string(),
-  status: z.enum(["passed", "failed", "timed-out", "tampered", "skipped"]),
+  status: z.enum(["passed", "failed", "timed-out", "filled-disk", "tampered", "skipped"]),
   detail: z.string(),
   seconds: z.number(),
   /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */

@@ -38,6 +38,7 @@ export const reasonSchema = z.discriminatedUnion("code", [
   z.object({ code: z.literal("policy"), rulings: z.array(rulingSchema) }),
   /** `findings` is null if the agent program's own verifier objected. */
   z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
+  z.object({ code: z.literal("filled-disk"), detail: z.string() }),
   z.object({ code: z.literal("unreviewed"), detail: z.string() }),
   z.object({ code: z.literal("measured-again"), with: z.array(z.int()) }),
   z.object({ code: z.literal("overruled"), by: hindranceSchema, ref: z.string() }),
@@ -93,6 +94,8 @@ function describeReason(reason: Reason): string {
       return reason.findings
         ? head(`The verifier did not pass the work: ${reason.findings.join(" ")}`, 1000)
         : "The host's verifier did not pass the work.";
+    case "filled-disk":
+      return `The agent ${reason.detail}, so its work was deleted.`;
     case "unreviewed":
       return `But it could not be reviewed. ${reason.detail}`;
     case "measured-again":

@@ -53,6 +53,10 @@ export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: M
   const failure = checks.find(isFailure);
   const fixes: [boolean, string][] = [
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
+    [
+      failure?.status === "filled-disk",
+      "Have it write less, or set LOOPWRIGHT_CACHE_DIR to a folder on a larger disk.",
+    ],
     [failure?.kind === "limit", "Correct the limit."],
     [/\bpython: (command )?not found/.test(log), 'Write "python3", or activate the environment that has "python".'],
     [

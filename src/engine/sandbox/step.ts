@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../base/limits.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
+import { formatBytes, oneLine, plural } from "../base/text/text.ts";
 import type { Launch, Sandbox } from "./sandbox.ts";
 
 const DRAIN_MS = 2000;
@@ -29,8 +30,19 @@ export interface Step extends Launch {
   omit?: ((line: string) => boolean) | undefined;
 }
 
+/** What a step wrote to a disk that it filled. `mostlyIn` is a file, if one holds most of it. */
+export interface Filling {
+  unit: "bytes" | "files";
+  amount: number;
+  mostlyIn: string | null;
+}
+
 export type Ending =
-  { kind: "exited"; code: number } | { kind: "killed"; signal: string } | { kind: "timed-out" } | { kind: "stopped" };
+  | { kind: "exited"; code: number }
+  | { kind: "killed"; signal: string }
+  | { kind: "timed-out" }
+  | { kind: "stopped" }
+  | ({ kind: "filled-disk" } & Filling);
 
 export interface StepResult {
   ending: Ending;
@@ -45,6 +57,11 @@ export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "e
 export function describeEnding(ending: Ending, timeout: string): string {
   if (ending.kind === "timed-out") return `timed out after ${timeout}`;
   if (ending.kind === "stopped") return "was stopped";
+  if (ending.kind === "filled-disk") {
+    const { unit, amount, mostlyIn } = ending;
+    const most = mostlyIn ? `, most of it in ${oneLine(mostlyIn, 120)}` : "";
+    return `filled the disk with ${unit === "bytes" ? formatBytes(amount) : plural(amount, "file")}${most}`;
+  }
   if (ending.kind === "killed") return `was killed by ${ending.signal}`;
   const hints: Record<number, string> = {
     126: " (not executable)",

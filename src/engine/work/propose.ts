@@ -55,7 +55,7 @@ export async function propose(
     const trials = journal.entry.trials.map(({ command, ending, log }) => `[trial] ${command}\n${log}\n[${ending}]`);
     const logs = { "brief.md": text, "agent.log": transcript(), "trials.log": trials.join("\n\n") };
     const proposal = { note, objection, todo, guidance: brief.guidance, recalled: brief.items, logs };
-    journal.update({ proposal, state: objection ? "not verified" : "finished" });
+    journal.update({ proposal, state: objection?.code === "unverified" ? "not verified" : "finished" });
     return proposal;
   };
 
@@ -66,6 +66,9 @@ export async function propose(
       const answer = await takeTurn(job, journal, base, { ...turn, deadlineMs });
       transcripts.push(answer.transcript);
       observer.output("agent", answer.transcript);
+      // Another try would fill the disk again, so this ends the round.
+      if (answer.kind === "failed" && answer.failure === "filled-disk")
+        return finish("", { code: "filled-disk", detail: answer.detail });
       if (answer.kind === "failed") throw setbackAfter(answer);
       requireMetered(job, agent);
       if (agent.settings.mode !== "goal-pro" || answer.verified) return finish(noteIn(answer), null);

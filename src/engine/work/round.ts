@@ -62,7 +62,7 @@ export async function runRound(job: Job): Promise<Result> {
 
   const candidate = await commitEdits(checkout, task, base, idea);
   const first =
-    objection && candidate.kind === "ready"
+    objection && (candidate.kind === "ready" || objection.code === "filled-disk")
       ? unmeasured(task, candidate, judgeRefusal(objection))
       : await assess(job, candidate, { idea });
   const last = agent.isOurs ? await repair(job, first, { base, idea, note, edits: journal.edits }) : first;

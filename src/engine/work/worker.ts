@@ -2,10 +2,12 @@ import type { Agents } from "../agents/agent.ts";
 import { Meter } from "../agents/meter.ts";
 import { BlockedError, messageOf } from "../base/errors.ts";
 import type { Context } from "../base/system/host.ts";
+import { Alarms, ENOUGH, isUnder, roomAt } from "../base/system/room.ts";
 import { oneLine, tail } from "../base/text/text.ts";
 import { planBuild } from "../bootstrap/build.ts";
 import { draftEvaluator } from "../bootstrap/evaluator.ts";
 import { LostCommitError } from "../checkout/project.ts";
+import { makeRoom } from "../checkout/slots.ts";
 import { retainArtifacts } from "../evaluation/artifacts/store.ts";
 import type { Job, Result } from "../job/job.ts";
 import { Lane } from "../job/lane.ts";
@@ -20,7 +22,7 @@ import { workName } from "../report/parts/progress.ts";
 import { assignment, runsBeside } from "../search/next.ts";
 import { AGENT_SEARCH, searchOf } from "../search/search.ts";
 import { foldAll } from "../state/fold.ts";
-import { holdersOf, inLane, leaseOf, roundOf } from "../state/state.ts";
+import { holdersOf, inLane, leaseOf, otherLanes, roundOf } from "../state/state.ts";
 import { consult } from "./ask.ts";
 import { deliver, IncumbentMovedError } from "./deliver.ts";
 import { derive } from "./derive.ts";
@@ -68,6 +70,8 @@ export class Worker {
   async work(id: string, options: WorkOptions = {}): Promise<Done> {
     const { ledger, machine } = this;
     const recovery = this.#recovery;
+    if (isUnder(roomAt(ledger.remote.cacheDir), ENOUGH)) await this.#makeRoom();
+    const alarms = new Alarms(ledger.remote);
     const lease = await this.#take(id, options);
     if (!lease) return { kind: "duplicate" };
     const task = { ...ledger.state, lease };
@@ -91,7 +95,8 @@ export class Worker {
       await lane.release();
       // The work is done anew on the newer commit, or because a rebuilt cache has lost its commit.
       if (error instanceof IncumbentMovedError || error instanceof LostCommitError) recovery.steps(task).clear();
-      return await this.#release(task, meter.spend, this.#setbackOf(error), result !== null);
+      const setback = (await this.#withoutRoom(task, alarms, error)) ?? this.#setbackOf(error);
+      return await this.#release(task, meter.spend, setback, result !== null);
     } finally {
       meter.stop();
       recovery.tidy(ledger.state);
@@ -171,6 +176,26 @@ export class Worker {
       case "ask":
         return consult(job, work);
     }
+  }
+
+  /** The workspace is given up first, so that what the last work left in it goes too. */
+  async #makeRoom(): Promise<void> {
+    await this.machine.close();
+    await makeRoom(this.ledger.remote.cacheDir);
+  }
+
+  /** The setback, if the work failed on a disk that none of its own steps had filled. */
+  async #withoutRoom(task: Job["task"], alarms: Alarms, error: unknown): Promise<Setback | null> {
+    if (error instanceof SetbackError || error instanceof IncumbentMovedError || this.context.signal.aborted)
+      return null;
+    const found = alarms.explain(error, ENOUGH);
+    if (!found) return null;
+    await this.#makeRoom();
+    const { lasts, obstacle } = alarms.explain(found, ENOUGH) ?? found;
+    if (!lasts) return failedWith(obstacle);
+    // Another lane may be filling the disk. It will crash for that, and its result ends the wait.
+    const isShared = otherLanes(await new Lane(this.ledger, task.lease.id).latest()).length > 0;
+    return isShared ? { kind: "fault", fault: { kind: "waiting", ...obstacle } } : { kind: "blocked", obstacle };
   }
 
   #setbackOf(error: unknown): Setback {

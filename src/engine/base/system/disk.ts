@@ -212,7 +212,12 @@ export function saveJson(file: string, value: unknown): void {
   const firstMade = mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   // Lanes on one machine may save the same file at once.
   const fresh = `${file}.new-${process.pid}`;
-  writeFileSync(fresh, JSON.stringify(value), { mode: 0o600, flush: true });
+  try {
+    writeFileSync(fresh, JSON.stringify(value), { mode: 0o600, flush: true });
+  } catch (error) {
+    rmSync(fresh, { force: true });
+    throw error;
+  }
   renameSync(fresh, file);
   // The name of the file, and of each folder made for it, is stored in the folder above.
   for (let path = file; path.length >= (firstMade ?? file).length; path = dirname(path)) flush(dirname(path));

@@ -122,7 +122,8 @@ export class Checker {
 }
 
 export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
-  const status = succeeded(result) ? "passed" : result.ending.kind === "timed-out" ? "timed-out" : "failed";
+  const { kind } = result.ending;
+  const status = succeeded(result) ? "passed" : kind === "timed-out" || kind === "filled-disk" ? kind : "failed";
   // An error's own line is usually the last, and it is all that later briefs keep of the log.
   const error = result.log
     .trimEnd()

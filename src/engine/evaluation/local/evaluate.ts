@@ -82,7 +82,7 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
         ({ check }) =>
           isFailure(check) &&
           !(recording && isOfNumber(check) && planned.kind !== "bound") &&
-          (evaluation.metric || check.layer !== planned.layer || check.status === "tampered"),
+          (evaluation.metric || check.layer !== planned.layer || ["tampered", "filled-disk"].includes(check.status)),
       );
       ran.push(...(settled ? [skipped(planned)] : await checker.perform(planned, gauge)));
     }

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { existsSync, realpathSync, statfsSync, statSync } from "node:fs";
+import { realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { mem } from "systeminformation/mem";
 import { z } from "zod";
@@ -7,6 +7,7 @@ import { BlockedError } from "../../base/errors.ts";
 import { loadJson, saveJson } from "../../base/system/disk.ts";
 import { type Context, untrackedRoot } from "../../base/system/host.ts";
 import { type Environment, findProgram } from "../../base/system/process.ts";
+import { ENOUGH, roomAt } from "../../base/system/room.ts";
 import { listSome } from "../../base/text/text.ts";
 import type { Project } from "../../checkout/project.ts";
 import { treeAt } from "../../checkout/tree.ts";
@@ -51,8 +52,6 @@ export async function auditMachine(
 }
 
 const GIB = 2 ** 30;
-/** Below this, not even a checkout and a result can be relied on to fit. */
-const LEAST_DISK_BYTES = 0.1 * GIB;
 const LOW_DISK_BYTES = 2 * GIB;
 const LOW_MEMORY_BYTES = 0.5 * GIB;
 
@@ -72,15 +71,12 @@ export async function machineFindings(cacheDir: string): Promise<Finding[]> {
 }
 
 function diskFinding(cacheDir: string): Finding {
-  let folder = cacheDir;
-  while (!existsSync(folder)) folder = dirname(folder);
-  const { bavail, bsize, files, ffree } = statfsSync(folder);
-  const text = `${formatGib(bavail * bsize)} free for the cache, ${dirname(cacheDir)}`;
+  const { bytes, files } = roomAt(cacheDir);
+  const text = `${formatGib(bytes)} free for the cache, ${dirname(cacheDir)}`;
   const fix = "Free some, lower artifact-caps.runner-gb, or move the cache with LOOPWRIGHT_CACHE_DIR.";
-  if (bavail * bsize < LEAST_DISK_BYTES) return blocker("disk", `Only ${text}.`, fix);
-  // A file system that allocates inodes on demand reports a total of zero.
-  if (files > 0 && ffree === 0) return blocker("disk", `${text}, but no inode is left.`, fix);
-  return bavail * bsize < LOW_DISK_BYTES ? warning("disk", `Only ${text}.`, fix) : ok("disk", text);
+  if (bytes < ENOUGH.bytes) return blocker("disk", `Only ${text}.`, fix);
+  if (files < ENOUGH.files) return blocker("disk", `${text}, but only ${files} inodes are left.`, fix);
+  return bytes < LOW_DISK_BYTES ? warning("disk", `Only ${text}.`, fix) : ok("disk", text);
 }
 
 /** The stored result of an audit. It leaves out what would go stale, such as free memory and warnings. */
