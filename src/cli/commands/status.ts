@@ -42,7 +42,7 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
     const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
     terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
     const reason = task.progress.recent.find((row) => row.number === number)?.reason;
-    if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 200)}`);
+    if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }
   terminal.summary(task, remoteName);
   if (host)

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../base/limits.ts";
@@ -54,6 +55,19 @@ export interface StepResult {
 export const shell = (command: string): string[] => ["sh", "-c", command];
 export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "exited" && ending.code === 0;
 
+const SIGNALS: Record<string, number> = { ...constants.signals };
+/** A shell and bubblewrap report a signal as 128 and its number. */
+const HINTS: Record<number, string> = {
+  126: "not executable",
+  127: "command not found",
+  [128 + constants.signals.SIGILL]: "illegal instruction",
+  [128 + constants.signals.SIGABRT]: "aborted",
+  [128 + constants.signals.SIGBUS]: "bus error, perhaps out of shared memory",
+  [128 + constants.signals.SIGFPE]: "arithmetic error",
+  [128 + constants.signals.SIGKILL]: "killed, perhaps out of memory",
+  [128 + constants.signals.SIGSEGV]: "segmentation fault",
+};
+
 export function describeEnding(ending: Ending, timeout: string): string {
   if (ending.kind === "timed-out") return `timed out after ${timeout}`;
   if (ending.kind === "stopped") return "was stopped";
@@ -62,13 +76,9 @@ export function describeEnding(ending: Ending, timeout: string): string {
     const most = mostlyIn ? `, most of it in ${oneLine(mostlyIn, 120)}` : "";
     return `filled the disk with ${unit === "bytes" ? formatBytes(amount) : plural(amount, "file")}${most}`;
   }
-  if (ending.kind === "killed") return `was killed by ${ending.signal}`;
-  const hints: Record<number, string> = {
-    126: " (not executable)",
-    127: " (command not found)",
-    137: " (killed, perhaps out of memory)",
-  };
-  return `exited with code ${ending.code}${hints[ending.code] ?? ""}`;
+  const code = ending.kind === "killed" ? 128 + (SIGNALS[ending.signal] ?? 0) : ending.code;
+  const how = ending.kind === "killed" ? `was killed by ${ending.signal}` : `exited with code ${code}`;
+  return HINTS[code] ? `${how} (${HINTS[code]})` : how;
 }
 
 /** When a step returns or throws, nothing that it started is alive. It throws when `signal` aborts. */

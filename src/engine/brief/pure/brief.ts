@@ -237,7 +237,7 @@ function recentRounds({ search, progress, lanes }: TaskState): string {
     .slice(-RECENT_ROUNDS)
     .map(
       ({ number, verdict, idea, reason }) =>
-        `- Round ${number}, ${verdict}: ${oneLine(idea, 160)}\n  ${oneLine(reason, 270)}`,
+        `- Round ${number}, ${verdict}: ${oneLine(idea, 160)}\n  ${oneLine(reason, verdict === "crashed" ? 340 : 270)}`,
     );
   if (lanes.faults?.last.kind === "failed")
     rows.push(`- The last attempt at this round was lost: ${oneLine(lanes.faults.last.reason, 180)}`);

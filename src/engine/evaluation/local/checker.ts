@@ -5,6 +5,7 @@ import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
 import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
 import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
 import type { Gauge } from "../devices/hardware.ts";
+import { errorIn, lastWordsIn } from "../pure/error-line.ts";
 import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
 import { runCommand } from "./command.ts";
 import type { Integrity } from "./integrity.ts";
@@ -17,6 +18,11 @@ export interface Ran {
   check: Check;
   log: string;
 }
+
+/** With these a shell reports a command that could not start, or that a signal ended. */
+const [FIRST_SHELL_CODE, LAST_SHELL_CODE] = [126, 159];
+/** Enough for a runtime's message and its own stack, as when Node runs out of memory. */
+const LAST_LINES = 30;
 
 const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
 
@@ -49,8 +55,14 @@ export class Checker {
     const { checkout, numbers } = this;
     const { metric, timeout } = checkout.settings.evaluation;
     const { kind, name } = planned;
-    if (isOfNumber(planned))
-      return [{ check: { ...planned, ...numbers.check(planned), seconds: 0 }, log: this.#reportLog }];
+    if (isOfNumber(planned)) {
+      const finding = numbers.check(planned);
+      // A script may catch its error, or a shell go on after it, and exit with 0.
+      const error = kind === "metric" && finding.status === "failed" && errorIn(this.#reportLog);
+      const detail =
+        error && !finding.detail.includes(error) ? `${finding.detail}; the output has "${error}"` : finding.detail;
+      return [{ check: { ...planned, ...finding, detail, seconds: 0 }, log: this.#reportLog }];
+    }
 
     const { observer } = checkout.context;
     const { seed, recording, devices, signal } = this.conditions;
@@ -121,22 +133,28 @@ export class Checker {
   }
 }
 
-export function ranOf(planned: PlannedCheck, result: StepResult, timeout: string): Ran {
+export function ranOf(planned: PlannedCheck, result: Output, timeout: string): Ran {
   const { kind } = result.ending;
   const status = succeeded(result) ? "passed" : kind === "timed-out" || kind === "filled-disk" ? kind : "failed";
-  // An error's own line is usually the last, and it is all that later briefs keep of the log.
-  const error = result.log
-    .trimEnd()
-    .split("\n")
-    .slice(-3)
-    .findLast((line) => /\w*(Error|Exception)\b|not found/.test(line));
+  const error = succeeded(result) ? null : errorOf(result);
   const detail = succeeded(result)
     ? ""
-    : `${describeEnding(result.ending, timeout)}${error ? `, printing "${oneLine(error, 140)}"` : ""}`;
+    : `${describeEnding(result.ending, timeout)}${error ? `, printing "${error}"` : ""}`;
   return {
     check: { ...planned, status, detail, seconds: Math.max(0.001, Number(result.seconds.toFixed(3))) },
     log: result.log,
   };
+}
+
+type Output = StepResult & { stderr?: string };
+
+/** The line that says why a command failed. It is all that later briefs keep of the log. */
+function errorOf({ ending, log, stderr = "" }: Output): string | null {
+  if (ending.kind === "filled-disk") return null;
+  if (ending.kind === "exited" && (ending.code < FIRST_SHELL_CODE || ending.code > LAST_SHELL_CODE))
+    return errorIn(stderr) ?? errorIn(log) ?? lastWordsIn(stderr) ?? lastWordsIn(log);
+  // It did not end by its own choice, so an error further up is one that it survived.
+  return errorIn((stderr || log).trimEnd().split("\n").slice(-LAST_LINES).join("\n"));
 }
 
 /** Makes pytest write a report. Its own --junitxml comes later on the command line, and wins. */

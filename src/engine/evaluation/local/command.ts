@@ -28,8 +28,14 @@ export interface Command {
   holdout?: Provision[];
 }
 
+export interface CommandResult extends StepResult {
+  /** Standard error alone, capped and masked as the log is. */
+  stderr: string;
+  measured: Measured;
+}
+
 /** Runs one command of an evaluation, and hands on all that it reports. */
-export async function runCommand(checkout: Checkout, command: Command): Promise<StepResult & { measured: Measured }> {
+export async function runCommand(checkout: Checkout, command: Command): Promise<CommandResult> {
   const { kind, text, env, followers, readings, measures = [], holdout, devices, signal } = command;
   const follow = (stream: Source["stream"], path?: string): TextSink => {
     const sinks = followers.map((follower) => follower.follow({ command: kind, stream, ...(path && { path }) }));
@@ -53,6 +59,7 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
   const [stdout, stderr] = [follow("stdout"), follow("stderr")];
   const startedMs = Date.now();
   const seconds = () => (Date.now() - startedMs) / 1000;
+  const complaints = new CappedLog(checkout.secrets);
   let hasPrinted = false;
   let used: Measured | undefined;
   let result: StepResult;
@@ -67,7 +74,10 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
         hasPrinted = true;
         stdout.text(lines, seconds());
       },
-      onStderr: (lines: string) => stderr.text(lines, seconds()),
+      onStderr: (lines: string) => {
+        complaints.add(lines);
+        stderr.text(lines, seconds());
+      },
     };
     result = await checkout.run(step, { devices, signal, extra: holdout });
   } finally {
@@ -92,6 +102,7 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
     ...result,
     // What went to standard error is more likely to say why it failed, so it comes last.
     log: hasPrinted ? result.log : log.text() + result.log,
+    stderr: complaints.text(),
     measured: { ...used, "measured.seconds": Number(result.seconds.toFixed(3)) },
   };
 }
