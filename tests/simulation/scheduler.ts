@@ -86,6 +86,8 @@ export class Scheduler {
     const replacements: [object, string, unknown][] = [
       [globalThis, "Date", VirtualDate],
       [performance, "now", now],
+      // Time that passes with no use of the processor would count as a suspend.
+      [process, "cpuUsage", () => ({ user: now() * 1000, system: 0 })],
       [Math, "random", this.random],
       [timers, "setTimeout", (delayMs: number) => this.wait(delayMs)],
       // The meter's heartbeat would outlive a killed job. A bill is still saved with each payment.

@@ -1,3 +1,4 @@
+import { awakeMs } from "../base/system/clock.ts";
 import type { Phase } from "../base/system/host.ts";
 import { addSpend, NO_SPEND, type Spend } from "../records/budget.ts";
 import type { Phases } from "../records/measurement.ts";
@@ -7,7 +8,7 @@ const HEARTBEAT_MS = 30_000;
 export class Meter {
   readonly #ms = new Map<Phase, number>();
   readonly #open: { phase: Phase }[] = [];
-  #markMs = performance.now();
+  #markMs = awakeMs();
   #idle = false;
   readonly #jobs = new Map<symbol, Spend>();
   readonly #heartbeat = setInterval(() => this.save(this.spend), HEARTBEAT_MS).unref();
@@ -20,7 +21,7 @@ export class Meter {
     return [...this.#jobs.values()].reduce(addSpend, { ...NO_SPEND, seconds });
   }
 
-  /** Where the wall time has gone so far. */
+  /** Where the time has gone so far. */
   get phases(): Phases {
     const phases: Phases = {};
     for (const [phase, ms] of this.#settle()) {
@@ -44,7 +45,7 @@ export class Meter {
   /** A clock for time-outs, which stands still during a wait for a device. */
   nowMs(): number {
     const waitedMs = this.#settle().get("waiting") ?? 0;
-    return performance.now() - waitedMs;
+    return awakeMs() - waitedMs;
   }
 
   /** Sets what one of the agents' jobs has cost, in place of what was known of it. */
@@ -71,7 +72,7 @@ export class Meter {
 
   /** Adds the time since the last call to the phase under way. */
   #settle(): ReadonlyMap<Phase, number> {
-    const nowMs = performance.now();
+    const nowMs = awakeMs();
     const phase = this.#open.at(-1)?.phase ?? "harness";
     this.#ms.set(phase, (this.#ms.get(phase) ?? 0) + nowMs - this.#markMs);
     this.#markMs = nowMs;

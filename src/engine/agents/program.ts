@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { durationMs, formatSeconds } from "../base/duration.ts";
 import type { FailureKind } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
+import { awakeMs } from "../base/system/clock.ts";
 import { emptyFolder, readFolderInside, remove, writeInside } from "../base/system/disk.ts";
 import { readSkill } from "../base/system/host.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
@@ -99,7 +100,7 @@ class JobRun {
   readonly #halt = new AbortController();
   #halted: { failure: FailureKind; detail: string } | null = null;
   #overBudgetMs: number | null = null;
-  #activeMs = performance.now();
+  #activeMs = awakeMs();
   #usage: Usage | null = null;
   #thread: string | null;
   #state = "working";
@@ -159,7 +160,7 @@ class JobRun {
 
   /** Stops a program that has gone silent, or has spent what was left. */
   watch(): void {
-    const now = performance.now();
+    const now = awakeMs();
     const { settings } = this.agent;
     if (this.given.tools?.busy()) this.#activeMs = now;
     const { usd, tokens } = this.#left();
@@ -217,7 +218,7 @@ class JobRun {
     const { agent, job } = this;
     const { home, devices } = this.given;
     const active = () => {
-      this.#activeMs = performance.now();
+      this.#activeMs = awakeMs();
     };
     const result = await this.asked.checkout.run(
       {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type Agent, ask, type Failed } from "../agents/agent.ts";
 import { BlockedError } from "../base/errors.ts";
 import { patchCommand } from "../base/git/git.ts";
+import { awakeMs } from "../base/system/clock.ts";
 import { readSkill } from "../base/system/host.ts";
 import { fenced, head, oneLine, tail } from "../base/text/text.ts";
 import { rulesOf } from "../brief/briefing.ts";
@@ -19,7 +20,7 @@ export async function review(job: Job, reviewer: Agent, commit: string, log: str
   const { checkout, task, intent } = job;
   const { evaluation } = task.settings;
   const { git } = checkout.project;
-  const startedMs = performance.now();
+  const startedMs = awakeMs();
   await checkout.project.snapshot(task.base.sha);
   const [rules, rubric] = await git.read(
     [RULES_FILE, ...(evaluation.rubric ? [evaluation.rubric] : [])].map((path) => `${task.base.sha}:${path}`),
@@ -65,7 +66,7 @@ export async function review(job: Job, reviewer: Agent, commit: string, log: str
     message: withoutQuotes(oneLine(message, 400), rubric?.toString() ?? ""),
   }));
   const detail = `${answer.pass ? "scored" : "refused it, scoring"} ${answer.score}${!answer.pass && findings[0] ? `: ${findings[0].message.replace(/\.$/, "")}` : ""}`;
-  const seconds = Math.round(performance.now() - startedMs) / 1000;
+  const seconds = Math.round(awakeMs() - startedMs) / 1000;
   const check: Check = {
     layer: "L2",
     kind: "review",

@@ -2,11 +2,14 @@ import { readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { locksUnder } from "../base/git/cache.ts";
+import { awakeMs } from "../base/system/clock.ts";
 import { withLock } from "../base/system/lock.ts";
 import { branchRef, ledgerBranch } from "../records/refs.ts";
 
 /** Git holds a ref's lock for milliseconds. */
 const STALE_MS = 10_000;
+/** After a suspend or a jump of the clock a live lock looks old too, so even an old one is watched for this long. */
+const WATCH_MS = 1000;
 const OUR_REFS = ["refs/heads/loopwright", "refs/loopwright"];
 const FOLLOWS_LEDGER = /^refs\/(?:heads\/loopwright\/task-([\w-]+)|loopwright\/([\w-]+)\/[^/]+)\.lock$/;
 
@@ -21,7 +24,8 @@ export async function settleKilledPush(gitDir: string): Promise<void> {
     Math.abs(Date.now() - (statSync(join(gitDir, lock), { throwIfNoEntry: false })?.mtimeMs ?? Date.now()));
   await withLock(join(gitDir, "loopwright", "stale-locks"), async () => {
     let locks = find();
-    for (; locks.some((lock) => ageMs(lock) < STALE_MS); locks = find()) await sleep(50);
+    const watchedMs = awakeMs() + WATCH_MS;
+    for (; locks.some((lock) => awakeMs() < watchedMs || ageMs(lock) < STALE_MS); locks = find()) await sleep(50);
     // The ledger's lock goes last, in case we are killed too.
     for (const lock of locks) {
       const task = FOLLOWS_LEDGER.exec(lock)?.slice(1).find(Boolean);

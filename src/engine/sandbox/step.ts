@@ -1,20 +1,18 @@
 import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../base/limits.ts";
+import { awakeMs, sleepAwake } from "../base/system/clock.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import { formatBytes, oneLine, plural } from "../base/text/text.ts";
 import type { Launch, Sandbox } from "./sandbox.ts";
 
 const DRAIN_MS = 2000;
-/** A step's own clock can pause just short of the limit, and must not then be polled in a tight loop. */
-const LEAST_SLEEP_MS = 10;
 
 export interface Step extends Launch {
   timeoutMs: number;
-  /** The clock that `timeoutMs` is counted on, if not the wall's. */
+  /** The clock that `timeoutMs` is counted on, if not `awakeMs`. */
   nowMs?: () => number;
   /** Its whole input, or a function that goes on writing to it. */
   stdin?: string | ((input: Writable) => void) | undefined;
@@ -47,7 +45,10 @@ export type Ending =
 
 export interface StepResult {
   ending: Ending;
+  /** Without the time in which the machine was suspended or the harness stopped. */
   seconds: number;
+  /** With the time in which only the harness stood still, so it is never less than the step really took. */
+  elapsedSeconds: number;
   /** Both streams, capped and masked. */
   log: string;
 }
@@ -89,7 +90,7 @@ export async function runStep(
   signal: AbortSignal,
 ): Promise<StepResult> {
   signal.throwIfAborted();
-  const startedMs = performance.now();
+  const [startedMs, startedAwakeMs] = [performance.now(), awakeMs()];
   const { child, killAll } = sandbox.launch(step);
   if (child.pid) step.onStart?.(child.pid);
   const log = new CappedLog(secrets);
@@ -112,31 +113,27 @@ export async function runStep(
   const finished = new AbortController();
   let ending: Ending;
   let seconds: number;
+  let elapsedSeconds: number;
   try {
     const timers = AbortSignal.any([signal, finished.signal]);
     ending = await Promise.race([
       once(child, "exit").then(
         ([code, name]): Ending => (code === null ? { kind: "killed", signal: name } : { kind: "exited", code }),
       ),
-      timedOut(step, timers),
+      sleepAwake(step.timeoutMs, timers, step.nowMs).then((): Ending => ({ kind: "timed-out" })),
       ...(step.stop ? [aborted(step.stop, timers).then((): Ending => ({ kind: "stopped" }))] : []),
     ]);
   } finally {
-    seconds = (performance.now() - startedMs) / 1000;
+    elapsedSeconds = (performance.now() - startedMs) / 1000;
+    seconds = (awakeMs() - startedAwakeMs) / 1000;
     finished.abort();
     await killAll();
-    await Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]);
+    const draining = new AbortController();
+    await Promise.race([drained, sleepAwake(DRAIN_MS, draining.signal)]).finally(() => draining.abort());
     for (const stream of child.stdio) stream?.destroy();
   }
   signal.throwIfAborted();
-  return { ending, seconds, log: log.text() };
-}
-
-async function timedOut({ timeoutMs, nowMs = () => performance.now() }: Step, signal: AbortSignal): Promise<Ending> {
-  const endMs = nowMs() + timeoutMs;
-  for (let leftMs = timeoutMs; leftMs > 0; leftMs = endMs - nowMs())
-    await sleep(Math.max(leftMs, LEAST_SLEEP_MS), undefined, { signal });
-  return { kind: "timed-out" };
+  return { ending, seconds, elapsedSeconds, log: log.text() };
 }
 
 const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>

@@ -12,7 +12,7 @@ import { foldPublishing, START_PUBLISHING } from "./parts/publishing.ts";
 import { foldQueue, START_QUEUE } from "./parts/queue.ts";
 import { foldSearch, startSearch } from "./parts/search.ts";
 import { foldSteering, startSteering } from "./parts/steering.ts";
-import { bestOf, buildsFirst, isBuilding, isUsableBaseline, leaseOf, type TaskState } from "./state.ts";
+import { bestOf, buildsFirst, isBuilding, isUsableBaseline, type TaskState } from "./state.ts";
 
 // Each part is folded by its own module, which sees that part, the record, and the few facts that are handed to it here.
 
@@ -54,7 +54,7 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
   return {
     ...foldHeader(task, record),
     lanes: foldLanes(task.lanes, record, { index, head }),
-    cost: foldCost(task.cost, billOf(task, record)),
+    cost: foldCost(task.cost, record, billOf(task, record)),
     branch: foldBranch(task.branch, record, {
       hasKeeps,
       building,
@@ -77,7 +77,6 @@ function billOf(task: TaskState, record: LedgerRecord): Bill | null {
   if (!("spend" in record) || (isWork(record) && !endsWork(task.lanes, record))) return null;
   return {
     record,
-    takenAt: leaseOf(task, record.lease)?.holder?.at ?? null,
     lanes: task.settings.lanes,
     leases: task.lanes.leases.length,
   };

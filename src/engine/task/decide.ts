@@ -15,8 +15,8 @@ import {
   turnIsFree,
   type UnpostedCheck,
 } from "../state/parts/publishing.ts";
-import { claimOf, hasKept, leaseOf, retryAt, type TaskState } from "../state/state.ts";
-import { leaseLanes, shareOut } from "./leasing.ts";
+import { claimOf, hasKept, leaseOf, type TaskState } from "../state/state.ts";
+import { leaseLanes, shareOut, waitsUntil } from "./leasing.ts";
 import type { Ceiling } from "./steering/budget.ts";
 import { type IssueEdit, resuming } from "./steering/command-facts.ts";
 import { hear, type MemoryCommand, type Remark } from "./steering/hear.ts";
@@ -100,8 +100,8 @@ export function decide(snapshot: Snapshot): Effect[] {
     if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
   const { due } = shareOut(task, rivals, now);
   effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
-  const until = retryAt(task);
-  if (until && until > now) effects.push({ kind: "wait", until });
+  const until = waitsUntil(task, now);
+  if (until) effects.push({ kind: "wait", until });
   return github ? [...effects, ...viewEffects(task, github, hasTurn)] : effects;
 }
 

@@ -3,6 +3,7 @@ import { UNLIMITED } from "../records/lease.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { isClosing, isRound, type Work, wantedWork } from "../search/next.ts";
 import { secondsForAgent } from "../search/plan.ts";
+import { latestUse } from "../state/parts/cost.ts";
 import { retryAt, type TaskState } from "../state/state.ts";
 import type { Snapshot } from "./decide.ts";
 
@@ -11,9 +12,22 @@ const FIRST_GUESS = { usd: 1, tokens: 200_000 };
 /** A lane opens only with room for this many usual rounds, since an agent that is cut off has spent for nothing. */
 const HEADROOM = 2;
 
+/** How far the clocks of two machines may differ. */
+const SKEW_MS = 10 * 60_000;
+
+/** When the task's wait ends, or null if it need not wait. A wait that began after `now` is void: the clock was set back. */
+export function waitsUntil(task: TaskState, now: string): string | null {
+  const until = retryAt(task);
+  if (until === null || until <= now) return null;
+  const { deferred, faults } = task.lanes;
+  const latest = new Date(Date.parse(now) + SKEW_MS).toISOString();
+  const isVoid = deferred ? until > nextDay(latest) : faults !== null && faults.at > latest;
+  return isVoid ? null : until;
+}
+
 /** The work that the task would start now, if the repository had room. */
 export function demandOf(task: TaskState, now: string): Work[] {
-  const waits = (retryAt(task) ?? now) > now;
+  const waits = waitsUntil(task, now) !== null;
   // Winners of a task with a metric have had their review, so they need no provider.
   const needsNoAgent = ({ purpose }: Work) =>
     purpose === "combine" && task.settings.evaluation.metric && !task.lanes.deferred;
@@ -25,7 +39,7 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
   const { now: at, otherTasks, rivals = [], mostLanes = Number.POSITIVE_INFINITY } = snapshot;
   const room = Math.min(mostLanes - task.lanes.leases.length, shareOut(task, rivals, at).own);
   const wanted = demandOf(task, at).slice(0, Math.max(0, room));
-  const today = useOn(dayOf(at), [task.cost.latestDay, ...otherTasks]);
+  const today = useOn(dayOf(at), [latestUse(task.cost, at), ...otherTasks]);
   const { daily = {} } = task.budget;
   const allowances = task.lanes.leases.map(({ allowance }) => allowance);
   let inFlight = wantedWork(task).busy.filter(isRound).length;

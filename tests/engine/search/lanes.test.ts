@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Terminal } from "../../../src/cli/session/terminal.ts";
 import { lessonsIn, resultsIn } from "../../../src/engine/memory/pure/dream/harvest.ts";
-import { NO_SPEND } from "../../../src/engine/records/budget.ts";
+import { NO_SPEND, nextDay } from "../../../src/engine/records/budget.ts";
 import { pullBody } from "../../../src/engine/report/pull.ts";
 import { assignment } from "../../../src/engine/search/next.ts";
 import { settleCombination, settleRound, settleRun, standingReview } from "../../../src/engine/search/settle.ts";
@@ -9,6 +9,7 @@ import { judge, judgeRefusal } from "../../../src/engine/search/verdict.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
 import { inLane } from "../../../src/engine/state/state.ts";
 import { observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";
+import { waitsUntil } from "../../../src/engine/task/leasing.ts";
 import { ACTIVE, remark, step } from "../../support/decide.ts";
 import { taskFacts } from "../../support/memory.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
@@ -90,6 +91,29 @@ test("hours count the time in which any lane works", () => {
 test("a round that has the task to itself is not charged for the night in which it waited for a person", () => {
   const records = ended(working({ budget: { rounds: 1 } }), 1, { at: later(600), spend: { ...NO_SPEND, seconds: 30 } });
   expect(stateOf(...records).cost.spent.seconds).toBe(1 + 30);
+});
+
+test("a suspend of 14 hours is not charged to the lanes that it fell into", () => {
+  const spend = { at: later(14 * 60 + 10), spend: { ...NO_SPEND, seconds: 600 } };
+  const records = ended(ended(ended(working(), 1, spend), 2, spend), 3, spend);
+  expect(stateOf(...records).cost.spent.seconds).toBe(1 + 600);
+});
+
+test("work after the clock was set back does not hide in the hours and the day that were counted", () => {
+  const spend = (at: number, minutes: number) => ({ at: later(at), spend: { ...NO_SPEND, seconds: 60 * minutes } });
+  const before = ended(working({ lanes: 2 }), 1, spend(3000, 3000 - 100));
+  const roomy = [...before, { type: "budgeted", at: AT, budget: { rounds: 9, hours: 99 }, byHand: true }];
+  const { cost } = stateOf(...ended(claimAll(step(roomy, { run: ACTIVE }).all, later(200)), 3, spend(210, 10)));
+  expect(cost.spent.seconds).toBe(1 + 60 * 2910);
+  expect(cost.latestDay).toMatchObject({ day: later(210).slice(0, 10), rounds: 2 });
+});
+
+test.each([
+  ["the next day's budget", (at) => ({ type: "deferred", at, until: nextDay(at), reason: "spent" })],
+  ["a provider", (at) => ({ type: "lost", at, lease: "gone", fault: { kind: "waiting", reason: "Down", fix: "" } })],
+])("a wait for %s that began under a clock which was ahead is over", (_, wait) => {
+  expect(waitsUntil(stateOf(...opening(), wait(AT)), AT)).not.toBeNull();
+  expect(dispatched(step([...opening(), wait(later(5000))]))).toBe(4);
 });
 
 test("lanes that one outage takes down are one failed attempt, and three such waves block the task", () => {

@@ -1,6 +1,7 @@
 import type { Writable } from "node:stream";
 import { z } from "zod";
 import { durationMs } from "../../base/duration.ts";
+import { afterAwake } from "../../base/system/clock.ts";
 import { readSkill } from "../../base/system/host.ts";
 import { DRIVER_FACTS } from "../../config/agent.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../records/budget.ts";
@@ -58,11 +59,11 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
   const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
   const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
   const wrapUp = userMessage(readSkill("wrap-up"));
-  let timer: NodeJS.Timeout | undefined;
+  let cancelTimer = (): void => {};
   const beginTurn = () => {
-    clearTimeout(timer);
+    cancelTimer();
     // Claude Code reads the message after its next tool call, so nothing is cut short.
-    if (limit) timer = setTimeout(() => seen.result || seen.input?.write(wrapUp), durationMs(limit)).unref();
+    if (limit) cancelTimer = afterAwake(durationMs(limit), () => seen.result || seen.input?.write(wrapUp));
   };
 
   const options = [...permissions(job), ...settings(job), ...option("--resume", thread), ...job.agent.args];
@@ -90,7 +91,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
       }
     },
   });
-  clearTimeout(timer);
+  cancelTimer();
   if (thread && seen.result?.startup_failure_reason === "resume_target_not_found") return converse(job, undefined);
   return seen.result ? answerOf(seen.result, seen.resetAt) : null;
 }

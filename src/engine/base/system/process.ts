@@ -2,6 +2,7 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { accessSync, constants, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { messageOf } from "../errors.ts";
+import { afterAwake } from "./clock.ts";
 import { entriesOf, readIfPresent } from "./disk.ts";
 
 export type { ChildProcess };
@@ -59,7 +60,7 @@ export function run(argv: string[], { env, cwd, input, timeoutMs, signal, diesWi
   child.stdin?.on("error", () => {}).end(input);
   child.once("exit", () => child.stdio[3]?.destroy());
 
-  let timer: NodeJS.Timeout | undefined;
+  let cancelTimer = (): void => {};
   let stop = (): void => {};
   return new Promise<Ran>((resolve, reject) => {
     let stopped = false;
@@ -75,15 +76,15 @@ export function run(argv: string[], { env, cwd, input, timeoutMs, signal, diesWi
     stop = () => {
       stopped = true;
       if (child.pid) kill(-child.pid, "SIGTERM");
-      clearTimeout(timer);
-      timer = setTimeout(abandon, GRACE_MS);
+      cancelTimer();
+      cancelTimer = afterAwake(GRACE_MS, abandon);
     };
     child.once("error", reject).once("close", finish);
-    if (timeoutMs !== undefined) timer = setTimeout(stop, timeoutMs);
+    if (timeoutMs !== undefined) cancelTimer = afterAwake(timeoutMs, stop);
     if (signal?.aborted) stop();
     signal?.addEventListener("abort", stop);
   }).finally(() => {
-    clearTimeout(timer);
+    cancelTimer();
     signal?.removeEventListener("abort", stop);
   });
 }
@@ -144,12 +145,16 @@ export async function probe(
 ): Promise<Probed | null> {
   const path = findProgram(name, env);
   if (path === null) return null;
-  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  const limit = new AbortController();
+  const { signal } = limit;
+  const cancelTimer = afterAwake(PROBE_TIMEOUT_MS, () => limit.abort());
   try {
     const { code, stdout, stderr } = await run([path, ...args], { env, cwd, input, signal });
     if (signal.aborted) return { ok: false, stdout: "", output: `no answer in ${PROBE_TIMEOUT_MS / 1000} seconds` };
     return { ok: code === 0, stdout: stdout.toString(), output: `${stdout}\n${stderr}`.trim() };
   } catch (error) {
     return { ok: false, stdout: "", output: messageOf(error) };
+  } finally {
+    cancelTimer();
   }
 }

@@ -1,4 +1,5 @@
 import { durationMs } from "../../base/duration.ts";
+import { awakeMs } from "../../base/system/clock.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
 import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
 import type { Measured, MeasuredName } from "../../config/fields.ts";
@@ -57,9 +58,9 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
     : null;
   const argv = shell(strictShell(text));
   const [stdout, stderr] = [follow("stdout"), follow("stderr")];
-  const startedMs = Date.now();
-  const seconds = () => (Date.now() - startedMs) / 1000;
   const complaints = new CappedLog(checkout.secrets);
+  const [startedMs, startedAwakeMs] = [Date.now(), awakeMs()];
+  const seconds = () => (awakeMs() - startedAwakeMs) / 1000;
   let hasPrinted = false;
   let used: Measured | undefined;
   let result: StepResult;
@@ -103,6 +104,6 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
     // What went to standard error is more likely to say why it failed, so it comes last.
     log: hasPrinted ? result.log : log.text() + result.log,
     stderr: complaints.text(),
-    measured: { ...used, "measured.seconds": Number(result.seconds.toFixed(3)) },
+    measured: { ...used, "measured.seconds": Number(result.elapsedSeconds.toFixed(3)) },
   };
 }

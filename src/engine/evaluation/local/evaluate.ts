@@ -31,6 +31,8 @@ interface Conditions {
   /** Given if the run may be read again. Its guards then run even if its numbers fail. */
   recording: Recording | undefined;
   signal: AbortSignal;
+  /** Called when setup and the wait for devices are over. */
+  onStart(): void;
 }
 
 /** The metric, if its check passed and nothing was tampered with. */
@@ -72,6 +74,7 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
 
   const integrity = new Integrity(checkout, snapshot, footprint);
   const devices = await conditions.devices.hold(signal);
+  conditions.onStart();
   const gauge = new Gauge(devices.devices, checkout.context.host.env);
   try {
     const checker = new Checker(checkout, integrity, numberChecks, { seed, recording, devices, signal });

@@ -13,6 +13,7 @@ import type { Executor, Handle, Reservation, Run, RunSpec, TrialSpec } from "../
 import { evaluate } from "./evaluate.ts";
 import { checkHoldout } from "./holdout.ts";
 import { outputToStore, Recording, reread } from "./reread.ts";
+import { undisturbed } from "./undisturbed.ts";
 
 /** Runs evaluations as child processes in the job's own checkout, which it leaves as their commands left it. */
 export class LocalExecutor implements Executor {
@@ -92,8 +93,13 @@ export class LocalExecutor implements Executor {
     const again = spec.reread ? await reread(checkout, commit, testbed, spec.reread.output) : null;
     if (again)
       checkout.context.observer.notice("Only the reading has changed, so the baseline's stored output is read again.");
-    const recording = spec.reread && new Recording();
-    const run = again?.run ?? (await evaluate(checkout, spec, { devices, testbed, recording, signal }));
+    let recording: Recording | undefined;
+    const attempt = (signal: AbortSignal, onStart: () => void) => {
+      recording = spec.reread && new Recording();
+      return evaluate(checkout, spec, { devices, testbed, recording, signal, onStart });
+    };
+    const run =
+      again?.run ?? (await undisturbed(checkout.settings.evaluation, checkout.context.observer, signal, attempt));
     const recorded = again?.recorded ?? recording?.masked((text) => checkout.secrets.mask(text));
     return {
       ...run,

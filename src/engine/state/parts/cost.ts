@@ -18,10 +18,9 @@ export const costSchema = z.object({
 
 export type Cost = z.infer<typeof costSchema>;
 
-/** A record with a cost, when its lease was taken, and how many lanes and leases the task had. */
+/** A record with a cost, and how many lanes and leases the task had. */
 export interface Bill {
   record: Pick<LedgerRecord, "type" | "at"> & { lease: string; spend: Spend };
-  takenAt: string | null;
   lanes: number;
   leases: number;
 }
@@ -33,7 +32,8 @@ export const startCost = ({ at }: RecordOf<"started">): Cost => ({
   worked: [],
 });
 
-export function foldCost(cost: Cost, bill: Bill | null): Cost {
+export function foldCost(cost: Cost, record: LedgerRecord, bill: Bill | null): Cost {
+  if (record.type === "taken") return notAfter(cost, record.at);
   if (!bill) return cost;
   const { type, at, lease } = bill.record;
   // A result that waited on a runner may be older than the latest day.
@@ -48,19 +48,35 @@ export function foldCost(cost: Cost, bill: Bill | null): Cost {
   };
 }
 
-/** The hour budget counts the time in which any lane works, so lanes that overlap use it up once. */
+/** What was billed before work begins cannot lie after it, unless the clock has been set back. New work would hide in it. */
+function notAfter(cost: Cost, at: string): Cost {
+  const atMs = Date.parse(at);
+  return {
+    ...cost,
+    latestDay: latestUse(cost, at),
+    worked: cost.worked.filter(([start]) => start < atMs).map(([start, end]) => [start, Math.min(end, atMs)]),
+  };
+}
+
+/** Use that is dated after `now` counts for today, so that a clock which was ahead does not lift the daily budget. */
+export const latestUse = ({ latestDay }: Cost, now: string): Cost["latestDay"] =>
+  latestDay.day > dayOf(now) ? { ...latestDay, day: dayOf(now) } : latestDay;
+
+/**
+ * The hour budget counts the time in which any lane works, so lanes that overlap use it up once. A lane's work is as long
+ * as the lane itself measured, which leaves out waits and suspends. The wall clock only says where it ended.
+ */
 function timeAtWork(
   worked: Cost["worked"],
-  { record: { type, at, spend }, takenAt, lanes, leases }: Bill,
+  { record: { type, at, spend }, lanes, leases }: Bill,
 ): { seconds: number; worked: Cost["worked"] } {
   // When a killed attempt ran is no longer known.
   if (type === "charged") return { seconds: spend.seconds / lanes, worked };
-  if (takenAt === null || (lanes === 1 && leases === 1)) return { seconds: spend.seconds, worked };
-  const [from, to] = [Date.parse(takenAt), Math.max(Date.parse(takenAt), Date.parse(at))];
+  if (lanes === 1 && leases <= 1) return { seconds: spend.seconds, worked };
+  const to = Date.parse(at);
+  const from = to - Math.round(spend.seconds * 1000);
   const met = worked.filter(([start, end]) => start <= to && end >= from);
   const counted = met.reduce((sum, [start, end]) => sum + Math.min(end, to) - Math.max(start, from), 0);
-  // A lone lane's own count is more exact, since it leaves out waits for a person or for another task's device.
-  if (leases === 1 && counted === 0) return { seconds: spend.seconds, worked };
   const ends = [from, to, ...met.flat()];
   const joined: [number, number] = [Math.min(...ends), Math.max(...ends)];
   return {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
+import { afterAwake } from "../../../base/system/clock.ts";
 import { readSkill } from "../../../base/system/host.ts";
 import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/budget.ts";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
@@ -137,14 +138,16 @@ function limitTurns(job: DriverJob, server: AppServer, threadId: string, text: s
   const limit = job.agent["turn-timeout"];
   if (limit === undefined) return;
   const ours = z.object({ threadId: z.literal(threadId), turn: turnSchema });
-  let timer: NodeJS.Timeout | undefined;
+  let cancelTimer = (): void => {};
   server.on("turn/started", ours, ({ turn }) => {
     const steering = { threadId, expectedTurnId: turn.id, input: [{ type: "text", text }] };
     // It is refused if the turn has just ended.
-    timer = setTimeout(() => server.call("turn/steer", steering, anything).catch(nullIfRefused), durationMs(limit));
+    cancelTimer = afterAwake(durationMs(limit), () =>
+      server.call("turn/steer", steering, anything).catch(nullIfRefused),
+    );
   });
-  server.on("turn/completed", ours, () => clearTimeout(timer));
-  server.closed.addEventListener("abort", () => clearTimeout(timer));
+  server.on("turn/completed", ours, () => cancelTimer());
+  server.closed.addEventListener("abort", () => cancelTimer());
 }
 
 const SESSIONS = ".codex/sessions";
