@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { BlockedError, InputError, messageOf } from "../engine/base/errors.ts";
@@ -11,10 +12,14 @@ import { EXIT } from "./session/drive.ts";
 setFlagsFromString("--heap-growing-percent=25");
 
 const interruption = new AbortController();
-for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+for (const name of ["SIGINT", "SIGTERM"] as const) {
   // The first signal stops the work and records that. A second one does not wait.
   process.on(name, () => (interruption.signal.aborted ? process.exit(EXIT.interrupted) : interruption.abort()));
 }
+// Node undoes the ignoring of SIGHUP that it inherits, so `nohup` is known by its other effect: it takes the standard
+// streams off the terminal. On macOS it leaves the input. A terminal that closes may send the signal twice.
+const isOnTerminal = (process.platform === "darwin" ? [1, 2] : [0, 1, 2]).some(isatty);
+process.on("SIGHUP", () => isOnTerminal && interruption.abort());
 // A closed pipe or terminal must not cost a round.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 

@@ -22,8 +22,10 @@ import { addDoctorCommand } from "./doctor/command.ts";
 import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
 import { amount, type CommandContext, count, lanes, port } from "./session/context.ts";
+import { driveDetached } from "./session/detach.ts";
 import { EXIT, type Session } from "./session/drive.ts";
 import { serveLane } from "./session/lane-process.ts";
+import type { LoopOptions } from "./session/pin.ts";
 import { Terminal } from "./session/terminal.ts";
 
 function withLoopOptions(command: Command): Command {
@@ -33,6 +35,7 @@ function withLoopOptions(command: Command): Command {
     .option("--usd <n>", "the task's total model cost", amount)
     .option("--tokens <n>", "the task's total tokens", count)
     .option("--once", "pause after one round")
+    .addOption(new Option("--detach", "run in the background, with the output in a log").conflicts("run"))
     .option("--dry-run", "check the input and show the plan; run and write nothing")
     .option("--lanes <n>", "rounds at a time", lanes)
     .addOption(new Option("--agent <name>", "the driver, in place of the configured one").choices(DRIVERS))
@@ -157,6 +160,13 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .command("lane", { hidden: true })
     .requiredOption("--task <id>")
     .action(({ task }: { task: string }) => serveLane(() => open(), task));
+
+  program
+    .command("detached", { hidden: true })
+    .requiredOption("--task <id>")
+    .option("--once")
+    .option("--verbose")
+    .action(async (options: LoopOptions & { task: string }) => exit(await driveDetached(open, options.task, options)));
 
   program
     .command("action", { hidden: true })

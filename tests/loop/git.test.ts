@@ -52,17 +52,6 @@ test("when even the ledger is refused, the command says so", async () => {
   expect(await project.cli("run", "--goal", "Go")).toMatchObject({ code: 3, out: expect.stringContaining("GH013") });
 });
 
-test("a checked-out experiment branch is not moved under the person's feet", async () => {
-  const project = makeProject({ agent: COUNT_DOWN });
-  await project.run(2, "--once");
-  project.git("checkout", "--quiet", "loopwright/task-local-1");
-  expect(await project.cli("resume")).toMatchObject({
-    code: 3,
-    out: expect.stringContaining("Check out another branch"),
-  });
-  expect(project.git("status", "--porcelain")).toBe("");
-});
-
 test("a person's commit on the experiment branch stays, and is measured before anything is compared with it", async () => {
   const gate = makeGate();
   const project = makeProject({

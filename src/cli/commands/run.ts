@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { InputError } from "../../engine/base/errors.ts";
 import { LS_TREE } from "../../engine/base/git/git.ts";
+import type { Unlock } from "../../engine/base/system/lock.ts";
 import { judging } from "../../engine/brief/pure/brief.ts";
 import { isTuned } from "../../engine/config/agent.ts";
 import { type Intent, intentOfText, typedGuidance } from "../../engine/config/intent/intent.ts";
@@ -16,6 +17,7 @@ import { recapOf } from "../../engine/report/export/journal.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
+import { detach } from "../session/detach.ts";
 import { drive, EXIT, type Session } from "../session/drive.ts";
 import {
   describePin,
@@ -68,7 +70,13 @@ export async function run(session: Session, options: RunOptions): Promise<number
     terminal.summary(ledger.state);
     return EXIT.ok;
   }
-  return drive(session, ledger, options.once ? "round" : "end").finally(unlock);
+  return driveAsAsked(session, ledger, options, unlock).finally(unlock);
+}
+
+async function driveAsAsked(session: Session, ledger: Ledger, options: LoopOptions, unlock: Unlock): Promise<number> {
+  if (!options.detach) return drive(session, ledger, options.once ? "round" : "end");
+  await unlock();
+  return detach(session, ledger.task, options);
 }
 
 export interface ResumeOptions extends LoopOptions {
@@ -85,9 +93,9 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   const stored = await found.commit.state();
   const local = stored.issue === null;
   const runsHere = options.run && local;
-  if (!local && (options.agent || options.once || options.lanes))
+  if (!local && (options.agent || options.once || options.lanes || options.detach))
     throw new InputError(
-      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent, --once and --lanes.`,
+      `Task ${id} belongs to an issue, and runs on its repository's runners. Leave out --agent, --once, --lanes and --detach.`,
     );
 
   // Also checks the options, before anything is written.
@@ -104,7 +112,6 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
   try {
     if (runsHere && (await isDamaged(repo, id))) throw new InputError(DAMAGED);
     const ledger = await repo.openLedger(found);
-    if (runsHere) await repo.requireNotCheckedOut(experimentBranch(id));
     if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
     await ledger.update((task) => {
       const changes = changesFor(session, task, options);
@@ -115,7 +122,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
       const unread = isTuned(ledger.state.settings.agent) ? " The tune driver cannot read it." : "";
       terminal.say(`Your message waits for the next round of task ${id}.${unread}`);
     }
-    if (!runsHere) {
+    if (!unlock) {
       if (!local) terminal.say(NOT_AT_ONCE);
       terminal.summary(ledger.state, found.remoteName);
       return EXIT.ok;
@@ -123,7 +130,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);
     if (stored.progress.rounds > 0)
       terminal.say(recapOf({ ...ledger.state, status: stored.status, stop: stored.stop }));
-    return await drive(session, ledger, options.once ? "round" : "end");
+    return await driveAsAsked(session, ledger, options, unlock);
   } finally {
     await unlock?.();
   }

@@ -1,11 +1,13 @@
+import { existsSync } from "node:fs";
 import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
-import { asItStands } from "../../engine/local/driver.ts";
+import { asItStands, logPath } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/budget.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { pinnedOf, roundOf } from "../../engine/state/state.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
 import { EXIT, type Session } from "../session/drive.ts";
+import { ownBranchNotes } from "../session/own-branches.ts";
 
 const SHOWN_ROUNDS = 30;
 
@@ -45,6 +47,8 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }
   terminal.summary(task, remoteName);
+  if (existsSync(logPath(repo, task.id))) terminal.say(`The log of its detached runs: ${logPath(repo, task.id)}`);
+  for (const note of await ownBranchNotes(repo, task.id)) terminal.notice(note);
   if (host)
     terminal.say(
       `The agent of round ${roundOf(lane)} (${host.driver}, ${host.mode}): ${host.state}${host.thread ? `, in thread ${host.thread}` : ""}.`,

@@ -5,7 +5,6 @@ import { checkIntent, intentOfText, typedGuidance } from "../../engine/config/in
 import { POLICY_ACTIONS } from "../../engine/config/policy.ts";
 import { tryDriverLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
-import { experimentBranch } from "../../engine/records/refs.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { type Obeyed, wholeReply } from "../../engine/task/steering/command-facts.ts";
 import type { Verb } from "../../engine/task/steering/commands.ts";
@@ -63,7 +62,6 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
     terminal.say(runsHere ? obeyed.reply : wholeReply(obeyed));
     if (!local && obeyed.records.length > 0) terminal.say(NOT_AT_ONCE);
     if (!runsHere) return EXIT.ok;
-    await repo.requireNotCheckedOut(experimentBranch(ledger.task));
     await ledger.update(({ status }) =>
       status === "running" ? null : { records: [{ type: "resumed", at: new Date().toISOString(), by }] },
     );

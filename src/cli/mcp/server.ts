@@ -7,7 +7,6 @@ import manifest from "../../../package.json" with { type: "json" };
 import { InputError } from "../../engine/base/errors.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
-import { experimentBranch } from "../../engine/records/refs.ts";
 import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { shownTodo } from "../../engine/state/parts/queue.ts";
@@ -78,7 +77,6 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     const ledger = await repo.openLedger(await find());
     const unlock = await takeDriverLock(repo, ledger.task);
     try {
-      await repo.requireNotCheckedOut(experimentBranch(ledger.task));
       const reason = await whyNotRun(ledger);
       if (reason) throw new InputError(reason);
       if (todo && !ledger.state.queue.todos.some(({ id }) => id === todo))

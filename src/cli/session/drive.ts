@@ -4,10 +4,12 @@ import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { waitLine } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
-import { retryAt, type TaskState } from "../../engine/state/state.ts";
+import type { TaskState } from "../../engine/state/state.ts";
 import { decide, type Effect, type RunStatus } from "../../engine/task/decide.ts";
+import { waitsUntil } from "../../engine/task/leasing.ts";
 import { type Done, Worker, type WorkOptions } from "../../engine/work/worker.ts";
 import { LaneProcess } from "./lane-process.ts";
+import { ownBranchNotes } from "./own-branches.ts";
 import type { Terminal } from "./terminal.ts";
 
 const NAP_MS = 30_000;
@@ -75,6 +77,8 @@ export async function drive(
         if (done) terminal.done(done, ledger.state);
         else died.add(lease);
       }
+      if (ledger.state.branch.head !== task.branch.head)
+        for (const note of await ownBranchNotes(session.repo, task.id)) terminal.noticeOnce(note);
     }
   } catch (error) {
     // Ctrl-C may also kill a running git, whose error is then no fault.
@@ -95,7 +99,7 @@ const nap = (until: string): Promise<void> => sleep(napMs(until), undefined, { r
 async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: string): Promise<void> {
   terminal.say(waitLine(ledger.state));
   terminal.phase("waiting", "");
-  while (retryAt(ledger.state) === until && Date.now() < Date.parse(until)) {
+  while (waitsUntil(ledger.state, new Date().toISOString()) === until) {
     await sleep(napMs(until), undefined, { signal });
     await ledger.refresh();
   }

@@ -22,6 +22,7 @@ export interface LoopOptions {
   agent?: (typeof DRIVERS)[number];
   lanes?: number;
   once?: boolean;
+  detach?: boolean;
   dryRun?: boolean;
   verbose?: boolean;
 }

@@ -23,6 +23,8 @@ import type { Done } from "../../engine/work/worker.ts";
 const CLEAR_LINE = "\r\x1b[K";
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
 
+type Output = Partial<Pick<NodeJS.WriteStream, "isTTY" | "columns" | "hasColors">> & { write(text: string): unknown };
+
 /** Progress for a person. On a terminal the phase is one line that ticks; in a file, each phase gets a line. */
 export class Terminal implements Observer {
   readonly #live: boolean;
@@ -36,11 +38,11 @@ export class Terminal implements Observer {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly out: NodeJS.WriteStream,
+    private readonly out: Output,
     private readonly verbose: boolean,
   ) {
     this.#live = out.isTTY === true;
-    this.#colour = this.#live && out.hasColors();
+    this.#colour = this.#live && out.hasColors?.() === true;
   }
 
   /** Control characters are removed, so that text from agents and programs cannot control the terminal. */
@@ -124,7 +126,7 @@ export class Terminal implements Observer {
     const value = record.measurement?.metric ?? null;
     const facts = [value !== null && `${metric} ${formatMetric(value)}`, best].filter(Boolean).join(", ");
     const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
-    const room = this.#live ? Math.max(8, this.out.columns - start.length - facts.length - 14) : 200;
+    const room = this.#live ? Math.max(8, (this.out.columns ?? 0) - start.length - facts.length - 14) : 200;
     this.#write(
       `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
     );
@@ -183,7 +185,7 @@ export class Terminal implements Observer {
     if (this.#phases.size === 0) return;
     const metric = this.#task && bestOf(this.#task);
     const line = `${this.#clock()} ${[...this.#phases.values()].join(" | ")}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
-    this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, this.out.columns - 1)));
+    this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, (this.out.columns ?? 0) - 1)));
   }
 
   #paint(word: string): string {

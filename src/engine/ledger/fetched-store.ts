@@ -1,11 +1,13 @@
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../base/errors.ts";
 import { Cache } from "../base/git/cache.ts";
-import { AUTHOR, configVariables, Git, type Remote, TRANSIENT } from "../base/git/git.ts";
+import { AUTHOR, CHECKED_OUT, configVariables, Git, OBJECTS_LOST, type Remote, TRANSIENT } from "../base/git/git.ts";
 import { emptyFolder, flush } from "../base/system/disk.ts";
 import { shellQuoted } from "../base/text/text.ts";
 import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { freeBranch } from "./checked-out.ts";
 import { settleKilledPush } from "./stale-locks.ts";
 import type { LedgerTip } from "./store.ts";
 
@@ -13,6 +15,8 @@ const TIP_ONLY = ["--verbose", "--depth=1", "--filter=blob:none", "--no-tags"];
 
 /** As many ids as are sure to fit on a command line. */
 const IDS_A_FETCH = 2000;
+
+const LOCAL_PUSH_ATTEMPTS = 5;
 
 const FORBIDDEN = /error: 403|HTTP 403|Permission to .* denied|Write access to repository not granted/i;
 const FAST_IMPORT = ["fast-import", "--quiet", "--force", "--date-format=now"];
@@ -30,6 +34,13 @@ const PUSH = [
 const localEnd = (program: string, settings: [string, string][]): string =>
   ["exec git", ...settings.flatMap(([key, value]) => ["-c", shellQuoted(`${key}=${value}`)]), program].join(" ");
 const LOCAL_UPLOAD = localEnd("upload-pack", [["uploadpack.allowFilter", "true"]]);
+
+/** The variable that lets git read the objects of other repositories. */
+const objectsIn = (...repositories: (string | undefined)[]): Record<string, string> => ({
+  GIT_ALTERNATE_OBJECT_DIRECTORIES: repositories
+    .flatMap((dir) => (dir ? JSON.stringify(join(dir, "objects")) : []))
+    .join(":"),
+});
 
 /** The ledgers whose refs start with `prefix`. */
 async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]> {
@@ -214,7 +225,7 @@ export class FetchedStore {
     );
     const file = join(this.dir, "shallow-with-borrowed");
     await writeFile(file, cuts.join(""));
-    return { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(store, "objects")), GIT_SHALLOW_FILE: file };
+    return { ...objectsIn(store), GIT_SHALLOW_FILE: file };
   }
 }
 
@@ -260,7 +271,19 @@ export class InPlaceStore extends FetchedStore {
     const settings = hidden.map((pattern): [string, string] => ["receive.hideRefs", pattern]);
     // The check for garbage starts two more processes, and acts only on thousands of objects. One push in 16 is enough.
     if (!refspecs[0]?.startsWith("0")) settings.push(["receive.autogc", "false"]);
-    const refusal = await this.send(this.#drafts, refspecs, this.#draftEnv(objectsFrom), settings);
+    // The person's own setting could let the push rewrite their files, or move the branch under them.
+    settings.push(["receive.denyCurrentBranch", "refuse"]);
+    const env = this.#draftEnv(objectsFrom);
+    let refusal: string | null;
+    for (let attempt = 1; ; attempt++) {
+      for (const [to = "", ref = ""] of refspecs.map((refspec) => refspec.split(":")))
+        await freeBranch(this.remote.url, this.remote.env, ref, to, objectsIn(this.dir, objectsFrom));
+      refusal = await this.send(this.#drafts, refspecs, env, settings);
+      // The person may have checked the branch out just now, or have git collect garbage.
+      const mayPass = refusal !== null && (CHECKED_OUT.test(refusal) || OBJECTS_LOST.test(refusal));
+      if (!mayPass || attempt === LOCAL_PUSH_ATTEMPTS) break;
+      await sleep(100 * attempt);
+    }
     // Git before 2.36 does not sync a ref's file, and none syncs its new name, without which a power cut would take back the push.
     const files = refs.map((ref) => join(this.remote.url, ref));
     for (const path of [...files, ...files.map(dirname)]) flush(path);
@@ -269,9 +292,8 @@ export class InPlaceStore extends FetchedStore {
 
   #draftEnv(other?: string): Record<string, string> {
     const { url } = this.remote;
-    const folders = [url, ...(other ? [other] : [])].map((dir) => JSON.stringify(join(dir, "objects")));
     return {
-      GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(":"),
+      ...objectsIn(url, other),
       GIT_SHALLOW_FILE: join(url, "shallow"),
       // Packs here last only until they are pushed, so they are not unpacked, searched for deltas or synced.
       ...configVariables(this.#drafts.env, [

@@ -16,6 +16,9 @@ function lockPath(repo: LocalRepository, name: string): string {
   return join(folderOf(repo), name);
 }
 
+/** Where a detached driver writes its output. No sandbox shows this folder. */
+export const logPath = (repo: LocalRepository, task: string): string => join(folderOf(repo), `${task}.log`);
+
 export const isDriven = (repo: LocalRepository, task: string): Promise<boolean> => isLocked(join(folderOf(repo), task));
 
 /**

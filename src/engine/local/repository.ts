@@ -114,16 +114,7 @@ export class LocalRepository {
     // Without this option, status would refresh the person's index.
     const entries = await this.inWorkTree(["--no-optional-locks", "status", "--porcelain", "--no-renames", "-z"]);
     const paths = entries.split("\0").map((entry) => entry.slice(3));
-    return paths.filter((path) => path !== "" && !path.startsWith(".github/"));
-  }
-
-  async requireNotCheckedOut(branch: string): Promise<void> {
-    const workTrees = await this.inWorkTree(["worktree", "list", "--porcelain"]);
-    if (!workTrees.split("\n").includes(`branch ${branchRef(branch)}`)) return;
-    throw new BlockedError({
-      reason: `${branch} is checked out, so it cannot be moved.`,
-      fix: "Check out another branch, or use git checkout --detach.",
-    });
+    return paths.filter((path) => path !== "" && !path.startsWith(".github/") && basename(path) !== "nohup.out");
   }
 
   /** Where a task's ledger is written: here, or for a task of an issue, the remote that it was fetched from. */

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { chmodSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -50,8 +51,8 @@ test.each<[string, (dir: string) => unknown, string[], object?]>([
   expect([...(await project.snapshot(commit)).files]).toEqual([...listed.files]);
 });
 
-test("a branch that is checked out anywhere, or has moved, refuses the whole push", async () => {
-  const { dir, root, git, remote, base, project, commit } = setUp();
+test("a branch that has moved refuses the whole push, and whoever has it checked out stays on it", async () => {
+  const { dir, git, remote, base, project, commit } = setUp();
   const store = storeAt(remote, "ledgers/7");
   writeFiles(dir, { a0: "changed" });
   const candidate = await project.commit(base, dir, ["a0"], "An idea\n");
@@ -60,12 +61,33 @@ test("a branch that is checked out anywhere, or has moved, refuses the whole pus
     `${candidate}:${BRANCH}`,
   ];
 
-  git("worktree", "add", "--quiet", "-b", "loopwright/task-7", join(root, "linked"));
-  expect(await store.push(refspecs, project.dir)).toMatch(/currently checked out/);
-  git("worktree", "remove", join(root, "linked"));
-  git("update-ref", BRANCH, commit({ theirs: "x" }));
+  git("checkout", "--quiet", "-b", "loopwright/task-7");
+  commit({ theirs: "x" });
   expect(await store.push(refspecs, project.dir)).toMatch(/non-fast-forward|fetch first/);
   expect(await store.tipOf(LEDGER)).toBeNull();
+  expect(git("symbolic-ref", "HEAD")).toBe(BRANCH);
+});
+
+test.each([
+  ["a rebase", ["rebase", "--quiet", "--exec=false", "HEAD^"], ["rebase", "--continue"]],
+  ["a bisection", ["bisect", "start", "HEAD", "HEAD~3"], ["bisect", "reset"]],
+])("the branch moves on beside %s of it, which ends on the person's own branch", async (_, begin, end) => {
+  const { dir, root, git, remote, commit } = setUp();
+  git("checkout", "--quiet", "-b", "loopwright/task-7");
+  const base = ["1", "2", "3"].map((text) => commit({ a0: text }))[2];
+  git("branch", "my-task-7", "trunk");
+  writeFiles(root, { "edit/a0": "changed" });
+  const project = new Project(remote, null, []);
+  const candidate = await project.commit(base, join(root, "edit"), ["a0"], "An idea\n");
+  spawnSync("git", begin, { cwd: dir, env: remote.env });
+  expect(git("branch", "--show-current")).toBe("");
+
+  const store = storeAt(remote, "ledgers/7");
+  const entry = await store.locked(() => store.commit(null, { x: "x" }, "Record"));
+  expect(await store.push([`${entry}:${LEDGER}`, `${candidate}:${BRANCH}`], project.dir)).toBeNull();
+  git(...end);
+  expect(git("status", "--porcelain", "--branch")).toBe("## my-task-7.2...loopwright/task-7 [behind 1]");
+  expect(git("rev-parse", BRANCH, "my-task-7")).toBe(`${candidate}\n${git("rev-parse", "trunk")}`);
 });
 
 test("a file's name stays a name, and one that git could not check out is refused", async () => {

@@ -241,29 +241,44 @@ export const branchInTheWay = (name: string): Obstacle => ({
   fix: `Rename it, as with "git branch -m ${name} my-${name.replace("/", "-")}".`,
 });
 
+export const CHECKED_OUT = /currently checked out/;
+/** `git gc --prune=now` deletes the folder in which a push's objects wait, and this is how the push then fails. */
+export const OBJECTS_LOST =
+  /\((unpacker error|missing necessary objects|unable to migrate objects to permanent storage|bad pack)\)|update ref .* nonexistent object/;
+
 /** The remote turned a push down for a reason of its own, such as a ruleset. */
 export class PushRefused extends BlockedError {
   constructor(output: string) {
-    const lines = output.split(/\r?\n/).map((line) => line.trimEnd());
-    const said = lines
-      .filter((line) => /^remote: *\S/.test(line) && !/Resolving deltas/.test(line))
-      .map((line) => line.slice(7));
-    const refs = lines.filter((line) => line.startsWith("!")).map((line) => line.replace(/^!\t[^:]*:/, ""));
-    // GitHub does not say which branch it is.
-    const [clash, name = "loopwright"] =
-      /'refs\/heads\/(\S+)' exists; cannot create|directory file conflict/.exec(output) ?? [];
-    super(
-      clash
-        ? { ...branchInTheWay(name), fix: `Rename ${name} on the remote.` }
-        : /currently checked out/.test(output)
-          ? {
-              reason: "The task's branch is checked out, so it cannot be moved.",
-              fix: "Check out another branch, or use git checkout --detach, then resume.",
-            }
-          : {
-              reason: `The remote refused the push: ${oneLine([...said, ...refs].join(" ") || output, 700)}`,
-              fix: "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
-            },
-    );
+    super(obstacleIn(output));
   }
+}
+
+function obstacleIn(output: string): Obstacle {
+  // GitHub does not say which branch it is.
+  const [clash, name = "loopwright"] =
+    /'refs\/heads\/(\S+)' exists; cannot create|directory file conflict/.exec(output) ?? [];
+  if (clash) return { ...branchInTheWay(name), fix: `Rename ${name} on the remote.` };
+  if (CHECKED_OUT.test(output))
+    return {
+      reason: "The task's branch is checked out, so it cannot be moved.",
+      fix: "Check out another branch, or use git checkout --detach, then resume.",
+    };
+
+  const lines = output.split(/\r?\n/).map((line) => line.trimEnd());
+  const said = lines
+    .filter((line) => /^remote: *\S/.test(line) && !/Resolving deltas/.test(line))
+    .map((line) => line.slice(7));
+  const refs = lines.filter((line) => line.startsWith("!")).map((line) => line.replace(/^!\t[^:]*:/, ""));
+  const words = oneLine([...said, ...refs].join(" ") || output, 700);
+  if (OBJECTS_LOST.test(output))
+    return {
+      reason: `The repository could not store what was pushed: ${words}`,
+      fix: 'Check that its disk has room, and that no "git gc --prune=now" or "git prune" runs beside the task. Then resume.',
+    };
+  return {
+    reason: `The remote refused the push: ${words}`,
+    fix: /^To \//m.test(output)
+      ? "Let the repository's receive hooks and settings accept the branches loopwright/** and the refs refs/loopwright/**, then resume."
+      : "Let Loopwright write the branches loopwright/** and the refs refs/loopwright/**: exempt them from the rule, and give the workflow contents: write. A finished result waits on the runner.",
+  };
 }
