@@ -36,7 +36,7 @@ function inTerminal({ dir, env, root }: Project, command: string) {
   writeFileSync(program, `#!/bin/sh\necho $$ > ${pidFile}\nexec node ${BUNDLE} "$@"\n`, { mode: 0o755 });
   const child = spawn("script", ["-qc", "stty cols 200; exec bash --norc -i", "/dev/null"], {
     cwd: dir,
-    env: { ...env, LW: program },
+    env: { ...env, LW: program, HISTFILE: "" },
   });
   let shown = "";
   child.stdout.on("data", (text) => {
