@@ -12,7 +12,9 @@ describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
     expect(finished).toMatchObject({ state: "done", claim: { gain: 5 } });
     expect(await project.status("--task", "local-1")).toMatchObject(finished);
     expect(await project.status("--task", "local-2")).toMatchObject(unfinished);
-    expect(await project.status()).toMatchObject(lanes);
+    // The hours of lanes are counted from each lane's own seconds, where 0.1.0 took the records' times.
+    const spent = { ...lanes.spent, hours: expect.closeTo(lanes.spent.hours, 4) };
+    expect(await project.status()).toMatchObject({ ...lanes, spent });
     expect(project.git("log", "--format=%s", "loopwright/ledger/local-3")).toContain("Record combined");
     expect(JSON.parse((await project.cli("memory", "list", "--json")).out)).toMatchObject(memory);
 
