@@ -6,6 +6,7 @@ import { shippedPath } from "../engine/base/system/host.ts";
 import { type Environment, start } from "../engine/base/system/process.ts";
 import { makeRoom } from "../engine/checkout/slots.ts";
 import { DRIVERS } from "../engine/config/agent.ts";
+import { ArtifactStore } from "../engine/evaluation/artifacts/store.ts";
 import { requireWholeBranches } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
@@ -54,7 +55,8 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => {
     const repo = await LocalRepository.open(dir, env);
     await requireWholeBranches(repo);
-    return { repo, terminal: new Terminal(process.stdout, verbose === true), signal };
+    const artifacts = new ArtifactStore(repo.remote.cacheDir);
+    return { repo, terminal: new Terminal(process.stdout, verbose === true, artifacts), signal };
   };
 
   const openToWrite = async (verbose?: boolean): Promise<Session> => {

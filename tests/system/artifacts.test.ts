@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import { expect, test } from "vitest";
-import { byRound, makeProject, writeFiles } from "../support/project.ts";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join, relative } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { ProcessTree } from "../rig/index.ts";
+import { BUNDLE, byRound, makeGate, makeProject, writeFiles } from "../support/project.ts";
 
 type Project = ReturnType<typeof makeProject>;
 
@@ -112,6 +113,101 @@ test("they outlast a refused push and an interrupted review, with no second eval
   expect(setsOf(project)).toEqual(["baseline", "round-1"]);
 });
 
+/** What the store holds, as `path: content`, and what the report says of it. */
+async function resultOf(project: Project) {
+  const { files, head } = await project.status();
+  const stored = execFileSync("find", [storeOf(project), "-mindepth", "2", "-type", "f"], { encoding: "utf8" });
+  const paths = stored.trimEnd().split("\n").sort();
+  return {
+    files,
+    head,
+    stored: paths.map((path) => `${relative(files.path, path)}: ${readFileSync(path, "utf8").trim()}`),
+  };
+}
+
+test("the run writes model.pt, and with no setting the report says where the result's is", async () => {
+  const run = [
+    "cat value.txt > model.pt; cat value.txt > committed.json",
+    "mkdir -p .cache target ~/saved; echo x > .cache/x; echo x > target/CACHEDIR.TAG",
+    'echo "$TRACKER_KEY" > settings.pkl; cat value.txt > ~/saved/last.ckpt; ln -s model.pt latest.pt; sh eval.sh',
+  ];
+  const project = makeProject({
+    agent: byRound(...[5, 7].map((value) => `echo ${value} > value.txt`)),
+    evaluation: {
+      run: run.join("\n"),
+      env: ["TRACKER_KEY"],
+      holdout: { score: "cp test/labels model.pt; sh eval.sh", paths: ["test"] },
+    },
+    sandbox: { copy: ["~/saved"] },
+    files: { "committed.json": "5\n", "test/labels": "held-out-labels" },
+  });
+  writeFiles(project.home, { "saved/last.ckpt": "mine", "saved/old.ckpt": "mine" });
+  project.env.TRACKER_KEY = "tracker-value-0123456789";
+  const task = await project.run(2);
+  expect(task.verdicts, task.out).toEqual(["kept", "discarded"]);
+
+  const { files, stored } = await resultOf(project);
+  expect(stored).toEqual(["committed.json: 5", "home/saved/last.ckpt: 5", "model.pt: 5"]);
+  expect(files.notKept).toMatchObject([{ path: "settings.pkl", why: "it holds the value of a secret" }]);
+  for (const { out } of [task, await project.cli("status")]) {
+    expect(out).toMatch(/^Files: .*model\.pt \(2 B\).*Not kept: settings\.pkl/m);
+    expect(out).toContain(` in ${files.path}/`);
+  }
+  expect((await project.cli("export", "--format", "handoff")).out).toMatch(
+    new RegExp(`Files:.*\`model.pt\`.*under \`${files.folder}/\``),
+  );
+  expect(project.git("ls-tree", "-r", "--name-only", task.ledger)).not.toContain("artifacts/");
+  expect(project.ledger("run-sets/run-002/report.md")).not.toContain("Artifacts");
+  expect(readFileSync(join(project.home, "saved/last.ckpt"), "utf8")).toBe("mine");
+
+  rmSync(storeOf(project), { recursive: true });
+  expect((await project.cli("status")).out).toContain("This machine's cache does not have them.");
+});
+
+test("the files that are kept by default follow the branch through a kill, a combination, a revert and a push", async () => {
+  const gate = makeGate();
+  const project = makeProject({
+    agent: byRound("echo 1 > parts/a", "echo 2 > parts/b"),
+    reviewer: { driver: "command", command: `${gate.wait}; echo '{"pass":true,"score":1,"findings":[]}'` },
+    evaluation: {
+      run: 'echo $(ls parts) > model.pt; echo "loss: $((100 - $(cat parts/* | paste -sd-)))"',
+      edit: ["parts"],
+      review: true,
+    },
+    sandbox: { read: [gate.dir] },
+    files: { "parts/0": "0\n" },
+  });
+  const tree = new ProcessTree(
+    process.execPath,
+    [BUNDLE, "run", "--goal", "Lower the loss", "--rounds", "2", "--lanes", "2"],
+    {
+      cwd: project.dir,
+      env: project.env,
+    },
+  );
+  onTestFinished(() => tree.kill());
+  // Both lanes have measured on the baseline, so the second winner has to be combined with the first.
+  await expect
+    .poll(() => existsSync(cacheOf(project)) && existsSync(storeOf(project)) && setsOf(project).length, {
+      timeout: 120_000,
+    })
+    .toBe(3);
+  await tree.kill();
+  gate.open();
+  const resumed = await project.cli("resume");
+  expect((await resultOf(project)).stored, resumed.out).toEqual(["model.pt: 0 a b"]);
+
+  const reverted = await project.cli("revert", "1");
+  const { head, stored } = await resultOf(project);
+  expect(stored, reverted.out).toEqual(["model.pt: 0 b"]);
+
+  project.git("switch", "--quiet", "loopwright/task-local-1");
+  expect(project.commit({ "parts/mine": "3\n" })).not.toBe(head);
+  project.git("switch", "--quiet", "trunk");
+  const pushed = await project.cli("resume", "--rounds", "3");
+  expect((await resultOf(project)).stored, pushed.out).toEqual(["model.pt: 0 b mine"]);
+});
+
 const modelsOf = (project: Project) =>
   execFileSync("find", [storeOf(project), "-name", "model", "-exec", "cat", "{}", "+"], { encoding: "utf8" });
 /** The model says which files it was trained from, and only one fits the cap. */
@@ -138,12 +234,13 @@ test("after a revert, the files that are spared are the new incumbent's", async 
   expect(modelsOf(project), reverted.out).toMatch(/^5\n[^\n]+\n$/);
 });
 
-test("after a prune, the files that are spared are the pruned commit's", async () => {
+test("after a prune, the files that are kept by default are the pruned commit's", async () => {
   const noisy = `cat value.txt | awk -v seed=$LOOPWRIGHT_SEED 'BEGIN { srand(seed) } { print "loss:", $1 + rand() - 0.5 }'`;
   const project = makeProject({
     ...ONE_MODEL,
     agent: "if [ $LOOPWRIGHT_ROUND = 1 ]; then echo 0 > value.txt; else echo 0 > parts/$LOOPWRIGHT_ROUND; fi",
-    evaluation: { ...ONE_MODEL.evaluation, noise: "auto" },
+    evaluation: { ...ONE_MODEL.evaluation, artifacts: [], noise: "auto" },
+    "artifact-caps": {},
     files: { [PADDING]: "0\n", "eval.sh": noisy },
   });
   const task = await project.run(22);

@@ -82,6 +82,16 @@ test("an agent that fills the disk crashes its round, and nothing that it wrote 
   expect(project.freeMb()).toBeGreaterThan(195);
 });
 
+test("a model that would leave the next run no room is not kept, and costs no round", async () => {
+  const project = projectOnSmallDisk({
+    agent: "echo 5 > value.txt",
+    evaluation: { run: "head -c 110000000 /dev/zero > model.pt; sh eval.sh" },
+  });
+  const task = await project.run(1);
+  expect(task, task.out).toMatchObject({ verdicts: ["kept"], claim: { confirmed: expect.any(Boolean), failures: 0 } });
+  expect(task.out).toContain("Not kept: model.pt (110 MB), since the disk would have no room for the next run.");
+});
+
 test("a guard, or a repair, that fills the disk costs only its round", async () => {
   const project = projectOnSmallDisk({
     agent: `if [ $LOOPWRIGHT_ROLE = repair ]; then ${fill("data.bin")}; else ${byRound(job(fill("big.bin")), "echo 5 > value.txt")}; fi`,

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
+import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/budget.ts";
@@ -34,7 +35,8 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
   const host = hostJson(journalEntry(repo.remote.cacheDir, lane));
   const mcp = await mcpRegistrations(repo.dir, repo.host.env);
   if (options.json) {
-    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history), host, mcp }, null, 2)}\n`);
+    const filesAt = new ArtifactStore(repo.remote.cacheDir).resultFolder(task);
+    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history, filesAt), host, mcp }, null, 2)}\n`);
     return EXIT.ok;
   }
 

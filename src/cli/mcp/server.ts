@@ -5,6 +5,7 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { InputError } from "../../engine/base/errors.ts";
+import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
 import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
@@ -30,7 +31,8 @@ const STILL_WORKING = Symbol();
 /** `loopwright mcp`: lets a person's own agent take rounds of a task. It serves until its input ends. */
 export async function serveMcp(outer: Session, wanted: string | undefined): Promise<void> {
   // Standard output belongs to the protocol.
-  const session = { ...outer, terminal: new Terminal(process.stderr, false) };
+  const artifacts = new ArtifactStore(outer.repo.remote.cacheDir);
+  const session = { ...outer, terminal: new Terminal(process.stderr, false, artifacts) };
   const { repo } = session;
   const server = new McpServer({ name: SERVER_NAME, version: manifest.version }, { instructions: INSTRUCTIONS });
   let round: HandRound | null = null;

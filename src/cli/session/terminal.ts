@@ -1,5 +1,6 @@
 import type { Observer } from "../../engine/base/system/host.ts";
 import { formatMetric, oneLine, visible } from "../../engine/base/text/text.ts";
+import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
 import { budgetIn, isByScore } from "../../engine/records/reasons.ts";
 import type { WorkRecord } from "../../engine/records/records.ts";
@@ -13,6 +14,7 @@ import {
   shortSha,
 } from "../../engine/records/refs.ts";
 import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.ts";
+import { filesLine } from "../../engine/report/parts/files.ts";
 import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
@@ -40,6 +42,7 @@ export class Terminal implements Observer {
   constructor(
     private readonly out: Output,
     private readonly verbose: boolean,
+    private readonly artifacts?: ArtifactStore,
   ) {
     this.#live = out.isTTY === true;
     this.#colour = this.#live && out.hasColors?.() === true;
@@ -154,6 +157,8 @@ export class Terminal implements Observer {
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
     if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`);
+    const files = filesLine(task, this.artifacts?.resultFolder(task) ?? null);
+    if (files) this.say(files);
     if (draft?.latest) this.say(`The draft and its proof: git show ${ledger}:${draftFolder(draft.attempts)}/report.md`);
     if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.branch.head)}`);
     if (task.branch.baselines > 0) {

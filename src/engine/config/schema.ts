@@ -120,7 +120,11 @@ export const evaluationSchema = z
       })
       .optional()
       .describe("Data that only the claim is scored on"),
-    artifacts: names(glob).default([]).describe("Files, folders or globs to keep from every round"),
+    artifacts: names(glob)
+      .default([])
+      .describe(
+        "Files, folders or globs to keep from every round. Unset, all that the incumbent's run wrote stays on the runner",
+      ),
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });

@@ -7,6 +7,7 @@ import { CHART_FILE } from "./chart/chart.ts";
 import { type Changes, changesOf } from "./parts/changes.ts";
 import { caveatList } from "./parts/claim.ts";
 import { draftSection, questionsOf } from "./parts/draft.ts";
+import { filesParagraph } from "./parts/files.ts";
 import { changedLine, costSentence, evidenceLine, headline, nextLine, reproduceSection } from "./parts/overview.ts";
 import { failedSection, keptSection } from "./parts/round-tables.ts";
 import { commandsSection, prose, requestsSection } from "./parts/steering.ts";
@@ -41,6 +42,7 @@ export function firstScreen(task: TaskState, changes: Changes, now = ""): string
     `**Result:** ${inline(evidenceLine(task), 1200)}`,
     caveatList(task),
     changed && `**What changed:** ${inline(changed, 800)}`,
+    filesParagraph(task),
     `**Cost:** ${inline(costSentence(task), 500)}`,
     ...(isUrgent ? [] : next),
   ).trimEnd();

@@ -3,10 +3,11 @@ import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import { inOrder, shownTodo } from "../state/parts/queue.ts";
 import { baselineOf, bestOf, claimOf, cooldownOf, phaseOf, retryAt, type TaskState } from "../state/state.ts";
 import { noiseOf } from "../stats/belief.ts";
+import { filesJson, type LocalFolder } from "./parts/files.ts";
 import { describeRequest, handleOf } from "./parts/steering.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
-export function statusJson(task: TaskState, history: RoundSummary[]) {
+export function statusJson(task: TaskState, history: RoundSummary[], filesAt: LocalFolder = null) {
   const { metric, direction, target } = task.settings.evaluation;
   const { seconds, usd, usdUnknown, tokens, tokensUnknown } = task.cost.spent;
   return {
@@ -74,5 +75,6 @@ export function statusJson(task: TaskState, history: RoundSummary[]) {
         idea,
       })),
     claim: claimOf(task),
+    files: filesJson(task, filesAt),
   };
 }

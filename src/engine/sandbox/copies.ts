@@ -2,7 +2,7 @@ import { constants, existsSync, lstatSync, mkdirSync, readdirSync, statfsSync } 
 import { chmod, copyFile, mkdir, readlink, symlink, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BlockedError } from "../base/errors.ts";
-import { isWithin, remove, walk } from "../base/system/disk.ts";
+import { type DiskEntry, isWithin, remove, walk } from "../base/system/disk.ts";
 import { formatBytes } from "../base/text/text.ts";
 
 /** A file or folder of the person's that evaluations get a copy of. All paths are real ones. */
@@ -76,6 +76,27 @@ export class Copies {
   savedOver(): Map<string, boolean> {
     const isSaved = (path: string, stamp: string) => !existsSync(path) || stampOf(path) !== stamp;
     return new Map([...this.#made].map(([path, { name, copy }]) => [name, isSaved(path, copy)]));
+  }
+
+  /**
+   * The files that have been saved since the reset, by their path in the project, or else by their name in the
+   * configuration made relative. A folder that is not wanted is not entered.
+   */
+  written(isWanted: (entry: DiskEntry) => boolean): DiskEntry[] {
+    const found: DiskEntry[] = [];
+    if (!existsSync(this.dir)) return found;
+    walk(this.dir, (entry) => {
+      const [index, ...inside] = entry.path.split("/");
+      const copied = this.list[Number(index)];
+      if (!copied) return false;
+      const root = copied.inProject ?? join("/", copied.entry.replace(/^(~|\$HOME|\$\{HOME\})/, "home")).slice(1);
+      const named = { ...entry, path: join(root, ...inside) };
+      if (!isWanted(named)) return false;
+      if (entry.type === "file" && this.#made.get(join(this.dir, entry.path))?.copy !== stampOf(entry.location))
+        found.push(named);
+      return true;
+    });
+    return found;
   }
 
   discard(): void {

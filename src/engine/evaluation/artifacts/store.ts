@@ -1,41 +1,36 @@
-import { constants, createWriteStream, existsSync, lstatSync, mkdirSync, realpathSync } from "node:fs";
-import { mkdir, open, rm } from "node:fs/promises";
+import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../base/errors.ts";
-import { type DiskEntry, entriesOf, loadJson, readInside, remove, saveJson, walk } from "../../base/system/disk.ts";
+import { entriesOf, flush, isWithin, loadJson, readInside, remove, saveJson, walk } from "../../base/system/disk.ts";
 import type { Observer } from "../../base/system/host.ts";
 import { withLock } from "../../base/system/lock.ts";
-import type { Secrets } from "../../base/text/secrets.ts";
-import { formatBytes, head } from "../../base/text/text.ts";
-import type { Checkout } from "../../checkout/checkout.ts";
-import type { Project, Snapshot } from "../../checkout/project.ts";
-import { editableBy } from "../../config/globs.ts";
+import { ENOUGH, roomAt } from "../../base/system/room.ts";
+import { formatBytes, listSome } from "../../base/text/text.ts";
+import type { Project } from "../../checkout/project.ts";
 import {
   ARTIFACTS_FOLDER,
-  type Artifact,
   type ArtifactSet,
   type Artifacts,
   artifactSetSchema,
-  MAX_ARTIFACTS,
-  placeArtifacts,
   toEvict,
 } from "../../records/artifacts.ts";
 import type { WorkRecord } from "../../records/records.ts";
-import type { TaskState } from "../../state/state.ts";
-import type { Keeping } from "../executor.ts";
+import { standingOf, type TaskState } from "../../state/state.ts";
 
 type Stored = ArtifactSet & { dir: string };
 
 /** What the ledger says of a task, once a result is recorded. */
 export interface Standing {
   task: string;
-  /** The incumbent's. */
-  tree: string;
+  asOf: NonNullable<ArtifactSet["since"]>;
+  /** The folder that the incumbent's measurement names. */
+  incumbent: string | undefined;
   /** The folder of the result that was recorded. */
   delivered: string | undefined;
   /** Folders whose commit may yet become the incumbent, as a prune's reductions may. */
   contenders: string[];
+  /** No verdict will come on a run from before this time. A kill or a lost race leaves such runs behind. */
+  judgedUntilMs: number;
 }
 
 /**
@@ -57,7 +52,7 @@ export class ArtifactStore {
 
   /** `fill` writes the files and returns their size. The result is the folder, from the cache's root. */
   add(
-    set: Pick<ArtifactSet, "task" | "tree" | "passed">,
+    set: Pick<ArtifactSet, "task" | "passed" | "byDefault">,
     name: string,
     fill: (dir: string) => Promise<number>,
   ): Promise<string> {
@@ -86,24 +81,48 @@ export class ArtifactStore {
     return { artifacts: { ...artifacts, files: listed }, files };
   }
 
-  /** Notes whose files are the incumbent's now, and deletes what is over the cap. Returns the bytes that stay. */
-  settle(latest: Standing, capBytes: number): Promise<number> {
+  /** What would be deleted if a new run of the task became its incumbent's. */
+  bytesToReplace(task: string): number {
+    const sets = entriesOf(join(this.#dir, task)).flatMap((name) =>
+      name.endsWith(".json") ? (loadJson(join(this.#dir, task, name), artifactSetSchema) ?? []) : [],
+    );
+    return sets.find(({ standing, byDefault }) => byDefault && standing === "incumbent")?.bytes ?? 0;
+  }
+
+  /** Where this machine has the files of the task's incumbent. Null if it does not. */
+  resultFolder(task: TaskState): string | null {
+    const folder = standingOf(task)?.artifacts?.folder;
+    const dir = folder && join(this.#cacheRoot, folder);
+    return dir && isWithin(dir, this.#dir) && existsSync(`${dir}.json`) ? dir : null;
+  }
+
+  /**
+   * Notes whose files are the incumbent's now, and deletes what is not wanted or does not fit. Returns the bytes that
+   * stay, and the tasks whose results had to go.
+   */
+  settle(latest: Standing, capBytes: number): Promise<{ bytes: number; displaced: string[] }> {
     return withLock(this.#dir, async () => {
+      const { task, asOf } = latest;
       const sets = this.#sets();
-      const own = sets.filter((set) => set.task === latest.task);
-      // A run that failed may have written no checkpoint, so it does not take the place of one that passed.
-      const [incumbent] = own
-        .filter((set) => set.tree === latest.tree)
-        .sort((a, b) => Number(b.passed) - Number(a.passed) || b.atMs - a.atMs);
+      const own = sets.filter((set) => set.task === task);
+      // Another lane may have recorded a newer incumbent, and been here first.
+      const isStale = own.some(({ since }) => since?.startedAt === asOf.startedAt && since.records > asOf.records);
       for (const set of own) {
-        const standing = set === incumbent ? "incumbent" : standingOf(set, relative(this.#cacheRoot, set.dir), latest);
+        const folder = relative(this.#cacheRoot, set.dir);
+        const standing = standingNow(set, folder, latest, isStale);
         if (standing === set.standing) continue;
-        set.standing = standing;
+        // The files that these replace are deleted next, so a power cut must not empty them.
+        if (standing === "incumbent") flushFolder(set.dir);
+        Object.assign(set, { standing }, standing === "incumbent" && { since: asOf });
         saveJson(`${set.dir}.json`, artifactSetSchema.parse(set));
       }
-      const evicted = toEvict(sets, capBytes, Date.now());
+      const shortBytes = ENOUGH.bytes + Math.max(0, ...own.map(({ bytes }) => bytes)) - roomAt(this.#dir).bytes;
+      const evicted = toEvict(sets, { task, capBytes, shortBytes }, Date.now());
       for (const { dir } of evicted) for (const path of [`${dir}.json`, dir]) remove(path);
-      return sets.reduce((sum, set) => sum + (evicted.includes(set) ? 0 : set.bytes), 0);
+      return {
+        bytes: sets.reduce((sum, set) => sum + (evicted.includes(set) ? 0 : set.bytes), 0),
+        displaced: evicted.flatMap((set) => (set.standing === "incumbent" ? set.task : [])),
+      };
     });
   }
 
@@ -120,13 +139,22 @@ export class ArtifactStore {
   }
 }
 
-/** The standing of a set that is not the incumbent's. */
-function standingOf(set: Stored, folder: string, { delivered, contenders }: Standing): ArtifactSet["standing"] {
-  if (set.standing === "incumbent") return "former";
-  if (contenders.includes(folder)) return "contender";
+/** With `isStale`, `latest` is still right about its own result, but not about the incumbent. */
+function standingNow(set: Stored, folder: string, latest: Standing, isStale: boolean): ArtifactSet["standing"] {
+  if (folder === latest.incumbent && !isStale) return "incumbent";
+  if (set.standing === "incumbent") return isStale ? "incumbent" : "former";
+  if (latest.contenders.includes(folder)) return "contender";
   // A failed run that no record names was repaired or given up, so no verdict on it will come.
-  const isJudged = folder === delivered || set.standing === "contender" || (set.standing === "waiting" && !set.passed);
-  return isJudged ? "loser" : set.standing;
+  const isGivenUp = set.standing === "waiting" && (!set.passed || set.atMs < latest.judgedUntilMs);
+  return folder === latest.delivered || set.standing === "contender" || isGivenUp ? "loser" : set.standing;
+}
+
+function flushFolder(dir: string): void {
+  walk(dir, ({ path }) => {
+    flush(join(dir, path));
+    return true;
+  });
+  flush(dir);
 }
 
 function artifactsOf(record: WorkRecord): Artifacts | undefined {
@@ -134,14 +162,17 @@ function artifactsOf(record: WorkRecord): Artifacts | undefined {
   return "measurement" in record ? record.measurement?.artifacts : undefined;
 }
 
-/** The files that go beside a result's report, and the record with any deleted file marked so. */
+/** The files that go beside a result's report, and the record without those that are deleted or about to be. */
 export function withArtifactFiles(
   project: Project,
   record: WorkRecord,
 ): { record: WorkRecord; files: Record<string, Buffer> } {
   if (!("measurement" in record) || !record.measurement?.artifacts) return { record, files: {} };
-  const { artifacts, files } = new ArtifactStore(project.remote.cacheDir).forLedger(record.measurement.artifacts);
-  return { record: { ...record, measurement: { ...record.measurement, artifacts } }, files };
+  const { artifacts: collected, ...measurement } = record.measurement;
+  if (collected.byDefault && "verdict" in record && record.verdict !== "kept")
+    return { record: { ...record, measurement }, files: {} };
+  const { artifacts, files } = new ArtifactStore(project.remote.cacheDir).forLedger(collected);
+  return { record: { ...record, measurement: { ...measurement, artifacts } }, files };
 }
 
 /** Applies the runner's cap. `task` is the state after `record`, which is safe in the ledger, so nothing here may fail the work. */
@@ -154,124 +185,33 @@ export async function retainArtifacts(
   const store = new ArtifactStore(project.remote.cacheDir);
   if (store.isEmpty) return;
   try {
-    await project.snapshot(task.branch.head);
-    const tree = await project.git.text(["rev-parse", `${task.branch.head}^{tree}`]);
+    const { ending } = task.search;
     // Once the claim's runs have begun, no reduction of a prune can be adopted.
-    const reductions = task.search.ending?.pairs.length === 0 ? task.search.ending.reductions : [];
+    const reductions = ending?.pairs.length === 0 ? ending.reductions : [];
     const contenders = reductions.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
     const capBytes = task.settings.artifactCaps["runner-gb"] * 1e9;
-    const bytes = await store.settle(
-      { task: task.id, tree, delivered: artifactsOf(record)?.folder, contenders },
-      capBytes,
-    );
-    if (bytes > capBytes && capBytes > 0 && contenders.length === 0 && artifactsOf(record))
+    const latest: Standing = {
+      task: task.id,
+      asOf: { startedAt: task.startedAt, records: task.records },
+      incumbent: standingOf(task)?.artifacts?.folder,
+      delivered: artifactsOf(record)?.folder,
+      contenders,
+      judgedUntilMs: ending && task.lanes.leases.length === 0 ? Date.parse(record.at) : 0,
+    };
+    const { bytes, displaced } = await store.settle(latest, capBytes);
+    if (displaced.length > 0)
+      observer.notice(`To stay within artifact-caps.runner-gb, the files of task ${listSome(displaced)} were deleted.`);
+    if (
+      bytes > capBytes &&
+      capBytes > 0 &&
+      contenders.length === 0 &&
+      task.lanes.leases.length === 0 &&
+      artifactsOf(record)
+    )
       observer.notice(
         `Artifacts take ${formatBytes(bytes)}, over artifact-caps.runner-gb, since each task's best are spared. Delete old tasks' from ${project.remote.cacheDir}/artifacts.`,
       );
   } catch (error) {
     observer.notice(`Old artifacts could not be cleared: ${messageOf(error)}`);
   }
-}
-
-const CHUNK_BYTES = 4 * 2 ** 20;
-const MAX_PATH_BYTES = 200;
-const SECRET = "it holds the value of a secret";
-
-/**
- * Copies what the evaluation has just written into the runner's store. No step is running. The originals stay, since
- * the reviewer may read them. A file that cannot be kept is listed with the reason, and never costs the round.
- */
-export async function collectArtifacts(
-  checkout: Checkout,
-  snapshot: Snapshot,
-  keeping: Keeping,
-  passed: boolean,
-): Promise<Artifacts> {
-  const { settings, secrets, context, project } = checkout;
-  const root = realpathSync(checkout.workspace.dirs.checkout);
-  const found = findArtifacts(checkout, root, snapshot);
-  const room = {
-    ledger: keeping.ledger ? settings.artifactCaps["ledger-mb"] * 1e6 : 0,
-    runner: settings.artifactCaps["runner-gb"] * 1e9,
-  };
-  const files = placeArtifacts(found.slice(0, MAX_ARTIFACTS), room);
-  const tree = await project.git.text(["rev-parse", `${snapshot.commit}^{tree}`]);
-
-  const folder = await new ArtifactStore(project.remote.cacheDir).add(
-    { task: keeping.task, tree, passed },
-    `${keeping.label}-${snapshot.commit.slice(0, 7)}`,
-    async (target) => {
-      for (const [index, file] of files.entries()) {
-        const why =
-          file.place === "nowhere" ? null : await copyClean(join(root, file.path), join(target, file.path), secrets);
-        if (why) files[index] = { ...file, place: "nowhere", why };
-      }
-      return files.reduce((sum, { bytes, place }) => sum + (place === "nowhere" ? 0 : bytes), 0);
-    },
-  );
-  return { runner: context.host.name, folder, files, more: found.length - files.length };
-}
-
-function findArtifacts(checkout: Checkout, root: string, snapshot: Snapshot): Omit<Artifact, "place">[] {
-  const matches = editableBy(checkout.settings.evaluation.artifacts);
-  const { checkedOutMs } = checkout.workspace;
-  const entries: DiskEntry[] = [];
-  walk(root, (entry) => {
-    if (entry.path === ".git" || checkout.project.hides(entry.path)) return false;
-    // What setup built, and the host's own folders, show here only as mount points or as our links.
-    if (entry.type !== "folder" && matches(entry.path) && !checkout.shows(entry.path)) entries.push(entry);
-    return true;
-  });
-  const written = entries
-    .map((entry) => ({ ...entry, stats: lstatSync(entry.location) }))
-    .filter(({ path, stats }) => !snapshot.files.has(path) || stats.mtimeMs > checkedOutMs);
-  const names = new Map<number, number>();
-  for (const { stats } of written) names.set(stats.ino, (names.get(stats.ino) ?? 0) + 1);
-
-  const whyNot = ({ path, type, stats }: (typeof written)[number]): string | null => {
-    if (type !== "file") return "it is not a regular file";
-    if (stats.nlink > (names.get(stats.ino) ?? 0)) return "it is a hard link to another file";
-    if (checkout.secrets.mask(path) !== path) return SECRET;
-    return path.includes("\uFFFD") || head(path, MAX_PATH_BYTES) !== path ? "its name is too long, or not UTF-8" : null;
-  };
-  // Past the limit, the newest are the ones to keep: the last checkpoint, and the final plots.
-  return written
-    .sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs)
-    .map((entry) => {
-      const why = whyNot(entry);
-      return {
-        path: head(checkout.secrets.mask(entry.path), MAX_PATH_BYTES),
-        bytes: entry.stats.size,
-        ...(why && { why }),
-      };
-    });
-}
-
-/** Copies a file of any size in flat memory, looking for secrets on the way. Returns why not, or null. */
-async function copyClean(source: string, target: string, secrets: Secrets): Promise<string | null> {
-  let why: string | null = null;
-  try {
-    await mkdir(dirname(target), { recursive: true });
-    const input = await open(source, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    await pipeline(
-      input.createReadStream({ highWaterMark: CHUNK_BYTES }),
-      async function* (chunks: AsyncIterable<Buffer>) {
-        let edge = Buffer.alloc(0);
-        for await (const chunk of chunks) {
-          const seen = Buffer.concat([edge, chunk]);
-          if (secrets.addedIn(seen)) {
-            why = SECRET;
-            return;
-          }
-          edge = seen.subarray(Math.max(0, seen.length - secrets.longestBytes));
-          yield chunk;
-        }
-      },
-      createWriteStream(target),
-    );
-  } catch (error) {
-    why ??= `it could not be copied (${Object(error).code ?? "unknown error"})`;
-  }
-  if (why) await rm(target, { force: true });
-  return why;
 }

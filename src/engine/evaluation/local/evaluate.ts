@@ -12,7 +12,7 @@ import {
   planChecks,
   type Testbed,
 } from "../../records/measurement.ts";
-import { collectArtifacts } from "../artifacts/store.ts";
+import { collectArtifacts } from "../artifacts/collect.ts";
 import type { Devices } from "../devices/devices.ts";
 import { Gauge } from "../devices/hardware.ts";
 import type { Run, RunSpec } from "../executor.ts";
@@ -94,8 +94,8 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
     const hasPassed = () => !ran.some(({ check }) => isFailure(check));
     if (hasPassed()) failIfStale(checkout, ran, footprint?.results ?? [], integrity.unsaved());
     const outputs = footprint?.outputs ?? (await integrity.outputs());
-    const artifacts =
-      keeping && evaluation.artifacts.length > 0 && (await collectArtifacts(checkout, snapshot, keeping, hasPassed()));
+    const finished = { snapshot, passed: hasPassed(), outputs, goesOn: spec.holdout === true };
+    const artifacts = keeping && (await collectArtifacts(checkout, keeping, finished));
     const run = runOf(ran, outputs, { resources, ...(artifacts && { artifacts }) });
     const held = spec.holdout && hasPassed() && (await scoreHoldout(checkout, spec, { devices, signal }));
     return held ? { ...run, holdout: held.value, log: `${run.log}\n${held.log}` } : run;

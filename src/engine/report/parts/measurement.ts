@@ -100,7 +100,7 @@ export const logSection = (log: string): string =>
 /** `folder` is the report's own, in the ledger. */
 export function artifactList(artifacts: Artifacts | undefined, folder: string): string {
   if (!artifacts) return "";
-  const { files, more, runner } = artifacts;
+  const { files, more, runner, byDefault } = artifacts;
   if (files.length === 0) return "### Artifacts\n\nThe evaluation wrote nothing that `artifacts` names.";
   const where = ({ place, why }: Artifact) =>
     place === "nowhere" ? `not kept, since ${inline(why ?? "")}` : `${place === "ledger" ? "in" : "on"} the ${place}`;
@@ -108,8 +108,10 @@ export function artifactList(artifacts: Artifacts | undefined, folder: string): 
   const places = sentences(
     has("ledger") && `In the ledger they are under ${code(`${folder}/${ARTIFACTS_FOLDER}/`)}.`,
     has("runner") &&
-      `On ${inline(runner)} they are under ${code(`${artifacts.folder}/`)} in Loopwright's cache, while there is room.`,
-    more > 0 &&
+      `On ${inline(runner)} they are under ${code(`${artifacts.folder}/`)} in Loopwright's cache, ${byDefault ? "while this commit is the incumbent" : "while there is room"}.`,
+    byDefault && files.length < byDefault.files + more && "Only the largest are listed.",
+    !byDefault &&
+      more > 0 &&
       `${plural(more, "more file")} matched, past the limit of ${MAX_ARTIFACTS}. Narrow the globs, or write an archive.`,
   );
   const rows = files.map((file) => `${code(file.path)}, ${formatBytes(file.bytes)}: ${where(file)}`);
