@@ -1,9 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Meter } from "../agents/meter.ts";
+import { afterAwake } from "../base/system/clock.ts";
 import type { Executor, Reservation } from "../evaluation/executor.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Announcement } from "../records/lease.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { hasOtherLanes, inLane, type LaneState, leaseOf, otherLanes } from "../state/state.ts";
+
+const PUSH_MS = 5000;
 
 /** How one lane keeps in touch with the others while it works. */
 export class Lane {
@@ -12,6 +16,7 @@ export class Lane {
   constructor(
     private readonly ledger: Ledger,
     private readonly lease: string,
+    private readonly meter?: Meter,
   ) {}
 
   /**
@@ -25,6 +30,10 @@ export class Lane {
     const isTaken = (task: LaneState) =>
       otherLanes(task).some(({ trying }) => same(trying)) || task.lanes.winners.some(({ round }) => same(round));
     let taken = false;
+    // A process that was stopped with Ctrl-Z may hold the ledger's lock all night, and that wait is no work.
+    let endWait = afterAwake(PUSH_MS, () => {
+      endWait = this.meter?.begin("waiting") ?? endWait;
+    });
     await ledger
       .update((task) => {
         taken = isTaken(inLane(task, lease));
@@ -32,6 +41,7 @@ export class Lane {
         return leaseOf(task, lease) && !taken ? { records: [{ type: "announced", at, lease, ...trying }] } : null;
       })
       .catch(() => false);
+    endWait();
     return !taken && !(trying.parameters && (await this.history()).some(same));
   }
 

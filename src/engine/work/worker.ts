@@ -77,7 +77,7 @@ export class Worker {
     const task = { ...ledger.state, lease };
     options.onStart?.(workName(task));
     const meter = new Meter((spend) => recovery.holdBill(task, id, spend));
-    const lane = new Lane(ledger, id);
+    const lane = new Lane(ledger, id, meter);
     let result = this.#waitingResult(task);
     try {
       result ??= recovery.holdResult(task, await this.#perform(task, lane, meter, options));
