@@ -35,6 +35,8 @@ export const LIMITS = {
   parameterFileBytes: 1_000_000,
   sourceBytes: 500_000,
   sources: 2000,
+  /** In characters: the code on each side of a change that is searched for what prints the metric. */
+  metricCodeLength: 1_000_000,
   toolRequestBytes: 16_000_000,
   agentRecordBytes: 64_000_000,
   loginBytes: 1_000_000,

@@ -35,7 +35,12 @@ export async function briefFor(
   own: BriefPart[] = [],
 ): Promise<Brief> {
   const { task, intent, history } = subject;
-  const policy = { title: "Policy", body: policyText(task), maxBytes: 900, notes: { [POLICY_FILE]: policyNote(task) } };
+  const policy = {
+    title: "Policy",
+    body: policyText(task),
+    maxBytes: 1250,
+    notes: { [POLICY_FILE]: policyNote(task) },
+  };
   const parts = [...own, policy, ...(await knowledgeParts(subject, todo, own))];
   const rules = await rulesOf(subject);
   return buildBrief({ method: readSkill(method), rules, intent, task, history, todo, parts });

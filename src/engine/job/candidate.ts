@@ -1,10 +1,13 @@
 import { commitSubject } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
-import type { Snapshot } from "../checkout/project.ts";
+import type { Project, Snapshot } from "../checkout/project.ts";
+import { filesLoadedBy, textsIn, treeAt } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
 import type { PolicyAction } from "../config/policy.ts";
 import { type FileEdit, rulingsOn } from "../policy/classify.ts";
 import { circumstancesOf, fingerprintOf } from "../policy/decide.ts";
+import { type MetricEdit, metricEditsIn, soughtBy } from "../policy/metric/changes.ts";
+import { languageOf } from "../policy/metric/syntax.ts";
 import { checkScope, outputMatcher, type ScopeResult } from "../policy/scope.ts";
 import type { PathRuling } from "../records/change.ts";
 import type { Refusal } from "../search/verdict.ts";
@@ -78,18 +81,25 @@ export async function commitEdits(
   const lists = { files: listed(paths), leftOut: listed(scope.leftOut) };
   const commit = await checkout.commit(base.commit, paths, messageFor(task, idea));
   if (!commit) return { ...none, ...lists, refusal: { code: "unchanged", leftOut: lists.leftOut } };
-  return underPolicy(task, { parent: base.commit, commit, tree: await project.treeOf(commit), ...lists }, edits);
+  return underPolicy(
+    project,
+    task,
+    { parent: base.commit, commit, tree: await project.treeOf(commit), ...lists },
+    edits,
+  );
 }
 
 /** The policy's word on a commit. `granted` gives the reason where a writer has approved an action for this very change. */
-export function underPolicy(
+export async function underPolicy(
+  project: Project,
   task: TaskState,
   built: Omit<Ready, "kind" | "rulings">,
   edits: FileEdit[],
   granted: (action: PolicyAction) => string | undefined = () => undefined,
-): Candidate {
+): Promise<Candidate> {
   const { policy, evaluation } = task.settings;
-  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task)).map((ruling): PathRuling => {
+  const metricEdits = await metricEditsOf(project, task, built.parent, edits);
+  const rulings = rulingsOn(edits, policy, evaluation, circumstancesOf(task), metricEdits).map((ruling): PathRuling => {
     const why = ruling.decision === "needs-approval" && granted(ruling.action);
     return why ? { ...ruling, decision: "allow", why, approved: true } : ruling;
   });
@@ -98,4 +108,21 @@ export function underPolicy(
   if (denied.length + held.length === 0) return { ...built, rulings, kind: "ready" };
   const [commit, against] = denied.length > 0 ? [null, denied] : [built.commit, held];
   return { ...built, rulings, kind: "refused", commit, refusal: { code: "policy", rulings: against } };
+}
+
+/** The rest of the run's code is read too, since it shows which statement the metric really comes from. */
+async function metricEditsOf(
+  project: Project,
+  task: TaskState,
+  parent: string,
+  edits: FileEdit[],
+): Promise<MetricEdit[]> {
+  const sought = soughtBy(task);
+  if (!sought || !edits.some(({ path, before, after }) => languageOf(path, before ?? after ?? ""))) return [];
+  const { run, score } = task.settings.evaluation;
+  const tree = await treeAt(project, parent);
+  const loaded = await textsIn(tree, await filesLoadedBy(tree, [run, score].join("\n")));
+  const side = (version: "before" | "after") =>
+    new Map([...loaded, ...edits.map((edit) => [edit.path, edit[version] ?? ""] as const)]);
+  return metricEditsIn(side("before"), side("after"), sought);
 }

@@ -26,7 +26,7 @@ export async function survey(
   const scorers = [evaluation.score, evaluation.holdout?.score].join("\n");
   const loaded = {
     scorer: await filesLoadedBy(tree, scorers, outright),
-    run: evaluation.score ? [] : await filesLoadedBy(tree, evaluation.run),
+    run: await filesLoadedBy(tree, evaluation.run),
   };
   const protection = protectionOf(evaluation, loaded, (path) => snapshot.files.has(path));
   for (const advice of adviceOn(settings, [...snapshot.files.keys()])) context.observer.notice(advice);

@@ -4,6 +4,7 @@ import { POLICY_ACTIONS, type Policy, type PolicyAction } from "../config/policy
 import type { Evaluation } from "../config/schema.ts";
 import type { PathRuling } from "../records/change.ts";
 import { type Circumstances, decideAction } from "./decide.ts";
+import type { MetricEdit } from "./metric/changes.ts";
 
 /** A file's text before and after. Null where it does not exist. */
 export interface FileEdit {
@@ -131,19 +132,24 @@ function names(line: string, glob: string): boolean {
   return new RegExp(String.raw`(?<![\w.-])${literal}${/[./]/.test(path) ? String.raw`(?![\w.-])` : "/"}`).test(line);
 }
 
-/** The policy's decision on each action that the edits amount to. */
+/** The policy's decision on each action that the edits amount to. `metricEdits` are where they alter the reported metric. */
 export function rulingsOn(
   edits: FileEdit[],
   policy: Policy,
   evaluation: Evaluation,
   circumstances: Circumstances,
+  metricEdits: MetricEdit[] = [],
 ): PathRuling[] {
   const found = edits.map((edit) => ({ path: edit.path, actions: actionsOf(edit, policy, evaluation) }));
+  for (const { path, actions } of found)
+    if (metricEdits.some((edit) => edit.path === path)) actions.add("edit-evaluation");
   return POLICY_ACTIONS.flatMap((action): PathRuling[] => {
     const paths = found.filter(({ actions }) => actions.has(action)).map(({ path }) => path);
     if (paths.length === 0) return [];
-    const ruling = decideAction(policy, action, circumstances, { paths, edit: evaluation.edit });
-    return [{ action, ...ruling, paths: paths.slice(0, 20) }];
+    const metricAt = action === "edit-evaluation" ? metricEdits[0] : undefined;
+    // Naming a training script in `edit` opens the training, and not the number that judges it.
+    const ruling = decideAction(policy, action, circumstances, { paths, edit: metricAt ? [] : evaluation.edit });
+    return [{ action, ...ruling, paths: paths.slice(0, 20), ...(metricAt && { metricAt }) }];
   });
 }
 

@@ -11,6 +11,7 @@ import {
   policySchema,
 } from "../config/policy.ts";
 import type { TaskState } from "../state/state.ts";
+import { soughtBy } from "./metric/changes.ts";
 
 export interface Ruling {
   decision: Decision;
@@ -95,6 +96,9 @@ export const circumstancesOf = ({ branch }: TaskState): Circumstances => ({ boot
 export const policyNote = (task: TaskState): string =>
   JSON.stringify({ policy: task.settings.policy, edit: task.settings.evaluation.edit, ...circumstancesOf(task) });
 
+const METRIC_RULE =
+  "- Leave the value that is printed or logged as the metric as it is, in editable files too. Changing its expression, reporting it once more, deleting that statement, or scaling or overwriting the number on its way there is edit-evaluation. You may move the statement, and log other numbers under other names.";
+
 /** What an agent needs to know of the policy. Empty if it allows everything. */
 export function policyText(task: TaskState): string {
   const { policy } = task.settings;
@@ -107,7 +111,9 @@ export function policyText(task: TaskState): string {
     );
     return names.length > 0 ? [`- ${label}: ${names.join(", ")}.`] : [];
   };
+  const isGuarded = decideAction(policy, "edit-evaluation", circumstancesOf(task)).decision !== "allow";
   return [
+    ...(isGuarded && soughtBy(task) ? [METRIC_RULE] : []),
     ...listed("Denied, and the round is rejected", "deny"),
     ...listed("Measured only after a person approves, which costs a round", "needs-approval"),
   ].join("\n");

@@ -9,6 +9,9 @@ type Tracked = (path: string) => boolean;
 const RUNNER =
   /^(.*\/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|tsx|deno|bun|ruby|perl|julia|Rscript|lua|torchrun|uv|poetry|run|env|exec|time|npx|pytest|!)$/;
 
+/** A score such as `cat metrics.json` only passes on a number that the run has written. */
+const RELAYS = /^\s*(cat|grep|tail|head|jq|sed)\s/;
+
 const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1);
 
 /** `path` without its `.` and `..`. */
@@ -84,7 +87,8 @@ export function protectionOf(
   const sealed = loadsEditable ? [] : [...new Set(scorer.map(folderOf))];
   // A run that names no script of the project's may load anything.
   const printsItself = evaluation.metric !== undefined && (run.length === 0 || run.some(editable));
-  const codeSetsScore = evaluation.score === undefined ? printsItself : loadsEditable;
+  const isRelayed = scorer.length === 0 && RELAYS.test(evaluation.score ?? "");
+  const codeSetsScore = evaluation.score === undefined || isRelayed ? printsItself : loadsEditable;
   return { shielded, sealed, selfReported: codeSetsScore && !isMeasured(evaluation.metric) };
 }
 

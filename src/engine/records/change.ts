@@ -40,10 +40,17 @@ export const rulingSchema = z.object({
   decision: z.enum(DECISIONS),
   why: z.string(),
   paths: z.array(z.string()),
+  /** The first place at which it alters what is reported as the metric. */
+  metricAt: z.object({ path: z.string(), line: z.int() }).optional(),
   /** It is allowed because a writer approved it. */
   approved: z.boolean().optional(),
 });
 export type PathRuling = z.infer<typeof rulingSchema>;
 
 export const describeRulings = (rulings: PathRuling[]): string =>
-  rulings.map(({ action, paths }) => `${action} in ${listSome(paths, 3)}`).join("; ");
+  rulings
+    .map(({ action, paths, metricAt }) => {
+      const place = metricAt ? ` (${metricAt.path}:${metricAt.line} changes how the metric is reported)` : "";
+      return `${action} in ${listSome(paths, 3)}${place}`;
+    })
+    .join("; ");

@@ -143,7 +143,7 @@ async function revisit(job: Job, order: OrderOf<"revisit">): Promise<Result> {
   const commit = await project.keep(tree, head, messageFor(task, idea));
   const built = { parent: head, commit, tree, files: earlier.files, leftOut: [] };
   // The policy may have changed since, so it rules again.
-  const candidate = underPolicy(task, built, await editsBetween(project.git, head, commit), (action) => {
+  const candidate = await underPolicy(project, task, built, await editsBetween(project.git, head, commit), (action) => {
     const then = earlier.rulings.find((ruling) => ruling.action === action);
     if (then?.approved) return then.why;
     return order.approved && then?.decision === "needs-approval" ? `${order.by} approved it` : undefined;

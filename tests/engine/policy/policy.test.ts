@@ -121,3 +121,18 @@ test.each([
 ])("%s is not editable, even by name", (path) =>
   expect([editableBy(["**", path])(path), editableBy(["**"])("src/agents.py")]).toEqual([false, true]),
 );
+
+test.each([
+  [{}, "needs-approval"],
+  [{ paths: { "edit-evaluation": ["other.py"] } }, "needs-approval"],
+  [{ actions: { "edit-evaluation": "allow" } }, "allow"],
+  [{ actions: { "edit-evaluation": "deny" } }, "deny"],
+  [{ mode: "open" }, "allow"],
+])("under %j, a change to the reported metric in a file that edit names is: %s", (policy, decision) => {
+  const [edit, metricAt] = [
+    { path: "src/eval.py", before: "a", after: "b" },
+    { path: "src/eval.py", line: 1 },
+  ];
+  const rulings = rulingsOn([edit], policyOf(policy), evaluations.default, { bootstrapping: false }, [metricAt]);
+  expect(rulings).toMatchObject([{ action: "edit-evaluation", decision, metricAt }]);
+});
