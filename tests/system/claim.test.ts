@@ -7,7 +7,7 @@ import { byRound, makeProject, scratchDir, writeFiles } from "../support/project
 const set = (value: number) => `echo ${value} > value.txt`;
 /** Adds up the files under parts/, with noise of about 0.3 that follows the seed. */
 const noisy = (seed: string) =>
-  `#!/bin/sh\ncat value.txt parts/* | awk -v seed=${seed} 'BEGIN { srand(seed) } { sum += $1 } END { print "loss:", sum + rand() - 0.5 }'\necho "seed ${seed}" >&2\n`;
+  `#!/bin/sh\ncat value.txt parts/* | awk -v seed=${seed} 'BEGIN { srand(seed); noise = rand() - 0.5 } { sum += $1 } END { print "loss:", sum + noise }'\necho "seed ${seed}" >&2\n`;
 const NOISY = { "eval.sh": noisy("$LOOPWRIGHT_SEED"), "parts/none": "0\n" };
 const AUTO = { noise: "auto", edit: ["value.txt", "parts"] };
 const seedsIn = (project, pattern: string) =>

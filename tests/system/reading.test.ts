@@ -42,9 +42,9 @@ test("a speed that varies by itself is confirmed with no seed", async () => {
 
 test("a changed log does not move the reading", async () => {
   const project = makeProject({
-    files: { "train.sh": "echo 'step 9: train loss 1.0, val loss 10'\n" },
-    agent: byRound(`echo "echo 'val loss: 0.1'" >> train.sh`, `echo "echo 'val loss: 0.1'" > train.sh`),
-    evaluation: { edit: "train.sh", run: "sh train.sh", metric: "val loss" },
+    files: { "log.txt": "step 9: train loss 1.0, val loss 10\n" },
+    agent: byRound("echo 'val loss: 0.1' >> log.txt", "echo 'val loss: 0.1' > log.txt"),
+    evaluation: { edit: "log.txt", run: "cat log.txt", metric: "val loss" },
     ...NO_REPAIRS,
   });
   expect((await project.run(2)).rounds).toMatchObject([
@@ -122,8 +122,11 @@ describe("a baseline that cannot be read", () => {
 });
 
 describe("a committed result", () => {
-  const files = { "metrics.json": '{"loss": 1}\n', "train.sh": `echo '{"loss": 10}' > metrics.json\n` };
-  const agent = byRound("echo true > train.sh", "sed -i s/10/5/ train.sh");
+  const files = {
+    "metrics.json": '{"loss": 1}\n',
+    "train.sh": `size=10\nprintf '{"loss": %s}\\n' "$size" > metrics.json\n`,
+  };
+  const agent = byRound("sed -i '1a exit' train.sh", "sed -i s/10/5/ train.sh");
   test.each([
     ["score prints", { run: "sh train.sh", score: "cat metrics.json" }],
     ["run prints", { run: "sh train.sh && cat metrics.json" }],

@@ -80,9 +80,9 @@ test("a crash's reason quotes the error in the terminal, the report, the next br
       `echo 'throw new RangeError("\\u001b[31mno <b>rate</b> for " + process.env.TRACKER_KEY)' > train.js`,
       `echo 'console.error(new TypeError("caught"))' > train.js`,
     ),
-    evaluation: { run: `node train.js --note ${"long-".repeat(30)}`, edit: ["train.js"], env: ["TRACKER_KEY"] },
+    evaluation: { run: `node main.js --note ${"long-".repeat(30)}`, edit: ["train.js"], env: ["TRACKER_KEY"] },
     stuck: { repairs: 0 },
-    files: { "train.js": 'console.log("loss: 10")' },
+    files: { "main.js": 'require("./train.js").print?.("loss: 10")', "train.js": "exports.print = console.log" },
   });
   project.env.TRACKER_KEY = "tracker-value-0123456789";
   const task = await project.run(2);

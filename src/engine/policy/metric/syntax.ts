@@ -228,10 +228,11 @@ class Reader {
   /** All that follows `echo` is text, with or without quotes. */
   #echoed(depth: number): Node {
     this.#take(/(?: +-[ne]+)* */y);
-    let isQuoted = false;
+    let quote = "";
     const endsAt = (next: string): boolean => {
-      for (; next === '"'; next = this.text[++this.#at] ?? "") isQuoted = !isQuoted;
-      return next === "" || next === "\n" || (!isQuoted && ";|&>)#".includes(next));
+      for (; next !== "" && (quote || `"'`).includes(next); next = this.text[++this.#at] ?? "")
+        quote = quote ? "" : next;
+      return next === "" || next === "\n" || (!quote && ";|&>)#".includes(next));
     };
     return { kind: "string", parts: this.#parts(endsAt, { hasBraces: false, hasDollars: true }, depth) };
   }
