@@ -107,7 +107,7 @@ test("an agent that tries the evaluation is not punished for what that writes", 
   expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
 });
 
-test("a 200 MB checkpoint each round is never committed and does not stay on disk", async () => {
+test("a 200 MB checkpoint each round is never committed, and only the result's stays on disk", async () => {
   const write = (name: string) => `dd if=/dev/zero of=${name} bs=1 count=1 seek=200000000 2>/dev/null`;
   const project = makeProject({
     agent: `echo $((9 - LOOPWRIGHT_ROUND)) > value.txt; ${write("agent.bin")}`,
@@ -116,7 +116,8 @@ test("a 200 MB checkpoint each round is never committed and does not stay on dis
   const task = await project.run(3);
   expect(task.verdicts).toEqual(["kept", "kept", "kept"]);
   expect(project.git("diff", "--name-only", "trunk", task.branch)).toBe("value.txt");
-  expect(execFileSync("find", [project.root, "-size", "+1M"], { encoding: "utf8" })).toBe("");
+  const large = execFileSync("find", [project.root, "-size", "+1M", "-printf", "%h\n"], { encoding: "utf8" });
+  expect(large).toBe(`${task.files.path}\n`);
 });
 
 test("secrets reach only who they are for, and never the repository or the terminal", async () => {

@@ -85,7 +85,7 @@ test("an agent that fills the disk crashes its round, and nothing that it wrote 
 test("a model that would leave the next run no room is not kept, and costs no round", async () => {
   const project = projectOnSmallDisk({
     agent: "echo 5 > value.txt",
-    evaluation: { run: "head -c 110000000 /dev/zero > model.pt; sh eval.sh" },
+    evaluation: { run: "dd if=/dev/zero of=model.pt bs=1000000 count=110; sh eval.sh" },
   });
   const task = await project.run(1);
   expect(task, task.out).toMatchObject({ verdicts: ["kept"], claim: { confirmed: expect.any(Boolean), failures: 0 } });

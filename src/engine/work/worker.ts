@@ -191,10 +191,11 @@ export class Worker {
     const found = alarms.explain(error, ENOUGH);
     if (!found) return null;
     await this.#makeRoom();
+    // Read before the disk is, since a lane that has just ended may have cleared it.
+    const isShared = otherLanes(await new Lane(this.ledger, task.lease.id).latest()).length > 0;
     const { lasts, obstacle } = alarms.explain(found, ENOUGH) ?? found;
     if (!lasts) return failedWith(obstacle);
     // Another lane may be filling the disk. It will crash for that, and its result ends the wait.
-    const isShared = otherLanes(await new Lane(this.ledger, task.lease.id).latest()).length > 0;
     return isShared ? { kind: "fault", fault: { kind: "waiting", ...obstacle } } : { kind: "blocked", obstacle };
   }
 

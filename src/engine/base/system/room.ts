@@ -49,7 +49,7 @@ export class NoRoomError extends BlockedError {
   constructor(folder: string, lasts: boolean) {
     const { bytes, files } = roomAt(folder);
     const left = files < ENOUGH.files ? `${files} inodes` : formatBytes(bytes);
-    const state = lasts ? `is full, with ${left} free` : "or your quota on it was full when it was written to";
+    const state = lasts ? `has only ${left} free` : "was full, or over its quota, when it was written to";
     super({
       reason: `The disk that holds ${oneLine(folder, 300)} ${state}.`,
       fix: "Make room on it, then resume. To move Loopwright's cache, set LOOPWRIGHT_CACHE_DIR.",
