@@ -113,12 +113,15 @@ const CLEARING_MS = 60_000;
 /** Repeats `work` while it fails on a disk that another lane has filled and is about to clear. Then throws a NoRoomError. */
 export async function withRoom<Result>(places: Places, work: () => Promise<Result>): Promise<Result> {
   const all = new Alarms(places);
-  for (let waitedMs = 0; ; waitedMs += RETRY_MS) {
+  let failedMs: number | undefined;
+  for (;;) {
     const alarms = new Alarms(places);
     try {
       return await work();
     } catch (error) {
       const noRoom = alarms.explain(error);
+      failedMs ??= performance.now();
+      const waitedMs = performance.now() - failedMs;
       if (!noRoom || waitedMs >= (all.wereRaised ? CLEARING_MS : NOTICE_MS)) throw noRoom ?? error;
       await sleep(RETRY_MS);
     }
