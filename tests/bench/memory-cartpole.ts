@@ -1,4 +1,5 @@
 // Does memory shorten a second, different CartPole task? Usage: tsx tests/bench/memory-cartpole.ts [first seed] [pairs]
+
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,10 +11,13 @@ import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memo
 import { seededRandom } from "../../src/engine/search/tune/axis.ts";
 import { rememberedPoint } from "../../src/engine/search/tune/choose.ts";
 import { suggest } from "../../src/engine/search/tune/suggest.ts";
-import { levelOf, noiseOf, observeIncumbent, startBelief, weigh } from "../../src/engine/stats/belief.ts";
+import { levelOf, noiseOf, startBelief } from "../../src/engine/stats/belief.ts";
+import { nextCheck } from "../../src/engine/stats/checks.ts";
 import { claimGain } from "../../src/engine/stats/claim.ts";
-import { planTask, wantsRepeat } from "../../src/engine/stats/plan.ts";
+import { planTask } from "../../src/engine/stats/plan.ts";
+import { observeIncumbent } from "../../src/engine/stats/repeats.ts";
 import { mean, sum } from "../../src/engine/stats/sample.ts";
+import { weigh } from "../../src/engine/stats/weigh.ts";
 import { Pages, taskFacts } from "../support/memory.ts";
 import { header, row } from "./verdict-table.ts";
 
@@ -71,10 +75,12 @@ function* play(measure: Measure, seed: number, budgetRounds: number, pages: Page
   const known = recallable(pages.read(1));
   const task = { belief: startBelief("auto"), incumbent: baseline, baselines: [] as number[], rounds: [], costs };
   for (let repeats = 0; ; ) {
-    while (wantsRepeat(task.belief, planTask(costs, task.belief))) {
-      const value = measure(task.incumbent, seed * 1000 + 500 + repeats++);
+    // This is about where the optimiser starts, so no run goes into checking a keep.
+    while (nextCheck(task.belief, { ...planTask(costs, task.belief), checks: 0 })) {
+      const runSeed = seed * 1000 + 500 + repeats++;
+      const value = measure(task.incumbent, runSeed);
       if (task.incumbent === baseline) task.baselines.push(value);
-      task.belief = observeIncumbent(task.belief, value);
+      task.belief = observeIncumbent(task.belief, { seed: runSeed, value });
     }
     yield task;
     if (task.rounds.length === budgetRounds) return;
@@ -90,7 +96,10 @@ function* play(measure: Measure, seed: number, budgetRounds: number, pages: Page
     );
     const parameters = remembered?.point ?? (suggest({ space, runs, direction: "maximize", seed }) as Point);
     const metric = measure(parameters, seed * 1000 + task.rounds.length);
-    const { keep, belief } = weigh(task.belief, metric, { id: String(task.rounds.length + 1) });
+    const { keep, belief } = weigh(task.belief, metric, {
+      id: String(task.rounds.length + 1),
+      seed: task.rounds.length,
+    });
     task.rounds.push({
       parameters,
       metric,
@@ -117,7 +126,10 @@ function firstTask(measure: Measure, seed: number) {
       ...ABOUT,
       baseline: mean(baselines),
       noise: noiseOf(belief),
-      claim: claimGain(pairs, belief),
+      claim: claimGain(
+        pairs.map(({ baseline, result }) => result - baseline),
+        belief,
+      ),
     }),
   );
   return { pages, level: mean(pairs.map(({ result }) => result)) };

@@ -3,7 +3,7 @@ import { summarise } from "../../src/engine/records/records.ts";
 import { judge } from "../../src/engine/search/verdict.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import { oriented } from "../../src/engine/state/state.ts";
-import { observeIncumbent } from "../../src/engine/stats/belief.ts";
+import { observeIncumbent } from "../../src/engine/stats/repeats.ts";
 import { AT, baseline, measurement, round, shaOf, started } from "./records.ts";
 
 export const REQUEUED = { verdict: "discarded", belief: undefined, requeued: true };
@@ -19,7 +19,7 @@ export function night(first, tries, { evaluation = {}, start = {} } = {}) {
     records.push(...more);
     task = foldAll(task, more);
   };
-  const belief = observeIncumbent(task.search.belief, oriented(task.settings.evaluation, first));
+  const belief = observeIncumbent(task.search.belief, { seed: 0, value: oriented(task.settings.evaluation, first) });
   add({ ...baseline(first), belief });
   for (const [index, attempt] of tries.entries()) {
     const { score, ...fields } = typeof attempt === "object" && attempt ? attempt : { score: attempt };
@@ -42,7 +42,17 @@ export function night(first, tries, { evaluation = {}, start = {} } = {}) {
       const cause = { code: "budget", budget: "round" };
       if (claim) {
         const runs = Array(5).fill({ type: "claim-run", ...work, runs: [], measurements: [], seedReaders: [] });
-        const made = { commit: task.branch.head, seeds: 5, oneSeed: false, failures: 0, holdout: null, ...claim };
+        const pairs = [1, 3, 5, 7, 9].map((seed) => ({ seed, baseline: claim.baseline, result: claim.result }));
+        const plain = { confidence: 0.95, lost: 0, worse: false, byOthers: null, unchanged: false, price: null, pairs };
+        const made = {
+          commit: task.branch.head,
+          seeds: 5,
+          oneSeed: false,
+          failures: 0,
+          holdout: null,
+          ...plain,
+          ...claim,
+        };
         add({ type: "ending", at: AT, cause, pairs: 5 }, ...runs);
         add({ type: "concluded", at: AT, reached: false, belief: task.search.belief, claim: made });
       }

@@ -3,7 +3,8 @@ import { freezeSettings } from "../../src/engine/config/settings.ts";
 import { NO_SPEND } from "../../src/engine/records/budget.ts";
 import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { observeIncumbent, startBelief } from "../../src/engine/stats/belief.ts";
+import { startBelief } from "../../src/engine/stats/belief.ts";
+import { observeIncumbent } from "../../src/engine/stats/repeats.ts";
 import { toyConfig } from "./project.ts";
 
 export const AT = "2026-01-01T00:00:00.000Z";
@@ -49,7 +50,7 @@ export const baseline = (metric = 10) => ({
   commit: shaOf(1),
   measurement: measurement(metric),
   footprint: NO_FOOTPRINT,
-  belief: observeIncumbent(startBelief("none"), -metric),
+  belief: observeIncumbent(startBelief("none"), { seed: 1, value: -metric }),
 });
 
 export const round = (number: number, more = {}) => ({

@@ -51,7 +51,7 @@ test.each(["workflow", "app"] as const)(
     expect(state.branch.incumbent.metric).toBeGreaterThan(state.branch.baseline.metric);
     expect(state.branch.incumbent.metric).toBeLessThanOrEqual(500);
     const commits = rig.git("rev-list", "--reverse", `develop..${branch}`).trim().split("\n");
-    const pruning = state.search.prunedRounds.length > 0 ? [state.branch.head] : [];
+    const pruning = state.search.undone.length > 0 ? [state.branch.head] : [];
     expect(commits.slice(1)).toEqual([...state.progress.kept.map(({ commit }) => commit), ...pruning]);
     expect(rig.git("diff", "--name-only", `develop...${branch}`).trim()).toBe("params.json");
     expect(rig.git("rev-parse", "develop").trim()).toBe(moved);

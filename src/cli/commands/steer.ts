@@ -104,7 +104,9 @@ export function addSteeringCommands(program: Command, context: CommandContext): 
     "--intent <file>",
     "give a local task a new intent",
   );
-  working(verb("revert", "<round>", "undo a kept round, and measure again"));
+  working(
+    verb("revert", "<round> [reason...]", "undo a kept round, and measure again; later rounds are told the reason"),
+  );
   working(verb("revisit", "<round>", "try a discarded candidate on today's incumbent"));
   verb("pin", "[text...]", "give every round this guidance");
   verb("unpin", "[number]", "take pinned guidance back");

@@ -13,12 +13,21 @@ import {
   runSetFolder,
   shortSha,
 } from "../../engine/records/refs.ts";
-import { caveatsOf, claimLine, planLine } from "../../engine/report/parts/claim.ts";
+import { caveatsOf, seedLine } from "../../engine/report/parts/caveats.ts";
+import { holdsChange } from "../../engine/report/parts/changes.ts";
+import { claimLine, hasFailedClaim, planLine } from "../../engine/report/parts/claim.ts";
 import { filesLine } from "../../engine/report/parts/files.ts";
-import { phaseLine, resultLine, spendLine, waitLine, workName } from "../../engine/report/parts/progress.ts";
+import {
+  phaseLine,
+  resultLine,
+  spendLine,
+  waitLine,
+  withdrawalAdvice,
+  workName,
+} from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
-import { bestOf, claimOf, formatLevel, hasKept, spell, standingOf, type TaskState } from "../../engine/state/state.ts";
+import { bestOf, claimOf, formatLevel, spell, standingOf, type TaskState } from "../../engine/state/state.ts";
 import { noiseOf } from "../../engine/stats/belief.ts";
 import type { Done } from "../../engine/work/worker.ts";
 
@@ -119,11 +128,14 @@ export class Terminal implements Observer {
       const { take = "last" } = task.settings.evaluation.read ?? {};
       if (read) this.say(indent(`${take === "last" ? "read from" : `the ${take} of lines such as`}: ${read.line}`));
       if (task.progress.rounds === 0)
-        for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.notice(line);
+        for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.noticeOnce(line);
       return;
     }
     if (record.type !== "round") {
       this.say(`${this.#clock()} ${workLine(task, record)}`);
+      // Only a repeat shows that the seed has no effect, and that is worth knowing before the night.
+      const seeds = record.type === "repeated" && task.progress.rounds === 0 && seedLine(task);
+      if (seeds) this.noticeOnce(seeds);
       return;
     }
     const value = record.measurement?.metric ?? null;
@@ -156,7 +168,10 @@ export class Terminal implements Observer {
     for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
-    if (hasKept(task)) this.say(`Changes: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`);
+    if (holdsChange(task))
+      this.say(
+        `Changes${status === "done" && hasFailedClaim(task) ? ", which failed their claim" : ""}: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`,
+      );
     const files = filesLine(task, this.artifacts?.resultFolder(task) ?? null);
     if (files) this.say(files);
     if (draft?.latest) this.say(`The draft and its proof: git show ${ledger}:${draftFolder(draft.attempts)}/report.md`);
@@ -173,7 +188,8 @@ export class Terminal implements Observer {
       this.say(
         `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
       );
-    if (task.issue !== null) return;
+    if (withdrawalAdvice(task)) this.say(withdrawalAdvice(task));
+    if (task.issue !== null || withdrawalAdvice(task)) return;
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
       this.say("Go on with: loopwright resume");
     if (budgetIn(stop?.cause)?.name === "hour")

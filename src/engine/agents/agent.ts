@@ -28,7 +28,7 @@ export interface Agent {
 export interface Agents {
   /** Null when the search is tuned. */
   proposer: Agent | null;
-  /** Null when nothing in the task needs one. */
+  /** Null when nothing in the task needs one, or when there is none for the reviews that are made by default. */
   reviewer: Agent | null;
 }
 

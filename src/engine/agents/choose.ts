@@ -3,7 +3,7 @@ import type { Host, Observer } from "../base/system/host.ts";
 import { findProgram } from "../base/system/process.ts";
 import { type AgentSettings, DRIVER_FACTS, DRIVER_NAMES, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
 import type { Budget } from "../config/schema.ts";
-import { misfit, needsReview } from "../config/settings.ts";
+import { misfit, needsReview, reviewsByDefault } from "../config/settings.ts";
 import { variablesFor } from "../sandbox/variables.ts";
 import type { TaskState } from "../state/state.ts";
 import { loginFileOf } from "./login.ts";
@@ -20,9 +20,16 @@ export function chooseAgents(
 ): { proposer: ProgramAgent | null; reviewer: ProgramAgent | null } {
   const { agent, reviewer } = settings;
   const proposer = isTuned(agent) ? null : chooseAgent(host, budget, agent, "agent", observer);
-  if (!proposer?.needsVerifier && !needsReview(settings.evaluation)) return { proposer, reviewer: null };
+  const isNeeded = proposer?.needsVerifier || needsReview(settings.evaluation);
+  if (!isNeeded && !reviewsByDefault(settings)) return { proposer, reviewer: null };
   const reviewing = reviewerOf({ agent: proposer ? { ...agent, driver: proposer.name } : agent, reviewer });
-  return { proposer, reviewer: chooseAgent(host, budget, reviewing, "reviewer", observer) };
+  try {
+    return { proposer, reviewer: chooseAgent(host, budget, reviewing, "reviewer", observer) };
+  } catch (error) {
+    if (isNeeded || !(error instanceof BlockedError)) throw error;
+    observer.notice(`Nobody will review a jump or the result. ${error.obstacle.reason} ${error.obstacle.fix}`);
+    return { proposer, reviewer: null };
+  }
 }
 
 /** For work whose proposing agent is not ours to choose. */

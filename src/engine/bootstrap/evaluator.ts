@@ -182,7 +182,7 @@ class Mocker {
     const tested = { idea: readNote(written.note).idea, measurement, review: null };
     if (!allPassed(measurement)) return tested;
     const verdict = await job.checkpoint.once(`review of ${candidate.tree}`, reviewSchema, async () => {
-      const reviewed = await review(job, this.reviewer, candidate.commit, log);
+      const reviewed = await review(job, this.reviewer, { from: task.base.sha, to: candidate.commit, log });
       if (reviewed.kind === "failed") throw new SetbackError(reviewed.setback);
       this.#logs[`${mock}-review.log`] = reviewed.transcript;
       return reviewed.review;

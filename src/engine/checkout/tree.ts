@@ -4,7 +4,6 @@ import type { Environment } from "../base/system/process.ts";
 import { decodeText } from "../base/text/formats.ts";
 import type { Evaluation } from "../config/schema.ts";
 import { importsOf, scriptsRunBy } from "../policy/footprint.ts";
-import { UNSURE } from "../search/conclude.ts";
 import type { Project, Snapshot } from "./project.ts";
 
 const MAX_DISK_FILE_BYTES = 5_000_000;
@@ -96,9 +95,7 @@ export async function seedReadersIn(
   const texts = runReads ? [] : await contentsOf(tree, trained);
   const ownSeed = !runReads && [run, ...texts].some((text) => /seed/i.test(withoutComments(String(text))));
   const counted = [...new Set(mentions)].filter((path) => !(ownSeed && scoring.includes(path)));
-  const readers = counted.map((path) => (trained.includes(path) || scoring.includes(path) ? path : UNSURE + path));
-  const sureFirst = readers.sort((a, b) => Number(a.startsWith(UNSURE)) - Number(b.startsWith(UNSURE)));
-  return [...(run.includes(SEED) || (score.includes(SEED) && !ownSeed) ? [".github/"] : []), ...sureFirst].slice(
+  return [...(run.includes(SEED) || (score.includes(SEED) && !ownSeed) ? [".github/"] : []), ...counted].slice(
     0,
     MAX_READERS,
   );

@@ -118,6 +118,16 @@ export const needsVerifier = (agent: AgentSettings, driver: DriverName): boolean
 
 export const needsReview = ({ review, rubric }: Evaluation): boolean => review ?? rubric !== undefined;
 
+/** Whether some agent can be asked to read a change. A command knows only the roles that its author wrote it for. */
+function hasReviewer(settings: Settings): boolean {
+  const driver = driverOf(reviewerOf(settings));
+  return driver !== "tune" && (driver !== "command" || settings.reviewer !== undefined);
+}
+
+/** With `review` unset, only a jump and a success are reviewed. */
+export const reviewsByDefault = (settings: Settings): boolean =>
+  settings.evaluation.review === undefined && !needsReview(settings.evaluation) && hasReviewer(settings);
+
 /** Why `driver` cannot serve these settings, with the fix, or null if it can. `key` is where the settings are written. */
 export function misfit(
   driver: DriverName,

@@ -1,5 +1,6 @@
 import { formatSeconds } from "../base/duration.ts";
 import { formatGain, formatSigned, formatUsd, plural } from "../base/text/text.ts";
+import { confidenceOf } from "../report/parts/claim.ts";
 import { baselineOf, bestOf, claimOf, formatLevel, oriented, standingOf, type TaskState } from "../state/state.ts";
 
 export interface Figure {
@@ -46,9 +47,9 @@ function resultFigures(task: TaskState): Figure[] {
   return [
     level(claim.baseline, claim.result),
     {
-      label: confirmed ? "Confirmed gain" : "Gain, not confirmed",
+      label: confirmed ? "Confirmed gain" : claim.worse ? "Worse than the baseline" : "Gain, not confirmed",
       value: formatSigned(gain),
-      note: exact ? "on fresh seeds" : `95%: ${formatGain(low)} to ${formatGain(high)}`,
+      note: exact ? "on fresh seeds" : `${confidenceOf(claim)}: ${formatGain(low)} to ${formatGain(high)}`,
       good: confirmed,
     },
   ];

@@ -22,6 +22,8 @@ export interface RunSpec {
   keeping?: Keeping;
   /** Whether the holdout is scored after a run that passes. */
   holdout?: boolean;
+  /** Whether the memory of the `run` command is sampled, for its `resources`. */
+  notesMemory?: boolean;
   /** Whether a failure is put down to the machine, and not to an agent's change. */
   isBaseline?: boolean;
   /** Given if a person may still have to correct how numbers are read. `output` is what an earlier such run stored. */

@@ -11,12 +11,12 @@ import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchem
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
 import type { Lease } from "../records/lease.ts";
-import { sameTestbed } from "../records/measurement.ts";
+import { type Footprint, type Measurement, mayBeBadLuck, sameTestbed } from "../records/measurement.ts";
 import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
 import { describeEnding } from "../sandbox/step.ts";
 import type { Search } from "../search/search.ts";
-import { type LaneState, nextSeed, roundOf } from "../state/state.ts";
+import { buildsFirst, type LaneState, nextSeed, roundOf } from "../state/state.ts";
 import type { Lane } from "./lane.ts";
 
 /** The work under one lease: the task as that lease sees it, and the seams that the work goes through. */
@@ -126,6 +126,29 @@ export async function runOnce(job: Job, step: string, spec: RunSpec): Promise<Ru
   const run = await followed(executor, checkpoint.put(`handle of ${step}`, await executor.submit(spec)), signal);
   if (!run) throw new Error("The run was lost before it ended.");
   return checkpoint.put(step, run);
+}
+
+const MOST_SEEDS = 3;
+
+/** A run of code that is expected to work. If it fails as a bad seed would make it, other seeds are tried. `run` is the last of the `runs`. */
+export async function runOnFairSeed(
+  job: Job,
+  step: string,
+  spec: RunSpec,
+  { seedReaders }: Pick<Footprint, "seedReaders">,
+): Promise<{ run: Run; runs: Measurement[] }> {
+  const { task, checkout } = job;
+  const { metric, noise } = task.settings.evaluation;
+  const seedsCount = metric !== undefined && noise !== "none" && seedReaders.length > 0 && !buildsFirst(task);
+  let run = await runOnce(job, step, spec);
+  const runs = [run.measurement];
+  while (seedsCount && mayBeBadLuck(run.measurement) && runs.length < MOST_SEEDS) {
+    checkout.context.observer.notice(`The run failed on seed ${run.measurement.seed}. Trying another seed.`);
+    const seed = nextSeed(task, runs.length);
+    run = await runOnce(job, `${step}, try ${runs.length + 1}`, { ...spec, seed });
+    runs.push(run.measurement);
+  }
+  return { run, runs };
 }
 
 /** How the search runs a commit. With a `label`, the run's artifacts are kept under it. */

@@ -13,10 +13,22 @@ import { type Job, placementOf } from "./job.ts";
 
 const MAX_FINDINGS = 20;
 
-export type Reviewed = { kind: "reviewed"; review: Review; check: Check; transcript: string } | Failed;
+/** An answer that is not `readable` stands in as a refusal. */
+export type Reviewed =
+  { kind: "reviewed"; review: Review; readable: boolean; check: Check; transcript: string } | Failed;
 
-/** L2. The checkout must be as the candidate's evaluation left it. The rubric and the rules are those of the task's base. */
-export async function review(job: Job, reviewer: Agent, commit: string, log: string): Promise<Reviewed> {
+/** What a reviewer is to read. */
+export interface Subject {
+  from: string;
+  to: string;
+  /** The end of the run's output, if the checkout is as that run left it. */
+  log?: string;
+  /** Why it is asked now, where that is not routine. */
+  occasion?: string;
+}
+
+/** L2. The rubric and the rules are those of the task's base. */
+export async function review(job: Job, reviewer: Agent, { from, to, log, occasion }: Subject): Promise<Reviewed> {
   const { checkout, task, intent } = job;
   const { evaluation } = task.settings;
   const { git } = checkout.project;
@@ -30,18 +42,18 @@ export async function review(job: Job, reviewer: Agent, commit: string, log: str
       reason: `The rubric ${evaluation.rubric} is not committed.`,
       fix: "Commit it, and start a new task.",
     });
-  // Without a metric or a baseline, what was kept while checks still failed has never been reviewed.
-  const since = evaluation.metric && task.branch.incumbent ? task.branch.head : task.base.sha;
-  const diff = await git.text(patchCommand(since, commit));
+  for (const commit of [from, to]) await checkout.project.snapshot(commit);
+  const diff = await git.text(patchCommand(from, to));
 
   const prompt = [
     readSkill("review"),
+    occasion && `## Why you are asked\n\n${occasion}`,
     `## The intent\n\n${head(intent, 8000)}`,
     `## How it was measured\n\n${judging(evaluation)}`,
     rules && `## Hard rules\n\n${head(rules.toString(), 12_000)}`,
     rubric && `## Rubric\n\n${head(rubric.toString(), 24_000)}`,
     `## The diff\n\nIf it is cut short, read the rest in the files.\n\n${fenced(head(diff, 40_000))}`,
-    `## The end of the evaluation's output\n\n${fenced(tail(log, 6000))}`,
+    log !== undefined && `## The end of the evaluation's output\n\n${fenced(tail(log, 6000))}`,
   ].filter(Boolean);
   const asked = await ask(
     reviewer,
@@ -75,7 +87,13 @@ export async function review(job: Job, reviewer: Agent, commit: string, log: str
     detail,
     seconds,
   };
-  return { kind: "reviewed", review: { ...answer, findings }, check, transcript: asked.transcript };
+  return {
+    kind: "reviewed",
+    review: { ...answer, findings },
+    readable: asked.answer !== null,
+    check,
+    transcript: asked.transcript,
+  };
 }
 
 /** The reviewer is told not to quote the rubric. A sentence of it that gets through all the same is taken out. */

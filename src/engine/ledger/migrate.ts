@@ -1,4 +1,5 @@
 import type { Cause, Reason } from "../records/reasons.ts";
+import { startBelief } from "../stats/belief.ts";
 
 // The one place that knows of format 1. Its records are read as format 2's, and never rewritten.
 
@@ -8,8 +9,9 @@ type Stored = Record<string, unknown>;
 const objectOf = (value: unknown): Stored => Object(value);
 
 /** A stored record in today's format, still to be parsed. */
-export function migrate(record: Stored): Stored {
-  if (record.format !== 1) return record;
+export function migrate(stored: Stored): Stored {
+  if (stored.format !== 1) return stored;
+  const record: Stored = stored.belief ? { ...stored, belief: beliefOf(objectOf(stored.belief)) } : stored;
   switch (record.type) {
     case "claimed":
       return { ...record, type: "taken", purpose: record.kind };
@@ -20,7 +22,13 @@ export function migrate(record: Stored): Stored {
       return { ...record, cause: typeof record.reason === "string" ? causeOf(record.reason) : record.reason };
     case "prune-run":
     case "pruned":
-      return { ...record, reduction: record.trial };
+      return { ...record, reduction: record.trial, why: { code: "idle" } };
+    case "concluded":
+      return { ...record, claim: record.claim && claimOf(objectOf(record.claim)) };
+    case "baseline":
+      return { ...record, footprint: withPlainReaders(objectOf(record.footprint)) };
+    case "claim-run":
+      return withPlainReaders(record);
     case "round":
       return roundOf(record);
     case "won":
@@ -58,6 +66,39 @@ function causeOf(text: string): Cause {
   const label = /^the (.+) label was removed$/s.exec(text)?.[1];
   return label ? { code: "unlabelled", label } : (CAUSE_BY_WORDS.get(text) ?? { code: "words", text });
 }
+
+/** It held the mean of the incumbent's runs, and their deviations among the others. Its keeps can only be pruned. */
+function beliefOf(belief: Stored): Stored {
+  const { meanOfRuns, keep, ...incumbent } = objectOf(belief.incumbent);
+  return {
+    ...startBelief("auto"),
+    ...belief,
+    incumbent: belief.incumbent && {
+      ...incumbent,
+      runs: [{ seed: -1, value: meanOfRuns, apart: false }],
+      losses: [],
+      lossesChecked: 0,
+      keep: keep && { ...objectOf(keep), lessCode: false, isJump: false, checks: 0, moved: 0 },
+    },
+  };
+}
+
+/** A question mark stood before a file that the evaluation was not known to load. */
+const withPlainReaders = (holder: Stored): Stored =>
+  Array.isArray(holder.seedReaders)
+    ? { ...holder, seedReaders: holder.seedReaders.map((reader) => String(reader).replace(/^\?/, "")) }
+    : holder;
+
+const claimOf = (claim: Stored): Stored => ({
+  ...claim,
+  confidence: 0.95,
+  pairs: [],
+  lost: claim.failures,
+  worse: typeof claim.high === "number" && claim.high < 0,
+  byOthers: null,
+  unchanged: false,
+  price: null,
+});
 
 function reasonsOf({ reason }: Stored): Reason[] {
   const text = String(reason);

@@ -18,6 +18,7 @@ const purposeSchema = z.enum([
   "prune",
   "drop",
   "claim",
+  "audit",
 ]);
 
 /** The job that has taken a lease. */

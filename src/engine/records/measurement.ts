@@ -18,6 +18,8 @@ const resourcesSchema = z.object({
   devices: z.array(z.string()),
   peakGpuMib: z.number().nullable(),
   meanGpuPercent: z.number().nullable(),
+  /** Of the `run` command's processes together. */
+  peakMemoryMb: z.number().optional(),
 });
 export type Resources = z.infer<typeof resourcesSchema>;
 
@@ -35,6 +37,8 @@ export const checkSchema = z.object({
   fix: z.string().optional(),
   /** The machine's variables that a failed command seems to need, and was not given. */
   withheld: z.array(z.string()).optional(),
+  /** The run reported a number that is not finite, or an error beside it. */
+  diverged: z.boolean().optional(),
 });
 
 const testbedSchema = z.object({
@@ -85,6 +89,14 @@ export const isFailure = ({ status }: Check): boolean => status !== "passed" && 
 export const validMetric = (measurement: Measurement): number | null =>
   allPassed(measurement) ? measurement.metric : null;
 
+/** Whether a run failed in a way that its seed may be to blame for: it crashed, or its number is no result. */
+export function mayBeBadLuck({ checks }: Measurement): boolean {
+  const failure = checks.find(isFailure);
+  return (
+    failure?.status === "failed" && (failure.diverged === true || ["run", "score", "bound"].includes(failure.kind))
+  );
+}
+
 /** Whether two measurements may be compared. */
 export function sameTestbed(a: Testbed, b: Testbed): boolean {
   const key = ({ cpu, gpus, gpuDriver, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, setup]);
@@ -131,7 +143,7 @@ export const passedOf = ({ checks }: Measurement): string =>
   `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;
 
 export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
-export type Finding = Pick<Check, "status" | "detail" | "fix">;
+export type Finding = Pick<Check, "status" | "detail" | "fix" | "diverged">;
 
 /** Every check of an evaluation, in the order in which they run. */
 export function planChecks({ preconditions, run, score, metric, bounds, guards, limits }: Evaluation): PlannedCheck[] {
@@ -171,3 +183,6 @@ export function checkRange(name: string, value: number, range: Range, atBaseline
   if (min !== undefined && value < min - slackOf(name, min)) return failed("below the minimum", min, range.min);
   return { status: "passed", detail: formatMetric(value) };
 }
+
+export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
+  `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;

@@ -40,6 +40,8 @@ export const reasonSchema = z.discriminatedUnion("code", [
   z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
   z.object({ code: z.literal("filled-disk"), detail: z.string() }),
   z.object({ code: z.literal("unreviewed"), detail: z.string() }),
+  /** Its gain is far beyond anything that the task had seen. */
+  z.object({ code: z.literal("jump"), isReviewed: z.boolean() }),
   z.object({ code: z.literal("measured-again"), with: z.array(z.int()) }),
   z.object({ code: z.literal("overruled"), by: hindranceSchema, ref: z.string() }),
   z.object({ code: z.enum(["no-effect", "already-held", "conflict"]) }),
@@ -55,7 +57,7 @@ export const isByScore = (why: Reason[]): boolean =>
   why.every((reason) =>
     reason.code === "words"
       ? reason.byScore
-      : ["score", "nothing-broke", "no-effect", "measured-again"].includes(reason.code),
+      : ["score", "nothing-broke", "no-effect", "measured-again", "jump"].includes(reason.code),
   );
 
 export const describeReasons = (why: Reason[]): string => why.map(describeReason).join(" ");
@@ -74,7 +76,7 @@ function describeReason(reason: Reason): string {
       return `${reason.passed} of ${reason.checks} checks pass, and nothing broke.`;
     case "repeat": {
       const { round, fate } = reason;
-      const words = fate === "reverted" ? "a person reverted" : fate === "crashed" ? "crashed" : `was ${fate}`;
+      const words = fate === "reverted" ? "was taken out again" : fate === "crashed" ? "crashed" : `was ${fate}`;
       return `This is the change of round ${round}, which ${words}, so it was not measured again.`;
     }
     case "unchanged":
@@ -98,6 +100,8 @@ function describeReason(reason: Reason): string {
       return `The agent ${reason.detail}, so its work was deleted.`;
     case "unreviewed":
       return `But it could not be reviewed. ${reason.detail}`;
+    case "jump":
+      return `That is a jump far beyond anything that the task had seen, and ${reason.isReviewed ? "the reviewer found no leak" : "nobody has reviewed it for a leak"}.`;
     case "measured-again":
       return `Measured again on the newer incumbent${reason.with.length > 0 ? `, with round ${listSome(reason.with.map(String), 16)}` : ""}:`;
     case "overruled":
@@ -138,7 +142,9 @@ export const causeSchema = z.discriminatedUnion("code", [
   z.object({ code: z.literal("converged"), rounds: z.int() }),
   z.object({ code: z.literal("unlabelled"), label: z.string() }),
   z.object({ code: z.literal("asked"), by: z.string(), note: z.string() }),
-  z.object({ code: z.enum(["solved", "holdout-failed", "exhausted", "by-hand", "reverted"]) }),
+  /** Round `by` holds the keep of `round` invalid, and there is no reviewer to decide. */
+  z.object({ code: z.literal("withdrawal"), round: z.int(), by: z.int(), reason: z.string() }),
+  z.object({ code: z.enum(["solved", "holdout-failed", "review-failed", "exhausted", "by-hand", "reverted"]) }),
   z.object({ code: z.enum(["issue-closed", "pull-closed", "pull-merged"]) }),
   z.object({ code: z.enum(["interrupted", "one-round", "orders-done", "not-started", "awaits-resume"]) }),
   /** Stored as text, with no more specific code. */
@@ -150,6 +156,7 @@ export type Cause = z.infer<typeof causeSchema>;
 const PLAIN_CAUSES = {
   solved: "all checks pass",
   "holdout-failed": "the target was met, but the gain failed on the holdout",
+  "review-failed": "the target was met, but the reviewer refused the changes",
   exhausted: "every combination has been tried",
   "by-hand": "stopped by hand",
   reverted: "stopped after a revert",
@@ -175,6 +182,8 @@ export function describeCause(cause: Cause): string {
       return `the ${cause.label} label was removed`;
     case "asked":
       return `${cause.by} asked${cause.note && ` (${cause.note})`}`;
+    case "withdrawal":
+      return `the agent of round ${cause.by} holds that the gain of round ${cause.round} is not real (${cause.reason})`;
     case "words":
       return cause.text;
   }

@@ -4,7 +4,7 @@ import { listSome, oneLine } from "../base/text/text.ts";
 import { budgetSchema } from "../config/schema.ts";
 import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
 import { pointSchema } from "../config/tune-space.ts";
-import { beliefSchema, levelOf, noiseOf } from "../stats/belief.ts";
+import { beliefSchema, levelOf, noiseOf, undoingSchema } from "../stats/belief.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema } from "./change.ts";
@@ -20,7 +20,7 @@ import {
 import { memoryUseSchema } from "./memory.ts";
 import { leased, record, sha, time } from "./parts.ts";
 import { causeSchema, reasonSchema, verdictSchema } from "./reasons.ts";
-import { claimRunSchema, claimSchema, reductionSchema } from "./search.ts";
+import { auditSchema, claimRunSchema, claimSchema, reductionSchema, withdrawalSchema } from "./search.ts";
 import { STEERING_RECORDS } from "./steering.ts";
 
 const PUBLISHING_RECORDS = [
@@ -116,6 +116,7 @@ export const roundSchema = record("round", {
   requeued: z.boolean().optional(),
   /** It scored what the incumbent did, to the digit. */
   noEffect: z.boolean().optional(),
+  withdrawal: withdrawalSchema.optional(),
 });
 
 export const recordSchema = z.discriminatedUnion("type", [
@@ -152,18 +153,32 @@ export const recordSchema = z.discriminatedUnion("type", [
     measurement: measurementSchema,
     footprint: footprintSchema,
     belief: beliefSchema.optional(),
+    /** The kept rounds that the push took out. */
+    gone: z.array(z.int()).optional(),
   }),
   record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
   record("stopping", { cause: causeSchema }),
-  record("ending", { cause: causeSchema.nullable(), pairs: z.int() }),
-  record("prune-run", { ...leased, conflicts: z.array(z.string()), reduction: reductionSchema.nullable() }),
-  record("pruned", { ...leased, reduction: reductionSchema, belief: beliefSchema }),
+  /** `goesBack`: a claim has failed, and an earlier state of the branch may get one. */
+  record("ending", { cause: causeSchema.nullable(), pairs: z.int(), goesBack: z.boolean().optional() }),
+  /** A run without some keeps. It `isCheck` if it looks into a surprise, and is otherwise part of the pruning. */
+  record("prune-run", {
+    ...leased,
+    conflicts: z.array(z.string()),
+    reduction: reductionSchema.nullable(),
+    isCheck: z.boolean().optional(),
+    belief: beliefSchema.optional(),
+  }),
+  record("pruned", { ...leased, reduction: reductionSchema, why: undoingSchema, belief: beliefSchema }),
+  /** The search meant to try a round's change again, and could not. */
+  record("retry-failed", { ...leased, round: z.int(), reason: z.string() }),
   record("claim-run", {
     ...leased,
     runs: z.array(claimRunSchema),
     measurements: z.array(measurementSchema),
     seedReaders: z.array(z.string()),
+    unchanged: z.boolean().optional(),
   }),
+  record("audited", { ...leased, ...auditSchema.shape }),
   record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
   roundSchema,
   record("announced", { lease: z.string(), ...announcementSchema.shape }),

@@ -23,7 +23,14 @@ export const heardSchema = z.record(z.string(), z.object({ text: z.string(), com
 
 /** Work that a person asked for. It comes before the next ordinary round. */
 export const orderSchema = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("revert"), by: z.string(), round: z.int() }),
+  /** `invalid`: its gain was not real, so it goes even if later keeps have to go with it. */
+  z.object({
+    kind: z.literal("revert"),
+    by: z.string(),
+    round: z.int(),
+    reason: z.string().optional(),
+    invalid: z.boolean().optional(),
+  }),
   /** `approved`: the change needed a writer's approval, and this is it. */
   z.object({ kind: z.literal("revisit"), by: z.string(), round: z.int(), approved: z.boolean() }),
   z.object({ kind: z.enum(["plan", "research"]), by: z.string(), topic: z.string() }),
@@ -61,6 +68,11 @@ export const STEERING_RECORDS = [
     commit: sha,
     measurement: measurementSchema,
     belief: beliefSchema.optional(),
+    /** Later keeps that went with it. */
+    also: z.array(z.int()).optional(),
+    /** The rounds that lost to it, and those rounds that the search is to try again. */
+    reopened: z.array(z.int()).optional(),
+    retries: z.array(z.int()).optional(),
   }),
   /** The agent studied the history and wrote a new plan. `order` is null when the ladder asked for it. */
   record("refreshed", {

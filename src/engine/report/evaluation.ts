@@ -1,13 +1,14 @@
 import { formatSeconds } from "../base/duration.ts";
 import { bullets, paragraphs, section, table } from "../base/text/blocks.ts";
 import { code, fenced, formatMetric, head, inline, listSome, plural } from "../base/text/text.ts";
-import { passedOf, type Review } from "../records/measurement.ts";
+import { describeFinding, passedOf } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { type RecordOf, verdictText } from "../records/records.ts";
 import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import { foldAll } from "../state/fold.ts";
 import { standingOf, type TaskState } from "../state/state.ts";
-import { caveatsOf, planLine, selfReportedLine } from "./parts/claim.ts";
+import { caveatsOf, selfReportedLine } from "./parts/caveats.ts";
+import { planLine } from "./parts/claim.ts";
 import { artifactList, checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
 
 type Round = RecordOf<"round">;
@@ -26,6 +27,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
     round.todo && `**From the queue:** ${inline(round.todo.text)}`,
     round.passedOver && `**Not tried, and still in the queue:** ${inline(round.passedOver.text)}`,
+    withdrawalLine(round),
     measurement && checksSection(measurement),
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
     diffSection(round),
@@ -36,6 +38,17 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     logSection(measurement?.failureLog || log),
     artifactList(measurement?.artifacts, runSetFolder(round.number)),
   );
+}
+
+function withdrawalLine({ withdrawal }: Round): string {
+  if (!withdrawal) return "";
+  const { round, reason, ruling, finding } = withdrawal;
+  const outcome = {
+    upheld: "The reviewer agrees.",
+    dismissed: "The reviewer does not agree.",
+    open: "A person has to decide.",
+  };
+  return `**Withdraws round ${round}:** ${inline(`${reason.replace(/\.$/, "")}. ${outcome[ruling]} ${finding}`.trim(), 1000)}`;
 }
 
 function combinedLine({ combined }: Round): string {
@@ -119,9 +132,9 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
 }
 
 export function revertReport(reverted: RecordOf<"reverted">, log: string): string {
-  const { round, commit, measurement, spend } = reverted;
+  const { round, also = [], commit, measurement, spend } = reverted;
   return paragraphs(
-    `## Without round ${round}`,
+    `## Without round ${[round, ...also].join(", ")}`,
     `**Commit:** ${commit}`,
     checksSection(measurement),
     metricsSection(measurement, null),
@@ -141,9 +154,6 @@ export function refreshReport({ reason, summary, ideas, spend }: RecordOf<"refre
     costSection(spend, null),
   );
 }
-
-export const describeFinding = ({ file, line, message }: Review["findings"][number]): string =>
-  `${file ? `${file}${line ? `:${line}` : ""}: ` : ""}${message}`;
 
 function describeUse({ given, used, search }: MemoryUse): string {
   const ids = given.map((id) => `\`${id}\`${used.includes(id) ? " (used)" : ""}`);

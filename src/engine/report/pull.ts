@@ -4,8 +4,9 @@ import type { RoundSummary } from "../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { CHART_FILE } from "./chart/chart.ts";
+import { caveatList } from "./parts/caveats.ts";
 import { type Changes, changesOf } from "./parts/changes.ts";
-import { caveatList } from "./parts/claim.ts";
+import { pairsSection } from "./parts/claim.ts";
 import { draftSection, questionsOf } from "./parts/draft.ts";
 import { filesParagraph } from "./parts/files.ts";
 import { changedLine, costSentence, evidenceLine, headline, nextLine, reproduceSection } from "./parts/overview.ts";
@@ -39,7 +40,7 @@ export function firstScreen(task: TaskState, changes: Changes, now = ""): string
   return paragraphs(
     `## ${inline(headline(task), 400)}`,
     ...(isUrgent ? next : []),
-    `**Result:** ${inline(evidenceLine(task), 1200)}`,
+    `**Result:** ${inline(evidenceLine(task), 1600)}`,
     caveatList(task),
     changed && `**What changed:** ${inline(changed, 800)}`,
     filesParagraph(task),
@@ -65,6 +66,7 @@ export function pullBody(task: TaskState, { site, ledger }: PullLinks, history?:
       `![The scores of ${plural(task.progress.rounds, "round")}](${site}/blob/${ledger}/${CHART_FILE}?raw=true)`,
     keptSection(task, changes, link, KEPT_BYTES),
     failedSection(task, link),
+    pairsSection(task),
     reproduceSection(task),
     commandsSection(task),
     isApproved && draftSection(task, site),

@@ -1,7 +1,17 @@
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import { inOrder, shownTodo } from "../state/parts/queue.ts";
-import { baselineOf, bestOf, claimOf, cooldownOf, phaseOf, retryAt, type TaskState } from "../state/state.ts";
+import {
+  auditOf,
+  baselineOf,
+  bestOf,
+  claimOf,
+  cooldownOf,
+  phaseOf,
+  retryAt,
+  type TaskState,
+  undoneRounds,
+} from "../state/state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import { filesJson, type LocalFolder } from "./parts/files.ts";
 import { describeRequest, handleOf } from "./parts/steering.ts";
@@ -33,8 +43,9 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
     best: bestOf(task),
     noise: noiseOf(task.search.belief),
     selfReported: task.branch.footprint.selfReported,
-    pruned: task.search.prunedRounds,
-    reverted: task.search.revertedRounds,
+    pruned: undoneRounds(task, "pruned"),
+    reverted: undoneRounds(task, "reverted"),
+    reopened: task.search.reopened,
     movedByOthers: task.branch.movedByOthers,
     budget: {
       rounds: task.budget.rounds,
@@ -75,6 +86,7 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
         idea,
       })),
     claim: claimOf(task),
+    review: auditOf(task)?.review ?? null,
     files: filesJson(task, filesAt),
   };
 }

@@ -6,10 +6,20 @@ import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import type { RoundRow } from "../state/parts/progress.ts";
 import type { Notice } from "../state/parts/publishing.ts";
 import { holdersOf, type TaskState } from "../state/state.ts";
+import { caveatList } from "./parts/caveats.ts";
 import { fateOf, holdsChange } from "./parts/changes.ts";
-import { caveatList, claimLine, planLine } from "./parts/claim.ts";
+import { claimLine, hasFailedClaim, pairsSection, planLine } from "./parts/claim.ts";
 import { questionsOf } from "./parts/draft.ts";
-import { ceilingHint, fixOf, phaseLine, resultLine, spendLine, waitLine, workName } from "./parts/progress.ts";
+import {
+  ceilingHint,
+  fixOf,
+  phaseLine,
+  resultLine,
+  spendLine,
+  waitLine,
+  withdrawalAdvice,
+  workName,
+} from "./parts/progress.ts";
 import {
   commandsSection,
   describeRequest,
@@ -95,7 +105,7 @@ export function stopNotice(task: TaskState): string {
     findings(task),
     ordersLine(task),
     requestsSection(task),
-    holdsChange(task)
+    holdsChange(task) && !hasFailedClaim(task)
       ? `${review}, which holds the kept changes. To go further, merge it and label a new issue${more}.${ceilingHint(task)}`
       : `To try again, label a new issue${more}.${ceilingHint(task)}`,
   );
@@ -107,13 +117,17 @@ export function startRefusal({ reason, fix, log }: Obstacle): string {
 }
 
 export const claimReport = (task: TaskState): string =>
-  paragraphs(`## The claim, after round ${task.progress.rounds}`, findings({ ...task, status: "done" }));
+  paragraphs(
+    `## The claim, after round ${task.progress.rounds}`,
+    findings({ ...task, status: "done" }),
+    pairsSection({ ...task, status: "done" }),
+  );
 
 /** The claim comes first, since the search's own numbers overstate the result. */
 function findings(task: TaskState): string {
   const searching = task.settings.evaluation.metric ? "No gain is confirmed yet." : "";
   const lead = claimLine(task) || searching;
-  return paragraphs(lead && `**${inline(lead, 900)}**`, inline(resultLine(task), 600), caveatList(task)).trimEnd();
+  return paragraphs(lead && `**${inline(lead, 1400)}**`, inline(resultLine(task), 600), caveatList(task)).trimEnd();
 }
 
 export function activity(task: TaskState): string {
@@ -121,6 +135,7 @@ export function activity(task: TaskState): string {
   const { leases, faults } = task.lanes;
   if (task.status === "done") return `Stopped: ${inline(stop?.reason ?? "")}.`;
   if (task.status === "paused") {
+    if (withdrawalAdvice(task)) return `Paused: ${inline(stop?.reason ?? "", 800)}. ${prose(withdrawalAdvice(task))}`;
     const how = stop?.cause?.code === "unlabelled" ? "Add it again" : "Write `/loop resume`";
     return `Paused: ${inline(stop?.reason ?? "")}. ${how} to go on.`;
   }

@@ -1,6 +1,7 @@
 import { formatMetric, oneLine, plural } from "../base/text/text.ts";
 import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
 import type { WorkRecord } from "../records/records.ts";
+import { describeUndoing } from "../records/search.ts";
 import type { TaskState } from "../state/state.ts";
 
 export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
@@ -27,7 +28,9 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     return `round ${record.round.number} won, but the incumbent has moved, so it waits to be measured again`;
   if (record.type === "combined")
     return `winners again, round ${[...record.rounds, ...record.conflicts].join(", ")}: ${record.measurement ? record.reason : "nothing to measure."}${record.apart ? " Each will be measured alone." : ""}`;
-  if (record.type === "order-failed") return record.reason;
+  if (record.type === "order-failed" || record.type === "retry-failed") return record.reason;
+  if (record.type === "audited")
+    return `review of the result: ${record.review ? (record.review.pass ? "passed" : "refused") : `none. ${record.problem}`}`;
   if (record.type === "reverted")
     return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
   if (record.type === "refreshed")
@@ -37,10 +40,14 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
   }
   if (!record.reduction)
-    return `pruning: round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
+    return `round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;
   const rounds =
     record.reduction.without.length > 0 ? `without round ${record.reduction.without.join(", ")}` : "as it is";
-  return record.type === "pruned"
-    ? `pruned: going on ${rounds}`
-    : `pruning: ${of(validMetric(record.reduction.measurement))} ${rounds}`;
+  if (record.type === "pruned")
+    return record.why.code === "idle"
+      ? `pruned: going on ${rounds}`
+      : `going on ${rounds}: round ${record.reduction.without[0]} is ${describeUndoing(record.why)}`;
+  const { measurement } = record.reduction;
+  const value = of(validMetric(measurement));
+  return record.isCheck ? `check on seed ${measurement.seed}: ${value} ${rounds}` : `pruning: ${value} ${rounds}`;
 }

@@ -1,145 +1,114 @@
-import { isMeasured } from "../config/fields.ts";
-import { editableBy } from "../config/globs.ts";
-import { unitOf } from "../reading/formats/amount.ts";
+import { reviewsByDefault } from "../config/settings.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
-import type { Claim, ClaimRun } from "../records/search.ts";
 import type { Ending } from "../state/parts/search.ts";
-import { oriented, type TaskState } from "../state/state.ts";
-import { type Belief, noiseOf, observeIncumbent, startBelief } from "../stats/belief.ts";
-import { claimGain, confirmsTarget, type Pair } from "../stats/claim.ts";
-import { allEqual, mean, standardError } from "../stats/sample.ts";
+import { auditOf, holdsKeep, oriented, type TaskState } from "../state/state.ts";
+import { type Belief, gainOf, type Inquiry, levelOf, noiseOf } from "../stats/belief.ts";
+import { confirmsTarget, type Pair } from "../stats/claim.ts";
+import { openInquiry } from "../stats/inquiry.ts";
+import { observeIncumbent } from "../stats/repeats.ts";
+import { capped } from "../stats/sample.ts";
+import { claimCommits, claimOn, noiseFor, pairsOf } from "./claim.ts";
+import { affordablePairs, planOf } from "./plan.ts";
 
-/** Marks a place that mentions the seed, but that the evaluation is not known to load. */
-export const UNSURE = "?";
-const JITTER = 0.05;
+// What follows once the claim's runs are all in: the review, the end, more search, or a step back.
 
-/** The commits to run on each of the claim's seeds. The two sides of each push show what people's commits did. */
-export function claimCommits({ search, branch }: TaskState): string[] {
-  return [
-    ...new Set([
-      search.origin?.commit ?? branch.head,
-      ...search.pushes.flatMap(({ before, after }) => [before, after]),
-      branch.head,
-    ]),
-  ];
+/** The runs that it takes, as a rule, to find the keep that spoils a result. */
+const RUNS_TO_GO_BACK = 6;
+/** Each failed claim makes the next stricter, so fewer pairs than this could confirm little. */
+const LEAST_PAIRS = 3;
+const MOST_CLAIMS = 3;
+/** In units of the noise: how far a claim must fall short of the search's estimate before a keep is suspected. */
+const SHORTFALL = 4;
+
+function meetsTarget(task: TaskState, ending: Ending): boolean {
+  const { evaluation } = task.settings;
+  const results = pairsOf(task, ending).flatMap(({ failed, result }) => (failed === "both" ? [] : [result]));
+  const values = results.filter((value) => value !== null);
+  if (evaluation.target === undefined || values.length < results.length) return false;
+  const target = oriented(evaluation, evaluation.target);
+  return confirmsTarget(values, noiseFor(task, ending), { target, tries: task.search.tries });
+}
+
+/** Whether a success is about to be announced, and its diff is still to be read. */
+export function isAuditDue(task: TaskState, ending: Ending): boolean {
+  if (!reviewsByDefault(task.settings) || !holdsKeep(task) || task.search.audit?.commit === task.branch.head)
+    return false;
+  const isLast = ending.cause !== null && claimOn(task, ending)?.confirmed && !stepBack(task, ending);
+  return Boolean(isLast) || meetsTarget(task, ending);
 }
 
 /** The records that close a claim whose runs are all in. */
 export function concluding(task: TaskState, ending: Ending, at: string): LedgerRecord[] {
-  const { search, settings } = task;
-  const { head } = task.branch;
-  const { tally } = task.progress;
-  const { evaluation } = settings;
-  const results = ending.pairs.map((runs) => resultOf(task, runs, head, "value"));
-  const values = results.filter((value) => value !== null);
-  const claim = claimOn(task, ending, values, results.length - values.length);
-
-  const { target, holdout } = evaluation;
-  const met =
-    target !== undefined &&
-    values.length === results.length &&
-    confirmsTarget(values, noiseFor(task, ending), { target: oriented(evaluation, target), tries: search.tries });
-  const reached = met && (!holdout || tally.kept === 0 || claim?.holdout?.confirmed === true);
-  // A search that went on after this would be trying its luck on the holdout.
+  const { settings } = task;
+  const isRefused = auditOf(task)?.review?.pass === false;
+  const measured = claimOn(task, ending);
+  const claim = measured && { ...measured, confirmed: measured.confirmed && !isRefused };
+  const met = meetsTarget(task, ending);
+  const passesHoldout = !settings.evaluation.holdout || !holdsKeep(task) || claim?.holdout?.confirmed === true;
+  const reached = met && passesHoldout && !isRefused;
+  // A search that went on after a refusal would be trying its luck on the holdout, or on the reviewer.
   const cause: Cause | null = reached
-    ? { code: "target", oneSeed: isOneSeed(task, ending, values) }
+    ? { code: "target", oneSeed: claim?.oneSeed === true }
     : met
-      ? { code: "holdout-failed" }
+      ? { code: isRefused ? "review-failed" : "holdout-failed" }
       : ending.cause;
-  // The holdout's numbers stay out of the belief, since briefs are made from that.
-  const belief = values.reduce(observeIncumbent, search.belief);
-  const concluded = { type: "concluded", at, claim: tally.kept > 0 ? claim : null, reached, belief } as const;
-  return cause ? [concluded, { type: "finished", at, cause }] : [concluded];
+
+  const back = !met && !isRefused && stepBack(task, ending);
+  const belief = back ? back.belief : beliefAfter(task, ending);
+  const concluded = { type: "concluded", at, claim: holdsKeep(task) ? claim : null, reached, belief } as const;
+  if (!cause) return [concluded];
+  return [
+    concluded,
+    back ? { type: "ending", at, cause, pairs: back.pairs, goesBack: true } : { type: "finished", at, cause },
+  ];
 }
 
-/** What the intervals may assume of the noise. */
-const noiseFor = ({ search }: TaskState, { inexact }: Ending): Belief =>
-  inexact ? startBelief("auto") : search.belief;
-
-function resultOf({ settings }: TaskState, runs: ClaimRun[], commit: string, key: "value" | "holdout"): number | null {
-  const value = runs.find((run) => run.commit === commit)?.[key] ?? null;
-  return value === null ? null : oriented(settings.evaluation, value);
+/** The holdout's numbers stay out of the belief, since briefs are made from that. */
+function beliefAfter(task: TaskState, ending: Ending): Belief {
+  const runs = pairsOf(task, ending).flatMap(({ seed, result, failed }) => (failed ? [] : { seed, value: result }));
+  const belief = runs.reduce(observeIncumbent, task.search.belief);
+  // The claim's runs were planned, so they do not count against those that the search may choose. They come too late to
+  // say that earlier rounds were judged unfairly.
+  const { repeats, unfair } = task.search.belief;
+  return { ...belief, repeats, unfair, inquiry: null };
 }
 
-/** What people's commits gained is added to the baseline, so that it is not credited to the agent. */
-function pairsOf(task: TaskState, ending: Ending, key: "value" | "holdout"): Pair[] {
-  const { origin, pushes } = task.search;
-  return ending.pairs.flatMap((runs) => {
-    const of = (commit: string) => resultOf(task, runs, commit, key) ?? Number.NaN;
-    const baseline = pushes.reduce(
-      (sum, { before, after }) => sum + of(after) - of(before),
-      of(origin?.commit ?? task.branch.head),
-    );
-    return Number.isNaN(baseline + of(task.branch.head)) ? [] : [{ baseline, result: of(task.branch.head) }];
+/** The way to an earlier state of the branch, if the claim speaks against a keep and the hours allow another claim. */
+function stepBack(task: TaskState, ending: Ending): { belief: Belief; pairs: number } | null {
+  const { belief, failedClaims } = task.search;
+  const { runSeconds, claimRunSeconds } = planOf(task);
+  const searching = Math.ceil((RUNS_TO_GO_BACK * runSeconds) / (claimCommits(task).length * claimRunSeconds));
+  const isExact = belief.declaredNoise === 0 && !ending.inexact;
+  const pairs = Math.min(Math.max(ending.pairsWanted, isExact ? 1 : LEAST_PAIRS), affordablePairs(task) - searching);
+  if (pairs < (isExact ? 1 : LEAST_PAIRS) || failedClaims + 1 >= MOST_CLAIMS || belief.keeps.length === 0) return null;
+  const inquiry = inquiryInto(task, ending);
+  return inquiry && { belief: openInquiry({ ...beliefAfter(task, ending), keeps: belief.keeps }, inquiry), pairs };
+}
+
+/** A seed on which the result alone failed, or else the worst seed of a claim that fell far short of the search's estimate. */
+function inquiryInto(task: TaskState, ending: Ending): Inquiry | null {
+  const { belief } = task.search;
+  const pairs = pairsOf(task, ending);
+  const into = ({ seed, result }: Pair, source: Inquiry["source"], expected: number): Inquiry => ({
+    seed,
+    value: result,
+    expected,
+    source,
+    round: null,
+    probes: [],
   });
-}
+  const failure = pairs.find(({ failed }) => failed === "result");
+  if (failure) return into(failure, "divergence", levelOf(beliefAfter(task, ending)) ?? 0);
 
-function claimOn(task: TaskState, ending: Ending, values: number[], failures: number): Claim | null {
-  const belief = noiseFor(task, ending);
-  const { evaluation } = task.settings;
-  const pairs = pairsOf(task, ending, "value");
-  const gain = claimGain(pairs, belief);
-  if (!gain) return null;
-
-  const heldOut = pairsOf(task, ending, "holdout");
-  const unscored = { gain: null, low: null, high: null, confirmed: false };
-  const onHoldout = claimGain(heldOut, belief) ?? unscored;
-  const holdout = evaluation.holdout
-    ? { ...onHoldout, confirmed: onHoldout.confirmed && heldOut.length === pairs.length }
-    : null;
-  const oneSeed = isOneSeed(task, ending, values);
-  const side = (key: keyof Pair) => oriented(evaluation, mean(pairs.map((pair) => pair[key])));
-  return {
-    ...gain,
-    confirmed: gain.confirmed && !oneSeed && failures === 0 && holdout?.confirmed !== false,
-    commit: task.branch.head,
-    seeds: pairs.length,
-    baseline: side("baseline"),
-    result: side("result"),
-    oneSeed,
-    failures,
-    holdout,
-  };
-}
-
-/** Whether the evaluation is known to read the seed, given the places that mention it and whether its results vary. */
-export const readsSeed = (readers: string[], varies: boolean): boolean =>
-  readers.some((reader) => varies || !reader.startsWith(UNSURE));
-
-/** A time or a speed varies from run to run whatever the seed is, and so do the harness's own numbers. */
-export function needsSeed({ settings, search, branch }: TaskState): boolean {
-  const { noise, metric = "" } = settings.evaluation;
-  const isTiming = /(^|\/)time(\/|$)/.test(
-    branch.footprint.shapes?.[metric]?.unit?.family || (metric.includes("/") ? unitOf(metric).family : ""),
+  const claim = claimOn(task, ending);
+  if (!claim || (claim.low ?? 0) > 0 || claim.oneSeed || belief.keeps.length < 2) return null;
+  const gainOn = ({ baseline, result }: Pair) => (result ?? 0) - (baseline ?? 0);
+  const [worst] = pairs.filter(({ failed }) => !failed).sort((a, b) => gainOn(a) - gainOn(b));
+  const estimate = gainOf(
+    belief,
+    belief.keeps.map(({ id }) => id),
   );
-  return noise !== "none" && noise !== 0 && !isMeasured(metric) && !(isTiming && noiseOf(search.belief) !== 0);
-}
-
-function isOneSeed(task: TaskState, { seedReaders, pairs }: Ending, values: number[]): boolean {
-  const { settings, search } = task;
-  const { edit } = settings.evaluation;
-  if (!needsSeed(task)) return false;
-  const atOrigin = search.origin?.seedReaders ?? [];
-  const baselines = pairs.flatMap((runs) => resultOf(task, runs, search.origin?.commit ?? "", "value") ?? []);
-  // A baseline on one unlucky seed makes a gain out of nothing, just as a result on one lucky seed does.
-  if (!readsSeed(seedReaders, !allEqual(values)) || !readsSeed(atOrigin, !allEqual(baselines))) return true;
-  // The agent took the seed out of its own code, though the scorer may still read it.
-  const editable = (readers: string[]) => readers.some((reader) => editableBy(edit)(reader.replace(UNSURE, "")));
-  return (editable(atOrigin) && !editable(seedReaders)) || hasStoppedVarying(task, baselines, values);
-}
-
-/** The sign of a seed that keeps its name and is given a fixed value: no more than a GPU's jitter is left of the spread. */
-function hasStoppedVarying({ settings: { evaluation } }: TaskState, baselines: number[], results: number[]): boolean {
-  if (results.length < 2 || allEqual(baselines)) return false;
-  const share = standardError(results) / standardError(baselines);
-  // Noise rightly shrinks as a score nears zero or a bound.
-  const ends = [0, evaluation.bounds?.min, evaluation.bounds?.max].flatMap((end) =>
-    end === undefined ? [] : oriented(evaluation, end),
-  );
-  const nearing = Math.min(
-    1,
-    ...ends.map((end) => Math.abs(mean(results) - end) / Math.abs(mean(baselines) - end) || 0),
-  );
-  return (results.length > 2 || allEqual(results)) && share < JITTER * nearing;
+  if (!worst || estimate - Math.max(0, claim.gain) <= SHORTFALL * (noiseOf(belief) ?? 0)) return null;
+  return into(worst, "shortfall", capped((worst.baseline ?? 0) + estimate));
 }

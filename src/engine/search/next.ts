@@ -1,7 +1,7 @@
 import { isTuned } from "../config/agent.ts";
 import { isSpent, leftOf, spentBudget } from "../records/budget.ts";
 import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
-import { allPassed, sameTestbed, type Testbed, validMetric } from "../records/measurement.ts";
+import { allPassed, sameTestbed, type Testbed } from "../records/measurement.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Reduction } from "../records/search.ts";
 import { upcoming } from "../state/parts/queue.ts";
@@ -22,11 +22,15 @@ import {
   roundOf,
   type TaskState,
 } from "../state/state.ts";
+import { hasFailed, levelOf, type Undoing } from "../stats/belief.ts";
+import type { Check } from "../stats/checks.ts";
+import { lastCheck, nextCheck, nextInquiry } from "../stats/checks.ts";
 import { worthConfirming } from "../stats/claim.ts";
-import { wantsRepeat } from "../stats/plan.ts";
 import { nextPruneStep } from "../stats/prune.ts";
-import { claimCommits, concluding } from "./conclude.ts";
-import { affordablePairs, pairsWanted, planOf, searchEnd } from "./plan.ts";
+import { claimCommits } from "./claim.ts";
+import { concluding, isAuditDue } from "./conclude.ts";
+import { affordablePairs, pairsWanted, planOf, runsBeforeClaim, searchEnd } from "./plan.ts";
+import { sampleOf } from "./settle.ts";
 import { stuckOn } from "./stuck.ts";
 
 // What a task does next: which work, in which lane, and when it ends.
@@ -40,19 +44,22 @@ export type Work =
   | ({ kind: "derive" } & (
       | { purpose: "round" | "combine" | "end-build" }
       | { purpose: "revert"; order: OrderOf<"revert"> }
-      | { purpose: "revisit"; order: OrderOf<"revisit"> }
-      | { purpose: "prune"; without: string[] }
-      | { purpose: "drop"; reduction: Reduction }
+      | { purpose: "revisit"; round: number; order: OrderOf<"revisit"> | null }
+      | ({ purpose: "prune"; isCheck: boolean } & Checking)
+      | { purpose: "drop"; reduction: Reduction; why: Undoing }
     ))
   | ({ kind: "measure" } & (
       | { purpose: "baseline"; why: "first" | "built" | "pushed" | "testbed" | "unread" }
-      | { purpose: "repeat" }
+      | ({ purpose: "repeat" } & Checking)
       | { purpose: "claim"; commits: string[] }
     ))
   | ({ kind: "ask" } & (
-      | { purpose: "clarify" }
+      | { purpose: "clarify" | "audit" }
       | { purpose: "refresh"; order: OrderOf<"plan" | "research"> | null; reason: string }
     ));
+
+/** `isReserved`: the search is over, and the run is paid for from what was set aside for its end. */
+type Checking = Check & { isReserved: boolean };
 
 export type WorkOf<Kind extends Work["kind"]> = Extract<Work, { kind: Kind }>;
 
@@ -71,11 +78,13 @@ export const runsBeside = (purpose: Purpose | null): boolean => purpose === null
 
 export const isRound = (purpose: Purpose | null): boolean => purpose === "round" || purpose === "revisit";
 
-/** Work that costs only time, which is reserved or which a person asked for, so no budget holds it back. */
+/** Work whose cost is reserved, or which a person asked for, so no spent budget holds it back. */
 export const isClosing = (work: Work): boolean =>
   work.purpose === "baseline"
     ? work.why === "built"
-    : ["prune", "drop", "claim", "revert", "end-build", "combine"].includes(work.purpose);
+    : "isReserved" in work
+      ? work.isReserved
+      : ["drop", "claim", "audit", "revert", "end-build", "combine"].includes(work.purpose);
 
 /** `busy` is what other lanes are doing. */
 export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
@@ -93,35 +102,71 @@ export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
   if (task.lanes.winners.length > 0 && !busy.includes("combine")) return { kind: "derive", purpose: "combine" };
   const revert = steering.orders.find((order) => order.kind === "revert");
   if (revert) return { kind: "derive", purpose: "revert", order: revert };
-  if (search.ending)
-    return pruning(task, search.ending) ?? { kind: "measure", purpose: "claim", commits: claimCommits(task) };
-  if (incumbent && settings.evaluation.metric && !busy.includes("repeat") && wantsRepeat(search.belief, planOf(task)))
-    return { kind: "measure", purpose: "repeat" };
+  const undoing = undoingWork(task);
+  if (undoing) return undoing;
+  if (search.ending) return endingWork(task, search.ending);
+  const check =
+    incumbent && settings.evaluation.metric && !busy.includes("repeat") && nextCheck(search.belief, planOf(task));
+  if (check) return checkWork(check, false);
   if (busy.includes("refresh")) return round;
   const [order] = steering.orders;
-  if (order?.kind === "revisit") return { kind: "derive", purpose: "revisit", order };
+  if (order?.kind === "revisit") return { kind: "derive", purpose: "revisit", round: order.round, order };
   if (order && order.kind !== "revert") {
     const reason = `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}`;
     return { kind: "ask", purpose: "refresh", order, reason };
   }
+  const [retry] = search.retries;
+  if (retry !== undefined) return { kind: "derive", purpose: "revisit", round: retry, order: null };
   const reason = refreshReason(task);
   return reason ? { kind: "ask", purpose: "refresh", order: null, reason } : round;
 }
 
-function pruning(task: TaskState, { pruned, reductions, pairs }: Ending): Work | null {
-  if (pruned || pairs.length > 0) return null;
-  const { search, settings } = task;
-  const history = reductions.map(({ without, measurement }) => {
-    const metric = validMetric(measurement);
-    return { without, value: metric === null ? null : oriented(settings.evaluation, metric) };
-  });
-  const allowance = planOf(task).pruneRuns - search.pruneRuns + reductions.length;
-  const step = nextPruneStep({ belief: search.belief, allowance, history, skip: search.unprunable });
-  if ("measure" in step) return { kind: "derive", purpose: "prune", without: step.measure };
-  const reduction = reductions.findLast(
-    ({ without, measurement }) => String(without) === String(step.drop) && allPassed(measurement),
+const checkWork = (check: Check, isReserved: boolean): Work =>
+  check.without.length > 0
+    ? { kind: "derive", purpose: "prune", ...check, isCheck: true, isReserved }
+    : { kind: "measure", purpose: "repeat", ...check, isReserved };
+
+function dropWork({ search }: TaskState, ids: string[], why: Undoing): Work | null {
+  const reduction = search.reductions.findLast(
+    ({ without, measurement }) => String(without) === String(ids) && allPassed(measurement),
   );
-  return reduction && step.drop.length > 0 ? { kind: "derive", purpose: "drop", reduction } : null;
+  return reduction && ids.length > 0 ? { kind: "derive", purpose: "drop", reduction, why } : null;
+}
+
+function undoingWork(task: TaskState): Work | null {
+  const { undo } = task.search.belief;
+  return undo && !undo.waits ? dropWork(task, undo.without, undo.why) : null;
+}
+
+/** What is left to do before the task may conclude: explain surprises, prune, run the claim, and have a success reviewed. */
+function endingWork(task: TaskState, ending: Ending): Work {
+  const { belief } = task.search;
+  if (ending.pairs.length === 0) {
+    const hasRoom = runsBeforeClaim(task, ending) >= 1;
+    const check = hasRoom && nextInquiry(belief, planOf(task));
+    const work = check ? checkWork(check, true) : ending.pruned ? null : pruning(task, hasRoom);
+    if (work) return work;
+    const last = hasRoom && lastCheck(belief, planOf(task));
+    if (last) return checkWork(last, true);
+  }
+  return ending.pairs.length >= pairsWanted(task, ending) && isAuditDue(task, ending)
+    ? { kind: "ask", purpose: "audit" }
+    : { kind: "measure", purpose: "claim", commits: claimCommits(task) };
+}
+
+function pruning(task: TaskState, hasRoom: boolean): Work | null {
+  const { belief, reductions, pruneRuns, unprunable } = task.search;
+  const history = reductions
+    .filter(({ isCheck, measurement }) => !isCheck && !belief.odd.some(({ seed }) => seed === measurement.seed))
+    .map(({ without, measurement }) => {
+      const { value } = sampleOf(task, measurement);
+      // A run that diverged is no measure of what the missing keeps gain, so it counts as a crash.
+      return { without, value: hasFailed(belief, value, levelOf(belief) ?? 0) ? null : value };
+    });
+  const allowance = history.length + (hasRoom ? planOf(task).pruneRuns - pruneRuns : 0);
+  const step = nextPruneStep({ belief, allowance, history, skip: unprunable });
+  if ("drop" in step) return dropWork(task, step.drop, { code: "idle" });
+  return { kind: "derive", purpose: "prune", without: step.measure, isCheck: false, isReserved: true };
 }
 
 /** The work for one more lane beside those that do `busy`. Null if it has to wait for them. */
@@ -209,8 +254,8 @@ function whyMeasureAgain(task: TaskState, { purpose }: Work, { tip, testbed }: F
   const { head, incumbent, footprint } = task.branch;
   if (isDrafting(task)) return null;
   if (tip !== head) return "pushed";
-  // A claim's runs are compared with each other, in one job. Dropping and planning run nothing.
-  if (!incumbent || !testbed || ["claim", "drop", "refresh"].includes(purpose)) return null;
+  // A claim's runs are compared with each other, in one job. The others run nothing.
+  if (!incumbent || !testbed || ["claim", "drop", "refresh", "audit"].includes(purpose)) return null;
   if (!sameTestbed(incumbent.testbed, testbed)) return "testbed";
   return footprint.shapes ? null : "unread";
 }
@@ -220,12 +265,11 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { search, settings, branch, cost } = task;
   const { metric, target } = settings.evaluation;
   const work = nextWork(task);
-  if (work.purpose === "revert" || (!search.ending && isClosing(work))) return [];
   if (search.ending) {
-    return pruning(task, search.ending) || search.ending.pairs.length < pairsWanted(task, search.ending)
-      ? []
-      : concluding(task, search.ending, at);
+    const isComplete = work.purpose === "claim" && search.ending.pairs.length >= pairsWanted(task, search.ending);
+    return isComplete ? concluding(task, search.ending, at) : [];
   }
+  if (isClosing(work)) return [];
   const cause = searchEnd(task);
   if (!metric || !branch.incumbent) return cause ? [{ type: "finished", at, cause }] : [];
   const { claimPairs, claimRunSeconds: runSeconds, searchSeconds } = planOf(task);
@@ -243,7 +287,7 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
     return !tried && (holdsKeep(task) || promising)
       ? [{ type: "ending", at, cause, pairs }]
       : [{ type: "finished", at, cause }];
-  if (!promising || work.purpose === "repeat") return [];
+  if (!promising || "isReserved" in work) return [];
   // The search goes on after a failed try only if the last claim can still be paid for.
   const last = cost.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;
   return [{ type: "ending", at, cause: last ? { code: "budget", budget: "hour" } : null, pairs }];

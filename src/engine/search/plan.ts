@@ -1,17 +1,20 @@
 import { durationMs } from "../base/duration.ts";
 import { isTuned } from "../config/agent.ts";
-import { needsReview } from "../config/settings.ts";
+import { needsReview, reviewsByDefault } from "../config/settings.ts";
 import { leftOf, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { Ending } from "../state/parts/search.ts";
-import { hasNewWishes, type TaskState } from "../state/state.ts";
+import { hasNewWishes, holdsKeep, type TaskState } from "../state/state.ts";
+import { isUnfair } from "../stats/claim.ts";
 import { type Plan, planTask } from "../stats/plan.ts";
-import { claimCommits } from "./conclude.ts";
+import { claimCommits, pairsOf } from "./claim.ts";
 
 /** The harness's own time around a run. */
 const OVERHEAD_SECONDS = 0.3;
 const PAIRS_OF_A_SHORT_TASK = 5;
+const MOST_REPLACED = 3;
+const REVIEW_SHARE = 0.05;
 
 export interface TaskPlan extends Plan {
   runSeconds: number;
@@ -33,7 +36,13 @@ export function planOf(task: TaskState): TaskPlan {
   const guess = isTuned(settings.agent) ? 0 : durationMs(settings.agent.timeout) / 4000;
   // The guess must not rule out the one round that would correct it.
   const ideaSeconds = rounds > 0 ? search.ideaSeconds / rounds : Math.min(guess, (budget.hours * 3600) / 20);
-  const costs = { runSeconds, ideaSeconds, budgetSeconds: budget.hours * 3600, budgetRounds: budget.rounds };
+  const costs = {
+    runSeconds,
+    ideaSeconds,
+    budgetSeconds: budget.hours * 3600,
+    budgetRounds: budget.rounds,
+    prunes: !isTuned(settings.agent),
+  };
   const plan = planTask(costs, search.belief);
   // The baseline may be much slower than the result, and the claim runs both.
   const claimRunSeconds = Math.max(runSeconds, (runSeconds + secondsOf(baseline)) / 2);
@@ -72,14 +81,13 @@ export function isSolved(task: TaskState): boolean {
 
 /** Why no further round may start, if so. */
 export function searchEnd(task: TaskState): Cause | null {
-  const { settings, budget, search } = task;
+  const { settings, search } = task;
   const { rounds } = task.progress;
-  const { spent } = task.cost;
   const { metric } = settings.evaluation;
   if (isSolved(task)) return { code: "solved" };
   const idea = rounds > 0 && metric ? search.ideaSeconds / rounds : 0;
   if (search.stopping) return search.stopping;
-  const used = spentBudget(leftOf(budget, rounds, spent)) ?? (secondsForAgent(task) <= idea + 0.05 ? "hour" : null);
+  const used = spentBudget(searchLeft(task)) ?? (secondsForAgent(task) <= idea + 0.05 ? "hour" : null);
   return used ? { code: "budget", budget: used } : convergence(task);
 }
 
@@ -88,10 +96,36 @@ export function affordablePairs(task: TaskState): number {
   return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds) / pairSeconds);
 }
 
-/** An evaluation that turns out not to be exact gets the runs for a real interval, as far as the hours allow. */
+/** How many more runs fit, with the claim still paid for. */
+export function runsBeforeClaim(task: TaskState, { pairsWanted }: Ending): number {
+  const { claimRunSeconds, runSeconds } = planOf(task);
+  const claimSeconds = pairsWanted * claimCommits(task).length * claimRunSeconds;
+  return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds - claimSeconds) / runSeconds + 1e-6);
+}
+
+/**
+ * A seed that is set aside is replaced, and an evaluation that turns out not to be exact gets the runs for a real
+ * interval, as far as the hours allow. A commit gets one claim, or claims could be repeated until one was lucky.
+ */
 export function pairsWanted(task: TaskState, ending: Ending): number {
-  if (!ending.inexact) return ending.pairsWanted;
-  return Math.max(ending.pairsWanted, Math.min(PAIRS_OF_A_SHORT_TASK, ending.pairs.length + affordablePairs(task)));
+  if (task.search.triedCommit === task.branch.head) return 0;
+  if (!holdsKeep(task) && task.progress.tally.kept > 0) return 0;
+  const replaced = Math.min(MOST_REPLACED, pairsOf(task, ending).filter(isUnfair).length);
+  const wanted = Math.max(ending.pairsWanted, ending.inexact ? PAIRS_OF_A_SHORT_TASK : 0) + replaced;
+  return Math.max(ending.pairsWanted, Math.min(wanted, ending.pairs.length + affordablePairs(task)));
+}
+
+/** The budget that the search has left. A little money stays back, for the review before a success is announced. */
+export function searchLeft({ budget, progress, cost, settings }: TaskState): ReturnType<typeof leftOf> {
+  const left = leftOf(budget, progress.rounds, cost.spent);
+  if (!reviewsByDefault(settings) || !settings.evaluation.metric || progress.tally.kept === 0) return left;
+  const reserve = (limit: number | undefined, spent: number) =>
+    Math.min(REVIEW_SHARE * (limit ?? 0), spent / progress.rounds);
+  return {
+    ...left,
+    dollar: left.dollar - reserve(budget.usd, cost.spent.usd),
+    token: left.token - reserve(budget.tokens, cost.spent.tokens),
+  };
 }
 
 function convergence(task: TaskState): Cause | null {

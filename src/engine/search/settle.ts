@@ -1,17 +1,23 @@
 import { type Check, type Measurement, sameTestbed, validMetric } from "../records/measurement.ts";
 import type { Hindrance } from "../records/reasons.ts";
-import type { RecordOf, WorkRecord } from "../records/records.ts";
+import type { LedgerRecord, RecordOf, WorkRecord } from "../records/records.ts";
 import { candidateRef } from "../records/refs.ts";
+import type { Reduction } from "../records/search.ts";
 import type { Winner } from "../state/parts/lanes.ts";
+import { keptWith } from "../state/parts/search.ts";
 import { bestOf, holdersOf, oriented, type TaskState } from "../state/state.ts";
-import { type Belief, moveIncumbent, observeIncumbent, weigh } from "../stats/belief.ts";
+import { type Belief, moveIncumbent, type Sample, withoutKeeps } from "../stats/belief.ts";
+import { afterUndoing, observeReduced } from "../stats/checks.ts";
+import { observeIncumbent } from "../stats/repeats.ts";
+import { weigh, weighCrash } from "../stats/weigh.ts";
+import type { Work } from "./next.ts";
 import { isSolved } from "./plan.ts";
 import { type Judgement, judgeAgain, overrule } from "./verdict.ts";
 
 // Other lanes move the task while a result is being made. These rules fit the result to the task as it is recorded.
 
 type Round = RecordOf<"round">;
-type Judged = Pick<Round, "verdict" | "measurement" | "belief">;
+type Judged = Pick<Round, "verdict" | "measurement" | "belief" | "again">;
 
 export const notKept = (task: TaskState, round: Round, by: Hindrance): Round => ({
   ...round,
@@ -38,14 +44,24 @@ export const waiting = (round: Round, gain: number): RecordOf<"won"> => {
 };
 
 /** Weighs a run against what is believed now. Its verdict stands, since a review may have followed it. */
-function beliefAfter(task: TaskState, { verdict, measurement, belief }: Judged, round: number): Belief | undefined {
-  const value = belief && measurement && validMetric(measurement);
-  if (typeof value !== "number" || !measurement) return undefined;
+function beliefAfter(task: TaskState, judged: Judged, round: number): Belief | undefined {
+  const { verdict, measurement, belief, again } = judged;
+  if (!belief || !measurement) return undefined;
   const keep = verdict === "kept";
   // The incumbent has been measured elsewhere since. A keep brings the task back to the testbed that it was judged on.
-  if (!isComparable(task, measurement)) return keep && belief ? namedAfter(round, belief) : undefined;
-  const candidate = { id: String(round), lessCode: belief?.incumbent?.keep === null, keep };
-  return weigh(task.search.belief, oriented(task.settings.evaluation, value), candidate).belief;
+  if (!isComparable(task, measurement)) return keep ? namedAfter(round, belief) : undefined;
+  const { seed, value } = sampleOf(task, measurement);
+  const lessCode = keep && belief.incumbent?.keep?.lessCode === true;
+  const candidate = { id: String(round), seed, lessCode, keep, isRetry: again !== undefined };
+  return value === null
+    ? weighCrash(task.search.belief, candidate)
+    : weigh(task.search.belief, value, candidate).belief;
+}
+
+/** A run as the statistics take it. */
+export function sampleOf({ settings }: TaskState, measurement: Measurement): Sample {
+  const value = validMetric(measurement);
+  return { seed: measurement.seed, value: value === null ? null : oriented(settings.evaluation, value) };
 }
 
 /** A change to what setup reads is part of the candidate. */
@@ -56,9 +72,10 @@ const isComparable = ({ branch }: TaskState, { testbed }: Measurement): boolean 
 /** A combination is judged before it is known which round its keep goes by. */
 function namedAfter(round: number, belief: Belief): Belief {
   const { incumbent } = belief;
-  return incumbent?.keep
-    ? { ...belief, incumbent: { ...incumbent, keep: { ...incumbent.keep, id: String(round) } } }
-    : belief;
+  if (!incumbent?.keep) return belief;
+  const named = <Keep extends { id: string }>(keep: Keep): Keep =>
+    keep.id === incumbent.keep?.id ? { ...keep, id: String(round) } : keep;
+  return { ...belief, keeps: belief.keeps.map(named), incumbent: { ...incumbent, keep: named(incumbent.keep) } };
 }
 
 /** A run of the incumbent as it is recorded. Null if it is no longer the incumbent, which was `head` when the run began. */
@@ -67,23 +84,52 @@ export function settleRun(task: TaskState, record: WorkRecord, head: string): Wo
   if (head !== task.branch.head) return null;
   if (record.type === "repeated")
     return isComparable(task, record.measurement) ? { ...record, belief: repeated(task, record.measurement) } : null;
-  return record.belief ? { ...record, belief: beliefAfresh(task, record.measurement.metric) } : record;
+  if (!record.belief) return record;
+  const belief = beliefAfresh(task, record.commit, [record.measurement]);
+  return { ...record, belief: belief && { ...belief, odd: record.belief.odd } };
 }
 
-/** The belief once the branch has a tip whose score is known only from this one run. */
-export const beliefAfresh = ({ search, settings }: TaskState, metric: number | null): Belief | undefined =>
-  metric === null ? undefined : observeIncumbent(moveIncumbent(search.belief), oriented(settings.evaluation, metric));
+/** The belief once the branch's tip is known only from the last of these runs. The others failed on their seeds. */
+export function beliefAfresh(task: TaskState, tip: string, runs: Measurement[]): Belief | undefined {
+  const moved = moveIncumbent(task.search.belief);
+  // A person may have built on what was kept, so the search undoes none of it.
+  return observing(task, tip === task.branch.head ? moved : { ...moved, keeps: [] }, runs);
+}
+
+/** The same, for a tip that lacks the keeps of some rounds. */
+export function beliefWithout(task: TaskState, rounds: number[], runs: Measurement[]): Belief | undefined {
+  const ids = rounds.flatMap((round) => keptWith(task.search, round)).map(String);
+  return observing(task, withoutKeeps(task.search.belief, ids), runs);
+}
+
+function observing(task: TaskState, belief: Belief, runs: Measurement[]): Belief | undefined {
+  const next = runs.map((run) => sampleOf(task, run)).reduce(observeIncumbent, belief);
+  return next.incumbent ? next : undefined;
+}
 
 /** The belief after one more run of the incumbent. */
-export function repeated({ search, settings }: TaskState, measurement: Measurement, belief = search.belief): Belief {
-  const value = validMetric(measurement);
-  if (value !== null) return observeIncumbent(belief, oriented(settings.evaluation, value));
-  // A run that failed teaches nothing, but it is paid for, so it must not be asked for again and again.
-  return {
-    ...belief,
-    repeats: belief.repeats + 1,
-    incumbent: belief.incumbent && { ...belief.incumbent, clearLosses: 0 },
-  };
+export const repeated = (task: TaskState, measurement: Measurement): Belief =>
+  observeIncumbent(task.search.belief, sampleOf(task, measurement));
+
+type Unstamped<Type extends LedgerRecord["type"]> = Omit<RecordOf<Type>, "at" | "lease" | "spend">;
+
+/** The record of a run without some keeps. In place of the run, `made` may name a keep that could not be left out. */
+export function reduced(
+  task: TaskState,
+  work: Extract<Work, { purpose: "prune" }>,
+  made: Reduction | { conflict: string },
+): Unstamped<"prune-run"> {
+  const [reduction, conflicts] = "conflict" in made ? [null, [made.conflict]] : [made, []];
+  const run = reduction && sampleOf(task, reduction.measurement);
+  const belief = observeReduced(task.search.belief, work, run, !work.isCheck);
+  return { type: "prune-run", conflicts, reduction, isCheck: work.isCheck, belief };
+}
+
+/** The record that moves the branch to a commit without some keeps. */
+export function dropped(task: TaskState, { reduction, why }: Extract<Work, { purpose: "drop" }>): Unstamped<"pruned"> {
+  const { without, commit, measurement } = reduction;
+  const belief = afterUndoing(task.search.belief, without, sampleOf(task, measurement));
+  return { type: "pruned", reduction: { without, commit, measurement }, why, belief };
 }
 
 // The rest is for winners whose incumbent has moved. Each is measured again before it is kept.

@@ -1,9 +1,11 @@
 import { isMeasured } from "../config/fields.ts";
-import { type Check, isFailure, type Measurement } from "../records/measurement.ts";
+import { type Check, isFailure, type Measurement, mayBeBadLuck } from "../records/measurement.ts";
 import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
 import { briefId, type RecordOf, type RoundSummary } from "../records/records.ts";
 import { bestOf, type LaneState, oriented, roundOf, standingOf, type TaskState } from "../state/state.ts";
-import { noiseOf, weigh } from "../stats/belief.ts";
+import { noiseOf } from "../stats/belief.ts";
+import type { Candidate } from "../stats/weigh.ts";
+import { weigh, weighCrash } from "../stats/weigh.ts";
 
 // Every verdict is made here, from reasons.
 
@@ -47,12 +49,14 @@ export function judge(task: LaneState, run: Measurement, lessCode: boolean): Jud
   return metric && task.branch.incumbent ? byMetric(task, metric, run, lessCode) : byChecks(standing, run);
 }
 
-/** The verdict on a tree that has been measured already: on this incumbent, or in a round that a person reverted. */
+/** The verdict on a tree that has been measured already: on this incumbent, or in a keep that was taken out for a fault. */
 export function judgeRepeat({ search, branch }: TaskState, history: RoundSummary[], tree: string): Judgement | null {
   const earlier = history.findLast(
     ({ number, tried }) =>
       tried?.trees.includes(briefId(tree)) &&
-      (tried.on === briefId(branch.head) || search.revertedRounds.includes(number)),
+      !search.reopened.includes(number) &&
+      (tried.on === briefId(branch.head) ||
+        search.undone.some(({ round, why }) => round === number && why.code !== "idle")),
   );
   if (!earlier) return null;
   const wasRepaired = earlier.tried?.trees.at(-1) !== briefId(tree);
@@ -62,7 +66,24 @@ export function judgeRepeat({ search, branch }: TaskState, history: RoundSummary
 
 /** A score that the reviewer refuses says nothing about the incumbent, so the belief stays as it was. */
 export const judgeReview = (won: Judgement, review: Check): Judgement =>
-  review.status === "passed" ? won : failed("discarded", review);
+  review.status === "passed" ? asReviewed(won) : failed("discarded", review);
+
+export const isJump = ({ why }: Judgement): boolean => why.some(({ code }) => code === "jump");
+
+export const asReviewed = (won: Judgement): Judgement => ({
+  ...won,
+  ...judgement(
+    won.verdict,
+    ...won.why.map((reason) => (reason.code === "jump" ? { ...reason, isReviewed: true } : reason)),
+  ),
+});
+
+/** How the statistics know the lane's run. */
+const candidateOf = (task: LaneState, { seed }: Measurement): Candidate => ({
+  id: String(roundOf(task)),
+  seed,
+  isRetry: task.lease?.holder?.purpose === "revisit",
+});
 
 /** A winner that is not kept after all, for the reasons that follow its own. */
 export const overrule = (won: Judgement, ...why: Reason[]): Judgement => ({
@@ -76,13 +97,17 @@ export const judgeAgain = ({ verdict, why }: Judgement, others: number[]): Judge
 
 function byMetric(task: LaneState, metric: string, run: Measurement, lessCode: boolean): Judgement {
   const failure = run.checks.find(isFailure);
-  if (failure)
-    return failed(CRASHES.includes(failure.kind) || failure.status === "timed-out" ? "crashed" : "discarded", failure);
+  if (failure) {
+    const verdict = CRASHES.includes(failure.kind) || failure.status === "timed-out" ? "crashed" : "discarded";
+    const belief = mayBeBadLuck(run) && weighCrash(task.search.belief, candidateOf(task, run));
+    return { ...failed(verdict, failure), ...(belief && belief !== task.search.belief && { belief }) };
+  }
   const { evaluation } = task.settings;
   const level = bestOf(task);
   if (run.metric === null || level === null) throw new Error("A measurement passed without its metric.");
   const value = oriented(evaluation, run.metric);
-  const { keep, belief, estimatedGain } = weigh(task.search.belief, value, { id: String(roundOf(task)), lessCode });
+  const weighing = weigh(task.search.belief, value, { ...candidateOf(task, run), lessCode });
+  const { keep, belief, estimatedGain } = weighing;
   const ahead = value - oriented(evaluation, level);
   const why: Reason[] = [
     {
@@ -96,6 +121,7 @@ function byMetric(task: LaneState, metric: string, run: Measurement, lessCode: b
       kept: keep,
     },
   ];
+  if (weighing.isJump && evaluation.review !== false) why.push({ code: "jump", isReviewed: false });
   // A simplification is meant to tie, and is believed once edits have been seen to reach the run.
   const isSimpler = keep && task.ladder.hasMoved;
   const noEffect = !isSimpler && !isMeasured(metric) && run.metric === task.branch.incumbent?.metric;

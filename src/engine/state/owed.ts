@@ -21,6 +21,11 @@ function noticeFor({ status, steering, records }: TaskState, record: LedgerRecor
   switch (record.type) {
     case "runner-missed":
       return { kind: "no-runner", key: record.key, thread, at };
+    case "paused":
+      // Of all pauses, only this one is not a person's own doing.
+      return record.cause.code === "withdrawal"
+        ? { kind: "stop", record: records, key: `stop-${records}`, thread, at }
+        : null;
     case "blocked":
     case "finished":
       // The person who closed or merged needs no comment to tell them so.
@@ -105,10 +110,10 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
     case "concluded": {
       if (!record.claim) return null;
       const good = record.claim.confirmed;
-      const { gain, seeds } = record.claim;
+      const { gain, seeds, worse } = record.claim;
       const title = good
         ? `Gain of ${formatEstimate(gain)} confirmed on ${plural(seeds, "fresh seed")}`
-        : `No gain confirmed: the difference is ${formatEstimate(gain)}`;
+        : `No gain confirmed: ${worse ? `the result is worse by ${formatEstimate(0 - gain)}` : `the difference is ${formatEstimate(gain)}`}`;
       return { folder: CLAIM_FOLDER, name: `claim after round ${rounds}`, title, head, good };
     }
     default:

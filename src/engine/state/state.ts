@@ -4,7 +4,7 @@ import { formatEstimate, formatMetric } from "../base/text/text.ts";
 import type { Evaluation } from "../config/schema.ts";
 import type { Holder, Lease } from "../records/lease.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
-import type { Claim } from "../records/search.ts";
+import type { Claim, Undone } from "../records/search.ts";
 import type { Guidance } from "../records/steering.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
 import { capped } from "../stats/sample.ts";
@@ -59,9 +59,24 @@ export const baselineOf = ({ search, branch }: TaskState): number | null =>
 export const claimOf = ({ search, branch }: TaskState): Claim | null =>
   search.claim?.commit === branch.head ? search.claim : null;
 
-/** Whether any keep has not been reverted, so that there is something to make a claim about. */
-export const holdsKeep = ({ search, progress }: TaskState): boolean =>
-  progress.tally.kept > search.revertedRounds.length;
+/** The review of the whole diff, if it is about the branch as it is now. */
+export const auditOf = ({ search, branch }: TaskState): TaskState["search"]["audit"] =>
+  search.audit?.commit === branch.head ? search.audit : null;
+
+/** Whether any keep is still on the branch, so that there is something to make a claim about. */
+export const holdsKeep = ({ search, progress }: TaskState): boolean => progress.tally.kept > search.undone.length;
+
+export const undoingOf = ({ search }: TaskState, round: number): Undone["why"] | undefined =>
+  search.undone.find((it) => it.round === round)?.why;
+
+/** The search prunes a keep by its runs. A person or a reviewer reverts one. */
+export function undoneRounds(task: TaskState, how: "pruned" | "reverted"): number[] {
+  const isReverted = (why: Undone["why"] | undefined): boolean =>
+    why?.code === "with"
+      ? isReverted(undoingOf(task, why.round))
+      : ["asked", "invalid", "pushed"].includes(why?.code ?? "");
+  return task.search.undone.flatMap(({ round, why }) => (isReverted(why) === (how === "reverted") ? round : []));
+}
 
 /** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
 export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
@@ -70,12 +85,14 @@ export function seedFor(task: string, purpose: "search" | "trial" | "claim", ind
   return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
 }
 
-export function nextSeed(task: LaneState): number {
+/** `attempt` counts the seeds that this work has given up on. */
+export function nextSeed(task: LaneState, attempt = 0): number {
   const { id, search, settings, lease } = task;
   // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
   if (!settings.evaluation.metric) return seedFor(id, "search", 0);
   // Lanes see the same count of runs, so the lease tells their seeds apart.
-  return seedFor(lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id, "search", search.runs);
+  const name = lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id;
+  return seedFor(attempt > 0 ? `${name} attempt ${attempt}` : name, "search", search.runs);
 }
 
 export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);
@@ -187,10 +204,10 @@ const LONGEST_RESET_MS = 8 * 86_400_000;
 const LONGEST_WAIT_MS = 3_600_000;
 
 /** When a task that waits for a provider, or for the next day's budget, tries again. */
-export function retryAt({ status, search, lanes: { deferred, faults } }: TaskState): string | null {
+export function retryAt({ status, lanes: { deferred, faults } }: TaskState): string | null {
   if (status !== "running") return null;
   if (deferred) return deferred.until;
-  if (faults?.last.kind !== "waiting" || search.ending) return null;
+  if (faults?.last.kind !== "waiting") return null;
   const backOffMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (faults.waiting - 1));
   const resetMs = Math.min(LONGEST_RESET_MS, Date.parse(faults.last.resetAt ?? faults.at) - Date.parse(faults.at));
   return new Date(Date.parse(faults.at) + Math.max(backOffMs, resetMs)).toISOString();

@@ -1,13 +1,19 @@
 import { z } from "zod";
-import { type Belief, noiseOf } from "./belief.ts";
-import { allEqual, criticalT, mean, standardError } from "./sample.ts";
+import { type Belief, farOff, noiseOf } from "./belief.ts";
+import { allEqual, criticalT, mean, quantile, standardError } from "./sample.ts";
 
 const ERROR_RATE = 0.05;
 
-/** The baseline and the result, on one seed that the search never used. */
-const pairSchema = z.object({ baseline: z.number(), result: z.number() });
+/** The baseline and the result, on one seed that the search never used. A value is null if its run failed. */
+export const pairSchema = z.object({
+  seed: z.int(),
+  baseline: z.number().nullable(),
+  result: z.number().nullable(),
+  /** The side that failed, or fell far below its own runs on the other seeds. */
+  failed: z.enum(["baseline", "result", "both"]).optional(),
+});
 
-/** `low` and `high` bound the 95% interval, and are null when the runs are too few to give one. */
+/** `low` and `high` bound the interval, and are null when the runs are too few to give one. */
 export const gainClaimSchema = z.object({
   gain: z.number(),
   low: z.number().nullable(),
@@ -18,15 +24,43 @@ export const gainClaimSchema = z.object({
 export type Pair = z.infer<typeof pairSchema>;
 export type GainClaim = z.infer<typeof gainClaimSchema>;
 
-/** The number of pairs must be fixed before the first is run. Null without any. */
-export function claimGain(pairs: readonly Pair[], belief: Belief): GainClaim | null {
-  if (pairs.length === 0) return null;
-  const gains = pairs.map(({ baseline, result }) => result - baseline);
+/** The confidence of a claim's interval: 95% at first, and more after each claim that has failed. */
+export const confidenceAfter = (failedClaims: number): number => 1 - 2 * errorRateOf(failedClaims);
+
+/** From the gain on each seed. The number of seeds must be fixed before the first is run. Null without any. */
+export function claimGain(gains: readonly number[], belief: Belief, failedClaims = 0): GainClaim | null {
+  if (gains.length === 0) return null;
   const gain = mean(gains);
-  const margin = marginOf(gains, ERROR_RATE / 2, belief);
+  const margin = marginOf(gains, errorRateOf(failedClaims), belief);
   if (margin === null) return { gain, low: null, high: null, confirmed: false };
   return { gain, low: gain - margin, high: gain + margin, confirmed: gain > margin };
 }
+
+/** As a multiple of how far the better runs are from each other. */
+const DIVERGED = 25;
+
+export function markFailures(pairs: readonly Pair[], belief: Belief): Pair[] {
+  const failsIn = (side: "baseline" | "result") => {
+    const values = pairs.flatMap((pair) => pair[side] ?? []);
+    // Runs that fail are worse than the others, and may be half of them, so the better half sets the standard.
+    const better = values.toSorted((a, b) => b - a).slice(0, Math.ceil(values.length / 2));
+    const centre = quantile(better, 0.5);
+    const spread = quantile(
+      better.map((value) => Math.abs(value - centre)),
+      0.75,
+    );
+    const far = Math.max(DIVERGED * spread, farOff(belief));
+    return (pair: Pair) => centre - (pair[side] ?? Number.NEGATIVE_INFINITY) > far || pair[side] === null;
+  };
+  const [baseline, result] = [failsIn("baseline"), failsIn("result")];
+  return pairs.map((pair) => {
+    const failed = baseline(pair) ? (result(pair) ? "both" : "baseline") : result(pair) && "result";
+    return failed ? { ...pair, failed } : pair;
+  });
+}
+
+/** A seed on which the baseline fails says nothing of the change, and leaving it out can only lower the gain. */
+export const isUnfair = ({ failed }: Pair): boolean => failed === "baseline" || failed === "both";
 
 export interface TargetTry {
   target: number;
@@ -51,7 +85,7 @@ export function worthConfirming(belief: Belief, { target, tries }: TargetTry, ru
   return level.mean - (criticalT(errorRateOf(tries), runs) * noise) / Math.sqrt(runs) >= target;
 }
 
-/** The tries get a half, a sixth, a twelfth and so on of the error rate, so together they never exceed it. */
+/** The tries at a claim, or at a target, get a half, a sixth, a twelfth and so on of the error rate, so together they never exceed it. */
 const errorRateOf = (tries: number) => ERROR_RATE / ((tries + 1) * (tries + 2));
 
 function marginOf(values: readonly number[], errorRate: number, belief: Belief): number | null {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { attribute, mostTelling } from "./attribute.ts";
-import { type Belief, noiseOf, stepsOf } from "./belief.ts";
+import { type Belief, heldGain, noiseOf, stepsOf } from "./belief.ts";
 import { type Effect, effectOf } from "./effects.ts";
 import { capped, sum } from "./sample.ts";
 
@@ -55,7 +55,7 @@ export function nextPruneStep({ belief, allowance, history, skip }: Pruning): Pr
   }));
   const attribution = attribute(belief.ideas, steps, level.variance, runs);
   const { effects, joint } = attribution;
-  const gain = Math.max(0, belief.gain) / noise;
+  const gain = Math.max(0, heldGain(belief)) / noise;
   const named = (indices: number[]) => ids.filter((id, i) => indices.includes(i) && !barred.has(id));
 
   const left = Math.min(allowance, CLOSING_RUNS + SUSPECTS.runsEach * ids.length) - history.length;

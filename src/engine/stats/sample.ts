@@ -23,3 +23,13 @@ export function standardError(values: readonly number[]): number {
 
 /** How many standard errors the mean of `runs` values exceeds the truth by, with probability `errorRate`. */
 export const criticalT = (errorRate: number, runs: number): number => -jStat.studentt.inv(errorRate, runs - 1);
+
+/** The value that a `share` of the values do not exceed. It is one of them, so it is as robust as a median. */
+export const quantile = (values: readonly number[], share: number): number =>
+  values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)] ?? Number.NaN;
+
+export const rootMeanSquare = (values: readonly number[]): number => Math.hypot(...values) / Math.sqrt(values.length);
+
+/** How far each value fell from the mean of those before it, scaled to the noise of one value. They are independent. */
+export const deviationsOf = (values: readonly number[]): number[] =>
+  values.slice(1).map((value, i) => Math.abs(value - mean(values.slice(0, i + 1))) * Math.sqrt((i + 1) / (i + 2)));

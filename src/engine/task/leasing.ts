@@ -2,7 +2,7 @@ import { type Allowance, allowanceOf, dayOf, leftOf, nextDay, spentBudget, useOn
 import { UNLIMITED } from "../records/lease.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { isClosing, isRound, type Work, wantedWork } from "../search/next.ts";
-import { secondsForAgent } from "../search/plan.ts";
+import { searchLeft, secondsForAgent } from "../search/plan.ts";
 import { latestUse } from "../state/parts/cost.ts";
 import { retryAt, type TaskState } from "../state/state.ts";
 import type { Snapshot } from "./decide.ts";
@@ -52,10 +52,10 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
       return [{ type: "deferred", at, until: nextDay(at), reason: `the repository's daily ${spent} budget is spent` }];
     if (spent) break;
     const left = allowanceOf(leftToday, {
-      ...leftOf(task.budget, task.progress.rounds, task.cost.spent),
+      ...searchLeft(task),
       hour: secondsForAgent(task),
     });
-    const allowance = closing ? UNLIMITED : shareOf(task, left, allowances, wanted.length - index);
+    const allowance = closing ? closingAllowance(task, work) : shareOf(task, left, allowances, wanted.length - index);
     if (!allowance) break;
     // A lease is named after its place in the ledger and the time, so it is unique even if the ledger is begun again.
     const lease = `${task.records + index}-${Math.floor(Date.parse(at) / 1000).toString(36)}`;
@@ -64,6 +64,12 @@ export function leaseLanes(task: TaskState, snapshot: Snapshot): LedgerRecord[] 
     inFlight += Number(isRound(work.purpose));
   }
   return records;
+}
+
+/** The review of the result is the one piece of closing work that costs money. */
+function closingAllowance({ budget, progress, cost }: TaskState, { purpose }: Work): Allowance {
+  if (purpose !== "audit") return UNLIMITED;
+  return { ...allowanceOf(leftOf(budget, progress.rounds, cost.spent)), seconds: UNLIMITED.seconds };
 }
 
 /** Money that is promised to one lane is promised to no other, so together they cannot overspend. Null if too little is left. */

@@ -8,6 +8,7 @@ import { checkOut, type Job, placementOf, type Result, stampOf } from "../job/jo
 import { memoryPart } from "../memory/recall.ts";
 import { ownFault, SetbackError } from "../records/setback.ts";
 import type { Work, WorkOf } from "../search/next.ts";
+import { audit } from "./reviews.ts";
 
 // Work that puts a question to the agent, and changes no file.
 
@@ -17,7 +18,8 @@ const planSchema = z.object({ summary: z.string().default(""), ideas: z.array(z.
 
 export async function consult(job: Job, work: WorkOf<"ask">): Promise<Result> {
   await checkOut(job, job.task.branch.head);
-  return work.purpose === "clarify" ? clarify(job) : refresh(job, work);
+  if (work.purpose === "refresh") return refresh(job, work);
+  return work.purpose === "clarify" ? clarify(job) : audit(job);
 }
 
 /** The agent studies the history, and writes new ideas for the queue. It spends no round. */

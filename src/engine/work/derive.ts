@@ -6,31 +6,28 @@ import { endBuild } from "../bootstrap/build.ts";
 import { briefFor } from "../brief/briefing.ts";
 import { readNote } from "../brief/pure/note.ts";
 import { pointSchema, type Tune } from "../config/tune-space.ts";
-import { filesOf } from "../evaluation/executor.ts";
 import { commitEdits, messageFor, underPolicy } from "../job/candidate.ts";
-import { checkOut, type Job, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
+import { checkOut, type Job, type Result, stampOf } from "../job/job.ts";
 import type { Entry } from "../memory/pure/entries/draft.ts";
 import { pointsIn } from "../memory/pure/recall/parameters.ts";
 import { memoryPart, useOf } from "../memory/recall.ts";
 import type { FileEdit } from "../policy/classify.ts";
-import { allPassed, describeFailure, isFailure, validMetric } from "../records/measurement.ts";
+import { allPassed } from "../records/measurement.ts";
 import { describeReasons } from "../records/reasons.ts";
 import type { RecordOf } from "../records/records.ts";
-import { runSetFolder } from "../records/refs.ts";
-import type { Reduction } from "../records/search.ts";
 import { SetbackError } from "../records/setback.ts";
-import type { WorkOf } from "../search/next.ts";
-import { beliefAfresh, changeOf, fallsApart, repeated, standingReview } from "../search/settle.ts";
+import type { Work, WorkOf } from "../search/next.ts";
+import { fallsApart, standingReview } from "../search/settle.ts";
 import { choosePoint } from "../search/tune/choose.ts";
 import { readParameters, writeParameters } from "../search/tune/parameter-file.ts";
 import { judgeRefusal } from "../search/verdict.ts";
 import { nextWinners, type Winner } from "../state/parts/lanes.ts";
-import type { Order, OrderOf } from "../state/parts/steering.ts";
 import type { LaneState } from "../state/state.ts";
-import { moveIncumbent } from "../stats/belief.ts";
+import { earlierRound, refused } from "./earlier.ts";
 import { answersTo, assess, catchUp, resultOf, runAndJudge } from "./round.ts";
+import { drop, prune, revert } from "./undo.ts";
 
-// Work that makes a commit with no agent: from tuned values, or by applying or undoing earlier rounds' changes.
+// Work that makes a commit with no agent: from tuned values, or by applying earlier rounds' changes. `undo.ts` takes them out.
 
 export async function derive(job: Job, work: WorkOf<"derive">): Promise<Result> {
   // Setup runs on the incumbent first. A failure there is the machine's, and must not be blamed on the change.
@@ -39,15 +36,15 @@ export async function derive(job: Job, work: WorkOf<"derive">): Promise<Result> 
     case "round":
       return tune(job);
     case "revisit":
-      return revisit(job, work.order);
+      return revisit(job, work);
     case "combine":
       return combine(job);
     case "revert":
       return revert(job, work.order);
     case "prune":
-      return prune(job, work.without);
+      return prune(job, work);
     case "drop":
-      return drop(job, work.reduction);
+      return drop(job, work);
     case "end-build":
       return endBuild(job);
   }
@@ -110,52 +107,44 @@ function readable<Value extends { ok: true }>(result: Value | { ok: false; probl
   throw new BlockedError({ reason: result.problem, fix: "Correct the file on the experiment branch, then resume." });
 }
 
-async function earlierRound({ stored }: Job, number: number) {
-  const record = await stored.recordIn(runSetFolder(number));
-  const change = record?.type === "round" && changeOf(record);
-  if (!change || !record.commit) throw new Error(`The ledger has no candidate for round ${number}.`);
-  return { ...record, ...change, commit: record.commit };
-}
-
-const refused = (job: Job, order: Order, reason: string, log = ""): Result => ({
-  record: { type: "order-failed", ...stampOf(job), order: order.id, reason },
-  logs: { "evaluation.log": log },
-});
-
 /** A round whose change is an earlier candidate's, moved onto the incumbent. */
-async function revisit(job: Job, order: OrderOf<"revisit">): Promise<Result> {
+async function revisit(job: Job, { round, order }: Extract<Work, { purpose: "revisit" }>): Promise<Result> {
+  const givenUp = (reason: string): Result =>
+    order
+      ? refused(job, order, reason)
+      : { record: { type: "retry-failed", ...stampOf(job), round, reason }, logs: {} };
   const { task } = job;
   const { project } = job.checkout;
   const { head } = task.branch;
-  const earlier = await earlierRound(job, order.round);
+  const earlier = await earlierRound(job, round);
   const replayed = await project.replay(head, [earlier]);
   if (replayed.kind === "conflict") {
-    const reason = `The change of round ${order.round} conflicts with the branch as it is now, so no round was spent. To have the agent redo it, say so in guidance.`;
-    return refused(job, order, reason);
+    const reason = `The change of round ${round} conflicts with the branch as it is now, so no round was spent. To have the agent redo it, say so in guidance.`;
+    return givenUp(reason);
   }
   const { tree } = replayed;
   if (tree === (await project.treeOf(head)))
-    return refused(job, order, `The branch holds the change of round ${order.round} already, so no round was spent.`);
+    return givenUp(`The branch holds the change of round ${round} already, so no round was spent.`);
 
   let first = earlier;
   while (first.again) first = await earlierRound(job, first.again);
-  const idea = `Round ${order.round} again: ${first.idea}`;
+  const idea = `Round ${round} again: ${first.idea}`;
   const commit = await project.keep(tree, head, messageFor(task, idea));
   const built = { parent: head, commit, tree, files: earlier.files, leftOut: [] };
   // The policy may have changed since, so it rules again.
   const candidate = await underPolicy(project, task, built, await editsBetween(project.git, head, commit), (action) => {
     const then = earlier.rulings.find((ruling) => ruling.action === action);
     if (then?.approved) return then.why;
-    return order.approved && then?.decision === "needs-approval" ? `${order.by} approved it` : undefined;
+    return order?.approved && then?.decision === "needs-approval" ? `${order.by} approved it` : undefined;
   });
   if (candidate.kind === "refused" && !candidate.commit)
-    return refused(job, order, `${describeReasons([candidate.refusal])} No round was spent.`);
+    return givenUp(`${describeReasons([candidate.refusal])} No round was spent.`);
   return resultOf(job, await assess(job, candidate, { idea, again: true }), {
     idea,
     hypothesis: earlier.hypothesis,
     driver: "revisit",
-    order: order.id,
-    again: order.round,
+    order: order?.id,
+    again: round,
     // Tuned values describe a whole tree, so they hold only on the same incumbent.
     parameters: earlier.parent === head ? earlier.parameters : undefined,
   });
@@ -225,63 +214,4 @@ function messageOfAll(task: LaneState, members: Winner[]): string {
   if (rounds.length === 1) return messageFor(task, rounds[0]?.idea ?? "", numbers);
   const ideas = rounds.map(({ idea }) => `- ${commitSubject(idea)}\n`).join("");
   return messageFor(task, `Combine rounds ${numbers.join(", ")}`, numbers, `${ideas}\n`);
-}
-
-/** The branch moves only to a commit that was measured. With a metric it must pass every check, or nothing could be compared with it. */
-async function revert(job: Job, order: OrderOf<"revert">): Promise<Result> {
-  const { task } = job;
-  const { project } = job.checkout;
-  const { head } = task.branch;
-  const { round } = order;
-  if (task.search.prunedRounds.includes(round))
-    return refused(job, order, `Pruning has undone round ${round} already.`);
-  const { from, to } = await earlierRound(job, round);
-  const replayed = await project.replay(head, [{ from: to, to: from }]);
-  if (replayed.kind === "conflict") {
-    const reason = `Round ${round} cannot be undone on its own, since later commits changed the same lines. Revert those first, newest first, or push your own commit to the branch.`;
-    return refused(job, order, reason);
-  }
-  const undone = await project.keep(replayed.tree, head, `Revert round ${round}\n\nLoopwright-Task: ${task.id}\n`);
-  const run = await runOnce(job, `run without ${round}`, specOf(task, undone, `revert-${round}`));
-  const { commit, measurement } = run;
-  const { metric } = task.settings.evaluation;
-  const failure = measurement.checks.find((check) => isFailure(check) && (metric || check.kind === "setup"));
-  if (failure) {
-    const reason = `Round ${round} stays: without it, the ${describeFailure(failure)}. A later round may depend on it.`;
-    return refused(job, order, reason, run.log);
-  }
-  const belief = beliefAfresh(task, validMetric(measurement));
-  const record = { type: "reverted", ...stampOf(job), order: order.id, round, commit, measurement, belief } as const;
-  return { record, logs: filesOf(run) };
-}
-
-/** Measures the incumbent without the keeps of some rounds. A keep that cannot be undone is named instead. */
-async function prune(job: Job, without: string[]): Promise<Result> {
-  const { task } = job;
-  const { project } = job.checkout;
-  const { head } = task.branch;
-  const newestFirst = without.toReversed();
-  const keeps = await Promise.all(newestFirst.map((round) => earlierRound(job, Number(round))));
-  const replayed = await project.replay(
-    head,
-    keeps.map(({ commit, parent }) => ({ from: commit, to: parent })),
-  );
-  if (replayed.kind === "conflict") {
-    const conflicts = newestFirst.slice(replayed.index, replayed.index + 1);
-    return { record: { type: "prune-run", ...stampOf(job), conflicts, reduction: null }, logs: {} };
-  }
-  const message = `Prune the changes of round ${without.join(", ")}\n\nThe result measured as well without them.\n\nLoopwright-Task: ${task.id}\n`;
-  const pruned = without.length > 0 ? await project.keep(replayed.tree, head, message) : head;
-  const keeping = { task: task.id, label: "prune", ledger: false };
-  const run = await runOnce(job, `run without ${without}`, { ...specOf(task, pruned), keeping });
-  const reduction = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
-  return { record: { type: "prune-run", ...stampOf(job), conflicts: [], reduction }, logs: filesOf(run) };
-}
-
-/** Adopts a commit that pruning has measured, perhaps on another machine, so it is fetched for the push. */
-async function drop(job: Job, reduction: Reduction): Promise<Result> {
-  const { task, checkout } = job;
-  for (const commit of [task.branch.head, reduction.commit]) await checkout.project.snapshot(commit);
-  const belief = repeated(task, reduction.measurement, moveIncumbent(task.search.belief));
-  return { record: { type: "pruned", ...stampOf(job), reduction, belief }, logs: {} };
 }

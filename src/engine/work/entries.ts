@@ -31,6 +31,19 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Contents, l
   };
 }
 
+/** A keep that the round withdrew is reverted, or else the task pauses for a person, in the same push. */
+function withOrders(task: TaskState, { withdrawal, number, at }: RecordOf<"round">, entry: Entry): Entry {
+  if (!withdrawal || task.status === "done" || task.search.withdrawals.some(({ round }) => round === withdrawal.round))
+    return entry;
+  const { round, reason, ruling } = withdrawal;
+  const adding = (record: LedgerRecord): Entry => ({ ...entry, records: [...entry.records, record] });
+  if (ruling === "upheld")
+    return adding({ type: "ordered", at, order: { kind: "revert", by: "the reviewer", round, reason, invalid: true } });
+  return ruling === "open" && task.status !== "blocked"
+    ? adding({ type: "paused", at, cause: { code: "withdrawal", round, by: number, reason } })
+    : entry;
+}
+
 /** The rounds have had their own logs since they won. */
 function combinationEntry(task: TaskState, made: RecordOf<"combined">, logs: Contents): Entry {
   const [record, ...rounds] = settleCombination(task, made);
@@ -63,10 +76,10 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
   });
   switch (record.type) {
     case "round":
-      return roundEntry(task, record, logs);
+      return withOrders(task, record, roundEntry(task, record, logs));
     case "won": {
       const meanwhile = notKept(task, record.round, { code: "waiting" });
-      return { ...roundEntry(task, meanwhile, logs), records: [record] };
+      return withOrders(task, record.round, { ...roundEntry(task, meanwhile, logs), records: [record] });
     }
     case "combined":
       return combinationEntry(task, record, logs);
@@ -86,6 +99,9 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
       return filed("build", { "summary.md": record.summary }, record.commit);
     case "order-failed":
       return filed(`orders/${record.order}`);
+    case "retry-failed":
+      return { records: [record] };
+    case "audited":
     case "repeated":
     case "claim-run":
       return filed(measurementFolder(task, record));

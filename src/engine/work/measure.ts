@@ -1,14 +1,15 @@
 import { seedReadersIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
 import { filesOf, OUTPUT_FILE, type Run, type RunSpec } from "../evaluation/executor.ts";
-import { type Job, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
+import { type Job, type Result, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
 import { resultFiles, survey } from "../job/survey.ts";
 import { allPassed, validMetric } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
 import { baselineFolder, shortSha } from "../records/refs.ts";
 import type { WorkOf } from "../search/next.ts";
 import { beliefAfresh, repeated } from "../search/settle.ts";
-import { buildsFirst, isUsableBaseline, type LaneState, nextClaimSeed } from "../state/state.ts";
+import { buildsFirst, holdsKeep, isUsableBaseline, type LaneState, nextClaimSeed, nextSeed } from "../state/state.ts";
+import { keepsGoneFrom } from "./undo.ts";
 
 // Work that runs commits which exist: the baseline, a repeat of the incumbent, and the claim's runs.
 
@@ -24,7 +25,7 @@ export function measure(job: Job, work: WorkOf<"measure">, tip: string): Promise
     case "baseline":
       return baseline(job, tip, MEASURED_AGAIN[work.why]);
     case "repeat":
-      return repeat(job);
+      return repeat(job, work.seed);
     case "claim":
       return claim(job, work.commits);
   }
@@ -45,7 +46,7 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
   const hasKeeps = task.progress.tally.kept > 0;
   const isFirst = !branch.incumbent && !buildsFirst(task) && metric !== undefined;
   const earlier = `${baselineFolder({ baselines: branch.baselines - 1 })}/${OUTPUT_FILE}`;
-  const run = await runOnce(job, `baseline ${branch.baselines} of ${commit}`, {
+  const spec: RunSpec = {
     ...specOf(task, commit, "baseline"),
     isBaseline: true,
     footprint: known,
@@ -53,7 +54,8 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
     settled: hasKeeps ? branch.footprint : undefined,
     baseline: hasKeeps ? branch.baseline : null,
     reread: isFirst ? { output: branch.baselines > 0 ? await job.stored.file(earlier) : null } : undefined,
-  });
+  };
+  const { run, runs } = await runOnFairSeed(job, `baseline ${branch.baselines} of ${commit}`, spec, surveyed);
 
   const { measurement, outputs } = run;
   const { checks } = measurement;
@@ -70,9 +72,11 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
     // The scorer may import what is still to be written.
     ...(buildsFirst(task) && !allPassed(measurement) && { sealed: [] }),
   };
-  const belief = beliefAfresh(task, isUsableBaseline(task, measurement) ? measurement.metric : null);
+  const isUsable = isUsableBaseline(task, measurement);
+  const belief = isUsable ? beliefAfresh(task, commit, runs) : undefined;
+  const gone = isUsable && hasKeeps && commit !== branch.head ? await keepsGoneFrom(job, commit) : undefined;
   return {
-    record: { type: "baseline", ...stampOf(job), commit, measurement, footprint, belief },
+    record: { type: "baseline", ...stampOf(job), commit, measurement, footprint, belief, gone },
     logs: { ...filesOf(run), [OUTPUT_FILE]: run.output },
   };
 }
@@ -84,10 +88,10 @@ async function builtFiles({ checkout: { project }, task }: Job, commit: string):
   return [...after.keys()].filter((path) => !before.has(path) && editableBy(task.settings.evaluation.edit)(path));
 }
 
-async function repeat(job: Job): Promise<Result> {
+async function repeat(job: Job, seed = nextSeed(job.task)): Promise<Result> {
   const { task } = job;
   const commit = task.branch.head;
-  const run = await runOnce(job, `repeat ${task.search.belief.repeats}`, specAgain(task, commit));
+  const run = await runOnce(job, `repeat ${task.search.belief.repeats}`, { ...specAgain(task, commit), seed });
   const { measurement } = run;
   return {
     record: { type: "repeated", ...stampOf(job), commit, measurement, belief: repeated(task, measurement) },
@@ -97,7 +101,7 @@ async function repeat(job: Job): Promise<Result> {
 
 /** Limits in per cent of the baseline bind only what the agent has made of it. */
 function specAgain(task: LaneState, commit: string): RunSpec {
-  const isResult = commit === task.branch.head && commit !== task.search.origin?.commit;
+  const isResult = commit === task.branch.head && holdsKeep(task);
   return { ...specOf(task, commit), baseline: isResult ? task.branch.baseline : null };
 }
 
@@ -108,13 +112,21 @@ async function claim(job: Job, commits: string[]): Promise<Result> {
   const seed = nextClaimSeed(task);
   const runs: Run[] = [];
   for (const commit of task.search.claimRuns % 2 === 0 ? commits : commits.toReversed())
-    runs.push(await runOnce(job, `claim ${seed} of ${commit}`, { ...specAgain(task, commit), seed, holdout: true }));
+    runs.push(
+      await runOnce(job, `claim ${seed} of ${commit}`, {
+        ...specAgain(task, commit),
+        seed,
+        holdout: true,
+        notesMemory: true,
+      }),
+    );
   const snapshot = await project.snapshot(task.branch.head);
   const record: RecordOf<"claim-run"> = {
     type: "claim-run",
     runs: runs.map(({ commit, measurement, holdout }) => ({ commit, value: validMetric(measurement), holdout })),
     measurements: runs.map(({ measurement }) => measurement),
     seedReaders: await seedReadersIn(project.git, snapshot, task.settings.evaluation),
+    unchanged: (await project.treeOf(task.branch.head)) === (await project.treeOf(commits[0] ?? task.branch.head)),
     ...stampOf(job),
   };
   const curves = runs.flatMap(({ commit, curves }) =>

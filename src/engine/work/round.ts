@@ -1,31 +1,27 @@
-import { z } from "zod";
-import type { Failed } from "../agents/agent.ts";
-import { byteLength, head, oneLine } from "../base/text/text.ts";
+import { byteLength, oneLine } from "../base/text/text.ts";
 import { briefFor, ladderParts, laneParts } from "../brief/briefing.ts";
 import { readNote, responsesIn } from "../brief/pure/note.ts";
 import { fateOfTodo } from "../brief/pure/queued-idea.ts";
 import type { Edits } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
-import { needsReview } from "../config/settings.ts";
 import { filesOf } from "../evaluation/executor.ts";
 import { type Candidate, commitEdits, messageFor, type Ready } from "../job/candidate.ts";
 import { checkOut, type Job, proposerOf, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
 import { Journal } from "../job/recovery.ts";
-import { review } from "../job/review.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
 import { isSpent, lessSpend } from "../records/budget.ts";
 import { type Diff, diffOf, isLessCode } from "../records/change.ts";
 import type { Announcement } from "../records/lease.ts";
 import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
 import { type RecordOf, unnamedIdea } from "../records/records.ts";
-import { INTERRUPTED, ownFault, SetbackError } from "../records/setback.ts";
+import { INTERRUPTED, SetbackError } from "../records/setback.ts";
 import type { Guidance } from "../records/steering.ts";
-import { describeFinding } from "../report/evaluation.ts";
 import { planOf } from "../search/plan.ts";
 import { gainOver } from "../search/settle.ts";
-import { type Judgement, judgeRefusal, judgeRepeat, judgeReview, overrule } from "../search/verdict.ts";
+import { asReviewed, type Judgement, judgeRefusal, judgeRepeat } from "../search/verdict.ts";
 import { hasOtherLanes, isBuilding, type LaneState, roundOf } from "../state/state.ts";
 import { mendedSchema, propose, proposeRepair } from "./propose.ts";
+import { reviewKeep, ruleOnWithdrawal } from "./reviews.ts";
 
 /** A candidate with its verdict. */
 export interface Assessed {
@@ -67,10 +63,11 @@ export async function runRound(job: Job): Promise<Result> {
       : await assess(job, candidate, { idea });
   const last = agent.isOurs ? await repair(job, first, { base, idea, note, edits: journal.edits }) : first;
 
+  const { withdrawal, transcript = "" } = (await ruleOnWithdrawal(job, note)) ?? {};
   const hypothesis = last.judgement.verdict === "kept" ? said.hypothesis : null;
   return resultOf(
     job,
-    { ...last, logs: { ...logs, ...last.logs } },
+    { ...last, logs: { ...logs, ...last.logs, "withdrawal.log": transcript } },
     {
       ...said,
       ...answersTo(proposal.guidance, note),
@@ -78,6 +75,7 @@ export async function runRound(job: Job): Promise<Result> {
       note,
       driver: agent.name,
       ...queued,
+      withdrawal,
       trials: journal.entry.trials.map(({ log: _, ...trial }) => trial),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
       memory: useOf(last.on, proposal.recalled, { note, idea, hypothesis, trials: logs["trials.log"], search }),
@@ -85,7 +83,7 @@ export async function runRound(job: Job): Promise<Result> {
   );
 }
 
-/** `again`: a person has asked for it, whether or not it was tried before. */
+/** `again`: it is to be run whether or not it was tried before. */
 type Attempt = Announcement & { again?: boolean };
 
 /** Runs a candidate and judges it. Beside other lanes it first waits for a device, and is then moved onto the newest incumbent. */
@@ -150,34 +148,9 @@ export async function runAndJudge(job: Job, built: Ready, round: number, isRevie
   const measured = { measurement, diff, trees: [built.tree], logs: filesOf(run) };
   const assessed = { ...unmeasured(task, { ...built, commit }, judgement), ...measured };
 
-  const isDue = judgement.verdict === "kept" && allPassed(measurement) && needsReview(task.settings.evaluation);
-  const reviewer = isDue && !isReviewed && job.agents().reviewer;
-  if (!reviewer) return assessed;
-  await job.lane.release();
-  // The run may have happened elsewhere, or before a kill.
-  if (checkout.holds !== commit) await checkout.prepare(commit);
-  checkout.context.observer.phase("reviewing");
-  const reviewed = await review(job, reviewer, commit, run.log);
-  if (reviewed.kind === "failed") return { ...assessed, judgement: unreviewed(job, judgement, reviewed) };
-  const { pass, findings } = reviewed.review;
-  const failureLog = pass ? "" : head(`[review]\n${findings.map(describeFinding).join("\n")}`, 4000);
-  return {
-    ...assessed,
-    judgement: judgeReview(judgement, reviewed.check),
-    measurement: { ...measurement, checks: [...measurement.checks, reviewed.check], failureLog },
-    review: reviewed.review,
-    logs: { ...assessed.logs, "review.log": reviewed.transcript },
-  };
-}
-
-/** A failed review is tried once more. A change that breaks the reviewer every time must not hold the task for ever. */
-function unreviewed({ task, checkpoint }: Job, won: Judgement, { failure, setback }: Failed): Judgement {
-  const fault = ownFault(setback);
-  // Beside other lanes, the task's faults may be theirs.
-  const isSecond = hasOtherLanes(task) ? checkpoint.find("failed review", z.boolean()) : task.lanes.faults?.failed;
-  if (fault && (isSecond || failure === "budget")) return overrule(won, { code: "unreviewed", detail: fault.reason });
-  if (fault) checkpoint.put("failed review", true);
-  throw new SetbackError({ ...setback, transcript: "" });
+  if (judgement.verdict !== "kept" || !allPassed(measurement)) return assessed;
+  if (isReviewed) return { ...assessed, judgement: asReviewed(judgement) };
+  return { ...assessed, ...(await reviewKeep(job, judgement, run, assessed.logs)) };
 }
 
 /** A typo should not cost an idea, so the agent gets the crash's log and a few more tries within the round. */

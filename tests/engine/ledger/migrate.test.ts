@@ -66,11 +66,14 @@ test("an idea that meets a second conflict is told of that one alone, and a revi
 });
 
 test("a pruned task keeps the commit that pruning measured", () => {
-  const { lease, spend, belief, measurement } = baseline();
+  const { lease, spend, measurement } = baseline();
+  const level = { mean: -10, variance: 1 };
+  const incumbent = { level, since: level, runs: 1, meanOfRuns: -10, clearLosses: 0, keep: null };
+  const belief = { declaredNoise: 0, deviations: [], repeats: 0, ideas: [], rounds: 0, incumbent, steps: [], gain: 0 };
   const trial = { without: ["1"], commit: shaOf(7), measurement };
   expect(read({ type: "prune-run", lease, spend, conflicts: ["2"], trial: null }).reduction).toBeNull();
   const task = stateOf(started(), baseline(), read({ type: "pruned", lease, spend, trial, belief }));
-  expect(task).toMatchObject({ branch: { head: shaOf(7) }, search: { prunedRounds: [1] } });
+  expect(task).toMatchObject({ branch: { head: shaOf(7) }, search: { undone: [{ round: 1, why: { code: "idle" } }] } });
 });
 
 test("a poll finds the leases and the pull request in an old cache", () => {

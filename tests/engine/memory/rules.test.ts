@@ -57,7 +57,7 @@ describe("promotion", () => {
     const pages = new Pages();
     const ideas = ["Raise lr to 0.1", "Raise lr to 0.01", "Lower lr to 0.1", "Do not raise lr to 0.1"];
     const pruned = taskFacts(8, [WARM_UP]);
-    pruned.task.search.prunedRounds = [1];
+    pruned.task.search.undone = [{ round: 1, why: { code: "idle" } }];
     pages.dream(
       0,
       pruned,

@@ -36,7 +36,7 @@ test("the first screen answers the five questions, and the chart follows", () =>
   const body = bodyOf(run.task);
   expect(blocksOf(body).slice(0, 6)).toEqual([
     "It worked: loss fell from 10 to 4 (-60%)",
-    "Result: Confirmed gain of 6 (95% interval 5.5 to 6.5). Baseline and result were both run again, on 5 seeds that the search never used.",
+    "Result: Confirmed gain of 6 (95% interval 5.5 to 6.5). Baseline and result were both run again, on 5 seeds that the search never used. The result lost on 0 of 5 seeds.",
     "What changed: 3 changes, in model.py, train.py: Deepen + Normalise (gain 3); Widen (gain 2); Warm up (gain 1).",
     "Cost: 7 of 50 rounds, 38m 31s of 12 hours, 287,000 tokens, $0.84. Stopped: round budget spent.",
     "What now: Review the changes, and merge this pull request. Or, to search on, write /loop budget +20 rounds and /loop resume. To pass the configured budget, first raise budget.ceiling.rounds on the default branch.",
@@ -76,7 +76,10 @@ test("rounds kept together are one change, a reverted keep is none, and a requeu
   );
   expect(body).not.toMatch(/Widen|model\.py/);
 
-  const pruned = { ...run.task, search: { ...run.task.search, prunedRounds: [6, 7] } };
+  const pruned = {
+    ...run.task,
+    search: { ...run.task.search, undone: [6, 7].map((round) => ({ round, why: { code: "idle" } })) },
+  };
   expect(bodyOf(pruned)).not.toMatch(/Deepen|Normalise/);
   run.revert(6);
   expect(rowsOf(bodyOf(run.task))[2]).toEqual(["7", "Normalise Scales drift", "", "4"]);
@@ -125,7 +128,7 @@ test.each([
     "unconfirmed",
     () => ended(mixedNight(), { ...CONFIRMED, low: -1, confirmed: false }),
     "No gain was confirmed",
-    "only if you want them without a proven gain",
+    "failed their claim, so there is nothing to merge",
   ],
   [
     "short of its target",

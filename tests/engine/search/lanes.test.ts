@@ -7,8 +7,9 @@ import { assignment } from "../../../src/engine/search/next.ts";
 import { settleCombination, settleRound, settleRun, standingReview } from "../../../src/engine/search/settle.ts";
 import { judge, judgeRefusal } from "../../../src/engine/search/verdict.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { inLane } from "../../../src/engine/state/state.ts";
-import { observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";
+import { inLane, undoneRounds } from "../../../src/engine/state/state.ts";
+import { startBelief } from "../../../src/engine/stats/belief.ts";
+import { observeIncumbent } from "../../../src/engine/stats/repeats.ts";
 import { waitsUntil } from "../../../src/engine/task/leasing.ts";
 import { ACTIVE, remark, step } from "../../support/decide.ts";
 import { taskFacts } from "../../support/memory.ts";
@@ -280,6 +281,14 @@ test("rounds that were kept together are undone together, however many keeps cam
   );
   const reduction = { without: ["1"], commit: shaOf(7), measurement: measurement(1) };
   const { belief, lease, spend } = baseline();
-  const task = stateOf(started(), baseline(), ...keeps, { type: "pruned", at: AT, lease, spend, reduction, belief });
-  expect(task.search.prunedRounds).toEqual([1, 2]);
+  const task = stateOf(started(), baseline(), ...keeps, {
+    type: "pruned",
+    why: { code: "idle" },
+    at: AT,
+    lease,
+    spend,
+    reduction,
+    belief,
+  });
+  expect(undoneRounds(task, "pruned")).toEqual([1, 2]);
 });

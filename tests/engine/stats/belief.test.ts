@@ -5,26 +5,29 @@ import {
   levelOf,
   moveIncumbent,
   noiseOf,
-  observeIncumbent,
   startBelief,
-  weigh,
 } from "../../../src/engine/stats/belief.ts";
-import { planTask, wantsRepeat } from "../../../src/engine/stats/plan.ts";
-import { believe, ROOMY } from "./beliefs.ts";
+import { nextCheck } from "../../../src/engine/stats/checks.ts";
+import { planTask } from "../../../src/engine/stats/plan.ts";
+import { weigh } from "../../../src/engine/stats/weigh.ts";
+import { again, believe, newSeed, ROOMY } from "./beliefs.ts";
 
 const id = "1";
-const repeats = (belief: Belief) => wantsRepeat(belief, planTask(ROOMY, belief));
+const repeats = (belief: Belief) => nextCheck(belief, planTask({ ...ROOMY, budgetRounds: 1000 }, belief)) !== null;
 const weighAll = (belief: Belief, values: number[]) =>
-  values.reduce((now, value) => weigh(now, value, { id: String(now.rounds + 1) }).belief, belief);
+  values.reduce((now, value) => weigh(now, value, { id: String(now.rounds + 1), seed: newSeed() }).belief, belief);
 
 describe("exact evaluations", () => {
   it.each([
     ["declared", believe("none", 5)],
     ["observed", believe("auto", 5, 5)],
   ])("keep what is strictly better, when %s", (_, belief) => {
-    expect([5 + 1e-12, 5, 4].map((value) => weigh(belief, value, { id }).keep)).toEqual([true, false, false]);
-    expect(weigh(belief, 7, { id })).toMatchObject({ estimatedGain: 2, doubt: 0 });
-    expect([5, 5 - 1e-12].map((value) => weigh(belief, value, { id, lessCode: true }).keep)).toEqual([true, false]);
+    expect([5 + 1e-12, 5, 4].map((value) => weigh(belief, value, { id, seed: 0 }).keep)).toEqual([true, false, false]);
+    expect(weigh(belief, 7, { id, seed: 0 })).toMatchObject({ estimatedGain: 2, doubt: 0 });
+    expect([5, 5 - 1e-12].map((value) => weigh(belief, value, { id, seed: 0, lessCode: true }).keep)).toEqual([
+      true,
+      false,
+    ]);
     expect(repeats(belief)).toBe(false);
   });
 
@@ -35,10 +38,10 @@ describe("exact evaluations", () => {
   it("are checked again, so two equal runs of a coarse metric do not hide its noise", () => {
     const stuck = weighAll(believe("auto", 0.83, 0.83), [0.78, 0.8, 0.76, 0.81]);
     expect(repeats(stuck)).toBe(true);
-    const corrected = observeIncumbent(stuck, 0.76);
-    expect(noiseOf(corrected)).toBeCloseTo(0.04, 2);
-    expect(levelOf(corrected)).toBeLessThan(0.81);
-    expect(repeats(weighAll(observeIncumbent(stuck, 0.83), Array(19).fill(0.8)))).toBe(false);
+    const corrected = again(again(stuck, 0.76), 0.83);
+    expect(noiseOf(corrected)).toBeCloseTo(0.035, 2);
+    expect(corrected.odd).toEqual([]);
+    expect(repeats(weighAll(again(stuck, 0.83), Array(19).fill(0.8)))).toBe(false);
   });
 });
 
@@ -53,7 +56,7 @@ describe("noisy evaluations", () => {
   });
 
   it("discount a small lead and trust a large one", () => {
-    const [tiny, small, large] = [10.05, 11.5, 30].map((value) => weigh(belief, value, { id }));
+    const [tiny, small, large] = [10.05, 11.5, 30].map((value) => weigh(belief, value, { id, seed: 0 }));
     expect([tiny.keep, small.keep, large.keep]).toEqual([false, true, true]);
     expect(small.estimatedGain).toBeLessThan(0.75);
     expect(small.doubt).toBeGreaterThan(0.3);
@@ -62,8 +65,8 @@ describe("noisy evaluations", () => {
   });
 
   it("keep less code that is equal within the noise", () => {
-    expect(weigh(belief, 9.9, { id }).keep).toBe(false);
-    expect([9.9, 7].map((value) => weigh(belief, value, { id, lessCode: true }).keep)).toEqual([true, false]);
+    expect(weigh(belief, 9.9, { id, seed: 0 }).keep).toBe(false);
+    expect([9.9, 7].map((value) => weigh(belief, value, { id, seed: 0, lessCode: true }).keep)).toEqual([true, false]);
   });
 
   it("survive results far beyond the noise", () => {
@@ -75,22 +78,22 @@ describe("noisy evaluations", () => {
   it("recover from a keep that was an outlier", () => {
     const stuck = weighAll(belief, [25, 10, 9, 11, 10, 8, 10, 11]);
     expect(repeats(stuck)).toBe(true);
-    expect(levelOf(weighAll(observeIncumbent(stuck, 10), Array(12).fill(10)))).toBeLessThan(13);
+    expect(levelOf(again(again(stuck, 10), 10.5))).toBe(10.25);
   });
 
   it("keep the noise and forget the level on a move", () => {
     const moved = moveIncumbent(belief);
     expect([levelOf(moved), repeats(moved)]).toEqual([null, true]);
-    const back = observeIncumbent(moved, 500);
+    const back = again(moved, 500);
     expect([levelOf(back), noiseOf(back), repeats(back)]).toEqual([500, noiseOf(belief), false]);
   });
 });
 
 it("stays small, and is plain JSON", () => {
   let belief = believe("auto", 0, 1);
-  for (let round = 1; round <= 1000; round++) belief = observeIncumbent(weighAll(belief, [5 * round]), 5 * round + 1);
+  for (let round = 1; round <= 1000; round++) belief = again(weighAll(belief, [5 * round]), 5 * round + 1);
   const text = JSON.stringify(belief);
-  expect(text.length).toBeLessThan(6000);
+  expect(text.length).toBeLessThan(8000);
   expect(beliefSchema.parse(JSON.parse(text))).toEqual(belief);
   expect(beliefSchema.parse(startBelief("auto"))).toEqual(startBelief("auto"));
 });

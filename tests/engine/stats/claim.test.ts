@@ -4,29 +4,28 @@ import { claimGain, confirmsTarget, worthConfirming } from "../../../src/engine/
 import { believe } from "./beliefs.ts";
 
 const [exact, unknown, noisy] = [believe("none", 10), believe("auto", 10), believe("auto", 9, 10, 11)];
-const pairs = (...gains: number[]) => gains.map((gain, i) => ({ baseline: 10 * i, result: 10 * i + gain }));
 
 describe("a claim", () => {
   it("is the paired t interval", () => {
-    const claim = claimGain(pairs(1, 2, 3, 4, 5), noisy);
+    const claim = claimGain([1, 2, 3, 4, 5], noisy);
     expect(claim).toMatchObject({ gain: 3, confirmed: true });
     expect(claim?.low).toBeCloseTo(1.0368, 4);
     expect(claim?.high).toBeCloseTo(4.9632, 4);
-    expect(claimGain(pairs(1, 2, 3), noisy)?.confirmed).toBe(false);
-    expect(claimGain(pairs(-1, -2, -3, -4, -5), noisy)?.confirmed).toBe(false);
+    expect(claimGain([1, 2, 3], noisy)?.confirmed).toBe(false);
+    expect(claimGain([-1, -2, -3, -4, -5], noisy)?.confirmed).toBe(false);
   });
 
   it("has an interval from one pair only if the evaluation is exact", () => {
-    expect(claimGain(pairs(2), exact)).toEqual({ gain: 2, low: 2, high: 2, confirmed: true });
-    expect(claimGain(pairs(0), exact)?.confirmed).toBe(false);
+    expect(claimGain([2], exact)).toEqual({ gain: 2, low: 2, high: 2, confirmed: true });
+    expect(claimGain([0], exact)?.confirmed).toBe(false);
     for (const belief of [unknown, noisy])
-      expect(claimGain(pairs(2), belief)).toEqual({ gain: 2, low: null, high: null, confirmed: false });
+      expect(claimGain([2], belief)).toEqual({ gain: 2, low: null, high: null, confirmed: false });
     expect(claimGain([], exact)).toBeNull();
   });
 
   it("needs three equal gains where noise has been seen", () => {
-    expect(claimGain(pairs(2, 2), noisy)?.low).toBeNull();
-    expect(claimGain(pairs(2, 2, 2), noisy)).toEqual({ gain: 2, low: 2, high: 2, confirmed: true });
+    expect(claimGain([2, 2], noisy)?.low).toBeNull();
+    expect(claimGain([2, 2, 2], noisy)).toEqual({ gain: 2, low: 2, high: 2, confirmed: true });
   });
 });
 

@@ -1,7 +1,8 @@
 import { expect, it } from "vitest";
-import { type Belief, weigh } from "../../../src/engine/stats/belief.ts";
+import type { Belief } from "../../../src/engine/stats/belief.ts";
 import { nextPruneStep, type PruneRun } from "../../../src/engine/stats/prune.ts";
 import { sum } from "../../../src/engine/stats/sample.ts";
+import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { believe } from "./beliefs.ts";
 
 /** The steps across "lucky" and "modest" look alike. */
@@ -10,7 +11,7 @@ const TRUE: Record<string, number> = { large: 30, lucky: 0, modest: 3, larger: 3
 
 const searched = (start: Belief, lessCode = "") =>
   Object.entries(SEEN).reduce(
-    (belief, [id, value]) => weigh(belief, value, { id, lessCode: id === lessCode }).belief,
+    (belief, [id, value]) => weigh(belief, value, { id, seed: value, lessCode: id === lessCode }).belief,
     start,
   );
 const belief = searched(believe(1, 0));

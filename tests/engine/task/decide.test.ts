@@ -3,7 +3,8 @@ import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { planLine } from "../../../src/engine/report/parts/claim.ts";
 import { activity } from "../../../src/engine/report/views.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { observeIncumbent, startBelief } from "../../../src/engine/stats/belief.ts";
+import { startBelief } from "../../../src/engine/stats/belief.ts";
+import { observeIncumbent } from "../../../src/engine/stats/repeats.ts";
 import { ACTIVE, leased, remark, step, taken } from "../../support/decide.ts";
 import { AT, baseline, later, measurement, round, started, stateOf } from "../../support/records.ts";
 
@@ -71,14 +72,14 @@ test("a lease may spend the least that the task and the day have left", () => {
 });
 
 test("a plan with no room for pruning says so in words", () => {
-  const belief = observeIncumbent(startBelief("auto"), -10);
+  const belief = observeIncumbent(startBelief("auto"), { seed: 1, value: -10 });
   const start = started({ budget: { rounds: 2 }, evaluation: { noise: "auto" } });
   const first = round(1, { spend: { ...NO_SPEND, seconds: 1 } });
   expect(planLine(stateOf(start, { ...baseline(), belief }, first))).toMatch(/the claim and none for pruning\.$/);
 });
 
 test("a run that measures the noise does not read like a second attempt", () => {
-  const belief = observeIncumbent(startBelief("auto"), -10);
+  const belief = observeIncumbent(startBelief("auto"), { seed: 1, value: -10 });
   const { after } = step([started({ evaluation: { noise: "auto" } }), { ...baseline(), belief }]);
   expect(activity(after)).toMatch(/^Dispatched the repeat of the baseline to/);
 });
@@ -92,7 +93,7 @@ test("the claim's hours are reserved, also when a run takes three of them", () =
     ...baseline(),
     measurement: slow(10),
     spend: hours(3),
-    belief: observeIncumbent(startBelief("auto"), -10),
+    belief: observeIncumbent(startBelief("auto"), { seed: 1, value: -10 }),
   });
   expect(planLine(stateOf(...records))).toMatch(
     /At 3h 0m a run .* about 6 rounds will fit, with 2 pairs of runs for the claim/,

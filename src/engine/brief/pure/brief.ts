@@ -11,6 +11,7 @@ import {
 } from "../../records/measurement.ts";
 import type { RoundSummary, Todo } from "../../records/records.ts";
 import { NOTES_FOLDER, shortSha } from "../../records/refs.ts";
+import { describeUndoing } from "../../records/search.ts";
 import type { Guidance } from "../../records/steering.ts";
 import {
   baselineOf,
@@ -28,6 +29,7 @@ import { digestOf } from "./digest.ts";
 import { TODO_ANSWER } from "./queued-idea.ts";
 
 export const MAX_BRIEF_BYTES = 24_000;
+const UNDONE_SHOWN = 5;
 const RECENT_ROUNDS = 6;
 const LEAST_GUIDANCE_BYTES = 140;
 const LEAST_DIGEST_BYTES = 2500;
@@ -241,8 +243,13 @@ function recentRounds({ search, progress, lanes }: TaskState): string {
     );
   if (lanes.faults?.last.kind === "failed")
     rows.push(`- The last attempt at this round was lost: ${oneLine(lanes.faults.last.reason, 180)}`);
-  const undone = listSome(search.revertedRounds.map(String).reverse(), 10);
-  return [...(undone ? [`- A person reverted round ${undone}. Do not bring that back.`] : []), ...rows].join("\n");
+  const undone = search.undone
+    .filter(({ why }) => why.code !== "idle" && why.code !== "with")
+    .slice(-UNDONE_SHOWN)
+    .map(({ round, why }) => `- Round ${round} was ${oneLine(describeUndoing(why), 400)}. Do not bring that back.`);
+  const reopened = listSome(search.reopened.map(String).reverse(), 10);
+  const unfair = `- The verdicts of round ${reopened} say nothing of their ideas: they met a bad seed, a shift of the machine, or a keep that is gone now.`;
+  return [...undone, ...(reopened ? [unfair] : []), ...rows].join("\n");
 }
 
 function lastFailure(task: TaskState): string {

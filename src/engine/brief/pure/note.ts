@@ -52,7 +52,10 @@ export function labelledIn(text: string, label: string): string[] {
 export function readNote(text: string): Note {
   const [hypothesis] = labelledIn(text, "hypothesis");
   const first = plainLines(text)
-    .find((line) => line !== "" && !/^queued idea\s*:\s*(not )?tried/i.test(line))
+    .find(
+      (line) =>
+        line !== "" && !/^invalid\s*:\s*(round\s*)?#?\d/i.test(line) && !/^queued idea\s*:\s*(not )?tried/i.test(line),
+    )
     ?.replace(/^hypothesis\s*:\s*/i, "");
   return {
     idea: oneLine(labelledIn(text, "idea")[0] ?? first ?? "", 200),
@@ -61,4 +64,13 @@ export function readNote(text: string): Note {
       .slice(0, MAX_FOLLOW_UPS)
       .map((idea) => oneLine(idea, 300)),
   };
+}
+
+/** The keeps that a note's `Invalid:` lines withdraw, each with the reason. */
+export function withdrawalsIn(text: string): { round: number; reason: string }[] {
+  return labelledIn(text, "invalid").flatMap((line) => {
+    const [, round, reason = ""] =
+      /^(?:round\s*)?#?(\d{1,9})(?![\w%]|\.\d)(?:['’]s)?[\s:,.–—-]*(.*)/i.exec(line.replaceAll("`", "")) ?? [];
+    return round ? [{ round: Number(round), reason: oneLine(reason, 400) || "no reason given" }] : [];
+  });
 }

@@ -185,9 +185,7 @@ export async function retainArtifacts(
   const store = new ArtifactStore(project.remote.cacheDir);
   if (store.isEmpty) return;
   try {
-    const { ending } = task.search;
-    // Once the claim's runs have begun, no reduction of a prune can be adopted.
-    const reductions = ending?.pairs.length === 0 ? ending.reductions : [];
+    const { ending, reductions } = task.search;
     const contenders = reductions.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
     const capBytes = task.settings.artifactCaps["runner-gb"] * 1e9;
     const latest: Standing = {

@@ -47,6 +47,7 @@ export class Checker {
       devices: DeviceAccess;
       signal: AbortSignal;
       recording: Recording | undefined;
+      notesMemory: boolean;
     },
   ) {}
 
@@ -86,6 +87,7 @@ export class Checker {
       signal,
       readings: reports ? numbers.readings : undefined,
       measures: kind === "run" ? numbers.wantsMeasured : [],
+      isSampled: kind === "run" && this.conditions.notesMemory,
     });
     observer.output(name, result.log);
     const gpuMib = gpuPeak?.() ?? null;

@@ -23,6 +23,8 @@ export interface Command {
   /** Gets the result files that the command writes. */
   readings?: Readings | undefined;
   measures?: MeasuredName[];
+  /** Has its memory sampled from outside, which the command cannot notice. */
+  isSampled?: boolean;
   devices: DeviceAccess;
   signal: AbortSignal;
   /** Given for the holdout's scorer, which alone sees these. */
@@ -53,9 +55,8 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
   const results = new Map<string, WrittenFiles>();
   for (const glob of readings?.files ?? []) results.set(glob, await WrittenFiles.watch(checkout, [glob]));
 
-  const usage = measures.some((name) => name === "measured.cpu_seconds" || name === "measured.memory_mb")
-    ? new Usage()
-    : null;
+  const isExact = measures.some((name) => name === "measured.cpu_seconds" || name === "measured.memory_mb");
+  const usage = isExact || command.isSampled ? new Usage() : null;
   const argv = shell(strictShell(text));
   const [stdout, stderr] = [follow("stdout"), follow("stderr")];
   const complaints = new CappedLog(checkout.secrets);
@@ -67,7 +68,7 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
   try {
     const step = {
       role: holdout ? ("holdout" as const) : ("evaluation" as const),
-      argv: usage ? notingUsage(argv) : argv,
+      argv: isExact ? notingUsage(argv) : argv,
       env,
       timeoutMs: durationMs(checkout.settings.evaluation.timeout),
       onStart: (pid: number) => usage?.start(pid),

@@ -77,7 +77,13 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
   conditions.onStart();
   const gauge = new Gauge(devices.devices, checkout.context.host.env);
   try {
-    const checker = new Checker(checkout, integrity, numberChecks, { seed, recording, devices, signal });
+    const checker = new Checker(checkout, integrity, numberChecks, {
+      seed,
+      recording,
+      devices,
+      signal,
+      notesMemory: spec.notesMemory === true,
+    });
     const ran: Ran[] = [];
     for (const planned of planChecks(evaluation)) {
       // With a metric the first failure settles it. Without one, the agent is shown all that fails in a layer.
@@ -89,7 +95,7 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
       );
       ran.push(...(settled ? [skipped(planned)] : await checker.perform(planned, gauge)));
     }
-    const resources = gauge.stop();
+    const resources = { ...gauge.stop(), peakMemoryMb: numberChecks.measured["measured.memory_mb"] };
     if (!spec.holdout) await devices.release();
     const hasPassed = () => !ran.some(({ check }) => isFailure(check));
     if (hasPassed()) failIfStale(checkout, ran, footprint?.results ?? [], integrity.unsaved());

@@ -62,7 +62,9 @@ export class NumberChecks {
     const reading = this.#reading(name);
     if (reading.kind === "read") return inRange(reading.value);
     const seen = this.readings.namesBeside(name, this.#commandsFor(name));
-    return { status: "failed", ...explain(reading, { name, isLimit: kind === "limit", seen }) };
+    const explanation = explain(reading, { name, isLimit: kind === "limit", seen });
+    const hasDiverged = reading.kind === "not-finite" || reading.kind === "error";
+    return { status: "failed", ...explanation, ...(hasDiverged && { diverged: true }) };
   }
 
   numbers(): Pick<Measurement, "metrics" | "readings"> & Pick<Run, "curves" | "shapes"> {

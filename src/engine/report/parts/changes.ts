@@ -1,6 +1,7 @@
 import type { Verdict } from "../../records/reasons.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { TaskState } from "../../state/state.ts";
+import { undoingOf, undoneRounds } from "../../state/state.ts";
 
 export type Row = Omit<RoundSummary, "parameters" | "tried" | "memory">;
 
@@ -60,12 +61,13 @@ export type Fate = Verdict | "pruned" | "reverted" | "requeued";
 
 type Judged = Pick<RoundSummary, "number" | "verdict" | "requeued">;
 
-export function fateOf({ search }: TaskState, { number, verdict, requeued }: Judged): Fate {
+export function fateOf(task: TaskState, { number, verdict, requeued }: Judged): Fate {
   if (requeued) return "requeued";
   if (verdict !== "kept") return verdict;
-  return search.revertedRounds.includes(number) ? "reverted" : search.prunedRounds.includes(number) ? "pruned" : "kept";
+  if (!undoingOf(task, number)) return "kept";
+  return undoneRounds(task, "reverted").includes(number) ? "reverted" : "pruned";
 }
 
 /** Whether any round's change is still on the branch. */
 export const holdsChange = ({ build, search, progress }: TaskState): boolean =>
-  progress.tally.kept + (build?.kept ?? 0) > new Set([...search.revertedRounds, ...search.prunedRounds]).size;
+  progress.tally.kept + (build?.kept ?? 0) > search.undone.length;

@@ -1,27 +1,110 @@
 import { formatSeconds } from "../../base/duration.ts";
-import { bullets, present, sentences } from "../../base/text/blocks.ts";
-import { formatEstimate, inline, listSome, plural } from "../../base/text/text.ts";
+import { section, sentences, table } from "../../base/text/blocks.ts";
+import { formatBytes, formatEstimate, formatMetric, listSome, oneLine, plural } from "../../base/text/text.ts";
+import { describeFinding } from "../../records/measurement.ts";
+import { shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
-import { needsSeed, readsSeed } from "../../search/conclude.ts";
 import { planOf } from "../../search/plan.ts";
-import { claimOf, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
-import { noiseOf } from "../../stats/belief.ts";
+import { auditOf, claimOf, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
 import type { GainClaim } from "../../stats/claim.ts";
+import { confidenceAfter, isUnfair, type Pair } from "../../stats/claim.ts";
 
-const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
+/** A result is costly if it takes this many times the baseline's amount, and more than small runs vary by. */
+const COSTLY = 1.5;
+const PRICES = [
+  { key: "seconds", name: "time", least: 1, format: formatSeconds },
+  { key: "memoryMb", name: "memory", least: 50, format: (mb: number) => formatBytes(mb * 2 ** 20) },
+  { key: "gpuMemoryMb", name: "GPU memory", least: 256, format: (mb: number) => formatBytes(mb * 2 ** 20) },
+] as const;
 
-function gainText({ gain, low, high }: GainClaim): string {
+export const confidenceOf = ({ confidence }: Claim): string => `${Number((100 * confidence).toPrecision(3))}%`;
+
+function gainText({ gain, low, high }: GainClaim, claim: Claim): string {
   if (low === null || high === null) return `${formatEstimate(gain)} (too few runs for an interval)`;
   const exact = low === high ? ", as the runs agree exactly" : "";
-  return `${formatEstimate(gain)} (95% interval ${formatEstimate(low)} to ${formatEstimate(high)}${exact})`;
+  return `${formatEstimate(gain)} (${confidenceOf(claim)} interval ${formatEstimate(low)} to ${formatEstimate(high)}${exact})`;
 }
 
-function holdoutText({ holdout }: Claim): string {
+function holdoutText(claim: Claim): string {
+  const { holdout } = claim;
   if (!holdout) return "";
   const { gain } = holdout;
   if (gain === null)
     return "The holdout's command failed or printed no metric; its logs are in the ledger, under measurements.";
-  return `On the holdout the ${gain < 0 ? "result is worse, with a gain of" : "gain is"} ${gainText({ ...holdout, gain })}.`;
+  return `On the holdout the ${gain < 0 ? "result is worse, with a gain of" : "gain is"} ${gainText({ ...holdout, gain }, claim)}.`;
+}
+
+/** Such as "3 times the time (15m against 5m)". Empty unless the result takes much more than the baseline. */
+export function priceText({ price }: Claim): string {
+  const costs = PRICES.flatMap(({ key, name, least, format }) => {
+    const [from = null, to = null] = [price?.baseline[key], price?.result[key]];
+    if (!from || to === null || to < COSTLY * from || to - from < least) return [];
+    return `${Number((to / from).toPrecision(2))} times the ${name} (${format(to)} against ${format(from)})`;
+  });
+  return costs.join(" and ");
+}
+
+/** What the mean hides: seeds that the result lost, failures on either side, and people's part. */
+function detailsText(claim: Claim): string {
+  const { pairs, lost, byOthers, confidence, oneSeed } = claim;
+  const seedsWhere = (side: Pair["failed"]) =>
+    pairs.flatMap(({ seed, failed }) => (failed === side ? String(seed) : []));
+  const failure = (who: string, side: Pair["failed"], outcome: string) =>
+    seedsWhere(side).length > 0 && `${who} failed or diverged on seed ${listSome(seedsWhere(side), 5)}${outcome}.`;
+  const compared = pairs.filter((pair) => !isUnfair(pair)).length;
+  return sentences(
+    compared > 1 && !oneSeed && `The result lost on ${lost} of ${compared} seeds.`,
+    failure("The result alone", "result", ""),
+    failure("The baseline alone", "baseline", ", which is left out"),
+    failure("Baseline and result both", "both", ", which is left out"),
+    byOthers !== null &&
+      (byOthers > 0
+        ? `People's commits gained ${formatEstimate(byOthers)} of the difference, which is not counted in the gain.`
+        : `People's commits lost ${formatEstimate(0 - byOthers)}, which is counted in the gain.`),
+    confidence > confidenceAfter(0) && "The interval is wider than 95%, since an earlier claim failed.",
+  );
+}
+
+/** Each seed's pair. With no claim on the branch as it is, this shows the last one that was made. */
+export function pairsSection(task: TaskState): string {
+  const { claim, origin } = task.search;
+  if (!claim || claim.pairs.length === 0 || task.status !== "done") return "";
+  const { evaluation } = task.settings;
+  const cell = (value: number | null) => (value === null ? "failed" : formatMetric(value));
+  const outcomeOf = ({ baseline, result, failed }: Pair) => {
+    if (failed)
+      return {
+        baseline: "left out: the baseline failed",
+        both: "left out: both failed",
+        result: "lost: the result failed",
+      }[failed];
+    const gain = oriented(evaluation, (result ?? 0) - (baseline ?? 0));
+    return gain > 0 ? "won" : gain < 0 ? "lost" : "tied";
+  };
+  return section(
+    claimOf(task) ? "Each fresh seed" : "Each fresh seed, before the branch last moved",
+    table(
+      [
+        "Seed",
+        `Baseline (${shortSha(origin?.commit ?? task.base.sha)})`,
+        `Result (${shortSha(claim.commit)})`,
+        "Outcome",
+      ],
+      claim.pairs.map((pair) => [String(pair.seed), cell(pair.baseline), cell(pair.result), outcomeOf(pair)]),
+    ),
+  );
+}
+
+/** Whether the branch's result was put to its claim, and did not pass. */
+export const hasFailedClaim = (task: TaskState): boolean =>
+  holdsKeep(task) && task.search.triedCommit === task.branch.head && !claimOf(task)?.confirmed;
+
+/** The headline of a task with a metric that confirmed no gain. */
+export function failureHeadline(task: TaskState): string {
+  if (claimOf(task)?.worse) return "No gain was confirmed: the result is worse than the baseline";
+  return auditOf(task)?.review?.pass === false
+    ? "No gain was confirmed: the reviewer refused the changes"
+    : "No gain was confirmed";
 }
 
 /** What can be said of the result, which leads every report. Empty while the search goes on, and without a metric. */
@@ -30,9 +113,11 @@ export function claimLine(task: TaskState): string {
   const claim = claimOf(task);
   const obstacle = whyNoClaim(task);
   if (obstacle || !claim) return sentences(`No gain was confirmed: ${obstacle}.`, missedLine(task));
-  if (!claim.confirmed) return sentences("No gain was confirmed.", unconfirmedLine(task));
+  if (!claim.confirmed) return sentences(`${failureHeadline(task)}.`, unconfirmedLine(task));
+  const price = priceText(claim);
   return sentences(
-    `Confirmed gain of ${gainText(claim)}: ${meansText(task, claim)}.`,
+    `Confirmed gain of ${gainText(claim, claim)}: ${meansText(task, claim)}${price && `, at ${price}`}.`,
+    detailsText(claim),
     holdoutText(claim),
     missedLine(task),
   );
@@ -48,13 +133,20 @@ export function unconfirmedLine(task: TaskState): string {
   const obstacle = whyNoClaim(task);
   if (obstacle || !claim)
     return sentences(`${obstacle.charAt(0).toUpperCase()}${obstacle.slice(1)}.`, missedLine(task));
-  const difference = claim.oneSeed ? "which may be a lucky one" : `a difference of ${gainText(claim)}`;
+  const review = auditOf(task)?.review;
+  const findings =
+    review?.pass === false ? review.findings.map(describeFinding).map((finding) => oneLine(finding, 200)) : [];
+  const difference = claim.oneSeed
+    ? "which may be a lucky one"
+    : `a ${claim.byOthers ? "gain" : "difference"} of ${gainText(claim, claim)}`;
   return sentences(
+    findings.length > 0 && `The reviewer found: ${listSome(findings, 2).replace(/\.$/, "")}.`,
     holdoutText(claim),
     `${claim.holdout ? "On the search's data, " : ""}${meansText(task, claim)}, ${difference}.`,
+    claim.unchanged && "The result's files are the baseline's, so that is noise.",
     claim.oneSeed &&
-      "The result does not use LOOPWRIGHT_SEED, or never varied with it; if it is at a ceiling, declare that under bounds.",
-    claim.failures > 0 && `The result failed on ${plural(claim.failures, "more seed")}.`,
+      'The runs do not use LOOPWRIGHT_SEED, or never varied with it. If seeds play no part, write "noise: none"; if the score is at a ceiling, declare that under bounds.',
+    detailsText(claim),
     missedLine(task),
   );
 }
@@ -76,13 +168,19 @@ function missedLine(task: TaskState): string {
 /** The claim's details, for use under a headline that already gives both means. */
 export function confirmationLine(task: TaskState, claim: Claim): string {
   const runs = `Baseline and result were both run again, on ${plural(claim.seeds, "seed")} that the search never used.`;
-  return sentences(`Confirmed gain of ${gainText(claim)}.`, runs, holdoutText(claim), missedLine(task));
+  return sentences(
+    `Confirmed gain of ${gainText(claim, claim)}.`,
+    runs,
+    detailsText(claim),
+    holdoutText(claim),
+    missedLine(task),
+  );
 }
 
 /** Empty if the task has a claim about what it kept. */
 function whyNoClaim(task: TaskState): string {
   if (task.progress.tally.kept === 0) return "nothing was kept";
-  if (!holdsKeep(task)) return "all that was kept has been reverted";
+  if (!holdsKeep(task)) return "all that was kept has been taken out again";
   if (claimOf(task)) return "";
   if (task.search.triedCommit === task.branch.head) return "the runs on fresh seeds failed";
   if (planOf(task).claimPairs === 0) return "the hours left no room for runs on fresh seeds";
@@ -93,33 +191,6 @@ function meansText({ settings }: TaskState, { baseline, result, oneSeed, seeds }
   const on = oneSeed ? "one seed" : plural(seeds, "fresh seed");
   return `${settings.evaluation.metric} went from ${formatEstimate(baseline)} to ${formatEstimate(result)} on ${on}`;
 }
-
-export const selfReportedLine = ({ settings }: TaskState): string =>
-  `${settings.evaluation.metric} is self-reported: editable code prints it. To fix that, have run save its output, and set score to protected code that reads it as data.`;
-
-/** What a reader should know before believing the numbers. */
-export function caveatsOf(task: TaskState): string[] {
-  const { settings, search } = task;
-  const { footprint, pushedByOthers, incumbent } = task.branch;
-  const { metric, noise, holdout } = settings.evaluation;
-  if (!metric || !incumbent) return [];
-  const seedless = needsSeed(task) && !readsSeed(search.origin?.seedReaders ?? [], noiseOf(search.belief) !== 0);
-  return present(
-    seedless &&
-      `The evaluation does not read LOOPWRIGHT_SEED, so any gain will be labelled "one seed" and not confirmed. Seed it with a line such as ${SEED_LINE}, or write "noise: none" if seeds play no part.`,
-    !seedless &&
-      noise === "auto" &&
-      noiseOf(search.belief) === 0 &&
-      "Every seed gave the same number, so the evaluation is taken for exact. If it should vary, check that the seed is really used.",
-    footprint.selfReported && selfReportedLine(task),
-    holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
-    search.prunedRounds.length > 0 &&
-      `Pruning took out the changes of round ${listSome(search.prunedRounds.map(String), 20)}, which did nothing measurable.`,
-    pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
-  );
-}
-
-export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).map((caveat) => inline(caveat, 600)));
 
 /** How the hours will be spent. */
 export function planLine(task: TaskState): string {

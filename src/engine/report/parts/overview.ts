@@ -17,20 +17,12 @@ import { describeFailure, isFailure, passedOf, planChecks } from "../../records/
 import { budgetIn, wasClosed } from "../../records/reasons.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
-import {
-  claimOf,
-  hasKept,
-  isBuilding,
-  isDrafting,
-  seedFor,
-  spell,
-  standingOf,
-  type TaskState,
-} from "../../state/state.ts";
+import { claimOf, hasKept, isBuilding, isDrafting, spell, standingOf, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
+import { isUnfair } from "../../stats/claim.ts";
 import { type Changes, holdsChange } from "./changes.ts";
-import { confirmationLine, shortfallOf, unconfirmedLine } from "./claim.ts";
-import { ceilingHint, fixOf, resultLine, spendLine } from "./progress.ts";
+import { confirmationLine, failureHeadline, hasFailedClaim, priceText, shortfallOf, unconfirmedLine } from "./claim.ts";
+import { ceilingHint, fixOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
 
 // What a reader first asks about a task, in plain sentences for the pull request, the hand-off and the terminal.
 
@@ -50,7 +42,10 @@ export function headline(task: TaskState): string {
   const claim = confirmedClaim(task);
   if (claim) {
     const share = formatPercentChange(claim.baseline, claim.result);
-    const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)}${share && ` (${share})`}`;
+    const price = priceText(claim);
+    const theirs =
+      (claim.byOthers ?? 0) > 0 ? `, ${formatEstimate(claim.byOthers ?? 0)} of it by people's commits` : "";
+    const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)}${share && ` (${share})`}${theirs}${price && `, at ${price}`}`;
     const shortfall = shortfallOf(task);
     if (!shortfall) return `It worked: ${moved}`;
     return `Better, but ${shortfall === "missed" ? "short of the target" : "the target is not confirmed"}: ${moved}`;
@@ -60,7 +55,7 @@ export function headline(task: TaskState): string {
     if (!standing) return "It ended without a result";
     if (metric && task.branch.baseline && task.build && task.progress.tally.kept === 0)
       return "It is built, with no gain beyond that";
-    return metric && task.branch.baseline ? "No gain was confirmed" : `Not solved: ${passedOf(standing)}`;
+    return metric && task.branch.baseline ? failureHeadline(task) : `Not solved: ${passedOf(standing)}`;
   }
   const state = { running: "Running", paused: "Paused", blocked: "Needs you" }[task.status];
   if (isDrafting(task))
@@ -116,6 +111,8 @@ export function nextLine(task: TaskState, changes: Changes): string {
       ? "The task goes on, but something waits for your approval."
       : "Nothing is needed.";
   if (status === "paused") {
+    if (stop?.cause?.code === "withdrawal")
+      return `${sentence(`It paused, since ${stop.reason}`)} ${withdrawalAdvice(task)}`;
     const how = stop?.cause?.code === "unlabelled" ? "add the label again" : giving(task, "resume");
     return `To go on, ${how}. Why it paused: ${sentence(stop?.reason ?? "")}`;
   }
@@ -139,8 +136,10 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
   }
   if (confirmedClaim(task) || isSolved(task) || (task.branch.baseline && task.progress.tally.kept === 0))
     return `${review}, and merge ${local ? "that branch" : "this pull request"}.`;
+  if (hasFailedClaim(task))
+    return `The changes failed their claim, so there is nothing to merge. They stay on the branch for you to read${local ? "" : ", and this pull request stays a draft"}.`;
   return task.settings.evaluation.metric && task.branch.baseline
-    ? `${review}, and merge them only if you want them without a proven gain.`
+    ? `${review}. They were never run on fresh seeds, so nothing proves a gain.`
     : `${review}, and merge them only if a part of the solution is of use.`;
 }
 
@@ -157,13 +156,11 @@ const MAX_SCRIPT_BYTES = 4000;
 export function reproduceSection(task: TaskState): string {
   const standing = standingOf(task);
   if (!standing || !holdsChange(task)) return "";
-  const { id, search, settings } = task;
+  const { search, settings } = task;
   const { metric, env } = settings.evaluation;
-  const claim = search.ending ? null : claimOf(task);
-  const runs = claim ? claim.seeds + claim.failures : 0;
-  const seeds = claim
-    ? Array.from({ length: runs }, (_, index) => seedFor(id, "claim", search.claimRuns - runs + index))
-    : [standing.seed];
+  const claim = search.ending || !claimOf(task)?.pairs.length ? null : claimOf(task);
+  const seeds = claim ? seedsOf(claim) : [standing.seed];
+  const runs = seeds.length;
   const outcome =
     metric && claim
       ? `${inline(metric)} ${runs > 1 ? "averaged" : "was"} ${formatEstimate(claim.result)}`
@@ -184,13 +181,15 @@ export function reproduceSection(task: TaskState): string {
       `On ${inline(gpus[0] ?? cpu, 100)}, ${outcome}.`,
       claim &&
         search.origin &&
-        search.pushes.length === 0 &&
         `With the baseline's commit, ${search.origin.commit}, it was ${formatEstimate(claim.baseline)}.`,
       env.length > 0 && `Set ${listSome(env.map(code), 5)} first.`,
       "This runs the agent's code outside the sandbox, so read the changes first.",
     ),
   );
 }
+
+const seedsOf = ({ pairs }: Claim): number[] =>
+  pairs.flatMap((pair) => (isUnfair(pair) || pair.result === null ? [] : pair.seed));
 
 function scriptFor({ id, issue, settings, branch }: TaskState, seeds: number[]): string {
   const kinds = ["precondition", "run", "score", ...(settings.evaluation.metric ? [] : ["guard"])];

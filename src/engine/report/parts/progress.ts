@@ -14,12 +14,15 @@ import {
   bestOf,
   cooldownOf,
   formatLevel,
+  holdsKeep,
   isDrafting,
   type LaneState,
   phaseOf,
   retryAt,
   roundOf,
+  spell,
   type TaskState,
+  undoneRounds,
 } from "../../state/state.ts";
 
 // Plain sentences about a task, shared by the terminal and GitHub.
@@ -45,7 +48,7 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
     const fates = failuresOf(task);
     return `${metric} is ${formatLevel(task, baselineOf(task))} at the baseline (${aim}). Nothing is kept${fates.length > 0 ? `: ${fates.join(", ")}` : ""}.`;
   }
-  const { revertedRounds: reverted, prunedRounds: pruned } = task.search;
+  const [reverted, pruned] = [undoneRounds(task, "reverted"), undoneRounds(task, "pruned")];
   const gone = Object.entries({ reverted, pruned }).flatMap(([how, { length }]) =>
     length > 0 ? [`${length} ${how}`] : [],
   );
@@ -54,6 +57,8 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
     movedByOthers === 0
       ? ""
       : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
+  if (!holdsKeep(task))
+    return `${metric} was ${formatLevel(task, baselineOf(task))} at the baseline (${aim}), with ${plural(tally.kept, "kept round")}${undone}.`;
   return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}`;
 }
 
@@ -113,7 +118,8 @@ export function workName(task: LaneState): string {
     combine: "the winners together",
     revert: "the revert",
     refresh: "the new plan",
-    prune: "the pruning",
+    prune: ending && !task.search.belief.inquiry ? "the pruning" : "the check on the keeps",
+    audit: "the review of the result",
     drop: "the pruning",
     claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
@@ -147,4 +153,11 @@ export const describeBudget = (budget: Budget): string =>
 
 export function describeAmount(unit: Unit, amount: number): string {
   return unit === "usd" ? formatUsd(amount) : plural(Number(amount.toFixed(2)), unit.slice(0, -1));
+}
+
+/** The two answers to a task that has paused because an agent withdrew a keep. Empty for any other task. */
+export function withdrawalAdvice(task: TaskState): string {
+  const cause = task.stop?.cause;
+  if (cause?.code !== "withdrawal") return "";
+  return `Read round ${cause.round}. If the agent is right, undo it with ${spell(task, `revert ${cause.round}`)}. If not, go on with ${spell(task, "resume")}.`;
 }

@@ -1,6 +1,7 @@
 import type { Point, Space } from "../../config/tune-space.ts";
 import type { RoundSummary } from "../../records/records.ts";
-import { baselineOf, type LaneState, otherLanes, seedFor } from "../../state/state.ts";
+import { baselineOf, type LaneState, otherLanes, seedFor, undoingOf } from "../../state/state.ts";
+import { mean } from "../../stats/sample.ts";
 import { suggest, type TunedRun } from "./suggest.ts";
 
 /** What the choice of a round's values rests on, beside the task. */
@@ -24,9 +25,15 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
   if (!direction) throw new Error("Tuning needs a metric.");
   const runs: TunedRun[] = [
     { point: original, value: baselineOf(task) },
-    ...history.flatMap(({ parameters, valid, metric }) =>
-      parameters ? [{ point: parameters, value: valid ? metric : null }] : [],
-    ),
+    ...history.flatMap(({ number, parameters, valid, metric }) => {
+      if (!parameters) return [];
+      // A keep's first run was chosen for being good, so its later ones count too.
+      const repeats = task.search.repeated.flatMap(({ round, value }) => (round === number ? [value] : []));
+      const values = [valid ? metric : null, ...repeats];
+      const numbers = values.filter((value) => value !== null);
+      const fails = numbers.length < values.length || undoingOf(task, number)?.code === "unstable";
+      return { point: parameters, value: fails ? null : mean(numbers) };
+    }),
   ];
   const choose = () => {
     const known = rememberedPoint(tuning, runs);

@@ -3,9 +3,19 @@ import type { Evaluation } from "../../config/schema.ts";
 import { type Measurement, sameTestbed, validMetric } from "../../records/measurement.ts";
 import { causeSchema } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf } from "../../records/records.ts";
-import { claimRunSchema, claimSchema, reductionSchema } from "../../records/search.ts";
-import { beliefSchema, noiseOf, startBelief, stepsOf } from "../../stats/belief.ts";
-import { capped } from "../../stats/sample.ts";
+import {
+  auditSchema,
+  claimRunSchema,
+  claimSchema,
+  type Price,
+  priceSchema,
+  reductionSchema,
+  type Undone,
+  undoneSchema,
+  withdrawalSchema,
+} from "../../records/search.ts";
+import { type Belief, beliefSchema, noiseOf, startBelief, stepsOf, usualValues } from "../../stats/belief.ts";
+import { allEqual, capped, mean, sum } from "../../stats/sample.ts";
 
 /** What a task with a metric knows, and how far it is with pruning and its claim. */
 export const searchSchema = z.object({
@@ -13,9 +23,9 @@ export const searchSchema = z.object({
   /** Evaluations so far, from which the next seed is made. */
   runs: z.int(),
   claimRuns: z.int(),
-  /** The commit that the claim compares with, and the search's runs of it. */
+  /** The commit that the claim compares with, and what the search's runs of it gave. */
   origin: z
-    .object({ commit: z.string(), runs: z.int(), mean: z.number(), seedReaders: z.array(z.string()) })
+    .object({ commit: z.string(), mean: z.number(), varies: z.boolean(), seedReaders: z.array(z.string()) })
     .nullable(),
   /** Where people moved the branch after something was kept. */
   pushes: z.array(z.object({ before: z.string(), after: z.string() })),
@@ -31,20 +41,33 @@ export const searchSchema = z.object({
       pruned: z.boolean(),
       /** The evaluation was taken for exact, and the same commit has now given another number. */
       inexact: z.boolean(),
-      reductions: z.array(reductionSchema),
-      pairs: z.array(z.array(claimRunSchema)),
+      pairs: z.array(z.object({ seed: z.int(), runs: z.array(claimRunSchema.extend({ price: priceSchema })) })),
       /** Where the result reads the seed. */
       seedReaders: z.array(z.string()),
+      /** The result's files are the baseline's. */
+      unchanged: z.boolean(),
     })
     .nullable(),
+  /** The latest runs of this incumbent without some keeps. The branch may move to one of them. */
+  reductions: z.array(reductionSchema.extend({ isCheck: z.boolean() })),
+  /** The latest repeats of kept rounds, which the optimiser learns from. */
+  repeated: z.array(z.object({ round: z.int(), value: z.number().nullable() })),
   pruneRuns: z.int(),
   /** Keeps that pruning must leave alone. */
   unprunable: z.array(z.string()),
   /** The rounds of each commit that holds several. */
   keptTogether: z.array(z.array(z.int())),
-  prunedRounds: z.array(z.int()),
-  /** Keeps that a person had undone. */
-  revertedRounds: z.array(z.int()),
+  /** Keeps that are no longer on the branch, in the order in which they went. */
+  undone: z.array(undoneSchema),
+  /** Rounds whose verdict says nothing of their idea, and those of them that the search is still to try again. */
+  reopened: z.array(z.int()),
+  retries: z.array(z.int()),
+  /** Keeps far beyond anything that the task had seen, which nobody has reviewed. */
+  jumps: z.array(z.int()),
+  withdrawals: z.array(withdrawalSchema.extend({ by: z.int() })),
+  audit: auditSchema.nullable(),
+  /** Claims that did not confirm their gain. Each makes the next stricter. */
+  failedClaims: z.int(),
   /** Tries at the target that failed, and the commit of the last. */
   tries: z.int(),
   triedCommit: z.string().nullable(),
@@ -66,11 +89,18 @@ export function startSearch({ noise }: Evaluation): SearchState {
     ideaSeconds: 0,
     stopping: null,
     ending: null,
+    reductions: [],
+    repeated: [],
     pruneRuns: 0,
     unprunable: [],
     keptTogether: [],
-    prunedRounds: [],
-    revertedRounds: [],
+    undone: [],
+    reopened: [],
+    retries: [],
+    jumps: [],
+    withdrawals: [],
+    audit: null,
+    failedClaims: 0,
     tries: 0,
     triedCommit: null,
     claim: null,
@@ -80,11 +110,37 @@ export function startSearch({ noise }: Evaluation): SearchState {
 interface Facts {
   head: string;
   incumbent: Measurement | null;
-  hasKeeps: boolean;
+  /** How many rounds have been kept. */
+  kept: number;
   isDone: boolean;
+  /** Turns a score of the belief into the metric. */
+  sign: 1 | -1;
+  orders: RecordOf<"ordered">["order"][];
 }
 
+const REDUCTIONS_KEPT = 30;
+const REPEATS_KEPT = 100;
+
 export function foldSearch(search: SearchState, record: LedgerRecord, facts: Facts): SearchState {
+  const next = afterRecord(search, record, facts);
+  // A combination's belief counts through the rounds that it decides.
+  return "belief" in record && record.belief && record.type !== "combined" ? believing(next, record.belief) : next;
+}
+
+function believing(search: SearchState, belief: Belief): SearchState {
+  const unfair = belief.unfair.filter(({ id }) => !search.reopened.includes(Number(id)));
+  const hasShifted = belief.shifts.at(-1)?.by !== search.belief.shifts.at(-1)?.by;
+  return {
+    ...search,
+    belief,
+    reopened: [...search.reopened, ...unfair.map(({ id }) => Number(id))],
+    retries: [...search.retries, ...unfair.flatMap(({ id, retry }) => (retry ? Number(id) : []))],
+    // Pruning compares its runs with the level, so those from before a shift would mislead it.
+    reductions: hasShifted ? search.reductions.filter(({ isCheck }) => isCheck) : search.reductions,
+  };
+}
+
+function afterRecord(search: SearchState, record: LedgerRecord, facts: Facts): SearchState {
   const { ending } = search;
   const ran = { ...search, runs: search.runs + 1 };
   switch (record.type) {
@@ -93,36 +149,19 @@ export function foldSearch(search: SearchState, record: LedgerRecord, facts: Fac
     case "evaluator-approved":
       return { ...startSearch(record.evaluation), stopping: search.stopping };
     case "baseline":
-      return record.belief ? afterBaseline({ ...ran, belief: record.belief }, record, facts) : search;
+      return record.belief || record.gone ? afterBaseline(ran, record, facts) : ran;
     case "repeated":
-      return {
-        ...ran,
-        belief: record.belief,
-        origin: withRun(search.origin, record.commit, validMetric(record.measurement)),
-      };
-    case "round": {
-      const evaluating = (record.measurement?.checks ?? []).reduce(
-        (sum, { layer, seconds }) => sum + (layer === "L2" ? 0 : seconds),
-        0,
-      );
-      const ideaSeconds = search.ideaSeconds + Math.max(0, record.spend.seconds - evaluating);
-      const together = record.verdict === "kept" ? (record.combined?.rounds ?? []) : [];
-      const isFirst = together.length > 1 && together[0] === record.number;
-      const keptTogether = isFirst ? [...search.keptTogether, together] : search.keptTogether;
-      return { ...ran, belief: record.belief ?? search.belief, ideaSeconds, keptTogether };
-    }
+      return { ...ran, origin: originAfter(search, record, facts), repeated: withRepeat(search, record) };
+    case "round":
+      return afterRound(withWithdrawal(ran, record), record);
+    case "won":
+      return withWithdrawal(search, record.round);
     case "combined":
       return ran;
+    case "retry-failed":
+      return { ...search, retries: search.retries.filter((round) => round !== record.round) };
     case "reverted":
-      return {
-        ...ran,
-        belief: record.belief ?? search.belief,
-        revertedRounds: [...search.revertedRounds, record.round],
-        unprunable: [...search.unprunable, ...keptWith(search, record.round).map(String)],
-        // A revert changes the incumbent, so the claim's runs no longer apply.
-        ending: null,
-        stopping: search.stopping ?? ending?.cause ?? null,
-      };
+      return afterRevert(ran, record, facts);
     case "stopping":
       return {
         ...search,
@@ -137,50 +176,43 @@ export function foldSearch(search: SearchState, record: LedgerRecord, facts: Fac
         ending: {
           cause: record.cause,
           pairsWanted: record.pairs,
-          pruned: false,
+          pruned: record.goesBack === true,
           inexact: false,
-          reductions: [],
           pairs: [],
           seedReaders: [],
+          unchanged: false,
         },
       };
     case "prune-run": {
-      const unprunable = [...search.unprunable, ...record.conflicts];
-      if (!record.reduction || !ending) return { ...search, unprunable };
+      const { reduction, conflicts, isCheck = false } = record;
+      const unprunable = isCheck ? search.unprunable : [...search.unprunable, ...conflicts];
+      if (!reduction) return { ...search, unprunable };
       return {
         ...ran,
-        unprunable,
-        pruneRuns: search.pruneRuns + 1,
-        ending: { ...ending, reductions: [...ending.reductions, record.reduction] },
+        pruneRuns: search.pruneRuns + Number(!isCheck),
+        reductions: [...search.reductions, { ...reduction, isCheck }].slice(-REDUCTIONS_KEPT),
       };
     }
     case "pruned": {
-      const { without } = record.reduction;
-      const prunedRounds = [...search.prunedRounds, ...without.flatMap((round) => keptWith(search, Number(round)))];
+      const { why } = record;
+      const [first = [], ...later] = record.reduction.without.map((round) => keptWith(search, Number(round)));
+      const laterWhy = why.code === "idle" ? why : ({ code: "with", round: first[0] ?? 0 } as const);
       return {
-        ...search,
-        belief: record.belief,
-        prunedRounds,
-        unprunable: [...search.unprunable, ...without],
-        ending: ending && { ...ending, pruned: true, reductions: [] },
+        ...withoutRounds(withoutRounds(search, first, why), later.flat(), laterWhy),
+        ending: ending && { ...ending, pruned: ending.pruned || why.code === "idle" },
       };
     }
-    case "claim-run": {
-      if (!ending) return ran;
-      const inexact = ending.inexact || provesInexact(search, record, facts);
-      return {
-        ...ran,
-        claimRuns: search.claimRuns + 1,
-        ending: { ...ending, inexact, pairs: [...ending.pairs, record.runs], seedReaders: record.seedReaders },
-      };
-    }
+    case "claim-run":
+      return ending ? afterClaimRun(ran, ending, record, facts) : ran;
+    case "audited":
+      return { ...search, audit: { commit: record.commit, review: record.review, problem: record.problem } };
     case "concluded":
       if (!ending?.pairs.length) return { ...search, ending: null };
       return {
         ...search,
-        belief: record.belief,
         ending: null,
         claim: record.claim,
+        failedClaims: search.failedClaims + Number(record.claim?.confirmed === false),
         tries: search.tries + Number(!record.reached),
         triedCommit: facts.head,
       };
@@ -189,8 +221,79 @@ export function foldSearch(search: SearchState, record: LedgerRecord, facts: Fac
   }
 }
 
+function afterRound(search: SearchState, round: RecordOf<"round">): SearchState {
+  const { number, measurement, spend, why, again } = round;
+  const evaluating = sum((measurement?.checks ?? []).map(({ layer, seconds }) => (layer === "L2" ? 0 : seconds)));
+  const counted = {
+    ...search,
+    ideaSeconds: search.ideaSeconds + Math.max(0, spend.seconds - evaluating),
+    retries: search.retries.filter((retry) => retry !== again),
+  };
+  if (round.verdict !== "kept") return counted;
+  const together = round.combined?.rounds ?? [];
+  const isFirst = together.length > 1 && together[0] === number;
+  const isUnreviewedJump = why.some((reason) => reason.code === "jump" && !reason.isReviewed);
+  return {
+    ...counted,
+    reductions: [],
+    keptTogether: isFirst ? [...search.keptTogether, together] : search.keptTogether,
+    jumps: isUnreviewedJump ? [...search.jumps, number] : search.jumps,
+  };
+}
+
+function withWithdrawal(search: SearchState, { withdrawal, number }: RecordOf<"round">): SearchState {
+  if (!withdrawal || search.withdrawals.some(({ round }) => round === withdrawal.round)) return search;
+  return { ...search, withdrawals: [...search.withdrawals, { ...withdrawal, by: number }] };
+}
+
+const withoutRounds = (search: SearchState, rounds: number[], why: Undone["why"]): SearchState => ({
+  ...search,
+  reductions: [],
+  undone: [...search.undone, ...rounds.map((round) => ({ round, why }))],
+  unprunable: [...search.unprunable, ...rounds.flatMap((round) => keptWith(search, round).map(String))],
+});
+
+function afterRevert(search: SearchState, record: RecordOf<"reverted">, { orders }: Facts): SearchState {
+  const { round, also = [], reopened = [], retries = [] } = record;
+  const order = orders.find((it) => it.kind === "revert" && it.round === round);
+  const { by = "", reason = "", invalid = false } = order?.kind === "revert" ? order : {};
+  const reverted = withoutRounds(search, [round], { code: invalid ? "invalid" : "asked", by, reason });
+  return {
+    ...withoutRounds(reverted, also, { code: "with", round }),
+    reopened: [...new Set([...search.reopened, ...reopened])],
+    retries: [...search.retries, ...retries],
+    // A revert changes the incumbent, so the claim's runs no longer apply.
+    ending: null,
+    stopping: search.stopping ?? search.ending?.cause ?? null,
+  };
+}
+
+function afterClaimRun(search: SearchState, ending: Ending, record: RecordOf<"claim-run">, facts: Facts): SearchState {
+  const { measurements, seedReaders, unchanged = false } = record;
+  const runs = record.runs.map((run, index) => ({ ...run, price: priceOf(measurements[index]) }));
+  return {
+    ...search,
+    claimRuns: search.claimRuns + 1,
+    // Once the claim's runs have begun, the branch moves to no reduction.
+    reductions: [],
+    ending: {
+      ...ending,
+      inexact: ending.inexact || provesInexact(search, record, facts),
+      pairs: [...ending.pairs, { seed: measurements[0]?.seed ?? 0, runs }],
+      seedReaders,
+      unchanged,
+    },
+  };
+}
+
+const priceOf = (measurement: Measurement | undefined): Price => ({
+  seconds: measurement?.checks.find(({ kind }) => kind === "run")?.seconds ?? null,
+  memoryMb: measurement?.resources?.peakMemoryMb ?? null,
+  gpuMemoryMb: measurement?.resources?.peakGpuMib ?? null,
+});
+
 /** The round, and those that were kept in one commit with it. */
-const keptWith = ({ keptTogether }: SearchState, round: number): number[] =>
+export const keptWith = ({ keptTogether }: SearchState, round: number): number[] =>
   keptTogether.find((rounds) => rounds.includes(round)) ?? [round];
 
 /** Whether an evaluation that was taken for exact has given the incumbent another number. */
@@ -204,32 +307,44 @@ function provesInexact(
   return sameTestbed(again.testbed, incumbent.testbed) && again.metric !== incumbent.metric;
 }
 
-function withRun(origin: SearchState["origin"], commit: string, value: number | null): SearchState["origin"] {
-  if (origin?.commit !== commit || value === null) return origin;
-  return { ...origin, runs: origin.runs + 1, mean: origin.mean + (capped(value) - origin.mean) / (origin.runs + 1) };
+function withRepeat({ repeated, belief }: SearchState, { measurement }: RecordOf<"repeated">): SearchState["repeated"] {
+  const round = Number(belief.keeps.at(-1)?.id);
+  return round ? [...repeated, { round, value: validMetric(measurement) }].slice(-REPEATS_KEPT) : repeated;
+}
+
+/** Odd runs have no part in the baseline's mean. */
+function originAfter(
+  { origin }: SearchState,
+  { commit, belief }: RecordOf<"repeated">,
+  { sign }: Facts,
+): SearchState["origin"] {
+  const values = usualValues(belief.incumbent);
+  if (origin?.commit !== commit || values.length === 0) return origin;
+  return { ...origin, mean: 0 + sign * mean(values), varies: origin.varies || !allEqual(values) };
 }
 
 function afterBaseline(
   search: SearchState,
-  { commit, measurement, footprint }: RecordOf<"baseline">,
-  { head, hasKeeps }: Facts,
+  { commit, measurement, footprint, gone = [] }: RecordOf<"baseline">,
+  { head, kept }: Facts,
 ): SearchState {
   // Until something is kept, the tip is the starting point, whoever pushed it.
-  if (!hasKeeps) {
-    return {
-      ...search,
-      ending: null,
-      origin: { commit, runs: 1, mean: capped(measurement.metric ?? 0), seedReaders: footprint.seedReaders },
-    };
+  if (kept === 0) {
+    const origin = { commit, mean: capped(measurement.metric ?? 0), varies: false, seedReaders: footprint.seedReaders };
+    return { ...search, ending: null, origin };
   }
   // Runs from another testbed say nothing of this one's.
-  if (commit === head) return { ...search, ending: search.ending && { ...search.ending, reductions: [] } };
+  if (commit === head) return { ...search, reductions: [] };
 
+  const rest = withoutRounds(search, gone, { code: "pushed" });
   const last = search.pushes.at(-1);
+  // With no keep left, all that the branch has beyond the baseline is people's work.
   const pushes =
-    last?.after === head
-      ? [...search.pushes.slice(0, -1), { ...last, after: commit }]
-      : [...search.pushes, { before: head, after: commit }];
+    rest.undone.length >= kept && search.origin
+      ? [{ before: search.origin.commit, after: commit }]
+      : last?.after === head
+        ? [...search.pushes.slice(0, -1), { ...last, after: commit }]
+        : [...search.pushes, { before: head, after: commit }];
   // A person may have built on what was kept.
-  return { ...search, pushes, ending: null, unprunable: stepsOf(search.belief).map(({ id }) => id) };
+  return { ...rest, pushes, ending: null, unprunable: stepsOf(search.belief).map(({ id }) => id) };
 }

@@ -7,7 +7,7 @@ import type { Cause } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
 import type { Request } from "../../state/parts/steering.ts";
-import { isDrafting, spell, type TaskState } from "../../state/state.ts";
+import { isDrafting, spell, type TaskState, undoingOf } from "../../state/state.ts";
 import { type CommandFacts, type Obeyed, onceResumed, restarting, resuming } from "./command-facts.ts";
 
 // The commands that ask for work.
@@ -27,8 +27,7 @@ function roundNamed(task: TaskState, verb: string, argument: string, history: Ro
   );
 }
 
-const isUndone = ({ search }: TaskState, round: number): boolean =>
-  search.prunedRounds.includes(round) || search.revertedRounds.includes(round);
+const isUndone = (task: TaskState, round: number): boolean => undoingOf(task, round) !== undefined;
 
 function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   const { orders } = task.steering;
@@ -52,8 +51,17 @@ export function revert(task: TaskState, argument: string, facts: CommandFacts): 
   }
   if (!task.branch.incumbent)
     throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
-  const ordered = placing(task, { kind: "revert", by, round: number }, at);
+  const withdrawal = task.search.withdrawals.find(({ round }) => round === number);
+  const reason = oneLine(argument.replace(/^\D*\d+[\s:,.–—-]*/, ""), 400) || withdrawal?.reason;
+  const ordered = placing(
+    task,
+    { kind: "revert", by, round: number, reason, ...(withdrawal && { invalid: true }) },
+    at,
+  );
   const reply = `Round ${number} will be undone, and the result measured again.`;
+  // The task paused for this very answer.
+  if (withdrawal && task.stop?.cause?.code === "withdrawal" && !hindrance)
+    return { records: [resuming(task, by, at), ordered], reply };
   if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
   const cause: Cause = task.stop?.cause?.code === "budget" ? task.stop.cause : { code: "reverted" };

@@ -2,7 +2,8 @@ import { oneLine } from "../../../base/text/text.ts";
 import { gistOf } from "../../../base/text/words.ts";
 import { type RoundSummary, unnamedIdea } from "../../../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
-import { baselineOf, claimOf, oriented, type TaskState } from "../../../state/state.ts";
+import { describeUndoing } from "../../../records/search.ts";
+import { baselineOf, claimOf, oriented, type TaskState, undoingOf } from "../../../state/state.ts";
 import { noiseOf } from "../../../stats/belief.ts";
 import { type Evidence, MAX_TEXT_BYTES, type NewEntry, type Result } from "../entries/draft.ts";
 import { formatPoint } from "../recall/parameters.ts";
@@ -49,7 +50,8 @@ export function measuredIn(facts: TaskFacts): Measured[] {
   const measured: Measured[] = [];
   for (const round of history) {
     const { number, metric, verdict } = round;
-    if (metric === null || !round.valid) continue;
+    // A round that lost to a bad seed, a shift or a keep that was later reverted is no evidence.
+    if (metric === null || !round.valid || (verdict !== "kept" && task.search.reopened.includes(number))) continue;
     const gain = oriented(evaluation, metric - (round.memory?.level ?? lastKept));
     if (verdict === "kept") lastKept = metric;
     // The claim measured the final branch, so it does not confirm a gain that was pruned or reverted.
@@ -67,8 +69,8 @@ export function measuredIn(facts: TaskFacts): Measured[] {
   return measured;
 }
 
-const survives = ({ search }: TaskState, { verdict, number }: RoundSummary): boolean =>
-  verdict === "kept" && ![...search.prunedRounds, ...search.revertedRounds].includes(number);
+const survives = (task: TaskState, { verdict, number }: RoundSummary): boolean =>
+  verdict === "kept" && !undoingOf(task, number);
 
 /** The clearest wins and losses of a task that has stopped. */
 export function routesIn(facts: TaskFacts): Observation[] {
@@ -115,6 +117,18 @@ export function routesIn(facts: TaskFacts): Observation[] {
   ];
 }
 
+/** Keeps that were taken out for a reason. Their measured gain would mislead, so the entry has the reason in its place. */
+export function faultsIn(facts: TaskFacts): Observation[] {
+  const faults = facts.task.search.undone.flatMap(({ round: number, why }): Observation[] => {
+    const round = facts.history.find((it) => it.number === number);
+    const hasReason = why.code === "unstable" || ("reason" in why && why.reason !== "");
+    if (!round || !hasReason || round.memory?.echoesLog) return [];
+    const entry = { ...common(facts, round, "ledger"), kind: "dead-end" as const, text: textOf(round) };
+    return [{ round: number, entry: { ...entry, why: `It was kept, and then ${describeUndoing(why)}.` } }];
+  });
+  return faults.slice(-MOST_DEAD_ENDS);
+}
+
 const textOf = ({ parameters, idea }: RoundSummary): string =>
   parameters ? formatPoint(parameters) : oneLine(idea, MAX_TEXT_BYTES);
 
@@ -153,8 +167,8 @@ export function resultsIn(facts: TaskFacts): Map<string, Result["outcome"]> {
   for (const round of facts.history) {
     const { given = [], used: usedHere = [] } = round.memory ?? {};
     if (facts.task.status === "done") for (const id of given.filter((id) => !used.has(id))) outcomes.set(id, "unused");
-    // A round that was requeued after a conflict says nothing about the entries that it used.
-    if (round.requeued) continue;
+    // A round that was requeued or reopened says nothing about the entries that it used.
+    if (round.requeued || facts.task.search.reopened.includes(round.number)) continue;
     const harm = measured.get(round.number)?.harm;
     const won = survives(facts.task, round) && (!hasMetric || (harm ?? 0) < 0);
     const lost = round.verdict === "crashed" || (round.verdict === "discarded" && (harm === undefined || harm >= 0));

@@ -10,7 +10,7 @@ import {
   tasksIn,
   worthOf,
 } from "../entries/standing.ts";
-import { lessonsIn, resultsIn, routesIn, type TaskFacts } from "./harvest.ts";
+import { faultsIn, lessonsIn, resultsIn, routesIn, type TaskFacts } from "./harvest.ts";
 
 // The dream's rules. They need no model, and leave every person's entry alone but for its own expiry.
 
@@ -22,6 +22,7 @@ const DEAD_END_WEIGHT = 0.5;
 
 const lowRisk = (why: string): string => `No review, as low-risk: ${why}.`;
 const BY_MEASUREMENT = lowRisk("a fixed rule applied to ledger figures, with no model involved");
+const BY_UNDOING = lowRisk("a writer, a reviewer or a measurement took the change out of its task");
 const BY_DATE = lowRisk("a fixed rule applied to dates, and the entry stays in the archive");
 
 export function maintain(draft: Draft, ledgers: TaskFacts[]): void {
@@ -190,6 +191,16 @@ function absorb(draft: Draft, facts: TaskFacts): void {
     // An entry holds one round per task. A second round would replace the first, and count as news every night.
     const clearest = observed.find((other) => other.entry.kind === entry.kind && sameSubject(other.entry, entry));
     if (clearest?.round === round) note(entry, !taken.has(round));
+    taken.add(round);
+  }
+  for (const { round, entry } of faultsIn(facts)) {
+    const about = (kind: Entry["kind"]) => ours(draft.entries).find((it) => it.kind === kind && sameSubject(it, entry));
+    const route = about("route");
+    const wasLearnt = route?.evidence.some((piece) => piece.task === task.id && piece.round === round) === true;
+    if (route && wasLearnt) draft.archive(route, entry.why ?? "", BY_UNDOING);
+    note(entry, wasLearnt || !taken.has(round));
+    const added = about("dead-end");
+    if (added?.place === "inbox") draft.put("promoted", { ...added, place: "learnings" }, entry.why ?? "", BY_UNDOING);
     taken.add(round);
   }
   for (const [id, outcome] of resultsIn(facts)) score(draft, id, { task: task.id, outcome });

@@ -1,0 +1,89 @@
+import { bullets, present } from "../../base/text/blocks.ts";
+import { formatEstimate, formatSigned, inline, listSome, plural } from "../../base/text/text.ts";
+import { describeUndoing } from "../../records/search.ts";
+import { needsSeed } from "../../search/one-seed.ts";
+import type { TaskState } from "../../state/state.ts";
+import { auditOf, claimOf, oriented, undoingOf } from "../../state/state.ts";
+import { noiseOf } from "../../stats/belief.ts";
+
+const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
+const NAMED = 3;
+
+export const selfReportedLine = ({ settings }: TaskState): string =>
+  `${settings.evaluation.metric} is self-reported: editable code prints it. To fix that, have run save its output, and set score to protected code that reads it as data.`;
+
+/** What a reader should know before believing the numbers. */
+export function caveatsOf(task: TaskState): string[] {
+  const { settings, search } = task;
+  const { footprint, pushedByOthers, incumbent } = task.branch;
+  const { metric, holdout } = settings.evaluation;
+  if (!incumbent) return [];
+  if (!metric) return undoneLines(task);
+  const idle = search.undone.flatMap(({ round, why }) => (why.code === "idle" ? String(round) : []));
+  return present(
+    ...doubtLines(task),
+    seedLine(task),
+    footprint.selfReported && selfReportedLine(task),
+    holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
+    ...nightLines(task),
+    ...undoneLines(task),
+    idle.length > 0 && `Pruning took out the changes of round ${listSome(idle, 20)}, which did nothing measurable.`,
+    pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
+  );
+}
+
+export const caveatList = (task: TaskState): string => bullets(caveatsOf(task).map((caveat) => inline(caveat, 600)));
+
+export function seedLine(task: TaskState): string {
+  const { origin, belief } = task.search;
+  if (!needsSeed(task) || !origin) return "";
+  const label = 'so any gain will be labelled "one seed" and not confirmed';
+  const none = 'write "noise: none" if seeds play no part';
+  if (origin.seedReaders.length === 0)
+    return `The evaluation does not read LOOPWRIGHT_SEED, ${label}. Seed it with a line such as ${SEED_LINE}, or ${none}.`;
+  return noiseOf(belief) === 0 && !claimOf(task)
+    ? `Every seed gave the same number, ${label}. Check that the seed is really used, or ${none}.`
+    : "";
+}
+
+/** Reasons to think that the gain is not real, which no reviewer has settled. */
+function doubtLines(task: TaskState): string[] {
+  const { jumps, withdrawals } = task.search;
+  const audit = auditOf(task);
+  const unread = audit?.review ? [] : jumps.filter((round) => !undoingOf(task, round));
+  const disputed = withdrawals.filter(({ round, ruling }) => ruling !== "dismissed" && !undoingOf(task, round));
+  return present(
+    unread.length > 0 &&
+      `The gain of round ${listSome(unread.map(String), 5)} is a jump far beyond anything that the task had seen, and nobody has reviewed it. Read it for a leak or for gaming of the metric.`,
+    ...disputed
+      .slice(-NAMED)
+      .map(
+        ({ round, by, reason }) =>
+          `The agent of round ${by} holds that the gain of round ${round} is not real: ${reason}`,
+      ),
+    audit && !audit.review && `The whole diff was not reviewed. ${audit.problem}`,
+  );
+}
+
+/** What the search has made of surprises. */
+function nightLines({ search: { belief }, settings: { evaluation } }: TaskState): string[] {
+  const scored = (value: number | null) => (value === null ? "failed" : formatEstimate(oriented(evaluation, value)));
+  const runs = belief.odd.map(
+    ({ seed, value, badSeed }) => `seed ${seed} (${scored(value)}${badSeed ? ", with earlier code too" : ""})`,
+  );
+  const shifts = belief.shifts.map(
+    ({ afterRounds, by }) =>
+      `by about ${formatSigned(oriented(evaluation, by))} after ${plural(afterRounds, "measured round")}`,
+  );
+  return present(
+    runs.length > 0 && `Set aside as odd, and no part of any estimate: ${listSome(runs.toReversed(), NAMED)}.`,
+    shifts.length > 0 &&
+      `The machine shifted: with the same code, ${evaluation.metric} moved ${listSome(shifts.toReversed(), NAMED)}. Later rounds were judged by the new level.`,
+  );
+}
+
+const undoneLines = ({ search }: TaskState): string[] =>
+  search.undone
+    .filter(({ why }) => why.code !== "idle" && why.code !== "with")
+    .slice(-NAMED)
+    .map(({ round, why }) => `Round ${round} was ${describeUndoing(why)}.`);

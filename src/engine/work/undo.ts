@@ -1,0 +1,141 @@
+import { commitSubject } from "../base/text/text.ts";
+import type { Run } from "../evaluation/executor.ts";
+import { filesOf } from "../evaluation/executor.ts";
+import type { Result } from "../job/job.ts";
+import { type Job, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
+import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";
+import type { RoundSummary } from "../records/records.ts";
+import type { Work } from "../search/next.ts";
+import { beliefWithout, dropped, reduced } from "../search/settle.ts";
+import type { OrderOf } from "../state/parts/steering.ts";
+import { nextSeed, oriented, undoingOf } from "../state/state.ts";
+import { earlierRound, refused } from "./earlier.ts";
+
+// Work that takes keeps out again. The branch moves only to a commit that was measured.
+
+/** How many of the rounds that lost to an invalid keep are looked at, to find the best that still applies. */
+const MOST_CONSIDERED = 10;
+
+/** Undoes a keep that a person or a reviewer named. With a metric the rest must pass every check, or nothing could be compared with it. */
+export async function revert(job: Job, order: OrderOf<"revert">): Promise<Result> {
+  const { task, history } = job;
+  const { round, invalid } = order;
+  if (undoingOf(task, round)) return refused(job, order, `Round ${round} has been undone already.`);
+  const keeps = standingKeeps(job);
+  const later = keeps.slice(keeps.indexOf(round) + 1);
+  let attempt = await runWithout(job, order, []);
+  // No later gain can be believed while an invalid keep is in the code.
+  if ("refusal" in attempt && invalid && later.length > 0) attempt = await runWithout(job, order, later);
+  if ("refusal" in attempt) return refused(job, order, attempt.refusal, attempt.log);
+
+  const { run, runs, also } = attempt;
+  const { commit, measurement } = run;
+  const belief = beliefWithout(task, [round, ...also], runs);
+  const losers = history
+    .slice(history.findIndex(({ number }) => number === round) + 1)
+    .filter(({ verdict, valid, commit }) => verdict === "discarded" && valid && commit !== null);
+  const reopened = [...also, ...losers.map(({ number }) => number)];
+  const retries = invalid ? [...also, ...(await bestToRetry(job, commit, losers))] : [];
+  const undone = { order: order.id, round, also, commit, measurement, belief, reopened, retries };
+  return { record: { type: "reverted", ...stampOf(job), ...undone }, logs: filesOf(run) };
+}
+
+/** The rounds whose change is on the branch, in the order in which they were kept. */
+const standingKeeps = ({ task, history }: Job): number[] =>
+  history.flatMap(({ number, verdict }) => (verdict === "kept" && !undoingOf(task, number) ? number : []));
+
+async function runWithout(
+  job: Job,
+  { round, reason }: OrderOf<"revert">,
+  also: number[],
+): Promise<{ run: Run; runs: Measurement[]; also: number[] } | { refusal: string; log?: string }> {
+  const { task } = job;
+  const { project } = job.checkout;
+  const { head } = task.branch;
+  const rounds = [round, ...also];
+  const changes = await Promise.all(rounds.toReversed().map((number) => earlierRound(job, number)));
+  const replayed = await project.replay(
+    head,
+    changes.map(({ from, to }) => ({ from: to, to: from })),
+  );
+  if (replayed.kind === "conflict")
+    return {
+      refusal: `Round ${round} cannot be undone on its own, since later commits changed the same lines. Revert those first, newest first, or push your own commit to the branch.`,
+    };
+  const message = `Revert round ${rounds.join(", ")}\n\n${reason ? `${commitSubject(reason)}\n\n` : ""}Loopwright-Task: ${task.id}\n`;
+  const undone = await project.keep(replayed.tree, head, message);
+  const { run, runs } = await runOnFairSeed(
+    job,
+    `run without ${rounds}`,
+    specOf(task, undone, `revert-${round}`),
+    task.branch.footprint,
+  );
+  const { metric } = task.settings.evaluation;
+  const failure = run.measurement.checks.find((check) => isFailure(check) && (metric || check.kind === "setup"));
+  if (!failure) return { run, runs, also };
+  const refusal = `Round ${round} stays: without it, the ${describeFailure(failure)}. A later round may depend on it.`;
+  return { refusal, log: run.log };
+}
+
+/** The loser with the best score, of those whose change would still add something to `tip`. */
+async function bestToRetry(job: Job, tip: string, losers: RoundSummary[]): Promise<number[]> {
+  const { project } = job.checkout;
+  const score = ({ metric }: RoundSummary) => oriented(job.task.settings.evaluation, metric ?? 0);
+  for (const { number } of losers.toSorted((a, b) => score(b) - score(a)).slice(0, MOST_CONSIDERED)) {
+    const replayed = await project.replay(tip, [await earlierRound(job, number)]);
+    if (replayed.kind === "tree" && replayed.tree !== (await project.treeOf(tip))) return [number];
+  }
+  return [];
+}
+
+/** The keeps that a person's push has taken out: their changes, made again in order, each alter `tip`. */
+export async function keepsGoneFrom(job: Job, tip: string): Promise<number[]> {
+  const { project } = job.checkout;
+  const keeps = standingKeeps(job);
+  const tree = await project.treeOf(tip);
+  if (job.task.search.origin && tree === (await project.treeOf(job.task.search.origin.commit))) return keeps;
+  const gone: number[] = [];
+  let restored = { commit: tip, tree };
+  for (const round of keeps) {
+    const replayed = await project.replay(restored.commit, [await earlierRound(job, round)]);
+    if (replayed.kind === "conflict" || replayed.tree === restored.tree) continue;
+    gone.push(round);
+    restored = { commit: await project.keep(replayed.tree, tip, "Restored keeps\n"), tree: replayed.tree };
+  }
+  return gone;
+}
+
+/** Measures the incumbent without the keeps of some rounds. A keep that cannot be undone is named instead. */
+export async function prune(job: Job, work: Extract<Work, { purpose: "prune" }>): Promise<Result> {
+  const { task } = job;
+  const { project } = job.checkout;
+  const { head } = task.branch;
+  const { without, isCheck, seed = nextSeed(task) } = work;
+  const newestFirst = without.toReversed();
+  const keeps = await Promise.all(newestFirst.map((round) => earlierRound(job, Number(round))));
+  const replayed = await project.replay(
+    head,
+    keeps.map(({ commit, parent }) => ({ from: commit, to: parent })),
+  );
+  if (replayed.kind === "conflict") {
+    const conflict = newestFirst[replayed.index] ?? "";
+    return { record: { ...reduced(task, work, { conflict }), ...stampOf(job) }, logs: {} };
+  }
+  const why = isCheck ? "Later runs spoke against them." : "The result measured as well without them.";
+  const message = `Prune the changes of round ${without.join(", ")}\n\n${why}\n\nLoopwright-Task: ${task.id}\n`;
+  const pruned = without.length > 0 ? await project.keep(replayed.tree, head, message) : head;
+  const keeping = { task: task.id, label: "prune", ledger: false };
+  // A limit may ask for less than the baseline used, so with no keep left it does not bind.
+  const isOrigin = replayed.tree === (await project.treeOf(task.search.origin?.commit ?? head));
+  const spec = { ...specOf(task, pruned), seed, keeping, ...(isOrigin && { baseline: null }) };
+  const run = await runOnce(job, `run without ${without} on ${work.seed}`, spec);
+  const reduction = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
+  return { record: { ...reduced(task, work, reduction), ...stampOf(job) }, logs: filesOf(run) };
+}
+
+/** Adopts a commit that has been measured, perhaps on another machine, so it is fetched for the push. */
+export async function drop(job: Job, work: Extract<Work, { purpose: "drop" }>): Promise<Result> {
+  const { task, checkout } = job;
+  for (const commit of [task.branch.head, work.reduction.commit]) await checkout.project.snapshot(commit);
+  return { record: { ...dropped(task, work), ...stampOf(job) }, logs: {} };
+}
