@@ -89,6 +89,8 @@ export class Applier {
         return publisher.postCheck(effect.check);
       case "ready-pull":
         return publisher.readyPull();
+      case "draft-pull":
+        return publisher.draftPull();
       case "show":
         this.#unrecorded ??= effect.unrecorded;
         return this.#unrecorded ? publisher.showUnrecorded(this.#unrecorded) : publisher.show();

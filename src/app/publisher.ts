@@ -11,7 +11,7 @@ import { createCheck, findCheckUrl } from "./github/checks.ts";
 import { isRefusal, type Repository, refusalText, unlessRefused } from "./github/client.ts";
 import { createComment, ensureComment, findComment, readComment, updateComment } from "./github/comments.ts";
 import { react } from "./github/conversation.ts";
-import { ensurePull, ensurePullBody, markReady, type Pull } from "./github/pulls.ts";
+import { ensurePull, ensurePullBody, markDraft, markReady, type Pull } from "./github/pulls.ts";
 
 /** Nothing is created later than this in a turn, since a request may wait five minutes for a rate limit. */
 const CREATING_MS = TURN_MS * 0.3;
@@ -51,6 +51,11 @@ export class Publisher {
   async readyPull(): Promise<void> {
     if (this.pull) await markReady(this.repository, this.pull);
     this.receipts.push({ type: "pull-readied", at: now() });
+  }
+
+  async draftPull(): Promise<void> {
+    if (this.pull) await markDraft(this.repository, this.pull);
+    this.receipts.push({ type: "pull-drafted", at: now() });
   }
 
   async acknowledge(commands: Publishing["unacknowledged"]): Promise<void> {

@@ -107,7 +107,7 @@ export function person(front: Front, who: Who) {
     deleteReviewComment: (id: number) => api("DELETE", `/pulls/comments/${id}`),
     /** Marks a draft ready first, as a person has to. */
     merge(pull: number): Promise<Json> {
-      if (may(caller, "contents", "write")) front.site.readiedPulls.add(pull);
+      if (may(caller, "contents", "write")) front.site.drafts.set(pull, false);
       return api("PUT", `/pulls/${pull}/merge`);
     },
     /** Commits `files` to `branch` of the person's own fork, and returns the number of a pull request from there. */

@@ -168,6 +168,7 @@ export function octokitFor(actor: Actor): Octokit {
   const graphql = (query: string, { id }: { id?: string }) =>
     send("POST", "/graphql", () => {
       if (query.includes("markPullRequestReadyForReview")) github.thread(Number(id)).draft = false;
+      if (query.includes("convertPullRequestToDraft")) github.thread(Number(id)).draft = true;
       return { repository: { issue: { lastEditedAt: null } } };
     });
   return { rest, graphql, paginate: Object.assign(paginate, { iterator }) } as unknown as Octokit;

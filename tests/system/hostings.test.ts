@@ -101,6 +101,27 @@ test("the app refuses a bad signature, and catches up on what it missed when it 
   expect(rig.rounds()).toHaveLength(1);
 });
 
+test.each([true, false])(
+  "a pull request that was ready is withdrawn when a later result fails its claim, with drafts: %s",
+  async (hasDrafts) => {
+    const agent = byRound("echo 9 > value.txt", "echo 8 leak > value.txt");
+    const command = `grep -q leak value.txt && pass=false || pass=true; echo '{"pass": '$pass', "score": 0, "findings": []}'`;
+    const budget = { rounds: 1, ceiling: { rounds: 2 } };
+    const task = await openTask({ files: toyFiles({ agent, budget, reviewer: { command } }) });
+    const { rig } = task;
+    rig.settings.draftPulls = hasDrafts;
+    await task.label();
+    expect(await rig.pulls(), rig.report()).toMatchObject([
+      { draft: false, body: expect.stringContaining("It worked") },
+    ]);
+    await rig.as("writer").comment(task.issue, "/loop budget 2 rounds\n/loop resume");
+    await rig.idle();
+    const [pull] = await rig.pulls();
+    expect(pull.body, rig.report()).toContain("The changes failed their claim, so there is nothing to merge.");
+    expect([pull.draft, task.state().publishing.pull.readied]).toEqual([hasDrafts, false]);
+  },
+);
+
 test("a confirmed claim leads the pull request and marks it ready, and a reviewer's findings become annotations", async () => {
   const failing = JSON.stringify({
     pass: false,

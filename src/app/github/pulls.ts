@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { byteLength, commitSubject, head } from "../../engine/base/text/text.ts";
 import { experimentBranch, taskOfBranch } from "../../engine/records/refs.ts";
 import { withoutLedgerCommit } from "../../engine/report/pull.ts";
@@ -8,13 +9,16 @@ import { MAX_BODY_BYTES } from "./comments.ts";
 const OPENING = "<!-- loopwright:report -->";
 const CLOSING = "<!-- loopwright:end -->";
 
+const unprocessableSchema = z.object({ errors: z.tuple([z.object({ type: z.literal("UNPROCESSABLE") })]) });
+
 export interface Pull {
   number: number;
   url: string;
   state: "open" | "closed" | "merged";
   body: string;
-  /** Its id in GraphQL while it is a draft. */
-  draftId: string | null;
+  /** Its id in GraphQL. */
+  nodeId: string;
+  isDraft: boolean;
   comments: number;
   inlineComments: number;
 }
@@ -36,7 +40,8 @@ function toPull(data: {
     url: data.html_url,
     state,
     body: data.body ?? "",
-    draftId: data.draft ? data.node_id : null,
+    nodeId: data.node_id,
+    isDraft: data.draft === true,
     comments: data.comments ?? 0,
     inlineComments: data.review_comments ?? 0,
   };
@@ -86,10 +91,20 @@ export async function ensurePull({ octokit, name }: Repository, task: TaskState,
   }
 }
 
-export async function markReady({ octokit }: Repository, { draftId }: Pull): Promise<void> {
+export async function markReady({ octokit }: Repository, { nodeId, isDraft }: Pull): Promise<void> {
   const mutation =
     "mutation ($id: ID!) { markPullRequestReadyForReview(input: { pullRequestId: $id }) { clientMutationId } }";
-  if (draftId) await octokit.graphql(mutation, { id: draftId });
+  if (isDraft) await octokit.graphql(mutation, { id: nodeId });
+}
+
+/** Where the repository's plan has no drafts, the body alone says not to merge. */
+export async function markDraft({ octokit }: Repository, { nodeId, isDraft }: Pull): Promise<void> {
+  const mutation =
+    "mutation ($id: ID!) { convertPullRequestToDraft(input: { pullRequestId: $id }) { clientMutationId } }";
+  if (isDraft) return;
+  await octokit.graphql(mutation, { id: nodeId }).catch((error: unknown) => {
+    if (!unprocessableSchema.safeParse(error).success) throw error;
+  });
 }
 
 /** Only the marked part is ours. What people write around it stays. */

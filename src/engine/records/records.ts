@@ -208,6 +208,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("finished", { cause: causeSchema }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),
+  record("pull-drafted", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
   ...BOOTSTRAP_RECORDS,
   ...STEERING_RECORDS,

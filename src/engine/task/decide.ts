@@ -36,6 +36,8 @@ export type Effect =
   | { kind: "acknowledge"; commands: Publishing["unacknowledged"] }
   | { kind: "post-check"; check: UnpostedCheck }
   | { kind: "ready-pull" }
+  /** A task that once succeeded has gone on, and ended without success. */
+  | { kind: "draft-pull" }
   /** Brings the status comment and the pull request's body up to date. `unrecorded` is a block that the ledger lacks. */
   | { kind: "show"; unrecorded?: Obstacle }
   | { kind: "post-notice"; notice: Notice };
@@ -113,9 +115,9 @@ function viewEffects(task: TaskState, { pull }: GitHubFacts, hasTurn: boolean): 
   const { notices, unacknowledged: commands } = task.publishing;
   const effects: Effect[] = commands.length > 0 ? [{ kind: "acknowledge", commands }] : [];
   if (hasTurn) effects.push(...task.publishing.unposted.map((check): Effect => ({ kind: "post-check", check })));
-  const succeeded = claimOf(task)?.confirmed || (isSolved(task) && hasKept(task));
-  if (pull === "open" && task.status === "done" && succeeded && !task.publishing.pull?.readied)
-    effects.push({ kind: "ready-pull" });
+  const succeeded = claimOf(task)?.confirmed === true || (isSolved(task) && hasKept(task));
+  if (pull === "open" && task.status === "done" && succeeded !== (task.publishing.pull?.readied ?? false))
+    effects.push({ kind: succeeded ? "ready-pull" : "draft-pull" });
   effects.push({ kind: "show" });
   if (hasTurn) effects.push(...notices.map((notice): Effect => ({ kind: "post-notice", notice })));
   return effects;

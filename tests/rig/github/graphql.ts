@@ -37,14 +37,16 @@ export async function answerGraphql(site: Site, issues: Issues, caller: Caller, 
     throw new QueryError("NOT_FOUND", `Could not resolve to a Repository with the name '${owner}/${name}'.`);
   }
 
-  async function markPullRequestReadyForReview({ input }: Json) {
+  async function setDraft({ input }: Json, isDraft: boolean) {
     if (!may(caller, "pull_requests", "write"))
       throw new QueryError("FORBIDDEN", "Resource not accessible by integration");
     const pulls = await site.emulator.all(`/repos/${site.repository.fullName}/pulls`, { state: "open" });
     const pull = pulls.find(({ node_id }) => node_id === input.pullRequestId);
     if (!pull)
       throw new QueryError("NOT_FOUND", `Could not resolve to a node with the global id of '${input.pullRequestId}'`);
-    site.readiedPulls.add(pull.number);
+    if (isDraft && !site.settings.draftPulls)
+      throw new QueryError("UNPROCESSABLE", "Draft pull requests are not supported in this repository.");
+    site.drafts.set(pull.number, isDraft);
     return { clientMutationId: null };
   }
 
@@ -53,7 +55,11 @@ export async function answerGraphql(site: Site, issues: Issues, caller: Caller, 
     schema,
     source: String(body?.query),
     variableValues: body?.variables,
-    rootValue: { repository, markPullRequestReadyForReview },
+    rootValue: {
+      repository,
+      markPullRequestReadyForReview: (args: Json) => setDraft(args, false),
+      convertPullRequestToDraft: (args: Json) => setDraft(args, true),
+    },
     fieldResolver(source, args, context, info) {
       if (info.fieldName in source) return defaultFieldResolver(source, args, context, info);
       throw new Error(`The rig has no ${info.parentType}.${info.fieldName}. Add it in tests/rig/github/graphql.ts`);

@@ -34,7 +34,7 @@ export async function startGitHub({ machine, defaultBranch, secrets, appPermissi
   const tokens = new Tokens();
   const emulator = await startEmulator({ url, apiUrl, repository, appKey: tokens.appKey, appPermissions });
   const site: Site = {
-    readiedPulls: new Set(),
+    drafts: new Map(),
     pullFields: new Map(),
     reviewComments: [],
     url,

@@ -30,7 +30,7 @@ export function pullRequests(site: Site) {
       ...site.pullFields.get(pull.number),
       commits,
       review_comments: site.reviewComments.filter((comment) => comment.pull_request_url === pull.url).length,
-      draft: pull.draft && !site.readiedPulls.has(pull.number),
+      draft: site.drafts.get(pull.number) ?? pull.draft,
       head: { ...headOf(pull), sha: shas.head },
       base: { ...pull.base, sha: shas.base },
     };

@@ -24,8 +24,8 @@ export interface Site {
   emulator: Emulator;
   tokens: Tokens;
   settings: Settings;
-  /** The drafts that have been marked ready, which the emulator cannot do. */
-  readiedPulls: Set<number>;
+  /** Whether each pull request that has been marked ready or converted is a draft. The emulator can do neither. */
+  drafts: Map<number, boolean>;
   /** For each pull request, what the emulator does not follow: its merge and its count of comments. */
   pullFields: Map<number, Json>;
   reviewComments: Json[];

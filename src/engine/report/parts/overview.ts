@@ -137,7 +137,7 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
   if (confirmedClaim(task) || isSolved(task) || (task.branch.baseline && task.progress.tally.kept === 0))
     return `${review}, and merge ${local ? "that branch" : "this pull request"}.`;
   if (hasFailedClaim(task))
-    return `The changes failed their claim, so there is nothing to merge. They stay on the branch for you to read${local ? "" : ", and this pull request stays a draft"}.`;
+    return "The changes failed their claim, so there is nothing to merge. They stay on the branch for you to read.";
   return task.settings.evaluation.metric && task.branch.baseline
     ? `${review}. They were never run on fresh seeds, so nothing proves a gain.`
     : `${review}, and merge them only if a part of the solution is of use.`;

@@ -87,7 +87,8 @@ function changes(publishing: Publishing, record: LedgerRecord, index: number): P
     case "pull-opened":
       return { pull: { number: record.number, url: record.url, readied: false } };
     case "pull-readied":
-      return { pull: pull && { ...pull, readied: true } };
+    case "pull-drafted":
+      return { pull: pull && { ...pull, readied: record.type === "pull-readied" } };
     case "status-posted":
       return { statusComment: record.comment };
     case "check-posted":
