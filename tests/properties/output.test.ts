@@ -3,7 +3,7 @@ import { describe, expect } from "vitest";
 import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
 import { jsonIn, tooDeepAt } from "../../src/engine/base/text/formats.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
-import { readNote, responsesIn } from "../../src/engine/brief/pure/note.ts";
+import { readNote, responsesIn, withdrawalsIn } from "../../src/engine/brief/pure/note.ts";
 import {
   parseCards,
   parseDeviceFiles,
@@ -118,6 +118,30 @@ describe("an agent's note", () => {
     ([form, answers, end]) => {
       const lines = answers.flatMap((answer, at) => (answer ? line(form, `G${at + 1}`, answer) : []));
       expect(responsesIn(lines.reverse().join(end), answers.length)).toEqual(answers);
+    },
+  );
+
+  property(
+    "withdraws the round that it names, with the reason, in any dress",
+    fc.tuple(
+      dress,
+      oneOf("%n %r", "round %n: %r", "#%n - %r", "Round %n, %r", "%n — %r"),
+      whole(1, 9999),
+      sentence,
+      lineEnd,
+    ),
+    ([form, order, round, reason, end]) => {
+      const said = line(form, "Invalid", order.replace("%n", String(round)).replace("%r", reason));
+      const note = [said, "Look for a leak"].join(end);
+      expect([withdrawalsIn(note), readNote(note).idea]).toEqual([[{ round, reason }], "Look for a leak"]);
+    },
+  );
+
+  property(
+    "withdraws nothing with a line that names no round",
+    fc.tuple(dress, oneOf("none", "%n% of the rows", "%n.5 is too high", "%nk tokens", "see round %n"), whole(1, 99)),
+    ([form, text, number]) => {
+      expect(withdrawalsIn(line(form, "Invalid", text.replace("%n", String(number))))).toEqual([]);
     },
   );
 

@@ -105,7 +105,11 @@ export const evaluationSchema = z
     rubric: repositoryPath
       .optional()
       .describe("A committed file that the reviewer judges each keep by. The proposing agent never sees it"),
-    review: flag.optional().describe("Whether a reviewer reads each keep. Unset, it does if there is a rubric"),
+    review: flag
+      .optional()
+      .describe(
+        "Whether a reviewer reads each keep. Unset, it does if there is a rubric, and otherwise reads only a jump and the final diff",
+      ),
     holdout: z
       .strictObject({
         score: command.describe("Prints the metric on the holdout, after each run of the claim"),
