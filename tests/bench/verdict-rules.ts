@@ -85,11 +85,11 @@ function runsFor({ budget, ideaCost }: Allowance, prunes: boolean): number {
 const ALLOWED = { ...UNLIMITED, seconds: 1e9 };
 const starts = new Map();
 
-function startOf(allowance: Allowance, { agent, ...evaluation }) {
-  const key = JSON.stringify([allowance, agent, evaluation]);
+function startOf(allowance: Allowance, { agent, reviewer, ...evaluation }) {
+  const key = JSON.stringify([allowance, agent, reviewer, evaluation]);
   if (!starts.has(key)) {
     const first = started(
-      { agent, evaluation: { direction: "maximize", noise: "auto", ...evaluation } },
+      { agent, reviewer, evaluation: { direction: "maximize", noise: "auto", ...evaluation } },
       { issue: null },
     );
     first.budget = {
@@ -104,7 +104,7 @@ function startOf(allowance: Allowance, { agent, ...evaluation }) {
 
 /**
  * A whole task by the product's own `Search` and fold: search, pruning and claim. This stands in only for the worker,
- * which makes each commit and runs it. `name` chooses the seeds, and `settings` has the agent and keys of the evaluation.
+ * which makes each commit and runs it. `name` chooses the seeds, and `settings` has the agent, the reviewer and keys of the evaluation.
  */
 export function wholeTask<Change>(project: Project<Change>, allowance: Allowance, name: string, settings = {}) {
   let task = foldAll(null, [{ ...startOf(allowance, settings), task: name }]);
@@ -163,6 +163,8 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
         const commit = commitOf(rest);
         return reduced(task, work, { without: work.without, commit, measurement: run(commit, work.seed) });
       }
+      case "audit":
+        return { type: "audited", commit: head, review: { pass: true, score: 1, findings: [] }, problem: "" };
       case "drop":
         return dropped(task, work);
       case "claim": {

@@ -15,6 +15,8 @@ export interface World {
   machine?(run: number): number;
   /** The share of seeds on which any code fails. */
   badSeeds?: number;
+  /** The share of runs that fail whatever their code and seed are. */
+  mishaps?: number;
   /** The share of helpful ideas that are unstable, and the share of seeds on which each of them fails. */
   unstable?: { ideas: number; seeds: number; atRandom?: boolean };
   /** The share of ideas that fail on every seed. */
@@ -97,6 +99,8 @@ export const VARIANTS: World[] = [
   night("unstable, and bad seeds", { ...unstable(1 / 3, 0.15), badSeeds: 0.1 }),
   night("unstable, and broken ideas", { ...unstable(1 / 3, 0.15), broken: 0.1 }),
   night("unstable at random", unstable(1 / 3, 0.15, true)),
+  night("2% of runs crash by chance", { mishaps: 0.02, ...crash }),
+  night("10% of runs score −50 by chance", { mishaps: 0.1 }),
   night("broken ideas", { broken: 0.15 }),
 ];
 
@@ -116,7 +120,7 @@ export function trueGain({ unstable, failure }: World, held: Change[]): number {
 
 /** Ideas have streams of their own, so every rule meets the same ones in the same order. */
 export function simulate(world: World, task: number): Project<Change> {
-  const { up, down, noise, machine, badSeeds = 0, unstable, broken = 0, failure } = world;
+  const { up, down, noise, machine, badSeeds = 0, mishaps = 0, unstable, broken = 0, failure } = world;
   const [ideas, luck, flaws] = [1, 2, 3].map((stream) => seededRandom(task, stream));
   const draw = (seed: number, id: number) => seededRandom(hash32(`${task} ${seed}`), id)();
   const known = new Map<string, number>();
@@ -136,7 +140,7 @@ export function simulate(world: World, task: number): Project<Change> {
       const fails = ({ id, isUnstable, isBroken }: Change) =>
         isBroken || (isUnstable && (unstable.atRandom ? luck() : draw(seed, id)) < unstable.seeds);
       const added = machine?.(++runs) ?? 0;
-      return (badSeeds > 0 && draw(seed, 0) < badSeeds) || held.some(fails)
+      return (badSeeds > 0 && draw(seed, 0) < badSeeds) || (mishaps > 0 && luck() < mishaps) || held.some(fails)
         ? failure(score)
         : score + known.get(key) + added;
     },

@@ -41,7 +41,7 @@ test.each([
   ["diverges", "140"],
 ])("a baseline repeat that %s is named and set aside", async (_, value) => {
   const task = await partsProject({ night: `if (run == 2) loss = ${value}`, agent: part(-1) }).run(4);
-  expect(task.out).toContain(`Set aside as odd, and no part of any estimate: seed ${searchSeed(1)} (`);
+  expect(task.out).toContain(`Set aside as odd, and no part of the search's estimates: seed ${searchSeed(1)} (`);
   expect(task).toMatchObject({ verdicts: Array(4).fill("kept"), baseline: expect.closeTo(100, 1) });
   expect(task.noise).toBeLessThan(0.1);
 });

@@ -99,7 +99,7 @@ test("a small leak that only the review of the whole diff finds is no success", 
     claim: { gain: 2, confirmed: false },
     review: { pass: false },
   });
-  expect(task.reason).toBe("the target was met, but the reviewer refused the changes");
+  expect(task.reason).toBe("the reviewer refused the changes");
   expect(task.out).toContain("The reviewer found: The model sees its target.");
 });
 
@@ -198,6 +198,27 @@ test("an invalid keep goes even if later keeps changed the same lines", async ()
   await project.run(4);
   await project.cli("revert", "2");
   expect(await project.status()).toMatchObject({ reverted: [2, 3], best: 9 });
+});
+
+test("an invalid keep that cannot be undone pauses the task, and is never a success", async () => {
+  // The reviewer sees the leak only once it is pointed out, and the rest needs the keep to run.
+  const command = `grep -q "later agent holds" && pass=false || pass=true; echo '{"pass": '$pass', "score": 0, "findings": []}'`;
+  const project = partsProject({
+    night: "loss = 100 + sum",
+    before: "[ -e parts/1 ] || [ ! -e parts/theirs ] || exit 1",
+    agent: byRound(part(-1), "echo Invalid: 1 it leaks", part(-1)),
+    reviewer: { driver: "command", command },
+    evaluation: EXACT,
+  });
+  await project.run(3, "--once");
+  project.git("checkout", "--quiet", BRANCH);
+  project.commit({ "parts/theirs": "0\n" });
+  project.git("checkout", "--quiet", "trunk");
+  expect((await project.cli("resume")).out).toContain("Round 1 stays");
+  expect(await project.status()).toMatchObject({ state: "paused", reverted: [] });
+  const { out } = await project.cli("resume");
+  expect(await project.status(), out).toMatchObject({ state: "done", claim: { gain: 2, confirmed: false } });
+  expect(out).toContain("and the reviewer agrees");
 });
 
 test("the reason of a revert reaches later briefs and the memory", async () => {

@@ -156,7 +156,7 @@ export type Cause = z.infer<typeof causeSchema>;
 const PLAIN_CAUSES = {
   solved: "all checks pass",
   "holdout-failed": "the target was met, but the gain failed on the holdout",
-  "review-failed": "the target was met, but the reviewer refused the changes",
+  "review-failed": "the reviewer refused the changes",
   exhausted: "every combination has been tried",
   "by-hand": "stopped by hand",
   reverted: "stopped after a revert",

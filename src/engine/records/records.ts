@@ -5,6 +5,7 @@ import { budgetSchema } from "../config/schema.ts";
 import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
 import { pointSchema } from "../config/tune-space.ts";
 import { beliefSchema, levelOf, noiseOf, undoingSchema } from "../stats/belief.ts";
+import { pairSchema } from "../stats/claim.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema } from "./change.ts";
@@ -179,7 +180,13 @@ export const recordSchema = z.discriminatedUnion("type", [
     unchanged: z.boolean().optional(),
   }),
   record("audited", { ...leased, ...auditSchema.shape }),
-  record("concluded", { claim: claimSchema.nullable(), reached: z.boolean(), belief: beliefSchema }),
+  record("concluded", {
+    claim: claimSchema.nullable(),
+    /** The pairs, if none of them gave a number on both sides, so that there is no claim. */
+    failures: z.array(pairSchema).optional(),
+    reached: z.boolean(),
+    belief: beliefSchema,
+  }),
   roundSchema,
   record("announced", { lease: z.string(), ...announcementSchema.shape }),
   /** A round that won on an incumbent which has moved. It is recorded as a round once it has been measured again. */

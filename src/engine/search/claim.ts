@@ -43,6 +43,16 @@ export function pairsOf(task: TaskState, ending: Ending): Pair[] {
   return markFailures(pairs, task.search.belief);
 }
 
+/** The same, in the metric's own sign. */
+export function shownPairs(task: TaskState, ending: Ending): Pair[] {
+  const inMetric = (value: number | null) => (value === null ? null : oriented(task.settings.evaluation, value));
+  return pairsOf(task, ending).map((pair) => ({
+    ...pair,
+    baseline: inMetric(pair.baseline),
+    result: inMetric(pair.result),
+  }));
+}
+
 /** On each seed: the result's gain over the baseline, and the part of it that people's commits made. */
 function gainsOn(task: TaskState, seeds: SeedRuns[], key: Key): { whole: number; theirs: number }[] {
   return seeds.flatMap((runs) => {
@@ -84,7 +94,6 @@ export function claimOn(task: TaskState, ending: Ending): Claim | null {
     gains.map(({ whole }) => whole),
     noiseFor(task, ending),
   );
-  const inMetric = (value: number | null) => (value === null ? null : oriented(evaluation, value));
   const { unchanged } = ending;
   return {
     ...gain,
@@ -94,7 +103,7 @@ export function claimOn(task: TaskState, ending: Ending): Claim | null {
     seeds: counted.length,
     baseline: oriented(evaluation, mean(baselines)),
     result: oriented(evaluation, mean(results)),
-    pairs: pairs.map((pair) => ({ ...pair, baseline: inMetric(pair.baseline), result: inMetric(pair.result) })),
+    pairs: shownPairs(task, ending),
     lost: failures + gains.filter(({ whole }) => whole < 0).length,
     worse: !unchanged && (whole?.high ?? 0) < 0,
     byOthers: search.pushes.length > 0 ? mean(gains.map(({ theirs }) => theirs)) : null,

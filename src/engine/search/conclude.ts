@@ -2,13 +2,13 @@ import { reviewsByDefault } from "../config/settings.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Ending } from "../state/parts/search.ts";
-import { auditOf, holdsKeep, oriented, type TaskState } from "../state/state.ts";
+import { auditOf, holdsKeep, oriented, type TaskState, undoingOf } from "../state/state.ts";
 import { type Belief, gainOf, type Inquiry, levelOf, noiseOf } from "../stats/belief.ts";
 import { confirmsTarget, type Pair } from "../stats/claim.ts";
 import { openInquiry } from "../stats/inquiry.ts";
 import { observeIncumbent } from "../stats/repeats.ts";
 import { capped } from "../stats/sample.ts";
-import { claimCommits, claimOn, noiseFor, pairsOf } from "./claim.ts";
+import { claimCommits, claimOn, noiseFor, pairsOf, shownPairs } from "./claim.ts";
 import { affordablePairs, planOf } from "./plan.ts";
 
 // What follows once the claim's runs are all in: the review, the end, more search, or a step back.
@@ -30,18 +30,21 @@ function meetsTarget(task: TaskState, ending: Ending): boolean {
   return confirmsTarget(values, noiseFor(task, ending), { target, tries: task.search.tries });
 }
 
+/** A reviewer has found that a keep's gain is not real, and it could not be undone. */
+const holdsInvalidKeep = (task: TaskState): boolean =>
+  task.search.withdrawals.some(({ round, ruling }) => ruling === "upheld" && !undoingOf(task, round));
+
 /** Whether a success is about to be announced, and its diff is still to be read. */
 export function isAuditDue(task: TaskState, ending: Ending): boolean {
   if (!reviewsByDefault(task.settings) || !holdsKeep(task) || task.search.audit?.commit === task.branch.head)
     return false;
-  const isLast = ending.cause !== null && claimOn(task, ending)?.confirmed && !stepBack(task, ending);
-  return Boolean(isLast) || meetsTarget(task, ending);
+  return !holdsInvalidKeep(task) && (claimOn(task, ending)?.confirmed === true || meetsTarget(task, ending));
 }
 
 /** The records that close a claim whose runs are all in. */
 export function concluding(task: TaskState, ending: Ending, at: string): LedgerRecord[] {
   const { settings } = task;
-  const isRefused = auditOf(task)?.review?.pass === false;
+  const isRefused = auditOf(task)?.review?.pass === false || holdsInvalidKeep(task);
   const measured = claimOn(task, ending);
   const claim = measured && { ...measured, confirmed: measured.confirmed && !isRefused };
   const met = meetsTarget(task, ending);
@@ -50,13 +53,21 @@ export function concluding(task: TaskState, ending: Ending, at: string): LedgerR
   // A search that went on after a refusal would be trying its luck on the holdout, or on the reviewer.
   const cause: Cause | null = reached
     ? { code: "target", oneSeed: claim?.oneSeed === true }
-    : met
+    : met || (isRefused && !ending.cause)
       ? { code: isRefused ? "review-failed" : "holdout-failed" }
       : ending.cause;
 
   const back = !met && !isRefused && stepBack(task, ending);
   const belief = back ? back.belief : beliefAfter(task, ending);
-  const concluded = { type: "concluded", at, claim: holdsKeep(task) ? claim : null, reached, belief } as const;
+  const failures = holdsKeep(task) && !claim && ending.pairs.length > 0 ? shownPairs(task, ending) : undefined;
+  const concluded = {
+    type: "concluded",
+    at,
+    claim: holdsKeep(task) ? claim : null,
+    failures,
+    reached,
+    belief,
+  } as const;
   if (!cause) return [concluded];
   return [
     concluded,

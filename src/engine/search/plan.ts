@@ -5,7 +5,7 @@ import { leftOf, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { Ending } from "../state/parts/search.ts";
-import { hasNewWishes, holdsKeep, type TaskState } from "../state/state.ts";
+import { claimOf, hasNewWishes, holdsKeep, type TaskState } from "../state/state.ts";
 import { isUnfair } from "../stats/claim.ts";
 import { type Plan, planTask } from "../stats/plan.ts";
 import { claimCommits, pairsOf } from "./claim.ts";
@@ -103,12 +103,21 @@ export function runsBeforeClaim(task: TaskState, { pairsWanted }: Ending): numbe
   return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds - claimSeconds) / runSeconds + 1e-6);
 }
 
+/** Whether the task's first claim failed on one run, which passed when it was made again. The next claim is stricter. */
+function failedByChance(task: TaskState): boolean {
+  const { belief, failedClaims } = task.search;
+  const claim = claimOf(task);
+  const [failure, ...others] = claim?.pairs.filter(({ failed }) => failed === "result") ?? [];
+  const passedLater = belief.odd.some((run) => run.seed === failure?.seed && run.passedLater);
+  return passedLater && others.length === 0 && claim?.confirmed === false && failedClaims === 1;
+}
+
 /**
  * A seed that is set aside is replaced, and an evaluation that turns out not to be exact gets the runs for a real
- * interval, as far as the hours allow. A commit gets one claim, or claims could be repeated until one was lucky.
+ * interval, as far as the hours allow. A commit gets one claim as a rule, or claims could be repeated until one was lucky.
  */
 export function pairsWanted(task: TaskState, ending: Ending): number {
-  if (task.search.triedCommit === task.branch.head) return 0;
+  if (task.search.triedCommit === task.branch.head && !failedByChance(task)) return 0;
   if (!holdsKeep(task) && task.progress.tally.kept > 0) return 0;
   const replaced = Math.min(MOST_REPLACED, pairsOf(task, ending).filter(isUnfair).length);
   const wanted = Math.max(ending.pairsWanted, ending.inexact ? PAIRS_OF_A_SHORT_TASK : 0) + replaced;

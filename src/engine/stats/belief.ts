@@ -40,6 +40,8 @@ export const beliefSchema = z.object({
   repeats: z.int(),
   /** How many of them fell clearly short of the level. */
   falls: z.int(),
+  /** How many of them have crashed since any run last passed. */
+  crashesInARow: z.int(),
   /** The histogram of effects. */
   ideas: z.array(z.number()),
   rounds: z.int(),
@@ -95,8 +97,8 @@ export const beliefSchema = z.object({
   undo: z
     .object({ without: z.array(z.string()), why: undoingSchema, level: levelSchema, waits: z.boolean() })
     .nullable(),
-  /** The latest runs that were set aside. On a `badSeed`, other code fails too. */
-  odd: z.array(sampleSchema.extend({ badSeed: z.boolean() })),
+  /** The latest runs that were set aside. On a `badSeed`, other code fails too. One that `passedLater` did not fail twice. */
+  odd: z.array(sampleSchema.extend({ badSeed: z.boolean(), passedLater: z.boolean().optional() })),
   /** The latest times that every score moved, with no change to the code. */
   shifts: z.array(z.object({ afterRounds: z.int(), by: z.number() })),
   /** The latest rounds whose verdict says nothing of their idea. Those with `retry` deserve another run. */
@@ -118,6 +120,7 @@ export function startBelief(noise: "auto" | "none" | number): Belief {
     deviations: [],
     repeats: 0,
     falls: 0,
+    crashesInARow: 0,
     ideas: [...NO_IDEAS],
     rounds: 0,
     gaps: [],
@@ -252,9 +255,9 @@ export const heldGain = ({ gain, correction }: Belief): number => capped(gain + 
 export const gainOf = ({ keeps }: Belief, ids: readonly string[]): number =>
   capped(sum(keeps.flatMap(({ id, gain }) => (ids.includes(id) ? gain : []))));
 
-export function setAside(belief: Belief, { seed, value }: Sample, badSeed = false): Belief {
+export function setAside(belief: Belief, { seed, value }: Sample, found: Partial<Belief["odd"][number]> = {}): Belief {
   const earlier = belief.odd.find((run) => run.seed === seed);
-  const run = { seed, value, badSeed: badSeed || earlier?.badSeed === true };
+  const run = { ...found, seed, value, badSeed: found.badSeed || earlier?.badSeed === true };
   return { ...belief, odd: [...belief.odd.filter((it) => it !== earlier), run].slice(-MOST.odd) };
 }
 
@@ -280,6 +283,7 @@ export function settleApart(belief: Belief): Belief {
 /** Counts a run that did not fail, and that held every keep but those `without`. */
 export const passed = (belief: Belief, without: readonly string[] = []): Belief => ({
   ...belief,
+  crashesInARow: 0,
   keeps: belief.keeps.map((keep) => (without.includes(keep.id) ? keep : { ...keep, passes: keep.passes + 1 })),
 });
 

@@ -12,7 +12,7 @@ import {
   usualValues,
   withoutKeeps,
 } from "./belief.ts";
-import { nextProbe, noteFailure, noteProbe, riskOf } from "./inquiry.ts";
+import { followsClaim, nextProbe, noteFailure, noteProbe, riskOf } from "./inquiry.ts";
 import { keepInDoubt, observeParent } from "./last-keep.ts";
 import type { Plan } from "./plan.ts";
 import { isUnexplained } from "./repeats.ts";
@@ -36,12 +36,18 @@ const UNLIKELY = { tight: 0.0002, spare: 0.01 };
 /** The usual gap of a few candidates may be far too small, so where runs cost ideas it is widened. */
 const FEW_GAPS = 10;
 
+/** If the incumbent crashes this often in a row, the machine is probably at fault, and more repeats would only spend the hours. */
+const MOST_CRASHES = 3;
+
+const keepsCrashing = ({ crashesInARow }: Belief): boolean => crashesInARow >= MOST_CRASHES;
+
 /** The run that explains a surprise, if there has been one. */
 export function nextInquiry(belief: Belief, plan: Plan): Check | null {
   const { inquiry, blame, repeats } = belief;
-  if (Math.max(repeats, blame.probes) >= plan.checks) return null;
-  if (belief.undo?.waits || isUnexplained(belief)) return REPEAT;
   const without = nextProbe(belief);
+  if (inquiry && without && followsClaim(belief)) return { without, seed: inquiry.seed };
+  if (Math.max(repeats, blame.probes) >= plan.checks) return null;
+  if (belief.undo?.waits || (isUnexplained(belief) && !keepsCrashing(belief))) return REPEAT;
   if (inquiry && without) return { without, seed: inquiry.seed };
   const doubted = keepInDoubt(belief, plan.isSpare);
   return doubted === null ? null : { without: [doubted] };
@@ -52,7 +58,7 @@ export function nextCheck(belief: Belief, plan: Plan): Check | null {
   const { incumbent, repeats, rounds, declaredNoise } = belief;
   if (!incumbent) return REPEAT;
   const inquiry = nextInquiry(belief, plan);
-  if (inquiry || declaredNoise === 0) return inquiry;
+  if (inquiry || declaredNoise === 0 || keepsCrashing(belief)) return inquiry;
   // One of the baseline's runs may fail, and is then made again.
   if (rounds === 0)
     return 1 + allDeviations(belief).length < plan.baselineRuns && repeats < plan.baselineRuns ? REPEAT : null;
@@ -140,4 +146,6 @@ const RISKY = 0.15;
 
 /** A task that has met unstable keeps runs its result until the latest ones have had a chance to fail. */
 export const lastCheck = (belief: Belief, plan: Plan): Check | null =>
-  belief.repeats < plan.checks && (riskOf(belief) > RISKY || isUnsure(belief, plan)) ? REPEAT : null;
+  belief.repeats < plan.checks && !keepsCrashing(belief) && (riskOf(belief) > RISKY || isUnsure(belief, plan))
+    ? REPEAT
+    : null;

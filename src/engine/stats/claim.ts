@@ -39,8 +39,12 @@ export function claimGain(gains: readonly number[], belief: Belief, failedClaims
 /** As a multiple of how far the better runs are from each other. */
 const DIVERGED = 25;
 
+/** A seed is no excuse for a result that falls this many times as far on it as the baseline does. */
+const FALLS_FURTHER = 10;
+
 export function markFailures(pairs: readonly Pair[], belief: Belief): Pair[] {
-  const failsIn = (side: "baseline" | "result") => {
+  /** How far a run that failed is below its side's usual runs. Infinite for a crash, and 0 if it did not fail. */
+  const fallOf = (side: "baseline" | "result") => {
     const values = pairs.flatMap((pair) => pair[side] ?? []);
     // Runs that fail are worse than the others, and may be half of them, so the better half sets the standard.
     const better = values.toSorted((a, b) => b - a).slice(0, Math.ceil(values.length / 2));
@@ -50,16 +54,19 @@ export function markFailures(pairs: readonly Pair[], belief: Belief): Pair[] {
       0.75,
     );
     const far = Math.max(DIVERGED * spread, farOff(belief));
-    return (pair: Pair) => centre - (pair[side] ?? Number.NEGATIVE_INFINITY) > far || pair[side] === null;
+    return ({ [side]: value }: Pair) =>
+      value === null ? Number.POSITIVE_INFINITY : centre - value > far ? centre - value : 0;
   };
-  const [baseline, result] = [failsIn("baseline"), failsIn("result")];
-  return pairs.map((pair) => {
-    const failed = baseline(pair) ? (result(pair) ? "both" : "baseline") : result(pair) && "result";
-    return failed ? { ...pair, failed } : pair;
+  const [ofBaseline, ofResult] = [fallOf("baseline"), fallOf("result")];
+  return pairs.map((pair): Pair => {
+    const [baseline, result] = [ofBaseline(pair), ofResult(pair)];
+    if (result === 0) return baseline === 0 ? pair : { ...pair, failed: "baseline" };
+    const isAlone = baseline === 0 || (pair.result !== null && result > FALLS_FURTHER * baseline);
+    return { ...pair, failed: isAlone ? "result" : "both" };
   });
 }
 
-/** A seed on which the baseline fails says nothing of the change, and leaving it out can only lower the gain. */
+/** A seed on which the baseline fails, and the result does not do much worse, says nothing of the change. */
 export const isUnfair = ({ failed }: Pair): boolean => failed === "baseline" || failed === "both";
 
 export interface TargetTry {

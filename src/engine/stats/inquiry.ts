@@ -39,9 +39,9 @@ function chancesOf({ blame, keeps, rounds, repeats }: Belief, { source }: Inquir
       : (unstable * (RUNS_A_FAILURE - 1)) / ((RUNS_A_FAILURE - 1 + passes) * (RUNS_A_FAILURE + passes)),
   );
   // A claim has run the baseline on the seed, and its result is the incumbent.
-  if (source === "shortfall" || source === "divergence") return [0, ...byKeep, 0];
+  if (source === "shortfall") return [0, ...byKeep, 0];
   const own = (source === "candidate" ? blame.own + PRIOR.own : PRIOR.own / 5) / runs;
-  return [(blame.seed + PRIOR.seed) / runs, ...byKeep, own];
+  return [source === "divergence" ? 0 : (blame.seed + PRIOR.seed) / runs, ...byKeep, own];
 }
 
 function passes(belief: Belief, { value: failed, expected }: Inquiry, { without, value }: Probe): boolean {
@@ -92,6 +92,10 @@ export function noteFailure(
   return { ...belief, inquiry, blame: { ...blame, unchecked: 0 } };
 }
 
+/** Whether the inquiry follows a claim, and so is paid for by the hours that the search has left over. */
+export const followsClaim = ({ inquiry }: Belief): boolean =>
+  inquiry?.source === "shortfall" || inquiry?.source === "divergence";
+
 export const openInquiry = (belief: Belief, inquiry: Inquiry): Belief =>
   belief.keeps.length > 0 ? { ...belief, inquiry, undo: null } : belief;
 
@@ -112,8 +116,8 @@ function stepOf(belief: Belief, inquiry: Inquiry): Step {
   const isCleared = inquiry.probes.length > 0 && onKeeps(odds) < CLEARED;
   if (open.length < 2 || isCleared || inquiry.probes.some(({ conflicts }) => conflicts)) return { odds };
   // The incumbent's own run comes first while failures are new: it tells the most, and is of use as a repeat.
-  if (inquiry.probes.length === 0 && inquiry.source === "candidate" && belief.blame.seed + belief.blame.keep < 0.5)
-    return { probe: [] };
+  const isNew = inquiry.source === "candidate" && belief.blame.seed + belief.blame.keep < 0.5;
+  if (inquiry.probes.length === 0 && (isNew || inquiry.source === "divergence")) return { probe: [] };
   const imbalance = (cause: number) => Math.abs(sum(odds.slice(0, cause + 1)) - 0.5);
   const [cut = first] = open.slice(0, -1).sort((a, b) => imbalance(a) - imbalance(b));
   return { probe: after(belief, cut) };
@@ -175,9 +179,10 @@ function closed(belief: Belief, inquiry: Inquiry, odds: number[]): Belief {
     keep: blame.keep + keep,
   };
   const next = { ...belief, inquiry: null, blame: { ...blame, ...counts } };
+  if (source === "divergence" && own === 1) return setAside(next, inquiry, { passedLater: true });
   if (own >= 0.4 || seed + keep === 0) return next;
   const wronged = round === null ? next : reopen(next, [{ id: round, retry: true }]);
-  return setAside(wronged, inquiry, seed > keep && inquiry.probes.length > 0);
+  return setAside(wronged, inquiry, { badSeed: seed > keep && inquiry.probes.length > 0 });
 }
 
 /** The chance that some keep makes runs fail, though none has been seen to. */

@@ -36,6 +36,8 @@ const JITTER_SECONDS = 5;
 const REPEATS = { atStart: 0.02, inAll: 0.06, surprises: 0.25 };
 /** It takes a few runs to explain a surprise, and a task that can afford no more would have no time to use the answer. */
 const TOO_FEW_CHECKS = 4;
+/** However many hours are to spare. */
+const MOST_CHECKS = { atLeast: 20, perRound: 6 };
 const MOST_BASELINE_RUNS = 3;
 
 export function planTask(costs: Costs, belief: Belief): Plan {
@@ -61,7 +63,8 @@ export function planTask(costs: Costs, belief: Belief): Plan {
   const atStart = runsIn(REPEATS.atStart * searchSeconds) > 0 ? wanted : 1 + affordable(0);
   const baselineRuns = Math.min(wanted, atStart);
   // A repeat that surprises needs one more to explain it.
-  const checks = repeats > 0 ? Math.max(repeats + 1, affordable(REPEATS.surprises) - TOO_FEW_CHECKS) : 0;
+  const forSurprises = Math.max(repeats + 1, affordable(REPEATS.surprises) - TOO_FEW_CHECKS);
+  const checks = repeats > 0 ? Math.min(forSurprises, MOST_CHECKS.atLeast + MOST_CHECKS.perRound * budgetRounds) : 0;
   const isSpare = searchSeconds - allRoundsSeconds >= budgetRounds * runSeconds;
   const fitting = Math.floor((searchSeconds - baselineRuns * runSeconds) / roundSeconds + 1e-9);
   const rounds = Math.max(0, Math.min(budgetRounds, fitting));

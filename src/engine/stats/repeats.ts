@@ -47,6 +47,7 @@ export function observeIncumbent(belief: Belief, run: Sample): Belief {
     ...decideUndoing(belief, value),
     repeats: belief.repeats + 1,
     falls: belief.falls + Number(fell),
+    crashesInARow: value === null ? belief.crashesInARow + 1 : 0,
     incumbent: checked,
   };
   const next = value === null ? setAside(counted, run) : withRun(counted, checked, { seed, value, apart: false });

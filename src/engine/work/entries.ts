@@ -44,6 +44,19 @@ function withOrders(task: TaskState, { withdrawal, number, at }: RecordOf<"round
     : entry;
 }
 
+/** No later round can be judged while an invalid keep is on the branch, so a person has to take it out. */
+function pausingIfInvalid(task: TaskState, { order: id, at }: RecordOf<"order-failed">, entry: Entry): Entry {
+  const order = task.steering.orders.find((it) => it.id === id);
+  const withdrawal =
+    order?.kind === "revert" && order.invalid && task.search.withdrawals.find(({ round }) => round === order.round);
+  if (!withdrawal || task.status !== "running") return entry;
+  const { round, by, reason } = withdrawal;
+  return {
+    ...entry,
+    records: [...entry.records, { type: "paused", at, cause: { code: "withdrawal", round, by, reason } }],
+  };
+}
+
 /** The rounds have had their own logs since they won. */
 function combinationEntry(task: TaskState, made: RecordOf<"combined">, logs: Contents): Entry {
   const [record, ...rounds] = settleCombination(task, made);
@@ -98,7 +111,7 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
     case "built":
       return filed("build", { "summary.md": record.summary }, record.commit);
     case "order-failed":
-      return filed(`orders/${record.order}`);
+      return pausingIfInvalid(task, record, filed(`orders/${record.order}`));
     case "retry-failed":
       return { records: [record] };
     case "audited":

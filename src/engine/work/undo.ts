@@ -67,7 +67,7 @@ async function runWithout(
   const { run, runs } = await runOnFairSeed(
     job,
     `run without ${rounds}`,
-    specOf(task, undone, `revert-${round}`),
+    { ...specOf(task, undone, `revert-${round}`), ...(await waiverFor(job, replayed.tree)) },
     task.branch.footprint,
   );
   const { metric } = task.settings.evaluation;
@@ -75,6 +75,13 @@ async function runWithout(
   if (!failure) return { run, runs, also };
   const refusal = `Round ${round} stays: without it, the ${describeFailure(failure)}. A later round may depend on it.`;
   return { refusal, log: run.log };
+}
+
+/** A limit may ask for less than the baseline used, so with no keep left it does not bind. */
+async function waiverFor({ task, checkout }: Job, tree: string): Promise<{ baseline?: null }> {
+  return tree === (await checkout.project.treeOf(task.search.origin?.commit ?? task.branch.head))
+    ? { baseline: null }
+    : {};
 }
 
 /** The loser with the best score, of those whose change would still add something to `tip`. */
@@ -125,9 +132,7 @@ export async function prune(job: Job, work: Extract<Work, { purpose: "prune" }>)
   const message = `Prune the changes of round ${without.join(", ")}\n\n${why}\n\nLoopwright-Task: ${task.id}\n`;
   const pruned = without.length > 0 ? await project.keep(replayed.tree, head, message) : head;
   const keeping = { task: task.id, label: "prune", ledger: false };
-  // A limit may ask for less than the baseline used, so with no keep left it does not bind.
-  const isOrigin = replayed.tree === (await project.treeOf(task.search.origin?.commit ?? head));
-  const spec = { ...specOf(task, pruned), seed, keeping, ...(isOrigin && { baseline: null }) };
+  const spec = { ...specOf(task, pruned), seed, keeping, ...(await waiverFor(job, replayed.tree)) };
   const run = await runOnce(job, `run without ${without} on ${work.seed}`, spec);
   const reduction = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
   return { record: { ...reduced(task, work, reduction), ...stampOf(job) }, logs: filesOf(run) };

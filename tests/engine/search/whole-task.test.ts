@@ -1,6 +1,8 @@
 import { expect, it } from "vitest";
-import { claimOf, holdsKeep } from "../../../src/engine/state/state.ts";
-import { mean } from "../../../src/engine/stats/sample.ts";
+import { claimLine, pairsSection } from "../../../src/engine/report/parts/claim.ts";
+import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
+import { claimOf, holdsKeep, seedFor } from "../../../src/engine/state/state.ts";
+import { mean, sum } from "../../../src/engine/stats/sample.ts";
 import { greedy, wholeTask } from "../../bench/verdict-rules.ts";
 import { NIGHTS, simulate, trueGain, VARIANTS, WORLDS } from "../../bench/verdict-worlds.ts";
 
@@ -67,4 +69,74 @@ it.each([
     expect([moved.held, moved.runs]).toEqual([plain.held, plain.runs]);
     expect(claimOf(moved.task).low / Math.abs(scale)).toBeCloseTo(claimOf(plain.task).low, 4);
   }
+});
+
+const SPARE = { budget: 400, ideaCost: 0, rounds: 10 };
+const CLAIM_SEEDS = seeds(30).map((index) => seedFor("task", "claim", index));
+
+/** Each effect is an idea, and the later ideas hurt. `night` may replace a run's score. */
+function scripted(effects: number[], night, noise = 1) {
+  const random = seededRandom(1, 1);
+  const ideas = [...effects];
+  return {
+    propose: () => ({ effect: ideas.shift() ?? -30 }),
+    run: (held, seed) =>
+      night(
+        100 + sum(held.map(({ effect }) => effect)) + noise * standardNormal(random),
+        held,
+        CLAIM_SEEDS.indexOf(seed),
+      ),
+  };
+}
+
+it.each([null, -1e9])("blames no keep for a run of the claim that gives %s just once, and claims again", (value) => {
+  let hasFailed = false;
+  const once = (score, held, index) => {
+    if (hasFailed || index !== 2 || held.length === 0) return score;
+    hasFailed = true;
+    return value;
+  };
+  const { task, held } = wholeTask(scripted([8, 8, 30], once), SPARE, "task");
+  expect([held.length, task.search.failedClaims]).toEqual([3, 1]);
+  expect(claimOf(task)).toMatchObject({ confirmed: true, confidence: expect.closeTo(0.983, 3) });
+});
+
+it("goes back from an exact result that crashes on a fresh seed", () => {
+  const night = (score, held, index) => (index >= 0 && held.some(({ effect }) => effect === 2) ? null : score);
+  const { task, held } = wholeTask(scripted([5, 2, 1], night, 0), SPARE, "task", { noise: "none" });
+  expect([held, claimOf(task).gain]).toEqual([[{ effect: 5 }, { effect: 1 }], 6]);
+});
+
+it("counts a seed on which the baseline does badly and the result far worse, and gives that result no second claim", () => {
+  const night = (score, held, index) => (index === 1 ? (held.length > 0 ? -5000 : 20) : score);
+  const { task } = wholeTask(scripted([8], night), SPARE, "task");
+  expect([claimOf(task), task.search.claimRuns]).toMatchObject([{ confirmed: false, lost: 1 }, 10]);
+});
+
+it("shows the seeds of a result that crashes on all of them", () => {
+  const night = (score, held, index) => (index >= 0 && held.length > 0 ? null : score);
+  const { task } = wholeTask(scripted([20], night), { budget: 20, ideaCost: 0 }, "task");
+  expect([task.search.claim, task.search.failedClaims]).toEqual([null, 1]);
+  expect(claimLine(task)).toContain("the result failed on 3 of 3 fresh seeds, and the baseline on 0");
+  expect(pairsSection(task).match(/lost: the result failed/g)).toHaveLength(3);
+});
+
+it("stops repeating an incumbent on a machine that has died", () => {
+  for (const seed of seeds(10)) {
+    const project = simulate(world("pretrain"), seed);
+    let count = 0;
+    const run = (held, runSeed) => (++count >= 15 ? null : project.run(held, runSeed));
+    const { task } = wholeTask({ ...project, run }, { ...SPARE, rounds: 20 }, "task");
+    expect(task.search.belief.repeats).toBeLessThan(25);
+  }
+});
+
+it.each([
+  ["diverges on one seed", (score, held, index) => (index === 2 && held.length > 0 ? score - 60 : score), {}],
+  ["misses its target", (score, held, index) => (index >= 0 && held.length > 0 ? score - 5 : score), { target: 298 }],
+])("confirms no gain unreviewed, even of a result that %s", (_, night, evaluation) => {
+  const reviewer = { command: "true" };
+  const { task } = wholeTask(scripted([200], night), SPARE, "task", { ...evaluation, reviewer });
+  expect(task.search.audit.commit).toBe(task.branch.head);
+  expect(claimOf(task).confirmed).toBe(true);
 });

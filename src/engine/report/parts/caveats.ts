@@ -58,8 +58,8 @@ function doubtLines(task: TaskState): string[] {
     ...disputed
       .slice(-NAMED)
       .map(
-        ({ round, by, reason }) =>
-          `The agent of round ${by} holds that the gain of round ${round} is not real: ${reason}`,
+        ({ round, by, reason, ruling }) =>
+          `The agent of round ${by} holds${ruling === "upheld" ? ", and the reviewer agrees," : ""} that the gain of round ${round} is not real: ${reason}`,
       ),
     audit && !audit.review && `The whole diff was not reviewed. ${audit.problem}`,
   );
@@ -69,14 +69,16 @@ function doubtLines(task: TaskState): string[] {
 function nightLines({ search: { belief }, settings: { evaluation } }: TaskState): string[] {
   const scored = (value: number | null) => (value === null ? "failed" : formatEstimate(oriented(evaluation, value)));
   const runs = belief.odd.map(
-    ({ seed, value, badSeed }) => `seed ${seed} (${scored(value)}${badSeed ? ", with earlier code too" : ""})`,
+    ({ seed, value, badSeed, passedLater }) =>
+      `seed ${seed} (${scored(value)}${badSeed ? ", with earlier code too" : passedLater ? ", but not when run again" : ""})`,
   );
   const shifts = belief.shifts.map(
     ({ afterRounds, by }) =>
       `by about ${formatSigned(oriented(evaluation, by))} after ${plural(afterRounds, "measured round")}`,
   );
   return present(
-    runs.length > 0 && `Set aside as odd, and no part of any estimate: ${listSome(runs.toReversed(), NAMED)}.`,
+    runs.length > 0 &&
+      `Set aside as odd, and no part of the search's estimates: ${listSome(runs.toReversed(), NAMED)}.`,
     shifts.length > 0 &&
       `The machine shifted: with the same code, ${evaluation.metric} moved ${listSome(shifts.toReversed(), NAMED)}. Later rounds were judged by the new level.`,
   );

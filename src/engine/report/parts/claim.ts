@@ -67,8 +67,10 @@ function detailsText(claim: Claim): string {
 
 /** Each seed's pair. With no claim on the branch as it is, this shows the last one that was made. */
 export function pairsSection(task: TaskState): string {
-  const { claim, origin } = task.search;
-  if (!claim || claim.pairs.length === 0 || task.status !== "done") return "";
+  const { claim, failures, origin, triedCommit } = task.search;
+  const pairs = claim?.pairs ?? failures;
+  const commit = claim?.commit ?? triedCommit;
+  if (!commit || pairs.length === 0 || task.status !== "done") return "";
   const { evaluation } = task.settings;
   const cell = (value: number | null) => (value === null ? "failed" : formatMetric(value));
   const outcomeOf = ({ baseline, result, failed }: Pair) => {
@@ -82,15 +84,10 @@ export function pairsSection(task: TaskState): string {
     return gain > 0 ? "won" : gain < 0 ? "lost" : "tied";
   };
   return section(
-    claimOf(task) ? "Each fresh seed" : "Each fresh seed, before the branch last moved",
+    commit === task.branch.head ? "Each fresh seed" : "Each fresh seed, before the branch last moved",
     table(
-      [
-        "Seed",
-        `Baseline (${shortSha(origin?.commit ?? task.base.sha)})`,
-        `Result (${shortSha(claim.commit)})`,
-        "Outcome",
-      ],
-      claim.pairs.map((pair) => [String(pair.seed), cell(pair.baseline), cell(pair.result), outcomeOf(pair)]),
+      ["Seed", `Baseline (${shortSha(origin?.commit ?? task.base.sha)})`, `Result (${shortSha(commit)})`, "Outcome"],
+      pairs.map((pair) => [String(pair.seed), cell(pair.baseline), cell(pair.result), outcomeOf(pair)]),
     ),
   );
 }
@@ -182,9 +179,16 @@ function whyNoClaim(task: TaskState): string {
   if (task.progress.tally.kept === 0) return "nothing was kept";
   if (!holdsKeep(task)) return "all that was kept has been taken out again";
   if (claimOf(task)) return "";
-  if (task.search.triedCommit === task.branch.head) return "the runs on fresh seeds failed";
+  if (task.search.triedCommit === task.branch.head) return failuresText(task.search.failures);
   if (planOf(task).claimPairs === 0) return "the hours left no room for runs on fresh seeds";
   return "the task ended before its result was run on fresh seeds";
+}
+
+function failuresText(pairs: Pair[]): string {
+  const crashes = (side: "baseline" | "result") => pairs.filter((pair) => pair[side] === null).length;
+  return pairs.length > 0
+    ? `the result failed on ${crashes("result")} of ${plural(pairs.length, "fresh seed")}, and the baseline on ${crashes("baseline")}`
+    : "the runs on fresh seeds failed";
 }
 
 function meansText({ settings }: TaskState, { baseline, result, oneSeed, seeds }: Claim): string {

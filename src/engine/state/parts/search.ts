@@ -15,6 +15,7 @@ import {
   withdrawalSchema,
 } from "../../records/search.ts";
 import { type Belief, beliefSchema, noiseOf, startBelief, stepsOf, usualValues } from "../../stats/belief.ts";
+import { pairSchema } from "../../stats/claim.ts";
 import { allEqual, capped, mean, sum } from "../../stats/sample.ts";
 
 /** What a task with a metric knows, and how far it is with pruning and its claim. */
@@ -72,6 +73,8 @@ export const searchSchema = z.object({
   tries: z.int(),
   triedCommit: z.string().nullable(),
   claim: claimSchema.nullable(),
+  /** The pairs on `triedCommit`, if none gave a number on both sides. */
+  failures: z.array(pairSchema),
 });
 
 export type SearchState = z.infer<typeof searchSchema>;
@@ -104,6 +107,7 @@ export function startSearch({ noise }: Evaluation): SearchState {
     tries: 0,
     triedCommit: null,
     claim: null,
+    failures: [],
   };
 }
 
@@ -212,7 +216,8 @@ function afterRecord(search: SearchState, record: LedgerRecord, facts: Facts): S
         ...search,
         ending: null,
         claim: record.claim,
-        failedClaims: search.failedClaims + Number(record.claim?.confirmed === false),
+        failedClaims: search.failedClaims + Number(record.claim?.confirmed === false || record.failures !== undefined),
+        failures: record.failures ?? [],
         tries: search.tries + Number(!record.reached),
         triedCommit: facts.head,
       };

@@ -51,7 +51,7 @@ export function revert(task: TaskState, argument: string, facts: CommandFacts): 
   }
   if (!task.branch.incumbent)
     throw new InputError("There is no baseline yet to measure against. Write it again when there is one.");
-  const withdrawal = task.search.withdrawals.find(({ round }) => round === number);
+  const withdrawal = task.search.withdrawals.find(({ round, ruling }) => round === number && ruling !== "dismissed");
   const reason = oneLine(argument.replace(/^\D*\d+[\s:,.–—-]*/, ""), 400) || withdrawal?.reason;
   const ordered = placing(
     task,
