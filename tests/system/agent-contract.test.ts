@@ -23,21 +23,25 @@ const headersOf = (request: ModelRequest) => JSON.stringify(request.headers);
 describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s", (_, subject) => {
   const metered = subject.reports !== "nothing";
 
-  test("an edit is kept with its note and its usage, and the round's tools can be called", async () => {
+  test("an edit is kept with its note and its usage, the round's tools can be called, and the result is reviewed", async () => {
     const trial = subject.mcp
       ? { tool: "trial_run", usage }
       : // The relay serves any program that has a shell.
         { bash: TRIAL_BY_RELAY, usage };
-    const { project, server } = await agentProject(subject, [EDIT, trial, NOTE]);
+    // Halving the loss is a jump, so it is read twice: before it is kept, and with the whole diff.
+    const pass = { text: '{"pass": true, "score": 1, "findings": []}', usage };
+    const script = [EDIT, trial, NOTE, pass, pass];
+    const { project, server } = await agentProject(subject, script, { evaluation: { review: undefined } });
     const task = await project.run(1);
 
-    expect(task.rounds, task.out).toMatchObject(KEPT);
+    expect(task, task.out).toMatchObject({ rounds: KEPT, review: { pass: true } });
+    expect(server.requests.at(-1).prompt).toMatch(/about to be announced[\s\S]*\+5/);
     const [first, , last] = server.requests;
     expect(first.prompt).toContain("Lower the loss");
     expect(first.tools.some((name) => name.endsWith("trial_run"))).toBe(subject.mcp);
     expect(last.toolResults.at(-1)).toContain("loss: 5");
     if (subject.key) expect(headersOf(first)).toContain(DUMMY_MODEL_KEY);
-    expect(task.spent.tokens).toBe(metered ? 3 * REPLY.tokens : null);
+    expect(task.spent.tokens).toBe(metered ? script.length * REPLY.tokens : null);
     if (subject.reports === "cost") expect(task.spent.usd).toBeGreaterThan(0);
     else expect(task.spent.usd).toBeNull();
   });

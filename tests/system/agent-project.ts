@@ -63,6 +63,8 @@ export async function agentProject(subject: AgentUnderTest, script: ModelScript,
   const reviewing = reviewer?.connect(server.url);
   const project = makeProject({
     ...config,
+    // A script is a list of turns, so a review that the test does not ask for would take the wrong ones.
+    evaluation: { review: false, ...(config.evaluation as object) },
     agent: { driver: subject.driver, ...settings, ...login?.settings, ...agent },
     ...(reviewer && { reviewer: { driver: reviewer.driver, ...reviewing?.settings } }),
     sandbox: { kind: "bubblewrap" },

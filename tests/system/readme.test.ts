@@ -26,7 +26,9 @@ test("the README's commands, as they stand, take a project to a confirmed gain",
     { bash: `sed -i 's/^STEPS = .*/STEPS = ${steps}/' train.py` },
     { text: `Train for ${steps} steps` },
   ]);
-  const model = await startModelServer(turns);
+  const model = await startModelServer(({ prompt }) =>
+    prompt.includes("Why you are asked") ? { text: '{"pass": true, "score": 1, "findings": []}' } : turns.shift(),
+  );
   onTestFinished(model.stop);
   const prefix = join(project.home, ".local");
   const env = {
@@ -47,7 +49,12 @@ test("the README's commands, as they stand, take a project to a confirmed gain",
 
   const demo = await openProject(root, /Scratch repository: (.*)/.exec(stdout)[1]).status();
   expect(demo.claim.result).toBeGreaterThan(demo.claim.baseline);
-  expect(await project.status()).toMatchObject({ state: "done", metric: "val_loss", claim: { confirmed: true } });
+  expect(await project.status()).toMatchObject({
+    state: "done",
+    metric: "val_loss",
+    claim: { confirmed: true },
+    review: { pass: true },
+  });
   expect(stdout).toMatch(/^commit \w{40}[\s\S]*Train for 8 steps/m);
   expect(project.git("status", "--porcelain")).toBe("");
   expect(readFileSync(join(project.dir, "train.py"), "utf8")).toBe(TRAIN);

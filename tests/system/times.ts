@@ -14,6 +14,8 @@ const SLOWEST_FIRST = [
   "init-proof",
   "reading",
   "real-runner",
+  "false-wins",
+  "bad-night",
   "bootstrap",
   "lanes",
   "memory-hostings",
