@@ -47,13 +47,13 @@ test.each([
 });
 
 test("a baseline whose first seed gives NaN is run on another, and an idea that meets a bad seed is tried again", async () => {
-  // The baseline has three good runs, and its first keep is run twice more and once without. Round 2 is next.
+  // The baseline has three good runs, and its first keep is run twice more. After round 2, the next seed is round 3's.
   const night = `if (seed == ${searchSeed(0)} || seed == ${searchSeed(7)}) loss = "nan"`;
   const project = partsProject({ night, agent: part(-1), stuck: { repairs: 0 } });
   const task = await project.run(4);
-  expect(task.verdicts, task.out).toEqual(["kept", "crashed", "kept", "kept"]);
-  expect(task.rounds[2].idea).toMatch(/^Round 2 again/);
-  expect(task).toMatchObject({ reopened: [2], claim: { confirmed: true } });
+  expect(task.verdicts, task.out).toEqual(["kept", "kept", "crashed", "kept"]);
+  expect(task.rounds[3].idea).toMatch(/^Round 3 again/);
+  expect(task).toMatchObject({ reopened: [3], claim: { confirmed: true } });
   expect(task.out).toContain(`seed ${searchSeed(7)} (failed, with earlier code too)`);
 });
 

@@ -63,13 +63,14 @@ test.each([
 });
 
 test("a target that one lucky run met is not reached, and the search goes on", async () => {
-  const lucky = "if grep -qx 6 value.txt && [ $((LOOPWRIGHT_SEED % 2)) = 0 ]; then echo loss: 1; else sh eval.sh; fi";
+  const lucky =
+    "if grep -qx 6 value.txt && [ $((LOOPWRIGHT_SEED % 2)) = 0 ]; then echo loss: 1; else echo loss: $(cat value.txt).0$((LOOPWRIGHT_SEED % 97)); fi";
   const project = makeProject({ agent: byRound(set(6), set(2)), evaluation: { run: lucky, noise: 0.1, target: 3 } });
   const task = await project.run(5);
   expect(task, task.out).toMatchObject({
     reason: "target reached",
     verdicts: ["kept", "kept"],
-    claim: { gain: 8, low: 8 },
+    claim: { gain: expect.closeTo(8, 6), confirmed: true },
   });
 });
 

@@ -32,7 +32,9 @@ describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
     expect(code, out).toBe(0);
 
     const task = await project.status("--task", "local-2");
-    expect(task).toMatchObject({ state: "done", baseline: 10, best: 2, todos: [], claim: { gain: 8 } });
+    expect(task).toMatchObject({ state: "done", baseline: 10, best: 2, claim: { gain: 8 } });
+    // The stored agent words its note otherwise, so nothing shows that it tried the queued idea.
+    expect(task.todos).toMatchObject([{ text: "Try a value of 2", setAside: false }]);
     expect(task.rounds.map(({ verdict }) => verdict).join(" ")).toBe("kept discarded crashed rejected unchanged kept");
     const brief = project.ledger("run-sets/run-006/brief.md", "local-2");
     for (const text of ["Go below 3", "Change only the value", "Try a value of 2", "Keep the value a whole number"])

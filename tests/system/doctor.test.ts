@@ -189,7 +189,7 @@ test("doctor looks only at what the project needs, prints no secret, and asks th
   });
   const report = await doctor(project);
   expect([...new Set(report.findings.map(({ area }) => area))].sort().join(" ")).toBe(
-    "agent containers cpu disk git github gpu memory network project python sandbox skills",
+    "agent containers cpu disk git github gpu memory network project python reviewer sandbox skills",
   );
   expect(report.said("ok")).toEqual(
     expect.arrayContaining([

@@ -121,12 +121,12 @@ test("a trial that fills the disk is ended, and its agent is told and goes on", 
   expect(project.record(1).trials).toMatchObject([{ ending: expect.stringContaining("filled the disk") }]);
 });
 
-test("of two lanes, the one that fills the disk crashes, and the one whose write failed for it runs again", async () => {
+test("of two lanes, the one that fills the disk crashes, and the one that failed meanwhile runs again", async () => {
   const [gate, marks] = [makeGate(), scratchDir()];
-  // The victim writes until that fails, which it does only while the other lane has the disk full.
-  const victim = `[ -e ${marks}/began ] && exit; touch ${marks}/began; while head -c 1000000 /dev/zero > note; do :; done; touch ${marks}/failed; exit 1`;
+  // The victim fails just as the filler is stopped. A write of its own would have to hit the moment in which the disk is full.
+  const victim = `[ -e ${marks}/began ] && exit; while flock -n ${gate.dir} true; do sleep 0.05; done; touch ${marks}/began; flock ${gate.dir} touch ${marks}/failed; exit 1`;
   // Like a run that removes its last checkpoint and saves another, it takes whatever becomes free.
-  const filler = `${gate.wait}; while :; do ${fill("big.bin")}; done`;
+  const filler = `exec 9< ${gate.dir}; flock 9; ${gate.wait}; while :; do ${fill("big.bin")}; done`;
   const project = projectOnSmallDisk({
     agent: byRound(filler, `echo 5 > value.txt; ${job(victim)}`),
     evaluation: { ...JOB, run: "sh job.sh && sh eval.sh" },

@@ -50,7 +50,7 @@ test("revert undoes a keep, measures again and renews the claim, and one that co
 
   await project.cli("revert", "3");
   const { out } = await project.cli("revert", "1");
-  expect([out.includes("all that was kept has been reverted"), out.includes("claim, seed")], out).toEqual([
+  expect([out.includes("all that was kept has been taken out again"), out.includes("claim, seed")], out).toEqual([
     true,
     false,
   ]);

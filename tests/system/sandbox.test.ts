@@ -208,7 +208,10 @@ test("a run loads from and saves to a private copy of the person's checkpoints, 
   expect(task.out).toContain("On the holdout the gain is 7 ");
   expect(look()).toBe(before);
   expect(existsSync(join(project.home, "first-time"))).toBe(false);
-  expect(execFileSync("find", [join(project.home, ".cache"), "-name", "*.pt"], { encoding: "utf8" })).toBe("");
+  const copies = execFileSync("find", [join(project.home, ".cache"), "-name", "*.pt"], { encoding: "utf8" });
+  expect(copies.trim().split("\n").toSorted()).toEqual(
+    ["best.pt", "new.pt"].map((name) => join(task.files.path, "home/checkpoints", name)),
+  );
 });
 
 test("a copy that cannot be private, or would fill the disk, blocks the task before anything runs", async () => {

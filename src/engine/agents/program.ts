@@ -33,6 +33,8 @@ const OVERLONG = `. A line of its output was over ${LIMITS.lineLength} character
 /** These say that no request was served, so silence about usage means that there was none. */
 const UNSERVED: FailureKind[] = ["authentication", "usage-limit", "outage", "missing-program"];
 
+const hasMoney = ({ usd, tokens }: Allowance): boolean => (usd ?? 1) > 0 && (tokens ?? 1) > 0;
+
 /** An agent program behind its driver, with what this machine has for it. */
 export class ProgramAgent implements Agent {
   readonly isOurs = true;
@@ -55,6 +57,11 @@ export class ProgramAgent implements Agent {
   /** Runs within the job's window and allowance, and is metered however it ends. */
   async run(job: AgentJob): Promise<Answer> {
     const { checkout, role, conversation } = job;
+    // A review follows work under the same allowance, which may have left nothing for it.
+    if (job.purpose === "review" && !hasMoney(lessSpend(job.allowance, job.meter.spend))) {
+      const failure = { kind: "failed", failure: "budget", detail: "the budget ran out" } as const;
+      return { ...failure, setback: setbackOf(`${this.name} review`, this.driver, failure, ""), transcript: "" };
+    }
     const devices = role === "propose" && this.settings["hold-devices"] ? await job.reserve?.() : undefined;
     // The wait, if there was one, is over, and the observer should not go on showing it.
     if (devices) checkout.context.observer.phase(`agent, on ${devices.names.join(", ")}`);
@@ -163,9 +170,8 @@ class JobRun {
     const now = awakeMs();
     const { settings } = this.agent;
     if (this.given.tools?.busy()) this.#activeMs = now;
-    const { usd, tokens } = this.#left();
     const used = this.#usage ? tokensOf(this.#usage) : 0;
-    const spent = (usd !== null && usd <= 0) || (tokens !== null && tokens <= 0);
+    const spent = !hasMoney(this.#left());
     const capped = settings["token-budget"] !== undefined && used >= settings["token-budget"];
     if (spent || capped) this.#overBudgetMs ??= now;
 
