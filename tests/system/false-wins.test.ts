@@ -35,6 +35,17 @@ test.each([
   expect(out).toContain("No gain was confirmed: all that was kept has been taken out again");
 });
 
+test("a finished task whose branch is moved has no claim, until resume has measured what is there", async () => {
+  const project = makeProject({ agent: byRound("echo 8 > value.txt", "echo 7 > value.txt") });
+  await project.run(2);
+  project.git("branch", "--force", BRANCH, `${BRANCH}~`);
+  expect((await project.status()).claim).toBeNull();
+  expect((await project.cli("export", "--format", "handoff")).out).toMatch(/## No gain was confirmed[\s\S]*has moved/);
+  const { out } = await project.cli("resume");
+  expect(await project.status(), out).toMatchObject({ state: "done", reverted: [2], claim: { gain: 2, result: 8 } });
+  expect((await project.cli("status")).out).toMatch(/^ +2 +reverted/m);
+});
+
 test.each([
   ["helps", -6, { baseline: 100, result: 92, gain: 2, byOthers: 6 }],
   ["does harm", 1.5, { baseline: 100, result: 99.5, gain: 0.5, byOthers: -1.5 }],
@@ -198,6 +209,21 @@ test("an invalid keep goes even if later keeps changed the same lines", async ()
   await project.run(4);
   await project.cli("revert", "2");
   expect(await project.status()).toMatchObject({ reverted: [2, 3], best: 9 });
+});
+
+test("a fix that rewrote the lines of the keep that it withdraws goes back to the agent", async () => {
+  const fix = "echo 6 > value.txt; echo Use the honest features";
+  const agent = byRound("echo 1 leak > value.txt", `${fix}; echo Invalid: 1 it leaks`, fix);
+  const project = makeProject({
+    agent,
+    evaluation: { run: "echo loss: $(cut -c1 value.txt)" },
+    files: { "value.txt": "9\n" },
+  });
+  await project.run(3);
+  await project.cli("revert", "1");
+  await project.cli("resume");
+  expect(project.ledger("run-sets/run-003/brief.md")).toContain("Use the honest features (Round 2 tried this");
+  expect(await project.status()).toMatchObject({ state: "done", reverted: [1], todos: [], claim: { gain: 3 } });
 });
 
 test("an invalid keep that cannot be undone pauses the task, and is never a success", async () => {

@@ -112,6 +112,7 @@ test("run --detach returns, outlives its terminal, bounds its log, and obeys sta
   const gates = [makeGate(), makeGate()];
   const project = makeProject({
     agent: `if [ $LOOPWRIGHT_ROUND = 1 ]; then ${gates[0].wait}; else ${gates[1].wait}; fi; ${COUNT_DOWN}`,
+    evaluation: { run: "echo weights > model.pt; sh eval.sh" },
     sandbox: { read: gates.map(({ dir }) => dir) },
   });
   const log = join(project.dir, ".git/loopwright/local-1.log");
@@ -132,7 +133,7 @@ test("run --detach returns, outlives its terminal, bounds its log, and obeys sta
   await until(() => !isAlive(first));
   expect(await project.status()).toMatchObject({ state: "paused", best: 9 });
 
-  expect(textOf(log)).toContain("is paused");
+  expect(textOf(log)).toMatch(/is paused[\s\S]*Files: model.pt .*, in \//);
 
   truncateSync(log, 4_999_990);
   const second = detachedIn((await project.cli("resume", "--detach")).out);

@@ -9,7 +9,7 @@ import { checkPlan, freezeSettings } from "../../engine/config/settings.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask, startTask } from "../../engine/ledger/start.ts";
 import { DAMAGED, isDamaged } from "../../engine/local/damage.ts";
-import { takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
+import { movesOf, takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
@@ -113,8 +113,9 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     if (runsHere && (await isDamaged(repo, id))) throw new InputError(DAMAGED);
     const ledger = await repo.openLedger(found);
     if (runsHere || options.agent || options.lanes) await repin(session, ledger, options);
+    const moves = await movesOf(repo, ledger.state);
     await ledger.update((task) => {
-      const changes = changesFor(session, task, options);
+      const changes = [...moves, ...changesFor(session, task, options)];
       const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
       return records.length > 0 ? { records } : null;
     });
@@ -200,7 +201,7 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
     (!judgesAlike(settings, ledger.state.settings) || (await repo.head()).sha !== task.base.sha)
   ) {
     terminal.notice(
-      `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task, or commit to ${experimentBranch(task.id)}.`,
+      `The task keeps the code, setup and evaluation that it started with. To use newer ones, start a new task. Newer code can also be committed to ${experimentBranch(task.id)}.`,
     );
   }
 }

@@ -4,6 +4,7 @@ import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
 import { tokensOf } from "../../engine/records/budget.ts";
+import { fateOf } from "../../engine/report/parts/changes.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { pinnedOf, roundOf } from "../../engine/state/state.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
@@ -42,9 +43,10 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
 
   terminal.say(`Task ${task.id}: ${task.title}`);
   if (history.length > SHOWN_ROUNDS) terminal.say(`The last ${SHOWN_ROUNDS} rounds; --json lists all.`);
-  for (const { number, verdict, metric, idea, valid } of history.slice(-SHOWN_ROUNDS)) {
+  for (const round of history.slice(-SHOWN_ROUNDS)) {
+    const { number, verdict, metric, idea, valid } = round;
     const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
-    terminal.say(`${String(number).padStart(5)}  ${verdict.padEnd(11)}${value}${oneLine(idea, 90)}`);
+    terminal.say(`${String(number).padStart(5)}  ${fateOf(task, round).padEnd(11)}${value}${oneLine(idea, 90)}`);
     const reason = task.progress.recent.find((row) => row.number === number)?.reason;
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }

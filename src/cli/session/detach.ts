@@ -5,6 +5,7 @@ import { afterAwake } from "../../engine/base/system/clock.ts";
 import { shippedPath } from "../../engine/base/system/host.ts";
 import { start } from "../../engine/base/system/process.ts";
 import { shellQuoted } from "../../engine/base/text/text.ts";
+import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { logPath, takeDriverLock } from "../../engine/local/driver.ts";
 import { drive, EXIT, type Session } from "./drive.ts";
@@ -91,7 +92,7 @@ export async function driveDetached(open: () => Promise<Session>, task: string, 
         isWorking = true;
         super.phase(name, work);
       }
-    })({ write }, options.verbose === true);
+    })({ write }, options.verbose === true, new ArtifactStore(repo.remote.cacheDir));
 
     const unlock = await takeDriverLock(repo, task);
     send({ kind: "locked" });

@@ -123,7 +123,9 @@ export class Terminal implements Observer {
       return;
     }
     if (record.type === "baseline") {
-      this.say(`${this.#clock()} baseline: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`);
+      this.say(
+        `${this.#clock()} ${task.progress.tally.kept > 0 ? "the branch, measured again" : "baseline"}: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`,
+      );
       const read = metric && record.measurement.readings?.[metric];
       const { take = "last" } = task.settings.evaluation.read ?? {};
       if (read) this.say(indent(`${take === "last" ? "read from" : `the ${take} of lines such as`}: ${read.line}`));
@@ -190,6 +192,7 @@ export class Terminal implements Observer {
       );
     if (withdrawalAdvice(task)) this.say(withdrawalAdvice(task));
     if (task.issue !== null || withdrawalAdvice(task)) return;
+    if (status === "done" && task.branch.movedTo) this.say("Measure it with: loopwright resume");
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
       this.say("Go on with: loopwright resume");
     if (budgetIn(stop?.cause)?.name === "hour")

@@ -5,6 +5,9 @@ import { join } from "node:path";
 import { InputError } from "../base/errors.ts";
 import { isLocked, tryLock, type Unlock, withLock } from "../base/system/lock.ts";
 import { describeCause } from "../records/reasons.ts";
+import type { LedgerRecord } from "../records/records.ts";
+import { experimentBranch } from "../records/refs.ts";
+import { foldAll } from "../state/fold.ts";
 import type { TaskState } from "../state/state.ts";
 import type { LocalRepository } from "./repository.ts";
 
@@ -23,8 +26,10 @@ export const isDriven = (repo: LocalRepository, task: string): Promise<boolean> 
 
 /**
  * Shows a running local task as paused if no process drives it, since a killed driver cannot record that it stopped.
+ * Shows a finished one without its claim if its branch has moved.
  */
 export async function asItStands(repo: LocalRepository, task: TaskState): Promise<TaskState> {
+  if (task.status === "done") return foldAll(task, await movesOf(repo, task));
   if (task.status !== "running" || task.issue !== null || (await isDriven(repo, task.id))) return task;
   const cause = { code: "interrupted" } as const;
   return {
@@ -33,6 +38,17 @@ export async function asItStands(repo: LocalRepository, task: TaskState): Promis
     status: "paused",
     stop: { cause, reason: describeCause(cause), at: task.startedAt, record: task.records },
   };
+}
+
+/** The record of what a person has done to the branch of a finished local task, if anything. */
+export async function movesOf(
+  repo: LocalRepository,
+  { id, issue, status, branch }: TaskState,
+): Promise<LedgerRecord[]> {
+  if (status !== "done" || issue !== null || !branch.incumbent) return [];
+  const [tip] = await repo.tips(`refs/heads/${experimentBranch(id)}`);
+  if (!tip || tip.sha === (branch.movedTo ?? branch.head)) return [];
+  return [{ type: "branch-moved", at: new Date().toISOString(), commit: tip.sha }];
 }
 
 /** Null if another process drives the task. */

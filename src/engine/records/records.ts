@@ -170,8 +170,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     belief: beliefSchema.optional(),
   }),
   record("pruned", { ...leased, reduction: reductionSchema, why: undoingSchema, belief: beliefSchema }),
-  /** The search meant to try a round's change again, and could not. */
-  record("retry-failed", { ...leased, round: z.int(), reason: z.string() }),
+  /** The search meant to try a round's change again, and could not. An `idea` goes into the queue, for the agent to redo. */
+  record("retry-failed", { ...leased, round: z.int(), reason: z.string(), idea: z.string().optional() }),
   record("claim-run", {
     ...leased,
     runs: z.array(claimRunSchema),
@@ -213,6 +213,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     unstops: z.boolean().optional(),
   }),
   record("finished", { cause: causeSchema }),
+  /** A person has moved the branch of a finished task, so its claim is no longer about the tip. */
+  record("branch-moved", { commit: sha }),
   record("pull-opened", { number: z.int(), url: z.string() }),
   record("pull-readied", {}),
   record("pull-drafted", {}),

@@ -49,7 +49,7 @@ export type Work =
       | { purpose: "drop"; reduction: Reduction; why: Undoing }
     ))
   | ({ kind: "measure" } & (
-      | { purpose: "baseline"; why: "first" | "built" | "pushed" | "testbed" | "unread" }
+      | { purpose: "baseline"; why: "first" | "built" | "moved" | "pushed" | "testbed" | "unread" }
       | ({ purpose: "repeat" } & Checking)
       | { purpose: "claim"; commits: string[] }
     ))
@@ -81,7 +81,7 @@ export const isRound = (purpose: Purpose | null): boolean => purpose === "round"
 /** Work whose cost is reserved, or which a person asked for, so no spent budget holds it back. */
 export const isClosing = (work: Work): boolean =>
   work.purpose === "baseline"
-    ? work.why === "built"
+    ? work.why === "built" || work.why === "moved"
     : "isReserved" in work
       ? work.isReserved
       : ["drop", "claim", "audit", "revert", "end-build", "combine"].includes(work.purpose);
@@ -99,6 +99,7 @@ export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
   if (build?.stage === "plan") return { kind: "edit", purpose: "plan-build" };
   if (build?.stage === "tidy") return { kind: "derive", purpose: "end-build" };
   if (!incumbent && !isBuilding(task)) return { kind: "measure", purpose: "baseline", why: build ? "built" : "first" };
+  if (task.branch.movedTo) return { kind: "measure", purpose: "baseline", why: "moved" };
   if (task.lanes.winners.length > 0 && !busy.includes("combine")) return { kind: "derive", purpose: "combine" };
   const revert = steering.orders.find((order) => order.kind === "revert");
   if (revert) return { kind: "derive", purpose: "revert", order: revert };
@@ -252,7 +253,7 @@ export function workOf(task: LaneState, found?: Found): Work | null {
 
 function whyMeasureAgain(task: TaskState, { purpose }: Work, { tip, testbed }: Found) {
   const { head, incumbent, footprint } = task.branch;
-  if (isDrafting(task)) return null;
+  if (isDrafting(task) || task.branch.movedTo) return null;
   if (tip !== head) return "pushed";
   // A claim's runs are compared with each other, in one job. The others run nothing.
   if (!incumbent || !testbed || ["claim", "drop", "refresh", "audit"].includes(purpose)) return null;

@@ -57,7 +57,7 @@ export const baselineOf = ({ search, branch }: TaskState): number | null =>
 
 /** The claim, if it is about the branch as it is now. */
 export const claimOf = ({ search, branch }: TaskState): Claim | null =>
-  search.claim?.commit === branch.head ? search.claim : null;
+  search.claim?.commit === branch.head && !branch.movedTo ? search.claim : null;
 
 /** The review of the whole diff, if it is about the branch as it is now. */
 export const auditOf = ({ search, branch }: TaskState): TaskState["search"]["audit"] =>

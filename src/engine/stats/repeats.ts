@@ -141,12 +141,14 @@ function moved(belief: Belief, incumbent: Incumbent, all: Run[], latest: Run[]):
     return { ...next, incumbent: { ...next.incumbent, runs: [...apart, ...runs] } };
   }
 
-  const losses = by < 0 ? incumbent.losses : [];
+  const isClear = isBeyondNoise(next, by, 1);
+  // The first candidates of the row may have lost before the shift, and then lie nearer the old level.
+  const isAfter = ({ value }: { value: number }) => !isClear || value < levels.level.mean - by / 2;
+  const losses = by < 0 ? incumbent.losses.slice(Math.max(0, incumbent.losses.findIndex(isAfter))) : [];
   const promising = losses
     .filter(({ value }) => value > levels.level.mean + (noiseOf(belief) ?? 0))
     .sort((a, b) => b.value - a.value)
     .slice(0, MOST_RETRIES);
-  const isClear = isBeyondNoise(next, by, 1);
   const wronged = [...promising, ...losses.filter((loss) => isClear && !promising.includes(loss))].slice(
     0,
     MOST.unfair,

@@ -109,18 +109,21 @@ function readable<Value extends { ok: true }>(result: Value | { ok: false; probl
 
 /** A round whose change is an earlier candidate's, moved onto the incumbent. */
 async function revisit(job: Job, { round, order }: Extract<Work, { purpose: "revisit" }>): Promise<Result> {
-  const givenUp = (reason: string): Result =>
+  const givenUp = (reason: string, idea?: string): Result =>
     order
       ? refused(job, order, reason)
-      : { record: { type: "retry-failed", ...stampOf(job), round, reason }, logs: {} };
+      : { record: { type: "retry-failed", ...stampOf(job), round, reason, idea }, logs: {} };
   const { task } = job;
   const { project } = job.checkout;
   const { head } = task.branch;
   const earlier = await earlierRound(job, round);
   const replayed = await project.replay(head, [earlier]);
   if (replayed.kind === "conflict") {
-    const reason = `The change of round ${round} conflicts with the branch as it is now, so no round was spent. To have the agent redo it, say so in guidance.`;
-    return givenUp(reason);
+    const reason = `The change of round ${round} conflicts with the branch as it is now, so no round was spent.`;
+    if (earlier.parameters) return givenUp(reason);
+    return order
+      ? givenUp(`${reason} To have the agent redo it, say so in guidance.`)
+      : givenUp(`${reason} The agent will be asked to redo it.`, earlier.idea);
   }
   const { tree } = replayed;
   if (tree === (await project.treeOf(head)))

@@ -35,7 +35,7 @@ export async function revert(job: Job, order: OrderOf<"revert">): Promise<Result
     .slice(history.findIndex(({ number }) => number === round) + 1)
     .filter(({ verdict, valid, commit }) => verdict === "discarded" && valid && commit !== null);
   const reopened = [...also, ...losers.map(({ number }) => number)];
-  const retries = invalid ? [...also, ...(await bestToRetry(job, commit, losers))] : [];
+  const retries = invalid ? [...also, ...(await worthRetrying(job, round, commit, losers))] : [];
   const undone = { order: order.id, round, also, commit, measurement, belief, reopened, retries };
   return { record: { type: "reverted", ...stampOf(job), ...undone }, logs: filesOf(run) };
 }
@@ -84,15 +84,24 @@ async function waiverFor({ task, checkout }: Job, tree: string): Promise<{ basel
     : {};
 }
 
-/** The loser with the best score, of those whose change would still add something to `tip`. */
-async function bestToRetry(job: Job, tip: string, losers: RoundSummary[]): Promise<number[]> {
+/**
+ * The loser with the best score, of those whose change would still add something to `tip`. The round that withdrew the
+ * keep comes first if it rewrote the keep's lines, since it is then the only one that was measured without the fault.
+ */
+async function worthRetrying(job: Job, keep: number, tip: string, losers: RoundSummary[]): Promise<number[]> {
   const { project } = job.checkout;
-  const score = ({ metric }: RoundSummary) => oriented(job.task.settings.evaluation, metric ?? 0);
-  for (const { number } of losers.toSorted((a, b) => score(b) - score(a)).slice(0, MOST_CONSIDERED)) {
-    const replayed = await project.replay(tip, [await earlierRound(job, number)]);
-    if (replayed.kind === "tree" && replayed.tree !== (await project.treeOf(tip))) return [number];
+  const { search, settings } = job.task;
+  const replay = async (number: number) => project.replay(tip, [await earlierRound(job, number)]);
+  const by = search.withdrawals.find(({ round }) => round === keep)?.by;
+  const withdrawer = losers.find(({ number }) => number === by);
+  const fix = withdrawer && (await replay(withdrawer.number)).kind === "conflict" ? [withdrawer.number] : [];
+  const score = ({ metric }: RoundSummary) => oriented(settings.evaluation, metric ?? 0);
+  const best = losers.toSorted((a, b) => score(b) - score(a)).slice(0, MOST_CONSIDERED);
+  for (const { number } of best) {
+    const replayed = await replay(number);
+    if (replayed.kind === "tree" && replayed.tree !== (await project.treeOf(tip))) return [...fix, number];
   }
-  return [];
+  return fix;
 }
 
 /** The keeps that a person's push has taken out: their changes, made again in order, each alter `tip`. */

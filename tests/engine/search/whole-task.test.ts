@@ -108,7 +108,7 @@ it("goes back from an exact result that crashes on a fresh seed", () => {
 });
 
 it("counts a seed on which the baseline does badly and the result far worse, and gives that result no second claim", () => {
-  const night = (score, held, index) => (index === 1 ? (held.length > 0 ? -5000 : 20) : score);
+  const night = (score, held, index) => (index === 1 ? (held.length > 0 ? -20_000 : -1000) : score);
   const { task } = wholeTask(scripted([8], night), SPARE, "task");
   expect([claimOf(task), task.search.claimRuns]).toMatchObject([{ confirmed: false, lost: 1 }, 10]);
 });
@@ -139,4 +139,15 @@ it.each([
   const { task } = wholeTask(scripted([200], night), SPARE, "task", { ...evaluation, reviewer });
   expect(task.search.audit.commit).toBe(task.branch.head);
   expect(claimOf(task).confirmed).toBe(true);
+});
+
+it("reopens the rounds that lost after a shift, and not one that lost just before it", () => {
+  let hasShifted = false;
+  const night = (score, held) => {
+    hasShifted ||= held.some(({ effect }) => effect === 9);
+    return hasShifted ? score - 100 : score;
+  };
+  const { task, held } = wholeTask(scripted([10, -12, 9, -5], night), SPARE, "task");
+  expect([task.search.reopened.includes(2), task.search.reopened.includes(3)]).toEqual([false, true]);
+  expect(held).toEqual([{ effect: 10 }, { effect: 9 }]);
 });

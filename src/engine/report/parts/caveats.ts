@@ -3,7 +3,7 @@ import { formatEstimate, formatSigned, inline, listSome, plural } from "../../ba
 import { describeUndoing } from "../../records/search.ts";
 import { needsSeed } from "../../search/one-seed.ts";
 import type { TaskState } from "../../state/state.ts";
-import { auditOf, claimOf, oriented, undoingOf } from "../../state/state.ts";
+import { auditOf, claimOf, oriented, spell, undoingOf } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 
 const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
@@ -27,8 +27,9 @@ export function caveatsOf(task: TaskState): string[] {
     holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
     ...nightLines(task),
     ...undoneLines(task),
+    reopenedLine(task),
     idle.length > 0 && `Pruning took out the changes of round ${listSome(idle, 20)}, which did nothing measurable.`,
-    pushedByOthers && "The branch also holds commits that people pushed, which the claim does not credit to the agent.",
+    pushedByOthers && "People have pushed to the branch, and the claim does not credit what they did to the agent.",
   );
 }
 
@@ -40,14 +41,14 @@ export function seedLine(task: TaskState): string {
   const label = 'so any gain will be labelled "one seed" and not confirmed';
   const none = 'write "noise: none" if seeds play no part';
   if (origin.seedReaders.length === 0)
-    return `The evaluation does not read LOOPWRIGHT_SEED, ${label}. Seed it with a line such as ${SEED_LINE}, or ${none}.`;
+    return `The evaluation does not read LOOPWRIGHT_SEED at the baseline, ${label}. Seed it with a line such as ${SEED_LINE}, or ${none}, and start a new task.`;
   return noiseOf(belief) === 0 && !claimOf(task)
-    ? `Every seed gave the same number, ${label}. Check that the seed is really used, or ${none}.`
+    ? `Every seed gave the same number, ${label}. Check that the seed is really used, or ${none}, and start a new task.`
     : "";
 }
 
 /** Reasons to think that the gain is not real, which no reviewer has settled. */
-function doubtLines(task: TaskState): string[] {
+export function doubtLines(task: TaskState): string[] {
   const { jumps, withdrawals } = task.search;
   const audit = auditOf(task);
   const unread = audit?.review ? [] : jumps.filter((round) => !undoingOf(task, round));
@@ -66,21 +67,33 @@ function doubtLines(task: TaskState): string[] {
 }
 
 /** What the search has made of surprises. */
-function nightLines({ search: { belief }, settings: { evaluation } }: TaskState): string[] {
+function nightLines({ search: { belief, undone }, settings: { evaluation } }: TaskState): string[] {
   const scored = (value: number | null) => (value === null ? "failed" : formatEstimate(oriented(evaluation, value)));
-  const runs = belief.odd.map(
-    ({ seed, value, badSeed, passedLater }) =>
-      `seed ${seed} (${scored(value)}${badSeed ? ", with earlier code too" : passedLater ? ", but not when run again" : ""})`,
-  );
+  const isExplained = (seed: number) => undone.some(({ why }) => why.code === "unstable" && why.seed === seed);
+  const runs = belief.odd
+    .filter(({ seed }) => !isExplained(seed))
+    .map(
+      ({ seed, value, badSeed, passedLater }) =>
+        `seed ${seed} (${scored(value)}${badSeed ? ", with earlier code too" : passedLater ? ", but not when run again" : ""})`,
+    );
   const shifts = belief.shifts.map(
     ({ afterRounds, by }) =>
-      `by about ${formatSigned(oriented(evaluation, by))} after ${plural(afterRounds, "measured round")}`,
+      `by about ${formatSigned(oriented(evaluation, by))} (noticed after ${plural(afterRounds, "measured round")})`,
   );
   return present(
     runs.length > 0 &&
       `Set aside as odd, and no part of the search's estimates: ${listSome(runs.toReversed(), NAMED)}.`,
     shifts.length > 0 &&
       `The machine shifted: with the same code, ${evaluation.metric} moved ${listSome(shifts.toReversed(), NAMED)}. Later rounds were judged by the new level.`,
+  );
+}
+
+function reopenedLine(task: TaskState): string {
+  const { reopened } = task.search;
+  const rounds = listSome(reopened.map(String).toReversed(), 5);
+  return (
+    rounds &&
+    `The verdict on round ${rounds} says nothing of its idea, as it met a bad seed, a shift or a keep that is gone. ${spell(task, "revisit N")} tries a round again.`
   );
 }
 

@@ -58,10 +58,11 @@ function detailsText(claim: Claim): string {
     failure("The baseline alone", "baseline", ", which is left out"),
     failure("Baseline and result both", "both", ", which is left out"),
     byOthers !== null &&
+      byOthers !== 0 &&
       (byOthers > 0
         ? `People's commits gained ${formatEstimate(byOthers)} of the difference, which is not counted in the gain.`
         : `People's commits lost ${formatEstimate(0 - byOthers)}, which is counted in the gain.`),
-    confidence > confidenceAfter(0) && "The interval is wider than 95%, since an earlier claim failed.",
+    confidence > confidenceAfter(0) && !oneSeed && "The interval is wider than 95%, since an earlier claim failed.",
   );
 }
 
@@ -84,7 +85,9 @@ export function pairsSection(task: TaskState): string {
     return gain > 0 ? "won" : gain < 0 ? "lost" : "tied";
   };
   return section(
-    commit === task.branch.head ? "Each fresh seed" : "Each fresh seed, before the branch last moved",
+    commit === (task.branch.movedTo ?? task.branch.head)
+      ? "Each fresh seed"
+      : "Each fresh seed, before the branch last moved",
     table(
       ["Seed", `Baseline (${shortSha(origin?.commit ?? task.base.sha)})`, `Result (${shortSha(commit)})`, "Outcome"],
       pairs.map((pair) => [String(pair.seed), cell(pair.baseline), cell(pair.result), outcomeOf(pair)]),
@@ -94,7 +97,7 @@ export function pairsSection(task: TaskState): string {
 
 /** Whether the branch's result was put to its claim, and did not pass. */
 export const hasFailedClaim = (task: TaskState): boolean =>
-  holdsKeep(task) && task.search.triedCommit === task.branch.head && !claimOf(task)?.confirmed;
+  holdsKeep(task) && !task.branch.movedTo && task.search.triedCommit === task.branch.head && !claimOf(task)?.confirmed;
 
 /** The headline of a task with a metric that confirmed no gain. */
 export function failureHeadline(task: TaskState): string {
@@ -142,7 +145,7 @@ export function unconfirmedLine(task: TaskState): string {
     `${claim.holdout ? "On the search's data, " : ""}${meansText(task, claim)}, ${difference}.`,
     claim.unchanged && "The result's files are the baseline's, so that is noise.",
     claim.oneSeed &&
-      'The runs do not use LOOPWRIGHT_SEED, or never varied with it. If seeds play no part, write "noise: none"; if the score is at a ceiling, declare that under bounds.',
+      'The runs do not use LOOPWRIGHT_SEED, or never varied with it. If seeds play no part, write "noise: none"; if the score is at a ceiling, declare that under bounds. Either takes effect in a new task.',
     detailsText(claim),
     missedLine(task),
   );
@@ -176,6 +179,7 @@ export function confirmationLine(task: TaskState, claim: Claim): string {
 
 /** Empty if the task has a claim about what it kept. */
 function whyNoClaim(task: TaskState): string {
+  if (task.branch.movedTo) return `the branch has moved to ${shortSha(task.branch.movedTo)} since the task ended`;
   if (task.progress.tally.kept === 0) return "nothing was kept";
   if (!holdsKeep(task)) return "all that was kept has been taken out again";
   if (claimOf(task)) return "";

@@ -20,6 +20,7 @@ import type { Claim } from "../../records/search.ts";
 import { claimOf, hasKept, isBuilding, isDrafting, spell, standingOf, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import { isUnfair } from "../../stats/claim.ts";
+import { doubtLines } from "./caveats.ts";
 import { type Changes, holdsChange } from "./changes.ts";
 import { confirmationLine, failureHeadline, hasFailedClaim, priceText, shortfallOf, unconfirmedLine } from "./claim.ts";
 import { ceilingHint, fixOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
@@ -123,6 +124,7 @@ export function nextLine(task: TaskState, changes: Changes): string {
     return `${sentence(oneLine(stop?.reason ?? "", 700))} ${fix}${stop?.wakes ? wake : ` Then ${giving(task, "resume")}.`}`;
   }
   if (wasClosed(stop?.cause)) return "To go further, label a new issue.";
+  if (task.branch.movedTo) return `To measure the branch as it is now, ${giving(task, "resume")}.`;
   return sentences(afterEnd(task, changes), furtherLine(task));
 }
 
@@ -135,7 +137,7 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
     return `There is nothing to merge${local ? "" : ", so this pull request can be closed"}.`;
   }
   if (confirmedClaim(task) || isSolved(task) || (task.branch.baseline && task.progress.tally.kept === 0))
-    return `${review}, and merge ${local ? "that branch" : "this pull request"}.`;
+    return `${review}, and merge ${local ? "that branch" : "this pull request"}${doubtLines(task).length > 0 ? " only if the doubts above prove groundless" : ""}.`;
   if (hasFailedClaim(task))
     return "The changes failed their claim, so there is nothing to merge. They stay on the branch for you to read.";
   return task.settings.evaluation.metric && task.branch.baseline

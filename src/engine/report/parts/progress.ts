@@ -1,6 +1,6 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
-import { formatMetric, formatUsd, listSome, plural } from "../../base/text/text.ts";
+import { formatSigned, formatUsd, listSome, plural } from "../../base/text/text.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
 import type { Budget } from "../../config/schema.ts";
 import type { Spend } from "../../records/budget.ts";
@@ -17,6 +17,7 @@ import {
   holdsKeep,
   isDrafting,
   type LaneState,
+  oriented,
   phaseOf,
   retryAt,
   roundOf,
@@ -24,6 +25,7 @@ import {
   type TaskState,
   undoneRounds,
 } from "../../state/state.ts";
+import { sum } from "../../stats/sample.ts";
 
 // Plain sentences about a task, shared by the terminal and GitHub.
 
@@ -56,10 +58,12 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
   const theirs =
     movedByOthers === 0
       ? ""
-      : ` Of that, ${movedByOthers > 0 ? "+" : ""}${formatMetric(movedByOthers)} came from commits that people pushed, not from the agent.`;
+      : ` That includes a change of ${formatSigned(movedByOthers)} that people made, not the agent.`;
+  const shifted = oriented(settings.evaluation, sum(task.search.belief.shifts.map(({ by }) => by)));
+  const machine = shifted === 0 ? "" : ` That includes the machine's shift of ${formatSigned(shifted)}.`;
   if (!holdsKeep(task))
     return `${metric} was ${formatLevel(task, baselineOf(task))} at the baseline (${aim}), with ${plural(tally.kept, "kept round")}${undone}.`;
-  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}`;
+  return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}${machine}`;
 }
 
 /** Such as "3 discarded" and "1 crashed". A round that was requeued has not failed. */

@@ -12,6 +12,8 @@ export const branchSchema = z.object({
   incumbent: measurementSchema.nullable(),
   /** How many times the tip has been measured outside a round. */
   baselines: z.int(),
+  /** Where a person has moved the branch of a finished task to, until that is measured. */
+  movedTo: sha.nullable(),
   pushedByOthers: z.boolean(),
   /** How far their commits moved the metric, after something had been kept. */
   movedByOthers: z.number(),
@@ -35,6 +37,7 @@ export const startBranch = ({ head }: RecordOf<"started">): Branch => ({
   baseline: null,
   incumbent: null,
   baselines: 0,
+  movedTo: null,
   pushedByOthers: false,
   movedByOthers: 0,
   footprint: NO_FOOTPRINT,
@@ -44,6 +47,8 @@ export function foldBranch(branch: Branch, record: LedgerRecord, facts: Facts): 
   switch (record.type) {
     case "repinned":
       return { ...branch, head: record.head, baseline: null, incumbent: null };
+    case "branch-moved":
+      return { ...branch, movedTo: record.commit };
     case "baseline":
       return afterBaseline({ ...branch, baselines: branch.baselines + 1 }, record, facts);
     case "round":
@@ -66,7 +71,13 @@ export function foldBranch(branch: Branch, record: LedgerRecord, facts: Facts): 
 
 function afterBaseline(branch: Branch, { commit, measurement, footprint }: RecordOf<"baseline">, facts: Facts): Branch {
   const wasPushed = commit !== branch.head;
-  const moved = { ...branch, head: commit, footprint, pushedByOthers: branch.pushedByOthers || wasPushed };
+  const moved = {
+    ...branch,
+    head: commit,
+    movedTo: null,
+    footprint,
+    pushedByOthers: branch.pushedByOthers || wasPushed,
+  };
   if (!facts.isUsable) return facts.buildsFirst ? moved : branch;
   // Until something is kept, the tip is the starting point, whoever pushed it.
   if (!facts.hasKeeps) return { ...moved, incumbent: measurement, baseline: measurement };

@@ -85,6 +85,13 @@ export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
       const rest = adding(passing(without(record.todo?.id), record), record.followUps, "round");
       return record.requeued ? requeuing(rest, record) : rest;
     }
+    case "retry-failed": {
+      const { round, idea: wish } = record;
+      if (wish === undefined) return queue;
+      const text = `${wish} (Round ${round} tried this on code that has changed since. Make it again.)`;
+      const id = queue.added + 1;
+      return { todos: [...queue.todos, { id, text, source: "conflict", wish }], added: id };
+    }
     case "refreshed":
       return record.ideas.length > 0
         ? adding({ ...queue, todos: queue.todos.filter(isAskedFor) }, record.ideas, "plan")

@@ -58,6 +58,7 @@ export function resuming(task: TaskState, by: string, at: string, labelling?: nu
 
 /** Why a finished task would end again at once if it were resumed. Null if it can go on, as after a stop by hand. */
 export function overReason(task: TaskState): Cause | null {
+  if (task.branch.movedTo) return null;
   if (task.stop?.cause?.code === "target") return task.stop.cause;
   const claimIsDue =
     holdsKeep(task) &&
