@@ -13,7 +13,7 @@ import { header, row } from "./verdict-table.ts";
 
 const [firstSeed = 1000, taskCount = 40] = process.argv.slice(2, 4).map(Number);
 const FRESH_SEEDS = 10;
-/** A run has failed if it scores less than this share of the most that is possible. */
+/** A run that scores less than this share of the most that is possible has not learnt the task. The baseline is one. */
 const FAILED = 0.5;
 
 const read = (path: string) => parse(readFileSync(new URL(`../../examples/cartpole/${path}`, import.meta.url), "utf8"));
@@ -72,7 +72,7 @@ const RULES = {
 const withError = (values: number[]) => `${mean(values).toFixed(0)} ± ${standardError(values).toFixed(0)}`;
 const percent = (shares: number[]) => `${withError(shares.map((share) => 100 * share))}%`;
 console.log(`Tasks ${firstSeed} to ${firstSeed + taskCount - 1}`);
-header("Rule", "Rounds", "Runs", "On fresh seeds", "Seeds that fail", "Seeds below the baseline");
+header("Rule", "Rounds", "Runs", "On fresh seeds", "Seeds under 250", "Seeds below the baseline");
 for (const [name, rule] of Object.entries(RULES).filter(([name]) => name.includes(process.argv[4] ?? ""))) {
   const tasks = Array.from({ length: taskCount }, (_, i) => {
     const result = rule(firstSeed + i);

@@ -76,6 +76,7 @@ function beliefOf(belief: Stored): Stored {
     incumbent: belief.incumbent && {
       ...incumbent,
       runs: [{ seed: -1, value: meanOfRuns, apart: false }],
+      seen: [],
       losses: [],
       lossesChecked: 0,
       keep: keep && { ...objectOf(keep), lessCode: false, isJump: false, checks: 0, moved: 0 },

@@ -80,9 +80,9 @@ function beliefAfter(task: TaskState, ending: Ending): Belief {
   const runs = pairsOf(task, ending).flatMap(({ seed, result, failed }) => (failed ? [] : { seed, value: result }));
   const belief = runs.reduce(observeIncumbent, task.search.belief);
   // The claim's runs were planned, so they do not count against those that the search may choose. They come too late to
-  // say that earlier rounds were judged unfairly.
-  const { repeats, unfair } = task.search.belief;
-  return { ...belief, repeats, unfair, inquiry: null };
+  // say that earlier rounds were judged unfairly. None is named as set aside, since each counts in the claim.
+  const { repeats, unfair, odd } = task.search.belief;
+  return { ...belief, repeats, unfair, odd, inquiry: null };
 }
 
 /** The way to an earlier state of the branch, if the claim speaks against a keep and the hours allow another claim. */

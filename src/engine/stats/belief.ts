@@ -54,6 +54,8 @@ export const beliefSchema = z.object({
       since: levelSchema,
       /** Its latest runs. One that is `apart` disagrees with the others, and counts for nothing until that is explained. */
       runs: z.array(z.object({ seed: z.int(), value: z.number(), apart: z.boolean() })),
+      /** The same with those that were set aside, or left behind by a shift. */
+      seen: z.array(z.object({ seed: z.int(), value: z.number() })),
       /** The candidates in a row that fell clearly short of it. `lossesChecked` of them came before its last run. */
       losses: z.array(z.object({ id: z.string(), value: z.number() })),
       lossesChecked: z.int(),
@@ -207,7 +209,15 @@ export const levelOf = ({ incumbent }: Belief): number | null => incumbent?.leve
 
 export function firstRun(seed: number, value: number): Incumbent {
   const level = { mean: value, variance: 1 };
-  return { level, since: level, runs: [{ seed, value, apart: false }], losses: [], lossesChecked: 0, keep: null };
+  return {
+    level,
+    since: level,
+    runs: [{ seed, value, apart: false }],
+    seen: [{ seed, value }],
+    losses: [],
+    lossesChecked: 0,
+    keep: null,
+  };
 }
 
 /** Every keep that may be pruned, oldest first. Past the limit the largest gain is left out, as the least in doubt. */

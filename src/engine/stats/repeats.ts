@@ -20,7 +20,8 @@ import { decideUndoing } from "./last-keep.ts";
 import { capped, deviationsOf, mean, rootMeanSquare } from "./sample.ts";
 
 // What another run of the incumbent says. If its runs fall into two groups, one group is not noise: it is odd runs, or
-// it is the new level after a shift. Which of the two depends on what the next runs do.
+// it is the new level after a shift. Which of the two depends on what the next runs do. If they go back and forth, it is
+// noise after all.
 
 /** How many standard errors apart two groups must be to be worth another run, by how many deviations the noise is known from. */
 const APART = [Number.POSITIVE_INFINITY, 20, 8, 5, 4.5, 4];
@@ -30,6 +31,8 @@ const MOST_FAILURES = 3;
 /** In units of the noise. */
 const FALL = 1.5;
 const MOST_RETRIES = 3;
+/** One odd run makes two changes between the groups, and so does a shift that passes. */
+const ERRATIC = 3;
 
 type Run = Incumbent["runs"][number];
 
@@ -39,7 +42,9 @@ export function observeIncumbent(belief: Belief, run: Sample): Belief {
   const { seed, value } = run;
   if (!incumbent) return value === null ? setAside(belief, run) : { ...belief, incumbent: firstRun(seed, value) };
 
-  const checked = { ...incumbent, lossesChecked: incumbent.losses.length };
+  const earlier = incumbent.seen.filter((it) => it.seed !== seed);
+  const seen = value === null ? earlier : [...earlier, { seed, value }].slice(-MOST.runs);
+  const checked = { ...incumbent, seen, lossesChecked: incumbent.losses.length };
   const drop = incumbent.level.mean - (value ?? Number.NaN);
   const fell =
     belief.rounds > 0 && drop > FALL * (noiseOf(belief) ?? drop) && !hasFailed(belief, value, incumbent.level.mean);
@@ -50,7 +55,10 @@ export function observeIncumbent(belief: Belief, run: Sample): Belief {
     crashesInARow: value === null ? belief.crashesInARow + 1 : 0,
     incumbent: checked,
   };
-  const next = value === null ? setAside(counted, run) : withRun(counted, checked, { seed, value, apart: false });
+  const next =
+    value === null
+      ? setAside(counted, run)
+      : (asErratic(counted, checked, value) ?? withRun(counted, checked, { seed, value, apart: false }));
   if (next.inquiry && inquiry?.seed === seed) return noteProbe(next, { without: [], value, conflicts: false });
   const isApart = value === null || next.incumbent?.runs.some((it) => it.seed === seed && it.apart);
   return isApart && hasFailed(next, value, incumbent.level.mean) ? noteFailure(next, run, "incumbent") : passed(next);
@@ -65,6 +73,21 @@ export function isUnexplained({ incumbent, odd }: Belief): boolean {
     );
   const apart = incumbent?.runs.filter((run) => run.apart) ?? [];
   return apart.length > 1 || !apart.every(looksOdd);
+}
+
+/** The belief with all of the incumbent's runs as noise, if they go back and forth between two groups. Failures stay apart. */
+function asErratic(belief: Belief, incumbent: Incumbent, latest: number): Belief | null {
+  const isNear = (value: number) => Math.abs(value - incumbent.level.mean) <= farOff(belief);
+  const runs = incumbent.seen.flatMap((run) => (isNear(run.value) ? { ...run, apart: false } : []));
+  const groups = belief.rounds > 0 && isNear(latest) && groupsOf(belief, runs);
+  if (!groups) return null;
+  const sides = runs.map((run) => groups.low.includes(run));
+  if (sides.filter((side, i) => i > 0 && side !== sides[i - 1]).length < ERRATIC) return null;
+  return {
+    ...belief,
+    odd: belief.odd.filter(({ seed }) => !runs.some((run) => run.seed === seed)),
+    incumbent: { ...incumbent, ...levelsFrom(runs), runs, keep: incumbent.keep && { ...incumbent.keep, moved: 0 } },
+  };
 }
 
 function withRun(belief: Belief, incumbent: Incumbent, run: Run): Belief {

@@ -9,6 +9,7 @@ import {
 } from "../../../src/engine/stats/belief.ts";
 import { nextCheck } from "../../../src/engine/stats/checks.ts";
 import { planTask } from "../../../src/engine/stats/plan.ts";
+import { observeIncumbent } from "../../../src/engine/stats/repeats.ts";
 import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { again, believe, newSeed, ROOMY } from "./beliefs.ts";
 
@@ -96,4 +97,17 @@ it("stays small, and is plain JSON", () => {
   expect(text.length).toBeLessThan(8000);
   expect(beliefSchema.parse(JSON.parse(text))).toEqual(belief);
   expect(beliefSchema.parse(startBelief("auto"))).toEqual(startBelief("auto"));
+});
+
+it("takes runs that go back and forth between two levels for noise, and sets none aside", () => {
+  // A CartPole learner that succeeds on some seeds only.
+  const runs = [439.58, 500, 293.43, 191.73, 141.48, 283.59, 495.83, 495.63, 125.46, 500, 420.96, 129.96, 500];
+  const searched = [132, 11, 9, 155, 138, 174, 246.71].reduce(
+    (belief, value, round) => weigh(belief, value, { id: String(round), seed: 100 + round, keep: round === 6 }).belief,
+    believe("auto", 200, 165, 235),
+  );
+  const belief = runs.reduce((now, value, index) => observeIncumbent(now, { seed: 200 + index, value }), searched);
+  expect([belief.odd, belief.incumbent.runs.filter(({ apart }) => apart)]).toEqual([[], []]);
+  expect(levelOf(belief)).toBeCloseTo(335, -2);
+  expect(noiseOf(belief)).toBeGreaterThan(100);
 });
