@@ -17,6 +17,7 @@ import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts"
 import { inOrder, upcoming } from "../../state/parts/queue.ts";
 import { spell, type TaskState } from "../../state/state.ts";
 import { changesOf, fateOf } from "../parts/changes.ts";
+import { pairsSection } from "../parts/claim.ts";
 import { changedLine, evidenceLine, reproduceSection } from "../parts/overview.ts";
 import { describeBudget, phaseLine, spendLine } from "../parts/progress.ts";
 import { failedSection, keptSection } from "../parts/round-tables.ts";
@@ -195,6 +196,7 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
     section("The intent", fenced(intent)),
     keptSection(task, changes, String, Number.POSITIVE_INFINITY),
     failedSection(task, String),
+    pairsSection(task),
     section(
       "Still open",
       bullets([
