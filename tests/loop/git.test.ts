@@ -72,7 +72,7 @@ test("a person's commit on the experiment branch stays, and is measured before a
     best: 5,
     rounds: [{ verdict: "kept" }, { verdict: "discarded" }, { verdict: "discarded" }],
   });
-  expect(running.output()).toContain("commits that people pushed");
+  expect(running.output()).toContain("People have pushed to the branch");
 });
 
 test("a task whose baseline failed goes on from the commit that fixes it", async () => {
