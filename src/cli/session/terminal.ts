@@ -190,8 +190,9 @@ export class Terminal implements Observer {
       this.say(
         `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
       );
-    if (withdrawalAdvice(task)) this.say(withdrawalAdvice(task));
-    if (task.issue !== null || withdrawalAdvice(task)) return;
+    const advice = withdrawalAdvice(task);
+    if (advice) this.say(advice);
+    if (task.issue !== null || advice) return;
     if (status === "done" && task.branch.movedTo) this.say("Measure it with: loopwright resume");
     if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
       this.say("Go on with: loopwright resume");

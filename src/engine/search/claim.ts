@@ -11,22 +11,18 @@ import { isOneSeed } from "./one-seed.ts";
 type Key = "value" | "holdout";
 type SeedRuns = Ending["pairs"][number];
 
+/** The commit that the claim runs as the baseline. */
+export const originOf = ({ search, branch }: TaskState): string => search.origin?.commit ?? branch.head;
+
 /** The commits to run on each of the claim's seeds. The two sides of each push show what people's commits did. */
-export function claimCommits({ search, branch }: TaskState): string[] {
-  return [
-    ...new Set([
-      search.origin?.commit ?? branch.head,
-      ...search.pushes.flatMap(({ before, after }) => [before, after]),
-      branch.head,
-    ]),
-  ];
+export function claimCommits(task: TaskState): string[] {
+  const pushes = task.search.pushes.flatMap(({ before, after }) => [before, after]);
+  return [...new Set([originOf(task), ...pushes, task.branch.head])];
 }
 
 /** What the intervals may assume of the noise. */
 export const noiseFor = ({ search }: TaskState, { inexact }: Ending): Belief =>
   inexact ? startBelief("auto") : search.belief;
-
-const originOf = ({ search, branch }: TaskState): string => search.origin?.commit ?? branch.head;
 
 function scoreOf({ settings }: TaskState, { runs }: SeedRuns, commit: string, key: Key = "value"): number | null {
   const value = runs.find((run) => run.commit === commit)?.[key] ?? null;

@@ -31,16 +31,21 @@ function roundEntry(task: TaskState, round: RecordOf<"round">, logs: Contents, l
   };
 }
 
+const adding = (entry: Entry, record: LedgerRecord): Entry => ({ ...entry, records: [...entry.records, record] });
+
 /** A keep that the round withdrew is reverted, or else the task pauses for a person, in the same push. */
 function withOrders(task: TaskState, { withdrawal, number, at }: RecordOf<"round">, entry: Entry): Entry {
   if (!withdrawal || task.status === "done" || task.search.withdrawals.some(({ round }) => round === withdrawal.round))
     return entry;
   const { round, reason, ruling } = withdrawal;
-  const adding = (record: LedgerRecord): Entry => ({ ...entry, records: [...entry.records, record] });
   if (ruling === "upheld")
-    return adding({ type: "ordered", at, order: { kind: "revert", by: "the reviewer", round, reason, invalid: true } });
+    return adding(entry, {
+      type: "ordered",
+      at,
+      order: { kind: "revert", by: "the reviewer", round, reason, invalid: true },
+    });
   return ruling === "open" && task.status !== "blocked"
-    ? adding({ type: "paused", at, cause: { code: "withdrawal", round, by: number, reason } })
+    ? adding(entry, { type: "paused", at, cause: { code: "withdrawal", round, by: number, reason } })
     : entry;
 }
 
@@ -51,10 +56,7 @@ function pausingIfInvalid(task: TaskState, { order: id, at }: RecordOf<"order-fa
     order?.kind === "revert" && order.invalid && task.search.withdrawals.find(({ round }) => round === order.round);
   if (!withdrawal || task.status !== "running") return entry;
   const { round, by, reason } = withdrawal;
-  return {
-    ...entry,
-    records: [...entry.records, { type: "paused", at, cause: { code: "withdrawal", round, by, reason } }],
-  };
+  return adding(entry, { type: "paused", at, cause: { code: "withdrawal", round, by, reason } });
 }
 
 /** The rounds have had their own logs since they won. */

@@ -5,6 +5,7 @@ import type { Result } from "../job/job.ts";
 import { type Job, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
 import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";
 import type { RoundSummary } from "../records/records.ts";
+import { originOf } from "../search/claim.ts";
 import type { Work } from "../search/next.ts";
 import { beliefWithout, dropped, reduced } from "../search/settle.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
@@ -79,9 +80,7 @@ async function runWithout(
 
 /** A limit may ask for less than the baseline used, so with no keep left it does not bind. */
 async function waiverFor({ task, checkout }: Job, tree: string): Promise<{ baseline?: null }> {
-  return tree === (await checkout.project.treeOf(task.search.origin?.commit ?? task.branch.head))
-    ? { baseline: null }
-    : {};
+  return tree === (await checkout.project.treeOf(originOf(task))) ? { baseline: null } : {};
 }
 
 /**

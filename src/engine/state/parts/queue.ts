@@ -89,8 +89,7 @@ export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
       const { round, idea: wish } = record;
       if (wish === undefined) return queue;
       const text = `${wish} (Round ${round} tried this on code that has changed since. Make it again.)`;
-      const id = queue.added + 1;
-      return { todos: [...queue.todos, { id, text, source: "conflict", wish }], added: id };
+      return appending(queue, { text, source: "conflict", wish });
     }
     case "refreshed":
       return record.ideas.length > 0
@@ -108,12 +107,15 @@ function passing(queue: Queue, { passedOver }: RecordOf<"round">): Queue {
 }
 
 /** An idea that a person asked for keeps its wording and its place in the order when its change meets a conflict. */
-function requeuing({ todos, added }: Queue, { todo, idea, number, files }: RecordOf<"round">): Queue {
+function requeuing(queue: Queue, { todo, idea, number, files }: RecordOf<"round">): Queue {
   const asked = todo && isAskedFor(todo) ? todo : null;
   const wish = asked ? (asked.wish ?? asked.text) : idea;
   const note = `Round ${number} made this change to ${listSome(files, 3)}, but it conflicted with a newer incumbent. Make it again.`;
-  const again = { id: added + 1, text: `${wish} (${oneLine(note, 300)})`, source: asked?.source ?? "conflict", wish };
-  return { todos: [...todos, again], added: added + 1 };
+  return appending(queue, { text: `${wish} (${oneLine(note, 300)})`, source: asked?.source ?? "conflict", wish });
+}
+
+function appending({ todos, added }: Queue, todo: Omit<Todo, "id">): Queue {
+  return { todos: [...todos, { id: added + 1, ...todo }], added: added + 1 };
 }
 
 function adding({ todos, added }: Queue, texts: string[], source: Todo["source"]): Queue {
