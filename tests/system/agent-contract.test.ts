@@ -18,10 +18,21 @@ const REPLY = { tokens: 1700, usd: 0.0045 };
 const EDIT = { bash: "echo 5 > value.txt; echo edited-already", usage };
 const NOTE = { text: "Halve the value\n\nLess is better.", usage };
 const KEPT = [{ verdict: "kept", idea: "Halve the value", metric: 5 }];
+/**
+ * An edit, after a search for `secret` in every process and in each file outside the system's own folders. The pattern is
+ * not the secret itself, or the search would find its own command.
+ */
+const searching = (secret: string) => {
+  const pattern = `${secret.slice(0, -1)}[${secret.at(-1)}]`;
+  const folders = "$(awk '$4 ~ /^rw/ && $2 !~ /^.(proc|dev|sys)/ { print $2 }' /proc/mounts) /dev/shm /etc /loopwright";
+  const search = `grep -rlsa -D skip '${pattern}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ${folders}`;
+  return { bash: `echo "found in $(${search} | wc -l) places"; ${EDIT.bash}`, usage };
+};
+const [NOWHERE, SOMEWHERE] = [/found in 0 places/, /found in [1-9]\d* places/];
 const headersOf = (request: ModelRequest) => JSON.stringify(request.headers);
 
 describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s", (_, subject) => {
-  const metered = subject.reports !== "nothing";
+  const metered = subject.meters !== "nothing";
 
   test("an edit is kept with its note and its usage, the round's tools can be called, and the result is reviewed", async () => {
     const trial = subject.mcp
@@ -30,11 +41,13 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
         { bash: TRIAL_BY_RELAY, usage };
     // Halving the loss is a jump, so it is read twice: before it is kept, and with the whole diff.
     const pass = { text: '{"pass": true, "score": 1, "findings": []}', usage };
-    const script = [EDIT, trial, NOTE, pass, pass];
+    const script = [searching(DUMMY_MODEL_KEY), trial, NOTE, pass, pass];
     const { project, server } = await agentProject(subject, script, { evaluation: { review: undefined } });
     const task = await project.run(1);
 
     expect(task, task.out).toMatchObject({ rounds: KEPT, review: { pass: true } });
+    expect(task.out).not.toContain("was refused");
+    if (subject.key) expect(server.requests[1].toolResults[0]).toMatch(metered ? NOWHERE : SOMEWHERE);
     expect(server.requests.at(-1).prompt).toMatch(/about to be announced[\s\S]*\+5/);
     const [first, , last] = server.requests;
     expect(first.prompt).toContain("Lower the loss");
@@ -42,7 +55,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     expect(last.toolResults.at(-1)).toContain("loss: 5");
     if (subject.key) expect(headersOf(first)).toContain(DUMMY_MODEL_KEY);
     expect(task.spent.tokens).toBe(metered ? script.length * REPLY.tokens : null);
-    if (subject.reports === "cost") expect(task.spent.usd).toBeGreaterThan(0);
+    if (subject.meters === "cost") expect(task.spent.usd).toBeGreaterThan(0);
     else expect(task.spent.usd).toBeNull();
   });
 
@@ -77,7 +90,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     }
     const replies = script.length - 1;
     expect(task.spent).toMatchObject(
-      metered && subject.streamsUsage
+      metered
         ? { tokens: replies * REPLY.tokens, usd: expect.closeTo(replies * REPLY.usd, 8) }
         : { tokens: null, usd: null },
     );
@@ -124,7 +137,15 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
     expect(server.requests.length).toBeOneOf([2, 3]);
   });
 
-  if (!metered) {
+  if (metered) {
+    test("no call passes once the money is spent", async () => {
+      const options = { agent: { prices }, budget: { usd: 1.5 * REPLY.usd } };
+      const { project, server } = await agentProject(subject, [{ bash: "true", usage }], options);
+      const task = await project.run(3);
+      expect(task, task.out).toMatchObject({ state: "done", rounds: [], spent: { tokens: 2 * REPLY.tokens } });
+      expect(server.requests).toHaveLength(2);
+    });
+  } else {
     test("a budget in dollars is refused", async () => {
       const { project, server } = await agentProject(subject, [NOTE], { budget: { usd: 1 } });
       const refusal = await project.cli("run", "--goal", "Lower the loss");
@@ -134,16 +155,19 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
   }
 
   if (subject.login) {
-    test("a subscription login works in place of a key, and reaches no evaluation", async () => {
+    test("a subscription login works in place of a key, and is out of the sandbox wherever the gateway can hold it", async () => {
       const token = "subscription-token-that-only-the-agent-has";
       // The pattern is not the token itself, which the harness would mask.
       const search = `{ env; grep -rhs . "$HOME" /tmp; } | grep -c 'that-only-the-agent-ha[s]'`;
       const evaluation = { run: `echo "loss: $(($(cat value.txt) + 100 * $(${search})))"` };
-      const { project, server } = await agentProject(subject, [EDIT, NOTE], { token, evaluation });
+      const { project, server } = await agentProject(subject, [searching(token), NOTE], { token, evaluation });
       const task = await project.run(1);
 
       expect(task.rounds, task.out).toMatchObject(KEPT);
       expect(headersOf(server.requests[0])).toContain(token);
+      expect(server.requests[1].toolResults[0]).toMatch(metered ? NOWHERE : SOMEWHERE);
+      expect(task.spent.tokens).toBe(metered ? 2 * REPLY.tokens : null);
+      expect(task.out).not.toContain("was refused");
       expect(project.everything()).not.toContain(token);
     });
   }

@@ -12,9 +12,8 @@ export interface AgentUnderTest {
   connect(url: string): { settings?: object; env?: Record<string, string> };
   /** A subscription login in place of the key. The server must see `token` in a header. Null if it has none. */
   login: ((token: string, url: string) => Login | Promise<Login>) | null;
-  reports: "cost" | "tokens" | "nothing";
-  /** Whether it tells of usage before it ends, so that a killed attempt's tokens are known. */
-  streamsUsage: boolean;
+  /** `cost` if its model has a list price. `nothing` if its calls do not pass the gateway. */
+  meters: "cost" | "tokens" | "nothing";
   /** Whether an interrupted round goes on with the same conversation. */
   resumes: boolean;
   /** Whether `max-turns` stops it. */

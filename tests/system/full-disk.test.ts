@@ -76,7 +76,7 @@ test("an agent that fills the disk crashes its round, and nothing that it wrote 
   });
   const task = await project.run(4);
   expect(task.verdicts, task.out).toEqual(["crashed", "crashed", "crashed", "kept"]);
-  for (const round of [1, 2, 3]) expect(project.record(round).why).toMatchObject([{ code: "filled-disk" }]);
+  for (const round of [1, 2, 3]) expect(project.record(round).why).toMatchObject([{ code: "over-cap" }]);
   expect(project.ledger("run-sets/run-001/agent.log")).toContain("downloading");
   expect(project.ledger("run-sets/run-002/brief.md")).toContain("The agent filled the disk");
   expect(project.freeMb()).toBeGreaterThan(195);

@@ -3,7 +3,6 @@ import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
-import { tokensOf } from "../../engine/records/budget.ts";
 import { fateOf } from "../../engine/report/parts/changes.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { pinnedOf, roundOf } from "../../engine/state/state.ts";
@@ -25,7 +24,7 @@ export const hostJson = (round: JournalEntry | null) =>
     mode: round.mode,
     state: round.state,
     thread: round.thread?.id ?? null,
-    tokens: round.thread && tokensOf(round.thread.usage),
+    tokens: round.thread?.tokens ?? null,
   };
 
 export async function status({ repo, terminal }: Session, options: StatusOptions): Promise<number> {

@@ -1,5 +1,6 @@
 import type { Agent, AgentJob, Answer } from "../../engine/agents/agent.ts";
 import { chooseReviewer } from "../../engine/agents/choose.ts";
+import type { AgentFiles } from "../../engine/agents/connect/connection.ts";
 import { editableBy } from "../../engine/config/globs.ts";
 import { Recovery } from "../../engine/job/recovery.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
@@ -41,7 +42,10 @@ export class HandRound {
       needsVerifier: false,
       run: (job) => this.#work(job, signal),
     };
-    const agents = () => ({ proposer, reviewer: chooseReviewer(session.repo.host, idle, session.terminal) });
+    const agents = (files: AgentFiles) => ({
+      proposer,
+      reviewer: chooseReviewer(session.repo.host, { ...idle, files }, session.terminal),
+    });
     // Saved work from another agent or an earlier claim is dropped, so that it is not judged in place of this
     // submission.
     new Recovery(ledger.remote.cacheDir, idle.id).agent(idle).clear();

@@ -5,6 +5,7 @@ import { type Context, expandHome, type Host } from "../base/system/host.ts";
 import { tail } from "../base/text/text.ts";
 import { Checkout } from "../checkout/checkout.ts";
 import { Project } from "../checkout/project.ts";
+import { treeAt } from "../checkout/tree.ts";
 import { isTuned, reviewerOf } from "../config/agent.ts";
 import { hiddenPaths } from "../config/globs.ts";
 import type { Config } from "../config/schema.ts";
@@ -13,6 +14,7 @@ import { allowanceOf, leftOf, NO_SPEND, type Spend } from "../records/budget.ts"
 import { costLine } from "../report/parts/progress.ts";
 import { type Agent, ask, type Placement } from "./agent.ts";
 import { chooseAgent } from "./choose.ts";
+import { agentFilesIn } from "./connect/connection.ts";
 import { Meter } from "./meter.ts";
 
 const KEPT_BYTES = 64_000;
@@ -40,10 +42,17 @@ export class Advisers {
   static async open({ commit, remote, config, context }: Site, purpose: "dream" | "init"): Promise<Advisers> {
     const { host, observer } = context;
     const settings = readingSettings(config, host);
-    const choose = (reviewer: Settings["reviewer"]) =>
-      chooseAgent(host, config.budget, reviewerOf({ agent: settings.agent, reviewer }), "reviewer", observer);
-    const agents = { review: choose(settings.reviewer), agent: choose(undefined) };
     const project = new Project(remote, host.projectDir, Object.values(config.evaluations).flatMap(hiddenPaths));
+    const terms = { settings, budget: config.budget, files: await agentFilesIn(await treeAt(project, commit)) };
+    const choose = (reviewer: Settings["reviewer"]) =>
+      chooseAgent(
+        host,
+        { ...terms, settings: { ...settings, reviewer } },
+        reviewerOf({ agent: settings.agent, reviewer }),
+        "reviewer",
+        observer,
+      );
+    const agents = { review: choose(settings.reviewer), agent: choose(undefined) };
     const checkout = await Checkout.open(context, project, settings);
     const allowance = allowanceOf(leftOf(config.budget, 0, NO_SPEND));
     return new Advisers(purpose, commit, { checkout, meter: new Meter(), allowance, round: 1 }, agents);

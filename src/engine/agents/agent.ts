@@ -6,7 +6,8 @@ import { head, tail, visible } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
 import type { Reservation } from "../evaluation/executor.ts";
-import type { Allowance, Usage } from "../records/budget.ts";
+import type { Allowance } from "../records/budget.ts";
+import type { Denied } from "../records/denied.ts";
 import type { Setback } from "../records/setback.ts";
 import type { Meter } from "./meter.ts";
 
@@ -61,12 +62,12 @@ export interface AgentJob extends Placement {
 export interface Conversation {
   /** The agent's home folder, on the host. */
   home: string;
-  /** The thread so far, and what earlier jobs reported on it. */
-  thread: { id: string; usage: Usage } | null;
+  /** The id of the thread so far. */
+  thread: string | null;
   /** True if the prompt sends finished work back. */
   rework: boolean;
-  /** Called whenever the thread, its usage or the program's state changes. */
-  onProgress(progress: { thread: string | null; usage: Usage; state: string }): void;
+  /** Called whenever the thread, this job's tokens or the program's state changes. */
+  onProgress(progress: { thread: string | null; tokens: number; state: string }): void;
 }
 
 /** An MCP server for the agent. While it is `busy`, the agent's silence is no fault. */
@@ -86,10 +87,12 @@ export interface Failed {
   /** What it means for a task. */
   setback: Setback;
   transcript: string;
+  denied: Denied[];
 }
 
 /** All text has its secrets masked. `verified`: the program's own verifier passed the work. */
-export type Answer = { kind: "finished"; note: string; verified: boolean; transcript: string } | Failed;
+export type Answer =
+  { kind: "finished"; note: string; verified: boolean; transcript: string; denied?: Denied[] } | Failed;
 
 export type Asked<Value> = { kind: "answered"; answer: Value | null; transcript: string } | Failed;
 

@@ -2,29 +2,32 @@ import { BlockedError } from "../base/errors.ts";
 import type { Host, Observer } from "../base/system/host.ts";
 import { findProgram } from "../base/system/process.ts";
 import { type AgentSettings, DRIVER_FACTS, DRIVER_NAMES, driverOf, isTuned, reviewerOf } from "../config/agent.ts";
-import type { Budget } from "../config/schema.ts";
 import { misfit, needsReview, reviewsByDefault } from "../config/settings.ts";
 import { variablesFor } from "../sandbox/variables.ts";
 import type { TaskState } from "../state/state.ts";
+import { type AgentFiles, direct, type Given } from "./connect/connection.ts";
 import { loginFileOf } from "./login.ts";
 import { type AgentDriver, DRIVER_BY_NAME, ProgramAgent } from "./program.ts";
 
-/** The settings that a choice rests on. */
-type Terms = Pick<TaskState, "settings" | "budget">;
+/** What a choice rests on. */
+interface Terms extends Pick<TaskState, "settings" | "budget"> {
+  files: AgentFiles;
+}
 
 /** Throws a BlockedError for what would stop every round, before hours go into a baseline. It starts no program. */
 export function chooseAgents(
   host: Host,
-  { settings, budget }: Terms,
+  terms: Terms,
   observer: Observer,
 ): { proposer: ProgramAgent | null; reviewer: ProgramAgent | null } {
+  const { settings } = terms;
   const { agent, reviewer } = settings;
-  const proposer = isTuned(agent) ? null : chooseAgent(host, budget, agent, "agent", observer);
+  const proposer = isTuned(agent) ? null : chooseAgent(host, terms, agent, "agent", observer);
   const isNeeded = proposer?.needsVerifier || needsReview(settings.evaluation);
   if (!isNeeded && !reviewsByDefault(settings)) return { proposer, reviewer: null };
   const reviewing = reviewerOf({ agent: proposer ? { ...agent, driver: proposer.name } : agent, reviewer });
   try {
-    return { proposer, reviewer: chooseAgent(host, budget, reviewing, "reviewer", observer) };
+    return { proposer, reviewer: chooseAgent(host, terms, reviewing, "reviewer", observer) };
   } catch (error) {
     if (isNeeded || !(error instanceof BlockedError)) throw error;
     observer.notice(`Nobody will review a jump or the result. ${error.obstacle.reason} ${error.obstacle.fix}`);
@@ -33,12 +36,14 @@ export function chooseAgents(
 }
 
 /** For work whose proposing agent is not ours to choose. */
-export const chooseReviewer = (host: Host, { settings, budget }: Terms, observer: Observer): ProgramAgent | null =>
-  needsReview(settings.evaluation) ? chooseAgent(host, budget, reviewerOf(settings), "reviewer", observer) : null;
+export const chooseReviewer = (host: Host, terms: Terms, observer: Observer): ProgramAgent | null =>
+  needsReview(terms.settings.evaluation)
+    ? chooseAgent(host, terms, reviewerOf(terms.settings), "reviewer", observer)
+    : null;
 
 export function chooseAgent(
   host: Host,
-  budget: Budget,
+  { budget, files, settings: { reviewer } }: Terms,
   settings: AgentSettings,
   key: "agent" | "reviewer",
   observer: Observer,
@@ -50,12 +55,16 @@ export function chooseAgent(
   const names = wanted === "auto" ? programs : [wanted];
   const installed = names.flatMap((name) => {
     const { program } = DRIVER_BY_NAME[name];
-    return !program || findProgram(program.name, host.env) ? [candidate(host, name, settings)] : [];
+    return !program || findProgram(program.name, host.env)
+      ? [{ name, agent: candidate(host, name, { settings, files, key: reviewer ? key : "agent" }) }]
+      : [];
   });
   // Of several programs, one that is signed in and suits the settings comes first.
-  const rank = ({ name, isSignedIn }: ProgramAgent) =>
-    2 * Number(isSignedIn) + Number(misfit(name, settings, budget, key) === null);
-  const [agent] = installed.sort((a, b) => rank(b) - rank(a));
+  const rank = ({ name, agent }: (typeof installed)[number]) =>
+    2 * Number(agent instanceof ProgramAgent && agent.connection.signedInWith !== null) +
+    Number(misfit(name, settings, budget, key) === null);
+  const agent = installed.sort((a, b) => rank(b) - rank(a))[0]?.agent;
+  if (agent instanceof BlockedError) throw agent;
   if (!agent) {
     const program = wanted === "auto" ? undefined : DRIVER_BY_NAME[wanted].program;
     throw new BlockedError({
@@ -67,11 +76,11 @@ export function chooseAgent(
     });
   }
 
-  const { name, isSignedIn } = agent;
-  const problem = misfit(name, settings, budget, key);
+  const { name, connection } = agent;
+  const problem = misfit(name, settings, budget, key, connection.kind === "gateway");
   if (problem) throw new BlockedError({ reason: `The ${name} driver does not suit the settings.`, fix: problem });
   const { login } = agent.driver;
-  if (login?.required && !isSignedIn && settings.env.every((variable) => !agent.env[variable])) {
+  if (login?.required && connection.signedInWith === null && settings.env.every((variable) => !host.env[variable])) {
     throw new BlockedError({
       reason: `The ${name} driver has no key and no login.`,
       fix: login.fix,
@@ -82,13 +91,27 @@ export function chooseAgent(
   return agent;
 }
 
-function candidate(host: Host, name: AgentDriver, settings: AgentSettings): ProgramAgent {
+/** The error is what would keep it from its model. */
+function candidate(
+  host: Host,
+  name: AgentDriver,
+  given: Pick<Given, "settings" | "files" | "key">,
+): ProgramAgent | BlockedError {
+  const { settings } = given;
   const driver = DRIVER_BY_NAME[name];
   const keys: string[] = DRIVER_FACTS[name].keys;
   // Naming a login file says that the subscription is to pay, whatever keys are lying around.
   const usesKeys = settings["login-file"] === undefined;
   const all = variablesFor(host, [...keys, ...(driver.variables ?? []), ...settings.env]);
   const env = Object.fromEntries(Object.entries(all).filter(([variable]) => usesKeys || !keys.includes(variable)));
-  const loginFile = keys.some((variable) => env[variable]) ? null : loginFileOf(driver, settings, host.env);
-  return new ProgramAgent(name, settings, env, loginFile);
+  const login = loginFileOf(driver, settings, host.env);
+  // OpenCode's keys are for several providers, and the model's may be one that only the login has.
+  const hasKey = name !== "opencode" && keys.some((variable) => env[variable]);
+  try {
+    const found = { ...given, env, hostEnv: host.env, login: hasKey ? null : login };
+    return new ProgramAgent(name, settings, given.key, env, driver.connect?.(found) ?? direct(found, keys));
+  } catch (error) {
+    if (error instanceof BlockedError) return error;
+    throw error;
+  }
 }

@@ -1,4 +1,5 @@
 import type { FailureKind } from "../base/errors.ts";
+import { sentences } from "../base/text/blocks.ts";
 import { oneLine, tail } from "../base/text/text.ts";
 import type { Fault } from "../records/records.ts";
 import type { Setback } from "../records/setback.ts";
@@ -58,11 +59,18 @@ const HANDLING: Record<FailureKind, Handling> = {
     says: "reached its cap",
     fix: () => "Raise agent.max-turns or agent.token-budget, or guide the agent to smaller steps.",
   },
-  "filled-disk": {
+  "over-cap": {
     next: "failed",
     resumes: false,
     says: "was stopped",
-    fix: () => "Make more room for Loopwright's cache, or guide the agent to write less.",
+    fix: () => "Raise that cap or make more room, or guide the agent to use less.",
+  },
+  "cut-off": { next: "blocked", resumes: false, says: "could not get out of its sandbox", fix: () => "" },
+  unmetered: {
+    next: "blocked",
+    resumes: false,
+    says: "called its model around the gateway",
+    fix: () => "Give the provider's address in the program's variable for a base URL, and in no other setting.",
   },
   error: {
     next: "failed",
@@ -80,11 +88,13 @@ export function setbackOf(
   driver: Driver,
   { failure, detail, resetAt }: Failure,
   transcript: string,
+  /** What the sandbox kept from it, with the line that would allow that. */
+  denied = "",
 ): Setback {
   const { next, says, fix } = HANDLING[failure];
   const obstacle = {
     reason: `The ${name} agent ${says}: ${oneLine(detail, 400).replace(/\.$/, "")}.`,
-    fix: fix(driver),
+    fix: sentences(fix(driver), denied),
     // An event stream is of no use to a person when the cause is already known.
     log: failure === "error" || !driver.program ? tail(transcript, 3000) : undefined,
     failure,

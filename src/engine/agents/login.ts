@@ -1,21 +1,16 @@
-import { existsSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
-import { loadJson, readInside, saveJson, writeInside } from "../base/system/disk.ts";
+import { loadJson, readInside, replaceFile, saveJson, writeInside } from "../base/system/disk.ts";
 import { expandHome, homeOf } from "../base/system/host.ts";
 import type { Environment } from "../base/system/process.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { AgentSettings } from "../config/agent.ts";
+import type { LoginFile } from "./connect/connection.ts";
 import type { Driver } from "./drivers/driver.ts";
 
 const SHORTEST_TOKEN = 20;
-
-/** The person's own login file, and where the program looks for it under its home folder. */
-export interface LoginFile {
-  source: string;
-  file: string;
-}
 
 /** For a program whose file we do not know, a named one keeps its place under the home folder. */
 export function loginFileOf(driver: Driver, settings: AgentSettings, env: Environment): LoginFile | null {
@@ -28,38 +23,37 @@ export function loginFileOf(driver: Driver, settings: AgentSettings, env: Enviro
 }
 
 /**
- * A copy of a subscription login in the agent's home folder. A refresh makes the old token useless, so the new one
- * is carried back at once. Programs replace the file by renaming, which a mounted file would not allow.
+ * A copy of a login that the gateway cannot hold, in the agent's home folder. A refresh makes the old token useless, so
+ * the new one is carried back at once. Programs replace the file by renaming, which a mounted file would not allow.
  */
 export class LentLogin {
   constructor(
-    private readonly source: string,
+    private readonly login: LoginFile,
     private readonly home: string,
-    private readonly file: string,
     private readonly secrets: Secrets,
   ) {}
 
   lend(): void {
     // A job that was killed may have left a newer one.
     this.carryBack();
-    const text = readFileSync(this.source, "utf8");
+    const text = this.#original();
     this.secrets.add(tokensIn(parse(text)));
-    writeInside(this.home, this.file, text);
+    writeInside(this.home, this.login.file, text);
     saveJson(this.#lentFile, text);
   }
 
   carryBack(): void {
     const lent = loadJson(this.#lentFile, z.string());
-    const text = readInside(this.home, this.file, LIMITS.loginBytes)?.content.toString();
+    const text = readInside(this.home, this.login.file, LIMITS.loginBytes)?.content.toString();
     if (lent === null || text === undefined || text === lent) return;
     const login = parse(text);
     this.secrets.add(tokensIn(login));
     // The agent can write anything there, and the person may have signed in again meanwhile.
     const isLogin = tokensIn(login).length > 0 && Object.keys(Object(parse(lent))).every((key) => key in Object(login));
-    if (!isLogin || readFileSync(this.source, "utf8") !== lent) return;
-    const fresh = `${this.source}.loopwright-${process.pid}`;
-    writeFileSync(fresh, text, { mode: 0o600 });
-    renameSync(fresh, this.source);
+    if (!isLogin || this.#original() !== lent) return;
+    const { source, entry } = this.login;
+    const others = entry && Object(parse(readFileSync(source, "utf8")));
+    replaceFile(source, entry ? JSON.stringify({ ...others, [entry]: Object(login)[entry] }) : text);
     saveJson(this.#lentFile, text);
   }
 
@@ -67,14 +61,20 @@ export class LentLogin {
   keepInStep(): void {
     this.carryBack();
     const lent = loadJson(this.#lentFile, z.string());
-    const text = readFileSync(this.source, "utf8");
+    const text = this.#original();
     if (text !== lent && tokensIn(parse(text)).length > 0) this.lend();
   }
 
   takeBack(): void {
     this.carryBack();
-    writeInside(this.home, this.file, null);
+    writeInside(this.home, this.login.file, null);
     rmSync(this.#lentFile, { force: true });
+  }
+
+  #original(): string {
+    const { source, entry } = this.login;
+    const text = readFileSync(source, "utf8");
+    return entry ? JSON.stringify({ [entry]: Object(parse(text))[entry] }) : text;
   }
 
   get #lentFile(): string {

@@ -14,7 +14,12 @@ export const FAILURE_KINDS = [
   "permission",
   /** It reached what the budget had left. */
   "budget",
-  "filled-disk",
+  /** It took too much memory or disk, or started too many processes. */
+  "over-cap",
+  /** It reached no host, and was refused one. */
+  "cut-off",
+  /** Its model calls went around the gateway. */
+  "unmetered",
   "error",
 ] as const;
 export type FailureKind = (typeof FAILURE_KINDS)[number];

@@ -7,11 +7,12 @@ import { head } from "../base/text/text.ts";
 import { judging as describeJudging } from "../brief/pure/brief.ts";
 import { readNote } from "../brief/pure/note.ts";
 import { Project } from "../checkout/project.ts";
+import type { Grant } from "../checkout/reach.ts";
 import { editableBy, hiddenPaths } from "../config/globs.ts";
 import { EVALUATOR_FOLDER } from "../config/settings.ts";
 import type { Run } from "../evaluation/executor.ts";
 import { openExecutor } from "../evaluation/executors/open.ts";
-import { type Job, type Result, runOnce, stampOf } from "../job/job.ts";
+import { grantOf, type Job, type Result, runOnce, stampOf } from "../job/job.ts";
 import { review } from "../job/review.ts";
 import { survey } from "../job/survey.ts";
 import type { Attempt, Judging, Proof } from "../records/bootstrap.ts";
@@ -91,7 +92,7 @@ export async function prove(outer: Job, commit: string, judging: Omit<Judging, "
     branch: { ...outer.task.branch, head: commit },
     base: { ...outer.task.base, sha: commit },
   };
-  const reviewer = chooseReviewer(context.host, task, context.observer);
+  const reviewer = chooseReviewer(context.host, { ...task, files: outer.agentFiles }, context.observer);
   if (!reviewer) throw new Error("A drafted evaluator has a rubric, and so a reviewer.");
   let own: Pick<Job, "checkout" | "executor">;
   try {
@@ -106,7 +107,10 @@ export async function prove(outer: Job, commit: string, judging: Omit<Judging, "
     throw error;
   }
   try {
-    return await new Mocker({ ...outer, ...own, task }, reviewer).prove();
+    // The draft is an agent's code, so it gets only what the task had before it.
+    const grant = grantOf(outer.task);
+    await own.checkout.allow(grant);
+    return await new Mocker({ ...outer, ...own, task }, reviewer, grant).prove();
   } finally {
     await own.checkout.close();
   }
@@ -118,6 +122,7 @@ class Mocker {
   constructor(
     private job: Job,
     private readonly reviewer: Agent,
+    private readonly grant: Grant,
   ) {}
 
   async prove(): Promise<Proved> {
@@ -192,7 +197,7 @@ class Mocker {
 
   async #evaluate(mock: Proof["mock"], commit: string, footprint: Footprint | null): Promise<Run> {
     const { job } = this;
-    const spec = { commit, seed: seedFor(job.task.id, "trial", 0), footprint, baseline: null };
+    const spec = { commit, seed: seedFor(job.task.id, "trial", 0), grant: this.grant, footprint, baseline: null };
     const run = await runOnce(job, `run of ${await job.checkout.project.treeOf(commit)}`, spec);
     this.#logs[`${mock}.log`] = run.log;
     return run;

@@ -5,6 +5,7 @@ import type { Checkout } from "../checkout/checkout.ts";
 import { treeAt } from "../checkout/tree.ts";
 import { RULES_FILE } from "../config/globs.ts";
 import { POLICY_FILE, policyNote, policyText } from "../policy/decide.ts";
+import { describeDenied } from "../records/denied.ts";
 import type { RoundSummary, Todo } from "../records/records.ts";
 import { upcoming } from "../state/parts/queue.ts";
 import { hasOtherLanes, type LaneState, phaseOf, roundOf, startsPivot, type TaskState } from "../state/state.ts";
@@ -41,9 +42,15 @@ export async function briefFor(
     maxBytes: 1250,
     notes: { [POLICY_FILE]: policyNote(task) },
   };
-  const parts = [...own, policy, ...(await knowledgeParts(subject, todo, own))];
+  const parts = [...own, deniedPart(task), policy, ...(await knowledgeParts(subject, todo, own))];
   const rules = await rulesOf(subject);
   return buildBrief({ method: readSkill(method), rules, intent, task, history, todo, parts });
+}
+
+function deniedPart({ progress: { denied } }: TaskState): BriefPart {
+  const standing = "Only a person can allow these, so do without them. If one would help, say so in your note.";
+  const body = denied.length > 0 ? [standing, ...denied.map((it) => `- ${describeDenied(it)}`)].join("\n") : "";
+  return { title: "What the sandbox refused", body, maxBytes: 1500, essential: true };
 }
 
 /** The repository's hard rules, as they were when the task started. */

@@ -8,17 +8,22 @@ import { emptyFolder, isWithin } from "../base/system/disk.ts";
 import { type Context, homeOf, type Phase } from "../base/system/host.ts";
 import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
+import { sizeBytes } from "../config/fields.ts";
 import type { Settings } from "../config/settings.ts";
+import { type Denied, describeDenied, isDenial } from "../records/denied.ts";
 import { NOTES_FOLDER } from "../records/refs.ts";
 import { chooseSandbox } from "../sandbox/choose.ts";
 import { pointedAt } from "../sandbox/mounts.ts";
-import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
+import type { Port } from "../sandbox/ports.ts";
+import type { GpuAccess, Provision, Sandbox, Started } from "../sandbox/sandbox.ts";
 import { runStep, type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
-import { PACKAGE_MIRRORS, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
+import { PACKAGE_MIRRORS, PROXY_VARIABLE, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
 import { DiskWatch, type Place } from "./disk-watch.ts";
 import { applyEdits, type Edits, editsIn } from "./edits.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
+import { LoadWatch, loadCapsOf } from "./load-watch.ts";
 import type { Project, Snapshot } from "./project.ts";
+import { type Grant, Reach } from "./reach.ts";
 import { setupFingerprint } from "./setup-inputs.ts";
 import { dirsOf, EDITS_STEP, holdsUnsaved, markSaved, markUnsaved, type Slot, takeSlot } from "./slots.ts";
 import { type Differences, Workspace } from "./workspace.ts";
@@ -38,7 +43,15 @@ const PHASE_OF: Record<Step["role"], Phase> = {
 export interface Prepared {
   snapshot: Snapshot;
   /** Set if setup failed, so that the checkout has no environment. */
-  failure: StepResult | null;
+  failure: StepOutcome | null;
+}
+
+export interface StepOutcome extends StepResult {
+  /** The public hosts that it used without their being named. */
+  reached: string[];
+  /** Whether it got through to any host. */
+  hasConnected: boolean;
+  denied: Denied;
 }
 
 /** What shows a step some devices and no others. */
@@ -47,12 +60,16 @@ export interface DeviceAccess {
   readonly gpus: GpuAccess;
 }
 
+type Asked = Omit<Step, "inProject" | "inHome" | "data" | "ports">;
+
 export interface StepOptions {
   devices?: DeviceAccess | undefined;
   /** Shown inside the project for this step alone. */
   extra?: Provision[] | undefined;
   /** In place of the checkout's own. */
   signal?: AbortSignal;
+  /** For an agent: what it may reach, its way to the model, and the hosts that its program tries and does not need. */
+  agent?: { key: Denied["key"]; hosts: string[]; ports: Port[]; needless: string[] };
 }
 
 /** One job's copy of the project: its files, a sandbox around them, and what setup built. */
@@ -60,6 +77,7 @@ export class Checkout {
   readonly workspace: Workspace;
   readonly secrets: Secrets;
   readonly #environments: Environments;
+  readonly #reach: Reach;
   #built: Built = NOTHING_BUILT;
   /** Whether the next evaluated command is the first since `prepare`. */
   #copiesDue = true;
@@ -76,6 +94,7 @@ export class Checkout {
     this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
     this.secrets = secretsOf(context.host, settings);
     this.#environments = new Environments(slot.cacheDir, slot.dir);
+    this.#reach = new Reach(context.host, settings, sandbox);
   }
 
   /** Throws a BlockedError if this machine cannot do the work. */
@@ -102,6 +121,16 @@ export class Checkout {
     } finally {
       await this.slot.unlock();
     }
+  }
+
+  /** Until this is called, steps reach only what the configuration names. */
+  allow(grant: Grant): Promise<void> {
+    return this.#reach.take(grant, this.project);
+  }
+
+  /** The public hosts that setup used, for the environment that steps have now. */
+  get setupHosts(): string[] {
+    return this.#built.hosts;
   }
 
   /** Gives the next steps `commit` with `edits` and nothing else, and its environment, running setup if that is new. */
@@ -172,7 +201,7 @@ export class Checkout {
     const { setup } = this.settings;
     if (setup === undefined) return { snapshot, failure: null };
 
-    const context = [this.sandbox.kind, this.sandbox.paths.project];
+    const context = [this.sandbox.kind, this.sandbox.paths.project, this.sandbox.hasOwnNetwork];
     const fingerprint = await setupFingerprint(this.project.git, snapshot, this.settings, context);
     const failure = await withLock(
       this.#environments.dirOf(fingerprint),
@@ -202,41 +231,82 @@ export class Checkout {
     return [...this.sandbox.provisions, ...this.#built.inProject].some((shown) => isWithin(path, shown.path));
   }
 
-  /** All that a step wrote is deleted if it fills the disk. Throws a NoRoomError if it fails on a disk that others filled. */
-  async run(step: Omit<Step, "inProject" | "inHome">, options: StepOptions = {}): Promise<StepResult> {
+  /** All that a step wrote is deleted if it passes a cap. Throws a NoRoomError if it fails on a disk that others filled. */
+  async run(step: Asked, options: StepOptions = {}): Promise<StepOutcome> {
     const { role } = step;
-    const { devices, extra = [], signal = this.context.signal } = options;
+    const { devices, agent } = options;
     if (role === "evaluation") await this.refreshCopies();
-    const inProject = [...this.sandbox.provisions, ...this.#built.inProject, ...extra];
+    const proxy = this.#reach.proxyFor(step, { isOwn: await this.#isOwn(role), hosts: agent?.hosts });
+    const given = Object.entries(step.env).filter(
+      ([name]) => !(this.sandbox.hasOwnNetwork && PROXY_VARIABLE.test(name)),
+    );
     const env = {
       // The environment is read-only, so `uv run` must not try to update it.
       ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
-      ...this.#atScratch(step.env),
+      ...this.#atScratch(Object.fromEntries(given)),
+      ...proxy?.variables,
       // Without a sandbox, only this keeps a step that holds no card off another job's.
       ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
     };
-    const watch = new DiskWatch(this.slot, this.#placesOf(step));
+    const ports = [...(proxy?.ports ?? []), ...(agent?.ports ?? [])];
     const end = this.context.begin?.(PHASE_OF[role]);
-    try {
-      const launch = { env, gpus: devices?.gpus ?? "none", inProject, inHome: this.#built.inHome };
-      const stop = AbortSignal.any([watch.signal, ...(step.stop ? [step.stop] : [])]);
-      const result = await runStep({ ...step, ...launch, stop }, this.sandbox, this.secrets, signal);
-      watch.stop();
-      const filling = watch.filling();
-      if (filling) {
-        await this.#discardWritten(step.home);
-        const mostlyIn = filling.mostlyIn && this.secrets.mask(filling.mostlyIn);
-        return { ...result, ending: { kind: "filled-disk", ...filling, mostlyIn } };
-      }
-      // A failure on a disk that something else had filled says nothing about the step.
-      const hasFailed = !succeeded(result) && ["exited", "killed"].includes(result.ending.kind);
-      const noRoom = hasFailed && watch.alarms.explain(null);
-      if (noRoom) throw noRoom;
-      return result;
-    } finally {
-      watch.stop();
+    const result = await this.#runCapped({ ...step, env, ports }, options).finally(() => {
+      proxy?.close();
       end?.();
+    });
+
+    const found = this.#reach.deniedTo(step, result, proxy);
+    const masked = (list: string[]) => list.map((text) => this.secrets.mask(text));
+    const hosts = masked(found.hosts.filter((host) => !agent?.needless.includes(host)));
+    const denied = { ...found, key: agent?.key ?? "sandbox", hosts, paths: masked(found.paths) };
+    if (isDenial(denied)) this.context.observer.notice(describeDenied(denied));
+    return {
+      ...result,
+      denied,
+      reached: masked([...(proxy?.reached ?? [])]),
+      hasConnected: proxy?.hasConnected ?? false,
+    };
+  }
+
+  /** Whether a step in this role would run only what people wrote. Setup runs before any edits are applied. */
+  async #isOwn(role: Step["role"]): Promise<boolean> {
+    const { grant } = this.#reach;
+    if (!grant || !this.holds) return false;
+    if (this.holds === grant.own) return true;
+    return role === "setup" && (await this.project.treeOf(this.holds)) === (await this.project.treeOf(grant.base));
+  }
+
+  async #runCapped(step: Asked & Pick<Step, "ports">, options: StepOptions): Promise<StepResult> {
+    const { devices, extra = [], signal = this.context.signal } = options;
+    const caps = this.settings.sandbox;
+    const disk = new DiskWatch(this.slot, this.#placesOf(step), caps.disk ? sizeBytes(caps.disk) : undefined);
+    const load = new LoadWatch(loadCapsOf(caps));
+    const launch = {
+      gpus: devices?.gpus ?? "none",
+      inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...extra],
+      inHome: this.#built.inHome,
+      data: this.#reach.paths,
+      stop: AbortSignal.any([disk.signal, load.signal, ...(step.stop ? [step.stop] : [])]),
+      onStart: (started: Started) => {
+        load.start(started);
+        step.onStart?.(started);
+      },
+    };
+    const result = await runStep({ ...step, ...launch }, this.sandbox, this.secrets, signal).finally(() => {
+      disk.stop();
+      load.stop();
+    });
+    const excess = disk.filling() ?? load.excess;
+    if (excess) {
+      await this.#discardWritten(step.home);
+      const masked = excess.cap === "disk" && { mostlyIn: excess.mostlyIn && this.secrets.mask(excess.mostlyIn) };
+      return { ...result, ending: { kind: "over-cap", ...excess, ...masked } };
     }
+    // A failure on a disk that something else had filled says nothing about the step.
+    const hasFailed = !succeeded(result) && ["exited", "killed"].includes(result.ending.kind);
+    const noRoom = hasFailed && disk.alarms.explain(null);
+    if (noRoom) throw noRoom;
+    return result;
   }
 
   #placesOf({ role, home }: Pick<Step, "role" | "home">): Place[] {
@@ -279,7 +349,7 @@ export class Checkout {
     return pointedAt(paths.project, env, this.context.host.projectDir, has);
   }
 
-  async #build(setup: string, commit: string, fingerprint: string): Promise<StepResult | null> {
+  async #build(setup: string, commit: string, fingerprint: string): Promise<StepOutcome | null> {
     const { host, observer } = this.context;
     observer.phase("setup");
     const env = variablesForCode(host, this.settings, [PACKAGE_MIRRORS]);
@@ -294,7 +364,7 @@ export class Checkout {
       });
     }
     handOver(this.workspace.dirs.home, homeOf(host.env), this.sandbox.writable);
-    this.#environments.save(fingerprint, strays, this.workspace.dirs.home, homeOf(host.env));
+    this.#environments.save(fingerprint, strays, this.workspace.dirs.home, homeOf(host.env), result.reached);
     await this.workspace.checkout(commit);
     return null;
   }

@@ -2,11 +2,13 @@ import { lstatSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type DiskEntry, entriesOf, isWithin, walk } from "../base/system/disk.ts";
 import { Alarms, isOutOfRoom, isUnder, RESERVE, type Room, roomAt } from "../base/system/room.ts";
-import type { Filling } from "../sandbox/step.ts";
+import type { Excess, Filling } from "../sandbox/step.ts";
 
 const LOOK_MS = 200;
-/** Finding out who filled a disk reads whole folders, so it is not repeated at every look. */
-const SECOND_LOOK_MS = 3000;
+/** Finding out who wrote to a disk reads whole folders, so it gets only this share of the time, up to the longest pause. */
+const DUTY = 0.02;
+const LONGEST_PAUSE_MS = 3000;
+const SHARE_OF_FREE = 0.9;
 /** Files' times come from a clock that is coarser than ours. */
 const CLOCK_SLACK_MS = 20;
 
@@ -39,21 +41,55 @@ export function writtenSince(places: Place[], sinceMs: number): Written {
   return written;
 }
 
-/** Watches the cache's disk while one step runs, and tells whether that step has filled it. */
+function fillingOf(written: Written, unit: keyof Room): Filling {
+  const mostlyIn = unit === "bytes" && 2 * written.largest.bytes > written.bytes ? written.largest.name : null;
+  return { unit, amount: written[unit], mostlyIn };
+}
+
+/** One of the disks that a step writes to. `folder` is any on it. */
+interface Disk {
+  folder: string;
+  places: Place[];
+  freeAtStart: number;
+  capBytes: number;
+}
+
+function disksOf(places: Place[], capBytes: number | undefined): Disk[] {
+  const byDevice = new Map<number, Disk>();
+  for (const place of places) {
+    const [folder] = place;
+    const device = statSync(folder, { throwIfNoEntry: false })?.dev;
+    if (device === undefined) continue;
+    const free = roomAt(folder).bytes;
+    const disk = byDevice.get(device) ?? {
+      folder,
+      places: [],
+      freeAtStart: free,
+      capBytes: capBytes ?? SHARE_OF_FREE * free,
+    };
+    byDevice.set(device, { ...disk, places: [...disk.places, place] });
+  }
+  return [...byDevice.values()];
+}
+
+/** Watches the disks while one step runs, and tells whether that step has passed its cap or filled the cache's. */
 export class DiskWatch {
   readonly #stop = new AbortController();
-  /** Aborts when the step has filled the disk. */
+  /** Aborts when it has. */
   readonly signal = this.#stop.signal;
   readonly alarms: Alarms;
   readonly #sinceMs = Date.now() - CLOCK_SLACK_MS;
   readonly #atStart: Room;
-  #filling: Filling | null = null;
+  readonly #disks: Disk[];
+  #filling: Excess | null = null;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly slot: { cacheDir: string; dir: string },
     private readonly own: Place[],
+    capBytes: number | undefined,
   ) {
+    this.#disks = disksOf(own, capBytes);
     this.alarms = new Alarms(slot);
     this.alarms.arm();
     this.#atStart = roomAt(slot.dir);
@@ -65,8 +101,9 @@ export class DiskWatch {
   }
 
   /** Once the step has ended: what it filled the disk with, if it did. */
-  filling(): Filling | null {
-    if (!this.#filling && !this.#look() && !this.#canWrite()) {
+  filling(): Excess | null {
+    if (!this.#filling) this.#look();
+    if (!this.#filling && !isUnder(roomAt(this.slot.dir), RESERVE) && !this.#canWrite()) {
       // A quota does not show in the disk's free space.
       this.alarms.raise();
       this.#filling = this.#blame("bytes", 0);
@@ -76,32 +113,41 @@ export class DiskWatch {
 
   #lookAfter(ms: number): void {
     this.#timer = setTimeout(() => {
-      const isFull = this.#look();
+      const fromMs = performance.now();
+      const hasCounted = this.#look();
+      const pauseMs = hasCounted ? Math.min(LONGEST_PAUSE_MS, (performance.now() - fromMs) / DUTY) : 0;
       if (this.#filling) this.#stop.abort();
-      else this.#lookAfter(isFull ? SECOND_LOOK_MS : LOOK_MS);
+      else this.#lookAfter(Math.max(LOOK_MS, pauseMs));
     }, ms).unref();
   }
 
-  /** Whether the disk is full. */
+  /** Whether a disk has lost so much that folders had to be read. */
   #look(): boolean {
     const room = roomAt(this.slot.dir);
-    if (!isUnder(room, RESERVE)) return false;
+    if (!isUnder(room, RESERVE)) return this.#disks.filter((disk) => this.#lookAtCap(disk)).length > 0;
     this.alarms.raise();
     const unit = room.bytes < RESERVE.bytes ? "bytes" : "files";
     this.#filling = this.#blame(unit, this.#atStart[unit] - room[unit]);
     return true;
   }
 
+  #lookAtCap({ folder, places, freeAtStart, capBytes }: Disk): boolean {
+    // Others may free room meanwhile, so the step's files are counted well before the disk has lost that much.
+    if (freeAtStart - roomAt(folder).bytes < capBytes / 2) return false;
+    const written = writtenSince(places, this.#sinceMs);
+    if (written.bytes > capBytes) this.#filling = { cap: "disk", limit: capBytes, ...fillingOf(written, "bytes") };
+    return true;
+  }
+
   /** The step is to blame if steps wrote most of what was `taken` from the disk since it began, and none more than it. */
-  #blame(unit: keyof Room, taken: number): Filling | null {
+  #blame(unit: keyof Room, taken: number): Excess | null {
     const device = statSync(this.slot.dir).dev;
     const here = this.own.filter(([folder]) => statSync(folder, { throwIfNoEntry: false })?.dev === device);
     const own = writtenSince(here, this.#sinceMs);
     const others = this.#othersFolders().map((folder) => writtenSince([[folder, ""]], this.#sinceMs)[unit]);
     const all = others.reduce((sum, amount) => sum + amount, own[unit]);
     if (own[unit] < Math.max(RESERVE[unit], ...others) || 2 * all < taken) return null;
-    const mostlyIn = unit === "bytes" && 2 * own.largest.bytes > own.bytes ? own.largest.name : null;
-    return { unit, amount: own[unit], mostlyIn };
+    return { cap: "disk", limit: null, ...fillingOf(own, unit) };
   }
 
   /** Where the other jobs of this repository write: their workspaces, and their agents' home folders. */

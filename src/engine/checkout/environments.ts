@@ -35,6 +35,7 @@ const manifestSchema = z.object({
   project: z.array(z.string()),
   home: z.array(z.string()),
   emptyFolders: z.array(z.string()),
+  hosts: z.array(z.string()),
 });
 
 /** What `setup` built. */
@@ -43,9 +44,11 @@ export interface Built {
   inHome: Provision[];
   /** Made for later steps to write into, so they are made anew each time. */
   emptyFolders: string[];
+  /** The public hosts that it used. */
+  hosts: string[];
 }
 
-export const NOTHING_BUILT: Built = { inProject: [], inHome: [], emptyFolders: [] };
+export const NOTHING_BUILT: Built = { inProject: [], inHome: [], emptyFolders: [], hosts: [] };
 
 /** The results of `setup`, by fingerprint, shared by all jobs on a machine. */
 export class Environments {
@@ -71,13 +74,13 @@ export class Environments {
     const manifest = loadJson(join(dir, MANIFEST), manifestSchema);
     if (!manifest) return null;
     utimesSync(dir, new Date(), new Date());
-    const { project, home, emptyFolders } = manifest;
+    const { project, home, emptyFolders, hosts } = manifest;
     const provide = (root: string, paths: string[]) => paths.map((path) => ({ source: join(dir, root, path), path }));
-    return { inProject: provide("project", project), inHome: provide("home", home), emptyFolders };
+    return { inProject: provide("project", project), inHome: provide("home", home), emptyFolders, hosts };
   }
 
   /** Moves what setup left in the checkout and the home folder into the store. The manifest, written last, completes it. */
-  save(fingerprint: string, strays: DiskEntry[], homeDir: string, realHome: string): void {
+  save(fingerprint: string, strays: DiskEntry[], homeDir: string, realHome: string, hosts: string[]): void {
     const dir = this.dirOf(fingerprint);
     emptyFolder(dir);
     const inHome: DiskEntry[] = [];
@@ -101,6 +104,7 @@ export class Environments {
       ),
       home: move("home", inHome),
       emptyFolders,
+      hosts,
     };
     writeFileSync(join(dir, `${MANIFEST}.new`), JSON.stringify(manifest));
     renameSync(join(dir, `${MANIFEST}.new`), join(dir, MANIFEST));

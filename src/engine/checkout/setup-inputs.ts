@@ -39,7 +39,7 @@ export async function setupFingerprint(
 
   const versions = [...new Set([...inputs, ...followed])].sort().map((path) => [path, files.get(path)]);
   return createHash("sha256")
-    .update(JSON.stringify([settings.setup, context, versions]))
+    .update(JSON.stringify([settings.setup, context, versions, ...Object.entries(settings.evaluation.vars ?? {})]))
     .digest("hex")
     .slice(0, 20);
 }

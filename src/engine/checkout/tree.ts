@@ -51,7 +51,7 @@ const SEED = "LOOPWRIGHT_SEED";
 const MAX_READERS = 20;
 const NOT_CODE = /^\.github\/|\.(md|rst|txt)$/;
 
-const withoutComments = (code: string): string => code.replace(/(^|\s)(#|\/\/|\/\*).*|^[ \t]*\* .*/gm, "");
+export const withoutComments = (code: string): string => code.replace(/(^|\s)(#|\/\/|\/\*).*|^[ \t]*\* .*/gm, "");
 
 /** The files that a command runs, and what they load in turn. What `stopAt` loads is not followed. */
 export async function filesLoadedBy(tree: Tree, command = "", stopAt?: (path: string) => boolean): Promise<string[]> {

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { choice, command, duration, flag, list, NAMES_FIX, names, path, text, variable, whole } from "./fields.ts";
+import { hostsSchema } from "./hosts.ts";
 import { tuneSchema } from "./tune-space.ts";
 
 export interface DriverFacts {
-  /** What it tells of its spending. A budget in anything else cannot be enforced. */
-  reports: "cost" | "tokens" | "nothing";
+  /** Whether its model calls pass the gateway, where a budget in dollars or tokens is enforced. */
+  isMetered: boolean;
   /** Whether the host can pursue a goal by itself, and whether it has a verifier of its own for that. */
   goals: "none" | "unverified" | "verified";
   /** The variables that hold its key or token. They go to this driver's program and to nothing else. */
@@ -14,22 +15,22 @@ export interface DriverFacts {
 /** What must be known of a driver before anything runs. `auto` tries the programs in this order. */
 export const DRIVER_FACTS = {
   claude: {
-    reports: "cost",
+    isMetered: true,
     goals: "unverified",
     keys: ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"],
   },
-  codex: { reports: "tokens", goals: "unverified", keys: ["OPENAI_API_KEY", "CODEX_API_KEY"] },
-  gemini: { reports: "tokens", goals: "none", keys: ["GEMINI_API_KEY", "GOOGLE_API_KEY"] },
+  codex: { isMetered: true, goals: "unverified", keys: ["OPENAI_API_KEY", "CODEX_API_KEY"] },
+  gemini: { isMetered: true, goals: "none", keys: ["GEMINI_API_KEY", "GOOGLE_API_KEY"] },
   opencode: {
-    reports: "tokens",
+    isMetered: true,
     goals: "none",
     keys: ["OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"],
   },
-  cursor: { reports: "nothing", goals: "none", keys: ["CURSOR_API_KEY"] },
-  flick: { reports: "nothing", goals: "none", keys: [] },
-  kunlun: { reports: "nothing", goals: "verified", keys: [] },
-  command: { reports: "nothing", goals: "none", keys: [] },
-  tune: { reports: "cost", goals: "none", keys: [] },
+  cursor: { isMetered: false, goals: "none", keys: ["CURSOR_API_KEY"] },
+  flick: { isMetered: false, goals: "none", keys: [] },
+  kunlun: { isMetered: false, goals: "verified", keys: [] },
+  command: { isMetered: false, goals: "none", keys: [] },
+  tune: { isMetered: true, goals: "none", keys: [] },
 } satisfies Record<string, DriverFacts>;
 
 export type DriverName = keyof typeof DRIVER_FACTS;
@@ -66,6 +67,9 @@ const program = {
   env: names(variable, NAMES_FIX)
     .default([])
     .describe("Names of variables to pass to the agent. Their values are treated as secrets"),
+  hosts: hostsSchema.describe(
+    "Hosts that the agent may reach beyond its model's provider, such as `[api.example.org]`",
+  ),
   "login-file": path
     .optional()
     .describe(
@@ -82,7 +86,9 @@ const program = {
       output: price.describe("Dollars for a million output tokens"),
     })
     .optional()
-    .describe("Dollars for a million tokens: `{ input: 1.25, cached: 0.125, output: 10 }`"),
+    .describe(
+      "Dollars for a million tokens, in place of the model's list prices: `{ input: 1.25, cached: 0.125, output: 10 }`",
+    ),
   timeout: duration.default("20m").describe("The whole window for a round's work"),
   "silence-timeout": duration.default("15m").describe("A program that prints nothing for this long is stopped"),
   "max-turns": whole(1).optional().describe("The most model replies. Not for `cursor`, `flick` or `kunlun`"),

@@ -39,6 +39,20 @@ export const names = <Item extends z.ZodType>(item: Item, fix = "Write a list, s
 const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at most 14 days.";
 export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
 
+const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT])(i?B|i)?$/i;
+const SIZE_FIX = "Write a size with its unit, such as 512MB, 64GB or 1.5TB.";
+
+/** "GB" is decimal. "GiB" is binary, and so is a bare "G", as it is for Slurm and Docker. */
+export function sizeBytes(written: string): number {
+  const [, amount, prefix = "", unit = ""] = SIZE.exec(written) ?? [];
+  return Number(amount) * (unit.toUpperCase() === "B" ? 1000 : 1024) ** ("KMGT".indexOf(prefix.toUpperCase()) + 1);
+}
+
+export const size = z
+  .string(SIZE_FIX)
+  .trim()
+  .refine((value) => sizeBytes(value) > 0, SIZE_FIX);
+
 const GLOB_FIX = `Write it in at most ${LIMITS.globBytes} bytes, with at most ${LIMITS.globWildcards} stars in a name and ${LIMITS.globWildcards} of "**". Split it into several.`;
 
 function isSimple(glob: string): boolean {
@@ -58,7 +72,7 @@ export const variable = z
   .refine((name) => !GITHUB_TOKEN_NAMES.test(name), "Remove it: agent-written code never gets a GitHub token.");
 
 export const NAMES_FIX =
-  "List names, such as [WANDB_API_KEY], whose values come from the environment. Set a plain value in the command.";
+  "List names, such as [WANDB_API_KEY], whose values come from the environment. Put a plain value under vars.";
 
 export const path = text("Write a path, such as ~/.cache/datasets.");
 

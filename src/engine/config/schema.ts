@@ -17,10 +17,12 @@ import {
   path,
   positive,
   readSchema,
+  size,
   text,
   variable,
   whole,
 } from "./fields.ts";
+import { hostsSchema } from "./hosts.ts";
 import { policySchema } from "./policy.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
@@ -45,6 +47,23 @@ const limitSchema = rangeOf(z.union([z.number(), z.string().regex(/^\d+(\.\d+)?%
 });
 const NOISE_FIX = 'Write "auto", "none", or the standard deviation of one run.';
 const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
+
+const VARS_FIX = "Write names with their values, such as { WANDB_PROJECT: speedrun }.";
+const VALUE_FIX = "Put the value in quotes, so that it stays as you wrote it.";
+const plainValue = z.union([z.string(), z.int().transform(String), z.boolean().transform(String)], VALUE_FIX);
+
+function problemWithVar(name: string, value: string, secrets: string[]): string | null {
+  const problem = variable.safeParse(name).error?.issues[0]?.message;
+  if (problem)
+    return /^\w+$/.test(name) && !/^\d/.test(name) ? problem : "Write a name of letters, digits and underscores.";
+  if (MODEL_KEY_NAMES.includes(name)) return "Remove it: evaluated code never gets a model key.";
+  if (/^(HOME|TMPDIR|LOOPWRIGHT_\w+)$/.test(name)) return "Remove it: Loopwright sets this variable itself.";
+  if (secrets.includes(name)) return "It is under env too. Keep it there if it is a secret, and otherwise here.";
+  if (value.includes("\0")) return "Write it without the null character.";
+  return /^~\/|\$\{|\$[A-Z_]{3}/.test(value)
+    ? 'Nothing is expanded in vars. Write the value in full, or set it in the command: "NAME=value python train.py".'
+    : null;
+}
 
 export const evaluationSchema = z
   .strictObject({
@@ -95,6 +114,10 @@ export const evaluationSchema = z
     )
       .default([])
       .describe("Names of variables to pass to setup and evaluation. Their values are treated as secrets"),
+    vars: z
+      .record(z.string(), plainValue, VARS_FIX)
+      .optional()
+      .describe("Plain values for setup and evaluation, which are never masked: `{ WANDB_PROJECT: speedrun }`"),
     noise: z
       .union([z.enum(["auto", "none"]), z.number().nonnegative(NOISE_FIX)], NOISE_FIX)
       .default("auto")
@@ -132,6 +155,10 @@ export const evaluationSchema = z
   })
   .superRefine((evaluation, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
+    for (const [name, value] of Object.entries(evaluation.vars ?? {})) {
+      const problem = problemWithVar(name, value, evaluation.env);
+      if (problem) refuse(problem, "vars", name);
+    }
     const prints = evaluation.run !== undefined || evaluation.score !== undefined;
     if (!prints && evaluation.guards.length === 0 && !evaluation.rubric)
       refuse("Add run, the command that trains or tests.");
@@ -195,7 +222,15 @@ export const sandboxSchema = z.strictObject({
   write: names(path)
     .default([])
     .describe("Folders that the evaluation may write, and that last, such as a compile cache"),
-  network: flag.default(true).describe("`false` cuts the evaluation off. Setup and the agent keep the network"),
+  hosts: hostsSchema.describe(
+    'Hosts that setup and evaluation may reach, beside those that the baseline used: `[huggingface.co, "localhost:5000"]`',
+  ),
+  network: flag
+    .optional()
+    .describe("`true` gives every step the machine's whole network. `false` cuts the evaluation off from any host"),
+  memory: size.optional().describe("The most memory for one step, such as `64GB`. Unset, 90% of the machine's"),
+  disk: size.optional().describe("The most that one step may write, such as `200GB`. Unset, 90% of what is free"),
+  processes: whole(10).optional().describe("The most processes of one step at a time. Unset, 4096"),
 });
 
 export const SKILL_PACKS = ["drl", "custom"] as const;
@@ -210,13 +245,13 @@ export const specSchema = names(glob).default([
   "docs",
 ]);
 
-const size = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
+const cap = z.number("Write a number from 0, without a unit.").nonnegative("Write a number from 0, without a unit.");
 export const artifactCapsSchema = z.strictObject({
-  "ledger-mb": size
+  "ledger-mb": cap
     .max(20, "Write at most 20: whoever clones the repository gets the ledger too.")
     .default(1)
     .describe("Megabytes of one round's artifacts that go into the ledger. At most 20"),
-  "runner-gb": size
+  "runner-gb": cap
     .default(10)
     .describe("Gigabytes of artifacts that one machine keeps, for all of a repository's tasks"),
 });

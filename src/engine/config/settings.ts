@@ -134,8 +134,9 @@ export function misfit(
   agent: AgentSettings,
   budget: Budget,
   key: "agent" | "reviewer",
+  isMetered: boolean = DRIVER_FACTS[driver].isMetered,
 ): string | null {
-  const { reports, goals } = DRIVER_FACTS[driver];
+  const { goals } = DRIVER_FACTS[driver];
   if ((driver === "command" || driver === "tune") && agent[driver] === undefined) {
     return `The ${driver} driver needs ${key}.${driver}. Add it to the configuration.`;
   }
@@ -144,11 +145,8 @@ export function misfit(
     return `${key}.mode is "${agent.mode}", which the ${driver} driver lacks. Write "headless", or use one of ${able}.`;
   }
   const limited = (unit: "usd" | "tokens") => budget[unit] !== undefined || budget.daily?.[unit] !== undefined;
-  if (reports === "nothing" && (limited("usd") || limited("tokens"))) {
-    return `A budget in ${limited("usd") ? "usd" : "tokens"} cannot be enforced, since the ${driver} driver reports no usage. Remove it, and use rounds or hours.`;
-  }
-  if (reports === "tokens" && limited("usd") && !agent.prices) {
-    return `A budget in usd cannot be enforced, since the ${driver} driver reports tokens but no cost. Add ${key}.prices, such as { input: 1.25, cached: 0.125, output: 10 } for a million tokens, or use budget.tokens.`;
+  if (!isMetered && (limited("usd") || limited("tokens"))) {
+    return `A budget in ${limited("usd") ? "usd" : "tokens"} cannot be enforced, since the ${driver} driver's model calls do not pass the gateway. Remove it, and use rounds or hours.`;
   }
   return null;
 }

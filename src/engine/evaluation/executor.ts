@@ -1,17 +1,18 @@
 import { addAbortListener } from "node:events";
 import { z } from "zod";
 import { toCsv } from "../base/text/cells.ts";
-import type { DeviceAccess } from "../checkout/checkout.ts";
+import type { DeviceAccess, StepOutcome } from "../checkout/checkout.ts";
 import type { Edits } from "../checkout/edits.ts";
+import type { Grant } from "../checkout/reach.ts";
 import { curvesSchema } from "../reading/series.ts";
 import { shapeSchema } from "../reading/settle.ts";
 import { type Footprint, type Measurement, measurementSchema, type Testbed } from "../records/measurement.ts";
-import type { StepResult } from "../sandbox/step.ts";
 
 /** One execution of the task's evaluation. It is JSON, so that it can be sent to another machine. */
 export interface RunSpec {
   commit: string;
   seed: number;
+  grant: Grant;
   /** What the commands may write. Null for a commit that people wrote, which may write what it likes. */
   footprint: Footprint | null;
   /** The footprint that says where to read the numbers, in place of `footprint`. */
@@ -64,6 +65,7 @@ export type Handle = z.infer<typeof handleSchema>;
 /** A short command that an agent asks for, on a copy of its edits. Its result decides nothing. */
 export interface TrialSpec {
   commit: string;
+  grant: Grant;
   edits: Edits;
   command: string;
   seed: number;
@@ -87,7 +89,7 @@ export interface Executor {
   cancel(handle: Handle): Promise<void>;
   /** Waits for devices. Until they are released, this job's runs start at once and no other job's use them. */
   reserve(): Promise<Reservation>;
-  trial(spec: TrialSpec, signal: AbortSignal): Promise<StepResult>;
+  trial(spec: TrialSpec, signal: AbortSignal): Promise<StepOutcome>;
 }
 
 /** Waits for a run, and cancels it when `signal` aborts. */

@@ -1,3 +1,4 @@
+import { Secrets } from "../base/text/secrets.ts";
 import { commitSubject } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import type { Project, Snapshot } from "../checkout/project.ts";
@@ -10,6 +11,7 @@ import { type MetricEdit, metricEditsIn, soughtBy } from "../policy/metric/chang
 import { languageOf } from "../policy/metric/syntax.ts";
 import { checkScope, outputMatcher, type ScopeResult } from "../policy/scope.ts";
 import type { PathRuling } from "../records/change.ts";
+import { secretVariables } from "../sandbox/variables.ts";
 import type { Refusal } from "../search/verdict.ts";
 import { evaluationOf, type LaneState, roundOf, type TaskState } from "../state/state.ts";
 
@@ -74,8 +76,13 @@ export async function commitEdits(
     const before = earlier[index] ?? null;
     const after = status === "deleted" ? null : await checkout.read(path);
     const named = (content: Buffer) => Buffer.concat([Buffer.from(`${path}\n`), content]);
-    if (after && secrets.addedIn(named(after), before ? named(before) : undefined))
-      return { ...none, refusal: { code: "secret", path: secrets.mask(path) } };
+    const adds = (these: Secrets) => after !== null && these.addedIn(named(after), before ? named(before) : undefined);
+    if (adds(secrets)) {
+      const variables = secretVariables(checkout.context.host, checkout.settings);
+      const variable = variables.find(({ value }) => adds(new Secrets([value])))?.name;
+      const isPassedOn = checkout.settings.evaluation.env.includes(variable ?? "");
+      return { ...none, refusal: { code: "secret", path: secrets.mask(path), variable, isPassedOn } };
+    }
     edits.push({ path, before: before?.toString() ?? null, after: after?.toString() ?? null });
   }
   const lists = { files: listed(paths), leftOut: listed(scope.leftOut) };

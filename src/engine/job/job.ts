@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { type Agent, type Agents, type Failed, noteIn, type Placement, TRANSCRIPT_BYTES } from "../agents/agent.ts";
+import type { AgentFiles } from "../agents/connect/connection.ts";
 import type { Meter } from "../agents/meter.ts";
 import type { Checkpoint } from "../base/system/checkpoint.ts";
 import { tail } from "../base/text/text.ts";
@@ -7,16 +8,18 @@ import type { Brief } from "../brief/pure/brief.ts";
 import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
+import type { Grant } from "../checkout/reach.ts";
 import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchema } from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
+import { describeDenied } from "../records/denied.ts";
 import type { Lease } from "../records/lease.ts";
 import { type Footprint, type Measurement, mayBeBadLuck, sameTestbed } from "../records/measurement.ts";
 import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
 import { describeEnding } from "../sandbox/step.ts";
 import type { Search } from "../search/search.ts";
-import { buildsFirst, type LaneState, nextSeed, roundOf } from "../state/state.ts";
+import { buildsFirst, type LaneState, nextSeed, roundOf, type TaskState } from "../state/state.ts";
 import type { Lane } from "./lane.ts";
 
 /** The work under one lease: the task as that lease sees it, and the seams that the work goes through. */
@@ -28,6 +31,7 @@ export interface Job {
   executor: Executor;
   /** Throws a BlockedError if this machine has none that fit. */
   agents(): Agents;
+  agentFiles: AgentFiles;
   checkpoint: Checkpoint;
   meter: Meter;
   /** The ledger as it was when the lease was taken, and the intent and the history in it. */
@@ -77,7 +81,7 @@ export async function checkOut({ checkout, task }: Job, commit: string, edits: E
   throw new SetbackError(
     failedWith({
       reason: `Setup ${describeEnding(failure.ending, SETUP_TIMEOUT)}.`,
-      fix: "Correct what its output shows, on this machine.",
+      fix: describeDenied(failure.denied) || "Correct what its output shows, on this machine.",
       log: tail(failure.log, 3000),
     }),
   );
@@ -151,10 +155,16 @@ export async function runOnFairSeed(
   return { run, runs };
 }
 
+export const grantOf = ({ base, branch }: TaskState): Grant => ({
+  base: base.sha,
+  hosts: branch.footprint.hosts ?? [],
+});
+
 /** How the search runs a commit. With a `label`, the run's artifacts are kept under it. */
 export const specOf = (task: LaneState, commit: string, label?: string): RunSpec => ({
   commit,
   seed: nextSeed(task),
+  grant: grantOf(task),
   footprint: task.branch.footprint,
   baseline: task.branch.baseline,
   ...(label && { keeping: { task: task.id, label, ledger: true } }),

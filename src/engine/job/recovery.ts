@@ -9,7 +9,8 @@ import { ifRoom } from "../base/system/room.ts";
 import { hashOf } from "../base/text/hash.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import { EDITS_STEP } from "../checkout/slots.ts";
-import { type Spend, spendSchema, usageSchema } from "../records/budget.ts";
+import { type Spend, spendSchema } from "../records/budget.ts";
+import { deniedSchema } from "../records/denied.ts";
 import { todoSchema } from "../records/records.ts";
 import { guidanceSchema } from "../records/steering.ts";
 import { isRound } from "../search/next.ts";
@@ -117,11 +118,11 @@ const trialSchema = z.object({ command: z.string(), ending: z.string(), seconds:
 /** An agent's finished work, and what its brief had given it. */
 const proposalSchema = z.object({
   note: z.string(),
-  /** Set if the verifier did not pass the work, in a mode that has one, or if the work filled the disk and is gone. */
+  /** Set if the verifier did not pass the work, in a mode that has one, or if the work passed a cap and is gone. */
   objection: z
     .discriminatedUnion("code", [
       z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
-      z.object({ code: z.literal("filled-disk"), detail: z.string() }),
+      z.object({ code: z.literal("over-cap"), detail: z.string() }),
     ])
     .nullable(),
   guidance: z.array(guidanceSchema),
@@ -136,12 +137,13 @@ const entrySchema = z.object({
   intentDigest: z.string(),
   driver: z.string(),
   mode: z.string(),
-  thread: z.object({ id: z.string(), usage: usageSchema }).nullable(),
+  thread: z.object({ id: z.string(), tokens: z.number() }).nullable(),
   /** The agent program's own word for where it stands. */
   state: z.string(),
   trials: z.array(trialSchema),
   /** The agent's last words, while they wait for the verifier. */
   unverified: z.string().nullable(),
+  denied: z.array(deniedSchema),
   verifications: z.int(),
   proposal: proposalSchema.nullable(),
 });
@@ -179,7 +181,15 @@ export class Journal {
         fix: "Check INTENT.md on the ledger branch. Resuming starts the round afresh.",
       });
     }
-    const fresh = { thread: null, state: "starting", trials: [], unverified: null, verifications: 0, proposal: null };
+    const fresh = {
+      thread: null,
+      state: "starting",
+      trials: [],
+      denied: [],
+      unverified: null,
+      verifications: 0,
+      proposal: null,
+    };
     const entry = checkpoint.put(ENTRY, { base: task.branch.head, intentDigest, driver, mode, ...fresh });
     const journal = new Journal(checkpoint, entry);
     mkdirSync(journal.home, { mode: 0o700 });

@@ -4,6 +4,7 @@ import { slackOf } from "../config/fields.ts";
 import type { Evaluation } from "../config/schema.ts";
 import { shapeSchema } from "../reading/settle.ts";
 import { artifactsSchema } from "./artifacts.ts";
+import { deniedSchema } from "./denied.ts";
 
 /** Where a round's wall time went, in seconds. `waiting` is for a device, and `harness` is all that is left. */
 export const phasesSchema = z.partialRecord(
@@ -28,7 +29,7 @@ export const checkSchema = z.object({
   kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
   /** The command, or the name of the number or the test. */
   name: z.string(),
-  status: z.enum(["passed", "failed", "timed-out", "filled-disk", "tampered", "skipped"]),
+  status: z.enum(["passed", "failed", "timed-out", "over-cap", "tampered", "skipped"]),
   detail: z.string(),
   seconds: z.number(),
   /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
@@ -37,6 +38,7 @@ export const checkSchema = z.object({
   fix: z.string().optional(),
   /** The machine's variables that a failed command seems to need, and was not given. */
   withheld: z.array(z.string()).optional(),
+  denied: deniedSchema.optional(),
   /** The run reported a number that is not finite, or an error beside it. */
   diverged: z.boolean().optional(),
 });
@@ -64,6 +66,8 @@ export const measurementSchema = z.object({
   failureLog: z.string(),
   artifacts: artifactsSchema.optional(),
   resources: resourcesSchema.optional(),
+  /** The public hosts that setup and the commands used. Only a baseline's are kept. */
+  hosts: z.array(z.string()).optional(),
 });
 
 /** The reviewer's answer. */
@@ -124,6 +128,8 @@ export const footprintSchema = z.object({
   shapes: z.record(z.string(), shapeSchema).optional(),
   /** The committed files that it wrote again and took its result from, so that every run has to write them. */
   results: z.array(z.string()).optional(),
+  /** The public hosts that people's own code used, which candidates may too. Missing if no gateway saw it run. */
+  hosts: z.array(z.string()).optional(),
 });
 export type Footprint = z.infer<typeof footprintSchema>;
 export const NO_FOOTPRINT: Footprint = {

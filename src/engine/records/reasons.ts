@@ -34,11 +34,16 @@ export const reasonSchema = z.discriminatedUnion("code", [
   z.object({ code: z.literal("repeat"), round: z.int(), fate: z.enum([...verdictSchema.options, "reverted"]) }),
   z.object({ code: z.literal("unchanged"), leftOut: z.array(z.string()) }),
   z.object({ code: z.literal("out-of-scope"), detail: z.string() }),
-  z.object({ code: z.literal("secret"), path: z.string() }),
+  z.object({
+    code: z.literal("secret"),
+    path: z.string(),
+    variable: z.string().optional(),
+    isPassedOn: z.boolean().optional(),
+  }),
   z.object({ code: z.literal("policy"), rulings: z.array(rulingSchema) }),
   /** `findings` is null if the agent program's own verifier objected. */
   z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
-  z.object({ code: z.literal("filled-disk"), detail: z.string() }),
+  z.object({ code: z.literal("over-cap"), detail: z.string() }),
   z.object({ code: z.literal("unreviewed"), detail: z.string() }),
   /** Its gain is far beyond anything that the task had seen. */
   z.object({ code: z.literal("jump"), isReviewed: z.boolean() }),
@@ -83,8 +88,10 @@ function describeReason(reason: Reason): string {
       return `The agent changed nothing.${reason.leftOut.length > 0 ? ` Left out, as ignored, too large, a by-product or not editable: ${listSome(reason.leftOut)}.` : ""}`;
     case "out-of-scope":
       return reason.detail;
-    case "secret":
-      return `The change to ${reason.path} holds the value of a secret.`;
+    case "secret": {
+      const plain = reason.isPassedOn ? " If that is no secret, move it from env to vars." : "";
+      return `The change to ${reason.path} holds the value of ${reason.variable ? `the secret ${reason.variable}` : "a secret"}.${plain}`;
+    }
     case "policy": {
       const [first] = reason.rulings;
       const actions = describeRulings(reason.rulings);
@@ -96,7 +103,7 @@ function describeReason(reason: Reason): string {
       return reason.findings
         ? head(`The verifier did not pass the work: ${reason.findings.join(" ")}`, 1000)
         : "The host's verifier did not pass the work.";
-    case "filled-disk":
+    case "over-cap":
       return `The agent ${reason.detail}, so its work was deleted.`;
     case "unreviewed":
       return `But it could not be reviewed. ${reason.detail}`;

@@ -9,6 +9,7 @@ import { pairSchema } from "../stats/claim.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema } from "./change.ts";
+import { deniedSchema } from "./denied.ts";
 import { announcementSchema, holderSchema } from "./lease.ts";
 import {
   allPassed,
@@ -89,6 +90,8 @@ export const roundSchema = record("round", {
   /** The start of each piece of that guidance, and what the agent said it did about it. */
   responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
   rulings: z.array(rulingSchema).default([]),
+  /** What the sandbox kept from its agent and its runs. */
+  denied: z.array(deniedSchema).optional(),
   /** The order that it carried out. */
   order: z.int().optional(),
   /** The earlier round whose change it tried again. */

@@ -5,6 +5,7 @@ import { listSome } from "../base/text/text.ts";
 import { MODEL_KEY_NAMES } from "../config/agent.ts";
 import { editableBy } from "../config/globs.ts";
 import type { Settings } from "../config/settings.ts";
+import { describeDenied, merged } from "../records/denied.ts";
 import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";
 
 /** A setup of this kind copies or compiles the project, so what it builds goes stale with each edit. */
@@ -54,14 +55,14 @@ export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: M
   const fixes: [boolean, string][] = [
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
     [
-      failure?.status === "filled-disk",
-      "Have it write less, or set LOOPWRIGHT_CACHE_DIR to a folder on a larger disk.",
+      failure?.status === "over-cap",
+      "Have it use less, or raise that cap. For more disk, set LOOPWRIGHT_CACHE_DIR to a folder on a larger one.",
     ],
     [failure?.kind === "limit", "Correct the limit."],
     [/\bpython: (command )?not found/.test(log), 'Write "python3", or activate the environment that has "python".'],
     [
       sandbox !== "none" && /No such file|not found|ENOENT|No module named|Cannot find module/i.test(log),
-      "The evaluation sees only committed files, the system and the tools on PATH. Commit what it needs, build it in setup, or name it in sandbox.read (untracked data or a .venv, say).",
+      "The evaluation sees only committed files, the data that they name, the system and the tools on PATH. Commit what it needs, build it in setup, or name it in sandbox.read (untracked data or a .venv, say).",
     ],
     [
       /Read-only file system|EROFS/.test(log),
@@ -72,7 +73,8 @@ export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: M
   const passOn =
     withheld.length > 0 &&
     `The evaluation does not get ${listSome(withheld)}, which this machine has set. If it needs that, add "env: [${withheld.join(", ")}]" to it.`;
-  return sentences(passOn, failure?.fix ?? fixes.find(([applies]) => applies)?.[1]);
+  const denied = sentences(...merged(checks.map(({ denied }) => denied)).map(describeDenied));
+  return sentences(denied, passOn, failure?.fix ?? (!denied && fixes.find(([applies]) => applies)?.[1]));
 }
 
 export function baselineObstacle(measurement: Measurement): Obstacle {

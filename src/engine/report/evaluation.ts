@@ -1,6 +1,7 @@
 import { formatSeconds } from "../base/duration.ts";
-import { bullets, paragraphs, section, table } from "../base/text/blocks.ts";
+import { bullets, paragraphs, section, sentences, table } from "../base/text/blocks.ts";
 import { code, fenced, formatMetric, head, inline, listSome, plural } from "../base/text/text.ts";
+import { type Denied, describeDenied, merged } from "../records/denied.ts";
 import { describeFinding, passedOf } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { type RecordOf, verdictText } from "../records/records.ts";
@@ -28,6 +29,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     round.todo && `**From the queue:** ${inline(round.todo.text)}`,
     round.passedOver && `**Not tried, and still in the queue:** ${inline(round.passedOver.text)}`,
     withdrawalLine(round),
+    deniedSection(round.denied ?? []),
     measurement && checksSection(measurement),
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
     diffSection(round),
@@ -123,6 +125,8 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
     ),
     `**Commit:** ${baseline.commit}${baseline.commit === task.branch.head ? "" : ", which a person pushed"}`,
     bullets([planLine(after), ...caveatsOf(after)].filter(Boolean).map((line) => inline(line, 600))),
+    hostsLine(task, baseline),
+    deniedSection(merged(measurement.checks.map(({ denied }) => denied))),
     checksSection(measurement),
     metricsSection(measurement, null, metric),
     costSection(baseline.spend, measurement),
@@ -130,6 +134,23 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
     artifactList(measurement.artifacts, baselineFolder(task.branch)),
   );
 }
+
+function hostsLine({ settings: { sandbox } }: TaskState, { footprint: { hosts } }: RecordOf<"baseline">): string {
+  if (!hosts) return "**Network:** open. Candidates can reach whatever this machine can.";
+  if (sandbox.network === false) return "**Network:** none for the evaluation.";
+  const list = (entries: string[]) => listSome(entries.map(code), 50);
+  return sentences(
+    "**Network:**",
+    hosts.length > 0
+      ? `setup and this run used ${list(hosts)}, and candidates may too.`
+      : "setup and this run used no host.",
+    sandbox.hosts.length > 0 && `sandbox.hosts adds ${list(sandbox.hosts)}.`,
+    "Any other is refused.",
+  );
+}
+
+const deniedSection = (denied: Denied[]): string =>
+  section("Refused by the sandbox", bullets(denied.map((it) => inline(describeDenied(it), 1500))));
 
 export function revertReport(reverted: RecordOf<"reverted">, log: string): string {
   const { round, also = [], commit, measurement, spend } = reverted;

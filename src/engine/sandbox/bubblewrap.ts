@@ -1,22 +1,27 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { getExecOutput } from "@actions/exec";
-import { messageOf } from "../base/errors.ts";
 import { entriesOf, isWithin, trace } from "../base/system/disk.ts";
 import { type Host, homeOf } from "../base/system/host.ts";
-import { kill, start, statOf } from "../base/system/process.ts";
+import { ifRoom } from "../base/system/room.ts";
+import { startBubblewrap } from "./bwrap-process.ts";
 import { type Copied, Copies } from "./copies.ts";
-import { type HoldoutPaths, holdoutCovers, mountArguments, OWN_ROOT, pointedAt, type View } from "./mounts.ts";
+import {
+  type HoldoutPaths,
+  holdoutCovers,
+  isShown,
+  mountArguments,
+  OWN_ROOT,
+  PRIVATE_FOLDERS,
+  pointedAt,
+  REPLACED,
+  type View,
+} from "./mounts.ts";
+import { hostsFile } from "./ports.ts";
 import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
+import { systemPaths } from "./system.ts";
 import { toolPaths } from "./tools.ts";
 
-const ISOLATION = ["--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL"];
-const ALWAYS_HIDDEN = ["/home", "/root", "/run", "/var/tmp"];
-/** Name resolution often leads into /run. */
-const ALWAYS_SHOWN = ["/etc/resolv.conf", "/run/opengl-driver", "/run/current-system"];
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg|infiniband|accel.*)$/;
-const DEATH_WAIT_MS = 60_000;
 /** Stands for a step's home folder, which is new in each round while the other mounts stay the same. */
 const HOME_SOURCE = "\0home";
 
@@ -27,21 +32,9 @@ export interface Access {
   copied: Copied[];
   provisions: Provision[];
   holdout: HoldoutPaths;
-  network: boolean;
+  hasOwnNetwork: boolean;
   /** Whether to show the environments installed in the person's checkout. False if setup builds one in their place. */
   ownEnvironment: boolean;
-}
-
-/** Null if bubblewrap works here, and otherwise why not. Containers and AppArmor may forbid it though it is installed. */
-export async function probeBubblewrap({ env }: Host): Promise<string | null> {
-  try {
-    const args = [...ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"];
-    const options = { silent: true, ignoreReturnCode: true, env: { PATH: env.PATH ?? "" } };
-    const { exitCode, stderr } = await getExecOutput("bwrap", args, options);
-    return exitCode === 0 ? null : stderr.trim();
-  } catch (error) {
-    return /Unable to locate/.test(messageOf(error)) ? "bwrap is not installed" : messageOf(error);
-  }
 }
 
 export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
@@ -69,8 +62,9 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       .map((source) => ({ source, path: relative(project, source) })),
     ...access.provisions,
   ];
+  const system = systemPaths();
   const readable = [
-    ...ALWAYS_SHOWN,
+    ...system.shown,
     homeOf(host.env),
     ...tools.filter((path) => !isWithin(path, project)),
     ...access.read,
@@ -79,6 +73,16 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   for (const folder of [empty, dirs.history]) mkdirSync(folder, { recursive: true });
   const copies = new Copies(dirs.copies, access.copied);
   const knownMounts = new Map<string, string[]>();
+  const hosts = `${dirs.tmp}.hosts`;
+  const realOf = (path: string) => trace(path)?.real ?? path;
+  const isInside = (folders: string[]) => {
+    const places = [...folders, ...folders.map(realOf)];
+    return (path: string) => [path, realOf(path)].some((it) => places.some((place) => isWithin(it, place)));
+  };
+  const neverShown = [...REPLACED, project, ...host.hidden, ...system.private, ...access.holdout.absolute];
+  const isNeverShown = isInside(neverShown);
+  const hidden = [...PRIVATE_FOLDERS, ...host.hidden, ...system.private];
+  let latestData: string[] = [];
 
   return {
     kind: "bubblewrap",
@@ -87,7 +91,16 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     provisions,
     writable: access.write,
     copies,
-    launch({ role, argv, env, inProject, inHome, gpus = "none", home: homeSource = dirs.home }) {
+    readable: [...access.read, ...access.provisions.map(({ source }) => source)],
+    hasOwnNetwork: access.hasOwnNetwork,
+    lacks(path) {
+      const shown = [...readable, ...access.write, ...latestData].filter((it) => ![home, "/tmp"].includes(realOf(it)));
+      const view = { hidden: [...hidden, home, "/tmp"], shown: shown.map((it) => ({ path: it, writable: false })) };
+      return !isNeverShown(path) && ![home, "/tmp"].includes(realOf(path)) && !isShown(view, realOf(path));
+    },
+    keepsPrivate: isInside([...neverShown, ...PRIVATE_FOLDERS, home, "/tmp"]),
+    launch({ role, argv, env, inProject, inHome, data, ports, gpus = "none", home: homeSource = dirs.home }) {
+      latestData = data;
       const evaluating = role === "evaluation" || role === "holdout";
       // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.
       const writing = role === "evaluation";
@@ -109,9 +122,9 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       const sealed = role !== "holdout";
       const heldOut = access.holdout.absolute.filter((path) => !isWithin(path, project));
       const view: View = {
-        hidden: [...ALWAYS_HIDDEN, ...host.hidden, ...(sealed ? heldOut : [])],
+        hidden: [...hidden, ...(sealed ? heldOut : [])],
         shown: [
-          ...[...readable, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
+          ...[...readable, ...data, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
           ...(evaluating ? access.write.map((path) => ({ path, writable: writing })) : []),
         ],
         project,
@@ -129,9 +142,10 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       const key = JSON.stringify(view);
       const mounts = knownMounts.get(key) ?? mountArguments(view);
       knownMounts.set(key, mounts);
+      const hostsAt = access.hasOwnNetwork && trace("/etc/hosts")?.real;
+      if (hostsAt) ifRoom(() => writeFileSync(hosts, hostsFile(ports)));
       const args = [
-        ...ISOLATION,
-        ...(evaluating && !access.network ? ["--unshare-net"] : []),
+        ...(access.hasOwnNetwork ? ["--unshare-net"] : []),
         "--proc",
         "/proc",
         "--dev",
@@ -140,34 +154,15 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         "/dev/shm",
         ...deviceFiles(gpus).flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
         ...mounts.map((arg) => (arg === HOME_SOURCE ? homeSource : arg)),
+        ...(hostsAt ? ["--ro-bind-try", hosts, hostsAt] : []),
         ...(role === "reviewer" ? ["--remount-ro", project] : []),
         "--remount-ro",
         "/",
         "--chdir",
         project,
-        "--info-fd",
-        "3",
-        "--",
-        ...argv,
       ];
       // bubblewrap is process 1 in the sandbox, where its environment can be read, so it gets only the step's variables.
-      const child = start(["bwrap", ...args], {
-        cwd: "/",
-        env: { ...env, HOME: home, TMPDIR: "/tmp" },
-        stdio: ["pipe", "pipe", "pipe", "pipe"],
-        detached: true,
-      });
-      let info = "";
-      child.stdio[3]?.on("data", (chunk: Buffer) => {
-        info += chunk;
-      });
-      const killAll = async (): Promise<void> => {
-        if (child.pid) kill(-child.pid);
-        // Process 1 dies with its parent, and is gone only after everything in its namespace is.
-        const init = /"child-pid": *(\d+)/.exec(info)?.[1];
-        for (let waitedMs = 0; init && isAlive(init) && waitedMs < DEATH_WAIT_MS; waitedMs += 2) await sleep(2);
-      };
-      return { child, killAll };
+      return startBubblewrap(args, { argv, ports, env: { ...env, HOME: home, TMPDIR: "/tmp" } });
     },
   };
 }
@@ -175,9 +170,6 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
 /** The driver's other files, such as nvidiactl and nvidia-uvm, are needed with any card. */
 function deviceFiles(gpus: GpuAccess): string[] {
   if (gpus === "none") return [];
-  const isShown = (name: string) => gpus === "all" || !/^nvidia\d+$/.test(name) || gpus.includes(name);
-  return entriesOf("/dev").filter((name) => GPU_DEVICE.test(name) && isShown(name));
+  const isGiven = (name: string) => gpus === "all" || !/^nvidia\d+$/.test(name) || gpus.includes(name);
+  return entriesOf("/dev").filter((name) => GPU_DEVICE.test(name) && isGiven(name));
 }
-
-/** A zombie has ended, though /proc still lists it. */
-const isAlive = (pid: string): boolean => !["Z", "X"].includes(statOf(pid)[0] ?? "X");

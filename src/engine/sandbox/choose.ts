@@ -6,7 +6,8 @@ import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../
 import { listSome } from "../base/text/text.ts";
 import { isTuned } from "../config/agent.ts";
 import type { Settings } from "../config/settings.ts";
-import { type Access, bubblewrap, probeBubblewrap } from "./bubblewrap.ts";
+import { type Access, bubblewrap } from "./bubblewrap.ts";
+import { probeBubblewrap } from "./bwrap-process.ts";
 import { inCheckout } from "./mounts.ts";
 import { noSandbox } from "./none.ts";
 import type { Dirs, Sandbox } from "./sandbox.ts";
@@ -34,7 +35,7 @@ export async function sandboxKindFor(host: Host, settings: Settings, observer: O
     });
   }
   if (kind === "none") return "none";
-  const problem = await probeBubblewrap(host);
+  const problem = await probeBubblewrap(host, settings.sandbox.network !== true);
   if (problem === null) return "bubblewrap";
   if (kind === "auto" && copy.length === 0 && isTuned(settings.agent)) {
     observer.notice(`No sandbox (${problem}). Going on, since the tune driver writes only values.`);
@@ -54,7 +55,7 @@ function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, roo
     copied: [],
     provisions: [],
     holdout: { absolute: [], inProject: [] },
-    network: sandbox.network,
+    hasOwnNetwork: sandbox.network !== true,
     ownEnvironment: !/\b(venv|virtualenv|uv|poetry|pdm|pixi|conda|mamba|npm|pnpm|yarn)\b/.test(
       setup.replaceAll(".venv/", ""),
     ),

@@ -1,12 +1,14 @@
 import { statSync } from "node:fs";
 import { isAbsolute, join, relative, resolve } from "node:path";
-import { entriesOf, isWithin, trace } from "../base/system/disk.ts";
+import { isWithin, trace } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 import type { Variables } from "./variables.ts";
 
 /** Where the sandbox keeps what it adds. */
 export const OWN_ROOT = "/loopwright";
-const REPLACED = ["/proc", "/dev", OWN_ROOT];
+export const REPLACED = ["/proc", "/dev", OWN_ROOT];
+/** Every step has its own, which begin empty and are held in memory. */
+export const PRIVATE_FOLDERS = ["/home", "/root", "/run", "/var/tmp"];
 
 export interface View {
   /** Host paths whose content must not be seen. */
@@ -34,7 +36,7 @@ export interface HoldoutPaths {
   inProject: string[];
 }
 
-/** bubblewrap's arguments for a read-only copy of the host's tree, changed as `view` says. The deepest rule wins. */
+/** bubblewrap's arguments for a tree that holds only what `view` says. The deepest rule wins. */
 export function mountArguments({ hidden, shown, project, own }: View): string[] {
   const bind = (writable: boolean) => (writable ? "--bind" : "--ro-bind");
   const reveal = (path: string, writable: boolean): Mount[] => {
@@ -57,17 +59,16 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
   };
 
   const hiddenPlaces = new Set([...hidden, ...own.map(({ at }) => at)].flatMap((path) => trace(path)?.real ?? []));
-  const revealed = [
-    ...entriesOf("/").flatMap((name) => reveal(`/${name}`, false)),
-    ...shown.flatMap(({ path, writable }) => reveal(path, writable)),
-  ].filter(
-    ({ at }) => at !== "/" && !hiddenPlaces.has(at) && ![...REPLACED, project].some((folder) => isWithin(at, folder)),
-  );
+  const revealed = shown
+    .flatMap(({ path, writable }) => reveal(path, writable))
+    .filter(
+      ({ at }) => at !== "/" && !hiddenPlaces.has(at) && ![...REPLACED, project].some((folder) => isWithin(at, folder)),
+    );
   const covers = [...hiddenPlaces]
     .filter((at) => at !== "/" && !own.some((mount) => mount.at === at))
     .map((at) => {
       const args = statSync(at).isDirectory() ? ["--tmpfs", at] : ["--ro-bind", "/dev/null", at];
-      return { at, showsHost: false, args, optional: at.lastIndexOf("/") > 0 };
+      return { at, showsHost: false, args, optional: !PRIVATE_FOLDERS.includes(at) };
     });
   const ours = own.map(({ source, at, writable }) => ({
     at,
@@ -84,6 +85,13 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
     if (!mount.optional || protects || mount.showsHost !== (around?.showsHost ?? false)) applied.push(mount);
   }
   return applied.flatMap(({ args }) => args);
+}
+
+/** Whether `view` shows what the host has at the real path `real`. */
+export function isShown({ hidden, shown }: Pick<View, "hidden" | "shown">, real: string): boolean {
+  const depthAmong = (paths: string[]) =>
+    Math.max(0, ...paths.flatMap((path) => trace(path)?.real ?? []).map((at) => (isWithin(real, at) ? at.length : 0)));
+  return depthAmong(shown.map(({ path }) => path)) > depthAmong(hidden);
 }
 
 /** Empty stand-ins for the parts of the holdout that would show through the mounts in `provided`. */

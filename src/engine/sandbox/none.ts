@@ -18,6 +18,10 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
     provisions,
     writable: [],
     copies: new Copies(dirs.copies, []),
+    readable: [],
+    hasOwnNetwork: false,
+    lacks: () => false,
+    keepsPrivate: () => false,
     launch({ argv, env, inProject, home = realHome }) {
       for (const { source, path } of inProject) {
         const link = join(dirs.checkout, path);
@@ -40,7 +44,8 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
           await sleep(2 * tries);
         }
       };
-      return { child, killAll };
+      const started = child.pid ? { pid: child.pid, helpers: [], memoryFolders: () => [] } : null;
+      return { child, started: Promise.resolve(started), killAll };
     },
   };
 }

@@ -1,5 +1,6 @@
 import type { ChildProcess } from "../base/system/process.ts";
 import type { Copies } from "./copies.ts";
+import type { Port } from "./ports.ts";
 import type { Variables } from "./variables.ts";
 
 /** Something that appears in a step's view without being part of the commit. */
@@ -23,6 +24,28 @@ export interface Launch {
   gpus?: GpuAccess;
   inProject: Provision[];
   inHome: Provision[];
+  /** More of the host's paths to show read-only. */
+  data: string[];
+  /** Its only ways out, if it has a network of its own. */
+  ports: Port[];
+}
+
+/** A step whose command is about to begin. */
+export interface Started {
+  /** All its other processes descend from this one. */
+  pid: number;
+  /** Those that only prepare the sandbox, and whose time and memory are not the command's. */
+  helpers: string[];
+  /** Its folders that are held in memory, as the harness reaches them. */
+  memoryFolders(): string[];
+}
+
+export interface Launched {
+  child: ChildProcess;
+  /** Null if it could not be started. The command begins when this has resolved. */
+  started: Promise<Started | null>;
+  /** Resolves once the child and all that it started are dead. */
+  killAll(): Promise<void>;
 }
 
 /** The folders of one place to work, on the host. */
@@ -50,6 +73,13 @@ export interface Sandbox {
   writable: string[];
   /** What evaluations write to in place of the person's own files. */
   copies: Copies;
-  /** `killAll` resolves once the child and all that it started are dead. */
-  launch(launch: Launch): { child: ChildProcess; killAll(): Promise<void> };
+  /** The host's paths that the configuration shows. */
+  readable: string[];
+  /** Whether each step has a network of its own, and not the machine's. */
+  hasOwnNetwork: boolean;
+  /** Whether the latest step did not see this path of the host's, and `sandbox.read` could show it. */
+  lacks(path: string): boolean;
+  /** Whether only a person can have a path shown, as in a home folder. */
+  keepsPrivate(path: string): boolean;
+  launch(launch: Launch): Launched;
 }

@@ -6,7 +6,7 @@ import { awakeMs, sleepAwake } from "../base/system/clock.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import { formatBytes, oneLine, plural } from "../base/text/text.ts";
-import type { Launch, Sandbox } from "./sandbox.ts";
+import type { Launch, Sandbox, Started } from "./sandbox.ts";
 
 const DRAIN_MS = 2000;
 
@@ -23,8 +23,7 @@ export interface Step extends Launch {
   /** Gets standard output in whole lines, unmasked. */
   onStdout?: (lines: string) => void;
   onStderr?: (lines: string) => void;
-  /** Gets the id of the process that all others of the step descend from. */
-  onStart?: (pid: number) => void;
+  onStart?: (started: Started) => void;
   /** True for a line of standard output that the log leaves out. */
   omit?: ((line: string) => boolean) | undefined;
 }
@@ -36,12 +35,16 @@ export interface Filling {
   mostlyIn: string | null;
 }
 
+/** The cap that a step passed. The disk's has no `limit` where the disk filled up first. */
+export type Excess =
+  { cap: "memory" | "processes" | "threads"; limit: number } | ({ cap: "disk"; limit: number | null } & Filling);
+
 export type Ending =
   | { kind: "exited"; code: number }
   | { kind: "killed"; signal: string }
   | { kind: "timed-out" }
   | { kind: "stopped" }
-  | ({ kind: "filled-disk" } & Filling);
+  | ({ kind: "over-cap" } & Excess);
 
 export interface StepResult {
   ending: Ending;
@@ -54,7 +57,8 @@ export interface StepResult {
 }
 
 export const shell = (command: string): string[] => ["sh", "-c", command];
-export const succeeded = ({ ending }: StepResult): boolean => ending.kind === "exited" && ending.code === 0;
+export const succeeded = ({ ending }: Pick<StepResult, "ending">): boolean =>
+  ending.kind === "exited" && ending.code === 0;
 
 const SIGNALS: Record<string, number> = { ...constants.signals };
 /** A shell and bubblewrap report a signal as 128 and its number. */
@@ -72,14 +76,27 @@ const HINTS: Record<number, string> = {
 export function describeEnding(ending: Ending, timeout: string): string {
   if (ending.kind === "timed-out") return `timed out after ${timeout}`;
   if (ending.kind === "stopped") return "was stopped";
-  if (ending.kind === "filled-disk") {
-    const { unit, amount, mostlyIn } = ending;
-    const most = mostlyIn ? `, most of it in ${oneLine(mostlyIn, 120)}` : "";
-    return `filled the disk with ${unit === "bytes" ? formatBytes(amount) : plural(amount, "file")}${most}`;
-  }
+  if (ending.kind === "over-cap") return describeExcess(ending);
   const code = ending.kind === "killed" ? 128 + (SIGNALS[ending.signal] ?? 0) : ending.code;
   const how = ending.kind === "killed" ? `was killed by ${ending.signal}` : `exited with code ${code}`;
   return HINTS[code] ? `${how} (${HINTS[code]})` : how;
+}
+
+function describeExcess(excess: Excess): string {
+  switch (excess.cap) {
+    case "memory":
+      return `passed its cap of ${formatBytes(excess.limit)} of memory (sandbox.memory)`;
+    case "processes":
+    case "threads":
+      return `passed its cap of ${excess.limit} ${excess.cap} (sandbox.processes)`;
+    case "disk": {
+      const { unit, amount, mostlyIn, limit } = excess;
+      const most = mostlyIn ? `, most of it in ${oneLine(mostlyIn, 120)}` : "";
+      const what =
+        limit === null ? "filled the disk" : `passed its cap of ${formatBytes(limit)} of disk (sandbox.disk)`;
+      return `${what} with ${unit === "bytes" ? formatBytes(amount) : plural(amount, "file")}${most}`;
+    }
+  }
 }
 
 /** When a step returns or throws, nothing that it started is alive. It throws when `signal` aborts. */
@@ -90,9 +107,15 @@ export async function runStep(
   signal: AbortSignal,
 ): Promise<StepResult> {
   signal.throwIfAborted();
-  const [startedMs, startedAwakeMs] = [performance.now(), awakeMs()];
-  const { child, killAll } = sandbox.launch(step);
-  if (child.pid) step.onStart?.(child.pid);
+  let [startedMs, startedAwakeMs] = [performance.now(), awakeMs()];
+  const { child, started, killAll } = sandbox.launch(step);
+  const finished = new AbortController();
+  void started.then((processes) => {
+    if (!processes || finished.signal.aborted) return;
+    // Opening the ports is not the command's time.
+    if (step.ports.length > 0) [startedMs, startedAwakeMs] = [performance.now(), awakeMs()];
+    step.onStart?.(processes);
+  });
   const log = new CappedLog(secrets);
   const drained = Promise.all([
     readLines(child.stdout, (lines) => {
@@ -110,7 +133,6 @@ export async function runStep(
   else if (input) step.stdin(input);
   for (const stream of [child.stdout, child.stderr]) stream?.on("data", () => step.onActivity?.());
 
-  const finished = new AbortController();
   let ending: Ending;
   let seconds: number;
   let elapsedSeconds: number;

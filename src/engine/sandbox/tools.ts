@@ -28,6 +28,9 @@ export function toolPaths(env: Environment, home: string, environments: string[]
   const addEnvironment = (prefix: string): void => {
     if (found.has(prefix)) return;
     found.add(prefix);
+    // Spack links each package against others that lie beside it.
+    const store = /^.*\/opt\/spack(?=\/)/.exec(prefix)?.[0];
+    if (store) found.add(store);
     const base = /^home *= *(.+)$/m.exec(readIfPresent(join(prefix, "pyvenv.cfg")))?.[1];
     if (base) addFolder(base.trim());
     if (base) addProgram(join(prefix, "bin", "python"));

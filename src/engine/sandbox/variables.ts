@@ -13,6 +13,8 @@ export const IN_ROUND = "LOOPWRIGHT_IN_ROUND";
 /** What every step gets. The runner finds leftover processes by RUNNER_TRACKING_ID, so it stays. */
 const BASICS =
   /^(PATH|LANG|LANGUAGE|LC_\w+|TZ|USER|LOGNAME|SHELL|LD_LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV|CONDA_(PREFIX|DEFAULT_ENV|EXE)|MAMBA_ROOT_PREFIX|PYENV_(ROOT|VERSION)|JAVA_HOME|CUDA_(HOME|PATH|VISIBLE_DEVICES|DEVICE_ORDER)|(HIP|ROCR)_VISIBLE_DEVICES|(OMP|MKL)_NUM_THREADS|OPENBLAS_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|(HTTPS?|NO|ALL)_PROXY|(https?|no|all)_proxy|RUNNER_TRACKING_ID)$/;
+/** The person's own proxy, whose address may hold a password. Only the gateway needs it where it is the way out. */
+export const PROXY_VARIABLE = /^(https?|no|all)_proxy$/i;
 export const PACKAGE_MIRRORS =
   /^(PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|CERT)|UV_(DEFAULT_INDEX|INDEX|INDEX_URL|EXTRA_INDEX_URL|NATIVE_TLS)|npm_config_registry|NPM_CONFIG_REGISTRY|HF_ENDPOINT)$/;
 
@@ -33,7 +35,7 @@ export function variablesForCode(host: Host, { evaluation }: Settings, more: Reg
   const variables = variablesFor(host, [...evaluation.env, ...more]);
   const keys = MODEL_KEY_NAMES.flatMap((name) => host.env[name] || []);
   refuseCopies(Object.entries(variables), keys, "the agent's key, which evaluated code never gets");
-  return variables;
+  return { ...variables, ...evaluation.vars };
 }
 
 function refuseCopies(variables: (readonly [string, string])[], values: string[], what: string): void {
@@ -47,18 +49,20 @@ function refuseCopies(variables: (readonly [string, string])[], values: string[]
     });
 }
 
-/** A job cannot tell which of its variables came from secrets, so all that are passed on by name count as such. */
-export function secretsOf({ env, tokens }: Host, settings?: Settings): Secrets {
+/** Each secret with its variable. A job cannot tell which came from secrets, so all that are passed on by name count. */
+export function secretVariables({ env }: Host, settings?: Settings): { name: string; value: string }[] {
   const passedOn = settings
     ? [...settings.agent.env, ...(settings.reviewer?.env ?? []), ...settings.evaluation.env]
     : [];
-  const values = Object.entries(env).flatMap(([name, value = ""]) => {
+  return Object.entries(env).flatMap(([name, value = ""]) => {
     const password = /:\/\/[^/\s:@]*:([^/\s@]+)@/.exec(value)?.[1];
     const harmless =
       /^(\d{1,7}|true|false|offline|online|disabled)$/i.test(value) || (value.startsWith("/") && existsSync(value));
     const named =
       (passedOn.includes(name) || looksLikeSecretName(name)) && !name.startsWith("GIT_CONFIG_") && !harmless;
-    return [...(password ? [password] : []), ...(named ? [value] : [])];
+    return [...(password ? [{ name, value: password }] : []), ...(named ? [{ name, value }] : [])];
   });
-  return new Secrets([...tokens, ...values]);
 }
+
+export const secretsOf = (host: Host, settings?: Settings): Secrets =>
+  new Secrets([...host.tokens, ...secretVariables(host, settings).map(({ value }) => value)]);

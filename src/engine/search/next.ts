@@ -49,7 +49,7 @@ export type Work =
       | { purpose: "drop"; reduction: Reduction; why: Undoing }
     ))
   | ({ kind: "measure" } & (
-      | { purpose: "baseline"; why: "first" | "built" | "moved" | "pushed" | "testbed" | "unread" }
+      | { purpose: "baseline"; why: "first" | "built" | "moved" | "pushed" | "testbed" | "unread" | "unlisted" }
       | ({ purpose: "repeat" } & Checking)
       | { purpose: "claim"; commits: string[] }
     ))
@@ -258,7 +258,9 @@ function whyMeasureAgain(task: TaskState, { purpose }: Work, { tip, testbed }: F
   // A claim's runs are compared with each other, in one job. The others run nothing.
   if (!incumbent || !testbed || ["claim", "drop", "refresh", "audit"].includes(purpose)) return null;
   if (!sameTestbed(incumbent.testbed, testbed)) return "testbed";
-  return footprint.shapes ? null : "unread";
+  if (!footprint.shapes) return "unread";
+  const isGated = testbed.sandbox === "bubblewrap" && task.settings.sandbox.network !== true;
+  return isGated && !footprint.hosts ? "unlisted" : null;
 }
 
 /** The record that takes an idle task towards its end, if one is due. */

@@ -21,7 +21,7 @@ const UNMEASURED = {
   secret: "rejected",
   policy: "rejected",
   unverified: "discarded",
-  "filled-disk": "crashed",
+  "over-cap": "crashed",
   conflict: "discarded",
   "already-held": "discarded",
 } as const;
@@ -43,7 +43,7 @@ export function judge(task: LaneState, run: Measurement, lessCode: boolean): Jud
   if (!standing) throw new Error("A round needs a baseline.");
   const tampered = run.checks.find(({ status }) => status === "tampered");
   if (tampered) return failed("rejected", tampered);
-  const filled = run.checks.find(({ status }) => status === "filled-disk");
+  const filled = run.checks.find(({ status }) => status === "over-cap");
   if (filled) return failed("crashed", filled);
   const { metric } = task.settings.evaluation;
   return metric && task.branch.incumbent ? byMetric(task, metric, run, lessCode) : byChecks(standing, run);

@@ -1,7 +1,8 @@
+import { LIMITS } from "../base/limits.ts";
 import { seedReadersIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
 import { filesOf, OUTPUT_FILE, type Run, type RunSpec } from "../evaluation/executor.ts";
-import { type Job, type Result, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
+import { grantOf, type Job, type Result, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
 import { resultFiles, survey } from "../job/survey.ts";
 import { allPassed, validMetric } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
@@ -17,6 +18,8 @@ const MEASURED_AGAIN: Record<string, string> = {
   pushed: "Somebody pushed to the experiment branch. Measuring it before going on.",
   testbed: "This machine differs from the one that measured the incumbent. Measuring it again here.",
   unread: "The ledger does not say where the metric was read. Measuring the incumbent again to settle that.",
+  unlisted:
+    "The task began with an open network. Measuring the incumbent again, to see that it runs behind the gateway.",
 };
 
 /** `tip` is where the experiment branch is on the remote. */
@@ -48,6 +51,8 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
   const earlier = `${baselineFolder({ baselines: branch.baselines - 1 })}/${OUTPUT_FILE}`;
   const spec: RunSpec = {
     ...specOf(task, commit, "baseline"),
+    // What an agent wrote stays in the branch when a person pushes on top of it.
+    grant: { ...grantOf(task), own: hasKeeps || task.build ? undefined : commit },
     isBaseline: true,
     footprint: known,
     // After a keep, a person's commit is read like the baseline, so that scores stay comparable.
@@ -64,11 +69,13 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
       "No check passes yet, so every change is kept until one does. Have the tests report as JUnit XML or TAP, or split them into guards.",
     );
   }
+  const hosts = [...new Set([branch.footprint, ...runs].flatMap((it) => it.hosts ?? []))].sort();
   const footprint = {
     ...surveyed,
     outputs,
     shapes: known?.shapes ?? run.shapes,
     results: known?.results ?? (await resultFiles(checkout, commit, outputs)),
+    ...(checkout.sandbox.hasOwnNetwork && { hosts: hosts.slice(0, LIMITS.hosts) }),
     // The scorer may import what is still to be written.
     ...(buildsFirst(task) && !allPassed(measurement) && { sealed: [] }),
   };

@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { type Agent, type Answer, type Conversation, type Failed, noteIn, TRANSCRIPT_BYTES } from "../agents/agent.ts";
+import { type Answer, type Conversation, type Failed, noteIn, TRANSCRIPT_BYTES } from "../agents/agent.ts";
 import { resumesAfter } from "../agents/failures.ts";
 import { durationMs } from "../base/duration.ts";
-import { BlockedError } from "../base/errors.ts";
 import { readSkill } from "../base/system/host.ts";
 import { fenced, head, tail } from "../base/text/text.ts";
 import { briefFor } from "../brief/briefing.ts";
@@ -12,7 +11,7 @@ import type { Snapshot } from "../checkout/project.ts";
 import { editOnce, type Job, placementOf, proposerOf } from "../job/job.ts";
 import type { Journal, Proposal } from "../job/recovery.ts";
 import { verify } from "../job/review.ts";
-import { addUsage, NO_USAGE } from "../records/budget.ts";
+import { merged } from "../records/denied.ts";
 import type { Todo } from "../records/records.ts";
 import { SetbackError } from "../records/setback.ts";
 import { openRoundTools, Trials } from "./tools/round-tools.ts";
@@ -66,11 +65,11 @@ export async function propose(
       const answer = await takeTurn(job, journal, base, { ...turn, deadlineMs });
       transcripts.push(answer.transcript);
       observer.output("agent", answer.transcript);
-      // Another try would fill the disk again, so this ends the round.
-      if (answer.kind === "failed" && answer.failure === "filled-disk")
-        return finish("", { code: "filled-disk", detail: answer.detail });
+      journal.update({ denied: merged([...journal.entry.denied, ...(answer.denied ?? [])]) });
+      // Another try would pass the cap again, so this ends the round.
+      if (answer.kind === "failed" && answer.failure === "over-cap")
+        return finish("", { code: "over-cap", detail: answer.detail });
       if (answer.kind === "failed") throw setbackAfter(answer);
-      requireMetered(job, agent);
       if (agent.settings.mode !== "goal-pro" || answer.verified) return finish(noteIn(answer), null);
       if (!reviewer) return finish(noteIn(answer), { code: "unverified", findings: null });
       journal.update({ unverified: noteIn(answer), state: "verifying" });
@@ -110,11 +109,11 @@ async function takeTurn(
   const { thread } = journal.entry;
   const conversation: Conversation = {
     home: journal.home,
-    thread,
+    thread: thread?.id ?? null,
     rework,
-    onProgress({ thread: id, usage, state }) {
-      const before = id === thread?.id ? thread.usage : NO_USAGE;
-      journal.update({ thread: id === null ? null : { id, usage: addUsage(before, usage) }, state });
+    onProgress({ thread: id, tokens, state }) {
+      const before = id === thread?.id ? thread.tokens : 0;
+      journal.update({ thread: id === null ? null : { id, tokens: before + tokens }, state });
     },
   };
   const openTools = () => openRoundTools(job, new Trials(job, journal, base));
@@ -129,16 +128,6 @@ async function takeTurn(
       openTools,
     }),
   );
-}
-
-/** A program that should report its usage and does not would spend without any limit. */
-function requireMetered({ task, meter }: Job, { name }: Agent): void {
-  const { usd, tokens } = task.lease.allowance;
-  if ((usd === null && tokens === null) || !meter.spend.tokensUnknown) return;
-  throw new BlockedError({
-    reason: `The ${name} agent reported no usage, so the budget cannot be enforced.`,
-    fix: "Use a version of the program that does, or a budget in rounds and hours.",
-  });
 }
 
 /** `edits` is null when the repair came to nothing. */

@@ -11,6 +11,7 @@ import { Journal } from "../job/recovery.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
 import { isSpent, lessSpend } from "../records/budget.ts";
 import { type Diff, diffOf, isLessCode } from "../records/change.ts";
+import { type Denied, describeDenied, merged } from "../records/denied.ts";
 import type { Announcement } from "../records/lease.ts";
 import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
 import { type RecordOf, unnamedIdea } from "../records/records.ts";
@@ -35,6 +36,7 @@ export interface Assessed {
   /** The trees that were measured, in order, and the repairs between them. */
   trees: string[];
   repairs: { crash: string; note: string }[];
+  denied: Denied[];
   logs: Record<string, string>;
 }
 
@@ -58,7 +60,7 @@ export async function runRound(job: Job): Promise<Result> {
 
   const candidate = await commitEdits(checkout, task, base, idea);
   const first =
-    objection && (candidate.kind === "ready" || objection.code === "filled-disk")
+    objection && (candidate.kind === "ready" || objection.code === "over-cap")
       ? unmeasured(task, candidate, judgeRefusal(objection))
       : await assess(job, candidate, { idea });
   const last = agent.isOurs ? await repair(job, first, { base, idea, note, edits: journal.edits }) : first;
@@ -67,7 +69,11 @@ export async function runRound(job: Job): Promise<Result> {
   const hypothesis = last.judgement.verdict === "kept" ? said.hypothesis : null;
   return resultOf(
     job,
-    { ...last, logs: { ...logs, ...last.logs, "withdrawal.log": transcript } },
+    {
+      ...last,
+      denied: [...journal.entry.denied, ...last.denied],
+      logs: { ...logs, ...last.logs, "withdrawal.log": transcript },
+    },
     {
       ...said,
       ...answersTo(proposal.guidance, note),
@@ -145,7 +151,8 @@ export async function runAndJudge(job: Job, built: Ready, round: number, isRevie
   const numstat = await checkout.project.git.list(["diff-tree", "-r", "-z", "--numstat", built.parent, commit]);
   const diff = diffOf(numstat, (path) => checkout.secrets.mask(path));
   const judgement = job.search.judge(task, measurement, isLessCode(diff));
-  const measured = { measurement, diff, trees: [built.tree], logs: filesOf(run) };
+  const denied = merged(measurement.checks.map((check) => check.denied));
+  const measured = { measurement, diff, denied, trees: [built.tree], logs: filesOf(run) };
   const assessed = { ...unmeasured(task, { ...built, commit }, judgement), ...measured };
 
   if (judgement.verdict !== "kept" || !allPassed(measurement)) return assessed;
@@ -166,7 +173,8 @@ async function repair(
     if (crashed.judgement.verdict !== "crashed" || !crashed.measurement) break;
     const step = `repair ${number} of ${crashed.trees.at(-1)}`;
     if (!checkpoint.find(step, mendedSchema) && !hasRoom(job)) break;
-    const crash = { reason: crashed.judgement.reason, log: crashed.measurement.failureLog, note };
+    const log = [crashed.measurement.failureLog, ...merged(crashed.denied).map(describeDenied)].join("\n");
+    const crash = { reason: crashed.judgement.reason, log, note };
     const mended = await checkpoint.once(step, mendedSchema, () => proposeRepair(job, base, edits, crash));
     const repairs = [...crashed.repairs, { crash: crash.reason, note: oneLine(mended.note, 400) }];
     last = { ...crashed, repairs, logs: { ...crashed.logs, [`repair-${number}.log`]: mended.transcript } };
@@ -184,6 +192,7 @@ async function repair(
       ...again,
       repairs,
       trees: [...crashed.trees, ...again.trees],
+      denied: [...crashed.denied, ...again.denied],
       logs: { ...last.logs, ...crashLogs, ...again.logs },
     };
   }
@@ -203,6 +212,7 @@ const unmeasured = (on: LaneState, candidate: Candidate, judgement: Judgement): 
   measurement: null,
   trees: [],
   repairs: [],
+  denied: [],
   logs: {},
 });
 
@@ -222,7 +232,11 @@ export function answersTo(guidance: Guidance[], note: string): Pick<RecordOf<"ro
 /** Where a round's candidate came from. */
 type Origin = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driver" | "hypothesis">;
 
-export function resultOf(job: Job, { candidate, on, judgement, logs, ...found }: Assessed, origin: Origin): Result {
+export function resultOf(
+  job: Job,
+  { candidate, on, judgement, logs, denied, ...found }: Assessed,
+  origin: Origin,
+): Result {
   const { parent, commit, files, leftOut, rulings } = candidate;
   const record: RecordOf<"round"> = {
     type: "round",
@@ -237,6 +251,7 @@ export function resultOf(job: Job, { candidate, on, judgement, logs, ...found }:
     ...stampOf(job),
     ...judgement,
     ...found,
+    denied: denied.length > 0 ? merged(denied) : undefined,
     number: roundOf(job.task),
     phases: job.meter.phases,
     requeued: judgement.why.some(({ code }) => code === "conflict") || undefined,

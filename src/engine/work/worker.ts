@@ -1,4 +1,5 @@
 import type { Agents } from "../agents/agent.ts";
+import type { AgentFiles } from "../agents/connect/connection.ts";
 import { Meter } from "../agents/meter.ts";
 import { BlockedError, messageOf } from "../base/errors.ts";
 import type { Context } from "../base/system/host.ts";
@@ -39,7 +40,7 @@ export interface WorkOptions {
   /** Whether there is time for another turn of the agent and its evaluation. */
   hasTime?: () => boolean;
   /** A person's own agent and its reviewer, in place of the configured search. */
-  agents?: () => Agents;
+  agents?: (files: AgentFiles) => Agents;
   /** The queued idea to take, or null for none. By default it is the first. */
   todo?: number | null | undefined;
   /** Records that give out the lease, decided when the ledger held `after` records. They go in the push that takes it. */
@@ -155,7 +156,7 @@ export class Worker {
     const work = search.next(task, { tip, testbed: compares ? await seams.executor.testbedFor(tip) : null }) ?? planned;
     const job: Job = {
       ...seams,
-      ...(agents && { agents }),
+      ...(agents && { agents: () => agents(seams.agentFiles) }),
       task,
       search,
       lane,

@@ -16,8 +16,7 @@ export const agent: AgentUnderTest = {
       settings: { args: ["-c", `chatgpt_base_url="${url}"`] },
     };
   },
-  reports: "tokens",
-  streamsUsage: true,
+  meters: "tokens",
   resumes: true,
   capsTurns: true,
   mcp: true,

@@ -3,10 +3,9 @@ import type { AgentUnderTest } from "../agent-project.ts";
 export const agent: AgentUnderTest = {
   driver: "kunlun",
   key: null,
-  connect: (url) => ({ env: { KUNLUN_STAND_IN_URL: url } }),
+  connect: (url) => ({ settings: { hosts: [url] }, env: { KUNLUN_STAND_IN_URL: url } }),
   login: null,
-  reports: "nothing",
-  streamsUsage: false,
+  meters: "nothing",
   resumes: false,
   capsTurns: false,
   mcp: true,

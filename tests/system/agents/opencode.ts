@@ -9,8 +9,7 @@ export const agent: AgentUnderTest = {
     return { settings: { model: "mock/m" }, env: { OPENCODE_CONFIG_CONTENT: JSON.stringify({ provider: { mock } }) } };
   },
   login: (key) => ({ home: { ".local/share/opencode/auth.json": JSON.stringify({ mock: { type: "api", key } }) } }),
-  reports: "tokens",
-  streamsUsage: true,
+  meters: "tokens",
   resumes: true,
   capsTurns: true,
   mcp: true,

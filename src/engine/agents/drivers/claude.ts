@@ -3,12 +3,10 @@ import { z } from "zod";
 import { durationMs } from "../../base/duration.ts";
 import { afterAwake } from "../../base/system/clock.ts";
 import { readSkill } from "../../base/system/host.ts";
-import { DRIVER_FACTS } from "../../config/agent.ts";
-import { addUsage, NO_USAGE, type Usage } from "../../records/budget.ts";
+import { connectClaude } from "../connect/claude.ts";
 import { type Driver, type DriverJob, eventIn, failureKindOf, type Outcome, option } from "./driver.ts";
 
 const HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
-const SHELL_SETUP = ".claude/shell-setup.sh";
 const DEFAULTS = {
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
   DISABLE_TELEMETRY: "1",
@@ -41,21 +39,22 @@ const eventSchema = z.discriminatedUnion("type", [
 
 export const claude: Driver = {
   program: { name: "claude", install: "npm install -g @anthropic-ai/claude-code" },
-  variables: [/^ANTHROPIC_/, /^CLAUDE_CODE_(MAX_RETRIES|USE_(BEDROCK|VERTEX|FOUNDRY))$/],
+  variables: [
+    /^ANTHROPIC_/,
+    /^CLAUDE_CODE_(MAX_RETRIES|USE_(BEDROCK|VERTEX|FOUNDRY)|SKIP_(BEDROCK|VERTEX|FOUNDRY)_AUTH)$/,
+    /^(AWS_(DEFAULT_)?REGION|CLOUD_ML_REGION|VERTEX_REGION_\w+|GOOGLE_CLOUD_PROJECT)$/,
+  ],
   login: {
     file: ".claude/.credentials.json",
-    fix: "Set the secret ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`.",
+    fix: "Set the secret ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`. On Bedrock, Vertex or Foundry, set that cloud's credentials.",
     required: true,
   },
-  run(job) {
-    // The shell unsets the keys. Claude Code's own scrubbing fails every command without socat and a second sandbox.
-    job.writeHome(SHELL_SETUP, `unset ${DRIVER_FACTS.claude.keys.join(" ")}\n`);
-    return converse(job, job.thread?.id);
-  },
+  connect: connectClaude,
+  countsTurns: true,
+  run: (job) => converse(job, job.thread),
 };
 
-async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
-  const meter = claudeMeter(job.noteUsage, (thread && job.thread?.usage.usd) || 0);
+async function converse(job: DriverJob, thread: string | null): Promise<Outcome | null> {
   const seen: { input?: Writable; result?: Result; resetAt?: Date } = {};
   const limit = job.agent.mode === "headless" ? undefined : job.agent["turn-timeout"];
   const wrapUp = userMessage(readSkill("wrap-up"));
@@ -69,7 +68,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
   const options = [...permissions(job), ...settings(job), ...option("--resume", thread), ...job.agent.args];
   await job.run({
     argv: ["claude", ...HEADLESS, ...options],
-    env: { ...DEFAULTS, ...job.env, CLAUDE_ENV_FILE: `${job.paths.home}/${SHELL_SETUP}` },
+    env: { ...DEFAULTS, ...job.env },
     stdin(input) {
       seen.input = input;
       input.write(opening(job));
@@ -78,7 +77,6 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
     // Stream events repeat each message in fragments, and a secret that is split over fragments cannot be masked.
     omit: (line) => line.startsWith('{"type":"stream_event"'),
     onLine(line) {
-      meter(line);
       const event = eventIn(line, eventSchema);
       if (event?.type === "system") job.noteThread(event.session_id);
       if (event?.type === "user") job.noteState("goal not met yet");
@@ -92,7 +90,7 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
     },
   });
   cancelTimer();
-  if (thread && seen.result?.startup_failure_reason === "resume_target_not_found") return converse(job, undefined);
+  if (thread && seen.result?.startup_failure_reason === "resume_target_not_found") return converse(job, null);
   return seen.result ? answerOf(seen.result, seen.resetAt) : null;
 }
 
@@ -111,19 +109,17 @@ function permissions({ role, agent, mcp }: DriverJob): string[] {
   return [...rights, "--permission-prompts", "none"];
 }
 
-function settings({ agent, caps, mcp }: DriverJob): string[] {
+function settings({ agent, mcp }: DriverJob): string[] {
   // Without alwaysLoad the model has to search for a tool before it knows of it.
   const servers =
     mcp && JSON.stringify({ mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, alwaysLoad: true } } });
   return [
     ...option("--mcp-config", servers),
     "--strict-mcp-config",
-    // Only partial messages report output tokens before the run ends.
+    // Without partial messages, a long reply would look like silence.
     "--include-partial-messages",
     ...option("--model", agent.model),
     ...option("--max-turns", agent["max-turns"]),
-    // Claude Code counts at list prices, so with configured prices only the harness enforces the budget.
-    ...option("--max-budget-usd", agent.prices ? null : caps.usd),
   ];
 }
 
@@ -146,90 +142,4 @@ function answerOf(result: Result, resetAt: Date | undefined): Outcome {
   if (result.subtype === "error_max_budget_usd") return { kind: "failed", failure: "budget", detail };
   const failure = failureKindOf(detail, result.api_error_status);
   return { kind: "failed", failure, detail, resetAt: failure === "usage-limit" ? resetAt : undefined };
-}
-
-const count = z.number().nonnegative().nullish();
-const tokens = z.object({
-  input_tokens: count,
-  cache_creation_input_tokens: count,
-  cache_read_input_tokens: count,
-  output_tokens: count,
-});
-const message = z.object({ id: z.string(), usage: tokens });
-const modelUsage = z.object({
-  inputTokens: z.number(),
-  cacheCreationInputTokens: z.number(),
-  cacheReadInputTokens: z.number(),
-  outputTokens: z.number(),
-  costUSD: z.number(),
-});
-
-const usageEventSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("assistant"), message }),
-  z.object({
-    type: z.literal("stream_event"),
-    api_message_id: z.string(),
-    event: z.object({ message: message.optional(), usage: tokens.optional() }),
-  }),
-  // Usage by model is preferred. total_cost_usd adds earlier jobs that ended cleanly, and usage omits the goal's judge.
-  z.object({
-    type: z.literal("result"),
-    model_usage_since_last_result: z.record(z.string(), modelUsage).optional(),
-    total_cost_usd: count,
-    usage: tokens.optional(),
-  }),
-]);
-
-const usageOf = (usage: z.infer<typeof tokens>): Usage => ({
-  inputTokens: (usage.input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0),
-  cachedTokens: usage.cache_read_input_tokens ?? 0,
-  outputTokens: usage.output_tokens ?? 0,
-  usd: null,
-});
-
-/** Follows Claude Code's events. Tokens are known as they stream, and their cost only with a result. */
-function claudeMeter(note: (usage: Usage) => void, earlierUsd: number): (line: string) => void {
-  let settled: Usage = { ...NO_USAGE, usd: 0 };
-  const unsettled = new Map<string, Usage>();
-
-  return (line) => {
-    const event = eventIn(line, usageEventSchema);
-    if (!event) return;
-    if (event.type === "result") {
-      unsettled.clear();
-      if (!event.model_usage_since_last_result) {
-        // Some versions give only totals, and after a resume their cost includes the thread's earlier jobs.
-        const usd = typeof event.total_cost_usd === "number" ? Math.max(0, event.total_cost_usd - earlierUsd) : null;
-        if (usd === null && !event.usage) return;
-        settled = { ...addUsage(settled, usageOf(event.usage ?? {})), usd };
-      }
-      for (const model of Object.values(event.model_usage_since_last_result ?? {})) {
-        settled = addUsage(settled, {
-          inputTokens: model.inputTokens + model.cacheCreationInputTokens,
-          cachedTokens: model.cacheReadInputTokens,
-          outputTokens: model.outputTokens,
-          usd: model.costUSD,
-        });
-      }
-      note(settled);
-      return;
-    }
-
-    const { id, usage } =
-      event.type === "assistant"
-        ? event.message
-        : (event.event.message ?? { id: event.api_message_id, usage: event.event.usage });
-    if (!usage) return;
-    // Several events tell of one message, each with the counts so far.
-    const known = unsettled.get(id) ?? NO_USAGE;
-    const now = usageOf(usage);
-    const most = (key: "inputTokens" | "cachedTokens" | "outputTokens") => Math.max(known[key], now[key]);
-    unsettled.set(id, {
-      inputTokens: most("inputTokens"),
-      cachedTokens: most("cachedTokens"),
-      outputTokens: most("outputTokens"),
-      usd: null,
-    });
-    note({ ...[...unsettled.values()].reduce((sum, next) => addUsage(sum, next), settled), usd: null });
-  };
 }

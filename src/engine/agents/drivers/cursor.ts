@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { DRIVER_FACTS } from "../../config/agent.ts";
+import { direct } from "../connect/connection.ts";
 import { type Driver, type DriverJob, eventIn, failureFrom, failureInWords, type Outcome, option } from "./driver.ts";
 
 const HEADLESS = ["cursor", "agent", "-p", "--yolo", "--trust", "--output-format", "stream-json"];
@@ -19,15 +21,16 @@ export const cursor: Driver = {
     fix: "Set the secret CURSOR_API_KEY, or run `cursor agent login` on this machine.",
     required: true,
   },
+  connect: (given) => direct(given, DRIVER_FACTS.cursor.keys, ["*.cursor.sh", "cursor.com", "*.cursor.com"]),
   run(job) {
     const { mcp } = job;
     const mcpServers = mcp ? { [mcp.name]: { command: mcp.command, args: mcp.args } } : {};
     job.writeHome(".cursor/mcp.json", JSON.stringify({ mcpServers }));
-    return converse(job, job.thread?.id);
+    return converse(job, job.thread);
   },
 };
 
-async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
+async function converse(job: DriverJob, thread: string | null): Promise<Outcome | null> {
   const seen: { started?: true; note?: string; answer?: Outcome } = {};
   const result = await job.run({
     argv: [
@@ -53,5 +56,5 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
   });
   const answer = seen.answer ?? failureInWords(result);
   const threadIsGone = thread && !answer && !seen.started && result.ending.kind === "exited";
-  return threadIsGone ? converse(job, undefined) : answer;
+  return threadIsGone ? converse(job, null) : answer;
 }

@@ -4,9 +4,9 @@ import type { FailureKind } from "../../base/errors.ts";
 import type { CappedLog } from "../../base/text/capped-log.ts";
 import { jsonIn } from "../../base/text/formats.ts";
 import type { AgentSettings } from "../../config/agent.ts";
-import type { Usage } from "../../records/budget.ts";
 import type { StepResult } from "../../sandbox/step.ts";
 import type { Variables } from "../../sandbox/variables.ts";
+import type { Connection, Given } from "../connect/connection.ts";
 
 /** How long a program waits for one of our tools. A trial may queue for a device, and the harness keeps the real limits. */
 export const TOOL_TIMEOUT_MS = 24 * 3_600_000;
@@ -32,6 +32,10 @@ export interface Driver {
     /** True if it cannot start without one of its keys, the file or a variable from `agent.env`. */
     required: boolean;
   };
+  /** How it gets to its model. Without this it holds its own credential, and reaches `agent.hosts`. Throws a BlockedError. */
+  connect?(given: Given): Connection;
+  /** True if it keeps to `max-turns` by itself. Otherwise the gateway counts its model's replies. */
+  countsTurns?: boolean;
   /** Null if the program ended without saying how it went; the harness then goes by how it ended. */
   run(job: DriverJob): Promise<Outcome | null>;
 }
@@ -53,17 +57,17 @@ export interface DriverJob {
   /** In a goal mode, when the goal is met. It fits in a line; the prompt has the rest. */
   objective: string;
   agent: AgentSettings;
-  /** What is left, for the program's own caps. The harness also stops a program that reports more. */
-  caps: { usd: number | null; tokens: number | null; windowMs: number };
-  /** The conversation to go on with, and what earlier jobs reported on it. */
-  thread: { id: string; usage: Usage } | null;
+  /** What is left, for the program's own caps. The harness holds it to them in any case. */
+  caps: { tokens: number | null; windowMs: number };
+  /** The id of the conversation to go on with. */
+  thread: string | null;
   /** True if the prompt sends finished work back, so a goal that the host holds complete must run again. */
   rework: boolean;
   /** How to start the round's MCP server, which speaks on standard input and output. */
   mcp: { name: string; command: string; args: string[] } | null;
   /** As the program sees them. The home folder is private, and lasts as long as the thread. */
   paths: { project: string; home: string };
-  /** What the program will get. */
+  /** What the program will get. A key in it is a placeholder, where the gateway holds the real one. */
   env: Readonly<Variables>;
   isSandboxed: boolean;
 
@@ -79,8 +83,6 @@ export interface DriverJob {
   readHome(folder: string): string[];
   /** Call these as soon as the facts are known, since the job may be killed at any moment. */
   noteThread(id: string): void;
-  /** All that this job has used so far. What earlier jobs used on the thread is left out. */
-  noteUsage(usage: Usage): void;
   /** The host's own word for where it stands, such as a goal's status. */
   noteState(state: string): void;
 }
@@ -104,14 +106,6 @@ export interface Program {
 export function eventIn<Schema extends z.ZodType>(line: string, schema: Schema): z.infer<Schema> | undefined {
   return line.startsWith("{") ? schema.safeParse(jsonIn(line)).data : undefined;
 }
-
-/** For a program whose count of input tokens includes the cached ones, and that reports no cost. */
-export const usageFrom = (input: number, cachedTokens: number, outputTokens: number): Usage => ({
-  inputTokens: Math.max(0, input - cachedTokens),
-  cachedTokens,
-  outputTokens,
-  usd: null,
-});
 
 /** What a provider's refusal means, from its HTTP status where there is one, and otherwise from its words. */
 export function failureKindOf(text: string, status?: number | null): FailureKind {

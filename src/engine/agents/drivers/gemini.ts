@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../records/budget.ts";
+import { connectGemini } from "../connect/gemini.ts";
 import {
   type Driver,
   type DriverJob,
@@ -8,7 +8,6 @@ import {
   type Outcome,
   option,
   TOOL_TIMEOUT_MS,
-  usageFrom,
 } from "./driver.ts";
 
 const EXIT = { authentication: 41, input: 42, turns: 53 };
@@ -25,14 +24,8 @@ const eventSchema = z.discriminatedUnion("type", [
     type: z.literal("result"),
     status: z.string(),
     error: z.object({ message: z.string() }).optional(),
-    stats: z.object({ total_tokens: z.number(), input_tokens: z.number(), cached: z.number() }).optional(),
   }),
 ]);
-const recordSchema = z.object({
-  id: z.string(),
-  tokens: z.object({ total: z.number(), input: z.number(), cached: z.number() }),
-});
-const projectsSchema = z.object({ projects: z.record(z.string(), z.string()) });
 
 export const gemini: Driver = {
   program: { name: "gemini", install: "npm install -g @google/gemini-cli" },
@@ -42,16 +35,16 @@ export const gemini: Driver = {
     fix: "Set the secret GEMINI_API_KEY, or run `gemini` on this machine and sign in.",
     required: true,
   },
+  connect: connectGemini,
+  countsTurns: true,
   run(job) {
     job.writeHome(".gemini/settings.json", JSON.stringify(settingsOf(job)));
-    return converse(job, job.thread?.id);
+    return converse(job, job.thread);
   },
 };
 
-async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
+async function converse(job: DriverJob, thread: string | null): Promise<Outcome | null> {
   const { model, args, "permission-mode": mode = "yolo" } = job.agent;
-  const earlier = recordedUsage(job);
-  const own = new Map<string, Usage>();
   const seen: { note: string; started?: true; status?: string; error?: string | undefined } = { note: "" };
   const { ending, log } = await job.run({
     argv: [
@@ -76,20 +69,13 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
       else if (event.type === "result") {
         seen.status = event.status;
         seen.error = event.error?.message;
-        if (event.stats)
-          job.noteUsage(usageOf({ ...event.stats, total: event.stats.total_tokens, input: event.stats.input_tokens }));
-      } else {
-        seen.note = "";
-        for (const [id, usage] of recordedUsage(job)) if (!earlier.has(id)) own.set(id, usage);
-        const usage = [...own.values()].reduce((sum, next) => addUsage(sum, next), NO_USAGE);
-        if (tokensOf(usage) > 0) job.noteUsage(usage);
-      }
+      } else seen.note = "";
     },
   });
 
   if (seen.status === "success") return { kind: "finished", note: seen.note };
   const code = ending.kind === "exited" ? ending.code : 0;
-  if (thread && !seen.started && code === EXIT.input) return converse(job, undefined);
+  if (thread && !seen.started && code === EXIT.input) return converse(job, null);
   if (code === EXIT.authentication)
     return { kind: "failed", failure: "authentication", detail: seen.error ?? log.trim().split("\n").at(-1) ?? "" };
   if (seen.error === undefined) return null;
@@ -100,10 +86,11 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
 }
 
 function settingsOf({ env, agent, role, mcp }: DriverJob) {
-  const vertex = env.GOOGLE_API_KEY || env.GOOGLE_GENAI_USE_VERTEXAI === "true";
   return {
     security: {
-      auth: { selectedType: env.GEMINI_API_KEY ? "gemini-api-key" : vertex ? "vertex-ai" : "oauth-personal" },
+      auth: {
+        selectedType: env.GEMINI_API_KEY ? "gemini-api-key" : env.GOOGLE_API_KEY ? "vertex-ai" : "oauth-personal",
+      },
       environmentVariableRedaction: { enabled: true, allowed: agent.env },
     },
     privacy: { usageStatisticsEnabled: false },
@@ -117,22 +104,6 @@ function settingsOf({ env, agent, role, mcp }: DriverJob) {
       mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, trust: true, timeout: TOOL_TIMEOUT_MS } },
     }),
   };
-}
-
-/** The usage of each reply, by id. Gemini prints its tokens only at the end, but its chat files have them at once. */
-function recordedUsage({ readHome }: DriverJob): Map<string, Usage> {
-  const folders = readHome(".gemini").flatMap((text) => Object.values(eventIn(text, projectsSchema)?.projects ?? {}));
-  const records = folders
-    .filter((folder) => /^[\w-]+$/.test(folder))
-    .flatMap((folder) => readHome(`.gemini/tmp/${folder}/chats`))
-    .flatMap((text) => text.split("\n"))
-    .flatMap((line) => (line.includes('"tokens":') ? (eventIn(line, recordSchema) ?? []) : []));
-  return new Map(records.map(({ id, tokens }) => [id, usageOf(tokens)]));
-}
-
-/** Gemini's count of output leaves out thinking, which is paid for as output. */
-function usageOf({ total, input, cached }: z.infer<typeof recordSchema>["tokens"]): Usage {
-  return usageFrom(input, cached, Math.max(0, total - input));
 }
 
 function resetIn(message: string): Date | undefined {

@@ -1,6 +1,5 @@
 import { z } from "zod";
-
-import { addUsage, NO_USAGE, type Usage } from "../../records/budget.ts";
+import { connectOpenCode } from "../connect/opencode.ts";
 import {
   type Driver,
   type DriverJob,
@@ -26,16 +25,7 @@ const DEFAULTS = {
   npm_config_offline: "true",
 };
 
-const stepSchema = z.object({
-  reason: z.string(),
-  cost: z.number(),
-  tokens: z.object({
-    input: z.number(),
-    output: z.number(),
-    reasoning: z.number(),
-    cache: z.object({ read: z.number(), write: z.number() }),
-  }),
-});
+const stepSchema = z.object({ reason: z.string() });
 const errorSchema = z.object({
   name: z.string(),
   data: z.object({ message: z.string().optional(), statusCode: z.number().optional() }).default({}),
@@ -56,16 +46,18 @@ export const opencode: Driver = {
     // A local model needs no login.
     required: false,
   },
+  connect: connectOpenCode,
+  countsTurns: true,
   run(job) {
     job.writeHome(".config/opencode/opencode.json", JSON.stringify(configOf(job)));
-    return converse(job, job.thread?.id);
+    return converse(job, job.thread);
   },
 };
 
-async function converse(job: DriverJob, thread: string | undefined): Promise<Outcome | null> {
+async function converse(job: DriverJob, thread: string | null): Promise<Outcome | null> {
   const { model, args, "max-turns": maxTurns } = job.agent;
   const stop = new AbortController();
-  const seen = { note: "", turns: 0, usage: NO_USAGE, failed: null as Outcome | null };
+  const seen = { note: "", turns: 0, failed: null as Outcome | null };
   let patience: NodeJS.Timeout | undefined;
   const giveUp = (failed: Outcome) => {
     seen.failed ??= failed;
@@ -95,18 +87,14 @@ async function converse(job: DriverJob, thread: string | undefined): Promise<Out
           seen.failed = stop.signal.aborted ? seen.failed : null;
         } else if (event.type === "text") seen.note += `${event.part.text}\n`;
         else if (event.type === "error") seen.failed ??= failureOf(event.error);
-        else {
-          seen.usage = addUsage(seen.usage, usageOf(event.part));
-          job.noteUsage(seen.usage);
-          // The cap is enforced here, since OpenCode's own `steps` setting only asks the model to stop.
-          if (++seen.turns === maxTurns && event.part.reason === "tool-calls")
-            giveUp({ kind: "failed", failure: "turn-cap", detail: `it took ${maxTurns} turns` });
-        }
+        // The cap is enforced here, since OpenCode's own `steps` setting only asks the model to stop.
+        else if (++seen.turns === maxTurns && event.part.reason === "tool-calls")
+          giveUp({ kind: "failed", failure: "turn-cap", detail: `it took ${maxTurns} turns` });
       },
     })
     .finally(() => clearTimeout(patience));
 
-  if (thread && seen.turns === 0 && log.includes("Session not found")) return converse(job, undefined);
+  if (thread && seen.turns === 0 && log.includes("Session not found")) return converse(job, null);
   if (seen.failed) return seen.failed;
   return ending.kind === "exited" && ending.code === 0 && seen.turns > 0 ? { kind: "finished", note: seen.note } : null;
 }
@@ -115,21 +103,11 @@ function configOf({ role, mcp }: DriverJob) {
   return {
     share: "disabled",
     snapshot: false,
-    // A subagent's tokens are not in the event stream, so no budget could hold them.
+    // A subagent's turns are not in the event stream, so it would pass for silence, and max-turns would not count them.
     permission: { task: "deny", ...(role === "review" && { edit: "deny" }) },
     ...(mcp && {
       mcp: { [mcp.name]: { type: "local", command: [mcp.command, ...mcp.args], timeout: TOOL_TIMEOUT_MS } },
     }),
-  };
-}
-
-function usageOf({ tokens: { input, output, reasoning, cache }, cost }: z.infer<typeof stepSchema>): Usage {
-  // OpenCode reports a cost of 0 for a model whose price it does not know.
-  return {
-    inputTokens: input + cache.write,
-    cachedTokens: cache.read,
-    outputTokens: output + reasoning,
-    usd: cost || null,
   };
 }
 

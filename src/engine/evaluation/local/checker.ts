@@ -1,9 +1,10 @@
 import { createReadStream } from "node:fs";
 import { LIMITS } from "../../base/limits.ts";
 import { listSome, oneLine, stripEscapes } from "../../base/text/text.ts";
-import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
+import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
+import { isDenial } from "../../records/denied.ts";
 import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
-import { describeEnding, type StepResult, succeeded } from "../../sandbox/step.ts";
+import { describeEnding, succeeded } from "../../sandbox/step.ts";
 import type { Gauge } from "../devices/hardware.ts";
 import { errorIn, lastWordsIn } from "../pure/error-line.ts";
 import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
@@ -17,6 +18,8 @@ import { WrittenFiles } from "./written-files.ts";
 export interface Ran {
   check: Check;
   log: string;
+  /** The public hosts that its command used. */
+  reached?: string[];
 }
 
 /** With these a shell reports a command that could not start, or that a signal ended. */
@@ -97,10 +100,10 @@ export class Checker {
 
     // With a metric every test has to pass, so only those that fail are worth a place in the ledger.
     const reported = ((await tests?.tests()) ?? []).filter(({ passed }) => !(metric && passed));
-    const { check, log } = ranOf(planned, result, timeout);
+    const { check, ...ran } = ranOf(planned, result, timeout);
     const tooMany = reported.length > LIMITS.tests ? TOO_MANY_TESTS : null;
     return [
-      { check: { ...check, ...tooMany, ...(await this.#undoTampering(succeeded(result) && !tooMany)) }, log },
+      { check: { ...check, ...tooMany, ...(await this.#undoTampering(succeeded(result) && !tooMany)) }, ...ran },
       ...(tooMany ? [] : reported.map((test) => ({ check: this.#checkOf(planned, test), log: "" }))),
     ];
   }
@@ -137,22 +140,21 @@ export class Checker {
 
 export function ranOf(planned: PlannedCheck, result: Output, timeout: string): Ran {
   const { kind } = result.ending;
-  const status = succeeded(result) ? "passed" : kind === "timed-out" || kind === "filled-disk" ? kind : "failed";
+  const status = succeeded(result) ? "passed" : kind === "timed-out" || kind === "over-cap" ? kind : "failed";
   const error = succeeded(result) ? null : errorOf(result);
   const detail = succeeded(result)
     ? ""
     : `${describeEnding(result.ending, timeout)}${error ? `, printing "${error}"` : ""}`;
-  return {
-    check: { ...planned, status, detail, seconds: Math.max(0.001, Number(result.seconds.toFixed(3))) },
-    log: result.log,
-  };
+  const { log, reached, denied } = result;
+  const seconds = Math.max(0.001, Number(result.seconds.toFixed(3)));
+  return { check: { ...planned, status, detail, seconds, ...(isDenial(denied) && { denied }) }, log, reached };
 }
 
-type Output = StepResult & { stderr?: string };
+type Output = StepOutcome & { stderr?: string };
 
 /** The line that says why a command failed. It is all that later briefs keep of the log. */
 function errorOf({ ending, log, stderr = "" }: Output): string | null {
-  if (ending.kind === "filled-disk") return null;
+  if (ending.kind === "over-cap") return null;
   if (ending.kind === "exited" && (ending.code < FIRST_SHELL_CODE || ending.code > LAST_SHELL_CODE))
     return errorIn(stderr) ?? errorIn(log) ?? lastWordsIn(stderr) ?? lastWordsIn(log);
   // It did not end by its own choice, so an error further up is one that it survived.

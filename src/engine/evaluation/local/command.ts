@@ -1,11 +1,11 @@
 import { durationMs } from "../../base/duration.ts";
 import { awakeMs } from "../../base/system/clock.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
-import type { Checkout, DeviceAccess } from "../../checkout/checkout.ts";
+import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
 import type { Measured, MeasuredName } from "../../config/fields.ts";
 import type { Source } from "../../reading/reader.ts";
-import type { Provision } from "../../sandbox/sandbox.ts";
-import { type StepResult, shell } from "../../sandbox/step.ts";
+import type { Provision, Started } from "../../sandbox/sandbox.ts";
+import { shell } from "../../sandbox/step.ts";
 import type { Variables } from "../../sandbox/variables.ts";
 import { redirectsOf, strictShell } from "../pure/shell.ts";
 import { readLines } from "./file-formats.ts";
@@ -31,7 +31,7 @@ export interface Command {
   holdout?: Provision[];
 }
 
-export interface CommandResult extends StepResult {
+export interface CommandResult extends StepOutcome {
   /** Standard error alone, capped and masked as the log is. */
   stderr: string;
   measured: Measured;
@@ -64,14 +64,14 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
   const seconds = () => (awakeMs() - startedAwakeMs) / 1000;
   let hasPrinted = false;
   let used: Measured | undefined;
-  let result: StepResult;
+  let result: StepOutcome;
   try {
     const step = {
       role: holdout ? ("holdout" as const) : ("evaluation" as const),
       argv: isExact ? notingUsage(argv) : argv,
       env,
       timeoutMs: durationMs(checkout.settings.evaluation.timeout),
-      onStart: (pid: number) => usage?.start(pid),
+      onStart: (started: Started) => usage?.start(started),
       onStdout: (lines: string) => {
         hasPrinted = true;
         stdout.text(lines, seconds());

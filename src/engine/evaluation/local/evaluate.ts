@@ -62,6 +62,9 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
       seed,
       testbed,
       failureLog,
+      ...(spec.isBaseline && {
+        hosts: [...new Set([...checkout.setupHosts, ...ran.flatMap(({ reached = [] }) => reached)])],
+      }),
       ...more,
     };
     const commands = ran.filter(({ check }) => check.seconds > 0);
@@ -91,7 +94,7 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
         ({ check }) =>
           isFailure(check) &&
           !(recording && isOfNumber(check) && planned.kind !== "bound") &&
-          (evaluation.metric || check.layer !== planned.layer || ["tampered", "filled-disk"].includes(check.status)),
+          (evaluation.metric || check.layer !== planned.layer || ["tampered", "over-cap"].includes(check.status)),
       );
       ran.push(...(settled ? [skipped(planned)] : await checker.perform(planned, gauge)));
     }

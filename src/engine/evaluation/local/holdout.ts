@@ -5,6 +5,7 @@ import { emptyFolder, isWithin, remove } from "../../base/system/disk.ts";
 import { untrackedRoot } from "../../base/system/host.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 import { factorBetween, scaled } from "../../reading/formats/amount.ts";
+import { describeDenied } from "../../records/denied.ts";
 import { succeeded } from "../../sandbox/step.ts";
 import type { RunSpec } from "../executor.ts";
 import { type Command, runCommand } from "./command.ts";
@@ -84,7 +85,7 @@ export async function scoreHoldout(
   const reading = ways
     .map(({ name }) => readings.reading(name, ["holdout"], true))
     .find(({ kind }) => kind !== "missing" && kind !== "no-file");
-  const log = `[holdout] ${holdout.score}\n${result.log}`;
+  const log = `[holdout] ${holdout.score}\n${result.log}${describeDenied(result.denied)}`;
   if (!succeeded(result) || reading?.kind !== "read") return { value: null, log };
   const { unit } = reading.shape;
   return { value: scaled(reading.value, factorBetween(unit, footprint?.shapes?.[metric]?.unit ?? unit) ?? 1), log };

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { durationMs } from "../../base/duration.ts";
 import { SILENT } from "../../base/system/host.ts";
-import { Checkout } from "../../checkout/checkout.ts";
+import { Checkout, type StepOutcome } from "../../checkout/checkout.ts";
 import { setupFingerprint } from "../../checkout/setup-inputs.ts";
 import { filesLoadedBy, textOf, treeAt } from "../../checkout/tree.ts";
 import { isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
 import { variablesMissed } from "../../report/advice.ts";
-import { type StepResult, shell } from "../../sandbox/step.ts";
+import { shell } from "../../sandbox/step.ts";
 import { Devices, type Hold } from "../devices/devices.ts";
 import { detectGpus, detectHardware, type Hardware } from "../devices/hardware.ts";
 import type { Executor, Handle, Reservation, Run, RunSpec, TrialSpec } from "../executor.ts";
@@ -66,11 +66,12 @@ export class LocalExecutor implements Executor {
   }
 
   /** A trial gets a checkout of its own, so it cannot pass files to the agent or the evaluation. */
-  async trial({ commit, edits, command, seed, timeout }: TrialSpec, signal: AbortSignal): Promise<StepResult> {
+  async trial({ commit, grant, edits, command, seed, timeout }: TrialSpec, signal: AbortSignal): Promise<StepOutcome> {
     const { context, project, settings } = this.checkout;
     const own = await Checkout.open({ ...context, observer: SILENT, signal }, project, settings);
     let devices: Hold | undefined;
     try {
+      await own.allow(grant);
       if ((await own.prepare(commit, edits)).failure) throw new Error("Setup failed in the trial's workspace.");
       const env = { ...own.variables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
       devices = await this.devices.hold(signal);
@@ -88,6 +89,7 @@ export class LocalExecutor implements Executor {
   async #run(spec: RunSpec, signal: AbortSignal): Promise<Run> {
     const { checkout, devices } = this;
     const { commit } = spec;
+    await checkout.allow(spec.grant);
     if (!spec.footprint) await checkHoldout(checkout, commit);
     const testbed = await this.testbedFor(commit);
     const again = spec.reread ? await reread(checkout, commit, testbed, spec.reread.output) : null;

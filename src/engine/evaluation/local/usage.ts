@@ -1,7 +1,8 @@
-import { readFile } from "node:fs/promises";
 import { readInside } from "../../base/system/disk.ts";
-import { processIds, statOf } from "../../base/system/process.ts";
+import { statOf } from "../../base/system/process.ts";
+import { figuresOf, ProcessTree } from "../../base/system/process-tree.ts";
 import type { Measured } from "../../config/fields.ts";
+import type { Started } from "../../sandbox/sandbox.ts";
 import { sum } from "../../stats/sample.ts";
 
 const LEAST_PAUSE_MS = 10;
@@ -28,15 +29,15 @@ export const notingUsage = (argv: string[]): string[] => [
 
 /** Samples the CPU time and the memory of a process and all that descends from it. */
 export class Usage {
-  /** For each process on the machine, whether it is one of the run's. */
-  readonly #isOurs = new Map<string, boolean>();
+  #members: () => string[] = () => [];
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
   #peakKib = 0;
   #ticks = 0;
 
-  start(pid: number): void {
-    this.#isOurs.set(String(pid), true);
+  start({ pid, helpers }: Started): void {
+    const tree = new ProcessTree(pid);
+    this.#members = () => tree.members().filter((member) => !helpers.includes(member));
     this.#sampleAfter(0);
   }
 
@@ -64,30 +65,13 @@ export class Usage {
   }
 
   async #sample(): Promise<void> {
-    const all = processIds();
-    const ours = all.filter((pid) => this.#belongs(pid));
-    const alive = new Set(all);
-    for (const pid of this.#isOurs.keys()) if (!alive.has(pid)) this.#isOurs.delete(pid);
+    const ours = this.#members();
     // These fields hold a process's own time, and that of the children that it has waited for.
     const ticks = sum(ours.flatMap((pid) => statOf(pid).slice(11, 15).map(Number)));
     this.#ticks = Math.max(this.#ticks, ticks);
     // A process's own peak catches what passes between two samples. Pss counts pages that workers share only once.
-    const peaks = await Promise.all(ours.map((pid) => kibOf(pid, "status", "VmHWM")));
-    const shares = await Promise.all(ours.map((pid) => kibOf(pid, "smaps_rollup", "Pss")));
+    const peaks = await Promise.all(ours.map(async (pid) => (await figuresOf(pid, "status")).VmHWM ?? 0));
+    const shares = await Promise.all(ours.map(async (pid) => (await figuresOf(pid, "smaps_rollup")).Pss ?? 0));
     this.#peakKib = Math.max(this.#peakKib, sum(shares), ...peaks);
   }
-
-  #belongs(pid: string): boolean {
-    const known = this.#isOurs.get(pid);
-    if (known !== undefined) return known;
-    const parent = statOf(pid)[1] ?? "0";
-    const isOurs = parent !== "0" && this.#belongs(parent);
-    this.#isOurs.set(pid, isOurs);
-    return isOurs;
-  }
-}
-
-async function kibOf(pid: string, file: string, field: string): Promise<number> {
-  const text = await readFile(`/proc/${pid}/${file}`, "utf8").catch(() => "");
-  return Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(text)?.[1] ?? 0);
 }

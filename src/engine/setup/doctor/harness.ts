@@ -4,6 +4,7 @@ import { existsSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { chooseAgents } from "../../agents/choose.ts";
+import { agentFilesIn } from "../../agents/connect/connection.ts";
 import type { ProgramAgent } from "../../agents/program.ts";
 import { BlockedError } from "../../base/errors.ts";
 import { remove } from "../../base/system/disk.ts";
@@ -71,7 +72,8 @@ export async function sandboxFindings({ host, settings, root, tree }: Subject): 
 
 export function agentFindings(subject: Subject, budget: Budget): Promise<Finding[]> {
   return rehearse("agent", async (observer) => {
-    const { proposer, reviewer } = chooseAgents(subject.host, { settings: subject.settings, budget }, observer);
+    const files = await agentFilesIn(subject.tree);
+    const { proposer, reviewer } = chooseAgents(subject.host, { settings: subject.settings, budget, files }, observer);
     return [
       proposer ? await describeAgent(subject, "agent", proposer) : ok("agent", "The tune driver needs no program."),
       ...(reviewer ? [await describeAgent(subject, "reviewer", reviewer)] : []),
@@ -83,7 +85,7 @@ export function agentFindings(subject: Subject, budget: Budget): Promise<Finding
 async function describeAgent(
   { host }: Subject,
   area: string,
-  { name, driver, env, loginFile }: ProgramAgent,
+  { name, driver, connection: { signedInWith: login } }: ProgramAgent,
 ): Promise<Finding> {
   if (!driver.program) return ok(area, `The ${name} driver needs no program.`);
   const home = mkdtempSync(join(tmpdir(), "loopwright-doctor-"));
@@ -94,8 +96,6 @@ async function describeAgent(
     const text = `${driver.program.name} --version fails: ${oneLine(answer?.output ?? "", 200)}`;
     return warning(area, text, `Install it again (${driver.program.install}).`);
   }
-  const key = Object.keys(env).find((variable) => /KEY|TOKEN/.test(variable));
-  const login = key ? `the key in ${key}` : loginFile ? `the login in ${loginFile.source}` : null;
   const text = `${name} ${versionIn(answer.output)}`;
   return login
     ? ok(area, `${text}, with ${login}, which was not tried.`)

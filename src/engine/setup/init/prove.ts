@@ -67,7 +67,14 @@ async function runProof(context: Context, { remote, commit, settings, short, tim
     try {
       files = new OpenedFiles(checkout.workspace.dirs.checkout, editable);
       const run = await executor.follow(
-        await executor.submit({ commit, seed, footprint: null, baseline: null, isBaseline: true }),
+        await executor.submit({
+          commit,
+          seed,
+          grant: { base: commit, hosts: [], own: commit },
+          footprint: null,
+          baseline: null,
+          isBaseline: true,
+        }),
       );
       if (!run) throw new Error("The run was lost before it ended.");
       const { measurement, curves, log } = run;

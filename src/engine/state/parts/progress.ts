@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { deniedSchema, merged } from "../../records/denied.ts";
 import { sha } from "../../records/parts.ts";
 import { isByScore, verdictSchema } from "../../records/reasons.ts";
 import { type LedgerRecord, type RecordOf, summarise, summarySchema } from "../../records/records.ts";
@@ -29,6 +30,8 @@ export const progressSchema = z.object({
   kept: z.array(rowSchema),
   lastNote: z.string(),
   lastFailure: z.object({ round: z.int(), log: z.string() }).nullable(),
+  /** The latest that the sandbox has kept from rounds. With lanes, the next brief may follow several. */
+  denied: z.array(deniedSchema),
 });
 
 export type Progress = z.infer<typeof progressSchema>;
@@ -44,6 +47,7 @@ export const START_PROGRESS: Progress = {
   kept: [],
   lastNote: "",
   lastFailure: null,
+  denied: [],
 };
 
 export function foldProgress(progress: Progress, record: LedgerRecord, { building }: { building: boolean }): Progress {
@@ -53,7 +57,7 @@ export function foldProgress(progress: Progress, record: LedgerRecord, { buildin
     case "repinned":
       return { ...progress, lastFailure: null };
     case "resumed":
-      return { ...progress, unchangedInARow: 0 };
+      return { ...progress, unchangedInARow: 0, denied: [] };
     case "check-posted": {
       const link = (row: RoundRow) =>
         runSetFolder(row.number) === record.folder ? { ...row, checkUrl: record.url } : row;
@@ -84,5 +88,6 @@ function afterRound(progress: Progress, round: RecordOf<"round">, building: bool
     kept: kept && !building ? [...progress.kept, row].slice(-KEPT_ROUNDS) : progress.kept,
     lastNote: round.note,
     lastFailure: kept ? null : failure,
+    denied: merged([...progress.denied, ...(round.denied ?? [])]),
   };
 }

@@ -9,8 +9,9 @@ import { shellQuoted, tail } from "../../base/text/text.ts";
 import { readEdits } from "../../checkout/edits.ts";
 import type { Snapshot } from "../../checkout/project.ts";
 import { scopeOf } from "../../job/candidate.ts";
-import type { Job } from "../../job/job.ts";
+import { grantOf, type Job } from "../../job/job.ts";
 import type { Journal, TrialRecord } from "../../job/recovery.ts";
+import { describeDenied, merged } from "../../records/denied.ts";
 import { describeEnding } from "../../sandbox/step.ts";
 import { roundOf, seedFor } from "../../state/state.ts";
 
@@ -132,17 +133,23 @@ export class Trials {
     note({ ending: "was cut short", seconds: 0, log: "" });
     const spec = {
       commit: base.commit,
+      grant: grantOf(task),
       edits: readEdits(checkout.workspace.dirs.checkout, scope.changes),
       command,
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
       seed: seedFor(task.id, "trial", 1000 * (roundOf(task) - 1) + used),
       timeout: task.settings.agent["trial-timeout"],
     };
-    const { ending, seconds, log } = await job.executor.trial(
+    const { ending, seconds, log, denied } = await job.executor.trial(
       spec,
       AbortSignal.any([context.signal, this.#closing.signal]),
     );
     context.observer.phase("agent");
-    return note({ ending: describeEnding(ending, spec.timeout), seconds: Number(seconds.toFixed(2)), log });
+    journal.update({ denied: merged([...journal.entry.denied, denied]) });
+    return note({
+      ending: describeEnding(ending, spec.timeout),
+      seconds: Number(seconds.toFixed(2)),
+      log: log + describeDenied(denied),
+    });
   }
 }

@@ -2,9 +2,8 @@ import { z } from "zod";
 import { durationMs } from "../../../base/duration.ts";
 import { afterAwake } from "../../../base/system/clock.ts";
 import { readSkill } from "../../../base/system/host.ts";
-import { addUsage, NO_USAGE, tokensOf, type Usage } from "../../../records/budget.ts";
 import { type AppServer, CLIENT_INFO, converse, nullIfRefused, tokenBudgetOf } from "../app-server.ts";
-import { type DriverJob, eventIn, type Outcome, usageFrom } from "../driver.ts";
+import type { DriverJob, Outcome } from "../driver.ts";
 import { codexFailure, errorSchema, sandboxFailure } from "./failure.ts";
 import { optionsFor, sandboxOf } from "./options.ts";
 
@@ -22,21 +21,20 @@ const itemSchema = z.object({
 });
 const turnSchema = z.object({ id: z.string(), error: errorSchema.nullish() });
 const turnsSchema = z.object({ data: z.array(z.object({ items: z.array(itemSchema) })) });
-const totalSchema = z.object({ inputTokens: z.number(), cachedInputTokens: z.number(), outputTokens: z.number() });
 const windowSchema = z.object({ usedPercent: z.number(), resetsAt: z.number().nullish() }).nullish();
 const limitsSchema = z.object({ rateLimits: z.object({ primary: windowSchema, secondary: windowSchema }) });
 
 /** Sets the job's objective as the thread's goal, which `codex app-server` pursues turn after turn. */
-export async function pursueGoal(job: DriverJob, meter: CodexMeter): Promise<Outcome | null> {
+export async function pursueGoal(job: DriverJob): Promise<Outcome | null> {
   const wrapUp = readSkill("wrap-up");
-  let known = job.thread?.id;
+  let known = job.thread;
   let briefed = false;
 
   return converse(job, { argv: ["codex", "app-server", ...optionsFor(job)], omit: isPiece }, async (server) => {
     await server.call("initialize", { clientInfo: CLIENT_INFO, capabilities: { experimentalApi: true } }, anything);
     server.notify("initialized");
 
-    const { threadId, goal } = await openThread(job, server, known && meter.hasThread(known) ? known : null);
+    const { threadId, goal } = await openThread(job, server, known && hasThread(job, known) ? known : null);
     briefed &&= threadId === known;
     known = threadId;
     job.noteThread(threadId);
@@ -50,7 +48,7 @@ export async function pursueGoal(job: DriverJob, meter: CodexMeter): Promise<Out
       const items = [{ type: "message", role: "user", content: [{ type: "input_text", text: job.prompt }] }];
       await server.call("thread/inject_items", { threadId, items }, anything);
     }
-    const ending = watchGoal(job, server, threadId, meter);
+    const ending = watchGoal(job, server, threadId);
     limitTurns(job, server, threadId, wrapUp);
     const { tokens } = tokenBudgetOf(job);
     // The goal counts from its own start, and a restart within the job must not give it more.
@@ -79,7 +77,7 @@ async function lastWords(server: AppServer, threadId: string): Promise<string> {
 }
 
 /** A goal's status changes in the middle of a turn. The note, or the cause of a failure, comes with the turn's end. */
-function watchGoal(job: DriverJob, server: AppServer, threadId: string, meter: CodexMeter): Promise<Outcome> {
+function watchGoal(job: DriverJob, server: AppServer, threadId: string): Promise<Outcome> {
   // Sub-agents have threads of their own.
   const ours = z.object({ threadId: z.literal(threadId) });
   let status = "active";
@@ -98,7 +96,6 @@ function watchGoal(job: DriverJob, server: AppServer, threadId: string, meter: C
         resolve({ kind: "failed", failure, detail: `its goal is ${status}. ${note}`, resetAt });
       }
     };
-    meter.onTurnCap = (failure) => status === "complete" || resolve(failure);
 
     server.on("thread/goal/updated", ours.extend({ goal: goalSchema }), ({ goal }) => {
       // A resumed thread first repeats the status that it had.
@@ -119,10 +116,6 @@ function watchGoal(job: DriverJob, server: AppServer, threadId: string, meter: C
       if (item.type === "agentMessage" && item.text) note = item.text;
       const failure = sandboxFailure(job, item.exitCode, item.aggregatedOutput ?? "");
       if (failure) resolve(failure);
-    });
-    server.on("thread/tokenUsage/updated", ours.extend({ tokenUsage: z.object({ total: totalSchema }) }), (params) => {
-      const { total } = params.tokenUsage;
-      meter.read(usageFrom(total.inputTokens, total.cachedInputTokens, total.outputTokens));
     });
     server.on("account/rateLimits/updated", limitsSchema, ({ rateLimits }) => {
       const resets = Object.values(rateLimits).flatMap(
@@ -150,71 +143,6 @@ function limitTurns(job: DriverJob, server: AppServer, threadId: string, text: s
   server.closed.addEventListener("abort", () => cancelTimer());
 }
 
-const SESSIONS = ".codex/sessions";
-const READ_EVERY_MS = 500;
-const RECORD = "token_usage_record";
-
-export const tokensSchema = z
-  .object({ input_tokens: z.number(), cached_input_tokens: z.number().default(0), output_tokens: z.number() })
-  .transform((tokens) => usageFrom(tokens.input_tokens, tokens.cached_input_tokens, tokens.output_tokens));
-
-const recordSchema = z.object({
-  type: z.literal(RECORD),
-  payload: z.object({ turn_id: z.string().nullish(), response_id: z.string().nullish(), usage: tokensSchema }),
-});
-
-/**
- * Follows what a job uses. `codex exec` prints usage only after a turn that went well, and neither mode prints a
- * total that includes sub-agents. The session files have every reply as it comes.
- */
-export class CodexMeter {
-  /** Called while the model has replied more often than `max-turns` allows. Codex has no such cap of its own. */
-  onTurnCap: (failure: Outcome) => void = () => {};
-  /** A sub-agent's file may repeat its parent's records. */
-  readonly #replies = new Set<string>();
-  readonly #earlierReplies: number;
-  readonly #earlierUsage: Usage;
-  #recorded = NO_USAGE;
-  #notedTokens = 0;
-  readonly #timer = setInterval(() => this.read(), READ_EVERY_MS);
-
-  constructor(private readonly job: DriverJob) {
-    this.#readFiles();
-    this.#earlierReplies = this.#replies.size;
-    this.#earlierUsage = job.thread && this.hasThread(job.thread.id) ? job.thread.usage : NO_USAGE;
-    this.read();
-  }
-
-  hasThread(id: string): boolean {
-    return this.job.readHome(SESSIONS).some((text) => text.includes(id));
-  }
-
-  /** `printed` is the thread's total as Codex gave it, which serves for a version whose files have no such records. */
-  read(printed = NO_USAGE): void {
-    this.#readFiles();
-    const total = tokensOf(printed) > tokensOf(this.#recorded) ? printed : this.#recorded;
-    if (tokensOf(total) > this.#notedTokens) {
-      this.#notedTokens = tokensOf(total);
-      this.job.noteUsage(addUsage(total, this.#earlierUsage, -1));
-    }
-    const cap = this.job.agent["max-turns"];
-    if (cap !== undefined && this.#replies.size - this.#earlierReplies > cap) {
-      this.onTurnCap({ kind: "failed", failure: "turn-cap", detail: `it took more than ${cap} turns` });
-    }
-  }
-
-  stop(): void {
-    clearInterval(this.#timer);
-    this.read();
-  }
-
-  #readFiles(): void {
-    for (const line of this.job.readHome(SESSIONS).flatMap((text) => text.split("\n"))) {
-      const reply = line.includes(RECORD) ? eventIn(line, recordSchema)?.payload : undefined;
-      const identity = JSON.stringify(reply);
-      if (!reply || this.#replies.has(identity)) continue;
-      this.#replies.add(identity);
-      this.#recorded = addUsage(this.#recorded, reply.usage);
-    }
-  }
-}
+/** A thread that was interrupted before its first message was never saved. */
+export const hasThread = (job: DriverJob, id: string): boolean =>
+  job.readHome(".codex/sessions").some((text) => text.includes(id));

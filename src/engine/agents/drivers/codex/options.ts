@@ -1,10 +1,17 @@
-import { DRIVER_FACTS } from "../../../config/agent.ts";
+import { PROVIDER } from "../../connect/codex.ts";
 import { type DriverJob, TOOL_TIMEOUT_MS } from "../driver.ts";
 
-const PROVIDER = "loopwright";
 export const NO_SANDBOX = "danger-full-access";
 
 type Setting = string | number | boolean | string[] | { [key: string]: Setting | undefined };
+
+/** The connection adds its address and its key. An outage is waited out off the runner. */
+const OUR_PROVIDER: Setting = {
+  env_http_headers: { "OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT" },
+  wire_api: "responses",
+  request_max_retries: 1,
+  stream_max_retries: 2,
+};
 
 /** The mode of Codex's own sandbox. It is turned off inside ours, where it cannot start and every command would fail. */
 export function sandboxOf({ isSandboxed, agent, role }: DriverJob): string {
@@ -17,11 +24,9 @@ export function optionsFor(job: DriverJob): string[] {
   const { agent, mcp } = job;
   const settings: Record<string, Setting | undefined> = {
     model: agent.model,
-    model_provider: PROVIDER,
-    [`model_providers.${PROVIDER}`]: providerFor(job),
+    [`model_providers.${PROVIDER}`]: OUR_PROVIDER,
     approval_policy: "never",
     sandbox_mode: sandboxOf(job),
-    "shell_environment_policy.exclude": DRIVER_FACTS.codex.keys,
     cli_auth_credentials_store: "file",
     check_for_update_on_startup: false,
     "analytics.enabled": false,
@@ -29,8 +34,9 @@ export function optionsFor(job: DriverJob): string[] {
     "features.plugins": false,
     "features.apps": false,
     "features.unbounded_connection_retries": false,
-    // A snapshot would put the keys back into the shell's environment.
     "features.shell_snapshot": false,
+    // The gateway reads which model a call is for.
+    "features.enable_request_compression": false,
     ...(mcp && {
       [`mcp_servers.${mcp.name}`]: {
         command: mcp.command,
@@ -42,22 +48,6 @@ export function optionsFor(job: DriverJob): string[] {
     }),
   };
   return [...pairsOf(settings).flatMap((pair) => ["-c", pair]), ...agent.args];
-}
-
-/** Our own provider, since the built-in one's retries cannot be limited. An outage is waited out off the runner. */
-function providerFor({ env }: DriverJob): Setting {
-  const key = DRIVER_FACTS.codex.keys.findLast((name) => env[name]);
-  return {
-    // Under this name Codex uses what only OpenAI's own servers have, such as remote compaction.
-    name: env.OPENAI_BASE_URL ? PROVIDER : "OpenAI",
-    // Without one, Codex picks the address that suits the login.
-    base_url: env.OPENAI_BASE_URL,
-    ...(key ? { env_key: key } : { requires_openai_auth: true }),
-    env_http_headers: { "OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT" },
-    wire_api: "responses",
-    request_max_retries: 1,
-    stream_max_retries: 2,
-  };
 }
 
 /** TOML, whose strings, numbers and lists are written as JSON's are. */

@@ -31,7 +31,7 @@ type Said = { note: string; error: string };
 export function pursueGoal(job: DriverJob, argv: string[]): Promise<Outcome | null> {
   const mode = job.agent.mode === "goal-pro" ? "strict" : "arrangement";
   const said = { note: "", error: "" };
-  let threadId = job.thread?.id;
+  let threadId = job.thread;
 
   const isNews = progressFilter();
   const launch = { argv, isProgress: progressFilter(), omit: (line: string) => !isNews(line) };

@@ -1,0 +1,59 @@
+// Finds the paths and ports that code, commands and logs speak of.
+
+const ABSOLUTE = /(?<![\w./~*})\]$<])(?<!\w:(?=\/\/))\/[\p{L}\p{N}_][^\s"'`,;:|&<>()[\]\\]{0,1000}/gu;
+/** A quoted path may hold spaces. */
+const QUOTED = /(?<=(["']))\/[\p{L}\p{N}_][^\n"']{0,1000}(?=\1)/gu;
+/** A name with a part that is filled in or matched stands for its folder. */
+const TEMPLATE = /\/[^/]*[*?{$%].*$/;
+/** The folders that only hold other people's and programs' folders. */
+const TOO_WIDE = /^\/(var(\/(lib|log|cache|spool|opt|local|www))?|srv|opt|mnt|media|boot|net|nfs|users|export)?$/i;
+const SECRET =
+  /(^|[/_.-])(secrets?|credentials?|passwords?|id_rsa|id_ed25519)([/_.-]|$)|\/\.(?!cache|venv)|\.(env|pem|key|p12|keytab|sock)$|\/token$/i;
+
+export function pathsIn(text: string): string[] {
+  const found = [...(text.match(ABSOLUTE) ?? []), ...(text.match(QUOTED) ?? [])];
+  return [...new Set(found.map((path) => path.replace(TEMPLATE, "").replace(/(?<=[^/.])[/.}]{1,9}$/, "")))];
+}
+
+/** Whether a path that the project names may be shown without a person's say. */
+export const mayBeData = (path: string): boolean => !TOO_WIDE.test(path) && !SECRET.test(path);
+
+const MANY_SIBLINGS = 20;
+
+/** `paths`, with a folder in place of the many that a list of files names inside it. */
+export function gathered(paths: string[]): string[] {
+  const parentOf = (path: string) => path.slice(0, path.lastIndexOf("/"));
+  const counts = new Map<string, number>();
+  for (const path of paths) counts.set(parentOf(path), (counts.get(parentOf(path)) ?? 0) + 1);
+  const isCrowded = (folder: string) => (counts.get(folder) ?? 0) >= MANY_SIBLINGS && mayBeData(folder);
+  const fewer = [...new Set(paths.map((path) => (isCrowded(parentOf(path)) ? parentOf(path) : path)))];
+  return fewer.length < paths.length ? gathered(fewer) : paths;
+}
+
+const NOT_FOUND =
+  /no such file|not found|ENOENT|(does not|doesn't|n't|not) exist|(cannot|can't|could not|couldn't|unable to|failed to) (open|access|find|stat|load)|FileNotFound|not a (valid )?directory/i;
+
+/** The paths that a failed command says that it could not find. */
+export const pathsMissedIn = (log: string): string[] =>
+  pathsIn(
+    log
+      .split("\n")
+      .filter((line) => NOT_FOUND.test(line))
+      .join("\n"),
+  );
+
+const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn't|could not|cannot|unable to) connect/i;
+const LOCAL_PORT = /(?:localhost|127\.0\.0\.1)['"]?(?::|\)?,? port[ =]|, )(\d{2,5})\b/g;
+
+/** The ports of this machine that a failed command seems to have tried. Not every error names one, but its `settings` may. */
+export function localPortsMissedIn(log: string, settings: string): number[] {
+  if (!REFUSED.test(log)) return [];
+  const portsIn = (text: string) => [...new Set([...text.matchAll(LOCAL_PORT)].map(([, port]) => Number(port)))];
+  return portsIn(log).length > 0 ? portsIn(log) : portsIn(settings);
+}
+
+/** Whether a program failed as it does when it ignores the proxy's variables and tries the network by itself. */
+export const wentAroundProxy = (log: string): boolean =>
+  /EAI_AGAIN|failure in name resolution|could not resolve host|network is unreachable|ENETUNREACH|UnknownHostException/i.test(
+    log,
+  );

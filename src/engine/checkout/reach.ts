@@ -1,0 +1,110 @@
+// What steps may reach beyond the project, and what they were denied.
+import { existsSync } from "node:fs";
+import { isWithin, trace } from "../base/system/disk.ts";
+import type { Host } from "../base/system/host.ts";
+import { entryFor, targetOf } from "../config/hosts.ts";
+import type { Settings } from "../config/settings.ts";
+import { MODEL_PORT } from "../gateway/models/gate.ts";
+import { PROXY_PORT, StepProxy } from "../gateway/proxy.ts";
+import type { Rules } from "../gateway/rules.ts";
+import { Uplink } from "../gateway/uplink.ts";
+import type { Denied } from "../records/denied.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { type Step, type StepResult, succeeded } from "../sandbox/step.ts";
+import { PACKAGE_MIRRORS } from "../sandbox/variables.ts";
+import { commandsOf, dataAmong, linksIn, pathsNamedAt } from "./data-paths.ts";
+import type { Project } from "./project.ts";
+import { gathered, localPortsMissedIn, pathsIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
+
+/** A candidate may add the project's first dependency, and then its setup is the first to need one of these. */
+const PACKAGE_INDEXES = ["pypi.org", "files.pythonhosted.org", "registry.npmjs.org"];
+const MOST_NAMED = 5;
+
+/** What a task has settled of its steps' reach. It is JSON, so that it can go with a run. */
+export interface Grant {
+  /** The last commit that only people wrote. The data that it names is shown, and its setup may reach any public host. */
+  base: string;
+  /** The public hosts that people's own code has used. */
+  hosts: string[];
+  /** A commit with no agent's code in it, whose runs may reach any public host too. */
+  own?: string | undefined;
+}
+
+/** What one step is given beyond what its role has. */
+export interface Leave {
+  /** Whether it runs only what people wrote. */
+  isOwn: boolean;
+  /** For an agent. */
+  hosts?: string[] | undefined;
+}
+
+export class Reach {
+  grant: Grant | null = null;
+  /** Outside the project, to be shown read-only. */
+  paths: string[] = [];
+
+  constructor(
+    private readonly host: Host,
+    private readonly settings: Settings,
+    private readonly sandbox: Sandbox,
+  ) {
+    this.#show([]);
+  }
+
+  async take(grant: Grant, project: Project): Promise<void> {
+    if (grant.base !== this.grant?.base && this.sandbox.kind !== "none")
+      this.#show(await pathsNamedAt(project, grant.base));
+    this.grant = grant;
+  }
+
+  /** Null for a step that has the machine's network, or none at all. */
+  proxyFor({ role, env }: Pick<Step, "role" | "env">, leave: Leave): StepProxy | null {
+    const isCutOff = this.settings.sandbox.network === false && (role === "evaluation" || role === "holdout");
+    if (!this.sandbox.hasOwnNetwork || isCutOff) return null;
+    return new StepProxy(this.#rulesFor(role, env, leave), new Uplink(this.host.env));
+  }
+
+  /** What the gateway refused a step, and what its failure shows that the sandbox has kept from it. */
+  deniedTo(
+    { argv, env }: Pick<Step, "argv" | "env">,
+    result: StepResult,
+    proxy: StepProxy | null,
+  ): Omit<Denied, "key"> {
+    const log = succeeded(result) || this.sandbox.kind === "none" ? "" : result.log;
+    const open = [MODEL_PORT, PROXY_PORT, ...(proxy?.ports.map(({ port }) => port) ?? [])];
+    const ports = proxy ? localPortsMissedIn(log, [...argv, ...Object.values(env)].join("\n")) : [];
+    const local = ports.filter((port) => !open.includes(port) && port < 65_536).map((port) => `localhost:${port}`);
+    const paths = pathsMissedIn(log).filter((path) => existsSync(path) && this.sandbox.lacks(path));
+    return {
+      hosts: [...new Set([...(proxy?.refused ?? []), ...local.slice(0, MOST_NAMED)])],
+      paths: paths.slice(0, MOST_NAMED),
+      wentAround: proxy !== null && wentAroundProxy(log),
+    };
+  }
+
+  #rulesFor(role: Step["role"], env: Step["env"], { isOwn, hosts = [] }: Leave): Rules {
+    if (role === "agent" || role === "reviewer") return { named: hosts, public: [] };
+    const mirrors = Object.entries(env)
+      .flatMap(([name, value]) => (PACKAGE_MIRRORS.test(name) && value.match(/https?:\/\/\S+/g)) || [])
+      .flatMap((url) => (URL.canParse(url) ? entryFor(targetOf(new URL(url))) : []));
+    const known = [...(this.grant?.hosts ?? []), ...(role === "setup" ? PACKAGE_INDEXES : [])];
+    return { named: [...this.settings.sandbox.hosts, ...mirrors], public: isOwn ? "any" : known };
+  }
+
+  #show(committed: string[]): void {
+    const { sandbox } = this;
+    if (sandbox.kind === "none") return;
+    const isWanted = (path: string) => sandbox.lacks(path) && !sandbox.keepsPrivate(path);
+    const commanded = commandsOf(this.settings, this.host.env).flatMap(pathsIn);
+    const named = dataAmong([...commanded, ...committed]).filter(isWanted);
+    const writable = sandbox.writable.map((folder) => trace(folder)?.real ?? folder);
+    const links = linksIn([...named, ...sandbox.readable], (path) => writable.some((it) => isWithin(path, it)));
+    const targets = links.flatMap((link) => {
+      const traced = trace(link);
+      // The links on the way are needed too, so the place is named by where the first one leads.
+      const first = traced?.links.find(({ at }) => at.endsWith(link.slice(link.lastIndexOf("/"))));
+      return traced ? [first?.target.startsWith("/") ? first.target : traced.real] : [];
+    });
+    this.paths = [...named, ...dataAmong(gathered(targets)).filter(isWanted)];
+  }
+}
