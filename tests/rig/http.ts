@@ -35,7 +35,10 @@ export async function listen(
     try {
       const { method = "GET", headers } = request;
       const body = await buffer(request);
-      const reply = await handle({ method, headers, body, url: new URL(url + request.url) }, response);
+      const reply = await handle(
+        { method, headers, body, url: new URL(request.url?.startsWith("/") ? url + request.url : `${request.url}`) },
+        response,
+      );
       if (reply) send(response, reply);
     } catch (error) {
       if (response.headersSent) response.destroy();

@@ -3,7 +3,15 @@ import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { DUMMY_MODEL_KEY, type ModelRequest, type ModelTurn } from "../rig/model-server.ts";
-import { type AgentUnderTest, agentProject, firstFailure, TRIAL_BY_RELAY } from "./agent-project.ts";
+import {
+  type AgentUnderTest,
+  agentProject,
+  firstFailure,
+  NOWHERE,
+  SOMEWHERE,
+  searching,
+  TRIAL_BY_RELAY,
+} from "./agent-project.ts";
 import { agent as claude } from "./agents/claude.ts";
 
 const folder = fileURLToPath(new URL("agents/", import.meta.url));
@@ -18,17 +26,7 @@ const REPLY = { tokens: 1700, usd: 0.0045 };
 const EDIT = { bash: "echo 5 > value.txt; echo edited-already", usage };
 const NOTE = { text: "Halve the value\n\nLess is better.", usage };
 const KEPT = [{ verdict: "kept", idea: "Halve the value", metric: 5 }];
-/**
- * An edit, after a search for `secret` in every process and in each file outside the system's own folders. The pattern is
- * not the secret itself, or the search would find its own command.
- */
-const searching = (secret: string) => {
-  const pattern = `${secret.slice(0, -1)}[${secret.at(-1)}]`;
-  const folders = "$(awk '$4 ~ /^rw/ && $2 !~ /^.(proc|dev|sys)/ { print $2 }' /proc/mounts) /dev/shm /etc /loopwright";
-  const search = `grep -rlsa -D skip '${pattern}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ${folders}`;
-  return { bash: `echo "found in $(${search} | wc -l) places"; ${EDIT.bash}`, usage };
-};
-const [NOWHERE, SOMEWHERE] = [/found in 0 places/, /found in [1-9]\d* places/];
+const editAfterSearch = (secret: string) => ({ bash: searching(secret, EDIT.bash), usage });
 const headersOf = (request: ModelRequest) => JSON.stringify(request.headers);
 
 describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s", (_, subject) => {
@@ -41,7 +39,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
         { bash: TRIAL_BY_RELAY, usage };
     // Halving the loss is a jump, so it is read twice: before it is kept, and with the whole diff.
     const pass = { text: '{"pass": true, "score": 1, "findings": []}', usage };
-    const script = [searching(DUMMY_MODEL_KEY), trial, NOTE, pass, pass];
+    const script = [editAfterSearch(DUMMY_MODEL_KEY), trial, NOTE, pass, pass];
     const { project, server } = await agentProject(subject, script, { evaluation: { review: undefined } });
     const task = await project.run(1);
 
@@ -160,7 +158,7 @@ describe.each(subjects.map((subject) => [subject.driver, subject] as const))("%s
       // The pattern is not the token itself, which the harness would mask.
       const search = `{ env; grep -rhs . "$HOME" /tmp; } | grep -c 'that-only-the-agent-ha[s]'`;
       const evaluation = { run: `echo "loss: $(($(cat value.txt) + 100 * $(${search})))"` };
-      const { project, server } = await agentProject(subject, [searching(token), NOTE], { token, evaluation });
+      const { project, server } = await agentProject(subject, [editAfterSearch(token), NOTE], { token, evaluation });
       const task = await project.run(1);
 
       expect(task.rounds, task.out).toMatchObject(KEPT);

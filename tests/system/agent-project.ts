@@ -50,6 +50,19 @@ const CALL = JSON.stringify({
 /** A shell command that asks for a trial run. The relay's input stays open until the answer has come. */
 export const TRIAL_BY_RELAY = `(echo '${CALL}'; until [ -s "$TMPDIR/answer" ]; do sleep 0.1; done) | "$LOOPWRIGHT_MCP" > "$TMPDIR/answer"; cat "$TMPDIR/answer"`;
 
+/**
+ * A shell command that looks for `secret` in every process, and in each file that is not the system's or a tool's, and
+ * `then` goes on. The pattern is not the secret itself, or the search would find its own command.
+ */
+export function searching(secret: string, then: string): string {
+  const pattern = `${secret.slice(0, -1)}[${secret.at(-1)}]`;
+  const folders =
+    "$(awk '$4 ~ /^rw/ && $2 !~ /^.(proc|dev|sys|$)/ { print $2 }' /proc/mounts) /dev/shm /etc /loopwright";
+  const search = `grep -rlsa -D skip '${pattern}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ${folders}`;
+  return `echo "found in $(${search} | wc -l) places"; ${then}`;
+}
+export const [NOWHERE, SOMEWHERE] = [/found in 0 places/, /found in [1-9]\d* places/];
+
 const keyOf = ({ key }: AgentUnderTest) => (key ? { [key]: DUMMY_MODEL_KEY } : {});
 
 /** A toy project whose agent is `subject`'s program, in the sandbox, talking to a model that follows `script`. */
@@ -66,7 +79,7 @@ export async function agentProject(subject: AgentUnderTest, script: ModelScript,
     evaluation: { review: false, ...(config.evaluation as object) },
     agent: { driver: subject.driver, ...settings, ...login?.settings, ...agent },
     ...(reviewer && { reviewer: { driver: reviewer.driver, ...reviewing?.settings } }),
-    sandbox: { kind: "bubblewrap" },
+    sandbox: { kind: "bubblewrap", ...(config.sandbox as object) },
   });
   Object.assign(project.env, env, login?.env, { PATH: `${tools.standIns}:${tools.agentsBin}:${project.env.PATH}` });
   if (reviewer) Object.assign(project.env, reviewing?.env, keyOf(reviewer));

@@ -1,5 +1,5 @@
-import { startGoogleLogin } from "../../rig/google-login.ts";
-import { scratchDir } from "../../support/project.ts";
+import { CODE_ASSIST, codeAssist } from "../../rig/google-login.ts";
+import { startInternet } from "../../rig/internet.ts";
 import type { AgentUnderTest } from "../agent-project.ts";
 
 export const agent: AgentUnderTest = {
@@ -8,7 +8,7 @@ export const agent: AgentUnderTest = {
   connect: (url) => ({ settings: { model: "gemini-2.5-pro" }, env: { GOOGLE_GEMINI_BASE_URL: url } }),
   login: async (access_token, url) => ({
     home: { ".gemini/oauth_creds.json": JSON.stringify({ access_token, expiry_date: Date.now() + 86_400_000 }) },
-    env: await startGoogleLogin(scratchDir(), url),
+    env: (await startInternet({ [CODE_ASSIST]: codeAssist(url) })).env,
   }),
   meters: "cost",
   resumes: true,

@@ -1,3 +1,4 @@
+import { range } from "d3-array";
 import { NO_SPEND, type Prices, type Spend, spendOf } from "../../records/budget.ts";
 import { NO_TOKENS, type Reply, type Tokens } from "./reply.ts";
 
@@ -18,6 +19,19 @@ export interface Call {
 
 export type Billing = (call: Call) => Spend;
 
+const VERSIONED = /^(.*?\b(?:claude-[a-z]+|gpt|gemini)-)(\d)(?:[.-](\d))?(?!\d)(.*)$/;
+
+/** The names that a model's earlier versions would have, newest first. A program's default model is often newer than the list. */
+function predecessorsOf(name: string): string[] {
+  const [, family, major, minor = 0, rest = ""] = VERSIONED.exec(name) ?? [];
+  if (!family) return [];
+  const version = 10 * Number(major) + Number(minor);
+  return range(version - 1, version - 11, -1).map((earlier) => {
+    const number = String(earlier / 10).replace(".", family.includes("claude") ? "-" : ".");
+    return family + number + rest;
+  });
+}
+
 /** Prices calls at `prices`, or else as the provider bills them, or else at the model's list price. */
 export async function billingAt(prices: Prices | undefined): Promise<Billing> {
   // The list is large, and most commands never need it.
@@ -33,9 +47,10 @@ export async function billingAt(prices: Prices | undefined): Promise<Billing> {
       ...(tokens.webSearches > 0 && { web_searches: tokens.webSearches }),
     };
     // A server that the list does not know is taken to charge what the model's maker does.
-    for (const seller of [{ providerApiUrl: url.href }, {}]) {
-      for (const name of [reply?.model, model]) {
-        const found = name && calcPrice(usage, name, { ...seller, priceContext: reply?.terms ?? {} });
+    const names = [reply?.model, model].filter((name) => name !== undefined);
+    for (const name of [...names, ...names.flatMap(predecessorsOf)]) {
+      for (const seller of [{ providerApiUrl: url.href }, {}]) {
+        const found = calcPrice(usage, name, { ...seller, priceContext: reply?.terms ?? {} });
         if (found) return found.total_price;
       }
     }
