@@ -10,7 +10,7 @@ import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import { sizeBytes } from "../config/fields.ts";
 import type { Settings } from "../config/settings.ts";
-import { type Denied, describeDenied, isDenial } from "../records/denied.ts";
+import { type Denied, describeDenied } from "../records/denied.ts";
 import { NOTES_FOLDER } from "../records/refs.ts";
 import { chooseSandbox } from "../sandbox/choose.ts";
 import { pointedAt } from "../sandbox/mounts.ts";
@@ -78,6 +78,8 @@ export class Checkout {
   readonly secrets: Secrets;
   readonly #environments: Environments;
   readonly #reach: Reach;
+  /** The refusals that the person has heard of. */
+  readonly #told = new Set<string>();
   #built: Built = NOTHING_BUILT;
   /** Whether the next evaluated command is the first since `prepare`. */
   #copiesDue = true;
@@ -259,7 +261,9 @@ export class Checkout {
     const masked = (list: string[]) => list.map((text) => this.secrets.mask(text));
     const hosts = masked(found.hosts.filter((host) => !agent?.needless.includes(host)));
     const denied = { ...found, key: agent?.key ?? "sandbox", hosts, paths: masked(found.paths) };
-    if (isDenial(denied)) this.context.observer.notice(describeDenied(denied));
+    const words = describeDenied(denied);
+    if (words && !this.#told.has(words)) this.context.observer.notice(words);
+    this.#told.add(words);
     return {
       ...result,
       denied,
@@ -285,7 +289,7 @@ export class Checkout {
       gpus: devices?.gpus ?? "none",
       inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...extra],
       inHome: this.#built.inHome,
-      data: this.#reach.paths,
+      data: this.#reach.pathsFor(step.role),
       stop: AbortSignal.any([disk.signal, load.signal, ...(step.stop ? [step.stop] : [])]),
       onStart: (started: Started) => {
         load.start(started);

@@ -1,10 +1,10 @@
 // The data outside the project that people's own code and commands name. Steps see it without any setting.
-import { existsSync, opendirSync } from "node:fs";
-import { join, normalize } from "node:path";
+import { existsSync, opendirSync, readlinkSync } from "node:fs";
+import { dirname, join, normalize, resolve } from "node:path";
 import { cumsum } from "d3-array";
 import { LIMITS } from "../base/limits.ts";
 import { trace } from "../base/system/disk.ts";
-import type { Environment } from "../base/system/process.ts";
+import { type Environment, findProgram } from "../base/system/process.ts";
 import { decodeText } from "../base/text/formats.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Project } from "./project.ts";
@@ -13,6 +13,7 @@ import { withoutComments } from "./tree.ts";
 
 const CODE =
   /\.(py|sh|bash|sbatch|slurm|[cm]?[jt]s|[rR]|jl|lua|rb|rs|go|c|cc|cpp|cu|h|java|mk|ya?ml|toml|cfg|ini|gin|jsonnet)$|(^|\/)[^./]+$/;
+const SCRIPT = /\.(py|sh|[cm]?[jt]s|rb|jar)$/;
 const LISTS = /\.(json|jsonl|txt|lst|list|[ct]sv|ipynb)$/;
 /** These describe other machines, or are prose. */
 const ELSEWHERE =
@@ -20,13 +21,21 @@ const ELSEWHERE =
 const MOST_BYTES = 20_000_000;
 const MOST_ENTRIES = 2000;
 
-export function commandsOf({ setup, agent, reviewer, evaluation, drafted }: Settings, env: Environment): string[] {
+/** The paths in the commands of setup and evaluation, and in their variables. */
+export function pathsCommanded({ setup, evaluation, drafted }: Settings, env: Environment): string[] {
   const { preconditions, run, score, guards, holdout, vars = {} } = evaluation;
-  const passed = (names: string[]) => names.map((name) => env[name]);
-  const agents = [agent, reviewer].flatMap((it) => (it ? [it.command, ...it.args, ...passed(it.env)] : []));
-  const judging = [setup, ...preconditions, run, score, ...guards, holdout?.score, ...Object.values(vars)];
+  const values = [...Object.values(vars), ...evaluation.env.map((name) => env[name])];
   // An agent wrote the commands of a drafted evaluator.
-  return [...agents, ...(drafted ? [] : [...judging, ...passed(evaluation.env)])].flatMap((text) => text ?? []);
+  const texts = drafted ? [] : [setup, ...preconditions, run, score, ...guards, holdout?.score, ...values];
+  return pathsIn(texts.join("\n"));
+}
+
+/** What the agents' own settings name: the folder of a command's program or script, and files in their arguments. */
+export function pathsOfAgents({ agent, reviewer }: Settings): string[] {
+  return [agent, reviewer].flatMap((it) => {
+    const programs = pathsIn(it?.command ?? "").filter((path) => SCRIPT.test(path) || findProgram(path, {}));
+    return [...programs, ...programs.map(dirname), ...pathsIn(it?.args.join("\n") ?? "")];
+  });
 }
 
 /** The absolute paths that a commit's code, configuration and links name. */
@@ -56,19 +65,20 @@ export function dataAmong(named: string[]): string[] {
   return present.filter(isData).slice(0, LIMITS.dataPaths);
 }
 
-/** The links near the top of `folders`, by which a data set is often put together from several disks. */
-export function linksIn(folders: string[], isOpenToRuns: (folder: string) => boolean): string[] {
+/** Where the links near the top of `folders` lead. A data set is often put together from several disks in that way. */
+export function linkedFrom(folders: string[], isOpenToRuns: (folder: string) => boolean): string[] {
   return folders.flatMap((top) => {
     const links: string[] = [];
     const queue = [{ folder: top, depth: 0 }];
     let seen = 0;
     for (const { folder, depth } of queue) {
+      const real = trace(folder)?.real ?? folder;
       // A candidate could leave a link to anything in a folder that it may write.
-      if (seen >= MOST_ENTRIES || isOpenToRuns(trace(folder)?.real ?? folder)) continue;
+      if (seen >= MOST_ENTRIES || isOpenToRuns(real)) continue;
       try {
         const listing = opendirSync(folder);
         for (let entry = listing.readSync(); entry && seen++ < MOST_ENTRIES; entry = listing.readSync()) {
-          if (entry.isSymbolicLink()) links.push(join(folder, entry.name));
+          if (entry.isSymbolicLink()) links.push(resolve(real, readlinkSync(join(folder, entry.name))));
           else if (entry.isDirectory() && depth < 2) queue.push({ folder: join(folder, entry.name), depth: depth + 1 });
         }
         listing.closeSync();

@@ -2,7 +2,6 @@
 import { existsSync } from "node:fs";
 import { isWithin, trace } from "../base/system/disk.ts";
 import type { Host } from "../base/system/host.ts";
-import { entryFor, targetOf } from "../config/hosts.ts";
 import type { Settings } from "../config/settings.ts";
 import { MODEL_PORT } from "../gateway/models/gate.ts";
 import { PROXY_PORT, StepProxy } from "../gateway/proxy.ts";
@@ -11,13 +10,11 @@ import { Uplink } from "../gateway/uplink.ts";
 import type { Denied } from "../records/denied.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { type Step, type StepResult, succeeded } from "../sandbox/step.ts";
-import { PACKAGE_MIRRORS } from "../sandbox/variables.ts";
-import { commandsOf, dataAmong, linksIn, pathsNamedAt } from "./data-paths.ts";
+import { dataAmong, linkedFrom, pathsCommanded, pathsNamedAt, pathsOfAgents } from "./data-paths.ts";
+import { mirrorsOf, PACKAGE_INDEXES } from "./mirrors.ts";
 import type { Project } from "./project.ts";
-import { gathered, localPortsMissedIn, pathsIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
+import { localPortsMissedIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
 
-/** A candidate may add the project's first dependency, and then its setup is the first to need one of these. */
-const PACKAGE_INDEXES = ["pypi.org", "files.pythonhosted.org", "registry.npmjs.org"];
 const MOST_NAMED = 5;
 
 /** What a task has settled of its steps' reach. It is JSON, so that it can go with a run. */
@@ -38,10 +35,12 @@ export interface Leave {
   hosts?: string[] | undefined;
 }
 
+const isAgent = (role: Step["role"]): boolean => role === "agent" || role === "reviewer";
+
 export class Reach {
   grant: Grant | null = null;
-  /** Outside the project, to be shown read-only. */
-  paths: string[] = [];
+  #data: string[] = [];
+  #forAgents: string[] = [];
 
   constructor(
     private readonly host: Host,
@@ -57,6 +56,11 @@ export class Reach {
     this.grant = grant;
   }
 
+  /** What a step is shown outside the project, read-only. */
+  pathsFor(role: Step["role"]): string[] {
+    return isAgent(role) ? [...this.#data, ...this.#forAgents] : this.#data;
+  }
+
   /** Null for a step that has the machine's network, or none at all. */
   proxyFor({ role, env }: Pick<Step, "role" | "env">, leave: Leave): StepProxy | null {
     const isCutOff = this.settings.sandbox.network === false && (role === "evaluation" || role === "holdout");
@@ -66,7 +70,7 @@ export class Reach {
 
   /** What the gateway refused a step, and what its failure shows that the sandbox has kept from it. */
   deniedTo(
-    { argv, env }: Pick<Step, "argv" | "env">,
+    { role, argv, env }: Pick<Step, "role" | "argv" | "env">,
     result: StepResult,
     proxy: StepProxy | null,
   ): Omit<Denied, "key"> {
@@ -74,7 +78,9 @@ export class Reach {
     const open = [MODEL_PORT, PROXY_PORT, ...(proxy?.ports.map(({ port }) => port) ?? [])];
     const ports = proxy ? localPortsMissedIn(log, [...argv, ...Object.values(env)].join("\n")) : [];
     const local = ports.filter((port) => !open.includes(port) && port < 65_536).map((port) => `localhost:${port}`);
-    const paths = pathsMissedIn(log).filter((path) => existsSync(path) && this.sandbox.lacks(path));
+    const paths = pathsMissedIn(log).filter(
+      (path) => existsSync(path) && this.sandbox.lacks(path, this.pathsFor(role)),
+    );
     return {
       hosts: [...new Set([...(proxy?.refused ?? []), ...local.slice(0, MOST_NAMED)])],
       paths: paths.slice(0, MOST_NAMED),
@@ -83,10 +89,8 @@ export class Reach {
   }
 
   #rulesFor(role: Step["role"], env: Step["env"], { isOwn, hosts = [] }: Leave): Rules {
-    if (role === "agent" || role === "reviewer") return { named: hosts, public: [] };
-    const mirrors = Object.entries(env)
-      .flatMap(([name, value]) => (PACKAGE_MIRRORS.test(name) && value.match(/https?:\/\/\S+/g)) || [])
-      .flatMap((url) => (URL.canParse(url) ? entryFor(targetOf(new URL(url))) : []));
+    if (isAgent(role)) return { named: hosts, public: [] };
+    const mirrors = role === "setup" ? mirrorsOf(env) : [];
     const known = [...(this.grant?.hosts ?? []), ...(role === "setup" ? PACKAGE_INDEXES : [])];
     return { named: [...this.settings.sandbox.hosts, ...mirrors], public: isOwn ? "any" : known };
   }
@@ -94,17 +98,12 @@ export class Reach {
   #show(committed: string[]): void {
     const { sandbox } = this;
     if (sandbox.kind === "none") return;
-    const isWanted = (path: string) => sandbox.lacks(path) && !sandbox.keepsPrivate(path);
-    const commanded = commandsOf(this.settings, this.host.env).flatMap(pathsIn);
+    const isWanted = (path: string) => !sandbox.keepsPrivate(path) && sandbox.lacks(path, []);
+    const commanded = pathsCommanded(this.settings, this.host.env);
     const named = dataAmong([...commanded, ...committed]).filter(isWanted);
     const writable = sandbox.writable.map((folder) => trace(folder)?.real ?? folder);
-    const links = linksIn([...named, ...sandbox.readable], (path) => writable.some((it) => isWithin(path, it)));
-    const targets = links.flatMap((link) => {
-      const traced = trace(link);
-      // The links on the way are needed too, so the place is named by where the first one leads.
-      const first = traced?.links.find(({ at }) => at.endsWith(link.slice(link.lastIndexOf("/"))));
-      return traced ? [first?.target.startsWith("/") ? first.target : traced.real] : [];
-    });
-    this.paths = [...named, ...dataAmong(gathered(targets)).filter(isWanted)];
+    const targets = linkedFrom([...named, ...sandbox.readable], (path) => writable.some((it) => isWithin(path, it)));
+    this.#data = [...named, ...dataAmong(targets).filter(isWanted)];
+    this.#forAgents = dataAmong(pathsOfAgents(this.settings)).filter(isWanted);
   }
 }

@@ -48,7 +48,7 @@ export const entryFor = ({ host, port }: Target): string =>
 
 /** The line of the configuration that allows `hosts`, beside those that it names already. */
 export function lineAllowing(key: string, hosts: string[]): string {
-  const quoted = hosts.map((host) => (/^[a-z][\w.-]*$/.test(host) ? host : `"${host}"`));
+  const quoted = hosts.map((host) => (/^[a-z][\w-]*\.[\w.-]+$/.test(host) ? host : `"${host}"`));
   return `${key}: { hosts: [${quoted.join(", ")}] }`;
 }
 

@@ -8,7 +8,6 @@ import { type Copied, Copies } from "./copies.ts";
 import {
   type HoldoutPaths,
   holdoutCovers,
-  isShown,
   mountArguments,
   OWN_ROOT,
   PRIVATE_FOLDERS,
@@ -82,7 +81,8 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const neverShown = [...REPLACED, project, ...host.hidden, ...system.private, ...access.holdout.absolute];
   const isNeverShown = isInside(neverShown);
   const hidden = [...PRIVATE_FOLDERS, ...host.hidden, ...system.private];
-  let latestData: string[] = [];
+  const alwaysHidden = ["/", ...hidden, home, "/tmp"].map(realOf);
+  const alwaysShown = [...readable, ...access.write].map(realOf);
 
   return {
     kind: "bubblewrap",
@@ -93,14 +93,15 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     copies,
     readable: [...access.read, ...access.provisions.map(({ source }) => source)],
     hasOwnNetwork: access.hasOwnNetwork,
-    lacks(path) {
-      const shown = [...readable, ...access.write, ...latestData].filter((it) => ![home, "/tmp"].includes(realOf(it)));
-      const view = { hidden: [...hidden, home, "/tmp"], shown: shown.map((it) => ({ path: it, writable: false })) };
-      return !isNeverShown(path) && ![home, "/tmp"].includes(realOf(path)) && !isShown(view, realOf(path));
+    lacks(path, data) {
+      const real = realOf(path);
+      const depthAmong = (folders: string[]) =>
+        Math.max(0, ...folders.map((folder) => (isWithin(real, folder) ? folder.length : 0)));
+      const isShown = depthAmong([...alwaysShown, ...data.map(realOf)]) > depthAmong(alwaysHidden);
+      return !isShown && !isNeverShown(path) && ![home, "/tmp"].includes(real);
     },
     keepsPrivate: isInside([...neverShown, ...PRIVATE_FOLDERS, home, "/tmp"]),
     launch({ role, argv, env, inProject, inHome, data, ports, gpus = "none", home: homeSource = dirs.home }) {
-      latestData = data;
       const evaluating = role === "evaluation" || role === "holdout";
       // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.
       const writing = role === "evaluation";

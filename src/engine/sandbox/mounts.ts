@@ -87,13 +87,6 @@ export function mountArguments({ hidden, shown, project, own }: View): string[] 
   return applied.flatMap(({ args }) => args);
 }
 
-/** Whether `view` shows what the host has at the real path `real`. */
-export function isShown({ hidden, shown }: Pick<View, "hidden" | "shown">, real: string): boolean {
-  const depthAmong = (paths: string[]) =>
-    Math.max(0, ...paths.flatMap((path) => trace(path)?.real ?? []).map((at) => (isWithin(real, at) ? at.length : 0)));
-  return depthAmong(shown.map(({ path }) => path)) > depthAmong(hidden);
-}
-
 /** Empty stand-ins for the parts of the holdout that would show through the mounts in `provided`. */
 export function holdoutCovers(
   { absolute, inProject }: HoldoutPaths,

@@ -77,8 +77,8 @@ export interface Sandbox {
   readable: string[];
   /** Whether each step has a network of its own, and not the machine's. */
   hasOwnNetwork: boolean;
-  /** Whether the latest step did not see this path of the host's, and `sandbox.read` could show it. */
-  lacks(path: string): boolean;
+  /** Whether a step that is given `data` does not see this path of the host's, and `sandbox.read` could show it. */
+  lacks(path: string, data: string[]): boolean;
   /** Whether only a person can have a path shown, as in a home folder. */
   keepsPrivate(path: string): boolean;
   launch(launch: Launch): Launched;

@@ -12,11 +12,12 @@ const SECRET =
 
 export function pathsIn(text: string): string[] {
   const found = [...(text.match(ABSOLUTE) ?? []), ...(text.match(QUOTED) ?? [])];
-  return [...new Set(found.map((path) => path.replace(TEMPLATE, "").replace(/(?<=[^/.])[/.}]{1,9}$/, "")))];
+  const paths = found.map((path) => path.replace(TEMPLATE, "").replace(/(?<=[^/.])[/.}]{1,9}$/, ""));
+  return [...new Set(paths)].filter(Boolean);
 }
 
 /** Whether a path that the project names may be shown without a person's say. */
-export const mayBeData = (path: string): boolean => !TOO_WIDE.test(path) && !SECRET.test(path);
+export const mayBeData = (path: string): boolean => path !== "" && !TOO_WIDE.test(path) && !SECRET.test(path);
 
 const MANY_SIBLINGS = 20;
 

@@ -63,7 +63,12 @@ export function networkFindings({ host: { env }, settings }: Subject): Finding[]
         warning(AREA, `${name} and ${lower} differ, and programs disagree on which wins.`, "Make them the same."),
       );
   }
-  if ((env.HTTP_PROXY || env.http_proxy) && !/localhost|127\.0\.0\.1|^\*$/.test(env.no_proxy || env.NO_PROXY || "")) {
+  const sharesNetwork = settings.sandbox.kind === "none" || settings.sandbox.network === true;
+  if (
+    sharesNetwork &&
+    (env.HTTP_PROXY || env.http_proxy) &&
+    !/localhost|127\.0\.0\.1|^\*$/.test(env.no_proxy || env.NO_PROXY || "")
+  ) {
     const text = "The proxy also gets requests for this machine, which breaks local servers.";
     findings.push(warning(AREA, text, "Add localhost,127.0.0.1 to NO_PROXY."));
   }
