@@ -71,7 +71,10 @@ chmodSync(join(root, "bin/claude"), 0o755);
 async function output([program, ...args]: string[], cwd = root) {
   const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
   let [out, peakMb] = ["", 0];
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (out += chunk));
+  for (const stream of [child.stdout, child.stderr])
+    stream.on("data", (chunk) => {
+      out += chunk;
+    });
   const timer = setInterval(() => {
     peakMb =
       Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1] ?? 1024 * peakMb) / 1024;

@@ -1,13 +1,15 @@
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { once } from "node:events";
+import { createServer, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { hostname } from "node:os";
-import { type Duplex, pipeline } from "node:stream";
+import type { Duplex } from "node:stream";
 import { messageOf } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { oneLine } from "../base/text/text.ts";
 import { entryFor, isAddress, isLoopback, ruleOf, type Target, targetOf } from "../config/hosts.ts";
 import type { Port } from "../sandbox/ports.ts";
 import type { Variables } from "../sandbox/variables.ts";
+import { pour } from "./dial.ts";
 import { type Rules, ruleOn } from "./rules.ts";
 import { endToEnd, type Uplink } from "./uplink.ts";
 
@@ -35,7 +37,7 @@ export class StepProxy {
     private readonly uplink: Uplink,
   ) {
     this.#server.on("connect", (request, client, head) => void this.#tunnel(request, client, head));
-    this.#server.on("request", (request, response) => void this.#forward(request, response));
+    this.#server.on("request", (request) => void this.#forward(request));
   }
 
   get variables(): Variables {
@@ -95,7 +97,7 @@ export class StepProxy {
       const proxy = this.uplink.proxyFor({ host, port }, port === 80 ? "http" : "https");
       await this.#join(client, { host, port }, proxy, "HTTP/1.1 200 Connection established\r\n\r\n");
     } catch (error) {
-      client.end(`HTTP/1.1 ${statusOf(error)} ${reasonOf(error)}\r\nContent-Length: 0\r\n\r\n`);
+      client.end(answerTo(error));
     }
   }
 
@@ -106,19 +108,13 @@ export class StepProxy {
     // One side may have said all that it has to, and still wait for the answer.
     server.allowHalfOpen = true;
     client.write(greeting);
-    pipeline(client, server, (error) => error && server.destroy());
-    pipeline(server, client, (error) => error && client.destroy());
-    if (client.destroyed) server.destroy();
-    client.once("close", () => server.destroySoon());
+    client.pipe(server);
+    pour(server, client);
   }
 
-  async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const fail = (error: unknown) => {
-      if (response.headersSent) response.destroy();
-      else response.writeHead(statusOf(error), reasonOf(error), { connection: "close" }).end(`${reasonOf(error)}\n`);
-    };
-    const gone = new AbortController();
-    response.once("close", () => response.writableFinished || gone.abort());
+  /** Only the request is parsed, since it says where it goes. The answer is passed on as it comes, and ends the connection. */
+  async #forward(request: IncomingMessage): Promise<void> {
+    const client = request.socket;
     try {
       const url = new URL(request.url ?? "");
       if (!/^https?:$/.test(url.protocol) || !ruleOf(url.host) || url.host.startsWith("*"))
@@ -127,28 +123,19 @@ export class StepProxy {
       const proxy = this.uplink.proxyFor(target, url.protocol === "https:" ? "https" : "http");
       const { addresses, note } = await this.#admit(target, proxy);
       const headers = { ...endToEnd(request), connection: "close" };
-      const onward = this.uplink.request(url, {
-        method: request.method ?? "GET",
-        headers,
-        addresses,
-        signal: gone.signal,
-      });
-      onward.on("error", fail).once("response", (answer) => {
-        try {
-          note();
-          pipeline(answer, response.writeHead(answer.statusCode ?? 502, endToEnd(answer)), () => {});
-        } catch (error) {
-          fail(error);
-        }
-      });
-      request.pipe(onward);
+      const onward = this.uplink.request(url, { method: request.method ?? "GET", headers, addresses });
+      const [server] = await once(request.pipe(onward.on("error", () => {})), "socket");
+      note();
+      pour(server, client);
     } catch (error) {
-      fail(error);
+      client.end(answerTo(error));
     }
   }
 }
 
-const statusOf = (error: unknown): number => (error instanceof Refused ? 403 : 502);
 /** Many clients show nothing of a proxy's answer but its first line. */
-const reasonOf = (error: unknown): string =>
-  oneLine(messageOf(error) || String(Object(error).code), 300).replace(/[^ -~]/g, "?");
+function answerTo(error: unknown): string {
+  const reason = oneLine(messageOf(error) || String(Object(error).code), 300).replace(/[^ -~]/g, "?");
+  const head = `HTTP/1.1 ${error instanceof Refused ? 403 : 502} ${reason}\r\nConnection: close`;
+  return `${head}\r\nContent-Length: ${reason.length + 1}\r\n\r\n${reason}\n`;
+}

@@ -3,7 +3,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import http, { type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import https from "node:https";
-import { connect, isIP, type Socket } from "node:net";
+import { isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
@@ -11,9 +11,8 @@ import { readIfPresent } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 import { isLoopback, type Target, targetOf } from "../config/hosts.ts";
 import { isInRanges } from "./addresses.ts";
+import { dial } from "./dial.ts";
 
-/** Node's own quarter of a second gives up on an address that is merely far away. */
-const ATTEMPT_MS = 2000;
 /** The variables in which agent programs look for an organisation's certificates. */
 const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"];
 /** Claude Code also trusts what the system does, where an inspecting proxy's certificate is usually installed. */
@@ -29,19 +28,7 @@ export interface Network {
 
 export const MACHINE_NETWORK: Network = {
   resolve: async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
-  async dial(addresses, port) {
-    const found = addresses.map((address) => ({ address, family: isIP(address) }));
-    const socket = connect({
-      host: "resolved",
-      port,
-      lookup: (_name, _options, answer) => setImmediate(answer, null, found),
-      autoSelectFamily: true,
-      autoSelectFamilyAttemptTimeout: ATTEMPT_MS,
-      noDelay: true,
-    });
-    await once(socket, "connect");
-    return socket;
-  },
+  dial,
   ownAddresses: () => Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address)),
 };
 

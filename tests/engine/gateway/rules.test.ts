@@ -1,10 +1,13 @@
 // The resolver and the dialler are stubs, so nothing here is sent to any address.
+import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { request } from "node:http";
 import { createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { StepProxy } from "../../../src/engine/gateway/proxy.ts";
 import { Uplink } from "../../../src/engine/gateway/uplink.ts";
+import { listen } from "../../rig/http.ts";
 
 const PUBLIC = "93.184.215.14";
 const OWN = "198.51.100.7";
@@ -137,3 +140,30 @@ test("a SOCKS proxy is given the name and carries the bytes", async () => {
   expect(String((await once(socket.end("hello"), "data"))[0])).toBe("hello");
   expect(asked).toEqual(["hub.example.org:443"]);
 });
+
+test.each(["CONNECT", "POST"])(
+  "by %s, a large upload and its echo arrive whole at a reader that is slow",
+  async (method) => {
+    const origin = await listen(({ body }) => ({ status: 200, body }));
+    const { host } = new URL(origin.url);
+    const proxy = new StepProxy({ named: [host], public: [] }, new Uplink({}));
+    const server = createServer({ allowHalfOpen: true }, proxy.ports[0].accept);
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close(() => origin.close()));
+    const via = { host: "127.0.0.1", port: server.address().port, agent: false };
+    const [, tunnel] = method === "CONNECT" ? await once(request({ ...via, method, path: host }).end(), "connect") : [];
+    const sent = randomBytes(30e6);
+    const asked = request({
+      ...(tunnel ? { createConnection: () => tunnel } : { ...via, path: origin.url }),
+      method: "POST",
+    });
+    const [answer] = await once(asked.end(sent), "response");
+    const hash = createHash("sha256");
+    let chunks = 0;
+    for await (const chunk of answer) {
+      hash.update(chunk);
+      if (chunks++ % 40 === 0) await sleep(5);
+    }
+    expect(hash.digest("hex")).toBe(createHash("sha256").update(sent).digest("hex"));
+  },
+);

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -54,6 +55,7 @@ export class ModelGate {
   readonly #waiting: (() => void)[] = [];
   #inFlight = 0;
   #settled = NO_SPEND;
+  #told: Spend | null = null;
 
   constructor(
     private readonly provider: Provider,
@@ -203,7 +205,9 @@ export class ModelGate {
   }
 
   #tell(): void {
-    this.purse.note([...this.#open].map(this.purse.billing).reduce(addSpend, this.#settled));
+    const spend = [...this.#open].map(this.purse.billing).reduce(addSpend, this.#settled);
+    if (!isDeepStrictEqual(spend, this.#told)) this.purse.note(spend);
+    this.#told = spend;
   }
 }
 
