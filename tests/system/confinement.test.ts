@@ -1,5 +1,6 @@
 // What steps can see of the machine's files, and how much of the machine they can take.
-import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { byRound, makeProject, writeFiles } from "../support/project.ts";
@@ -83,6 +84,16 @@ asRoot(
     expect(project.everything()).not.toContain("held-out-labels");
   },
 );
+
+asRoot("an environment outside the system works, with a package that is installed as editable", async () => {
+  const dir = elsewhere({ "library/shared.py": "VALUE = 3" });
+  execFileSync("/usr/bin/python3", ["-m", "venv", "--without-pip", `${dir}/env`]);
+  writeFiles(`${dir}/env/lib/${readdirSync(`${dir}/env/lib`)[0]}/site-packages`, { "shared.pth": `${dir}/library\n` });
+  const project = makeProject({ evaluation: { run: `python -c "import shared; print('loss:', shared.VALUE)"` } });
+  project.env.PATH = `${dir}/env/bin:${project.env.PATH}`;
+  const task = await project.run(1);
+  expect(task.baseline, task.out).toBe(3);
+});
 
 asRoot("root's own files in /etc are not part of the system", async () => {
   const task = await makeProject({

@@ -136,6 +136,23 @@ test("a person's push on top of a keep does not open the network to the agent's 
   expect(internet.tunnels).toEqual([]);
 });
 
+test("the holdout's scorer reaches the host that its code names, and a candidate does not", async () => {
+  const { project, internet } = await online(
+    {
+      agent: writing("curl -s https://held.example.org/early || true; echo 5 > /tmp/value"),
+      evaluation: { ...SCRIPTED, holdout: { score: "sh held.sh" } },
+      files: {
+        "train.sh": "echo 10 > /tmp/value",
+        "eval.sh": 'echo "loss: $(cat /tmp/value)"',
+        "held.sh": "curl -fs https://held.example.org/labels && sh eval.sh",
+      },
+    },
+    { "held.example.org": text("") },
+  );
+  const task = await project.run(1);
+  expect(internet.seen, task.out).toEqual(["held.example.org /labels", "held.example.org /labels"]);
+});
+
 test("a port of this machine stops the baseline with its line, and is reached once named, also without a proxy", async () => {
   const local = await listener();
   const echo = createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket));

@@ -9,6 +9,8 @@ const LOOK_MS = 200;
 const DUTY = 0.02;
 const LONGEST_PAUSE_MS = 3000;
 const SHARE_OF_FREE = 0.9;
+/** On a disk that others have nearly filled, a small step must not be blamed for the rest. */
+const LEAST_CAP_BYTES = 1e9;
 /** Files' times come from a clock that is coarser than ours. */
 const CLOCK_SLACK_MS = 20;
 
@@ -65,7 +67,7 @@ function disksOf(places: Place[], capBytes: number | undefined): Disk[] {
       folder,
       places: [],
       freeAtStart: free,
-      capBytes: capBytes ?? SHARE_OF_FREE * free,
+      capBytes: capBytes ?? Math.max(LEAST_CAP_BYTES, SHARE_OF_FREE * free),
     };
     byDevice.set(device, { ...disk, places: [...disk.places, place] });
   }

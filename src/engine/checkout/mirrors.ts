@@ -1,8 +1,8 @@
 // Where setup gets its packages.
 import { join } from "node:path";
 import { readIfPresent } from "../base/system/disk.ts";
-import { entryFor, targetOf } from "../config/hosts.ts";
 import { PACKAGE_MIRRORS, type Variables } from "../sandbox/variables.ts";
+import { hostsOfUrlsIn } from "./pure/mentions.ts";
 
 /** A candidate may add the project's first dependency, and then its setup is the first to need one of these. */
 export const PACKAGE_INDEXES = ["pypi.org", "files.pythonhosted.org", "registry.npmjs.org"];
@@ -20,6 +20,5 @@ const SYSTEM_FILES = [
 export function mirrorsOf(env: Variables): string[] {
   const inVariables = Object.entries(env).flatMap(([name, value]) => (PACKAGE_MIRRORS.test(name) ? value : []));
   const inFiles = SYSTEM_FILES.map((file) => readIfPresent(file).replace(/^\s*[#;].*/gm, ""));
-  const urls = [...inVariables, ...inFiles].join("\n").match(/https?:\/\/[^\s"',]+/g) ?? [];
-  return [...new Set(urls.flatMap((url) => (URL.canParse(url) ? entryFor(targetOf(new URL(url))) : [])))];
+  return hostsOfUrlsIn([...inVariables, ...inFiles].join("\n"));
 }

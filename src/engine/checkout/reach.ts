@@ -13,7 +13,8 @@ import { type Step, type StepResult, succeeded } from "../sandbox/step.ts";
 import { dataAmong, linkedFrom, pathsCommanded, pathsNamedAt, pathsOfAgents } from "./data-paths.ts";
 import { mirrorsOf, PACKAGE_INDEXES } from "./mirrors.ts";
 import type { Project } from "./project.ts";
-import { localPortsMissedIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
+import { hostsOfUrlsIn, localPortsMissedIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
+import { filesLoadedBy, textOf, treeAt, withoutComments } from "./tree.ts";
 
 const MOST_NAMED = 5;
 
@@ -41,6 +42,8 @@ export class Reach {
   grant: Grant | null = null;
   #data: string[] = [];
   #forAgents: string[] = [];
+  /** The baseline does not run the holdout's scorer, so its hosts are read from its code. No other step gets them. */
+  #holdoutHosts: string[] = [];
 
   constructor(
     private readonly host: Host,
@@ -51,8 +54,13 @@ export class Reach {
   }
 
   async take(grant: Grant, project: Project): Promise<void> {
-    if (grant.base !== this.grant?.base && this.sandbox.kind !== "none")
+    if (grant.base !== this.grant?.base && this.sandbox.kind !== "none") {
       this.#show(await pathsNamedAt(project, grant.base));
+      const scorer = this.settings.drafted ? undefined : this.settings.evaluation.holdout?.score;
+      const tree = await treeAt(project, grant.base);
+      const code = scorer && `${scorer}\n${await textOf(tree, await filesLoadedBy(tree, scorer))}`;
+      this.#holdoutHosts = hostsOfUrlsIn(withoutComments(code ?? ""));
+    }
     this.grant = grant;
   }
 
@@ -91,7 +99,11 @@ export class Reach {
   #rulesFor(role: Step["role"], env: Step["env"], { isOwn, hosts = [] }: Leave): Rules {
     if (isAgent(role)) return { named: hosts, public: [] };
     const mirrors = role === "setup" ? mirrorsOf(env) : [];
-    const known = [...(this.grant?.hosts ?? []), ...(role === "setup" ? PACKAGE_INDEXES : [])];
+    const known = [
+      ...(this.grant?.hosts ?? []),
+      ...(role === "setup" ? PACKAGE_INDEXES : []),
+      ...(role === "holdout" ? this.#holdoutHosts : []),
+    ];
     return { named: [...this.settings.sandbox.hosts, ...mirrors], public: isOwn ? "any" : known };
   }
 

@@ -12,7 +12,7 @@ import type { Grant } from "../checkout/reach.ts";
 import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchema } from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
-import { describeDenied } from "../records/denied.ts";
+import { deniedSchema, describeDenied } from "../records/denied.ts";
 import type { Lease } from "../records/lease.ts";
 import { type Footprint, type Measurement, mayBeBadLuck, sameTestbed } from "../records/measurement.ts";
 import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
@@ -93,6 +93,7 @@ export const editedSchema = z.object({
   verified: z.boolean(),
   transcript: z.string(),
   edits: editsSchema,
+  denied: z.array(deniedSchema).optional(),
 });
 
 export type Edited = z.infer<typeof editedSchema>;

@@ -18,7 +18,7 @@ import {
 import { hostsFile } from "./ports.ts";
 import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
 import { systemPaths } from "./system.ts";
-import { toolPaths } from "./tools.ts";
+import { editablesIn, toolPaths } from "./tools.ts";
 
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg|infiniband|accel.*)$/;
 /** Stands for a step's home folder, which is new in each round while the other mounts stay the same. */
@@ -62,17 +62,6 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     ...access.provisions,
   ];
   const system = systemPaths();
-  const readable = [
-    ...system.shown,
-    homeOf(host.env),
-    ...tools.filter((path) => !isWithin(path, project)),
-    ...access.read,
-  ];
-  const empty = `${dirs.tmp}.empty`;
-  for (const folder of [empty, dirs.history]) mkdirSync(folder, { recursive: true });
-  const copies = new Copies(dirs.copies, access.copied);
-  const knownMounts = new Map<string, string[]>();
-  const hosts = `${dirs.tmp}.hosts`;
   const realOf = (path: string) => trace(path)?.real ?? path;
   const isInside = (folders: string[]) => {
     const places = [...folders, ...folders.map(realOf)];
@@ -80,6 +69,19 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   };
   const neverShown = [...REPLACED, project, ...host.hidden, ...system.private, ...access.holdout.absolute];
   const isNeverShown = isInside(neverShown);
+  const keepsPrivate = isInside([...neverShown, ...PRIVATE_FOLDERS, home, "/tmp"]);
+  const readable = [
+    ...system.shown,
+    homeOf(host.env),
+    ...tools.filter((path) => !isWithin(path, project)),
+    ...editablesIn(tools).filter((path) => !keepsPrivate(path)),
+    ...access.read,
+  ];
+  const empty = `${dirs.tmp}.empty`;
+  for (const folder of [empty, dirs.history]) mkdirSync(folder, { recursive: true });
+  const copies = new Copies(dirs.copies, access.copied);
+  const knownMounts = new Map<string, string[]>();
+  const hosts = `${dirs.tmp}.hosts`;
   const hidden = [...PRIVATE_FOLDERS, ...host.hidden, ...system.private];
   const alwaysHidden = ["/", ...hidden, home, "/tmp"].map(realOf);
   const alwaysShown = [...readable, ...access.write].map(realOf);
@@ -100,7 +102,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       const isShown = depthAmong([...alwaysShown, ...data.map(realOf)]) > depthAmong(alwaysHidden);
       return !isShown && !isNeverShown(path) && ![home, "/tmp"].includes(real);
     },
-    keepsPrivate: isInside([...neverShown, ...PRIVATE_FOLDERS, home, "/tmp"]),
+    keepsPrivate,
     launch({ role, argv, env, inProject, inHome, data, ports, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
       // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.

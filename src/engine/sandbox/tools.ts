@@ -64,6 +64,16 @@ export function toolPaths(env: Environment, home: string, environments: string[]
   return [...found];
 }
 
+/** The source folders of the packages that are installed as editable in these Python environments. */
+export function editablesIn(prefixes: string[]): string[] {
+  const inside = (folder: string, name: RegExp) =>
+    entriesOf(folder).flatMap((entry) => (name.test(entry) ? join(folder, entry) : []));
+  return prefixes
+    .flatMap((prefix) => inside(join(prefix, "lib"), /^python3/))
+    .flatMap((python) => inside(join(python, "site-packages"), /\.pth$|^__editable__.*\.py$/))
+    .flatMap((file) => readIfPresent(file).match(/^\/.+|(?<=': ')\/[^']+/gm) ?? []);
+}
+
 /** Whether `folder` is where something was installed, rather than a folder that happens to have a `bin`. */
 function isPrefix(folder: string, child: string): boolean {
   if (child === "shims") return true;

@@ -11,7 +11,7 @@ import type { Snapshot } from "../checkout/project.ts";
 import { editOnce, type Job, placementOf, proposerOf } from "../job/job.ts";
 import type { Journal, Proposal } from "../job/recovery.ts";
 import { verify } from "../job/review.ts";
-import { merged } from "../records/denied.ts";
+import { deniedSchema, merged } from "../records/denied.ts";
 import type { Todo } from "../records/records.ts";
 import { SetbackError } from "../records/setback.ts";
 import { openRoundTools, Trials } from "./tools/round-tools.ts";
@@ -131,7 +131,12 @@ async function takeTurn(
 }
 
 /** `edits` is null when the repair came to nothing. */
-export const mendedSchema = z.object({ note: z.string(), transcript: z.string(), edits: editsSchema.nullable() });
+export const mendedSchema = z.object({
+  note: z.string(),
+  transcript: z.string(),
+  edits: editsSchema.nullable(),
+  denied: z.array(deniedSchema).optional(),
+});
 
 /** One turn in a fresh context, on the `edits` that crashed. `note` is what the agent had said of them. */
 export async function proposeRepair(
@@ -154,7 +159,8 @@ export async function proposeRepair(
   await job.checkout.prepare(base.commit, edits);
   const done = await editOnce(job, "repair", brief);
   // The round has its verdict already, so a failure of the agent is no fault of the round.
-  if (done.kind === "failed") return { note: `It failed: ${done.detail}`, transcript: done.transcript, edits: null };
+  if (done.kind === "failed")
+    return { note: `It failed: ${done.detail}`, transcript: done.transcript, edits: null, denied: done.denied };
   const agent = proposerOf(job);
   if (agent.settings.mode !== "goal-pro" || done.verified) return done;
   const reviewer = agent.needsVerifier && job.agents().reviewer;

@@ -177,7 +177,8 @@ async function repair(
     const crash = { reason: crashed.judgement.reason, log, note };
     const mended = await checkpoint.once(step, mendedSchema, () => proposeRepair(job, base, edits, crash));
     const repairs = [...crashed.repairs, { crash: crash.reason, note: oneLine(mended.note, 400) }];
-    last = { ...crashed, repairs, logs: { ...crashed.logs, [`repair-${number}.log`]: mended.transcript } };
+    const denied = [...crashed.denied, ...(mended.denied ?? [])];
+    last = { ...crashed, repairs, denied, logs: { ...crashed.logs, [`repair-${number}.log`]: mended.transcript } };
     if (!mended.edits) break;
     edits = mended.edits;
     await checkout.prepare(base.commit, edits);
@@ -192,7 +193,7 @@ async function repair(
       ...again,
       repairs,
       trees: [...crashed.trees, ...again.trees],
-      denied: [...crashed.denied, ...again.denied],
+      denied: [...denied, ...again.denied],
       logs: { ...last.logs, ...crashLogs, ...again.logs },
     };
   }

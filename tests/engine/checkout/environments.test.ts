@@ -21,7 +21,7 @@ test("an environment whose eviction was cut off is built again", () => {
   for (const dir of [home, join(cache, "slot")]) mkdirSync(dir);
   const environments = new Environments(cache, join(cache, "slot"));
   mkdirSync(environments.dirOf("oldest"), { recursive: true });
-  const manifest = { project: [".venv"], home: [], emptyFolders: [] };
+  const manifest = { project: [".venv"], home: [], emptyFolders: [], hosts: [] };
   writeFileSync(join(environments.dirOf("oldest"), "manifest.json"), JSON.stringify(manifest));
   expect(environments.find("oldest")).not.toBeNull();
   utimesSync(environments.dirOf("oldest"), 1, 1);

@@ -7,7 +7,11 @@ import type { Ending } from "../../../src/engine/sandbox/step.ts";
 import { byRound, makeProject, ROOT } from "../../support/project.ts";
 
 const detailOf = (stderr: string, ending: Ending = { kind: "exited", code: 1 }, log = stderr) =>
-  ranOf({ layer: "L1", kind: "run", name: "train" }, { ending, seconds: 1, log, stderr }, "1h").check.detail;
+  ranOf(
+    { layer: "L1", kind: "run", name: "train" },
+    { ending, seconds: 1, log, stderr, denied: { hosts: [], paths: [] } },
+    "1h",
+  ).check.detail;
 const quoteIn = (detail: string) => /, printing "(.*)"$/.exec(detail)?.[1] ?? null;
 
 const MATRICES = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (2x3 and 4x5)";

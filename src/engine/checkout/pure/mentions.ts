@@ -1,4 +1,5 @@
-// Finds the paths and ports that code, commands and logs speak of.
+// Finds the paths, hosts and ports that code, commands and logs speak of.
+import { entryFor, targetOf } from "../../config/hosts.ts";
 
 const ABSOLUTE = /(?<![\w./~*})\]$<])(?<!\w:(?=\/\/))\/[\p{L}\p{N}_][^\s"'`,;:|&<>()[\]\\]{0,1000}/gu;
 /** A quoted path may hold spaces. */
@@ -42,6 +43,11 @@ export const pathsMissedIn = (log: string): string[] =>
       .filter((line) => NOT_FOUND.test(line))
       .join("\n"),
   );
+
+export function hostsOfUrlsIn(text: string): string[] {
+  const urls = text.match(/https?:\/\/[^\s"',/]+/g) ?? [];
+  return [...new Set(urls.flatMap((url) => (URL.canParse(url) ? entryFor(targetOf(new URL(url))) : [])))];
+}
 
 const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn't|could not|cannot|unable to) connect/i;
 const LOCAL_PORT = /(?:localhost|127\.0\.0\.1)['"]?(?::|\)?,? port[ =]|, )(\d{2,5})\b/g;
