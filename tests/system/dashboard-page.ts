@@ -8,15 +8,18 @@ import { launchBrowser } from "../rig/browser.ts";
 
 export const until = (look) => expect.poll(look, { timeout: 30_000, interval: 100 });
 
-/** Starts the command on a free port. `stop` is Ctrl-C. */
-export async function startDashboard(project) {
-  const { child, done, output } = project.start("dashboard", "--port", "0");
+/** Starts the command, by default on a free port. `printed` has the secret, and `ask` its cookie. `stop` is Ctrl-C. */
+export async function startDashboard(project, port = "0") {
+  const { child, done, output } = project.start("dashboard", "--port", port);
   const stop = () => child.kill("SIGINT") && done;
   onTestFinished(async () => void (await stop()));
-  await vi.waitUntil(() => output().includes("\n"), { timeout: 30_000 });
-  const url = /http:\S+\//.exec(output())?.[0];
+  await vi.waitUntil(() => output().includes("press Ctrl-C.\n") || child.exitCode !== null, { timeout: 30_000 });
+  const [printed, url] = /(http:\S+\/)\S*/.exec(output()) ?? [];
   if (!url) throw new Error(output());
-  return { url, stop };
+  const [cookie] = (await askAsStranger(printed)).headers["set-cookie"][0].split(";");
+  const ask = (to: string, { headers = {}, ...options } = {}) =>
+    askAsStranger(to, { ...options, headers: { cookie, ...headers } });
+  return { url, printed, cookie, ask, stop };
 }
 
 /** One browser for a file. A page fails its test if it throws, breaks its own policy or asks another server. */
@@ -27,7 +30,8 @@ export function useBrowser() {
   });
   afterAll(() => browser?.close());
   return async (url: string, options = {}) => {
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
+    const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, ...options });
+    const page = await context.newPage();
     const [faults, requests]: string[][] = [[], []];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => /Content.Security.Policy/i.test(message.text()) && faults.push(message.text()));
@@ -43,7 +47,7 @@ export function useBrowser() {
 }
 
 /** A request with any Host header, which `fetch` would not send. */
-export function ask(url: string, options = {}): Promise<{ status: number; headers: object; body: string }> {
+export function askAsStranger(url: string, options = {}): Promise<{ status: number; headers: object; body: string }> {
   return new Promise((resolve, reject) => {
     const sent = request(url, options, async (reply) => {
       const body = Buffer.concat(await reply.toArray()).toString();

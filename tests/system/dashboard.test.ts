@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { night } from "../support/night.ts";
 import { byRound, makeProject, openProject, processesWith, uniqueSleep, writeFiles } from "../support/project.ts";
 import { AT, round, shaOf, started } from "../support/records.ts";
-import { append, ask, startDashboard, until, useBrowser } from "./dashboard-page.ts";
+import { append, startDashboard, until, useBrowser } from "./dashboard-page.ts";
 
 const open = useBrowser();
 const LOCAL = { start: { task: "local-1", issue: null } };
@@ -36,8 +36,8 @@ test("shows a real task: rounds with diff, brief, report, logs and plots, and wr
   await project.run(3);
   await project.cli("remember", "Never touch the tokenizer");
   const before = filesIn(project.dir);
-  const { url, stop } = await startDashboard(project);
-  const { page, text } = await open(url);
+  const { printed, stop } = await startDashboard(project);
+  const { page, text } = await open(printed);
 
   await text("a.round").toMatch(
     /3\s+crashed\s+–\s+Break it.*2\s+discarded\s+9\s+Widen it.*1\s+kept\s+8\s+Halve the batch/s,
@@ -82,7 +82,7 @@ test("shows a real task: rounds with diff, brief, report, logs and plots, and wr
 test("follows a task from before its start, and does not call it running once its process has died", async () => {
   const sleep = uniqueSleep();
   const project = makeProject({ agent: byRound("echo 8 > value.txt; echo First", sleep) });
-  const { page, text } = await open((await startDashboard(project)).url);
+  const { page, text } = await open((await startDashboard(project)).printed);
   await text("main h1").toBe("No task to show yet");
 
   const run = project.start("run", "--goal", "Lower the loss", "--rounds", "2");
@@ -103,8 +103,8 @@ test("at 1,000 rounds it polls one small answer, and an update keeps the selecti
   const scores = Array.from({ length: 1001 }, (_, at) => (at % 50 === 0 ? 9 - at / 200 : 11 + (at % 7) / 10));
   const { records } = night(10, scores, LOCAL);
   await append(project, "local-1", records.slice(0, -1), { "run-sets/run-500/brief.md": "A line\n".repeat(500) });
-  const { url } = await startDashboard(project);
-  const { page, text, requests } = await open(`${url}#task=local-1&round=500&tab=brief`);
+  const { url, printed, ask } = await startDashboard(project);
+  const { page, text, requests } = await open(`${printed}#task=local-1&round=500&tab=brief`);
   await until(() => page.locator("a.round").count()).toBe(1000);
   expect(await page.locator(".chart [data-round]").count()).toBe(1000);
   await text(".detail pre").toContain("A line");
@@ -165,8 +165,8 @@ test("shows lanes, the ladder, and a round's phases, resources and combination, 
     },
     lane("a"),
   ]);
-  const { url } = await startDashboard(project);
-  const { page, text } = await open(`${url}#round=3`);
+  const { printed } = await startDashboard(project);
+  const { page, text } = await open(`${printed}#round=3`);
   await text("main header .badge").toBe("idle");
   await text(".active").toContain("waits for a runner");
   await append(project, "7", [
@@ -214,8 +214,8 @@ test("what an agent or an evaluation wrote stays text, and an artifact runs noth
   await append(project, "7", records, {
     "run-sets/run-001/report.md": `${hostile}\n\nSee ![a](/leak) and [b](javascript:1).`,
   });
-  const { url } = await startDashboard(project);
-  const { page, text, requests } = await open(url);
+  const { url, printed, ask } = await startDashboard(project);
+  const { page, text, requests } = await open(printed);
 
   const shown = [
     ...["summary", "diff", "report", "logs"].map((tab) => `local-1&tab=${tab}`),
@@ -239,8 +239,7 @@ test("what an agent or an evaluation wrote stays text, and an artifact runs noth
 
   const artifact = (name: string) => `${url}file?task=local-1&path=run-sets/run-001/artifacts/${name}`;
   expect((await ask(artifact("out.html"))).headers["content-type"]).toMatch(/^text\/plain/);
-  const tab = await page.context().browser().newPage();
-  onTestFinished(() => tab.context().close());
+  const tab = await page.context().newPage();
   await tab.goto(artifact("out.svg"));
   expect(await tab.content()).toMatch(/^<svg xmlns="[^"]+"><script>/);
 });
@@ -248,7 +247,7 @@ test("what an agent or an evaluation wrote stays text, and an artifact runs noth
 test("answers only reads, on loopback, under its own name; a bad or busy port gets a clear error", async () => {
   const project = makeProject();
   await append(project, "7", night(10, [9]).records, { "measurements/0001-claim-run/evaluation.log": "holdout: 3" });
-  const { url } = await startDashboard(project);
+  const { url, ask } = await startDashboard(project);
   const { port } = new URL(url);
   const status = async (path: string, options = {}) => (await ask(url + path, options)).status;
 
@@ -288,8 +287,8 @@ test("a damaged ledger and one of a newer format say so, and the other tasks ope
     project.git("checkout", "--quiet", `loopwright/ledger/${task}`);
     project.commit(files);
   }
-  const { url } = await startDashboard(project);
-  const { page, text } = await open(url);
+  const { printed } = await startDashboard(project);
+  const { page, text } = await open(printed);
   await text("a.round").toContain("Idea 1");
   await page.getByRole("link", { name: "Task 8" }).click();
   await text("main").toContain("records/0000/000000.json is missing or damaged");
@@ -315,7 +314,7 @@ test("fetches a remote's tasks, opens them offline, and --clear-offline removes 
 
   const before = filesIn(clone.dir);
   const online = await startDashboard(clone);
-  const first = await open(`${online.url}#task=origin/local-1&round=1&tab=diff`);
+  const first = await open(`${online.printed}#task=origin/local-1&round=1&tab=diff`);
   await first.text(".diff").toContain("+8");
   await append(remote, "local-1", [round(3, { idea: "Third" })]);
   await first.text("a.round").toContain("Third");
@@ -324,7 +323,7 @@ test("fetches a remote's tasks, opens them offline, and --clear-offline removes 
   const away = `${remote.dir}.away`;
   renameSync(remote.dir, away);
   const offline = await startDashboard(clone);
-  const { page, text } = await open(`${offline.url}#task=origin/local-1&round=2&tab=logs`);
+  const { page, text } = await open(`${offline.printed}#task=origin/local-1&round=2&tab=logs`);
   await text(".stage > .notice").toMatch(
     /^Offline\. origin cannot be reached, so this is what was fetched (just now|1 min ago)/,
   );
@@ -363,7 +362,7 @@ test("a remote that never answers holds up neither the page nor Ctrl-C", async (
   await once(silent, "listening");
   project.git("remote", "add", "origin", `http://127.0.0.1:${silent.address().port}/project.git`);
   await append(project, "7", night(10, [9]).records);
-  const { url, stop } = await startDashboard(project);
+  const { url, ask, stop } = await startDashboard(project);
   const connected = once(silent, "connection");
   expect(JSON.parse((await ask(`${url}api/overview`)).body)).toMatchObject({
     tasks: [{ key: "7" }],

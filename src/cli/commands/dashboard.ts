@@ -1,9 +1,12 @@
 import { once } from "node:events";
 import { type Command, Option } from "commander";
+import { messageOf } from "../../engine/base/errors.ts";
+import { cacheRootOf } from "../../engine/base/system/host.ts";
 import { listen } from "../../engine/base/system/listen.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { clearOffline } from "../../engine/dashboard/offline.ts";
 import { answer } from "../../engine/dashboard/routes.ts";
+import { DashboardSecret, SECRET_PARAMETER } from "../../engine/dashboard/secret.ts";
 import { readOnlyServer } from "../../engine/dashboard/server.ts";
 import { Sources } from "../../engine/dashboard/sources.ts";
 import { type CommandContext, port } from "../session/context.ts";
@@ -33,13 +36,17 @@ async function dashboard({ open, signal }: CommandContext, options: DashboardOpt
   Object.assign(repo.git.env, NO_FETCHING);
 
   const sources = await Sources.open(repo, signal);
-  const server = readOnlyServer((url) => answer(sources, url));
+  const secret = await DashboardSecret.storedIn(cacheRootOf(repo.host.env)).catch((error: unknown) => {
+    terminal.notice(`The dashboard's secret could not be stored, so it holds only until Ctrl-C. ${messageOf(error)}`);
+    return new DashboardSecret();
+  });
+  const server = readOnlyServer(secret, (url) => answer(sources, url));
   const listenOn = (port: number) => listen(server, HOST, port, "--port");
   // Another project's dashboard may have the usual port.
   const address = await (options.port === undefined
     ? listenOn(USUAL_PORT).catch(() => listenOn(0))
     : listenOn(options.port));
-  terminal.say(`The dashboard is at ${address}/ until you press Ctrl-C.`);
+  terminal.say(`The dashboard is at ${address}/?${SECRET_PARAMETER}=${secret.value} until you press Ctrl-C.`);
 
   if (!signal.aborted) await once(signal, "abort");
   server.close();
