@@ -17,7 +17,7 @@ import { repinFromDefaultBranch } from "./start.ts";
 /** Gets the work of a fresh lease under way. */
 export type Dispatch = (task: TaskState, lease: string) => Promise<void>;
 
-/** Somebody else wrote to the ledger after we read it, so the decision is void. */
+/** Somebody else wrote to the ledger, or gave another task a lease, after we read it, so the decision is void. */
 export class Outdated extends Error {}
 
 /** Carries out one decision. */
@@ -71,7 +71,7 @@ export class Applier {
       case "open-pull":
         return publisher.openPull();
       case "record":
-        return this.#record(effect.records);
+        return this.#record(effect.records, effect.lastLease);
       case "repin":
         return repinFromDefaultBranch(repository, ledger, effect.fresh);
       case "dispatch":
@@ -111,13 +111,13 @@ export class Applier {
     }
   }
 
-  async #record(decided: LedgerRecord[]): Promise<void> {
+  async #record(decided: LedgerRecord[], lastLease: string | undefined): Promise<void> {
     const publisher = this.#publisher;
     const records = decided.map((record) =>
       record.type === "commanded" ? { ...record, ...this.#outcomes.get(record.key) } : record,
     );
     // Receipts are appended last, since the decision refers to its records by their position in the ledger.
-    if (!(await this.ledger.append({ records: [...records, ...publisher.receipts] }))) throw new Outdated();
+    if (!(await this.ledger.append({ records: [...records, ...publisher.receipts], lastLease }))) throw new Outdated();
     publisher.receipts = [];
     if (records.some(({ type }) => type === "turn-taken")) publisher.turn = this.ledger.state.publishing.turn;
   }

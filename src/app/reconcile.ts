@@ -1,6 +1,7 @@
 import { InputError } from "../engine/base/errors.ts";
 import { Ledger } from "../engine/ledger/ledger.ts";
 import { configAt } from "../engine/ledger/start.ts";
+import { backOff } from "../engine/ledger/store.ts";
 import { decide, type GitHubFacts, type Snapshot } from "../engine/task/decide.ts";
 import { type Ceiling, ceilingOf } from "../engine/task/steering/budget.ts";
 import type { IssueEdit } from "../engine/task/steering/command-facts.ts";
@@ -29,7 +30,7 @@ export interface ReconcileOptions {
   dispatch?: Dispatch;
   /** A round job that has ended. GitHub still lists its run as active, because this job belongs to the same run. */
   deadJob?: { runId: number; lease: string };
-  /** Another task made room for this one. It wakes none in turn, so that two cannot go on waking each other. */
+  /** Another task made room for this one. It wakes others only if it records something, so that two cannot go on waking each other. */
   woken?: boolean;
 }
 
@@ -48,7 +49,7 @@ export async function reconcile(
     deadJob,
   } = options;
   const wake = async (issue: number): Promise<void> => {
-    if (!options.woken) await reconcile(repository, issue, { woken: true });
+    await reconcile(repository, issue, { woken: true });
   };
   for (let decision = 1; decision <= MAX_DECISIONS; decision++) {
     // The ledger comes first, so that what GitHub shows is never older than what the ledger has heard.
@@ -62,13 +63,16 @@ export async function reconcile(
     const dead = snapshot.task.lanes.leases
       .filter(({ id, holder }) => deadJob && (holder ? holder.runId === deadJob.runId : id === deadJob.lease))
       .map(({ id }) => [id, { kind: "ended", how: "failed or cancelled" }] as const);
-    const effects = decide({ ...snapshot, runs: { ...snapshot.runs, ...Object.fromEntries(dead) } });
+    const decided = decide({ ...snapshot, runs: { ...snapshot.runs, ...Object.fromEntries(dead) } });
+    const mayWake = !options.woken || decided.some(({ kind }) => kind === "record");
+    const effects = decided.filter(({ kind }) => mayWake || kind !== "wake");
     try {
       // A deleted issue can show nothing.
-      const possible = issue ? effects : effects.filter(({ kind }) => kind === "record" || kind === "cancel");
+      const possible = issue ? effects : effects.filter(({ kind }) => ["record", "cancel", "wake"].includes(kind));
       if (!(await new Applier(repository, ledger, pull, dispatch, wake).apply(possible)) || !issue) return true;
     } catch (error) {
       if (!(error instanceof Outdated)) throw error;
+      if (decision > 1) await backOff(2 * decision);
     }
   }
   throw new Error(`The ledger of task ${number} kept changing. The sweep will come back to it.`);
@@ -107,8 +111,8 @@ async function readTask(
     refusal: live && task.lanes.leases.length > 0 ? await readRefusal(repository, task) : null,
   };
   const now = new Date().toISOString();
-  const others = live || verbs.length > 0 ? await ledger.others(now) : { otherTasks: [] };
-  return { snapshot: { now, task, runs, github, ...others }, pull };
+  // A task that has ended reads them too, since its last job frees what others wait for.
+  return { snapshot: { now, task, runs, github, others: await ledger.others(now) }, pull };
 }
 
 /** When it was edited matters only to an approval, and takes two requests to learn. */

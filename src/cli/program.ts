@@ -33,7 +33,7 @@ function withLoopOptions(command: Command): Command {
   return command
     .option("--rounds <n>", "the task's total number of rounds", count)
     .option("--hours <n>", "the task's total hours of work", amount)
-    .option("--usd <n>", "the task's total model cost", amount)
+    .option("--usd <n>", "the task's total model cost (default: budget.usd, or 100)", amount)
     .option("--tokens <n>", "the task's total tokens", count)
     .option("--once", "pause after one round")
     .addOption(new Option("--detach", "run in the background, with the output in a log").conflicts("run"))

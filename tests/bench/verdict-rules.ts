@@ -1,6 +1,5 @@
 // The keep rules, each driving a project that it sees only through runs. Higher is better, and a run costs 1.
 import { NO_SPEND } from "../../src/engine/records/budget.ts";
-import { UNLIMITED } from "../../src/engine/records/lease.ts";
 import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
 import { summarise } from "../../src/engine/records/records.ts";
 import { advance, assignment, isClosing } from "../../src/engine/search/next.ts";
@@ -82,7 +81,7 @@ function runsFor({ budget, ideaCost }: Allowance, prunes: boolean): number {
   return costs.budgetSeconds;
 }
 
-const ALLOWED = { ...UNLIMITED, seconds: 1e9 };
+const ALLOWED = { seconds: 1e9, usd: null, tokens: null };
 const starts = new Map();
 
 function startOf(allowance: Allowance, { agent, reviewer, ...evaluation }) {

@@ -42,10 +42,16 @@ export const remark = (id: number, body: string, more = {}) => ({
 });
 
 /** One decision on the task that `records` make. `all` is those and the decided ones, for the next step. */
-export function step(records, { github = {}, run = null, now = AT, otherTasks = [], rivals = [] } = {}) {
+export function step(records, { github = {}, run = null, now = AT, copied = [], rivals = [], dream = null } = {}) {
   const task = stateOf(...records);
   const runs = Object.fromEntries(task.lanes.leases.map(({ id }) => [id, run]));
-  const effects = decide({ now, task, runs, otherTasks, rivals, github: { ...OPEN, ...github } });
+  const effects = decide({
+    now,
+    task,
+    runs,
+    others: { copied, rivals, dream, lastLease: "" },
+    github: { ...OPEN, ...github },
+  });
   const added = effects.flatMap((effect) => effect.records ?? []);
   const after = foldAll(task, added);
   const kinds = effects.map(({ kind }) => kind);

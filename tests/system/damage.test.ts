@@ -13,8 +13,8 @@ const MEMORY = "loopwright/memory";
 let finished: Buffer | undefined;
 
 /** A project with the means to damage it. Its rounds are kept, discarded and kept. */
-function damageable() {
-  const project = makeProject({ agent: byRound(...[8, 9, 6].map((value) => `echo ${value} > value.txt`)) });
+function damageable(config = {}) {
+  const project = makeProject({ agent: byRound(...[8, 9, 6].map((value) => `echo ${value} > value.txt`)), ...config });
   const { git, cli } = project;
   const inGit = (path: string) => join(project.dir, ".git", path);
   const fileOf = (name: string) => inGit(`objects/${git("rev-parse", name).replace(/^../, "$&/")}`);
@@ -279,4 +279,15 @@ test("a repair says so when the person's own commits are still damaged", async (
   overwrite(fileOf("HEAD:later.txt"));
   const { code, repairs } = await doctor("--fix");
   expect([code, repairs.map(({ outcome }) => outcome)]).toEqual([1, ["done", "failed"]]);
+});
+
+test("the ref that orders leases holds up neither a repair nor, when it is empty, a task", async () => {
+  const project = damageable({ "max-lanes": 1 });
+  await project.run(1);
+  project.overwrite(project.fileOf("refs/loopwright-leases/last"));
+  await project.repair("resume");
+  await project.cli("resume", "--rounds", "2");
+  project.overwrite(project.inGit("refs/loopwright-leases/last"));
+  expect(await project.cli("resume", "--rounds", "3")).toMatchObject({ code: 0 });
+  await project.expectRounds(3);
 });

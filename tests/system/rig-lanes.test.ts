@@ -114,3 +114,26 @@ test("two tasks under a cap of one take turns, and the one that waits needs no s
   for (const number of [issue, second])
     expect(statesOf(rig, number).at(-1), rig.report()).toMatchObject({ status: "done", progress: { rounds: 1 } });
 });
+
+test.each(["workflow", "app"] as const)(
+  "issues that are labelled at once share the day's rounds (%s)",
+  async (hosting) => {
+    const files = filesFor({ budget: { rounds: 5, daily: { rounds: 2 } } });
+    const { rig, issue } = await openTask({ hosting, files, runners: 3 });
+    const writer = rig.as("writer");
+    const issues = [
+      issue,
+      await writer.openIssue({ title: "Second", body: "Please." }),
+      await writer.openIssue({ title: "Third", body: "Please." }),
+    ];
+    await Promise.all(issues.map((number) => writer.label(number, "research")));
+    await rig.idle({ timeoutMs: 500_000 });
+    const states = issues.map((number) => statesOf(rig, number).at(-1));
+    expect(
+      states.reduce((sum, { progress }) => sum + progress.rounds, 0),
+      rig.report(),
+    ).toBe(2);
+    for (const number of issues)
+      expect((await rig.comments(number)).at(-1).body).toContain("daily round budget is spent");
+  },
+);

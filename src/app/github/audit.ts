@@ -1,7 +1,6 @@
 import { listSome, oneLine } from "../../engine/base/text/text.ts";
 import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
-import { MEMORY_BRANCH } from "../../engine/memory/pure/entries/draft.ts";
-import { experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
+import { experimentBranch, ledgerBranch, MEMORY_BRANCH } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import { isRefusal, type Repository, refusalText, statusOf, unlessMissing, unlessRefused } from "./client.ts";
 

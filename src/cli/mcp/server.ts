@@ -8,6 +8,7 @@ import { InputError } from "../../engine/base/errors.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
+import type { LocalRepository } from "../../engine/local/repository.ts";
 import { resultLine, spendLine, waitLine } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import { shownTodo } from "../../engine/state/parts/queue.ts";
@@ -54,7 +55,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
         const busy = round
           ? `Round ${round.number} is yours. Complete or release it.`
           : "Another process is running the task.";
-        const reason = round || (await isDriven(repo, ledger.task)) ? busy : await whyNotRun(ledger);
+        const reason = round || (await isDriven(repo, ledger.task)) ? busy : await whyNotRun(repo, ledger);
         return reply({
           run: reason === null,
           reason,
@@ -79,7 +80,7 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     const ledger = await repo.openLedger(await find());
     const unlock = await takeDriverLock(repo, ledger.task);
     try {
-      const reason = await whyNotRun(ledger);
+      const reason = await whyNotRun(repo, ledger);
       if (reason) throw new InputError(reason);
       if (todo && !ledger.state.queue.todos.some(({ id }) => id === todo))
         throw new InputError(`The queue has no idea ${todo}. See list_todos.`);
@@ -198,13 +199,13 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
  * Why no round can start, or null if one can. A paused task counts as resumed. Call it only while no process drives the
  * task.
  */
-async function whyNotRun(ledger: Ledger): Promise<string | null> {
+async function whyNotRun(repo: LocalRepository, ledger: Ledger): Promise<string | null> {
   const now = new Date().toISOString();
   const stored = ledger.state;
   if (stored.issue !== null)
     return `Task ${stored.id} belongs to an issue, and its rounds run on the repository's runners. You can queue ideas for it.`;
   const task = stored.status === "paused" ? foldAll(stored, [{ type: "resumed", at: now, by: "mcp" }]) : stored;
-  const { effects, after } = await decideLocally(ledger, task);
+  const { effects, after } = await decideLocally(repo, ledger, task);
   if (effects.some(({ kind }) => kind === "dispatch")) return null;
   return waitLine(after) || `The task is ${after.status}: ${after.stop?.reason} ${after.stop?.fix ?? ""}`.trim();
 }

@@ -1,18 +1,22 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { localRuns, withoutDeadLeases } from "../../engine/local/leases.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
-import { waitLine } from "../../engine/report/parts/progress.ts";
+import { waitLine, waitOf } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { decide, type Effect, type RunStatus } from "../../engine/task/decide.ts";
-import { waitsUntil } from "../../engine/task/leasing.ts";
+import { demandOf, waitsUntil } from "../../engine/task/leasing.ts";
+import { sharesLimits } from "../../engine/task/sharing.ts";
 import { type Done, Worker, type WorkOptions } from "../../engine/work/worker.ts";
 import { LaneProcess } from "./lane-process.ts";
 import { ownBranchNotes } from "./own-branches.ts";
 import type { Terminal } from "./terminal.ts";
 
 const NAP_MS = 30_000;
+/** How often a task looks whether another has freed what it waits for. */
+const LOOK_MS = 1000;
 const ACTIVE: RunStatus = { kind: "active", ids: [] };
 const ABANDONED: RunStatus = { kind: "abandoned" };
 
@@ -46,10 +50,11 @@ export async function drive(
   const died = new Set<string>();
   const runOf = (lease: string): RunStatus =>
     pool.leases.includes(lease) ? ACTIVE : died.has(lease) ? { kind: "ended", how: "its process died" } : ABANDONED;
+  let told = "";
   try {
     while ((ledger.state.status === "running" || pool.leases.length > 0) && !signal.aborted) {
       const task = ledger.state;
-      const { effects, after } = await decideLocally(ledger, task, runOf, pool.inProcess ? 1 : undefined);
+      const { effects, after } = await decideLocally(session.repo, ledger, task, runOf, pool.inProcess ? 1 : undefined);
       const code = enough(task);
       if (code && after.status === "running" && !after.search.ending) {
         await pause(code);
@@ -58,8 +63,9 @@ export async function drive(
       const records = recordsIn(effects);
       // A lane in this process records the lease and its taking in one push, which saves one push in three.
       const onlyLeases = pool.inProcess && records.length === 1 && records[0]?.type === "leased";
-      const grant = onlyLeases ? { records, after: task.records } : undefined;
-      if (!grant && records.length > 0 && !(await ledger.append({ records }))) {
+      const lastLease = effects.find((effect) => effect.kind === "record")?.lastLease;
+      const grant = onlyLeases && lastLease === undefined ? { records, after: task.records } : undefined;
+      if (!grant && records.length > 0 && !(await ledger.append({ records, lastLease }))) {
         await ledger.refresh();
         continue;
       }
@@ -68,10 +74,15 @@ export async function drive(
       const wait = effects.find((effect) => effect.kind === "wait");
       if (pool.leases.length === 0) {
         if (wait) await sitOut(session, ledger, wait.until);
+        else if (waitOf(after)) told = await standBy(session, ledger, told);
         continue;
       }
-      // The wait is bounded, so that a lane waiting for a provider is retried on time while others are busy.
-      const ended = await pool.ended(wait && !pool.inProcess ? nap(wait.until) : undefined);
+      // The wait is bounded, so that a lane that waits for a provider or for another task opens while others are busy.
+      const isHeldBack = sharesLimits(after) && demandOf(after, new Date().toISOString()).length > 0;
+      const boundMs = wait ? napMs(wait.until) : isHeldBack ? LOOK_MS : null;
+      const ended = await pool.ended(
+        boundMs !== null && !pool.inProcess ? sleep(boundMs, undefined, { ref: false }) : undefined,
+      );
       if (!pool.inProcess) await ledger.refresh();
       for (const { lease, done } of ended) {
         if (done) terminal.done(done, ledger.state);
@@ -93,7 +104,15 @@ export async function drive(
 }
 
 const napMs = (until: string): number => Math.min(NAP_MS, Date.parse(until) - Date.now() + 1);
-const nap = (until: string): Promise<void> => sleep(napMs(until), undefined, { ref: false });
+
+/** Lets a moment pass while other tasks hold what this one needs. It says so unless that is what was last `told`. */
+async function standBy({ terminal, signal }: Session, ledger: Ledger, told: string): Promise<string> {
+  const line = waitLine(ledger.state);
+  if (line !== told) terminal.say(line);
+  await sleep(LOOK_MS, undefined, { signal });
+  await ledger.refresh();
+  return line;
+}
 
 /** Waits in short naps, so that a raised budget is noticed and a suspended machine does not wake late. */
 async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: string): Promise<void> {
@@ -114,14 +133,16 @@ const recordsIn = (effects: Effect[]): LedgerRecord[] =>
  * abandoned.
  */
 export async function decideLocally(
+  repo: LocalRepository,
   ledger: Ledger,
   task: TaskState,
-  runOf: (lease: string) => RunStatus = () => ABANDONED,
+  runOf?: (lease: string) => RunStatus,
   mostLanes?: number,
 ): Promise<{ effects: Effect[]; after: TaskState }> {
-  const runs = Object.fromEntries(task.lanes.leases.map(({ id }) => [id, runOf(id)]));
   const now = new Date().toISOString();
-  const effects = decide({ now, task, runs, github: null, mostLanes, ...(await ledger.others(now)) });
+  const stored = await ledger.others(now);
+  const others = stored && (await withoutDeadLeases(repo, stored, now));
+  const effects = decide({ now, task, runs: localRuns(repo, task, runOf), github: null, mostLanes, others });
   return { effects, after: foldAll(task, recordsIn(effects)) };
 }
 

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { InputError, messageOf } from "../../engine/base/errors.ts";
 import { LIMITS } from "../../engine/base/limits.ts";
+import { present } from "../../engine/base/text/blocks.ts";
 import { decodeText } from "../../engine/base/text/formats.ts";
 import { listSome, plural } from "../../engine/base/text/text.ts";
 import { type DRIVERS, driverOf } from "../../engine/config/agent.ts";
@@ -11,6 +12,7 @@ import type { Budget } from "../../engine/config/schema.ts";
 import { freezeSettings, type Settings } from "../../engine/config/settings.ts";
 import { checkPin, type Pin } from "../../engine/ledger/start.ts";
 import { shortSha } from "../../engine/records/refs.ts";
+import { moneyLine } from "../../engine/report/parts/money.ts";
 import type { Session } from "./drive.ts";
 
 /** The options that `run` and `resume` share. */
@@ -63,11 +65,12 @@ export async function pinAtHead({ repo, terminal }: Session, intent: Intent, opt
 }
 
 export function describePin({ base, settings, budget }: Pin): string {
-  const limits = [plural(budget.rounds, "round"), plural(budget.hours, "hour"), budget.usd && `$${budget.usd}`].filter(
-    Boolean,
-  );
+  const limits = `${plural(budget.rounds, "round")} or ${plural(budget.hours, "hour")}`;
   const lanes = settings.lanes > 1 ? ` in ${settings.lanes} lanes` : "";
-  return `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver${lanes}, for at most ${limits.join(" or ")}.`;
+  return present(
+    `From ${settings.drafted ? "commit" : `${base.branch} at`} ${shortSha(base.sha)}, with the ${driverOf(settings.agent)} driver${lanes}, for at most ${limits}.`,
+    moneyLine({ settings, budget, issue: null }),
+  ).join("\n");
 }
 
 /** Reads no further than one byte past the limit, since the path may name a checkpoint or a pipe. */

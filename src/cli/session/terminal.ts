@@ -1,5 +1,6 @@
 import type { Observer } from "../../engine/base/system/host.ts";
 import { formatMetric, oneLine, visible } from "../../engine/base/text/text.ts";
+import { limitsOf } from "../../engine/config/limits.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
 import { budgetIn, isByScore } from "../../engine/records/reasons.ts";
@@ -17,6 +18,7 @@ import { caveatsOf, seedLine } from "../../engine/report/parts/caveats.ts";
 import { holdsChange } from "../../engine/report/parts/changes.ts";
 import { claimLine, hasFailedClaim, planLine } from "../../engine/report/parts/claim.ts";
 import { filesLine } from "../../engine/report/parts/files.ts";
+import { moneyStopLine } from "../../engine/report/parts/money.ts";
 import {
   phaseLine,
   resultLine,
@@ -170,6 +172,7 @@ export class Terminal implements Observer {
     for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
+    if (moneyStopLine(task)) this.say(moneyStopLine(task));
     if (holdsChange(task))
       this.say(
         `Changes${status === "done" && hasFailedClaim(task) ? ", which failed their claim" : ""}: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`,
@@ -198,6 +201,10 @@ export class Terminal implements Observer {
       this.say("Go on with: loopwright resume");
     if (budgetIn(stop?.cause)?.name === "hour")
       this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
+    if (budgetIn(stop?.cause)?.name === "dollar")
+      this.say(
+        `Go further with: loopwright resume --usd ${Math.ceil(2 * Math.max(limitsOf(task.budget).usd, task.cost.spent.usd + task.cost.spent.usdHeld))}`,
+      );
     if (budgetIn(stop?.cause)?.name === "round")
       this.say(`Go further with: loopwright resume --rounds ${task.progress.rounds * 2}`);
   }

@@ -8,9 +8,10 @@ import { Project } from "../checkout/project.ts";
 import { treeAt } from "../checkout/tree.ts";
 import { isTuned, reviewerOf } from "../config/agent.ts";
 import { hiddenPaths } from "../config/globs.ts";
+import { limitsOf } from "../config/limits.ts";
 import type { Config } from "../config/schema.ts";
 import { freezeSettings, type Settings } from "../config/settings.ts";
-import { allowanceOf, leftOf, NO_SPEND, type Spend } from "../records/budget.ts";
+import { type Amounts, allowanceOf, leftOf, type Spend } from "../records/budget.ts";
 import { costLine } from "../report/parts/progress.ts";
 import { type Agent, ask, type Placement } from "./agent.ts";
 import { chooseAgent } from "./choose.ts";
@@ -25,6 +26,8 @@ export interface Site {
   remote: Remote;
   config: Config;
   context: Context;
+  /** What has been reserved for them of the daily budget. */
+  share?: Amounts | undefined;
 }
 
 type Role = "agent" | "review";
@@ -39,7 +42,7 @@ export class Advisers {
     private readonly agents: Record<Role, Agent>,
   ) {}
 
-  static async open({ commit, remote, config, context }: Site, purpose: "dream" | "init"): Promise<Advisers> {
+  static async open({ commit, remote, config, context, share }: Site, purpose: "dream" | "init"): Promise<Advisers> {
     const { host, observer } = context;
     const settings = readingSettings(config, host);
     const project = new Project(remote, host.projectDir, Object.values(config.evaluations).flatMap(hiddenPaths));
@@ -54,7 +57,7 @@ export class Advisers {
       );
     const agents = { review: choose(settings.reviewer), agent: choose(undefined) };
     const checkout = await Checkout.open(context, project, settings);
-    const allowance = allowanceOf(leftOf(config.budget, 0, NO_SPEND));
+    const allowance = allowanceOf(leftOf(limitsOf(config.budget)), ...(share ? [share] : []));
     return new Advisers(purpose, commit, { checkout, meter: new Meter(), allowance, round: 1 }, agents);
   }
 

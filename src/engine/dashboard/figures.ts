@@ -1,5 +1,6 @@
 import { formatSeconds } from "../base/duration.ts";
 import { formatGain, formatSigned, formatUsd, plural } from "../base/text/text.ts";
+import { usdLimitOf } from "../config/limits.ts";
 import { confidenceOf } from "../report/parts/claim.ts";
 import { baselineOf, bestOf, claimOf, formatLevel, oriented, standingOf, type TaskState } from "../state/state.ts";
 
@@ -55,7 +56,10 @@ function resultFigures(task: TaskState): Figure[] {
   ];
 }
 
-function spendFigures({ budget, progress, cost: { spent } }: TaskState): Figure[] {
+function spendFigures(task: TaskState): Figure[] {
+  const { progress } = task;
+  const { spent } = task.cost;
+  const budget = { ...task.budget, usd: usdLimitOf(task) };
   // An unknown cost is never shown as none.
   const usd =
     spent.usdUnknown && spent.usd === 0 ? "unknown" : `${spent.usdUnknown ? "≥ " : ""}${formatUsd(spent.usd)}`;

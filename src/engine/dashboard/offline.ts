@@ -10,8 +10,7 @@ import { oneLine } from "../base/text/text.ts";
 import { FetchedStore } from "../ledger/fetched-store.ts";
 import { LedgerCommit } from "../ledger/layout.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
-import { MEMORY_BRANCH } from "../memory/pure/entries/draft.ts";
-import { branchRef, isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { branchRef, isTaskId, LEDGER_PREFIX, MEMORY_BRANCH } from "../records/refs.ts";
 
 const FETCH_EVERY_MS = 15_000;
 /** For a remote that has no task, and the longest wait for one that cannot be reached. */

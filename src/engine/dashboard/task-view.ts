@@ -7,6 +7,7 @@ import { chartSvg } from "../report/chart/chart.ts";
 import { caveatsOf } from "../report/parts/caveats.ts";
 import { fateOf } from "../report/parts/changes.ts";
 import { claimLine } from "../report/parts/claim.ts";
+import { moneyStopLine } from "../report/parts/money.ts";
 import { resultLine, waitLine, workName } from "../report/parts/progress.ts";
 import { describeRequest, handleOf } from "../report/parts/steering.ts";
 import { inOrder, originOf } from "../state/parts/queue.ts";
@@ -55,7 +56,7 @@ function activeOf(task: TaskState) {
   }));
 }
 
-/** Idle is a task that goes on by itself, but waits for a runner, a provider or the next day's budget. */
+/** Idle is a task that goes on by itself, but waits for a runner, a provider, a lane or the daily budget. */
 export function standingOf(task: TaskState): TaskState["status"] | "idle" {
   if (task.status !== "running") return task.status;
   const waitsForRunner = task.issue !== null && !activeOf(task).some(({ runner }) => runner !== null);
@@ -117,7 +118,7 @@ function haltOf(task: TaskState) {
   const resume = status === "paused" ? `Go on with: ${spell(task, `resume${which(task)}`)}` : null;
   return {
     reason: visible(stop.reason),
-    fix: stop.fix ?? resume,
+    fix: stop.fix ?? resume ?? (moneyStopLine(task) || null),
     log: stop.log ? visible(stop.log) : null,
   };
 }

@@ -9,7 +9,7 @@ import { ifRoom } from "../base/system/room.ts";
 import { hashOf } from "../base/text/hash.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import { EDITS_STEP } from "../checkout/slots.ts";
-import { type Spend, spendSchema } from "../records/budget.ts";
+import { NO_SPEND, type Spend, spendSchema } from "../records/budget.ts";
 import { deniedSchema } from "../records/denied.ts";
 import { todoSchema } from "../records/records.ts";
 import { guidanceSchema } from "../records/steering.ts";
@@ -66,6 +66,11 @@ export class Recovery {
   /** A lease's cost so far, so that it is charged even if this process is killed. */
   holdBill(task: TaskState, lease: string, spend: Spend): void {
     ifRoom(() => this.#bill(task, lease).put(BILL, spend));
+  }
+
+  /** What this machine knows a lease to have cost. */
+  billOf(task: TaskState, lease: string): Spend {
+    return this.#bill(task, lease).find(BILL, spendSchema) ?? NO_SPEND;
   }
 
   /** What killed attempts spent, and the ledger has not counted. */

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,7 +7,7 @@ import { Cache } from "../base/git/cache.ts";
 import { AUTHOR, CHECKED_OUT, configVariables, Git, OBJECTS_LOST, type Remote, TRANSIENT } from "../base/git/git.ts";
 import { emptyFolder, flush } from "../base/system/disk.ts";
 import { shellQuoted } from "../base/text/text.ts";
-import { isTaskId, LEDGER_PREFIX } from "../records/refs.ts";
+import { isTaskId, LAST_LEASE_REF, LEDGER_PREFIX } from "../records/refs.ts";
 import { freeBranch } from "./checked-out.ts";
 import { settleKilledPush } from "./stale-locks.ts";
 import type { LedgerTip } from "./store.ts";
@@ -75,6 +76,19 @@ function commitStream(parent: string | null, files: Record<string, string | Buff
 function quoted(path: string): string {
   if (path.split("/").some((name) => /^(|\.|\.\.|\.git)$|\0/i.test(name))) throw new Error(`Git cannot store ${path}.`);
   return `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+}
+
+export interface PushOptions {
+  /** Another repository that holds some of the commits. */
+  objectsFrom?: string | undefined;
+  /** The push also moves `LAST_LEASE_REF` to its first commit, and fails unless that ref is still here. Empty for none. */
+  lastLease?: string | undefined;
+}
+
+/** The refspec and the option with which a push takes its turn among those that give out leases. */
+function turnAfter(lastLease: string | undefined, [first = ""]: string[]): string[] {
+  if (lastLease === undefined) return [];
+  return [`--force-with-lease=${LAST_LEASE_REF}:${lastLease}`, `${first.split(":")[0]}:${LAST_LEASE_REF}`];
 }
 
 /** A small local repository that holds only the newest commits of a remote. */
@@ -150,14 +164,16 @@ export class FetchedStore {
     }
   }
 
-  /** Where one of the remote's branches is now. */
+  /** Where one of the remote's refs is now. */
   async tipOf(ref: string): Promise<string | null> {
     return (await this.#listRefs(ref)).get(ref) ?? null;
   }
 
-  /** The commit that each of the remote's branches matching `pattern` points at. */
+  /** The commit that each of the remote's refs matching `pattern` points at. */
   async #listRefs(pattern: string): Promise<Map<string, string>> {
-    const listing = await this.git.transfer(["ls-remote", "--heads", "origin", pattern]);
+    // Without the option, the server lists the ref of every candidate too.
+    const only = pattern.startsWith("refs/heads/") ? ["--heads"] : [];
+    const listing = await this.git.transfer(["ls-remote", ...only, "origin", pattern]);
     return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, sha = "", ref = ""]) => [ref, sha]));
   }
 
@@ -166,13 +182,10 @@ export class FetchedStore {
     return this.git.text(FAST_IMPORT, { input: commitStream(parent, files, subject) });
   }
 
-  /**
-   * Pushes all of `refspecs` and returns null, or none and returns what the remote said. `objectsFrom` is another
-   * repository that holds some of the commits. The caller holds the lock.
-   */
-  async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
+  /** Pushes all of `refspecs` and returns null, or none and returns what the remote said. The caller holds the lock. */
+  async push(refspecs: string[], { objectsFrom, lastLease }: PushOptions = {}): Promise<string | null> {
     const env = objectsFrom ? await this.#borrow(objectsFrom) : {};
-    const refusal = await this.send(this.git, refspecs, env);
+    const refusal = await this.send(this.git, [...refspecs, ...turnAfter(lastLease, refspecs)], env);
     const [sha = "", ref = ""] = refspecs[0]?.split(":") ?? [];
     if (refusal === null) await this.#saw(ref, sha);
     return refusal;
@@ -264,8 +277,12 @@ export class InPlaceStore extends FetchedStore {
     return this.#drafts.text(FAST_IMPORT, { input: commitStream(parent, files, subject), env: this.#draftEnv() });
   }
 
-  override async push(refspecs: string[], objectsFrom?: string): Promise<string | null> {
+  override async push(refspecs: string[], { objectsFrom, lastLease }: PushOptions = {}): Promise<string | null> {
     const refs = refspecs.map((refspec) => refspec.slice(refspec.indexOf(":") + 1));
+    if (lastLease !== undefined) refs.push(LAST_LEASE_REF);
+    // A power cut can leave this ref's file empty. It holds no record, and git would refuse every push over it.
+    const lastLeaseFile = join(this.remote.url, LAST_LEASE_REF);
+    if (statSync(lastLeaseFile, { throwIfNoEntry: false })?.size === 0) await rm(lastLeaseFile, { force: true });
     // Every round leaves a ref, and a push would otherwise list and read them all.
     const hidden = ["refs/loopwright", ...refs.map((ref) => `!${ref}`)];
     const settings = hidden.map((pattern): [string, string] => ["receive.hideRefs", pattern]);
@@ -278,7 +295,7 @@ export class InPlaceStore extends FetchedStore {
     for (let attempt = 1; ; attempt++) {
       for (const [to = "", ref = ""] of refspecs.map((refspec) => refspec.split(":")))
         await freeBranch(this.remote.url, this.remote.env, ref, to, objectsIn(this.dir, objectsFrom));
-      refusal = await this.send(this.#drafts, refspecs, env, settings);
+      refusal = await this.send(this.#drafts, [...refspecs, ...turnAfter(lastLease, refspecs)], env, settings);
       // The person may have checked the branch out just now, or have git collect garbage.
       const mayPass = refusal !== null && (CHECKED_OUT.test(refusal) || OBJECTS_LOST.test(refusal));
       if (!mayPass || attempt === LOCAL_PUSH_ATTEMPTS) break;

@@ -1,15 +1,12 @@
 import { type Git, PushRefused, type Remote } from "../base/git/git.ts";
 import { withRoom } from "../base/system/room.ts";
-import { dayOf } from "../records/budget.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import { branchRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import type { Snapshot } from "../task/decide.ts";
+import { type Others, sharesLimits } from "../task/sharing.ts";
 import { filesFor, LedgerCommit } from "./layout.ts";
+import { isOvertaken, readOthers } from "./others.ts";
 import { backOff, type LedgerStore, openStore } from "./store.ts";
-
-/** A job lasts a day at most, so a task that has been silent for two holds no runner. */
-const RIVAL_SILENCE_MS = 2 * 86_400_000;
 
 export type Contents = Record<string, string | Buffer>;
 
@@ -23,6 +20,8 @@ export interface Entry {
   refs?: Record<string, string>;
   /** The repository that holds `head` and `refs`, when the ledger's own store does not. */
   objectsFrom?: string;
+  /** For leases that rest on what `others` gave: its `lastLease`. */
+  lastLease?: string | undefined;
 }
 
 /** Somebody pushed to the experiment branch, so it cannot move forward to our commit. */
@@ -77,21 +76,10 @@ export class Ledger {
   }
 
   /** What the daily budget and the cap on lanes need to know of the repository's other tasks. */
-  async others(now: string): Promise<Pick<Snapshot, "otherTasks" | "rivals">> {
-    const { budget, settings, issue } = this.state;
-    // Local tasks use no runner.
-    const capped = settings.maxLanes !== undefined && issue !== null;
-    if (!budget.daily && !capped) return { otherTasks: [] };
-    const sinceMs = capped ? Date.parse(now) - RIVAL_SILENCE_MS : Date.parse(dayOf(now));
-    const recent = (await this.#store.fetchLedgers()).filter(
-      ({ task, writtenMs }) => task !== this.task && writtenMs >= sinceMs,
-    );
-    const states: TaskState[] = [];
-    for (const { sha } of recent) states.push(await new LedgerCommit(this.git, sha).state());
-    return {
-      otherTasks: states.map(({ cost }) => cost.latestDay),
-      rivals: capped ? states.filter((state) => state.issue !== null) : [],
-    };
+  async others(now: string): Promise<Others | null> {
+    const { id, issue, budget } = this.state;
+    if (!sharesLimits(this.state)) return null;
+    return readOthers(this.#store, { task: id, isLocal: issue === null, hasDaily: budget.daily !== undefined }, now);
   }
 
   /** Where the remote's experiment branch is now. */
@@ -145,13 +133,16 @@ export class Ledger {
     if (entry.head) refspecs.push(`${entry.head}:${branchRef(experimentBranch(this.task))}`);
     for (const [ref, commit] of Object.entries(entry.refs ?? {})) refspecs.push(`+${commit}:${ref}`);
 
-    const refusal = await this.#store.push(refspecs, entry.objectsFrom);
-    if (refusal === null) {
+    const { objectsFrom, lastLease } = entry;
+    const refusal = await this.#store.push(refspecs, { objectsFrom, lastLease });
+    // Servers word a lost race in many ways, so look at what happened instead. A push that got no reply is sent
+    // again, and is then refused if another task has been given a lease meanwhile.
+    const tip = refusal === null ? sha : await this.#store.tipOf(this.#ref);
+    if (refusal === null || tip === sha) {
       this.#known = { commit: new LedgerCommit(this.git, sha), state };
       return true;
     }
-    // Servers word a lost race in many ways, so look at what happened instead.
-    if ((await this.#store.tipOf(this.#ref)) !== parent) return false;
+    if (tip !== parent || (await isOvertaken(this.#store, lastLease))) return false;
     if (/^!\t.*\[rejected\] \((fetch first|non-fast-forward)\)/m.test(refusal))
       throw new BranchMoved("The experiment branch has moved.");
     throw new PushRefused(refusal);

@@ -1,16 +1,16 @@
 import { readFileSync, renameSync, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { locksUnder } from "../base/git/cache.ts";
 import { awakeMs } from "../base/system/clock.ts";
 import { withLock } from "../base/system/lock.ts";
-import { branchRef, ledgerBranch } from "../records/refs.ts";
+import { branchRef, LAST_LEASE_REF, ledgerBranch } from "../records/refs.ts";
 
 /** Git holds a ref's lock for milliseconds. */
 const STALE_MS = 10_000;
 /** After a suspend or a jump of the clock a live lock looks old too, so even an old one is watched for this long. */
 const WATCH_MS = 1000;
-const OUR_REFS = ["refs/heads/loopwright", "refs/loopwright"];
+const OUR_REFS = ["refs/heads/loopwright", "refs/loopwright", dirname(LAST_LEASE_REF)];
 const FOLLOWS_LEDGER = /^refs\/(?:heads\/loopwright\/task-([\w-]+)|loopwright\/([\w-]+)\/[^/]+)\.lock$/;
 
 /**

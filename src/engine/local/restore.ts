@@ -5,10 +5,17 @@ import { InputError } from "../base/errors.ts";
 import { AUTHOR, configVariables, LS_TREE } from "../base/git/git.ts";
 import { writeInside } from "../base/system/disk.ts";
 import { FIRST_RECORD, fieldsIn } from "../ledger/layout.ts";
-import { branchRef, candidateRef, experimentBranch, ledgerBranch } from "../records/refs.ts";
+import {
+  branchRef,
+  candidateRef,
+  experimentBranch,
+  LAST_LEASE_REF,
+  ledgerBranch,
+  MEMORY_BRANCH,
+} from "../records/refs.ts";
 import { MEMORY, type Reading, type Refs, type Storage } from "./damage.ts";
 
-const MEMORY_REF = branchRef("loopwright/memory");
+const MEMORY_REF = branchRef(MEMORY_BRANCH);
 
 /** A commit of a ledger or of the memory. `files` has the id of each path, and `lost` the paths whose object is gone. */
 interface Version {
@@ -224,7 +231,9 @@ export class Restoration {
     for (const path of storage.locksOf(owner)) this.setAside(path);
     // Git refuses to replace a ref that it cannot read.
     for (const [ref, sha] of refs) if (sha === null) this.setAside(ref);
-    await storage.lines(["update-ref", "--stdin"], commands);
+    // It may name a damaged commit. It holds no record, and the next lease writes it again.
+    this.setAside(LAST_LEASE_REF);
+    await storage.lines(["update-ref", "--stdin"], [...commands, `delete ${LAST_LEASE_REF}`]);
     // The reflogs are checked last, since moving a ref adds its old commit to its log.
     for (const ref of refs.keys()) {
       const logged = storage.logged(ref);

@@ -5,7 +5,8 @@ import { InputError } from "../base/errors.ts";
 import { type Remote, remoteAt } from "../base/git/git.ts";
 import { cacheRootOf, expandHome, type Host } from "../base/system/host.ts";
 import { isFolder } from "../config/schema.ts";
-import { type Draft, MEMORY_BRANCH } from "./pure/entries/draft.ts";
+import { MEMORY_BRANCH } from "../records/refs.ts";
+import type { Draft } from "./pure/entries/draft.ts";
 import { MemoryFiles, PUBLIC_FILES } from "./pure/pages/files.ts";
 import { decodeFile, MemoryBranch } from "./store/branch.ts";
 

@@ -2,6 +2,7 @@ import { Advisers, type Site } from "../agents/advisers.ts";
 import { messageOf } from "../base/errors.ts";
 import { type Observer, readSkill } from "../base/system/host.ts";
 import { plural } from "../base/text/text.ts";
+import { NO_SPEND } from "../records/budget.ts";
 import type { ProjectHead } from "./inspect.ts";
 import {
   check,
@@ -13,19 +14,28 @@ import {
   verdictsSchema,
 } from "./pure/dream/study.ts";
 import type { Draft } from "./pure/entries/draft.ts";
+import type { MemoryBranch } from "./store/branch.ts";
 import { type LedgerSet, noStudy, type Study } from "./store/dream.ts";
+import { bookDream } from "./store/spending.ts";
 
 const TASKS_SHOWN = 8;
 
 /** One agent proposes, code checks, and a second agent reviews. Whatever goes wrong, the fixed rules still apply. */
 export const studyAt =
-  (place: Pick<Site, "remote" | "context">) => (project: ProjectHead) => (draft: Draft, ledgerSet: LedgerSet) =>
-    study({ ...place, config: project.config, commit: project.base.sha }, draft, ledgerSet);
+  (place: Pick<Site, "remote" | "context">) =>
+  (project: ProjectHead) =>
+  (draft: Draft, ledgerSet: LedgerSet, branch: MemoryBranch) =>
+    study({ ...place, config: project.config, commit: project.base.sha }, draft, ledgerSet, branch);
 
-async function study(site: Site, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
+async function study(site: Site, draft: Draft, ledgerSet: LedgerSet, branch: MemoryBranch): Promise<Study> {
+  const booking = await bookDream(branch, site.config, new Date().toISOString());
+  if (booking.kind === "refused")
+    return noStudy(
+      `No agent was asked, since the repository's daily ${booking.budget} budget is spent or reserved. The next dream tries again.`,
+    );
   let advisers: Advisers | undefined;
   try {
-    advisers = await Advisers.open(site, "dream");
+    advisers = await Advisers.open({ ...site, share: booking.share }, "dream");
     const found = await consult(advisers, site.context.observer, draft, ledgerSet);
     return { ...found, checked: `${found.checked} ${advisers.cost()}` };
   } catch (error) {
@@ -37,6 +47,8 @@ async function study(site: Site, draft: Draft, ledgerSet: LedgerSet): Promise<St
     return { ...noStudy(`Only the fixed rules ran. ${next}`), done, problems: [problem] };
   } finally {
     await advisers?.close();
+    // A booking that stays is on the safe side, and the answer that was paid for must not be lost over it.
+    await booking.settle(advisers?.spend ?? NO_SPEND).catch(() => {});
   }
 }
 

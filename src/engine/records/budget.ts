@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { limitsOf } from "../config/limits.ts";
 import type { Budget } from "../config/schema.ts";
 
 /** Tokens by the price that they have. `usd` is their cost, if that is known. */
@@ -32,7 +33,7 @@ export interface Prices {
 }
 
 /** On the high side, so that a killed attempt does not let a task overspend. */
-const HOLDING_PRICES: Prices = { input: 15, cached: 1.5, output: 75 };
+export const HOLDING_PRICES: Prices = { input: 15, cached: 1.5, output: 75 };
 
 const tokensOf = (usage: Usage): number => usage.inputTokens + usage.cachedTokens + usage.outputTokens;
 
@@ -71,6 +72,10 @@ export function addSpend(a: Spend, b: Spend): Spend {
 export const dayUseSchema = z.object({ day: z.string(), rounds: z.int(), spend: spendSchema });
 export type DayUse = z.infer<typeof dayUseSchema>;
 
+/** The dream's day. `booked` is what it has reserved and not accounted for, because it is at work or was killed. */
+export const dreamUseSchema = dayUseSchema.extend({ booked: spendSchema });
+export type DreamUse = z.infer<typeof dreamUseSchema>;
+
 /** What one lease may spend: the least that any budget has left. Null where none applies. */
 export const allowanceSchema = z.object({
   seconds: z.number(),
@@ -80,7 +85,8 @@ export const allowanceSchema = z.object({
 export type Allowance = z.infer<typeof allowanceSchema>;
 
 type Limits = NonNullable<Budget["daily"]>;
-type Left = Record<BudgetName, number>;
+/** So much of each budget. Hours are in seconds. */
+export type Amounts = Record<BudgetName, number>;
 
 /** Each budget's name in a sentence, its key in the configuration, and the raise that advice suggests. */
 export const BUDGETS = [
@@ -103,7 +109,14 @@ export function useOn(day: string, uses: DayUse[]): DayUse {
   };
 }
 
-export function leftOf(limits: Limits, rounds: number, spend: Spend): Left {
+export const amountsOf = (amount: (name: BudgetName) => number): Amounts => ({
+  round: amount("round"),
+  hour: amount("hour"),
+  dollar: amount("dollar"),
+  token: amount("token"),
+});
+
+export function leftOf(limits: Limits, rounds = 0, spend = NO_SPEND): Amounts {
   const all = Number.POSITIVE_INFINITY;
   return {
     round: (limits.rounds ?? all) - rounds,
@@ -113,13 +126,19 @@ export function leftOf(limits: Limits, rounds: number, spend: Spend): Left {
   };
 }
 
-export function spentBudget(left: Left): BudgetName | null {
-  // Sums of prices carry rounding errors.
-  return BUDGETS.find(({ name }) => left[name] <= 1e-9)?.name ?? null;
+/** What a task has left of its own budget. */
+export const budgetLeft = (task: { budget: Budget; progress: { rounds: number }; cost: { spent: Spend } }): Amounts =>
+  leftOf(limitsOf(task.budget), task.progress.rounds, task.cost.spent);
+
+/** Sums of prices carry rounding errors. */
+export const NOTHING_LEFT = 1e-9;
+
+export function spentBudget(left: Amounts): BudgetName | null {
+  return BUDGETS.find(({ name }) => left[name] <= NOTHING_LEFT)?.name ?? null;
 }
 
-export function allowanceOf(...lefts: Left[]): Allowance {
-  const least = (name: keyof Left) => Math.min(...lefts.map((left) => left[name]));
+export function allowanceOf(...lefts: Amounts[]): Allowance {
+  const least = (name: BudgetName) => Math.min(...lefts.map((left) => left[name]));
   const finite = (amount: number) => (Number.isFinite(amount) ? amount : null);
   return { seconds: least("hour"), usd: finite(least("dollar")), tokens: finite(least("token")) };
 }
@@ -127,7 +146,7 @@ export function allowanceOf(...lefts: Left[]): Allowance {
 export function lessSpend({ seconds, usd, tokens }: Allowance, spend: Spend): Allowance {
   return {
     seconds: seconds - spend.seconds,
-    usd: usd === null ? null : usd - spend.usd,
+    usd: usd === null ? null : usd - spend.usd - spend.usdHeld,
     tokens: tokens === null ? null : tokens - spend.tokens,
   };
 }

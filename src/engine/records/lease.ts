@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { pointSchema } from "../config/tune-space.ts";
-import { type Allowance, allowanceSchema } from "./budget.ts";
+import { allowanceSchema, BUDGETS } from "./budget.ts";
 import { time } from "./parts.ts";
 
 const purposeSchema = z.enum([
@@ -44,15 +44,34 @@ export const leaseSchema = z.object({
   /** Its place in the ledger. */
   record: z.int(),
   allowance: allowanceSchema,
+  /** It is for work that asks no agent, so it has no money. */
+  withoutAgent: z.boolean().optional(),
   holder: holderSchema.nullable(),
   trying: announcementSchema.optional(),
 });
 
-/** The allowance for work that no budget holds back. */
-export const UNLIMITED: Allowance = { seconds: Number.MAX_SAFE_INTEGER, usd: null, tokens: null };
-/** A killed attempt's bill may have been taken off it. */
-export const isUnlimited = ({ allowance }: Lease): boolean => allowance.seconds > UNLIMITED.seconds / 2;
+const budgetName = z.enum(BUDGETS.map(({ name }) => name));
 
+/** What a task with no lease waits for: a place under `max-lanes`, or a part of the daily budget that is held for a job. */
+export const waitSchema = z.discriminatedUnion("for", [
+  z.object({ for: z.literal("lane") }),
+  /** The job is at work. */
+  z.object({ for: z.literal("reservation"), budget: budgetName }),
+  /** The job was lost, or is the dream's, and what it spent is not known. */
+  z.object({ for: z.literal("bill"), budget: budgetName }),
+]);
+
+/** The time for closing work, whose hours were set aside. */
+export const CLOSING_SECONDS = Number.MAX_SAFE_INTEGER;
+/** A killed attempt's bill may have been taken off its seconds. */
+export const isForClosing = ({ allowance }: Lease): boolean => allowance.seconds > CLOSING_SECONDS / 2;
+
+const WITHOUT_AGENT: Purpose[] = ["end-build", "baseline", "repeat", "revert", "prune", "drop", "claim"];
+
+/** Whether this work may start an agent or a reviewer. */
+export const mayAskAgent = (purpose: Purpose | null): boolean => purpose !== null && !WITHOUT_AGENT.includes(purpose);
+
+export type Wait = z.infer<typeof waitSchema>;
 export type Purpose = z.infer<typeof purposeSchema>;
 export type Lease = z.infer<typeof leaseSchema>;
 export type Holder = z.infer<typeof holderSchema>;

@@ -10,7 +10,7 @@ import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema } from "./change.ts";
 import { deniedSchema } from "./denied.ts";
-import { announcementSchema, holderSchema } from "./lease.ts";
+import { announcementSchema, holderSchema, waitSchema } from "./lease.ts";
 import {
   allPassed,
   footprintSchema,
@@ -143,7 +143,8 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("unqueued", { todo: z.int() }),
   /** The repository's budget for the day is spent. */
   record("deferred", { until: time, reason: z.string() }),
-  record("leased", { lease: z.string(), allowance: allowanceSchema }),
+  record("waiting", { wait: waitSchema }),
+  record("leased", { lease: z.string(), allowance: allowanceSchema, withoutAgent: z.boolean().optional() }),
   /** What an attempt had spent when it was killed, found later on its runner. It comes out of the lease `against`. */
   record("charged", { lease: z.string(), spend: spendSchema, against: z.string() }),
   /** The lease's job ended without a word. */

@@ -2,6 +2,12 @@ export const LEDGER_PREFIX = "refs/heads/loopwright/ledger/";
 /** Git keeps branches as files, so no branch can have the name of one of these folders of ours. */
 export const BRANCH_FOLDERS = ["loopwright", "loopwright/ledger"];
 
+/** The commit that last reserved a part of the limits that tasks share. It jumps, so it is kept out of the refs that people fetch. */
+export const LAST_LEASE_REF = "refs/loopwright-leases/last";
+export const MEMORY_BRANCH = "loopwright/memory";
+/** On the memory's branch: what the dream has spent or reserved on its latest day. */
+export const DREAM_USE_FILE = "spent.json";
+
 export const isTaskId = (id: string): boolean => /^(local-)?[1-9]\d{0,9}$/.test(id);
 export const ledgerBranch = (task: string): string => `loopwright/ledger/${task}`;
 export const experimentBranch = (task: string): string => `loopwright/task-${task}`;

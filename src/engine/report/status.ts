@@ -1,3 +1,4 @@
+import { usdLimitOf } from "../config/limits.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import { inOrder, shownTodo } from "../state/parts/queue.ts";
@@ -14,6 +15,7 @@ import {
 } from "../state/state.ts";
 import { noiseOf } from "../stats/belief.ts";
 import { filesJson, type LocalFolder } from "./parts/files.ts";
+import { waitOf } from "./parts/progress.ts";
 import { describeRequest, handleOf } from "./parts/steering.ts";
 
 /** What `status --json` prints. Its keys are a public contract. */
@@ -50,7 +52,7 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
     budget: {
       rounds: task.budget.rounds,
       hours: task.budget.hours,
-      usd: task.budget.usd ?? null,
+      usd: usdLimitOf(task) ?? null,
       tokens: task.budget.tokens ?? null,
     },
     spent: {
@@ -60,6 +62,7 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
       tokens: tokensUnknown ? null : tokens,
     },
     waitingUntil: task.lanes.leases.length > 0 ? null : retryAt(task),
+    waitingFor: waitOf(task),
     failure: task.stop?.failure ?? task.lanes.faults?.last.failure ?? null,
     todos: inOrder(task.queue.todos).map(shownTodo),
     guidance: task.steering.guidance.map(({ author, text, pinned = false }) => ({ author, text, pinned })),

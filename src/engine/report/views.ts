@@ -10,6 +10,7 @@ import { caveatList } from "./parts/caveats.ts";
 import { fateOf, holdsChange } from "./parts/changes.ts";
 import { claimLine, hasFailedClaim, pairsSection, planLine } from "./parts/claim.ts";
 import { questionsOf } from "./parts/draft.ts";
+import { moneyLine, moneyStopLine } from "./parts/money.ts";
 import {
   ceilingHint,
   fixOf,
@@ -51,6 +52,7 @@ export function statusComment(task: TaskState, site: string, pullRefusal: string
         ],
       ],
     ),
+    task.status !== "done" && prose(moneyLine(task)),
     pullRefusal &&
       `GitHub would not open the pull request (${inline(pullRefusal)}). The task goes on without it. To allow it, tick "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General.`,
     roundsTable(task, task.progress.recent.slice(-5)),
@@ -102,6 +104,7 @@ export function stopNotice(task: TaskState): string {
   return paragraphs(
     "### Loopwright has finished",
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
+    prose(moneyStopLine(task)),
     findings(task),
     ordersLine(task),
     requestsSection(task),
@@ -155,8 +158,7 @@ export function activity(task: TaskState): string {
     return paragraphs(`Blocked: ${inline(stop.reason, 1000)}`, stop.log && fenced(stop.log), fix).trimEnd();
   }
   const trouble = faults ? ` The last attempt failed: ${inline(faults.last.reason, 500)}` : "";
-  const turn = settings.maxLanes === undefined ? "" : " for its turn under `max-lanes`";
-  if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting${turn}.${trouble}`;
+  if (leases.length === 0) return inline(waitLine(task), 600) || `Waiting.${trouble}`;
   const running = holdersOf(task).map(({ work = "", runner }) => `${work} on ${inline(runner)}`);
   const runner = `a runner labelled ${settings.runsOn.map(code).join(", ")}`;
   if (running.length === 0) return `Dispatched ${workName(task)} to ${runner}.${trouble}`;

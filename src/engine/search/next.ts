@@ -1,6 +1,6 @@
 import { isTuned } from "../config/agent.ts";
-import { isSpent, leftOf, spentBudget } from "../records/budget.ts";
-import { type Holder, isUnlimited, type Purpose } from "../records/lease.ts";
+import { budgetLeft, isSpent, spentBudget } from "../records/budget.ts";
+import { type Holder, isForClosing, mayAskAgent, type Purpose } from "../records/lease.ts";
 import { allPassed, sameTestbed, type Testbed } from "../records/measurement.ts";
 import type { LedgerRecord } from "../records/records.ts";
 import type { Reduction } from "../records/search.ts";
@@ -220,9 +220,10 @@ function workOfLane(task: LaneState): Work | null {
     task,
     otherLanes(task).flatMap(({ holder }) => holder?.purpose ?? []),
   );
-  if (!work || isClosing(work)) return work;
-  // An unlimited lease was issued for closing work that another job has taken, and must not pay for an agent.
-  if (task.lease && isUnlimited(task.lease)) return null;
+  if (!work || (task.lease?.withoutAgent && mayAskAgent(work.purpose))) return null;
+  if (isClosing(work)) return work;
+  // The lease was issued for closing work that another job has taken, and no hours or rounds were reserved for it.
+  if (task.lease && isForClosing(task.lease)) return null;
   // With more lanes than runners, a lease may wait for its job until the search is over.
   return lanesOf(task) > 1 && mustPause(task) ? null : work;
 }
@@ -240,12 +241,12 @@ export function assignment(task: LaneState): Pick<Holder, "purpose" | "round" | 
  * or if a killed attempt's bill has used the budget up. What the job has `found` may call for a baseline first.
  */
 export function workOf(task: LaneState, found?: Found): Work | null {
-  const { lease, search, budget, progress, cost } = task;
+  const { lease, search } = task;
   const work = workOfLane(task);
   // A job whose push got no reply finds its lease in a newer state, which may be paused or done, or call for other work.
   if (task.status !== "running" || !work || work.purpose !== lease?.holder?.purpose) return null;
-  const isOver =
-    isSpent(lease.allowance) || search.stopping || spentBudget(leftOf(budget, progress.rounds, cost.spent));
+  const isUsedUp = lease.withoutAgent ? lease.allowance.seconds <= 0 : isSpent(lease.allowance);
+  const isOver = isUsedUp || search.stopping || spentBudget(budgetLeft(task));
   if (isOver && !isClosing(work)) return null;
   const why = found && whyMeasureAgain(task, work, found);
   return why ? { kind: "measure", purpose: "baseline", why } : work;

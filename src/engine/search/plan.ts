@@ -1,7 +1,8 @@
 import { durationMs } from "../base/duration.ts";
 import { isTuned } from "../config/agent.ts";
+import { limitsOf } from "../config/limits.ts";
 import { needsReview, reviewsByDefault } from "../config/settings.ts";
-import { leftOf, spentBudget } from "../records/budget.ts";
+import { type Amounts, budgetLeft, spentBudget } from "../records/budget.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { Ending } from "../state/parts/search.ts";
@@ -125,14 +126,15 @@ export function pairsWanted(task: TaskState, ending: Ending): number {
 }
 
 /** The budget that the search has left. A little money stays back, for the review before a success is announced. */
-export function searchLeft({ budget, progress, cost, settings }: TaskState): ReturnType<typeof leftOf> {
-  const left = leftOf(budget, progress.rounds, cost.spent);
+export function searchLeft(task: TaskState): Amounts {
+  const { budget, progress, cost, settings } = task;
+  const left = budgetLeft(task);
   if (!reviewsByDefault(settings) || !settings.evaluation.metric || progress.tally.kept === 0) return left;
   const reserve = (limit: number | undefined, spent: number) =>
     Math.min(REVIEW_SHARE * (limit ?? 0), spent / progress.rounds);
   return {
     ...left,
-    dollar: left.dollar - reserve(budget.usd, cost.spent.usd),
+    dollar: left.dollar - reserve(limitsOf(budget).usd, cost.spent.usd + cost.spent.usdHeld),
     token: left.token - reserve(budget.tokens, cost.spent.tokens),
   };
 }

@@ -86,5 +86,6 @@ function billOf(task: TaskState, record: LedgerRecord): Bill | null {
     record,
     lanes: task.settings.lanes,
     leases: task.lanes.leases.length,
+    heldOn: task.lanes.unbilled.find(({ lease }) => lease.id === record.lease)?.day,
   };
 }

@@ -1,5 +1,5 @@
 import type { Obstacle } from "../base/errors.ts";
-import { type DayUse, dayOf } from "../records/budget.ts";
+import { dayOf, type Spend } from "../records/budget.ts";
 import { wasClosed } from "../records/reasons.ts";
 import type { LedgerRecord, RoundSummary } from "../records/records.ts";
 import type { Cursors } from "../records/steering.ts";
@@ -16,7 +16,8 @@ import {
   type UnpostedCheck,
 } from "../state/parts/publishing.ts";
 import { claimOf, hasKept, leaseOf, type TaskState } from "../state/state.ts";
-import { leaseLanes, shareOut, waitsUntil } from "./leasing.ts";
+import { leaseLanes, tasksToWake, waitsUntil } from "./leasing.ts";
+import type { Others } from "./sharing.ts";
 import type { Ceiling } from "./steering/budget.ts";
 import { type IssueEdit, resuming } from "./steering/command-facts.ts";
 import { hear, type MemoryCommand, type Remark } from "./steering/hear.ts";
@@ -26,11 +27,12 @@ export type Effect =
   | { kind: "memory"; command: MemoryCommand }
   | { kind: "cancel"; runs: number[] }
   | { kind: "open-pull" }
-  | { kind: "record"; records: LedgerRecord[] }
+  /** With a `lastLease`, the decision is void if any task has been given a lease since that one. */
+  | { kind: "record"; records: LedgerRecord[]; lastLease?: string | undefined }
   /** Takes in what has changed on the default branch while the task was blocked. `fresh`: all of it, the base too. */
   | { kind: "repin"; fresh: boolean }
   | { kind: "dispatch"; lease: string }
-  /** Another task has waited for the place that is free now. */
+  /** Another task has waited for a place, or a part of the daily budget, that is free now. */
   | { kind: "wake"; issue: number }
   | { kind: "wait"; until: string }
   | { kind: "acknowledge"; commands: Publishing["unacknowledged"] }
@@ -49,7 +51,7 @@ const RUNNER_PATIENCE_MS = { idle: 10 * 60_000, busy: 6 * 3_600_000 };
 export type Step = (task: TaskState, snapshot: Snapshot) => LedgerRecord[];
 
 export function decide(snapshot: Snapshot): Effect[] {
-  const { github, runs, rivals = [], now } = snapshot;
+  const { github, runs, others, now } = snapshot;
   let task = snapshot.task;
   const records: LedgerRecord[] = [];
   const memory: MemoryCommand[] = [];
@@ -90,7 +92,8 @@ export function decide(snapshot: Snapshot): Effect[] {
   const going = Object.values(runs).flatMap((run) => ("ids" in run ? run.ids : []));
   if (going.length > 0 && task.status === "done" && wasClosed(task.stop?.cause))
     effects.push({ kind: "cancel", runs: going });
-  if (records.length > 0) effects.push({ kind: "record", records });
+  const lastLease = records.some(({ type }) => type === "leased") ? others?.lastLease : undefined;
+  if (records.length > 0) effects.push({ kind: "record", records, lastLease });
   const hasTurn = records.some(({ type }) => type === "turn-taken");
   // GitHub refuses a second pull request only while the first is open, so it is left to whoever has the turn. No turn
   // is taken for it alone, or a repository that forbids them would get a record at every sweep.
@@ -100,8 +103,7 @@ export function decide(snapshot: Snapshot): Effect[] {
   if (github && repinDue && task.status === "running") effects.push({ kind: "repin", fresh: repinDue === "fresh" });
   for (const { id } of task.lanes.leases)
     if (!leaseOf(snapshot.task, id)) effects.push({ kind: "dispatch", lease: id });
-  const { due } = shareOut(task, rivals, now);
-  effects.push(...due.map((issue): Effect => ({ kind: "wake", issue })));
+  effects.push(...tasksToWake(task, snapshot).map((issue): Effect => ({ kind: "wake", issue })));
   const until = waitsUntil(task, now);
   if (until) effects.push({ kind: "wait", until });
   return github ? [...effects, ...viewEffects(task, github, hasTurn)] : effects;
@@ -132,7 +134,10 @@ function hindranceOf({ settings }: TaskState, { pull, issueOpen, labelled }: Git
 const isIdle = ({ status, steering, lanes }: TaskState): boolean =>
   status === "running" && lanes.leases.length === 0 && !steering.repinDue;
 
-const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
+export const releaseLostLeases = (
+  { issue, settings, lanes }: TaskState,
+  { runs, now }: Pick<Snapshot, "runs" | "now">,
+): LedgerRecord[] =>
   lanes.leases.flatMap(({ id, at }): LedgerRecord[] => {
     const run = runs[id];
     if (!run || run.kind === "active" || run.kind === "queued") return [];
@@ -149,7 +154,9 @@ const releaseLostLeases: Step = ({ issue, settings, lanes }, { runs, now }) =>
           ? "Check that this machine has the memory for all lanes."
           : `Read the job's log, and check that a runner labelled ${settings.runsOn.join(", ")} is online and healthy.`,
     };
-    return [{ type: "lost", at: now, lease: id, fault }];
+    const lost = { type: "lost", at: now, lease: id, fault } as const;
+    const spend = "bill" in run && run.bill;
+    return spend ? [lost, { type: "charged", at: now, lease: id, spend, against: id }] : [lost];
   });
 
 /** Notes that no runner has taken a job, since GitHub lets it wait for a day without telling anyone. */
@@ -205,15 +212,15 @@ const moveCursors: Step = (task, { github, now: at, task: before }) =>
     ? [{ type: "guided", at, guidance: [], cursors: github.cursors }]
     : [];
 
-/** What became of the job for a lease. */
+/** What became of the job for a lease. `bill` is what it had spent, where the one who decides can see that. */
 export type RunStatus =
   | { kind: "active"; ids: number[] }
   /** No runner has taken it. `othersRun`: another round is running, so its runner may only be busy. */
   | { kind: "queued"; ids: number[]; othersRun: boolean }
   | { kind: "missing" }
-  | { kind: "ended"; how: string }
+  | { kind: "ended"; how: string; bill?: Spend | undefined }
   /** It was left by a local driver that died. */
-  | { kind: "abandoned" };
+  | { kind: "abandoned"; bill?: Spend | undefined };
 
 /** What has been written, edited or deleted on the issue and its pull request since the cursors. */
 export interface Conversation {
@@ -243,10 +250,8 @@ export interface Snapshot {
   task: TaskState;
   /** By lease. */
   runs: Record<string, RunStatus>;
-  /** What the repository's other tasks have used lately. Read only when there is a daily budget. */
-  otherTasks: DayUse[];
-  /** The other tasks that use the repository's runners. Read only when there is a cap on lanes. */
-  rivals?: TaskState[];
+  /** Null if the task has neither a daily budget nor a cap on lanes. */
+  others: Others | null;
   /** For a caller that wants fewer lanes than the task may have. */
   mostLanes?: number | undefined;
   /** Null for a local task. */

@@ -78,6 +78,8 @@ export class Worker {
     const task = { ...ledger.state, lease };
     options.onStart?.(workName(task));
     const meter = new Meter((spend) => recovery.holdBill(task, id, spend));
+    // The day's money is held for a lost job until its bill is found, so even one that spends nothing leaves a bill.
+    if (task.budget.daily) recovery.holdBill(task, id, NO_SPEND);
     const lane = new Lane(ledger, id, meter);
     let result = this.#waitingResult(task);
     try {

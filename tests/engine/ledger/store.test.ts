@@ -42,7 +42,7 @@ test.each<[string, (dir: string) => unknown, string[], object?]>([
   const commit = await project.commit(base, dir, paths, "An idea\n");
   const store = storeAt(remote, "ledgers/7");
   const entry = await store.locked(() => store.commit(null, { "records/0.json": "{}" }, "Record"));
-  expect(await store.push([`${entry}:${LEDGER}`, `${commit}:${BRANCH}`], project.dir)).toBeNull();
+  expect(await store.push([`${entry}:${LEDGER}`, `${commit}:${BRANCH}`], { objectsFrom: project.dir })).toBeNull();
   git("fsck", "--strict", "--no-dangling");
 
   git("add", "--all");
@@ -63,7 +63,7 @@ test("a branch that has moved refuses the whole push, and whoever has it checked
 
   git("checkout", "--quiet", "-b", "loopwright/task-7");
   commit({ theirs: "x" });
-  expect(await store.push(refspecs, project.dir)).toMatch(/non-fast-forward|fetch first/);
+  expect(await store.push(refspecs, { objectsFrom: project.dir })).toMatch(/non-fast-forward|fetch first/);
   expect(await store.tipOf(LEDGER)).toBeNull();
   expect(git("symbolic-ref", "HEAD")).toBe(BRANCH);
 });
@@ -84,7 +84,7 @@ test.each([
 
   const store = storeAt(remote, "ledgers/7");
   const entry = await store.locked(() => store.commit(null, { x: "x" }, "Record"));
-  expect(await store.push([`${entry}:${LEDGER}`, `${candidate}:${BRANCH}`], project.dir)).toBeNull();
+  expect(await store.push([`${entry}:${LEDGER}`, `${candidate}:${BRANCH}`], { objectsFrom: project.dir })).toBeNull();
   git(...end);
   expect(git("status", "--porcelain", "--branch")).toBe("## my-task-7.2...loopwright/task-7 [behind 1]");
   expect(git("rev-parse", BRANCH, "my-task-7")).toBe(`${candidate}\n${git("rev-parse", "trunk")}`);

@@ -74,9 +74,9 @@ test.each([
   [{ usd: 0.5 }, "usd", [0.5]],
   [{ usd: 20, daily: { usd: 8 } }, "usd", [2, 2, 2, 2]],
   [{ tokens: 1_200_000 }, "tokens", [400_000, 400_000, 400_000]],
-  [{ daily: { rounds: 2 } }, "usd", [null, null]],
+  [{ daily: { rounds: 2 } }, "usd", [25, 25]],
 ])("the budget %j is split, so that lanes together cannot overspend", (budget, unit, shares) => {
-  const { after, all } = step(opening({ budget }));
+  const { after, all } = step(opening({ agent: { driver: "claude" }, budget }));
   expect(after.lanes.leases.map(({ allowance }) => allowance[unit])).toEqual(shares);
   expect(step(claimAll(all), { run: ACTIVE }).after).toMatchObject({
     lanes: { deferred: null, leases: { length: shares.length } },
@@ -187,7 +187,8 @@ test("a winner whose job fails three times is given up, so that the task can go 
 
 test("under a cap, a free place goes to the task that holds fewest, and then to the one that has waited longest", () => {
   const capped = { "max-lanes": 4 };
-  const rival = (issue: number, at = AT) => stateOf(...opening(capped, { task: String(issue), issue, at }));
+  const rival = (issue: number, at = AT) =>
+    stateOf(...opening(capped, { task: String(issue), issue, at }), { type: "waiting", at, wait: { for: "lane" } });
   const woken = ({ effects }) => effects.flatMap(({ kind, issue }) => (kind === "wake" ? issue : []));
 
   const together = step(opening(capped), { rivals: [rival(8)] });
@@ -200,9 +201,11 @@ test("under a cap, a free place goes to the task that holds fewest, and then to 
   expect(dispatched(step(ended(full, 1), { run: ACTIVE, rivals: [{ ...rival(8), status: "paused" }] }))).toBe(1);
 });
 
-test("no agent works under the boundless lease of a combination, whichever job starts first", () => {
-  const { all, after } = step(won(ended(working({ lanes: 2, budget: { usd: 20 } }), 2), 1));
-  expect(after.lanes.leases.map(({ allowance }) => allowance.usd)).toEqual([null, 20]);
+test("a combination has money for its reviewer, and no round runs under its lease, whichever job starts first", () => {
+  const { all, after } = step(
+    won(ended(working({ agent: { driver: "claude" }, lanes: 2, budget: { usd: 20 } }), 2), 1),
+  );
+  expect(after.lanes.leases.map(({ allowance }) => allowance.usd)).toEqual([10, 10]);
   const first = claimOf(all, after.lanes.leases[1].id);
   expect([first.purpose, claimOf([...all, first], after.lanes.leases[0].id).purpose]).toEqual(["combine", null]);
 });

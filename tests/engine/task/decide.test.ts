@@ -59,12 +59,12 @@ test.each([
 
 test("a lease may spend the least that the task and the day have left", () => {
   const records = [
-    started({ budget: { usd: 10, tokens: 500, daily: { usd: 6 } } }),
+    started({ agent: { driver: "claude" }, budget: { usd: 10, tokens: 500, daily: { usd: 6 } } }),
     baseline(),
     round(1, { spend: { ...NO_SPEND, usd: 1, tokens: 100 } }),
   ];
   const others = (usd: number, day = AT.slice(0, 10)) => ({
-    otherTasks: [{ day, rounds: 1, spend: { ...NO_SPEND, usd } }],
+    copied: [{ day, rounds: 1, spend: { ...NO_SPEND, usd } }],
   });
   expect(step(records, others(2)).after.lanes.leases[0].allowance).toMatchObject({ usd: 3, tokens: 400 });
   expect(step(records, others(5, "2025-12-31")).after.lanes.leases[0].allowance.usd).toBe(5);

@@ -4,6 +4,7 @@ import { asRendered } from "../../base/text/rendered.ts";
 import { checkSize, head, oneLine } from "../../base/text/text.ts";
 import { requireAmount, UNITS, type Unit } from "../amount.ts";
 import { type Direction, directionOf } from "../fields.ts";
+import { limitsOf } from "../limits.ts";
 import type { Budget } from "../schema.ts";
 import type { Settings } from "../settings.ts";
 import { type Field, fieldsIn } from "./issue-fields.ts";
@@ -124,7 +125,7 @@ export function lowerBudget(budget: Budget, { budget: asked }: Intent): Budget {
   const lowered = { ...budget };
   for (const unit of UNITS) {
     const amount = asked[unit];
-    if (amount !== undefined) lowered[unit] = Math.min(budget[unit] ?? amount, amount);
+    if (amount !== undefined && amount <= (limitsOf(budget)[unit] ?? amount)) lowered[unit] = amount;
   }
   return lowered;
 }

@@ -5,10 +5,11 @@ import { LIMITS } from "../../base/limits.ts";
 import { decodeText } from "../../base/text/formats.ts";
 import { byteLength, checkSize } from "../../base/text/text.ts";
 import type { Files } from "../../ledger/layout.ts";
+import { isOvertaken } from "../../ledger/others.ts";
 import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../../ledger/store.ts";
-import { branchRef } from "../../records/refs.ts";
+import { branchRef, MEMORY_BRANCH } from "../../records/refs.ts";
 import { HOW_TO_UNDO } from "../pure/dream/report.ts";
-import { type Change, changeSchema, type Draft, MEMORY_BRANCH } from "../pure/entries/draft.ts";
+import { type Change, changeSchema, type Draft } from "../pure/entries/draft.ts";
 import { renderArchived, renderChange } from "../pure/entries/standing.ts";
 import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../pure/pages/files.ts";
 
@@ -62,10 +63,15 @@ export class MemoryBranch {
       const memory = await this.#open(at, true);
       const result = await edit(memory.draft);
       const files = { ...memory.changed(), ...(await this.#audit(memory.draft)), ...memory.draft.attachments };
-      if (Object.keys(files).length === 0 || (await this.#push(files, subject))) return result;
+      if (Object.keys(files).length === 0 || (await this.push(files, subject))) return result;
       await backOff(attempt);
     }
     throw new Error(`The memory changed under ${MAX_PUSH_ATTEMPTS} pushes in a row.`);
+  }
+
+  async refresh(): Promise<string | null> {
+    this.tip = await this.store.fetch(REF);
+    return this.tip;
   }
 
   async change(number: number): Promise<Change | null> {
@@ -79,7 +85,7 @@ export class MemoryBranch {
   }
 
   async #open(at: string, inbox: boolean): Promise<MemoryFiles> {
-    this.tip = await this.store.fetch(REF);
+    await this.refresh();
     return new MemoryFiles(await this.#files(inbox ? [...PUBLIC_FILES, INBOX_FILE] : PUBLIC_FILES), at);
   }
 
@@ -109,13 +115,14 @@ export class MemoryBranch {
     return files;
   }
 
-  /** False if somebody else pushed first. */
-  #push(files: Files, subject: string): Promise<boolean> {
+  /** Writes `files` over the tip. False if somebody else pushed first, or reserved anything after `lastLease`. */
+  push(files: Files, subject: string, lastLease?: string): Promise<boolean> {
     return this.store.locked(async () => {
       const sha = await this.store.commit(this.tip, files, subject);
-      const refusal = await this.store.push([`${sha}:${REF}`]);
-      if (refusal === null) this.tip = sha;
-      else if ((await this.store.tipOf(REF)) !== this.tip) return false;
+      const refusal = await this.store.push([`${sha}:${REF}`], { lastLease });
+      const tip = refusal === null ? sha : await this.store.tipOf(REF);
+      if (refusal === null || tip === sha) this.tip = sha;
+      else if (tip !== this.tip || (await isOvertaken(this.store, lastLease))) return false;
       else if (/currently checked out/.test(refusal))
         throw new InputError(
           `${MEMORY_BRANCH} is checked out, so it cannot be moved. Commit your edits, then check out another branch.`,

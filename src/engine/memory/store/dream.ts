@@ -29,7 +29,7 @@ export interface DreamInput {
   skills: Inspection;
   drift: Inspection;
   /** Asks the agents, or says why there are none, or names the workflow in which they run. */
-  study: ((draft: Draft, ledgerSet: LedgerSet) => Promise<Study>) | string | { workflow: string };
+  study: ((draft: Draft, ledgerSet: LedgerSet, branch: MemoryBranch) => Promise<Study>) | string | { workflow: string };
 }
 
 export interface DreamResult {
@@ -114,7 +114,7 @@ export async function dream(input: DreamInput): Promise<DreamResult | null> {
   });
 }
 
-async function studyOf({ study, dryRun }: DreamInput, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
+async function studyOf({ study, dryRun, branch }: DreamInput, draft: Draft, ledgerSet: LedgerSet): Promise<Study> {
   if (!draft.books.unstudied) return noStudy("Nothing is new, so no model was called.");
   if (typeof study === "string") return noStudy(study);
   if ("workflow" in study) {
@@ -123,7 +123,9 @@ async function studyOf({ study, dryRun }: DreamInput, draft: Draft, ledgerSet: L
     const problem = `No run of ${workflow} got an answer from the agent in ${NIGHTS_OFFERED} nights. Check its runs, then start it by hand.`;
     return { ...noStudy("The agent is asked again when something is new."), problems: [problem] };
   }
-  return dryRun ? noStudy("A dry run calls no model. A real one would ask the agent.") : study(draft, ledgerSet);
+  return dryRun
+    ? noStudy("A dry run calls no model. A real one would ask the agent.")
+    : study(draft, ledgerSet, branch);
 }
 
 /** Promotions and removals come first. An entry that was added and promoted at once is listed once. */

@@ -23,6 +23,7 @@ import { isUnfair } from "../../stats/claim.ts";
 import { doubtLines } from "./caveats.ts";
 import { type Changes, holdsChange } from "./changes.ts";
 import { confirmationLine, failureHeadline, hasFailedClaim, priceText, shortfallOf, unconfirmedLine } from "./claim.ts";
+import { moneyStopLine } from "./money.ts";
 import { ceilingHint, fixOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
 
 // What a reader first asks about a task, in plain sentences for the pull request, the hand-off and the terminal.
@@ -125,7 +126,7 @@ export function nextLine(task: TaskState, changes: Changes): string {
   }
   if (wasClosed(stop?.cause)) return "To go further, label a new issue.";
   if (task.branch.movedTo) return `To measure the branch as it is now, ${giving(task, "resume")}.`;
-  return sentences(afterEnd(task, changes), furtherLine(task));
+  return sentences(afterEnd(task, changes), furtherLine(task), moneyStopLine(task));
 }
 
 function afterEnd(task: TaskState, { held, untold }: Changes): string {

@@ -2,9 +2,10 @@ import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
 import { formatSigned, formatUsd, listSome, plural } from "../../base/text/text.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
+import { limitsOf, usdLimitOf } from "../../config/limits.ts";
 import type { Budget } from "../../config/schema.ts";
 import type { Spend } from "../../records/budget.ts";
-import type { Purpose } from "../../records/lease.ts";
+import type { Purpose, Wait } from "../../records/lease.ts";
 import { type Measurement, passedOf } from "../../records/measurement.ts";
 import { budgetIn } from "../../records/reasons.ts";
 import { nextWork } from "../../search/next.ts";
@@ -73,18 +74,24 @@ export function failuresOf({ progress }: TaskState): string[] {
 }
 
 /** An unknown cost is never shown as none. Empty if no model was used. */
-export function costLine({ usd, tokens, usdUnknown }: Spend, budget: Pick<Budget, "usd" | "tokens"> = {}): string {
+export function costLine(
+  { usd, tokens, usdUnknown, usdHeld }: Spend,
+  budget: Pick<Budget, "usd" | "tokens"> = {},
+): string {
   const count = (amount: number) => amount.toLocaleString("en-US");
   const money = usdUnknown && usd === 0 ? "model cost unknown" : `${usdUnknown ? "at least " : ""}${formatUsd(usd)}`;
+  const held = usdHeld > 0 ? `, counted as ${formatUsd(usd + usdHeld)}` : "";
   return present(
     (tokens > 0 || budget.tokens) && `${count(tokens)}${budget.tokens ? ` of ${count(budget.tokens)}` : ""} tokens`,
-    (usd > 0 || usdUnknown || budget.usd) && `${money}${budget.usd ? ` of ${formatUsd(budget.usd)}` : ""}`,
+    (usd > 0 || usdUnknown || budget.usd) && `${money}${budget.usd ? `${held} of ${formatUsd(budget.usd)}` : ""}`,
   ).join(", ");
 }
 
-export function spendLine({ budget, progress, cost }: TaskState): string {
+export function spendLine(task: TaskState): string {
+  const { budget, progress, cost } = task;
+  const limits = { usd: usdLimitOf(task), tokens: budget.tokens };
   const time = `${formatSeconds(cost.spent.seconds)} of ${plural(budget.hours, "hour")}`;
-  return present(`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, budget)).join(
+  return present(`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, limits)).join(
     ", ",
   );
 }
@@ -92,16 +99,32 @@ export function spendLine({ budget, progress, cost }: TaskState): string {
 /** Follows the advice to raise a spent budget, which a comment cannot do by default. */
 export function ceilingHint({ issue, stop, budget }: TaskState): string {
   const unit = budgetIn(stop?.cause)?.key;
-  if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (budget[unit] ?? 0)) return "";
+  if (issue === null || !unit || (budget.ceiling?.[unit] ?? 0) > (limitsOf(budget)[unit] ?? 0)) return "";
   return ` To pass the configured budget, first raise budget.ceiling.${unit} on the default branch.`;
 }
 
 /** Why a running task is idle, and until when. Empty if it is not. */
 export function waitLine(task: TaskState): string {
   const until = task.lanes.leases.length > 0 ? null : retryAt(task);
-  if (!until) return "";
+  const wait = waitOf(task);
+  if (!until) return wait ? describeWait(wait) : "";
   const why = task.lanes.deferred?.reason ?? task.lanes.faults?.last.reason.replace(/\.$/, "");
   return `Waiting until ${until.slice(0, 10)} ${until.slice(11, 19)} UTC: ${why}.`;
+}
+
+/** What a running task with no job waits for, among the limits that it shares with others. */
+export const waitOf = ({ status, lanes }: TaskState): Wait | null =>
+  status === "running" && lanes.leases.length === 0 ? lanes.waiting : null;
+
+function describeWait(wait: Wait): string {
+  switch (wait.for) {
+    case "lane":
+      return "Waiting for a place under max-lanes. The repository's other tasks hold them all.";
+    case "reservation":
+      return `Waiting for another task's round to end: what is left of the repository's daily ${wait.budget} budget is reserved for it.`;
+    case "bill":
+      return `Waiting until midnight UTC, or until the cost of a lost job or of the dream is known: what is left of the repository's daily ${wait.budget} budget is held for it.`;
+  }
 }
 
 /** What a lane is doing. Of a task as a whole, what its lanes are doing, or what comes next. */

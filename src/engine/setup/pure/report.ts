@@ -1,6 +1,7 @@
 import { present } from "../../base/text/blocks.ts";
 import { formatUsd, listSome, plural, shellQuoted } from "../../base/text/text.ts";
 import { DRIVER_FACTS, driverOf } from "../../config/agent.ts";
+import { DEFAULT_USD } from "../../config/limits.ts";
 import type { Config } from "../../config/schema.ts";
 import { spellRead } from "../../reading/choices.ts";
 import type { SeedPatch } from "./find/seed.ts";
@@ -58,7 +59,7 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Agent", proposal.agent],
     [
       "Budget",
-      `${plural(rounds, "round")}, ${plural(hours, "hour")}, ${usd ? formatUsd(usd) : "any cost (limit it with --usd)"}`,
+      `${plural(rounds, "round")}, ${plural(hours, "hour")}, ${usd ? formatUsd(usd) : `${formatUsd(DEFAULT_USD)} of metered cost (change it with --usd)`}`,
     ],
     ["Policy", proposal.policy],
     ["Rules", rules.length + constraints.length > 0 && `${rules.length + constraints.length} of this project's own`],

@@ -23,6 +23,8 @@ export interface Bill {
   record: Pick<LedgerRecord, "type" | "at"> & { lease: string; spend: Spend };
   lanes: number;
   leases: number;
+  /** For a lost job's bill, the day whose budget was held for it. */
+  heldOn: string | undefined;
 }
 
 export const startCost = ({ at }: RecordOf<"started">): Cost => ({
@@ -40,9 +42,11 @@ export function foldCost(cost: Cost, record: LedgerRecord, bill: Bill | null): C
   const day = at > cost.latestDay.day ? dayOf(at) : cost.latestDay.day;
   const { seconds, worked } = timeAtWork(cost.worked, bill);
   const spend = { ...bill.record.spend, seconds };
+  const isOfEarlierDay = bill.heldOn !== undefined && bill.heldOn < day;
+  const use = { day, rounds: Number(type === "round" || type === "won"), spend };
   return {
     spent: addSpend(cost.spent, spend),
-    latestDay: useOn(day, [cost.latestDay, { day, rounds: Number(type === "round" || type === "won"), spend }]),
+    latestDay: isOfEarlierDay ? cost.latestDay : useOn(day, [cost.latestDay, use]),
     billed: [...cost.billed, lease].slice(-BILLED_LEASES),
     worked,
   };

@@ -1,11 +1,16 @@
 import { z } from "zod";
-import { lessSpend } from "../../records/budget.ts";
-import { type Lease, leaseSchema } from "../../records/lease.ts";
+import { dayOf, lessSpend } from "../../records/budget.ts";
+import { type Lease, leaseSchema, mayAskAgent, waitSchema } from "../../records/lease.ts";
 import { time } from "../../records/parts.ts";
 import { faultSchema, isWork, type LedgerRecord, type RecordOf, roundSchema } from "../../records/records.ts";
 
 /** `alone`: it failed together with others. `faults`: how often the job that was to measure it failed. */
 const winnerSchema = z.object({ round: roundSchema, gain: z.number(), alone: z.boolean(), faults: z.int() });
+
+const UNBILLED_KEPT = 100;
+
+/** A lease whose job was lost with its bill. `day` is the one that it counts for. `sought`: a job has since looked on its own runner. */
+const unbilledSchema = z.object({ lease: leaseSchema, day: z.string(), sought: z.boolean() });
 
 /** The work in flight, and what holds new work back. */
 export const lanesSchema = z.object({
@@ -17,6 +22,8 @@ export const lanesSchema = z.object({
   /** Faults since work last ended in a result. */
   faults: z.object({ failed: z.int(), waiting: z.int(), last: faultSchema, at: time, record: z.int() }).nullable(),
   deferred: z.object({ until: time, reason: z.string() }).nullable(),
+  waiting: waitSchema.nullable(),
+  unbilled: z.array(unbilledSchema),
   /** How many leases have ended in a result. */
   works: z.int(),
   /** How often something other than a round has changed what rounds build on. */
@@ -32,6 +39,8 @@ export const startLanes = ({ at }: RecordOf<"started">): Lanes => ({
   winners: [],
   faults: null,
   deferred: null,
+  waiting: null,
+  unbilled: [],
   works: 0,
   epoch: 0,
 });
@@ -47,6 +56,7 @@ export function foldLanes(lanes: Lanes, record: LedgerRecord, { index, head }: {
     ...(endsWork(lanes, record) && { faults: null, works: lanes.works + 1 }),
     ...holdsAfter(lanes, record, index),
     leases: leasesAfter(lanes.leases, record, index),
+    unbilled: unbilledAfter(lanes, record),
     winners: winnersAfter(lanes, record),
     epoch: lanes.epoch + Number(opensEpoch(record, head)),
   };
@@ -61,19 +71,21 @@ function opensEpoch(record: LedgerRecord, head: string): boolean {
 function holdsAfter(lanes: Lanes, record: LedgerRecord, index: number): Partial<Lanes> {
   switch (record.type) {
     case "deferred":
-      return { deferred: { until: record.until, reason: record.reason } };
+      return { deferred: { until: record.until, reason: record.reason }, waiting: null };
+    case "waiting":
+      return { waiting: record.wait };
     case "leased":
-      return { leasedAt: record.at, deferred: null };
+      return { leasedAt: record.at, deferred: null, waiting: null };
     case "budgeted":
       return { deferred: null };
     case "lost":
     case "released":
       return { faults: faultsAfter(lanes, record, index) };
     case "resumed":
-      return { faults: null };
+      return { faults: null, waiting: null };
     case "stopping":
     case "ending":
-      return { deferred: null, faults: null };
+      return { deferred: null, faults: null, waiting: null };
     default:
       return {};
   }
@@ -98,18 +110,18 @@ function leasesAfter(leases: Lease[], record: LedgerRecord, index: number): Leas
   if (isWork(record) || record.type === "lost" || record.type === "released")
     return leases.filter(({ id }) => id !== record.lease);
   switch (record.type) {
-    case "leased":
-      return [...leases, { id: record.lease, at: record.at, record: index, allowance: record.allowance, holder: null }];
+    case "leased": {
+      const { lease: id, at, allowance, withoutAgent } = record;
+      return [...leases, { id, at, record: index, allowance, withoutAgent, holder: null }];
+    }
     case "taken": {
       const { type: _, lease, ...holder } = record;
       return changing(lease, () => ({ holder }));
     }
     case "announced":
       return changing(record.lease, () => ({ trying: { idea: record.idea, parameters: record.parameters } }));
-    case "charged": {
-      const spend = { ...record.spend, usd: record.spend.usd + record.spend.usdHeld };
-      return changing(record.against, ({ allowance }) => ({ allowance: lessSpend(allowance, spend) }));
-    }
+    case "charged":
+      return changing(record.against, ({ allowance }) => ({ allowance: lessSpend(allowance, record.spend) }));
     // Work that has begun is paid for, so it may still be recorded. Work that has not is called off.
     case "paused":
     case "blocked":
@@ -120,6 +132,24 @@ function leasesAfter(leases: Lease[], record: LedgerRecord, index: number): Leas
       return [];
     default:
       return leases;
+  }
+}
+
+function unbilledAfter({ unbilled, leases }: Lanes, record: LedgerRecord): Lanes["unbilled"] {
+  switch (record.type) {
+    case "lost": {
+      const lease = leases.find(({ id }) => id === record.lease);
+      if (!lease?.holder || !mayAskAgent(lease.holder.purpose)) return unbilled;
+      // A process that died is found only when a person comes back, which may be days after it spent anything.
+      const day = dayOf(record.fault.kind === "interrupted" ? lease.holder.at : record.at);
+      return [...unbilled, { lease, day, sought: false }].slice(-UNBILLED_KEPT);
+    }
+    case "charged":
+      return unbilled.filter(({ lease }) => lease.id !== record.lease);
+    case "taken":
+      return unbilled.map((lost) => ({ ...lost, sought: true }));
+    default:
+      return unbilled;
   }
 }
 

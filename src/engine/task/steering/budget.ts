@@ -1,5 +1,6 @@
 import { InputError } from "../../base/errors.ts";
 import { requireAmount, UNITS, type Unit } from "../../config/amount.ts";
+import { limitsOf } from "../../config/limits.ts";
 import type { Budget } from "../../config/schema.ts";
 import { describeAmount } from "../../report/parts/progress.ts";
 
@@ -33,7 +34,7 @@ export function changedBudget(budget: Budget, text: string): Budget {
     );
     if (named.has(unit)) throw new InputError(`The command names ${unit} twice. Write one total.`);
     named.add(unit);
-    const start = plus || innerPlus || written.includes("more ") ? budget[unit] : 0;
+    const start = plus || innerPlus || written.includes("more ") ? limitsOf(budget)[unit] : 0;
     if (start === undefined) throw new InputError(`There is no limit in ${unit} to add to. Write a total.`);
     if (start + value > 1e12) throw new InputError(`That many ${unit} is out of range. Write a smaller total.`);
     changed[unit] = start + value;
@@ -42,11 +43,13 @@ export function changedBudget(budget: Budget, text: string): Budget {
 }
 
 /** What a comment may raise the budget to: the configured ceiling, or else the configured budget. */
-export const ceilingOf = (configured: Budget): Ceiling => ({ ...configured, ...configured.ceiling });
+export const ceilingOf = (configured: Budget): Ceiling => ({ ...limitsOf(configured), ...configured.ceiling });
 
 export function checkCeiling(before: Budget, after: Budget, ceiling: Ceiling): void {
   const limitOf = (limits: Ceiling, unit: Unit) => limits[unit] ?? Number.POSITIVE_INFINITY;
-  const unit = UNITS.find((name) => limitOf(after, name) > Math.max(limitOf(before, name), limitOf(ceiling, name)));
+  const unit = UNITS.find(
+    (name) => limitOf(limitsOf(after), name) > Math.max(limitOf(limitsOf(before), name), limitOf(ceiling, name)),
+  );
   if (!unit) return;
   throw new InputError(
     `A comment may raise the budget to ${describeAmount(unit, limitOf(ceiling, unit))}, so nothing was changed. To allow more, set budget.ceiling.${unit} in the configuration on the default branch, then write the command again.`,

@@ -1,6 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import { hashOf } from "../../base/text/hash.ts";
 import { oneLine, plural } from "../../base/text/text.ts";
+import { usdLimitOf } from "../../config/limits.ts";
 import { checkPlan } from "../../config/settings.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
@@ -97,7 +98,10 @@ function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts
   const canGoOn = task.status !== "running" && (task.status !== "done" || !overReason(foldAll(task, records)));
   const ending = task.search.ending?.cause ? " The result is being confirmed first." : "";
   const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
-  return { records, reply: `The budget is now ${describeBudget(changed)}.${next}` };
+  return {
+    records,
+    reply: `The budget is now ${describeBudget({ ...changed, usd: usdLimitOf({ ...task, budget: changed }) })}.${next}`,
+  };
 }
 
 /** Without a text of its own, the command means the newest guidance. */

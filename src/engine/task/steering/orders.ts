@@ -2,7 +2,7 @@ import { InputError } from "../../base/errors.ts";
 import { listSome, oneLine } from "../../base/text/text.ts";
 import { isTuned } from "../../config/agent.ts";
 import { checkIntent, intentOfIssue } from "../../config/intent/intent.ts";
-import { leftOf, spentBudget } from "../../records/budget.ts";
+import { budgetLeft, spentBudget } from "../../records/budget.ts";
 import type { Cause } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
@@ -79,7 +79,7 @@ export function searching(task: TaskState, order: NewOrder, reply: string, facts
       "No evaluator is approved yet, so there are no rounds to plan. Say what you want as guidance.",
     );
   const ordered = placing(task, order, facts.at);
-  const spent = spentBudget(leftOf(task.budget, task.progress.rounds, task.cost.spent));
+  const spent = spentBudget(budgetLeft(task));
   if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
   if (task.status === "done" || (task.stop?.wakes && !facts.hindrance))
     return { records: [restarting(task, facts), ordered], reply };

@@ -1,7 +1,8 @@
 import { formatSeconds, HOUR_MS } from "../../../base/duration.ts";
 import { sentences } from "../../../base/text/blocks.ts";
 import { oneLine } from "../../../base/text/text.ts";
-import { BUDGETS, leftOf } from "../../../records/budget.ts";
+import { limitsOf } from "../../../config/limits.ts";
+import { BUDGETS, budgetLeft, leftOf } from "../../../records/budget.ts";
 import { holdersOf, type TaskState } from "../../../state/state.ts";
 import type { Draft, Entry } from "../entries/draft.ts";
 import {
@@ -61,9 +62,9 @@ export function auditTask({ task, writtenMs, pull }: OpenTask, at: string): Find
   return findings;
 }
 
-function overrunsOf({ budget, progress, cost }: TaskState): string[] {
-  const whole = leftOf(budget, 0, { ...cost.spent, seconds: 0, usd: 0, usdHeld: 0, tokens: 0 });
-  const left = leftOf(budget, progress.rounds, cost.spent);
+function overrunsOf(task: TaskState): string[] {
+  const whole = leftOf(limitsOf(task.budget));
+  const left = budgetLeft(task);
   return BUDGETS.flatMap(({ name }) => {
     const share = 1 - left[name] / whole[name];
     return share > OVERRUN ? `It has used ${Math.round(100 * share)}% of its ${name} budget.` : [];

@@ -80,7 +80,6 @@ export class Draft {
 }
 
 export const MEMORY_FORMAT = 1;
-export const MEMORY_BRANCH = "loopwright/memory";
 export const ENTRY_ID = /\bm-[0-9a-f]{8}\b/g;
 export const MAX_TEXT_BYTES = 500;
 

@@ -4,7 +4,8 @@ import { LIMITS } from "../../../base/limits.ts";
 import { jsonIn } from "../../../base/text/formats.ts";
 import { shortHash } from "../../../base/text/hash.ts";
 import { checkSize, inline } from "../../../base/text/text.ts";
-import { booksSchema, Draft, type Entry, entrySchema, MEMORY_BRANCH, MEMORY_FORMAT } from "../entries/draft.ts";
+import { MEMORY_BRANCH } from "../../../records/refs.ts";
+import { booksSchema, Draft, type Entry, entrySchema, MEMORY_FORMAT } from "../entries/draft.ts";
 import { ACTIVE_CAP, ACTIVE_DAYS, INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/standing.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
 import {
