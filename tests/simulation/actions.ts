@@ -3,7 +3,7 @@ import { reconcile } from "../../src/app/reconcile.ts";
 import { workLeases } from "../../src/app/round-job.ts";
 import type { WorkRecord } from "../../src/engine/records/records.ts";
 import { Actor } from "./actor.ts";
-import { ISSUE, type Run } from "./github.ts";
+import type { Run } from "./github.ts";
 import { type Attempt, scriptedJob } from "./machine.ts";
 import { WORKFLOW_BOT } from "./octokit.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
@@ -46,6 +46,7 @@ export class Actions {
     const delayMs = time.between(SECOND, 20 * SECOND);
     github.runs.push({
       id: github.nextId(),
+      task,
       lease,
       display_title: `Loopwright task ${task}, lease ${lease}`,
       status: "queued",
@@ -98,7 +99,7 @@ export class Actions {
     const notice = (text: string) => time.note(actor.name, text);
     const host = { env: {}, name, projectDir: null, hidden: [], tokens: [] };
     const context = { host, signal, observer: { phase() {}, output() {}, notice } };
-    const { ledger, worker } = scriptedJob(actor, String(ISSUE), run.id, context);
+    const { ledger, worker } = scriptedJob(actor, run.task, run.id, context);
     await ledger.refresh();
     await workLeases(ledger, run.lease, {
       signal,
@@ -119,7 +120,9 @@ export class Actions {
     run.status = "in_progress";
     if (conclusion !== "success" && !world.strikes("no recovery job", `run-${run.id}`)) {
       const actor = new Actor(world, `recover-${run.id}`);
-      await actor.run(() => reconcile(actor.open(), ISSUE, { deadJob: { runId: run.id, lease: run.lease } }));
+      await actor.run(() =>
+        reconcile(actor.open(), Number(run.task), { deadJob: { runId: run.id, lease: run.lease } }),
+      );
     }
     Object.assign(run, { status: "completed", conclusion });
   }

@@ -1,7 +1,8 @@
 import { statusOf } from "../../src/app/github/client.ts";
 import { Git } from "../../src/engine/base/git/git.ts";
+import type { PushOptions } from "../../src/engine/ledger/fetched-store.ts";
 import type { LedgerStore, LedgerTip } from "../../src/engine/ledger/store.ts";
-import { LEDGER_PREFIX } from "../../src/engine/records/refs.ts";
+import { LAST_LEASE_REF, LEDGER_PREFIX } from "../../src/engine/records/refs.ts";
 import type { Actor } from "./actor.ts";
 import type { Scheduler } from "./scheduler.ts";
 
@@ -110,13 +111,19 @@ export class MemoryStore implements LedgerStore {
     return this.git.add(parent ? [parent] : [], files, subject);
   }
 
-  push(refspecs: string[]): Promise<string | null> {
+  push(refspecs: string[], { lastLease }: PushOptions = {}): Promise<string | null> {
     const { actor, git } = this;
     const sha = refspecs[0].slice(0, 40);
     const send = () => {
-      const refusal = git.receive(refspecs);
+      const isStale = lastLease !== undefined && ![lastLease, sha].includes(git.refs.get(LAST_LEASE_REF) ?? "");
+      const turn = lastLease === undefined ? [] : [`+${sha}:${LAST_LEASE_REF}`];
+      const refusal = isStale
+        ? `!\t${sha}:${LAST_LEASE_REF}\t[rejected] (stale info)`
+        : git.receive([...refspecs, ...turn]);
       actor.world.time.note(actor.name, `  ${refusal ? "lost the race to " : ""}${git.commits.get(sha)?.subject}`);
       if (!refusal) actor.world.lookedMsOf.set(sha, actor.lookedMs);
+      if (isStale) actor.world.count("lost the turn to lease");
+      actor.world.afterPush();
       return refusal;
     };
     return this.#transfer("push", send, true);

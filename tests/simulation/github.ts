@@ -33,10 +33,13 @@ export interface Thread {
   labels: string[];
   updated_at: string;
   draft?: boolean;
+  /** Only a pull request has one. */
+  branch?: string;
 }
 
 export interface Run {
   id: number;
+  task: string;
   lease: string;
   display_title: string;
   status: "queued" | "in_progress" | "completed";
@@ -54,10 +57,10 @@ interface Check {
 
 /** What one repository holds on GitHub. Deleted posts stay, for the invariants to count. */
 export class GitHub {
-  /** The issue, then the pull requests. */
+  /** The issues, then the pull requests. */
   readonly threads: Thread[] = [];
   readonly posts: Post[] = [];
-  readonly events: object[] = [];
+  readonly events: { issue: number }[] = [];
   readonly checks: Check[] = [];
   readonly runs: Run[] = [];
   #lastId = 100;
@@ -76,7 +79,7 @@ export class GitHub {
   }
 
   get pulls(): Thread[] {
-    return this.threads.slice(1);
+    return this.threads.filter(({ branch }) => branch);
   }
 
   nextId(): number {
@@ -87,9 +90,18 @@ export class GitHub {
     return this.threads[number - 1];
   }
 
-  openThread(title: string, body: string, draft?: boolean): Thread {
+  openThread(title: string, body: string, pull?: { draft: boolean; branch: string }): Thread {
     const number = this.threads.length + 1;
-    this.threads.push({ number, title, body, draft, state: "open", closed_at: null, labels: [], updated_at: this.now });
+    this.threads.push({
+      number,
+      title,
+      body,
+      ...pull,
+      state: "open",
+      closed_at: null,
+      labels: [],
+      updated_at: this.now,
+    });
     return this.thread(number);
   }
 
@@ -121,18 +133,18 @@ export class GitHub {
     this.thread(post.thread).updated_at = this.now;
   }
 
-  setLabel(login: string, on: boolean): void {
-    Object.assign(this.thread(ISSUE), { labels: on ? [LABEL] : [] });
-    this.#addEvent(login, on ? "labeled" : "unlabeled", { label: { name: LABEL } });
+  setLabel(login: string, on: boolean, issue = ISSUE): void {
+    Object.assign(this.thread(issue), { labels: on ? [LABEL] : [] });
+    this.#addEvent(issue, login, on ? "labeled" : "unlabeled", { label: { name: LABEL } });
   }
 
   close(login: string, number: number): void {
     Object.assign(this.thread(number), { state: "closed", closed_at: this.now, updated_at: this.now });
-    if (number === ISSUE) this.#addEvent(login, "closed");
+    if (number === ISSUE) this.#addEvent(number, login, "closed");
   }
 
-  #addEvent(login: string, event: string, more = {}): void {
-    this.events.push({ id: this.nextId(), event, actor: userOf(login), created_at: this.now, ...more });
-    this.thread(ISSUE).updated_at = this.now;
+  #addEvent(issue: number, login: string, event: string, more = {}): void {
+    this.events.push({ id: this.nextId(), issue, event, actor: userOf(login), created_at: this.now, ...more });
+    this.thread(issue).updated_at = this.now;
   }
 }

@@ -123,7 +123,7 @@ const INVARIANTS: Record<string, Invariant> = {
       const kinds = claims.map(({ purpose: kind }) => kind).filter((kind) => kind !== "round");
       const alone = kinds.find((kind) => !["combine", "refresh"].includes(kind));
       if (repeatedIn(kinds).length > 0 || (alone && claims.length > 1)) yield `${kinds} ran beside other work.`;
-      if (record.type !== "leased" || record.allowance.usd === null) continue;
+      if (record.type !== "leased" || !record.allowance.usd) continue;
       const promised = task.lanes.leases.reduce(
         (sum, { allowance }) => sum + (allowance.usd ?? 0),
         task.cost.spent.usd,

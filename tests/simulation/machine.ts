@@ -5,7 +5,7 @@ import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { EDITS_STEP } from "../../src/engine/checkout/slots.ts";
 import { Recovery } from "../../src/engine/job/recovery.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
-import { NO_SPEND } from "../../src/engine/records/budget.ts";
+import { dayOf, lessSpend, NO_SPEND } from "../../src/engine/records/budget.ts";
 import type { Purpose } from "../../src/engine/records/lease.ts";
 import type { WorkRecord } from "../../src/engine/records/records.ts";
 import { hasOtherLanes, type LaneState } from "../../src/engine/state/state.ts";
@@ -24,6 +24,7 @@ export interface Attempt {
   /** The task as it was when the job took the lease. */
   task: LaneState;
   paidUsd: number;
+  paidOn: string;
   /** The brief that its result was made from, which is an earlier attempt's if it `resumed` that one's work. */
   brief: string;
   resumed: boolean;
@@ -148,6 +149,7 @@ class ScriptedMachine {
       purpose,
       task,
       paidUsd: 0,
+      paidOn: "",
       brief: "",
       resumed: true,
       result: null,
@@ -176,9 +178,16 @@ class ScriptedMachine {
   #agent(attempt: Attempt) {
     const { time } = this.actor.world;
     const { task, lease } = attempt;
-    const run = async ({ role, meter, checkout }) => {
-      const usd = time.pick([0.5, 1, 1.5]);
-      Object.assign(attempt, { paidUsd: attempt.paidUsd + usd, resumed: false });
+    const run = async ({ role, meter, checkout, allowance }) => {
+      // Under a daily budget it often spends its allowance to the cent, so that any excess is the fault of the reservations.
+      const wanted = time.pick([0.5, 1, 1.5]);
+      const { usd: most } = lessSpend(allowance, meter.spend);
+      const usd = !task.budget.daily?.usd ? wanted : time.chance(0.5) ? most : Math.min(most, wanted);
+      Object.assign(attempt, {
+        paidUsd: attempt.paidUsd + usd,
+        paidOn: dayOf(new Date().toISOString()),
+        resumed: false,
+      });
       meter.note(Symbol(), { ...NO_SPEND, usd });
       await this.#work(5 * SECOND, 40 * SECOND);
       const change = time.pick(hasOtherLanes(task) ? [-2, -1, -1, 1] : [-1, 1]);

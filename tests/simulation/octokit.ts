@@ -1,7 +1,7 @@
 import type { Octokit } from "@octokit/rest";
 import { MOST_LIMIT_WAIT_MS, sendPatiently } from "../../src/app/github/client.ts";
 import type { Actor } from "./actor.ts";
-import { ISSUE, type Post, type Thread, userOf, WRITERS } from "./github.ts";
+import { type Post, type Thread, userOf, WRITERS } from "./github.ts";
 
 export const WORKFLOW_BOT = "github-actions[bot]";
 
@@ -26,6 +26,7 @@ interface Query {
   ref: string;
   name: string;
   check_name: string;
+  head: string;
   head_sha: string;
   inputs: Record<string, string>;
   since?: string;
@@ -84,10 +85,11 @@ export function octokitFor(actor: Actor): Octokit {
     html_url: `https://github.test/${thread.number}`,
     node_id: String(thread.number),
     merged_at: null,
-    pull_request: thread.number === ISSUE ? undefined : {},
+    pull_request: thread.branch ? {} : undefined,
     comments: github.listed("comment", thread.number).length,
     review_comments: github.listed("inline", thread.number).length,
   });
+  const pullsOf = (head: string) => github.pulls.filter(({ branch }) => branch === head.split(":").at(-1));
   const run = (id: number) => found(github.runs.find((it) => it.id === id));
 
   const rest = {
@@ -107,7 +109,7 @@ export function octokitFor(actor: Actor): Octokit {
           .filter(({ state }) => query.state === "all" || query.state === state)
           .map(shown),
       ),
-      listEvents: list("/events", () => github.events),
+      listEvents: list("/events", (query) => github.events.filter(({ issue }) => issue === query.issue_number)),
       listComments: list("/comments", (query) => since(github.listed("comment", query.issue_number), query)),
       getComment: call("GET", "/comment", ({ comment_id }) => post("comment", comment_id)),
       createComment: call("POST", "/comments", ({ issue_number, body }) => {
@@ -123,10 +125,10 @@ export function octokitFor(actor: Actor): Octokit {
     },
     pulls: {
       get: call("GET", "/pull", ({ pull_number }) => shown(github.thread(pull_number))),
-      list: list("/pulls", () => github.pulls.map(shown)),
-      create: call("POST", "/pulls", ({ title, body, draft }) => {
-        if (github.pulls.some(({ state }) => state === "open")) throw httpError(422, "A pull request already exists");
-        return shown(github.openThread(title, body, draft));
+      list: list("/pulls", ({ head }) => pullsOf(head).map(shown)),
+      create: call("POST", "/pulls", ({ title, body, draft, head }) => {
+        if (pullsOf(head).some(({ state }) => state === "open")) throw httpError(422, "A pull request already exists");
+        return shown(github.openThread(title, body, { draft, branch: head }));
       }),
       update: call("PATCH", "/pull", ({ pull_number, body }) => Object.assign(github.thread(pull_number), { body })),
       listReviews: list("/reviews", ({ pull_number }) => github.listed("review", pull_number)),

@@ -168,3 +168,38 @@ scenario(
     expect(world.task).toMatchObject({ status: "paused", lanes: { leases: [], faults: null } });
   },
 );
+
+test("a task that is resumed while another's lease is on its way does not make two under a cap of one", async () => {
+  const world = new World(1, scratchDir(), () => ({ "max-lanes": 1 }));
+  const { github, time } = world;
+  world.calmMs = 0;
+  world.actions.dispatch = () => {};
+  const second = github.openThread("Another", "Please.").number;
+  const label = async (issue: number, on: boolean, actor = new Actor(world, "control")) => {
+    await time.wait(2 * SECOND);
+    github.setLabel("ada", on, issue);
+    await reconcile(actor.open(), issue);
+  };
+  await time.run(async () => {
+    await label(ISSUE, true);
+    await label(ISSUE, false);
+    const slow = new Actor(world, "slow");
+    const { store } = slow.remote;
+    const push = store.push.bind(store);
+    store.push = async (refspecs, options) => {
+      const leases = world.git.commits.get(refspecs[0].slice(0, 40)).subject.includes("leased");
+      if (leases && world.task.status === "paused") {
+        // It dies once it has its lease. If it went on to wake the other task, that would void the slow decision too.
+        const quick = new Actor(world, "quick");
+        world.afterPush = () => world.task.lanes.leases.length > 0 && quick.kill();
+        await quick.run(() => label(ISSUE, true, quick));
+      }
+      return push(refspecs, options);
+    };
+    await label(second, true, slow);
+  });
+  expect([ISSUE, second].map((issue) => world.stateOf(issue).lanes)).toMatchObject([
+    { leases: { length: 1 } },
+    { leases: [], waiting: { for: "lane" } },
+  ]);
+});

@@ -6,11 +6,11 @@ import { checkInvariants } from "./invariants.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import { World } from "./world.ts";
 
-const SWEEP_MS = 30 * MINUTE;
+export const SWEEP_MS = 30 * MINUTE;
 const MAX_CALM_SWEEPS = 8;
 /** Outlasts every rate limit, outage and late event that the storm began. */
 const AFTERMATH_MS = 10 * MINUTE;
-const DISKS = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
+export const DISKS = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
 
 /** Runs one task from its label to its end: faults first, then calm. The same seed gives the same trace. */
 export async function runSchedule(seed: number): Promise<World> {
@@ -69,10 +69,10 @@ async function converge(world: World): Promise<void> {
 }
 
 /** What went wrong, and how to see it again. */
-export function describeFailure(seed: number, { violations, time }: World, traceLines: number): string {
+export function describeFailure(seed: number, { violations, time }: World, traceLines: number, kind = ""): string {
   return [
     ...time.trace.slice(-traceLines),
     ...violations.map(({ invariant, detail }) => `Seed ${seed} breaks "${invariant}": ${detail}`),
-    `For the whole trace: npx tsx tests/bench/simulation.ts ${seed}`,
+    `For the whole trace: npx tsx tests/bench/simulation.ts ${kind}${seed}`,
   ].join("\n");
 }

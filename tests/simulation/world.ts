@@ -36,7 +36,7 @@ export interface Violation {
   detail: string;
 }
 
-/** One repository with one issue, and all who act on it. */
+/** One repository, and all who act on it. People act only on its first issue. */
 export class World {
   readonly time: Scheduler;
   readonly git: MemoryGit;
@@ -59,11 +59,14 @@ export class World {
   calmMs = Number.POSITIVE_INFINITY;
   /** Processes that run, or are about to. */
   busy = 0;
+  /** For an invariant that must hold at every moment. */
+  afterPush = () => {};
   readonly #rates: Record<string, number> = {};
   readonly #controllerLogin: string;
   #actors = 0;
 
-  constructor(seed: number, dir: string) {
+  /** `configure` gives keys that replace those of the usual configuration. */
+  constructor(seed: number, dir: string, configure: (time: Scheduler) => object = () => ({})) {
     const time = new Scheduler(seed);
     this.time = time;
     this.git = new MemoryGit(time);
@@ -85,6 +88,7 @@ export class World {
       },
       lanes,
       memory: { enabled: false },
+      ...configure(time),
     };
     this.git.refs.set(
       branchRef("main"),
@@ -102,7 +106,12 @@ export class World {
 
   /** The stored state, as a person would see it now. */
   get task(): TaskState | null {
-    return this.ledgerTip ? JSON.parse(String(this.git.file(this.ledgerTip, STATE_FILE))) : null;
+    return this.stateOf(ISSUE);
+  }
+
+  stateOf(issue: number): TaskState | null {
+    const tip = this.git.refs.get(branchRef(ledgerBranch(String(issue))));
+    return tip ? JSON.parse(String(this.git.file(tip, STATE_FILE))) : null;
   }
 
   count(what: string): void {
@@ -128,13 +137,13 @@ export class World {
   }
 
   /** A webhook, or a workflow's trigger. Nothing keeps two controllers apart. */
-  announce(): void {
+  announce(issue = ISSUE): void {
     const { time } = this;
     if (this.strikes("lost event", "github")) return;
     for (let copies = this.strikes("repeated event", "github") ? 2 : 1; copies > 0; copies--) {
       const delayMs = time.between(0, this.strikes("late event", "github") ? 5 * MINUTE : 2 * SECOND);
       const actor = this.#controller("control");
-      void actor.run(() => actor.pass(delayMs).then(() => reconcile(actor.open(), ISSUE)));
+      void actor.run(() => actor.pass(delayMs).then(() => reconcile(actor.open(), issue)));
     }
   }
 

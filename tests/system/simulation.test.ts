@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
+import { runCrowd } from "../simulation/crowd.ts";
 import { describeFailure, runSchedule } from "../simulation/schedule.ts";
 import { FAULTS } from "../simulation/world.ts";
 
 const SCHEDULES = 300;
+const CROWDS = 60;
 const RECORDS = ["round", "charged", "lost", "blocked", "paused", "reverted", "refreshed", "budgeted", "concluded"];
 const LANES = ["record won", "record combined", "kept together", "fell apart", "conflict", "out of order"];
 const RECOVERIES = ["agent's work used again", "run followed again"];
@@ -17,6 +19,19 @@ test(`${SCHEDULES} schedules converge and keep every invariant`, async () => {
     await new Promise(setImmediate);
   }
   const due = [...Object.keys(FAULTS), ...LANES, ...RECOVERIES, ...RECORDS.map((type) => `record ${type}`)];
+  expect(due.filter((what) => !happened.has(what))).toEqual([]);
+});
+
+test(`${CROWDS} schedules of several tasks keep to the daily budget and max-lanes, and none starves`, async () => {
+  const happened = new Set<string>();
+  for (let seed = 0; seed < CROWDS; seed++) {
+    const world = await runCrowd(seed);
+    if (world.violations.length > 0) throw new Error(describeFailure(seed, world, 60, "crowd "));
+    for (const what of Object.keys(world.tally)) happened.add(what);
+    await new Promise(setImmediate);
+  }
+  const waits = ["lane", "reservation", "bill"].map((what) => `waiting for ${what}`);
+  const due = [...waits, "lost the turn to lease", "record deferred", "record charged"];
   expect(due.filter((what) => !happened.has(what))).toEqual([]);
 });
 
