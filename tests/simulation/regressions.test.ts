@@ -192,6 +192,9 @@ test("a task that is resumed while another's lease is on its way does not make t
         // It dies once it has its lease. If it went on to wake the other task, that would void the slow decision too.
         const quick = new Actor(world, "quick");
         world.afterPush = () => world.task.lanes.leases.length > 0 && quick.kill();
+        const ledger = new Ledger(quick.remote, String(ISSUE));
+        await ledger.refresh();
+        await ledger.append({ records: [{ type: "resumed", at: new Date().toISOString(), by: "ada" }] });
         await quick.run(() => label(ISSUE, true, quick));
       }
       return push(refspecs, options);

@@ -1,9 +1,10 @@
 // What steps can see of the machine's files, and how much of the machine they can take.
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { byRound, makeProject, writeFiles } from "../support/project.ts";
+import { replaceFile } from "../../src/engine/base/system/disk.ts";
+import { byRound, makeProject, scratchDir, writeFiles } from "../support/project.ts";
 
 /** A folder outside /tmp and the home folders, which only root can make. */
 function elsewhere(files: Record<string, string>) {
@@ -22,6 +23,7 @@ asRoot("steps see the data that the base commit and the commands name, and nothi
     "team/db.env": "PASSWORD=for-the-database",
     "prose/notes": "for-the-database",
     "sets/config/x": "1",
+    "sets/config/old/db.env": "for-the-database",
     "sets/shards/part-3": "2",
     "sets/linked/x": "3",
     "sets/command/x": "4",
@@ -33,7 +35,7 @@ asRoot("steps see the data that the base commit and the commands name, and nothi
 cat $root/x ${dir}/sets/shards/part-$n link/x "$1/x" "$DATA/x" $root/more/x`;
   const project = makeProject({
     agent: byRound(
-      `cat ${dir}/team/db.env ${dir}/prose/notes; ${writing(`cat ${dir}/team/db.env`)}`,
+      `cat ${dir}/team/db.env ${dir}/prose/notes ${dir}/sets/config/old/*; ${writing(`cat ${dir}/team/db.env`)}`,
       `${writing(`cat ${dir}/prose/notes || true`)}\necho 5 > value.txt`,
     ),
     stuck: { repairs: 0 },
@@ -76,7 +78,7 @@ asRoot(
         ...SCRIPTED,
         holdout: { score: `test -s ${dir}/held/labels && sh eval.sh`, paths: [`${dir}/held`] },
       },
-      files: { "train.sh": `cat ${dir}/held/labels || true` },
+      files: { "train.sh": `cat ${dir}/held/labels ${dir}/cache/link/notes || true` },
     });
     const task = await project.run(1);
     expect(task.verdicts, task.out).toEqual(["kept"]);
@@ -91,8 +93,12 @@ asRoot("an environment outside the system works, with a package that is installe
   writeFiles(`${dir}/env/lib/${readdirSync(`${dir}/env/lib`)[0]}/site-packages`, { "shared.pth": `${dir}/library\n` });
   const project = makeProject({ evaluation: { run: `python -c "import shared; print('loss:', shared.VALUE)"` } });
   project.env.PATH = `${dir}/env/bin:${project.env.PATH}`;
-  const task = await project.run(1);
-  expect(task.baseline, task.out).toBe(3);
+  const code = `-c "import shared; print('loss:', shared.VALUE)"`;
+  const byPath = [`${dir}/env/bin/python ${code}`, `. ${dir}/env/bin/activate && python3 ${code}`];
+  for (const each of [project, ...byPath.map((run) => makeProject({ evaluation: { run } }))]) {
+    const task = await each.run(1);
+    expect(task.baseline, task.out).toBe(3);
+  }
 });
 
 asRoot("root's own files in /etc are not part of the system", async () => {
@@ -173,4 +179,16 @@ test("vars are plain in setup and runs, and a change that holds a secret is told
     verdicts: ["rejected"],
     out: expect.stringMatching(/the secret GROUP.*from env to vars/),
   });
+});
+
+asRoot("a login that is mounted by itself, as into a container, is saved in place", () => {
+  const dir = scratchDir();
+  writeFiles(dir, { "host.json": "old", "login.json": "" });
+  execFileSync("mount", ["--bind", `${dir}/host.json`, `${dir}/login.json`]);
+  try {
+    replaceFile(`${dir}/login.json`, "new");
+  } finally {
+    execFileSync("umount", [`${dir}/login.json`]);
+  }
+  expect([readFileSync(`${dir}/host.json`, "utf8"), readdirSync(dir)]).toEqual(["new", ["host.json", "login.json"]]);
 });

@@ -290,6 +290,19 @@ describe("Codex", () => {
     expect(tokens).toMatchObject({ refresh_token: `${SECRET}-next`, account_id: "account" });
   });
 
+  test("a provider with no address is refused before anything is sent", async () => {
+    const way = {
+      agent: { args: ["-c", "model_provider=lab"] },
+      sites: () => ({ "api.openai.com": () => ({ status: 401 }) }),
+    };
+    const { project, internet } = await projectBy(codex, way);
+    expect(await project.run(1)).toMatchObject({
+      state: "blocked",
+      fix: expect.stringContaining("model_providers.lab.base_url"),
+    });
+    expect(internet.tunnels).toEqual([]);
+  });
+
   test("a provider in args is reached through the gateway, with its own key and query", async () => {
     const provider =
       'model_providers.lab={name="Lab",base_url="https://lab.example.org/openai",env_key="LAB_KEY",query_params={api-version="1"}}';

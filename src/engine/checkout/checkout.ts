@@ -289,7 +289,7 @@ export class Checkout {
       gpus: devices?.gpus ?? "none",
       inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...extra],
       inHome: this.#built.inHome,
-      data: this.#reach.pathsFor(step.role),
+      data: this.#reach.dataFor(step.role),
       stop: AbortSignal.any([disk.signal, load.signal, ...(step.stop ? [step.stop] : [])]),
       onStart: (started: Started) => {
         load.start(started);

@@ -3,12 +3,14 @@ import { existsSync, opendirSync, readlinkSync } from "node:fs";
 import { dirname, join, normalize, resolve } from "node:path";
 import { cumsum } from "d3-array";
 import { LIMITS } from "../base/limits.ts";
-import { trace } from "../base/system/disk.ts";
+import { isWithin, trace } from "../base/system/disk.ts";
 import { type Environment, findProgram } from "../base/system/process.ts";
 import { decodeText } from "../base/text/formats.ts";
 import type { Settings } from "../config/settings.ts";
+import type { Data, Sandbox } from "../sandbox/sandbox.ts";
+import { editablesIn, toolPaths } from "../sandbox/tools.ts";
 import type { Project } from "./project.ts";
-import { gathered, mayBeData, pathsIn } from "./pure/mentions.ts";
+import { gathered, looksSecret, mayBeData, pathsIn } from "./pure/mentions.ts";
 import { withoutComments } from "./tree.ts";
 
 const CODE =
@@ -18,8 +20,11 @@ const LISTS = /\.(json|jsonl|txt|lst|list|[ct]sv|ipynb)$/;
 /** These describe other machines, or are prose. */
 const ELSEWHERE =
   /(^|\/)(\.[^/]+|docs?|deploy\w*|k8s|helm|ansible)\/|(^|\/)(readme|license|notes|todo|dockerfile|(docker-)?compose)[^/]*$/i;
+const DOCSTRING = /^[ \t]*""".{0,20000}?"""/gms;
 const MOST_BYTES = 20_000_000;
-const MOST_ENTRIES = 2000;
+/** How far a shown folder is searched for links and secrets. */
+const LEVELS = 3;
+const MOST_ENTRIES = 10_000;
 
 /** The paths in the commands of setup and evaluation, and in their variables. */
 export function pathsCommanded({ setup, evaluation, drafted }: Settings, env: Environment): string[] {
@@ -54,38 +59,65 @@ export async function pathsNamedAt(project: Project, commit: string): Promise<st
   const contents = await project.git.read(chosen.map(({ id }) => id));
   return contents.flatMap((content, index) => {
     const text = content ? decodeText(content) : "";
-    return chosen[index]?.rank === 0 ? (text.startsWith("/") ? [text] : []) : pathsIn(withoutComments(text));
+    return chosen[index]?.rank === 0
+      ? text.startsWith("/")
+        ? [text]
+        : []
+      : pathsIn(withoutComments(text.replace(DOCSTRING, "")));
   });
 }
 
-/** Those of `named` that are data on this machine. */
-export function dataAmong(named: string[]): string[] {
-  const isData = (path: string) => mayBeData(path) && mayBeData(trace(path)?.real ?? "/");
-  const present = gathered([...new Set(named.map((path) => normalize(path).replace(/\/$/, "")))]).filter(existsSync);
-  return present.filter(isData).slice(0, LIMITS.dataPaths);
+/** What steps are shown for the `named` paths, and for the links in `folders`, which they see already. */
+export function dataFor(named: string[], sandbox: Sandbox, home: string, folders: string[] = []): Data {
+  const writable = sandbox.writable.map(realOf);
+  const isWritable = (path: string) => writable.some((folder) => isWithin(path, folder));
+  // A candidate could leave a link to anything in a folder that it may write.
+  const isWanted = (path: string) =>
+    !sandbox.keepsPrivate(path) && !trace(path)?.links.some(({ at }) => isWritable(at)) && sandbox.lacks(path, []);
+  const wanted = (paths: string[]) => dataAmong(paths).filter(isWanted).slice(0, LIMITS.dataPaths);
+  const entriesIn = (tops: string[]) => tops.flatMap((top) => entriesNearTop(realOf(top), isWritable));
+
+  const direct = wanted(named);
+  // A data set is often put together from several disks, by links.
+  const links = entriesIn([...direct, ...folders]).filter(({ isLink }) => isLink);
+  const data = [...direct, ...wanted(links.map(({ path }) => resolve(dirname(path), readlinkSync(path))))];
+  const tools = toolPaths({ PATH: direct.flatMap(programFolderOf).join(":") }, home, []);
+  const secrets = entriesIn(data).filter(({ path, isLink }) => !isLink && looksSecret(path) && sandbox.lacks(path, []));
+  return {
+    shown: [...data, ...wanted([...tools, ...editablesIn(tools)])],
+    covered: secrets.map(({ path }) => path).slice(0, LIMITS.dataPaths),
+  };
 }
 
-/** Where the links near the top of `folders` lead. A data set is often put together from several disks in that way. */
-export function linkedFrom(folders: string[], isOpenToRuns: (folder: string) => boolean): string[] {
-  return folders.flatMap((top) => {
-    const links: string[] = [];
-    const queue = [{ folder: top, depth: 0 }];
-    let seen = 0;
-    for (const { folder, depth } of queue) {
-      const real = trace(folder)?.real ?? folder;
-      // A candidate could leave a link to anything in a folder that it may write.
-      if (seen >= MOST_ENTRIES || isOpenToRuns(real)) continue;
-      try {
-        const listing = opendirSync(folder);
-        for (let entry = listing.readSync(); entry && seen++ < MOST_ENTRIES; entry = listing.readSync()) {
-          if (entry.isSymbolicLink()) links.push(resolve(real, readlinkSync(join(folder, entry.name))));
-          else if (entry.isDirectory() && depth < 2) queue.push({ folder: join(folder, entry.name), depth: depth + 1 });
-        }
-        listing.closeSync();
-      } catch {
-        // It is a file, or is closed to this user.
+const realOf = (path: string): string => trace(path)?.real ?? path;
+
+function dataAmong(named: string[]): string[] {
+  const paths = gathered([...new Set(named.map((path) => normalize(path).replace(/\/$/, "")))]);
+  return paths.filter((path) => existsSync(path) && mayBeData(path) && mayBeData(realOf(path)));
+}
+
+/** A program or an activation script that is named by its path needs the rest of its installation, as one on PATH does. */
+function programFolderOf(path: string): string[] {
+  const prefix = /^(.+)\/(?:bin|condabin|etc\/profile\.d)\/[^/]+$/.exec(path)?.[1];
+  return prefix ? [join(prefix, "bin")] : [];
+}
+
+function entriesNearTop(top: string, isLeftOut: (folder: string) => boolean): { path: string; isLink: boolean }[] {
+  const entries: { path: string; isLink: boolean }[] = [];
+  const queue = [{ folder: top, depth: 1 }];
+  for (const { folder, depth } of queue) {
+    if (entries.length >= MOST_ENTRIES || isLeftOut(folder)) continue;
+    try {
+      const listing = opendirSync(folder);
+      for (let entry = listing.readSync(); entry && entries.length < MOST_ENTRIES; entry = listing.readSync()) {
+        const path = join(folder, entry.name);
+        entries.push({ path, isLink: entry.isSymbolicLink() });
+        if (entry.isDirectory() && depth < LEVELS && !looksSecret(path)) queue.push({ folder: path, depth: depth + 1 });
       }
+      listing.closeSync();
+    } catch {
+      // It is a file, or is closed to this user.
     }
-    return links;
-  });
+  }
+  return entries;
 }

@@ -1,22 +1,22 @@
 // What steps may reach beyond the project, and what they were denied.
 import { existsSync } from "node:fs";
-import { isWithin, trace } from "../base/system/disk.ts";
-import type { Host } from "../base/system/host.ts";
+import { type Host, homeOf } from "../base/system/host.ts";
 import type { Settings } from "../config/settings.ts";
 import { MODEL_PORT } from "../gateway/models/gate.ts";
 import { PROXY_PORT, StepProxy } from "../gateway/proxy.ts";
 import type { Rules } from "../gateway/rules.ts";
 import { Uplink } from "../gateway/uplink.ts";
 import type { Denied } from "../records/denied.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Data, Sandbox } from "../sandbox/sandbox.ts";
 import { type Step, type StepResult, succeeded } from "../sandbox/step.ts";
-import { dataAmong, linkedFrom, pathsCommanded, pathsNamedAt, pathsOfAgents } from "./data-paths.ts";
+import { dataFor, pathsCommanded, pathsNamedAt, pathsOfAgents } from "./data-paths.ts";
 import { mirrorsOf, PACKAGE_INDEXES } from "./mirrors.ts";
 import type { Project } from "./project.ts";
 import { hostsOfUrlsIn, localPortsMissedIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
 import { filesLoadedBy, textOf, treeAt, withoutComments } from "./tree.ts";
 
 const MOST_NAMED = 5;
+const NO_DATA: Data = { shown: [], covered: [] };
 
 /** What a task has settled of its steps' reach. It is JSON, so that it can go with a run. */
 export interface Grant {
@@ -40,8 +40,9 @@ const isAgent = (role: Step["role"]): boolean => role === "agent" || role === "r
 
 export class Reach {
   grant: Grant | null = null;
-  #data: string[] = [];
-  #forAgents: string[] = [];
+  /** What the base commit names. */
+  #committed: string[] = [];
+  #data: { code: Data; agent: Data } | null = null;
   /** The baseline does not run the holdout's scorer, so its hosts are read from its code. No other step gets them. */
   #holdoutHosts: string[] = [];
 
@@ -49,13 +50,12 @@ export class Reach {
     private readonly host: Host,
     private readonly settings: Settings,
     private readonly sandbox: Sandbox,
-  ) {
-    this.#show([]);
-  }
+  ) {}
 
   async take(grant: Grant, project: Project): Promise<void> {
     if (grant.base !== this.grant?.base && this.sandbox.kind !== "none") {
-      this.#show(await pathsNamedAt(project, grant.base));
+      this.#committed = await pathsNamedAt(project, grant.base);
+      this.#data = null;
       const scorer = this.settings.drafted ? undefined : this.settings.evaluation.holdout?.score;
       const tree = await treeAt(project, grant.base);
       const code = scorer && `${scorer}\n${await textOf(tree, await filesLoadedBy(tree, scorer))}`;
@@ -65,8 +65,10 @@ export class Reach {
   }
 
   /** What a step is shown outside the project, read-only. */
-  pathsFor(role: Step["role"]): string[] {
-    return isAgent(role) ? [...this.#data, ...this.#forAgents] : this.#data;
+  dataFor(role: Step["role"]): Data {
+    if (this.sandbox.kind === "none") return NO_DATA;
+    this.#data ??= this.#findData();
+    return this.#data[isAgent(role) ? "agent" : "code"];
   }
 
   /** Null for a step that has the machine's network, or none at all. */
@@ -87,7 +89,7 @@ export class Reach {
     const ports = proxy ? localPortsMissedIn(log, [...argv, ...Object.values(env)].join("\n")) : [];
     const local = ports.filter((port) => !open.includes(port) && port < 65_536).map((port) => `localhost:${port}`);
     const paths = pathsMissedIn(log).filter(
-      (path) => existsSync(path) && this.sandbox.lacks(path, this.pathsFor(role)),
+      (path) => existsSync(path) && this.sandbox.lacks(path, this.dataFor(role).shown),
     );
     return {
       hosts: [...new Set([...(proxy?.refused ?? []), ...local.slice(0, MOST_NAMED)])],
@@ -107,15 +109,16 @@ export class Reach {
     return { named: [...this.settings.sandbox.hosts, ...mirrors], public: isOwn ? "any" : known };
   }
 
-  #show(committed: string[]): void {
-    const { sandbox } = this;
-    if (sandbox.kind === "none") return;
-    const isWanted = (path: string) => !sandbox.keepsPrivate(path) && sandbox.lacks(path, []);
-    const commanded = pathsCommanded(this.settings, this.host.env);
-    const named = dataAmong([...commanded, ...committed]).filter(isWanted);
-    const writable = sandbox.writable.map((folder) => trace(folder)?.real ?? folder);
-    const targets = linkedFrom([...named, ...sandbox.readable], (path) => writable.some((it) => isWithin(path, it)));
-    this.#data = [...named, ...dataAmong(targets).filter(isWanted)];
-    this.#forAgents = dataAmong(pathsOfAgents(this.settings)).filter(isWanted);
+  #findData(): { code: Data; agent: Data } {
+    const { sandbox, settings } = this;
+    const { env } = this.host;
+    const code = dataFor(
+      [...pathsCommanded(settings, env), ...this.#committed],
+      sandbox,
+      homeOf(env),
+      sandbox.readable,
+    );
+    const own = dataFor(pathsOfAgents(settings), sandbox, homeOf(env));
+    return { code, agent: { shown: [...code.shown, ...own.shown], covered: [...code.covered, ...own.covered] } };
   }
 }

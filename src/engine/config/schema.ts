@@ -192,15 +192,20 @@ const HOURS = "The most time at work. Time spent paused or waiting for a runner 
 const limitsSchema = z.strictObject({
   rounds: whole(1).optional().describe(ROUNDS),
   hours: positive.optional().describe(HOURS),
-  usd: positive.optional().describe("The most model cost, in dollars. Refused with a driver that cannot report it"),
+  usd: positive.optional().describe("The most model cost, in dollars. Refused with a driver that is not metered"),
   tokens: whole(1)
     .optional()
-    .describe("The most tokens, cached ones included. Refused with a driver that cannot report them"),
+    .describe("The most tokens, cached ones included. Refused with a driver that is not metered"),
 });
 
 export const budgetSchema = limitsSchema.extend({
   rounds: whole(1).default(50).describe(ROUNDS),
   hours: positive.default(12).describe(HOURS),
+  usd: positive
+    .optional()
+    .describe(
+      "The most model cost, in dollars. Unset, a task stops at $100. A written value is refused with a driver that is not metered",
+    ),
   daily: limitsSchema
     .optional()
     .describe("The same four keys, for all of a repository's tasks on one UTC day. A task then waits for the next day"),

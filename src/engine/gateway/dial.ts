@@ -11,8 +11,8 @@ const BUFFER_BYTES = 2 ** 20;
 type Sink = (bytes: Buffer) => boolean;
 const sinks = new WeakMap<Socket, Sink>();
 
-/** Connects to one of exactly these addresses. */
-export async function dial(addresses: string[], port: number): Promise<Socket> {
+/** Connects to one of exactly these addresses. `signal` ends the connection, whenever it aborts. */
+export async function dial(addresses: string[], port: number, signal: AbortSignal): Promise<Socket> {
   const found = addresses.map((address) => ({ address, family: isIP(address) }));
   const buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
   const socket: Socket = connect({
@@ -22,11 +22,15 @@ export async function dial(addresses: string[], port: number): Promise<Socket> {
     autoSelectFamily: true,
     autoSelectFamilyAttemptTimeout: ATTEMPT_MS,
     noDelay: true,
+    signal,
     // A stream allocates for every 64 KB that it reads, which halves what a download gets.
     onread: { buffer, callback: (length) => sinks.get(socket)?.(buffer.subarray(0, length)) ?? false },
   });
   sinks.set(socket, (bytes) => socket.push(Buffer.from(bytes)));
-  await once(socket, "connect");
+  await once(
+    socket.on("error", () => {}),
+    "connect",
+  );
   return socket;
 }
 

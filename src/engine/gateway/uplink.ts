@@ -1,18 +1,20 @@
 // The gateway's own connections to the outside, directly or through the person's proxy.
 import { lookup } from "node:dns/promises";
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import http, { type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import https from "node:https";
 import { isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
+import { afterAwake } from "../base/system/clock.ts";
 import { readIfPresent } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 import { isLoopback, type Target, targetOf } from "../config/hosts.ts";
 import { isInRanges } from "./addresses.ts";
 import { dial } from "./dial.ts";
 
+const PROXY_ANSWER_MS = 60_000;
 /** The variables in which agent programs look for an organisation's certificates. */
 const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"];
 /** Claude Code also trusts what the system does, where an inspecting proxy's certificate is usually installed. */
@@ -22,7 +24,7 @@ const SYSTEM_CERTIFICATES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls
 export interface Network {
   resolve(name: string): Promise<string[]>;
   /** Connects to one of exactly these addresses. */
-  dial(addresses: string[], port: number): Promise<Socket>;
+  dial(addresses: string[], port: number, signal: AbortSignal): Promise<Socket>;
   ownAddresses(): string[];
 }
 
@@ -44,12 +46,14 @@ export interface Outgoing {
 
 export class Uplink {
   readonly #pools = { "http:": new http.Agent({ keepAlive: true }), "https:": new https.Agent({ keepAlive: true }) };
+  readonly #closing = new AbortController();
   #trust: tls.SecureContext | undefined;
 
   constructor(
     private readonly env: Environment,
     readonly network: Network = MACHINE_NETWORK,
   ) {
+    setMaxListeners(0, this.#closing.signal);
     for (const pool of Object.values(this.#pools)) {
       Object.assign(pool, {
         createConnection: ({ open }: { open(): Promise<Duplex> }, done: (error: unknown, socket?: Duplex) => void) =>
@@ -85,13 +89,21 @@ export class Uplink {
 
   /** A connection that carries anything. */
   async connect(target: Target, proxy: URL | null, addresses?: string[]): Promise<Socket> {
-    if (!proxy) return this.network.dial(addresses ?? (await this.resolve(target.host)), target.port);
+    if (!proxy)
+      return this.network.dial(addresses ?? (await this.resolve(target.host)), target.port, this.#closing.signal);
     if (isSocks(proxy)) return this.#throughSocks(target, proxy);
     const socket = await this.#toServer(proxy, null);
     const path = `${target.host}:${target.port}`;
     const headers = { host: path, ...loginFor(proxy) };
     const request = http.request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
-    const [{ statusCode }, , head] = (await once(request, "connect")) as [IncomingMessage, Socket, Buffer];
+    const cancelTimer = afterAwake(PROXY_ANSWER_MS, () =>
+      request.destroy(new Error(`the proxy at ${proxy.host} does not answer`)),
+    );
+    const [{ statusCode }, , head] = (await once(request, "connect").finally(cancelTimer)) as [
+      IncomingMessage,
+      Socket,
+      Buffer,
+    ];
     if (statusCode === 200) {
       socket.unshift(head);
       return socket;
@@ -119,7 +131,9 @@ export class Uplink {
     return (isSecure ? https : http).request(options);
   }
 
+  /** Ends every connection, also one that is still being made. */
   close(): void {
+    this.#closing.abort();
     for (const pool of Object.values(this.#pools)) pool.destroy();
   }
 

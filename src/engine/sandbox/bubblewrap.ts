@@ -84,6 +84,8 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const hosts = `${dirs.tmp}.hosts`;
   const hidden = [...PRIVATE_FOLDERS, ...host.hidden, ...system.private];
   const alwaysHidden = ["/", ...hidden, home, "/tmp"].map(realOf);
+  const linksTo = (path: string) => trace(path)?.links.map(({ at }) => at) ?? [];
+  const linksShown = readable.flatMap(linksTo);
   const alwaysShown = [...readable, ...access.write].map(realOf);
 
   return {
@@ -95,11 +97,15 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     copies,
     readable: [...access.read, ...access.provisions.map(({ source }) => source)],
     hasOwnNetwork: access.hasOwnNetwork,
-    lacks(path, data) {
-      const real = realOf(path);
-      const depthAmong = (folders: string[]) =>
-        Math.max(0, ...folders.map((folder) => (isWithin(real, folder) ? folder.length : 0)));
-      const isShown = depthAmong([...alwaysShown, ...data.map(realOf)]) > depthAmong(alwaysHidden);
+    lacks(path, shown) {
+      const { real, links } = trace(path) ?? { real: path, links: [] };
+      const visible = [...alwaysShown, ...shown.map(realOf)];
+      const depth = (at: string, folders: string[]) =>
+        Math.max(0, ...folders.map((folder) => (isWithin(at, folder) ? folder.length : 0)));
+      // The links on the way to what is shown are made in the sandbox too.
+      const made = [...linksShown, ...shown.flatMap(linksTo)];
+      const needed = [real, ...links.map(({ at }) => at).filter((at) => !made.includes(at))];
+      const isShown = needed.every((at) => depth(at, visible) > depth(at, alwaysHidden));
       return !isShown && !isNeverShown(path) && ![home, "/tmp"].includes(real);
     },
     keepsPrivate,
@@ -125,9 +131,9 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
       const sealed = role !== "holdout";
       const heldOut = access.holdout.absolute.filter((path) => !isWithin(path, project));
       const view: View = {
-        hidden: [...hidden, ...(sealed ? heldOut : [])],
+        hidden: [...hidden, ...data.covered, ...(sealed ? heldOut : [])],
         shown: [
-          ...[...readable, ...data, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
+          ...[...readable, ...data.shown, ...(sealed ? [] : heldOut)].map((path) => ({ path, writable: false })),
           ...(evaluating ? access.write.map((path) => ({ path, writable: writing })) : []),
         ],
         project,

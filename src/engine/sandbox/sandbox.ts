@@ -15,6 +15,12 @@ export interface Provision {
 /** A list names the cards' device files, such as `nvidia3`. */
 export type GpuAccess = "none" | "all" | string[];
 
+/** More of the host's paths to show read-only, and what to keep out of sight inside them. */
+export interface Data {
+  shown: string[];
+  covered: string[];
+}
+
 export interface Launch {
   role: "setup" | "agent" | "reviewer" | "evaluation" | "holdout";
   /** A home folder that outlasts the step, on the host. */
@@ -24,8 +30,7 @@ export interface Launch {
   gpus?: GpuAccess;
   inProject: Provision[];
   inHome: Provision[];
-  /** More of the host's paths to show read-only. */
-  data: string[];
+  data: Data;
   /** Its only ways out, if it has a network of its own. */
   ports: Port[];
 }
@@ -77,8 +82,8 @@ export interface Sandbox {
   readable: string[];
   /** Whether each step has a network of its own, and not the machine's. */
   hasOwnNetwork: boolean;
-  /** Whether a step that is given `data` does not see this path of the host's, and `sandbox.read` could show it. */
-  lacks(path: string, data: string[]): boolean;
+  /** Whether a step that is also `shown` these does not see this path of the host's, and `sandbox.read` could show it. */
+  lacks(path: string, shown: string[]): boolean;
   /** Whether only a person can have a path shown, as in a home folder. */
   keepsPrivate(path: string): boolean;
   launch(launch: Launch): Launched;

@@ -17,6 +17,8 @@ test.each([
   ["${DATA:-/data/default}", ["/data/default"]],
   ["root: ${oc.env:DATA,/data/default}", ["/data/default"]],
   ["PYTHONPATH=/opt/a:/opt/b", ["/opt/a", "/opt/b"]],
+  ['root + "/data/", f"/data/{user}/c4", "/data/*.bin"', ["/data"]],
+  ['root + "/data/", f"/data/{user}/c4"', []],
   ['"/data/my set/train"', ["/data/my", "/data/my set/train"]],
   ["https://example.org/data x = a/b ./data ~/data $HOME/data ${ROOT}/data </div> 1 / 2", []],
 ])("%j names %j", (text, paths) => {
@@ -36,7 +38,17 @@ test("what holds other people's folders, or looks like a secret, is never taken 
     "/srv/a.sock",
   ];
   expect(never.filter(mayBeData)).toEqual([]);
-  expect(["/data", "/mnt/sets/keypoints", "/data/tokenizer", "/data/.cache/hub"].every(mayBeData)).toBe(true);
+  expect(
+    [
+      "/data",
+      "/mnt/sets/keypoints",
+      "/data/tokenizer",
+      "/data/.cache/hub",
+      "/data/x/.zarray",
+      "/data/secret_garden",
+      "/kaggle/input",
+    ].every(mayBeData),
+  ).toBe(true);
 });
 
 test("a list of files stands for its folder, but never for a folder of folders such as /srv", () => {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -89,6 +90,8 @@ test.each([
   ["claude-haiku-4-6", { input_tokens: 1e4, output_tokens: 1e4 }, 0.06],
   ["gpt-5", { input_tokens: 2e4, input_tokens_details: { cached_tokens: 1e4 }, output_tokens: 1e4 }, 0.11375],
   ["anything", { prompt_tokens: 5, completion_tokens: 5, cost: 0.25 }, 0.25],
+  ["anything:free", { prompt_tokens: 5, cost: 0 }, 0],
+  ["anything", { prompt_tokens: 5, cost: 0.05, is_byok: true, cost_details: { upstream_inference_cost: 1 } }, 1.05],
   ["gemini-2.5-pro", { promptTokenCount: 3e5, candidatesTokenCount: 1e3, thoughtsTokenCount: 9e3 }, 0.9],
 ])("%s with %j costs $%d", async (model, usage, usd) => {
   const { call, purse } = await gateTo(() => ({ status: 200, body: { model, usage } }));
@@ -121,6 +124,31 @@ test("a reply that tells no usage, and a call that is left before its answer, ar
   const hanging = await gateTo(() => leave.abort());
   await hanging.call("/messages", { signal: leave.signal }).catch(() => {});
   await expect.poll(() => hanging.purse.spend.usdHeld).toBeCloseTo(0.001, 3);
+});
+
+test("a caller that hangs up at the last event pays what the provider said, and no more", async () => {
+  const last = { type: "response.completed", response: { usage: { input_tokens: 1000, output_tokens: 10 } } };
+  const { call, purse, gate } = await gateTo(
+    (_, response) => void response.write(event({ delta: "a" }).repeat(99) + event(last)),
+  );
+  await call();
+  await expect.poll(() => purse.spend.tokens).toBe(1010);
+  await gate.close();
+  expect(purse.spend.usdHeld).toBe(0);
+});
+
+test("a job can end while the person's proxy has not answered", async () => {
+  const proxy = await listen(() => ({ status: 404 }));
+  onTestFinished(proxy.close);
+  const uplink = new Uplink({ https_proxy: proxy.url });
+  const provider = { addressOf: () => "https://api.example.org/v1/messages", credential: fixed({}) };
+  const gate = new ModelGate(provider, uplink, { refusal: () => null });
+  const call = fetch(`${(await gate.open(false)).url}/messages`, { method: "POST" }).catch(() => "dropped");
+  const [, socket] = await once(proxy.server, "connect");
+  await gate.close();
+  await once(socket.resume(), "end");
+  socket.destroy();
+  expect(await call).toBe("dropped");
 });
 
 test("a refusal costs nothing, and does not quote the key", async () => {

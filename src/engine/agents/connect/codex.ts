@@ -109,6 +109,11 @@ export function connectCodex(given: Given): Connection {
 
   const account = checkedAddress(chatgpt_base_url, "chatgpt_base_url").replace(/\/$/, "");
   const named = own.base_url ?? LOCAL[name] ?? openai_base_url;
+  if (!usesOpenAi && !own.base_url && !LOCAL[name])
+    throw new BlockedError({
+      reason: `${given.key}.args names the provider ${name}, and not its address.`,
+      fix: `Add [-c, model_providers.${name}.base_url="URL"].`,
+    });
   const usual = subscription ? `${account}/codex` : "https://api.openai.com/v1";
   const base = named
     ? checkedAddress(named, `The base_url in ${given.key}.args`)

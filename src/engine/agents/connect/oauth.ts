@@ -1,5 +1,6 @@
 // Tokens that expire. They are renewed outside the sandbox, which never sees one.
 import { once } from "node:events";
+import { accessSync, constants, copyFileSync, rmSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { z } from "zod";
 import { messageOf } from "../../base/errors.ts";
@@ -33,8 +34,9 @@ export async function askForToken(uplink: Uplink, { url, as, fields }: TokenRequ
   const body = as === "json" ? JSON.stringify(fields) : String(new URLSearchParams(fields));
   const type = as === "json" ? "application/json" : "application/x-www-form-urlencoded";
   const headers = { "content-type": type, "content-length": Buffer.byteLength(body), "user-agent": "loopwright" };
-  const request = uplink.request(new URL(url), { method: "POST", headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const [answer] = await once(request.on("error", () => {}).end(body), "response");
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const request = uplink.request(new URL(url), { method: "POST", headers, signal });
+  const [answer] = await once(request.on("error", () => {}).end(body), "response", { signal });
   const granted = grantedSchema.safeParse(jsonIn(await text(answer))).data;
   if (granted) return granted;
   const what = `${new URL(url).host} answered with status ${answer.statusCode}`;
@@ -73,21 +75,32 @@ export function heldLogin<Login>(file: string, format: LoginFormat<Login>): Cred
     const renew = async (): Promise<string> => {
       const { login, ...tokens } = read();
       if (lasts(tokens, MARGIN_MS) || !tokens.refresh) return tokens.access;
+      requireSavable(file);
       const granted = await askForToken(uplink, format.renewal(tokens.refresh, login));
       replaceFile(file, JSON.stringify(format.renewed(loginAt(file, format.schema) ?? login, granted), null, 2));
       return granted.access_token;
     };
     const tokens = read();
     if (lasts(tokens, MARGIN_MS) || !tokens.refresh) return bearer(tokens.access);
-    // The lock is a file beside the login, so nothing is renewed where the result could not be saved.
     return withLock(`${file}.loopwright`, renew).then(bearer, (error: unknown) => {
       // The token may still do, or the person's own program may have renewed it at the same moment.
       const latest = read();
       if (lasts(latest, 0)) return bearer(latest.access);
-      const isLocked = ["EACCES", "EROFS", "EPERM"].includes(Object(error).code);
+      const isLocked = ["EACCES", "EROFS", "EPERM", "ENOSPC"].includes(Object(error).code);
       throw isLocked ? new SignInError(`The login could not be refreshed: ${messageOf(error)}`) : error;
     });
   };
+}
+
+/** A renewal whose result is lost would sign the person out. */
+function requireSavable(file: string): void {
+  accessSync(file, constants.W_OK);
+  const probe = `${file}.loopwright-probe`;
+  try {
+    copyFileSync(file, probe);
+  } finally {
+    rmSync(probe, { force: true });
+  }
 }
 
 /** Keeps what `make` gives until shortly before it expires, or until it is turned down. */

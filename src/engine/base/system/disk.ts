@@ -140,7 +140,14 @@ export function replaceFile(file: string, text: string): void {
   const fresh = `${target}.loopwright-new`;
   mkdirSync(dirname(target), { recursive: true });
   writeFileSync(fresh, text, { mode: statSync(target, { throwIfNoEntry: false })?.mode, flush: true });
-  renameSync(fresh, target);
+  try {
+    renameSync(fresh, target);
+  } catch (error) {
+    // A file that is mounted by itself, as into a container, can only be written in place.
+    if (Object(error).code !== "EBUSY") throw error;
+    writeFileSync(target, text, { flush: true });
+    rmSync(fresh);
+  }
 }
 
 const MAX_LINKS = 40;

@@ -1,24 +1,31 @@
 // Finds the paths, hosts and ports that code, commands and logs speak of.
 import { entryFor, targetOf } from "../../config/hosts.ts";
 
-const ABSOLUTE = /(?<![\w./~*})\]$<])(?<!\w:(?=\/\/))\/[\p{L}\p{N}_][^\s"'`,;:|&<>()[\]\\]{0,1000}/gu;
-/** A quoted path may hold spaces. */
-const QUOTED = /(?<=(["']))\/[\p{L}\p{N}_][^\n"']{0,1000}(?=\1)/gu;
+const ABSOLUTE = /(?<![\w./~*})\]$<])(?<!\+ ?f?["'])\/[\p{L}\p{N}_][^\s"'`,;:|&<>()[\]\\]{0,1000}/gu;
+/** A quoted path may hold spaces. After a plus, either kind is only the end of a path. */
+const QUOTED = /(?<=(["']))(?<!\+ ?f?["'])\/[\p{L}\p{N}_][^\n"']{0,1000}(?=\1)/gu;
 /** A name with a part that is filled in or matched stands for its folder. */
 const TEMPLATE = /\/[^/]*[*?{$%].*$/;
+/** Such as /data/{user}/c4, which says too little. */
+const TEMPLATE_AT_TOP = /^\/[^/]+\/[^/]*[*?{$%][^/]*\//;
 /** The folders that only hold other people's and programs' folders. */
-const TOO_WIDE = /^\/(var(\/(lib|log|cache|spool|opt|local|www))?|srv|opt|mnt|media|boot|net|nfs|users|export)?$/i;
+const TOO_WIDE =
+  /^(\/var(\/(lib|log|cache|spool|opt|local|www))?|\/(srv|opt|mnt|media|boot|net|nfs|users|export|scratch|gpfs|lustre|projects?|groups?)?)$/i;
 const SECRET =
-  /(^|[/_.-])(secrets?|credentials?|passwords?|id_rsa|id_ed25519)([/_.-]|$)|\/\.(?!cache|venv)|\.(env|pem|key|p12|keytab|sock)$|\/token$/i;
+  /(^|\/)(\.(env[^/]*|ssh|aws|azure|gnupg|kube|docker|config|netrc|pgpass|npmrc|pypirc|git|git-credentials)|[^/]*\.(env|pem|key|p12|keytab|sock)|id_(rsa|ecdsa|ed25519)|\.?(secrets?|credentials?|passwords?|token|stored_tokens)(\.(json|ya?ml|toml|txt|ini))?|kaggle\.json)(\/|$)/i;
 
 export function pathsIn(text: string): string[] {
   const found = [...(text.match(ABSOLUTE) ?? []), ...(text.match(QUOTED) ?? [])];
-  const paths = found.map((path) => path.replace(TEMPLATE, "").replace(/(?<=[^/.])[/.}]{1,9}$/, ""));
+  const paths = found
+    .filter((path) => !TEMPLATE_AT_TOP.test(path))
+    .map((path) => path.replace(TEMPLATE, "").replace(/(?<=[^/.])[/.}]{1,9}$/, ""));
   return [...new Set(paths)].filter(Boolean);
 }
 
+export const looksSecret = (path: string): boolean => SECRET.test(path);
+
 /** Whether a path that the project names may be shown without a person's say. */
-export const mayBeData = (path: string): boolean => path !== "" && !TOO_WIDE.test(path) && !SECRET.test(path);
+export const mayBeData = (path: string): boolean => path !== "" && !TOO_WIDE.test(path) && !looksSecret(path);
 
 const MANY_SIBLINGS = 20;
 

@@ -149,7 +149,8 @@ export class ModelGate {
       reply.end();
       this.#settle(call, "whole");
     } finally {
-      this.#settle(call, "cut");
+      // Some programs hang up as soon as they have the last event.
+      this.#settle(call, reply.hasEnded ? "whole" : "cut");
     }
   }
 
@@ -180,7 +181,7 @@ export class ModelGate {
       const onward = uplink.request(url, { method, headers: { ...headers, ...signed }, signal });
       onward.on("error", () => {}).once("socket", onSend);
       try {
-        const [answer] = await once(onward.end(body), "response");
+        const [answer] = await once(onward.end(body), "response", { signal });
         return { answer, signed };
       } catch (error) {
         // The provider may close an idle connection just as it is used again.

@@ -48,8 +48,10 @@ const usageSchema = z.object({
   cachedContentTokenCount: count,
   candidatesTokenCount: count,
   thoughtsTokenCount: count,
-  /** OpenRouter's bill, in dollars. */
-  cost: count,
+  /** OpenRouter's bill, in dollars. With the person's own key for the model's maker, it is only the fee. */
+  cost: z.number().nonnegative().optional().catch(undefined),
+  is_byok: z.boolean().catch(false),
+  cost_details: part({ upstream_inference_cost: count }),
   service_tier: word,
   speed: word,
 });
@@ -105,6 +107,8 @@ export class Reply {
   bytes = 0;
   /** Whether a stream that began well has ended in an error. */
   hasFailed = false;
+  /** Whether its last event has passed. */
+  hasEnded = false;
   readonly #decoder = new StringDecoder();
   readonly #lines = wholeLines((lines) => this.#readLines(lines));
   #whole = "";
@@ -146,6 +150,9 @@ export class Reply {
   #readEvent(json: string): void {
     this.events++;
     // A quote inside a model's text is escaped, so these match only the provider's own keys.
+    this.hasEnded ||= /^ ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete))"|"finishReason": ?"/.test(
+      json,
+    );
     this.hasFailed ||= /"error": ?\{/.test(json);
     if (/"usage(Metadata)?": ?\{/.test(json)) this.#read(jsonIn(json.trim()));
   }
@@ -159,7 +166,8 @@ export class Reply {
       const most = Object.entries(told).map(([name, amount]) => [name, Math.max(amount, known[name as keyof Tokens])]);
       if (told.input + told.output > 0) this.tokens = Object.fromEntries(most) as Tokens;
       this.model = body.model ?? body.modelVersion ?? this.model;
-      this.usd = usage.cost || this.usd;
+      if (usage.cost !== undefined)
+        this.usd = usage.cost + (usage.is_byok ? usage.cost_details.upstream_inference_cost : 0);
       const tier = usage.service_tier ?? body.service_tier;
       Object.assign(this.terms, tier && { service_tier: tier }, usage.speed && { speed: usage.speed });
     }
