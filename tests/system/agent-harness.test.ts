@@ -155,32 +155,32 @@ test("auto picks the installed program that is signed in, says so, and stops a s
   });
 });
 
-test("a refreshed login is carried back, masked, and never shown to the evaluation", async () => {
+test("a login that the gateway cannot hold is carried back when it is refreshed, masked, and never shown to the evaluation", async () => {
   const [old, fresh] = ["old-refresh-token-0123456789", "new-refresh-token-9876543210"];
   const bin = scratchDir();
-  const result = JSON.stringify({
-    type: "result",
-    subtype: "success",
-    is_error: false,
-    result: "Done",
-    total_cost_usd: 0.5,
-  });
-  const refresh = `cd ~/.claude; cat .credentials.json; echo '{"token": "${fresh}"}' | tee new; mv new .credentials.json`;
-  writeFiles(bin, { claude: `#!/bin/sh\necho 1 > value.txt\n${refresh}\necho '${result}'\n` });
-  chmodSync(join(bin, "claude"), 0o755);
+  const result = JSON.stringify({ type: "result", is_error: false, result: "Done" });
+  const refresh = `cd ~/.config/cursor; cat auth.json; echo '{"token": "${fresh}"}' | tee new; mv new auth.json`;
+  writeFiles(bin, { cursor: `#!/bin/sh\necho 1 > value.txt\n${refresh}\necho '${result}'\n` });
+  chmodSync(join(bin, "cursor"), 0o755);
   const project = makeProject({
-    agent: { driver: "claude", "login-file": "~/logins/claude.json" },
-    evaluation: { run: "! test -e ~/.claude && sh eval.sh" },
+    agent: { driver: "cursor", "login-file": "~/logins/cursor.json" },
+    evaluation: { run: "! test -e ~/.config/cursor && sh eval.sh", review: false },
   });
-  writeFiles(project.home, { "logins/claude.json": `{"token": "${old}"}\n` });
+  writeFiles(project.home, { "logins/cursor.json": `{"token": "${old}"}\n` });
   project.env.PATH = `${bin}:${project.env.PATH}`;
-  expect(await project.run(9, "--usd", "0.5")).toMatchObject({
-    verdicts: ["kept"],
-    reason: "dollar budget spent",
-    spent: { usd: 0.5 },
-  });
-  expect(readFileSync(join(project.home, "logins/claude.json"), "utf8")).toContain(fresh);
+  expect((await project.run(1)).verdicts).toEqual(["kept"]);
+  expect(readFileSync(join(project.home, "logins/cursor.json"), "utf8")).toContain(fresh);
   expect(project.ledger("run-sets/run-001/agent.log")).toContain('{"token": "***"}\n{"token": "***"}');
+});
+
+test("a metered program that finishes on an open network with no call through the gateway blocks the task", async () => {
+  const bin = scratchDir();
+  const result = JSON.stringify({ type: "result", subtype: "success", is_error: false, result: "Done" });
+  writeFiles(bin, { claude: `#!/bin/sh\necho 1 > value.txt\necho '${result}'\n` });
+  chmodSync(join(bin, "claude"), 0o755);
+  const project = makeProject({ agent: { driver: "claude" }, sandbox: { network: true } });
+  Object.assign(project.env, { PATH: `${bin}:${project.env.PATH}`, ANTHROPIC_API_KEY: "dummy-model-key" });
+  expect(await project.run(2)).toMatchObject({ state: "blocked", failure: "unmetered", spent: { usd: null } });
 });
 
 test("a named login file keeps its place for a driver that has none of its own", async () => {

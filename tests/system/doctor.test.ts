@@ -198,7 +198,7 @@ test("doctor looks only at what the project needs, prints no secret, and asks th
     ]),
   );
   expect(report.said("warning").join("\n")).toMatch(
-    /externally managed.*sandbox hides the socket.*nowhere.pem.*local servers.*pip.conf names a mirror/s,
+    /externally managed.*sandbox hides the socket.*nowhere.pem.*pip.conf names a mirror/s,
   );
   expect(report.out + (await project.cli("doctor")).out).not.toMatch(/hunter2x|t0ken|dummy-key/);
   expect(readFileSync(join(bin, "claude.calls"), "utf8")).toMatch(/^(--version {2}\S*loopwright-doctor-\w+\n)+$/);

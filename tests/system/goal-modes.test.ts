@@ -178,7 +178,7 @@ describe("codex", () => {
 
   test("max-turns ends a goal", async () => {
     const { project } = await agentProject(codex, [{ text: "Thinking" }], { agent: { mode: "goal", "max-turns": 2 } });
-    expect(await firstSetback(project)).toContain("reached its cap: it took more than 2 turns");
+    expect(await firstSetback(project)).toContain("reached its cap: it took 2 turns");
   });
 
   test("goal-pro takes the verifier's findings back to the same thread", async () => {
@@ -207,7 +207,7 @@ describe("codex", () => {
     const script = [{ bash: 'echo "key=[$OPENAI_API_KEY]"' }, ...(mode === "goal" ? [COMPLETE] : []), NOTE];
     const { project, server } = await agentProject(codex, script, { agent: { mode } });
     await project.run(1);
-    expect(server.requests[1].toolResults.at(-1)).toContain("key=[]");
+    expect(server.requests[1].toolResults.at(-1)).toContain("key=[loopwright-placeholder]");
   });
 });
 

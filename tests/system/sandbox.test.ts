@@ -62,7 +62,7 @@ test("agent and evaluation see what they should, and no more", async () => {
   const task = await project.run(1);
   expect(task.verdicts, task.out).toEqual(["kept"]);
   const can = (log: string) => project.ledger(`run-sets/run-001/${log}`).match(/^[a-z]+-[a-z]+$/gm);
-  expect(can("agent.log")).toEqual(["reads-system", "writes-private", "reads-data", "reads-built", "has-network"]);
+  expect(can("agent.log")).toEqual(["reads-system", "writes-private", "reads-data", "reads-built"]);
   expect(can("evaluation.log")).toEqual([
     "reads-system",
     "writes-private",

@@ -132,7 +132,8 @@ export class JobRun {
     const denied = merged(this.#steps.map((step) => step.denied));
     const isFinished = said?.kind === "finished" && this.#halted?.failure !== "over-cap";
     // A thread that is resumed may have had nothing left to ask.
-    const wentAround = isFinished && this.#isMetered && this.#spend === null && !conversation?.thread;
+    const madeNoCall = this.#isMetered && this.#spend === null && !conversation?.thread;
+    const wentAround = isFinished && madeNoCall && (!checkout.sandbox.hasOwnNetwork || this.#hasConnected());
     if (wentAround) meter.note(this.#id, UNKNOWN_SPEND);
     else if (isFinished)
       return { kind: "finished", note: mask(said.note), verified: said.verified === true, transcript, denied };
@@ -149,7 +150,7 @@ export class JobRun {
   #failure(said: Failure | null): Failure {
     const found = this.#halted ?? this.#ownFailure(said);
     const wasRefused = this.#steps.some(({ denied }) => denied.hosts.length > 0 || denied.wentAround);
-    const gotNowhere = !this.#isMetered && !this.#steps.some(({ hasConnected }) => hasConnected);
+    const gotNowhere = !this.#isMetered && !this.#hasConnected();
     const mayFollow = ["error", "outage", "timeout", "authentication"].includes(found.failure);
     return wasRefused && gotNowhere && mayFollow ? { ...found, failure: "cut-off" } : found;
   }
@@ -207,6 +208,10 @@ export class JobRun {
       this.#stop({ kind: "failed", failure: "over-cap", detail: describeEnding(result.ending, "") });
     }
     return result;
+  }
+
+  #hasConnected(): boolean {
+    return this.#steps.some(({ hasConnected }) => hasConnected);
   }
 
   #left(): Allowance {
