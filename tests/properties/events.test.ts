@@ -10,45 +10,44 @@ import { opencode } from "../../src/engine/agents/drivers/opencode.ts";
 import { CappedLog } from "../../src/engine/base/text/capped-log.ts";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { agentSchema } from "../../src/engine/config/agent.ts";
-import { tokensOf } from "../../src/engine/records/budget.ts";
-import { hostile, listOf, oneOf, property, whole } from "./support.ts";
+import { hostile, listOf, oneOf, property } from "./support.ts";
 
 // No program runs here. That the real ones print these events is the system tests' business.
 
-/** For each driver, the events of a job that ends with `note` and, where the program counts, uses `tokens`. */
+/** For each driver, the events of a job that ends with `note`. */
 const STREAMS = {
   claude: [
     claude,
-    (note, tokens) => [
+    (note) => [
       { type: "system", subtype: "init", session_id: "thread" },
-      { type: "assistant", message: { id: "a", usage: { output_tokens: tokens } } },
-      { type: "result", subtype: "success", is_error: false, result: note, usage: { output_tokens: tokens } },
+      { type: "assistant", message: { id: "a" } },
+      { type: "result", subtype: "success", is_error: false, result: note },
     ],
   ],
   codex: [
     codex,
-    (note, tokens) => [
+    (note) => [
       { type: "thread.started", thread_id: "thread" },
       { type: "item.completed", item: { type: "agent_message", text: note } },
-      { type: "turn.completed", usage: { input_tokens: 0, output_tokens: tokens } },
+      { type: "turn.completed" },
     ],
   ],
   gemini: [
     gemini,
-    (note, tokens) => [
+    (note) => [
       { type: "init", session_id: "thread" },
       ...[...note].map((content) => ({ type: "message", role: "assistant", content })),
-      { type: "result", status: "success", stats: { total_tokens: tokens, input_tokens: 0, cached: 0 } },
+      { type: "result", status: "success" },
     ],
   ],
   opencode: [
     opencode,
-    (note, output) => [
+    (note) => [
       { type: "step_start", sessionID: "thread" },
       { type: "text", part: { text: note } },
       {
         type: "step_finish",
-        part: { reason: "stop", cost: 0, tokens: { input: 0, output, reasoning: 0, cache: { read: 0, write: 0 } } },
+        part: { reason: "stop" },
       },
     ],
   ],
@@ -63,9 +62,8 @@ const STREAMS = {
   kunlun: [kunlun, (note) => [{ result: note }]],
 };
 
-async function replay(driver, lines: string[]) {
-  const usages = [];
-  const answer = await driver.run({
+function replay(driver, lines: string[]) {
+  return driver.run({
     role: "propose",
     prompt: "a",
     thread: null,
@@ -73,7 +71,7 @@ async function replay(driver, lines: string[]) {
     env: {},
     paths: { project: "/p", home: "/h" },
     agent: agentSchema.parse({ args: ["--duet-workspace", "a"] }),
-    caps: { usd: null, tokens: null, windowMs: 1000 },
+    caps: { tokens: null, windowMs: 1000 },
     isSandboxed: true,
     newLog: () => new CappedLog(new Secrets([])),
     notice() {},
@@ -81,13 +79,11 @@ async function replay(driver, lines: string[]) {
     readHome: () => [],
     noteThread() {},
     noteState() {},
-    noteUsage: (usage) => usages.push(usage),
     async run({ onLine }) {
       for (const line of lines) onLine(line);
       return { ending: { kind: "exited", code: 0 }, seconds: 1, log: "" };
     },
   });
-  return { answer, usages };
 }
 
 const note = fc.tuple(hostile, oneOf("", '}{"type":"result"}', "} {")).map((parts) => `Idea: ${parts.join("")}.`);
@@ -104,29 +100,14 @@ const noise = fc.oneof(
 
 describe.each(Object.entries(STREAMS))("the %s driver", (_, [driver, eventsOf]) => {
   property(
-    "finds the note and the tokens among lines that it does not know",
-    fc.tuple(note, whole(1, 1e7), listOf(fc.tuple(fc.nat(5), noise), 0, 6)),
-    async ([text, tokens, others]) => {
-      const lines = eventsOf(text, tokens).map((event) => JSON.stringify(event));
+    "finds the note among lines that it does not know",
+    fc.tuple(note, listOf(fc.tuple(fc.nat(5), noise), 0, 6)),
+    async ([text, others]) => {
+      const lines = eventsOf(text).map((event) => JSON.stringify(event));
       for (const [at, line] of others) lines.splice(at, 0, line);
-      const { answer, usages } = await replay(driver, lines);
+      const answer = await replay(driver, lines);
       expect([answer.kind, answer.note.trimEnd()]).toEqual(["finished", text]);
-      expect(usages.slice(-1).map(tokensOf)).toEqual(eventsOf.length > 1 ? [tokens] : []);
     },
     60,
   );
-
-  if (eventsOf.length > 1)
-    property(
-      "never reports a use that would give budget back",
-      oneOf(-1, -1e9, 1e308, 0.5, "7", null, [7]),
-      async (tokens) => {
-        const { usages } = await replay(
-          driver,
-          eventsOf("a", tokens).map((event) => JSON.stringify(event)),
-        );
-        expect(usages.map(tokensOf).filter((count) => !(count >= 0 && Number.isFinite(count)))).toEqual([]);
-      },
-      30,
-    );
 });

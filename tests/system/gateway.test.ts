@@ -167,7 +167,7 @@ print("loss:", s.makefile().read() + urllib.request.urlopen("http://localhost:${
 
   const blocked = await makeProject(config).run(1);
   expect(blocked, blocked.out).toMatchObject({ state: "blocked", rounds: [] });
-  expect(blocked.fix).toContain(`sandbox: { hosts: ["localhost:${local.port}"] }`);
+  expect(blocked.fix).toContain(`sandbox: { hosts: ["localhost:${local.port}", "localhost:${port}"] }`);
   expect(local.seen).toEqual([]);
 
   const named = await makeProject({
@@ -177,6 +177,19 @@ print("loss:", s.makefile().read() + urllib.request.urlopen("http://localhost:${
   expect(named.baseline, named.out).toBe(14);
   const open = await makeProject({ ...config, sandbox: { network: true } }).run(1);
   expect(open.baseline, open.out).toBe(14);
+});
+
+test("a run that goes on without its tracker is told of, though it prints nothing of the port", async () => {
+  const { port } = await listener();
+  const project = makeProject({
+    evaluation: { run: "curl -s $(cut -d' ' -f2 conf.yaml); sh eval.sh" },
+    files: { "conf.yaml": `tracking_uri: http://localhost:${port}\n` },
+  });
+  const task = await project.run(1);
+  expect(task.baseline, task.out).toBe(10);
+  expect(report(project, "baseline")).toContain(`sandbox: { hosts: ["localhost:${port}"] }`);
+  // The agent tried no port, so nothing was kept from it.
+  expect(task.out).not.toContain("The agent was refused");
 });
 
 test("a command agent that cannot reach its model blocks at once, with the line", async () => {

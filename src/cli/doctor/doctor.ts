@@ -107,6 +107,8 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
 
   let findings = await audit(subjects, config);
   const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
+  // A file that cannot be read may well name an agent that is there.
+  if (config !== read && !isAbsent) findings = findings.filter(({ area }) => area !== "agent");
   // Nothing is repaired while the configuration is unreadable, since its policy may forbid the repair.
   if (options.fix && (config === read || isAbsent)) {
     // Progress goes to standard error, so that the output of --json stays JSON.

@@ -8,7 +8,6 @@ import { emptyFolder, isWithin } from "../base/system/disk.ts";
 import { type Context, homeOf, type Phase } from "../base/system/host.ts";
 import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
-import { sizeBytes } from "../config/fields.ts";
 import type { Settings } from "../config/settings.ts";
 import { type Denied, describeDenied } from "../records/denied.ts";
 import { NOTES_FOLDER } from "../records/refs.ts";
@@ -257,7 +256,7 @@ export class Checkout {
       end?.();
     });
 
-    const found = this.#reach.deniedTo(step, result, proxy);
+    const found = this.#reach.deniedTo({ ...step, env }, result, proxy);
     const masked = (list: string[]) => list.map((text) => this.secrets.mask(text));
     const hosts = masked(found.hosts.filter((host) => !agent?.needless.includes(host)));
     const denied = { ...found, key: agent?.key ?? "sandbox", hosts, paths: masked(found.paths) };
@@ -283,7 +282,7 @@ export class Checkout {
   async #runCapped(step: Asked & Pick<Step, "ports">, options: StepOptions): Promise<StepResult> {
     const { devices, extra = [], signal = this.context.signal } = options;
     const caps = this.settings.sandbox;
-    const disk = new DiskWatch(this.slot, this.#placesOf(step), caps.disk ? sizeBytes(caps.disk) : undefined);
+    const disk = new DiskWatch(this.slot, this.#placesOf(step), caps.disk);
     const load = new LoadWatch(loadCapsOf(caps));
     const launch = {
       gpus: devices?.gpus ?? "none",

@@ -10,7 +10,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Data, Sandbox } from "../sandbox/sandbox.ts";
 import { editablesIn, toolPaths } from "../sandbox/tools.ts";
 import type { Project } from "./project.ts";
-import { gathered, looksSecret, mayBeData, pathsIn } from "./pure/mentions.ts";
+import { gathered, localPortsIn, looksSecret, mayBeData, pathsIn } from "./pure/mentions.ts";
 import { withoutComments } from "./tree.ts";
 
 const CODE =
@@ -43,8 +43,8 @@ export function pathsOfAgents({ agent, reviewer }: Settings): string[] {
   });
 }
 
-/** The absolute paths that a commit's code, configuration and links name. */
-export async function pathsNamedAt(project: Project, commit: string): Promise<string[]> {
+/** The absolute paths and the local ports that a commit's code, configuration and links name. */
+export async function namedAt(project: Project, commit: string): Promise<{ paths: string[]; ports: number[] }> {
   const listing = await project.git.list(["ls-tree", "-r", "-l", "-z", (await project.snapshot(commit)).folded]);
   const files = listing.flatMap((entry) => {
     const [, mode, id = "", bytes, path = ""] = /^(\d+) blob (\w+) +(\d+)\t(.*)$/s.exec(entry) ?? [];
@@ -57,14 +57,11 @@ export async function pathsNamedAt(project: Project, commit: string): Promise<st
   const totals = cumsum(files, ({ bytes }) => bytes);
   const chosen = files.filter((_, index) => (totals[index] ?? 0) <= MOST_BYTES);
   const contents = await project.git.read(chosen.map(({ id }) => id));
-  return contents.flatMap((content, index) => {
-    const text = content ? decodeText(content) : "";
-    return chosen[index]?.rank === 0
-      ? text.startsWith("/")
-        ? [text]
-        : []
-      : pathsIn(withoutComments(text.replace(DOCSTRING, "")));
-  });
+  const texts = contents.map((content) => (content ? decodeText(content) : ""));
+  const isLink = (index: number) => chosen[index]?.rank === 0;
+  const code = texts.flatMap((text, index) => (isLink(index) ? [] : withoutComments(text.replace(DOCSTRING, ""))));
+  const targets = texts.filter((text, index) => isLink(index) && text.startsWith("/"));
+  return { paths: [...targets, ...code.flatMap(pathsIn)], ports: code.flatMap(localPortsIn) };
 }
 
 /** What steps are shown for the `named` paths, and for the links in `folders`, which they see already. */

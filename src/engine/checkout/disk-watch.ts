@@ -2,6 +2,7 @@ import { lstatSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type DiskEntry, entriesOf, isWithin, walk } from "../base/system/disk.ts";
 import { Alarms, isOutOfRoom, isUnder, RESERVE, type Room, roomAt } from "../base/system/room.ts";
+import { sizeBytes } from "../config/fields.ts";
 import type { Excess, Filling } from "../sandbox/step.ts";
 
 const LOOK_MS = 200;
@@ -56,7 +57,7 @@ interface Disk {
   capBytes: number;
 }
 
-function disksOf(places: Place[], capBytes: number | undefined): Disk[] {
+function disksOf(places: Place[], cap: string | undefined): Disk[] {
   const byDevice = new Map<number, Disk>();
   for (const place of places) {
     const [folder] = place;
@@ -67,7 +68,7 @@ function disksOf(places: Place[], capBytes: number | undefined): Disk[] {
       folder,
       places: [],
       freeAtStart: free,
-      capBytes: capBytes ?? Math.max(LEAST_CAP_BYTES, SHARE_OF_FREE * free),
+      capBytes: cap ? sizeBytes(cap, free) : Math.max(LEAST_CAP_BYTES, SHARE_OF_FREE * free),
     };
     byDevice.set(device, { ...disk, places: [...disk.places, place] });
   }
@@ -89,9 +90,9 @@ export class DiskWatch {
   constructor(
     private readonly slot: { cacheDir: string; dir: string },
     private readonly own: Place[],
-    capBytes: number | undefined,
+    cap: string | undefined,
   ) {
-    this.#disks = disksOf(own, capBytes);
+    this.#disks = disksOf(own, cap);
     this.alarms = new Alarms(slot);
     this.alarms.arm();
     this.#atStart = roomAt(slot.dir);

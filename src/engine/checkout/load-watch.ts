@@ -12,7 +12,7 @@ const LOOK_MS = 100;
 /** Looking takes at most about this share of one core, until that would leave a second between two looks. */
 const DUTY = 0.02;
 const LONGEST_PAUSE_MS = 1000;
-const MEMORY_SHARE = 0.9;
+const MEMORY = "90%";
 const PROCESSES = 4096;
 
 export interface LoadCaps {
@@ -21,12 +21,12 @@ export interface LoadCaps {
   threads: number;
 }
 
-export function loadCapsOf({ memory, processes = PROCESSES }: Settings["sandbox"]): LoadCaps {
+export function loadCapsOf({ memory = MEMORY, processes = PROCESSES }: Settings["sandbox"]): LoadCaps {
   // In a container or a Slurm job, the kernel kills processes at a limit that may be below the machine's memory.
   const total = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
   const kernel = (name: string) => Number(readIfPresent(`/proc/sys/kernel/${name}`)) || Number.POSITIVE_INFINITY;
   return {
-    memoryBytes: memory ? sizeBytes(memory) : MEMORY_SHARE * total,
+    memoryBytes: sizeBytes(memory, total),
     processes,
     threads: Math.max(processes, Math.floor(Math.min(kernel("pid_max"), kernel("threads-max")) / 2)),
   };

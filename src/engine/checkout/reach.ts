@@ -1,18 +1,20 @@
 // What steps may reach beyond the project, and what they were denied.
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { type Host, homeOf } from "../base/system/host.ts";
 import type { Settings } from "../config/settings.ts";
 import { MODEL_PORT } from "../gateway/models/gate.ts";
-import { PROXY_PORT, StepProxy } from "../gateway/proxy.ts";
+import { StepProxy } from "../gateway/proxy.ts";
 import type { Rules } from "../gateway/rules.ts";
 import { Uplink } from "../gateway/uplink.ts";
 import type { Denied } from "../records/denied.ts";
+import { listeningPorts } from "../sandbox/loopback.ts";
 import type { Data, Sandbox } from "../sandbox/sandbox.ts";
 import { type Step, type StepResult, succeeded } from "../sandbox/step.ts";
-import { dataFor, pathsCommanded, pathsNamedAt, pathsOfAgents } from "./data-paths.ts";
+import { dataFor, namedAt, pathsCommanded, pathsOfAgents } from "./data-paths.ts";
 import { mirrorsOf, PACKAGE_INDEXES } from "./mirrors.ts";
 import type { Project } from "./project.ts";
-import { hostsOfUrlsIn, localPortsMissedIn, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
+import { hostsOfUrlsIn, localPortsIn, mayBeData, pathsMissedIn, wentAroundProxy } from "./pure/mentions.ts";
 import { filesLoadedBy, textOf, treeAt, withoutComments } from "./tree.ts";
 
 const MOST_NAMED = 5;
@@ -41,7 +43,7 @@ const isAgent = (role: Step["role"]): boolean => role === "agent" || role === "r
 export class Reach {
   grant: Grant | null = null;
   /** What the base commit names. */
-  #committed: string[] = [];
+  #named: { paths: string[]; ports: number[] } = { paths: [], ports: [] };
   #data: { code: Data; agent: Data } | null = null;
   /** The baseline does not run the holdout's scorer, so its hosts are read from its code. No other step gets them. */
   #holdoutHosts: string[] = [];
@@ -54,7 +56,7 @@ export class Reach {
 
   async take(grant: Grant, project: Project): Promise<void> {
     if (grant.base !== this.grant?.base && this.sandbox.kind !== "none") {
-      this.#committed = await pathsNamedAt(project, grant.base);
+      this.#named = await namedAt(project, grant.base);
       this.#data = null;
       const scorer = this.settings.drafted ? undefined : this.settings.evaluation.holdout?.score;
       const tree = await treeAt(project, grant.base);
@@ -85,17 +87,27 @@ export class Reach {
     proxy: StepProxy | null,
   ): Omit<Denied, "key"> {
     const log = succeeded(result) || this.sandbox.kind === "none" ? "" : result.log;
-    const open = [MODEL_PORT, PROXY_PORT, ...(proxy?.ports.map(({ port }) => port) ?? [])];
-    const ports = proxy ? localPortsMissedIn(log, [...argv, ...Object.values(env)].join("\n")) : [];
-    const local = ports.filter((port) => !open.includes(port) && port < 65_536).map((port) => `localhost:${port}`);
-    const paths = pathsMissedIn(log).filter(
-      (path) => existsSync(path) && this.sandbox.lacks(path, this.dataFor(role).shown),
-    );
+    const local =
+      proxy && result.hasMissedPort ? this.#portsMissed(proxy, [result.log, ...argv, ...Object.values(env)]) : [];
+    const paths = pathsMissedIn(log)
+      .filter((path) => existsSync(path) && this.sandbox.lacks(path, this.dataFor(role).shown))
+      // A numbered file is one shard of many.
+      .map((path) =>
+        /\d[^/]*\.\w+$/.test(path) && mayBeData(path) && mayBeData(dirname(path)) ? dirname(path) : path,
+      );
     return {
-      hosts: [...new Set([...(proxy?.refused ?? []), ...local.slice(0, MOST_NAMED)])],
-      paths: paths.slice(0, MOST_NAMED),
+      hosts: [...new Set([...(proxy?.refused ?? []), ...local])],
+      paths: [...new Set(paths)].slice(0, MOST_NAMED),
       wentAround: proxy !== null && wentAroundProxy(log),
     };
+  }
+
+  /** The ports that the machine serves and the step lacks, of those that `texts` or the project speak of. */
+  #portsMissed(proxy: StepProxy, texts: string[]): string[] {
+    const known = [MODEL_PORT, ...proxy.ports.map(({ port }) => port), ...localPortsIn([...proxy.refused].join(" "))];
+    const served = listeningPorts().filter((port) => !known.includes(port));
+    const spoken = new Set([...localPortsIn(texts.join("\n")), ...this.#named.ports]);
+    return [...spoken].flatMap((port) => (served.includes(port) ? `localhost:${port}` : [])).slice(0, MOST_NAMED);
   }
 
   #rulesFor(role: Step["role"], env: Step["env"], { isOwn, hosts = [] }: Leave): Rules {
@@ -113,7 +125,7 @@ export class Reach {
     const { sandbox, settings } = this;
     const { env } = this.host;
     const code = dataFor(
-      [...pathsCommanded(settings, env), ...this.#committed],
+      [...pathsCommanded(settings, env), ...this.#named.paths],
       sandbox,
       homeOf(env),
       sandbox.readable,

@@ -40,10 +40,11 @@ const DURATION_FIX = "Write a time with its unit, such as 90s, 10m or 2h, of at 
 export const duration = z.string(DURATION_FIX).refine((value) => durationMs(value) <= LONGEST_TIMEOUT_MS, DURATION_FIX);
 
 const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT])(i?B|i)?$/i;
-const SIZE_FIX = "Write a size with its unit, such as 512MB, 64GB or 1.5TB.";
+const SIZE_FIX = "Write a size with its unit, such as 512MB, 64GB or 1.5TB, or a share such as 25%.";
 
-/** "GB" is decimal. "GiB" is binary, and so is a bare "G", as it is for Slurm and Docker. */
-export function sizeBytes(written: string): number {
+/** "GB" is decimal. "GiB" is binary, and so is a bare "G", as it is for Slurm and Docker. A share is of `whole`. */
+export function sizeBytes(written: string, whole: number): number {
+  if (/^(100|\d\d?(\.\d+)?) ?%$/.test(written)) return (Number.parseFloat(written) / 100) * whole;
   const [, amount, prefix = "", unit = ""] = SIZE.exec(written) ?? [];
   return Number(amount) * (unit.toUpperCase() === "B" ? 1000 : 1024) ** ("KMGT".indexOf(prefix.toUpperCase()) + 1);
 }
@@ -51,7 +52,7 @@ export function sizeBytes(written: string): number {
 export const size = z
   .string(SIZE_FIX)
   .trim()
-  .refine((value) => sizeBytes(value) > 0, SIZE_FIX);
+  .refine((value) => sizeBytes(value, 1) > 0, SIZE_FIX);
 
 const GLOB_FIX = `Write it in at most ${LIMITS.globBytes} bytes, with at most ${LIMITS.globWildcards} stars in a name and ${LIMITS.globWildcards} of "**". Split it into several.`;
 

@@ -49,8 +49,11 @@ const NOISE_FIX = 'Write "auto", "none", or the standard deviation of one run.';
 const repositoryPath = glob.transform((value) => value.replace(/^\.\//, ""));
 
 const VARS_FIX = "Write names with their values, such as { WANDB_PROJECT: speedrun }.";
-const VALUE_FIX = "Put the value in quotes, so that it stays as you wrote it.";
-const plainValue = z.union([z.string(), z.int().transform(String), z.boolean().transform(String)], VALUE_FIX);
+// The file's parser gives each value as it was typed. The other two types are for editors.
+const plainValue = z.union(
+  [z.string(), z.number().transform(String), z.boolean().transform(String)],
+  "Write one value, in quotes.",
+);
 
 function problemWithVar(name: string, value: string, secrets: string[]): string | null {
   const problem = variable.safeParse(name).error?.issues[0]?.message;
@@ -59,6 +62,8 @@ function problemWithVar(name: string, value: string, secrets: string[]): string 
   if (MODEL_KEY_NAMES.includes(name)) return "Remove it: evaluated code never gets a model key.";
   if (/^(HOME|TMPDIR|LOOPWRIGHT_\w+)$/.test(name)) return "Remove it: Loopwright sets this variable itself.";
   if (secrets.includes(name)) return "It is under env too. Keep it there if it is a secret, and otherwise here.";
+  if (/(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|_TOKEN)$/i.test(name) && /^[\w+=.-][\w+/=.-]{11,}$/.test(value))
+    return "That looks like a secret, and vars are stored and shown. Set it in the environment, and name it under env.";
   if (value.includes("\0")) return "Write it without the null character.";
   return /^~\/|\$\{|\$[A-Z_]{3}/.test(value)
     ? 'Nothing is expanded in vars. Write the value in full, or set it in the command: "NAME=value python train.py".'
@@ -233,7 +238,9 @@ export const sandboxSchema = z.strictObject({
   network: flag
     .optional()
     .describe("`true` gives every step the machine's whole network. `false` cuts the evaluation off from any host"),
-  memory: size.optional().describe("The most memory for one step, such as `64GB`. Unset, 90% of the machine's"),
+  memory: size
+    .optional()
+    .describe("The most memory for one step, such as `64GB` or `25%`. Unset, 90% of the machine's"),
   disk: size.optional().describe("The most that one step may write, such as `200GB`. Unset, 90% of what is free"),
   processes: whole(10).optional().describe("The most processes of one step at a time. Unset, 4096"),
 });

@@ -37,9 +37,9 @@ export function describeDenied({ key, hosts, paths, wentAround }: Denied): strin
   const read = paths.map((path) => (/^[\w./-]+$/.test(path) ? path : JSON.stringify(path))).join(", ");
   return sentences(
     hosts.length > 0 &&
-      `${who} was refused ${listSome(hosts, MOST)}. To allow that, add to the configuration: ${lineAllowing(key, hosts)}.`,
+      `${who} was refused ${listSome(hosts, MOST)}. To allow that, merge this into the configuration: ${lineAllowing(key, hosts)}.`,
     paths.length > 0 &&
-      `The sandbox does not show ${listSome(paths, MOST)}. To show that, add it to sandbox.read: sandbox: { read: [${read}] }.`,
+      `The sandbox does not show ${listSome(paths, MOST)}. To show that under sandbox.read, merge this into the configuration: sandbox: { read: [${read}] }.`,
     wentAround &&
       `${who} tried the network without the proxy that HTTPS_PROXY names. Have it use the proxy, name the host with a port from 1024 in ${key}.hosts, or open everything: sandbox: { network: true }.`,
   );

@@ -54,10 +54,6 @@ export function baselineFix({ checks, failureLog: log, testbed: { sandbox } }: M
   const failure = checks.find(isFailure);
   const fixes: [boolean, string][] = [
     [failure?.status === "timed-out", "Raise the evaluation's timeout, or shorten the run."],
-    [
-      failure?.status === "over-cap",
-      "Have it use less, or raise that cap. For more disk, set LOOPWRIGHT_CACHE_DIR to a folder on a larger one.",
-    ],
     [failure?.kind === "limit", "Correct the limit."],
     [/\bpython: (command )?not found/.test(log), 'Write "python3", or activate the environment that has "python".'],
     [
@@ -81,7 +77,13 @@ export function baselineObstacle(measurement: Measurement): Obstacle {
   const failure = measurement.checks.find(isFailure);
   return {
     reason: `The baseline failed, so no agent was started on it: the ${failure ? describeFailure(failure) : "evaluation failed"}.`,
-    fix: baselineFix(measurement) || "Correct the code and commit it, or correct the configuration.",
+    fix:
+      baselineFix(measurement) ||
+      sentences(
+        "Correct the code and commit it, or correct the configuration.",
+        measurement.testbed.sandbox !== "none" &&
+          "If it works in your shell, it may need a folder or a port of this machine: name those in sandbox.read or sandbox.hosts.",
+      ),
     log: measurement.failureLog,
   };
 }

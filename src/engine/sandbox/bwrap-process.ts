@@ -7,6 +7,7 @@ import { messageOf } from "../base/errors.ts";
 import type { Host } from "../base/system/host.ts";
 import { kill, start, statOf } from "../base/system/process.ts";
 import { ProcessTree } from "../base/system/process-tree.ts";
+import { watchConnections } from "./loopback.ts";
 import { OWN_ROOT } from "./mounts.ts";
 import { behindPorts, OpenPorts } from "./ports.ts";
 import type { Launch, Launched, Started } from "./sandbox.ts";
@@ -49,10 +50,14 @@ export function startBubblewrap(
   const initOf = () => /"child-pid": *(\d+)/.exec(info)?.[1];
   const open = hasPorts ? new OpenPorts(child, ports) : null;
 
+  let missedPort = () => false;
+  let isKilled = false;
+
   async function begin(): Promise<Started | null> {
     await Promise.race([Promise.all([told, open?.opened]), once(child, "exit").catch(() => {})]);
     const init = initOf();
     const helpers = init && hasPorts ? new ProcessTree(Number(init)).members().filter((pid) => pid !== init) : [];
+    if (init && hasPorts && !isKilled) missedPort = watchConnections(init);
     if (child.connected) child.disconnect();
     // A folder that is named again has another mounted over it.
     const inMemory = args.filter(
@@ -67,6 +72,7 @@ export function startBubblewrap(
   }
 
   async function killAll(): Promise<void> {
+    isKilled = true;
     if (child.pid) kill(-child.pid);
     open?.close();
     // Process 1 dies with its parent, and is gone only after everything in its namespace is.
@@ -74,7 +80,7 @@ export function startBubblewrap(
     for (let waitedMs = 0; init && isAlive(init) && waitedMs < DEATH_WAIT_MS; waitedMs += 2) await sleep(2);
   }
 
-  return { child, started: begin(), killAll };
+  return { child, started: begin(), missedPort: () => missedPort(), killAll };
 }
 
 /** A zombie has ended, though /proc still lists it. */

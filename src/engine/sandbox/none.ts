@@ -45,7 +45,7 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
         }
       };
       const started = child.pid ? { pid: child.pid, helpers: [], memoryFolders: () => [] } : null;
-      return { child, started: Promise.resolve(started), killAll };
+      return { child, started: Promise.resolve(started), missedPort: () => false, killAll };
     },
   };
 }

@@ -49,6 +49,8 @@ export interface Launched {
   child: ChildProcess;
   /** Null if it could not be started. The command begins when this has resolved. */
   started: Promise<Started | null>;
+  /** Asked once, after `killAll`: whether it tried a port of its own loopback on which nothing listened. */
+  missedPort(): boolean;
   /** Resolves once the child and all that it started are dead. */
   killAll(): Promise<void>;
 }

@@ -54,6 +54,8 @@ export interface StepResult {
   elapsedSeconds: number;
   /** Both streams, capped and masked. */
   log: string;
+  /** Whether it tried a port of its own loopback on which nothing listened. */
+  hasMissedPort: boolean;
 }
 
 export const shell = (command: string): string[] => ["sh", "-c", command];
@@ -108,7 +110,7 @@ export async function runStep(
 ): Promise<StepResult> {
   signal.throwIfAborted();
   let [startedMs, startedAwakeMs] = [performance.now(), awakeMs()];
-  const { child, started, killAll } = sandbox.launch(step);
+  const { child, started, missedPort, killAll } = sandbox.launch(step);
   const finished = new AbortController();
   void started.then((processes) => {
     if (!processes || finished.signal.aborted) return;
@@ -136,6 +138,7 @@ export async function runStep(
   let ending: Ending;
   let seconds: number;
   let elapsedSeconds: number;
+  let hasMissedPort: boolean;
   try {
     const timers = AbortSignal.any([signal, finished.signal]);
     ending = await Promise.race([
@@ -150,12 +153,13 @@ export async function runStep(
     seconds = (awakeMs() - startedAwakeMs) / 1000;
     finished.abort();
     await killAll();
+    hasMissedPort = missedPort();
     const draining = new AbortController();
     await Promise.race([drained, sleepAwake(DRAIN_MS, draining.signal)]).finally(() => draining.abort());
     for (const stream of child.stdio) stream?.destroy();
   }
   signal.throwIfAborted();
-  return { ending, seconds, elapsedSeconds, log: log.text() };
+  return { ending, seconds, elapsedSeconds, log: log.text(), hasMissedPort };
 }
 
 const aborted = (watched: AbortSignal, signal: AbortSignal): Promise<unknown> =>

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import {
   gathered,
-  localPortsMissedIn,
+  localPortsIn,
   mayBeData,
   pathsIn,
   pathsMissedIn,
@@ -62,14 +62,16 @@ test("a failure's log names what was missed", () => {
   const log =
     "Loaded /data/a\nFileNotFoundError: [Errno 2] No such file or directory: '/data/b'\ncat: /data/c: No such file or directory";
   expect(pathsMissedIn(log)).toEqual(["/data/b", "/data/c"]);
-  expect(
-    localPortsMissedIn("HTTPConnectionPool(host='localhost', port=5000): [Errno 111] Connection refused", ""),
-  ).toEqual([5000]);
-  expect(localPortsMissedIn("curl: (7) Failed to connect to 127.0.0.1 port 8080", "")).toEqual([8080]);
-  expect(localPortsMissedIn("<urlopen error [Errno 111] Connection refused>", "http://localhost:11434/v1")).toEqual([
-    11_434,
-  ]);
-  expect(localPortsMissedIn("Serving on localhost:6006", "")).toEqual([]);
+});
+
+test.each([
+  "HTTPConnectionPool(host='localhost', port=5000): [Errno 111] Connection refused",
+  "curl: (7) Failed to connect to 127.0.0.1 port 5000",
+  "tracking_uri: http://localhost:5000/api",
+  "host: localhost\n  port: 5000",
+  'connect(("localhost", 5000))',
+])("%j names a port of this machine", (text) => {
+  expect(localPortsIn(text)).toEqual([5000]);
 });
 
 test("any text gives absolute paths that it holds", () => {

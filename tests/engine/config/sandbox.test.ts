@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { sizeBytes } from "../../../src/engine/config/fields.ts";
+import { parseConfig } from "../../../src/engine/config/file/parse.ts";
 import { hostsSchema, lineAllowing } from "../../../src/engine/config/hosts.ts";
 import { evaluationSchema, sandboxSchema } from "../../../src/engine/config/schema.ts";
 
@@ -47,24 +48,31 @@ test("a host parses again to itself, and the line that allows it can be pasted",
 });
 
 test("sizes are read as their tools write them", () => {
-  expect(["64GB", "64 gb", "1.5TB", "512MiB", "64G", "2Gi"].map(sizeBytes)).toEqual([
+  expect(["64GB", "64 gb", "1.5TB", "512MiB", "64G", "2Gi", "25%"].map((size) => sizeBytes(size, 80))).toEqual([
     64e9,
     64e9,
     1.5e12,
     2 ** 29,
     2 ** 36,
     2 ** 31,
+    20,
   ]);
 });
 
 const withVars = (vars, more = {}) => ({ edit: "a", run: "b", vars, ...more });
 
-test("vars become text", () => {
-  expect(evaluationSchema.parse(withVars({ A: 4, B: false, C: "" })).vars).toEqual({ A: "4", B: "false", C: "" });
+test("vars are text, as they were typed", () => {
+  const typed = { A: "007", B: "True", C: "", D: "3.10", E: "1e-4", F: "0,1", PAD_TOKEN: "<|endoftext|>" };
+  const lines = Object.entries(typed).map(([name, value]) => `      ${name}: ${value}\n`);
+  const { evaluations } = parseConfig(
+    `evaluations:\n  default:\n    edit: a\n    run: b\n    vars:\n${lines.join("")}`,
+  );
+  expect(evaluations.default.vars).toEqual(typed);
 });
 
 test.each([
-  [withVars({ VERSION: 3.1 }), "in quotes"],
+  [withVars({ A: [1] }), "one value"],
+  [withVars({ WANDB_API_KEY: "abcdef123456789" }), "under env"],
   [withVars(["A=1"]), "names with their values"],
   [withVars({ "A-B": "1" }), "letters, digits"],
   [withVars({ OPENAI_API_KEY: "x" }), "model key"],

@@ -56,15 +56,11 @@ export function hostsOfUrlsIn(text: string): string[] {
   return [...new Set(urls.flatMap((url) => (URL.canParse(url) ? entryFor(targetOf(new URL(url))) : [])))];
 }
 
-const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn't|could not|cannot|unable to) connect/i;
-const LOCAL_PORT = /(?:localhost|127\.0\.0\.1)['"]?(?::|\)?,? port[ =]|, )(\d{2,5})\b/g;
+const LOCAL_PORT = /(?:localhost|127\.0\.0\.1)['"]?(?::|\)?,?\s{1,20}["']?port["']?[ =:] ?|, )(\d{2,5})\b/gi;
 
-/** The ports of this machine that a failed command seems to have tried. Not every error names one, but its `settings` may. */
-export function localPortsMissedIn(log: string, settings: string): number[] {
-  if (!REFUSED.test(log)) return [];
-  const portsIn = (text: string) => [...new Set([...text.matchAll(LOCAL_PORT)].map(([, port]) => Number(port)))];
-  return portsIn(log).length > 0 ? portsIn(log) : portsIn(settings);
-}
+export const localPortsIn = (text: string): number[] => [
+  ...new Set([...text.matchAll(LOCAL_PORT)].map(([, port]) => Number(port))),
+];
 
 /** Whether a program failed as it does when it ignores the proxy's variables and tries the network by itself. */
 export const wentAroundProxy = (log: string): boolean =>

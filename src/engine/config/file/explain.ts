@@ -26,7 +26,7 @@ export function syntaxProblem(error: YAMLError, source: string): Problem {
   const line = source.slice(source.lastIndexOf("\n", offset - 1) + 1).split(/\r?\n/, 1)[0] ?? "";
   const fixes: Partial<Record<YAMLError["code"], string>> = {
     TAB_AS_INDENT: "Indent with spaces.",
-    DUPLICATE_KEY: "Keep one of the two.",
+    DUPLICATE_KEY: "Merge the two, or keep one.",
     MULTIPLE_DOCS: "Remove the --- between them.",
   };
   const fix =
@@ -94,7 +94,7 @@ function suggestKey(key: string, section: Path): string {
   const known = keysAt(section);
   const nearest = closest(key.toLowerCase(), known);
   if (distance(key.toLowerCase(), nearest) <= Math.max(2, key.length / 3)) return `Did you mean "${nearest}"?`;
-  const home = [["evaluations", "<name>"], [], ["agent"], ["budget"], ["sandbox"]].find((path) =>
+  const home = [["evaluations", "<name>"], ["sandbox"], [], ["agent"], ["budget"]].find((path) =>
     keysAt(path).includes(key),
   );
   if (home) return `Move it ${home.length > 0 ? `under ${nameOf(home)}` : "to the top level"}.`;

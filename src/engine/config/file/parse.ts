@@ -1,4 +1,4 @@
-import { parseDocument } from "yaml";
+import { type Document, isMap, isScalar, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import { InputError, messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -57,6 +57,7 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   const misread = misreading(document);
   if (misread) throw refuse([misread]);
 
+  keepVarsAsTyped(document);
   let data: unknown;
   try {
     data = document.toJS({ reviver: (_, value) => (value === null ? undefined : value) }) ?? {};
@@ -69,6 +70,19 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   const result = parseTolerantly(data);
   if (result.success) return result.data;
   throw refuse(result.error.issues.slice(0, MAX_DESCRIBED).flatMap((issue) => describe(issue, document, data)));
+}
+
+/** A variable's value is text, and YAML would make 007 into 7, 3.10 into 3.1 and True into true. */
+function keepVarsAsTyped(document: Document): void {
+  visit(document, {
+    Pair(_, { key, value: vars }, path) {
+      const isOfEvaluation = path.filter(isMap).length === 3;
+      if (!isOfEvaluation || !isScalar(key) || key.value !== "vars" || !isMap(vars)) return;
+      for (const { key: name, value } of vars.items)
+        if (isScalar(value) && isScalar(name) && typeof name.value === "string" && typeof value.value !== "string")
+          value.value = value.source;
+    },
+  });
 }
 
 /** Puts right, in `data`, each refused text whose meaning is plain, such as "Minimise" or "$20". */

@@ -4,7 +4,7 @@ import { listSome, oneLine, stripEscapes } from "../../base/text/text.ts";
 import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
 import { isDenial } from "../../records/denied.ts";
 import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
-import { describeEnding, succeeded } from "../../sandbox/step.ts";
+import { describeEnding, type Excess, succeeded } from "../../sandbox/step.ts";
 import type { Gauge } from "../devices/hardware.ts";
 import { errorIn, lastWordsIn } from "../pure/error-line.ts";
 import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
@@ -28,6 +28,13 @@ const [FIRST_SHELL_CODE, LAST_SHELL_CODE] = [126, 159];
 const LAST_LINES = 30;
 
 const REPORT_FILES = ["**/*.xml", "/tmp/**/*.xml"];
+
+const CAP_FIXES: Record<Excess["cap"], string> = {
+  memory: "Have it use less memory, or raise sandbox.memory.",
+  processes: "Have it start fewer processes, or raise sandbox.processes.",
+  threads: "Have it start fewer threads, or raise sandbox.processes.",
+  disk: "Have it write less, raise sandbox.disk, or set LOOPWRIGHT_CACHE_DIR to a folder on a larger disk.",
+};
 
 const TOO_MANY_TESTS: Finding = {
   status: "failed",
@@ -145,9 +152,20 @@ export function ranOf(planned: PlannedCheck, result: Output, timeout: string): R
   const detail = succeeded(result)
     ? ""
     : `${describeEnding(result.ending, timeout)}${error ? `, printing "${error}"` : ""}`;
-  const { log, reached, denied } = result;
+  const { log, reached, denied, ending } = result;
   const seconds = Math.max(0.001, Number(result.seconds.toFixed(3)));
-  return { check: { ...planned, status, detail, seconds, ...(isDenial(denied) && { denied }) }, log, reached };
+  return {
+    check: {
+      ...planned,
+      status,
+      detail,
+      seconds,
+      ...(isDenial(denied) && { denied }),
+      ...(ending.kind === "over-cap" && { fix: CAP_FIXES[ending.cap] }),
+    },
+    log,
+    reached,
+  };
 }
 
 type Output = StepOutcome & { stderr?: string };

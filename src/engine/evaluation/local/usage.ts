@@ -6,7 +6,9 @@ import type { Started } from "../../sandbox/sandbox.ts";
 import { sum } from "../../stats/sample.ts";
 
 const LEAST_PAUSE_MS = 10;
-/** Sampling takes at most about this share of one core. */
+/** On a busy machine a sample is slow for want of a core, and a longer pause would miss the peak of a short run. */
+const LONGEST_PAUSE_MS = 250;
+/** Sampling takes about this share of one core. */
 const DUTY = 0.05;
 const TICKS_A_SECOND = 100;
 const USAGE_FILE = ".loopwright-usage";
@@ -34,6 +36,7 @@ export class Usage {
   #stopped = false;
   #peakKib = 0;
   #ticks = 0;
+  #sharesDueMs = 0;
 
   start({ pid, helpers }: Started): void {
     const tree = new ProcessTree(pid);
@@ -60,7 +63,8 @@ export class Usage {
     this.#timer = setTimeout(async () => {
       const startedMs = performance.now();
       await this.#sample();
-      if (!this.#stopped) this.#sampleAfter(Math.max(LEAST_PAUSE_MS, (performance.now() - startedMs) / DUTY));
+      if (!this.#stopped)
+        this.#sampleAfter(Math.min(LONGEST_PAUSE_MS, Math.max(LEAST_PAUSE_MS, (performance.now() - startedMs) / DUTY)));
     }, ms).unref();
   }
 
@@ -71,7 +75,12 @@ export class Usage {
     this.#ticks = Math.max(this.#ticks, ticks);
     // A process's own peak catches what passes between two samples. Pss counts pages that workers share only once.
     const peaks = await Promise.all(ours.map(async (pid) => (await figuresOf(pid, "status")).VmHWM ?? 0));
+    this.#peakKib = Math.max(this.#peakKib, ...peaks);
+    // The kernel walks all of a process's memory for Pss, so that alone keeps to the share however large the run is.
+    const fromMs = performance.now();
+    if (fromMs < this.#sharesDueMs) return;
     const shares = await Promise.all(ours.map(async (pid) => (await figuresOf(pid, "smaps_rollup")).Pss ?? 0));
-    this.#peakKib = Math.max(this.#peakKib, sum(shares), ...peaks);
+    this.#peakKib = Math.max(this.#peakKib, sum(shares));
+    this.#sharesDueMs = fromMs + (performance.now() - fromMs) / DUTY;
   }
 }

@@ -25,7 +25,7 @@ export const NO_TOKENS: Tokens = {
   webSearches: 0,
 };
 
-const count = z.number().nonnegative().catch(0);
+const count = z.number().nonnegative().max(1e12).catch(0);
 const word = z.string().optional().catch(undefined);
 const part = <Shape extends z.ZodRawShape>(shape: Shape) =>
   z.preprocess((value) => (value && typeof value === "object" ? value : {}), z.object(shape));

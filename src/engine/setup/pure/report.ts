@@ -59,7 +59,7 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ["Agent", proposal.agent],
     [
       "Budget",
-      `${plural(rounds, "round")}, ${plural(hours, "hour")}, ${usd ? formatUsd(usd) : `${formatUsd(DEFAULT_USD)} of metered cost (change it with --usd)`}`,
+      `${plural(rounds, "round")}, ${plural(hours, "hour")}, ${usd ? formatUsd(usd) : `${formatUsd(DEFAULT_USD)} where the agent is metered (change it with --usd)`}`,
     ],
     ["Policy", proposal.policy],
     ["Rules", rules.length + constraints.length > 0 && `${rules.length + constraints.length} of this project's own`],
