@@ -9,20 +9,18 @@ import { type Context, homeOf, type Phase } from "../base/system/host.ts";
 import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { Settings } from "../config/settings.ts";
-import { type Denied, describeDenied } from "../records/denied.ts";
 import { NOTES_FOLDER } from "../records/refs.ts";
 import { chooseSandbox } from "../sandbox/choose.ts";
 import { pointedAt } from "../sandbox/mounts.ts";
-import type { Port } from "../sandbox/ports.ts";
-import type { GpuAccess, Provision, Sandbox, Started } from "../sandbox/sandbox.ts";
-import { runStep, type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
+import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
+import { type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
 import { PACKAGE_MIRRORS, PROXY_VARIABLE, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
-import { DiskWatch, type Place } from "./disk-watch.ts";
+import { runCapped } from "./caps.ts";
+import type { Place } from "./disk-watch.ts";
 import { applyEdits, type Edits, editsIn } from "./edits.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
-import { LoadWatch, loadCapsOf } from "./load-watch.ts";
 import type { Project, Snapshot } from "./project.ts";
-import { type Grant, Reach } from "./reach.ts";
+import { type AgentReach, type Grant, Reach, type Traffic } from "./reach.ts";
 import { setupFingerprint } from "./setup-inputs.ts";
 import { dirsOf, EDITS_STEP, holdsUnsaved, markSaved, markUnsaved, type Slot, takeSlot } from "./slots.ts";
 import { type Differences, Workspace } from "./workspace.ts";
@@ -45,13 +43,7 @@ export interface Prepared {
   failure: StepOutcome | null;
 }
 
-export interface StepOutcome extends StepResult {
-  /** The public hosts that it used without their being named. */
-  reached: string[];
-  /** Whether it got through to any host. */
-  hasConnected: boolean;
-  denied: Denied;
-}
+export type StepOutcome = StepResult & Traffic;
 
 /** What shows a step some devices and no others. */
 export interface DeviceAccess {
@@ -67,8 +59,7 @@ export interface StepOptions {
   extra?: Provision[] | undefined;
   /** In place of the checkout's own. */
   signal?: AbortSignal;
-  /** For an agent: what it may reach, its way to the model, and the hosts that its program tries and does not need. */
-  agent?: { key: Denied["key"]; hosts: string[]; ports: Port[]; needless: string[] };
+  agent?: AgentReach;
 }
 
 /** One job's copy of the project: its files, a sandbox around them, and what setup built. */
@@ -77,8 +68,6 @@ export class Checkout {
   readonly secrets: Secrets;
   readonly #environments: Environments;
   readonly #reach: Reach;
-  /** The refusals that the person has heard of. */
-  readonly #told = new Set<string>();
   #built: Built = NOTHING_BUILT;
   /** Whether the next evaluated command is the first since `prepare`. */
   #copiesDue = true;
@@ -95,7 +84,7 @@ export class Checkout {
     this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
     this.secrets = secretsOf(context.host, settings);
     this.#environments = new Environments(slot.cacheDir, slot.dir);
-    this.#reach = new Reach(context.host, settings, sandbox);
+    this.#reach = new Reach(this);
   }
 
   /** Throws a BlockedError if this machine cannot do the work. */
@@ -126,7 +115,7 @@ export class Checkout {
 
   /** Until this is called, steps reach only what the configuration names. */
   allow(grant: Grant): Promise<void> {
-    return this.#reach.take(grant, this.project);
+    return this.#reach.take(grant);
   }
 
   /** The public hosts that setup used, for the environment that steps have now. */
@@ -235,81 +224,37 @@ export class Checkout {
   /** All that a step wrote is deleted if it passes a cap. Throws a NoRoomError if it fails on a disk that others filled. */
   async run(step: Asked, options: StepOptions = {}): Promise<StepOutcome> {
     const { role } = step;
-    const { devices, agent } = options;
+    const { devices, agent, extra = [], signal = this.context.signal } = options;
     if (role === "evaluation") await this.refreshCopies();
-    const proxy = this.#reach.proxyFor(step, { isOwn: await this.#isOwn(role), hosts: agent?.hosts });
+    const proxy = await this.#reach.proxyFor(step, this.holds, agent);
     const given = Object.entries(step.env).filter(
       ([name]) => !(this.sandbox.hasOwnNetwork && PROXY_VARIABLE.test(name)),
     );
-    const env = {
-      // The environment is read-only, so `uv run` must not try to update it.
-      ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
-      ...this.#atScratch(Object.fromEntries(given)),
-      ...proxy?.variables,
-      // Without a sandbox, only this keeps a step that holds no card off another job's.
-      ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
-    };
-    const ports = [...(proxy?.ports ?? []), ...(agent?.ports ?? [])];
-    const end = this.context.begin?.(PHASE_OF[role]);
-    const result = await this.#runCapped({ ...step, env, ports }, options).finally(() => {
-      proxy?.close();
-      end?.();
-    });
-
-    const found = this.#reach.deniedTo({ ...step, env }, result, proxy);
-    const masked = (list: string[]) => list.map((text) => this.secrets.mask(text));
-    const hosts = masked(found.hosts.filter((host) => !agent?.needless.includes(host)));
-    const denied = { ...found, key: agent?.key ?? "sandbox", hosts, paths: masked(found.paths) };
-    const words = describeDenied(denied);
-    if (words && !this.#told.has(words)) this.context.observer.notice(words);
-    this.#told.add(words);
-    return {
-      ...result,
-      denied,
-      reached: masked([...(proxy?.reached ?? [])]),
-      hasConnected: proxy?.hasConnected ?? false,
-    };
-  }
-
-  /** Whether a step in this role would run only what people wrote. Setup runs before any edits are applied. */
-  async #isOwn(role: Step["role"]): Promise<boolean> {
-    const { grant } = this.#reach;
-    if (!grant || !this.holds) return false;
-    if (this.holds === grant.own) return true;
-    return role === "setup" && (await this.project.treeOf(this.holds)) === (await this.project.treeOf(grant.base));
-  }
-
-  async #runCapped(step: Asked & Pick<Step, "ports">, options: StepOptions): Promise<StepResult> {
-    const { devices, extra = [], signal = this.context.signal } = options;
-    const caps = this.settings.sandbox;
-    const disk = new DiskWatch(this.slot, this.#placesOf(step), caps.disk);
-    const load = new LoadWatch(loadCapsOf(caps));
-    const launch = {
+    const whole: Step = {
+      ...step,
+      env: {
+        // The environment is read-only, so `uv run` must not try to update it.
+        ...(this.#built !== NOTHING_BUILT && { UV_NO_SYNC: "1" }),
+        ...this.#atScratch(Object.fromEntries(given)),
+        ...proxy?.variables,
+        // Without a sandbox, only this keeps a step that holds no card off another job's.
+        ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
+      },
       gpus: devices?.gpus ?? "none",
       inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...extra],
       inHome: this.#built.inHome,
-      data: this.#reach.dataFor(step.role),
-      stop: AbortSignal.any([disk.signal, load.signal, ...(step.stop ? [step.stop] : [])]),
-      onStart: (started: Started) => {
-        load.start(started);
-        step.onStart?.(started);
-      },
+      data: this.#reach.dataFor(role),
+      ports: [...(proxy?.ports ?? []), ...(agent?.ports ?? [])],
     };
-    const result = await runStep({ ...step, ...launch }, this.sandbox, this.secrets, signal).finally(() => {
-      disk.stop();
-      load.stop();
-    });
-    const excess = disk.filling() ?? load.excess;
-    if (excess) {
-      await this.#discardWritten(step.home);
-      const masked = excess.cap === "disk" && { mostlyIn: excess.mostlyIn && this.secrets.mask(excess.mostlyIn) };
-      return { ...result, ending: { kind: "over-cap", ...excess, ...masked } };
+    const end = this.context.begin?.(PHASE_OF[role]);
+    try {
+      const result = await runCapped(whole, this.#placesOf(step), this, signal);
+      if (result.ending.kind === "over-cap") await this.#discardWritten(step.home);
+      return { ...result, ...this.#reach.accountOf(whole, result, proxy, agent) };
+    } finally {
+      proxy?.close();
+      end?.();
     }
-    // A failure on a disk that something else had filled says nothing about the step.
-    const hasFailed = !succeeded(result) && ["exited", "killed"].includes(result.ending.kind);
-    const noRoom = hasFailed && disk.alarms.explain(null);
-    if (noRoom) throw noRoom;
-    return result;
   }
 
   #placesOf({ role, home }: Pick<Step, "role" | "home">): Place[] {

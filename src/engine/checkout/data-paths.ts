@@ -9,6 +9,7 @@ import { decodeText } from "../base/text/formats.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Data, Sandbox } from "../sandbox/sandbox.ts";
 import { editablesIn, toolPaths } from "../sandbox/tools.ts";
+import { realOf } from "../sandbox/visibility.ts";
 import type { Project } from "./project.ts";
 import { gathered, localPortsIn, looksSecret, mayBeData, pathsIn } from "./pure/mentions.ts";
 import { withoutComments } from "./tree.ts";
@@ -85,8 +86,6 @@ export function dataFor(named: string[], sandbox: Sandbox, home: string, folders
     covered: secrets.map(({ path }) => path).slice(0, LIMITS.dataPaths),
   };
 }
-
-const realOf = (path: string): string => trace(path)?.real ?? path;
 
 function dataAmong(named: string[]): string[] {
   const paths = gathered([...new Set(named.map((path) => normalize(path).replace(/\/$/, "")))]);

@@ -42,7 +42,10 @@ export class StepProxy {
 
   get variables(): Variables {
     const url = `http://127.0.0.1:${PROXY_PORT}`;
-    const direct = `localhost,127.0.0.1,0.0.0.0,::1,${hostname()}`;
+    // A port under 1024 cannot be opened on the step's loopback, so a name that has one must go through the proxy.
+    const low = this.rules.named.flatMap((entry) => ruleOf(entry) ?? []).filter(({ port }) => (port ?? 1024) < 1024);
+    const own = ["localhost", "127.0.0.1", "0.0.0.0", "::1", hostname()];
+    const direct = own.filter((name) => !low.some(({ host }) => host === name)).join(",");
     const both = (name: string, value: string) => ({ [name]: value, [name.toUpperCase()]: value });
     return {
       ...both("http_proxy", url),

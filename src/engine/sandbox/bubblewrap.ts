@@ -19,6 +19,7 @@ import { hostsFile } from "./ports.ts";
 import type { Dirs, GpuAccess, Provision, Sandbox } from "./sandbox.ts";
 import { systemPaths } from "./system.ts";
 import { editablesIn, toolPaths } from "./tools.ts";
+import { insideOneOf, visibilityOf } from "./visibility.ts";
 
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg|infiniband|accel.*)$/;
 /** Stands for a step's home folder, which is new in each round while the other mounts stay the same. */
@@ -62,19 +63,14 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     ...access.provisions,
   ];
   const system = systemPaths();
-  const realOf = (path: string) => trace(path)?.real ?? path;
-  const isInside = (folders: string[]) => {
-    const places = [...folders, ...folders.map(realOf)];
-    return (path: string) => [path, realOf(path)].some((it) => places.some((place) => isWithin(it, place)));
-  };
-  const neverShown = [...REPLACED, project, ...host.hidden, ...system.private, ...access.holdout.absolute];
-  const isNeverShown = isInside(neverShown);
-  const keepsPrivate = isInside([...neverShown, ...PRIVATE_FOLDERS, home, "/tmp"]);
+  const never = [...REPLACED, project, ...host.hidden, ...system.private, ...access.holdout.absolute];
+  const own = [...PRIVATE_FOLDERS, home, "/tmp"];
+  const isPrivate = insideOneOf([...never, ...own]);
   const readable = [
     ...system.shown,
     homeOf(host.env),
     ...tools.filter((path) => !isWithin(path, project)),
-    ...editablesIn(tools).filter((path) => !keepsPrivate(path)),
+    ...editablesIn(tools).filter((path) => !isPrivate(path)),
     ...access.read,
   ];
   const empty = `${dirs.tmp}.empty`;
@@ -83,10 +79,6 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
   const knownMounts = new Map<string, string[]>();
   const hosts = `${dirs.tmp}.hosts`;
   const hidden = [...PRIVATE_FOLDERS, ...host.hidden, ...system.private];
-  const alwaysHidden = ["/", ...hidden, home, "/tmp"].map(realOf);
-  const linksTo = (path: string) => trace(path)?.links.map(({ at }) => at) ?? [];
-  const linksShown = readable.flatMap(linksTo);
-  const alwaysShown = [...readable, ...access.write].map(realOf);
 
   return {
     kind: "bubblewrap",
@@ -97,18 +89,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     copies,
     readable: [...access.read, ...access.provisions.map(({ source }) => source)],
     hasOwnNetwork: access.hasOwnNetwork,
-    lacks(path, shown) {
-      const { real, links } = trace(path) ?? { real: path, links: [] };
-      const visible = [...alwaysShown, ...shown.map(realOf)];
-      const depth = (at: string, folders: string[]) =>
-        Math.max(0, ...folders.map((folder) => (isWithin(at, folder) ? folder.length : 0)));
-      // The links on the way to what is shown are made in the sandbox too.
-      const made = [...linksShown, ...shown.flatMap(linksTo)];
-      const needed = [real, ...links.map(({ at }) => at).filter((at) => !made.includes(at))];
-      const isShown = needed.every((at) => depth(at, visible) > depth(at, alwaysHidden));
-      return !isShown && !isNeverShown(path) && ![home, "/tmp"].includes(real);
-    },
-    keepsPrivate,
+    ...visibilityOf({ shown: [...readable, ...access.write], private: own, never }),
     launch({ role, argv, env, inProject, inHome, data, ports, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
       // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { isAbsolute, relative, resolve } from "node:path";
 import { BlockedError } from "../base/errors.ts";
-import { isWithin, trace } from "../base/system/disk.ts";
+import { isWithin } from "../base/system/disk.ts";
 import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../base/system/host.ts";
 import { listSome } from "../base/text/text.ts";
 import { isTuned } from "../config/agent.ts";
@@ -11,6 +11,7 @@ import { probeBubblewrap } from "./bwrap-process.ts";
 import { inCheckout } from "./mounts.ts";
 import { noSandbox } from "./none.ts";
 import type { Dirs, Sandbox } from "./sandbox.ts";
+import { realOf } from "./visibility.ts";
 
 export async function chooseSandbox(
   host: Host,
@@ -104,7 +105,6 @@ function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, roo
     access.holdout.absolute.push(path);
     if (!isAbsolute(expanded)) access.holdout.inProject.push(relative(root, path));
   }
-  const realOf = (path: string) => trace(path)?.real ?? path;
   const mounted = [...[...sandbox.read, ...sandbox.write, ...sandbox.copy].map(placeOf), ...host.hidden, root].map(
     realOf,
   );

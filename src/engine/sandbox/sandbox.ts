@@ -68,7 +68,14 @@ export interface Dirs {
   copies: string;
 }
 
-export interface Sandbox {
+export interface Visibility {
+  /** Whether a step that is also `shown` these does not see this path of the host's, and `sandbox.read` could show it. */
+  lacks(path: string, shown: string[]): boolean;
+  /** Whether only a person can have a path shown, as in a home folder. */
+  keepsPrivate(path: string): boolean;
+}
+
+export interface Sandbox extends Visibility {
   kind: "bubblewrap" | "none";
   /** Where steps see the project and its git objects, and their temporary folder. */
   paths: { project: string; objects: string[]; tmp: string };
@@ -84,9 +91,5 @@ export interface Sandbox {
   readable: string[];
   /** Whether each step has a network of its own, and not the machine's. */
   hasOwnNetwork: boolean;
-  /** Whether a step that is also `shown` these does not see this path of the host's, and `sandbox.read` could show it. */
-  lacks(path: string, shown: string[]): boolean;
-  /** Whether only a person can have a path shown, as in a home folder. */
-  keepsPrivate(path: string): boolean;
   launch(launch: Launch): Launched;
 }

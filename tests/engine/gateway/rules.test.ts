@@ -167,3 +167,9 @@ test.each(["CONNECT", "POST"])(
     expect(hash.digest("hex")).toBe(createHash("sha256").update(sent).digest("hex"));
   },
 );
+
+test("localhost goes through the proxy only if a port of it is named that a step cannot open", () => {
+  const direct = (named) => new StepProxy({ named, public: [] }, new Uplink({})).variables.no_proxy.split(",");
+  expect(direct(["localhost:5000"])).toContain("localhost");
+  expect(direct(["localhost:80"])).not.toContain("localhost");
+});
