@@ -62,7 +62,7 @@ test("candidates get the hosts that setup and the baseline used, and a refusal r
   expect(task.claim.confirmed).toBe(true);
   expect(internet.tunnels.join()).not.toContain("elsewhere");
   expect(report(project, "baseline")).toMatch(
-    /used `data.example.org`, `packages.example.org`.*adds `named.example.org`/,
+    /used `data.example.org`, `packages.example.org`.*allows `named.example.org`/,
   );
   const line = "sandbox: { hosts: [elsewhere.example.org] }";
   for (const place of [task.out, report(project), project.ledger("run-sets/run-002/brief.md")])

@@ -141,11 +141,11 @@ function hostsLine({ settings: { sandbox } }: TaskState, { footprint: { hosts } 
   const list = (entries: string[]) => listSome(entries.map(code), 50);
   return sentences(
     "**Network:**",
-    hosts.length > 0
-      ? `setup and this run used ${list(hosts)}, and candidates may too.`
-      : "setup and this run used no host.",
-    sandbox.hosts.length > 0 && `sandbox.hosts adds ${list(sandbox.hosts)}.`,
-    "Any other is refused.",
+    hosts.length > 0 && `setup and this run used ${list(hosts)}, and candidates may too.`,
+    sandbox.hosts.length > 0 && `sandbox.hosts allows ${list(sandbox.hosts)}.`,
+    hosts.length + sandbox.hosts.length > 0
+      ? "Any other is refused."
+      : "setup and this run used no host, so candidates get none.",
   );
 }
 
