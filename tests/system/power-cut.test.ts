@@ -144,7 +144,9 @@ test.each(["", "file://"])(
     const store = storeAt(traced, "ledgers/local-1");
     await store.locked(async () => {
       const entry = await store.commit(null, { record: "A record" }, "Record");
-      expect(await store.push([`${entry}:${LEDGER}`, `${candidate}:${BRANCH}`], project.dir)).toBeNull();
+      expect(
+        await store.push([`${entry}:${LEDGER}`, `${candidate}:${BRANCH}`], { objectsFrom: project.dir }),
+      ).toBeNull();
     });
 
     const lines = readFileSync(log, "utf8").split("\n");
