@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { intentOfText, lowerBudget } from "../../../src/engine/config/intent/intent.ts";
-import { lessSpend, NO_SPEND, NO_USAGE, spendOf } from "../../../src/engine/records/budget.ts";
+import { lessSpend, NO_SPEND, spendOf } from "../../../src/engine/records/budget.ts";
 import { moneyLine } from "../../../src/engine/report/parts/money.ts";
 import { waitLine } from "../../../src/engine/report/parts/progress.ts";
 import { statusJson } from "../../../src/engine/report/status.ts";
@@ -44,7 +44,7 @@ test.each([{}, { tokens: 1e9 }])("with the budget %j, $40 a round stops at $100,
 });
 
 test("tokens of unknown price count against the dollars, and the stop says how to price them", () => {
-  const usage = { ...NO_USAGE, inputTokens: 7e6 };
+  const usage = { inputTokens: 7e6, cachedTokens: 0, outputTokens: 0, usd: null };
   const spend = spendOf(usage, undefined);
   expect(lessSpend({ seconds: 1, usd: 100, tokens: null }, spend).usd).toBe(-5);
   const { after } = step([...opening(), round(1, { spend })]);
