@@ -172,7 +172,8 @@ export class Terminal implements Observer {
     for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
     this.say(`Spent: ${spendLine(task)}.`);
-    if (moneyStopLine(task)) this.say(moneyStopLine(task));
+    const moneyStop = moneyStopLine(task);
+    if (moneyStop) this.say(moneyStop);
     if (holdsChange(task))
       this.say(
         `Changes${status === "done" && hasFailedClaim(task) ? ", which failed their claim" : ""}: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`,

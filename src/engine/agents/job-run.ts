@@ -6,7 +6,7 @@ import { readSkill } from "../base/system/host.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { DeviceAccess, StepOutcome } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
-import { type Allowance, lessSpend, NO_SPEND, type Spend, UNKNOWN_SPEND } from "../records/budget.ts";
+import { type Allowance, lessSpend, NO_SPEND, NOTHING_LEFT, type Spend, UNKNOWN_SPEND } from "../records/budget.ts";
 import { type Denied, describeDenied, merged } from "../records/denied.ts";
 import type { Port } from "../sandbox/ports.ts";
 import { describeEnding, type StepResult } from "../sandbox/step.ts";
@@ -20,7 +20,7 @@ const OVERLONG = `. A line of its output was over ${LIMITS.lineLength} character
 const UNSERVED: Failure["failure"][] = ["authentication", "usage-limit", "outage", "missing-program"];
 
 export const NO_MONEY: Failure = { kind: "failed", failure: "budget", detail: "the budget ran out" };
-export const hasMoney = ({ usd, tokens }: Allowance): boolean => (usd ?? 1) > 1e-9 && (tokens ?? 1) > 0;
+export const hasMoney = ({ usd, tokens }: Allowance): boolean => (usd ?? 1) > NOTHING_LEFT && (tokens ?? 1) > 0;
 
 /** How a program gets to its model in this job. */
 export interface Route {

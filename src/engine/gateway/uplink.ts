@@ -28,13 +28,13 @@ export interface Network {
   ownAddresses(): string[];
 }
 
-export const MACHINE_NETWORK: Network = {
+const MACHINE_NETWORK: Network = {
   resolve: async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
   dial,
   ownAddresses: () => Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address)),
 };
 
-export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
+const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
 
 export interface Outgoing {
   method: string;

@@ -1,7 +1,7 @@
 // What counts as the system, which every step sees.
 import { lstatSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { entriesOf, readIfPresent, trace, walk } from "../base/system/disk.ts";
+import { pathsIn, readIfPresent, trace, walk } from "../base/system/disk.ts";
 
 const AT_ROOT = /^(usr|s?bin|lib.*|etc|sys|nix|gnu|snap|cvmfs)$/;
 /** Makers of accelerators and interconnects install their drivers' libraries there. */
@@ -38,14 +38,12 @@ export function systemPaths(): System {
 }
 
 function shownPaths(): string[] {
-  const inside = (folder: string, name = /./) =>
-    entriesOf(folder).flatMap((entry) => (name.test(entry) ? join(folder, entry) : []));
-  const libraries = inside("/etc/ld.so.conf.d").flatMap((file) => readIfPresent(file).match(/^\/\S+/gm) ?? []);
-  const cuda = inside("/usr/local", /^cuda/);
-  const blas = inside("/etc/alternatives", /blas|lapack|mpi/).flatMap((link) => trace(link)?.real ?? []);
+  const libraries = pathsIn("/etc/ld.so.conf.d").flatMap((file) => readIfPresent(file).match(/^\/\S+/gm) ?? []);
+  const cuda = pathsIn("/usr/local", /^cuda/);
+  const blas = pathsIn("/etc/alternatives", /blas|lapack|mpi/).flatMap((link) => trace(link)?.real ?? []);
   return [
-    ...inside("/", AT_ROOT),
-    ...inside("/opt", IN_OPT),
+    ...pathsIn("/", AT_ROOT),
+    ...pathsIn("/opt", IN_OPT),
     ...ELSEWHERE,
     ...libraries,
     ...cuda,

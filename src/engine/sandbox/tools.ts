@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { entriesOf, readIfPresent, trace } from "../base/system/disk.ts";
+import { entriesOf, pathsIn, readIfPresent, trace } from "../base/system/disk.ts";
 import type { Environment } from "../base/system/process.ts";
 
 const PATH_VARIABLES = [
@@ -66,11 +66,9 @@ export function toolPaths(env: Environment, home: string, environments: string[]
 
 /** The source folders of the packages that are installed as editable in these Python environments. */
 export function editablesIn(prefixes: string[]): string[] {
-  const inside = (folder: string, name: RegExp) =>
-    entriesOf(folder).flatMap((entry) => (name.test(entry) ? join(folder, entry) : []));
   return prefixes
-    .flatMap((prefix) => inside(join(prefix, "lib"), /^python3/))
-    .flatMap((python) => inside(join(python, "site-packages"), /\.pth$|^__editable__.*\.py$/))
+    .flatMap((prefix) => pathsIn(join(prefix, "lib"), /^python3/))
+    .flatMap((python) => pathsIn(join(python, "site-packages"), /\.pth$|^__editable__.*\.py$/))
     .flatMap((file) => readIfPresent(file).match(/^\/.+|(?<=': ')\/[^']+/gm) ?? []);
 }
 

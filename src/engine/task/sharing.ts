@@ -15,6 +15,7 @@ import { isRound } from "../search/next.ts";
 import { planOf } from "../search/plan.ts";
 import { latestUse } from "../state/parts/cost.ts";
 import type { TaskState } from "../state/state.ts";
+import { sum } from "../stats/sample.ts";
 
 // What a repository's tasks have used and reserved of the limits that they share.
 
@@ -38,7 +39,6 @@ export const NO_OTHERS: Others = { rivals: [], copied: [], dream: null, lastLeas
 export const sharesLimits = ({ budget, settings }: TaskState): boolean =>
   budget.daily !== undefined || settings.maxLanes !== undefined;
 
-const sum = (amounts: number[]): number => amounts.reduce((all, amount) => all + amount, 0);
 const total = (parts: Amounts[]): Amounts => amountsOf((name) => sum(parts.map((part) => part[name])));
 
 /** The most that one task's `leases` may yet use. Until a job has taken one, it may turn into any work that it can pay for. */

@@ -172,6 +172,9 @@ export function entriesOf(folder: string): string[] {
   }
 }
 
+export const pathsIn = (folder: string, name = /./): string[] =>
+  entriesOf(folder).flatMap((entry) => (name.test(entry) ? join(folder, entry) : []));
+
 export interface Trace {
   real: string;
   /** Every link on the way, at its own real place. */
