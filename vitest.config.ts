@@ -6,6 +6,10 @@ const SLOW = [
   "tests/loop/git.test.ts",
   "tests/loop/damaged-cache.test.ts",
   "tests/loop/commands.test.ts",
+  "tests/loop/evidence.test.ts",
+  "tests/loop/sweeps.test.ts",
+  "tests/loop/side-by-side.test.ts",
+  "tests/loop/ablate.test.ts",
   "tests/properties/*.test.ts",
 ];
 

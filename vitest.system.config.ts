@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { SlowestFirst, timesReporter } from "./tests/system/times.ts";
 
 /** Their outcome depends on the sandbox. `npm run test:slow` runs them without one. */
-const BOTH_WAYS = ["tests/loop/scope.test.ts", "tests/loop/commands.test.ts"];
+const BOTH_WAYS = ["tests/loop/scope.test.ts", "tests/loop/commands.test.ts", "tests/loop/evidence.test.ts"];
 
 export default defineConfig({
   test: {

@@ -20,6 +20,7 @@ import { Ledger } from "../engine/ledger/ledger.ts";
 import { studyAt } from "../engine/memory/study.ts";
 import { isTaskId } from "../engine/records/refs.ts";
 import { secretsOf } from "../engine/sandbox/variables.ts";
+import { Mirror } from "../engine/tracking/mirror.ts";
 import { Worker } from "../engine/work/worker.ts";
 import { JobClock } from "./job-clock.ts";
 import { jobLog, reportDone, reportStart } from "./job-log.ts";
@@ -107,7 +108,9 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
 
   const runId = Number(host.env.GITHUB_RUN_ID) || null;
   const worker = new Worker(ledger, { host, observer: jobLog, signal }, runId);
-  const hasTime = () => clock.fitsRound(ledger.state.settings);
+  const mirror = new Mirror(ledger, { host, observer: jobLog, signal });
+  mirror.nudge();
+  const hasTime = (work?: "round" | "runs") => clock.fits(ledger.state.settings, work);
   try {
     await workLeases(ledger, first, {
       open,
@@ -118,10 +121,13 @@ async function roundJob(open: () => Repository, host: Host, signal: AbortSignal)
       signal,
       work: (lease) =>
         worker.work(lease, { admit: () => clock.admit(ledger.state.settings), hasTime, onStart: reportStart }),
-      report: (done) => reportDone(done, ledger.state),
+      report: (done) => {
+        reportDone(done, ledger.state);
+        mirror.nudge();
+      },
       notice: (text) => jobLog.notice(secretsOf(host).mask(text)),
     });
   } finally {
-    await worker.close();
+    await Promise.all([worker.close(), mirror.close()]);
   }
 }

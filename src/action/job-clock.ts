@@ -15,9 +15,10 @@ export class JobClock {
       throw new InputError(`The input job-minutes is "${minutes}". Write the job's timeout-minutes, such as 360.`);
   }
 
-  /** Allows one run for each other lane, since they may all get the device first. */
-  fitsRound(settings: Settings): boolean {
-    return performance.now() + roundMs(settings) + (settings.lanes - 1) * runMs(settings) <= this.#minutes * 60_000;
+  /** `runs` are a sweep's next point and its candidate. Allows one run for each other lane, since they may all get the device first. */
+  fits(settings: Settings, work: "round" | "runs" = "round"): boolean {
+    const workMs = work === "round" ? roundMs(settings) : 2 * runMs(settings) + MARGIN_MS;
+    return performance.now() + workMs + (settings.lanes - 1) * runMs(settings) <= this.#minutes * 60_000;
   }
 
   admit(settings: Settings): void {

@@ -96,6 +96,9 @@ export class Applier {
         return repinFromDefaultBranch(repository, ledger, effect.fresh);
       case "dispatch":
         return leaseOf(ledger.state, effect.lease) ? this.calls.dispatch(ledger.state, effect.lease) : undefined;
+      case "clear-up":
+        // Every round job does that first, and then leaves, since there is no such lease.
+        return this.calls.dispatch(ledger.state, "clear-up");
       case "wake":
         return this.calls.wake(effect.issue);
       case "wait":

@@ -1,7 +1,12 @@
+// GitHub cannot create a comment or a check run "if absent", so a controller first takes the turn to create them, in
+// the ledger. Once a repository has refused the pull request, later tries may be made without the turn. When it then
+// allows them, two tries can race, and leave a second draft if a person closes the first within those seconds.
+
 import type { Obstacle } from "../engine/base/errors.ts";
 import { REPORT_FILE } from "../engine/ledger/layout.ts";
 import type { Ledger } from "../engine/ledger/ledger.ts";
 import type { LedgerRecord } from "../engine/records/records.ts";
+import { withWorth } from "../engine/report/parts/credit.ts";
 import type { MergeBar } from "../engine/report/parts/merge.ts";
 import { pullBody, wantsHistory } from "../engine/report/pull.ts";
 import { noticeText, statusComment, stopNotice } from "../engine/report/views.ts";
@@ -81,9 +86,11 @@ export class Publisher {
     const { commit } = ledger;
     const [report, record] = await Promise.all([commit.file(`${folder}/${REPORT_FILE}`), commit.recordIn(folder)]);
     const findings = (record?.type === "round" && record.review?.findings) || [];
+    // A keep's worth is revised in the ledger, and a check run would go on showing the first figure.
+    const text = report === null ? title : withWorth(report, "");
     const url =
       (check.turns === 1 ? null : await findCheckUrl(repository, check)) ??
-      (this.#mayCreate() && (await createCheck(repository, check, report ?? title, findings)));
+      (this.#mayCreate() && (await createCheck(repository, check, text, findings)));
     if (url) this.receipts.push({ type: "check-posted", at: now(), folder, url });
   }
 

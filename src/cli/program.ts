@@ -10,9 +10,12 @@ import { ArtifactStore } from "../engine/evaluation/artifacts/store.ts";
 import { requireWholeBranches } from "../engine/local/damage.ts";
 import { LocalRepository } from "../engine/local/repository.ts";
 import { RELAY_VARIABLE } from "../engine/work/tools/round-tools.ts";
+import { addAblateCommand } from "./commands/ablate.ts";
 import { addDashboardCommand } from "./commands/dashboard.ts";
 import { addExampleCommand, copyExample } from "./commands/demo.ts";
 import { addExportCommand } from "./commands/export.ts";
+import { addFarCommands } from "./commands/far.ts";
+import { addMeasureCommand } from "./commands/measure.ts";
 import { addMemoryCommands } from "./commands/memory.ts";
 import { type ResumeOptions, type RunOptions, resume, run } from "./commands/run.ts";
 import type { ServeOptions } from "./commands/serve.ts";
@@ -98,6 +101,8 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   addExportCommand(program, context);
   addDashboardCommand(program, context);
   addSteeringCommands(program, context);
+  addAblateCommand(program, context);
+  addMeasureCommand(program, context);
   addMemoryCommands(program, context);
   addSkillCommands(program, context);
 
@@ -157,6 +162,8 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: ServeOptions) =>
       exit(await (await import("./commands/serve.ts")).serve(env, options, signal)),
     );
+
+  addFarCommands(program, context);
 
   program
     .command("lane", { hidden: true })

@@ -1,4 +1,8 @@
 // What the gateway adds to a model call and takes from a download, through the built command line and the sandbox.
+//
+// A script stands in for the agent and makes 200 calls in a row, each of which is signed, metered and saved to disk. A
+// download is the median of five with curl. Plain HTTP on loopback is bound only by copying, and the gateway adds a
+// third process that copies each byte twice more.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";

@@ -47,7 +47,14 @@ export function toyProject(files: Record<string, string> = {}) {
   const sh = (script: string) => execFileSync("sh", ["-ec", script], { cwd: dir, env, encoding: "utf8" });
   // Packed now, so that git does not do it in the background of a measurement.
   sh("git init -q -b trunk; git add --all; git -c gc.auto=0 commit -qm Start; git gc -q");
-  return { dir, env, sh };
+  const ledger = "loopwright/ledger/local-1";
+  /** Those of its first task. */
+  const records = () =>
+    sh(`git ls-tree -r --name-only ${ledger} records | sed 's#^#${ledger}:#' | xargs git show`)
+      .split(/(?<=^\})\n/m)
+      .filter(Boolean)
+      .map((text) => JSON.parse(text));
+  return { dir, env, sh, records };
 }
 
 export interface Sample {

@@ -1,8 +1,20 @@
-// What the harness itself costs. `tsx tests/bench/harness.ts [round] [growth] [files] [log]` runs some of the rows.
+// What the harness itself costs. `tsx tests/bench/harness.ts [round] [growth] [fresh] [files] [log]` runs some of the rows.
+//
+// Each row but `fresh` runs the bundled `loopwright run` with one lane and bubblewrap. A round's time is from one
+// verdict's line of output to the next. A round makes two pushes and syncs each object, so it depends on the disk: the
+// manual's figures are from git 2.39 on ext4. The bare loop is edit, `git commit` and evaluate in sh. Memory is the
+// harness's resident size, and for `log` its VmHWM. In a large repository most of a round goes into looking at every
+// file five times, to find what the agent and the evaluation changed and to undo it.
+
+import { randomBytes } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Ledger } from "../../src/engine/ledger/ledger.ts";
+import { runSetFolder } from "../../src/engine/records/refs.ts";
 import build from "../support/build.ts";
-import { EDIT, msPerRound, runRounds, type Sample, toyProject } from "./harness-project.ts";
+import { layOutFetched } from "../support/fresh-runner.ts";
+import { baseline, round as roundRecord, started } from "../support/records.ts";
+import { EDIT, msPerRound, runRounds, type Sample, scratchRoot, toyProject } from "./harness-project.ts";
 
 type Row = [figure: string, measured: string, target: string, met: boolean];
 
@@ -73,6 +85,29 @@ async function growth(): Promise<Row[]> {
   ];
 }
 
+/** What a runner with no cache pays to show earlier rounds. The ledgers are written directly, with 20 KB of log a round. */
+async function fresh(): Promise<Row[]> {
+  const tasks = [];
+  for (const count of [1000, 100]) {
+    const { dir, env } = toyProject();
+    const gitDir = join(dir, ".git");
+    const rounds = range(1, count).map((number) => roundRecord(number, number % 4 === 1 ? { verdict: "kept" } : {}));
+    const files = rounds.flatMap(({ number }) =>
+      Object.entries({ "evaluation.log": 10_000, "curves.csv": 2000, "diff.patch": 500 }).map(([name, bytes]) => [
+        `${runSetFolder(number)}/${name}`,
+        randomBytes(bytes).toString("hex"),
+      ]),
+    );
+    const ledger = new Ledger({ url: gitDir, env, cacheDir: scratchRoot() }, "7");
+    await ledger.append({ records: [started(), baseline(), ...rounds], files: Object.fromEntries(files) });
+    tasks.push({ gitDir, env, ms: [] as number[] });
+  }
+  for (const _ of range(1, 9))
+    for (const { gitDir, env, ms } of tasks) ms.push((await layOutFetched(gitDir, env, "7", scratchRoot())).ms);
+  const [old, young] = tasks.map(({ ms }) => mean(ms));
+  return [ratio("Rounds' files on a fresh runner, round 1,000 ÷ 100", old, young, "ms", 1.25)];
+}
+
 /** A copy or a checkout anywhere in the cache would show as files that were made or changed after the first round. */
 async function files(): Promise<Row[]> {
   const modules = range(1, 50_000).map((n) => [`lib/${n % 20}/${n % 1000}/m${n}.py`, `x = ${n}\n`]);
@@ -109,7 +144,7 @@ async function log(): Promise<Row[]> {
   return [["Peak memory with a 1 GB log", `${peakMb.toFixed(0)} MB`, "at most 250 MB", peakMb <= 250]];
 }
 
-const ROWS = { round, growth, files, log };
+const ROWS = { round, growth, fresh, files, log };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ROWS);
 const unknown = wanted.find((name) => !Object.hasOwn(ROWS, name));
 if (unknown) throw new Error(`There is no row "${unknown}". Choose from ${Object.keys(ROWS).join(", ")}.`);

@@ -1,5 +1,10 @@
 // How busy lanes keep the devices. `tsx tests/bench/lanes.ts [one] [eight] [SECONDS]`, where SECONDS is how long the
 // stand-ins for the agent and the evaluation each sleep.
+//
+// The bundle, its lane processes, git, bubblewrap and the device lease are real, and nvidia-smi is a stand-in. The run
+// fails if two evaluations ever share a card. Time runs from the end of the baseline to the last verdict, so it
+// includes the first agents' thinking, which caps one device at 1.90 times the shell loop and 95% busy. The shell loop
+// is edit, `git commit` and evaluate, with the same stand-ins.
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -49,12 +54,7 @@ async function search(cards: "one" | "eight", lanes: number, every: number, roun
     ...project.options,
     maxBuffer: 1e8,
   });
-  const ledger = "loopwright/ledger/local-1";
-  const records = project
-    .sh(`git ls-tree -r --name-only ${ledger} records | sed 's#^#${ledger}:#' | xargs git show`)
-    .split(/(?<=^\})\n/m)
-    .filter(Boolean)
-    .map((text) => JSON.parse(text));
+  const records = project.records();
   const judged = records.filter(({ type }) => type === "round");
   const kept = judged.filter(({ verdict }) => verdict === "kept").length;
   if (judged.length !== rounds || kept !== rounds / every) throw new Error(`${kept} of ${judged.length} were kept.`);

@@ -1,4 +1,10 @@
 // Does memory shorten a second, different CartPole task? Usage: tsx tests/bench/memory-cartpole.ts [first seed] [pairs]
+//
+// A first task plays the example's 16 rounds and makes its claim, whose result is the level. The dream's fixed rules
+// make the memory. The second task gets other physics, and is played twice on the same seeds, with the memory and
+// without. It has got there when its incumbent's mean on five fresh seeds reaches the goal, and one that has not after
+// 32 rounds counts as 32. The interval is a bootstrap over pairs, and no pair is left out. All of it is the product's
+// code in one process, without git or pruning.
 
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";

@@ -1,4 +1,9 @@
 // A year of tasks, people and dreams, through the memory's real files. The tasks and their words are synthetic.
+//
+// Every third night one task holds a planted route. At the end, each is asked for by a goal that names its model and
+// data in another sentence, with a distracting remark. Most misses were archived to keep the cap, since a full memory
+// prefers a weak first route for one kind of task to a second route for another. The weight of dead ends was chosen
+// with two seeds of this in view.
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
 import { DREAM } from "../../src/engine/memory/pure/dream/maintain.ts";
 import type { Entry } from "../../src/engine/memory/pure/entries/draft.ts";

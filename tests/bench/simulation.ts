@@ -2,10 +2,10 @@ import { runCrowd } from "../simulation/crowd.ts";
 import { describeFailure, runSchedule } from "../simulation/schedule.ts";
 
 // No argument: 10,000 schedules. SEED: that one, with its trace. FIRST COUNT: those.
-// With "crowd" before them, each schedule has several tasks.
+// With "crowd" before them, each schedule has several tasks, and with "mixed" several kinds of hardware.
 
-const isCrowd = process.argv[2] === "crowd";
-const numbers = process.argv.slice(isCrowd ? 3 : 2).map(Number);
+const kind = ["crowd", "mixed"].find((name) => name === process.argv[2]);
+const numbers = process.argv.slice(kind ? 3 : 2).map(Number);
 const [first = 0, count = numbers.length === 1 ? 1 : 10_000] = numbers;
 if (![first, count].every(Number.isInteger)) throw new Error("Write a seed, or the first seed and a count.");
 
@@ -13,11 +13,11 @@ const tally: Record<string, number> = {};
 const broken: Record<string, number[]> = {};
 const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
 for (let seed = first; seed < first + count; seed++) {
-  const world = await (isCrowd ? runCrowd : runSchedule)(seed);
+  const world = await (kind === "crowd" ? runCrowd(seed) : runSchedule(seed, kind === "mixed"));
   const invariants = new Set(world.violations.map(({ invariant }) => invariant));
   if (count === 1) console.log(world.time.trace.join("\n"));
   else if ([...invariants].some((name) => !broken[name]))
-    console.log(describeFailure(seed, world, 20, isCrowd ? "crowd " : ""));
+    console.log(describeFailure(seed, world, 20, kind ? `${kind} ` : ""));
   for (const name of invariants) broken[name] = [...(broken[name] ?? []), seed];
   for (const [what, times] of Object.entries(world.tally)) tally[what] = (tally[what] ?? 0) + times;
   const done = seed - first + 1;

@@ -1,11 +1,18 @@
 // tune against random search at equal budgets. Usage: tsx tests/bench/tune.ts [first seed] [number of seeds]
+//
+// Both start from the same baseline, a random point that does not crash, and a crash spends a round. Random search
+// draws from the same linear or log scales. Regret is the true distance from the least value, at the point whose
+// observed result is best. The optimiser's constants were chosen on these problems, with seeds below 40.
+// To compare the optimisers alone, a CartPole task uses one seed for all its runs and keeps what is strictly better.
+// Its final settings are then scored on three other seeds, where the luck that the best of 16 runs collects is lost.
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
 import { seededRandom } from "../../src/engine/search/tune/axis.ts";
-import { suggest, type TunedRun } from "../../src/engine/search/tune/suggest.ts";
+import type { TunedRun } from "../../src/engine/search/tune/model.ts";
+import { suggest } from "../../src/engine/search/tune/suggest.ts";
 import { mixed, type Optimiser, PROBLEMS, randomPoint, randomSearch, solve } from "../engine/search/tune/problems.ts";
 
 const [firstSeed = 1000, seedCount = 20] = process.argv.slice(2).map(Number);

@@ -1,11 +1,15 @@
 // The search beside greedy on the CartPole example. Usage: tsx tests/bench/verdict-cartpole.ts [first seed] [tasks] [rule]
+//
+// Proposals come from the `tune` driver. Runs are those of the search, without the claim's. Each result is then
+// trained and scored on ten other seeds.
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { trainPolicy } from "../../examples/cartpole/experiment.mjs";
 import { meanReturn } from "../../examples/cartpole/mean-return.mjs";
 import { type Point, tuneSchema } from "../../src/engine/config/tune-space.ts";
 import { choosePoint } from "../../src/engine/search/tune/choose.ts";
-import { suggest, type TunedRun } from "../../src/engine/search/tune/suggest.ts";
+import type { TunedRun } from "../../src/engine/search/tune/model.ts";
+import { suggest } from "../../src/engine/search/tune/suggest.ts";
 import { claimOf } from "../../src/engine/state/state.ts";
 import { mean, standardError } from "../../src/engine/stats/sample.ts";
 import { greedy, wholeTask } from "./verdict-rules.ts";

@@ -2,6 +2,7 @@
 import { NO_SPEND } from "../../src/engine/records/budget.ts";
 import { NO_FOOTPRINT } from "../../src/engine/records/measurement.ts";
 import { summarise } from "../../src/engine/records/records.ts";
+import { nextAblation } from "../../src/engine/search/ablation.ts";
 import { advance, assignment, isClosing } from "../../src/engine/search/next.ts";
 import { AGENT_SEARCH } from "../../src/engine/search/search.ts";
 import { beliefAfresh, dropped, reduced, repeated } from "../../src/engine/search/settle.ts";
@@ -14,11 +15,14 @@ import { AT, measurement, round, shaOf, started } from "../support/records.ts";
 
 /** A commit is the list of the changes that it holds. The baseline holds none. */
 export interface Project<Change> {
-  propose(held: Change[], task?: TaskState, history?: ReturnType<typeof summarise>[]): Change;
+  /** With `pay` it makes runs of its own, while the budget lasts. `last` is the record of its previous proposal. */
+  propose(held: Change[], task?: TaskState, history?: ReturnType<typeof summarise>[], own?: { pay; last }): Change;
   /** Null if the run crashes. */
   run(held: Change[], seed: number): number | null;
   /** Each change overwrites the one before, so only the latest ones can be taken out. */
   overwrites?: boolean;
+  /** Gives a run its curves. It may stop a candidate's, whose `lane` is given. */
+  draw?(run: ReturnType<typeof measurement>, lane?: TaskState): ReturnType<typeof measurement>;
 }
 
 /** What the search may spend. Without `rounds`, its budget is in runs, and pruning and the claim are paid for on top. */
@@ -69,7 +73,7 @@ export function threeSeeds<Change>(project: Project<Change>, { budget, ideaCost 
   return best.held;
 }
 
-const RUN_SECONDS = 1000;
+export const RUN_SECONDS = 1000;
 /** What the plan adds to a run for the harness's own time. */
 const OVERHEAD_SECONDS = 0.3;
 const NEVER = 10_000;
@@ -113,6 +117,12 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
   const pay = purse(allowance.budget);
   let searched: Change[] | null = null;
   let runs = 0;
+  let last = null;
+  const payForOwn = (cost: number) => {
+    const isPaid = pay(cost);
+    if (isPaid) runs += cost;
+    return isPaid;
+  };
 
   const heldAt = (commit: string) => commits.get(commit) as Change[];
   const commitOf = (held: Change[]) => {
@@ -120,12 +130,12 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
     commits.set(commit, held);
     return commit;
   };
-  const run = (commit: string, seed = nextSeed(task)) => {
+  const run = (commit: string, seed = nextSeed(task), lane = undefined) => {
     runs++;
     const measured = measurement(project.run(heldAt(commit), seed), { seed });
     const status = measured.metric === null ? "failed" : "passed";
     Object.assign(measured.checks[0], { status, seconds: RUN_SECONDS - OVERHEAD_SECONDS });
-    return measured;
+    return project.draw?.(measured, lane) ?? measured;
   };
 
   function perform(work, lane) {
@@ -145,12 +155,13 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
       case "round":
       case "revisit": {
         const number = lane.lease.holder.round;
-        const change = changes.get(work.round) ?? project.propose(held, task, history);
+        const change = changes.get(work.round) ?? project.propose(held, task, history, { pay: payForOwn, last });
         changes.set(number, change);
         const commit = commitOf([...held, change]);
-        const measured = run(commit);
+        const measured = run(commit, undefined, lane);
         const made = { parent: head, commit, measurement: measured, again: work.round };
         const record = round(number, { ...made, ...AGENT_SEARCH.judge(lane, measured, false) });
+        if (work.purpose === "round") last = record;
         if (project.overwrites) history.push(summarise({ ...record, parameters: change }));
         return record;
       }
@@ -161,6 +172,15 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
         if (stuck) return reduced(task, work, { conflict: work.without[leftOut.indexOf(stuck)] });
         const commit = commitOf(rest);
         return reduced(task, work, { without: work.without, commit, measurement: run(commit, work.seed) });
+      }
+      case "ablate": {
+        const { seed, rounds } = nextAblation(task);
+        const runs = [[], ...rounds.map((number) => [number])].map((without) => {
+          const commit = commitOf(held.filter((change) => change !== changes.get(without[0])));
+          return { without, commit, measurement: run(commit, seed) };
+        });
+        const cuts = rounds.map((round) => ({ round, takes: [round], along: [] }));
+        return { type: "ablation-run", commit: head, cuts, runs };
       }
       case "audit":
         return { type: "audited", commit: head, review: { pass: true, score: 1, findings: [] }, problem: "" };
@@ -193,7 +213,8 @@ export function wholeTask<Change>(project: Project<Change>, allowance: Allowance
     const before = runs;
     const record = perform(work, lane);
     const spend = { ...NO_SPEND, seconds: (runs - before + thinking) * RUN_SECONDS };
-    task = foldAll(task, [{ ...record, at: AT, lease: "lease", spend }]);
+    const sweep = record.type === "round" ? { points: [], seconds: (runs - before - 1) * RUN_SECONDS } : undefined;
+    task = foldAll(task, [{ ...record, at: AT, lease: "lease", spend, sweep }]);
   }
-  return { task, searched, held: heldAt(task.branch.head), runs };
+  return { task, searched, held: heldAt(task.branch.head), runs, changes };
 }

@@ -1,4 +1,12 @@
 // The search beside greedy, on good nights and bad. Usage: tsx tests/bench/verdict.ts [first seed] [tasks] [good|bad|variants]
+//
+// Each task goes through the product's own Search and fold, from baseline to claim. Only the making and running of
+// commits is simulated. A run costs 1 and an idea 0.3. The budget pays for the search, baseline runs and repeats
+// included. Pruning (15, 3 or 1 runs at most) and the claim are paid for on top. No rule is told the noise.
+// Gains are true gains after pruning. Pruning can preserve more than 100%, because it also removes keeps that hurt.
+// "Checks" are the runs that go into repeats and surprises. An idle keep is one whose true effect is zero. Exact runs
+// confirm nothing, since these tasks do not set `noise: none`. Over 1,000 tasks, coverage has a standard error of 0.7
+// points or more, and the worlds share their seeds, so their errors go the same way.
 import { claimOf, holdsKeep } from "../../src/engine/state/state.ts";
 import { mean, standardError, sum } from "../../src/engine/stats/sample.ts";
 import { greedy, threeSeeds, wholeTask } from "./verdict-rules.ts";

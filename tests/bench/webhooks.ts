@@ -1,4 +1,8 @@
 // The real `loopwright serve` under 1,000 signed webhooks for 100 repositories. Exits 1 if one is lost.
+//
+// The payloads are GitHub's own. Each webhook first changes its issue, and the stand-in notes which change the app's
+// latest read was shown. The issues have no ledger, so the poll finds nothing that could hide a loss. In the control,
+// a change is made and its webhook withheld, so all of those tasks must be left stale.
 import { startFleet } from "../rig/fleet.ts";
 
 const REPOSITORIES = Array.from({ length: 100 }, (_, index) => `account-${index % 10}/repository-${index}`);

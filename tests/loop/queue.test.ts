@@ -61,3 +61,24 @@ test("an idea that the agent keeps passing over is set aside, holds up no other,
   records.push({ ...queueing(stateOf(...records).queue, WARM_UP.text, "person", AT) });
   expect(inOrder(todos())).toEqual([expect.objectContaining({ id: 2 }), { ...WARM_UP, id: 3 }]);
 });
+
+test("an idea stays queued if the agent says that it tried it, and no change of its was judged", async () => {
+  const said = "echo Ramp it; echo Queued idea: tried";
+  const project = makeProject({ agent: byRound(said, `echo >> eval.sh; ${said}`, `echo 11 > value.txt; ${said}`) });
+  await project.run(3, "--no-run");
+  await project.cli("plan", "--add", WARM_UP.text);
+  const { out } = await project.cli("resume");
+  expect(await project.status()).toMatchObject({
+    rounds: [{ verdict: "unchanged" }, { verdict: "rejected" }, { verdict: "discarded" }],
+    todos: [],
+  });
+  expect(out.split(`Not tried, and still in the queue: ${WARM_UP.text}`)).toHaveLength(3);
+  expect(project.ledger("run-sets/run-003/report.md")).toContain(`**From the queue:** ${WARM_UP.text}`);
+});
+
+test("a new plan replaces the agent's own suggestions, and keeps a change that met a conflict", () => {
+  const conflicted = round(1, { requeued: true, idea: "Widen it", followUps: ["Deepen it"] });
+  const plan = { ...round(0), type: "refreshed", order: null, reason: "", summary: "", ideas: ["Tie the weights"] };
+  const { todos } = stateOf(started(), baseline(), conflicted, plan).queue;
+  expect(upcoming(todos).map(({ wish, text }) => wish ?? text)).toEqual(["Widen it", "Tie the weights"]);
+});

@@ -29,7 +29,7 @@ test("it keeps what is strictly better, records every candidate, and stops at th
   expect(project.git("show", "refs/loopwright/local-1/2:value.txt")).toBe("9");
   expect(project.ledger("INTENT.md")).toBe("Lower the loss");
   expect(Buffer.byteLength(`${project.ledger("run-sets/run-003/brief.md")}\n`)).toBe(task.rounds[2].briefBytes);
-  expect(project.ledger("run-sets/run-003/brief.md")).toContain("loss 9 is worse than 8");
+  expect(project.ledger("run-sets/run-003/brief.md")).toContain("discarded at 9, 1 worse");
 });
 
 test("it stops at the target, in either direction", async () => {

@@ -68,6 +68,7 @@ function replay(driver, lines: string[]) {
     prompt: "a",
     thread: null,
     mcp: null,
+    folders: { read: [], write: [] },
     env: {},
     paths: { project: "/p", home: "/h" },
     agent: agentSchema.parse({ args: ["--duet-workspace", "a"] }),

@@ -209,8 +209,8 @@ describe("nvidia-smi's output", () => {
     "gives each card's load and device file",
     fc.tuple(cards, lineEnd),
     ([all, end]) => {
-      expect(parseLoads(all.map((it) => row(it.uuid, it.freeMib, it.busyPercent)).join(end))).toEqual(
-        all.map(({ uuid, freeMib, busyPercent }) => ({ uuid, usedMib: freeMib, busyPercent })),
+      expect(parseLoads(all.map((it) => row(it.uuid, it.freeMib, it.busyPercent, it.totalMib)).join(end))).toEqual(
+        all.map(({ uuid, freeMib, busyPercent, totalMib }) => ({ uuid, usedMib: freeMib, busyPercent, totalMib })),
       );
       const report = all.map(
         ({ uuid, index }) => `GPU 0${index}:00.0\n    GPU UUID : ${uuid}\n    Minor Number : ${7 - index}\n`,

@@ -43,7 +43,12 @@ export async function startModelServer(script: ModelScript) {
     }
     const speech =
       "tool" in turn
-        ? { tool: request.tools.find((name) => name.endsWith(turn.tool)) ?? turn.tool, input: turn.input ?? {} }
+        ? {
+            tool:
+              (!request.tools.includes(turn.tool) && request.tools.find((name) => name.endsWith(turn.tool))) ||
+              turn.tool,
+            input: turn.input ?? {},
+          }
         : turn;
     return wire.reply(speech, { body, number, usage: { ...DEFAULT_USAGE, ...turn.usage } });
   });

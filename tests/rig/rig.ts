@@ -1,3 +1,25 @@
+// A stand-in for GitHub on loopback, with real git and the shipped workflows. A test reads like this:
+//
+//   const rig = await startRig({ hosting: "workflow", files: withLoopwright(projectFiles("examples/cartpole")) });
+//   onTestFinished(() => rig.stop());
+//   const issue = await rig.as("writer").openIssue({ title: "Balance for longer" });
+//   await rig.as("writer").label(issue, "research");
+//   await rig.idle();
+//   expect(await rig.pulls(), rig.report()).toMatchObject([{ draft: true }]);
+//   expect(rig.violations).toEqual([]);
+//
+// What `startRig` returns is the rest of the interface, and people.ts has what a person can do. For an agent, call
+// `startModelServer` and pass `path: [tools.agentsBin]`. The servers live in the test's process, so a program that
+// calls them must not be started with `spawnSync`: use `ProcessTree`.
+//
+// The rig is stricter than GitHub in three ways. An undeclared parameter or property is a 422, an operation without a
+// route in github/ is a 501, and git needs a token even to read. The first two, and any other mismatch with GitHub's
+// schemas, go into `rig.violations`.
+//
+// Nothing here has been compared with github.com. There are no secondary rate limits or `push` events, and a job times
+// out only when a test says so. A workflow has one first job, and may have hosted jobs that need only that one. Every
+// event runs the default branch's workflows, and a killed runner shows as `cancelled`.
+
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -20,6 +20,8 @@ export const tools = {
   condaEnv: join(cache, "python"),
   /** For `path`: a Python with PyTorch, Stable-Baselines3, Lightning, Transformers and TensorBoard. */
   mlBin: join(cache, "ml/bin"),
+  /** For `path`: a Python with MLflow and wandb. */
+  trackersBin: join(cache, "trackers/bin"),
   /** For `path`: the folder that holds `uv`. */
   uvBin: join(cache, "uv/bin"),
   /** The folder that holds the git of Ubuntu 22.04. */

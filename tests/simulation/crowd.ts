@@ -1,4 +1,8 @@
 // Several tasks that are labelled in the same instant, under a daily budget and a cap on lanes.
+//
+// Tasks yield to each other in a fixed order, so a race for a lease is too rare for these schedules to notice a push
+// without the shared ref. regressions.test.ts stages one, and tests/engine/ledger/sharing.test.ts runs others on real
+// git.
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { LedgerCommit } from "../../src/engine/ledger/layout.ts";

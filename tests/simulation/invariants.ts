@@ -1,3 +1,8 @@
+// Each invariant was made to fail by breaking the product on purpose. Two such breaks are not caught. Reading a list
+// of several pages only once needs a deletion between two requests, which regressions.test.ts stages. Keeping a winner
+// whose incumbent has moved does no harm, since git refuses the push; tests/engine/search/lanes.test.ts holds that
+// rule.
+
 import { isDeepStrictEqual } from "node:util";
 import { LedgerCommit } from "../../src/engine/ledger/layout.ts";
 import { wasClosed } from "../../src/engine/records/reasons.ts";
@@ -5,18 +10,22 @@ import { FORMAT, isWork, type LedgerRecord, type RecordOf } from "../../src/engi
 import { branchRef, candidateRef, experimentBranch } from "../../src/engine/records/refs.ts";
 import { statusComment } from "../../src/engine/report/views.ts";
 import { isRound } from "../../src/engine/search/next.ts";
+import { pairsWanted } from "../../src/engine/search/plan.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
 import {
+  baselineOf,
+  bestOf,
   holdersOf,
   inLane,
   isFree,
   type LaneState,
+  nextClaimSeed,
   otherLanes,
   roundOf,
   type TaskState,
 } from "../../src/engine/state/state.ts";
 import { ISSUE } from "./github.ts";
-import { type Attempt, codeOf, lossOf } from "./machine.ts";
+import { type Attempt, codeOf, isSlow, lossOf } from "./machine.ts";
 import { describe, type Said, stands } from "./people.ts";
 import type { World } from "./world.ts";
 
@@ -55,6 +64,8 @@ function couldRecord(task: LaneState, { task: then, result, purpose }: Attempt):
   if (result?.type === "round")
     return roundOf(task) === result.number ? isRound(task.lease.holder.purpose) : isFree(task, result.number);
   return (
+    // A baseline that was made in a round's place is held under that round's number.
+    task.lease.holder.round === then.lease.holder.round &&
     task.lanes.works === then.lanes.works &&
     task.branch.head === then.branch.head &&
     task.lease.holder.purpose === purpose
@@ -83,7 +94,9 @@ const INVARIANTS: Record<string, Invariant> = {
       if (world.git.refs.get(candidateRef(task.id, round.number)) !== round.commit)
         yield `The ref of round ${round.number} is not its commit.`;
     }
-    for (const at of repeatedIn(works.map((work) => work.at))) yield `The result of ${at} is recorded twice.`;
+    // The pairs of a claim that ran side by side are one result.
+    const results = works.filter((work, index) => work.type !== "claim-run" || works[index - 1]?.lease !== work.lease);
+    for (const at of repeatedIn(results.map((work) => work.at))) yield `The result of ${at} is recorded twice.`;
     for (const { at } of recorded) if (!works.some((work) => work.at === at)) yield `The result of ${at} is gone.`;
     for (const lease of repeatedIn(attempts.map(({ lease }) => lease))) yield `Two jobs worked on lease ${lease}.`;
     for (const [index, held] of attempts.entries()) {
@@ -111,6 +124,67 @@ const INVARIANTS: Record<string, Invariant> = {
     if (of("combined").some(({ apart }) => apart)) world.count("fell apart");
   },
 
+  *"hardware decides no verdict"({ world, task, of }) {
+    for (const { number, verdict, why, parent, commit, measurement, firstRun } of of("round")) {
+      if (!measurement) continue;
+      if (firstRun) world.count("ran twice");
+      if (why.some(({ code }) => code === "elsewhere")) world.count("lost elsewhere");
+      const gain = lossOf(world, parent) - lossOf(world, commit);
+      const score = why.findLast(({ code }) => code === "score");
+      if (score && Math.abs(score.level - score.value - gain) > 0.1)
+        yield `Round ${number} gains ${gain}, and was judged as ${score.value} against ${score.level}.`;
+      const brokeLimit = measurement.stopped?.code === "too-slow" || measurement.checks.at(-1).status === "failed";
+      if (isSlow(world, commit) ? verdict === "kept" : brokeLimit)
+        yield `The limit on time was wrong for round ${number}.`;
+      if (measurement.stopped?.code === "hopeless" && gain > 0) yield `Round ${number} was stopped, and gains ${gain}.`;
+    }
+    const gain = lossOf(world, of("started")[0].head) - lossOf(world, task.branch.head);
+    if (task.branch.incumbent && Math.abs(baselineOf(task) - bestOf(task) - gain) > 0.1)
+      yield `The task gains ${gain}, and is said to go from ${baselineOf(task)} to ${bestOf(task)}.`;
+  },
+
+  *"the incumbent is not run at every change of hardware"({ world, records, of }) {
+    const keys = of("reference-run").map(({ commit, measurement }) => `${commit} on ${measurement.testbed.cpu}`);
+    for (const key of repeatedIn(keys)) yield `${key} is recorded twice.`;
+    const submitted = world.submitted.filter(
+      ({ attempt, baseline, isBaseline }) => isRound(attempt.purpose) && !baseline && !isBaseline,
+    );
+    // A run may be lost with its job.
+    const cutShort = submitted.filter(({ attempt }) => !records.some((it) => isWork(it) && it.lease === attempt.lease));
+    if (submitted.length > keys.length + cutShort.length)
+      yield `${submitted.length} runs made ${keys.length} references.`;
+    const gone = world.tally["hardware goes"] ?? 0;
+    if (world.cluster.isMixed && of("baseline").length > 1 + gone)
+      yield `There are ${of("baseline").length} baselines, and hardware went ${gone} times.`;
+    if (of("baseline").length > 1) world.count("moved");
+  },
+
+  *"a claim has its planned pairs, each on one hardware"({ world, records }) {
+    let task = null;
+    for (const [index, record] of records.entries()) {
+      if (record.type === "claim-run") {
+        const { ending } = task.search;
+        if (records[index - 1].type === "claim-run") world.count("pairs side by side");
+        if (ending && ending.pairs.length >= pairsWanted(task, ending)) yield `Record ${index} is one pair too many.`;
+        if (record.measurements.some(({ seed }) => seed !== nextClaimSeed(task)))
+          yield `Record ${index} has another seed.`;
+        if (new Set(record.measurements.map(({ testbed }) => testbed.cpu)).size > 1) yield `Record ${index} is mixed.`;
+      }
+      if (record.type === "concluded" && record.claim?.pairs.some(({ failed }) => failed))
+        yield `A pair of record ${index} is said to have failed.`;
+      task = foldAll(task, [record]);
+    }
+  },
+
+  *"only candidates are stopped, and are discarded"({ records }) {
+    for (const record of records) {
+      const runs = [record.measurement, record.reduction?.measurement, ...(record.measurements ?? [])];
+      if (!runs.some((run) => run?.stopped)) continue;
+      if (record.verdict !== "discarded" || record.repairs?.length > 0)
+        yield `The ${record.type} of ${record.at} was stopped early.`;
+    }
+  },
+
   *"lanes keep apart"({ records }) {
     let task = null;
     for (const record of records) {
@@ -121,11 +195,12 @@ const INVARIANTS: Record<string, Invariant> = {
         for (const it of repeatedIn(claims.flatMap((holder) => holder[key] ?? [])))
           yield `Two lanes hold ${key} ${it}.`;
       const kinds = claims.map(({ purpose: kind }) => kind).filter((kind) => kind !== "round");
-      const alone = kinds.find((kind) => !["combine", "refresh"].includes(kind));
+      const alone = kinds.find((kind) => !["combine", "refresh", "repeat"].includes(kind));
       if (repeatedIn(kinds).length > 0 || (alone && claims.length > 1)) yield `${kinds} ran beside other work.`;
       if (record.type !== "leased" || !record.allowance.usd) continue;
+      // A lease that turns out to be for a repeat asks no agent, so its money is free again.
       const promised = task.lanes.leases.reduce(
-        (sum, { allowance }) => sum + (allowance.usd ?? 0),
+        (sum, { allowance, holder }) => sum + (holder?.purpose === "repeat" ? 0 : (allowance.usd ?? 0)),
         task.cost.spent.usd,
       );
       if (promised > task.budget.usd + 1e-6) yield `$${promised} of $${task.budget.usd} is spent or promised.`;
@@ -177,7 +252,9 @@ const INVARIANTS: Record<string, Invariant> = {
 
   *"no guidance lost"(ending) {
     const { world, task, records } = ending;
-    const rounds = world.actions.attempts.filter(({ purpose, result }) => purpose === "round" && result);
+    const rounds = world.actions.attempts.filter(
+      ({ purpose, result }) => purpose === "round" && result?.type === "round",
+    );
     const recorded = rounds.filter((attempt) => records.some((record) => isResultOf(record, attempt)));
     for (const word of world.people.foreignWords)
       if (JSON.stringify(records).includes(word)) yield `A stranger's ${word} is in the ledger.`;

@@ -1,5 +1,6 @@
 // The three seams of a job, in memory: an agent, an executor and a checkout that only take time and money.
 // The round, the search, recovery and delivery that run on them are the product's.
+
 import { createHash } from "node:crypto";
 import { Secrets } from "../../src/engine/base/text/secrets.ts";
 import { EDITS_STEP } from "../../src/engine/checkout/slots.ts";
@@ -7,7 +8,9 @@ import { Recovery } from "../../src/engine/job/recovery.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { dayOf, lessSpend, NO_SPEND } from "../../src/engine/records/budget.ts";
 import type { Purpose } from "../../src/engine/records/lease.ts";
+import { checkRange } from "../../src/engine/records/measurement.ts";
 import type { WorkRecord } from "../../src/engine/records/records.ts";
+import { sketchesOf } from "../../src/engine/records/sketch.ts";
 import { hasOtherLanes, type LaneState } from "../../src/engine/state/state.ts";
 import { Worker } from "../../src/engine/work/worker.ts";
 import type { Actor } from "./actor.ts";
@@ -15,7 +18,6 @@ import { MINUTE, SECOND } from "./scheduler.ts";
 import type { World } from "./world.ts";
 
 const FILE = "value.txt";
-const TESTBED = { cpu: "CPU", memoryGb: 8, gpus: [], gpuDriver: null, setup: null, sandbox: "none" };
 
 export interface Attempt {
   runner: string;
@@ -38,6 +40,24 @@ export const codeOf = (world: World, commit: string): string =>
   `${world.git.commits.get(commit).parents} ${contentOf(world, commit)}`;
 export const lossOf = (world: World, commit: string): number => Number.parseFloat(contentOf(world, commit));
 
+/** Whether the commit takes twice as long as the baseline, which a task on mixed hardware does not allow. */
+export const isSlow = (world: World, commit: string): boolean => contentOf(world, commit).endsWith("slow");
+
+const STEPS = 10;
+const SECONDS = "measured.seconds";
+
+/** A run reports its loss at every step. On one seed in sixteen, one that is watched diverges. */
+function watched(loss: number, seed: number, watch, { testbed, slowness }) {
+  const points = [];
+  for (let step = 1; step <= STEPS; step++) {
+    const seconds = (slowness * step) / 2;
+    points.push({ step, seconds, value: watch && seed % 32 === 0 ? null : loss });
+    const stopped = watch?.({ loss: points }, seconds, testbed);
+    if (stopped) return { curves: { loss: points }, stopped };
+  }
+  return { curves: { loss: points } };
+}
+
 class MemoryProject {
   readonly dir = "memory";
   readonly hidden = [];
@@ -51,6 +71,7 @@ class MemoryProject {
       read: (names) => world.git.read(names),
       list: async () => [],
       text: async () => "",
+      bytes: async () => Buffer.alloc(0),
     };
   }
 
@@ -128,6 +149,7 @@ class MemoryCheckout {
 
   read = async () => Buffer.from(this.content);
   writeNotes() {}
+  shelf = () => ({ dir: "", lacking: () => [] });
 }
 
 class ScriptedMachine {
@@ -162,7 +184,7 @@ class ScriptedMachine {
     world.time.note(actor.name, `begins a ${purpose}`);
     return {
       checkout: new MemoryCheckout(world, this.project, context, task.settings),
-      executor: this.#executor(),
+      executor: this.#executor(attempt),
       agents: () => ({ proposer: this.#agent(attempt), reviewer: null }),
     };
   }
@@ -194,7 +216,8 @@ class ScriptedMachine {
       meter.note(Symbol(), { ...NO_SPEND, usd });
       await this.#work(5 * SECOND, 40 * SECOND);
       const change = time.pick(hasOtherLanes(task) ? [-2, -1, -1, 1] : [-1, 1]);
-      if (role === "propose") checkout.content = `${Number.parseFloat(checkout.base) + change} ${lease}`;
+      const slow = this.actor.world.cluster.isMixed && time.chance(0.2) ? " slow" : "";
+      if (role === "propose") checkout.content = `${Number.parseFloat(checkout.base) + change} ${lease}${slow}`;
       const note = role === "propose" ? `Idea of ${lease}` : '{"ideas": ["More"]}';
       return { kind: "finished", note, verified: false, transcript: "" };
     };
@@ -202,37 +225,51 @@ class ScriptedMachine {
   }
 
   /** As on a cluster, a run may outlive the job that submitted it, or be lost with it. */
-  #executor() {
+  #executor(attempt: Attempt) {
     const { world } = this.actor;
     const own = new Set();
     return {
-      testbedFor: async () => TESTBED,
+      testbedFor: async (_commit, like) => like,
+      width: async () => world.cluster.width,
+      keepsApart: true,
+      beside: async () => ({ ...this.#executor(attempt), close: async () => {} }),
       reserve: async () => {
         await this.actor.pass(world.time.between(1, 20 * SECOND));
         return { release: async () => {} };
       },
       submit: async (spec) => {
-        const id = String(world.submitted.push(spec) - 1);
+        const id = String(world.submitted.push({ ...spec, attempt, hardware: world.cluster.place(spec.on) }) - 1);
         own.add(id);
         return { id };
       },
       cancel: async () => {},
-      follow: async ({ id }) => {
+      follow: async ({ id }, { watch }) => {
         if (!own.has(id) && world.time.chance(0.5)) return null;
         if (!own.has(id)) world.count("run followed again");
         await this.#work(MINUTE, 3 * MINUTE);
-        const { commit, seed } = world.submitted[Number(id)];
-        world.measured.add(codeOf(world, commit));
-        const checks = [{ layer: "L1", kind: "run", name: "sh eval.sh", status: "passed", detail: "", seconds: 5 }];
+        const { commit, seed, baseline, hardware } = world.submitted[Number(id)];
+        const loss = lossOf(world, commit) + hardware.offset;
+        const slowness = hardware.slowness * (isSlow(world, commit) ? 2 : 1);
+        const seconds = 5 * slowness;
+        const { curves, stopped } = watched(loss, seed, watch, { ...hardware, slowness });
+        if (stopped) world.count(`stopped as ${stopped.code}`);
+        else world.measured.add(codeOf(world, commit));
+        const status = stopped ? "stopped" : "passed";
+        const checks = [{ layer: "L1", kind: "run", name: "sh eval.sh", status, detail: "", seconds }];
+        const limit = !stopped && attempt.task.settings.evaluation.limits[SECONDS];
+        const finding = limit && checkRange(SECONDS, seconds, limit, baseline?.metrics[SECONDS]);
+        if (finding) checks.push({ layer: "L1", kind: "limit", name: SECONDS, seconds: 0, ...finding });
         const measurement = {
           checks,
-          testbed: TESTBED,
-          metric: lossOf(world, commit),
-          metrics: {},
+          testbed: hardware.testbed,
+          metric: stopped ? null : loss,
+          sketches: sketchesOf(curves),
+          stopped,
+          metrics: limit ? { [SECONDS]: seconds } : {},
           seed,
           failureLog: "",
         };
-        return { commit, measurement, log: "Done.", curves: {}, outputs: [], shapes: {}, holdout: null, output: "" };
+        return { commit, measurement, log: "Done.", curves, outputs: [], shapes: {}, holdout: null, output: "" };
       },
     };
   }

@@ -70,7 +70,7 @@ export class People {
     const round = time.between(1, 2);
     const command = time.pick([
       ...["pause", "resume", "budget +1 rounds", "budget 3 usd", `revert ${round}`, `revisit ${round}`],
-      ...["plan", "pin", "pin", "plna"],
+      ...["plan", "pin", "pin", "plna", "ablate"],
     ]);
     if (command === "pause")
       time.after(time.between(0, 120_000), () => this.world.stormy && this.#comment(WRITERS[1], "resume"));

@@ -1,7 +1,13 @@
+// The product's own code here is reconcile, the poll, the views, the ledger, the round job, the worker and the search.
+// GitHub, git, the agent, the executor and the checkout are in memory. Outside the simulation are the webhook server,
+// an agent's resumed conversation, the meter's heartbeat, the memory, the device lease, the merge itself, edits of the
+// issue, refused pushes and people's own commits.
+
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { owesCreation } from "../../src/engine/state/parts/publishing.ts";
+import { Cluster, mixedConfig } from "./cluster.ts";
 import { checkInvariants } from "./invariants.ts";
 import { MINUTE, SECOND } from "./scheduler.ts";
 import { World } from "./world.ts";
@@ -13,9 +19,10 @@ const AFTERMATH_MS = 10 * MINUTE;
 export const DISKS = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
 
 /** Runs one task from its label to its end: faults first, then calm. The same seed gives the same trace. */
-export async function runSchedule(seed: number): Promise<World> {
+export async function runSchedule(seed: number, isMixed = false): Promise<World> {
   const dir = mkdtempSync(join(DISKS, "loopwright-simulation-"));
-  const world = new World(seed, dir);
+  const world = new World(seed, dir, isMixed ? mixedConfig : undefined);
+  world.cluster = new Cluster(world, isMixed);
   try {
     await world.time.run(async () => {
       await storm(world);

@@ -5,6 +5,7 @@ import { branchRef, ledgerBranch } from "../../src/engine/records/refs.ts";
 import type { TaskState } from "../../src/engine/state/state.ts";
 import { Actions } from "./actions.ts";
 import { Actor } from "./actor.ts";
+import { Cluster } from "./cluster.ts";
 import { MemoryGit } from "./git.ts";
 import { GitHub, ISSUE } from "./github.ts";
 import { WORKFLOW_BOT } from "./octokit.ts";
@@ -44,6 +45,7 @@ export class World {
   readonly github: GitHub;
   readonly actions: Actions;
   readonly people: People;
+  cluster = new Cluster(this, false);
   /** Every commit that an evaluation ran on. */
   readonly measured = new Set<string>();
   /** The content of each tree, and the runs that executors were given. */

@@ -73,9 +73,12 @@ export function taskFacts(id: number | string, rounds: Played[], options = {}) {
   } = options;
   const sign = direction === "minimize" ? -1 : 1;
   let best = baseline;
+  const estimates = [];
   const history = rounds.map(({ used = [], given = used, lessons = [], level = null, ...round }, at) => {
     const better = round.metric !== null && sign * round.metric > sign * best;
     const verdict = round.verdict ?? (round.metric === null ? "crashed" : better ? "kept" : "discarded");
+    const gain = sign * (round.metric - (level ?? best));
+    if (verdict === "kept") estimates.push({ round: at + 1, gain, noise, deviations: null });
     if (verdict === "kept") best = round.metric;
     const memory = { given, used, lessons, level };
     return {
@@ -98,11 +101,18 @@ export function taskFacts(id: number | string, rounds: Played[], options = {}) {
     progress: { ...STARTED.progress, rounds: history.length },
     branch: { ...STARTED.branch, baseline: { metric: baseline } },
     settings: { ...settings, evaluation: { ...settings.evaluation, metric, direction } },
+    credit: { ...STARTED.credit, estimates },
     search: {
       ...search,
       belief: { ...search.belief, declaredNoise: noise },
       origin: { commit: SHA, runs: 1, mean: baseline, seedReaders: [] },
-      claim: { commit: SHA, gain: sign * (best - baseline), confirmed: confirmed && best !== baseline, ...claim },
+      claim: {
+        commit: SHA,
+        gain: sign * (best - baseline),
+        low: null,
+        confirmed: confirmed && best !== baseline,
+        ...claim,
+      },
     },
     ...state,
   };

@@ -18,6 +18,8 @@ GPU 00000000:1${index}:00.0
     GPU Part Number                       : 2330-885-A1
 `;
 
+type Answers = { code: number; cards: string; users?: string };
+
 export const NVIDIA = {
   none: { code: 6, cards: "No devices were found\n" },
   one: { code: 0, cards: `0, ${uuidOf(0)}, 560.35.03, 24564, 23810, 2, NVIDIA GeForce RTX 4090\n` },
@@ -36,28 +38,36 @@ export const NVIDIA = {
     cards: "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 550.144\n",
   },
   fallen: { code: 15, cards: `Unable to determine the device handle for GPU0000:17:00.0: Unknown Error\n${h100(1)}` },
-} satisfies Record<string, { code: number; cards: string; users?: string }>;
+} satisfies Record<string, Answers>;
 
-/** Puts the stand-in into `bin`. It refuses any other command line. */
-export function installNvidia(bin: string, name: keyof typeof NVIDIA) {
-  const { code, cards, users = "" }: { code: number; cards: string; users?: string } = NVIDIA[name];
+/** Idle cards of these models. */
+export const cardsOf = (models: string[]): Answers => ({
+  code: 0,
+  cards: models.map((model, index) => `${index}, ${uuidOf(index)}, 550.127.05, 81559, 81090, 0, ${model}\n`).join(""),
+});
+
+/** Puts the stand-in into `folder`, which is `bin` to those who start it. It refuses any other command line. */
+export function installNvidia(folder: string, answers: keyof typeof NVIDIA | Answers, bin = folder) {
+  const { code, cards, users = "" }: Answers = typeof answers === "string" ? NVIDIA[answers] : answers;
   const format = "--format=csv,noheader,nounits";
   const indexes = (cards.match(/^\d+(?=,)/gm) ?? []).map(Number);
-  writeFiles(bin, {
+  writeFiles(folder, {
     "cards.txt": cards,
     "users.txt": users,
     "report.txt": indexes.map(section).join(""),
-    "loads.txt": indexes.map((index) => `${uuidOf(index)}, ${1000 * (index + 1)}, ${90 - 10 * index}\n`).join(""),
+    "loads.txt": indexes
+      .map((index) => `${uuidOf(index)}, ${1000 * (index + 1)}, ${90 - 10 * index}, 81559\n`)
+      .join(""),
     "nvidia-smi": `#!/bin/sh
 case "$*" in
 "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name ${format}") cat ${bin}/cards.txt; exit ${code};;
 "--query-compute-apps=gpu_uuid,pid,used_memory,process_name ${format}") cat ${bin}/users.txt;;
-"--query-gpu=uuid,memory.used,utilization.gpu ${format} --id="*) grep -F "$(echo "\${3#--id=}" | tr , '\\n')" ${bin}/loads.txt;;
+"--query-gpu=uuid,memory.used,utilization.gpu,memory.total ${format} --id="*) grep -F "$(echo "\${3#--id=}" | tr , '\\n')" ${bin}/loads.txt;;
 -q) cat ${bin}/report.txt;;
 *) echo "Invalid combination of input arguments."; exit 2;;
 esac\n`,
   });
-  chmodSync(join(bin, "nvidia-smi"), 0o755);
+  chmodSync(join(folder, "nvidia-smi"), 0o755);
 }
 
 /** bubblewrap's arguments for a machine that has the files of eight cards, and /dev/nvidia-uvm unless it has just booted. */

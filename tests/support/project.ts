@@ -80,12 +80,19 @@ export function openProject(root: string, dir: string) {
     HOME: home,
     // Each test is a machine of its own, and does not queue behind the others.
     LOOPWRIGHT_DEVICE_POOL: root,
+    // Where Slurm is installed, it would find the real cluster, or look for one by DNS.
+    SLURM_CONF: "/dev/null",
   };
   const git = (...args: string[]) =>
     execFileSync("git", args, { cwd: dir, env, encoding: "utf8", stdio: "pipe", maxBuffer: 1e9 }).trimEnd();
 
+  const launcher = [process.execPath, BUNDLE];
   const start = (...args: string[]) => {
-    const child = spawn(process.execPath, [BUNDLE, ...args], { cwd: dir, env, stdio: ["ignore", "pipe", "pipe"] });
+    const child = spawn(launcher[0], [...launcher.slice(1), ...args], {
+      cwd: dir,
+      env,
+      stdio: ["ignore", "pipe", "pipe"],
+    });
     const result = { code: null as number | null, out: "" };
     for (const stream of [child.stdout, child.stderr]) {
       stream.setEncoding("utf8").on("data", (text) => {
@@ -104,6 +111,8 @@ export function openProject(root: string, dir: string) {
     home,
     env,
     git,
+    /** The command before the arguments. A test may change it. */
+    launcher,
     start,
     cli,
     status,

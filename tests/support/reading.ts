@@ -10,7 +10,7 @@ export function readFrom(output, name = "loss", { read = {}, shape = undefined, 
     sink.end();
   }
   const reading = readings.reading(name, ["run"]);
-  const curve = readings.curves([name], new Map([[name, reading]]))[name];
+  const curve = readings.curves([name], new Map([[name, reading]])).curves[name];
   return { ...reading, curve, others: () => readings.others(["run"]) };
 }
 

@@ -109,14 +109,14 @@ test("stop confirms what has been kept, and resume can go on", async () => {
   expect(await project.status()).toMatchObject({ reason: "round budget spent", claim: { gain: 3 } });
 });
 
-test("a person's commit stays and is not credited to the agent", async () => {
+test("a person's commit stays, and neither it nor the keep that it replaced is credited to the agent", async () => {
   const project = makeProject({ agent: "echo $(($(cat value.txt) - 1)) > value.txt" });
   await project.run(2, "--once");
   project.git("checkout", "--quiet", "loopwright/task-local-1");
   project.commit({ "value.txt": "3\n" });
   project.git("checkout", "--quiet", "trunk");
   await project.cli("resume");
-  expect(await project.status()).toMatchObject({ best: 2, movedByOthers: -6, claim: { gain: 2 } });
+  expect(await project.status()).toMatchObject({ best: 2, movedByOthers: -6, reverted: [1], claim: { gain: 1 } });
 });
 
 test("on another testbed the incumbent is measured again before anything is compared", async () => {

@@ -19,7 +19,7 @@ export async function startDashboard(project, port = "0") {
   const [cookie] = (await askAsStranger(printed)).headers["set-cookie"][0].split(";");
   const ask = (to: string, { headers = {}, ...options } = {}) =>
     askAsStranger(to, { ...options, headers: { cookie, ...headers } });
-  return { url, printed, cookie, ask, stop };
+  return { url, printed, cookie, ask, stop, child };
 }
 
 /** One browser for a file. A page fails its test if it throws, breaks its own policy or asks another server. */

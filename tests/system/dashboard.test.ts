@@ -30,7 +30,7 @@ test("shows a real task: rounds with diff, brief, report, logs and plots, and wr
     ),
     evaluation: { artifacts: ["*.svg"] },
     files: {
-      "eval.sh": `echo '<svg xmlns="http://www.w3.org/2000/svg" width="64" height="32"/>' > plot.svg; echo "loss: $(cat value.txt)"`,
+      "eval.sh": `echo '<svg xmlns="http://www.w3.org/2000/svg" width="64" height="32"/>' > plot.svg; echo "step 1 loss: 20"; echo "step 2 loss: $(cat value.txt)"`,
     },
   });
   await project.run(3);
@@ -40,7 +40,7 @@ test("shows a real task: rounds with diff, brief, report, logs and plots, and wr
   const { page, text } = await open(printed);
 
   await text("a.round").toMatch(
-    /3\s+crashed\s+–\s+Break it.*2\s+discarded\s+9\s+Widen it.*1\s+kept\s+8\s+Halve the batch/s,
+    /3\s+crashed\s+–\s+Break it.*2\s+discarded\s+9\s+Widen it.*1\s+kept\s+8\s+2\s+Halve the batch/s,
   );
   await text("main header").toMatch(/Lower the loss\s+done\s+round budget spent/);
   await text(".figures").toMatch(
@@ -65,6 +65,10 @@ test("shows a real task: rounds with diff, brief, report, logs and plots, and wr
   await text(".detail .file").toContain("loss: 9");
   await page.reload();
   await text(".detail .file").toContain("loss: 9");
+  await page.keyboard.press("6");
+  await text(".key li").toMatch(
+    /^Round 1, its incumbent\s+Halve the batch\s+8\s+at 2\s+Round 2\s+Widen it\s+9\s+at 2$/,
+  );
   await page.keyboard.press("Escape");
   await text(".detail").toBe("");
 
@@ -106,7 +110,7 @@ test("at 1,000 rounds it polls one small answer, and an update keeps the selecti
   const { url, printed, ask } = await startDashboard(project);
   const { page, text, requests } = await open(`${printed}#task=local-1&round=500&tab=brief`);
   await until(() => page.locator("a.round").count()).toBe(1000);
-  expect(await page.locator(".chart [data-round]").count()).toBe(1000);
+  await until(() => page.locator(".chart [data-round]").count()).toBe(1000);
   await text(".detail pre").toContain("A line");
 
   await page.getByRole("searchbox").fill("idea");
@@ -175,7 +179,7 @@ test("shows lanes, the ladder, and a round's phases, resources and combination, 
     { ...round(6, { lease: "c" }), type: "won", round: round(6), gain: 1 },
   ]);
   await text(".active").toMatch(
-    /^Round 4\s+on gpu-a.*Round 5\s+Tie the embeddings\s+on gpu-b.*Round 6\s+Idea 6\s+won, waits/s,
+    /^Round 4\s+on gpu-a.*Round 5\s+Tie the embeddings\s+being measured · on gpu-b.*Round 6\s+Idea 6\s+won, waits/s,
   );
   await text("main header .badge").toBe("running");
   await text(".progress .facts").toMatch(
@@ -234,7 +238,7 @@ test("what an agent or an evaluation wrote stays text, and an artifact runs noth
       await page.locator('#app script, [onerror], parsererror, a[href^="javascript"], .markdown img').count(),
     ).toBe(0);
   }
-  expect(await page.locator(".chart title").textContent()).toContain("</title></svg><img");
+  await until(() => page.locator(".chart title").textContent()).toContain("</title></svg><img");
   expect(requests.filter((made) => /\/(leak|x)$/.test(made))).toEqual([]);
 
   const artifact = (name: string) => `${url}file?task=local-1&path=run-sets/run-001/artifacts/${name}`;

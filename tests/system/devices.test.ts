@@ -80,7 +80,10 @@ test("an evaluation sees only the free cards that it holds, the agent none, and 
   expect(recordOf(project).measurement.resources).toEqual({
     devices: ["GPU 1", "GPU 3"],
     peakGpuMib: 4000,
+    totalGpuMib: 81_559,
     meanGpuPercent: 70,
+    peakMemoryMb: expect.any(Number),
+    cpuShare: expect.any(Number),
   });
   expect(recordOf(project).measurement.metrics["measured.gpu_memory_mb"]).toBe(4000);
 });

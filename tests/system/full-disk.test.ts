@@ -1,4 +1,5 @@
 // The project, its repository and the cache are on a small tmpfs of the test's own. Mounting needs root.
+// Quotas are not tested.
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, statfsSync } from "node:fs";
 import { join } from "node:path";

@@ -51,8 +51,13 @@ test.each(["workflow", "app"] as const)(
     expect(state.branch.incumbent.metric).toBeGreaterThan(state.branch.baseline.metric);
     expect(state.branch.incumbent.metric).toBeLessThanOrEqual(500);
     const commits = rig.git("rev-list", "--reverse", `develop..${branch}`).trim().split("\n");
-    const pruning = state.search.undone.length > 0 ? [state.branch.head] : [];
-    expect(commits.slice(1)).toEqual([...state.progress.kept.map(({ commit }) => commit), ...pruning]);
+    // A keep can be undone between two rounds as well as at the end, and each undoing is a commit of its own.
+    const prunedBy = (commit: string) =>
+      /^Prune the changes of round (.*)/.exec(rig.git("log", "-1", "--format=%s", commit))?.[1].split(", ") ?? [];
+    const keeps = commits.slice(1).filter((commit) => prunedBy(commit).length === 0);
+    expect(keeps).toEqual(state.progress.kept.map(({ commit }) => commit));
+    expect(commits.flatMap(prunedBy)).toEqual(state.search.undone.map(({ round }) => String(round)));
+    expect(commits.at(-1)).toBe(state.branch.head);
     expect(rig.git("diff", "--name-only", `develop...${branch}`).trim()).toBe("params.json");
     expect(rig.git("rev-parse", "develop").trim()).toBe(moved);
 

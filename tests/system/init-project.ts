@@ -1,9 +1,10 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect } from "vitest";
+import { stripVTControlCharacters } from "node:util";
+import { expect, onTestFinished } from "vitest";
 import { parseDocument } from "yaml";
-import { openProject, ROOT, scratchDir, writeFiles } from "../support/project.ts";
+import { BUNDLE, openProject, ROOT, scratchDir, writeFiles } from "../support/project.ts";
 
 export const AUTORESEARCH = join(ROOT, "tests/fixtures/autoresearch");
 
@@ -42,3 +43,27 @@ export function dropLimits(project: Folder) {
 }
 
 export const committed = (project: Folder) => project.git("ls-files").split("\n");
+
+/** Runs init on a pty of 80 columns, and types each reply once its question has been shown. */
+export async function converse(project: Folder, replies: [question: string, keys: string][], flags = "") {
+  const command = `stty cols 80 rows 40; exec node ${BUNDLE} init ${flags}`;
+  const child = spawn("script", ["--quiet", "--return", "--command", command, "/dev/null"], {
+    cwd: project.dir,
+    env: { ...project.env, TERM: "xterm" },
+  });
+  onTestFinished(() => void child.kill());
+  const closed = new Promise((resolve) => child.on("close", resolve));
+  let raw = "";
+  child.stdout.setEncoding("utf8").on("data", (text) => {
+    raw += text;
+  });
+  let from = 0;
+  for (const [question, keys] of replies) {
+    await expect.poll(() => stripVTControlCharacters(raw.slice(from)), { timeout: 60_000 }).toContain(question);
+    from = raw.length;
+    child.stdin.write(keys);
+  }
+  return { code: await closed, shown: stripVTControlCharacters(raw) };
+}
+
+export const [ENTER, DOWN, CTRL_C] = ["\r", "\x1b[B", "\x03"];

@@ -1,7 +1,6 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { stripVTControlCharacters } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { Git } from "../../src/engine/base/git/git.ts";
@@ -11,8 +10,19 @@ import { driftAt } from "../../src/engine/setup/installation.ts";
 import { listen } from "../rig/http.ts";
 import { tools } from "../rig/tools.ts";
 import { validators } from "../rig/validators.ts";
-import { BUNDLE, ROOT, writeFiles } from "../support/project.ts";
-import { AUTORESEARCH, committed, dropLimits, type Folder, folderWith, setUp } from "./init-project.ts";
+import { ROOT, writeFiles } from "../support/project.ts";
+import {
+  AUTORESEARCH,
+  CTRL_C,
+  committed,
+  converse,
+  DOWN,
+  dropLimits,
+  ENTER,
+  type Folder,
+  folderWith,
+  setUp,
+} from "./init-project.ts";
 import { openTask } from "./task.ts";
 
 const CONFIG = ".github/loopwright.yml";
@@ -163,29 +173,6 @@ test("init, refresh and uninstall touch only what is ours and unedited", async (
 });
 
 describe("in a terminal", () => {
-  /** Runs init on a pty of 80 columns, and types each reply once its question has been shown. */
-  async function converse(project: Folder, replies: [question: string, keys: string][], flags = "") {
-    const command = `stty cols 80 rows 40; exec node ${BUNDLE} init ${flags}`;
-    const child = spawn("script", ["--quiet", "--return", "--command", command, "/dev/null"], {
-      cwd: project.dir,
-      env: { ...project.env, TERM: "xterm" },
-    });
-    onTestFinished(() => void child.kill());
-    const closed = new Promise((resolve) => child.on("close", resolve));
-    let raw = "";
-    child.stdout.setEncoding("utf8").on("data", (text) => {
-      raw += text;
-    });
-    let from = 0;
-    for (const [question, keys] of replies) {
-      await expect.poll(() => stripVTControlCharacters(raw.slice(from)), { timeout: 60_000 }).toContain(question);
-      from = raw.length;
-      child.stdin.write(keys);
-    }
-    return { code: await closed, shown: stripVTControlCharacters(raw) };
-  }
-  const [ENTER, DOWN, CTRL_C] = ["\r", "\x1b[B", "\x03"];
-
   test("autoresearch needs only a yes", async () => {
     const project = folderWith();
     const { code, shown } = await converse(project, [

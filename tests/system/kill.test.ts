@@ -1,3 +1,7 @@
+// Copies of one noisy task are killed at random moments, and must end as the undisturbed one does. The disk's cache
+// survives these kills, which power-cut.test.ts covers. A plan that follows measured times, as with an hour budget
+// that runs out, can differ between any two runs.
+
 import { cpSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";

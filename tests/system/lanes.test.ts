@@ -74,10 +74,10 @@ test("lanes on one device take turns, take different ideas, and each measures on
       .map((line) => line.split(" ")[0])
       .join(" "),
   ).toMatch(/^(in out ?)+$/);
-  // The baseline and one run a round, then the claim's pair.
-  expect(project.runs().slice(0, -2)).toEqual(project.branch());
+  // The baseline and one run a round. The claim and the ablation follow.
+  expect(project.runs().slice(0, 7)).toEqual(project.branch());
   const seeds = project.lines().flatMap((line) => line.split(" ")[2] ?? []);
-  expect(new Set(seeds.slice(0, -2)).size).toBe(7);
+  expect(new Set(seeds.slice(0, 7)).size).toBe(7);
 
   expect([1, 2, 3].map((round) => project.record(round).todo.text)).toEqual(["Widen it", "Deepen it", "Warm it up"]);
   expect(project.ledger("run-sets/run-003/brief.md")).toMatch(
@@ -118,6 +118,12 @@ test("winners whose incumbent moved are measured again, those that wait together
   expect(project.git("rev-parse", "refs/loopwright/local-1/4")).toBe(tip);
   expect(project.git("log", "-1", "--format=%B", BRANCH)).toMatch(
     /^Combine rounds 3, 4\n\nRound 3: Add part 3\n\nRound 4: Add part 4\n\nResult: loss 96 is better than 98\.\n/,
+  );
+
+  await project.cli("ablate");
+  expect(project.runs()).toEqual(expect.arrayContaining(["0124", "0123"]));
+  expect((await project.status()).rounds.map(({ credit }) => credit)).toMatchObject(
+    Array(4).fill({ gain: 1, source: "ablation" }),
   );
 
   expect(await project.cli("revert", "3")).toMatchObject({ code: 0 });

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -49,11 +49,15 @@ test("a real MCP client goes through claim and complete, and the harness gives t
   expect(await call("complete_task", { note: "Halve it", wait_seconds: 0 })).toMatchObject({ status: "evaluating" });
   expect(await call("complete_task")).toMatchObject({ verdict: "kept", metric: 5 });
 
-  await call("claim_task");
+  const { notebook } = await call("claim_task");
+  expect(readFileSync(join(project.dir, ".git/loopwright/rounds/1/diff.patch"), "utf8")).toContain("-10\n+5");
+  expect(readFileSync(join(project.dir, ".git/loopwright/history.tsv"), "utf8")).toContain("Halve it");
+  writeFileSync(notebook, "Less is better\n");
   writeFiles(project.dir, { "value.txt": "7\n" });
   expect(await call("complete_task", { note: "It scored 0.1" })).toMatchObject({ verdict: "discarded", metric: 7 });
-  await call("claim_task");
+  expect((await call("claim_task")).brief).toContain("> Less is better");
   expect(await call("release_task")).toEqual({ released: true });
+  expect(readdirSync(join(project.dir, ".git/loopwright"))).not.toContain("rounds");
   await call("claim_task");
   writeFiles(project.dir, { "eval.sh": "echo loss: 0" });
   expect(await call("complete_task")).toMatchObject({ round: 3, verdict: "rejected" });
@@ -61,6 +65,7 @@ test("a real MCP client goes through claim and complete, and the harness gives t
   expect(await call("should_run")).toMatchObject({ run: false, reason: expect.stringContaining("round budget spent") });
   expect(await call("read_history", { search: "halve" })).toMatchObject({ rounds: [{ number: 1, verdict: "kept" }] });
   expect((await call("read_round", { round: 2 })).text).toContain("is worse than 5");
+  expect((await call("read_round", { round: 2, part: "diff" })).text).toContain("-5\n+7");
   expect(await project.status()).toMatchObject({ best: 5, todos: [] });
   expect(readFileSync(join(project.dir, "value.txt"), "utf8")).toBe("7\n");
 });

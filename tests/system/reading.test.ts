@@ -268,6 +268,7 @@ describe("the harness's own numbers", () => {
       evaluation: {
         edit: ["value.txt", "work.js"],
         run: "sh -c 'node work.js; :'; sh eval.sh",
+        "stop-early": false,
         limits: {
           "measured.cpu_seconds": { max: 1.5 },
           "measured.memory_mb": { max: "300%" },

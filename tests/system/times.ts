@@ -4,11 +4,15 @@ import { BaseSequencer, type Reporter, type TestModule, type TestSpecification }
 /** The slow files, in the order in which they start. A slow file that started late would leave a core idle at the end. */
 const SLOWEST_FIRST = [
   "agent-contract",
+  "executor-contract",
+  "executor-slurm",
+  "executor-ssh",
   "doctor-live",
   "no-schedule",
   "github-faults",
   "idle",
   "real-projects",
+  "trackers",
   "kill",
   "hostings",
   "goal-modes",

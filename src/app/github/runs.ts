@@ -34,7 +34,10 @@ export async function dispatchWorkflow(
   }
 }
 
-/** Starts the round workflow on the task's runners. Returns GitHub's words if it refuses. */
+/**
+ * Starts the round workflow on the task's runners. Returns GitHub's words if it refuses. No token travels in the
+ * inputs: a round uses its own job's.
+ */
 export const dispatchJob = (repository: Repository, task: TaskState, lease: string): Promise<string | null> =>
   dispatchWorkflow(repository, ROUND_WORKFLOW, {
     task: task.id,

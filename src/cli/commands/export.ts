@@ -1,8 +1,7 @@
 import { existsSync, statSync } from "node:fs";
-import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, extname, join, resolve } from "node:path";
+import { extname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { InputError, messageOf } from "../../engine/base/errors.ts";
+import { InputError } from "../../engine/base/errors.ts";
 import { toCsv, toTsv } from "../../engine/base/text/cells.ts";
 import { asItStands } from "../../engine/local/driver.ts";
 import { type LedgerRecord, type RoundSummary, summarise } from "../../engine/records/records.ts";
@@ -12,6 +11,7 @@ import { autoresearchTsv, registryJson, registryRows, roundsIn } from "../../eng
 import type { TaskState } from "../../engine/state/state.ts";
 import type { CommandContext } from "../session/context.ts";
 import { EXIT, type Session } from "../session/drive.ts";
+import { exportEvents, exportToMlflow, writeExported } from "./export-runs.ts";
 
 interface Format {
   file: string;
@@ -40,24 +40,35 @@ const BY_EXTENSION = new Map<string, Format>([
 
 interface ExportOptions {
   task?: string;
-  format?: keyof typeof FORMATS;
+  format?: keyof typeof FORMATS | undefined;
   out?: string;
   force?: boolean;
 }
 
+type AnyOptions = Omit<ExportOptions, "format"> & { format?: keyof typeof FORMATS | "tensorboard" | "mlflow" };
+
 export function addExportCommand(program: Command, { open, exit }: CommandContext): void {
   program
     .command("export")
-    .description("write the latest task's rounds, journal, incidents, hand-off summary or chart")
+    .description(
+      "write the latest task's rounds, journal, incidents, hand-off summary or chart, or its runs for a tracker",
+    )
     .option("--task <id>", "another task")
     .addOption(
-      new Option("--format <name>", "what to write (default: tsv, or everything into a folder)").choices(
-        Object.keys(FORMATS),
-      ),
+      new Option("--format <name>", "what to write (default: tsv, or everything into a folder)").choices([
+        ...Object.keys(FORMATS),
+        "tensorboard",
+        "mlflow",
+      ]),
     )
     .option("--out <path>", "a file, or a folder if it has no extension (default: standard output)")
-    .option("--force", "replace files that exist")
-    .action(async (options: ExportOptions) => exit(await exportTask(await open(), options)));
+    .option("--force", "replace files that exist, or bring back runs that were deleted in MLflow")
+    .action(async ({ format, ...options }: AnyOptions) => {
+      const session = await open();
+      if (format === "tensorboard") exit(await exportEvents(session, options));
+      else if (format === "mlflow") exit(await exportToMlflow(session, options));
+      else exit(await exportTask(session, { ...options, format }));
+    });
 }
 
 async function exportTask({ repo, terminal }: Session, options: ExportOptions): Promise<number> {
@@ -67,13 +78,7 @@ async function exportTask({ repo, terminal }: Session, options: ExportOptions): 
   const [records, intent] = await Promise.all([commit.records(), commit.intent()]);
   if (!targets) process.stdout.write(FORMATS[options.format ?? "tsv"].write(task, records, intent));
   for (const { path, format } of targets ?? []) {
-    const text = format.write(task, records, intent);
-    try {
-      await mkdir(dirname(path), { recursive: true });
-      await writeFile(path, text);
-    } catch (error) {
-      throw new InputError(`${path} cannot be written (${messageOf(error)}). Choose another place with --out.`);
-    }
+    await writeExported(path, format.write(task, records, intent));
     terminal.say(`Wrote ${path}`);
   }
   return EXIT.ok;

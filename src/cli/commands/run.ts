@@ -14,6 +14,7 @@ import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
 import { recapOf } from "../../engine/report/export/journal.ts";
+import { searchingOn } from "../../engine/search/ablation.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
@@ -117,7 +118,10 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     const moves = await movesOf(repo, ledger.state);
     await ledger.update((task) => {
       const changes = [...moves, ...changesFor(session, task, options)];
-      const records = [...changes, ...restart(foldAll(task, changes), options.run, authorOf(session))];
+      const [changed, by] = [foldAll(task, changes), authorOf(session)];
+      const hasBudget = changes.some(({ type }) => type === "budgeted");
+      const goingOn = options.run ? searchingOn(changed, by, new Date().toISOString(), hasBudget) : [];
+      const records = [...changes, ...restart(changed, options.run, by), ...goingOn];
       return records.length > 0 ? { records } : null;
     });
     if (options.message !== undefined) {
@@ -195,7 +199,9 @@ async function repin(session: Session, ledger: Ledger, options: ResumeOptions): 
   if (taken === "all")
     terminal.notice("Nothing had been compared yet, so the task goes on from today's HEAD and configuration.");
   if (taken === "work")
-    terminal.notice("Using the agent and sandbox settings as they are now, and likewise outputs and the daily budget.");
+    terminal.notice(
+      "Using the agent and sandbox settings as they are now, and likewise the executor, outputs and the daily budget.",
+    );
   if (
     taken !== "all" &&
     !task.draft &&

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
+import { Outstanding } from "../../engine/job/outstanding.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
 import { fateOf } from "../../engine/report/parts/changes.ts";
@@ -34,9 +35,14 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
   const lane = { ...task, lease: task.lanes.leases.find(({ holder }) => holder?.round) };
   const host = hostJson(journalEntry(repo.remote.cacheDir, lane));
   const mcp = await mcpRegistrations(repo.dir, repo.host.env);
+  const elsewhere = new Outstanding(repo.remote, task.id).tickets.flatMap(({ lease: { holder }, doing }) =>
+    doing ? [{ work: holder?.purpose ?? null, round: holder?.round ?? null, doing }] : [],
+  );
   if (options.json) {
     const filesAt = new ArtifactStore(repo.remote.cacheDir).resultFolder(task);
-    process.stdout.write(`${JSON.stringify({ ...statusJson(task, history, filesAt), host, mcp }, null, 2)}\n`);
+    process.stdout.write(
+      `${JSON.stringify({ ...statusJson(task, history, filesAt), host, mcp, elsewhere }, null, 2)}\n`,
+    );
     return EXIT.ok;
   }
 
@@ -50,6 +56,10 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }
   terminal.summary(task, remoteName);
+  for (const { work, round, doing } of elsewhere)
+    terminal.say(
+      `${round ? `Round ${round}` : `The ${work}`}: ${doing}${task.status === "running" ? "" : ", when last heard of"}.`,
+    );
   if (existsSync(logPath(repo, task.id))) terminal.say(`The log of its detached runs: ${logPath(repo, task.id)}`);
   for (const note of await ownBranchNotes(repo, task.id)) terminal.notice(note);
   if (host)

@@ -10,7 +10,7 @@ import { type Obeyed, wholeReply } from "../../engine/task/steering/command-fact
 import type { Verb } from "../../engine/task/steering/commands.ts";
 import { obey } from "../../engine/task/steering/obey.ts";
 import { type CommandContext, count } from "../session/context.ts";
-import { drive, EXIT, type Session } from "../session/drive.ts";
+import { cancelStrays, drive, EXIT, type Session } from "../session/drive.ts";
 import { readIntentFile } from "../session/pin.ts";
 import { wakeOnGitHub } from "../session/wake.ts";
 import { type CheckOptions, check } from "./check.ts";
@@ -62,6 +62,7 @@ export async function steer(session: Session, verb: Verb, words: string[], optio
     const runsHere = asksForWork && unlock !== null && options.run !== false;
     terminal.say(runsHere ? obeyed.reply : wholeReply(obeyed));
     if (!local && obeyed.records.length > 0) terminal.say(await wakeOnGitHub(repo, ledger.state, found.remoteName));
+    if (unlock) await cancelStrays(session, ledger);
     if (!runsHere) return EXIT.ok;
     await ledger.update(({ status }) =>
       status === "running" ? null : { records: [{ type: "resumed", at: new Date().toISOString(), by }] },

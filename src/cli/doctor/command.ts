@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../../engine/base/errors.ts";
+import { QUEUE_WAIT } from "../../engine/setup/cluster/cluster.ts";
 import { type CommandContext, time } from "../session/context.ts";
 import type { DoctorOptions } from "./doctor.ts";
 import type { LiveOptions } from "./live.ts";
@@ -21,12 +22,15 @@ export function addDoctorCommand(program: Command, context: CommandContext): voi
       ]),
     )
     .option("--yes", "with --live: create the task without asking")
-    .option("--wait <time>", "with --live: how long to wait for a runner or an answer, such as 30m", time)
+    .option(
+      "--wait <time>",
+      `how long to wait for a job in a queue (default: ${QUEUE_WAIT}), or with --live for a runner or an answer`,
+      time,
+    )
     .option("--json", "print JSON")
     .action(async (options: DoctorOptions & LiveOptions) => {
       if (options.live) return context.exit(await (await import("./live.ts")).live(context, options));
-      const flag = options.yes ? "--yes" : options.wait && "--wait";
-      if (flag) throw new InputError(`${flag} goes with --live. Add that, or leave it out.`);
+      if (options.yes) throw new InputError("--yes goes with --live. Add that, or leave it out.");
       context.exit(await (await import("./doctor.ts")).doctor(context, options));
     });
 }

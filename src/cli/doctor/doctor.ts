@@ -2,13 +2,16 @@ import { InputError } from "../../engine/base/errors.ts";
 import { cacheRootOf, SILENT } from "../../engine/base/system/host.ts";
 import { visible } from "../../engine/base/text/text.ts";
 import { treeOnDisk } from "../../engine/checkout/tree.ts";
+import { runsHere } from "../../engine/config/executor.ts";
 import { CONFIG_PATHS, ConfigError } from "../../engine/config/file/parse.ts";
 import { type Config, configSchema } from "../../engine/config/schema.ts";
 import { freezeSettings, needsReview } from "../../engine/config/settings.ts";
-import { detectGpus } from "../../engine/evaluation/devices/hardware.ts";
+import type { Gpus } from "../../engine/evaluation/pure/nvidia.ts";
 import { LocalRepository } from "../../engine/local/repository.ts";
-import { secretsOf } from "../../engine/sandbox/variables.ts";
-import { auditMachine, machineFindings } from "../../engine/setup/doctor/audit.ts";
+import { IN_ROUND, secretsOf } from "../../engine/sandbox/variables.ts";
+import { QUEUE_WAIT } from "../../engine/setup/cluster/cluster.ts";
+import { auditMachine, gpusFor, machineFindings } from "../../engine/setup/doctor/audit.ts";
+import { executorFindings } from "../../engine/setup/doctor/executor.ts";
 import { agentFindings, sandboxFindings } from "../../engine/setup/doctor/harness.ts";
 import {
   blocker,
@@ -29,11 +32,13 @@ import { Terminal } from "../session/terminal.ts";
 import { githubFindings } from "./github.ts";
 import { metricFindings, projectFindings } from "./project.ts";
 import { repairStorage, storageFindings } from "./storage.ts";
+import { trackerFindings } from "./tracker.ts";
 
 export interface DoctorOptions extends Consent {
   fix?: boolean;
   json?: boolean;
   evaluation?: string;
+  wait?: string;
 }
 
 /** Stands in for a missing or broken configuration, so that the project's files can still be checked. */
@@ -48,7 +53,11 @@ interface Examined {
 export async function doctor(context: CommandContext, options: DoctorOptions): Promise<number> {
   const flag = options.global ? "--global" : options.approve && "--approve";
   if (flag && !options.fix) throw new InputError(`${flag} goes with --fix. Add that, or leave it out.`);
-  const { findings, repairs, code } = await examine(context, options);
+  const examined = await examine(context, options).catch((error: unknown) =>
+    context.signal.aborted ? null : Promise.reject(error),
+  );
+  if (!examined) return EXIT.interrupted;
+  const { findings, repairs, code } = examined;
   const secrets = secretsOf({ env: context.env, name: "", projectDir: null, hidden: [], tokens: [] });
   const masked = findings.map(({ area, status, text, fix, repair }) => ({
     area,
@@ -133,10 +142,12 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   const settings = subjects.map((subject) => subject.settings);
   findings = distinct([
     ...findings,
+    ...(await tryExecutor(context, repo, subjects, options.wait ?? QUEUE_WAIT)),
     ...storage,
     ...(await projectFindings(repo, tree, config, settings)),
     ...(await Promise.all(settings.map((each) => metricFindings(repo, tree, each)))).flat(),
     ...(await githubFindings(repo, config, settings)),
+    ...(await trackerFindings(repo, config)),
   ]);
   const outcomes = repairs.map(({ outcome }) => outcome);
   const refused = outcomes.includes("denied") || outcomes.includes("needs-approval");
@@ -146,9 +157,10 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
 
 async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const gpus = await detectGpus(subjects[0]?.host.env ?? {});
+  let gpus: Gpus | undefined;
   for (const subject of subjects) {
     const needs = await needsOf(subject);
+    gpus ??= await gpusFor(subject);
     const groups = await Promise.all([
       auditMachine(subject, needs, gpuNeedOf(subject.settings, needs.cuda, []), gpus),
       sandboxFindings(subject),
@@ -159,6 +171,25 @@ async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
     findings.push(...groups.flat().filter((finding) => !isRepeat(finding)));
   }
   return distinct(findings);
+}
+
+async function tryExecutor(
+  { env, signal }: CommandContext,
+  repo: LocalRepository,
+  subjects: Subject[],
+  wait: string,
+): Promise<Finding[]> {
+  const gpusOf = ({ settings }: Subject) => settings.evaluation.gpus ?? 1;
+  const [subject] = subjects.toSorted((a, b) => gpusOf(b) - gpusOf(a));
+  // A missing commit has a finding of its own, and an agent in a round must not start jobs.
+  const head = await inputOr(repo.head());
+  if (!subject || head instanceof InputError || env[IN_ROUND]) return [];
+  const { host, settings } = subject;
+  const progress = new Terminal(process.stderr, false);
+  const observer = { ...SILENT, phase: (name: string) => (process.stderr.isTTY ? progress.phase(name) : undefined) };
+  const cuda = runsHere(settings) ? null : (await needsOf(subject)).cuda;
+  const trip = { remote: repo.remote, commit: head.sha, settings, cuda, wait };
+  return executorFindings({ host, signal, observer }, trip).finally(() => progress.rest());
 }
 
 const untried = (findings: Finding[], tried: Repair[]): Finding["repair"] =>

@@ -4,10 +4,11 @@ import { parseAmount, type Unit } from "../../engine/config/amount.ts";
 import { directionOf, splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import { SKILL_PACKS } from "../../engine/config/schema.ts";
+import { QUEUE_WAIT } from "../../engine/setup/cluster/cluster.ts";
 import { Folder } from "../../engine/setup/init/folder.ts";
 import { type InitOptions, init } from "../../engine/setup/init/init.ts";
 import { uninstall } from "../../engine/setup/init/install.ts";
-import { type Answers, answersSchema, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
+import { type Answers, answersSchema, EXECUTORS, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
 import { HOSTINGS, PLUGINS } from "../../engine/setup/pure/installed/manifest.ts";
 import { type CommandContext, time } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
@@ -52,6 +53,7 @@ export function addInitCommands(program: Command, { env, signal, exit, projectDi
     .option("--prove", "try the configuration with a short run, also if it exists already")
     .option("--no-prove", "run none of the project's code")
     .option("--proof-time <time>", "when a run of the proof is cut short", time, "1m")
+    .option("--wait <time>", "how long a job of the proof may wait in a queue", time, QUEUE_WAIT)
     .option("--patch-seed", "make a fixed seed follow LOOPWRIGHT_SEED")
     .option("--no-patch-seed", "leave a fixed seed in the source alone")
     .addOption(
@@ -79,6 +81,12 @@ export function addInitCommands(program: Command, { env, signal, exit, projectDi
     .option("--usd <n>", "a task's most model cost", amountOf("usd"))
     .option("--gpus <n>", "the GPUs that one run needs", gpus)
     .option("--runs-on <labels>", "the runner's labels", several)
+    .addOption(oneOf("--executor <kind>", "where runs happen (default: slurm where it answers, or local)", EXECUTORS))
+    .option("--partition <name>", "the Slurm partition")
+    .option("--sbatch <option>", "an option for sbatch, such as --sbatch=--account=lab; repeatable", each)
+    .option("--host <names>", "the machines for ssh, or Slurm's login node if it is elsewhere", several)
+    .option("--prelude <command>", 'runs first on those machines, such as "module load nodejs"')
+    .option("--checkout <folder>", "your own copy of the project on those machines, for its untracked data")
     .addOption(oneOf("--python <kind>", "the Python environment", PYTHONS))
     .option("--setup <command>", "builds the environment")
     .option("--read <paths>", "more data that the sandbox must show", several)

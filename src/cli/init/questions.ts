@@ -1,9 +1,12 @@
 import * as prompts from "@clack/prompts";
 import { durationMs } from "../../engine/base/duration.ts";
 import { visible } from "../../engine/base/text/text.ts";
+import { executorSchema } from "../../engine/config/executor.ts";
 import { splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
+import type { Slurm } from "../../engine/setup/cluster/pure/slurm.ts";
 import type { Interview } from "../../engine/setup/init/decide.ts";
+import { describePartition, partitionsToOffer } from "../../engine/setup/pure/find/executor.ts";
 import { type Answers, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
 import { describeProof } from "../../engine/setup/pure/proof.ts";
 import type { Proposal, Topic } from "../../engine/setup/pure/propose.ts";
@@ -119,6 +122,23 @@ const QUESTIONS: Record<Topic, Question> = {
   rules: async (_, said) => ({ rules: await sentences("Any rules that must never be broken?", said.rules) }),
 };
 
+/** Offers the cluster that this machine belongs to. */
+async function askWhere(slurm: Slurm, now: Proposal, said: Partial<Answers>): Promise<Partial<Answers>> {
+  const offered = partitionsToOffer(slurm, now.mayUseGpu);
+  const onSlurm = offered.map((it) => ({ value: it.name, label: `Slurm, in ${describePartition(it)}` }));
+  const options = [...onSlurm, { value: "", label: "This machine" }];
+  const initialValue = now.executor?.kind === "slurm" ? (said.partition ?? offered[0]?.name) : "";
+  const partition = await answer(prompts.select({ message: "Where should runs happen?", options, initialValue }));
+  if (!partition) return { executor: "local" };
+  const wordsOf = (text: string) => parts(text, /\s+/);
+  const more = await line(
+    "More options for sbatch, such as --account=lab? (optional)",
+    said.sbatch?.join(" "),
+    (text) => executorSchema.safeParse({ kind: "slurm", args: wordsOf(text) }).error?.issues[0]?.message,
+  );
+  return { executor: "slurm", partition, sbatch: wordsOf(more) };
+}
+
 /** Asks what neither the project nor the agent tells, until the person accepts the proposal. Null if they give up. */
 export const interview: Interview = async (inquiry, flags, choices, patchFlag) => {
   const said = { ...flags };
@@ -131,9 +151,21 @@ export const interview: Interview = async (inquiry, flags, choices, patchFlag) =
       isCancelled = prompts.isCancel(reply);
       return reply === true;
     };
+    const { slurm } = inquiry;
+    const isPlaced = (flags.executor ?? flags.partition ?? flags.sbatch ?? flags.host ?? flags.prelude) !== undefined;
+    const place = async () => {
+      if (!slurm?.partitions || isPlaced) return;
+      const where = await askWhere(slurm, proposed(), said);
+      delete said.partition;
+      delete said.sbatch;
+      Object.assign(said, where);
+    };
+    // The agent's answers are tried by running them, so the place comes first.
+    await place();
     if (proposed().gaps.length > 0) await inquiry.consult(said, patchFlag === true, null, mayAsk);
     if (isCancelled) throw new Cancelled();
     for (let everything = false; ; everything = true) {
+      if (everything) await place();
       for (const topic of Object.keys(QUESTIONS) as Topic[]) {
         const now = proposed();
         if (everything || now.open.includes(topic)) Object.assign(said, await QUESTIONS[topic](now, said, proposed));

@@ -1,9 +1,12 @@
+import { mkdirSync, rmSync, symlinkSync } from "node:fs";
+import { join, relative } from "node:path";
 import type { Agent, AgentJob, Answer } from "../../engine/agents/agent.ts";
 import { chooseReviewer } from "../../engine/agents/choose.ts";
 import type { AgentFiles } from "../../engine/agents/connect/connection.ts";
 import { editableBy } from "../../engine/config/globs.ts";
 import { Recovery } from "../../engine/job/recovery.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { HISTORY_FILE, NOTEBOOK_FILE, NOTES_FOLDER } from "../../engine/records/refs.ts";
 import { roundOf } from "../../engine/state/state.ts";
 import { drive, type Session } from "../session/drive.ts";
 import { differingPaths, workingEdits } from "./working-changes.ts";
@@ -22,6 +25,8 @@ export class HandRound {
   readonly #cancel = new AbortController();
   readonly brief = this.#brief.promise;
   submitted = false;
+  /** Where the files that the brief names are, once there is a brief. */
+  files: { rounds: string; notes: string; notebook: string | undefined } | undefined;
   /** Settles when the round is recorded or given up. */
   readonly ended: Promise<unknown>;
   readonly number: number;
@@ -63,15 +68,27 @@ export class HandRound {
     await this.ended.catch(() => {});
   }
 
-  async #work({ prompt, meter, checkout: scratch }: AgentJob, signal: AbortSignal): Promise<Answer> {
+  async #work({ prompt, meter, checkout: scratch, notebook }: AgentJob, signal: AbortSignal): Promise<Answer> {
     const { repo } = this.session;
     const task = this.ledger.state;
     const { sha: atClaim } = await repo.head();
     const dirty = (await differingPaths(repo, atClaim)).tracked;
-    this.#brief.resolve(scratch.secrets.mask(prompt));
     signal.throwIfAborted();
     signal.addEventListener("abort", () => this.#note.resolve(""));
-    const note = await meter.whileIdle(this.#note.promise);
+    const notes = join(scratch.workspace.dirs.checkout, NOTES_FOLDER);
+    const own = join(repo.remote.url, relative(".git", NOTES_FOLDER));
+    // The other notes stay away, since they are how the command line knows that it is inside a round.
+    const links = Object.entries({ rounds: scratch.roundsDir, [HISTORY_FILE]: join(notes, HISTORY_FILE) });
+    mkdirSync(own, { recursive: true });
+    for (const [name, target] of links) {
+      rmSync(join(own, name), { force: true });
+      if (target) symlinkSync(target, join(own, name));
+    }
+    this.files = { rounds: join(own, "rounds"), notes, notebook: notebook && join(notebook, NOTEBOOK_FILE) };
+    this.#brief.resolve(scratch.secrets.mask(prompt));
+    const note = await meter.whileIdle(this.#note.promise).finally(() => {
+      for (const [name] of links) rmSync(join(own, name), { force: true });
+    });
     signal.throwIfAborted();
 
     // If the person has checked out the incumbent since, as claim_task suggests, their changes are taken relative to

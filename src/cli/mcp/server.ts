@@ -5,6 +5,7 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { InputError } from "../../engine/base/errors.ts";
+import { linesIn } from "../../engine/brief/pure/note-lines.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { isDriven, takeDriverLock } from "../../engine/local/driver.ts";
@@ -122,11 +123,14 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
       if (typeof brief !== "string")
         throw new InputError([task.stop?.reason, task.stop?.log, task.stop?.fix].filter(Boolean).join("\n"));
       const where = `Work in ${repo.dir}, which is the person's own checkout and not the scratch copy that the brief speaks of, then give your note to complete_task. Your changes since HEAD are applied to the incumbent, ${task.branch.head}; to start from it exactly, run: git checkout --detach ${task.branch.head}`;
+      const files =
+        "`rounds` has the earlier rounds' folders, `notes` the brief's other files, and `notebook` is what the brief calls $LOOPWRIGHT_NOTEBOOK.";
       return reply({
         status: "claimed",
         round: claimed.number,
         todo: task.queue.todos.map(shownTodo).find(({ id }) => isTaken(task, id)) ?? null,
-        where,
+        where: `${where}\n${files}`,
+        ...claimed.files,
         brief,
       });
     },
@@ -152,6 +156,9 @@ export async function serveMcp(outer: Session, wanted: string | undefined): Prom
     async ({ note, wait_seconds: seconds }) => {
       const claimed = round;
       if (!claimed) throw new InputError("No round is claimed. Call claim_task first.");
+      const { sweep } = linesIn(note);
+      if (sweep && "problem" in sweep)
+        throw new InputError(`Nothing was submitted, since the note's "Sweep:" line cannot be used. ${sweep.problem}`);
       claimed.submit(repo.mask(note, claimed.ledger.state.settings));
       const outcome = await within(seconds, claimed.ended).catch((error: unknown) => {
         round = null;

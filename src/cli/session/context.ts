@@ -1,8 +1,10 @@
 import { InvalidArgumentError } from "commander";
 import { durationMs } from "../../engine/base/duration.ts";
+import { LIMITS } from "../../engine/base/limits.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { MAX_LANES } from "../../engine/config/schema.ts";
 import type { Session } from "./drive.ts";
+import { Terminal } from "./terminal.ts";
 
 /** What a group of commands is given when it adds itself to the program. */
 export interface CommandContext {
@@ -15,6 +17,10 @@ export interface CommandContext {
   /** Like `open`, but throws inside a round, where agent-written code must not change tasks. */
   openToWrite(verbose?: boolean): Promise<Session>;
 }
+
+/** With `json`, progress goes to standard error, so that standard output holds nothing but the JSON. */
+export const sparingOutput = (session: Session, json: boolean | undefined): Session =>
+  json ? { ...session, terminal: new Terminal(process.stderr, false) } : session;
 
 function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
   return (text) => {
@@ -33,6 +39,10 @@ export const amount = numberOption("Write a number above 0.", (value) => value >
 export const lanes = numberOption(
   `Write a whole number from 1 to ${MAX_LANES}.`,
   (value) => Number.isInteger(value) && value >= 1 && value <= MAX_LANES,
+);
+export const seedCount = numberOption(
+  `Write a whole number from 1 to ${LIMITS.seeds}.`,
+  (value) => Number.isInteger(value) && value >= 1 && value <= LIMITS.seeds,
 );
 export const port = numberOption(
   "Write a port from 0 to 65535.",

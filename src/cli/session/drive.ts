@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Outstanding } from "../../engine/job/outstanding.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
 import { localRuns, withoutDeadLeases } from "../../engine/local/leases.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { waitLine, waitOf } from "../../engine/report/parts/progress.ts";
 import { foldAll } from "../../engine/state/fold.ts";
-import type { TaskState } from "../../engine/state/state.ts";
+import { hasEnded, type TaskState } from "../../engine/state/state.ts";
 import { decide, type Effect, type RunStatus } from "../../engine/task/decide.ts";
 import { demandOf, waitsUntil } from "../../engine/task/leasing.ts";
 import { sharesLimits } from "../../engine/task/sharing.ts";
+import { Mirror } from "../../engine/tracking/mirror.ts";
 import { type Done, Worker, type WorkOptions } from "../../engine/work/worker.ts";
 import { LaneProcess } from "./lane-process.ts";
 import { ownBranchNotes } from "./own-branches.ts";
@@ -21,6 +23,8 @@ const ACTIVE: RunStatus = { kind: "active", ids: [] };
 const ABANDONED: RunStatus = { kind: "abandoned" };
 
 export const EXIT = { ok: 0, fault: 1, badInput: 2, blocked: 3, needsApproval: 4, interrupted: 130 };
+
+type Until = "end" | "round" | "orders";
 
 export interface Session {
   repo: LocalRepository;
@@ -35,9 +39,23 @@ export interface Session {
 export async function drive(
   session: Session,
   ledger: Ledger,
-  until: "end" | "round" | "orders",
+  until: Until,
   options: WorkOptions = {},
 ): Promise<number> {
+  const { repo, terminal, signal } = session;
+  const mirror = new Mirror(ledger, { host: repo.host, observer: terminal, signal });
+  await driveLanes(session, ledger, until, options, mirror).finally(() => mirror.close());
+  terminal.summary(ledger.state);
+  return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+}
+
+async function driveLanes(
+  session: Session,
+  ledger: Ledger,
+  until: Until,
+  options: WorkOptions,
+  mirror: Mirror,
+): Promise<void> {
   const { terminal, signal } = session;
   const pool = new Pool(session, ledger, until !== "end" || ledger.state.settings.lanes === 1, options);
   // Winners left waiting by an earlier run count as done, so that --once still runs a new round.
@@ -56,7 +74,7 @@ export async function drive(
       const task = ledger.state;
       const { effects, after } = await decideLocally(session.repo, ledger, task, runOf, pool.inProcess ? 1 : undefined);
       const code = enough(task);
-      if (code && after.status === "running" && !after.search.ending) {
+      if (code && after.status === "running" && !after.search.ending && !hasEnded(after)) {
         await pause(code);
         break;
       }
@@ -70,6 +88,7 @@ export async function drive(
         continue;
       }
       terminal.follow(ledger.state);
+      mirror.nudge();
       for (const effect of effects) if (effect.kind === "dispatch") pool.start(effect.lease, grant);
       const wait = effects.find((effect) => effect.kind === "wait");
       if (pool.leases.length === 0) {
@@ -99,8 +118,13 @@ export async function drive(
   }
   if (signal.aborted) await ledger.refresh();
   if (ledger.state.status === "running") await pause("interrupted");
-  terminal.summary(ledger.state);
-  return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+  await cancelStrays(session, ledger);
+}
+
+/** Ends the runs that a killed driver has left on other machines, if they are no longer wanted. The caller has the driver's lock. */
+export function cancelStrays({ repo, terminal }: Session, { remote, state }: Ledger): Promise<void> {
+  const idle = { ...state, lanes: { ...state.lanes, leases: [] } };
+  return new Outstanding(remote, state.id).cancelStrays({ host: repo.host, observer: terminal }, idle);
 }
 
 const napMs = (until: string): number => Math.min(NAP_MS, Date.parse(until) - Date.now() + 1);

@@ -2,6 +2,7 @@ import { on, once, setMaxListeners } from "node:events";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../../engine/base/errors.ts";
 import { type Observer, shippedPath } from "../../engine/base/system/host.ts";
 import { type ChildProcess, start } from "../../engine/base/system/process.ts";
+import { HARNESS_GONE } from "../../engine/evaluation/executor.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { type Done, Worker } from "../../engine/work/worker.ts";
 import type { LocalLane, Session } from "./drive.ts";
@@ -80,7 +81,7 @@ export type LaneMessage =
 export async function serveLane(open: () => Promise<Session>, task: string): Promise<void> {
   if (!process.send) throw new InputError('This command is for "loopwright run --lanes N", which starts it.');
   const orphaned = new AbortController();
-  process.once("disconnect", () => orphaned.abort());
+  process.once("disconnect", () => orphaned.abort(HARNESS_GONE));
   const leases = on(process, "message", { signal: orphaned.signal });
   const send = (message: LaneMessage) => void process.send?.(message, () => {});
   const observer: Observer = {

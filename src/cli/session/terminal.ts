@@ -1,5 +1,5 @@
 import type { Observer } from "../../engine/base/system/host.ts";
-import { formatMetric, oneLine, visible } from "../../engine/base/text/text.ts";
+import { formatMetric, oneLine, tail, visible } from "../../engine/base/text/text.ts";
 import { limitsOf } from "../../engine/config/limits.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
@@ -17,6 +17,7 @@ import {
 import { caveatsOf, seedLine } from "../../engine/report/parts/caveats.ts";
 import { holdsChange } from "../../engine/report/parts/changes.ts";
 import { claimLine, hasFailedClaim, planLine } from "../../engine/report/parts/claim.ts";
+import { ablationLines } from "../../engine/report/parts/credit.ts";
 import { filesLine } from "../../engine/report/parts/files.ts";
 import { moneyStopLine } from "../../engine/report/parts/money.ts";
 import {
@@ -29,10 +30,19 @@ import {
 } from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent, workLine } from "../../engine/report/work-line.ts";
-import { bestOf, claimOf, formatLevel, spell, standingOf, type TaskState } from "../../engine/state/state.ts";
+import {
+  ablationOf,
+  bestOf,
+  claimOf,
+  formatLevel,
+  spell,
+  standingOf,
+  type TaskState,
+} from "../../engine/state/state.ts";
 import { noiseOf } from "../../engine/stats/belief.ts";
 import type { Done } from "../../engine/work/worker.ts";
 
+const FAILURE_BYTES = 600;
 const CLEAR_LINE = "\r\x1b[K";
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
 
@@ -137,6 +147,8 @@ export class Terminal implements Observer {
     }
     if (record.type !== "round") {
       this.say(`${this.#clock()} ${workLine(task, record)}`);
+      const failed = record.type === "ablation-run" && record.runs.find((run) => run.measurement.failureLog);
+      if (failed) this.say(indent(tail(failed.measurement.failureLog ?? "", FAILURE_BYTES)));
       // Only a repeat shows that the seed has no effect, and that is worth knowing before the night.
       const seeds = record.type === "repeated" && task.progress.rounds === 0 && seedLine(task);
       if (seeds) this.noticeOnce(seeds);
@@ -152,6 +164,12 @@ export class Terminal implements Observer {
     const compared = record.measurement?.checks.every(({ status }) => status === "passed") && isByScore(record.why);
     for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
     if ((record.verdict !== "kept" && !compared) || record.noEffect) this.say(indent(record.reason));
+    for (const { author, text, response } of record.responses)
+      this.say(
+        indent(`Guidance from ${author}: ${oneLine(text, 80)}\n  ${response ? `Answer: ${response}` : "No answer."}`),
+      );
+    if (record.passedOver)
+      this.say(indent(`Not tried, and still in the queue: ${oneLine(record.passedOver.text, 200)}`));
   }
 
   /** Says where a task stands and what to do next. A fetched task's branches are named with its `remoteName`. */
@@ -171,6 +189,7 @@ export class Terminal implements Observer {
     if (stop?.fix) this.say(`To fix: ${stop.fix}`);
     for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
       if (line) this.say(line);
+    if (ablationOf(task)) this.say(["What each keep is worth:", ...ablationLines(task)].join("\n  "));
     this.say(`Spent: ${spendLine(task)}.`);
     const moneyStop = moneyStopLine(task);
     if (moneyStop) this.say(moneyStop);

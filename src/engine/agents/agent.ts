@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { durationMs } from "../base/duration.ts";
 import type { FailureKind } from "../base/errors.ts";
 import { lastObjectIn } from "../base/text/formats.ts";
-import { head, tail, visible } from "../base/text/text.ts";
+import { byteLength, head, tail, visible } from "../base/text/text.ts";
 import type { Checkout } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
 import type { Reservation } from "../evaluation/executor.ts";
@@ -52,6 +52,8 @@ export interface AgentJob extends Placement {
   prompt: string;
   /** The end of its window, on the clock of `Meter.nowMs`. By default the window is the agent's timeout. */
   deadlineMs?: number;
+  /** The folder, on the host, of the file that is its LOOPWRIGHT_NOTEBOOK. */
+  notebook?: string;
   /** Without one, the job has a fresh context and leaves nothing behind. */
   conversation?: Conversation;
   /** For an agent that can use them. It closes them when it is done. */
@@ -97,12 +99,16 @@ export type Answer =
 export type Asked<Value> = { kind: "answered"; answer: Value | null; transcript: string } | Failed;
 
 /** An agent's last words, as a record keeps them. */
-export const noteIn = ({ note }: { note: string }): string => head(visible(note).trim(), NOTE_BYTES);
+export function noteIn({ note }: { note: string }): string {
+  const text = visible(note).trim();
+  // The idea opens a note, and lines such as `Sweep:` tend to close it.
+  return byteLength(text) <= NOTE_BYTES ? text : `${head(text, NOTE_BYTES / 2 - 1)}\n${tail(text, NOTE_BYTES / 2)}`;
+}
 
 /** Puts a question to a read-only agent in a fresh context. An answer that does not fit `schema` is asked for once more, then null. */
 export async function ask<Value>(
   agent: Agent,
-  job: Placement & Pick<AgentJob, "purpose" | "prompt">,
+  job: Placement & Pick<AgentJob, "purpose" | "prompt" | "notebook">,
   schema: z.ZodType<Value>,
 ): Promise<Asked<Value>> {
   const deadlineMs = job.meter.nowMs() + durationMs(agent.settings.timeout);

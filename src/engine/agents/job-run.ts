@@ -3,11 +3,13 @@ import { LIMITS } from "../base/limits.ts";
 import { awakeMs } from "../base/system/clock.ts";
 import { readFolderInside, writeInside } from "../base/system/disk.ts";
 import { readSkill } from "../base/system/host.ts";
+import { present } from "../base/text/blocks.ts";
 import { CappedLog } from "../base/text/capped-log.ts";
 import type { DeviceAccess, StepOutcome } from "../checkout/checkout.ts";
 import type { AgentSettings } from "../config/agent.ts";
 import { type Allowance, lessSpend, NO_SPEND, NOTHING_LEFT, type Spend, UNKNOWN_SPEND } from "../records/budget.ts";
 import { type Denied, describeDenied, merged } from "../records/denied.ts";
+import { NOTEBOOK_FILE, NOTES_FOLDER } from "../records/refs.ts";
 import type { Port } from "../sandbox/ports.ts";
 import { describeEnding, type StepResult } from "../sandbox/step.ts";
 import type { Variables } from "../sandbox/variables.ts";
@@ -67,14 +69,21 @@ export class JobRun {
   }
 
   begin(route: Route): DriverJob {
-    const { checkout, meter, role, conversation, prompt, round, purpose } = this.asked;
+    const { checkout, meter, role, conversation, prompt, round, purpose, notebook } = this.asked;
     const { home, tools } = this.given;
     const { secrets, sandbox } = checkout;
     const { settings } = this.agent;
     if (!this.#isMetered) meter.note(this.#id, UNKNOWN_SPEND);
     // Programs print their thread's id, and the transcript goes into git.
     if (this.#thread) secrets.add([this.#thread]);
-    const env = { ...route.env, ...tools?.env, LOOPWRIGHT_ROUND: String(round), LOOPWRIGHT_ROLE: purpose };
+    const notebookFolder = notebook && sandbox.notebookFor(notebook);
+    const env = {
+      ...route.env,
+      ...tools?.env,
+      LOOPWRIGHT_ROUND: String(round),
+      LOOPWRIGHT_ROLE: purpose,
+      ...(notebookFolder && { LOOPWRIGHT_NOTEBOOK: `${notebookFolder}/${NOTEBOOK_FILE}` }),
+    };
     return {
       role,
       prompt: secrets.mask(prompt),
@@ -85,6 +94,13 @@ export class JobRun {
       rework: conversation?.rework ?? false,
       caps: { tokens: this.#left().tokens, windowMs: this.#windowAtStartMs },
       paths: { project: sandbox.paths.project, home: sandbox.homeFor(home) },
+      folders: {
+        // Without a sandbox, a link leads from the notes to the rounds' files.
+        read: checkout.roundsDir
+          ? present(`${sandbox.paths.project}/${NOTES_FOLDER}`, sandbox.kind === "none" && checkout.roundsDir)
+          : [],
+        write: present(notebookFolder),
+      },
       isSandboxed: sandbox.kind !== "none",
       env,
       run: (program) => this.#run({ ...program, env: { ...env, ...program.env } }, route),
@@ -179,7 +195,7 @@ export class JobRun {
 
   async #run({ argv, env = {}, stdin, onLine, omit, stop, isProgress }: Program, route: Route): Promise<StepResult> {
     const { driver, settings } = this.agent;
-    const { checkout, role, meter } = this.asked;
+    const { checkout, role, meter, notebook } = this.asked;
     const { home, devices } = this.given;
     const active = () => {
       this.#activeMs = awakeMs();
@@ -191,6 +207,7 @@ export class JobRun {
         env,
         stdin,
         omit,
+        notebook,
         // With no sandbox, a person's own command expects their own home folder.
         ...((driver.program || checkout.sandbox.kind !== "none") && { home }),
         timeoutMs: this.#windowMs(),

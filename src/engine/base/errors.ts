@@ -4,7 +4,15 @@ import { z } from "zod";
 export class InputError extends Error {}
 
 /** A fault of a server or of the network that outlasted the quick retries. It needs nobody, so the caller tries again later. */
-export class PassingFault extends Error {}
+export class PassingFault extends Error {
+  constructor(
+    message: string,
+    /** What to look at if it lasts. */
+    readonly fix?: string,
+  ) {
+    super(message);
+  }
+}
 
 export const FAILURE_KINDS = [
   "authentication",

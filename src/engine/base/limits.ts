@@ -15,6 +15,11 @@ export const LIMITS = {
   diffFiles: 500,
   diffFileBytes: 5_000_000,
   diffBytes: 50_000_000,
+  /** A round's diff.patch. */
+  patchBytes: 1_000_000,
+  notebookBytes: 6000,
+  /** How many earlier rounds' files one job adds to a machine that lacks them. */
+  roundsFetched: 100,
   /** In characters. An agent's event is one line. */
   lineLength: 2_000_000,
   /** In characters: JSON or a dict that is printed over several lines. */
@@ -33,6 +38,8 @@ export const LIMITS = {
   specBytes: 500_000,
   specDocuments: 200,
   parameterFileBytes: 1_000_000,
+  sweepParameters: 32,
+  sweepRuns: 200,
   sourceBytes: 500_000,
   sources: 2000,
   /** In characters: the code on each side of a change that is searched for what prints the metric. */
@@ -41,8 +48,16 @@ export const LIMITS = {
   agentRecordBytes: 64_000_000,
   loginBytes: 1_000_000,
   modelCallBytes: 64_000_000,
+  /** Of one ablation or one `measure`. */
+  seeds: 30,
+  ablationKeeps: 50,
   hosts: 200,
+  /** The machines of an SSH pool, or the jobs that one sweep submits at once. */
+  executorPlaces: 64,
   dataPaths: 200,
+  /** The TensorBoard event files that are kept of one run, and the size of all that a machine keeps of a repository. */
+  eventFiles: 200,
+  eventBytes: 2_000_000_000,
   markdownDepth: 50,
   jsonDepth: 100,
   yamlDepth: 100,

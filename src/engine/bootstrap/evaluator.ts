@@ -197,7 +197,15 @@ class Mocker {
 
   async #evaluate(mock: Proof["mock"], commit: string, footprint: Footprint | null): Promise<Run> {
     const { job } = this;
-    const spec = { commit, seed: seedFor(job.task.id, "trial", 0), grant: this.grant, footprint, baseline: null };
+    const lineage = { task: job.task.id, round: 0 };
+    const spec = {
+      commit,
+      seed: seedFor(job.task.id, "trial", 0),
+      lineage,
+      grant: this.grant,
+      footprint,
+      baseline: null,
+    };
     const run = await runOnce(job, `run of ${await job.checkout.project.treeOf(commit)}`, spec);
     this.#logs[`${mock}.log`] = run.log;
     return run;

@@ -8,8 +8,9 @@ import { emptyFolder, isWithin } from "../base/system/disk.ts";
 import { type Context, homeOf, type Phase } from "../base/system/host.ts";
 import { withLock } from "../base/system/lock.ts";
 import type { Secrets } from "../base/text/secrets.ts";
+import { runsHere, sharesFolders } from "../config/executor.ts";
 import type { Settings } from "../config/settings.ts";
-import { NOTES_FOLDER } from "../records/refs.ts";
+import { NOTES_FOLDER, ROUNDS_FOLDER } from "../records/refs.ts";
 import { chooseSandbox } from "../sandbox/choose.ts";
 import { pointedAt } from "../sandbox/mounts.ts";
 import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
@@ -22,6 +23,7 @@ import { type Built, Environments, handOver, NOTHING_BUILT } from "./environment
 import type { Project, Snapshot } from "./project.ts";
 import { type AgentReach, Reach, type ReachGrant, type Traffic } from "./reach.ts";
 import { setupFingerprint } from "./setup-inputs.ts";
+import { Shelf } from "./shelf.ts";
 import { dirsOf, EDITS_STEP, holdsUnsaved, markSaved, markUnsaved, type Slot, takeSlot } from "./slots.ts";
 import { type Differences, Workspace } from "./workspace.ts";
 
@@ -62,13 +64,23 @@ export interface StepOptions {
   agent?: AgentReach;
 }
 
+/** A workspace that has been set aside. A job that holds a cluster's GPU finds its environment built, and must not touch it. */
+export interface Kept {
+  slot: string;
+  mayBuild: boolean;
+}
+
 /** One job's copy of the project: its files, a sandbox around them, and what setup built. */
 export class Checkout {
   readonly workspace: Workspace;
   readonly secrets: Secrets;
+  /** Ends what was opened with it. */
+  onClose: (() => Promise<void>) | undefined;
   readonly #environments: Environments;
   readonly #reach: Reach;
   #built: Built = NOTHING_BUILT;
+  #shelf: Shelf | undefined;
+  #roundsDir: string | undefined;
   /** Whether the next evaluated command is the first since `prepare`. */
   #copiesDue = true;
 
@@ -80,6 +92,7 @@ export class Checkout {
     /** What evaluated code is given. */
     readonly variables: Variables,
     readonly slot: Slot,
+    private readonly mayBuild: boolean,
   ) {
     this.workspace = new Workspace(project, dirsOf(slot, project), sandbox.paths.objects);
     this.secrets = secretsOf(context.host, settings);
@@ -88,16 +101,16 @@ export class Checkout {
   }
 
   /** Throws a BlockedError if this machine cannot do the work. */
-  static async open(context: Context, project: Project, settings: Settings): Promise<Checkout> {
+  static async open(context: Context, project: Project, settings: Settings, kept?: Kept): Promise<Checkout> {
     const { host, observer } = context;
-    const slot = await takeSlot(project);
+    const slot = await takeSlot(project, kept?.slot);
     try {
       const sandbox = await chooseSandbox(host, settings, dirsOf(slot, project), slot.cacheDir, observer);
       const variables = variablesForCode(host, settings);
-      for (const name of [...settings.agent.env, ...settings.evaluation.env]) {
+      for (const name of [...settings.agent.env, ...(runsHere(settings) ? settings.evaluation.env : [])]) {
         if (!host.env[name]) observer.notice(`The configuration passes on ${name}, which is not set here.`);
       }
-      return new Checkout(context, settings, project, sandbox, variables, slot);
+      return new Checkout(context, settings, project, sandbox, variables, slot, kept?.mayBuild ?? true);
     } catch (error) {
       await slot.unlock();
       throw error;
@@ -106,6 +119,7 @@ export class Checkout {
 
   async close(): Promise<void> {
     try {
+      await this.onClose?.();
       this.sandbox.copies.discard();
       if (!holdsUnsaved(this.slot)) this.workspace.sweep();
     } finally {
@@ -132,6 +146,7 @@ export class Checkout {
 
   /** Leaves `commit` and `edits` in the folder, with no thought of setup. */
   async reset(commit: string, edits: Edits = []): Promise<Snapshot> {
+    this.#roundsDir = undefined;
     const snapshot = await this.workspace.checkout(commit);
     this.apply(edits);
     return snapshot;
@@ -162,8 +177,21 @@ export class Checkout {
     }
   }
 
-  /** Puts the files that a brief points to where the agent can read them. */
-  writeNotes(notes: Record<string, string>): void {
+  /** This machine's folder of earlier rounds' files for one task. */
+  shelf(task: string): Shelf {
+    const dir = join(this.slot.cacheDir, "rounds", task);
+    if (this.#shelf?.dir !== dir) this.#shelf = new Shelf(dir, this.sandbox.kind !== "none");
+    return this.#shelf;
+  }
+
+  /** The folder that agents are shown as ROUNDS_FOLDER, until the next checkout. */
+  get roundsDir(): string | undefined {
+    return this.#roundsDir;
+  }
+
+  /** Puts the files that a brief points to where the agent can read them. They go with the next checkout. */
+  writeNotes(notes: Record<string, string>, roundsDir: string): void {
+    this.#roundsDir = roundsDir;
     const folder = relative(".git", NOTES_FOLDER);
     this.workspace.writeScratchGit(
       Object.fromEntries(Object.entries(notes).map(([name, text]) => [`${folder}/${name}`, text])),
@@ -185,19 +213,25 @@ export class Checkout {
   }
 
   async #prepare(commit: string): Promise<Prepared> {
+    this.#roundsDir = undefined;
     const snapshot = await this.workspace.checkout(commit);
     this.#built = NOTHING_BUILT;
     this.#copiesDue = true;
     const { setup } = this.settings;
-    if (setup === undefined) return { snapshot, failure: null };
+    // Where runs have their own folders, setup is run there alone.
+    if (setup === undefined || !sharesFolders(this.settings)) return { snapshot, failure: null };
 
     const context = [this.sandbox.kind, this.sandbox.paths.project, this.sandbox.hasOwnNetwork];
     const fingerprint = await setupFingerprint(this.project.git, snapshot, this.settings, context);
-    const failure = await withLock(
-      this.#environments.dirOf(fingerprint),
-      async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint)),
-      this.context.signal,
-    );
+    if (!this.mayBuild && !this.#environments.find(fingerprint))
+      throw new Error("What setup has built on the login node cannot be seen here.");
+    const failure =
+      this.mayBuild &&
+      (await withLock(
+        this.#environments.dirOf(fingerprint),
+        async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint)),
+        this.context.signal,
+      ));
     if (failure) return { snapshot: await this.workspace.checkout(commit), failure };
 
     const built = this.#environments.find(fingerprint) ?? NOTHING_BUILT;
@@ -230,6 +264,8 @@ export class Checkout {
     const given = Object.entries(step.env).filter(
       ([name]) => !(this.sandbox.hasOwnNetwork && PROXY_VARIABLE.test(name)),
     );
+    const source = role === "agent" || role === "reviewer" ? this.#roundsDir : undefined;
+    const rounds = source ? [{ source, path: ROUNDS_FOLDER }] : [];
     const whole: Step = {
       ...step,
       env: {
@@ -241,7 +277,7 @@ export class Checkout {
         ...(devices?.variables ?? (role !== "setup" && { CUDA_VISIBLE_DEVICES: "" })),
       },
       gpus: devices?.gpus ?? "none",
-      inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...extra],
+      inProject: [...this.sandbox.provisions, ...this.#built.inProject, ...rounds, ...extra],
       inHome: this.#built.inHome,
       data: this.#reach.dataFor(role),
       ports: [...(proxy?.ports ?? []), ...(agent?.ports ?? [])],
@@ -249,7 +285,7 @@ export class Checkout {
     const end = this.context.begin?.(PHASE_OF[role]);
     try {
       const result = await runCapped(whole, this.#placesOf(step), this, signal);
-      if (result.ending.kind === "over-cap") await this.#discardWritten(step.home);
+      if (result.ending.kind === "over-cap") await this.#discardWritten(step);
       return { ...result, ...this.#reach.accountOf(whole, result, proxy, agent) };
     } finally {
       proxy?.close();
@@ -257,21 +293,22 @@ export class Checkout {
     }
   }
 
-  #placesOf({ role, home }: Pick<Step, "role" | "home">): Place[] {
+  #placesOf({ role, home, notebook }: Asked): Place[] {
     const { dirs } = this.workspace;
     const { copies, writable } = this.sandbox;
     return [
       [dirs.checkout, ""],
       [dirs.tmp, "$TMPDIR/"],
       [home ?? dirs.home, "~/"],
+      ...(notebook ? [notebook] : []).map((folder): Place => [folder, "the notebook's folder/"]),
       ...copies.list.map((copied): Place => [copies.placeOf(copied), `${copied.entry}/`]),
       ...(role === "evaluation" ? writable : []).map((folder): Place => [folder, `${folder}/`]),
     ];
   }
 
   /** The folders of `sandbox.write` are the person's own, so nothing is deleted there. */
-  async #discardWritten(home: string | undefined): Promise<void> {
-    if (home) emptyFolder(home);
+  async #discardWritten({ home, notebook }: Asked): Promise<void> {
+    for (const folder of [home, notebook]) if (folder) emptyFolder(folder);
     this.sandbox.copies.discard();
     this.#copiesDue = true;
     if (this.holds) await this.workspace.checkout(this.holds);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Git } from "../base/git/git.ts";
 import { LIMITS } from "../base/limits.ts";
 import { readInside, writeInside } from "../base/system/disk.ts";
 import type { Change } from "../policy/scope.ts";
@@ -28,6 +29,18 @@ export async function editsIn(workspace: Workspace, changes: Change[]): Promise<
     workspace.dirs.checkout,
     changes.filter(({ path }) => !ignored.has(path)),
   );
+}
+
+/** What turns one tree or commit into another, with the content as git stores it. */
+export async function editsFromTo(git: Git, from: string, to: string): Promise<Edits> {
+  const fields = await git.list(["diff-tree", "-r", "-z", "--no-renames", from, to]);
+  const entries = fields.flatMap((field, index) => (index % 2 === 0 ? [field.split(" ")] : []));
+  const contents = await git.read(entries.map(([, , , id = ""]) => id));
+  return entries.map(([, mode], index) => ({
+    path: fields[2 * index + 1] ?? "",
+    base64: contents[index]?.toString("base64") ?? null,
+    executable: mode === "100755",
+  }));
 }
 
 export function applyEdits(root: string, edits: Edits): void {

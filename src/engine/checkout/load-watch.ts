@@ -24,10 +24,13 @@ export interface LoadCaps {
 /** In a container or a Slurm job, the kernel kills processes at a limit that may be below the machine's memory. */
 export const totalMemory = (): number => Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
 
-export function loadCapsOf({ memory = MEMORY, processes = PROCESSES }: Settings["sandbox"]): LoadCaps {
+export function loadCapsOf(
+  { memory = MEMORY, processes = PROCESSES }: Settings["sandbox"],
+  totalBytes = totalMemory(),
+): LoadCaps {
   const kernel = (name: string) => Number(readIfPresent(`/proc/sys/kernel/${name}`)) || Number.POSITIVE_INFINITY;
   return {
-    memoryBytes: sizeBytes(memory, totalMemory()),
+    memoryBytes: sizeBytes(memory, totalBytes),
     processes,
     threads: Math.max(processes, Math.floor(Math.min(kernel("pid_max"), kernel("threads-max")) / 2)),
   };

@@ -30,6 +30,8 @@ export interface Snapshot {
   /** The object id of each file. */
   files: Map<string, string>;
   submodules: string[];
+  /** The commits that its files come from: its own, and its submodules'. */
+  parts: string[];
   /** The files that are left out of `files` and `folded`, and a commit that has them. */
   concealed: { paths: string[]; in: string };
 }
@@ -49,6 +51,12 @@ interface Source {
   checkout: string | null;
 }
 
+export const projectCache = ({ cacheDir, env, url }: Remote, refill = async () => {}): Cache =>
+  new Cache(join(cacheDir, "project.git"), env, { origin: asUrl(url), config: LFS_CONFIG, refill });
+
+const lfsFileOf = (gitDir: string, id: string): string =>
+  join(gitDir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id);
+
 /** This machine's copy of the project's code, with LFS objects and submodules. Steps can read it; it holds no ledger. */
 export class Project {
   readonly dir: string;
@@ -67,19 +75,15 @@ export class Project {
     /** Committed files and folders that no snapshot shows. */
     readonly hidden: string[],
   ) {
-    this.dir = join(remote.cacheDir, "project.git");
-    this.git = new Cache(this.dir, remote.env, {
-      origin: asUrl(remote.url),
-      config: LFS_CONFIG,
-      refill: () => this.#refill(),
-    });
+    this.git = projectCache(remote, () => this.#refill());
+    this.dir = this.git.dir;
     this.#origin = { url: remote.url, checkout };
   }
 
   async snapshot(commit: string): Promise<Snapshot> {
     const known = this.#snapshots.find((snapshot) => snapshot.commit === commit);
-    const snapshot =
-      known ?? (await this.git.locked(async () => this.#conceal(await this.#load(commit, this.#origin))));
+    const load = async () => this.#conceal(await this.#load(commit, this.#origin));
+    const snapshot = known ?? (await (this.remote.isOffline ? load() : this.git.locked(load)));
     // The base, the baseline, the incumbent and the candidate.
     this.#snapshots = [snapshot, ...this.#snapshots.filter((other) => other !== snapshot)].slice(0, 4);
     return snapshot;
@@ -165,6 +169,21 @@ export class Project {
     return links;
   }
 
+  /** A commit of the cache's and its ancestors, back to the first that was fetched from the remote. */
+  async chainOf(commit: string): Promise<string[]> {
+    const chain: string[] = [];
+    for (let id: string | undefined = commit; id; id = (await this.linksOf(id)).parent) chain.push(id);
+    return chain;
+  }
+
+  /** The files of the LFS objects that these commits of the cache's hold. */
+  async lfsFiles(commits: string[]): Promise<string[]> {
+    const ids = new Set<string>();
+    for (const commit of this.#usesLfs ? commits : [])
+      for (const line of await this.git.lines(["lfs", "ls-files", "--long", commit])) ids.add(line.slice(0, 64));
+    return [...ids].map((id) => lfsFileOf(this.dir, id)).filter(existsSync);
+  }
+
   async replay(onto: string, changes: CommitChange[]): Promise<Replayed> {
     for (const commit of [onto, ...changes.flatMap(({ from, to }) => [from, to])]) await this.snapshot(commit);
     return this.inIndex(onto, null, (options) => replay(this.git, options, changes));
@@ -193,15 +212,15 @@ export class Project {
     });
     if (!this.#usesLfs) return;
     const ids = [...patch.matchAll(/^\+oid sha256:([0-9a-f]{64})$/gm)].flatMap(([, id]) => id ?? []);
-    const fileOf = (gitDir: string, id: string) => join(gitDir, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id);
-    const stored = ids.filter((id) => existsSync(fileOf(this.dir, id)));
+    const stored = ids.filter((id) => existsSync(lfsFileOf(this.dir, id)));
     if (stored.length > 0) await this.git.transfer(["lfs", "push", "--object-id", "origin", ...stored]);
     // git-lfs does not sync what it writes into a repository on this machine.
-    for (const file of stored.map((id) => fileOf(this.remote.url, id)).filter(existsSync)) flush(file);
+    for (const file of stored.map((id) => lfsFileOf(this.remote.url, id)).filter(existsSync)) flush(file);
   }
 
   async #load(commit: string, source: Source): Promise<Snapshot> {
     if (!this.#complete.has(commit) && !(await this.git.idOf(`refs/cache/${commit}`))) {
+      if (this.remote.isOffline) throw new Error(`The commit ${commit} has not been sent here.`);
       await rm(join(this.dir, `refs/cache/${commit}.lock`), { force: true });
       const fetch = [
         "fetch",
@@ -226,7 +245,7 @@ export class Project {
     }
     await this.#fetchLfs(commit, files, source);
     if (links.size === 0)
-      return { commit, folded: commit, files, submodules: [], concealed: { paths: [], in: commit } };
+      return { commit, folded: commit, files, submodules: [], parts: [commit], concealed: { paths: [], in: commit } };
 
     const parts = new Map<string, Snapshot>();
     const urls = await this.#submoduleUrls(commit, files);
@@ -239,7 +258,15 @@ export class Project {
       for (const [name, blob] of part.files) files.set(`${path}/${name}`, blob);
     }
     const folded = await this.#fold(commit, [...links.keys()], parts, [commit]);
-    return { commit, folded, files, submodules: [...links.keys()], concealed: { paths: [], in: folded } };
+    const commits = [commit, ...[...parts.values()].flatMap((part) => part.parts)];
+    return {
+      commit,
+      folded,
+      files,
+      submodules: [...links.keys()],
+      parts: commits,
+      concealed: { paths: [], in: folded },
+    };
   }
 
   /** The result has no parent, so that its history does not lead back to what is hidden. */
@@ -319,6 +346,7 @@ export class Project {
         fix: "Install it (apt install git-lfs).",
       });
     }
+    if (this.remote.isOffline) return;
     // git-lfs looks for .lfsconfig in HEAD when there is no working tree.
     await this.git.text(["update-ref", "--no-deref", "HEAD", commit]);
     await this.git.transfer(["lfs", "fetch", source === this.#origin ? "origin" : asUrl(source.url), commit]);

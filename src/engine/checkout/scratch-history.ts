@@ -60,15 +60,9 @@ export class ScratchHistory {
 
   /** Goes back from `commit`, through those made on this machine, to the first that was fetched from the remote. */
   async #ownCommits(commit: string): Promise<{ fetched: string; commits: string[]; trees: string[] }> {
-    const commits: string[] = [];
-    const trees: string[] = [];
-    for (let id = commit; ; ) {
-      const { tree, parent } = await this.project.linksOf(id);
-      commits.push(id);
-      trees.push(tree);
-      if (parent === undefined) return { fetched: id, commits, trees };
-      id = parent;
-    }
+    const commits = await this.project.chainOf(commit);
+    const trees = await Promise.all(commits.map(async (id) => (await this.project.linksOf(id)).tree));
+    return { fetched: commits.at(-1) ?? commit, commits, trees };
   }
 
   /** Copies the commit objects alone, without their trees. */

@@ -44,10 +44,17 @@ export const markUnsaved = (slot: Slot, { hidden }: Project, commit: string, { d
 export const markSaved = (slot: Pick<Slot, "dir">): void => rmSync(markOf(slot), { force: true });
 export const holdsUnsaved = (slot: Pick<Slot, "dir">): boolean => existsSync(markOf(slot));
 
-/** The first workspace that no other job on this machine is using. Reusing one keeps checkouts incremental. */
-export async function takeSlot(project: Project): Promise<Slot> {
+/**
+ * The workspace that has been `kept` for this job, or else the first that no other job on this machine is using.
+ * Reusing one keeps checkouts incremental.
+ */
+export async function takeSlot(project: Project, kept?: string): Promise<Slot> {
   const { cacheDir } = project.remote;
   const root = join(cacheDir, "slots");
+  if (kept !== undefined) {
+    mkdirSync(join(root, kept), { recursive: true, mode: 0o700 });
+    return { cacheDir, dir: join(root, kept), unlock: async () => {} };
+  }
   for (const dir of entriesOf(root).map((name) => join(root, name))) {
     const unlock = holdsUnsaved({ dir }) ? await tryLock(dir) : null;
     if (unlock) await rescue(dir, project).finally(unlock);

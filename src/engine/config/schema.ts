@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
 import { agentSchema, MODEL_KEY_NAMES, reviewerSchema } from "./agent.ts";
+import { executorSchema, runsHere } from "./executor.ts";
 import {
   choice,
   command,
@@ -24,6 +25,7 @@ import {
 } from "./fields.ts";
 import { hostsSchema } from "./hosts.ts";
 import { policySchema } from "./policy.ts";
+import { trackingSchema } from "./tracking.ts";
 
 const rangeOf = <Bound extends z.ZodType<number | string>, More extends z.ZodRawShape>(bound: Bound, more: More) =>
   z
@@ -110,6 +112,9 @@ export const evaluationSchema = z
       .default([])
       .describe("Committed files or code that the evaluation may write, beyond those that the baseline wrote"),
     timeout: duration.default("1h").describe("For each command"),
+    "stop-early": flag
+      .default(true)
+      .describe("Whether a candidate's run is stopped once it has diverged, will pass its time limit, or is hopeless"),
     gpus: whole(0)
       .optional()
       .describe("How many GPUs the evaluation sees. Unset, it sees all. A machine with fewer blocks the task"),
@@ -355,6 +360,8 @@ export const configSchema = z
       .refine((labels) => labels.length > 0, "List at least one label, such as [self-hosted].")
       .default(["self-hosted"])
       .describe("The runner's labels"),
+    executor: executorSchema.optional().describe("Where runs happen. Unset, on the machine that the agent works on"),
+    tracking: trackingSchema.optional().describe("A tracker that mirrors each task"),
     sandbox: sandboxSchema.prefault({}).describe("What setup, agent and evaluation can reach"),
     policy: policySchema.prefault({}).describe("What an agent may do with the files that it may edit"),
     stuck: stuckSchema.prefault({}).describe("When a task that keeps nothing changes its ways"),
@@ -365,9 +372,15 @@ export const configSchema = z
     spec: specSchema.describe("The documents that the brief's spec index covers. `[]` turns it off"),
     "artifact-caps": artifactCapsSchema.prefault({}).describe("How much of the artifacts is kept"),
   })
-  .superRefine(({ agent, evaluations, mode }, context) => {
-    if (agent.driver !== "tune") return;
+  .superRefine(({ agent, evaluations, mode, executor }, context) => {
     const refuse = (message: string, ...path: string[]) => context.addIssue({ code: "custom", path, message });
+    if (agent["hold-devices"] && !runsHere({ executor }))
+      refuse(
+        "Remove it: the GPUs are the executor's, and an agent reaches them through trials.",
+        "agent",
+        "hold-devices",
+      );
+    if (agent.driver !== "tune") return;
     if (mode === "build")
       refuse('It cannot build. Choose a driver that writes code, or "mode: improve".', "agent", "driver");
     else if (Object.keys(evaluations).length === 0) refuse(EVALUATIONS_FIX, "agent", "driver");

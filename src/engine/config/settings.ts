@@ -12,6 +12,7 @@ import {
   reviewerOf,
   reviewerSchema,
 } from "./agent.ts";
+import { executorSchema } from "./executor.ts";
 import { editableBy } from "./globs.ts";
 import { policySchema } from "./policy.ts";
 import {
@@ -27,6 +28,7 @@ import {
   specSchema,
   stuckSchema,
 } from "./schema.ts";
+import { trackingSchema } from "./tracking.ts";
 
 /** The part of the configuration that a task freezes when it starts. */
 export const settingsSchema = z.object({
@@ -47,6 +49,8 @@ export const settingsSchema = z.object({
   chosenLanes: z.int().optional(),
   maxLanes: z.int().optional(),
   runsOn: z.array(z.string()),
+  executor: executorSchema.optional(),
+  tracking: trackingSchema.optional(),
   sandbox: sandboxSchema,
   policy: policySchema.prefault({}),
   stuck: stuckSchema.prefault({}),
@@ -64,6 +68,8 @@ export const workSettingsSchema = settingsSchema.pick({
   reviewer: true,
   sandbox: true,
   runsOn: true,
+  executor: true,
+  tracking: true,
   policy: true,
   stuck: true,
   lanes: true,
@@ -102,6 +108,8 @@ export function freezeSettings(config: Config, wanted: string | undefined): Sett
     lanes: config.lanes,
     maxLanes: config["max-lanes"],
     runsOn: config["runs-on"],
+    executor: config.executor,
+    tracking: config.tracking,
     sandbox,
     policy,
     stuck: config.stuck,

@@ -45,12 +45,13 @@ function resultFigures(task: TaskState): Figure[] {
   // The search's own numbers flatter the result, so those from fresh seeds take their place.
   const { gain, low, high, confirmed } = claim;
   const exact = low === null || high === null || low === high;
+  const spread = exact ? "on fresh seeds" : `${confidenceOf(claim)}: ${formatGain(low)} to ${formatGain(high)}`;
   return [
     level(claim.baseline, claim.result),
     {
       label: confirmed ? "Confirmed gain" : claim.worse ? "Worse than the baseline" : "Gain, not confirmed",
       value: formatSigned(gain),
-      note: exact ? "on fresh seeds" : `${confidenceOf(claim)}: ${formatGain(low)} to ${formatGain(high)}`,
+      note: claim.oneSeed ? "on one seed" : spread,
       good: confirmed,
     },
   ];

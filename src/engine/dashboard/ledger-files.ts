@@ -10,7 +10,7 @@ import type { Source, Sources } from "./sources.ts";
 import type { Stored } from "./task-view.ts";
 
 /** The folders that may be read. `measurements/` is not among them: it has the holdout's logs, and an agent can reach loopback. */
-const STEP = /^((run-sets|plans|drafts|reverts|orders)\/[\w-]+|claim|build)(?=\/|$)/;
+const STEP = /^((run-sets|plans|drafts|reverts|orders|ablations)\/[\w-]+|claim|build)(?=\/|$)/;
 /** A reviewer's transcript may quote the rubric, which no agent that proposes is to see. */
 const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;

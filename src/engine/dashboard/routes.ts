@@ -1,10 +1,13 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../base/errors.ts";
+import { chartSvg } from "../report/chart/chart.ts";
+import { curvesOfRound, overlayOf } from "./curves-view.ts";
 import { imageTypeOf, readBytes, readDiff, readStep, readStored, readText } from "./ledger-files.ts";
 import { markupOf } from "./markup.ts";
 import { memoryView } from "./memory-view.ts";
 import type { Reply } from "./server.ts";
 import type { Sources } from "./sources.ts";
+import { sweepOfRound, sweepOfTask } from "./sweep-view.ts";
 import { taskView } from "./task-view.ts";
 
 /** The page's files by name. scripts/bundle.mjs builds them from page/, and puts them here. */
@@ -20,6 +23,8 @@ const PAGE: Record<string, [file: string, type: string]> = {
 /** Opened in a tab of its own, an artifact has no script, no origin and no network. Plots need their own styles. */
 const ARTIFACT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
+const CHART_PX = { least: 260, most: 1200 };
+
 interface Request {
   sources: Sources;
   /** A parameter of the query, which must be there. */
@@ -33,8 +38,17 @@ const API = {
     const found = await source();
     return taskView(found.task, await readStored(found, found.task));
   },
+  async chart({ source, given }) {
+    const { task, commit } = await source();
+    const width = Math.min(CHART_PX.most, Math.max(CHART_PX.least, Math.round(Number(given("width"))) || 0));
+    return { svg: chartSvg(task, await commit.history(task.progress.rounds), width) };
+  },
   step: async ({ source, given }) => readStep(await source(), given("folder")),
   diff: async ({ sources, source, given }) => readDiff(sources, await source(), Number(given("round"))),
+  curves: async ({ source, given }) => curvesOfRound(await source(), Number(given("round"))),
+  overlay: async ({ source, given }) => overlayOf(await source(), [...new Set(given("rounds").split(",").map(Number))]),
+  sweep: async ({ source, given }) => sweepOfRound(await source(), Number(given("round"))),
+  tuning: async ({ source }) => sweepOfTask(await source()),
   text: async ({ source, given }) => ({ text: await readText(await source(), given("path")) }),
   report: async ({ source, given }) => markupOf(await readText(await source(), given("path"))),
   memory: async ({ sources }) => Promise.all((await sources.survey()).memories.map(memoryView)),

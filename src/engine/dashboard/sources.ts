@@ -6,6 +6,7 @@ import { asItStands } from "../local/driver.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { branchRef, MEMORY_BRANCH } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
+import { type Lane, lanesAtWork } from "./lanes.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";
 import { briefly, standingOf } from "./task-view.ts";
 
@@ -18,7 +19,10 @@ export interface Source extends FoundTask {
   git: Git;
   /** Its state as it stands, or why it has none. */
   task: TaskState | Error;
+  lanes: Lane[];
 }
+
+export type ReadSource = Source & { task: TaskState };
 
 export interface MemorySource extends Tip {
   remoteName: string | null;
@@ -79,7 +83,7 @@ export class Sources {
     };
   }
 
-  async find(key: string): Promise<Source & { task: TaskState }> {
+  async find(key: string): Promise<ReadSource> {
     const source = (await this.survey()).tasks.find((found) => found.key === key);
     if (!source) throw new InputError(`There is no task "${oneLine(key, 80)}".`);
     if (source.task instanceof Error) throw source.task;
@@ -118,7 +122,9 @@ export class Sources {
       if (!(task instanceof Error) || task instanceof InputError) this.#states.set(source.commit.sha, task);
       const isDrivenHere = source.remoteName === null && !(task instanceof Error);
       const key = keyOf(source.remoteName, source.id);
-      tasks.push({ ...source, key, task: isDrivenHere ? await asItStands(repo, task) : task });
+      const stands = isDrivenHere ? await asItStands(repo, task) : task;
+      const lanes = stands instanceof Error ? [] : await lanesAtWork(stands, isDrivenHere ? repo : null);
+      tasks.push({ ...source, key, task: stands, lanes });
     }
     return { tasks, memories: await this.#memories(), remotes };
   }
@@ -140,8 +146,8 @@ export class Sources {
 const startOf = ({ task }: Source): number => (task instanceof Error ? 0 : Date.parse(task.startedAt));
 
 /** A line of the list of tasks. The page asks for the rest of a task again only when its `version` changes. */
-function entryOf({ key, id, remoteName, commit, writtenMs, task }: Source) {
-  const entry = { key, remote: remoteName, writtenMs };
+function entryOf({ key, id, remoteName, commit, writtenMs, task, lanes }: Source) {
+  const entry = { key, remote: remoteName, writtenMs, lanes };
   if (task instanceof Error)
     return {
       ...entry,

@@ -1,15 +1,16 @@
 import { present } from "../base/text/blocks.ts";
 import { oneLine, plural, visible } from "../base/text/text.ts";
-import { driverOf } from "../config/agent.ts";
+import { driverOf, isTuned } from "../config/agent.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch } from "../records/refs.ts";
-import { chartSvg } from "../report/chart/chart.ts";
 import { caveatsOf } from "../report/parts/caveats.ts";
 import { fateOf } from "../report/parts/changes.ts";
 import { claimLine } from "../report/parts/claim.ts";
+import { describeCredit } from "../report/parts/credit.ts";
 import { moneyStopLine } from "../report/parts/money.ts";
-import { resultLine, waitLine, workName } from "../report/parts/progress.ts";
+import { resultLine, waitLine } from "../report/parts/progress.ts";
 import { describeRequest, handleOf } from "../report/parts/steering.ts";
+import { creditOf, formatCredit } from "../search/credit.ts";
 import { inOrder, originOf } from "../state/parts/queue.ts";
 import {
   bestOf,
@@ -17,10 +18,13 @@ import {
   claimOf,
   cooldownOf,
   formatLevel,
+  holdersOf,
+  oriented,
   phaseOf,
   spell,
   type TaskState,
 } from "../state/state.ts";
+import { pairsOf, worthOf } from "./evidence-view.ts";
 import { figuresOf } from "./figures.ts";
 
 const DRAFT_STAGES = {
@@ -44,22 +48,15 @@ export interface Stored {
 /** The flag that a suggested command needs, since it would otherwise go to the latest task. */
 const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task ${id}` : "");
 
-function activeOf(task: TaskState) {
-  // After a pause, a job still finishes its round. A local process may have died since, and left its leases behind.
-  if (task.status !== "running" && (task.status !== "paused" || task.issue === null)) return [];
-  return task.lanes.leases.map(({ id, at, holder, trying }) => ({
-    id,
-    work: holder?.work ?? (task.lanes.leases.length > 1 ? "a lane" : workName(task)),
-    runner: holder?.runner ?? null,
-    idea: trying?.idea ?? task.queue.todos.find((todo) => todo.id === holder?.todo)?.text ?? null,
-    since: holder?.at ?? at,
-  }));
-}
+/**
+ * Idle is a task that goes on by itself, but waits for a runner, a provider, a lane or the daily budget. Unknown is what
+ * the page makes of one that was under way when the server last answered.
+ */
+export type Standing = TaskState["status"] | "idle" | "unknown";
 
-/** Idle is a task that goes on by itself, but waits for a runner, a provider, a lane or the daily budget. */
-export function standingOf(task: TaskState): TaskState["status"] | "idle" {
+export function standingOf(task: TaskState): Standing {
   if (task.status !== "running") return task.status;
-  const waitsForRunner = task.issue !== null && !activeOf(task).some(({ runner }) => runner !== null);
+  const waitsForRunner = task.issue !== null && holdersOf(task).length === 0;
   return waitsForRunner || waitLine(task) ? "idle" : "running";
 }
 
@@ -71,9 +68,9 @@ export function briefly(task: TaskState): string {
 export type TaskView = ReturnType<typeof taskView>;
 
 export function taskView(task: TaskState, { history, steps, intent, driver }: Stored) {
+  const rounds = history.map((round) => lineOf(task, round));
   return {
     halt: haltOf(task),
-    active: activeOf(task),
     winners: task.lanes.winners.map(({ round }) => ({ number: round.number, idea: oneLine(round.idea, 300) })),
     result: claimLine(task) || resultLine(task),
     caveats: caveatsOf(task),
@@ -86,15 +83,11 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
     branch: experimentBranch(task.id),
     pull: task.publishing.pull && /^https?:\/\//.test(task.publishing.pull.url) ? task.publishing.pull : null,
     metric: task.settings.evaluation.metric ?? null,
-    chart: chartSvg(task, history),
-    rounds: history.toReversed().map((round) => ({
-      number: round.number,
-      fate: fateOf(task, round),
-      metric: round.metric,
-      idea: oneLine(round.idea, 300),
-      seconds: round.seconds ?? null,
-      usd: round.usd ?? null,
-    })),
+    rounds: rounds.toSorted((a, b) => b.number - a.number),
+    claim: pairsOf(task),
+    worth: worthOf(task, history),
+    ablate: spell(task, `ablate${which(task)}`),
+    isTuned: isTuned(task.settings.agent),
     steps,
     queue: [
       ...task.steering.guidance.map(({ author, text, pinned }) => ({
@@ -104,6 +97,25 @@ export function taskView(task: TaskState, { history, steps, intent, driver }: St
       ...inOrder(task.queue.todos).map((todo) => ({ text: visible(todo.text), from: originOf(todo) })),
     ],
     intent: visible(intent),
+  };
+}
+
+export type RoundLine = ReturnType<typeof lineOf>;
+
+function lineOf(task: TaskState, round: RoundSummary) {
+  const credit = round.verdict === "kept" ? creditOf(task, round.number) : null;
+  return {
+    number: round.number,
+    fate: fateOf(task, round),
+    metric: round.metric,
+    /** Higher is better. Null unless the metric can be trusted. */
+    score: round.valid && round.metric !== null ? oriented(task.settings.evaluation, round.metric) : null,
+    credit: credit && { ...credit, figure: formatCredit(credit), words: describeCredit(credit) },
+    stopped: round.stopped ?? null,
+    hasSweep: round.sweep !== undefined,
+    idea: oneLine(round.idea, 300),
+    seconds: round.seconds ?? null,
+    usd: round.usd ?? null,
   };
 }
 

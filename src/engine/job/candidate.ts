@@ -11,7 +11,7 @@ import { type FileEdit, rulingsOn } from "../policy/classify.ts";
 import { circumstancesOf, fingerprintOf } from "../policy/decide.ts";
 import { type MetricEdit, metricEditsIn, soughtBy } from "../policy/metric/changes.ts";
 import { languageOf } from "../policy/metric/syntax.ts";
-import { checkScope, outputMatcher, type ScopeResult } from "../policy/scope.ts";
+import { checkScope, outputMatcher, type Scope, type ScopeResult } from "../policy/scope.ts";
 import type { PathRuling } from "../records/change.ts";
 import { secretVariables } from "../sandbox/variables.ts";
 import type { Refusal } from "../search/verdict.ts";
@@ -29,7 +29,7 @@ interface Described {
 
 export type Ready = Described & { kind: "ready"; commit: string; tree: string };
 
-/** A refused candidate is never run, and has a commit only while it waits for approval. */
+/** A refused candidate is never run, and has a commit only if a person or a later round may go on with it. */
 export type Candidate = Ready | (Described & { kind: "refused"; commit: string | null; refusal: Refusal });
 
 /** What a round set out to do. */
@@ -78,20 +78,29 @@ export async function scopeOf(
   base: Snapshot,
   running = false,
 ): Promise<ScopeResult> {
-  const { footprint } = task.branch;
   const { changes } = await checkout.differences(running);
   const ignored = await checkout.workspace.ignored(
     changes.filter(({ status }) => status === "added").map(({ path }) => path),
   );
+  return checkScope(changes, { ...rulesOf(checkout, task, base), ignored: (path) => ignored.has(path) });
+}
+
+/** Whether a change to this committed file would be part of a candidate. */
+export function mayEdit(checkout: Checkout, task: TaskState, base: Snapshot, path: string): boolean {
+  const { editable, offLimits } = rulesOf(checkout, task, base);
+  return editable(path) && !offLimits(path);
+}
+
+function rulesOf(checkout: Checkout, task: TaskState, base: Snapshot): Required<Omit<Scope, "ignored">> {
+  const { footprint } = task.branch;
   const evaluation = evaluationOf(task);
   const matchesEdit = editableBy(evaluation.edit);
   const inSubmodule = (path: string) => base.submodules.some((folder) => `${path}/`.startsWith(`${folder}/`));
-  return checkScope(changes, {
+  return {
     editable: (path) => matchesEdit(path) && !footprint.shielded.includes(path),
     offLimits: (path) => inSubmodule(path) || checkout.project.hides(path),
-    ignored: (path) => ignored.has(path),
     isOutput: outputMatcher(evaluation, footprint.outputs),
-  });
+  };
 }
 
 /** Turns what has changed in the checkout into a commit on `base`, or says why there is none. */

@@ -9,7 +9,7 @@ import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import type { ReachGrant } from "../checkout/reach.ts";
-import { type Executor, followed, handleSchema, type Run, type RunSpec, runSchema } from "../evaluation/executor.ts";
+import { type Executor, handleSchema, type Run, type RunSpec, runSchema, type Watch } from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
 import { deniedSchema, describeDenied } from "../records/denied.ts";
@@ -19,8 +19,13 @@ import { isWork, type RoundSummary, recordSchema } from "../records/records.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
 import { describeEnding } from "../sandbox/step.ts";
 import type { Search } from "../search/search.ts";
-import { buildsFirst, type LaneState, nextSeed, roundOf, type TaskState } from "../state/state.ts";
+import { inHindsight } from "../search/stopping/rule.ts";
+import { buildsFirst, holdsKeep, type LaneState, nextSeed, roundOf, type TaskState } from "../state/state.ts";
+import { layOut } from "./evidence.ts";
+import { followRun } from "./follow.ts";
 import type { Lane } from "./lane.ts";
+import { type Notebook, notebookEditSchema } from "./notebook.ts";
+import type { Outstanding } from "./outstanding.ts";
 
 /** The work under one lease: the task as that lease sees it, and the seams that the work goes through. */
 export interface Job {
@@ -33,22 +38,30 @@ export interface Job {
   agents(): Agents;
   agentFiles: AgentFiles;
   checkpoint: Checkpoint;
+  outstanding: Outstanding;
   meter: Meter;
   /** The ledger as it was when the lease was taken, and the intent and the history in it. */
   stored: LedgerCommit;
+  notebook: Notebook;
   intent: string;
   history: RoundSummary[];
-  /** Whether the runner's job has time left for an agent and an evaluation. */
-  hasTime(): boolean;
+  /** Whether the runner's job has time left for an agent and an evaluation, or for two evaluations. */
+  hasTime(work: "round" | "runs"): boolean;
 }
 
-/** Finished work, ready to be recorded. */
-export const resultSchema = z.object({
+const filedSchema = z.object({
   record: recordSchema.refine(isWork),
   /** Its folder in the ledger, without the report, which is written when it is delivered. */
   logs: z.record(z.string(), z.string()),
+});
+
+/** Finished work, ready to be recorded. */
+export const resultSchema = filedSchema.extend({
+  /** The claim's pairs that ran beside the first. They go in the same push, and their cost is in the first's. */
+  more: z.array(filedSchema).optional(),
   /** How far a round's run was ahead of the incumbent that it was measured on. */
   gain: z.number().optional(),
+  notebook: notebookEditSchema.optional(),
 });
 
 export type Result = z.infer<typeof resultSchema>;
@@ -106,9 +119,11 @@ export async function editOnce(
 ): Promise<Edited | Failed> {
   const { checkout } = job;
   const { observer } = checkout.context;
-  checkout.writeNotes(brief.notes);
+  await layOut(job, brief);
   observer.phase(`agent, ${purpose}`);
-  const answer = await proposerOf(job).run({ ...placementOf(job), role: "propose", purpose, prompt: brief.text });
+  const answer = await job.notebook.during(false, (notebook) =>
+    proposerOf(job).run({ ...placementOf(job), role: "propose", purpose, prompt: brief.text, notebook }),
+  );
   observer.output(purpose, answer.transcript);
   if (answer.kind === "failed") return answer;
   const transcript = tail(answer.transcript, TRANSCRIPT_BYTES);
@@ -119,18 +134,25 @@ export async function editOnce(
  * A run that is paid for once, however often the job is killed. `step` says which runs are the same, so the commit that
  * comes back may be an earlier attempt's. Only that one was measured, and only that one may be kept.
  */
-export async function runOnce(job: Job, step: string, spec: RunSpec): Promise<Run> {
+export async function runOnce(job: Job, step: string, spec: RunSpec, watch?: Watch): Promise<Run> {
   const { executor, checkpoint } = job;
-  const { observer, signal } = job.checkout.context;
+  const { observer } = job.checkout.context;
+  const finished = (run: Run): Run => {
+    const foreseen = watch && !run.measurement.stopped && inHindsight(job.task, run.measurement, run.curves);
+    return checkpoint.put(step, foreseen ? { ...run, measurement: { ...run.measurement, foreseen } } : run);
+  };
   const submitted = checkpoint.find(`handle of ${step}`, handleSchema);
-  const earlier = checkpoint.find(step, runSchema) ?? (submitted && (await followed(executor, submitted, signal)));
-  if (earlier && sameTestbed(earlier.measurement.testbed, await executor.testbedFor(earlier.commit))) {
+  const earlier = checkpoint.find(step, runSchema) ?? (submitted && (await followRun(job, submitted, watch)));
+  if (
+    earlier &&
+    sameTestbed(earlier.measurement.testbed, await executor.testbedFor(earlier.commit, earlier.measurement.testbed))
+  ) {
     observer.notice("Using the evaluation that finished before the round was interrupted.");
-    return checkpoint.put(step, earlier);
+    return finished(earlier);
   }
-  const run = await followed(executor, checkpoint.put(`handle of ${step}`, await executor.submit(spec)), signal);
+  const run = await followRun(job, checkpoint.put(`handle of ${step}`, await executor.submit(spec)), watch);
   if (!run) throw new Error("The run was lost before it ended.");
-  return checkpoint.put(step, run);
+  return finished(run);
 }
 
 const MOST_SEEDS = 3;
@@ -161,12 +183,28 @@ export const grantOf = ({ base, branch }: TaskState): ReachGrant => ({
   hosts: branch.footprint.hosts ?? [],
 });
 
+/**
+ * The round that a commit's runs are named after, unless it is a round's candidate. A repeat and a claim's run of one
+ * commit get the same, which is also the one that its own run had.
+ */
+const roundBehind = ({ search, progress }: TaskState, commit: string): number =>
+  commit === search.origin?.commit ? 0 : (progress.kept.at(-1)?.number ?? 0);
+
+/** How a commit is run again. Limits in per cent of the baseline bind only what the agent has made of it. */
+export function specAgain(task: LaneState, commit: string): RunSpec {
+  const isResult = commit === task.branch.head && holdsKeep(task);
+  return { ...specOf(task, commit), baseline: isResult ? task.branch.baseline : null };
+}
+
 /** How the search runs a commit. With a `label`, the run's artifacts are kept under it. */
 export const specOf = (task: LaneState, commit: string, label?: string): RunSpec => ({
   commit,
   seed: nextSeed(task),
+  lineage: { task: task.id, round: roundBehind(task, commit) },
   grant: grantOf(task),
   footprint: task.branch.footprint,
   baseline: task.branch.baseline,
+  origins: (task.branch.incumbent?.sketches ?? []).flatMap(({ name, origin }) => (origin ? [[name, origin]] : [])),
+  notesMemory: true,
   ...(label && { keeping: { task: task.id, label, ledger: true } }),
 });

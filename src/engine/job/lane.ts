@@ -1,13 +1,21 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Meter } from "../agents/meter.ts";
-import { afterAwake } from "../base/system/clock.ts";
+import { durationMs } from "../base/duration.ts";
+import { afterAwake, awakeMs, sleepAwake } from "../base/system/clock.ts";
+import type { Context } from "../base/system/host.ts";
 import type { Executor, Reservation } from "../evaluation/executor.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Announcement } from "../records/lease.ts";
+import { hardwareOf, type Measurement } from "../records/measurement.ts";
 import type { RoundSummary } from "../records/records.ts";
-import { hasOtherLanes, inLane, type LaneState, leaseOf, otherLanes } from "../state/state.ts";
+import { shortSha } from "../records/refs.ts";
+import { hasOtherLanes, inLane, type LaneState, leaseOf, otherLanes, type TaskState } from "../state/state.ts";
 
 const PUSH_MS = 5000;
+/** How often a lane looks whether another has made a run that both need. */
+const LOOK_MS = { least: 500, most: 30_000, shareOfWait: 0.2 };
+/** In the evaluation's time-outs. A lane that was killed keeps its lease for a while, so the wait for it has an end. */
+const PATIENCE = 3;
 
 /** How one lane keeps in touch with the others while it works. */
 export class Lane {
@@ -45,6 +53,45 @@ export class Lane {
     return !taken && !(trying.parameters && (await this.history()).some(same));
   }
 
+  /** What `find` finds in the task, or else the result of `work`. While another lane is at the same `subject`, it waits. */
+  async once<Value>(
+    { signal }: Context,
+    subject: string,
+    find: (task: TaskState) => Value | undefined,
+    work: () => Promise<Value>,
+  ): Promise<Value> {
+    const { ledger, lease } = this;
+    const startMs = awakeMs();
+    for (;;) {
+      const task = await this.latest();
+      const found = find(task);
+      if (found !== undefined) return found;
+      const waitedMs = awakeMs() - startMs;
+      const isOverdue = waitedMs > PATIENCE * durationMs(task.settings.evaluation.timeout);
+      if (!hasOtherLanes(task) || !task.lease || task.lease.measuring === subject || isOverdue) return work();
+      const isOurs = await ledger.update((now) => {
+        const isTaken = find(now) !== undefined || now.lanes.leases.some(({ measuring }) => measuring === subject);
+        return isTaken ? null : { records: [{ type: "measuring", at: new Date().toISOString(), lease, subject }] };
+      });
+      if (isOurs) return work();
+      const endWait = this.meter?.begin("waiting");
+      await this.release();
+      const pauseMs = Math.min(LOOK_MS.most, LOOK_MS.least + LOOK_MS.shareOfWait * waitedMs);
+      await sleepAwake(pauseMs, signal).finally(endWait);
+    }
+  }
+
+  /** Records an incumbent's run on other hardware at once, since other lanes need it before this one has a result. */
+  async storeReference(commit: string, measurement: Measurement, logs: Record<string, string>): Promise<void> {
+    const { ledger, lease } = this;
+    const folder = `measurements/reference-${shortSha(commit)}-${hardwareOf(measurement.testbed)}`;
+    const files = Object.fromEntries(
+      Object.entries(logs).flatMap(([name, text]) => (text ? [[`${folder}/${name}`, text]] : [])),
+    );
+    const record = { type: "reference-run", at: new Date().toISOString(), lease, folder, commit, measurement } as const;
+    await ledger.update((task) => (leaseOf(task, lease) ? { records: [record], files } : null));
+  }
+
   /** The task as it is now, or as it was last seen if the remote does not answer. Delivery copes with either. */
   async latest(): Promise<LaneState> {
     await this.ledger.refresh().catch(() => null);
@@ -64,8 +111,8 @@ export class Lane {
   }
 
   /** A winner keeps its devices until it is recorded, so that the next lane on them measures on top of it. */
-  async reserve(executor: Executor): Promise<void> {
-    this.#devices = await executor.reserve();
+  async reserve(executor: Executor, on?: string): Promise<void> {
+    this.#devices = await executor.reserve(undefined, on);
   }
 
   async release(): Promise<void> {

@@ -109,7 +109,7 @@ export class Recovery {
 }
 
 function termsOf(task: TaskState): unknown[] {
-  const { lanes, chosenLanes, maxLanes, ...settings } = task.settings;
+  const { lanes, chosenLanes, maxLanes, tracking, ...settings } = task.settings;
   return [task.startedAt, settings, task.steering.intentsApproved, task.lanes.epoch];
 }
 

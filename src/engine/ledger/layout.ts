@@ -1,20 +1,24 @@
 import { InputError } from "../base/errors.ts";
+import { Cache } from "../base/git/cache.ts";
 import { type Git, LS_TREE } from "../base/git/git.ts";
 import { jsonIn } from "../base/text/formats.ts";
 import { listSome, oneLine } from "../base/text/text.ts";
 import {
   FORMAT,
   type LedgerRecord,
+  type RecordOf,
   type RoundSummary,
   recordSchema,
   summarise,
   summarySchema,
 } from "../records/records.ts";
-import { CLAIM_FOLDER, runSetFolder } from "../records/refs.ts";
+import { ablationFolder, CLAIM_FOLDER, runSetFolder } from "../records/refs.ts";
 import { CHART_FILE, chartSvg, isChartDue } from "../report/chart/chart.ts";
+import { ablationReport, withWorth, worthLine } from "../report/parts/credit.ts";
 import { claimReport } from "../report/views.ts";
 import { foldAll } from "../state/fold.ts";
-import { stateSchema, type TaskState } from "../state/state.ts";
+import { ablationOf, claimOf, stateSchema, type TaskState } from "../state/state.ts";
+import { noiseOf } from "../stats/belief.ts";
 import { migrate } from "./migrate.ts";
 
 // The files of a ledger commit. records/ is the truth; state.json, history/ and the chart are caches of it.
@@ -126,6 +130,63 @@ export class LedgerCommit {
     return text === null ? null : (parseRecord(text).data ?? damaged(path));
   }
 
+  /** The records of these rounds, in the order given. */
+  async rounds(rounds: Pick<RoundSummary, "number">[]): Promise<RecordOf<"round">[]> {
+    const folders = await this.folders(rounds.map(({ number }) => runSetFolder(number)));
+    return folders.flatMap(({ record }) => (record?.type === "round" ? record : []));
+  }
+
+  /** For each folder, its copy of a record and those of the files `names` that it has. A partial store fetches all in one transfer. */
+  async folders(
+    folders: string[],
+    names: string[] = [],
+  ): Promise<{ record: LedgerRecord | undefined; files: Files }[]> {
+    const contents = await this.files(
+      folders.flatMap((folder) => [RECORD_FILE, ...names].map((name) => `${folder}/${name}`)),
+    );
+    return folders.map(() => {
+      const [record, ...texts] = contents.splice(0, names.length + 1);
+      return {
+        record: record ? parseRecord(record).data : undefined,
+        files: Object.fromEntries(names.map((name, index) => [name, texts[index]?.toString() ?? ""])),
+      };
+    });
+  }
+
+  /** Null for a file that is not there. A partial store fetches all in one transfer. */
+  async files(paths: string[]): Promise<(Buffer | null)[]> {
+    const { git, sha } = this;
+    const ids = git instanceof Cache && paths.length > 0 && (await this.#fetch(paths).catch(() => null));
+    return git.read(ids || paths.map((path) => `${sha}:${path}`));
+  }
+
+  /** The records from place `first` up to, and without, `end`. */
+  async recordsBetween(first: number, end: number): Promise<LedgerRecord[]> {
+    const paths = Array.from({ length: end - first }, (_, offset) => recordFile(first + offset));
+    return (await this.files(paths)).map(
+      (text, offset) => parseRecord(text).data ?? damaged(recordFile(first + offset)),
+    );
+  }
+
+  /**
+   * The id of each file, or "" where there is none. A diff fetches all that it lacks together, where reading would start a
+   * transfer for each. Reading by id then spares a search of the folder of all rounds for every file.
+   */
+  async #fetch(paths: string[]): Promise<string[]> {
+    const lines = await this.git.lines([
+      "diff-tree",
+      "-r",
+      "--raw",
+      "--shortstat",
+      EMPTY_TREE,
+      this.sha,
+      "--",
+      ...paths,
+    ]);
+    const ids = new Map(lines.map((line) => line.split(/\s/)).map(([, , , id = "", , path]) => [path, id]));
+    return paths.map((path) => ids.get(path) ?? "");
+  }
+
   /** Other code may fold the same records differently, so only this code's own cache is used. */
   async state(): Promise<TaskState> {
     const cache = fieldsIn(await this.file(STATE_FILE));
@@ -179,6 +240,8 @@ const summariesOf = (records: LedgerRecord[]): RoundSummary[] =>
 export async function filesFor(
   before: { commit: LedgerCommit; state: TaskState } | null,
   added: LedgerRecord[],
+  /** The other files of the same push. */
+  given: Record<string, string | Buffer> = {},
 ): Promise<{ files: Files; state: TaskState }> {
   const records = added.map(readBack);
   const state = foldAll(before?.state ?? null, records);
@@ -186,10 +249,41 @@ export async function filesFor(
   for (const [offset, record] of records.entries()) {
     files[recordFile((before?.state.records ?? 0) + offset)] = json(record);
     if (record.type === "concluded" && record.claim) files[`${CLAIM_FOLDER}/${REPORT_FILE}`] = claimReport(state);
+    const ablation = record.type === "ablated" && ablationOf(state);
+    if (ablation) files[`${ablationFolder(ablation.number)}/${REPORT_FILE}`] = ablationReport(state);
     if (record.type === "intent-approved") files[INTENT_FILE] = record.text;
     if (record.type === "round") files[`${runSetFolder(record.number)}/${RECORD_FILE}`] = json(record);
   }
-  return { files: { ...files, ...(await historyFiles(before, records, state)) }, state };
+  const pages = before && (await revisedPages(before, state, given));
+  return { files: { ...files, ...pages, ...(await historyFiles(before, records, state)) }, state };
+}
+
+/** The pages of the keeps whose worth is no longer what they say. */
+async function revisedPages(
+  before: { commit: LedgerCommit; state: TaskState },
+  state: TaskState,
+  given: Record<string, string | Buffer>,
+): Promise<Files> {
+  const groundsOf = (task: TaskState) => {
+    const { belief } = task.search;
+    const figures = [claimOf(task)?.gain, ablationOf(task)?.figures, noiseOf(belief), belief.repeats];
+    return JSON.stringify([task.branch.head, task.branch.movedTo, figures]);
+  };
+  if (groundsOf(before.state) === groundsOf(state)) return {};
+  // Older keeps than the state lists change only by these.
+  const older = [
+    ...[before.state, state].flatMap((task) => ablationOf(task)?.figures ?? []),
+    ...state.search.undone.slice(before.state.search.undone.length),
+    ...state.progress.overwritten.slice(before.state.progress.overwritten.length),
+  ].map(({ round }) => round);
+  const files: Files = {};
+  for (const round of new Set([...state.progress.kept.map(({ number }) => number), ...older])) {
+    const [path, line] = [`${runSetFolder(round)}/${REPORT_FILE}`, worthLine(state, round)];
+    if (line === worthLine(before.state, round)) continue;
+    const page = given[path] ?? (await before.commit.file(path));
+    if (page) files[path] = withWorth(String(page), line);
+  }
+  return files;
 }
 
 /** The chart is redrawn after these records, since no round may follow that would redraw it. */

@@ -106,12 +106,15 @@ export class Ledger {
    * Appends what `build` makes of the newest state, as often as it takes. False if `build` declines. Only another
    * machine can make it try again, and each time that one has succeeded, so there is no reason to give up.
    */
-  async update(build: (state: TaskState) => Entry | null): Promise<boolean> {
+  async update(
+    build: (state: TaskState, commit: LedgerCommit) => Entry | null | Promise<Entry | null>,
+  ): Promise<boolean> {
     for (let attempt = 0; ; attempt++) {
       const outcome = await this.#inTurn(async (tip) => {
         if (tip) this.#known = await this.#at(tip);
-        const entry = build(this.state);
-        return entry === null ? "declined" : this.#push(this.#known, entry);
+        const known = this.#require();
+        const entry = await build(known.state, known.commit);
+        return entry === null ? "declined" : this.#push(known, entry);
       });
       if (outcome !== false) return outcome === true;
       await backOff(attempt);
@@ -132,7 +135,7 @@ export class Ledger {
   }
 
   async #push(known: Known | null, entry: Entry): Promise<boolean> {
-    const { files, state } = await filesFor(known, entry.records);
+    const { files, state } = await filesFor(known, entry.records, entry.files);
     const parent = known?.commit.sha ?? null;
     const sha = await this.#store.commit(parent, { ...entry.files, ...files }, subjectOf(entry.records));
     const refspecs = [`${sha}:${this.#ref}`];

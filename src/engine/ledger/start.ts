@@ -82,6 +82,7 @@ export async function startTask(
   at: string,
 ): Promise<boolean> {
   const { git, task } = ledger;
+  // This commit may start the project's CI. It has no [skip ci], since a squash would copy that to the default branch.
   const message = `Start task ${task}: ${commitSubject(intent.title)}\n`;
   const head = await git.commitTree(`${pin.base.sha}^{tree}`, [pin.base.sha], message);
   try {

@@ -2,11 +2,14 @@ import { InputError } from "../base/errors.ts";
 import type { Remote } from "../base/git/git.ts";
 import type { Observer } from "../base/system/host.ts";
 import { oneLine } from "../base/text/text.ts";
+import { Project } from "../checkout/project.ts";
+import { hiddenPaths } from "../config/globs.ts";
 import { intentOfText } from "../config/intent/intent.ts";
 import { freezeSettings } from "../config/settings.ts";
 import type { LocalRepository } from "../local/repository.ts";
 import { MEMORY_BRANCH } from "../records/refs.ts";
 import type { MemoryCommand } from "../task/steering/hear.ts";
+import { notYetIn } from "./in-code.ts";
 import { lookAtProject } from "./inspect.ts";
 import { entryCalled, forget, once, promote, remember, rollBack, type Writer } from "./pure/commands.ts";
 import { whyNoAgent } from "./pure/dream/study.ts";
@@ -79,12 +82,16 @@ export async function previewRecall(
   goal: string,
 ): Promise<string> {
   const intent = intentOfText(goal);
-  const config = await repo.config((await repo.head()).sha);
+  const { sha: head } = await repo.head();
+  const config = await repo.config(head);
   const { memory, evaluation, agent } = freezeSettings(config, intent.evaluation);
   const entries = await readRecallable(branch.remote, memory, repo.host, observer);
   const text = [intent.text, evaluation.metric, ...Object.keys(agent.tune?.parameters ?? {})].join("\n");
   const query = { text, metric: evaluation.metric ?? null, tried: [] };
-  return recall(entries, query, MEMORY_BYTES).text || "Nothing in the memory fits.";
+  const project = new Project(repo.remote, repo.dir, hiddenPaths(evaluation));
+  return (
+    recall(await notYetIn(project, head, entries, query), query, MEMORY_BYTES).text || "Nothing in the memory fits."
+  );
 }
 
 export const applyVerb = (branch: MemoryBranch, verb: MemoryVerb, text: string, writer: Writer): Promise<string> =>

@@ -9,6 +9,7 @@ import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { bestOf, startsPivot, type TaskState } from "../state/state.ts";
 import { searchCapabilities } from "./capabilities.ts";
 import { borrow } from "./elsewhere.ts";
+import { notYetIn } from "./in-code.ts";
 import { booksSchema, Draft, type Entry } from "./pure/entries/draft.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "./pure/recall/recall.ts";
 import { type AgentNote, readUse } from "./pure/recall/use.ts";
@@ -41,13 +42,14 @@ export async function readRecallable(
   return recallable(own, others);
 }
 
-/** Memory's part of a brief, opened by `method`. It fetches one branch, and writes nothing. */
+/** Memory's part of a brief, opened by `method`. It writes nothing. */
 export async function memoryPart({ checkout, task, intent, history }: Briefed, method: string, idea?: string | null) {
   const { memory } = task.settings;
   const { host, observer } = checkout.context;
   const query = queryOf(task, intent, history, idea ?? "");
   const known = memory.enabled ? await readRecallable(checkout.project.remote, memory, host, observer) : [];
-  const { text, given } = recall(known, query, MEMORY_BYTES - byteLength(method) - 2);
+  const open = await notYetIn(checkout.project, task.branch.head, known, query);
+  const { text, given } = recall(open, query, MEMORY_BYTES - byteLength(method) - 2);
   const opening = `${method}\n\n`.trimStart();
   const items = given.map(({ id, end }) => ({ id, end: opening.length + end }));
   const part: BriefPart = { title: "Memory", body: opening + text, maxBytes: MEMORY_BYTES, items };

@@ -1,3 +1,4 @@
+import { hash32 } from "../base/text/hash.ts";
 import { oneLine } from "../base/text/text.ts";
 import type { Direction, Read } from "../config/fields.ts";
 import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
@@ -136,8 +137,11 @@ export class Reader {
     return { kind: "unclear", choices: this.#masked(isByFile ? byFile : choices) };
   }
 
-  /** The series that was read, unless that is one closing line and the same name was reported along the way. */
-  curve(reading?: Reading): Point[] {
+  /**
+   * The series that was read, unless that is one closing line and the same name was reported along the way.
+   * Part of a run may lack that series so far, so `origin` can name the only one that will do.
+   */
+  curve(reading?: Reading, origin?: string): { points: Point[]; origin: string } | undefined {
     const all = this.#found(this.#sources.map(({ source }) => source.command));
     const shape = reading?.kind === "read" ? reading.shape : this.wanted.shape;
     const isRead = (entry: Found) =>
@@ -145,8 +149,15 @@ export class Reader {
     const plain = all.filter(({ series }) => series.form.kind !== "variant");
     const byLength = (plain.length > 0 ? plain : all).toSorted((a, b) => b.series.count - a.series.count);
     const read = all.find(isRead);
-    const drawn = read && read.series.count > 1 ? read : byLength[0];
-    return drawn?.series.curveIn(shape?.unit ?? null) ?? [];
+    const likeliest = read && read.series.count > 1 ? read : byLength[0];
+    const drawn = origin === undefined ? likeliest : all.find((entry) => this.#originOf(entry) === origin);
+    return drawn && { points: drawn.series.curveIn(shape?.unit ?? null), origin: this.#originOf(drawn) };
+  }
+
+  #originOf(entry: Found): string {
+    const { kind, label, nth, path, words } = this.#formOf(entry);
+    const { command, stream } = entry.source;
+    return hash32(JSON.stringify([command, stream, kind, label, nth, path, words])).toString(36);
   }
 
   /** Every series, by stream, and within a stream the oldest first. */

@@ -3,11 +3,13 @@ import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
 import type { Direction, Read } from "../config/fields.ts";
 import { factorBetween, NO_UNIT, scaled, type Unit, valueIn } from "./formats/amount.ts";
-import type { Form, Report } from "./formats/report.ts";
+import { type Form, type Report, stepsAnnouncedIn } from "./formats/report.ts";
 
 const pointSchema = z.object({
   /** Missing where the output counts none. */
   step: z.number().optional(),
+  /** On a curve's last point: how many steps the run has, if its line says so. */
+  of: z.number().optional(),
   /** Since the command started. */
   seconds: z.number(),
   /** Null where it was not a finite number. */
@@ -18,6 +20,9 @@ export type Point = z.infer<typeof pointSchema>;
 /** By name. */
 export const curvesSchema = z.record(z.string(), z.array(pointSchema));
 export type Curves = z.infer<typeof curvesSchema>;
+
+/** By a curve's name: which of the series with that name it is drawn from. */
+export type Origins = Map<string, string>;
 
 /** Evenly spaced points of a series of any length, with the first and the last. Each is a value that was reported. */
 class Curve {
@@ -100,7 +105,12 @@ export class Series {
 
   curveIn(unit: Unit | null): Point[] {
     const factor = factorBetween(this.unit ?? NO_UNIT, unit ?? this.unit ?? NO_UNIT) ?? 1;
-    return this.#curve.points.map((point) => ({ ...point, value: point.value && scaled(point.value, factor) }));
+    const of = stepsAnnouncedIn(this.last);
+    return this.#curve.points.map((point, index, { length }) => ({
+      ...point,
+      ...(of !== undefined && index === length - 1 && { of }),
+      value: point.value && scaled(point.value, factor),
+    }));
   }
 }
 

@@ -146,3 +146,23 @@ export function toEvict<Entry extends ArtifactSet>(sets: Entry[], pressure: Pres
   for (const set of results) if (set.byDefault && set.task !== task && isOverCap(results)) gone.add(set);
   return [...gone];
 }
+
+/** What the ledger says of a task, once a result is recorded. */
+export interface Standing {
+  task: string;
+  asOf: NonNullable<ArtifactSet["since"]>;
+  /** The folder that the incumbent's measurement names. */
+  incumbent: string | undefined;
+  /** The folder of the result that was recorded. */
+  delivered: string | undefined;
+  /** Folders whose commit may yet become the incumbent, as a prune's reductions may. */
+  contenders: string[];
+  /** No verdict will come on a run from before this time. A kill or a lost race leaves such runs behind. */
+  judgedUntilMs: number;
+}
+
+/** What a machine's store holds after a verdict: the bytes that stay, and the tasks whose results had to go. */
+export interface Settled {
+  bytes: number;
+  displaced: string[];
+}

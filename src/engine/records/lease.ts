@@ -19,6 +19,7 @@ const purposeSchema = z.enum([
   "drop",
   "claim",
   "audit",
+  "ablate",
 ]);
 
 /** The job that has taken a lease. */
@@ -36,7 +37,12 @@ export const holderSchema = z.object({
 });
 
 /** What a lane's agent came up with, told to the other lanes before it is measured. */
-export const announcementSchema = z.object({ idea: z.string(), parameters: pointSchema.optional() });
+export const announcementSchema = z.object({
+  idea: z.string(),
+  parameters: pointSchema.optional(),
+  /** The time that its sweep may take, which the other lanes leave to it. */
+  sweepSeconds: z.number().optional(),
+});
 
 export const leaseSchema = z.object({
   id: z.string(),
@@ -48,6 +54,8 @@ export const leaseSchema = z.object({
   withoutAgent: z.boolean().optional(),
   holder: holderSchema.nullable(),
   trying: announcementSchema.optional(),
+  /** Names a run that it makes for all lanes, so that the others wait for it. */
+  measuring: z.string().optional(),
 });
 
 const budgetName = z.enum(BUDGETS.map(({ name }) => name));
@@ -66,7 +74,7 @@ export const CLOSING_SECONDS = Number.MAX_SAFE_INTEGER;
 /** A killed attempt's bill may have been taken off its seconds. */
 export const isForClosing = ({ allowance }: Lease): boolean => allowance.seconds > CLOSING_SECONDS / 2;
 
-const WITHOUT_AGENT: Purpose[] = ["end-build", "baseline", "repeat", "revert", "prune", "drop", "claim"];
+const WITHOUT_AGENT: Purpose[] = ["end-build", "baseline", "repeat", "revert", "prune", "drop", "claim", "ablate"];
 
 /** Whether this work may start an agent or a reviewer. */
 export const mayAskAgent = (purpose: Purpose | null): boolean => purpose !== null && !WITHOUT_AGENT.includes(purpose);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { shortHash } from "../base/text/hash.ts";
 import { formatMetric, oneLine } from "../base/text/text.ts";
 import { slackOf } from "../config/fields.ts";
 import type { Evaluation } from "../config/schema.ts";
@@ -6,6 +7,7 @@ import { shapeSchema } from "../reading/settle.ts";
 import { artifactsSchema } from "./artifacts.ts";
 import { deniedSchema } from "./denied.ts";
 import { sketchSchema } from "./sketch.ts";
+import { stopSchema } from "./stop.ts";
 
 /** Where a round's wall time went, in seconds. `waiting` is for a device, and `harness` is all that is left. */
 export const phasesSchema = z.partialRecord(
@@ -19,9 +21,13 @@ const resourcesSchema = z.object({
   /** Such as "GPU 0" or "CPU slot 1". */
   devices: z.array(z.string()),
   peakGpuMib: z.number().nullable(),
+  /** What one of its cards holds. */
+  totalGpuMib: z.number().optional(),
   meanGpuPercent: z.number().nullable(),
   /** Of the `run` command's processes together. */
   peakMemoryMb: z.number().optional(),
+  /** The share of the machine's processors that they kept busy. */
+  cpuShare: z.number().optional(),
 });
 export type Resources = z.infer<typeof resourcesSchema>;
 
@@ -30,7 +36,7 @@ export const checkSchema = z.object({
   kind: z.enum(["setup", "precondition", "run", "score", "metric", "bound", "guard", "test", "limit", "review"]),
   /** The command, or the name of the number or the test. */
   name: z.string(),
-  status: z.enum(["passed", "failed", "timed-out", "over-cap", "tampered", "skipped"]),
+  status: z.enum(["passed", "failed", "timed-out", "over-cap", "stopped", "tampered", "skipped"]),
   detail: z.string(),
   seconds: z.number(),
   /** The protected files that it changed, where that looks like the project's own doing and not the candidate's. */
@@ -44,11 +50,13 @@ export const checkSchema = z.object({
   diverged: z.boolean().optional(),
 });
 
-const testbedSchema = z.object({
+export const testbedSchema = z.object({
   cpu: z.string(),
   memoryGb: z.number(),
   gpus: z.array(z.string()),
   gpuDriver: z.string().nullable(),
+  /** Tells apart the copies of the project's data on the machines of a pool. Another copy counts as other hardware. */
+  data: z.string().optional(),
   /** The fingerprint of what setup built. */
   setup: z.string().nullable(),
   sandbox: z.string(),
@@ -62,7 +70,13 @@ export const measurementSchema = z.object({
   /** The line that the metric, and each limited number, was read from. */
   readings: z.record(z.string(), z.object({ value: z.number(), line: z.string() })).optional(),
   sketches: z.array(sketchSchema).optional(),
+  /** Why it was stopped early. It then has no metric, and does not pass. */
+  stopped: stopSchema.optional(),
+  /** Why it could have been, if it went on to its end. */
+  foreseen: stopSchema.optional(),
   seed: z.int(),
+  /** Its LOOPWRIGHT_RUN, by which a tracker knows what the script logged. */
+  id: z.string().optional(),
   testbed: testbedSchema,
   /** The end of each failed check's output. */
   failureLog: z.string(),
@@ -103,9 +117,23 @@ export function mayBeBadLuck({ checks }: Measurement): boolean {
   );
 }
 
+/** The same for testbeds that differ only in what setup installed, which is part of the code that is measured. */
+export const hardwareOf = ({
+  cpu,
+  gpus,
+  gpuDriver,
+  data,
+}: Pick<Testbed, "cpu" | "gpus" | "gpuDriver" | "data">): string =>
+  shortHash(JSON.stringify([cpu, gpus, gpuDriver, ...(data ? [data] : [])]));
+
+export const sameHardware = (a: Testbed, b: Testbed): boolean => hardwareOf(a) === hardwareOf(b);
+
+/** What people call the hardware. */
+export const machineName = ({ cpu, gpus }: Testbed): string => oneLine(gpus[0] ?? cpu, 60);
+
 /** Whether two measurements may be compared. */
 export function sameTestbed(a: Testbed, b: Testbed): boolean {
-  const key = ({ cpu, gpus, gpuDriver, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, setup]);
+  const key = ({ cpu, gpus, gpuDriver, data, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, data, setup]);
   return key(a) === key(b);
 }
 
@@ -174,19 +202,21 @@ export const isOfNumber = ({ kind }: PlannedCheck): boolean =>
 
 type Range = Pick<Evaluation["limits"][string], "min" | "max">;
 
+/** A bound as a number. One in per cent is a share of the baseline's value. */
+export function amountOf(bound: Range["max"], atBaseline: number | undefined): number | undefined {
+  if (typeof bound !== "string") return bound;
+  return atBaseline === undefined
+    ? undefined
+    : Number((atBaseline + (Math.abs(atBaseline) * (Number.parseFloat(bound) - 100)) / 100).toPrecision(12));
+}
+
 /** Whether `value` is within `range`. A share of the baseline's value does not bind the baseline. */
 export function checkRange(name: string, value: number, range: Range, atBaseline: number | undefined): Finding {
-  const amountOf = (bound: number | string | undefined) => {
-    if (typeof bound !== "string") return bound;
-    return atBaseline === undefined
-      ? undefined
-      : Number((atBaseline + (Math.abs(atBaseline) * (Number.parseFloat(bound) - 100)) / 100).toPrecision(12));
-  };
   const failed = (relation: string, amount: number, bound: Range["max"]): Finding => ({
     status: "failed",
     detail: `is ${formatMetric(value)}, ${relation} of ${amount}${typeof bound === "string" ? ` (${bound} of the baseline's)` : ""}`,
   });
-  const [min, max] = [amountOf(range.min), amountOf(range.max)];
+  const [min, max] = [amountOf(range.min, atBaseline), amountOf(range.max, atBaseline)];
   if (max !== undefined && value > max + slackOf(name, max)) return failed("above the maximum", max, range.max);
   if (min !== undefined && value < min - slackOf(name, min)) return failed("below the minimum", min, range.min);
   return { status: "passed", detail: formatMetric(value) };

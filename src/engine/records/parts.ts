@@ -9,3 +9,6 @@ export const record = <Type extends string, Shape extends z.ZodRawShape>(type: T
 
 /** What every record that ends a lease has. */
 export const leased = { lease: z.string(), spend: spendSchema };
+
+/** Where the files of a record's runs are, so that a reader need not fold all earlier records to find them. */
+export const filed = { folder: z.string().optional() };

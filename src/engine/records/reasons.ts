@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { formatEstimate, formatMetric, head, listSome } from "../base/text/text.ts";
+import { formatEstimate, formatMetric, head, listSome, plural } from "../base/text/text.ts";
 import { BUDGETS } from "./budget.ts";
 import { describeRulings, rulingSchema } from "./change.ts";
 import { checkSchema, describeFailure } from "./measurement.ts";
+import { describeStop, stopSchema } from "./stop.ts";
 
 export const verdictSchema = z.enum(["kept", "discarded", "crashed", "rejected", "unchanged"]);
 export type Verdict = z.infer<typeof verdictSchema>;
@@ -29,6 +30,10 @@ export const reasonSchema = z.discriminatedUnion("code", [
     kept: z.boolean(),
   }),
   z.object({ code: z.literal("check-failed"), check: failureSchema }),
+  /** Unless it `isEarly`, the run had ended before it could be stopped. */
+  z.object({ code: z.literal("stopped"), stop: stopSchema, isEarly: z.boolean().default(true) }),
+  /** It looked hopeless, was left to finish, and won. `next` is what the task does with such runs from now on. */
+  z.object({ code: z.literal("late-win"), stop: stopSchema, next: z.enum(["careful", "off"]) }),
   z.object({ code: z.literal("broke"), checks: z.array(failureSchema), more: z.int() }),
   z.object({ code: z.literal("nothing-broke"), passed: z.int(), checks: z.int() }),
   z.object({ code: z.literal("repeat"), round: z.int(), fate: z.enum([...verdictSchema.options, "reverted"]) }),
@@ -44,10 +49,17 @@ export const reasonSchema = z.discriminatedUnion("code", [
   /** `findings` is null if the agent program's own verifier objected. */
   z.object({ code: z.literal("unverified"), findings: z.array(z.string()).nullable() }),
   z.object({ code: z.literal("over-cap"), detail: z.string() }),
+  /** A line of the agent's note could not be carried out. */
+  z.object({ code: z.literal("bad-line"), line: z.enum(["Sweep", "Builds on"]), detail: z.string() }),
+  z.object({ code: z.literal("no-better-values"), runs: z.int() }),
   z.object({ code: z.literal("unreviewed"), detail: z.string() }),
   /** Its gain is far beyond anything that the task had seen. */
   z.object({ code: z.literal("jump"), isReviewed: z.boolean() }),
   z.object({ code: z.literal("measured-again"), with: z.array(z.int()) }),
+  /** It ran on other hardware than the task's own. The incumbent scores `offset` more there, if that is known. */
+  z.object({ code: z.literal("elsewhere"), machine: z.string(), offset: z.number().nullable() }),
+  /** Its first run was on other hardware, and gave `value`. The verdict is that of its run on the task's own. */
+  z.object({ code: z.literal("ran-twice"), machine: z.string(), value: z.number().nullable() }),
   z.object({ code: z.literal("overruled"), by: hindranceSchema, ref: z.string() }),
   z.object({ code: z.enum(["no-effect", "already-held", "conflict"]) }),
   /** Stored as text, with no more specific code. */
@@ -62,10 +74,22 @@ export const isByScore = (why: Reason[]): boolean =>
   why.every((reason) =>
     reason.code === "words"
       ? reason.byScore
-      : ["score", "nothing-broke", "no-effect", "measured-again", "jump"].includes(reason.code),
+      : ["score", "nothing-broke", "no-effect", "measured-again", "ran-twice", "jump"].includes(reason.code),
   );
 
 export const describeReasons = (why: Reason[]): string => why.map(describeReason).join(" ");
+
+/** The same without a reviewer's words, which may give the rubric away. */
+export const withoutReviews = (why: Reason[]): string =>
+  why
+    .map((reason) => {
+      const isReview = reason.code === "check-failed" ? reason.check.kind === "review" : reason.code === "unverified";
+      if (isReview) return "The reviewer refused it.";
+      if (reason.code === "unreviewed") return "But it could not be reviewed.";
+      // Nothing tells whose words a stored text holds.
+      return reason.code === "words" && !reason.byScore ? "" : describeReason(reason);
+    })
+    .join(" ");
 
 function describeReason(reason: Reason): string {
   switch (reason.code) {
@@ -75,6 +99,10 @@ function describeReason(reason: Reason): string {
       return "The edit had no effect on it: perhaps a config file or a flag overrides it, or the run loads another copy of the code.";
     case "check-failed":
       return `The ${describeFailure(reason.check)}.`;
+    case "stopped":
+      return `${reason.isEarly ? "Stopped early, as the" : "The"} run ${describeStop(reason.stop)}.`;
+    case "late-win":
+      return `The run had ${describeStop(reason.stop)}. It won all the same, so from now on ${reason.next === "off" ? "no run is stopped as hopeless" : "a run has to be much further behind to be stopped"}.`;
     case "broke":
       return `Broke what passed before: ${reason.checks.map(describeFailure).join(", ")}${reason.more > 0 ? ` and ${reason.more} more` : ""}.`;
     case "nothing-broke":
@@ -105,12 +133,22 @@ function describeReason(reason: Reason): string {
         : "The host's verifier did not pass the work.";
     case "over-cap":
       return `The agent ${reason.detail}, so its work was deleted.`;
+    case "bad-line":
+      return `The note's "${reason.line}:" line could not be carried out. ${reason.detail}`;
+    case "no-better-values":
+      return reason.runs > 0
+        ? `In ${plural(reason.runs, "run")}, the sweep found no values that it expects to beat the incumbent's.`
+        : "The sweep made no run, and the agent changed nothing.";
     case "unreviewed":
       return `But it could not be reviewed. ${reason.detail}`;
     case "jump":
       return `That is a jump far beyond anything that the task had seen, and ${reason.isReviewed ? "the reviewer found no leak" : "nobody has reviewed it for a leak"}.`;
     case "measured-again":
       return `Measured again on the newer incumbent${reason.with.length > 0 ? `, with round ${listSome(reason.with.map(String), 16)}` : ""}:`;
+    case "elsewhere":
+      return `It ran on other hardware, ${reason.machine}${reason.offset === null ? "" : ", and is compared with the incumbent's run there"}.`;
+    case "ran-twice":
+      return `That is its run on the task's own hardware, after a first on ${reason.machine}${reason.value === null ? "" : ` that gave ${formatMetric(reason.value)}`}.`;
     case "overruled":
       return `But ${describeHindrance(reason.by)}, so it stays at ${reason.ref}.`;
     case "already-held":
@@ -126,7 +164,7 @@ function describeScore(score: Extract<Reason, { code: "score" }>): string {
   const { metric, value, level, relation, noise, expectedGain, kept } = score;
   const verb = relation === "equal" ? (kept ? "equals" : "only equals") : `is ${relation} than`;
   const against = noise
-    ? `the incumbent's estimated ${formatEstimate(level)}; allowing for noise of ${Number(noise.toPrecision(2))}, the expected gain is ${Number(expectedGain.toPrecision(2))}`
+    ? `the incumbent's estimated ${formatEstimate(level)}; allowing for noise of ${Number(noise.toPrecision(2))}, ${expectedGain > 0 ? "a" : "no"} gain is expected`
     : formatMetric(level);
   return `${metric} ${formatMetric(value)} ${verb} ${against}${kept && expectedGain <= 0 ? ", and it is less code" : ""}.`;
 }

@@ -6,6 +6,7 @@ import { settingsSchema, workSettingsSchema } from "../config/settings.ts";
 import { pointSchema } from "../config/tune-space.ts";
 import { beliefSchema, levelOf, noiseOf, undoingSchema } from "../stats/belief.ts";
 import { pairSchema } from "../stats/claim.ts";
+import { ABLATION_RECORDS } from "./ablation.ts";
 import { BOOTSTRAP_RECORDS } from "./bootstrap.ts";
 import { allowanceSchema, type Spend, spendSchema } from "./budget.ts";
 import { diffSchema, rulingSchema, traceSchema } from "./change.ts";
@@ -20,10 +21,12 @@ import {
   rewrittenIn,
 } from "./measurement.ts";
 import { memoryUseSchema } from "./memory.ts";
-import { leased, record, sha, time } from "./parts.ts";
-import { causeSchema, reasonSchema, verdictSchema } from "./reasons.ts";
+import { filed, leased, record, sha, time } from "./parts.ts";
+import { causeSchema, isByScore, reasonSchema, verdictSchema, withoutReviews } from "./reasons.ts";
 import { auditSchema, claimRunSchema, claimSchema, reductionSchema, withdrawalSchema } from "./search.ts";
 import { STEERING_RECORDS } from "./steering.ts";
+import { STOP_CODES } from "./stop.ts";
+import { sweepSchema } from "./sweep.ts";
 
 const PUBLISHING_RECORDS = [
   record("turn-taken", {}),
@@ -88,6 +91,8 @@ export const roundSchema = record("round", {
   /** Set if it won. */
   trace: traceSchema.optional(),
   measurement: measurementSchema.nullable(),
+  /** Its run on other hardware, if `measurement` is that of a second run on the task's own. */
+  firstRun: measurementSchema.optional(),
   guidance: z.array(z.string()),
   /** The start of each piece of that guidance, and what the agent said it did about it. */
   responses: z.array(z.object({ author: z.string(), text: z.string(), response: z.string().nullable() })).default([]),
@@ -98,6 +103,9 @@ export const roundSchema = record("round", {
   order: z.int().optional(),
   /** The earlier round whose change it tried again. */
   again: z.int().optional(),
+  /** The discarded round whose candidate it continued. */
+  buildsOn: z.int().optional(),
+  sweep: sweepSchema.optional(),
   /** The trees that it measured: the candidate's last, and before it those that crashed and were repaired. */
   trees: z.array(sha).default([]),
   /** What each repair was for, and what the agent said of it. */
@@ -156,20 +164,27 @@ export const recordSchema = z.discriminatedUnion("type", [
   /** The experiment branch's tip, measured: first as the baseline, and again whenever a person has pushed to it. */
   record("baseline", {
     ...leased,
+    ...filed,
     commit: sha,
     measurement: measurementSchema,
     footprint: footprintSchema,
     belief: beliefSchema.optional(),
-    /** The kept rounds that the push took out. */
+    /** The kept rounds that the push took out or replaced, and the rounds that had lost to them. */
     gone: z.array(z.int()).optional(),
+    reopened: z.array(z.int()).optional(),
   }),
-  record("repeated", { ...leased, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
+  record("repeated", { ...leased, ...filed, commit: sha, measurement: measurementSchema, belief: beliefSchema }),
+  /** A lease begins a run that the other lanes may need too. */
+  record("measuring", { lease: z.string(), subject: z.string() }),
+  /** An incumbent's run on other hardware than the task's own. Its cost is part of the lease's. */
+  record("reference-run", { lease: z.string(), ...filed, commit: sha, measurement: measurementSchema }),
   record("stopping", { cause: causeSchema }),
   /** `goesBack`: a claim has failed, and an earlier state of the branch may get one. */
   record("ending", { cause: causeSchema.nullable(), pairs: z.int(), goesBack: z.boolean().optional() }),
   /** A run without some keeps. It `isCheck` if it looks into a surprise, and is otherwise part of the pruning. */
   record("prune-run", {
     ...leased,
+    ...filed,
     conflicts: z.array(z.string()),
     reduction: reductionSchema.nullable(),
     isCheck: z.boolean().optional(),
@@ -180,10 +195,13 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("retry-failed", { ...leased, round: z.int(), reason: z.string(), idea: z.string().optional() }),
   record("claim-run", {
     ...leased,
+    ...filed,
     runs: z.array(claimRunSchema),
     measurements: z.array(measurementSchema),
     seedReaders: z.array(z.string()),
     unchanged: z.boolean().optional(),
+    /** This pair, or one that ran beside it, failed in a way that the others may have caused. */
+    crowded: z.boolean().optional(),
   }),
   record("audited", { ...leased, ...auditSchema.shape }),
   record("concluded", {
@@ -200,6 +218,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   /** Waiting winners, measured together on the incumbent. `apart`: they failed, and each is to be measured alone. */
   record("combined", {
     ...leased,
+    ...filed,
     ...roundSchema.pick({ verdict: true, why: true, reason: true, parent: true, commit: true }).shape,
     ...roundSchema.pick({ measurement: true, review: true, belief: true, trace: true }).shape,
     rounds: z.array(z.int()),
@@ -225,6 +244,7 @@ export const recordSchema = z.discriminatedUnion("type", [
   record("pull-readied", {}),
   record("pull-drafted", {}),
   record("check-posted", { folder: z.string(), url: z.string() }),
+  ...ABLATION_RECORDS,
   ...BOOTSTRAP_RECORDS,
   ...STEERING_RECORDS,
   ...PUBLISHING_RECORDS,
@@ -242,6 +262,9 @@ export const summarySchema = z.object({
   valid: z.boolean(),
   parameters: pointSchema.optional(),
   memory: memoryUseSchema.optional(),
+  sweep: sweepSchema.pick({ conditions: true, runs: true }).optional(),
+  /** How often the evaluation was run for it. */
+  runs: z.int().optional(),
   /** Shortened ids of the incumbent, and of the trees that were measured on it. */
   tried: z.object({ on: z.string(), trees: z.array(z.string()) }).optional(),
   hypothesis: z.string().optional(),
@@ -258,6 +281,16 @@ export const summarySchema = z.object({
   /** The rounds that share its commit, itself included. */
   keptWith: z.array(z.int()).optional(),
   requeued: z.boolean().optional(),
+  buildsOn: z.int().optional(),
+  again: z.int().optional(),
+  /** The incumbent's estimated score, as its verdict compared them. */
+  against: z.number().optional(),
+  /** Set if it ran on other hardware than the task's own: how much more the incumbent scored there, if that is known. */
+  offset: z.number().nullable().optional(),
+  /** The start of the reason, where that is more than a score. */
+  cause: z.string().optional(),
+  /** Why its run was stopped early. */
+  stopped: z.enum(STOP_CODES).optional(),
 });
 
 export type LedgerRecord = z.infer<typeof recordSchema>;
@@ -272,6 +305,7 @@ export type RoundSummary = z.infer<typeof summarySchema>;
 
 export function summarise(round: RecordOf<"round">): RoundSummary {
   const { number, verdict, commit, briefBytes, idea, measurement, parameters, memory, belief, spend, combined } = round;
+  const { sweep } = round;
   const level = belief ? levelOf(belief) : null;
   const valid = measurement !== null && allPassed(measurement);
   // Once `outputs` names the files, the same change can be measured.
@@ -287,6 +321,11 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
     valid,
     parameters,
     memory,
+    sweep: sweep && { conditions: sweep.conditions, runs: sweep.runs },
+    runs:
+      (sweep?.runs ?? 0) +
+      Number(round.firstRun !== undefined) +
+      (combined ? 2 + round.repairs.length : Math.max(round.trees.length, measurement ? 1 : 0)),
     tried,
     hypothesis: round.hypothesis ? oneLine(round.hypothesis, 300) : undefined,
     files: verdict === "kept" ? round.files.slice(0, 5).map((path) => oneLine(path, 80)) : undefined,
@@ -297,6 +336,14 @@ export function summarise(round: RecordOf<"round">): RoundSummary {
     usd: spend.usdUnknown ? undefined : spend.usd,
     keptWith: verdict === "kept" && combined && combined.rounds.length > 1 ? combined.rounds : undefined,
     requeued: round.requeued,
+    buildsOn: round.buildsOn,
+    again: round.again,
+    against: round.why.findLast((reason) => reason.code === "score")?.level,
+    offset: round.why.find((reason) => reason.code === "elsewhere")?.offset,
+    cause:
+      oneLine(withoutReviews(round.why.filter((reason) => reason.code === "no-effect" || !isByScore([reason]))), 160) ||
+      undefined,
+    stopped: measurement?.stopped?.code,
   };
 }
 

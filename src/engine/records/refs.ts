@@ -24,9 +24,19 @@ export const baselineFolder = ({ baselines }: { baselines: number }): string =>
   baselines === 0 ? "run-sets/baseline" : `run-sets/baseline-${baselines + 1}`;
 export const revertFolder = ({ order, round }: { order: number; round: number }): string =>
   `reverts/${order}-round-${round}`;
+/** `number` counts the results that have been ablated. */
+export const ablationFolder = (number: number): string => `ablations/${String(number).padStart(3, "0")}`;
 export const shortSha = (sha: string): string => sha.slice(0, 7);
 
 /** In the scratch copy: the whole of what the brief may have to shorten. */
 export const NOTES_FOLDER = ".git/loopwright";
+/** In the scratch copy: a folder for each earlier round. */
+export const ROUNDS_FOLDER = `${NOTES_FOLDER}/rounds`;
+/** In NOTES_FOLDER: a row for each round. */
+export const HISTORY_FILE = "history.tsv";
+/** In a round's folder of the ledger: its change. */
+export const DIFF_FILE = "diff.patch";
+/** At the root of the ledger: what the agent has written for later rounds. */
+export const NOTEBOOK_FILE = "notebook.md";
 
 export const draftFolder = (attempt: number): string => `drafts/${String(attempt).padStart(3, "0")}`;

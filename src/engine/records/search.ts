@@ -72,7 +72,7 @@ export const undoneSchema = z.object({
   why: z.discriminatedUnion("code", [
     ...undoingSchema.options,
     z.object({ code: z.enum(["asked", "invalid"]), by: z.string(), reason: z.string() }),
-    /** A person's own commit took it out. */
+    /** A person's own commit took it out, or replaced it. */
     z.object({ code: z.literal("pushed") }),
     /** It had to go for an earlier keep to go. */
     z.object({ code: z.literal("with"), round: z.int() }),

@@ -12,7 +12,11 @@ export type Setback = (
 /** Ends the work under a lease, from however deep the setback was met. */
 export class SetbackError extends Error {
   constructor(readonly setback: Setback) {
-    super(`The work ended without a result (${setback.kind}).`);
+    super(
+      setback.kind === "fault"
+        ? `${setback.fault.reason} ${setback.fault.fix}`
+        : `The work ended without a result (${setback.kind}).`,
+    );
   }
 }
 

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { beliefSchema } from "../stats/belief.ts";
 import { measurementSchema } from "./measurement.ts";
 import { leased, record, sha, time } from "./parts.ts";
+import { causeSchema } from "./reasons.ts";
 
 export const guidanceSchema = z.object({
   /** Names one version of the text, so that an edit during a round still reaches the next. */
@@ -34,6 +35,17 @@ export const orderSchema = z.discriminatedUnion("kind", [
   /** `approved`: the change needed a writer's approval, and this is it. */
   z.object({ kind: z.literal("revisit"), by: z.string(), round: z.int(), approved: z.boolean() }),
   z.object({ kind: z.enum(["plan", "research"]), by: z.string(), topic: z.string() }),
+  /** `by` is null if spare hours pay for it. It ends after `seconds` at the latest, and with `ends` the task then finishes. */
+  z.object({
+    kind: z.literal("ablate"),
+    by: z.string().nullable(),
+    seeds: z.int(),
+    keeps: z.int(),
+    seconds: z.number(),
+    /** A person's own word lets it go past the task's hours. */
+    pastBudget: z.boolean().optional(),
+    ends: causeSchema.optional(),
+  }),
 ]);
 
 /** What waits for `approve`. */

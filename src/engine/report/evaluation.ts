@@ -6,12 +6,15 @@ import { describeFinding, passedOf } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";
 import { type RecordOf, verdictText } from "../records/records.ts";
 import { baselineFolder, revertFolder, runSetFolder } from "../records/refs.ts";
+import { incumbentOn } from "../search/hardware.ts";
 import { foldAll } from "../state/fold.ts";
+import { titleOfTip } from "../state/owed.ts";
 import { standingOf, type TaskState } from "../state/state.ts";
 import { caveatsOf, selfReportedLine } from "./parts/caveats.ts";
 import { planLine } from "./parts/claim.ts";
 import { curvesSection } from "./parts/curves.ts";
 import { artifactList, checksSection, costSection, logSection, metricsSection } from "./parts/measurement.ts";
+import { sweepSection } from "./parts/sweep.ts";
 
 type Round = RecordOf<"round">;
 
@@ -19,7 +22,8 @@ type Round = RecordOf<"round">;
 export function roundReport(task: TaskState, round: Round, log: string): string {
   const { measurement } = round;
   // Of rounds that are kept together, the first has already become the incumbent.
-  const incumbent = round.commit === task.branch.head ? null : standingOf(task);
+  const alike = measurement && task.branch.incumbent ? incumbentOn(task, measurement.testbed) : standingOf(task);
+  const incumbent = round.commit === task.branch.head ? null : alike;
   return paragraphs(
     `## Round ${round.number}: ${verdictText(round)}`,
     `**Result:** ${inline(round.reason, 1000)}`,
@@ -29,11 +33,13 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
     round.todo && `**From the queue:** ${inline(round.todo.text)}`,
     round.passedOver && `**Not tried, and still in the queue:** ${inline(round.passedOver.text)}`,
+    round.buildsOn !== undefined && `**Builds on** the candidate of round ${round.buildsOn}.`,
     withdrawalLine(round),
     deniedSection(round.denied ?? []),
     measurement && curvesSection(measurement, incumbent),
     measurement && checksSection(measurement),
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
+    round.sweep && sweepSection(round.sweep),
     diffSection(round),
     measurement && metricsSection(measurement, incumbent, task.settings.evaluation.metric),
     measurement && task.branch.footprint.selfReported && inline(selfReportedLine(task), 600),
@@ -120,7 +126,7 @@ export function baselineReport(task: TaskState, baseline: RecordOf<"baseline">, 
   const after = foldAll(task, [baseline]);
   const { metric } = task.settings.evaluation;
   return paragraphs(
-    "## Baseline",
+    `## ${titleOfTip(task, baseline)}`,
     `**Result:** ${metric ? `${inline(metric)} ${formatMetric(measurement.metric)}` : passedOf(measurement)}.`,
     ...Object.entries(measurement.readings ?? {}).map(
       ([name, { line }]) => `**${inline(name)}** is read from lines such as ${code(line)}.`,

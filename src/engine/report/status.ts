@@ -1,6 +1,7 @@
 import { usdLimitOf } from "../config/limits.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
+import { creditOf } from "../search/credit.ts";
 import { inOrder, shownTodo } from "../state/parts/queue.ts";
 import {
   auditOf,
@@ -82,13 +83,16 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
     waiting: task.lanes.winners.map(({ round }) => round.number),
     rounds: history
       .toSorted((a, b) => a.number - b.number)
-      .map(({ number, verdict, metric, commit, briefBytes, idea }) => ({
+      .map(({ number, verdict, metric, commit, briefBytes, idea, stopped, runs = 0 }) => ({
         number,
         verdict,
         metric,
         commit,
         briefBytes,
         idea,
+        stoppedEarly: stopped !== undefined,
+        runs,
+        credit: creditOf(task, number),
       })),
     claim: claimOf(task),
     review: auditOf(task)?.review ?? null,

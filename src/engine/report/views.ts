@@ -1,5 +1,5 @@
 import type { Obstacle } from "../base/errors.ts";
-import { paragraphs, table } from "../base/text/blocks.ts";
+import { bullets, paragraphs, table } from "../base/text/blocks.ts";
 import { code, fenced, formatMetric, inline, listSome, plural } from "../base/text/text.ts";
 import { isLiveCheck } from "../config/live-check.ts";
 import { budgetIn } from "../records/reasons.ts";
@@ -10,6 +10,7 @@ import { holdersOf, type TaskState } from "../state/state.ts";
 import { caveatList } from "./parts/caveats.ts";
 import { fateOf, holdsChange } from "./parts/changes.ts";
 import { claimLine, hasFailedClaim, pairsSection, planLine } from "./parts/claim.ts";
+import { ablationLines } from "./parts/credit.ts";
 import { questionsOf } from "./parts/draft.ts";
 import { barsSentence, type MergeBar } from "./parts/merge.ts";
 import { moneyLine, moneyStopLine } from "./parts/money.ts";
@@ -112,6 +113,7 @@ export function stopNotice(task: TaskState, bars: MergeBar[] = []): string {
     `${activity(task)} Spent: ${inline(spendLine(task))}.`,
     prose(moneyStopLine(task)),
     findings(task),
+    bullets(ablationLines(task).map((line) => inline(line, 300))),
     ordersLine(task),
     requestsSection(task),
     holdsChange(task) && !hasFailedClaim(task)

@@ -37,7 +37,16 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
   if (record.type === "claim-run") {
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
-    return `claim, seed ${task.search.ending?.pairs.length}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
+    const index = task.search.ending?.pairs.findIndex(({ seed }) => seed === record.measurements[0]?.seed) ?? 0;
+    return `claim, seed ${index + 1}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
+  }
+  if (record.type === "ablation-run") {
+    const values = record.runs.map(
+      ({ without, measurement }) =>
+        `${without.length > 0 ? `without round ${without.join("+")}` : "result"} ${of(validMetric(measurement))}`,
+    );
+    const seed = record.runs[0]?.measurement.seed;
+    return seed === undefined ? "ablation: nothing to run" : `ablation on seed ${seed}: ${values.join(", ")}`;
   }
   if (!record.reduction)
     return `round ${record.type === "prune-run" && record.conflicts.join(", ")} cannot be undone on its own`;

@@ -24,6 +24,7 @@ import { insideOneOf, visibilityOf } from "./visibility.ts";
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg|infiniband|accel.*)$/;
 /** Stands for a step's home folder, which is new in each round while the other mounts stay the same. */
 const HOME_SOURCE = "\0home";
+const NOTEBOOK = `${OWN_ROOT}/notebook`;
 
 export interface Access {
   /** Absolute paths. */
@@ -84,13 +85,14 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
     kind: "bubblewrap",
     paths: { project, objects: [objects, history], tmp: "/tmp" },
     homeFor: () => home,
+    notebookFor: () => NOTEBOOK,
     provisions,
     writable: access.write,
     copies,
     readable: [...access.read, ...access.provisions.map(({ source }) => source)],
     hasOwnNetwork: access.hasOwnNetwork,
     ...visibilityOf({ shown: [...readable, ...access.write], private: own, never }),
-    launch({ role, argv, env, inProject, inHome, data, ports, gpus = "none", home: homeSource = dirs.home }) {
+    launch({ role, argv, env, inProject, inHome, data, ports, notebook, gpus = "none", home: homeSource = dirs.home }) {
       const evaluating = role === "evaluation" || role === "holdout";
       // The holdout's scorer may write to no lasting folder, or it could leave the holdout where later runs read it.
       const writing = role === "evaluation";
@@ -145,6 +147,7 @@ export function bubblewrap(host: Host, dirs: Dirs, access: Access): Sandbox {
         "/dev/shm",
         ...devices.flatMap((name) => ["--dev-bind", `/dev/${name}`, `/dev/${name}`]),
         ...mounts.map((arg) => (arg === HOME_SOURCE ? homeSource : arg)),
+        ...(notebook ? ["--bind", notebook, NOTEBOOK] : []),
         ...(hostsAt ? ["--ro-bind-try", hosts, hostsAt] : []),
         ...(role === "reviewer" ? ["--remount-ro", project] : []),
         "--remount-ro",

@@ -6,6 +6,7 @@ import { expandHome, type Host, homeOf, type Observer, untrackedRoot } from "../
 import { findProgram } from "../base/system/process.ts";
 import { listSome } from "../base/text/text.ts";
 import { isTuned } from "../config/agent.ts";
+import { sharesFolders } from "../config/executor.ts";
 import { hasOwnNetwork, type Settings } from "../config/settings.ts";
 import { type Access, bubblewrap } from "./bubblewrap.ts";
 import { probeBubblewrap } from "./bwrap-process.ts";
@@ -71,7 +72,10 @@ function remedyOn({ env }: Host): string {
   return `${remedy}. To run agent-written code with no sandbox, set "sandbox: { kind: none }".`;
 }
 
-function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, root: string, observer: Observer): Access {
+function accessOf(host: Host, settings: Settings, root: string, observer: Observer): Access {
+  const { sandbox, evaluation, setup = "" } = settings;
+  // If runs have their own folders, these paths are theirs. An agent is shown those that this machine has too.
+  const areOurs = sharesFolders(settings);
   const { env, projectDir } = host;
   const access: Access = {
     read: [],
@@ -90,6 +94,7 @@ function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, roo
   for (const key of ["read", "write", "copy"] as const) {
     for (const entry of sandbox[key]) {
       const path = placeOf(entry);
+      if (!areOurs && !existsSync(path)) continue;
       if (key === "write" && !existsSync(path)) mkdirSync(path, { recursive: true });
       // A copy of a folder that is still to be made is empty, and can only be mounted where the sandbox is writable.
       const canStartEmpty =
@@ -119,7 +124,7 @@ function accessOf(host: Host, { sandbox, evaluation, setup = "" }: Settings, roo
         fix: `Write it from the project's root: ${relative(projectDir, path)}.`,
       });
     }
-    if (isAbsolute(expanded) && !existsSync(path)) {
+    if (areOurs && isAbsolute(expanded) && !existsSync(path)) {
       throw new BlockedError({
         reason: `holdout.paths names ${entry}, which does not exist on this machine.`,
         fix: "Put the data there, or correct the path.",

@@ -15,6 +15,7 @@ export function noSandbox(dirs: Dirs, realHome: string, provisions: Provision[])
     kind: "none",
     paths: { project: dirs.checkout, objects: [dirs.objects, dirs.history], tmp: dirs.tmp },
     homeFor: (source) => source,
+    notebookFor: (source) => source,
     provisions,
     writable: [],
     copies: new Copies(dirs.copies, []),

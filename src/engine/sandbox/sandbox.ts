@@ -25,6 +25,8 @@ export interface Launch {
   role: "setup" | "agent" | "reviewer" | "evaluation" | "holdout";
   /** A home folder that outlasts the step, on the host. */
   home?: string;
+  /** The folder of an agent's notebook, on the host. */
+  notebook?: string | undefined;
   argv: string[];
   env: Variables;
   gpus?: GpuAccess;
@@ -81,6 +83,7 @@ export interface Sandbox extends Visibility {
   paths: { project: string; objects: string[]; tmp: string };
   /** Where a step sees the home folder that it is given. */
   homeFor(source: string): string;
+  notebookFor(source: string): string;
   /** What the configuration and the host add to the project's folder in every step. */
   provisions: Provision[];
   /** The host's folders that only the evaluation may write. */

@@ -36,7 +36,14 @@ export function pairsOf(task: TaskState, ending: Ending): Pair[] {
     baseline: scoreOf(task, runs, originOf(task)),
     result: scoreOf(task, runs, task.branch.head),
   }));
-  return markFailures(pairs, task.search.belief);
+  // If the task moved during the claim, the runs on slower hardware have not failed for being far below the others.
+  const marked = [...new Set(ending.pairs.map(({ hardware }) => hardware))].flatMap((hardware) =>
+    markFailures(
+      pairs.filter((_, index) => ending.pairs[index]?.hardware === hardware),
+      task.search.belief,
+    ),
+  );
+  return pairs.map((pair) => marked.find(({ seed }) => seed === pair.seed) ?? pair);
 }
 
 /** The same, in the metric's own sign. */
@@ -60,7 +67,7 @@ function gainsOn(task: TaskState, seeds: SeedRuns[], key: Key): { whole: number;
 }
 
 /** The agent is credited neither with what people's commits gained, nor with what they took away again. */
-function creditOf(task: TaskState, ending: Ending, gains: ReturnType<typeof gainsOn>): GainClaim | null {
+function agentsGain(task: TaskState, ending: Ending, gains: ReturnType<typeof gainsOn>): GainClaim | null {
   const theyHelped = mean(gains.map(({ theirs }) => theirs)) > 0;
   const own = gains.map(({ whole, theirs }) => (theyHelped ? whole - theirs : whole));
   return claimGain(own, noiseFor(task, ending), task.search.failedClaims);
@@ -74,11 +81,11 @@ export function claimOn(task: TaskState, ending: Ending): Claim | null {
   const fair = ending.pairs.filter((_, index) => pairs[index] && !isUnfair(pairs[index]));
   const counted = fair.filter((runs) => gainsOn(task, [runs], "value").length > 0);
   const gains = gainsOn(task, counted, "value");
-  const gain = creditOf(task, ending, gains);
+  const gain = agentsGain(task, ending, gains);
   if (!gain) return null;
 
   const heldOut = gainsOn(task, counted, "holdout");
-  const onHoldout = creditOf(task, ending, heldOut) ?? { gain: null, low: null, high: null, confirmed: false };
+  const onHoldout = agentsGain(task, ending, heldOut) ?? { gain: null, low: null, high: null, confirmed: false };
   const holdout = evaluation.holdout
     ? { ...onHoldout, confirmed: onHoldout.confirmed && heldOut.length === gains.length }
     : null;

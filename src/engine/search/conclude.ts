@@ -1,6 +1,8 @@
 import { reviewsByDefault } from "../config/settings.ts";
+import { hardwareOf } from "../records/measurement.ts";
 import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord } from "../records/records.ts";
+import { foldAll } from "../state/fold.ts";
 import type { Ending } from "../state/parts/search.ts";
 import { auditOf, holdsKeep, oriented, type TaskState, undoingOf } from "../state/state.ts";
 import { type Belief, gainOf, type Inquiry, levelOf, noiseOf } from "../stats/belief.ts";
@@ -8,6 +10,7 @@ import { confirmsTarget, type Pair } from "../stats/claim.ts";
 import { openInquiry } from "../stats/inquiry.ts";
 import { observeIncumbent } from "../stats/repeats.ts";
 import { capped } from "../stats/sample.ts";
+import { finishing } from "./ablation.ts";
 import { claimCommits, claimOn, noiseFor, pairsOf, shownPairs } from "./claim.ts";
 import { affordablePairs, planOf } from "./plan.ts";
 
@@ -69,15 +72,15 @@ export function concluding(task: TaskState, ending: Ending, at: string): LedgerR
     belief,
   } as const;
   if (!cause) return [concluded];
-  return [
-    concluded,
-    back ? { type: "ending", at, cause, pairs: back.pairs, goesBack: true } : { type: "finished", at, cause },
-  ];
+  if (back) return [concluded, { type: "ending", at, cause, pairs: back.pairs, goesBack: true }];
+  return [concluded, ...finishing(foldAll(task, [concluded]), cause, at)];
 }
 
 /** The holdout's numbers stay out of the belief, since briefs are made from that. */
 function beliefAfter(task: TaskState, ending: Ending): Belief {
-  const runs = pairsOf(task, ending).flatMap(({ seed, result, failed }) => (failed ? [] : { seed, value: result }));
+  const own = task.branch.incumbent && hardwareOf(task.branch.incumbent.testbed);
+  const alike = { ...ending, pairs: ending.pairs.filter(({ hardware = own }) => hardware === own) };
+  const runs = pairsOf(task, alike).flatMap(({ seed, result, failed }) => (failed ? [] : { seed, value: result }));
   const belief = runs.reduce(observeIncumbent, task.search.belief);
   // The claim's runs were planned, so they do not count against those that the search may choose. They come too late to
   // say that earlier rounds were judged unfairly. None is named as set aside, since each counts in the claim.

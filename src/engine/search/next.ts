@@ -9,6 +9,7 @@ import { upcoming } from "../state/parts/queue.ts";
 import type { Ending } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import {
+  ablationOrderOf,
   cooldownOf,
   hasNews,
   holdersOf,
@@ -28,11 +29,13 @@ import type { Check } from "../stats/checks.ts";
 import { lastCheck, nextCheck, nextInquiry } from "../stats/checks.ts";
 import { worthConfirming } from "../stats/claim.ts";
 import { nextPruneStep } from "../stats/prune.ts";
+import { endOfAblation, finishing } from "./ablation.ts";
 import { claimCommits } from "./claim.ts";
 import { concluding, isAuditDue } from "./conclude.ts";
 import { affordablePairs, pairsWanted, planOf, runsBeforeClaim, searchEnd } from "./plan.ts";
 import { sampleOf } from "./settle.ts";
 import { stuckOn } from "./stuck.ts";
+import { secondsInSweeps } from "./sweep.ts";
 
 // What a task does next: which work, in which lane, and when it ends.
 
@@ -43,14 +46,17 @@ import { stuckOn } from "./stuck.ts";
 export type Work =
   | { kind: "edit"; purpose: "round" | "draft" | "plan-build" }
   | ({ kind: "derive" } & (
-      | { purpose: "round" | "combine" | "end-build" }
+      | { purpose: "round" | "combine" | "end-build" | "ablate" }
       | { purpose: "revert"; order: OrderOf<"revert"> }
       | { purpose: "revisit"; round: number; order: OrderOf<"revisit"> | null }
       | ({ purpose: "prune"; isCheck: boolean } & Checking)
       | { purpose: "drop"; reduction: Reduction; why: Undoing }
     ))
   | ({ kind: "measure" } & (
-      | { purpose: "baseline"; why: "first" | "built" | "moved" | "pushed" | "testbed" | "unread" | "unlisted" }
+      | {
+          purpose: "baseline";
+          why: "first" | "built" | "moved" | "pushed" | "testbed" | "gone" | "unread" | "unlisted";
+        }
       | ({ purpose: "repeat" } & Checking)
       | { purpose: "claim"; commits: string[] }
     ))
@@ -85,13 +91,15 @@ export const isClosing = (work: Work): boolean =>
     ? work.why === "built" || work.why === "moved"
     : "isReserved" in work
       ? work.isReserved
-      : ["drop", "claim", "audit", "revert", "end-build", "combine"].includes(work.purpose);
+      : ["drop", "claim", "audit", "revert", "end-build", "combine", "ablate"].includes(work.purpose);
 
 /** `busy` is what other lanes are doing. */
 export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
   const { settings, search, steering, draft, build } = task;
   const { incumbent } = task.branch;
   const round = { kind: "edit", purpose: "round" } as const;
+  const ablation = ablationOrderOf(task);
+  if (ablation?.ends) return { kind: "derive", purpose: "ablate" };
   // What a person says about a draft may change the goal, so the intent is written again first.
   if (draft && isDrafting(task))
     return draft.stage === "evaluator" && !hasNews(task, draft)
@@ -107,11 +115,13 @@ export function nextWork(task: TaskState, busy: Purpose[] = []): Work {
   const undoing = undoingWork(task);
   if (undoing) return undoing;
   if (search.ending) return endingWork(task, search.ending);
+  // Once the search is over, the claim has the hours first, and pruning may yet change the result.
+  if (ablation && !searchEnd(task)) return { kind: "derive", purpose: "ablate" };
   const check =
     incumbent && settings.evaluation.metric && !busy.includes("repeat") && nextCheck(search.belief, planOf(task));
   if (check) return checkWork(check, false);
   if (busy.includes("refresh")) return round;
-  const [order] = steering.orders;
+  const order = steering.orders.find((it) => it.kind !== "ablate");
   if (order?.kind === "revisit") return { kind: "derive", purpose: "revisit", round: order.round, order };
   if (order && order.kind !== "revert") {
     const reason = `${order.by} asked for ${order.kind === "plan" ? "a plan" : "research"}`;
@@ -190,10 +200,11 @@ const mustPause = (task: TaskState): boolean => advance(task, task.startedAt).le
 /** Counts the rounds in flight, and their evaluations, which may all have to take turns on one device. */
 function asIfEnded(task: TaskState, inFlight: number): TaskState {
   const { budget, cost } = task;
+  const seconds = cost.spent.seconds + inFlight * planOf(task).runSeconds + secondsInSweeps(task);
   return {
     ...task,
     budget: { ...budget, rounds: budget.rounds - inFlight },
-    cost: { ...cost, spent: { ...cost.spent, seconds: cost.spent.seconds + inFlight * planOf(task).runSeconds } },
+    cost: { ...cost, spent: { ...cost.spent, seconds } },
   };
 }
 
@@ -255,10 +266,11 @@ export function workOf(task: LaneState, found?: Found): Work | null {
 
 function whyMeasureAgain(task: TaskState, { purpose }: Work, { tip, testbed }: Found) {
   const { head, incumbent, footprint } = task.branch;
-  if (isDrafting(task) || task.branch.movedTo) return null;
+  // An ablation after the end is of the result that was claimed, wherever the branch is now.
+  if (isDrafting(task) || task.branch.movedTo || ablationOrderOf(task)?.ends) return null;
   if (tip !== head) return "pushed";
-  // A claim's runs are compared with each other, in one job. The others run nothing.
-  if (!incumbent || !testbed || ["claim", "drop", "refresh", "audit"].includes(purpose)) return null;
+  // The runs of a claim or an ablation are compared only with each other. The others run nothing.
+  if (!incumbent || !testbed || ["claim", "ablate", "drop", "refresh", "audit"].includes(purpose)) return null;
   if (!sameTestbed(incumbent.testbed, testbed)) return "testbed";
   if (!footprint.shapes) return "unread";
   return hasOwnNetwork(task.settings.sandbox, testbed.sandbox) && !footprint.hosts ? "unlisted" : null;
@@ -269,6 +281,7 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   const { search, settings, branch, cost } = task;
   const { metric, target } = settings.evaluation;
   const work = nextWork(task);
+  if (work.purpose === "ablate") return endOfAblation(task, at);
   if (search.ending) {
     const isComplete = work.purpose === "claim" && search.ending.pairs.length >= pairsWanted(task, search.ending);
     return isComplete ? concluding(task, search.ending, at) : [];
@@ -290,7 +303,7 @@ export function advance(task: TaskState, at: string): LedgerRecord[] {
   if (cause)
     return !tried && (holdsKeep(task) || promising)
       ? [{ type: "ending", at, cause, pairs }]
-      : [{ type: "finished", at, cause }];
+      : finishing(task, cause, at);
   if (!promising || "isReserved" in work) return [];
   // The search goes on after a failed try only if the last claim can still be paid for.
   const last = cost.spent.seconds + pairs * runsAPair * runSeconds > searchSeconds;

@@ -10,13 +10,17 @@ import { allEqual, mean, standardError } from "../stats/sample.ts";
 
 const JITTER = 0.05;
 
+/** Whether a number is a time, a speed or one of the harness's own numbers, so that the machine's load moves it. */
+export function isTimed({ branch }: TaskState, name: string): boolean {
+  const family = branch.footprint.shapes?.[name]?.unit?.family || (name.includes("/") ? unitOf(name).family : "");
+  return isMeasured(name) || /(^|\/)time(\/|$)/.test(family);
+}
+
 /** Whether the metric is one that seeds should move. A time or a speed varies whatever the seed is, as do the harness's own numbers. */
-export function needsSeed({ settings, search, branch }: TaskState): boolean {
-  const { noise, metric = "" } = settings.evaluation;
-  const isTiming = /(^|\/)time(\/|$)/.test(
-    branch.footprint.shapes?.[metric]?.unit?.family || (metric.includes("/") ? unitOf(metric).family : ""),
-  );
-  return noise !== "none" && noise !== 0 && !isMeasured(metric) && !(isTiming && noiseOf(search.belief) !== 0);
+export function needsSeed(task: TaskState): boolean {
+  const { noise, metric = "" } = task.settings.evaluation;
+  const varies = isTimed(task, metric) && noiseOf(task.search.belief) !== 0;
+  return noise !== "none" && noise !== 0 && !isMeasured(metric) && !varies;
 }
 
 /** `baselines` and `results` are the claim's runs, with higher as better. */

@@ -3,7 +3,7 @@ import type { FileEdit } from "../policy/classify.ts";
 import { languageOf } from "../policy/metric/syntax.ts";
 import type { Overwritten, Trace } from "../records/change.ts";
 import type { RoundSummary } from "../records/records.ts";
-import { isOverwritten, type TaskState, undoingOf } from "../state/state.ts";
+import { overwrittenIn, type TaskState, undoingOf } from "../state/state.ts";
 
 // Finds the keeps of which later keeps have left nothing. Lines are too coarse for that, since two settings share a
 // line and code is moved and wrapped. So a change is taken as the words that it adds and removes, each with the names
@@ -107,6 +107,41 @@ function lasting(marks: Mark[]): string[] {
 
 const idsIn = (text = ""): string[] => text.split(" ").filter(Boolean);
 
+/** The keeps of which a person's `edits` leave nothing, with the earlier ones that those had replaced. */
+export function replacedByPerson(task: TaskState, history: RoundSummary[], edits: FileEdit[]): number[] {
+  const made = new Set(marksOf(edits).marks.map(({ id }) => id));
+  const already = overwrittenIn(task);
+  const erased = new Set([...made].map(opposite));
+  const gone: number[] = [];
+  for (const { number, trace } of keepsIn(task, history).toReversed()) {
+    const own = idsIn(trace?.marks);
+    const isHit = own.some((id) => made.has(opposite(id))) || already.get(number)?.some((by) => gone.includes(by));
+    // Taking a keep back puts what it had overwritten in place again.
+    if (isHit && own.every((id) => erased.has(id) && !made.has(id))) gone.unshift(number);
+    for (const id of idsIn(trace?.erases)) erased.add(id);
+  }
+  return gone;
+}
+
+/** Whether a keep's own change took away a part of an earlier one's. */
+export function erases(history: RoundSummary[], keep: number, earlier: number): boolean {
+  const [own, other] = [keep, earlier].map((round) => history.find(({ number }) => number === round)?.trace);
+  return idsIn(own?.erases).some((id) => idsIn(other?.marks).includes(id));
+}
+
+const keepsIn = (task: TaskState, history: RoundSummary[]): RoundSummary[] =>
+  history.filter(({ verdict, number }) => verdict === "kept" && !undoingOf(task, number));
+
+/** Whether files that are as in `now` hold a change already: at least half of what it adds or removes, wherever in its file. */
+export function holdsEdits(edits: FileEdit[], now: Map<string, string | null>): boolean {
+  const { marks } = marksOf(edits);
+  const own = lasting(marks);
+  const since = edits.map((edit) => ({ ...edit, after: now.get(edit.path) ?? null }));
+  if (own.length === 0) return edits.length > 0 && edits.every(({ path, after }) => now.get(path) === after);
+  const held = new Set(marksOf(since).marks.map(({ id }) => id));
+  return 2 * own.filter((id) => held.has(id)).length >= own.length;
+}
+
 /**
  * The trace of a keep of `rounds` that makes these `edits`. `sinceBaseline` gives the edits from the baseline's files
  * to the keep's, and is called only if the keep touches what an earlier one did.
@@ -119,16 +154,17 @@ export async function traceOf(
   sinceBaseline: () => Promise<FileEdit[]>,
 ): Promise<Trace> {
   const { marks, isWhole } = marksOf(edits);
-  const keeps = history.filter(({ verdict, number }) => verdict === "kept" && !undoingOf(task, number));
+  const keeps = keepsIn(task, history);
   const earlier = new Set(keeps.flatMap(({ trace }) => idsIn(trace?.marks)));
   const erases = marks.map(({ id }) => opposite(id)).filter((id) => earlier.has(id));
 
+  const already = overwrittenIn(task);
   const overwritten: Overwritten[] = [];
   const erasers = new Map(erases.map((id) => [id, rounds]));
   const isErasedNow = new Set(erases);
   for (const { number, trace } of keeps.toReversed()) {
     const own = idsIn(trace?.marks);
-    if (own.some((id) => isErasedNow.has(id)) && own.every((id) => erasers.has(id)) && !isOverwritten(task, number)) {
+    if (own.some((id) => isErasedNow.has(id)) && own.every((id) => erasers.has(id)) && !already.has(number)) {
       const others = own.flatMap((id) => (isErasedNow.has(id) ? [] : (erasers.get(id) ?? [])));
       overwritten.unshift({ round: number, by: [...new Set([...others, ...rounds])] });
     }
@@ -142,7 +178,7 @@ export async function traceOf(
   const undoesAPart = keeps.some(
     ({ number, trace }) =>
       idsIn(trace?.marks).some((id) => isErasedNow.has(id)) &&
-      !isOverwritten(task, number) &&
+      !already.has(number) &&
       !overwritten.some(({ round }) => round === number),
   );
   if (isWhole && erases.length > 0 && !undoesAPart) {

@@ -125,6 +125,13 @@ export function pairsWanted(task: TaskState, ending: Ending): number {
   return Math.max(ending.pairsWanted, Math.min(wanted, ending.pairs.length + affordablePairs(task)));
 }
 
+/** How many pairs may be run together: those that are wanted whatever the others show. Any beyond them go one by one. */
+export function pairsAtOnce(task: TaskState): number {
+  const { ending } = task.search;
+  if (!ending || ending.crowded) return 1;
+  return Math.max(1, Math.min(ending.pairsWanted, pairsWanted(task, ending)) - ending.pairs.length);
+}
+
 /** The budget that the search has left. A little money stays back, for the review before a success is announced. */
 export function searchLeft(task: TaskState): Amounts {
   const { budget, progress, cost, settings } = task;

@@ -9,10 +9,10 @@ import { bestOf, holdersOf, oriented, type TaskState } from "../state/state.ts";
 import { type Belief, moveIncumbent, type Sample, withoutKeeps } from "../stats/belief.ts";
 import { afterUndoing, observeReduced } from "../stats/checks.ts";
 import { observeIncumbent } from "../stats/repeats.ts";
-import { weigh, weighCrash } from "../stats/weigh.ts";
+import { seenOn } from "./hardware.ts";
 import type { Work } from "./next.ts";
 import { isSolved } from "./plan.ts";
-import { type Judgement, judgeAgain, overrule } from "./verdict.ts";
+import { type Judgement, judgeAgain, overrule, weighRun } from "./verdict.ts";
 
 // Other lanes move the task while a result is being made. These rules fit the result to the task as it is recorded.
 
@@ -48,14 +48,16 @@ function beliefAfter(task: TaskState, judged: Judged, round: number): Belief | u
   const { verdict, measurement, belief, again } = judged;
   if (!belief || !measurement) return undefined;
   const keep = verdict === "kept";
-  // The incumbent has been measured elsewhere since. A keep brings the task back to the testbed that it was judged on.
-  if (!isComparable(task, measurement)) return keep ? namedAfter(round, belief) : undefined;
-  const { seed, value } = sampleOf(task, measurement);
   const lessCode = keep && belief.incumbent?.keep?.lessCode === true;
-  const candidate = { id: String(round), seed, lessCode, keep, isRetry: again !== undefined };
-  return value === null
-    ? weighCrash(task.search.belief, candidate)
-    : weigh(task.search.belief, value, candidate).belief;
+  const candidate = { id: String(round), seed: measurement.seed, lessCode, keep, isRetry: again !== undefined };
+  if (isComparable(task, measurement)) return weighRun(task, measurement, candidate);
+  // The incumbent has been measured elsewhere since. A keep brings the task back to the testbed that it was judged on.
+  if (keep) return namedAfter(round, belief);
+  // A loss on other hardware says what ideas are like, and nothing of the level on the task's own.
+  const there = seenOn(task, measurement.testbed);
+  if (!there) return undefined;
+  const { ideas, rounds } = weighRun(there, measurement, candidate);
+  return { ...task.search.belief, ideas, rounds };
 }
 
 /** A run as the statistics take it. */
@@ -180,15 +182,12 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
   );
   const members = apart ? [] : waitingAs(rounds);
   const ended = keepsNoMore(task);
-  const decided = members.map(({ round, gain }, index): Round => {
+  const decided = members.map(({ round }, index): Round => {
     const others = rounds.filter((number) => number !== round.number);
     if (!commit || !measurement || !round.commit) return { ...round, at, ...overrule(round, ...made.why) };
     const first = { parent: round.parent, commit: round.commit, metric: round.measurement?.metric ?? null };
     // These rounds were selected for winning, so their gains must not change what is expected of new ideas.
     const weighed = index === 0 ? beliefAfter(task, made, round.number) : undefined;
-    // The memory credits each idea with what it brought on its own.
-    const level =
-      others.length > 0 ? (measurement.metric ?? 0) - oriented(task.settings.evaluation, gain) : (bestOf(task) ?? 0);
     const again: Round = {
       ...round,
       at,
@@ -196,6 +195,7 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
       parent,
       commit,
       measurement,
+      firstRun: undefined,
       review: review ?? round.review,
       combined: { rounds, first },
       trees: [],
@@ -206,7 +206,7 @@ export function settleCombination(task: TaskState, made: RecordOf<"combined">): 
         overwritten: index === 0 ? made.trace.overwritten : [],
       },
       belief: weighed && { ...weighed, ideas: task.search.belief.ideas },
-      memory: round.memory && { ...round.memory, level },
+      memory: round.memory && { ...round.memory, level: bestOf(task) },
     };
     return ended && again.verdict === "kept" ? notKept(task, again, ended) : again;
   });

@@ -8,7 +8,7 @@ const MAX_UNCHANGED = 5;
 const MAX_NO_EFFECT = 4;
 const MAX_HELD = 3;
 const MAX_FAILED_DRAFTS = 3;
-const MAX_FAILED = 3;
+export const MAX_FAILED = 3;
 /** With the back-off, about a day. */
 const MAX_WAITS = 32;
 

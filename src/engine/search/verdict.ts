@@ -1,11 +1,13 @@
 import { isMeasured } from "../config/fields.ts";
-import { type Check, isFailure, type Measurement, mayBeBadLuck } from "../records/measurement.ts";
+import { type Check, isFailure, type Measurement, mayBeBadLuck, validMetric } from "../records/measurement.ts";
 import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
 import { briefId, type RecordOf, type RoundSummary } from "../records/records.ts";
+import type { Stop } from "../records/stop.ts";
 import { bestOf, type LaneState, oriented, roundOf, standingOf, type TaskState } from "../state/state.ts";
-import { noiseOf } from "../stats/belief.ts";
+import { type Belief, noiseOf } from "../stats/belief.ts";
 import type { Candidate } from "../stats/weigh.ts";
 import { weigh, weighCrash } from "../stats/weigh.ts";
+import { cautionAfter } from "./stopping/rule.ts";
 
 // Every verdict is made here, from reasons.
 
@@ -22,6 +24,8 @@ const UNMEASURED = {
   policy: "rejected",
   unverified: "discarded",
   "over-cap": "crashed",
+  "bad-line": "crashed",
+  "no-better-values": "discarded",
   conflict: "discarded",
   "already-held": "discarded",
 } as const;
@@ -35,6 +39,10 @@ const failureOf = ({ kind, name, detail }: Check) => ({ kind, name, detail });
 
 const failed = (verdict: Verdict, check: Check): Judgement =>
   judgement(verdict, { code: "check-failed", check: failureOf(check) });
+
+/** Any other failed check is of a run that worked. */
+export const isCrash = ({ kind, status }: Check): boolean =>
+  CRASHES.includes(kind) || status === "timed-out" || status === "over-cap";
 
 export const judgeRefusal = (refusal: Refusal): Judgement => judgement(UNMEASURED[refusal.code], refusal);
 
@@ -85,6 +93,12 @@ const candidateOf = (task: LaneState, { seed }: Measurement): Candidate => ({
   isRetry: task.lease?.holder?.purpose === "revisit",
 });
 
+/** The same verdict, with more to say of how it came about. */
+export const adding = (given: Judgement, ...why: Reason[]): Judgement => ({
+  ...given,
+  ...judgement(given.verdict, ...given.why, ...why),
+});
+
 /** A winner that is not kept after all, for the reasons that follow its own. */
 export const overrule = (won: Judgement, ...why: Reason[]): Judgement => ({
   ...judgement("discarded", ...won.why, ...why),
@@ -97,8 +111,10 @@ export const judgeAgain = ({ verdict, why }: Judgement, others: number[]): Judge
 
 function byMetric(task: LaneState, metric: string, run: Measurement, lessCode: boolean): Judgement {
   const failure = run.checks.find(isFailure);
+  const stop = failure && (run.stopped ?? run.foreseen);
+  if (stop) return byStop(task, run, stop);
   if (failure) {
-    const verdict = CRASHES.includes(failure.kind) || failure.status === "timed-out" ? "crashed" : "discarded";
+    const verdict = isCrash(failure) ? "crashed" : "discarded";
     const belief = mayBeBadLuck(run) && weighCrash(task.search.belief, candidateOf(task, run));
     return { ...failed(verdict, failure), ...(belief && belief !== task.search.belief && { belief }) };
   }
@@ -122,11 +138,33 @@ function byMetric(task: LaneState, metric: string, run: Measurement, lessCode: b
     },
   ];
   if (weighing.isJump && evaluation.review !== false) why.push({ code: "jump", isReviewed: false });
+  if (keep && run.foreseen)
+    why.push({
+      code: "late-win",
+      stop: run.foreseen,
+      next: cautionAfter(task.stops.won.length + 1) ? "careful" : "off",
+    });
   // A simplification is meant to tie, and is believed once edits have been seen to reach the run.
   const isSimpler = keep && task.ladder.hasMoved;
   const noEffect = !isSimpler && !isMeasured(metric) && run.metric === task.branch.incumbent?.metric;
   if (noEffect) why.push({ code: "no-effect" });
   return { ...judgement(keep ? "kept" : "discarded", ...why), belief, ...(noEffect && { noEffect }) };
+}
+
+/** A run that diverged or fell far behind may have met a bad seed, an unstable keep or a shift, so the belief hears of it. */
+function byStop(task: LaneState, run: Measurement, stop: Stop): Judgement {
+  const stopped = judgement("discarded", { code: "stopped", stop, isEarly: run.stopped !== undefined });
+  if (stop.code === "too-slow") return stopped;
+  const belief = weighRun(task, run, { ...candidateOf(task, run), keep: false });
+  return { ...stopped, ...(belief !== task.search.belief && { belief }) };
+}
+
+/** The belief after a candidate's run whose verdict is given. A hopeless run counts with the value that it had come to. */
+export function weighRun({ search, settings }: TaskState, run: Measurement, candidate: Candidate): Belief {
+  const value = run.stopped?.code === "hopeless" ? run.stopped.value : validMetric(run);
+  return value === null
+    ? weighCrash(search.belief, candidate)
+    : weigh(search.belief, oriented(settings.evaluation, value), candidate).belief;
 }
 
 function byChecks(standing: Measurement, run: Measurement): Judgement {

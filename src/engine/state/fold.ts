@@ -3,7 +3,9 @@ import { owedFor } from "./owed.ts";
 import { foldBranch, startBranch } from "./parts/branch.ts";
 import { foldBuild } from "./parts/build.ts";
 import { type Bill, foldCost, startCost } from "./parts/cost.ts";
+import { foldCredit, START_CREDIT } from "./parts/credit.ts";
 import { foldDraft, startDraft } from "./parts/draft.ts";
+import { foldHardware, moveIn, START_HARDWARE } from "./parts/hardware.ts";
 import { foldHeader, startHeader } from "./parts/header.ts";
 import { foldLadder, START_LADDER } from "./parts/ladder.ts";
 import { endsWork, foldLanes, startLanes } from "./parts/lanes.ts";
@@ -12,6 +14,7 @@ import { foldPublishing, START_PUBLISHING } from "./parts/publishing.ts";
 import { foldQueue, START_QUEUE } from "./parts/queue.ts";
 import { foldSearch, startSearch } from "./parts/search.ts";
 import { foldSteering, startSteering } from "./parts/steering.ts";
+import { foldStops, START_STOPS } from "./parts/stops.ts";
 import { bestOf, buildsFirst, isBuilding, isUsableBaseline, type TaskState } from "./state.ts";
 
 // Each part is folded by its own module, which sees that part, the record, and the few facts that are handed to it here.
@@ -36,9 +39,12 @@ function start(started: RecordOf<"started">): TaskState {
     branch: startBranch(started),
     progress: START_PROGRESS,
     search: startSearch(started.settings.evaluation),
+    hardware: START_HARDWARE,
+    credit: START_CREDIT,
     draft: startDraft(started.settings),
     build: null,
     ladder: START_LADDER,
+    stops: START_STOPS,
     steering: startSteering(started),
     queue: START_QUEUE,
     publishing: START_PUBLISHING,
@@ -51,6 +57,8 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
   const isDone = task.status === "done";
   const hasKeeps = task.progress.tally.kept > 0;
   const building = isBuilding(task);
+  const standing = { head, incumbent, best: bestOf(task), rounds: task.progress.rounds };
+  const move = moveIn(task.hardware, record, standing);
   return {
     ...foldHeader(task, record),
     lanes: foldLanes(task.lanes, record, { index, head }),
@@ -60,7 +68,8 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
       building,
       buildsFirst: buildsFirst(task),
       isUsable: record.type === "baseline" && isUsableBaseline(task, record.measurement),
-      best: bestOf(task),
+      best: standing.best,
+      movedWith: move?.run,
     }),
     progress: foldProgress(task.progress, record, { building }),
     search: foldSearch(task.search, record, {
@@ -70,10 +79,14 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
       kept: task.progress.tally.kept,
       sign: task.settings.evaluation.direction === "minimize" ? -1 : 1,
       orders: task.steering.orders,
+      movedBy: move?.by ?? 0,
     }),
+    hardware: foldHardware(task.hardware, record, { ...standing, move }),
+    credit: foldCredit(task.credit, record, { belief: task.search.belief }),
     draft: foldDraft(task.draft, record),
     build: foldBuild(task.build, record, { buildsFirst: buildsFirst(task) }),
     ladder: foldLadder(task.ladder, record, { rounds: task.progress.rounds, isDone }),
+    stops: foldStops(task.stops, record),
     steering: foldSteering(task.steering, record, { index, drafted: task.draft?.proven?.given ?? [] }),
     queue: foldQueue(task.queue, record),
     publishing: foldPublishing(task.publishing, record, { index, ...owedFor(task, record) }),

@@ -1,7 +1,7 @@
 import { formatEstimate, formatMetric, plural } from "../base/text/text.ts";
 import { type Measurement, passedOf } from "../records/measurement.ts";
 import { wasClosed } from "../records/reasons.ts";
-import { type LedgerRecord, verdictText } from "../records/records.ts";
+import { type LedgerRecord, type RecordOf, verdictText } from "../records/records.ts";
 import { baselineFolder, CLAIM_FOLDER, draftFolder, revertFolder, runSetFolder } from "../records/refs.ts";
 import type { Notice, Owed, UnpostedCheck } from "./parts/publishing.ts";
 import { bestOf, buildsFirst, formatLevel, isUsableBaseline, type TaskState } from "./state.ts";
@@ -52,6 +52,12 @@ function noticeFor({ status, steering, records }: TaskState, record: LedgerRecor
   }
 }
 
+/** What a measurement of the branch's tip is of. Once something is kept, the tip is no longer the baseline. */
+export function titleOfTip({ progress, branch }: TaskState, { commit }: RecordOf<"baseline">): string {
+  if (progress.tally.kept === 0) return "Baseline";
+  return commit === branch.head ? "The incumbent again" : "After a person's commit";
+}
+
 function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null {
   const { settings } = state;
   const { head, baselines } = state.branch;
@@ -68,7 +74,12 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
       const kept = verdict === "kept" ? commit : null;
       // Of rounds that are kept together, the first has already become the incumbent.
       const best = typeof measurement?.metric === "number" && commit !== head ? bestOf(state) : null;
-      const against = best === null ? "" : ` (${kept ? "was" : "incumbent"} ${formatLevel(state, best)})`;
+      const isElsewhere = record.why.some(({ code }) => code === "elsewhere");
+      const against = isElsewhere
+        ? " (on other hardware)"
+        : best === null
+          ? ""
+          : ` (${kept ? "was" : "incumbent"} ${formatLevel(state, best)})`;
       const title =
         [`Round ${number}: ${verdictText(record)}`, scoreOf(measurement)].filter(Boolean).join(", ") + against;
       return { folder: runSetFolder(number), name: `round ${number}`, title, head: kept ?? head, good: kept !== null };
@@ -76,10 +87,11 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
     case "baseline": {
       const good = isUsableBaseline(state, record.measurement);
       const failure = buildsFirst(state) ? "none yet, so the project is built first" : "failed";
-      const title = `Baseline: ${good ? (scoreOf(record.measurement) ?? "measured") : failure}`;
+      const subject = titleOfTip(state, record);
+      const title = `${subject}: ${good ? (scoreOf(record.measurement) ?? "measured") : failure}`;
       return {
         folder: baselineFolder(state.branch),
-        name: baselines > 0 ? `baseline ${baselines + 1}` : "baseline",
+        name: baselines === 0 ? "baseline" : `${subject === "Baseline" ? "baseline" : "measurement"} ${baselines + 1}`,
         title,
         head: record.commit,
         good,

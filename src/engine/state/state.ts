@@ -11,7 +11,9 @@ import { capped } from "../stats/sample.ts";
 import { branchSchema } from "./parts/branch.ts";
 import { buildSchema } from "./parts/build.ts";
 import { costSchema } from "./parts/cost.ts";
+import { type Ablation, creditSchema } from "./parts/credit.ts";
 import { type Draft, draftSchema } from "./parts/draft.ts";
+import { hardwareSchema, START_HARDWARE } from "./parts/hardware.ts";
 import { headerSchema } from "./parts/header.ts";
 import { ladderSchema } from "./parts/ladder.ts";
 import { lanesSchema } from "./parts/lanes.ts";
@@ -19,7 +21,8 @@ import { progressSchema } from "./parts/progress.ts";
 import { publishingSchema } from "./parts/publishing.ts";
 import { queueSchema } from "./parts/queue.ts";
 import { searchSchema } from "./parts/search.ts";
-import { steeringSchema } from "./parts/steering.ts";
+import { type OrderOf, steeringSchema } from "./parts/steering.ts";
+import { START_STOPS, stopsSchema } from "./parts/stops.ts";
 
 /** The fold of a task's records: its header, and one part for each concern. */
 export const stateSchema = headerSchema.extend({
@@ -28,9 +31,12 @@ export const stateSchema = headerSchema.extend({
   branch: branchSchema,
   progress: progressSchema,
   search: searchSchema,
+  hardware: hardwareSchema.default(START_HARDWARE),
+  credit: creditSchema,
   draft: draftSchema.nullable(),
   build: buildSchema.nullable(),
   ladder: ladderSchema,
+  stops: stopsSchema.default(START_STOPS),
   steering: steeringSchema,
   queue: queueSchema,
   publishing: publishingSchema,
@@ -59,6 +65,17 @@ export const baselineOf = ({ search, branch }: TaskState): number | null =>
 export const claimOf = ({ search, branch }: TaskState): Claim | null =>
   search.claim?.commit === branch.head && !branch.movedTo ? search.claim : null;
 
+/** The ablation, if one has ended on the branch as it is now. */
+export const ablationOf = ({ credit: { ablation }, branch }: TaskState): Ablation | null =>
+  ablation?.commit === branch.head && !branch.movedTo && ablation.figures.length > 0 ? ablation : null;
+
+export const ablationOrderOf = ({ steering }: TaskState): OrderOf<"ablate"> | undefined =>
+  steering.orders.find((order) => order.kind === "ablate");
+
+/** Whether the search and its claim are behind the task. An ablation of the result may still be running. */
+export const hasEnded = (task: TaskState): boolean =>
+  task.status === "done" || ablationOrderOf(task)?.ends !== undefined;
+
 /** The review of the whole diff, if it is about the branch as it is now. */
 export const auditOf = ({ search, branch }: TaskState): TaskState["search"]["audit"] =>
   search.audit?.commit === branch.head ? search.audit : null;
@@ -76,26 +93,6 @@ export function overwrittenIn({ progress, search }: TaskState): Map<number, numb
   return new Map(holding.map(({ round, by }) => [round, by]));
 }
 
-export const isOverwritten = (task: TaskState, number: number): boolean =>
-  task.progress.overwritten.some(
-    ({ round, by }) => round === number && ![round, ...by].some((it) => undoingOf(task, it)),
-  );
-
-/**
- * Gives each overwritten keep's gain to the keep that finally replaced it. That one was measured against what it replaced,
- * so its change is worth both gains over the code without either. `gains` is by round, in the order of keeping.
- */
-export function passOnGains(task: TaskState, gains: Map<number, number>): Map<number, number> {
-  const overwritten = overwrittenIn(task);
-  const totals = new Map(gains);
-  for (const [round, gain] of totals) {
-    const [heir, ...more] = overwritten.get(round)?.filter((it) => totals.has(it)) ?? [];
-    // Where several keeps each replaced a part, nothing measured whose part the gain was.
-    if (heir !== undefined && more.length === 0) totals.set(heir, (totals.get(heir) ?? 0) + gain);
-  }
-  return totals;
-}
-
 /** The search prunes a keep by its runs. A person or a reviewer reverts one. */
 export function undoneRounds(task: TaskState, how: "pruned" | "reverted"): number[] {
   const isReverted = (why: Undone["why"] | undefined): boolean =>
@@ -105,11 +102,13 @@ export function undoneRounds(task: TaskState, how: "pruned" | "reverted"): numbe
   return task.search.undone.flatMap(({ round, why }) => (isReverted(why) === (how === "reverted") ? round : []));
 }
 
-/** The claim's seeds are odd and all others even, so the search has never seen one of the claim's. */
-export function seedFor(task: string, purpose: "search" | "trial" | "claim", index: number): number {
+const IS_FRESH = { search: false, trial: false, claim: true, ablation: true, measure: true };
+
+/** The search's seeds are even and those that judge its result odd, so the search has never seen one of them. */
+export function seedFor(task: string, purpose: keyof typeof IS_FRESH, index: number): number {
   let hash = hash32(`${task} ${purpose} ${index}`);
   hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
-  return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(purpose === "claim");
+  return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(IS_FRESH[purpose]);
 }
 
 /** `attempt` counts the seeds that this work has given up on. */
@@ -122,7 +121,9 @@ export function nextSeed(task: LaneState, attempt = 0): number {
   return seedFor(attempt > 0 ? `${name} attempt ${attempt}` : name, "search", search.runs);
 }
 
-export const nextClaimSeed = ({ id, search }: TaskState): number => seedFor(id, "claim", search.claimRuns);
+/** `ahead` counts the pairs that come first and are not recorded yet. */
+export const nextClaimSeed = ({ id, search }: TaskState, ahead = 0): number =>
+  seedFor(id, "claim", search.claimRuns + ahead);
 
 export const pinnedOf = ({ steering }: TaskState): Guidance[] => steering.guidance.filter(({ pinned }) => pinned);
 
@@ -209,7 +210,7 @@ const climbed = ({ ladder, progress }: TaskState): number =>
 
 export function phaseOf(task: TaskState): Phase {
   if (!task.branch.incumbent) return isDrafting(task) ? "drafting" : isBuilding(task) ? "building" : "baseline";
-  if (task.search.ending) return "confirming";
+  if (task.search.ending || ablationOrderOf(task)?.ends) return "confirming";
   const { refine, pivot } = task.settings.stuck;
   return climbed(task) >= pivot ? "pivoting" : climbed(task) >= refine ? "refining" : "experimenting";
 }

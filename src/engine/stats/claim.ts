@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Belief, farOff, noiseOf } from "./belief.ts";
+import { allDeviations, type Belief, farOff, noiseOf } from "./belief.ts";
 import { allEqual, criticalT, mean, quantile, standardError } from "./sample.ts";
 
 const ERROR_RATE = 0.05;
@@ -36,30 +36,61 @@ export function claimGain(gains: readonly number[], belief: Belief, failedClaims
   return { gain, low: gain - margin, high: gain + margin, confirmed: gain > margin };
 }
 
+/** Stands in for the deviations behind a noise that was declared. */
+export const DECLARED_DEVIATIONS = 1000;
+
+/**
+ * The mean and its 95% interval. Two values often agree by chance, so theirs is at least as wide as the known noise
+ * makes it. `runsEach` is how many runs went into one value: two for a gain.
+ */
+export function meanOf(
+  values: readonly number[],
+  belief: Belief,
+  runsEach: number,
+): Omit<GainClaim, "confirmed"> | null {
+  const found = claimGain(values, belief);
+  const noise = noiseOf(belief);
+  if (!found || !noise || values.length !== 2) return found;
+  const { gain, high } = found;
+  const deviations = belief.declaredNoise === null ? allDeviations(belief).length : DECLARED_DEVIATIONS;
+  const least = criticalT(errorRateOf(0), deviations + 1) * noise * Math.sqrt(runsEach / values.length);
+  const margin = Math.max(least, (high ?? gain) - gain);
+  return { gain, low: gain - margin, high: gain + margin };
+}
+
 /** As a multiple of how far the better runs are from each other. */
 const DIVERGED = 25;
 
 /** A seed is no excuse for a result that falls this many times as far on it as the baseline does. */
 const FALLS_FURTHER = 10;
 
+/**
+ * Judges runs of one commit by its `values` on all seeds, and by what it was `expected` to score. The answer is how far a
+ * run that failed is below the usual ones: infinite for a crash, and 0 if it did not fail.
+ */
+export function fallAmong(values: readonly number[], belief: Belief, expected = Number.NEGATIVE_INFINITY) {
+  // Runs that fail are worse than the others, and may be half of them, so the better half sets the standard.
+  const better = values.toSorted((a, b) => b - a).slice(0, Math.ceil(values.length / 2));
+  const centre = quantile(better, 0.5);
+  const spread = quantile(
+    better.map((value) => Math.abs(value - centre)),
+    0.75,
+  );
+  const far = Math.max(DIVERGED * spread, farOff(belief));
+  const usual = Math.max(centre, expected);
+  return (value: number | null): number =>
+    value === null ? Number.POSITIVE_INFINITY : usual - value > far ? usual - value : 0;
+}
+
 export function markFailures(pairs: readonly Pair[], belief: Belief): Pair[] {
-  /** How far a run that failed is below its side's usual runs. Infinite for a crash, and 0 if it did not fail. */
-  const fallOf = (side: "baseline" | "result") => {
-    const values = pairs.flatMap((pair) => pair[side] ?? []);
-    // Runs that fail are worse than the others, and may be half of them, so the better half sets the standard.
-    const better = values.toSorted((a, b) => b - a).slice(0, Math.ceil(values.length / 2));
-    const centre = quantile(better, 0.5);
-    const spread = quantile(
-      better.map((value) => Math.abs(value - centre)),
-      0.75,
+  const fallOf = (side: "baseline" | "result") =>
+    fallAmong(
+      pairs.flatMap((pair) => pair[side] ?? []),
+      belief,
     );
-    const far = Math.max(DIVERGED * spread, farOff(belief));
-    return ({ [side]: value }: Pair) =>
-      value === null ? Number.POSITIVE_INFINITY : centre - value > far ? centre - value : 0;
-  };
   const [ofBaseline, ofResult] = [fallOf("baseline"), fallOf("result")];
   return pairs.map((pair): Pair => {
-    const [baseline, result] = [ofBaseline(pair), ofResult(pair)];
+    const [baseline, result] = [ofBaseline(pair.baseline), ofResult(pair.result)];
     if (result === 0) return baseline === 0 ? pair : { ...pair, failed: "baseline" };
     const isAlone = baseline === 0 || (pair.result !== null && result > FALLS_FURTHER * baseline);
     return { ...pair, failed: isAlone ? "result" : "both" };

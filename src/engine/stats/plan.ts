@@ -31,7 +31,7 @@ export interface Plan {
 const CLAIM = { share: 0.12, mostPairs: 10 };
 const PRUNE = { share: 0.1, mostRuns: 20 };
 /** An agent's time below this varies mostly with the machine's load, so it does not count towards pruning's share. */
-const JITTER_SECONDS = 5;
+export const JITTER_SECONDS = 5;
 /** Shares of the search's time. A repeat at the start is always paid for; a later one only if the search is stuck. */
 const REPEATS = { atStart: 0.02, inAll: 0.06, surprises: 0.25 };
 /** It takes a few runs to explain a surprise, and a task that can afford no more would have no time to use the answer. */

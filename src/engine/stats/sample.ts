@@ -5,6 +5,9 @@ const LARGEST_SCORE = 1e300;
 
 export const capped = (value: number, limit = LARGEST_SCORE): number => Math.max(-limit, Math.min(limit, value));
 
+/** Without the noise that sums and differences of binary fractions carry. */
+export const tidy = (value: number): number => Number(value.toPrecision(10));
+
 export const sum = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
 
 export const allEqual = (values: readonly number[]): boolean => values.every((value) => value === values[0]);

@@ -1,8 +1,10 @@
 import type { Obstacle } from "../base/errors.ts";
+import { runsHere } from "../config/executor.ts";
 import { dayOf, type Spend } from "../records/budget.ts";
 import { wasClosed } from "../records/reasons.ts";
 import type { LedgerRecord, RoundSummary } from "../records/records.ts";
 import type { Cursors } from "../records/steering.ts";
+import { searchingOn } from "../search/ablation.ts";
 import { advance } from "../search/next.ts";
 import { isSolved } from "../search/plan.ts";
 import { dropWinners } from "../search/settle.ts";
@@ -32,6 +34,8 @@ export type Effect =
   /** Takes in what has changed on the default branch while the task was blocked. `fresh`: all of it, the base too. */
   | { kind: "repin"; fresh: boolean }
   | { kind: "dispatch"; lease: string }
+  /** Has a runner cancel what a killed job may have left on a cluster, which only a runner can reach. */
+  | { kind: "clear-up" }
   /** Another task has waited for a place, or a part of the daily budget, that is free now. */
   | { kind: "wake"; issue: number }
   | { kind: "wait"; until: string }
@@ -94,6 +98,9 @@ export function decide(snapshot: Snapshot): Effect[] {
     effects.push({ kind: "cancel", runs: going });
   const lastLease = records.some(({ type }) => type === "leased") ? others?.lastLease : undefined;
   if (records.length > 0) effects.push({ kind: "record", records, lastLease });
+  const isCutShort = wasClosed(task.stop?.cause) || task.stop?.cause?.code === "by-hand";
+  if (github && !runsHere(task.settings) && isCutShort && records.some(({ type }) => type === "finished"))
+    effects.push({ kind: "clear-up" });
   const hasTurn = records.some(({ type }) => type === "turn-taken");
   // GitHub refuses a second pull request only while the first is open, so it is left to whoever has the turn. No turn
   // is taken for it alone, or a repository that forbids them would get a record at every sweep.
@@ -186,7 +193,7 @@ const followGitHub: Step = (task, { github, now: at }) => {
   // Events are told apart by id, since a runner's clock and GitHub's need not agree.
   if (!relabelled || relabelled.id <= task.labelling) return [];
   return status === "paused" || status === "blocked"
-    ? [resuming(task, relabelled.by, at, relabelled.id)]
+    ? [resuming(task, relabelled.by, at, relabelled.id), ...searchingOn(task, relabelled.by, at)]
     : [{ type: "labelled", at, labelling: relabelled.id }];
 };
 

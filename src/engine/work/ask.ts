@@ -4,6 +4,7 @@ import { readSkill } from "../base/system/host.ts";
 import { head, oneLine, tail, visible } from "../base/text/text.ts";
 import { clarify } from "../bootstrap/intent.ts";
 import { briefFor } from "../brief/briefing.ts";
+import { layOut } from "../job/evidence.ts";
 import { checkOut, type Job, placementOf, type Result, stampOf } from "../job/job.ts";
 import { memoryPart } from "../memory/recall.ts";
 import { ownFault, SetbackError } from "../records/setback.ts";
@@ -45,9 +46,11 @@ async function refresh(job: Job, { order, reason }: Extract<Work, { purpose: "re
     },
     (await memoryPart(job, "", order?.topic)).part,
   ]);
-  checkout.writeNotes(brief.notes);
+  await layOut(job, brief);
   observer.phase("planning");
-  const asked = await ask(proposer, { ...placementOf(job), purpose: "plan", prompt: brief.text }, planSchema);
+  const asked = await job.notebook.during(false, (notebook) =>
+    ask(proposer, { ...placementOf(job), purpose: "plan", prompt: brief.text, notebook }, planSchema),
+  );
   observer.output("plan", asked.transcript);
   const logs = { "brief.md": checkout.secrets.mask(brief.text), "agent.log": tail(asked.transcript, TRANSCRIPT_BYTES) };
   if (asked.kind === "failed") {

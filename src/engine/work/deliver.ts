@@ -2,10 +2,13 @@ import { PushRefused } from "../base/git/refusal.ts";
 import type { Project } from "../checkout/project.ts";
 import { withArtifactFiles } from "../evaluation/artifacts/store.ts";
 import type { Result } from "../job/job.ts";
-import { BranchMoved, type Ledger } from "../ledger/ledger.ts";
+import { mergedNotebook } from "../job/notebook.ts";
+import { BranchMoved, type Entry, type Ledger } from "../ledger/ledger.ts";
 import { describeHindrance } from "../records/reasons.ts";
 import { isWork, type WorkRecord } from "../records/records.ts";
+import { NOTEBOOK_FILE } from "../records/refs.ts";
 import { notKept, settleRound, settleRun, waiting } from "../search/settle.ts";
+import { foldAll } from "../state/fold.ts";
 import { hasOtherLanes, type LaneState, leaseOf, type TaskState } from "../state/state.ts";
 import { entryOf } from "./entries.ts";
 
@@ -27,13 +30,21 @@ export async function deliver(
   let withRefs = true;
   const push = async (settle: (task: TaskState) => WorkRecord | null) => {
     let recorded: WorkRecord[] = [];
-    const pushed = await ledger.update((task) => {
+    const pushed = await ledger.update(async (task, commit) => {
       if (!leaseOf(task, record.lease)) return null;
       const settled = settle(task);
       if (!settled) throw new IncumbentMovedError();
-      const entry = entryOf(task, settled, logs);
+      const entry = (result.more ?? []).reduce(followedBy(task, settled.lease), entryOf(task, settled, logs));
       recorded = entry.records.filter(isWork);
-      return { ...entry, objectsFrom: project.dir, ...(!withRefs && { refs: {} }) };
+      const notebook = result.notebook && {
+        [NOTEBOOK_FILE]: await mergedNotebook(project.git, commit, result.notebook),
+      };
+      return {
+        ...entry,
+        files: { ...entry.files, ...notebook },
+        objectsFrom: project.dir,
+        ...(!withRefs && { refs: {} }),
+      };
     });
     return pushed ? recorded : [];
   };
@@ -51,6 +62,14 @@ export async function deliver(
     return push(asPlanned);
   }
 }
+
+/** Adds one more record of the same lease to an entry. */
+const followedBy =
+  (task: TaskState, lease: string) =>
+  (entry: Entry, { record, logs }: Pick<Result, "record" | "logs">): Entry => {
+    const { records, files } = entryOf(foldAll(task, entry.records), { ...record, lease }, logs);
+    return { ...entry, records: [...entry.records, ...records], files: { ...entry.files, ...files } };
+  };
 
 function settled(task: TaskState, record: WorkRecord, start: LaneState, gain: number): WorkRecord | null {
   if (record.type === "round") return settleRound(task, record, gain);

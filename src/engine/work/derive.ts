@@ -6,6 +6,7 @@ import { briefFor } from "../brief/briefing.ts";
 import { readNote } from "../brief/pure/note.ts";
 import { pointSchema, type Tune } from "../config/tune-space.ts";
 import { commitEdits, editsBetween, type Idea, messageFor, underPolicy } from "../job/candidate.ts";
+import { ownHardware } from "../job/hardware.ts";
 import { checkOut, type Job, type Result, stampOf } from "../job/job.ts";
 import type { Entry } from "../memory/pure/entries/draft.ts";
 import { pointsIn } from "../memory/pure/recall/parameters.ts";
@@ -21,8 +22,9 @@ import { readParameters, writeParameters } from "../search/tune/parameter-file.t
 import { judgeRefusal } from "../search/verdict.ts";
 import { nextWinners, type Winner } from "../state/parts/lanes.ts";
 import { roundOf } from "../state/state.ts";
+import { ablate } from "./ablate.ts";
+import { answersTo, assess, catchUp, resultOf, runAndJudge } from "./assess.ts";
 import { earlierRound, refused } from "./earlier.ts";
-import { answersTo, assess, catchUp, resultOf, runAndJudge } from "./round.ts";
 import { drop, prune, revert } from "./undo.ts";
 
 // Work that makes a commit with no agent: from tuned values, or by applying earlier rounds' changes. `undo.ts` takes them out.
@@ -43,6 +45,8 @@ export async function derive(job: Job, work: WorkOf<"derive">): Promise<Result> 
       return prune(job, work);
     case "drop":
       return drop(job, work);
+    case "ablate":
+      return ablate(job);
     case "end-build":
       return endBuild(job);
   }
@@ -154,7 +158,7 @@ async function revisit(job: Job, { round, order }: Extract<Work, { purpose: "rev
 /** Puts the waiting winners onto the incumbent, in one commit, and measures that. */
 async function combine(started: Job): Promise<Result> {
   // The winners are chosen once there is a device, since more may have come by then.
-  await started.lane.reserve(started.executor);
+  await started.lane.reserve(started.executor, await ownHardware(started));
   const job = await catchUp(started);
   const { task } = job;
   const parent = task.branch.head;
@@ -162,7 +166,7 @@ async function combine(started: Job): Promise<Result> {
   const rounds = members.map(({ round }) => round.number);
   const reviewed = standingReview(task, members);
   const built = joined && { ...joined, kind: "ready" as const, parent, files: [], leftOut: [], rulings: [] };
-  const assessed = built && (await runAndJudge(job, built, ideasOf(members), reviewed !== undefined));
+  const assessed = built && (await runAndJudge(job, built, ideasOf(members), { isReviewed: reviewed !== undefined }));
   const judgement = assessed?.judgement ?? judgeRefusal({ code: "already-held" });
   const run = assessed?.measurement ?? null;
   const measurement = reviewed && run && allPassed(run) ? { ...run, checks: [...run.checks, reviewed] } : run;
@@ -189,9 +193,11 @@ async function join({ checkout: { project }, task }: Job, winners: Winner[]) {
   const unchanged = await project.treeOf(head);
   let joined: { commit: string; tree: string } | null = null;
   for (const winner of winners) {
-    const { parent: from, commit: to, parameters, number } = winner.round;
+    const { parent: from, commit: to, parameters, sweep, number } = winner.round;
     const onto: string = joined?.commit ?? head;
-    const moved = to ? await project.replay(onto, [{ from, to, whole: parameters !== undefined }]) : null;
+    const moved = to
+      ? await project.replay(onto, [{ from, to, whole: parameters !== undefined, byLine: sweep && "apart" }])
+      : null;
     // One that only clashes with another winner waits, since that one may yet fail.
     if (moved?.kind !== "tree" && !joined) conflicts.push(number);
     if (moved?.kind !== "tree" || (moved.tree === unchanged && joined)) continue;

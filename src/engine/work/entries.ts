@@ -1,12 +1,23 @@
 import { REPORT_FILE } from "../ledger/layout.ts";
 import type { Contents, Entry } from "../ledger/ledger.ts";
 import { describeRulings } from "../records/change.ts";
+import { COMBINED_CURVES_FILE, CURVES_FILE } from "../records/curves.ts";
 import { awaitsApproval, type LedgerRecord, type RecordOf, type WorkRecord } from "../records/records.ts";
-import { baselineFolder, candidateRef, draftFolder, revertFolder, runSetFolder } from "../records/refs.ts";
+import {
+  ablationFolder,
+  baselineFolder,
+  candidateRef,
+  draftFolder,
+  revertFolder,
+  runSetFolder,
+} from "../records/refs.ts";
 import { baselineObstacle } from "../report/advice.ts";
 import { baselineReport, refreshReport, revertReport, roundReport } from "../report/evaluation.ts";
 import { attemptReport } from "../report/parts/draft.ts";
+import { endOfAblation } from "../search/ablation.ts";
 import { notKept, settleCombination } from "../search/settle.ts";
+import { foldAll } from "../state/fold.ts";
+import { ablationAt } from "../state/parts/credit.ts";
 import { buildsFirst, isUsableBaseline, type TaskState } from "../state/state.ts";
 
 // What each kind of result adds to the remote: records, files, refs and the branch's new tip.
@@ -62,18 +73,16 @@ function pausingIfInvalid(task: TaskState, { order: id, at }: RecordOf<"order-fa
 /** The rounds have had their own logs since they won. */
 function combinationEntry(task: TaskState, made: RecordOf<"combined">, logs: Contents): Entry {
   const [record, ...rounds] = settleCombination(task, made);
-  const { "evaluation.log": log = "", "curves.csv": curves = "", ...others } = logs;
+  const { "evaluation.log": log = "", [CURVES_FILE]: curves = "", ...others } = logs;
   const entries = rounds.map((round) =>
     round.combined
-      ? roundEntry(task, round, { ...others, "combined.log": log, "combined-curves.csv": curves }, String(log))
+      ? roundEntry(task, round, { ...others, "combined.log": log, [COMBINED_CURVES_FILE]: curves }, String(log))
       : roundEntry(task, round, {}),
   );
+  const folder = record.apart ? measurementFolder(task, record) : undefined;
   return {
-    records: [record, ...rounds],
-    files: Object.assign(
-      record.apart ? inFolder(measurementFolder(task, record), logs) : {},
-      ...entries.map(({ files }) => files),
-    ),
+    records: [{ ...record, folder }, ...rounds],
+    files: Object.assign(folder ? inFolder(folder, logs) : {}, ...entries.map(({ files }) => files)),
     head: entries.find(({ head }) => head)?.head,
     // A round that is given up keeps the ref that it has.
     refs: Object.assign({}, ...entries.filter((_, index) => rounds[index]?.combined).map(({ refs }) => refs)),
@@ -89,6 +98,10 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
     files: inFolder(folder, { ...logs, ...more }),
     head,
   });
+  const located = (runs: RecordOf<"repeated" | "claim-run" | "prune-run">): Entry => {
+    const folder = measurementFolder(task, runs);
+    return { ...filed(folder), records: [{ ...runs, folder }] };
+  };
   switch (record.type) {
     case "round":
       return withOrders(task, record, roundEntry(task, record, logs));
@@ -117,16 +130,26 @@ export function entryOf(task: TaskState, record: WorkRecord, logs: Contents): En
     case "retry-failed":
       return { records: [record] };
     case "audited":
+      return filed(measurementFolder(task, record));
     case "repeated":
     case "claim-run":
-      return filed(measurementFolder(task, record));
+      return located(record);
+    case "ablation-run": {
+      const { number, runs } = ablationAt(task.credit, record.commit);
+      const folder = `${ablationFolder(number)}/runs-from-${runs.length + 1}`;
+      // The order ends in the same push, so that whoever waits for it starts no other work.
+      return {
+        ...filed(folder),
+        records: [{ ...record, folder }, ...endOfAblation(foldAll(task, [record]), record.at)],
+      };
+    }
     case "pruned":
       return filed(measurementFolder(task, record), {}, record.reduction.commit);
     case "prune-run": {
       const { commit = task.branch.head } = record.reduction ?? {};
       // The job that adopts the commit may be on another machine, so it gets a ref.
       const refs = commit === task.branch.head ? {} : { [candidateRef(task.id, `prune-${task.search.runs}`)]: commit };
-      return { ...filed(measurementFolder(task, record)), refs };
+      return { ...located(record), refs };
     }
   }
 }
@@ -148,11 +171,12 @@ function draftEntry(task: TaskState, drafted: RecordOf<"drafted">, logs: Content
 }
 
 function baselineEntry(task: TaskState, baseline: RecordOf<"baseline">, logs: Contents): Entry {
-  const records: LedgerRecord[] = [baseline];
+  const folder = baselineFolder(task.branch);
+  const records: LedgerRecord[] = [{ ...baseline, folder }];
   if (!isUsableBaseline(task, baseline.measurement) && !buildsFirst(task))
     records.push({ type: "blocked", at: baseline.at, ...baselineObstacle(baseline.measurement) });
   const report = baselineReport(task, baseline, logIn(logs));
-  return { records, files: inFolder(baselineFolder(task.branch), { ...logs, [REPORT_FILE]: report }) };
+  return { records, files: inFolder(folder, { ...logs, [REPORT_FILE]: report }) };
 }
 
 function inFolder(folder: string, files: Contents): Contents {

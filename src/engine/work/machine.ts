@@ -7,9 +7,11 @@ import type { Context } from "../base/system/host.ts";
 import { Project } from "../checkout/project.ts";
 import { treeAt } from "../checkout/tree.ts";
 import { hiddenPaths } from "../config/globs.ts";
+import type { Executor } from "../evaluation/executor.ts";
 import { openExecutor } from "../evaluation/executors/open.ts";
 import { grantOf, type Job } from "../job/job.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { NO_SPEND } from "../records/budget.ts";
 import { secretsOf } from "../sandbox/variables.ts";
 import { auditRunner } from "../setup/doctor/audit.ts";
 import type { TaskState } from "../state/state.ts";
@@ -21,6 +23,8 @@ export type Seams = Pick<Job, "checkout" | "executor" | "agents" | "agentFiles">
 export interface Machine {
   /** Holds the commits that work makes. */
   readonly project: Project;
+  /** That of the seams, while they are open. */
+  readonly executor?: Executor | undefined;
   /** Throws a BlockedError if the task cannot run here. `meter` times the phases of the work. */
   open(task: TaskState, meter: Meter): Promise<Seams>;
   mask(text: string): string;
@@ -54,6 +58,10 @@ export class LocalMachine implements Machine {
     return this.#seams;
   }
 
+  get executor(): Executor | undefined {
+    return this.#seams?.executor;
+  }
+
   mask(text: string): string {
     return (this.#seams?.checkout.secrets ?? secretsOf(this.context.host, this.ledger.state.settings)).mask(text);
   }
@@ -65,7 +73,11 @@ export class LocalMachine implements Machine {
 
   async #openSeams(task: TaskState): Promise<Seams> {
     const { host, observer } = this.context;
-    const timed: Context = { ...this.context, begin: (phase) => this.#meter?.begin(phase) };
+    const timed: Context = {
+      ...this.context,
+      begin: (phase) => this.#meter?.begin(phase),
+      charge: (seconds) => this.#meter?.note(Symbol(), { ...NO_SPEND, seconds }),
+    };
     let agents: Agents | undefined;
     const files = await agentFilesIn(await treeAt(this.project, task.base.sha));
     return {

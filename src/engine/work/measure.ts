@@ -1,22 +1,25 @@
 import { LIMITS } from "../base/limits.ts";
-import { seedReadersIn } from "../checkout/tree.ts";
 import { editableBy } from "../config/globs.ts";
-import { filesOf, OUTPUT_FILE, type Run, type RunSpec } from "../evaluation/executor.ts";
-import { grantOf, type Job, type Result, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
+import { filesOf, OUTPUT_FILE, type RunSpec } from "../evaluation/executor.ts";
+import { ownHardware } from "../job/hardware.ts";
+import { grantOf, type Job, type Result, runOnce, runOnFairSeed, specAgain, specOf, stampOf } from "../job/job.ts";
 import { resultFiles, survey } from "../job/survey.ts";
-import { allPassed, validMetric } from "../records/measurement.ts";
-import type { RecordOf } from "../records/records.ts";
-import { baselineFolder, shortSha } from "../records/refs.ts";
+import { allPassed } from "../records/measurement.ts";
+import { baselineFolder } from "../records/refs.ts";
+import { failedWith, SetbackError } from "../records/setback.ts";
 import type { WorkOf } from "../search/next.ts";
 import { beliefAfresh, repeated } from "../search/settle.ts";
-import { buildsFirst, holdsKeep, isUsableBaseline, type LaneState, nextClaimSeed, nextSeed } from "../state/state.ts";
-import { keepsGoneFrom } from "./undo.ts";
+import { buildsFirst, isUsableBaseline, nextSeed, type TaskState } from "../state/state.ts";
+import { claim } from "./claim.ts";
+import { IncumbentMovedError } from "./deliver.ts";
+import { keepsGoneFrom, lostSince } from "./undo.ts";
 
-// Work that runs commits which exist: the baseline, a repeat of the incumbent, and the claim's runs.
+// Work that runs commits which exist: the baseline, a repeat of the incumbent, and in `claim.ts` the claim's runs.
 
 const MEASURED_AGAIN: Record<string, string> = {
   pushed: "Somebody pushed to the experiment branch. Measuring it before going on.",
   testbed: "This machine differs from the one that measured the incumbent. Measuring it again here.",
+  gone: "The hardware that measured the incumbent is not there now. Measuring it again on other hardware.",
   unread: "The ledger does not say where the metric was read. Measuring the incumbent again to settle that.",
   unlisted:
     "The task began with an open network. Measuring the incumbent again, to see that it runs behind the gateway.",
@@ -26,7 +29,7 @@ const MEASURED_AGAIN: Record<string, string> = {
 export function measure(job: Job, work: WorkOf<"measure">, tip: string): Promise<Result> {
   switch (work.purpose) {
     case "baseline":
-      return baseline(job, tip, MEASURED_AGAIN[work.why]);
+      return baseline(job, tip, work.why);
     case "repeat":
       return repeat(job, work.seed);
     case "claim":
@@ -34,13 +37,39 @@ export function measure(job: Job, work: WorkOf<"measure">, tip: string): Promise
   }
 }
 
-async function baseline(job: Job, commit: string, notice: string | undefined): Promise<Result> {
+/** Hardware that comes and goes must not have the incumbent measured for ever, with no work done in between. */
+const MOST_IN_A_ROW = 4;
+
+/** Measures the incumbent on any hardware, in place of work that needed the task's own. Of several lanes, one does so. */
+export async function measureElsewhere(job: Job, tip: string): Promise<Result> {
+  const { task, lane, checkout } = job;
+  const { head, baselines, movedTo } = task.branch;
+  await lane.release();
+  if (task.hardware.measuredInARow >= MOST_IN_A_ROW)
+    throw new SetbackError(
+      failedWith({
+        reason: `The incumbent was measured ${MOST_IN_A_ROW} times in a row, and each time its hardware was gone before the next run.`,
+        fix: "Give the executor only machines that stay up, in its args or its hosts.",
+      }),
+    );
+  // A person's push waits, so that it is compared with the incumbent on one hardware.
+  const commit = movedTo ? tip : head;
+  const hasMoved = ({ branch }: TaskState) => (branch.head !== head || branch.baselines > baselines ? null : undefined);
+  const result = await lane.once(checkout.context, `baseline ${baselines}`, hasMoved, () =>
+    baseline(job, commit, "gone"),
+  );
+  if (!result) throw new IncumbentMovedError();
+  return result;
+}
+
+async function baseline(job: Job, commit: string, why: string): Promise<Result> {
   const { task, checkout } = job;
   const { observer } = checkout.context;
   const { branch } = task;
   const { metric } = task.settings.evaluation;
   // The agents are chosen now, so that a missing key shows before hours go into the baseline.
   if (!branch.incumbent) job.agents();
+  const notice = MEASURED_AGAIN[why];
   if (notice) observer.notice(notice);
 
   // An agent's commit gets no say in what counts as an output or as protected.
@@ -54,13 +83,17 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
     // What an agent wrote stays in the branch when a person pushes on top of it.
     grant: { ...grantOf(task), own: hasKeeps || task.build ? undefined : commit },
     isBaseline: true,
+    // Otherwise a change of hardware would pass for the effect of a person's commit.
+    on: why === "gone" ? undefined : await ownHardware(job),
     footprint: known,
     // After a keep, a person's commit is read like the baseline, so that scores stay comparable.
     settled: hasKeeps ? branch.footprint : undefined,
-    baseline: hasKeeps ? branch.baseline : null,
+    // The incumbent has met its limits. Its numbers on other hardware are what the limits are then scaled by.
+    baseline: hasKeeps && !known ? branch.baseline : null,
     reread: isFirst ? { output: branch.baselines > 0 ? await job.stored.file(earlier) : null } : undefined,
   };
-  const { run, runs } = await runOnFairSeed(job, `baseline ${branch.baselines} of ${commit}`, spec, surveyed);
+  const step = `baseline ${branch.baselines} of ${commit}${why === "gone" ? ", anywhere" : ""}`;
+  const { run, runs } = await runOnFairSeed(job, step, spec, surveyed);
 
   const { measurement, outputs } = run;
   const { checks } = measurement;
@@ -82,8 +115,9 @@ async function baseline(job: Job, commit: string, notice: string | undefined): P
   const isUsable = isUsableBaseline(task, measurement);
   const belief = isUsable ? beliefAfresh(task, commit, runs) : undefined;
   const gone = isUsable && hasKeeps && commit !== branch.head ? await keepsGoneFrom(job, commit) : undefined;
+  const reopened = gone?.[0] === undefined ? undefined : lostSince(job.history, gone[0]).map(({ number }) => number);
   return {
-    record: { type: "baseline", ...stampOf(job), commit, measurement, footprint, belief, gone },
+    record: { type: "baseline", ...stampOf(job), commit, measurement, footprint, belief, gone, reopened },
     logs: { ...filesOf(run), [OUTPUT_FILE]: run.output },
   };
 }
@@ -98,47 +132,11 @@ async function builtFiles({ checkout: { project }, task }: Job, commit: string):
 async function repeat(job: Job, seed = nextSeed(job.task)): Promise<Result> {
   const { task } = job;
   const commit = task.branch.head;
-  const run = await runOnce(job, `repeat ${task.search.belief.repeats}`, { ...specAgain(task, commit), seed });
+  const spec = { ...specAgain(task, commit), seed, on: await ownHardware(job) };
+  const run = await runOnce(job, `repeat ${task.search.belief.repeats}`, spec);
   const { measurement } = run;
   return {
     record: { type: "repeated", ...stampOf(job), commit, measurement, belief: repeated(task, measurement) },
     logs: filesOf(run),
   };
-}
-
-/** Limits in per cent of the baseline bind only what the agent has made of it. */
-function specAgain(task: LaneState, commit: string): RunSpec {
-  const isResult = commit === task.branch.head && holdsKeep(task);
-  return { ...specOf(task, commit), baseline: isResult ? task.branch.baseline : null };
-}
-
-/** All sides run in one job, so on one testbed. Their order alternates, in case the later ones find a warmer machine. */
-async function claim(job: Job, commits: string[]): Promise<Result> {
-  const { task } = job;
-  const { project } = job.checkout;
-  const seed = nextClaimSeed(task);
-  const runs: Run[] = [];
-  for (const commit of task.search.claimRuns % 2 === 0 ? commits : commits.toReversed())
-    runs.push(
-      await runOnce(job, `claim ${seed} of ${commit}`, {
-        ...specAgain(task, commit),
-        seed,
-        holdout: true,
-        notesMemory: true,
-      }),
-    );
-  const snapshot = await project.snapshot(task.branch.head);
-  const record: RecordOf<"claim-run"> = {
-    type: "claim-run",
-    runs: runs.map(({ commit, measurement, holdout }) => ({ commit, value: validMetric(measurement), holdout })),
-    measurements: runs.map(({ measurement }) => measurement),
-    seedReaders: await seedReadersIn(project.git, snapshot, task.settings.evaluation),
-    unchanged: (await project.treeOf(task.branch.head)) === (await project.treeOf(commits[0] ?? task.branch.head)),
-    ...stampOf(job),
-  };
-  const curves = runs.flatMap(({ commit, curves }) =>
-    Object.entries(curves).map(([name, points]) => [`${name} at ${shortSha(commit)}`, points]),
-  );
-  const log = runs.map(({ commit, log }) => `[commit] ${commit}\n${log}`).join("\n");
-  return { record, logs: filesOf({ log, curves: Object.fromEntries(curves) }) };
 }

@@ -1,46 +1,29 @@
+import { isDeepStrictEqual } from "node:util";
 import { byteLength, oneLine } from "../base/text/text.ts";
 import { briefFor, ladderParts, laneParts } from "../brief/briefing.ts";
-import { readNote, responsesIn } from "../brief/pure/note.ts";
+import { readNote } from "../brief/pure/note.ts";
+import { ideaOfLines, linesIn } from "../brief/pure/note-lines.ts";
 import { fateOfTodo } from "../brief/pure/queued-idea.ts";
-import type { Edits } from "../checkout/edits.ts";
+import { editsFromTo } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import { filesOf } from "../evaluation/executor.ts";
-import { type Candidate, commitEdits, type Idea, messageFor, type Ready } from "../job/candidate.ts";
-import { checkOut, type Job, proposerOf, type Result, runOnce, specOf, stampOf } from "../job/job.ts";
-import { commitWinner } from "../job/keep.ts";
+import { type Candidate, commitEdits } from "../job/candidate.ts";
+import { allowedDiffOf } from "../job/evidence.ts";
+import { checkOut, type Job, proposerOf, type Result } from "../job/job.ts";
 import { Journal } from "../job/recovery.ts";
 import { recallFor, useOf } from "../memory/recall.ts";
 import { isSpent, lessSpend } from "../records/budget.ts";
-import { type Diff, diffOf, isLessCode, type Trace } from "../records/change.ts";
-import { type Denied, describeDenied, merged } from "../records/denied.ts";
-import type { Announcement } from "../records/lease.ts";
-import { allPassed, type Measurement, type Review, sameTestbed } from "../records/measurement.ts";
-import { type RecordOf, unnamedIdea } from "../records/records.ts";
-import { INTERRUPTED, SetbackError } from "../records/setback.ts";
-import type { Guidance } from "../records/steering.ts";
+import { curvesCsv, ofPoint, SWEEP_CURVES_FILE, together } from "../records/curves.ts";
+import { describeDenied, merged } from "../records/denied.ts";
+import { unnamedIdea } from "../records/records.ts";
+import { sweepCsv } from "../report/parts/sweep.ts";
 import { planOf } from "../search/plan.ts";
-import { gainOver } from "../search/settle.ts";
-import { asReviewed, type Judgement, judgeRefusal, judgeRepeat } from "../search/verdict.ts";
-import { hasOtherLanes, isBuilding, type LaneState, roundOf } from "../state/state.ts";
+import { adding, judgeRefusal } from "../search/verdict.ts";
+import { isBuilding, roundOf } from "../state/state.ts";
+import { type Assessed, type Attempt, answersTo, assess, resultOf, unmeasured } from "./assess.ts";
 import { mendedSchema, propose, proposeRepair } from "./propose.ts";
-import { reviewKeep, ruleOnWithdrawal } from "./reviews.ts";
-
-/** A candidate with its verdict. */
-export interface Assessed {
-  candidate: Candidate;
-  /** The task that it was judged by, which with lanes may be newer than the job's. */
-  on: LaneState;
-  judgement: Judgement;
-  measurement: Measurement | null;
-  diff?: Diff;
-  review?: Review;
-  trace?: Trace;
-  /** The trees that were measured, in order, and the repairs between them. */
-  trees: string[];
-  repairs: { crash: string; note: string }[];
-  denied: Denied[];
-  logs: Record<string, string>;
-}
+import { ruleOnWithdrawal } from "./reviews.ts";
+import { type Shaped, shape, withValues } from "./shape/shape.ts";
 
 /** One idea: brief, agent, commit, run, verdict, review and repair. The worker then records it with one push. */
 export async function runRound(job: Job): Promise<Result> {
@@ -57,16 +40,24 @@ export async function runRound(job: Job): Promise<Result> {
   const proposal = await propose(job, journal, base, brief, todo);
   const { note, objection, logs } = proposal;
   const said = readNote(note);
-  const queued = fateOfTodo(proposal, journal.edits.length > 0);
-  const idea = said.idea || oneLine(queued.todo?.wish ?? queued.todo?.text ?? "", 200) || unnamedIdea(roundOf(task));
+  const lines = linesIn(note);
+  const queued = fateOfTodo(proposal, journal.edits.length > 0 || Boolean(lines.sweep || lines.buildsOn));
+  const named = said.idea || oneLine(queued.todo?.wish ?? queued.todo?.text ?? "", 200) || ideaOfLines(lines);
+  const attempt = { idea: named || unnamedIdea(roundOf(task)), hypothesis: said.hypothesis };
 
-  const attempt = { idea, hypothesis: said.hypothesis };
-  const candidate = await commitEdits(checkout, task, base, idea);
+  const candidate = await commitEdits(checkout, task, base, attempt.idea);
+  const isStray = candidate.kind === "refused" && candidate.refusal.code === "out-of-scope";
+  const allowedDiff = isStray && (await allowedDiffOf(job, base, journal.edits));
+  const asItStands: Shaped = { candidate, left: lines, given: proposal.guidance.map(({ id }) => id) };
+  const isWork = candidate.kind === "ready" || Boolean(lines.sweep || lines.buildsOn);
   const first =
-    objection && (candidate.kind === "ready" || objection.code === "over-cap")
-      ? unmeasured(task, candidate, judgeRefusal(objection))
-      : await assess(job, candidate, attempt);
-  const last = agent.isOurs ? await repair(job, first, { base, attempt, note, edits: journal.edits }) : first;
+    objection && (isWork || objection.code === "over-cap")
+      ? { ...unmeasured(task, candidate, judgeRefusal(objection)), shaped: asItStands }
+      : await shapeAndAssess(job, base, asItStands, attempt);
+  const mended = agent.isOurs ? await repair(job, first, { base, attempt, note }) : first;
+  const { shaped, ...last } = await withoutSweep(job, mended, attempt);
+  const { sweep, curves = [], buildsOn } = shaped;
+  const idea = withValues(attempt.idea, shaped);
 
   const { withdrawal, transcript = "" } = (await ruleOnWithdrawal(job, note)) ?? {};
   const hypothesis = last.judgement.verdict === "kept" ? said.hypothesis : null;
@@ -75,7 +66,14 @@ export async function runRound(job: Job): Promise<Result> {
     {
       ...last,
       denied: [...journal.entry.denied, ...last.denied],
-      logs: { ...logs, ...last.logs, "withdrawal.log": transcript },
+      logs: {
+        ...logs,
+        ...allowedDiff,
+        ...last.logs,
+        "withdrawal.log": transcript,
+        "sweep.csv": sweep ? sweepCsv(sweep) : "",
+        [SWEEP_CURVES_FILE]: curvesCsv(together(curves.map((each, index) => [ofPoint(index), each]))),
+      },
     },
     {
       ...said,
@@ -85,6 +83,8 @@ export async function runRound(job: Job): Promise<Result> {
       driver: agent.name,
       ...queued,
       withdrawal,
+      buildsOn,
+      sweep,
       trials: journal.entry.trials.map(({ log: _, ...trial }) => trial),
       briefBytes: byteLength(logs["brief.md"] ?? ""),
       memory: useOf(last.on, proposal.recalled, { note, idea, hypothesis, trials: logs["trials.log"], search }),
@@ -92,110 +92,62 @@ export async function runRound(job: Job): Promise<Result> {
   );
 }
 
-/** `again`: it is to be run whether or not it was tried before. */
-type Attempt = Announcement & Pick<Idea, "hypothesis"> & { again?: boolean };
+/** An agent's candidate, with how it came about. */
+type Tried = Assessed & { shaped: Shaped };
 
-/** Runs a candidate and judges it. Beside other lanes it first waits for a device, and is then moved onto the newest incumbent. */
-export async function assess(job: Job, candidate: Candidate, attempt: Attempt): Promise<Assessed> {
-  const { task, lane, checkout } = job;
-  if (candidate.kind !== "ready") return unmeasured(task, candidate, judgeRefusal(candidate.refusal));
-  if (!hasOtherLanes(task)) return onIncumbent(job, candidate, attempt);
-  if (!(await lane.announce({ idea: oneLine(attempt.idea, 200), parameters: attempt.parameters }))) {
-    // Another lane chose the same tuned values. Choosing costs nothing, so the round starts again.
-    job.checkpoint.clear();
-    throw new SetbackError(INTERRUPTED);
-  }
-  // Setup runs first, so that no device stands idle through it.
-  if (task.settings.setup !== undefined) await checkout.prepare(candidate.commit);
-  await lane.reserve(job.executor);
-  const assessed = await onIncumbent(await catchUp(job), candidate, attempt);
-  if (assessed.judgement.verdict !== "kept") await lane.release();
-  return assessed;
+async function shapeAndAssess(job: Job, base: Snapshot, edited: Shaped, attempt: Attempt): Promise<Tried> {
+  const shaped = await shape(job, base, edited, attempt.idea);
+  const idea = withValues(attempt.idea, shaped);
+  const assessed = await assess(job, shaped.candidate, { ...attempt, idea, sweepSeconds: shaped.sweep?.seconds });
+  return { ...assessed, shaped, logs: { ...(shaped.log && { "evaluation.log": shaped.log }), ...assessed.logs } };
 }
 
-/** The job on the newest incumbent, if a run of its executor can be compared with that. */
-export async function catchUp(job: Job): Promise<Job> {
-  const { lease, ...task } = await job.lane.latest();
-  const { incumbent, head } = task.branch;
-  const { metric } = task.settings.evaluation;
-  if (!lease || !incumbent || (head === job.task.branch.head && !metric)) return job;
-  if (metric && !sameTestbed(incumbent.testbed, await job.executor.testbedFor(head))) return job;
-  const history = task.progress.rounds === job.task.progress.rounds ? job.history : await job.lane.history();
-  return { ...job, task: { ...task, lease }, history };
-}
-
-async function onIncumbent(
-  job: Job,
-  built: Ready,
-  { idea, hypothesis, parameters, again }: Attempt,
-): Promise<Assessed> {
-  const { task, history } = job;
-  const { project } = job.checkout;
-  const { head } = task.branch;
-  const ideas = [{ round: roundOf(task), idea, hypothesis }];
-  let candidate = built;
-  if (built.parent !== head) {
-    const moved = await project.replay(head, [
-      { from: built.parent, to: built.commit, whole: parameters !== undefined },
-    ]);
-    if (moved.kind === "conflict") return unmeasured(task, built, judgeRefusal({ code: "conflict" }));
-    const { tree } = moved;
-    if (tree === (await project.treeOf(head))) return unmeasured(task, built, judgeRefusal({ code: "already-held" }));
-    candidate = { ...built, parent: head, tree, commit: await project.keep(tree, head, messageFor(task, ideas)) };
-  }
-  const repeat = again ? null : judgeRepeat(task, history, candidate.tree);
-  return repeat ? unmeasured(task, candidate, repeat) : runAndJudge(job, candidate, ideas);
-}
-
-/** Measures a commit on the incumbent, gives the verdict, and has what would be kept reviewed, unless it `isReviewed`. */
-export async function runAndJudge(job: Job, built: Ready, ideas: Idea[], isReviewed = false): Promise<Assessed> {
-  const { task, checkout } = job;
-  const run = await runOnce(
-    job,
-    `run of ${built.tree} on ${built.parent}`,
-    specOf(task, built.commit, `round-${ideas[0]?.round}`),
-  );
-  const { commit, measurement } = run;
-  const numstat = await checkout.project.git.list(["diff-tree", "-r", "-z", "--numstat", built.parent, commit]);
-  const diff = diffOf(numstat, (path) => checkout.secrets.mask(path));
-  const judgement = job.search.judge(task, measurement, isLessCode(diff));
-  const denied = merged(measurement.checks.map((check) => check.denied));
-  const measured = { measurement, diff, denied, trees: [built.tree], logs: filesOf(run) };
-  const assessed = { ...unmeasured(task, { ...built, commit }, judgement), ...measured };
-
-  if (judgement.verdict !== "kept") return assessed;
-  const review = () =>
-    isReviewed ? { judgement: asReviewed(judgement) } : reviewKeep(job, judgement, run, assessed.logs);
-  const final = { ...assessed, ...(allPassed(measurement) && (await review())) };
-  if (final.judgement.verdict !== "kept") return final;
-  return { ...final, ...(await commitWinner(job, { ...built, commit }, ideas, final)) };
+/** An edit whose sweep could not begin, and was not mended, is still an idea. It is measured as it stands. */
+async function withoutSweep(job: Job, tried: Tried, attempt: Attempt): Promise<Tried> {
+  const { shaped, judgement, repairs, denied, logs } = tried;
+  if (!shaped.untuned) return tried;
+  const assessed = await assess(job, shaped.untuned, attempt);
+  return {
+    ...assessed,
+    judgement: adding(assessed.judgement, ...judgement.why),
+    shaped,
+    repairs,
+    denied: [...denied, ...assessed.denied],
+    logs: { ...logs, ...assessed.logs },
+  };
 }
 
 /** A typo should not cost an idea, so the agent gets the crash's log and a few more tries within the round. */
 async function repair(
   job: Job,
-  first: Assessed,
-  { base, attempt, note, edits }: { base: Snapshot; attempt: Attempt; note: string; edits: Edits },
-): Promise<Assessed> {
+  first: Tried,
+  { base, attempt, note }: { base: Snapshot; attempt: Attempt; note: string },
+): Promise<Tried> {
   const { task, checkout, checkpoint } = job;
   let last = first;
   for (let number = 1; number <= task.settings.stuck.repairs; number++) {
     const crashed = last;
-    if (crashed.judgement.verdict !== "crashed" || !crashed.measurement) break;
+    const { judgement, measurement, shaped } = crashed;
+    const isOfLine = judgement.why.some(({ code }) => code === "bad-line");
+    if (judgement.verdict !== "crashed" || !(measurement || isOfLine)) break;
     const step = `repair ${number} of ${crashed.trees.at(-1)}`;
     if (!checkpoint.find(step, mendedSchema) && !hasRoom(job)) break;
-    const log = [crashed.measurement.failureLog, ...merged(crashed.denied).map(describeDenied)].join("\n");
-    const crash = { reason: crashed.judgement.reason, log, note };
-    const mended = await checkpoint.once(step, mendedSchema, () => proposeRepair(job, base, edits, crash));
+    const output = measurement?.failureLog ?? shaped.log ?? "";
+    const crash = { reason: judgement.reason, log: [output, ...merged(crashed.denied).map(describeDenied)].join("\n") };
+    const edits = await editsFromTo(checkout.project.git, base.commit, shaped.candidate.commit ?? base.commit);
+    const mended = await checkpoint.once(step, mendedSchema, () => proposeRepair(job, base, edits, { ...crash, note }));
     const repairs = [...crashed.repairs, { crash: crash.reason, note: oneLine(mended.note, 400) }];
     const denied = [...crashed.denied, ...(mended.denied ?? [])];
     last = { ...crashed, repairs, denied, logs: { ...crashed.logs, [`repair-${number}.log`]: mended.transcript } };
     if (!mended.edits) break;
-    edits = mended.edits;
-    await checkout.prepare(base.commit, edits);
+    await checkout.prepare(base.commit, mended.edits);
     const candidate = await commitEdits(checkout, task, base, attempt.idea);
-    if (candidate.kind !== "ready" || crashed.trees.includes(candidate.tree)) break;
-    const again = await assess(job, candidate, attempt);
+    // A repair that quotes a line which has been carried out does not ask for it again.
+    const left = isOfLine ? { ...shaped.left, ...linesIn(mended.note) } : {};
+    const treeOf = ({ commit }: Candidate) => checkout.project.treeOf(commit ?? base.commit);
+    const isSame = isDeepStrictEqual([await treeOf(candidate), left], [await treeOf(shaped.candidate), shaped.left]);
+    if (isSame || (candidate.kind === "ready" ? crashed.trees.includes(candidate.tree) : !isOfLine)) break;
+    const again = await shapeAndAssess(job, base, { ...shaped, candidate, left }, attempt);
     const crashLogs = {
       ...filesOf({ log: "", curves: {} }),
       [`crash-${number}.log`]: crashed.logs["evaluation.log"] ?? "",
@@ -214,64 +166,5 @@ async function repair(
 /** Whether the budget and the runner's job have room for one more turn of the agent and its evaluation. */
 function hasRoom({ task, meter, hasTime }: Job): boolean {
   const left = lessSpend(task.lease.allowance, meter.spend);
-  return !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && hasTime();
-}
-
-const unmeasured = (on: LaneState, candidate: Candidate, judgement: Judgement): Assessed => ({
-  candidate,
-  on,
-  judgement,
-  measurement: null,
-  trees: [],
-  repairs: [],
-  denied: [],
-  logs: {},
-});
-
-/** The guidance that a round has used up, and what its note says of each piece. */
-export function answersTo(guidance: Guidance[], note: string): Pick<RecordOf<"round">, "guidance" | "responses"> {
-  const answers = responsesIn(note, guidance.length);
-  return {
-    guidance: guidance.map(({ id }) => id),
-    responses: guidance.map(({ author, text }, index) => ({
-      author,
-      text: oneLine(text, 200),
-      response: answers[index] ?? null,
-    })),
-  };
-}
-
-/** Where a round's candidate came from. */
-type Origin = Partial<RecordOf<"round">> & Pick<RecordOf<"round">, "idea" | "driver" | "hypothesis">;
-
-export function resultOf(
-  job: Job,
-  { candidate, on, judgement, logs, denied, ...found }: Assessed,
-  origin: Origin,
-): Result {
-  const { parent, commit, files, leftOut, rulings } = candidate;
-  const record: RecordOf<"round"> = {
-    type: "round",
-    note: "",
-    todo: null,
-    followUps: [],
-    trials: [],
-    guidance: [],
-    responses: [],
-    briefBytes: 0,
-    ...origin,
-    ...stampOf(job),
-    ...judgement,
-    ...found,
-    denied: denied.length > 0 ? merged(denied) : undefined,
-    number: roundOf(job.task),
-    phases: job.meter.phases,
-    requeued: judgement.why.some(({ code }) => code === "conflict") || undefined,
-    parent,
-    commit,
-    files,
-    leftOut,
-    rulings,
-  };
-  return { record, logs, gain: gainOver(on, found.measurement) };
+  return !isSpent({ ...left, seconds: left.seconds - planOf(task).runSeconds }) && hasTime("round");
 }

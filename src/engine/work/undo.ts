@@ -1,13 +1,19 @@
 import { commitSubject } from "../base/text/text.ts";
+import type { CommitChange, Replayed } from "../checkout/replay.ts";
 import type { Run } from "../evaluation/executor.ts";
 import { filesOf } from "../evaluation/executor.ts";
+import { editsBetween } from "../job/candidate.ts";
+import { ownHardware } from "../job/hardware.ts";
 import type { Result } from "../job/job.ts";
 import { type Job, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
 import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { originOf } from "../search/claim.ts";
 import type { Work } from "../search/next.ts";
+import { replacedByPerson } from "../search/overwrite.ts";
 import { beliefWithout, dropped, reduced } from "../search/settle.ts";
+import { onOneScale } from "../state/one-scale.ts";
+import { keptWith } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import { nextSeed, oriented, undoingOf } from "../state/state.ts";
 import { earlierRound, refused } from "./earlier.ts";
@@ -32,18 +38,39 @@ export async function revert(job: Job, order: OrderOf<"revert">): Promise<Result
   const { run, runs, also } = attempt;
   const { commit, measurement } = run;
   const belief = beliefWithout(task, [round, ...also], runs);
-  const losers = history
-    .slice(history.findIndex(({ number }) => number === round) + 1)
-    .filter(({ verdict, valid, commit }) => verdict === "discarded" && valid && commit !== null);
+  const losers = lostSince(onOneScale(task, history), round);
   const reopened = [...also, ...losers.map(({ number }) => number)];
   const retries = invalid ? [...also, ...(await worthRetrying(job, round, commit, losers))] : [];
   const undone = { order: order.id, round, also, commit, measurement, belief, reopened, retries };
   return { record: { type: "reverted", ...stampOf(job), ...undone }, logs: filesOf(run) };
 }
 
+/** The rounds that were measured after a keep, and lost. */
+export const lostSince = (history: RoundSummary[], keep: number): RoundSummary[] =>
+  history
+    .slice(history.findIndex(({ number }) => number === keep) + 1)
+    .filter(({ verdict, valid, commit }) => verdict === "discarded" && valid && commit !== null);
+
 /** The rounds whose change is on the branch, in the order in which they were kept. */
-const standingKeeps = ({ task, history }: Job): number[] =>
+export const standingKeeps = ({ task, history }: Job): number[] =>
   history.flatMap(({ number, verdict }) => (verdict === "kept" && !undoingOf(task, number) ? number : []));
+
+type Left = Extract<Replayed, { kind: "tree" }> | { kind: "conflict"; round: number };
+
+/** The incumbent's files without these keeps, the newest going first. Rounds that share a commit and all go are undone as one. */
+export async function takeOut(job: Job, rounds: number[]): Promise<Left> {
+  const { task, history } = job;
+  const newestFirst = history.flatMap(({ number }) => (rounds.includes(number) ? number : [])).reverse();
+  const changes: (CommitChange & { round: number })[] = [];
+  for (const round of newestFirst) {
+    const { from, to, parent, commit } = await earlierRound(job, round);
+    const together = keptWith(task.search, round);
+    if (!together.every((it) => rounds.includes(it))) changes.push({ round, from: to, to: from });
+    else if (round === together[0]) changes.push({ round, from: commit, to: parent });
+  }
+  const replayed = await job.checkout.project.replay(task.branch.head, changes);
+  return replayed.kind === "tree" ? replayed : { kind: "conflict", round: changes[replayed.index]?.round ?? 0 };
+}
 
 async function runWithout(
   job: Job,
@@ -54,11 +81,7 @@ async function runWithout(
   const { project } = job.checkout;
   const { head } = task.branch;
   const rounds = [round, ...also];
-  const changes = await Promise.all(rounds.toReversed().map((number) => earlierRound(job, number)));
-  const replayed = await project.replay(
-    head,
-    changes.map(({ from, to }) => ({ from: to, to: from })),
-  );
+  const replayed = await takeOut(job, rounds);
   if (replayed.kind === "conflict")
     return {
       refusal: `Round ${round} cannot be undone on its own, since later commits changed the same lines. Revert those first, newest first, or push your own commit to the branch.`,
@@ -68,7 +91,11 @@ async function runWithout(
   const { run, runs } = await runOnFairSeed(
     job,
     `run without ${rounds}`,
-    { ...specOf(task, undone, `revert-${round}`), ...(await waiverFor(job, replayed.tree)) },
+    {
+      ...specOf(task, undone, `revert-${round}`),
+      on: await ownHardware(job),
+      ...(await waiverFor(job, replayed.tree)),
+    },
     task.branch.footprint,
   );
   const { metric } = task.settings.evaluation;
@@ -103,12 +130,15 @@ async function worthRetrying(job: Job, keep: number, tip: string, losers: RoundS
   return fix;
 }
 
-/** The keeps that a person's push has taken out: their changes, made again in order, each alter `tip`. */
+/** The keeps that a person's push has replaced, or taken out: their changes, made again in order, each alter `tip`. */
 export async function keepsGoneFrom(job: Job, tip: string): Promise<number[]> {
   const { project } = job.checkout;
   const keeps = standingKeeps(job);
   const tree = await project.treeOf(tip);
   if (job.task.search.origin && tree === (await project.treeOf(job.task.search.origin.commit))) return keeps;
+  const { head } = job.task.branch;
+  await project.snapshot(head);
+  const replaced = replacedByPerson(job.task, job.history, await editsBetween(project.git, head, tip));
   const gone: number[] = [];
   let restored = { commit: tip, tree };
   for (const round of keeps) {
@@ -117,7 +147,7 @@ export async function keepsGoneFrom(job: Job, tip: string): Promise<number[]> {
     gone.push(round);
     restored = { commit: await project.keep(replayed.tree, tip, "Restored keeps\n"), tree: replayed.tree };
   }
-  return gone;
+  return keeps.filter((round) => gone.includes(round) || replaced.includes(round));
 }
 
 /** Measures the incumbent without the keeps of some rounds. A keep that cannot be undone is named instead. */
@@ -126,21 +156,23 @@ export async function prune(job: Job, work: Extract<Work, { purpose: "prune" }>)
   const { project } = job.checkout;
   const { head } = task.branch;
   const { without, isCheck, seed = nextSeed(task) } = work;
-  const newestFirst = without.toReversed();
-  const keeps = await Promise.all(newestFirst.map((round) => earlierRound(job, Number(round))));
-  const replayed = await project.replay(
-    head,
-    keeps.map(({ commit, parent }) => ({ from: commit, to: parent })),
+  const replayed = await takeOut(
+    job,
+    without.flatMap((id) => keptWith(task.search, Number(id))),
   );
-  if (replayed.kind === "conflict") {
-    const conflict = newestFirst[replayed.index] ?? "";
-    return { record: { ...reduced(task, work, { conflict }), ...stampOf(job) }, logs: {} };
-  }
+  if (replayed.kind === "conflict")
+    return { record: { ...reduced(task, work, { conflict: String(replayed.round) }), ...stampOf(job) }, logs: {} };
   const why = isCheck ? "Later runs spoke against them." : "The result measured as well without them.";
   const message = `Prune the changes of round ${without.join(", ")}\n\n${why}\n\nLoopwright-Task: ${task.id}\n`;
   const pruned = without.length > 0 ? await project.keep(replayed.tree, head, message) : head;
   const keeping = { task: task.id, label: "prune", ledger: false };
-  const spec = { ...specOf(task, pruned), seed, keeping, ...(await waiverFor(job, replayed.tree)) };
+  const spec = {
+    ...specOf(task, pruned),
+    seed,
+    keeping,
+    on: await ownHardware(job),
+    ...(await waiverFor(job, replayed.tree)),
+  };
   const run = await runOnce(job, `run without ${without} on ${work.seed}`, spec);
   const reduction = { without, commit: run.commit, measurement: { ...run.measurement, failureLog: "" } };
   return { record: { ...reduced(task, work, reduction), ...stampOf(job) }, logs: filesOf(run) };

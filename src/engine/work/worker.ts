@@ -10,8 +10,12 @@ import { draftEvaluator } from "../bootstrap/evaluator.ts";
 import { LostCommitError } from "../checkout/project.ts";
 import { makeRoom } from "../checkout/slots.ts";
 import { retainArtifacts } from "../evaluation/artifacts/store.ts";
+import { HardwareGoneError } from "../evaluation/executor.ts";
+import { diffFileOf } from "../job/evidence.ts";
 import type { Job, Result } from "../job/job.ts";
 import { Lane } from "../job/lane.ts";
+import { Notebook } from "../job/notebook.ts";
+import { Outstanding } from "../job/outstanding.ts";
 import { Recovery } from "../job/recovery.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { NO_SPEND, type Spend } from "../records/budget.ts";
@@ -20,7 +24,7 @@ import type { LedgerRecord, WorkRecord } from "../records/records.ts";
 import { runSetFolder } from "../records/refs.ts";
 import { failedWith, INTERRUPTED, type Setback, SetbackError } from "../records/setback.ts";
 import { workName } from "../report/parts/progress.ts";
-import { assignment, runsBeside } from "../search/next.ts";
+import { assignment, isRound, runsBeside, type Work } from "../search/next.ts";
 import { AGENT_SEARCH, searchOf } from "../search/search.ts";
 import { foldAll } from "../state/fold.ts";
 import { holdersOf, inLane, leaseOf, otherLanes, roundOf } from "../state/state.ts";
@@ -28,7 +32,7 @@ import { consult } from "./ask.ts";
 import { deliver, IncumbentMovedError } from "./deliver.ts";
 import { derive } from "./derive.ts";
 import { LocalMachine, type Machine } from "./machine.ts";
-import { measure } from "./measure.ts";
+import { measure, measureElsewhere } from "./measure.ts";
 import { runRound } from "./round.ts";
 
 /** `also`: the rounds that a combination decided. */
@@ -37,8 +41,7 @@ export type Done = { kind: "duplicate" } | { kind: "recorded"; record: WorkRecor
 export interface WorkOptions {
   /** May refuse the work with a BlockedError. */
   admit?: () => void;
-  /** Whether there is time for another turn of the agent and its evaluation. */
-  hasTime?: () => boolean;
+  hasTime?: Job["hasTime"];
   /** A person's own agent and its reviewer, in place of the configured search. */
   agents?: (files: AgentFiles) => Agents;
   /** The queued idea to take, or null for none. By default it is the first. */
@@ -57,6 +60,7 @@ const CANCELLED = failedWith({
 /** Does a task's leased work on this machine, one lease after another, and records how each ended. */
 export class Worker {
   readonly #recovery: Recovery;
+  readonly #outstanding: Outstanding;
 
   constructor(
     private readonly ledger: Ledger,
@@ -65,6 +69,7 @@ export class Worker {
     private readonly machine: Machine = new LocalMachine(ledger, context),
   ) {
     this.#recovery = new Recovery(ledger.remote.cacheDir, ledger.task);
+    this.#outstanding = new Outstanding(ledger.remote, ledger.task);
   }
 
   /** Throws only if the ledger cannot be written. */
@@ -74,6 +79,7 @@ export class Worker {
     if (isUnder(roomAt(ledger.remote.cacheDir), ENOUGH)) await this.#makeRoom();
     const alarms = new Alarms(ledger.remote);
     const lease = await this.#take(id, options);
+    await this.#outstanding.cancelStrays(this.context, ledger.state);
     if (!lease) return { kind: "duplicate" };
     const task = { ...ledger.state, lease };
     options.onStart?.(workName(task));
@@ -92,7 +98,7 @@ export class Worker {
       }
       recovery.steps(task).clear();
       if (result.record.type === "round") recovery.agent(task).clear();
-      await retainArtifacts(machine.project, ledger.state, result.record, this.context.observer);
+      await retainArtifacts(machine.project, ledger.state, result.record, this.context.observer, machine.executor);
       return { kind: "recorded", record, also };
     } catch (error) {
       await lane.release();
@@ -105,6 +111,7 @@ export class Worker {
     } finally {
       meter.stop();
       recovery.tidy(ledger.state);
+      await this.#outstanding.cancelStrays(this.context, ledger.state);
     }
   }
 
@@ -157,7 +164,9 @@ export class Worker {
     const seams = await this.machine.open(task, meter);
     const tip = await lane.tip(task);
     const compares = task.settings.evaluation.metric && task.branch.incumbent;
-    const work = search.next(task, { tip, testbed: compares ? await seams.executor.testbedFor(tip) : null }) ?? planned;
+    const work =
+      search.next(task, { tip, testbed: compares ? await seams.executor.testbedFor(tip, compares.testbed) : null }) ??
+      planned;
     const job: Job = {
       ...seams,
       ...(agents && { agents: () => agents(seams.agentFiles) }),
@@ -167,20 +176,23 @@ export class Worker {
       meter,
       hasTime,
       checkpoint: this.#recovery.steps(task),
+      outstanding: this.#outstanding,
       stored,
+      notebook: new Notebook(
+        isRound(task.lease.holder?.purpose ?? null) ? this.#recovery.agent(task) : this.#recovery.steps(task),
+        stored,
+        seams.checkout.secrets,
+      ),
       intent: await stored.intent(),
       history: await stored.history(task.progress.rounds),
     };
-    switch (work.kind) {
-      case "edit":
-        return { round: runRound, draft: draftEvaluator, "plan-build": planBuild }[work.purpose](job, tip);
-      case "derive":
-        return derive(job, work);
-      case "measure":
-        return measure(job, work, tip);
-      case "ask":
-        return consult(job, work);
-    }
+    const result = await resultOf(job, work, tip).catch((error: unknown) => {
+      // An ablation may be of a result that the branch has left, and finds other hardware by itself.
+      if (error instanceof HardwareGoneError && work.purpose !== "ablate") return measureElsewhere(job, tip);
+      throw error;
+    });
+    const diff = result.record.type === "round" && (await diffFileOf(job.checkout, result.record));
+    return { ...result, logs: { ...result.logs, ...diff }, notebook: job.notebook.edit };
   }
 
   /** The workspace is given up first, so that what the last work left in it goes too. */
@@ -215,7 +227,8 @@ export class Worker {
       return { kind: "blocked", obstacle: { ...error.obstacle, reason: machine.mask(error.obstacle.reason) } };
     const message = machine.mask(messageOf(error));
     const log = message.includes("\n") ? tail(message, 3000) : undefined;
-    const obstacle = { reason: oneLine(message, 400), fix: "Check this machine's disk and network.", log };
+    const fix = (error instanceof PassingFault && error.fix) || "Check this machine's disk and network.";
+    const obstacle = { reason: oneLine(message, 400), fix, log };
     return {
       kind: "fault",
       fault: { kind: error instanceof PassingFault && hasWorked ? "waiting" : "failed", ...obstacle },
@@ -235,5 +248,18 @@ export class Worker {
     const files = transcript ? { [`${runSetFolder(roundOf(start))}/attempts/${lease}.log`]: transcript } : {};
     await this.ledger.update((task) => (leaseOf(task, lease) ? { records, files } : null));
     return setback;
+  }
+}
+
+function resultOf(job: Job, work: Work, tip: string): Promise<Result> {
+  switch (work.kind) {
+    case "edit":
+      return { round: runRound, draft: draftEvaluator, "plan-build": planBuild }[work.purpose](job, tip);
+    case "derive":
+      return derive(job, work);
+    case "measure":
+      return measure(job, work, tip);
+    case "ask":
+      return consult(job, work);
   }
 }

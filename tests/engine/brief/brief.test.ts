@@ -53,7 +53,7 @@ test("it holds the method, intent, guidance, judging, incumbent, reasons, earlie
     "lower is better",
     "loss 10",
     "Round 10, crashed: Idea 10\n  It died.",
-    "- 1 discarded 11: Idea 1",
+    "- 1 discarded at 11: Idea 1",
   ]) {
     expect(text).toContain(part);
   }
@@ -91,7 +91,7 @@ test("it hardly grows after a hundred rounds, and many keeps leave room for the 
       Array.from({ length }, (_, index) => round(index + 1, { idea, verdict: index % 4 ? "discarded" : "kept" })),
     ).text;
   expect(byteLength(textAfter(1000)) / byteLength(textAfter(100))).toBeLessThan(1.25);
-  expect(textAfter(1000)).toMatch(/- 801 kept[\s\S]*- 990 discarded/);
+  expect(textAfter(1000)).toMatch(/- 877 kept[\s\S]*- 990 discarded/);
 });
 
 test("fifty comments all reach one brief, and what cannot fit waits", () => {

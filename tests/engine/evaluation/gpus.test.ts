@@ -1,10 +1,12 @@
 import { expect, test } from "vitest";
+import { SILENT } from "../../../src/engine/base/system/host.ts";
+import { Devices } from "../../../src/engine/evaluation/devices/devices.ts";
 import { detectGpus, detectHardware, usersOfGpus } from "../../../src/engine/evaluation/devices/hardware.ts";
 import { demandOf, showing } from "../../../src/engine/evaluation/pure/devices.ts";
 import { parseCards, parseLayout } from "../../../src/engine/evaluation/pure/nvidia.ts";
 import { gpuFindings } from "../../../src/engine/setup/doctor/pure/gpu.ts";
 import { installNvidia, type NVIDIA, uuidOf } from "../../support/nvidia.ts";
-import { scratchDir } from "../../support/project.ts";
+import { scratchDir, writeFiles } from "../../support/project.ts";
 
 /** What the first run on an idle machine sees, with no sandbox. `report` is that of `nvidia-smi -q`. */
 function gpuVariables(wanted, gpus, env, report = "") {
@@ -114,4 +116,23 @@ test("memory that the driver does not report is unknown, and a lost card's row i
     fault: "GPU 1: GPU is lost",
   });
   expect(parseCards("", true).fault).not.toBeNull();
+});
+
+test("a sweep's further runs take an idle card, and leave one that a colleague's program is on", async () => {
+  const bin = scratchDir();
+  installNvidia(bin, "eight");
+  writeFiles(bin, { "loads.txt": `${uuidOf(1)}, 71430, 97, 81559\n${uuidOf(2)}, 4, 0, 81559\n` });
+  const env = { PATH: `${bin}:/usr/bin:/bin`, LOOPWRIGHT_DEVICE_POOL: bin };
+  const context = { host: { env }, observer: SILENT, signal: new AbortController().signal };
+  const devices = await Devices.open(context, 1, await detectGpus(env), "none");
+  const giveUp = new AbortController();
+  const busy = devices.spare(1, context).hold(giveUp.signal);
+  for (let times = 0; times < 3; times++) {
+    const idle = await devices.spare(2, context).hold();
+    expect(idle.names).toEqual(["GPU 2"]);
+    await idle.release();
+  }
+  giveUp.abort();
+  await expect(busy).rejects.toThrow(/abort/);
+  expect(devices.width).toBe(8);
 });

@@ -27,7 +27,7 @@ describe("promotion", () => {
     );
     const { text } = recall(recallable(pages.read()), QUERY, MEMORY_BYTES);
     expect(text).toContain(
-      "Try: Warm up the learning rate\n  Measured in task 1, round 1: gain +2 in loss; the task's gain of +2 was confirmed.",
+      "Try: Warm up the learning rate\n  Measured in task 1, round 1: gain +2 (1.72 to 2.28) in loss, by the search's estimate; the task's gain of +2 was confirmed.",
     );
     expect(text).toContain("Dead end: Drop the bias terms\n  Measured in task 1, round 2: gain -4 in loss.");
     expect(pages.read().entries).toHaveLength(2);

@@ -17,6 +17,23 @@ test("the axis names no round that was not run", () => {
   expect([...labels].map(([, round]) => round)).toEqual(["1", "2", "3"]);
 });
 
+test("rounds that end out of order stand above their own numbers, and the line steps at the keeps", () => {
+  const svg = draw(
+    night(10, [
+      { score: 11, number: 5 },
+      { score: 9, number: 2 },
+      { score: 12, number: 1 },
+      { score: 7, number: 4 },
+    ]),
+  );
+  const marks = marksOf(svg);
+  const labels = [...svg.matchAll(/<text x="([\d.]+)"[^>]*text-anchor="middle">(\d+)</g)];
+  for (const round of [1, 2, 4, 5]) expect(marks[round].x).toBe(Number(labels[round - 1][1]));
+  expect(svg).toMatch(
+    new RegExp(`"incumbent" d="M[\\d. ]+H${marks[2].x}V${marks[2].y}H${marks[4].x}V${marks[4].y}H\\d+"`),
+  );
+});
+
 test("every round has a mark of its fate, measured or not", () => {
   const unmeasured = { measurement: null, belief: undefined, commit: null };
   const run = night(10, [

@@ -86,3 +86,12 @@ test("one value is no curve, and an incumbent without that curve has no column",
   expect(shown(points.slice(1), points)).toBe("");
   expect(rowsIn(curvesSection(runOf(points), runOf(points, "other")))[0]).toEqual(["Step", "This run"]);
 });
+
+test("a run that was stopped is not set against the incumbent's end", () => {
+  const stopped = (points) => ({ ...runOf(points), stopped: { code: "diverged", curve: "loss", seconds: 1 } });
+  const byStep = curvesSection(stopped(curve([1, 2], () => 5)), runOf(curve([1, 2, 3, 4, 5], (step) => -step)));
+  expect(rowsIn(byStep).map(([step]) => step)).toEqual(["Step", "1", "2"]);
+  expect(byStep).toContain("This run was stopped at step 2");
+  const uncounted = (count: number) => curve(Array(count).fill(undefined), (_, index) => index);
+  expect(rowsIn(curvesSection(stopped(uncounted(2)), runOf(uncounted(5)))).at(-1)).toEqual(["25%", "1", "1", "0"]);
+});

@@ -226,7 +226,7 @@ test("at 1,000 rounds of hostile text the body fits, stays whole, and ends on th
   run.finish(CONFIRMED);
   expect([running, run.task].map(wantsHistory)).toEqual([false, true]);
   const [during, final] = [bodyOf(running), bodyOf(run.task, run.history)];
-  expect(during).toContain("49 recent changes and 451 earlier kept rounds");
+  expect(during).toContain("50 recent changes and 450 earlier kept rounds");
   expect(rowsOf(during)[1][1]).toBe("2");
   expect(rowsOf(final)[1]).toEqual([expect.stringMatching(/^Round 1,/), "1000"]);
   for (const view of [during, final]) {

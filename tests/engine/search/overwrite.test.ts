@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { measuredIn, resultsIn, routesIn } from "../../../src/engine/memory/pure/dream/harvest.ts";
+import { doubtLines } from "../../../src/engine/report/parts/caveats.ts";
 import { changesOf, holdsChange } from "../../../src/engine/report/parts/changes.ts";
-import { traceOf } from "../../../src/engine/search/overwrite.ts";
+import { holdsEdits, replacedByPerson, traceOf } from "../../../src/engine/search/overwrite.ts";
 import { overwrittenIn } from "../../../src/engine/state/state.ts";
 import { Pages } from "../../support/memory.ts";
 import { night } from "../../support/night.ts";
@@ -81,7 +82,8 @@ test.each<[string, (string | Files)[]]>([
   expect([...overwrittenIn((await keeps(versions)).task).keys()]).toEqual([]);
 });
 
-const heldIn = ({ task, history }) => changesOf(task, history).held.map(({ rounds, gain }) => [rounds[0].number, gain]);
+const heldIn = ({ task, history }) =>
+  changesOf(task, history).held.map(({ rounds, credit }) => [rounds[0].number, credit?.gain]);
 
 test("the keep that stands has the whole gain, and reverting it brings the one before back", async () => {
   const run = await keeps(THREE);
@@ -119,7 +121,7 @@ test("memory learns only of the keep that stands, and the claim vouches for no o
   run.finish({ gain: 3, low: 3, high: 3, confirmed: true, baseline: 10, result: 7 });
   const facts = { sha: "", task: run.task, history: run.history, webUrl: null };
   expect(routesIn(facts).map(({ entry }) => [entry.text, entry.evidence[0].gain])).toEqual([["Anneal", 3]]);
-  expect(measuredIn(facts).map(({ evidence }) => evidence.claim)).toEqual([null, null, 3]);
+  expect(measuredIn(facts).map(({ evidence }) => evidence.claim)).toEqual([3]);
   expect([...resultsIn(facts)]).toEqual([["last", "won"]]);
 });
 
@@ -133,4 +135,36 @@ test("a route that was learnt before its keep was overwritten goes", async () =>
   };
   expect(await routesAfter(THREE.slice(0, 2), 0)).toEqual(["Widen"]);
   expect(await routesAfter(THREE, 1)).toEqual(["Anneal"]);
+});
+
+test.each<[string, string, number[]]>([
+  ["sets another value", "a = 9\nb = 6", [1, 2]],
+  ["puts the first keep's value back", "a = 2\nb = 6", [2]],
+  ["replaces everything", "c = 1", [1, 2, 3]],
+  ["adds a line", "a = 3\nb = 6\nc = 1", []],
+])("a person's commit that %s", async (_, pushed, gone) => {
+  const { task, history } = await keeps(["a = 1\nb = 5", "a = 2\nb = 5", "a = 3\nb = 5", "a = 3\nb = 6"]);
+  const edits = editsOf({ "train.py": "a = 3\nb = 6" }, { "train.py": pushed });
+  expect(replacedByPerson(task, history, edits)).toEqual(gone);
+});
+
+test("the warning of a leak names the keep that has the jump's gain now, and none if nothing of it is left", async () => {
+  const warned = async (versions: string[]) => {
+    const { task } = await keeps(versions);
+    return doubtLines({ ...task, search: { ...task.search, jumps: [1] } }).map(
+      (line) => /round ([\d, ]*\d)/.exec(line)[1],
+    );
+  };
+  expect([await warned(THREE), await warned(["a = 1", "a = 2", "a = 1"])]).toEqual([["3"], []]);
+});
+
+test.each<[string, string | null, boolean]>([
+  ["as it was made", "lr = 0.2\nwd = 0\n", true],
+  ["beside changes to the next line", "import os\nlr = 0.2\nwd = 0.1\n", true],
+  ["with another value", "lr = 0.3\nwd = 0\n", false],
+  ["not at all", "lr = 0.1\nwd = 0.2\n", false],
+  ["in a file that is gone", null, false],
+])("code that has a change %s", (_, now, isHeld) => {
+  const edits = editsOf({ "train.py": "lr = 0.1\nwd = 0\n" }, { "train.py": "lr = 0.2\nwd = 0\n" });
+  expect(holdsEdits(edits, new Map([["train.py", now]]))).toBe(isHeld);
 });

@@ -122,3 +122,18 @@ test.each([
 ])("whether %j is sure to fail without its environment", (run, sure) => {
   expect(pythonPlanOf(settingsOf(run), (path) => path === "requirements.txt")?.needsFolder).toBe(sure);
 });
+
+test.each([
+  [{ kind: "local" }, 2, { uv: true, python3: true }],
+  [{ kind: "slurm" }, 0, { uv: true, python3: false }],
+  [{ kind: "slurm", prelude: "module load uv" }, 0, { uv: false, python3: false }],
+  [{ kind: "slurm", host: "login" }, 0, {}],
+  [{ kind: "ssh", hosts: ["box"] }, 0, {}],
+])("with the executor %j, this machine needs %i GPUs and the programs %j", (executor, count, programs) => {
+  const evaluations = { default: { edit: ["a"], run: "python3 t.py", gpus: 2 } };
+  const settings = freezeSettings(configSchema.parse({ executor, setup: "uv sync", evaluations }), undefined);
+  expect(gpuNeedOf(settings, "t.py:1 uses CUDA", ["H100"]).count).toBe(count);
+  expect(Object.fromEntries(neededPrograms(settings, [], []).map(({ name, certain }) => [name, certain]))).toEqual(
+    programs,
+  );
+});

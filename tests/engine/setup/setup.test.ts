@@ -490,7 +490,7 @@ describe("workflows", () => {
     const withLanes = (lanes: number) =>
       parseConfig(`lanes: ${lanes}\nevaluations: { a: { edit: a, run: b, timeout: 2h } }`);
     const fits = (lanes: number, minutes: number) =>
-      new JobClock(String(minutes)).fitsRound(freezeSettings(withLanes(lanes), "a"));
+      new JobClock(String(minutes)).fits(freezeSettings(withLanes(lanes), "a"));
     const [one, four] = [1, 4].map((lanes) => jobMinutes(withLanes(lanes)));
     expect(four - one).toBe(3 * 120);
     expect([fits(1, one), fits(4, one), fits(4, four)]).toEqual([true, false, true]);

@@ -103,7 +103,7 @@ async function converse(job: DriverJob, thread: string | null): Promise<Outcome 
 }
 
 /** Unlike skipping permissions, these flags work as root. A tool that is not allowed is denied rather than asked about. */
-function permissions({ role, agent, mcp }: DriverJob): string[] {
+function permissions({ role, agent, mcp, folders }: DriverJob): string[] {
   const rights =
     role === "review"
       ? // Commands that only read, such as `git diff`, need no permission.
@@ -114,7 +114,8 @@ function permissions({ role, agent, mcp }: DriverJob): string[] {
           "--permission-mode",
           agent["permission-mode"] ?? "acceptEdits",
         ];
-  return [...rights, "--permission-prompts", "none"];
+  const added = [...folders.read, ...folders.write].flatMap((folder) => ["--add-dir", folder]);
+  return [...rights, ...added, "--permission-prompts", "none"];
 }
 
 function settings({ agent, mcp }: DriverJob): string[] {

@@ -76,6 +76,8 @@ export interface DriverJob {
   mcp: { name: string; command: string; args: string[] } | null;
   /** As the program sees them. The home folder is private, and lasts as long as the thread. */
   paths: { project: string; home: string };
+  /** What its own permissions must let it into, beside the project: the files that a brief points to, and the notebook. */
+  folders: { read: string[]; write: string[] };
   /** What the program will get. A key in it is a placeholder, where the gateway holds the real one. */
   env: Readonly<Variables>;
   isSandboxed: boolean;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { NOTES_FOLDER } from "../../records/refs.ts";
 import { connectGemini } from "../connect/gemini.ts";
 import {
   type Driver,
@@ -15,6 +16,9 @@ const EXIT = { authentication: 41, input: 42, turns: 53 };
 /** For an account with no plan Gemini CLI gives up, or tries to enrol it in one, which the gateway does not pass on. */
 const NO_LICENCE = /IneligibleTierError|Code Assist for individuals|:onboardUser/;
 const READING_COMMANDS = ["git diff", "git status", "git log", "git show"];
+const FILE_COMMANDS = ["cat", "grep", "ls"];
+/** No setting lets its file tools into a project's .git folder. */
+const USE_THE_SHELL = `Your file tools cannot open ${NOTES_FOLDER}/. Read there with the shell: ${FILE_COMMANDS.join(", ")}.`;
 // Without NO_BROWSER, a login that has lapsed waits for a person.
 const DEFAULTS = { NO_BROWSER: "true", GEMINI_CLI_NO_RELAUNCH: "true" };
 
@@ -62,7 +66,7 @@ async function converse(job: DriverJob, thread: string | null): Promise<Outcome 
       ...args,
     ],
     env: { ...DEFAULTS, ...job.env },
-    stdin: job.prompt,
+    stdin: job.folders.read.length > 0 ? `${job.prompt}\n${USE_THE_SHELL}\n` : job.prompt,
     onLine(line) {
       const event = eventIn(line, eventSchema);
       if (!event) return;
@@ -91,8 +95,9 @@ async function converse(job: DriverJob, thread: string | null): Promise<Outcome 
   return { kind: "failed", failure, detail: seen.error, resetAt: resetIn(seen.error) };
 }
 
-function settingsOf({ env, agent, role, mcp }: DriverJob) {
+function settingsOf({ env, agent, role, mcp, folders }: DriverJob) {
   return {
+    context: { includeDirectories: folders.write },
     security: {
       auth: {
         selectedType: env.GEMINI_API_KEY ? "gemini-api-key" : env.GOOGLE_API_KEY ? "vertex-ai" : "oauth-personal",
@@ -104,7 +109,11 @@ function settingsOf({ env, agent, role, mcp }: DriverJob) {
     general: { enableAutoUpdate: false, enableAutoUpdateNotification: false, maxAttempts: 2 },
     model: { maxSessionTurns: agent["max-turns"] },
     ...(role === "review" && {
-      tools: { allowed: READING_COMMANDS.map((command) => `run_shell_command(${command})`) },
+      tools: {
+        allowed: [...READING_COMMANDS, ...(folders.read.length > 0 ? FILE_COMMANDS : [])].map(
+          (command) => `run_shell_command(${command})`,
+        ),
+      },
     }),
     ...(mcp && {
       mcpServers: { [mcp.name]: { command: mcp.command, args: mcp.args, trust: true, timeout: TOOL_TIMEOUT_MS } },

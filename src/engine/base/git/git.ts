@@ -28,7 +28,10 @@ export interface TransferOptions {
 /** Older ones refuse `apply --cached --3way`, with which a change is replayed on another commit. */
 export const LEAST_GIT = "2.32";
 
-/** Git then syncs each object before a ref names it. By default it syncs no loose object and no ref. */
+/**
+ * Git then syncs each object before a ref names it. By default it syncs no loose object and no ref. Like git, this
+ * relies on a file system that keeps renames in order, as ext4 does.
+ */
 const DURABLE: [string, string][] = [
   ["core.fsync", "objects,derived-metadata,reference"],
   // The default on macOS leaves the data in the drive's own cache.
@@ -221,6 +224,8 @@ export interface Remote {
   /** What git needs to reach it. Credentials live only here, never on disk. */
   env: Environment;
   cacheDir: string;
+  /** Whether the cache has been filled for us. Nothing is then fetched, locked or repaired, and `url` has only history. */
+  isOffline?: boolean;
 }
 
 export function remoteAt(url: string, cacheRoot: string, env: Environment, token?: string): Remote {

@@ -78,26 +78,38 @@ function isOrdinaryFolder(location: string | Buffer): boolean {
 }
 
 /**
- * A regular file under `root`, which a running step may be changing. Null for anything else, and for a file that is
+ * Opens a regular file under `root`, which a running step may be changing. Null for anything else, and for a file that is
  * reached through a link, since the harness can read what the step may not.
  */
+export function openInside(root: string, path: string): number | null {
+  let descriptor: number | undefined;
+  try {
+    const expected = join(realpathSync(root), path);
+    descriptor = openSync(expected, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    const opened = realpathSync(process.platform === "linux" ? `/proc/self/fd/${descriptor}` : expected);
+    if (opened === expected && fstatSync(descriptor).isFile()) return descriptor;
+  } catch {
+    // It is not there, or it is a link.
+  }
+  if (descriptor !== undefined) closeSync(descriptor);
+  return null;
+}
+
+/** What a file holds, if `openInside` accepts it and it has at most `maxBytes`. */
 export function readInside(
   root: string,
   path: string,
   maxBytes: number,
 ): { content: Buffer; executable: boolean } | null {
-  let descriptor: number | undefined;
+  const descriptor = openInside(root, path);
+  if (descriptor === null) return null;
   try {
-    const expected = join(realpathSync(root), path);
-    descriptor = openSync(expected, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    const stats = fstatSync(descriptor);
-    const opened = realpathSync(process.platform === "linux" ? `/proc/self/fd/${descriptor}` : expected);
-    if (opened !== expected || !stats.isFile() || stats.size > maxBytes) return null;
-    return { content: readFileSync(descriptor), executable: (stats.mode & 0o100) !== 0 };
+    const { size, mode } = fstatSync(descriptor);
+    return size > maxBytes ? null : { content: readFileSync(descriptor), executable: (mode & 0o100) !== 0 };
   } catch {
     return null;
   } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
+    closeSync(descriptor);
   }
 }
 
@@ -240,4 +252,10 @@ export function loadJson<Schema extends z.ZodType>(file: string, schema: Schema)
   } catch {
     return null;
   }
+}
+
+/** Deletes those of a folder's entries that have not changed for `ageMs`. */
+export function removeOlder(folder: string, ageMs: number): void {
+  for (const path of pathsIn(folder))
+    if (Date.now() - (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) > ageMs) remove(path);
 }

@@ -62,6 +62,8 @@ export interface Context {
   signal: AbortSignal;
   /** Times a phase of the lease under way, until what it returns is called. */
   begin?(phase: Phase): (() => void) | undefined;
+  /** Counts time in which a run worked elsewhere while nobody followed it. */
+  charge?(seconds: number): void;
 }
 
 /** `idle` is a wait for a person, who stands in for the agent. */

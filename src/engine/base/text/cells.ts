@@ -5,7 +5,10 @@ export type Cell = string | number | boolean | null;
 /** A cell may also begin after a comma or a semicolon, since spreadsheets guess the separator, and drop quotes. */
 const FORMULA = /(^|[,;])(?="*[=+\-@＝＋－＠])/g;
 
-/** Numbers stay numbers. Text becomes one line, with an apostrophe wherever a spreadsheet would begin a formula. */
+/**
+ * Numbers stay numbers. Text becomes one line, with an apostrophe wherever a spreadsheet would begin a formula. Of
+ * real spreadsheets, only Gnumeric was tried.
+ */
 function textOf(cell: Cell): string {
   if (typeof cell !== "string") return cell === null ? "" : String(cell);
   return visible(cell).replace(/\s+/g, " ").trim().replace(FORMULA, "$1'");

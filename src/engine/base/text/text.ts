@@ -8,11 +8,17 @@ export function formatMetric(value: number | null): string {
 
 export const formatUsd = (usd: number): string => `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
 
+/** Rounding up the largest numbers would make them infinite, so those keep their digits. */
+function rounded(value: number, digits: number): string {
+  const near = Number(value.toPrecision(digits));
+  return String(Number.isFinite(near) ? near : value);
+}
+
 /** For a mean or the end of an interval, whose later digits say nothing. */
-export const formatEstimate = (value: number): string => String(Number(value.toPrecision(5)));
+export const formatEstimate = (value: number): string => rounded(value, 5);
 
 /** One change's gain, which comes from a single run. */
-export const formatGain = (value: number): string => String(Number(value.toPrecision(3)));
+export const formatGain = (value: number): string => rounded(value, 3);
 
 export const formatSigned = (gain: number): string => `${gain > 0 ? "+" : ""}${formatGain(gain)}`;
 

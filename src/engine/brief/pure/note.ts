@@ -48,14 +48,15 @@ export function labelledIn(text: string, label: string): string[] {
   return plainLines(text).flatMap((line) => pattern.exec(line)?.[1] ?? []);
 }
 
+/** Lines that speak to the harness, and the rest of a `Sweep:` that is spread over several. */
+const NO_IDEA =
+  /^`?((invalid|builds on)\s*:\s*(round\s*)?#?\d|queued idea\s*:\s*(not )?tried|sweep\s*:\s*(`?\{|$)|``|[{}]|"[^"]+"\s*:)/i;
+
 /** Reads an agent's final words. */
 export function readNote(text: string): Note {
   const [hypothesis] = labelledIn(text, "hypothesis");
   const first = plainLines(text)
-    .find(
-      (line) =>
-        line !== "" && !/^invalid\s*:\s*(round\s*)?#?\d/i.test(line) && !/^queued idea\s*:\s*(not )?tried/i.test(line),
-    )
+    .find((line) => line !== "" && !NO_IDEA.test(line))
     ?.replace(/^hypothesis\s*:\s*/i, "");
   return {
     idea: oneLine(labelledIn(text, "idea")[0] ?? first ?? "", 200),

@@ -169,8 +169,15 @@ export function specData({ documents, skipped }: SpecIndex) {
   return { documents: nested, skipped };
 }
 
-/** For the brief: the sections that share most with the focus, then the top of each outline. Titles only, never text. */
-export function specPointers({ documents }: SpecIndex, focus: Focus, maxBytes = SPEC_BYTES): string {
+/** A request or a failure has at least this weight in a focus. The intent has less. */
+const URGENT = 4;
+const POINTERS_IN_A_SEARCH = 6;
+
+/**
+ * For the brief: the sections that share most with the focus, then the top of each outline. Titles only, never text.
+ * A search for a better score gets only sections that bear on it, and a README's only for a request or a failure.
+ */
+export function specPointers({ documents }: SpecIndex, focus: Focus, isSearch = false): string {
   const all = documents.flatMap(({ path, sections }) => sections.map((section) => ({ path, section })));
   if (all.length === 0) return "";
   const weights = new Map<string, number>();
@@ -188,11 +195,18 @@ export function specPointers({ documents }: SpecIndex, focus: Focus, maxBytes = 
     .map((entry) => ({ ...entry, score: 2 * worth(termsOf(entry.section.title)) + worth(entry.section.terms) }))
     .sort((a, b) => b.score - a.score || a.section.depth - b.section.depth);
 
+  const isUrgent = ({ title }: Section) => termsOf(title).some((term) => (weights.get(term) ?? 0) >= URGENT);
+  const bearing = ranked.filter(({ path, section, score }) =>
+    /^readme\b/i.test(path) ? isUrgent(section) : score > 0,
+  );
+  const offered = isSearch ? bearing.slice(0, POINTERS_IN_A_SEARCH) : ranked;
+  if (offered.length === 0 && documents.every(({ path }) => /^readme\b/i.test(path))) return "";
+
   const opening = `Open a section when you need it. The whole index is ${NOTES_FOLDER}/spec-index.md.\n`;
   const lineOf = ({ path, section }: (typeof all)[number]) =>
     `- ${pointer(path, section)}-${section.end} ${section.title}`;
-  let room = maxBytes - byteLength(opening);
-  const chosen = ranked.filter((entry) => {
+  let room = SPEC_BYTES - byteLength(opening);
+  const chosen = offered.filter((entry) => {
     room -= byteLength(lineOf(entry)) + 1;
     return room >= 0;
   });

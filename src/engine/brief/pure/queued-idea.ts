@@ -1,5 +1,5 @@
 import { termsOf } from "../../base/text/words.ts";
-import type { RecordOf, Todo } from "../../records/records.ts";
+import { awaitsApproval, type RecordOf, type Todo } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { labelledIn, readNote } from "./note.ts";
 
@@ -19,6 +19,18 @@ export function fateOfTodo(exchange: Exchange, hasEdits: boolean): Pick<RecordOf
   // Guidance that is not pinned ends with this round, so it cannot keep the idea waiting for ever.
   const isExcused = guidance.some(({ pinned }) => !pinned);
   return { todo: null, passedOver: { ...todo, passes: (todo.passes ?? 0) + (isExcused ? 0 : 1) } };
+}
+
+/** The same once the verdict is known. Whatever the agent said, an idea whose change was never judged has not been tried. */
+export function fateAfter(round: RecordOf<"round">): Pick<RecordOf<"round">, "todo" | "passedOver"> {
+  const { todo, passedOver, measurement, why } = round;
+  // These changes were measured before, come back by themselves, or wait for a person.
+  const isSettled =
+    why.some(({ code }) => ["repeat", "already-held", "conflict"].includes(code)) ||
+    Boolean(round.sweep?.runs) ||
+    awaitsApproval(round);
+  if (!todo || measurement || isSettled) return { todo, passedOver };
+  return { todo: null, passedOver: { ...todo, passes: (todo.passes ?? 0) + 1 } };
 }
 
 function wasTried(todo: Todo, { guidance, note }: Exchange, hasEdits: boolean): boolean {

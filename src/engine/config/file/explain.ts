@@ -46,9 +46,17 @@ export function describe(issue: z.core.$ZodIssue, document: Document, data: unkn
       text: `${head(nameOf([...issue.path, key]), 200)} is not a known key. ${suggestKey(key, issue.path)}`,
     }));
   }
+  // Text in the place of a list is read as a list, whose entries the file does not have.
+  const parent = issue.path.slice(0, -1);
+  if (typeof issue.path.at(-1) === "number" && typeof valueAt(data, parent) === "string")
+    return describe({ ...issue, path: parent }, document, data);
   const value = valueAt(data, issue.path);
   const shown =
     value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
+  if (issue.code === "custom" && issue.params?.isSecret)
+    return [
+      { offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} may hold a secret. ${issue.message}` },
+    ];
   // A whole section is too long to quote, so only its name is given.
   if (issue.code === "custom" && typeof value === "object" && !Array.isArray(value)) {
     return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is incomplete. ${issue.message}` }];
@@ -94,6 +102,8 @@ function suggestKey(key: string, section: Path): string {
   const known = keysAt(section);
   const nearest = closest(key.toLowerCase(), known);
   if (distance(key.toLowerCase(), nearest) <= Math.max(2, key.length / 3)) return `Did you mean "${nearest}"?`;
+  if (String(section) === "executor" && /^(partition|account|qos|constraint|mem|time|gres|cpus-per-task)$/.test(key))
+    return `Write it as an option of sbatch: "args: [--${key}=...]".`;
   const home = [["evaluations", "<name>"], ["sandbox"], [], ["agent"], ["budget"]].find((path) =>
     keysAt(path).includes(key),
   );

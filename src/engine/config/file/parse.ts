@@ -1,4 +1,4 @@
-import { type Document, isMap, isScalar, parseDocument, visit } from "yaml";
+import { type Document, isMap, isScalar, isSeq, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import { InputError, messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -58,6 +58,7 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   if (misread) throw refuse([misread]);
 
   keepVarsAsTyped(document);
+  keepArgsAsTyped(document);
   let data: unknown;
   try {
     data = document.toJS({ reviver: (_, value) => (value === null ? undefined : value) }) ?? {};
@@ -70,6 +71,13 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   const result = parseTolerantly(data);
   if (result.success) return result.data;
   throw refuse(result.error.issues.slice(0, MAX_DESCRIBED).flatMap((issue) => describe(issue, document, data)));
+}
+
+/** sbatch gets text too, and an account may well be called 0123. */
+function keepArgsAsTyped(document: Document): void {
+  const args = document.getIn(["executor", "args"]);
+  for (const arg of isSeq(args) ? args.items : [])
+    if (isScalar(arg) && typeof arg.value === "number") arg.value = arg.source ?? arg.value;
 }
 
 /** A variable's value is text, and YAML would make 007 into 7, 3.10 into 3.1 and True into true. */

@@ -1,17 +1,24 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import type { TaskEntry } from "../sources.ts";
+import { useApi } from "./data.ts";
+import { useWidth } from "./parts.tsx";
 import { hrefOf, type Route, withRound } from "./route.ts";
 
 /** Marks are a few pixels wide, so a click takes the nearest within this. */
 const REACH_PX = 16;
+/** Dragging a window asks for a new chart only this often. */
+const STEP_PX = 20;
 
 /** The ledger's own chart. Its marks open their rounds, as the table's rows do for the keyboard. */
-export function Chart({ svg, route }: { svg: string; route: Route }): JSX.Element {
+export function Chart({ entry, route }: { entry: TaskEntry; route: Route }): JSX.Element {
   const frame = useRef<HTMLDivElement>(null);
+  const width = Math.floor(useWidth(frame) / STEP_PX) * STEP_PX;
+  const svg = useApi("chart", { task: entry.key, width: String(width) }, entry.version, width > 0).value?.svg;
   const marks = () => [...(frame.current?.querySelectorAll<SVGGraphicsElement>("[data-round]") ?? [])];
 
   useLayoutEffect(() => {
-    frame.current?.replaceChildren(new DOMParser().parseFromString(svg, "image/svg+xml").documentElement);
+    if (svg) frame.current?.replaceChildren(new DOMParser().parseFromString(svg, "image/svg+xml").documentElement);
   }, [svg]);
 
   useLayoutEffect(() => {

@@ -7,6 +7,10 @@ const POLL_MS = 2000;
 /** Often enough for the tab's title to tell that a task has stopped. */
 const HIDDEN_POLL_MS = 60_000;
 const RETRY_MS = 10_000;
+/** A later answer is still taken, but until it comes the page says that it is behind. */
+const LATE_MS = 4000;
+/** A tunnel that has died never answers, though a new connection might. */
+const GIVE_UP_MS = 60_000;
 
 export interface Loaded<Value> {
   value?: Value | undefined;
@@ -27,12 +31,13 @@ export function useApi<Name extends keyof Api>(
   name: Name,
   query: Record<string, string>,
   version = "",
+  isReady = true,
 ): Loaded<Api[Name]> {
   const url = `api/${name}?${new URLSearchParams(query)}`;
   const [answer, setAnswer] = useState<Loaded<Api[Name]> & { url?: string; version?: string }>({});
   const loaded = answer.url === url ? answer : {};
   // A newer version waits for the answer that is on its way. Over a slow link, none would otherwise arrive.
-  const isStale = loaded.version !== version;
+  const isStale = isReady && loaded.version !== version;
   useEffect(() => {
     if (!isStale) return undefined;
     const leaving = new AbortController();
@@ -55,23 +60,37 @@ export function useApi<Name extends keyof Api>(
   return loaded;
 }
 
+const outdated = (overview: Overview): Overview => ({
+  ...overview,
+  tasks: overview.tasks.map((task) => ({
+    ...task,
+    ...((task.standing === "running" || task.standing === "idle") && { standing: "unknown" as const }),
+    lanes: task.lanes.map((lane) => ({ ...lane, since: null })),
+  })),
+});
+
 /** An answer that has not changed redraws nothing. */
 export function useOverview(): Loaded<Overview> {
   const [loaded, setLoaded] = useState<Loaded<Overview>>({});
   useEffect(() => {
     const leaving = new AbortController();
     let [last, askedMs, busy] = ["", 0, false];
+    const fail = (problem: string) => {
+      last = "";
+      setLoaded(({ value }) => ({ value: value && outdated(value), problem }));
+    };
     const poll = async () => {
       if (busy || (document.hidden && Date.now() - askedMs < HIDDEN_POLL_MS)) return;
       [busy, askedMs] = [true, Date.now()];
+      const late = setTimeout(fail, LATE_MS, "The dashboard's server is not answering.");
       try {
-        const text = await ask("api/overview", leaving.signal);
+        const text = await ask("api/overview", AbortSignal.timeout(GIVE_UP_MS));
         if (text !== last) setLoaded({ value: JSON.parse(text) });
         last = text;
       } catch (error) {
-        last = "";
-        setLoaded(({ value }) => ({ value, problem: messageOf(error) }));
+        fail(messageOf(error));
       }
+      clearTimeout(late);
       busy = false;
     };
     const timer = setInterval(poll, POLL_MS);

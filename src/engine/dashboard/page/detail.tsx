@@ -1,21 +1,24 @@
-import { type ComponentChild, h, type JSX } from "preact";
+import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { present } from "../../base/text/blocks.ts";
 import { runSetFolder } from "../../records/refs.ts";
 import type { StepView } from "../ledger-files.ts";
-import type { Markup } from "../markup.ts";
 import type { TaskEntry } from "../sources.ts";
 import type { TaskView } from "../task-view.ts";
+import { RoundCurves } from "./curves.tsx";
 import { useApi } from "./data.ts";
 import { Diff } from "./diff.tsx";
 import { stepName } from "./lists.tsx";
-import { Badge, Pending, Tabs } from "./parts.tsx";
-import { currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";
+import { Badge, Markdown, Pending, Tabs } from "./parts.tsx";
+import { changeRoute, currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";
 import { Summary } from "./summary.tsx";
+import { Sweep } from "./sweep.tsx";
 
 const ROUND_TABS = ["summary", "diff", "report", "brief", "logs"];
 const STEP_TABS = ["report", "brief", "logs"];
 const [REPORT, BRIEF] = ["report.md", "brief.md"];
 
-/** A folder of a ledger. Unless it is a recorded round, it may change with the task's `version`. */
+/** A folder of a ledger. It may change with `version`: the task's, or for a recorded round its credit. */
 export interface Place {
   task: string;
   folder: string;
@@ -26,13 +29,17 @@ export interface Place {
 export function Detail({ task, entry, route }: { task: TaskView; entry: TaskEntry; route: Route }): JSX.Element {
   const line = task.rounds.find(({ number }) => String(number) === route.round);
   const folder = route.step ?? runSetFolder(Number(route.round));
-  const place = { task: entry.key, folder, version: line ? "" : entry.version };
-  const step = useApi("step", { task: place.task, folder }, place.version);
-  const names = line ? ROUND_TABS : STEP_TABS;
+  const place = { task: entry.key, folder, version: line ? JSON.stringify(line.credit) : entry.version };
+  const exists = Boolean(line || route.step) || task.steps.includes(folder);
+  const step = useApi("step", { task: place.task, folder }, place.version, exists);
+  const names = line ? [...ROUND_TABS, ...present(task.metric && "curves", line.hasSweep && "sweep")] : STEP_TABS;
   const tab = names.find((name) => name === route.tab) ?? names[0] ?? "";
+  const body = useRef<HTMLDivElement>(null);
+  // The arrows and the space bar scroll whatever has the focus.
+  useLayoutEffect(() => body.current?.focus({ preventScroll: true }), [folder, tab]);
   useKeys({
     Escape: () => replaceRoute(withRound(currentRoute(), undefined)),
-    ...Object.fromEntries(names.map((name, at) => [at + 1, () => replaceRoute({ ...currentRoute(), tab: name })])),
+    ...Object.fromEntries(names.map((name, at) => [at + 1, () => changeRoute({ tab: name })])),
   });
 
   return (
@@ -46,21 +53,38 @@ export function Detail({ task, entry, route }: { task: TaskView; entry: TaskEntr
           </a>
         </div>
         {line && <p class="subject">{line.idea}</p>}
-        <Tabs
-          label="Parts"
-          current={tab}
-          tabs={names.map((name) => ({ name, href: hrefOf({ ...route, tab: name }) }))}
-        />
+        {line?.credit && <p class="worth muted">Gain: {line.credit.words}</p>}
+        {exists && (
+          <Tabs
+            label="Parts"
+            current={tab}
+            tabs={names.map((name) => ({ name, href: hrefOf({ ...route, tab: name }) }))}
+          />
+        )}
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard has to be able to scroll it */}
-      <div class="body" key={`${folder} ${tab}`} tabIndex={0}>
-        {step.value ? <Part tab={tab} place={place} route={route} step={step.value} /> : <Pending of={step} />}
+      <div class="body" key={`${folder} ${tab}`} tabIndex={0} ref={body}>
+        {!exists ? (
+          <p class="empty">This task has no such round.</p>
+        ) : step.value ? (
+          <Part metric={task.metric ?? ""} tab={tab} place={place} route={route} step={step.value} />
+        ) : (
+          <Pending of={step} />
+        )}
       </div>
     </aside>
   );
 }
 
-function Part({ tab, place, step, route }: { tab: string; place: Place; step: StepView; route: Route }): JSX.Element {
+interface PartProps {
+  tab: string;
+  metric: string;
+  place: Place;
+  step: StepView;
+  route: Route;
+}
+
+function Part({ tab, metric, place, step, route }: PartProps): JSX.Element {
   const { round, files } = step;
   const has = (name: string) => files.some(({ path }) => path === name);
   const artifacts = <Artifacts task={place.task} step={step} />;
@@ -72,6 +96,9 @@ function Part({ tab, place, step, route }: { tab: string; place: Place; step: St
       </>
     );
   if (round && tab === "diff") return <Diff task={place.task} round={round.number} />;
+  if (round && tab === "curves") return <RoundCurves task={place.task} round={round.number} route={route} />;
+  if (round && tab === "sweep")
+    return <RoundSweep task={place.task} round={round.number} metric={metric} route={route} />;
   if (tab === "brief")
     return has(BRIEF) ? <Text place={place} path={BRIEF} /> : <p class="empty">There was no brief.</p>;
   if (tab === "report" && has(REPORT))
@@ -98,6 +125,23 @@ function Part({ tab, place, step, route }: { tab: string; place: Place; step: St
   );
 }
 
+function RoundSweep({
+  task,
+  round,
+  ...rest
+}: {
+  task: string;
+  round: number;
+  metric: string;
+  route: Route;
+}): JSX.Element {
+  return (
+    <div class="stack">
+      <Sweep of={useApi("sweep", { task, round: String(round) })} {...rest} />
+    </div>
+  );
+}
+
 function Text({ place: { task, folder, version }, path }: { place: Place; path: string }): JSX.Element {
   const loaded = useApi("text", { task, path: `${folder}/${path}` }, version);
   return loaded.value ? <pre>{loaded.value.text}</pre> : <Pending of={loaded} />;
@@ -105,11 +149,8 @@ function Text({ place: { task, folder, version }, path }: { place: Place; path: 
 
 function Report({ place: { task, folder, version } }: { place: Place }): JSX.Element {
   const loaded = useApi("report", { task, path: `${folder}/${REPORT}` }, version);
-  return loaded.value ? <div class="markdown">{loaded.value.map(draw)}</div> : <Pending of={loaded} />;
+  return loaded.value ? <Markdown parts={loaded.value} /> : <Pending of={loaded} />;
 }
-
-const draw = (part: Markup): ComponentChild =>
-  typeof part === "string" ? part : h(part.tag, null, part.children.map(draw));
 
 /** Pictures are `img` elements, in which even an SVG runs no script. */
 export function Artifacts({ task, step }: { task: string; step: StepView }): JSX.Element | null {

@@ -1,10 +1,14 @@
 import type { JSX } from "preact";
-import { useRef, useState } from "preact/hooks";
-import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, formatUsd } from "../../base/text/text.ts";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { TaskEntry } from "../sources.ts";
 import type { TaskView } from "../task-view.ts";
-import { Badge, Tabs } from "./parts.tsx";
-import { currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";
+import { Overlay } from "./curves.tsx";
+import { useApi } from "./data.ts";
+import { Ablation, Pairs } from "./evidence.tsx";
+import { Tabs } from "./parts.tsx";
+import { Rounds } from "./rounds.tsx";
+import { hrefOf, type Route } from "./route.ts";
+import { Sweep } from "./sweep.tsx";
 
 const STEP_NAMES: [RegExp, string][] = [
   [/^run-sets\/baseline$/, "Baseline"],
@@ -14,6 +18,7 @@ const STEP_NAMES: [RegExp, string][] = [
   [/^plans\/0*(\d+)$/, "New plan $1"],
   [/^reverts\/\d+-round-(\d+)$/, "Revert of round $1"],
   [/^orders\/(\d+)$/, "Failed order $1"],
+  [/^ablations\/0*(\d+)$/, "Ablation $1"],
   [/^build$/, "Build"],
   [/^claim$/, "Claim"],
 ];
@@ -23,14 +28,43 @@ export function stepName(folder: string): string {
   return pattern && name ? folder.replace(pattern, name) : folder;
 }
 
-export function Lists({ task, route }: { task: TaskView; route: Route }): JSX.Element {
-  const counts = { rounds: task.rounds.length, steps: task.steps.length, queue: task.queue.length, intent: 0 };
+interface ListProps {
+  task: TaskView;
+  entry: TaskEntry;
+  route: Route;
+}
+
+function Tuning({ task, entry, route }: ListProps): JSX.Element {
+  return (
+    <div class="view stack">
+      <Sweep of={useApi("tuning", { task: entry.key }, entry.version)} metric={task.metric ?? ""} route={route} />
+    </div>
+  );
+}
+
+export function Lists({ task, entry, route }: ListProps): JSX.Element {
+  const counts = {
+    rounds: task.rounds.length,
+    ...(task.metric && { curves: 0, ...(task.isTuned && { settings: 0 }), claim: 0, ablation: 0 }),
+    steps: task.steps.length,
+    queue: task.queue.length,
+    intent: 0,
+  };
   const tabs = Object.entries(counts).map(([name, count]) => ({ name, count, href: hrefOf({ ...route, list: name }) }));
   const list = tabs.find(({ name }) => name === route.list)?.name ?? "rounds";
+  const card = useRef<HTMLElement>(null);
+  // On a laptop the tabs are at the foot of the screen, and what they show would be out of sight.
+  useLayoutEffect(() => {
+    if (route.list) card.current?.scrollIntoView({ block: "nearest" });
+  }, [route.list]);
   return (
-    <section class="card lists">
+    <section class="card lists" ref={card}>
       <Tabs label="Lists" tabs={tabs} current={list} />
       {list === "rounds" && <Rounds task={task} route={route} />}
+      {list === "curves" && <Overlay task={task} entry={entry} route={route} />}
+      {list === "settings" && <Tuning task={task} entry={entry} route={route} />}
+      {list === "claim" && <Pairs task={task} />}
+      {list === "ablation" && <Ablation task={task} route={route} />}
       {list === "steps" && (
         <div class="rows">
           {task.steps.length === 0 && <p class="empty">The baseline, plans and the claim will be listed here.</p>}
@@ -57,87 +91,5 @@ export function Lists({ task, route }: { task: TaskView; route: Route }): JSX.El
       )}
       {list === "intent" && <pre class="intent">{task.intent}</pre>}
     </section>
-  );
-}
-
-export function Rounds({ task, route }: { task: TaskView; route: Route }): JSX.Element {
-  const [words, setWords] = useState("");
-  const [fate, setFate] = useState("");
-  const [input, list] = [useRef<HTMLInputElement>(null), useRef<HTMLDivElement>(null)];
-  const sought = words.trim().toLowerCase();
-  const shown = task.rounds.filter(
-    (round) =>
-      (!fate || round.fate === fate) && (round.idea.toLowerCase().includes(sought) || String(round.number) === sought),
-  );
-  const fates = [...new Set(task.rounds.map((round) => round.fate))].sort();
-  const hasCost = task.rounds.some(({ usd }) => usd);
-
-  function move(by: number): void {
-    // Keys can come faster than the page is drawn.
-    const now = currentRoute();
-    const at = shown.findIndex(({ number }) => String(number) === now.round);
-    const next = shown[at < 0 ? 0 : at + by];
-    if (!next) return;
-    replaceRoute(withRound(now, next.number));
-    list.current?.querySelector<HTMLElement>(`[data-number="${next.number}"]`)?.focus();
-  }
-  useKeys({ j: () => move(1), k: () => move(-1), "/": () => input.current?.focus() });
-
-  if (task.rounds.length === 0) return <p class="empty">No round has finished yet.</p>;
-  return (
-    <>
-      <div class="filters">
-        <input
-          ref={input}
-          type="search"
-          aria-label="Filter rounds"
-          placeholder="Filter by idea or number"
-          value={words}
-          onInput={({ currentTarget }) => setWords(currentTarget.value)}
-          onKeyDown={({ key, currentTarget }) => (key === "Enter" || key === "Escape") && currentTarget.blur()}
-        />
-        {fates.map((name) => (
-          <button
-            key={name}
-            type="button"
-            aria-pressed={name === fate}
-            onClick={() => setFate(name === fate ? "" : name)}
-          >
-            {name} <span class="muted">{task.rounds.filter((round) => round.fate === name).length}</span>
-          </button>
-        ))}
-      </div>
-      <div class="rounds" ref={list}>
-        <div class="round muted" aria-hidden="true">
-          <span class="number">#</span>
-          <span>Verdict</span>
-          {task.metric && <span class="metric">{task.metric}</span>}
-          <span class="idea">Idea</span>
-          <span class="cost">Time</span>
-          {hasCost && <span class="cost">Cost</span>}
-        </div>
-        {shown.map(({ number, fate, metric, idea, seconds, usd }) => (
-          <a
-            key={number}
-            class="round"
-            data-number={number}
-            href={hrefOf(withRound(route, number))}
-            aria-current={String(number) === route.round}
-          >
-            <span class="number muted">{number}</span>
-            <span>
-              <Badge kind={fate} />
-            </span>
-            {task.metric && <span class="metric">{metric === null ? "–" : formatMetric(metric)}</span>}
-            <span class="idea" title={idea}>
-              {idea}
-            </span>
-            <span class="cost muted">{seconds !== null && formatSeconds(seconds)}</span>
-            {hasCost && <span class="cost muted">{usd === null ? "?" : formatUsd(usd)}</span>}
-          </a>
-        ))}
-        {shown.length === 0 && <p class="empty">No round matches.</p>}
-      </div>
-    </>
   );
 }

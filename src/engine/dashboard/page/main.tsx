@@ -1,5 +1,5 @@
 import { type JSX, render } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { Overview, TaskEntry } from "../sources.ts";
 import { useOverview } from "./data.ts";
 import { Memory } from "./memory.tsx";
@@ -63,6 +63,10 @@ interface Selection {
 }
 
 function Sidebar({ overview, entry, route }: Selection): JSX.Element {
+  const list = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    list.current?.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [entry?.key]);
   return (
     <nav class="sidebar" aria-label="Tasks">
       <div class="brand">
@@ -72,7 +76,7 @@ function Sidebar({ overview, entry, route }: Selection): JSX.Element {
           <span class="muted">{overview.project}</span>
         </div>
       </div>
-      <div class="tasks">
+      <div class="tasks" ref={list}>
         {overview.tasks.map((task) => (
           <a key={task.key} href={hrefOf({ task: task.key })} aria-current={task === entry} title={task.title}>
             <span class="line">
@@ -97,7 +101,7 @@ function Sidebar({ overview, entry, route }: Selection): JSX.Element {
           <kbd>j</kbd> <kbd>k</kbd> rounds · <kbd>/</kbd> filter
         </div>
         <div>
-          <kbd>1</kbd>–<kbd>5</kbd> tabs · <kbd>Esc</kbd> close
+          <kbd>1</kbd>–<kbd>7</kbd> tabs · <kbd>Esc</kbd> close
         </div>
       </footer>
     </nav>

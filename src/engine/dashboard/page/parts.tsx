@@ -1,6 +1,7 @@
-import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { type ComponentChild, type ComponentChildren, h, type JSX, type RefObject } from "preact";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { formatSeconds } from "../../base/duration.ts";
+import type { Markup } from "../markup.ts";
 import type { Loaded } from "./data.ts";
 
 export function Badge({ kind }: { kind: string }): JSX.Element {
@@ -45,6 +46,13 @@ export function Facts({ facts }: { facts: { label: string; value: ComponentChild
   );
 }
 
+const draw = (part: Markup): ComponentChild =>
+  typeof part === "string" ? part : h(part.tag, null, part.children.map(draw));
+
+export function Markdown({ parts }: { parts: Markup[] }): JSX.Element {
+  return <div class="markdown">{parts.map(draw)}</div>;
+}
+
 interface TabsProps {
   label: string;
   tabs: { name: string; href: string; count?: number | undefined }[];
@@ -62,6 +70,17 @@ export function Tabs({ label, tabs, current }: TabsProps): JSX.Element {
       ))}
     </nav>
   );
+}
+
+/** A drawing is made for the room that it has, since scaling it would shrink its labels. Zero until that is known. */
+export function useWidth(box: RefObject<HTMLElement | null>): number {
+  const [width, setWidth] = useState(0);
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(() => setWidth(box.current?.clientWidth ?? 0));
+    if (box.current) observer.observe(box.current);
+    return () => observer.disconnect();
+  }, []);
+  return width;
 }
 
 function useSecondsSince(ms: number, tickMs: number): number {

@@ -1,4 +1,4 @@
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 
 /** All that is selected. It lives in the address, so that a link or a reload brings it back. */
 export interface Route {
@@ -8,17 +8,28 @@ export interface Route {
   round?: string | undefined;
   step?: string | undefined;
   tab?: string | undefined;
+  filter?: string | undefined;
+  fate?: string | undefined;
+  overlay?: string | undefined;
+  sort?: string | undefined;
 }
 
 export function hrefOf(route: Route): string {
-  const set = Object.entries(route).filter(([, value]) => value !== undefined);
+  const set = Object.entries(route).filter(([, value]) => value);
   return `#${new URLSearchParams(set).toString().replaceAll("%2F", "/")}`;
 }
 
 export const currentRoute = (): Route => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 /** Changes the route without a history entry, so that the back button skips moves made by key. */
-export const replaceRoute = (route: Route): void => location.replace(hrefOf(route));
+export function replaceRoute(route: Route): void {
+  location.replace(hrefOf(route));
+  // The browser's own event comes later, and a box that is drawn before it would lose what was just typed.
+  dispatchEvent(new Event("hashchange"));
+}
+
+/** Keys can come faster than the page is drawn, so the rest of the route is read from the address. */
+export const changeRoute = (change: Route): void => replaceRoute({ ...currentRoute(), ...change });
 
 export const withRound = (route: Route, round: number | string | undefined): Route => ({
   ...route,
@@ -27,14 +38,14 @@ export const withRound = (route: Route, round: number | string | undefined): Rou
 });
 
 export function useRoute(): Route {
-  const [route, setRoute] = useState(currentRoute);
+  const [hash, setHash] = useState(location.hash);
   useEffect(() => {
-    const follow = () => setRoute(currentRoute());
+    const follow = () => setHash(location.hash);
     addEventListener("hashchange", follow);
     follow();
     return () => removeEventListener("hashchange", follow);
   }, []);
-  return route;
+  return useMemo(currentRoute, [hash]);
 }
 
 /** Single keys, which do nothing while the person types or holds a modifier. */

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { Figure } from "../figures.ts";
+import type { Lane } from "../lanes.ts";
 import type { TaskEntry } from "../sources.ts";
 import type { TaskView } from "../task-view.ts";
 import { Chart } from "./chart.tsx";
@@ -59,13 +60,13 @@ function Progress({ task, entry, route }: { task: TaskView; entry: TaskEntry; ro
           <Tile key={figure.label} {...figure} />
         ))}
       </section>
-      {(entry.standing === "running" || task.active.length + task.winners.length > 0) && (
-        <Active task={task} route={route} />
+      {(entry.standing === "running" || entry.lanes.length + task.winners.length > 0) && (
+        <Active task={task} lanes={entry.lanes} route={route} />
       )}
       <section class="card progress" aria-label="Progress">
         <div class="plot">
           <p class="result">{task.result}</p>
-          <Chart svg={task.chart} route={route} />
+          <Chart entry={entry} route={route} />
         </div>
         <Facts facts={task.facts} />
       </section>
@@ -76,7 +77,7 @@ function Progress({ task, entry, route }: { task: TaskView; entry: TaskEntry; ro
           ))}
         </ul>
       )}
-      <Lists task={task} route={route} />
+      <Lists task={task} entry={entry} route={route} />
     </>
   );
 }
@@ -94,18 +95,24 @@ function Tile({ label, value, note, share, good }: Figure): JSX.Element {
   );
 }
 
-function Active({ task: { active, winners }, route }: { task: TaskView; route: Route }): JSX.Element {
+function Active({ task: { winners }, lanes, route }: { task: TaskView; lanes: Lane[]; route: Route }): JSX.Element {
   return (
     <ul class="card active" aria-label="At work">
-      {active.length + winners.length === 0 && <li class="muted">Between two steps</li>}
-      {active.map(({ id, work, runner, idea, since }) => (
+      {lanes.length + winners.length === 0 && <li class="muted">Between two steps</li>}
+      {lanes.map(({ id, work, runner, idea, doing, since }) => (
         <li key={id} data-waiting={runner === null}>
           <strong class="sentence">{work}</strong>
           <span class="idea" title={idea ?? undefined}>
             {idea}
           </span>
           <span class="muted">
-            {runner === null ? "waits for a runner" : `on ${runner}`} · <Stopwatch since={since} />
+            {[doing, runner && `on ${runner}`].filter(Boolean).join(" · ")}
+            {since && (
+              <>
+                {" · "}
+                <Stopwatch since={since} />
+              </>
+            )}
           </span>
         </li>
       ))}

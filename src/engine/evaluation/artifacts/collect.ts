@@ -105,7 +105,11 @@ function allWritten(checkout: Checkout, { snapshot, outputs }: Finished): Found[
 }
 
 /** What the commands wrote in the project. A folder that is not wanted is not entered. */
-function writtenIn(checkout: Checkout, snapshot: Snapshot, isWanted: (entry: DiskEntry) => boolean): DiskEntry[] {
+export function writtenIn(
+  checkout: Checkout,
+  snapshot: Snapshot,
+  isWanted: (entry: DiskEntry) => boolean,
+): DiskEntry[] {
   const { checkedOutMs, dirs } = checkout.workspace;
   const entries: DiskEntry[] = [];
   walk(realpathSync(dirs.checkout), (entry) => {
@@ -120,7 +124,7 @@ function writtenIn(checkout: Checkout, snapshot: Snapshot, isWanted: (entry: Dis
 }
 
 /** Newest first. Past a limit those are the ones to keep: the last checkpoint, and the final plots. */
-function describe({ secrets }: Checkout, entries: DiskEntry[]): Found[] {
+export function describe({ secrets }: Checkout, entries: DiskEntry[]): Found[] {
   const written = entries.map((entry) => ({ ...entry, stats: lstatSync(entry.location) }));
   const names = new Map<number, number>();
   for (const { stats } of written) names.set(stats.ino, (names.get(stats.ino) ?? 0) + 1);
@@ -141,7 +145,7 @@ function describe({ secrets }: Checkout, entries: DiskEntry[]): Found[] {
 }
 
 /** A hard link takes no time or room, and the checkout's name for the file goes before the next run. Returns why not, or null. */
-async function keep(
+export async function keep(
   source: string | Buffer,
   target: string,
   secrets: Secrets,

@@ -1,7 +1,19 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
 import { dirname, join, relative } from "node:path";
+import { DAY_MS } from "../../base/duration.ts";
 import { messageOf } from "../../base/errors.ts";
-import { entriesOf, flush, isWithin, loadJson, readInside, remove, saveJson, walk } from "../../base/system/disk.ts";
+import {
+  entriesOf,
+  flush,
+  isWithin,
+  loadJson,
+  readIfPresent,
+  readInside,
+  remove,
+  saveJson,
+  walk,
+} from "../../base/system/disk.ts";
 import type { Observer } from "../../base/system/host.ts";
 import { withLock } from "../../base/system/lock.ts";
 import { ENOUGH, roomAt } from "../../base/system/room.ts";
@@ -12,26 +24,15 @@ import {
   type ArtifactSet,
   type Artifacts,
   artifactSetSchema,
+  type Settled,
+  type Standing,
   toEvict,
 } from "../../records/artifacts.ts";
 import type { WorkRecord } from "../../records/records.ts";
 import { standingOf, type TaskState } from "../../state/state.ts";
+import type { Executor } from "../executor.ts";
 
 type Stored = ArtifactSet & { dir: string };
-
-/** What the ledger says of a task, once a result is recorded. */
-export interface Standing {
-  task: string;
-  asOf: NonNullable<ArtifactSet["since"]>;
-  /** The folder that the incumbent's measurement names. */
-  incumbent: string | undefined;
-  /** The folder of the result that was recorded. */
-  delivered: string | undefined;
-  /** Folders whose commit may yet become the incumbent, as a prune's reductions may. */
-  contenders: string[];
-  /** No verdict will come on a run from before this time. A kill or a lost race leaves such runs behind. */
-  judgedUntilMs: number;
-}
 
 /**
  * A repository's artifacts on this machine, shared by its jobs: `artifacts/TASK/NAME/` holds the files, and
@@ -61,9 +62,11 @@ export class ArtifactStore {
       for (let number = 2; existsSync(`${dir}.json`); number++) dir = join(this.#dir, set.task, `${name}-${number}`);
       remove(dir);
       mkdirSync(dirname(dir), { recursive: true, mode: 0o700 });
+      writeFileSync(`${dir}.writer`, hostname());
       const bytes = await fill(dir);
       if (existsSync(dir))
         saveJson(`${dir}.json`, { ...set, bytes, atMs: Date.now(), standing: "waiting" } satisfies ArtifactSet);
+      remove(`${dir}.writer`);
       return relative(this.#cacheRoot, dir);
     });
   }
@@ -96,11 +99,8 @@ export class ArtifactStore {
     return dir && isWithin(dir, this.#dir) && existsSync(`${dir}.json`) ? dir : null;
   }
 
-  /**
-   * Notes whose files are the incumbent's now, and deletes what is not wanted or does not fit. Returns the bytes that
-   * stay, and the tasks whose results had to go.
-   */
-  settle(latest: Standing, capBytes: number): Promise<{ bytes: number; displaced: string[] }> {
+  /** Notes whose files are the incumbent's now, and deletes what is not wanted or does not fit. */
+  settle(latest: Standing, capBytes: number): Promise<Settled> {
     return withLock(this.#dir, async () => {
       const { task, asOf } = latest;
       const sets = this.#sets();
@@ -131,12 +131,22 @@ export class ArtifactStore {
     const folders = entriesOf(this.#dir).flatMap((task) =>
       entriesOf(join(this.#dir, task)).map((name) => join(this.#dir, task, name)),
     );
-    return [...new Set(folders.map((path) => path.replace(/\.json$/, "")))].flatMap((dir) => {
+    return [...new Set(folders.map((path) => path.replace(/\.(json|writer)$/, "")))].flatMap((dir) => {
       const set = existsSync(dir) ? loadJson(`${dir}.json`, artifactSetSchema) : null;
-      if (!set) for (const path of [dir, `${dir}.json`]) remove(path);
+      if (!set && !isFilledElsewhere(dir)) for (const path of [dir, `${dir}.json`, `${dir}.writer`]) remove(path);
       return set ? [{ ...set, dir }] : [];
     });
   }
+}
+
+/** On some clusters a lock binds only one node, so another node's job may be at work although we have it. */
+function isFilledElsewhere(dir: string): boolean {
+  const sinceMs = statSync(`${dir}.writer`, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const isRecent = Date.now() - sinceMs < DAY_MS;
+  // The writer may have finished since its description was looked for.
+  return isRecent
+    ? readIfPresent(`${dir}.writer`) !== hostname()
+    : loadJson(`${dir}.json`, artifactSetSchema) !== null && existsSync(dir);
 }
 
 /** With `isStale`, `latest` is still right about its own result, but not about the incumbent. */
@@ -181,9 +191,10 @@ export async function retainArtifacts(
   task: TaskState,
   record: WorkRecord,
   observer: Observer,
+  executor?: Executor,
 ): Promise<void> {
   const store = new ArtifactStore(project.remote.cacheDir);
-  if (store.isEmpty) return;
+  if (store.isEmpty && !executor?.settleArtifacts) return;
   try {
     const { ending, reductions } = task.search;
     const contenders = reductions.flatMap(({ measurement }) => measurement.artifacts?.folder ?? []);
@@ -196,7 +207,12 @@ export async function retainArtifacts(
       contenders,
       judgedUntilMs: ending && task.lanes.leases.length === 0 ? Date.parse(record.at) : 0,
     };
-    const { bytes, displaced } = await store.settle(latest, capBytes);
+    const settled = [
+      ...(store.isEmpty ? [] : [await store.settle(latest, capBytes)]),
+      ...((await executor?.settleArtifacts?.(latest, capBytes)) ?? []),
+    ];
+    const bytes = Math.max(0, ...settled.map((one) => one.bytes));
+    const displaced = settled.flatMap((one) => one.displaced);
     if (displaced.length > 0)
       observer.notice(`To stay within artifact-caps.runner-gb, the files of task ${listSome(displaced)} were deleted.`);
     if (

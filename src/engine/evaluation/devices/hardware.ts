@@ -4,6 +4,8 @@ import { gpu } from "systeminformation/gpu";
 import { mem } from "systeminformation/mem";
 import { type Environment, probe } from "../../base/system/process.ts";
 import { plural } from "../../base/text/text.ts";
+import type { Checkout } from "../../checkout/checkout.ts";
+import { setupFingerprint } from "../../checkout/setup-inputs.ts";
 import type { Resources, Testbed } from "../../records/measurement.ts";
 import type { Demand, Device } from "../pure/devices.ts";
 import {
@@ -25,6 +27,7 @@ export type Hardware = Omit<Testbed, "sandbox" | "setup">;
 /** A server's own display adapter is of no use for training. */
 const OTHER_COMPUTE_VENDOR = /\bamd\b|advanced micro|apple/i;
 
+/** After a reboot, /dev/nvidia-uvm is missing until a CUDA program makes it, which none can do in a sandbox. */
 export const MAKE_UVM = ["nvidia-modprobe", "-u", "-c=0"];
 
 /** The first sample waits a second, since the driver reports the last second's load, which was the previous holder's. */
@@ -41,6 +44,17 @@ export async function detectHardware({ cards }: Gpus): Promise<Hardware> {
     gpus: cards.map(({ model }) => model),
     gpuDriver: cards[0]?.driver ?? null,
   };
+}
+
+/** Names what setup would build for a commit, on any machine. */
+export async function setupOf({ settings, project }: Checkout, commit: string): Promise<Testbed["setup"]> {
+  return settings.setup === undefined
+    ? null
+    : setupFingerprint(project.git, await project.snapshot(commit), settings, null);
+}
+
+export async function testbedOf(checkout: Checkout, commit: string, hardware: Hardware): Promise<Testbed> {
+  return { ...hardware, setup: await setupOf(checkout, commit), sandbox: checkout.sandbox.kind };
 }
 
 const askDriver = (args: string[], { PATH, LD_LIBRARY_PATH }: Environment) =>
@@ -67,6 +81,27 @@ export async function usersOfGpus(env: Environment): Promise<CardUser[]> {
   return parseUsers((await askDriver([USER_QUERY, QUERY_FORMAT], env))?.stdout ?? "");
 }
 
+/** An idle card reports a few MiB, and a program with a CUDA context takes hundreds. */
+const IDLE_MIB = 300;
+
+/** Whether some program holds memory on these cards. In a container the driver lists no program, but still counts its memory. */
+export async function areInUse(devices: Device[], env: Environment): Promise<boolean> {
+  const uuids = devices.flatMap(({ uuid }) => uuid ?? []);
+  if (uuids.length === 0) return false;
+  const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], env);
+  return parseLoads(answer?.stdout ?? "").some(({ usedMib }) => (usedMib ?? 0) > IDLE_MIB);
+}
+
+/** The ids of the cards that some program is working on. A desktop holds a little memory all day, and does not count. */
+export async function busyCards(env: Environment): Promise<string[]> {
+  return (await detectGpus(env)).cards.flatMap(({ uuid, totalMib, freeMib, busyPercent }) => {
+    if (uuid === null || totalMib === null || freeMib === null) return [];
+    const usedMib = totalMib - freeMib;
+    // The driver keeps up to 1 GiB of a card for itself, and its load is that of the last second.
+    return usedMib > Math.max(2 * 1024, totalMib / 10) || (usedMib > 1024 && (busyPercent ?? 0) > 30) ? uuid : [];
+  });
+}
+
 /** The driver is asked only where some of its cards are to be singled out. */
 export async function layoutFor({ kind, selects }: Demand, env: Environment): Promise<Layout> {
   const report = kind === "GPU" && selects ? await askDriver(["-q"], env) : null;
@@ -88,6 +123,7 @@ export class Gauge {
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
   #peakMib: number | null = null;
+  #totalMib: number | undefined;
   #latestPeakMib: number | null = null;
   #busy = { percentMs: 0, ms: 0 };
 
@@ -112,6 +148,7 @@ export class Gauge {
     return {
       devices: this.devices.map(({ name }) => name),
       peakGpuMib: this.#peakMib,
+      totalGpuMib: this.#totalMib,
       meanGpuPercent: ms > 0 ? Math.round(percentMs / ms) : null,
     };
   }
@@ -119,7 +156,8 @@ export class Gauge {
   #sampleAfter(ms: number, uuids: string[]): void {
     this.#timer = setTimeout(async () => {
       const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], this.env);
-      for (const { usedMib, busyPercent } of parseLoads(answer?.stdout ?? "")) {
+      for (const { usedMib, busyPercent, totalMib } of parseLoads(answer?.stdout ?? "")) {
+        if (totalMib !== null) this.#totalMib = Math.min(this.#totalMib ?? totalMib, totalMib);
         if (usedMib !== null) this.#peakMib = Math.max(this.#peakMib ?? 0, usedMib);
         if (usedMib !== null) this.#latestPeakMib = Math.max(this.#latestPeakMib ?? 0, usedMib);
         if (busyPercent !== null)

@@ -1,10 +1,11 @@
-import { createReadStream } from "node:fs";
 import { LIMITS } from "../../base/limits.ts";
 import { listSome, oneLine, stripEscapes } from "../../base/text/text.ts";
 import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
+import type { Origins } from "../../reading/series.ts";
 import { isDenial } from "../../records/denied.ts";
 import { type Check, type Finding, isOfNumber, type PlannedCheck } from "../../records/measurement.ts";
 import { describeEnding, type Excess, succeeded } from "../../sandbox/step.ts";
+import type { Variables } from "../../sandbox/variables.ts";
 import type { Gauge } from "../devices/hardware.ts";
 import { errorIn, lastWordsIn } from "../pure/error-line.ts";
 import { JUnitReader, TapReader, type TestResult } from "../pure/test-results.ts";
@@ -13,6 +14,7 @@ import type { Integrity } from "./integrity.ts";
 import type { NumberChecks } from "./numbers.ts";
 import type { TextSink } from "./readings.ts";
 import type { Recording } from "./reread.ts";
+import type { Watcher } from "./watcher.ts";
 import { WrittenFiles } from "./written-files.ts";
 
 export interface Ran {
@@ -53,11 +55,15 @@ export class Checker {
     private readonly integrity: Integrity,
     private readonly numbers: NumberChecks,
     private readonly conditions: {
-      seed: number;
+      /** What `runVariables` gives. */
+      variables: Variables;
       devices: DeviceAccess;
       signal: AbortSignal;
       recording: Recording | undefined;
       notesMemory: boolean;
+      /** Of the `run` command, and of the series that `origins` names. */
+      watcher: Watcher;
+      origins: Origins;
     },
   ) {}
 
@@ -76,7 +82,7 @@ export class Checker {
     }
 
     const { observer } = checkout.context;
-    const { seed, recording, devices, signal } = this.conditions;
+    const { variables, recording, devices, signal, watcher, origins } = this.conditions;
     observer.phase(kind === "run" ? "evaluating" : kind);
     if (kind === "score") await this.integrity.beforeScore();
     const reports = kind === "run" || kind === "score";
@@ -89,8 +95,8 @@ export class Checker {
       text: name,
       env: {
         ...(!metric && reportingVariables(checkout.sandbox.paths.tmp)),
+        ...variables,
         ...checkout.variables,
-        LOOPWRIGHT_SEED: String(seed),
       },
       followers,
       devices,
@@ -98,6 +104,7 @@ export class Checker {
       readings: reports ? numbers.readings : undefined,
       measures: kind === "run" ? numbers.wantsMeasured : [],
       isSampled: kind === "run" && this.conditions.notesMemory,
+      watched: kind === "run" ? { watcher, curves: (ofFiles) => numbers.curvesSoFar(ofFiles, origins) } : undefined,
     });
     observer.output(name, result.log);
     const gpuMib = gpuPeak?.() ?? null;
@@ -147,7 +154,7 @@ export class Checker {
 
 export function ranOf(planned: PlannedCheck, result: Output, timeout: string): Ran {
   const { kind } = result.ending;
-  const status = succeeded(result) ? "passed" : kind === "timed-out" || kind === "over-cap" ? kind : "failed";
+  const status = succeeded(result) ? "passed" : kind === "exited" || kind === "killed" ? "failed" : kind;
   const error = succeeded(result) ? null : errorOf(result);
   const detail = succeeded(result)
     ? ""
@@ -172,7 +179,7 @@ type Output = StepOutcome & { stderr?: string };
 
 /** The line that says why a command failed. It is all that later briefs keep of the log. */
 function errorOf({ ending, log, stderr = "" }: Output): string | null {
-  if (ending.kind === "over-cap") return null;
+  if (ending.kind === "over-cap" || ending.kind === "stopped") return null;
   if (ending.kind === "exited" && (ending.code < FIRST_SHELL_CODE || ending.code > LAST_SHELL_CODE))
     return errorIn(stderr) ?? errorIn(log) ?? lastWordsIn(stderr) ?? lastWordsIn(log);
   // It did not end by its own choice, so an error further up is one that it survived.
@@ -210,9 +217,9 @@ class TestReports {
   /** Only one form of report counts, since a command that gives two would have its tests listed twice. */
   async tests(): Promise<TestResult[]> {
     const written: TestResult[] = [];
-    for (const { location } of await this.files.written()) {
+    for (const file of await this.files.written()) {
       const report = new JUnitReader();
-      for await (const text of createReadStream(location, "utf8")) report.add(text);
+      for await (const text of file.read(0).setEncoding("utf8")) report.add(text);
       written.push(...report.tests);
     }
     return [written, this.#printed?.tests ?? [], this.#tap.tests].find((tests) => tests.length > 0) ?? [];

@@ -4,6 +4,7 @@ import { CappedLog } from "../../base/text/capped-log.ts";
 import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
 import type { Measured, MeasuredName } from "../../config/fields.ts";
 import type { Source } from "../../reading/reader.ts";
+import type { Curves } from "../../reading/series.ts";
 import type { Provision, Started } from "../../sandbox/sandbox.ts";
 import { shell } from "../../sandbox/step.ts";
 import type { Variables } from "../../sandbox/variables.ts";
@@ -11,6 +12,7 @@ import { redirectsOf, strictShell } from "../pure/shell.ts";
 import { readLines } from "./file-formats.ts";
 import type { Readings, TextSink } from "./readings.ts";
 import { notingUsage, Usage } from "./usage.ts";
+import type { Watcher } from "./watcher.ts";
 import { WrittenFiles } from "./written-files.ts";
 
 export interface Command {
@@ -29,6 +31,8 @@ export interface Command {
   signal: AbortSignal;
   /** Given for the holdout's scorer, which alone sees these. */
   holdout?: Provision[];
+  /** Given if it may be stopped early. `curves` gets readings of the files that it has written so far. */
+  watched?: { watcher: Watcher; curves(ofFiles: Readings): Curves } | undefined;
 }
 
 export interface CommandResult extends StepOutcome {
@@ -39,7 +43,7 @@ export interface CommandResult extends StepOutcome {
 
 /** Runs one command of an evaluation, and hands on all that it reports. */
 export async function runCommand(checkout: Checkout, command: Command): Promise<CommandResult> {
-  const { kind, text, env, followers, readings, measures = [], holdout, devices, signal } = command;
+  const { kind, text, env, followers, readings, measures = [], holdout, watched, devices, signal } = command;
   const follow = (stream: Source["stream"], path?: string): TextSink => {
     const sinks = followers.map((follower) => follower.follow({ command: kind, stream, ...(path && { path }) }));
     return {
@@ -65,13 +69,26 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
   let hasPrinted = false;
   let used: Measured | undefined;
   let result: StepOutcome;
+  const onStart = (started: Started) => {
+    usage?.start(started);
+    if (!readings) return;
+    watched?.watcher.start(async (ended) => {
+      // A file may be written anew at any time, so each look reads it from its start.
+      const ofFiles = readings.afresh();
+      for (const file of await redirects.soFar(ended))
+        await readLines(file, ofFiles.follow({ command: kind, stream: "file", path: file.path }).text);
+      for (const [glob, files] of results) await ofFiles.readFiles(kind, glob, await files.soFar(ended), startedMs);
+      return watched.curves(ofFiles);
+    });
+  };
   try {
     const step = {
       role: holdout ? ("holdout" as const) : ("evaluation" as const),
       argv: isExact ? notingUsage(argv) : argv,
       env,
       timeoutMs: durationMs(checkout.settings.evaluation.timeout),
-      onStart: (started: Started) => usage?.start(started),
+      ...(watched && { stop: watched.watcher.signal }),
+      onStart,
       onStdout: (lines: string) => {
         hasPrinted = true;
         stdout.text(lines, seconds());
@@ -83,6 +100,7 @@ export async function runCommand(checkout: Checkout, command: Command): Promise<
     };
     result = await checkout.run(step, { devices, signal, extra: holdout });
   } finally {
+    watched?.watcher.end();
     used = usage?.stop(checkout.workspace.dirs.tmp);
     for (const files of [redirects, ...results.values()]) files.stop();
   }

@@ -1,4 +1,3 @@
-import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { parse } from "csv-parse";
 import { LIMITS } from "../../base/limits.ts";
@@ -7,9 +6,6 @@ import { EventFile } from "../../reading/formats/tensorboard.ts";
 import type { Sink } from "../../reading/reader.ts";
 import { wholeLines } from "../../sandbox/step.ts";
 import type { WrittenFile } from "./written-files.ts";
-
-/** Pieces are small, since all the lines of a piece get the same timestamp. */
-const PIECE_BYTES = 16_384;
 
 export const isEventFile = (path: string): boolean => /tfevents[^/]*$/.test(path);
 export const isTable = (path: string): boolean => /\.[ct]sv$/i.test(path);
@@ -30,15 +26,17 @@ export async function readLines(file: WrittenFile, onLines: Sink["text"]): Promi
     onLines(batch, seconds);
   });
   const decoder = new TextDecoder();
-  for await (const piece of createReadStream(file.location, { start: file.start, highWaterMark: PIECE_BYTES }))
-    lines.add(decoder.decode(piece, { stream: true }));
-  lines.end();
+  for await (const piece of file.read(file.start)) lines.add(decoder.decode(piece, { stream: true }));
+  if (!file.isGrowing) lines.end();
 }
 
 /** Hands on the header of a CSV or TSV file, and the rows that the command wrote. Throws if it is malformed. */
 export async function readRows(file: WrittenFile, onRow: Sink["row"]): Promise<void> {
   let start = "";
-  for await (const piece of createReadStream(file.location, { end: PIECE_BYTES })) start += piece;
+  for await (const piece of file.read(0)) {
+    start = String(piece);
+    break;
+  }
   // Where the decimal mark is a comma, programs separate by semicolons.
   const unquoted = start.replace(/"[^"]*"/g, "");
   const delimiter = ["\t", ";"].find((mark) => new RegExp(`^[^,\n]*${mark}[^,\n]*$`, "m").test(unquoted)) ?? ",";
@@ -54,9 +52,10 @@ export async function readRows(file: WrittenFile, onRow: Sink["row"]): Promise<v
     max_record_size: LIMITS.lineLength,
   });
   type Row = { record: string[]; raw: string; info: { bytes: number; records: number } };
-  await pipeline(createReadStream(file.location), parser, async (rows: AsyncIterable<Row>) => {
+  await pipeline(file.read(0), parser, async (rows: AsyncIterable<Row>) => {
     for await (const { record, raw, info } of rows)
-      if (info.records === 1 || info.bytes > file.start) onRow(record, raw.trim(), file.secondsAt(info.bytes));
+      if ((info.records === 1 || info.bytes > file.start) && (!file.isGrowing || /[\r\n]$/.test(raw)))
+        onRow(record, raw.trim(), file.secondsAt(info.bytes));
   });
 }
 
@@ -65,6 +64,6 @@ export async function readScalars(file: WrittenFile, startedMs: number, onScalar
   const events = new EventFile(({ tag, value, step, wallTime }) =>
     onScalar(tag, value, step, Math.max(0, wallTime - startedMs / 1000)),
   );
-  for await (const piece of createReadStream(file.location, { start: file.start })) events.add(piece);
+  for await (const piece of file.read(file.start)) events.add(piece);
   if (!events.isWhole) throw new Error("its last record is cut off, so close the writer before the run ends");
 }

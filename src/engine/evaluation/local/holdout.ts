@@ -48,8 +48,8 @@ export async function checkHoldout(checkout: Checkout, commit: string): Promise<
 /** Scores what the evaluation of `commit` has just written, with the holdout in view. Null if there is no holdout. */
 export async function scoreHoldout(
   checkout: Checkout,
-  { commit, seed, footprint }: RunSpec,
-  access: Pick<Command, "devices" | "signal">,
+  { commit, footprint }: RunSpec,
+  { env, ...access }: Pick<Command, "env" | "devices" | "signal">,
 ): Promise<{ value: number | null; log: string } | null> {
   const { holdout, metric, read, direction } = checkout.settings.evaluation;
   if (!holdout || !metric) return null;
@@ -76,7 +76,7 @@ export async function scoreHoldout(
   const result = await runCommand(checkout, {
     kind: "holdout",
     text: holdout.score,
-    env: { ...checkout.variables, LOOPWRIGHT_SEED: String(seed) },
+    env: { ...env, ...checkout.variables },
     followers: [readings],
     readings,
     holdout: extra,

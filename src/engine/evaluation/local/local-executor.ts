@@ -1,23 +1,38 @@
 import { randomUUID } from "node:crypto";
 import { durationMs } from "../../base/duration.ts";
-import { SILENT } from "../../base/system/host.ts";
+import { type Context, SILENT } from "../../base/system/host.ts";
 import { Checkout, type StepOutcome } from "../../checkout/checkout.ts";
-import { setupFingerprint } from "../../checkout/setup-inputs.ts";
+import { totalMemory } from "../../checkout/load-watch.ts";
 import { filesLoadedBy, textOf, treeAt } from "../../checkout/tree.ts";
-import { isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
+import { hardwareOf, isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
 import { variablesMissed } from "../../report/advice.ts";
 import { shell } from "../../sandbox/step.ts";
-import { Devices, type Hold } from "../devices/devices.ts";
-import { detectGpus, detectHardware, type Hardware } from "../devices/hardware.ts";
-import type { Executor, Handle, Reservation, Run, RunSpec, TrialSpec } from "../executor.ts";
-import { evaluate } from "./evaluate.ts";
+import { Devices } from "../devices/devices.ts";
+import { detectGpus, detectHardware, type Hardware, testbedOf } from "../devices/hardware.ts";
+import {
+  type Executor,
+  type Following,
+  type Handle,
+  HardwareGoneError,
+  type Reservation,
+  type Run,
+  type RunSpec,
+  type TrialSpec,
+  type Watch,
+} from "../executor.ts";
+import { type Gpus, visibleCards } from "../pure/nvidia.ts";
+import { evaluate, trialVariables } from "./evaluate.ts";
 import { checkHoldout } from "./holdout.ts";
 import { outputToStore, Recording, reread } from "./reread.ts";
 import { undisturbed } from "./undisturbed.ts";
 
+/** The share of the machine's memory that runs beside each other may expect to take. */
+const MEMORY_SHARE = 0.7;
+
 /** Runs evaluations as child processes in the job's own checkout, which it leaves as their commands left it. */
 export class LocalExecutor implements Executor {
-  readonly #runs = new Map<string, { result: Promise<Run>; stop: AbortController }>();
+  readonly keepsApart = false;
+  readonly #runs = new Map<string, { result: Promise<Run>; stop: AbortController; watch?: Watch | undefined }>();
 
   private constructor(
     private readonly checkout: Checkout,
@@ -25,34 +40,49 @@ export class LocalExecutor implements Executor {
     private readonly devices: Devices,
   ) {}
 
-  /** Throws a BlockedError if this machine has too few devices. */
-  static async open(checkout: Checkout): Promise<LocalExecutor> {
+  /**
+   * Throws a BlockedError if this machine has too few devices. `isAllocated`: a scheduler has given this process its
+   * cards, so it takes just those, and the node's others are no part of its testbed. `found` is given on the far side.
+   */
+  static async open(
+    checkout: Checkout,
+    found?: { gpus: Gpus; isAllocated: boolean; data: string | undefined },
+  ): Promise<LocalExecutor> {
     const { context, settings } = checkout;
-    const gpus = await detectGpus(context.host.env);
-    const devices = await Devices.open(context, settings.evaluation.gpus, gpus, checkout.sandbox.kind);
-    return new LocalExecutor(checkout, await detectHardware(gpus), devices);
+    const { env } = context.host;
+    const { gpus, isAllocated } = found ?? { gpus: await detectGpus(env), isAllocated: false };
+    const wanted = isAllocated && settings.evaluation.gpus !== 0 ? undefined : settings.evaluation.gpus;
+    const devices = await Devices.open(
+      context,
+      wanted,
+      gpus,
+      checkout.sandbox.kind,
+      found && !isAllocated ? "shared" : "own",
+    );
+    const given = wanted === 0 ? [] : visibleCards(gpus, env.CUDA_VISIBLE_DEVICES).map(({ card }) => card);
+    const hardware = await detectHardware(isAllocated ? { ...gpus, cards: given } : gpus);
+    const share = isAllocated && { memoryGb: Math.ceil(totalMemory() / 2 ** 30) };
+    return new LocalExecutor(checkout, { ...hardware, ...share, ...(found?.data && { data: found.data }) }, devices);
   }
 
-  async testbedFor(commit: string): Promise<Testbed> {
-    const { settings, project, sandbox } = this.checkout;
-    const setup =
-      settings.setup === undefined
-        ? null
-        : await setupFingerprint(project.git, await project.snapshot(commit), settings, null);
-    return { ...this.hardware, setup, sandbox: sandbox.kind };
+  testbedFor(commit: string): Promise<Testbed> {
+    return testbedOf(this.checkout, commit, this.hardware);
   }
 
   async submit(spec: RunSpec): Promise<Handle> {
     const [id, stop] = [randomUUID(), new AbortController()];
-    const result = this.#run(spec, AbortSignal.any([stop.signal, this.checkout.context.signal]));
+    const watchOf = () => this.#runs.get(id)?.watch;
+    const result = this.#run(spec, AbortSignal.any([stop.signal, this.checkout.context.signal]), watchOf);
     // A failure must not count as unhandled before `follow` throws it.
     result.catch(() => {});
     this.#runs.set(id, { result, stop });
     return { id };
   }
 
-  async follow({ id }: Handle): Promise<Run | null> {
-    return this.#runs.get(id)?.result.finally(() => this.#runs.delete(id)) ?? null;
+  async follow({ id }: Handle, { watch }: Following = {}): Promise<Run | null> {
+    const run = this.#runs.get(id);
+    if (run) run.watch = watch;
+    return run?.result.finally(() => this.#runs.delete(id)) ?? null;
   }
 
   async cancel({ id }: Handle): Promise<void> {
@@ -61,44 +91,53 @@ export class LocalExecutor implements Executor {
     await run?.result.catch(() => {});
   }
 
-  reserve(): Promise<Reservation> {
-    return this.devices.hold();
+  reserve(signal?: AbortSignal): Promise<Reservation> {
+    return this.devices.hold(signal);
+  }
+
+  async width(memoryMb?: number): Promise<number> {
+    const fitting = memoryMb ? Math.floor((MEMORY_SHARE * 1024 * this.hardware.memoryGb) / memoryMb) : Infinity;
+    return Math.max(1, Math.min(this.devices.width, fitting));
+  }
+
+  async beside(place: number, context: Context): Promise<Executor & { close(): Promise<void> }> {
+    const own = await Checkout.open(context, this.checkout.project, this.checkout.settings);
+    const executor = new LocalExecutor(own, this.hardware, this.devices.spare(place, context));
+    return Object.assign(executor, { close: () => own.close() });
   }
 
   /** A trial gets a checkout of its own, so it cannot pass files to the agent or the evaluation. */
-  async trial({ commit, grant, edits, command, seed, timeout }: TrialSpec, signal: AbortSignal): Promise<StepOutcome> {
+  async trial(spec: TrialSpec, signal: AbortSignal): Promise<StepOutcome> {
     const { context, project, settings } = this.checkout;
     const own = await Checkout.open({ ...context, observer: SILENT, signal }, project, settings);
-    let devices: Hold | undefined;
-    try {
-      await own.allow(grant);
-      if ((await own.prepare(commit, edits)).failure) throw new Error("Setup failed in the trial's workspace.");
-      const env = { ...own.variables, LOOPWRIGHT_SEED: String(seed), LOOPWRIGHT_TRIAL: "1" };
-      devices = await this.devices.hold(signal);
-      context.observer.phase("trial run");
-      return await own.run(
-        { role: "evaluation", argv: shell(command), env, timeoutMs: durationMs(timeout) },
-        { devices },
-      );
-    } finally {
-      await devices?.release();
-      await own.close();
-    }
+    return this.trialIn(own, spec, signal).finally(() => own.close());
   }
 
-  async #run(spec: RunSpec, signal: AbortSignal): Promise<Run> {
+  async trialIn(own: Checkout, spec: TrialSpec, signal: AbortSignal): Promise<StepOutcome> {
+    const { commit, grant, edits, command, timeout } = spec;
+    await own.allow(grant);
+    if ((await own.prepare(commit, edits)).failure) throw new Error("Setup failed in the trial's workspace.");
+    const env = trialVariables(own, spec);
+    const devices = await this.devices.hold(signal);
+    this.checkout.context.observer.phase("trial run");
+    const step = { role: "evaluation" as const, argv: shell(command), env, timeoutMs: durationMs(timeout) };
+    return own.run(step, { devices }).finally(devices.release);
+  }
+
+  async #run(spec: RunSpec, signal: AbortSignal, watchOf: () => Watch | undefined): Promise<Run> {
     const { checkout, devices } = this;
     const { commit } = spec;
+    const testbed = await this.testbedFor(commit);
+    if (spec.on !== undefined && spec.on !== hardwareOf(testbed)) throw new HardwareGoneError();
     await checkout.allow(spec.grant);
     if (!spec.footprint) await checkHoldout(checkout, commit);
-    const testbed = await this.testbedFor(commit);
     const again = spec.reread ? await reread(checkout, commit, testbed, spec.reread.output) : null;
     if (again)
       checkout.context.observer.notice("Only the reading has changed, so the baseline's stored output is read again.");
     let recording: Recording | undefined;
     const attempt = (signal: AbortSignal, onStart: () => void) => {
       recording = spec.reread && new Recording();
-      return evaluate(checkout, spec, { devices, testbed, recording, signal, onStart });
+      return evaluate(checkout, spec, { devices, testbed, recording, signal, onStart, watchOf });
     };
     const run =
       again?.run ?? (await undisturbed(checkout.settings.evaluation, checkout.context.observer, signal, attempt));

@@ -2,6 +2,7 @@ import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../co
 import type { Evaluation } from "../../config/schema.ts";
 import { explain } from "../../reading/explain.ts";
 import type { Reading, Wanted } from "../../reading/reader.ts";
+import type { Curves, Origins } from "../../reading/series.ts";
 import {
   checkRange,
   type Finding,
@@ -9,6 +10,7 @@ import {
   type Measurement,
   type PlannedCheck,
 } from "../../records/measurement.ts";
+import { sketchesOf } from "../../records/sketch.ts";
 import type { Run } from "../executor.ts";
 import { Readings } from "./readings.ts";
 
@@ -20,6 +22,7 @@ export class NumberChecks {
   measured: Measured = {};
   readonly #names: string[];
   readonly #printed: string[];
+  readonly #drawn: string[];
 
   /** `shapes` is undefined for a task whose baseline recorded none. Its runs are read in the likeliest way. */
   constructor(
@@ -31,6 +34,7 @@ export class NumberChecks {
     const { metric, read = {}, direction, limits, curves } = evaluation;
     this.#names = [...new Set([...(metric ? [metric] : []), ...Object.keys(limits)])];
     this.#printed = this.#names.filter((name) => !isMeasured(name));
+    this.#drawn = [...(metric ? [metric] : []), ...curves];
     const wanted = this.#printed.map((name): Wanted => {
       const shape = shapes && Object.hasOwn(shapes, name) ? shapes[name] : undefined;
       if (name === metric) return { name, read, direction, shape };
@@ -67,8 +71,16 @@ export class NumberChecks {
     return { status: "failed", ...explanation, ...(hasDiverged && { diverged: true }) };
   }
 
-  numbers(): Pick<Measurement, "metrics" | "readings"> & Pick<Run, "curves" | "shapes"> {
-    const { metric, curves } = this.evaluation;
+  /** The curves of a command that is still running. `ofFiles` has read what it has written so far. */
+  curvesSoFar(ofFiles: Readings, only: Origins): Curves {
+    const [printed, written] = [this.readings, ofFiles].map((it) => it.curves(this.#drawn, new Map(), only).curves);
+    return Object.fromEntries(
+      [...Object.entries(printed ?? {}), ...Object.entries(written ?? {})].sort(([, a], [, b]) => a.length - b.length),
+    );
+  }
+
+  /** `only` is for a run that was cut short, which may not have come to the series that a whole run would show. */
+  numbers(only?: Origins): Pick<Measurement, "metrics" | "readings" | "sketches"> & Pick<Run, "curves" | "shapes"> {
     const all = new Map(this.#printed.map((name) => [name, this.#reading(name)]));
     const read = [...all].flatMap(([name, reading]) => (reading.kind === "read" ? [{ name, ...reading }] : []));
     const measured = this.wantsMeasured.flatMap((name) => {
@@ -76,11 +88,13 @@ export class NumberChecks {
       return value === undefined ? [] : [[name, value] as const];
     });
     const others = Object.entries(this.readings.others(REPORTING)).filter(([name]) => !isMeasured(name));
+    const { curves, origins } = this.readings.curves(this.#drawn, all, only);
     return {
       metrics: Object.fromEntries([...others, ...read.map(({ name, value }) => [name, value]), ...measured]),
       readings: Object.fromEntries(read.map(({ name, value, line }) => [name, { value, line }])),
       shapes: Object.fromEntries(read.map(({ name, shape }) => [name, shape])),
-      curves: this.readings.curves([...(metric ? [metric] : []), ...curves], all),
+      curves,
+      sketches: sketchesOf(curves, origins),
     };
   }
 

@@ -4,7 +4,7 @@ import { messageOf } from "../../base/errors.ts";
 import { oneLine, stripEscapes } from "../../base/text/text.ts";
 import { namesIn, numbersIn } from "../../reading/explain.ts";
 import { Reader, type Reading, type Sink, type Source, type Wanted } from "../../reading/reader.ts";
-import type { Curves } from "../../reading/series.ts";
+import type { Curves, Origins } from "../../reading/series.ts";
 import { isEventFile, isTable, readLines, readRows, readScalars } from "./file-formats.ts";
 import type { WrittenFile } from "./written-files.ts";
 
@@ -26,13 +26,18 @@ export class Readings {
   /** Some of the columns, tags and keys that the result files have, by their glob. */
   readonly #namesInFiles = new Map<string, Set<string>>();
 
-  /** `curves` names further numbers, whose series are recorded and never judged. */
+  /** `drawn` names further numbers, whose series are recorded and never judged. */
   constructor(
     private readonly wanted: Wanted[],
-    curves: Wanted[],
+    private readonly drawn: Wanted[],
     private readonly mask: (text: string) => string,
   ) {
-    this.#readers = [...wanted, ...curves].map((number) => new Reader(number, mask));
+    this.#readers = [...wanted, ...drawn].map((number) => new Reader(number, mask));
+  }
+
+  /** Readings of the same numbers that have seen nothing. */
+  afresh(): Readings {
+    return new Readings(this.wanted, this.drawn, this.mask);
   }
 
   /** The globs of the files that hold results. */
@@ -105,17 +110,23 @@ export class Readings {
     return this.#faults.get(name) ?? reader.reading(commands, guesses);
   }
 
-  /** A judged number's curve is the series that was read, if that has several points. Otherwise the longest counts. */
-  curves(names: string[], readings: Map<string, Reading>): Curves {
+  /**
+   * A judged number's curve is the series that was read, if that has several points. Otherwise the longest counts. A
+   * curve that `only` names is drawn from there, or not at all.
+   */
+  curves(names: string[], readings: Map<string, Reading>, only?: Origins): { curves: Curves; origins: Origins } {
     const curves: Curves = {};
+    const origins: Origins = new Map();
     for (const reader of this.#readers.filter(({ wanted }) => names.includes(wanted.name))) {
       const { name } = reader.wanted;
       const isJudged = this.wanted.includes(reader.wanted);
-      const points = reader.curve(isJudged ? readings.get(name) : undefined);
+      const drawn = reader.curve(isJudged ? readings.get(name) : undefined, only?.get(name));
       const known = Object.hasOwn(curves, name) ? (curves[name]?.length ?? 0) : 0;
-      if (points.length > known && (known <= 1 || !readings.has(name))) curves[name] = points;
+      if (!drawn || drawn.points.length <= known || (known > 1 && readings.has(name))) continue;
+      curves[name] = drawn.points;
+      origins.set(name, drawn.origin);
     }
-    return curves;
+    return { curves, origins };
   }
 
   /** The names that a person could have meant, where `name` was not found. */

@@ -128,13 +128,13 @@ export async function reread(
   ];
   const fails = checks.some(isFailure);
   if (fails && !recorded.isWhole) return null;
-  const { metrics, readings, ...numbers } = numberChecks.numbers();
+  const { metrics, readings, sketches, ...numbers } = numberChecks.numbers();
   const failureLog = fails ? measurement.failureLog : "";
   const run = {
     commit,
     holdout: null,
     output: "",
-    measurement: { ...measurement, checks, metric: metricOf(checks, metrics), metrics, readings, failureLog },
+    measurement: { ...measurement, checks, metric: metricOf(checks, metrics), metrics, readings, sketches, failureLog },
     log: stored.log,
     outputs: stored.outputs,
     ...numbers,

@@ -1,20 +1,26 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, createReadStream, lstatSync, realpathSync } from "node:fs";
 import { join, normalize } from "node:path";
+import { Readable } from "node:stream";
 import { bisectLeft } from "d3-array";
 import picomatch from "picomatch";
-import { walk } from "../../base/system/disk.ts";
+import { openInside, walk } from "../../base/system/disk.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 
 const FIRST_LOOK_MS = 200;
 /** Each pause between looks is this much longer than the last, so a run of days needs only a few hundred looks. */
 const SLOWING = 1.05;
 const MAX_FILES = 200;
+/** Pieces are small, since all the lines of a piece get the same timestamp. */
+const PIECE_BYTES = 16_384;
 
 export interface WrittenFile {
   /** As the command would name it. */
   path: string;
-  location: string;
+  /** Its bytes from an offset, as far as it reached when it was found. */
+  read(start: number): Readable;
+  /** The command is still running, so the last line may be half written. */
+  isGrowing: boolean;
   /** The bytes before this offset were there already. */
   start: number;
   /** When, since the command began, the file first reached past an offset. */
@@ -22,7 +28,8 @@ export interface WrittenFile {
 }
 
 interface Seen {
-  location: string;
+  root: string;
+  relative: string;
   stats: BigIntStats;
 }
 
@@ -48,7 +55,7 @@ export class WrittenFiles {
     );
     const files = new WrittenFiles([...copied, ["/tmp/", dirs.tmp], ["~/", dirs.home], ["", dirs.checkout]], globs);
     for (const [path, seen] of files.#look())
-      files.#before.set(path, { ...seen, digest: followsGrowth ? await digestOf(seen.location, seen.stats.size) : "" });
+      files.#before.set(path, { ...seen, digest: followsGrowth ? await digestOf(seen, seen.stats.size) : "" });
     if (followsGrowth && globs.length > 0) files.#lookAfter(FIRST_LOOK_MS);
     return files;
   }
@@ -57,22 +64,33 @@ export class WrittenFiles {
     clearTimeout(this.#timer);
   }
 
-  /** Oldest first. No step may be running, or it could swap a file for a link to what only the harness may read. */
-  async written(): Promise<WrittenFile[]> {
+  /** Oldest first, once the command has ended. */
+  written(): Promise<WrittenFile[]> {
     this.stop();
+    return this.#changed(false);
+  }
+
+  /** The same while it runs. `signal` ends the reading of the files. */
+  soFar(signal: AbortSignal): Promise<WrittenFile[]> {
+    return this.#changed(true, signal);
+  }
+
+  async #changed(isGrowing: boolean, signal?: AbortSignal): Promise<WrittenFile[]> {
     const changed = [...this.#look()]
       .filter(([path, { stats }]) => this.#before.get(path)?.stats.ctimeNs !== stats.ctimeNs)
       .sort(([, a], [, b]) => Number(a.stats.ctimeNs - b.stats.ctimeNs));
     const files: WrittenFile[] = [];
-    for (const [path, { location, stats }] of changed.slice(-MAX_FILES)) {
+    for (const [path, seen] of changed.slice(-MAX_FILES)) {
+      const { stats } = seen;
       const before = this.#before.get(path);
       const grew = before !== undefined && before.digest !== "" && stats.size > before.stats.size;
-      const isAppended = grew && before.digest === (await digestOf(location, before.stats.size));
+      const isAppended = grew && before.digest === (await digestOf(seen, before.stats.size));
       const { sizes = [], seconds = [] } = this.#growth.get(path) ?? {};
       const lastSeconds = Math.max(0, Number(stats.ctimeMs) - this.#startedMs) / 1000;
       files.push({
         path,
-        location,
+        read: (start) => bytesOf(seen, start, Number(stats.size), signal),
+        isGrowing,
         start: isAppended ? Number(before.stats.size) : 0,
         secondsAt: (offset) => Math.min(lastSeconds, seconds[bisectLeft(sizes, offset)] ?? lastSeconds),
       });
@@ -118,7 +136,7 @@ function matchesUnder(root: string, glob: string): Map<string, Seen> {
     const visit: Parameters<typeof walk>[1] = ({ path, type }) => {
       const stats =
         type === "file" && matches(path) && lstatSync(join(real, path), { bigint: true, throwIfNoEntry: false });
-      if (stats) found.set(path, { location: join(real, path), stats });
+      if (stats) found.set(path, { root: real, relative: path, stats });
       return path !== ".git" && (`${base}/`.startsWith(`${path}/`) || base === "" || path.startsWith(`${base}/`));
     };
     walk(real, visit, "", false);
@@ -128,8 +146,15 @@ function matchesUnder(root: string, glob: string): Map<string, Seen> {
   return found;
 }
 
-async function digestOf(location: string, bytes: bigint): Promise<string> {
+/** A running step could swap the file for a link to what only the harness may read. Such a file counts as empty. */
+function bytesOf({ root, relative }: Seen, start: number, end: number, signal?: AbortSignal): Readable {
+  const fd = start < end ? openInside(root, relative) : null;
+  if (fd === null) return Readable.from([]);
+  return createReadStream("", { fd, start, end: end - 1, highWaterMark: PIECE_BYTES, signal });
+}
+
+async function digestOf(seen: Seen, bytes: bigint): Promise<string> {
   const hash = createHash("sha1");
-  if (bytes > 0) for await (const piece of createReadStream(location, { end: Number(bytes) - 1 })) hash.update(piece);
+  for await (const piece of bytesOf(seen, 0, Number(bytes))) hash.update(piece);
   return hash.digest("hex");
 }

@@ -149,5 +149,8 @@ export function gpuObstacle(
     };
   if (gpus.fault) return { reason: `${lack} nvidia-smi says: ${gpus.fault}`, fix: DRIVER_FIX };
   const otherwise = why ? 'If the CPU will do, start the task with "gpus: 0".' : "Or lower gpus.";
-  return { reason: lack, fix: `Check that nvidia-smi works here, or choose another runner with runs-on. ${otherwise}` };
+  return {
+    reason: lack,
+    fix: `Check that nvidia-smi works here, or choose another machine with runs-on or executor. ${otherwise}`,
+  };
 }

@@ -3,7 +3,7 @@ import { oneLine } from "../../base/text/text.ts";
 /** The name comes last in a query, since it is the one field that may hold a comma. */
 export const CARD_QUERY = "--query-gpu=index,uuid,driver_version,memory.total,memory.free,utilization.gpu,name";
 export const USER_QUERY = "--query-compute-apps=gpu_uuid,pid,used_memory,process_name";
-export const LOAD_QUERY = "--query-gpu=uuid,memory.used,utilization.gpu";
+export const LOAD_QUERY = "--query-gpu=uuid,memory.used,utilization.gpu,memory.total";
 export const QUERY_FORMAT = "--format=csv,noheader,nounits";
 
 export interface Card {
@@ -40,6 +40,7 @@ export interface Load {
   uuid: string;
   usedMib: number | null;
   busyPercent: number | null;
+  totalMib: number | null;
 }
 
 const linesOf = (text: string): string[] => text.split("\n").flatMap((line) => line.trim() || []);
@@ -76,8 +77,10 @@ export function parseUsers(output: string): CardUser[] {
 
 export function parseLoads(output: string): Load[] {
   return linesOf(output).flatMap((line) => {
-    const [uuid = "", used, busy] = line.split(/, */);
-    return uuid.startsWith("GPU-") ? [{ uuid, usedMib: numberIn(used), busyPercent: numberIn(busy) }] : [];
+    const [uuid = "", used, busy, total] = line.split(/, */);
+    return uuid.startsWith("GPU-")
+      ? [{ uuid, usedMib: numberIn(used), busyPercent: numberIn(busy), totalMib: numberIn(total) }]
+      : [];
   });
 }
 

@@ -83,6 +83,15 @@ export function stepIn(text: string): number | undefined {
   return bracketed ? Number(bracketed) : stepAmong(fields);
 }
 
+/** The 300 of "step 20/300" or "epoch 20 of 300", if 20 is the report's step. */
+export function stepsAnnouncedIn({ line, step }: Report): number | undefined {
+  const totals = [...line.matchAll(STEP_FIELD)].flatMap(({ 0: field, 2: digits, index }) => {
+    const total = Number(/^ ?(?:\/|of) {0,8}(\d+)(?![.,_]?\w)/.exec(line.slice(index + field.length))?.[1]);
+    return Number(digits) === step && total >= step ? total : [];
+  });
+  return totals.length === 1 ? totals[0] : undefined;
+}
+
 export const isStepName = (name: string): boolean => STEP_NAMES.some((pattern) => pattern.test(name));
 
 /** What a field says went wrong, as in `"error": "invalid"` or `status=failed`. */

@@ -3,6 +3,7 @@ import { present } from "../../base/text/blocks.ts";
 import { formatMetric, plural, xmlText } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { Claim } from "../../records/search.ts";
+import { onOneScale } from "../../state/one-scale.ts";
 import { baselineOf, bestOf, claimOf, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import { fateOf } from "../parts/changes.ts";
@@ -19,12 +20,15 @@ import {
   type Scale,
   scaleFor,
   shareOf,
+  tickText,
 } from "./scale.ts";
 
 export const CHART_FILE = "chart.svg";
 
 const WIDTH = 820;
-const PLOT = { left: 72, right: 730, top: 40, bottom: 300 };
+/** A narrower chart has no right margin, and names its landmarks in the legend. */
+const NARROW = 520;
+const PLOT = { top: 40, bottom: 300 };
 /** The row under the plot, for rounds that have no score. */
 const STRIP_Y = 316;
 const AXIS_Y = 342;
@@ -37,7 +41,7 @@ const FRESHNESS = 50;
 /** Drawing takes time in proportion to the rounds, so it is done more seldom as they grow, and a round's share stays the same. */
 export const isChartDue = (rounds: number): boolean => rounds % Math.max(1, Math.round(rounds / FRESHNESS)) === 0;
 
-/** The incumbent from the `after`th round on. */
+/** The incumbent from round `after` on. */
 interface Step {
   after: number;
   level: number;
@@ -46,29 +50,40 @@ interface Step {
 
 interface Frame {
   scale: Scale;
-  x: (position: number) => number;
+  width: number;
+  left: number;
+  right: number;
+  x: (round: number) => number;
   y: (value: number) => number;
 }
 
-/** Every round in the order of its verdict, the incumbent's line and the noise around it. It needs no style sheet or script. */
-export function chartSvg(task: TaskState, history: RoundSummary[]): string {
+/** Every round above its number, the incumbent's line and the noise around it. It needs no style sheet or script. */
+export function chartSvg(task: TaskState, rounds: RoundSummary[], width = WIDTH): string {
+  const history = onOneScale(task, rounds);
   const { metric, direction } = task.settings.evaluation;
   const steps = stepsOf(task, history);
   const scale = scaleOf(task, history, steps);
-  const slots = Math.max(history.length, 5) + 0.5;
+  const slots = Math.max(lastOf(history), 5) + 0.5;
+  const [left, right] = width < NARROW ? [66, width - 10] : [72, width - 90];
   const frame: Frame = {
     scale,
-    x: (position) => PLOT.left + ((PLOT.right - PLOT.left) * position) / slots,
+    width,
+    left,
+    right,
+    x: (round) => left + ((right - left) * round) / slots,
     y: (value) => PLOT.bottom - (PLOT.bottom - PLOT.top) * shareOf(scale, value),
   };
   const subject = metric ? xmlText(metric, 60) : "Checks that pass";
   const aim = `${metric && direction === "minimize" ? "lower" : "higher"} is better`;
   const count = history.length === 0 ? "no rounds yet" : plural(history.length, "round");
-  const { drawing, height } = legend(task, history, steps, scale);
+  const { drawing, height } = legend(task, history, steps, frame);
   return `${[
-    `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${height}" viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="${subject} by round, ${count}" font-family="system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif" font-size="13" fill="${COLOURS.text}" stroke-width="1.5">`,
-    label({ x: PLOT.left, y: 22 }, `<tspan font-size="15" font-weight="600">${subject}</tspan> · ${aim}`),
-    label({ x: PLOT.right, y: 22 }, count, 'text-anchor="end"'),
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="img" aria-label="${subject} by round, ${count}" font-family="system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif" font-size="13" fill="${COLOURS.text}" stroke-width="1.5">`,
+    label(
+      { x: width < NARROW ? 0 : left, y: 22 },
+      `<tspan font-size="15" font-weight="600">${subject}</tspan> · ${aim}`,
+    ),
+    ...present(width >= NARROW && label({ x: right, y: 22 }, count, 'text-anchor="end"')),
     ...axes(task, history, frame),
     ...incumbent(steps, frame),
     ...whisker(task, frame),
@@ -78,6 +93,8 @@ export function chartSvg(task: TaskState, history: RoundSummary[]): string {
     "</svg>",
   ].join("\n")}\n`;
 }
+
+const lastOf = (history: RoundSummary[]): number => history.reduce((last, { number }) => Math.max(last, number), 0);
 
 const scoreOf = ({ settings }: TaskState, { metric, passed }: RoundSummary): number | null =>
   settings.evaluation.metric ? metric : (passed ?? null);
@@ -89,24 +106,40 @@ function lookOf(task: TaskState, round: RoundSummary): Look {
   return fate === "discarded" && !round.valid && round.metric !== null ? "failed a check" : fate;
 }
 
+/** Where each verdict moves the incumbent's line. Lanes end rounds out of order, and the line steps at the keeps without going back. */
+function placesOf(history: RoundSummary[]): number[] {
+  const places: number[] = [];
+  let lastKeep = 0;
+  for (const { number, verdict } of history) {
+    if (verdict === "kept") {
+      lastKeep = Math.max(lastKeep, number);
+      places.fill(lastKeep, places.findLastIndex((place) => place <= lastKeep) + 1);
+    }
+    places.push(Math.max(number, places.at(-1) ?? 0));
+  }
+  return places;
+}
+
 function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
   const { evaluation } = task.settings;
   const noiseNow = noiseOf(task.search.belief) ?? 0;
   const passing = task.branch.baseline?.checks.filter(({ status }) => status === "passed").length;
   const start = evaluation.metric ? baselineOf(task) : (passing ?? null);
+  const places = placesOf(history);
   const steps = history.flatMap(({ verdict, estimate, passed }, index): Step[] => {
+    const after = places[index] ?? 0;
     if (!evaluation.metric)
-      return verdict === "kept" && passed !== undefined ? [{ after: index + 1, level: passed, noise: 0 }] : [];
+      return verdict === "kept" && passed !== undefined ? [{ after, level: passed, noise: 0 }] : [];
     if (!estimate) return [];
-    return [{ after: index + 1, level: oriented(evaluation, estimate.level), noise: estimate.noise ?? noiseNow }];
+    return [{ after, level: oriented(evaluation, estimate.level), noise: estimate.noise ?? noiseNow }];
   });
   // In build mode, the baseline is measured when the build ends.
-  const first = task.build ? (steps[0]?.after ?? history.length + 1) - 1 : 0;
+  const first = task.build ? (steps[0]?.after ?? lastOf(history) + 1) - 1 : 0;
   if (start !== null && (evaluation.metric || !task.build))
     steps.unshift({ after: first, level: start, noise: steps[0]?.noise ?? noiseNow });
   // Repeats, reverts and pruning move the level between rounds.
   const best = evaluation.metric ? bestOf(task) : null;
-  if (best !== null) steps.push({ after: history.length + 0.25, level: best, noise: steps.at(-1)?.noise ?? noiseNow });
+  if (best !== null) steps.push({ after: lastOf(history) + 0.25, level: best, noise: steps.at(-1)?.noise ?? noiseNow });
   return steps;
 }
 
@@ -117,7 +150,7 @@ function scaleOf(task: TaskState, history: RoundSummary[], steps: Step[]): Scale
   if (!metric) return countingScale(scores.reduce((a, b) => Math.max(a, b), checks));
   const last = steps.at(-1);
   const claim = claimOf(task);
-  const levels = steps.map(({ level }) => level);
+  const levels = [...steps.map(({ level }) => level), ...(claim ? [claim.baseline] : [])];
   const result = [
     ...(last ? [-BAND, BAND].map((sds) => last.level + sds * last.noise) : []),
     ...(claim ? [claim.result, ...intervalOf(claim)] : []),
@@ -128,12 +161,13 @@ function scaleOf(task: TaskState, history: RoundSummary[], steps: Step[]): Scale
   return near ? scaleFor({ scores, landmarks: levels, result: [...result, target] }) : scale;
 }
 
-function axes(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame): string[] {
+function axes(task: TaskState, history: RoundSummary[], { scale, left, right, x, y }: Frame): string[] {
   const rule = (at: number, opacity: number) =>
-    `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-opacity="${opacity}" stroke-width="1"/>`;
-  const atLeft = (at: number, words: string) => label({ x: PLOT.left - 8, y: at + 4 }, words, 'text-anchor="end"');
-  const rounds = ticks(0, Math.max(history.length, 5), 10).filter(
-    (round) => round > 0 && round <= history.length && Number.isInteger(round),
+    `<path d="M${left} ${px(at)}H${right}" stroke="${COLOURS.text}" stroke-opacity="${opacity}" stroke-width="1"/>`;
+  const atLeft = (at: number, words: string) => label({ x: left - 8, y: at + 4 }, words, 'text-anchor="end"');
+  const last = lastOf(history);
+  const rounds = ticks(0, Math.max(last, 5), Math.min(10, (right - left) / 60)).filter(
+    (round) => round > 0 && round <= last && Number.isInteger(round),
   );
   return [
     ...scale.ticks.flatMap((value) => [rule(y(value), 0.2), atLeft(y(value), tickText(value, scale.ticks))]),
@@ -144,16 +178,7 @@ function axes(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame):
   ].filter(Boolean);
 }
 
-/** With as many decimals as any of its neighbours, or with an exponent where that is much shorter. */
-function tickText(value: number, neighbours = [value]): string {
-  const withExponent = (number: number) => number.toExponential().replace("+", "");
-  const isLong = (number: number) =>
-    String(number).includes("e") || (String(number).length > 7 && withExponent(number).length < String(number).length);
-  if (neighbours.some(isLong)) return value === 0 ? "0" : withExponent(value);
-  return value.toFixed(Math.max(...neighbours.map((number) => String(number).split(".")[1]?.length ?? 0)));
-}
-
-function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
+function incumbent(all: Step[], { scale, right, x, y }: Frame): string[] {
   // Levels off the scale are not drawn along the plot's edge, which would show a value that the incumbent never had.
   const entry = all.findIndex(({ level }) => !isOff(scale, level));
   const steps = all.map((step, index) => ({
@@ -168,7 +193,7 @@ function incumbent(all: Step[], { scale, x, y }: Frame): string[] {
   const forth = (sds: number) =>
     `${edge(sds)
       .map((point, index) => (index === 0 ? `M${point.x} ${point.y}` : `H${point.x}V${point.y}`))
-      .join("")}H${PLOT.right}`;
+      .join("")}H${right}`;
   const back = edge(-BAND)
     .toReversed()
     .map((point) => `V${point.y}H${point.x}`);
@@ -187,53 +212,59 @@ function intervalOf(claim: Claim | null): number[] {
   return [claim.result - margin, claim.result + margin];
 }
 
-function whisker(task: TaskState, { y }: Frame): string[] {
+function whisker(task: TaskState, { right, y }: Frame): string[] {
   const [from, to] = intervalOf(claimOf(task)).map((end) => px(y(end)));
   if (from === to) return [];
-  return [`<path d="M${PLOT.right - 4} ${from}h8m-4 0V${to}m-4 0h8" fill="none" stroke="${COLOURS.claim}"/>`];
+  return [`<path d="M${right - 4} ${from}h8m-4 0V${to}m-4 0h8" fill="none" stroke="${COLOURS.claim}"/>`];
 }
 
-/** The baseline, the target and the claim, named in the right margin. */
-function landmarks(task: TaskState, { scale, y }: Frame): string[] {
+/** The baseline, the target and the claim. Once there is a claim, the baseline is the one that its gain is over. */
+function landmarksOf(task: TaskState, scale: Scale) {
   const { metric, target } = task.settings.evaluation;
   if (!metric) return [];
-  const all = [
-    { name: "baseline", value: baselineOf(task) },
-    { name: "target", value: target ?? null },
-    { name: "fresh seeds", value: claimOf(task)?.result ?? null },
-  ].flatMap(({ name, value }) => (value === null ? [] : [{ name, value, at: y(value) }]));
+  const claim = claimOf(task);
+  return [
+    { name: "baseline", value: claim?.baseline ?? baselineOf(task), isClaim: false },
+    { name: "target", value: target ?? null, isClaim: false },
+    { name: claim?.oneSeed ? "one seed" : "fresh seeds", value: claim?.result ?? null, isClaim: true },
+  ].flatMap(({ name, value, isClaim }) => {
+    if (value === null) return [];
+    const off = value > scale.high ? " ↑" : value < scale.low ? " ↓" : "";
+    return { name: name + off, value, isClaim, figure: tickText(Number(value.toPrecision(5))) };
+  });
+}
+
+function landmarks(task: TaskState, { scale, width, left, right, y }: Frame): string[] {
   let below = 0;
-  return all
-    .sort((a, b) => a.at - b.at)
-    .flatMap(({ name, value, at }) => {
-      const off = value > scale.high ? " ↑" : value < scale.low ? " ↓" : "";
-      const isClaim = name === "fresh seeds";
+  return landmarksOf(task, scale)
+    .sort((a, b) => y(a.value) - y(b.value))
+    .flatMap(({ name, value, isClaim, figure }) => {
+      const at = y(value);
       const top = Math.max(at - 2, below);
       below = top + 31;
       const paint = isClaim ? `fill="${COLOURS.claim}"` : "";
-      const figure = tickText(Number(value.toPrecision(5)));
       return present(
         isClaim
-          ? `<path data-part="claim" d="${pathAt({ x: PLOT.right, y: at }, diamond(6))}" ${paint}/>`
-          : !off &&
-              `<path d="M${PLOT.left} ${px(at)}H${PLOT.right}" stroke="${COLOURS.text}" stroke-width="1" stroke-dasharray="4 4"/>`,
-        label({ x: PLOT.right + 10, y: top }, name + off, paint),
-        label({ x: PLOT.right + 10, y: top + 14 }, figure, paint),
+          ? `<path data-part="claim" d="${pathAt({ x: right, y: at }, diamond(6))}" ${paint}/>`
+          : !isOff(scale, value) &&
+              `<path d="M${left} ${px(at)}H${right}" stroke="${COLOURS.text}" stroke-width="1" stroke-dasharray="4 4"/>`,
+        width >= NARROW && label({ x: right + 10, y: top }, name, paint),
+        width >= NARROW && label({ x: right + 10, y: top + 14 }, figure, paint),
       );
     });
 }
 
 function marks(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame): string[] {
   const radius = history.length > 400 ? 2 : history.length > 60 ? 3 : 4;
-  const placed = history.map((round, index) => ({ round, index, look: lookOf(task, round) }));
+  const placed = history.map((round) => ({ round, look: lookOf(task, round) }));
   // The keeps come last, so that nothing hides them.
   return Object.entries(LOOKS).flatMap(([name, { shape, paint, size }]) => {
     const paths = placed
       .filter(({ look }) => look === name)
-      .map(({ round, index }) => {
+      .map(({ round }) => {
         const score = scoreOf(task, round);
         const off = score === null ? 0 : Number(score > scale.high) - Number(score < scale.low);
-        const point = { x: x(index + 1), y: score === null ? STRIP_Y : y(score) - off * 3 };
+        const point = { x: x(round.number), y: score === null ? STRIP_Y : y(score) - off * 3 };
         const path = pathAt(point, off ? arrow(off * (radius + 1)) : shape(px(radius * size)));
         const words = `Round ${round.number}, ${name}${score === null ? "" : `, ${formatMetric(score)}`}: ${round.idea}`;
         return `<path data-round="${round.number}" d="${path}"><title>${xmlText(words, 120)}</title></path>`;
@@ -247,7 +278,7 @@ function legend(
   task: TaskState,
   history: RoundSummary[],
   steps: Step[],
-  scale: Scale,
+  { scale, width, left }: Frame,
 ): { drawing: string[]; height: number } {
   const looks = new Set<string>(history.map((round) => lookOf(task, round)));
   const shown = Object.entries(LOOKS).filter(([name]) => looks.has(name));
@@ -266,13 +297,19 @@ function legend(
       path: arrow(4),
       paint: LOOKS.discarded.paint,
     },
+    ...(width < NARROW ? landmarksOf(task, scale) : []).map(({ name, figure, isClaim }) => ({
+      name: `${name} ${figure}`,
+      path: isClaim ? diamond(5) : "m-7 0h5m4 0h5",
+      paint: isClaim ? `fill="${COLOURS.claim}"` : `stroke="${COLOURS.text}"`,
+    })),
   ].filter((entry) => entry !== false);
-  const next = { x: PLOT.left + 7, y: LEGEND_Y };
+  const start = (width < NARROW ? 0 : left) + 7;
+  const next = { x: start, y: LEGEND_Y };
   const drawing = entries.flatMap(({ name, path, paint }) => {
-    const width = 36 + name.length * 6.8;
-    if (next.x + width > WIDTH + 14) Object.assign(next, { x: PLOT.left + 7, y: next.y + 22 });
+    const room = 36 + name.length * 6.8;
+    if (next.x + room > width + 14) Object.assign(next, { x: start, y: next.y + 22 });
     const { x, y } = next;
-    next.x += width;
+    next.x += room;
     return [`<path d="${pathAt({ x, y: y - 4 }, path)}" ${paint}/>`, label({ x: x + 12, y }, name)];
   });
   return { drawing, height: next.y + 12 };

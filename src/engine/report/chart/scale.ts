@@ -104,3 +104,12 @@ export const pathAt = ({ x, y }: Point, shape: string): string => `M${px(x)} ${p
 /** `words` is XML already. */
 export const label = ({ x, y }: Point, words: string, more = ""): string =>
   `<text x="${px(x)}" y="${px(y)}"${more && ` ${more}`}>${words}</text>`;
+
+/** With as many decimals as any of its neighbours, or with an exponent where that is much shorter. */
+export function tickText(value: number, neighbours = [value]): string {
+  const withExponent = (number: number) => number.toExponential().replace("+", "");
+  const isLong = (number: number) =>
+    String(number).includes("e") || (String(number).length > 7 && withExponent(number).length < String(number).length);
+  if (neighbours.some(isLong)) return value === 0 ? "0" : withExponent(value);
+  return value.toFixed(Math.max(...neighbours.map((number) => String(number).split(".")[1]?.length ?? 0)));
+}

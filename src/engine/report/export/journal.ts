@@ -18,6 +18,7 @@ import { inOrder, upcoming } from "../../state/parts/queue.ts";
 import { spell, type TaskState } from "../../state/state.ts";
 import { changesOf, fateOf } from "../parts/changes.ts";
 import { pairsSection } from "../parts/claim.ts";
+import { worthLine } from "../parts/credit.ts";
 import { changedLine, evidenceLine, reproduceSection } from "../parts/overview.ts";
 import { describeBudget, phaseLine, spendLine } from "../parts/progress.ts";
 import { failedSection, keptSection } from "../parts/round-tables.ts";
@@ -83,6 +84,8 @@ function entryOf(task: TaskState, record: LedgerRecord): string[] {
       const means = `From ${formatEstimate(baseline)} to ${formatEstimate(result)}, on ${plural(seeds, "fresh seed")}.`;
       return [confirmed ? "The gain was confirmed" : "No gain was confirmed", means];
     }
+    case "ablated":
+      return [`The result in ${shortSha(record.commit)} was ablated`];
     case "resumed":
       return ["Resumed"];
     case "paused":
@@ -103,6 +106,7 @@ function roundEntry(task: TaskState, round: RecordOf<"round">): string[] {
     `**Idea:** ${inline(round.idea)}`,
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
     `**Result:** ${inline(round.reason, 1000)}`,
+    worthLine(task, round.number),
     round.commit && `**Commit:** ${round.commit}`,
   ];
   const note = round.note.trim() === round.idea ? "" : round.note.trim();

@@ -2,8 +2,9 @@ import { type Cell, toTsv } from "../../base/text/cells.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import { type LedgerRecord, type RecordOf, type RoundSummary, summarise } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
+import { type Credit, creditOf } from "../../search/credit.ts";
 import { baselineOf, bestOf, claimOf, oriented, type TaskState } from "../../state/state.ts";
-import { changesOf, fateOf } from "../parts/changes.ts";
+import { fateOf } from "../parts/changes.ts";
 
 /** A spreadsheet with more columns of other printed numbers helps nobody. The JSON has them all. */
 const MAX_METRIC_COLUMNS = 50;
@@ -16,7 +17,7 @@ interface Row {
   task: TaskState;
   round: Round;
   summary: RoundSummary;
-  gain: number | undefined;
+  credit: Credit | null;
 }
 
 /** The keys are a public contract, in this order. What is not known is written as null. */
@@ -25,7 +26,7 @@ const COLUMNS: Record<string, (row: Row) => Cell | string[] | number[] | undefin
   verdict: ({ round }) => round.verdict,
   outcome: ({ task, summary }) => fateOf(task, summary),
   metric: ({ summary }) => summary.metric,
-  gain: ({ gain }) => gain,
+  gain: ({ credit }) => credit?.gain,
   incumbent: ({ task, summary: { estimate } }) => estimate && oriented(task.settings.evaluation, estimate.level),
   noise: ({ summary }) => summary.estimate?.noise,
   checksPassed: ({ summary }) => summary.passed,
@@ -52,15 +53,16 @@ const COLUMNS: Record<string, (row: Row) => Cell | string[] | number[] | undefin
   tokens: ({ round: { spend } }) => (spend.tokensUnknown ? null : spend.tokens),
   peakGpuMib: ({ round }) => round.measurement?.resources?.peakGpuMib,
   meanGpuPercent: ({ round }) => round.measurement?.resources?.meanGpuPercent,
+  gainLow: ({ credit }) => credit?.low,
+  gainHigh: ({ credit }) => credit?.high,
+  gainSource: ({ credit }) => credit?.source,
 };
 
 function entriesOf(task: TaskState, records: LedgerRecord[]) {
-  const rounds = roundsIn(records);
-  // A gain that rounds share is given only for the first, so that the column can be summed.
-  const { held } = changesOf(task, rounds.map(summarise));
-  const gains = new Map(held.map(({ rounds, gain }) => [rounds[0].number, gain ?? undefined]));
-  return rounds.map((round) => {
-    const row = { task, round, summary: summarise(round), gain: gains.get(round.number) };
+  return roundsIn(records).map((round) => {
+    const credit = creditOf(task, round.number);
+    // A gain that rounds share is given only for the first, so that the column can be summed.
+    const row = { task, round, summary: summarise(round), credit: credit?.rounds[0] === round.number ? credit : null };
     const cells = Object.fromEntries(Object.entries(COLUMNS).map(([name, of]) => [name, of(row) ?? null]));
     return { cells, metrics: round.measurement?.metrics ?? {} };
   });

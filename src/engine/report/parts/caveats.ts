@@ -2,8 +2,9 @@ import { bullets, present } from "../../base/text/blocks.ts";
 import { formatEstimate, formatSigned, inline, listSome, plural } from "../../base/text/text.ts";
 import { describeUndoing } from "../../records/search.ts";
 import { needsSeed } from "../../search/one-seed.ts";
+import { movedSince } from "../../state/one-scale.ts";
 import type { TaskState } from "../../state/state.ts";
-import { auditOf, claimOf, oriented, spell, undoingOf } from "../../state/state.ts";
+import { auditOf, claimOf, oriented, overwrittenIn, spell, undoingOf } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 
 const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
@@ -26,11 +27,12 @@ export function caveatsOf(task: TaskState): string[] {
     footprint.selfReported && selfReportedLine(task),
     holdout && incumbent.testbed.sandbox === "none" && "There is no sandbox, so the holdout is not sealed.",
     ...nightLines(task),
+    movedLine(task),
     ...undoneLines(task),
     reopenedLine(task),
     idle.length > 0 && `Pruning took out the changes of round ${listSome(idle, 20)}, which did nothing measurable.`,
     pushedByOthers &&
-      "People have pushed to the branch. The result includes their commits, which may have replaced some of the agent's changes.",
+      "People have pushed to the branch. The result includes their commits, which may have replaced parts of the agent's changes.",
   );
 }
 
@@ -52,7 +54,10 @@ export function seedLine(task: TaskState): string {
 export function doubtLines(task: TaskState): string[] {
   const { jumps, withdrawals } = task.search;
   const audit = auditOf(task);
-  const unread = audit?.review ? [] : jumps.filter((round) => !undoingOf(task, round));
+  const overwritten = overwrittenIn(task);
+  // The keep that replaced a jump has its gain, and so is the one to read.
+  const heirsOf = (round: number): number[] => overwritten.get(round)?.flatMap(heirsOf) ?? [round];
+  const unread = audit?.review ? [] : [...new Set(jumps.flatMap(heirsOf))].filter((round) => !undoingOf(task, round));
   const disputed = withdrawals.filter(({ round, ruling }) => ruling !== "dismissed" && !undoingOf(task, round));
   return present(
     unread.length > 0 &&
@@ -87,6 +92,15 @@ function nightLines({ search: { belief, undone }, settings: { evaluation } }: Ta
     shifts.length > 0 &&
       `The machine shifted: with the same code, ${evaluation.metric} moved ${listSome(shifts.toReversed(), NAMED)}. Later rounds were judged by the new level.`,
   );
+}
+
+/** Says so if the task's earlier scores are from other hardware than its later ones. */
+export function movedLine(task: TaskState): string {
+  const by = movedSince(task, 0);
+  const rounds = task.hardware.moves.at(-1)?.afterRounds ?? 0;
+  return by === 0
+    ? ""
+    : `After ${plural(rounds, "round")} the task moved to other hardware, where the same code's ${task.settings.evaluation.metric} differs by about ${formatSigned(by)}. That is no gain or loss: the baseline's estimate and the chart allow for it, and earlier rounds' own scores do not.`;
 }
 
 function reopenedLine(task: TaskState): string {

@@ -5,7 +5,7 @@ import { describeFinding } from "../../records/measurement.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
 import { planOf } from "../../search/plan.ts";
-import { auditOf, claimOf, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
+import { auditOf, claimOf, hasEnded, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
 import type { GainClaim } from "../../stats/claim.ts";
 import { confidenceAfter, isUnfair, type Pair } from "../../stats/claim.ts";
 
@@ -71,7 +71,7 @@ export function pairsSection(task: TaskState): string {
   const { claim, failures, origin, triedCommit } = task.search;
   const pairs = claim?.pairs ?? failures;
   const commit = claim?.commit ?? triedCommit;
-  if (!commit || pairs.length === 0 || task.status !== "done") return "";
+  if (!commit || pairs.length === 0 || !hasEnded(task)) return "";
   const { evaluation } = task.settings;
   const cell = (value: number | null) => (value === null ? "failed" : formatMetric(value));
   const outcomeOf = ({ baseline, result, failed }: Pair) => {
@@ -123,8 +123,8 @@ export function claimLine(task: TaskState): string {
   );
 }
 
-const isConcluded = ({ settings, status, branch }: TaskState): boolean =>
-  Boolean(settings.evaluation.metric) && status === "done" && branch.baseline !== null;
+const isConcluded = (task: TaskState): boolean =>
+  Boolean(task.settings.evaluation.metric) && hasEnded(task) && task.branch.baseline !== null;
 
 /** Why no gain was confirmed, for use under a headline that says so. */
 export function unconfirmedLine(task: TaskState): string {

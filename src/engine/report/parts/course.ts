@@ -1,5 +1,6 @@
 import { section, sentences, table } from "../../base/text/blocks.ts";
 import { formatMetric, inline, plural } from "../../base/text/text.ts";
+import { movedSince } from "../../state/one-scale.ts";
 import { baselineOf, bestOf, formatLevel, hasKept, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import type { Changes } from "./changes.ts";
@@ -15,7 +16,9 @@ export function courseSection(task: TaskState, { all }: Changes, picture: string
   const { metric, direction, target } = evaluation;
   const levels = [...new Map(all.map(({ rounds: [first] }) => [first.commit, first])).values()].flatMap(
     ({ number, estimate, passed }) => {
-      const level = metric ? estimate && formatLevel(task, oriented(evaluation, estimate.level)) : passed?.toString();
+      // With lanes, a round's number is only near its place in the history.
+      const score = estimate && oriented(evaluation, estimate.level) + movedSince(task, number - 1);
+      const level = metric ? score !== undefined && formatLevel(task, score) : passed?.toString();
       return level ? [[`Round ${number}`, level]] : [];
     },
   );

@@ -34,9 +34,10 @@ function change(from: number | null, to: number | null): string {
   return share && share.length <= 7 ? share : `${to > from ? "+" : ""}${short(Number((to - from).toPrecision(2)))}`;
 }
 
-const pointsOf = ({ values, steps, count, stride }: Sketch, byStep: boolean): Point[] =>
+/** `whole` is the count of a run that went to its end. */
+const pointsOf = ({ values, steps, count, stride }: Sketch, byStep: boolean, whole = count): Point[] =>
   values.map((value, index) => ({
-    x: (byStep ? steps?.[index] : undefined) ?? (100 * Math.min(index * stride, count - 1)) / (count - 1),
+    x: (byStep ? steps?.[index] : undefined) ?? (100 * Math.min(index * stride, count - 1)) / (whole - 1),
     value,
   }));
 
@@ -47,7 +48,7 @@ export function spread<Item>(items: Item[], most: number): Item[] {
 }
 
 /** Each number is one that a run reported. Where the incumbent has none at a row's place, its nearest is given, with its own. */
-function rowsOf(own: Point[], theirs: Point[], place: (x: number) => string): string[][] {
+function rowsOf(own: Point[], theirs: Point[], place: (x: number) => string, isStopped: boolean): string[][] {
   const [ownEnd, theirEnd] = [own.at(-1), theirs.at(-1)];
   if (!ownEnd) return [];
   if (!theirEnd) return spread(own, ROWS).map(({ x, value }) => [place(x), short(value)]);
@@ -66,7 +67,7 @@ function rowsOf(own: Point[], theirs: Point[], place: (x: number) => string): st
       ? [place(point.x), short(point.value), short(other.value), change(other.value, point.value)]
       : [place(point.x), short(point.value), `${short(other.value)} at ${place(other.x)}`, ""];
   });
-  if (place(ownEnd.x) === place(theirEnd.x)) return rows;
+  if (isStopped || place(ownEnd.x) === place(theirEnd.x)) return rows;
   return [
     ...(isInside(ownEnd) ? rows : rows.slice(0, -1)),
     ["End", short(ownEnd.value), short(theirEnd.value), change(theirEnd.value, ownEnd.value)],
@@ -84,7 +85,7 @@ function remarks({ steps, values, lowest, highest, broke }: Sketch): string {
   return sentences(...extremes, broke && `It was first not finite${at(steps && broke.step) || " in this run"}.`);
 }
 
-function curveBlock(own: Sketch, incumbent: Sketch | undefined): string[] {
+function curveBlock(own: Sketch, incumbent: Sketch | undefined, isStopped: boolean): string[] {
   const byStep = own.steps !== undefined && (!incumbent || incumbent.steps !== undefined);
   const place = byStep ? stepText : (x: number) => `${Math.round(x)}%`;
   const [ownEnd, theirEnd] = [own.steps?.at(-1), incumbent?.steps?.at(-1)];
@@ -92,24 +93,31 @@ function curveBlock(own: Sketch, incumbent: Sketch | undefined): string[] {
     ? ownEnd !== undefined &&
       theirEnd !== undefined &&
       ownEnd !== theirEnd &&
-      `This run ended at step ${stepText(ownEnd)}, and the incumbent's at ${stepText(theirEnd)}.`
-    : incumbent && "The rows are shares of each run, since there are no steps to match.";
+      `This run ${isStopped ? "was stopped" : "ended"} at step ${stepText(ownEnd)}, and the incumbent's ${isStopped ? "ended " : ""}at ${stepText(theirEnd)}.`
+    : incumbent &&
+      `The rows are shares of ${isStopped ? "the incumbent's" : "each"} run, since there are no steps to match.`;
   return [
     `**${code(own.name)}**`,
     table(
       [byStep ? "Step" : "At", "This run", ...(incumbent ? ["Incumbent", "Change"] : [])],
-      rowsOf(pointsOf(own, byStep), incumbent ? pointsOf(incumbent, byStep) : [], place),
+      rowsOf(
+        pointsOf(own, byStep, isStopped ? incumbent?.count : undefined),
+        incumbent ? pointsOf(incumbent, byStep) : [],
+        place,
+        isStopped,
+      ),
     ),
     sentences(lengths, remarks(own)),
   ];
 }
 
 /** A run's curves as tables, since a check run draws no chart. */
-export function curvesSection({ sketches = [] }: Measurement, incumbent: Measurement | null): string {
+export function curvesSection({ sketches = [], stopped }: Measurement, incumbent: Measurement | null): string {
   const blocks = sketches.flatMap((own) =>
     curveBlock(
       own,
       incumbent?.sketches?.find(({ name }) => name === own.name),
+      stopped !== undefined,
     ),
   );
   return section("Curves", ...blocks);

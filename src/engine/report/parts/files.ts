@@ -1,5 +1,6 @@
 import { sentences } from "../../base/text/blocks.ts";
 import { code, formatBytes, inline, oneLine, plural } from "../../base/text/text.ts";
+import { sharesFolders } from "../../config/executor.ts";
 import { type Artifact, type Artifacts, byWorth } from "../../records/artifacts.ts";
 import { shortSha } from "../../records/refs.ts";
 import { standingOf, type TaskState } from "../../state/state.ts";
@@ -58,7 +59,9 @@ export function filesLine(task: TaskState, here: LocalFolder): string {
   if (!artifacts) return "";
   const where = here
     ? `in ${PLAIN.name(here)}/`
-    : `were kept ${onRunner(artifacts, PLAIN)}. This machine's cache does not have them.`;
+    : sharesFolders(task.settings)
+      ? `were kept ${onRunner(artifacts, PLAIN)}. This machine's cache does not have them.`
+      : `${onRunner(artifacts, PLAIN)}.`;
   return `Files: ${describeFiles(task, artifacts, where, PLAIN)}`;
 }
 

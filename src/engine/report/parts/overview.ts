@@ -17,8 +17,16 @@ import { describeFailure, isFailure, passedOf, planChecks } from "../../records/
 import { budgetIn, wasClosed } from "../../records/reasons.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
-import { claimOf, hasKept, isBuilding, isDrafting, spell, standingOf, type TaskState } from "../../state/state.ts";
-import { noiseOf } from "../../stats/belief.ts";
+import {
+  claimOf,
+  hasEnded,
+  hasKept,
+  isBuilding,
+  isDrafting,
+  spell,
+  standingOf,
+  type TaskState,
+} from "../../state/state.ts";
 import { isUnfair } from "../../stats/claim.ts";
 import { doubtLines } from "./caveats.ts";
 import { type Changes, holdsChange } from "./changes.ts";
@@ -32,7 +40,7 @@ const NAMED_CHANGES = 3;
 
 const isSolved = ({ stop }: TaskState): boolean => stop?.cause?.code === "solved";
 const confirmedClaim = (task: TaskState): Claim | null =>
-  task.status === "done" && claimOf(task)?.confirmed ? claimOf(task) : null;
+  hasEnded(task) && claimOf(task)?.confirmed ? claimOf(task) : null;
 const sentence = (text: string): string => text.replace(/(?<![.?!"])$/, ".");
 const giving = (task: TaskState, command: string): string =>
   `${task.issue === null ? "run" : "write"} ${spell(task, command)}`;
@@ -52,14 +60,14 @@ export function headline(task: TaskState): string {
     if (!shortfall) return `It worked: ${moved}`;
     return `Better, but ${shortfall === "missed" ? "short of the target" : "the target is not confirmed"}: ${moved}`;
   }
-  if (task.status === "done") {
+  if (hasEnded(task)) {
     if (isSolved(task)) return hasKept(task) ? "It worked: all checks pass" : "All checks passed from the start";
     if (!standing) return "It ended without a result";
     if (metric && task.branch.baseline && task.build && task.progress.tally.kept === 0)
       return "It is built, with no gain beyond that";
     return metric && task.branch.baseline ? failureHeadline(task) : `Not solved: ${passedOf(standing)}`;
   }
-  const state = { running: "Running", paused: "Paused", blocked: "Needs you" }[task.status];
+  const state = { running: "Running", paused: "Paused", blocked: "Needs you", done: "Done" }[task.status];
   if (isDrafting(task))
     return `${state}: ${task.draft?.stage === "approval" ? "an evaluator waits for approval" : "an evaluator is being drafted"}`;
   if (!standing) return `${state}: there is no baseline yet`;
@@ -76,27 +84,27 @@ export function evidenceLine(task: TaskState): string {
   return sentences(
     unconfirmedLine(task),
     // Beside a claim, the search's estimate would only be a second, rosier number.
-    !(task.status === "done" && claimOf(task)) && resultLine(task),
+    !(hasEnded(task) && claimOf(task)) && resultLine(task),
     failing.length > 0 && `Still failing: ${listSome(failing.map(describeFailure), 3)}.`,
   );
 }
 
 /** What changed? */
-export function changedLine(task: TaskState, { held, untold }: Changes): string {
+export function changedLine(task: TaskState, { held, leading, untold }: Changes): string {
   if (held.length + untold === 0) return hasKept(task) ? "Nothing: all that was kept has been taken out again." : "";
   if (held.length === 0) return `What ${plural(untold, "earlier round")} kept.`;
   const files = [...new Set(held.flatMap(({ rounds }) => rounds.flatMap((round) => round.files ?? [])))];
-  const named = held.slice(0, NAMED_CHANGES).map(({ rounds, gain }) => {
+  const named = held.slice(0, NAMED_CHANGES).map(({ rounds, credit }) => {
     const ideas = oneLine(rounds.map(({ idea }) => idea.replace(/\.$/, "")).join(" + "), 90);
-    // Under noise, one change's estimate may well exceed the confirmed gain of them all.
-    return gain === null || held.length === 1 || noiseOf(task.search.belief)
-      ? ideas
-      : `${ideas} (gain ${formatGain(gain)})`;
+    // A gain that has no room for its interval here is named only if it is exact, or was measured and is clearly there.
+    const isSure = credit?.low === credit?.gain || (credit?.source !== "search" && (credit?.low ?? 0) > 0);
+    return credit && isSure && held.length > 1 ? `${ideas} (gain ${formatGain(credit.gain)})` : ideas;
   });
   const where = files.length > 0 ? `, in ${listSome(files, 4)}` : "";
   if (untold > 0)
     return `${plural(held.length, "recent change")} and ${plural(untold, "earlier kept round")}. Among the recent: ${named.join("; ")}.`;
-  const lead = held.length <= NAMED_CHANGES ? ":" : held[0]?.gain === null ? ". The first:" : ". The largest:";
+  const some = held[0]?.credit && leading.includes(NAMED_CHANGES) ? ". The largest:" : ". Among them:";
+  const lead = held.length <= NAMED_CHANGES ? ":" : some;
   return `${plural(held.length, "change")}${where}${lead} ${named.join("; ")}.`;
 }
 

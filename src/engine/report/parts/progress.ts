@@ -150,6 +150,7 @@ export function workName(task: LaneState): string {
     prune: ending && !task.search.belief.inquiry ? "the pruning" : "the check on the keeps",
     audit: "the review of the result",
     drop: "the pruning",
+    ablate: "the ablation",
     claim: `the claim's seed ${(ending?.pairs.length ?? 0) + 1} of ${ending && pairsWanted(task, ending)}`,
   };
   return names[purpose];

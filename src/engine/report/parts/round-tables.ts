@@ -1,8 +1,9 @@
 import { folded, present, section, table } from "../../base/text/blocks.ts";
-import { byteLength, formatGain, formatMetric, inline, listSome, plural } from "../../base/text/text.ts";
+import { byteLength, formatMetric, inline, listSome, plural } from "../../base/text/text.ts";
+import { formatCredit } from "../../search/credit.ts";
 import type { TaskState } from "../../state/state.ts";
-import { noiseOf } from "../../stats/belief.ts";
 import type { Change, Changes } from "./changes.ts";
+import { ablationNotes, sourcesLine } from "./credit.ts";
 import { failuresOf } from "./progress.ts";
 
 const OPEN_ROWS = { kept: 10, failed: 5 };
@@ -25,7 +26,9 @@ export function keptSection(
   maxBytes: number,
 ): string {
   const { metric } = task.settings.evaluation;
-  const scored = held.some(({ gain }) => gain !== null);
+  const scored = held.some(({ credit }) => credit);
+  const isMixed = new Set(held.flatMap(({ credit }) => credit?.source ?? [])).size > 1;
+  const marks = { ablation: "", "earlier-ablation": ", on an earlier result", search: isMixed ? ", estimated" : "" };
   // Two columns, so that on a phone the words have most of the width.
   const rows = held.map((change) => {
     const [{ metric: value, passed }] = change.rounds;
@@ -39,7 +42,8 @@ export function keptSection(
       change.rounds.length > 1 && "measured and kept together",
       scored && metric && score && `${inline(metric)} ${score}`,
     );
-    const gain = change.gain === null ? "" : formatGain(change.gain);
+    const { credit } = change;
+    const gain = credit ? `${formatCredit(credit)}${marks[credit.source]}` : "";
     return [`<b>${lead.join(", ")}</b><br>${storyOf(change)}`, scored ? gain : score];
   });
   const header = ["Change and hypothesis", scored ? "Gain" : metric ? inline(metric) : "Checks passed"];
@@ -54,9 +58,8 @@ export function keptSection(
     );
   };
   const notes = [
-    scored &&
-      Boolean(noiseOf(task.search.belief)) &&
-      "These gains are the search's estimates, each from one run, so they need not add up to the whole.",
+    sourcesLine(held.flatMap(({ credit }) => credit ?? [])),
+    ...ablationNotes(task),
     untold > 0 && `\`loopwright export --task ${task.id}\` also lists the ${plural(untold, "earlier kept round")}.`,
     undone("overwritten", "Overwritten or cancelled out, and so not in the result"),
     scored &&

@@ -62,6 +62,10 @@ export function axisOf(name: string, parameter: Parameter): Axis {
   };
 }
 
+/** An axis that still tells earlier values apart, and only ever gives `value`. */
+export const pinnedAt = (axis: Axis, value: Value | undefined): Axis =>
+  value === undefined ? axis : { ...axis, levels: 1, decode: () => value, level: () => value };
+
 /** Uniform on [0, 1). */
 export type Random = () => number;
 

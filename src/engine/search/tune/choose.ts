@@ -1,8 +1,10 @@
 import type { Point, Space } from "../../config/tune-space.ts";
 import type { RoundSummary } from "../../records/records.ts";
+import { onOneScale } from "../../state/one-scale.ts";
 import { baselineOf, type LaneState, otherLanes, seedFor, undoingOf } from "../../state/state.ts";
 import { mean } from "../../stats/sample.ts";
-import { suggest, type TunedRun } from "./suggest.ts";
+import type { TunedRun } from "./model.ts";
+import { suggest } from "./suggest.ts";
 
 /** What the choice of a round's values rests on, beside the task. */
 export interface Tuning {
@@ -25,7 +27,7 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
   if (!direction) throw new Error("Tuning needs a metric.");
   const runs: TunedRun[] = [
     { point: original, value: baselineOf(task) },
-    ...history.flatMap(({ number, parameters, valid, metric }) => {
+    ...onOneScale(task, history).flatMap(({ number, parameters, valid, metric }) => {
       if (!parameters) return [];
       // A keep's first run was chosen for being good, so its later ones count too.
       const repeats = task.search.repeated.flatMap(({ round, value }) => (round === number ? [value] : []));
@@ -35,20 +37,20 @@ export function choosePoint(task: LaneState, tuning: Tuning): { point: Point; id
       return { point: parameters, value: fails ? null : mean(numbers) };
     }),
   ];
+  const pending: Point[] = [];
   const choose = () => {
-    const known = rememberedPoint(tuning, runs);
-    const point = known?.point ?? suggest({ space, runs, direction, seed: seedFor(task.id, "trial", 0) });
+    const known = rememberedPoint(tuning, [...runs, ...pending.map((point) => ({ point }))]);
+    const point = known?.point ?? suggest({ space, runs, pending, direction, seed: seedFor(task.id, "trial", 0) });
     return known ?? (point && { point });
   };
-  // Points in flight count as no better than the baseline, which sends this lane elsewhere. A lane that has not
-  // announced its own yet is taken to choose as this one would have in its place.
+  // A lane that has not announced its point yet is taken to choose as this one would have in its place.
   const inFlight = [
     ...task.lanes.winners.map(({ round }) => round.parameters),
     ...otherLanes(task).flatMap(({ holder, trying }) => (holder?.round ? [trying?.parameters] : [])),
   ];
   for (const announced of inFlight) {
     const point = announced ?? choose()?.point;
-    if (point) runs.push({ point, value: baselineOf(task) });
+    if (point) pending.push(point);
   }
   return choose();
 }

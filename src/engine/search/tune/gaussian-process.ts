@@ -2,34 +2,53 @@ export type Vector = readonly number[];
 export type Observation = { at: Vector; loss: number };
 export type Prediction = { mean: number; deviation: number };
 
+export interface Fit {
+  /** Of the loss without its noise. */
+  predict(at: Vector): Prediction;
+  /** The standard deviation of an observation. */
+  noise: number;
+  /** How much better the observations are explained with this axis than without it, as a log likelihood. */
+  evidenceFor(axis: number): number;
+}
+
+/** `trend` expects losses to rise towards the ends of the ranges. `rough` is for a loss that has edges. */
+export type Shape = "trend" | "rough";
+
 /** Logarithms: one length scale for each axis, then the noise's share of the variance. */
 type Hyperparameters = readonly number[];
 
 // Log-normal priors. With ten runs the likelihood alone would call everything noise, or nothing.
-const LENGTH_PRIOR = { perRootAxis: 0.3, unorderedFactor: 2, spread: 0.8 };
-const NOISE_PRIOR = { centre: Math.log(0.01), spread: 2.5 };
+const PRIORS = {
+  trend: { lengthPerRootAxis: 0.35, lengthSpread: 0.8, noise: 0.003 },
+  rough: { lengthPerRootAxis: 0.3, lengthSpread: 1.2, noise: 0.05 },
+};
+const UNORDERED_LENGTH_FACTOR = 2;
+const NOISE_SPREAD = 2.5;
 const LEAST_NOISE = 1e-6;
 const SEARCH_STEPS = [1, 0.5];
 const MOVES_PER_STEP = 3;
+const NOISES_TRIED = [1e-4, 1e-3, 0.01, 0.1, 1, 10];
 
-/** Fits a Matérn 5/2 process with a length scale for each axis. Predictions are of the loss without its noise. */
+/** Fits a Matérn 5/2 process with a length scale for each axis. */
 export function fitGaussianProcess(
   observations: readonly Observation[],
   ordered: readonly boolean[],
-): (at: Vector) => Prediction {
+  shape: Shape,
+): Fit {
+  const prior = PRIORS[shape];
   // Lengths grow with the root of the dimension, as the distances between points do.
-  const length = LENGTH_PRIOR.perRootAxis * Math.sqrt(ordered.length);
+  const length = prior.lengthPerRootAxis * Math.sqrt(ordered.length);
   const priors = [
     ...ordered.map((isOrdered) => ({
-      centre: Math.log(isOrdered ? length : length * LENGTH_PRIOR.unorderedFactor),
-      spread: LENGTH_PRIOR.spread,
+      centre: Math.log(isOrdered ? length : length * UNORDERED_LENGTH_FACTOR),
+      spread: prior.lengthSpread,
     })),
-    NOISE_PRIOR,
+    { centre: Math.log(prior.noise), spread: NOISE_SPREAD },
   ];
   const assess = (hyperparameters: Hyperparameters) => {
-    const { logLikelihood, predict } = condition(observations, ordered, hyperparameters);
+    const fitted = condition(observations, ordered, hyperparameters, shape);
     const surprise = priors.map(({ centre, spread }, i) => (((hyperparameters[i] ?? 0) - centre) / spread) ** 2 / 2);
-    return { hyperparameters, predict, logPosterior: logLikelihood - surprise.reduce((a, b) => a + b) };
+    return { ...fitted, hyperparameters, logPosterior: fitted.logLikelihood - surprise.reduce((a, b) => a + b) };
   };
 
   // A coordinate search with a fixed number of moves bounds the time, and is as exact as so few runs deserve.
@@ -47,10 +66,24 @@ export function fitGaussianProcess(
       }
     }
   }
-  return best.predict;
+  const { predict, noise, hyperparameters, logLikelihood } = best;
+  const evidenceFor = (axis: number) => {
+    const without = hyperparameters.with(axis, Number.POSITIVE_INFINITY);
+    // What the axis explained now looks like noise, so the noise is chosen anew.
+    const likelihoods = NOISES_TRIED.map(
+      (share) => condition(observations, ordered, without.with(-1, Math.log(share)), shape).logLikelihood,
+    );
+    return logLikelihood - Math.max(...likelihoods, condition(observations, ordered, without, shape).logLikelihood);
+  };
+  return { predict, noise, evidenceFor };
 }
 
-function condition(observations: readonly Observation[], ordered: readonly boolean[], logs: Hyperparameters) {
+function condition(
+  observations: readonly Observation[],
+  ordered: readonly boolean[],
+  logs: Hyperparameters,
+  shape: Shape,
+) {
   const weights = ordered.map((_, i) => Math.exp(-2 * (logs[i] ?? 0)));
   const noise = LEAST_NOISE + Math.exp(logs[ordered.length] ?? 0);
   const correlation = (a: Vector, b: Vector) => {
@@ -86,17 +119,33 @@ function condition(observations: readonly Observation[], ordered: readonly boole
     factor.push(row);
   }
 
-  // The constant mean and the variance have closed forms, which leaves less to search.
+  // The mean is a constant plus a bowl. They and the variance have closed forms, which leaves less to search.
+  const bowlAt = (at: Vector) => {
+    let height = 0;
+    for (let i = 0; shape === "trend" && i < weights.length; i++)
+      if (ordered[i]) height += (weights[i] ?? 0) * ((at[i] ?? 0) - 0.5) ** 2;
+    return height;
+  };
   const ones = solve(observations.map(() => 1));
-  const losses = solve(observations.map(({ loss }) => loss));
-  const level = dot(ones, losses) / dot(ones, ones);
-  const residuals = losses.map((loss, i) => loss - level * (ones[i] ?? 0));
+  const centred = (column: number[]) => {
+    const mean = dot(ones, solve(column)) / dot(ones, ones);
+    return { mean, rest: column.map((value, i) => value - mean * (ones[i] ?? 0)) };
+  };
+  const losses = centred(observations.map(({ loss }) => loss));
+  const bowl = centred(observations.map(({ at }) => bowlAt(at)));
+  const depth = Math.max(0, dot(bowl.rest, losses.rest) / (dot(bowl.rest, bowl.rest) + Number.EPSILON));
+  const level = losses.mean - depth * bowl.mean;
+  const residuals = losses.rest.map((loss, i) => loss - depth * (bowl.rest[i] ?? 0));
   const variance = Math.max(LEAST_NOISE, dot(residuals, residuals) / observations.length);
   return {
     logLikelihood: -halfLogDeterminant - (observations.length / 2) * Math.log(variance),
+    noise: Math.sqrt(variance * noise),
     predict(at: Vector): Prediction {
       const row = project(at);
-      return { mean: level + dot(row, residuals), deviation: Math.sqrt(variance * Math.max(1e-12, 1 - dot(row, row))) };
+      return {
+        mean: level + depth * bowlAt(at) + dot(row, residuals),
+        deviation: Math.sqrt(variance * Math.max(1e-12, 1 - dot(row, row))),
+      };
     },
   };
 }

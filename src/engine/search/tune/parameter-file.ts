@@ -50,6 +50,24 @@ export function writeParameters(fileName: string, text: string, point: Point): W
   return { ok: true, text: written };
 }
 
+const MOST_SETTINGS = 100;
+
+/** The file's first plain values, and its text without them. Two files with the same `rest` differ only in those values. */
+export function splitSettings(fileName: string, text: string): { settings: Point; rest: string } {
+  const found = scan(fileName, text);
+  const all = found.ok ? found.slots.toSorted((a, b) => a.start - b.start) : [];
+  const counts = new Map<string, number>();
+  for (const { name } of all) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const isPlain = ({ name, readings, start, end }: Slot) =>
+    counts.get(name) === 1 && readings.length > 0 && name.length + end - start <= 2 * QUOTED_CHARACTERS;
+  const slots = all.filter(isPlain).slice(0, MOST_SETTINGS);
+  const starts = [0, ...slots.map(({ end }) => end)];
+  return {
+    settings: Object.fromEntries(slots.flatMap(({ name, readings }) => readings.slice(0, 1).map((it) => [name, it]))),
+    rest: starts.map((from, i) => text.slice(from, slots[i]?.start)).join("\0"),
+  };
+}
+
 /** One slot with a plain value for each name. */
 function locate(fileName: string, text: string, names: string[]): { ok: true; slots: Slot[] } | Refusal {
   if (byteLength(text) > LIMITS.parameterFileBytes) {
@@ -93,7 +111,7 @@ function fixForMissing(name: string, slots: Slot[]): string {
   const nearest =
     names.find((other) => other.toLowerCase() === name.toLowerCase() || other.endsWith(`.${name}`)) ??
     closest(name, names);
-  return `Add it with its starting value, or correct the name under agent.tune.parameters: the nearest is ${nearest}.`;
+  return `Add it with its starting value, or correct the name among the parameters: the nearest is ${nearest}.`;
 }
 
 function describe(text: string, { name, start, end }: Slot): string {

@@ -12,6 +12,7 @@ import { listSome } from "../../base/text/text.ts";
 import { totalMemory } from "../../checkout/load-watch.ts";
 import type { Project } from "../../checkout/project.ts";
 import { treeAt } from "../../checkout/tree.ts";
+import { runsHere, sharesFolders } from "../../config/executor.ts";
 import { describeCpu, detectGpus, prepareDriver, usersOfGpus } from "../../evaluation/devices/hardware.ts";
 import { type GpuNeed, gpuObstacle } from "../../evaluation/pure/devices.ts";
 import type { Gpus } from "../../evaluation/pure/nvidia.ts";
@@ -37,14 +38,15 @@ export async function auditMachine(
   const { host, settings, cacheDir } = subject;
   const inArea = (wanted: string) =>
     programs.filter(({ area }) => area === wanted).map((program) => programFindings(subject, program));
+  const mayUseGpus = runsHere(settings) && settings.evaluation.gpus !== 0;
   const users = gpus.cards.some(({ uuid }) => uuid) ? await usersOfGpus(host.env) : [];
   const groups = await Promise.all([
     machineFindings(cacheDir),
-    settings.evaluation.gpus === 0 ? [] : gpuFindings(gpuNeed, gpus, users, host.env.CUDA_VISIBLE_DEVICES),
-    cudaFindings(subject, gpuNeed, gpus),
+    mayUseGpus ? gpuFindings(gpuNeed, gpus, users, host.env.CUDA_VISIBLE_DEVICES) : [],
+    mayUseGpus ? cudaFindings(subject, gpuNeed, gpus) : [],
     gitFindings(subject),
     ...inArea("python"),
-    pythonFindings(subject),
+    sharesFolders(settings) ? pythonFindings(subject) : [],
     ...inArea("node"),
     programs.some(({ area }) => area === "node") ? nodePackageFindings(subject) : [],
     ...inArea("java"),
@@ -95,6 +97,10 @@ type Stored = z.infer<typeof storedSchema>;
 
 const NO_GPUS: Gpus = { cards: [], fault: null };
 
+/** This machine's GPUs, unless runs happen elsewhere. */
+export const gpusFor = async ({ host, settings }: Pick<Subject, "host" | "settings">): Promise<Gpus> =>
+  runsHere(settings) ? detectGpus(host.env) : NO_GPUS;
+
 /**
  * Throws a BlockedError if this machine cannot do the task's work. The audit is full the first time, and afterwards
  * only when a program, a GPU or the task has changed. Returns whether it was full, in which case the caller must
@@ -113,7 +119,7 @@ export async function auditRunner({ host, observer }: Context, project: Project,
 
   // Asking the GPU driver can take seconds, so it is skipped for a task that uses no GPU.
   let gpus =
-    stored && needWith(stored.cuda).count === 0 && stored.gpus.length === 0 ? null : await detectGpus(host.env);
+    stored && needWith(stored.cuda).count === 0 && stored.gpus.length === 0 ? null : await gpusFor({ host, settings });
   if (stored) {
     const drifted = driftFrom(stored, gpus ?? NO_GPUS, host.env);
     const lacksGpu = gpuObstacle(needWith(stored.cuda), gpus ?? NO_GPUS, host.env.CUDA_VISIBLE_DEVICES);
@@ -126,14 +132,14 @@ export async function auditRunner({ host, observer }: Context, project: Project,
   const tree = await treeAt(project, task.base.sha);
   const subject: Subject = { host, settings, tree, root: untrackedRoot(host, cacheDir), cacheDir };
   const needs = await needsOf(subject);
-  gpus ??= await detectGpus(host.env);
+  gpus ??= await gpusFor({ host, settings });
   const findings = await auditMachine(subject, needs, needWith(needs.cuda), gpus);
   const secrets = secretsOf(host, settings);
   observer.output("audit", secrets.mask(findingLines(findings)));
   for (const { status, text, fix = "" } of findings)
     if (status === "warning") observer.notice(secrets.mask(`${text.replace(/\.?$/, ".")} ${fix}`));
 
-  const python = pythonPlanOf(settings, (path) => tree.files.has(path));
+  const python = sharesFolders(settings) ? pythonPlanOf(settings, (path) => tree.files.has(path)) : null;
   const ownPython =
     python?.usesFolder && settings.setup === undefined ? [join(subject.root, python.folder, "bin/python")] : [];
   const names = ["git", ...needs.programs.map(({ name }) => name), ...ownPython];

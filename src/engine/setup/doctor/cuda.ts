@@ -21,7 +21,7 @@ import { notStarted, plainVariables, type Subject } from "./subject.ts";
 const TIMEOUT_MS = 120_000;
 
 export async function cudaFindings(subject: Subject, need: GpuNeed, gpus: Gpus): Promise<Finding[]> {
-  if (subject.settings.evaluation.gpus === 0 || !gpus.cards.some(({ uuid }) => uuid)) return [];
+  if (!gpus.cards.some(({ uuid }) => uuid)) return [];
   const folder = mkdtempSync(join(tmpdir(), "loopwright-doctor-"));
   try {
     return await tryCuda(subject, need, gpus, await sandboxIn(folder, subject));

@@ -12,6 +12,7 @@ import { remove } from "../../base/system/disk.ts";
 import { expandHome, type Observer, SILENT } from "../../base/system/host.ts";
 import { findProgram, probe } from "../../base/system/process.ts";
 import { oneLine } from "../../base/text/text.ts";
+import { sharesFolders } from "../../config/executor.ts";
 import type { Budget } from "../../config/schema.ts";
 import { sandboxKindFor } from "../../sandbox/choose.ts";
 import { variablesForCode } from "../../sandbox/variables.ts";
@@ -46,7 +47,8 @@ export async function sandboxFindings({ host, settings, root, tree }: Subject): 
     settings.sandbox.kind === "none" || findProgram("bwrap", host.env) ? null : aptRepair(host, "bubblewrap");
   const committed = (entry: string) =>
     [...tree.files.keys()].some((path) => path.startsWith(entry.replace(/^\.\//, "")));
-  const absent = (entry: string) => !existsSync(resolve(root, expandHome(entry, host.env))) && !committed(entry);
+  const absent = (entry: string) =>
+    sharesFolders(settings) && !existsSync(resolve(root, expandHome(entry, host.env))) && !committed(entry);
   const fix = "Put it there, or correct the path.";
   return [
     ...variables,

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isWithin } from "../../base/system/disk.ts";
 import { expandHome, homeOf } from "../../base/system/host.ts";
+import { sharesFolders } from "../../config/executor.ts";
 import { hasOwnNetwork } from "../../config/settings.ts";
 import { PACKAGE_MIRRORS } from "../../sandbox/variables.ts";
 import { type Finding, ok, warning } from "./pure/finding.ts";
@@ -74,7 +75,8 @@ export function networkFindings({ host: { env }, settings }: Subject): Finding[]
   }
 
   const shown = settings.sandbox.read.map((entry) => expandHome(entry, env).replace(/\/$/, ""));
-  for (const { tool, files, key, variable } of settings.sandbox.kind === "none" ? [] : MIRROR_FILES) {
+  const hidesHomeFromSetup = settings.sandbox.kind !== "none" && sharesFolders(settings);
+  for (const { tool, files, key, variable } of hidesHomeFromSetup ? MIRROR_FILES : []) {
     if (!tool.test(settings.setup ?? "") || (variable && (env[variable] || env[variable.toLowerCase()]))) continue;
     for (const file of files) {
       const path = join(homeOf(env), file);

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { mkdir, mkdtemp, rm, rmdir, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import { Cache } from "../../base/git/cache.ts";
 import { Git, type Remote, remoteAt } from "../../base/git/git.ts";
@@ -228,6 +228,9 @@ async function emptyStart(own: Remote, scratch: string): Promise<{ remote: Remot
   const commit = await git.locked(async () => git.commitTree(await git.text(["mktree"]), [], "Nothing yet\n"));
   await git.text(["update-ref", "HEAD", commit]);
   await mkdir(join(own.cacheDir, "environments"), { recursive: true });
-  await symlink(join(own.cacheDir, "environments"), join(scratch, "environments"));
-  return { remote: { url, env: own.env, cacheDir: scratch }, commit };
+  // Another machine names its own cache after this folder, so under the real name a task finds what setup built there.
+  const cacheDir = join(scratch, basename(own.cacheDir));
+  await mkdir(cacheDir);
+  await symlink(join(own.cacheDir, "environments"), join(cacheDir, "environments"));
+  return { remote: { url, env: own.env, cacheDir }, commit };
 }

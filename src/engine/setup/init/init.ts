@@ -2,13 +2,16 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import ours from "../../../../package.json" with { type: "json" };
 import { InputError } from "../../base/errors.ts";
-import { isBefore, oneLine } from "../../base/text/text.ts";
+import { isBefore, listSome, oneLine } from "../../base/text/text.ts";
 import { CONFIG_PATHS } from "../../config/file/parse.ts";
 import { RULES_FILE } from "../../config/globs.ts";
 import type { Config } from "../../config/schema.ts";
 import { configOnDisk } from "../../local/repository.ts";
+import { findSlurm } from "../cluster/cluster.ts";
+import type { Slurm } from "../cluster/pure/slurm.ts";
 import { readShipped } from "../installation.ts";
 import { ignoresFor } from "../pure/find/data.ts";
+import { describePartition, partitionsToOffer } from "../pure/find/executor.ts";
 import type { Survey } from "../pure/find/survey.ts";
 import type { Answers } from "../pure/installed/answers.ts";
 import { managedFiles, WRITTEN_ONCE } from "../pure/installed/drift.ts";
@@ -39,6 +42,7 @@ export interface InitOptions extends DecideOptions, Partial<Pick<Choices, "hosti
   /** By default, a new configuration is proved and an existing one is not. */
   prove?: boolean;
   proofTime: string;
+  wait: string;
 }
 
 export async function init(
@@ -69,9 +73,11 @@ export async function init(
     asksAgent: options.askAgent && !dryRun,
     proves: (options.prove ?? !existing) && !dryRun,
     proofTime: options.proofTime,
+    wait: options.wait,
+    slurm: !existing || options.prove ? await findSlurm(folder.host.env) : null,
     suggestion: resumed?.suggestion,
   });
-  const flags = { ...resumed?.said, ...options.said };
+  const flags = withEarlier(options.said, resumed?.said);
   const deciding = existing
     ? reviewExisting(inquiry, existing, survey, options)
     : decide(inquiry, folder.subfolder, flags, choices, options);
@@ -119,6 +125,7 @@ export async function init(
     unchecked,
     refresh && !writesFiles && "init keeps no files up to date here. To add those for GitHub, give --hosting.",
     excludes && "Secrets, data and checkpoints are kept out of git by .git/info/exclude.",
+    !existing && offerOf(inquiry.slurm, decision.said, proposal),
     ...inquiry.notes,
     ...(suggestion?.doubts ?? []).slice(0, 10).map((doubt) => `The agent asks you to check: ${oneLine(doubt, 400)}`),
     ...unusedAnswers(options.said, existing !== null, wanted.has(RULES_FILE), proposal),
@@ -146,6 +153,22 @@ function wantsAnotherGo(folder: Folder, earlier: Manifest, config: Config, optio
   const mayFindMore =
     Object.keys(config.evaluations).length === 0 && (options.auto === true || options.interview !== null);
   return !options.refresh && (hasNewAnswers || mayFindMore) && isUntouched(folder, earlier, CONFIG_PATHS[0]);
+}
+
+/** Naming an executor starts its settings afresh, since those of another would not fit it. */
+function withEarlier(said: Partial<Answers>, earlier: Partial<Answers> = {}): Partial<Answers> {
+  const { partition, sbatch, host, prelude, checkout, ...others } = earlier;
+  return { ...(said.executor === undefined ? earlier : others), ...said };
+}
+
+/** Says what else could be chosen, to a person who has not said where runs go. */
+function offerOf(slurm: Slurm | null, said: Partial<Answers>, { executor, mayUseGpu }: Proposal): string | false {
+  if (!slurm?.partitions || (said.executor ?? said.partition ?? said.host) !== undefined) return false;
+  const partitions = listSome(partitionsToOffer(slurm, mayUseGpu).map(describePartition), 12);
+  const other = executor
+    ? "To choose another, or an account, edit executor.args. For runs on this machine, set its kind to local."
+    : 'You are inside a job, so runs happen here. To make each a job of its own, add "executor: { kind: slurm }".';
+  return `Slurm answers here${partitions && `, with the partitions ${partitions}`}. ${other}`;
 }
 
 const holds = ({ kind }: Proof): boolean => kind === "proved" || kind === "no-metric";

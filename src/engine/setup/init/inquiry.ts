@@ -6,11 +6,15 @@ import { type Context, readSkill, SILENT } from "../../base/system/host.ts";
 import { oneLine } from "../../base/text/text.ts";
 import { Project } from "../../checkout/project.ts";
 import { treeAt } from "../../checkout/tree.ts";
+import { runsHere } from "../../config/executor.ts";
 import { parseConfig } from "../../config/file/parse.ts";
 import { type Config, configSchema } from "../../config/schema.ts";
-import { freezeSettings } from "../../config/settings.ts";
+import { freezeSettings, type Settings } from "../../config/settings.ts";
 import { detectGpus } from "../../evaluation/devices/hardware.ts";
+import { CHOOSE_EXECUTOR, mayBeLoginNode } from "../cluster/cluster.ts";
+import type { Slurm } from "../cluster/pure/slurm.ts";
 import { attemptOf, saveProof } from "../last-reading.ts";
+import { describeExecutor } from "../pure/find/executor.ts";
 import type { SeedPatch } from "../pure/find/seed.ts";
 import type { Survey } from "../pure/find/survey.ts";
 import { type Answers, checkSuggestion, type Suggestion } from "../pure/installed/answers.ts";
@@ -34,6 +38,8 @@ export interface InquiryOptions {
   asksAgent: boolean;
   proves: boolean;
   proofTime: string;
+  wait: string;
+  slurm: Slurm | null;
   /** What the agent answered in an earlier run of `init`. */
   suggestion: Suggestion | undefined;
 }
@@ -64,7 +70,11 @@ export class Inquiry {
 
   /** With paths from the project's own folder. */
   proposal(said: Partial<Answers>): Proposal {
-    return propose(this.#project, said, this.#learnt);
+    return propose(this.#project, said, { ...this.#learnt, slurm: this.slurm });
+  }
+
+  get slurm(): Slurm | null {
+    return this.options.slurm;
   }
 
   get suggestion(): Suggestion | undefined {
@@ -98,8 +108,9 @@ export class Inquiry {
       this.#say(
         `init now asks the ${advisers.agentName} agent for a configuration. It reads a copy of the project in the sandbox, and can change nothing there.`,
       );
-      this.#announceRun();
-      const gpus = (await detectGpus(this.folder.host.env)).cards.map(({ model }) => model);
+      this.#announceRun(proposal.executor, proposal.gpus);
+      const cards = runsHere(proposal) ? (await detectGpus(this.folder.host.env)).cards : undefined;
+      const gpus = cards?.map(({ model }) => model);
       const input = { subfolder: this.folder.subfolder, survey: this.#project, said, proposal, gpus };
       await this.#converse(advisers, { ...input, setback }, patchSeed);
     } catch (error) {
@@ -157,15 +168,29 @@ export class Inquiry {
   async proveConfig(config: Config, short: string, patches: SeedPatch[], name?: string): Promise<Proof | null> {
     if (!this.options.proves) return null;
     const settings = freezeSettings(config, name);
-    const of = [settings.setup, settings.evaluation, settings.sandbox, short, patches];
+    if (mayBeLoginNode(settings, this.slurm)) {
+      const silent = this.slurm?.partitions ? "" : " Slurm's controller does not answer.";
+      return {
+        kind: "impossible",
+        why: `This may be a cluster's login node, so nothing was run.${silent} ${CHOOSE_EXECUTOR}`,
+      };
+    }
+    const of = [settings.executor, settings.setup, settings.evaluation, settings.sandbox, short, patches];
     if (this.#latest && isDeepStrictEqual(this.#latest.of, of)) return this.#latest.proof;
-    this.#announceRun();
+    this.#announceRun(settings.executor, settings.evaluation.gpus);
     let proof: Proof;
     try {
       const current = await this.#openCommit();
       const { remote } = current;
       const commit = await current.with(patches);
-      proof = await prove(this.#context, { remote, commit, settings, short, time: this.options.proofTime });
+      proof = await prove(this.#context, {
+        remote,
+        commit,
+        settings,
+        short,
+        time: this.options.proofTime,
+        wait: this.options.wait,
+      });
       const tree = await treeAt(new Project(remote, this.folder.dir, []), commit);
       const at = new Date().toISOString();
       const reading = "run" in proof && (await attemptOf(proof.run.measurement, at, settings.evaluation, tree));
@@ -200,11 +225,15 @@ export class Inquiry {
     return Advisers.open({ remote, context: this.#context, commit, config }, "init");
   }
 
-  #announceRun(): void {
+  #announceRun(executor: Settings["executor"], gpus: number | undefined): void {
     if (this.#hasAnnouncedRun || !this.options.proves) return;
     this.#hasAnnouncedRun = true;
+    const jobs =
+      executor && !runsHere({ executor })
+        ? ` They go to ${describeExecutor(executor, gpus)}, and each may wait ${this.options.wait} for its turn.`
+        : "";
     this.#say(
-      `To prove the proposal, init will run the project's code in the sandbox: its setup, and a few runs that are cut short after ${this.options.proofTime}. --no-prove skips this.`,
+      `To prove the proposal, init will run the project's code in the sandbox: its setup, and a few runs that are cut short after ${this.options.proofTime}.${jobs} --no-prove skips this.`,
     );
   }
 

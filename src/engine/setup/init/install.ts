@@ -8,6 +8,7 @@ import { saveJson } from "../../base/system/disk.ts";
 import { expandHome, type Observer } from "../../base/system/host.ts";
 import type { Environment } from "../../base/system/process.ts";
 import { formatBytes, listSome, oneLine } from "../../base/text/text.ts";
+import { runsHere, sharesFolders } from "../../config/executor.ts";
 import { CONFIG_PATHS } from "../../config/file/parse.ts";
 import type { Config } from "../../config/schema.ts";
 import { digest } from "../installation.ts";
@@ -167,7 +168,7 @@ export async function sayWhatIsLeft(folder: Folder, terminal: InitTerminal, outc
   ];
   const lines = commands.filter(Boolean).map((command) => `  ${command}`);
   terminal.say(
-    `\n${outcome.isFirst ? "Commit, and try a round on this machine" : "Commit and push"}:\n${lines.join("\n")}`,
+    `\n${outcome.isFirst ? `Commit, and try a round ${runsHere(config) ? "on" : "from"} this machine` : "Commit and push"}:\n${lines.join("\n")}`,
   );
   if (!outcome.isFirst || choices.hosting === "none") return;
   const needed = stillNeeded(config, choices).map((step, index) => wrapped(`  ${index + 1}. `, step));
@@ -185,7 +186,9 @@ function cautions(
   { dir, host, subfolder }: Folder,
   { config, proposal, proofs, survey, steps, ...outcome }: Outcome,
 ): (string | false)[] {
-  const absent = config.sandbox.read.filter((path) => !existsSync(resolve(dir, expandHome(path, host.env))));
+  const absent = config.sandbox.read.filter(
+    (path) => sharesFolders(config) && !existsSync(resolve(dir, expandHome(path, host.env))),
+  );
   const relative = config.sandbox.read.filter((path) => !/^[/~$]/.test(path));
   const kept = steps.filter(({ kind }) => kind === "edited" || kind === "theirs");
   const prepares =
@@ -218,7 +221,9 @@ function cautions(
     absent.length > 0 &&
       `${listSome(absent)} is not on this machine. ${prepares ? `Run "${prepares}" once` : "Put the data"} where the rounds will run.`,
     relative.length > 0 &&
-      `${listSome(relative)} stays out of git. On a runner, put it under kept/ in the repository's folder in ~/.cache/loopwright.`,
+      (sharesFolders(config)
+        ? `${listSome(relative)} stays out of git. On a runner, put it under kept/ in the repository's folder in ~/.cache/loopwright.`
+        : `${listSome(relative)} stays out of git, and is not sent. Name a copy of the project that has it in executor.checkout.`),
     outcome.choices.hosting !== "none" &&
       outcome.choices.ignore.add.length > 0 &&
       `Too large or too local to commit, and now ignored: ${listSome(outcome.choices.ignore.add)}.`,

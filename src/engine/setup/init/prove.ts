@@ -3,14 +3,17 @@ import { join, resolve } from "node:path";
 import { durationMs, formatSeconds } from "../../base/duration.ts";
 import { BlockedError } from "../../base/errors.ts";
 import type { Remote } from "../../base/git/git.ts";
+import { awakeMs } from "../../base/system/clock.ts";
 import { type Context, expandHome } from "../../base/system/host.ts";
 import { listSome } from "../../base/text/text.ts";
 import { Project } from "../../checkout/project.ts";
+import { runsHere, sharesFolders } from "../../config/executor.ts";
 import { isMeasured } from "../../config/fields.ts";
 import { editableBy, hiddenPaths } from "../../config/globs.ts";
 import type { Settings } from "../../config/settings.ts";
 import { openExecutor } from "../../evaluation/executors/open.ts";
 import { BUILDS_THE_PROJECT } from "../../report/advice.ts";
+import { runAndForget } from "../cluster/cluster.ts";
 import { agree, type Proof, type SeedEffect, type ShortRun, verdictOn } from "../pure/proof.ts";
 
 /** For setup and the wait for a GPU, on top of the runs themselves. */
@@ -26,23 +29,48 @@ export interface Attempt {
   short: string;
   /** When each command is cut short. */
   time: string;
+  /** How long each job may wait for its turn on another machine. */
+  wait: string;
 }
+
+class StillQueuedError extends Error {}
+
+/** Gives up on a job that has waited for longer than `wait`. */
+function patience(wait: string): (doing: string, hasBegun: boolean) => Promise<void> {
+  let sinceMs: number | undefined;
+  return async (doing, hasBegun) => {
+    sinceMs ??= awakeMs();
+    if (!hasBegun && awakeMs() - sinceMs > durationMs(wait))
+      throw new StillQueuedError(
+        `The run had not begun after ${wait}, and was cancelled. Its last state: ${doing || "waiting"}. --wait gives it longer.`,
+      );
+  };
+}
+
+/** The first run has proved the proposal, also if a later one does not get its turn. */
+const unlessQueued = (error: unknown) => (error instanceof StillQueuedError ? null : Promise.reject(error));
 
 /** Runs the evaluation for a short time, as a task's baseline would, and up to twice more to see what the seed does. */
 export async function prove(context: Context, attempt: Attempt): Promise<Proof> {
-  const limitMs = PREPARATION_MS + RUNS * durationMs(attempt.time);
+  const isHere = runsHere(attempt.settings);
+  const waitMs = isHere ? 0 : durationMs(attempt.wait);
+  const limitMs = PREPARATION_MS + RUNS * (durationMs(attempt.time) + waitMs);
   const deadline = AbortSignal.timeout(limitMs);
   try {
     return await runProof({ ...context, signal: AbortSignal.any([context.signal, deadline]) }, attempt);
   } catch (error) {
     context.signal.throwIfAborted();
-    if (error instanceof BlockedError) return { kind: "impossible", why: error.obstacle.reason };
+    if (error instanceof StillQueuedError) return { kind: "impossible", why: error.message };
+    if (error instanceof BlockedError) {
+      const { reason, fix } = error.obstacle;
+      return { kind: "impossible", why: isHere ? reason : `${reason} ${fix}` };
+    }
     if (!deadline.aborted) throw error;
     return { kind: "impossible", why: `Setup, or the wait for a device, took over ${formatSeconds(limitMs / 1000)}.` };
   }
 }
 
-async function runProof(context: Context, { remote, commit, settings, short, time }: Attempt): Promise<Proof> {
+async function runProof(context: Context, { remote, commit, settings, short, time, wait }: Attempt): Promise<Proof> {
   const { host } = context;
   const { metric = "", edit, timeout } = settings.evaluation;
   const evaluation = {
@@ -65,22 +93,12 @@ async function runProof(context: Context, { remote, commit, settings, short, tim
       evaluation: { ...evaluation, guards },
     });
     try {
-      files = new OpenedFiles(checkout.workspace.dirs.checkout, editable);
-      const run = await executor.follow(
-        await executor.submit({
-          commit,
-          seed,
-          grant: { base: commit, hosts: [], own: commit },
-          footprint: null,
-          baseline: null,
-          isBaseline: true,
-        }),
-      );
-      if (!run) throw new Error("The run was lost before it ended.");
+      if (runsHere(settings)) files = new OpenedFiles(checkout.workspace.dirs.checkout, editable);
+      const run = await runAndForget(executor, { commit, seed }, context.signal, { onNews: patience(wait) });
       const { measurement, curves, log } = run;
       usesWandb ||= /^wandb(: |\.errors)/m.test(log) && !/offline/i.test(log);
       // If setup builds the project, the run uses the sources without opening them, so access times say nothing.
-      const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : files.result();
+      const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : (files?.result() ?? null);
       return { measurement, curve: curves[metric] ?? [], files: seen };
     } finally {
       await checkout.close();
@@ -96,11 +114,11 @@ async function runProof(context: Context, { remote, commit, settings, short, tim
   const run = await runWith(SEEDS[0], evaluation.guards);
   const verdict = verdictOn(run, metric);
   const absent = settings.sandbox.read.filter(
-    (path) => !existsSync(resolve(host.projectDir ?? "", expandHome(path, host.env))),
+    (path) => sharesFolders(settings) && !existsSync(resolve(host.projectDir ?? "", expandHome(path, host.env))),
   );
   if (verdict.kind === "failed" && verdict.check.kind !== "setup" && absent.length > 0)
     return { kind: "impossible", why: `The run failed, and this machine lacks ${listSome(absent)}.` };
-  const seed = verdict.kind === "proved" && !isMeasured(metric) ? await seedEffect(run) : null;
+  const seed = verdict.kind === "proved" && !isMeasured(metric) ? await seedEffect(run).catch(unlessQueued) : null;
   return { ...verdict, run, command: evaluation.run ?? evaluation.score ?? "", metric, seed, usesWandb };
 }
 

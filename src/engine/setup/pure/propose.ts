@@ -1,9 +1,12 @@
+import { type ExecutorSettings, runsHere } from "../../config/executor.ts";
 import type { Direction, Read } from "../../config/fields.ts";
 import { type Budget, budgetSchema } from "../../config/schema.ts";
+import type { Slurm } from "../cluster/pure/slurm.ts";
 import { type Commands, commandsOf, startsAlike } from "./find/commands.ts";
 import { dataOf, sortWishes } from "./find/data.ts";
 import { editOf, isUnwritten } from "./find/edit.ts";
 import { directionByName, filesOf, printedIn, scriptsOf, soleResult, validationResult } from "./find/entry.ts";
+import { executorOf, partitionOf } from "./find/executor.ts";
 import { gpusOf, logsToWandb, pythonOf, timeoutIn } from "./find/needs.ts";
 import { instructionsOf, type Program } from "./find/program.ts";
 import { SEED_VARIABLE, type SeedPatch, seedPatchesFor } from "./find/seed.ts";
@@ -19,10 +22,18 @@ export interface Learnt {
   suggestion?: Suggestion | undefined;
   /** The names of all the numbers that a whole run reported. */
   reported?: string[] | undefined;
+  slurm?: Slurm | null;
 }
 
+type ExecutorAnswer = "executor" | "partition" | "sbatch" | "host" | "prelude" | "checkout";
+
 /** An empty string means "not set". Paths and commands are relative to the folder that was surveyed. */
-export interface Proposal extends Omit<Answers, "direction" | "gpus" | "rounds" | "hours" | "usd">, Commands {
+export interface Proposal
+  extends Omit<Answers, "direction" | "gpus" | "rounds" | "hours" | "usd" | ExecutorAnswer>,
+    Commands {
+  executor: ExecutorSettings | undefined;
+  /** Whether anything suggests that a run uses a GPU. */
+  mayUseGpu: boolean;
   budget: Budget;
   direction: Direction | undefined;
   gpus: number | undefined;
@@ -53,7 +64,7 @@ const HAND_LOOP =
 
 /** What the person has said comes first, then what program.md states, then the agent, then what is plain to see. */
 export function propose(survey: Survey, said: Partial<Answers>, learnt: Learnt = {}): Proposal {
-  const { suggestion } = learnt;
+  const { suggestion, slurm } = learnt;
   const program = instructionsOf(survey);
   const commands = commandsOf(survey, program, said, suggestion);
   const { run, score } = commands;
@@ -77,7 +88,14 @@ export function propose(survey: Survey, said: Partial<Answers>, learnt: Learnt =
     edit: knownEdit === undefined,
   };
 
-  const gpus = said.gpus ?? suggestion?.gpus ?? gpusOf(run, survey);
+  // The agent names the GPUs that a run cannot do without, and a run that can fall back on the CPU still wants one.
+  const needed = said.gpus ?? suggestion?.gpus ?? gpusOf(run, survey);
+  const mayUseGpu = said.gpus !== 0 && (Boolean(needed) || code === "" || GPU_LIBRARY.test(code) || /cuda/i.test(code));
+  const executor = executorOf(said, slurm, mayUseGpu);
+  const isHere = runsHere({ executor });
+  // A Slurm job asks for one GPU unless it is told that it needs none.
+  const asksForNone = executor?.kind === "slurm" && (!mayUseGpu || partitionOf(executor, slurm)?.gpus.length === 0);
+  const gpus = isHere ? needed : (said.gpus ?? (needed || (asksForNone ? 0 : undefined)));
   // An agent must not get a key, or a path outside the project, by choosing a script that would use it.
   const unaided = commandsOf(survey, program, said);
   const getsWandbKey = logsToWandb(run, survey) && startsAlike(run, unaided.run, survey);
@@ -107,12 +125,14 @@ export function propose(survey: Survey, said: Partial<Answers>, learnt: Learnt =
     isJudged: Boolean(said.run || said.score || (metric && (run || score)) || hasOnlyChecks),
     timeout: said.timeout ?? program.timeout ?? suggestion?.timeout ?? timeoutIn(code) ?? "1h",
     gpus,
+    executor,
+    mayUseGpu,
     usesPython: sources.length === 0 || sources.some(({ path }) => path.endsWith(".py")),
     budget: budgetSchema.parse({ rounds: said.rounds, hours: said.hours, usd: said.usd }),
     constraints: said.constraints ?? [],
     quirks: [...(RUNS_ITS_OWN_LOOP.test(textOf(["program.md"], survey)) ? [HAND_LOOP] : []), ...(said.quirks ?? [])],
     rules: [...program.rules, ...(said.rules ?? [])],
-    runsOn: said.runsOn ?? (gpus ? ["self-hosted", "gpu"] : ["self-hosted"]),
+    runsOn: said.runsOn ?? (gpus && isHere ? ["self-hosted", "gpu"] : ["self-hosted"]),
     read: [...new Set([...data.read, ...wishes.granted, ...(said.read ?? [])])],
     withheld: wishes.withheld,
     copy: data.copy,

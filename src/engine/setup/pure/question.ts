@@ -11,7 +11,8 @@ export interface QuestionInput {
   said: Partial<Answers>;
   /** What the rules alone make of the project. */
   proposal: Proposal;
-  gpus: string[];
+  /** This machine's. Unset if runs happen elsewhere. */
+  gpus: string[] | undefined;
   /** What was tried last, and what was wrong with it. */
   setback: { tried: unknown; problem: string } | null;
 }

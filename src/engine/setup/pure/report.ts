@@ -1,9 +1,11 @@
 import { present } from "../../base/text/blocks.ts";
 import { formatUsd, listSome, plural, shellQuoted } from "../../base/text/text.ts";
 import { DRIVER_FACTS, driverOf } from "../../config/agent.ts";
+import { runsHere } from "../../config/executor.ts";
 import { DEFAULT_USD } from "../../config/limits.ts";
 import type { Config } from "../../config/schema.ts";
 import { spellRead } from "../../reading/choices.ts";
+import { describeExecutor } from "./find/executor.ts";
 import type { SeedPatch } from "./find/seed.ts";
 import type { Step } from "./installed/drift.ts";
 import { isShared } from "./installed/gitignore.ts";
@@ -51,7 +53,8 @@ export function describeProposal(proposal: Proposal, { hosting, action, plugin }
     ],
     ["Seed", proposal.run && proposal.mode === "improve" && SEEDS[proposal.seed]],
     ["Timeout", judged && proposal.timeout],
-    ["Runner", `${proposal.runsOn.join(", ")}${gpus ? ` (${plural(gpus, "GPU")} a run)` : ""}`],
+    ["Runner", `${proposal.runsOn.join(", ")}${gpus && runsHere(proposal) ? ` (${plural(gpus, "GPU")} a run)` : ""}`],
+    ["Executor", proposal.executor && describeExecutor(proposal.executor, gpus)],
     ["Data", listSome(proposal.read)],
     ["Copied", listSome(proposal.copy)],
     ["Caches", listSome(proposal.write)],

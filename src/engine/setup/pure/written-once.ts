@@ -2,6 +2,7 @@ import { Document, isNode, isPair, isScalar, isSeq, visit } from "yaml";
 import { InputError } from "../../base/errors.ts";
 import { present } from "../../base/text/blocks.ts";
 import { oneLine } from "../../base/text/text.ts";
+import { runsHere } from "../../config/executor.ts";
 import { SCHEMA_PATH } from "../../config/file/json-schema.ts";
 import type { Proposal } from "./propose.ts";
 
@@ -11,6 +12,7 @@ const REMARKS: Record<string, string> = {
   edit: "everything else is protected",
   timeout: "for each command. After a change, run loopwright init --refresh",
   limits: "a run that takes longer than this share of the baseline's time is not kept",
+  "executor.args": "options for sbatch, such as --account=lab or --mem=32G",
   "setup-inputs": "setup runs again when these or the dependency files change",
   "sandbox.read": "the sandbox hides home folders and untracked files, but for these",
   "sandbox.copy": "each run saves into a private copy, so your own files stay as they are",
@@ -38,7 +40,7 @@ function evaluationOf(proposal: Proposal) {
     limits: limitsTime(proposal) ? TIME_LIMIT : undefined,
     guards: some(proposal.guards),
     timeout: proposal.timeout,
-    gpus: proposal.gpus || undefined,
+    gpus: runsHere(proposal) ? proposal.gpus || undefined : proposal.gpus,
     env: some(proposal.env),
   };
 }
@@ -58,6 +60,7 @@ export function configText(proposal: Proposal, hasSchema = true): string {
     evaluations: isJudged ? { default: evaluationOf(proposal) } : undefined,
     budget: proposal.budget,
     "runs-on": proposal.runsOn,
+    executor: proposal.executor,
     sandbox: some([...read, ...copy, ...write]) && { read: some(read), copy: some(copy), write: some(write) },
     policy: { mode: proposal.policy },
     "skill-pack": proposal.skillPack || undefined,

@@ -8,6 +8,8 @@ import { capped } from "../../stats/sample.ts";
 export const branchSchema = z.object({
   head: sha,
   baseline: measurementSchema.nullable(),
+  /** How many measurements of the tip came before that one. */
+  baselineIndex: z.int(),
   /** The measurement of `head`. */
   incumbent: measurementSchema.nullable(),
   /** How many times the tip has been measured outside a round. */
@@ -30,11 +32,14 @@ interface Facts {
   isUsable: boolean;
   /** The search's estimate of the incumbent. */
   best: number | null;
+  /** The incumbent's run on other hardware, if the record makes that the task's own. */
+  movedWith: Measurement | undefined;
 }
 
 export const startBranch = ({ head }: RecordOf<"started">): Branch => ({
   head,
   baseline: null,
+  baselineIndex: 0,
   incumbent: null,
   baselines: 0,
   movedTo: null,
@@ -53,8 +58,13 @@ export function foldBranch(branch: Branch, record: LedgerRecord, facts: Facts): 
       return afterBaseline({ ...branch, baselines: branch.baselines + 1 }, record, facts);
     case "round":
       if (record.verdict !== "kept" || !record.commit) return branch;
-      // A project that is still being built has no incumbent.
-      return { ...branch, head: record.commit, incumbent: facts.building ? branch.incumbent : record.measurement };
+      return {
+        ...branch,
+        head: record.commit,
+        // A project that is still being built has no incumbent.
+        incumbent: facts.building ? branch.incumbent : record.measurement,
+        baseline: facts.movedWith ? rescaled(branch, facts.movedWith) : branch.baseline,
+      };
     case "pruned":
       return { ...branch, head: record.reduction.commit, incumbent: record.reduction.measurement };
     case "reverted":
@@ -80,14 +90,15 @@ function afterBaseline(branch: Branch, { commit, measurement, footprint }: Recor
   };
   if (!facts.isUsable) return facts.buildsFirst ? moved : branch;
   // Until something is kept, the tip is the starting point, whoever pushed it.
-  if (!facts.hasKeeps) return { ...moved, incumbent: measurement, baseline: measurement };
+  if (!facts.hasKeeps)
+    return { ...moved, incumbent: measurement, baseline: measurement, baselineIndex: branch.baselines - 1 };
   if (!wasPushed) return { ...moved, incumbent: measurement, baseline: rescaled(branch, measurement) };
   const movedByOthers = branch.movedByOthers + (capped(measurement.metric ?? 0) - (facts.best ?? 0));
   return { ...moved, incumbent: measurement, movedByOthers };
 }
 
 /** Limits in per cent refer to the baseline's numbers. On another testbed those move as the incumbent's did. */
-function rescaled({ baseline, incumbent }: Branch, now: Measurement): Measurement | null {
+export function rescaled({ baseline, incumbent }: Branch, now: Measurement): Measurement | null {
   if (!baseline) return null;
   const metrics = Object.entries(baseline.metrics).map(([name, value]) => {
     const ratio = (now.metrics[name] ?? Number.NaN) / (incumbent?.metrics[name] ?? Number.NaN);

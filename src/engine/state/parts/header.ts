@@ -68,7 +68,8 @@ function changes({ base, settings, status, labelling, records }: Header, record:
       return { labelling: record.labelling };
     case "reconfigured": {
       const evaluation = { ...settings.evaluation, outputs: record.outputs ?? settings.evaluation.outputs };
-      return { settings: { ...settings, reviewer: undefined, maxLanes: undefined, ...record.settings, evaluation } };
+      const unset = { reviewer: undefined, maxLanes: undefined, executor: undefined, tracking: undefined };
+      return { settings: { ...settings, ...unset, ...record.settings, evaluation } };
     }
     case "budgeted":
       return { budget: record.budget };

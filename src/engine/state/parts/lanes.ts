@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { dayOf, lessSpend } from "../../records/budget.ts";
-import { type Lease, leaseSchema, mayAskAgent, waitSchema } from "../../records/lease.ts";
+import { announcementSchema, type Lease, leaseSchema, mayAskAgent, waitSchema } from "../../records/lease.ts";
 import { time } from "../../records/parts.ts";
 import { faultSchema, isWork, type LedgerRecord, type RecordOf, roundSchema } from "../../records/records.ts";
 
@@ -64,7 +64,7 @@ export function foldLanes(lanes: Lanes, record: LedgerRecord, { index, head }: {
 
 function opensEpoch(record: LedgerRecord, head: string): boolean {
   if (record.type === "baseline") return record.commit !== head;
-  const beside: LedgerRecord["type"][] = ["round", "won", "combined", "repeated", "refreshed"];
+  const beside: LedgerRecord["type"][] = ["round", "won", "combined", "repeated", "refreshed", "ablation-run"];
   return record.type === "repinned" || (isWork(record) && !beside.includes(record.type));
 }
 
@@ -119,7 +119,9 @@ function leasesAfter(leases: Lease[], record: LedgerRecord, index: number): Leas
       return changing(lease, () => ({ holder }));
     }
     case "announced":
-      return changing(record.lease, () => ({ trying: { idea: record.idea, parameters: record.parameters } }));
+      return changing(record.lease, () => ({ trying: announcementSchema.parse(record) }));
+    case "measuring":
+      return changing(record.lease, () => ({ measuring: record.subject }));
     case "charged":
       return changing(record.against, ({ allowance }) => ({ allowance: lessSpend(allowance, record.spend) }));
     // Work that has begun is paid for, so it may still be recorded. Work that has not is called off.

@@ -7,7 +7,7 @@ const MAX_TODOS = 200;
 const MAX_TODO_BYTES = 1500;
 /** A round adds ideas faster than rounds use them, and old ones go stale. */
 const MAX_FROM_ROUNDS = 5;
-/** An idea that somebody asked for is offered this often. The agent may turn down one of its own at once. */
+/** An idea that somebody asked for, or that met a conflict, is offered this often. The agent may turn down one of its own at once. */
 const MAX_PASSES = 3;
 
 /** The ideas that wait for a round. `added` counts all that there have been, and gives the next its id. */
@@ -27,9 +27,11 @@ const TODO_SOURCES: Record<Todo["source"], string> = {
 
 const sameIdea = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 const isAskedFor = ({ source }: Todo): boolean => source === "person" || source === "agent";
+/** A new plan replaces the agent's own suggestions. It must not lose a change that won and then met a conflict. */
+const outlastsPlan = (todo: Todo): boolean => isAskedFor(todo) || todo.source === "conflict";
 
 /** An idea that rounds keep passing over is still listed, but no longer given to them, so that it holds up no other. */
-export const isSetAside = (todo: Todo): boolean => (todo.passes ?? 0) >= (isAskedFor(todo) ? MAX_PASSES : 1);
+export const isSetAside = (todo: Todo): boolean => (todo.passes ?? 0) >= (outlastsPlan(todo) ? MAX_PASSES : 1);
 
 /** The ideas that rounds will take, in order: those asked for, those that met a conflict, the plan, and rounds' suggestions, newest first. */
 export function upcoming(todos: Todo[]): Todo[] {
@@ -93,7 +95,7 @@ export function foldQueue(queue: Queue, record: LedgerRecord): Queue {
     }
     case "refreshed":
       return record.ideas.length > 0
-        ? adding({ ...queue, todos: queue.todos.filter(isAskedFor) }, record.ideas, "plan")
+        ? adding({ ...queue, todos: queue.todos.filter(outlastsPlan) }, record.ideas, "plan")
         : queue;
     default:
       return queue;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Evaluation } from "../../config/schema.ts";
-import { type Measurement, sameTestbed, validMetric } from "../../records/measurement.ts";
+import { hardwareOf, type Measurement, sameTestbed, validMetric } from "../../records/measurement.ts";
 import { causeSchema } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf } from "../../records/records.ts";
 import {
@@ -42,11 +42,19 @@ export const searchSchema = z.object({
       pruned: z.boolean(),
       /** The evaluation was taken for exact, and the same commit has now given another number. */
       inexact: z.boolean(),
-      pairs: z.array(z.object({ seed: z.int(), runs: z.array(claimRunSchema.extend({ price: priceSchema })) })),
+      pairs: z.array(
+        z.object({
+          seed: z.int(),
+          hardware: z.string().optional(),
+          runs: z.array(claimRunSchema.extend({ price: priceSchema })),
+        }),
+      ),
       /** Where the result reads the seed. */
       seedReaders: z.array(z.string()),
       /** The result's files are the baseline's. */
       unchanged: z.boolean(),
+      /** Pairs have failed beside each other, so the rest go one at a time. */
+      crowded: z.boolean().optional(),
     })
     .nullable(),
   /** The latest runs of this incumbent without some keeps. The branch may move to one of them. */
@@ -120,15 +128,28 @@ interface Facts {
   /** Turns a score of the belief into the metric. */
   sign: 1 | -1;
   orders: RecordOf<"ordered">["order"][];
+  /** How far the metric moves, if the record takes the task to other hardware. */
+  movedBy: number;
 }
 
 const REDUCTIONS_KEPT = 30;
 const REPEATS_KEPT = 100;
 
 export function foldSearch(search: SearchState, record: LedgerRecord, facts: Facts): SearchState {
-  const next = afterRecord(search, record, facts);
+  const next = afterRecord(shifted(search, facts.movedBy), record, facts);
   // A combination's belief counts through the rounds that it decides.
   return "belief" in record && record.belief && record.type !== "combined" ? believing(next, record.belief) : next;
+}
+
+/** Scores that later ones are set against move with the hardware, or the move would look like a gain or a loss. */
+function shifted(search: SearchState, by: number): SearchState {
+  if (by === 0) return search;
+  const { origin, repeated } = search;
+  return {
+    ...search,
+    origin: origin && { ...origin, mean: capped(origin.mean + by) },
+    repeated: repeated.map(({ round, value }) => ({ round, value: value === null ? null : capped(value + by) })),
+  };
 }
 
 function believing(search: SearchState, belief: Belief): SearchState {
@@ -231,7 +252,7 @@ function afterRound(search: SearchState, round: RecordOf<"round">): SearchState 
   const evaluating = sum((measurement?.checks ?? []).map(({ layer, seconds }) => (layer === "L2" ? 0 : seconds)));
   const counted = {
     ...search,
-    ideaSeconds: search.ideaSeconds + Math.max(0, spend.seconds - evaluating),
+    ideaSeconds: search.ideaSeconds + Math.max(0, spend.seconds - evaluating - (round.sweep?.seconds ?? 0)),
     retries: search.retries.filter((retry) => retry !== again),
   };
   if (round.verdict !== "kept") return counted;
@@ -276,6 +297,7 @@ function afterRevert(search: SearchState, record: RecordOf<"reverted">, { orders
 function afterClaimRun(search: SearchState, ending: Ending, record: RecordOf<"claim-run">, facts: Facts): SearchState {
   const { measurements, seedReaders, unchanged = false } = record;
   const runs = record.runs.map((run, index) => ({ ...run, price: priceOf(measurements[index]) }));
+  const [first] = measurements;
   return {
     ...search,
     claimRuns: search.claimRuns + 1,
@@ -284,9 +306,10 @@ function afterClaimRun(search: SearchState, ending: Ending, record: RecordOf<"cl
     ending: {
       ...ending,
       inexact: ending.inexact || provesInexact(search, record, facts),
-      pairs: [...ending.pairs, { seed: measurements[0]?.seed ?? 0, runs }],
+      pairs: [...ending.pairs, { seed: first?.seed ?? 0, hardware: first && hardwareOf(first.testbed), runs }],
       seedReaders,
       unchanged,
+      ...(record.crowded && { crowded: true }),
     },
   };
 }
@@ -330,7 +353,7 @@ function originAfter(
 
 function afterBaseline(
   search: SearchState,
-  { commit, measurement, footprint, gone = [] }: RecordOf<"baseline">,
+  { commit, measurement, footprint, gone = [], reopened = [] }: RecordOf<"baseline">,
   { head, kept }: Facts,
 ): SearchState {
   // Until something is kept, the tip is the starting point, whoever pushed it.
@@ -351,5 +374,11 @@ function afterBaseline(
         ? [...search.pushes.slice(0, -1), { ...last, after: commit }]
         : [...search.pushes, { before: head, after: commit }];
   // A person may have built on what was kept.
-  return { ...rest, pushes, ending: null, unprunable: stepsOf(search.belief).map(({ id }) => id) };
+  return {
+    ...rest,
+    pushes,
+    reopened: [...new Set([...search.reopened, ...reopened])],
+    ending: null,
+    unprunable: stepsOf(search.belief).map(({ id }) => id),
+  };
 }

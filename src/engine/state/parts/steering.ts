@@ -58,6 +58,8 @@ export function startSteering({ labelledAt, issueDigest }: RecordOf<"started">):
   };
 }
 
+const isOtherThanAblation = ({ kind }: Order): boolean => kind !== "ablate";
+
 export const sourceOf = ({ source, id }: Guidance): string => source ?? id;
 
 /** Oldest first, since the newer wins a conflict. An edit takes its comment's place, and is the newest. */
@@ -95,8 +97,11 @@ export function foldSteering(
       const { by, command, ok, reply } = record;
       return { ...steering, replies: [...steering.replies, { by, command, ok, reply }].slice(-REPLIES_SHOWN) };
     }
-    case "ordered":
-      return { ...steering, orders: [...steering.orders, { ...record.order, id: index }] };
+    case "ordered": {
+      const others = record.order.kind === "ablate" ? steering.orders.filter(isOtherThanAblation) : steering.orders;
+      return { ...steering, orders: [...others, { ...record.order, id: index }] };
+    }
+    case "ablated":
     case "order-failed":
     case "reverted":
     case "refreshed":
@@ -124,8 +129,9 @@ export function foldSteering(
       return record.byHand ? { ...steering, budgetByHand: true } : steering;
     case "resumed":
       return { ...steering, repinDue: record.repin ?? steering.repinDue };
-    // Orders outlast the end, for when the task is given more budget.
+    // Orders for the search outlast the end, for when the task is given more budget.
     case "finished":
+      return { ...steering, repinDue: null, orders: steering.orders.filter(isOtherThanAblation) };
     case "pin-checked":
     case "blocked":
       return { ...steering, repinDue: null };

@@ -15,6 +15,7 @@ export const COMMANDS = {
   approve: ["", "accepts an edited issue or a pending request"],
   revert: ["N", "undoes round N and measures again"],
   revisit: ["N", "tries round N again on today's best"],
+  ablate: ["5 seeds", "measures the result without each keep"],
   pin: ["TEXT", "gives every round this guidance"],
   unpin: ["N", "takes pinned guidance back"],
   remember: ["TEXT", "adds to the memory"],

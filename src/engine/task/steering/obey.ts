@@ -6,9 +6,11 @@ import { checkPlan } from "../../config/settings.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
+import { closeAblation, searchingOn } from "../../search/ablation.ts";
 import { foldAll } from "../../state/fold.ts";
 import { sourceOf } from "../../state/parts/steering.ts";
-import { holdersOf, pinnedOf, spell, type TaskState } from "../../state/state.ts";
+import { ablationOrderOf, hasEnded, holdersOf, pinnedOf, spell, type TaskState } from "../../state/state.ts";
+import { ablate } from "./ablate.ts";
 import { changedBudget, checkCeiling } from "./budget.ts";
 import { type CommandFacts, type Obeyed, overReason, restarting, resuming } from "./command-facts.ts";
 import { COMMANDS, type Command, VERBS } from "./commands.ts";
@@ -45,6 +47,8 @@ export function obey(
       return revert(task, argument, facts);
     case "revisit":
       return revisit(task, argument, facts);
+    case "ablate":
+      return ablate(task, argument, facts);
     case "plan":
     case "research":
       return refresh(task, verb, argument, facts);
@@ -71,8 +75,11 @@ function pause(task: TaskState, why: string, { by, at }: CommandFacts): Obeyed {
 
 function resume(task: TaskState, facts: CommandFacts): Obeyed {
   const { stopping, ending } = task.search;
-  if (task.status !== "running") return { records: [restarting(task, facts)], reply: "Resumed." };
-  if (ending?.cause) throw new InputError("The result is being confirmed. Write it again when the task has finished.");
+  const goingOn = searchingOn(task, facts.by, facts.at);
+  if (task.status !== "running") return { records: [restarting(task, facts), ...goingOn], reply: "Resumed." };
+  if (goingOn.length > 0) return { records: goingOn, reply: "The search goes on." };
+  if (ending?.cause || hasEnded(task))
+    throw new InputError("The result is being confirmed. Write it again when the task has finished.");
   if (stopping?.code !== "by-hand") return only("The task is running already.");
   return {
     records: [{ type: "resumed", at: facts.at, by: facts.by, unstops: true }],
@@ -82,9 +89,12 @@ function resume(task: TaskState, facts: CommandFacts): Obeyed {
 
 function stop(task: TaskState, { by, at, hindrance }: CommandFacts): Obeyed {
   if (task.status === "done") return only("The task is done already.");
+  const ablation = ablationOrderOf(task);
+  const closed = ablation ? closeAblation(task, ablation, at) : [];
+  if (ablation?.ends) return { records: closed, reply: "The ablation is ended, with what it has measured so far." };
   const resumed = task.status === "running" || hindrance ? [] : [resuming(task, by, at)];
   return {
-    records: [...resumed, { type: "stopping", at, cause: { code: "by-hand" } }],
+    records: [...closed, ...resumed, { type: "stopping", at, cause: { code: "by-hand" } }],
     reply: `The task will confirm its result and end, after the work in flight. ${hindrance ?? ""}`.trim(),
   };
 }
@@ -96,8 +106,13 @@ function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts
   checkPlan(task.settings, changed);
   const records: LedgerRecord[] = [{ type: "budgeted", at, budget: changed, byHand: true }];
   const canGoOn = task.status !== "running" && (task.status !== "done" || !overReason(foldAll(task, records)));
-  const ending = task.search.ending?.cause ? " The result is being confirmed first." : "";
-  const next = canGoOn || ending ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.` : "";
+  const waitsForResume = searchingOn(foldAll(task, records), "", at).length > 0;
+  const isClosing = task.search.ending?.cause || (ablationOrderOf(task)?.ends && !waitsForResume);
+  const ending = isClosing ? " The result is being confirmed first." : "";
+  const next =
+    canGoOn || waitsForResume || ending
+      ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.`
+      : "";
   return {
     records,
     reply: `The budget is now ${describeBudget({ ...changed, usd: usdLimitOf({ ...task, budget: changed }) })}.${next}`,

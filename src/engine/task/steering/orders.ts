@@ -6,15 +6,16 @@ import { budgetLeft, spentBudget } from "../../records/budget.ts";
 import type { Cause } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
+import { closeAblation } from "../../search/ablation.ts";
 import type { Request } from "../../state/parts/steering.ts";
-import { isDrafting, spell, type TaskState, undoingOf } from "../../state/state.ts";
+import { ablationOrderOf, hasEnded, isDrafting, spell, type TaskState, undoingOf } from "../../state/state.ts";
 import { type CommandFacts, type Obeyed, onceResumed, restarting, resuming } from "./command-facts.ts";
 
 // The commands that ask for work.
 
 const MAX_ORDERS = 20;
 
-type NewOrder = RecordOf<"ordered">["order"];
+type NewOrder = Exclude<RecordOf<"ordered">["order"], { kind: "ablate" }>;
 
 function roundNamed(task: TaskState, verb: string, argument: string, history: RoundSummary[]): RoundSummary {
   // What follows the number is the person's reason, unless it is another number.
@@ -32,7 +33,7 @@ const isUndone = (task: TaskState, round: number): boolean => undoingOf(task, ro
 function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   const { orders } = task.steering;
   const subject = (it: NewOrder) => `${it.kind} ${"round" in it ? it.round : it.topic}`;
-  if (orders.some((other) => subject(other) === subject(order)))
+  if (orders.some((other) => other.kind !== "ablate" && subject(other) === subject(order)))
     throw new InputError(`That is queued already.${onceResumed(task)}`);
   if (orders.length >= MAX_ORDERS)
     throw new InputError(`${MAX_ORDERS} orders are waiting. Write it again when they are done.`);
@@ -62,12 +63,16 @@ export function revert(task: TaskState, argument: string, facts: CommandFacts): 
   // The task paused for this very answer.
   if (withdrawal && task.stop?.cause?.code === "withdrawal" && !hindrance)
     return { records: [resuming(task, by, at), ordered], reply };
-  if (task.status !== "done") return { records: [ordered], reply, waits: onceResumed(task) };
+  if (!hasEnded(task)) return { records: [ordered], reply, waits: onceResumed(task) };
   if (hindrance) throw new InputError(hindrance);
-  const cause: Cause = task.stop?.cause?.code === "budget" ? task.stop.cause : { code: "reverted" };
+  // An ablation that is still running is of a result that is about to change.
+  const ablation = ablationOrderOf(task);
+  const closed = ablation ? closeAblation(task, ablation, at) : [];
+  const ended = ablation?.ends ?? task.stop?.cause;
+  const cause: Cause = ended?.code === "budget" ? ended : { code: "reverted" };
   // The task resumes and stops at once, so that its result is confirmed again without more searching.
   return {
-    records: [resuming(task, by, at), { type: "stopping", at, cause }, ordered],
+    records: [...closed, resuming(task, by, at), { type: "stopping", at, cause }, ordered],
     reply,
   };
 }
@@ -83,7 +88,7 @@ export function searching(task: TaskState, order: NewOrder, reply: string, facts
   if (spent) throw new InputError(`The ${spent} budget is spent. Raise it first, with ${spell(task, "budget")}.`);
   if (task.status === "done" || (task.stop?.wakes && !facts.hindrance))
     return { records: [restarting(task, facts), ordered], reply };
-  if (task.search.stopping || task.search.ending?.cause)
+  if (task.search.stopping || task.search.ending?.cause || hasEnded(task))
     throw new InputError("The search has ended, and its result is being confirmed. Write it again afterwards.");
   return { records: [ordered], reply, waits: onceResumed(task) };
 }

@@ -138,6 +138,7 @@ export class Trials {
       command,
       // A seed of its own, so that trials cannot be used to fit the one that the verdict uses.
       seed: seedFor(task.id, "trial", 1000 * (roundOf(task) - 1) + used),
+      lineage: { task: task.id, round: roundOf(task) },
       timeout: task.settings.agent["trial-timeout"],
     };
     const { ending, seconds, log, denied } = await job.executor.trial(

@@ -1,6 +1,7 @@
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
 import { axisOf, type Random, seededRandom, standardNormal } from "../../../../src/engine/search/tune/axis.ts";
-import type { suggest, TunedRun } from "../../../../src/engine/search/tune/suggest.ts";
+import type { TunedRun } from "../../../../src/engine/search/tune/model.ts";
+import type { suggest } from "../../../../src/engine/search/tune/suggest.ts";
 
 export interface Problem {
   name: string;

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
 import type { Point, Space } from "../../../../src/engine/config/tune-space.ts";
 import { seededRandom } from "../../../../src/engine/search/tune/axis.ts";
-import { suggest, type TunedRun, toLosses } from "../../../../src/engine/search/tune/suggest.ts";
+import { type TunedRun, toLosses } from "../../../../src/engine/search/tune/model.ts";
+import { suggest } from "../../../../src/engine/search/tune/suggest.ts";
 import { branin, crashing, mixed, randomPoint, randomSearch, solve } from "./problems.ts";
 
 function search(space: Space, measure: (point: Point) => number | null, rounds: number, start: TunedRun[] = []) {
@@ -80,6 +81,13 @@ describe("suggest", () => {
   });
 });
 
-it("ranks an outlier and a crash last without flattening the good results", () => {
-  expect(toLosses([1, 1.5, 3, 4, 1e300, null])).toEqual([0, 0.25, 1, 1.5, 2, 2]);
+it.each([
+  ["an outlier", [3, 1.5, 1, 4, 1e300, null], [1, 0.25, 0, 1.5, null, null]],
+  [
+    "a cliff that most runs went over",
+    [20, 60, 90, 310, 320, 330, 340, 350, 360],
+    [0, 4 / 7, 1, ...Array(6).fill(null)],
+  ],
+])("takes %s for a failure, and keeps the proportions of the other results", (_, results, losses) => {
+  expect(toLosses(results).losses).toEqual(losses);
 });

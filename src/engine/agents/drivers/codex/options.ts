@@ -27,6 +27,7 @@ export function optionsFor(job: DriverJob): string[] {
     [`model_providers.${PROVIDER}`]: OUR_PROVIDER,
     approval_policy: "never",
     sandbox_mode: sandboxOf(job),
+    "sandbox_workspace_write.writable_roots": sandboxOf(job) === "workspace-write" ? job.folders.write : undefined,
     // A login shell resets PATH on Debian, which would lose the project's environment and Codex's own tools.
     allow_login_shell: false,
     cli_auth_credentials_store: "file",

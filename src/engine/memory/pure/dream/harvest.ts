@@ -3,15 +3,9 @@ import { gistOf } from "../../../base/text/words.ts";
 import { type RoundSummary, unnamedIdea } from "../../../records/records.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
 import { describeUndoing } from "../../../records/search.ts";
-import {
-  baselineOf,
-  claimOf,
-  isOverwritten,
-  oriented,
-  passOnGains,
-  type TaskState,
-  undoingOf,
-} from "../../../state/state.ts";
+import { creditOf, ranked } from "../../../search/credit.ts";
+import { movedSince } from "../../../state/one-scale.ts";
+import { baselineOf, claimOf, oriented, overwrittenIn, type TaskState, undoingOf } from "../../../state/state.ts";
 import { noiseOf } from "../../../stats/belief.ts";
 import { type Evidence, MAX_TEXT_BYTES, type NewEntry, type Result } from "../entries/draft.ts";
 import { formatPoint } from "../recall/parameters.ts";
@@ -47,47 +41,49 @@ export interface Measured {
 const urlOf = ({ task, webUrl }: TaskFacts, round: number): string | null =>
   webUrl && `${webUrl}/tree/${ledgerBranch(task.id)}/${runSetFolder(round)}`;
 
-/** The rounds that gave a number that can be trusted. */
-export function measuredIn(facts: TaskFacts): Measured[] {
-  const { task, history } = facts;
+/** How far each round that gave a trusted number was ahead of the incumbent of its time, and how much worse than no change. */
+function scoresIn({ task, history }: TaskFacts): { round: RoundSummary; ahead: number; harm: number }[] {
   const { evaluation } = task.settings;
   const baseline = baselineOf(task);
-  const claim = claimOf(task);
-  if (!evaluation.metric || baseline === null) return [];
+  if (baseline === null) return [];
   let lastKept = baseline;
-  const measured: Measured[] = [];
-  for (const round of history) {
+  return history.flatMap((round, index) => {
     const { number, metric, verdict } = round;
     // A round that lost to a bad seed, a shift or a keep that was later reverted is no evidence.
-    if (metric === null || !round.valid || (verdict !== "kept" && task.search.reopened.includes(number))) continue;
-    const gain = oriented(evaluation, metric - (round.memory?.level ?? lastKept));
+    if (metric === null || !round.valid || (verdict !== "kept" && task.search.reopened.includes(number))) return [];
+    const ahead = oriented(evaluation, metric - (round.memory?.level ?? lastKept));
     if (verdict === "kept") lastKept = metric;
-    // The claim measured the final branch, so it does not confirm a gain that was pruned, reverted or overwritten.
-    const vouched = claim?.confirmed && (gain <= 0 || survives(task, round));
-    const evidence = {
+    return {
+      round,
+      ahead,
+      harm: round.parameters ? oriented(evaluation, baseline - metric - movedSince(task, index)) : -ahead,
+    };
+  });
+}
+
+/** The rounds that are evidence. A keep that is no longer part of the result is none. */
+export function measuredIn(facts: TaskFacts): Measured[] {
+  const { task } = facts;
+  const { metric } = task.settings.evaluation;
+  const claim = claimOf(task);
+  if (!metric) return [];
+  return scoresIn(facts).flatMap(({ round, ahead, harm }) => {
+    const { number, verdict, commit, parameters } = round;
+    const credit = creditOf(task, number);
+    if (verdict === "kept" && !credit) return [];
+    // The claim measured the final branch, so it does not confirm a gain that was never kept.
+    const vouched = claim?.confirmed && (ahead <= 0 || credit);
+    const evidence: Evidence = {
       task: task.id,
       round: number,
-      metric: evaluation.metric,
-      gain,
+      metric,
+      gain: ahead,
+      ...credit,
+      ...(credit && commit && { change: { to: commit, ...(parameters && { from: task.search.origin?.commit }) } }),
       claim: vouched ? claim.gain : null,
       url: urlOf(facts, number),
     };
-    measured.push({ round, evidence, harm: round.parameters ? oriented(evaluation, baseline - metric) : -gain });
-  }
-  return withInherited(task, measured);
-}
-
-/** A keep that replaced others has their gains too, as the search estimated them, so that their luck does not add up. */
-function withInherited(task: TaskState, measured: Measured[]): Measured[] {
-  const gainOf = ({ round: { number, metric, estimate }, evidence: { gain } }: Measured): number =>
-    estimate && metric !== null && isOverwritten(task, number)
-      ? gain - (oriented(task.settings.evaluation, metric) - estimate.level)
-      : gain;
-  const keeps = measured.filter(({ round }) => round.verdict === "kept");
-  const gains = passOnGains(task, new Map(keeps.map((one) => [one.round.number, gainOf(one)])));
-  return measured.map((one) => {
-    const gain = survives(task, one.round) ? gains.get(one.round.number) : undefined;
-    return gain === undefined ? one : { ...one, evidence: { ...one.evidence, gain } };
+    return { round, evidence, harm };
   });
 }
 
@@ -95,33 +91,56 @@ const stands = (task: TaskState, { verdict, number }: RoundSummary): boolean =>
   verdict === "kept" && !undoingOf(task, number);
 
 const survives = (task: TaskState, round: RoundSummary): boolean =>
-  stands(task, round) && !isOverwritten(task, round.number);
+  stands(task, round) && !overwrittenIn(task).has(round.number);
 
-/** The clearest wins and losses of a task that has stopped. */
-export function routesIn(facts: TaskFacts): Observation[] {
-  const { task } = facts;
+/** The rounds that would make a route and a dead end, the clearest first. */
+export function clearRoundsIn(facts: TaskFacts): Record<"route" | "dead-end", Measured[]> {
+  const { task, history } = facts;
   const noise = noiseOf(task.search.belief) ?? 0;
   const measured = measuredIn(facts).filter(
     ({ round }) => !round.memory?.echoesLog && round.idea !== unnamedIdea(round.number),
   );
   const keeps = measured.filter(({ round, evidence }) => survives(task, round) && evidence.gain > 0);
-  // Only the last tuned point counts, since each replaces the one before. Of ideas, the best and those beyond the noise.
+  // Only the last tuned point counts, since each replaces the one before.
   const tuned = keeps.findLast(({ round }) => round.parameters);
-  const ideas = keeps
-    .filter(({ round }) => !round.parameters)
-    .sort((a, b) => b.evidence.gain - a.evidence.gain)
-    .filter(({ evidence }, place) => place === 0 || evidence.gain > noise);
-  const won = new Set(keeps.map(({ round }) => gistOf(textOf(round))));
+  const credited = keeps.flatMap((one) =>
+    one.round.parameters ? [] : { ...one, credit: creditOf(task, one.round.number) },
+  );
+  const ideas = ranked(credited).flat();
+  // Where no estimate is clear of the noise, choosing among them would be choosing by luck.
+  const isToss = !ideas.some(({ evidence }) => (evidence.low ?? 0) > 0);
+  const wins = ideas.filter(
+    ({ evidence: { gain, low, source } }) => (low ?? 0) > 0 || gain > noise || (isToss && source === "search"),
+  );
+  const kept = history.filter((round) => stands(task, round));
+  const won = new Set(kept.map((round) => gistOf(textOf(round))));
   const losses = measured
     .filter(
       ({ round, evidence, harm }) =>
         round.verdict === "discarded" &&
         evidence.gain < 0 &&
-        harm > CLEAR_LOSS * noise &&
-        !won.has(gistOf(textOf(round))),
+        // The noise may have shrunk since, or may not have shown by then.
+        harm > CLEAR_LOSS * Math.max(noise, round.estimate?.noise ?? 0) &&
+        !won.has(gistOf(textOf(round))) &&
+        !kept.some(({ again }) => again === round.number),
     )
     .sort((a, b) => b.harm - a.harm);
+  return { route: [...(tuned ? [tuned] : []), ...wins], "dead-end": losses };
+}
 
+/** The rounds that still bear out a route. A figure too rough to make one is no reason to give one up. */
+export function unrefutedIn(facts: TaskFacts): Measured[] {
+  const noise = noiseOf(facts.task.search.belief) ?? 0;
+  const open = measuredIn(facts).filter(
+    ({ round, evidence: { high } }) =>
+      !round.parameters && survives(facts.task, round) && (high ?? Number.POSITIVE_INFINITY) > noise,
+  );
+  return [...clearRoundsIn(facts).route, ...open];
+}
+
+/** The clearest wins and losses of a task that has stopped. */
+export function routesIn(facts: TaskFacts): Observation[] {
+  const { route: wins, "dead-end": losses } = clearRoundsIn(facts);
   const observe =
     (kind: "route" | "dead-end") =>
     ({ round, evidence }: Measured): Observation => ({
@@ -137,7 +156,7 @@ export function routesIn(facts: TaskFacts): Observation[] {
       },
     });
   return [
-    ...[...(tuned ? [tuned] : []), ...ideas].slice(0, MOST_ROUTES).map(observe("route")),
+    ...wins.slice(0, MOST_ROUTES).map(observe("route")),
     ...losses.slice(0, MOST_DEAD_ENDS).map(observe("dead-end")),
   ];
 }
@@ -185,7 +204,7 @@ function common(facts: TaskFacts, { number }: RoundSummary, kind: "ledger" | "ag
 
 /** How each entry that the task was given did there. A use that neither helped nor harmed says nothing. */
 export function resultsIn(facts: TaskFacts): Map<string, Result["outcome"]> {
-  const measured = new Map(measuredIn(facts).map((one) => [one.round.number, one]));
+  const measured = new Map(scoresIn(facts).map((one) => [one.round.number, one]));
   const hasMetric = facts.task.settings.evaluation.metric !== undefined;
   const outcomes = new Map<string, Result["outcome"]>();
   const used = new Set(facts.history.flatMap(({ memory }) => memory?.used ?? []));

@@ -1,5 +1,4 @@
 import { gistOf } from "../../../base/text/words.ts";
-import { overwrittenIn } from "../../../state/state.ts";
 import type { Draft, Entry, Evidence, NewEntry, Result } from "../entries/draft.ts";
 import {
   capActive,
@@ -11,7 +10,16 @@ import {
   tasksIn,
   worthOf,
 } from "../entries/standing.ts";
-import { faultsIn, lessonsIn, resultsIn, routesIn, type TaskFacts } from "./harvest.ts";
+import {
+  clearRoundsIn,
+  faultsIn,
+  lessonsIn,
+  measuredIn,
+  resultsIn,
+  routesIn,
+  type TaskFacts,
+  unrefutedIn,
+} from "./harvest.ts";
 
 // The dream's rules. They need no model, and leave every person's entry alone but for its own expiry.
 
@@ -19,7 +27,8 @@ export const DREAM = "the dream";
 /** People's entries do not count, and are never pushed out. */
 export const CAPS = { learnings: 300, inbox: 300 };
 const STALE_DAYS = { learnings: 365, inbox: 90 };
-const DEAD_END_WEIGHT = 0.5;
+/** Below the half that a route has whose gain may be all luck. */
+const DEAD_END_WEIGHT = 0.4;
 
 const lowRisk = (why: string): string => `No review, as low-risk: ${why}.`;
 const BY_MEASUREMENT = lowRisk("a fixed rule applied to ledger figures, with no model involved");
@@ -155,7 +164,9 @@ const sameSubject = (a: Subject, b: Subject): boolean =>
   (!a.metric || !b.metric || a.metric === b.metric) && gist(a) === gist(b);
 
 const figuresOf = (evidence: Evidence[]): string =>
-  evidence.map(({ task, round, gain, claim }) => [task, round, gain, claim]).join();
+  evidence
+    .map(({ task, round, gain, low, source, claim, change }) => [task, round, gain, low, source, claim, change?.to])
+    .join();
 
 /** Adds evidence. An entry keeps one piece for each of the latest tasks, and always the newest confirmed piece. */
 export function withEvidence(entry: Entry, more: Evidence[], today: string): Entry {
@@ -204,12 +215,8 @@ function absorb(draft: Draft, facts: TaskFacts): void {
     if (added?.place === "inbox") draft.put("promoted", { ...added, place: "learnings" }, entry.why ?? "", BY_UNDOING);
     taken.add(round);
   }
-  // A route may have been learnt while the task was paused, from a keep that has been overwritten since.
-  const overwritten = overwrittenIn(task);
-  for (const route of ours(draft.entries).filter(({ kind, evidence }) => kind === "route" && evidence.length > 0)) {
-    if (route.evidence.every((piece) => piece.task === task.id && overwritten.has(piece.round)))
-      draft.archive(route, "A later keep of its task overwrote it.", BY_UNDOING);
-  }
+  // What a measurement archived, a later one may bring back.
+  if (task.status !== "running") for (const round of revise(draft, facts, bookmark.taken)) taken.delete(round);
   for (const [id, outcome] of resultsIn(facts)) score(draft, id, { task: task.id, outcome });
   draft.books.read[task.id] = {
     sha,
@@ -218,6 +225,30 @@ function absorb(draft: Draft, facts: TaskFacts): void {
     ended: task.status === "done",
     taken: [...taken],
   };
+}
+
+/**
+ * Brings what was learnt from the rounds `taken` up to date. Since then a keep may have been ablated, overwritten or
+ * undone, and a loss may have been reopened. Returns the rounds whose entry it archived.
+ */
+function revise(draft: Draft, facts: TaskFacts, taken: number[]): number[] {
+  const { id } = facts.task;
+  const isRevised = ({ task, round }: Evidence) => task === id && taken.includes(round);
+  const measured = { ...clearRoundsIn(facts), route: unrefutedIn(facts), note: measuredIn(facts) };
+  const archived: number[] = [];
+  for (const entry of draft.entries.filter(({ evidence }) => evidence.some(isRevised))) {
+    const evidence = entry.evidence.flatMap((piece) =>
+      isRevised(piece)
+        ? (measured[entry.kind].find(({ round }) => round.number === piece.round)?.evidence ?? [])
+        : piece,
+    );
+    if (evidence.length === 0 && entry.keeper === null) {
+      draft.archive(entry, `Task ${id} no longer bears it out.`, BY_MEASUREMENT);
+      archived.push(...entry.evidence.map(({ round }) => round));
+    } else if (figuresOf(evidence) !== figuresOf(entry.evidence))
+      draft.put("updated", { ...entry, evidence }, `Task ${id} has other figures now.`);
+  }
+  return archived;
 }
 
 function score(draft: Draft, id: string, result: Result): void {

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { byteLength, fenced, oneLine } from "../../../base/text/text.ts";
+import { byteLength, fenced, listSome, oneLine } from "../../../base/text/text.ts";
 import { isTuned, reviewerOf } from "../../../config/agent.ts";
 import type { Config } from "../../../config/schema.ts";
+import { describeUndoing } from "../../../records/search.ts";
 import type { Draft, Entry, Evidence } from "../entries/draft.ts";
 import { daysBetween, describeEvidence, describeResults, groundsOf, supports } from "../entries/standing.ts";
 import { measuredIn, type TaskFacts } from "./harvest.ts";
@@ -59,13 +60,25 @@ function section(title: string, lines: string[]): string {
   return `## ${title}\n\n${fenced(shown.join("\n") || "None.")}${rest}`;
 }
 
+/** Keeps that went again, which an agent's lesson may still speak of as a gain. */
+function undoneIn({ task, history }: TaskFacts): string[] {
+  const { undone, reopened } = task.search;
+  const lines = undone.slice(-ROUNDS_A_TASK).map(({ round, why }) => {
+    const idea = history.find(({ number }) => number === round)?.idea ?? "";
+    return `task ${task.id}, round ${round}: no evidence; kept, and then ${oneLine(describeUndoing(why), 300)}: ${oneLine(idea, 160)}`;
+  });
+  const unfair = `task ${task.id}, round ${listSome(reopened.map(String), ROUNDS_A_TASK)}: no evidence; judged against a keep that is gone, a bad seed or a shift`;
+  return reopened.length > 0 ? [...lines, unfair] : lines;
+}
+
 export function studyPrompt(method: string, draft: Draft, ledgers: TaskFacts[]): string {
-  const rounds = ledgers.flatMap((facts) =>
-    measuredIn(facts)
+  const rounds = ledgers.flatMap((facts) => [
+    ...undoneIn(facts),
+    ...measuredIn(facts)
       .sort((a, b) => Math.abs(b.evidence.gain) - Math.abs(a.evidence.gain))
       .slice(0, ROUNDS_A_TASK)
       .map(({ round, evidence }) => `${describeEvidence(evidence)}; ${round.verdict}: ${oneLine(round.idea, 160)}`),
-  );
+  ]);
   const newestIn = (place: Entry["place"]) => draft.in(place).reverse().map(describe);
   return [
     method,

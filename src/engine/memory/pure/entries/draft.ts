@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { shortHash } from "../../../base/text/hash.ts";
 import { dayOf } from "../../../records/budget.ts";
+import { sha } from "../../../records/parts.ts";
 
 export type NewEntry = Omit<z.input<typeof entrySchema>, "id" | "added">;
 
@@ -90,8 +91,15 @@ const evidenceSchema = z.object({
   task: z.string(),
   round: z.int(),
   metric: z.string(),
-  /** Over the incumbent of the time. Positive is better, in either direction. */
+  /** A keep's credit, or how another round did against the incumbent of its time. Positive is better, in either direction. */
   gain: z.number(),
+  /** The rest of a keep's credit. */
+  low: z.number().nullable().optional(),
+  high: z.number().nullable().optional(),
+  source: z.enum(["ablation", "earlier-ablation", "search"]).optional(),
+  rounds: z.array(z.int()).optional(),
+  /** A keep's commit, and what its change is from if that is not the commit's parent. */
+  change: z.object({ from: sha.optional(), to: sha }).optional(),
   /** The gain of the whole task, if fresh seeds confirmed it. */
   claim: z.number().nullable(),
   url: z.string().nullable(),
@@ -134,7 +142,7 @@ const bookmarkSchema = z.object({
   startedAt: z.string(),
   rounds: z.int(),
   ended: z.boolean(),
-  /** Rounds that have made an entry. They never make another, so what a person forgot stays forgotten. */
+  /** Rounds that have made an entry. They make no other unless a measurement archived it, so what a person forgot stays forgotten. */
   taken: z.array(z.int()),
 });
 

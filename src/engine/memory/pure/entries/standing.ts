@@ -1,6 +1,7 @@
 import { DAY_MS } from "../../../base/duration.ts";
-import { formatSigned, inline } from "../../../base/text/text.ts";
+import { formatGain, formatSigned, inline } from "../../../base/text/text.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
+import { SOURCES } from "../../../search/credit.ts";
 import type { Change, Draft, Entry, Evidence, Result, Step } from "./draft.ts";
 
 // What measurements say of an entry.
@@ -39,7 +40,9 @@ function trustOf({ evidence, results, keeper }: Entry): number {
 /** From a half to 1. Of a task's routes, the one that made most of its gain counts most, whatever the metric's scale. */
 function strengthOf({ kind, evidence }: Entry): number {
   if (kind !== "route" || evidence.length === 0) return 1;
-  return 0.5 + 0.5 * Math.max(...evidence.map(({ gain, claim }) => (claim ? Math.min(1, gain / claim) : 0.5)));
+  // An estimate that may be all luck adds nothing.
+  const sure = ({ gain, low, source }: Evidence) => (source === "search" && (low ?? 0) <= 0 ? 0 : Math.max(0, gain));
+  return 0.5 + 0.5 * Math.max(...evidence.map((piece) => (piece.claim ? Math.min(1, sure(piece) / piece.claim) : 0.5)));
 }
 
 export const worthOf = (entry: Entry): number => trustOf(entry) * strengthOf(entry);
@@ -135,9 +138,14 @@ const FIELD_BYTES = 1000;
 export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-end": "Dead end", note: "Note" };
 
 /** Gains are signed so that plus is better, whichever way the metric goes. */
-function describeGain({ metric, gain, claim }: Evidence): string {
-  const confirmed = claim === null || gain <= 0 ? "" : `; the task's gain of ${formatSigned(claim)} was confirmed`;
-  return `gain ${formatSigned(gain)} in ${metric}${confirmed}`;
+function describeGain({ metric, gain, low, high, source, rounds = [], claim }: Evidence): string {
+  const range = typeof low === "number" && typeof high === "number" && low !== high;
+  const how = !source || low === gain ? "" : `, by ${SOURCES[source]}`;
+  const shared = rounds.length > 1 ? `, for rounds ${rounds.join(", ")} together` : "";
+  // The claim is about all keeps, and must not seem to vouch for one that may have done nothing.
+  const isClear = (low === undefined ? gain : (low ?? 0)) > 0;
+  const confirmed = claim !== null && isClear ? `; the task's gain of ${formatSigned(claim)} was confirmed` : "";
+  return `gain ${formatSigned(gain)}${range ? ` (${formatGain(low)} to ${formatGain(high)})` : ""} in ${metric}${how}${shared}${confirmed}`;
 }
 
 export const describeEvidence = (evidence: Evidence): string =>

@@ -14,7 +14,7 @@ import {
 
 /** Memory's share of a brief. */
 export const MEMORY_BYTES = 3000;
-const MOST_RECALLED = 5;
+export const MOST_RECALLED = 5;
 const DETAIL_BYTES = 420;
 const RULES_TITLE = "Standing rules, from people:";
 /** An entry that fits much worse than the best one is left out, though there is room. */

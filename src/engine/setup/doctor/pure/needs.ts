@@ -1,3 +1,4 @@
+import { runsHere, sharesFolders } from "../../../config/executor.ts";
 import type { Settings } from "../../../config/settings.ts";
 import type { GpuNeed } from "../../../evaluation/pure/devices.ts";
 
@@ -43,12 +44,18 @@ export function commandWords(command: string): string[] {
     );
 }
 
-/** `scripts` is the text of the shell scripts that the commands run. */
+/** The programs that this machine needs. `scripts` is the text of the shell scripts that the commands run. */
 export function neededPrograms(settings: Settings, scripts: string[], files: string[]): NeededProgram[] {
+  if (!sharesFolders(settings)) return [];
   const found = new Map<string, NeededProgram>();
   const add = (name: string, certain: boolean) => {
     const area = (Object.keys(PROGRAMS) as Area[]).find((key) => PROGRAMS[key].test(name));
-    if (area) found.set(name, { name, area, certain: certain || found.get(name)?.certain === true });
+    if (area)
+      found.set(name, {
+        name,
+        area,
+        certain: (certain && !settings.executor?.prelude) || found.get(name)?.certain === true,
+      });
   };
   const { setup = "" } = settings;
   const setupMayProvide = FETCHES_PROGRAMS.test(setup) || /\.sh\b/.test(setup);
@@ -57,7 +64,8 @@ export function neededPrograms(settings: Settings, scripts: string[], files: str
     add(name, index === 0 ? !setup.includes("||") : isSure(setup));
   for (const command of evaluationCommands(settings)) {
     if (/\bactivate\b/.test(command)) continue;
-    for (const name of commandWords(command)) add(name, isSure(command));
+    // A compute node may have programs that the login node lacks.
+    for (const name of commandWords(command)) add(name, isSure(command) && runsHere(settings));
   }
   for (const script of scripts.filter((text) => !/\bactivate\b/.test(text)))
     for (const name of commandWords(script)) add(name, false);
@@ -65,8 +73,10 @@ export function neededPrograms(settings: Settings, scripts: string[], files: str
   return [...found.values()];
 }
 
-/** `cuda` says where the code needs CUDA, and `baselineGpus` names the cards that measured the task's baseline. */
-export function gpuNeedOf({ evaluation }: Settings, cuda: string | null, baselineGpus: string[]): GpuNeed {
+/** The GPUs that this machine needs. `cuda` says where the code needs CUDA, and `baselineGpus` names the cards that measured the task's baseline. */
+export function gpuNeedOf(settings: Settings, cuda: string | null, baselineGpus: string[]): GpuNeed {
+  const { evaluation } = settings;
+  if (!runsHere(settings)) return { count: 0, why: null };
   if (evaluation.gpus !== undefined) return { count: evaluation.gpus, why: null };
   if (baselineGpus[0]) return { count: 1, why: `its baseline was measured on ${baselineGpus[0]}` };
   return { count: cuda ? 1 : 0, why: cuda };

@@ -7,6 +7,8 @@ import { evaluationSchema } from "../../../config/schema.ts";
 export const PYTHONS = ["uv", "venv", "poetry", "conda", "system"] as const;
 export type Python = (typeof PYTHONS)[number];
 
+export const EXECUTORS = ["local", "slurm", "ssh"] as const;
+
 const texts = z.array(z.string());
 
 /** What a person can say, by a flag or in answer to a question. */
@@ -23,6 +25,12 @@ export const answersSchema = z.object({
   rules: texts,
   gpus: z.number(),
   runsOn: texts,
+  executor: z.enum(EXECUTORS),
+  partition: z.string(),
+  sbatch: texts,
+  host: texts,
+  prelude: z.string(),
+  checkout: z.string(),
   python: z.enum(PYTHONS),
   setup: z.string(),
   read: texts,

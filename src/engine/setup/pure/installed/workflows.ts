@@ -1,6 +1,7 @@
 import { type Document, isMap, isScalar, isSeq, parseDocument, stringify, type YAMLMap } from "yaml";
 import { durationMs } from "../../../base/duration.ts";
 import type { Config } from "../../../config/schema.ts";
+import { MLFLOW_LOGIN } from "../../../config/tracking.ts";
 import { ACTION_FOLDER, type Choices } from "./manifest.ts";
 
 /** A job's token lasts 24 hours. */
@@ -81,7 +82,8 @@ function fitStep(document: Document, job: YAMLMap, step: YAMLMap, config: Config
   const env = step.get("env");
   // A step that is given no secret runs no agent.
   if (!isMap(env) || !String(env).includes("secrets.")) return;
-  for (const name of namedSecrets(config, evaluates).filter((secret) => !env.has(SECRET_PREFIX + secret))) {
+  const names = new Set([...namedSecrets(config, evaluates), ...(evaluates && config.tracking ? MLFLOW_LOGIN : [])]);
+  for (const name of [...names].filter((secret) => !env.has(SECRET_PREFIX + secret))) {
     const value = document.createNode(`\${{ secrets.${name} }}`);
     value.comment = " zizmor: ignore[secrets-outside-env]";
     env.set(SECRET_PREFIX + name, value);
