@@ -14,7 +14,7 @@ import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
 import { recapOf } from "../../engine/report/export/journal.ts";
-import { searchingOn } from "../../engine/search/ablation.ts";
+import { searchingOn } from "../../engine/search/finish.ts";
 import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";

@@ -234,7 +234,7 @@ export const recordSchema = z.discriminatedUnion("type", [
     by: z.string(),
     labelling: z.number().optional(),
     repin: z.enum(["fresh", "work"]).optional(),
-    /** It takes back a stop that has not begun. */
+    /** It takes back the end that the task was on its way to. */
     unstops: z.boolean().optional(),
   }),
   record("finished", { cause: causeSchema }),

@@ -1,19 +1,15 @@
 import { LIMITS } from "../base/limits.ts";
-import { isTuned } from "../config/agent.ts";
 import { type Cut, type Figure, keyOf, sidesOf } from "../records/ablation.ts";
 import { hardwareOf } from "../records/measurement.ts";
-import type { Cause } from "../records/reasons.ts";
 import type { LedgerRecord, RecordOf } from "../records/records.ts";
-import { foldAll } from "../state/fold.ts";
 import { type Ablation, type AblationRun, ablationAt } from "../state/parts/credit.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import { ablationOrderOf, oriented, seedFor, type TaskState } from "../state/state.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
 import { fallAmong, meanOf } from "../stats/claim.ts";
-import { JITTER_SECONDS } from "../stats/plan.ts";
 import { capped, tidy } from "../stats/sample.ts";
 import { creditOf, heldRounds } from "./credit.ts";
-import { planOf, searchEnd, secondsForAgent } from "./plan.ts";
+import { planOf, secondsForAgent, secondsLeft } from "./plan.ts";
 import { MAX_FAILED } from "./stuck.ts";
 
 // An ablation runs the result, and the result without each keep, on the same fresh seeds. These rules size it, choose
@@ -23,10 +19,6 @@ export type AblationOrder = Extract<RecordOf<"ordered">["order"], { kind: "ablat
 
 /** Two seeds give an interval that is three times as wide as that of three. */
 export const SEEDS = { least: 3, usual: 5, mostSpare: 10 };
-/** Of the time that the task has taken, so that its end is not put off for long. */
-const SPARE_SHARE = 0.5;
-/** In a very short task, most of the time is the harness's own, which the plan knows only roughly. */
-const LEAST_CAP_SECONDS = 300;
 /** One job's runs. A stop takes effect, and a killed job's runs reach the ledger, at least this often. */
 const BATCH_SECONDS = 1800;
 /** An order ends once the result itself has failed on more of its seeds than this. */
@@ -71,8 +63,7 @@ export function soFar(task: TaskState, added: AblationRun[] = []): Ablation & { 
   return { ...ablation, runs, badSeeds: badSeedsOf(runs), gaveUp };
 }
 
-export const budgetSecondsLeft = ({ budget, cost }: TaskState): number =>
-  Math.max(0, budget.hours * 3600 - cost.spent.seconds);
+export const budgetSecondsLeft = (task: TaskState): number => Math.max(0, secondsLeft(task));
 
 /** The time that the order has left. Other work may have used the task's hours since it was given. */
 export function ablationSecondsLeft(task: TaskState): number {
@@ -187,56 +178,4 @@ export function closeAblation(task: TaskState, order: OrderOf<"ablate">, at: str
 export function endOfAblation(task: TaskState, at: string): LedgerRecord[] {
   const order = ablationOrderOf(task);
   return order && !nextAblation(task) ? closeAblation(task, order, at) : [];
-}
-
-/** The records that end a task whose claim is behind it. An ablation that was asked for, or that spare hours allow, comes first. */
-export function finishing(task: TaskState, cause: Cause, at: string): LedgerRecord[] {
-  const order = restOfOrder(task) ?? spareAblation(task, cause);
-  if (!order) return [{ type: "finished", at, cause }];
-  const ordered: LedgerRecord = { type: "ordered", at, order: { ...order, ends: cause } };
-  return [ordered, ...endOfAblation(foldAll(task, [ordered]), at)];
-}
-
-/** The order as it would be given again, with the time that it has left and without an end for the task. */
-function restOfOrder(task: TaskState): AblationOrder | undefined {
-  const order = ablationOrderOf(task);
-  if (!order) return undefined;
-  const { id, ends, ...rest } = order;
-  return { ...rest, seconds: order.seconds - task.credit.seconds };
-}
-
-/**
- * For a resume: the records that let the search go on, if the task was to end after its ablation for a cause that no
- * longer holds. A resume alone may only mean the ablation, so any cause but a budget yields only to one that `setsBudget`.
- */
-export function searchingOn(task: TaskState, by: string, at: string, setsBudget = false): LedgerRecord[] {
-  const [order, rest] = [ablationOrderOf(task), restOfOrder(task)];
-  const code = order?.ends?.code;
-  if (!order || !rest || !code || code === "target" || (code !== "budget" && !setsBudget)) return [];
-  // The hours that paid for an ablation that nobody asked for are no longer spare.
-  const records: LedgerRecord[] = [
-    ...(order.by === null
-      ? closeAblation(task, { ...rest, id: order.id }, at)
-      : [{ type: "ordered", at, order: rest } as const]),
-    { type: "resumed", at, by, unstops: true },
-  ];
-  return searchEnd(foldAll(task, records)) ? [] : records;
-}
-
-function spareAblation(task: TaskState, { code }: Cause): AblationOrder | null {
-  const { search, settings } = task;
-  if (!["converged", "target", "budget"].includes(code) || search.stopping?.code === "by-hand") return null;
-  // Each tuned point replaces the last, and a single change has been measured by the claim.
-  const held = keepsFor(task).length;
-  if (isTuned(settings.agent) || held < 2 || soFar(task).figures.some(({ gain }) => gain !== null)) return null;
-
-  const { runSeconds, ideaSeconds } = planOf(task);
-  const taken = (search.runs + search.claimRuns) * runSeconds + (ideaSeconds < JITTER_SECONDS ? 0 : search.ideaSeconds);
-  const left = budgetSecondsLeft(task);
-  // Without a keep the code may be far slower than planned.
-  const seconds = Math.min(left, Math.max(taken, LEAST_CAP_SECONDS));
-  const runs = Math.floor(Math.min(left, SPARE_SHARE * taken) / ablationRunSeconds(task) + 1e-6);
-  const seeds = isExact(task) ? 1 : Math.min(SEEDS.mostSpare, Math.max(SEEDS.least, Math.floor(runs / (held + 1))));
-  const keeps = Math.min(held, Math.floor(runs / seeds) - 1);
-  return keeps >= 2 ? { kind: "ablate", by: null, seeds, keeps, seconds } : null;
 }

@@ -10,8 +10,8 @@ import { confirmsTarget, type Pair } from "../stats/claim.ts";
 import { openInquiry } from "../stats/inquiry.ts";
 import { observeIncumbent } from "../stats/repeats.ts";
 import { capped } from "../stats/sample.ts";
-import { finishing } from "./ablation.ts";
 import { claimCommits, claimOn, noiseFor, pairsOf, shownPairs } from "./claim.ts";
+import { finishing } from "./finish.ts";
 import { affordablePairs, planOf } from "./plan.ts";
 
 // What follows once the claim's runs are all in: the review, the end, more search, or a step back.

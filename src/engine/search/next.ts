@@ -25,14 +25,14 @@ import {
   type TaskState,
 } from "../state/state.ts";
 import { hasFailed, levelOf, type Undoing } from "../stats/belief.ts";
-import type { Check } from "../stats/checks.ts";
-import { lastCheck, nextCheck, nextInquiry } from "../stats/checks.ts";
+import { type Check, lastCheck, nextCheck, nextInquiry } from "../stats/checks.ts";
 import { worthConfirming } from "../stats/claim.ts";
 import { nextPruneStep } from "../stats/prune.ts";
-import { endOfAblation, finishing } from "./ablation.ts";
+import { endOfAblation } from "./ablation.ts";
 import { claimCommits } from "./claim.ts";
 import { concluding, isAuditDue } from "./conclude.ts";
-import { affordablePairs, pairsWanted, planOf, runsBeforeClaim, searchEnd } from "./plan.ts";
+import { finishing } from "./finish.ts";
+import { affordablePairs, asIfSpent, pairsWanted, planOf, runsBeforeClaim, searchEnd } from "./plan.ts";
 import { sampleOf } from "./settle.ts";
 import { stuckOn } from "./stuck.ts";
 import { secondsInSweeps } from "./sweep.ts";
@@ -192,21 +192,13 @@ function workBeside(task: TaskState, busy: Purpose[]): Work | null {
   if (mustPause(task) || winners > lanesOf(task)) return null;
   // The first round is judged by the noise that the repeat shows, so it waits for that.
   if (busy.includes("repeat") && task.search.belief.rounds === 0) return null;
-  return searchEnd(asIfEnded(task, busy.filter(isRound).length + winners)) ? null : work;
+  // The evaluations of the rounds in flight may all have to take turns on one device.
+  const inFlight = busy.filter(isRound).length + winners;
+  const seconds = inFlight * planOf(task).runSeconds + secondsInSweeps(task);
+  return searchEnd(asIfSpent(task, seconds, inFlight)) ? null : work;
 }
 
 const mustPause = (task: TaskState): boolean => advance(task, task.startedAt).length > 0 || stuckOn(task) !== null;
-
-/** Counts the rounds in flight, and their evaluations, which may all have to take turns on one device. */
-function asIfEnded(task: TaskState, inFlight: number): TaskState {
-  const { budget, cost } = task;
-  const seconds = cost.spent.seconds + inFlight * planOf(task).runSeconds + secondsInSweeps(task);
-  return {
-    ...task,
-    budget: { ...budget, rounds: budget.rounds - inFlight },
-    cost: { ...cost, spent: { ...cost.spent, seconds } },
-  };
-}
 
 /** The work of each further lease that the task could use now. Leases that wait for a job get theirs first. */
 export function wantedWork(task: TaskState): { work: Work[]; busy: Purpose[] } {

@@ -62,10 +62,22 @@ export function planOf(task: TaskState): TaskPlan {
   };
 }
 
+/** Of the task's hours. It is negative once they are overspent. */
+export const secondsLeft = ({ budget, cost }: TaskState): number => budget.hours * 3600 - cost.spent.seconds;
+
+/** The task once work that is under way has taken so many `seconds` and `rounds`. */
+export function asIfSpent(task: TaskState, seconds: number, rounds = 0): TaskState {
+  const { budget, cost } = task;
+  return {
+    ...task,
+    budget: { ...budget, rounds: budget.rounds - rounds },
+    cost: { ...cost, spent: { ...cost.spent, seconds: cost.spent.seconds + seconds } },
+  };
+}
+
 /** The time that an agent may take without eating into what is reserved. */
 export function secondsForAgent(task: TaskState): number {
-  if (!task.settings.evaluation.metric || !task.branch.incumbent)
-    return task.budget.hours * 3600 - task.cost.spent.seconds;
+  if (!task.settings.evaluation.metric || !task.branch.incumbent) return secondsLeft(task);
   const { searchSeconds, runSeconds } = planOf(task);
   return searchSeconds - task.cost.spent.seconds - runSeconds;
 }
@@ -92,17 +104,17 @@ export function searchEnd(task: TaskState): Cause | null {
   return used ? { code: "budget", budget: used } : convergence(task);
 }
 
-export function affordablePairs(task: TaskState): number {
-  const pairSeconds = claimCommits(task).length * planOf(task).claimRunSeconds;
-  return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds) / pairSeconds);
-}
+const pairSeconds = (task: TaskState): number => claimCommits(task).length * planOf(task).claimRunSeconds;
+
+export const affordablePairs = (task: TaskState): number => Math.floor(secondsLeft(task) / pairSeconds(task));
+
+/** What the pairs that the claim still lacks will take. */
+export const secondsToClaim = (task: TaskState, { pairsWanted, pairs }: Ending): number =>
+  Math.max(0, pairsWanted - pairs.length) * pairSeconds(task);
 
 /** How many more runs fit, with the claim still paid for. */
-export function runsBeforeClaim(task: TaskState, { pairsWanted }: Ending): number {
-  const { claimRunSeconds, runSeconds } = planOf(task);
-  const claimSeconds = pairsWanted * claimCommits(task).length * claimRunSeconds;
-  return Math.floor((task.budget.hours * 3600 - task.cost.spent.seconds - claimSeconds) / runSeconds + 1e-6);
-}
+export const runsBeforeClaim = (task: TaskState, ending: Ending): number =>
+  Math.floor((secondsLeft(task) - secondsToClaim(task, ending)) / planOf(task).runSeconds + 1e-6);
 
 /** Whether the task's first claim failed on one run, which passed when it was made again. The next claim is stricter. */
 function failedByChance(task: TaskState): boolean {

@@ -4,7 +4,7 @@ import { dayOf, type Spend } from "../records/budget.ts";
 import { wasClosed } from "../records/reasons.ts";
 import type { LedgerRecord, RoundSummary } from "../records/records.ts";
 import type { Cursors } from "../records/steering.ts";
-import { searchingOn } from "../search/ablation.ts";
+import { searchingOn } from "../search/finish.ts";
 import { advance } from "../search/next.ts";
 import { isSolved } from "../search/plan.ts";
 import { dropWinners } from "../search/settle.ts";
@@ -103,7 +103,7 @@ export function decide(snapshot: Snapshot): Effect[] {
     effects.push({ kind: "clear-up" });
   const hasTurn = records.some(({ type }) => type === "turn-taken");
   // GitHub refuses a second pull request only while the first is open, so it is left to whoever has the turn. No turn
-  // is taken for it alone, or a repository that forbids them would get a record at every sweep.
+  // is taken for it alone, or a repository that forbids them would get a record at every poll.
   if (github && lacksPull(task, github) && (hasTurn || turnIsFree(task.publishing, now)))
     effects.push({ kind: "open-pull" });
   const { repinDue } = task.steering;

@@ -8,19 +8,21 @@ import { ablationNotes, withWorth, worthLine } from "../../../src/engine/report/
 import { changedLine, headline } from "../../../src/engine/report/parts/overview.ts";
 import { pullBody } from "../../../src/engine/report/pull.ts";
 import { statusJson } from "../../../src/engine/report/status.ts";
-import { finishing, nextAblation } from "../../../src/engine/search/ablation.ts";
+import { nextAblation } from "../../../src/engine/search/ablation.ts";
+import { claimCommits } from "../../../src/engine/search/claim.ts";
 import { creditOf, formatCredit, replacedBy } from "../../../src/engine/search/credit.ts";
+import { finishing, searchingOn } from "../../../src/engine/search/finish.ts";
 import { advance, nextWork } from "../../../src/engine/search/next.ts";
 import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { ablationOf, ablationOrderOf, claimOf, seedFor } from "../../../src/engine/state/state.ts";
+import { ablationOf, ablationOrderOf, claimOf, hasEnded, seedFor } from "../../../src/engine/state/state.ts";
 import { coverage } from "../../bench/credit-worlds.ts";
 import { WORLDS } from "../../bench/verdict-worlds.ts";
 import { command, runAblation } from "../../support/ablation.ts";
 import { remark, step } from "../../support/decide.ts";
 import { Pages } from "../../support/memory.ts";
 import { mixedNight, night } from "../../support/night.ts";
-import { AT, baseline, shaOf, started, stateOf } from "../../support/records.ts";
+import { AT, baseline, measurement, shaOf, started, stateOf } from "../../support/records.ts";
 
 const WORK = { at: AT, lease: "lease", spend: NO_SPEND };
 const CLAIM = { gain: 0.84, low: 0.8, high: 0.88, confirmed: true, baseline: 4, result: 3.16 };
@@ -403,6 +405,47 @@ describe("the command", () => {
     [() => night(4, [5]), "", {}, "no kept change"],
   ])("is refused %#", (make, argument, facts, words) => {
     expect(() => command(make(), "ablate", argument, facts)).toThrow(words);
+  });
+});
+
+describe("a resume during the claim", () => {
+  function claiming(cause) {
+    const run = misled({ isFinished: false });
+    command(run, "budget", "4 rounds");
+    run.add({ type: "ending", at: AT, cause, pairs: 2, goesBack: true });
+    command(run, "pause");
+    return run;
+  }
+  function endOf(run) {
+    for (const seed of [11, 13]) {
+      expect(advance(run.task, AT)).toEqual([]);
+      const runs = claimCommits(run.task).map((commit, side) => ({
+        commit,
+        value: 4 - side + seed / 1000,
+        holdout: null,
+      }));
+      run.add({ type: "claim-run", ...WORK, runs, measurements: [measurement(4, { seed })], seedReaders: [] });
+    }
+    run.add(...advance(run.task, AT));
+    return [claimOf(run.task).seeds, hasEnded(run.task)];
+  }
+
+  test.each([
+    ["4 rounds", true],
+    ["6 rounds", false],
+  ])("with a budget of %s lets the claim end, and the task with it: %s", (budget, ends) => {
+    const run = claiming({ code: "budget", budget: "round" });
+    command(run, "budget", budget);
+    command(run, "resume");
+    expect(endOf(run)).toEqual([2, ends]);
+  });
+
+  test.each([false, true])("takes back a stop by hand only if it sets a budget itself: %s", (setsBudget) => {
+    const run = claiming({ code: "by-hand" });
+    command(run, "budget", "6 rounds");
+    command(run, "resume");
+    run.add(...searchingOn(run.task, "writer", AT, setsBudget));
+    expect(endOf(run)).toEqual([2, !setsBudget]);
   });
 });
 

@@ -34,7 +34,7 @@ export const searchSchema = z.object({
   ideaSeconds: z.number(),
   /** Set when the search is to end early. */
   stopping: causeSchema.nullable(),
-  /** Pruning and the claim, while they go on. Without a `cause` it is a try at the target, and the search may resume. */
+  /** Pruning and the claim, while they go on. Without a `cause`, as in a try at the target, the search may resume. */
   ending: z
     .object({
       cause: causeSchema.nullable(),
@@ -194,7 +194,8 @@ function afterRecord(search: SearchState, record: LedgerRecord, facts: Facts): S
         ending: ending && { ...ending, cause: ending.cause ?? record.cause },
       };
     case "resumed":
-      return facts.isDone || record.unstops ? { ...search, stopping: null } : search;
+      if (record.unstops) return { ...search, stopping: null, ending: ending && { ...ending, cause: null } };
+      return facts.isDone ? { ...search, stopping: null } : search;
     case "ending":
       return {
         ...search,

@@ -6,7 +6,8 @@ import { checkPlan } from "../../config/settings.ts";
 import type { LedgerRecord } from "../../records/records.ts";
 import type { Guidance } from "../../records/steering.ts";
 import { describeBudget, resultLine, spendLine, standingLine } from "../../report/parts/progress.ts";
-import { closeAblation, searchingOn } from "../../search/ablation.ts";
+import { closeAblation } from "../../search/ablation.ts";
+import { searchingOn } from "../../search/finish.ts";
 import { foldAll } from "../../state/fold.ts";
 import { sourceOf } from "../../state/parts/steering.ts";
 import { ablationOrderOf, hasEnded, holdersOf, pinnedOf, spell, type TaskState } from "../../state/state.ts";
@@ -77,7 +78,7 @@ function resume(task: TaskState, facts: CommandFacts): Obeyed {
   const { stopping, ending } = task.search;
   const goingOn = searchingOn(task, facts.by, facts.at);
   if (task.status !== "running") return { records: [restarting(task, facts), ...goingOn], reply: "Resumed." };
-  if (goingOn.length > 0) return { records: goingOn, reply: "The search goes on." };
+  if (goingOn.length > 0) return { records: goingOn, reply: `The search goes on${ending ? ", after the claim" : ""}.` };
   if (ending?.cause || hasEnded(task))
     throw new InputError("The result is being confirmed. Write it again when the task has finished.");
   if (stopping?.code !== "by-hand") return only("The task is running already.");
@@ -107,8 +108,8 @@ function budget(task: TaskState, argument: string, { at, ceiling }: CommandFacts
   const records: LedgerRecord[] = [{ type: "budgeted", at, budget: changed, byHand: true }];
   const canGoOn = task.status !== "running" && (task.status !== "done" || !overReason(foldAll(task, records)));
   const waitsForResume = searchingOn(foldAll(task, records), "", at).length > 0;
-  const isClosing = task.search.ending?.cause || (ablationOrderOf(task)?.ends && !waitsForResume);
-  const ending = isClosing ? " The result is being confirmed first." : "";
+  const isConfirming = task.search.ending?.cause || ablationOrderOf(task)?.ends;
+  const ending = isConfirming && !waitsForResume ? " The result is being confirmed first." : "";
   const next =
     canGoOn || waitsForResume || ending
       ? `${ending} To go on${ending && " afterwards"}: ${spell(task, "resume")}.`
