@@ -160,3 +160,18 @@ test("a setup that fails on this machine is not blamed on a revert, which is don
   await project.cli("resume");
   expect(await project.status()).toMatchObject({ state: "done", best: 10 });
 });
+
+test("the tuner credits the baseline's score to the values that a person pushed, also after a keep", async () => {
+  const project = makeProject({
+    files: { "params.sh": "X=1\n" },
+    agent: { driver: "tune", tune: { file: "params.sh", parameters: { X: { choices: [1, 2, 3] } } } },
+    evaluation: { edit: ["params.sh"], run: '. ./params.sh; echo "loss: $((X == 2 ? 9 : 5))"' },
+  });
+  const { branch } = await project.run(5, "--no-run");
+  project.git("checkout", "--quiet", branch);
+  project.commit({ "params.sh": "X=2\n" });
+  project.git("checkout", "--quiet", "trunk");
+  await project.cli("resume");
+  const { rounds } = await project.status();
+  expect(rounds.map(({ idea }) => idea).sort()).toEqual(["Set X=1", "Set X=3"]);
+});

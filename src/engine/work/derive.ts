@@ -15,6 +15,7 @@ import { allPassed } from "../records/measurement.ts";
 import { describeReasons } from "../records/reasons.ts";
 import type { RecordOf } from "../records/records.ts";
 import { SetbackError } from "../records/setback.ts";
+import { originOf } from "../search/claim.ts";
 import type { Work, WorkOf } from "../search/next.ts";
 import { fallsApart, standingReview } from "../search/settle.ts";
 import { choosePoint } from "../search/tune/choose.ts";
@@ -91,8 +92,8 @@ async function chooseValues(
   const valuesIn = (text: string) => readable(readParameters(file, text, space)).point;
   const text = String(await checkout.read(file));
   const current = valuesIn(text);
-  const [atBase] = await project.git.read([`${(await project.snapshot(task.base.sha)).folded}:${file}`]);
-  const original = task.progress.tally.kept === 0 ? current : valuesIn(String(atBase));
+  const [atOrigin] = await project.git.read([`${(await project.snapshot(originOf(task))).folded}:${file}`]);
+  const original = valuesIn(String(atOrigin));
   const chosen = choosePoint(task, { space, current, original, history, remembered: pointsIn(given, space) });
   if (!chosen) throw new SetbackError({ kind: "finished", cause: { code: "exhausted" } });
   const changed = Object.entries(chosen.point).filter(([name, value]) => value !== current[name]);
