@@ -66,3 +66,29 @@ test("of one setting changed in three keeps, only the last has credit, until it 
     ["reverted", null],
   ]);
 });
+
+test("a person's commit takes out none of the rounds that built the baseline, and the keep still gets its claim", async () => {
+  const agent = `case $LOOPWRIGHT_ROLE$LOOPWRIGHT_ROUND in
+    build-plan*) mkdir implementation_plan; echo "- [ ] Write train.sh" > implementation_plan/PLAN.md ;;
+    propose1) echo 9 > size.txt; echo 'echo "loss: $(cat size.txt)"' > train.sh; echo Done > implementation_plan/NOTES.md ;;
+    *) echo 4 > size.txt ;;
+  esac`;
+  const made = makeProject({
+    mode: "build",
+    agent,
+    evaluation: { edit: ["train.sh", "size.txt"], run: "sh train.sh" },
+  });
+  const { branch, verdicts } = await made.run(2);
+  expect(verdicts).toEqual(["kept", "kept"]);
+  const push = async (files: Record<string, string>) => {
+    made.git("checkout", "--quiet", branch);
+    made.commit(files);
+    made.git("checkout", "--quiet", "trunk");
+    await made.cli("resume");
+    return made.status();
+  };
+  expect(await push({ "NOTES.md": "Mine\n" })).toMatchObject({ reverted: [], claim: { gain: 5, confirmed: true } });
+  made.git("checkout", "--quiet", branch);
+  made.git("rm", "--quiet", "NOTES.md");
+  expect(await push({ "size.txt": "9\n" })).toMatchObject({ reverted: [2], claim: null });
+});

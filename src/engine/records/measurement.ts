@@ -132,10 +132,7 @@ export const sameHardware = (a: Testbed, b: Testbed): boolean => hardwareOf(a) =
 export const machineName = ({ cpu, gpus }: Testbed): string => oneLine(gpus[0] ?? cpu, 60);
 
 /** Whether two measurements may be compared. */
-export function sameTestbed(a: Testbed, b: Testbed): boolean {
-  const key = ({ cpu, gpus, gpuDriver, data, setup }: Testbed) => JSON.stringify([cpu, gpus, gpuDriver, data, setup]);
-  return key(a) === key(b);
-}
+export const sameTestbed = (a: Testbed, b: Testbed): boolean => sameHardware(a, b) && a.setup === b.setup;
 
 /** The protected files that the project's own commands seem to have rewritten in this run. */
 export const rewrittenIn = (measurement: Measurement | null): string[] =>

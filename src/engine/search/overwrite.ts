@@ -3,7 +3,8 @@ import type { FileEdit } from "../policy/classify.ts";
 import { languageOf } from "../policy/metric/syntax.ts";
 import type { Overwritten, Trace } from "../records/change.ts";
 import type { RoundSummary } from "../records/records.ts";
-import { overwrittenIn, type TaskState, undoingOf } from "../state/state.ts";
+import { overwrittenIn, type TaskState } from "../state/state.ts";
+import { standingKeeps } from "./keeps.ts";
 
 // Finds the keeps of which later keeps have left nothing. Lines are too coarse for that, since two settings share a
 // line and code is moved and wrapped. So a change is taken as the words that it adds and removes, each with the names
@@ -113,7 +114,7 @@ export function replacedByPerson(task: TaskState, history: RoundSummary[], edits
   const already = overwrittenIn(task);
   const erased = new Set([...made].map(opposite));
   const gone: number[] = [];
-  for (const { number, trace } of keepsIn(task, history).toReversed()) {
+  for (const { number, trace } of standingKeeps(task, history).toReversed()) {
     const own = idsIn(trace?.marks);
     const isHit = own.some((id) => made.has(opposite(id))) || already.get(number)?.some((by) => gone.includes(by));
     // Taking a keep back puts what it had overwritten in place again.
@@ -128,9 +129,6 @@ export function erases(history: RoundSummary[], keep: number, earlier: number): 
   const [own, other] = [keep, earlier].map((round) => history.find(({ number }) => number === round)?.trace);
   return idsIn(own?.erases).some((id) => idsIn(other?.marks).includes(id));
 }
-
-const keepsIn = (task: TaskState, history: RoundSummary[]): RoundSummary[] =>
-  history.filter(({ verdict, number }) => verdict === "kept" && !undoingOf(task, number));
 
 /** Whether files that are as in `now` hold a change already: at least half of what it adds or removes, wherever in its file. */
 export function holdsEdits(edits: FileEdit[], now: Map<string, string | null>): boolean {
@@ -154,7 +152,7 @@ export async function traceOf(
   sinceBaseline: () => Promise<FileEdit[]>,
 ): Promise<Trace> {
   const { marks, isWhole } = marksOf(edits);
-  const keeps = keepsIn(task, history);
+  const keeps = standingKeeps(task, history);
   const earlier = new Set(keeps.flatMap(({ trace }) => idsIn(trace?.marks)));
   const erases = marks.map(({ id }) => opposite(id)).filter((id) => earlier.has(id));
 

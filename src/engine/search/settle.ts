@@ -1,4 +1,4 @@
-import { type Check, type Measurement, sameTestbed, validMetric } from "../records/measurement.ts";
+import { type Check, type Measurement, sameHardware, validMetric } from "../records/measurement.ts";
 import type { Hindrance } from "../records/reasons.ts";
 import type { LedgerRecord, RecordOf, WorkRecord } from "../records/records.ts";
 import { candidateRef } from "../records/refs.ts";
@@ -68,8 +68,7 @@ export function sampleOf({ settings }: TaskState, measurement: Measurement): Sam
 
 /** A change to what setup reads is part of the candidate. */
 const isComparable = ({ branch }: TaskState, { testbed }: Measurement): boolean =>
-  branch.incumbent !== null &&
-  sameTestbed(branch.incumbent.testbed, { ...testbed, setup: branch.incumbent.testbed.setup });
+  branch.incumbent !== null && sameHardware(branch.incumbent.testbed, testbed);
 
 /** A combination is judged before it is known which round its keep goes by. */
 function namedAfter(round: number, belief: Belief): Belief {

@@ -5,8 +5,7 @@ import { briefId, type RecordOf, type RoundSummary } from "../records/records.ts
 import type { Stop } from "../records/stop.ts";
 import { bestOf, type LaneState, oriented, roundOf, standingOf, type TaskState } from "../state/state.ts";
 import { type Belief, noiseOf } from "../stats/belief.ts";
-import type { Candidate } from "../stats/weigh.ts";
-import { weigh, weighCrash } from "../stats/weigh.ts";
+import { type Candidate, weigh, weighCrash } from "../stats/weigh.ts";
 import { cautionAfter } from "./stopping/rule.ts";
 
 // Every verdict is made here, from reasons.

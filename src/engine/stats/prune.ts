@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { attribute, mostTelling } from "./attribute.ts";
 import { type Belief, heldGain, noiseOf, stepsOf } from "./belief.ts";
 import { type Effect, effectOf } from "./effects.ts";
@@ -18,8 +17,10 @@ const VETO = 2.5;
 const LARGEST_LOSS = 1e6;
 
 /** One run of the incumbent without some keeps. `value` is null if it crashed or failed a check. */
-const pruneRunSchema = z.object({ without: z.array(z.string()), value: z.number().nullable() });
-export type PruneRun = z.infer<typeof pruneRunSchema>;
+export interface PruneRun {
+  without: string[];
+  value: number | null;
+}
 
 export interface Pruning {
   /** As the search left it. */

@@ -7,10 +7,11 @@ import { hardwareOf } from "../records/measurement.ts";
 import { INTERRUPTED, SetbackError } from "../records/setback.ts";
 import { ablationRunSeconds, ablationSecondsLeft, nextAblation, soFar } from "../search/ablation.ts";
 import { replacedBy } from "../search/credit.ts";
+import { standingRounds } from "../search/keeps.ts";
 import { erases } from "../search/overwrite.ts";
 import { ablationRunOf } from "../state/parts/credit.ts";
 import { keptWith } from "../state/parts/search.ts";
-import { standingKeeps, takeOut } from "./undo.ts";
+import { takeOut } from "./undo.ts";
 
 interface Planned {
   without: number[];
@@ -152,7 +153,7 @@ function withReplaced({ task, history }: Job, keep: number): number[] {
 
 /** Finds the fewest later keeps that have to go before this one can. */
 async function cutOf(job: Job, round: number): Promise<Cut> {
-  const keeps = standingKeeps(job);
+  const keeps = standingRounds(job.task, job.history);
   const goes = async (...rounds: number[]) => (await takeOut(job, rounds)).kind === "tree";
   const takes = withReplaced(job, round);
   if (await goes(...takes)) return { round, takes, along: [] };

@@ -1,5 +1,4 @@
-import type { Result } from "../job/job.ts";
-import { type Job, stampOf } from "../job/job.ts";
+import { type Job, type Result, stampOf } from "../job/job.ts";
 import { runSetFolder } from "../records/refs.ts";
 import { changeOf } from "../search/settle.ts";
 import type { Order } from "../state/parts/steering.ts";

@@ -7,16 +7,19 @@ import { resultFiles, survey } from "../job/survey.ts";
 import { allPassed } from "../records/measurement.ts";
 import { baselineFolder } from "../records/refs.ts";
 import { failedWith, SetbackError } from "../records/setback.ts";
+import { lostSince } from "../search/keeps.ts";
 import type { WorkOf } from "../search/next.ts";
 import { beliefAfresh, repeated } from "../search/settle.ts";
 import { buildsFirst, isUsableBaseline, nextSeed, type TaskState } from "../state/state.ts";
 import { claim } from "./claim.ts";
 import { IncumbentMovedError } from "./deliver.ts";
-import { keepsGoneFrom, lostSince } from "./undo.ts";
+import { keepsGoneFrom } from "./undo.ts";
 
 // Work that runs commits which exist: the baseline, a repeat of the incumbent, and in `claim.ts` the claim's runs.
 
-const MEASURED_AGAIN: Record<string, string> = {
+type Why = Extract<WorkOf<"measure">, { purpose: "baseline" }>["why"];
+
+const MEASURED_AGAIN: Partial<Record<Why, string>> = {
   pushed: "Somebody pushed to the experiment branch. Measuring it before going on.",
   testbed: "This machine differs from the one that measured the incumbent. Measuring it again here.",
   gone: "The hardware that measured the incumbent is not there now. Measuring it again on other hardware.",
@@ -62,7 +65,7 @@ export async function measureElsewhere(job: Job, tip: string): Promise<Result> {
   return result;
 }
 
-async function baseline(job: Job, commit: string, why: string): Promise<Result> {
+async function baseline(job: Job, commit: string, why: Why): Promise<Result> {
   const { task, checkout } = job;
   const { observer } = checkout.context;
   const { branch } = task;

@@ -4,16 +4,15 @@ import { fenced, head, oneLine } from "../base/text/text.ts";
 import { withdrawalsIn } from "../brief/pure/note.ts";
 import { needsReview, reviewsByDefault } from "../config/settings.ts";
 import type { Run } from "../evaluation/executor.ts";
-import type { Result } from "../job/job.ts";
-import { checkOut, type Job, stampOf } from "../job/job.ts";
+import { checkOut, type Job, type Result, stampOf } from "../job/job.ts";
 import { review } from "../job/review.ts";
 import { isSpent } from "../records/budget.ts";
-import type { Measurement, Review } from "../records/measurement.ts";
-import { describeFinding } from "../records/measurement.ts";
+import { describeFinding, type Measurement, type Review } from "../records/measurement.ts";
 import { withdrawalSchema } from "../records/search.ts";
 import { ownFault, SetbackError } from "../records/setback.ts";
+import { standingRounds } from "../search/keeps.ts";
 import { isJump, type Judgement, judgeReview, overrule } from "../search/verdict.ts";
-import { hasOtherLanes, undoingOf } from "../state/state.ts";
+import { hasOtherLanes } from "../state/state.ts";
 import { earlierRound } from "./earlier.ts";
 
 // The three times that a reviewer is asked: about a keep, about a keep that an agent withdraws, and about the result.
@@ -72,10 +71,9 @@ const rulingSchema = z.object({ withdrawal: withdrawalSchema, transcript: z.stri
 /** Has the reviewer decide on a note's `Invalid:` line. A keep can be withdrawn once, and only while it is on the branch. */
 export async function ruleOnWithdrawal(job: Job, note: string): Promise<z.infer<typeof rulingSchema> | null> {
   const { task, history } = job;
-  const stands = (round: number) =>
-    history.some(({ number, verdict }) => number === round && verdict === "kept") && !undoingOf(task, round);
+  const standing = standingRounds(task, history);
   const isNew = (round: number) => !task.search.withdrawals.some((earlier) => earlier.round === round);
-  const said = withdrawalsIn(note).find(({ round }) => stands(round) && isNew(round));
+  const said = withdrawalsIn(note).find(({ round }) => standing.includes(round) && isNew(round));
   if (!said || !task.branch.incumbent) return null;
   const { round, reason } = said;
   const open = { withdrawal: { round, reason, ruling: "open", finding: "" }, transcript: "" } as const;

@@ -1,18 +1,18 @@
 import { commitSubject } from "../base/text/text.ts";
 import type { CommitChange, Replayed } from "../checkout/replay.ts";
-import type { Run } from "../evaluation/executor.ts";
-import { filesOf } from "../evaluation/executor.ts";
+import { filesOf, type Run } from "../evaluation/executor.ts";
 import { editsBetween } from "../job/candidate.ts";
 import { ownHardware } from "../job/hardware.ts";
-import type { Result } from "../job/job.ts";
-import { type Job, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
+import { type Job, type Result, runOnce, runOnFairSeed, specOf, stampOf } from "../job/job.ts";
 import { describeFailure, isFailure, type Measurement } from "../records/measurement.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { originOf } from "../search/claim.ts";
+import { lostSince, standingRounds } from "../search/keeps.ts";
 import type { Work } from "../search/next.ts";
 import { replacedByPerson } from "../search/overwrite.ts";
 import { beliefWithout, dropped, reduced } from "../search/settle.ts";
 import { onOneScale } from "../state/one-scale.ts";
+import { builtBaseline } from "../state/parts/build.ts";
 import { keptWith } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
 import { nextSeed, oriented, undoingOf } from "../state/state.ts";
@@ -28,7 +28,7 @@ export async function revert(job: Job, order: OrderOf<"revert">): Promise<Result
   const { task, history } = job;
   const { round, invalid } = order;
   if (undoingOf(task, round)) return refused(job, order, `Round ${round} has been undone already.`);
-  const keeps = standingKeeps(job);
+  const keeps = standingRounds(task, history);
   const later = keeps.slice(keeps.indexOf(round) + 1);
   let attempt = await runWithout(job, order, []);
   // No later gain can be believed while an invalid keep is in the code.
@@ -44,16 +44,6 @@ export async function revert(job: Job, order: OrderOf<"revert">): Promise<Result
   const undone = { order: order.id, round, also, commit, measurement, belief, reopened, retries };
   return { record: { type: "reverted", ...stampOf(job), ...undone }, logs: filesOf(run) };
 }
-
-/** The rounds that were measured after a keep, and lost. */
-export const lostSince = (history: RoundSummary[], keep: number): RoundSummary[] =>
-  history
-    .slice(history.findIndex(({ number }) => number === keep) + 1)
-    .filter(({ verdict, valid, commit }) => verdict === "discarded" && valid && commit !== null);
-
-/** The rounds whose change is on the branch, in the order in which they were kept. */
-export const standingKeeps = ({ task, history }: Job): number[] =>
-  history.flatMap(({ number, verdict }) => (verdict === "kept" && !undoingOf(task, number) ? number : []));
 
 type Left = Extract<Replayed, { kind: "tree" }> | { kind: "conflict"; round: number };
 
@@ -132,13 +122,14 @@ async function worthRetrying(job: Job, keep: number, tip: string, losers: RoundS
 
 /** The keeps that a person's push has replaced, or taken out: their changes, made again in order, each alter `tip`. */
 export async function keepsGoneFrom(job: Job, tip: string): Promise<number[]> {
+  const { task, history } = job;
   const { project } = job.checkout;
-  const keeps = standingKeeps(job);
+  const { head } = task.branch;
+  const keeps = standingRounds(task, history).filter((round) => !builtBaseline(task.build, round));
   const tree = await project.treeOf(tip);
-  if (job.task.search.origin && tree === (await project.treeOf(job.task.search.origin.commit))) return keeps;
-  const { head } = job.task.branch;
+  if (task.search.origin && tree === (await project.treeOf(task.search.origin.commit))) return keeps;
   await project.snapshot(head);
-  const replaced = replacedByPerson(job.task, job.history, await editsBetween(project.git, head, tip));
+  const replaced = replacedByPerson(task, history, await editsBetween(project.git, head, tip));
   const gone: number[] = [];
   let restored = { commit: tip, tree };
   for (const round of keeps) {

@@ -186,7 +186,7 @@ export class Worker {
       intent: await stored.intent(),
       history: await stored.history(task.progress.rounds),
     };
-    const result = await resultOf(job, work, tip).catch((error: unknown) => {
+    const result = await doWork(job, work, tip).catch((error: unknown) => {
       // An ablation may be of a result that the branch has left, and finds other hardware by itself.
       if (error instanceof HardwareGoneError && work.purpose !== "ablate") return measureElsewhere(job, tip);
       throw error;
@@ -251,7 +251,7 @@ export class Worker {
   }
 }
 
-function resultOf(job: Job, work: Work, tip: string): Promise<Result> {
+function doWork(job: Job, work: Work, tip: string): Promise<Result> {
   switch (work.kind) {
     case "edit":
       return { round: runRound, draft: draftEvaluator, "plan-build": planBuild }[work.purpose](job, tip);

@@ -95,16 +95,16 @@ export function buildBrief(input: BriefInput): Brief {
   const digestBytes = earlier.length > 0 ? LEAST_DIGEST_BYTES : 0;
   const open = MAX_BRIEF_BYTES - byteLength(opening + facts + failure) - headingBytes;
 
-  const claims = [intent, rules, task.steering.guidance.map(guidanceEntry).join("\n\n")].map(
+  const needs = [intent, rules, task.steering.guidance.map(guidanceEntry).join("\n\n")].map(
     (text) => byteLength(text) + 200,
   );
-  const wishBytes = Math.min(LEAST_WISH_BYTES, sum(claims));
+  const wishBytes = Math.min(LEAST_WISH_BYTES, sum(needs));
   const { text: extras, items } = partsWithin(
     parts.filter(({ essential }) => !essential),
     open - digestBytes - wishBytes,
   );
   const room = open - byteLength(extras);
-  const [intentBytes = 0, rulesBytes = 0, guidanceBytes = 0] = fairShares(claims, room - digestBytes);
+  const [intentBytes = 0, rulesBytes = 0, guidanceBytes = 0] = fairShares(needs, room - digestBytes);
   const guidance = guidanceWithin(task.steering.guidance, guidanceBytes);
   const entries = guidance.map(guidanceEntry);
   const wishes =

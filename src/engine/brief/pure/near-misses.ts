@@ -1,4 +1,5 @@
 import type { RoundSummary } from "../../records/records.ts";
+import { firstTries } from "../../search/keeps.ts";
 import { baselineOf, bestOf, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 
@@ -28,12 +29,9 @@ export function nearMisses(task: TaskState, history: RoundSummary[]): RoundSumma
   });
   const ranked = misses.sort((a, b) => a.shortfall - b.shortfall || b.round.number - a.round.number);
 
-  // Rounds that continue one another are one idea. It is offered once, and not at all if one of them was kept.
-  const origins = new Map<number, number>();
-  const originOf = ({ number }: Pick<RoundSummary, "number">) => origins.get(number) ?? number;
-  for (const { number, buildsOn, again } of history)
-    origins.set(number, originOf({ number: buildsOn ?? again ?? number }));
-  const seen = new Set(history.filter(({ verdict }) => verdict === "kept").map(originOf));
-  const firsts = ranked.filter(({ round }) => !seen.has(originOf(round)) && seen.add(originOf(round)));
+  // An idea is offered once, and not at all if one of its rounds was kept.
+  const firstOf = firstTries(history);
+  const seen = new Set(history.flatMap(({ verdict, number }) => (verdict === "kept" ? firstOf(number) : [])));
+  const firsts = ranked.filter(({ round: { number } }) => !seen.has(firstOf(number)) && seen.add(firstOf(number)));
   return firsts.slice(0, OFFERED).map(({ round }) => round);
 }

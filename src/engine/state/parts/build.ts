@@ -7,10 +7,15 @@ export const buildSchema = z.object({
   /** Of the branch's tip. */
   measurement: measurementSchema,
   kept: z.int(),
+  /** The number of the last of those rounds, or 0. */
+  lastKept: z.int(),
   /** The reviewer has passed all that was built. */
   reviewed: z.boolean(),
 });
 export type Build = z.infer<typeof buildSchema>;
+
+/** Whether a kept round is part of the baseline, and so no gain over it. */
+export const builtBaseline = (build: Build | null, round: number): boolean => round <= (build?.lastKept ?? 0);
 
 export function foldBuild(
   build: Build | null,
@@ -25,7 +30,8 @@ export function foldBuild(
         build && { ...build, measurement, stage: build.stage === "rounds" || build.stage === "tidy" ? "tidy" : "done" }
       );
     const planned = build?.stage === "rounds" || build?.stage === "tidy";
-    return { stage: planned ? "rounds" : "plan", measurement, kept: build?.kept ?? 0, reviewed: false };
+    const { kept = 0, lastKept = 0 } = build ?? {};
+    return { stage: planned ? "rounds" : "plan", measurement, kept, lastKept, reviewed: false };
   }
   if (!build || build.stage === "done") return build;
   if (record.type === "build-planned") return { ...build, stage: "rounds" };
@@ -35,6 +41,7 @@ export function foldBuild(
     stage: allPassed(record.measurement) ? "tidy" : "rounds",
     measurement: record.measurement,
     kept: build.kept + 1,
+    lastKept: record.number,
     reviewed: record.review?.pass === true,
   };
 }

@@ -7,8 +7,9 @@ import type { Cause } from "../../records/reasons.ts";
 import type { LedgerRecord, RecordOf, RoundSummary } from "../../records/records.ts";
 import { describeRequest, handleOf } from "../../report/parts/steering.ts";
 import { closeAblation } from "../../search/ablation.ts";
+import { standingRounds } from "../../search/keeps.ts";
 import type { Request } from "../../state/parts/steering.ts";
-import { ablationOrderOf, hasEnded, isDrafting, spell, type TaskState, undoingOf } from "../../state/state.ts";
+import { ablationOrderOf, hasEnded, isDrafting, spell, type TaskState } from "../../state/state.ts";
 import { type CommandFacts, type Obeyed, onceResumed, restarting, resuming } from "./command-facts.ts";
 
 // The commands that ask for work.
@@ -28,8 +29,6 @@ function roundNamed(task: TaskState, verb: string, argument: string, history: Ro
   );
 }
 
-const isUndone = (task: TaskState, round: number): boolean => undoingOf(task, round) !== undefined;
-
 function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
   const { orders } = task.steering;
   const subject = (it: NewOrder) => `${it.kind} ${"round" in it ? it.round : it.topic}`;
@@ -43,9 +42,9 @@ function placing(task: TaskState, order: NewOrder, at: string): LedgerRecord {
 export function revert(task: TaskState, argument: string, facts: CommandFacts): Obeyed {
   const { by, at, history, hindrance } = facts;
   const { number, verdict } = roundNamed(task, "revert", argument, history);
-  if (verdict !== "kept" || isUndone(task, number)) {
-    const standing = history.filter((round) => round.verdict === "kept" && !isUndone(task, round.number));
-    const others = listSome(standing.map((round) => String(round.number)).reverse(), 10);
+  const standing = standingRounds(task, history);
+  if (!standing.includes(number)) {
+    const others = listSome(standing.map(String).reverse(), 10);
     throw new InputError(
       `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds round ${others}.` : "The branch holds no kept round."}`,
     );
@@ -98,7 +97,8 @@ export function revisit(task: TaskState, argument: string, facts: CommandFacts):
   const request = task.steering.requests.find((it) => it.kind === "change" && it.round === number);
   if (request)
     throw new InputError(`Round ${number} needs approval. Grant it with ${spell(task, `approve ${number}`)}.`);
-  if (verdict === "kept" && !isUndone(task, number)) throw new InputError(`Round ${number} is on the branch already.`);
+  if (standingRounds(task, facts.history).includes(number))
+    throw new InputError(`Round ${number} is on the branch already.`);
   if (!commit || verdict === "rejected")
     throw new InputError(`Round ${number} is ${verdict}, and left no candidate that may be tried.`);
   const reply = `The change of round ${number} will be tried again on the best so far. That takes one round.`;

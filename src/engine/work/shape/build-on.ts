@@ -5,6 +5,7 @@ import type { Job } from "../../job/job.ts";
 import { isFailure } from "../../records/measurement.ts";
 import type { RecordOf } from "../../records/records.ts";
 import { runSetFolder } from "../../records/refs.ts";
+import { firstTries } from "../../search/keeps.ts";
 import { changeOf } from "../../search/settle.ts";
 import { undoingOf, undoneRounds } from "../../state/state.ts";
 
@@ -39,7 +40,7 @@ export async function buildOn(
   const [ownEdits = [], theirs = []] = await Promise.all(
     [own, change].map((it) => editsFromTo(project.git, it.from, it.to)),
   );
-  if (await holdsMost(project, base, ownEdits, theirs, change.from)) return { candidate: edited };
+  if (await hasApplied(project, base, ownEdits, theirs, change.from)) return { candidate: edited };
   const moved = await project.replay(base.commit, [{ ...change, byLine: "apart" }, ...(edited.commit ? [own] : [])]);
   if (moved.kind === "conflict") {
     const other = moved.index === 0 ? "the code as it is now" : "your edits";
@@ -53,12 +54,8 @@ const BY_HAND = 'Make the change yourself, from its diff.patch, and write "Build
 
 /** The harness does not put back what a person, the reviewer or the verifier has turned down. */
 function objectionTo({ task, history }: Job, { number, why, measurement }: RecordOf<"round">): string | null {
-  const lineOf = (round: number | undefined): number[] => {
-    const { buildsOn, again } = history.find((it) => it.number === round) ?? {};
-    return round === undefined ? [] : [round, ...lineOf(buildsOn ?? again)];
-  };
-  const own = lineOf(number);
-  const reverted = undoneRounds(task, "reverted").find((round) => lineOf(round).some((it) => own.includes(it)));
+  const firstOf = firstTries(history);
+  const reverted = undoneRounds(task, "reverted").find((round) => firstOf(round) === firstOf(number));
   if (reverted !== undefined) return `The change of round ${number} was reverted with round ${reverted}.`;
   const isRefused = measurement?.checks.some((check) => check.kind === "review" && isFailure(check));
   return isRefused || why.some(({ code }) => code === "unverified") ? `Round ${number} did not pass its review.` : null;
@@ -70,8 +67,11 @@ async function textAt({ git }: Project, commit: string, path: string): Promise<s
   return (await git.read([`${commit}:${path}`]))[0]?.toString("latin1") ?? "";
 }
 
-/** Whether most of the lines that `theirs` added are in the agent's edits. What it then left out, it meant to. */
-async function holdsMost(project: Project, base: Snapshot, own: Edits, theirs: Edits, from: string): Promise<boolean> {
+/**
+ * Whether most of the lines that `theirs` added are in the agent's edits. What it then left out, it meant to. Removed
+ * lines are no evidence, since any rewrite of the same code removes them too.
+ */
+async function hasApplied(project: Project, base: Snapshot, own: Edits, theirs: Edits, from: string): Promise<boolean> {
   const linesOf = (text: string) => new Set(text.split("\n").map((line) => line.trim()));
   let [added, held] = [0, 0];
   for (const { path, base64 } of theirs) {
