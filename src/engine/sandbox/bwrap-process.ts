@@ -2,10 +2,8 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { getExecOutput } from "@actions/exec";
-import { messageOf } from "../base/errors.ts";
 import type { Host } from "../base/system/host.ts";
-import { kill, start, statOf } from "../base/system/process.ts";
+import { kill, probe, start, statOf } from "../base/system/process.ts";
 import { ProcessTree } from "../base/system/process-tree.ts";
 import { watchConnections } from "./loopback.ts";
 import { OWN_ROOT } from "./mounts.ts";
@@ -17,15 +15,11 @@ const DEATH_WAIT_MS = 60_000;
 
 /** Null if bubblewrap works here, and otherwise why not. Containers and AppArmor may forbid it though it is installed. */
 export async function probeBubblewrap({ env }: Host, hasOwnNetwork: boolean): Promise<string | null> {
-  try {
-    const isolation = [...ISOLATION, ...(hasOwnNetwork ? ["--unshare-net"] : [])];
-    const args = [...isolation, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"];
-    const options = { silent: true, ignoreReturnCode: true, env: { PATH: env.PATH ?? "" } };
-    const { exitCode, stderr } = await getExecOutput("bwrap", args, options);
-    return exitCode === 0 ? null : stderr.trim();
-  } catch (error) {
-    return /Unable to locate/.test(messageOf(error)) ? "bwrap is not installed" : messageOf(error);
-  }
+  const isolation = [...ISOLATION, ...(hasOwnNetwork ? ["--unshare-net"] : [])];
+  const args = [...isolation, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"];
+  const answer = await probe(["bwrap", ...args], { PATH: env.PATH });
+  if (!answer) return "bwrap is not installed";
+  return answer.ok ? null : answer.output;
 }
 
 export function startBubblewrap(
