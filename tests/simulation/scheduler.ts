@@ -92,6 +92,8 @@ export class Scheduler {
       [timers, "setTimeout", (delayMs: number) => this.wait(delayMs)],
       // The meter's heartbeat would outlive a killed job. A bill is still saved with each payment.
       [globalThis, "setInterval", () => ({ unref() {} })],
+      // A real timer could fire only after the schedule, and would then compare the real clock with the virtual one.
+      [globalThis, "setTimeout", () => ({ unref() {} })],
     ];
     const originals = replacements.map(([owner, name]) => Reflect.get(owner, name));
     const install = (values: unknown[]) => {
