@@ -27,6 +27,12 @@ export const listOf = <Item>(item: fc.Arbitrary<Item>, minLength: number, maxLen
 /** Text of up to `most` of these pieces, which reaches a parser's corners far sooner than random characters do. */
 export const soup = (pieces: string[], most = 12) => listOf(oneOf(...pieces), 0, most).map((some) => some.join(""));
 
+/** A text or bytes, as a stream might hand them on. */
+export function inPieces(content: string | Uint8Array, size: number): Buffer[] {
+  const bytes = Buffer.from(content);
+  return Array.from({ length: Math.ceil(bytes.length / size) }, (_, at) => bytes.subarray(at * size, (at + 1) * size));
+}
+
 export const word = oneOf("alpha", "beta", "gamma", "delta", "warmup", "größe", "学习", "dropout");
 export const sentence = listOf(word, 1, 5).map((words) => words.join(" "));
 export const lineEnd = oneOf("\n", "\r\n");

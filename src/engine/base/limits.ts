@@ -29,6 +29,10 @@ export const LIMITS = {
   seriesValues: 1_000_000,
   curves: 16,
   curvePoints: 256,
+  /** Of those that one command writes and one glob matches. */
+  resultFiles: 200,
+  /** Larger TensorBoard events are images, graphs and the like. */
+  eventRecordBytes: 4_000_000,
   tests: 10_000,
   memoryPageBytes: 1_000_000,
   memoryPageEntries: 2000,
@@ -54,6 +58,8 @@ export const LIMITS = {
   hosts: 200,
   /** The machines of an SSH pool, or the jobs that one sweep submits at once. */
   executorPlaces: 64,
+  /** One line to or from another machine, such as the listing of Slurm's queue. A trial's edits have to fit, in base64. */
+  farMessageBytes: 100_000_000,
   dataPaths: 200,
   /** The TensorBoard event files that are kept of one run, and the size of all that a machine keeps of a repository. */
   eventFiles: 200,

@@ -9,7 +9,8 @@ import { HardwareGoneError } from "../executor.ts";
 import { JOB_LOG } from "../far/run-folder.ts";
 import type { Link } from "../remote/link.ts";
 import { Nodes } from "../remote/nodes.ts";
-import type { Cluster, Death, Demand, FarJob, JobState, Place, Scheduler, Sighting } from "../remote/scheduler.ts";
+import type { Cluster, Demand, FarJob, JobState, Place, Scheduler, Sighting } from "../remote/scheduler.ts";
+import { deathOf, JOB_FORMAT, jobIdIn, jobsIn, NODE_FORMAT, nodesIn, type Queued } from "./slurm-output.ts";
 
 const JOBS = 4;
 /** However many jobs a process follows, it lists the queue no more often. */
@@ -29,40 +30,13 @@ const OUT_OF_SERVICE_MS = 30 * 60_000;
 const PASSING =
   /Unable to contact|timed out|Connection refused|temporarily|no answer|Submit\w*Limit|Zero Bytes|backup/i;
 
-const DEATHS: Record<string, Death> = {
-  TIMEOUT: "timed-out",
-  OUT_OF_MEMORY: "out-of-memory",
-  PREEMPTED: "pre-empted",
-  NODE_FAIL: "node-failed",
-  BOOT_FAIL: "node-failed",
-  CANCELLED: "cancelled",
-  DEADLINE: "cancelled",
-  FAILED: "exited",
-  COMPLETED: "exited",
-};
-/** What Slurm writes into a job's output. It is there when the controller has forgotten the job, and says more than FAILED. */
-const LAST_WORDS: [RegExp, Death][] = [
-  [/DUE TO TIME LIMIT/, "timed-out"],
-  [/exceeded (job |step )?memory limit|oom[-_]kill/i, "out-of-memory"],
-  [/DUE TO PREEMPTION/, "pre-empted"],
-  [/DUE TO NODE FAILURE/, "node-failed"],
-];
-
-interface Listed {
-  id: string;
-  state: string;
-  reason: string;
-  partitions: string;
-  dir: string;
-}
-
 /** Each run is a batch job. A job is known by its folder, so one whose id was never noted is still found. */
 export class Slurm implements Scheduler {
   readonly allocates = true;
   readonly keepsApart = true;
   readonly #link: Link;
   readonly #nodes: Nodes;
-  #listing: { atMs: number; jobs: Promise<Listed[] | null> } | undefined;
+  #listing: { atMs: number; jobs: Promise<Queued[] | null> } | undefined;
 
   constructor(
     private readonly cluster: Cluster,
@@ -70,12 +44,8 @@ export class Slurm implements Scheduler {
   ) {
     this.#link = cluster.linkTo(options.host ?? null);
     this.#nodes = new Nodes(join(cluster.notesDir, `nodes-${options.host ?? "here"}.json`), async () => {
-      const { stdout } = await this.#ask(["sinfo", "--noheader", "--all", "--Node", "--format=%N|%T|%G|%c|%m|%f"]);
-      return [...stdout.matchAll(/^([^|\n]+)\|([^|]*)\|(.*)$/gm)].map(([, name = "", state = "", kind = ""]) => ({
-        name,
-        kind,
-        isInService: !/down|drain|fail|\*/.test(state),
-      }));
+      const { stdout } = await this.#ask(["sinfo", "--noheader", "--all", "--Node", NODE_FORMAT]);
+      return nodesIn(stdout);
     });
   }
 
@@ -111,7 +81,7 @@ export class Slurm implements Scheduler {
     const command = [...(await this.#link.about()).program, "far", "job", dir];
     const script = `#!/bin/sh\nexec ${command.map(shellQuoted).join(" ")}\n`;
     const { ok, stdout, output } = await this.#ask(argv, script);
-    const id = /^(\d+)(;.*)?$/m.exec(stdout)?.[1];
+    const id = jobIdIn(stdout);
     if (ok && id) return id;
     const reason = `sbatch refused the job: ${oneLine(output.replaceAll("sbatch: error: ", ""), 300)}`;
     if (PASSING.test(output)) throw new PassingFault(reason, "Check that Slurm's controller answers.");
@@ -129,10 +99,11 @@ export class Slurm implements Scheduler {
     const found = jobs?.findLast(({ id, dir }) => (job.id ? id === job.id : dir === job.dir));
     if (found?.state === "PENDING") return this.#waiting(found, on);
     if (found?.state === "RUNNING") return { kind: "running" };
-    const state = found?.state ?? (jobs && (await this.#accountedState(job)));
+    // Accounts can lag, or show a job as running for ever, so one that the controller no longer lists has ended.
+    const isForgotten = jobs !== null && !found;
+    const state = isForgotten ? await this.#accountedState(job) : found?.state;
     // An epilog can keep a job COMPLETING for minutes, when its output already says why it ended.
-    const log = await this.#link.call("log", job.run);
-    const death = LAST_WORDS.find(([words]) => words.test(log))?.[1] ?? (state === "" ? "exited" : DEATHS[state ?? ""]);
+    const death = deathOf(await this.#link.call("log", job.run), state) ?? (isForgotten && "exited");
     if (death) return { kind: "ended", death };
     return jobs ? { kind: "running" } : { kind: "waiting", reason: "waiting for Slurm's controller to answer" };
   }
@@ -155,7 +126,7 @@ export class Slurm implements Scheduler {
     return false;
   }
 
-  async #waiting({ id, reason, partitions }: Listed, on: string | undefined): Promise<JobState> {
+  async #waiting({ id, reason, partitions }: Queued, on: string | undefined): Promise<JobState> {
     // Slurm holds a job that it could not launch, even one that may not be requeued.
     if (/requeued held/.test(reason)) return { kind: "ended", death: "node-failed" };
     const waiting = { kind: "waiting" as const, reason: `queued as Slurm job ${id} (${reason})` };
@@ -172,23 +143,14 @@ export class Slurm implements Scheduler {
   }
 
   /** The user's jobs, as they are after this call. Null if the controller does not answer. */
-  #list(signal?: AbortSignal): Promise<Listed[] | null> {
+  #list(signal?: AbortSignal): Promise<Queued[] | null> {
     if (this.#listing && this.#listing.atMs > awakeMs()) return this.#listing.jobs;
     const atMs = signal && this.#listing ? Math.max(awakeMs(), this.#listing.atMs + LISTING_MS) : awakeMs();
-    const jobs = sleep(atMs - awakeMs()).then(async () => {
+    const jobs = sleep(Math.max(0, atMs - awakeMs())).then(async () => {
       const { user } = await this.#link.about();
       const which = ["--all", "--states=all", `--user=${user}`, "--sort=i"];
-      const { ok, stdout } = await this.#ask(["squeue", "--noheader", ...which, "--format=%i|%T|%r|%P|%Z"]);
-      const rows = stdout.split("\n").map((line) => line.split("|"));
-      return ok
-        ? rows.map(([id = "", state = "", reason = "", partitions = "", ...dir]) => ({
-            id,
-            state,
-            reason,
-            partitions,
-            dir: dir.join("|"),
-          }))
-        : null;
+      const { ok, stdout } = await this.#ask(["squeue", "--noheader", ...which, JOB_FORMAT]);
+      return ok ? jobsIn(stdout) : null;
     });
     this.#listing = { atMs, jobs };
     return jobs;
@@ -198,7 +160,7 @@ export class Slurm implements Scheduler {
   async #accountedState({ id }: FarJob): Promise<string> {
     const argv = ["sacct", "--noheader", "--allocations", "--parsable2", "--format=State", `--jobs=${id}`];
     const answer = id && (await this.#link.call("ask", { argv, variables: VARIABLES }));
-    return (answer ? /^[A-Z_]+/.exec(answer.stdout)?.[0] : undefined) ?? "";
+    return answer ? answer.stdout : "";
   }
 
   async #ask(argv: string[], input = ""): Promise<Probed> {

@@ -1,7 +1,10 @@
-import { createInterface } from "node:readline";
-import type { Readable, Writable } from "node:stream";
-import { BlockedError, messageOf, type Obstacle } from "../../base/errors.ts";
+import { addAbortSignal, type Readable, type Writable } from "node:stream";
+import { z } from "zod";
+import { BlockedError, messageOf, obstacleSchema } from "../../base/errors.ts";
+import { LIMITS } from "../../base/limits.ts";
 import type { Observer } from "../../base/system/host.ts";
+import { jsonIn } from "../../base/text/formats.ts";
+import { formatBytes } from "../../base/text/text.ts";
 import type { Desk } from "./desk.ts";
 
 // Calls to a desk are lines of JSON over its standard streams. Both ends are the same bundle.
@@ -9,32 +12,67 @@ import type { Desk } from "./desk.ts";
 /** Begins each of our lines, since a person's profile may print anything. */
 export const MARK = "@loopwright ";
 
-export type Asking = { id: number; method: keyof Desk; argument: unknown } | { id: number; method: null };
+const askingSchema = z.object({
+  id: z.int(),
+  /** Null calls the earlier message with this id off. */
+  method: z.custom<keyof Desk>((name) => typeof name === "string").nullable(),
+  argument: z.unknown().optional(),
+});
+export type Asking = z.infer<typeof askingSchema>;
 
-export type Saying =
-  | { kind: "refusal"; why: "lacks" | "old-node" | "prelude"; programs?: string }
-  | { kind: "send-bundle" | "ready" }
-  | { kind: "told"; id: number; what: keyof Observer; texts: [string, string] }
-  | { kind: "answer"; id: number; value: unknown }
-  | { kind: "error"; id: number; message: string; obstacle: Obstacle | null };
+const sayingSchema = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("refusal"),
+    why: z.enum(["lacks", "old-node", "prelude"]),
+    programs: z.string().optional(),
+  }),
+  z.object({ kind: z.enum(["send-bundle", "ready"]) }),
+  z.object({
+    kind: z.literal("told"),
+    id: z.int(),
+    what: z.enum(["phase", "notice", "output"]),
+    texts: z.tuple([z.string(), z.string()]),
+  }),
+  z.object({ kind: z.literal("answer"), id: z.int(), value: z.unknown().optional() }),
+  z.object({ kind: z.literal("error"), id: z.int(), message: z.string(), obstacle: obstacleSchema.nullable() }),
+]);
+export type Saying = z.infer<typeof sayingSchema>;
 
-/** Null for a line that a lost connection has cut short. */
-export function parsed<Message extends Asking | Saying>(line: string): Message | null {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return null;
+/** Throws for a line past the limit. Node 24's readline would also end a line at U+2028, which JSON does not escape. */
+async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  let pieces: Buffer[] = [];
+  let bytes = 0;
+  const add = (piece: Buffer): void => {
+    pieces.push(piece);
+    bytes += piece.length;
+    if (bytes > LIMITS.farMessageBytes) throw new Error(`A message is over ${formatBytes(LIMITS.farMessageBytes)}.`);
+  };
+  for await (let chunk of input) {
+    for (let end = chunk.indexOf("\n"); end >= 0; end = chunk.indexOf("\n")) {
+      add(chunk.subarray(0, end));
+      yield Buffer.concat(pieces).toString();
+      [pieces, bytes, chunk] = [[], 0, chunk.subarray(end + 1)];
+    }
+    add(chunk);
   }
 }
 
-/** Answers calls until the input ends. A message with no method calls one off. */
+/** The messages in a desk's output, without what a profile has printed or a lost connection has cut short. */
+export async function* sayingsOf(output: AsyncIterable<Buffer>): AsyncGenerator<Saying> {
+  for await (const line of linesOf(output)) {
+    const saying = line.startsWith(MARK) && sayingSchema.safeParse(jsonIn(line.slice(MARK.length))).data;
+    if (saying) yield saying;
+  }
+}
+
+/** Answers calls until the input ends. */
 export async function serve(desk: Desk, input: Readable, output: Writable, signal: AbortSignal): Promise<void> {
   const say = (saying: Saying) => output.write(`\n${MARK}${JSON.stringify(saying)}\n`);
   const calls = new Map<number, { stop: AbortController; done: Promise<unknown> }>();
 
   async function answer(id: number, method: keyof Desk, argument: unknown, signal: AbortSignal): Promise<void> {
     const tell =
-      (what: keyof Observer) =>
+      (what: Extract<Saying, { kind: "told" }>["what"]) =>
       (first: string, second = "") =>
         void say({ kind: "told", id, what, texts: [first, second] });
     const observer: Observer = { phase: tell("phase"), notice: tell("notice"), output: tell("output") };
@@ -47,19 +85,22 @@ export async function serve(desk: Desk, input: Readable, output: Writable, signa
     }
   }
 
-  const lines = createInterface({ input, signal });
   say({ kind: "ready" });
-  for await (const line of lines) {
-    const asking = parsed<Asking>(line);
-    if (!asking) continue;
-    const { id } = asking;
-    if (asking.method === null) calls.get(id)?.stop.abort();
-    else {
-      const stop = new AbortController();
-      const done = answer(id, asking.method, asking.argument, stop.signal).finally(() => calls.delete(id));
-      calls.set(id, { stop, done });
+  try {
+    for await (const line of linesOf(addAbortSignal(signal, input))) {
+      const asking = askingSchema.safeParse(jsonIn(line)).data;
+      if (!asking) continue;
+      const { id, method, argument } = asking;
+      if (method === null) calls.get(id)?.stop.abort();
+      else {
+        const stop = new AbortController();
+        calls.set(id, { stop, done: answer(id, method, argument, stop.signal).finally(() => calls.delete(id)) });
+      }
     }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    for (const { stop } of calls.values()) stop.abort();
+    await Promise.all([...calls.values()].map(({ done }) => done));
   }
-  for (const { stop } of calls.values()) stop.abort();
-  await Promise.all([...calls.values()].map(({ done }) => done));
 }

@@ -4,13 +4,13 @@ import { join, normalize } from "node:path";
 import { Readable } from "node:stream";
 import { bisectLeft } from "d3-array";
 import picomatch from "picomatch";
+import { LIMITS } from "../../base/limits.ts";
 import { openInside, walk } from "../../base/system/disk.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 
 const FIRST_LOOK_MS = 200;
 /** Each pause between looks is this much longer than the last, so a run of days needs only a few hundred looks. */
 const SLOWING = 1.05;
-const MAX_FILES = 200;
 /** Pieces are small, since all the lines of a piece get the same timestamp. */
 const PIECE_BYTES = 16_384;
 
@@ -80,7 +80,7 @@ export class WrittenFiles {
       .filter(([path, { stats }]) => this.#before.get(path)?.stats.ctimeNs !== stats.ctimeNs)
       .sort(([, a], [, b]) => Number(a.stats.ctimeNs - b.stats.ctimeNs));
     const files: WrittenFile[] = [];
-    for (const [path, seen] of changed.slice(-MAX_FILES)) {
+    for (const [path, seen] of changed.slice(-LIMITS.resultFiles)) {
       const { stats } = seen;
       const before = this.#before.get(path);
       const grew = before !== undefined && before.digest !== "" && stats.size > before.stats.size;
@@ -100,7 +100,7 @@ export class WrittenFiles {
 
   #lookAfter(ms: number): void {
     this.#timer = setTimeout(() => {
-      for (const [path, { stats }] of [...this.#look()].slice(0, MAX_FILES)) {
+      for (const [path, { stats }] of [...this.#look()].slice(0, LIMITS.resultFiles)) {
         const earlier = this.#growth.get(path);
         // A file that shrank was written anew.
         const growth = earlier && stats.size >= (earlier.sizes.at(-1) ?? 0) ? earlier : { sizes: [], seconds: [] };

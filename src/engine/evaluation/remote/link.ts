@@ -1,12 +1,12 @@
 import { addAbortListener } from "node:events";
-import { createInterface } from "node:readline";
-import { BlockedError, type Obstacle, PassingFault } from "../../base/errors.ts";
+import type { Readable } from "node:stream";
+import { BlockedError, messageOf, type Obstacle, PassingFault } from "../../base/errors.ts";
 import { afterAwake } from "../../base/system/clock.ts";
 import type { Host, Observer } from "../../base/system/host.ts";
 import { type ChildProcess, findProgram, kill, start } from "../../base/system/process.ts";
 import { listSome, oneLine, tail } from "../../base/text/text.ts";
 import type { Desk, Opening } from "../far/desk.ts";
-import { type Asking, MARK, parsed, type Saying } from "../far/wire.ts";
+import { type Asking, type Saying, sayingsOf } from "../far/wire.ts";
 import { type Boot, bootScript, bundle, LEAST_NODE, shellOn } from "./boot.ts";
 
 type ArgumentOf<Method extends keyof Desk> = Parameters<Desk[Method]>[0];
@@ -119,7 +119,7 @@ class Session {
     stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.#complaints = tail(this.#complaints + text, 2000);
     });
-    if (stdout) createInterface({ input: stdout }).on("line", (line) => this.#hear(line));
+    if (stdout) void this.#listen(stdout);
     // A shared connection's master keeps the pipes open, so the last words get a moment and no more.
     child.once("exit", (code) => setTimeout(() => this.#fail(this.#lossOf(code)), LAST_WORDS_MS));
     child.once("error", (error) => this.#fail(error));
@@ -161,9 +161,15 @@ class Session {
     if (!this.#failure) this.child.stdin?.write(`${JSON.stringify(asking)}\n`);
   }
 
-  #hear(line: string): void {
-    const saying = line.startsWith(MARK) && !this.#failure && parsed<Saying>(line.slice(MARK.length));
-    if (!saying) return;
+  async #listen(output: Readable): Promise<void> {
+    try {
+      for await (const saying of sayingsOf(output)) if (!this.#failure) this.#hear(saying);
+    } catch (error) {
+      this.#fail(this.#lost(messageOf(error)));
+    }
+  }
+
+  #hear(saying: Saying): void {
     switch (saying.kind) {
       case "refusal":
         // What a prelude has printed comes on the other stream.

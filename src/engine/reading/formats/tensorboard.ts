@@ -1,4 +1,5 @@
 import { PbfReader } from "pbf";
+import { LIMITS } from "../../base/limits.ts";
 
 // An event file is a row of records: the length in 8 bytes, a checksum in 4, an Event message, and a checksum in 4.
 // The field numbers are those of TensorBoard's event.proto, summary.proto and tensor.proto.
@@ -13,8 +14,6 @@ export interface Scalar {
 
 const HEADER_BYTES = 12;
 const FOOTER_BYTES = 4;
-/** Larger events are images, graphs and the like, and are passed over without being held. */
-const MAX_EVENT_BYTES = 4_000_000;
 const [FLOAT, DOUBLE] = [1, 2];
 
 /** Takes an event file in pieces of any size, and hands on its scalars. Throws if it is no event file. */
@@ -32,8 +31,8 @@ export class EventFile {
       if (rest.readUInt32LE(4) !== 0) throw new Error("it is no TensorBoard event file");
       const length = rest.readUInt32LE(0);
       const end = HEADER_BYTES + length + FOOTER_BYTES;
-      if (length <= MAX_EVENT_BYTES && rest.length < end) break;
-      if (length > MAX_EVENT_BYTES) this.#skipBytes = Math.max(0, end - rest.length);
+      if (length <= LIMITS.eventRecordBytes && rest.length < end) break;
+      if (length > LIMITS.eventRecordBytes) this.#skipBytes = Math.max(0, end - rest.length);
       else scalarsOf(rest.subarray(HEADER_BYTES, HEADER_BYTES + length)).forEach(this.onScalar);
       rest = rest.subarray(end);
     }
@@ -54,6 +53,7 @@ function scalarsOf(event: Buffer): Scalar[] {
     if (field === 2) time.step = pbf.readVarint(true);
     if (field === 5) pbf.readMessage(readSummary, values);
   }, null);
+  if (!Number.isFinite(time.wallTime)) throw new Error("an event's time is no number");
   return values.flatMap(({ tag, numbers: [value, more] }) =>
     value === undefined || more !== undefined ? [] : [{ tag, value, ...time }],
   );
