@@ -139,7 +139,9 @@ test("a confirmed claim leads the pull request and marks it ready, and a reviewe
   await task.label();
   const [pull] = await rig.pulls();
   expect(pull, rig.report()).toMatchObject({ draft: false, state: "open" });
-  expect(pull.body).toMatch(/^<!--.*-->\n## It worked.*\n\n\*\*Result:\*\* Confirmed gain of 2 \(95% interval 2 to 2/);
+  expect(pull.body).toMatch(
+    /^<!--.*-->\n## It worked.*\n\n\*\*Result:\*\* Confirmed gain of 2 \(the runs agree exactly/,
+  );
   const posted = rig.requests
     .filter(({ method, path }) => method === "POST" && path.endsWith("/check-runs"))
     .map(({ body }) => body);

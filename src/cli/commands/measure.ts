@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { InputError } from "../../engine/base/errors.ts";
-import { formatEstimate, formatMetric, listSome, oneLine, plural, tail } from "../../engine/base/text/text.ts";
+import { formatInterval, formatMetric, formatScore, uncertaintyOf } from "../../engine/base/text/numbers.ts";
+import { listSome, oneLine, plural, tail } from "../../engine/base/text/text.ts";
 import { freezeSettings } from "../../engine/config/settings.ts";
 import { grantOf } from "../../engine/job/job.ts";
 import { CANDIDATES, type LocalRepository } from "../../engine/local/repository.ts";
@@ -111,14 +112,11 @@ async function measure({ repo, terminal, signal }: Session, ref: string, options
   const passed = values.filter((value) => value !== null);
   const found = failures.length > 0 ? null : meanOf(passed, startBelief(noise), 1);
   const { gain: mean = null, low = null, high = null } = found ?? {};
-  const range =
-    low === null || high === null || low === high
-      ? ""
-      : ` (95% interval ${formatEstimate(low)} to ${formatEstimate(high)})`;
+  const range = formatInterval({ low, high }, formatScore);
   terminal.say(
     mean === null
       ? `${failures.length} of ${plural(count, "run")} failed, so there is no mean.`
-      : `${metric} is ${range ? formatEstimate(mean) : formatMetric(mean)}${range}, on ${plural(count, "seed")}.`,
+      : `${metric} is ${formatScore(mean, uncertaintyOf({ low, high }))}${range && ` (95% interval ${range})`}, on ${plural(count, "seed")}.`,
   );
   if (count > 1 && low !== null && low === high && noise !== "none")
     terminal.notice("Every seed gave the same number. Check that the evaluation reads LOOPWRIGHT_SEED.");

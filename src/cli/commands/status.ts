@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { formatMetric, oneLine, plural } from "../../engine/base/text/text.ts";
+import { oneLine, plural } from "../../engine/base/text/text.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { Outstanding } from "../../engine/job/outstanding.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
 import { fateOf } from "../../engine/report/parts/changes.ts";
 import { statusJson } from "../../engine/report/status.ts";
-import { pinnedOf, roundOf } from "../../engine/state/state.ts";
+import { formatLevel, pinnedOf, roundOf } from "../../engine/state/state.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
 import { EXIT, type Session } from "../session/drive.ts";
 import { ownBranchNotes } from "../session/own-branches.ts";
@@ -50,7 +50,7 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
   if (history.length > SHOWN_ROUNDS) terminal.say(`The last ${SHOWN_ROUNDS} rounds; --json lists all.`);
   for (const round of history.slice(-SHOWN_ROUNDS)) {
     const { number, verdict, metric, idea, valid } = round;
-    const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatMetric(metric)).padEnd(12) : "";
+    const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatLevel(task, metric)).padEnd(12) : "";
     terminal.say(`${String(number).padStart(5)}  ${fateOf(task, round).padEnd(12)}${value}${oneLine(idea, 90)}`);
     const reason = task.progress.recent.find((row) => row.number === number)?.reason;
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);

@@ -1,5 +1,6 @@
 import type { Observer } from "../../engine/base/system/host.ts";
-import { formatMetric, oneLine, tail, visible } from "../../engine/base/text/text.ts";
+import { formatMetric } from "../../engine/base/text/numbers.ts";
+import { oneLine, tail, visible } from "../../engine/base/text/text.ts";
 import { limitsOf } from "../../engine/config/limits.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { passedOf } from "../../engine/records/measurement.ts";
@@ -155,7 +156,7 @@ export class Terminal implements Observer {
       return;
     }
     const value = record.measurement?.metric ?? null;
-    const facts = [value !== null && `${metric} ${formatMetric(value)}`, best].filter(Boolean).join(", ");
+    const facts = [value !== null && `${metric} ${formatLevel(task, value)}`, best].filter(Boolean).join(", ");
     const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
     const room = this.#live ? Math.max(8, (this.out.columns ?? 0) - start.length - facts.length - 14) : 200;
     this.#write(

@@ -1,8 +1,18 @@
 import { formatSeconds } from "../base/duration.ts";
-import { formatGain, formatSigned, formatUsd, plural } from "../base/text/text.ts";
+import { formatInterval, formatSigned, uncertaintyOf } from "../base/text/numbers.ts";
+import { formatUsd, plural } from "../base/text/text.ts";
 import { usdLimitOf } from "../config/limits.ts";
-import { confidenceOf } from "../report/parts/claim.ts";
-import { baselineOf, bestOf, claimOf, formatLevel, oriented, standingOf, type TaskState } from "../state/state.ts";
+import { confidenceOf, meansOf } from "../report/parts/claim.ts";
+import {
+  baselineOf,
+  bestOf,
+  claimOf,
+  formatLevel,
+  formatShift,
+  oriented,
+  standingOf,
+  type TaskState,
+} from "../state/state.ts";
 
 export interface Figure {
   label: string;
@@ -33,24 +43,23 @@ function resultFigures(task: TaskState): Figure[] {
     ];
   }
   const label = `Best ${evaluation.metric}`;
-  const level = (from: number, to: number) => ({
-    label,
-    value: formatLevel(task, to),
-    note: `from ${formatLevel(task, from)}`,
-  });
+  const level = (from: string, to: string) => ({ label, value: to, note: `from ${from}` });
   if (!claim) {
-    const gain = formatSigned(oriented(evaluation, best - baseline));
-    return [level(baseline, best), { label: "Gain", value: gain, note: "not confirmed" }];
+    const gain = formatShift(task, oriented(evaluation, best - baseline));
+    return [
+      level(formatLevel(task, baseline), formatLevel(task, best)),
+      { label: "Gain", value: gain, note: "not confirmed" },
+    ];
   }
   // The search's own numbers flatter the result, so those from fresh seeds take their place.
-  const { gain, low, high, confirmed } = claim;
-  const exact = low === null || high === null || low === high;
-  const spread = exact ? "on fresh seeds" : `${confidenceOf(claim)}: ${formatGain(low)} to ${formatGain(high)}`;
+  const { gain, confirmed } = claim;
+  const range = formatInterval(claim);
+  const spread = range ? `${confidenceOf(claim)}: ${range}` : "on fresh seeds";
   return [
-    level(claim.baseline, claim.result),
+    level(...meansOf(claim)),
     {
       label: confirmed ? "Confirmed gain" : claim.worse ? "Worse than the baseline" : "Gain, not confirmed",
-      value: formatSigned(gain),
+      value: formatSigned(gain, uncertaintyOf(claim)),
       note: claim.oneSeed ? "on one seed" : spread,
       good: confirmed,
     },

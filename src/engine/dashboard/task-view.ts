@@ -5,7 +5,7 @@ import type { RoundSummary } from "../records/records.ts";
 import { experimentBranch } from "../records/refs.ts";
 import { caveatsOf } from "../report/parts/caveats.ts";
 import { fateOf } from "../report/parts/changes.ts";
-import { claimLine } from "../report/parts/claim.ts";
+import { claimLine, meansOf } from "../report/parts/claim.ts";
 import { describeCredit } from "../report/parts/credit.ts";
 import { moneyStopLine } from "../report/parts/money.ts";
 import { resultLine, waitLine } from "../report/parts/progress.ts";
@@ -61,8 +61,9 @@ export function standingOf(task: TaskState): Standing {
 }
 
 export function briefly(task: TaskState): string {
-  const best = task.settings.evaluation.metric ? (claimOf(task)?.result ?? bestOf(task)) : null;
-  return `${plural(task.progress.rounds, "round")}${best === null ? "" : ` · best ${formatLevel(task, best)}`}`;
+  const [claim, best] = [claimOf(task), task.settings.evaluation.metric ? bestOf(task) : null];
+  const figure = claim ? meansOf(claim)[1] : best !== null && formatLevel(task, best);
+  return present(plural(task.progress.rounds, "round"), figure && `best ${figure}`).join(" · ");
 }
 
 export type TaskView = ReturnType<typeof taskView>;
@@ -108,6 +109,7 @@ function lineOf(task: TaskState, round: RoundSummary) {
     number: round.number,
     fate: fateOf(task, round),
     metric: round.metric,
+    figure: round.metric === null ? null : formatLevel(task, round.metric),
     /** Higher is better. Null unless the metric can be trusted. */
     score: round.valid && round.metric !== null ? oriented(task.settings.evaluation, round.metric) : null,
     credit: credit && { ...credit, figure: formatCredit(credit), words: describeCredit(credit) },

@@ -1,4 +1,4 @@
-import { formatMetric } from "../base/text/text.ts";
+import { formatMetric } from "../base/text/numbers.ts";
 import type { Trace } from "../records/change.ts";
 import { type Measurement, passedOf } from "../records/measurement.ts";
 import { describeReasons } from "../records/reasons.ts";

@@ -1,5 +1,6 @@
 import { LIMITS } from "../base/limits.ts";
-import { formatMetric, listSome } from "../base/text/text.ts";
+import { formatMetric } from "../base/text/numbers.ts";
+import { listSome } from "../base/text/text.ts";
 import { measuredFor } from "../config/fields.ts";
 import { type Choice, spellRead } from "./choices.ts";
 import { looseName } from "./formats/report.ts";

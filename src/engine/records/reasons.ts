@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { formatEstimate, formatMetric, head, listSome, plural } from "../base/text/text.ts";
+import { formatMetric, formatRough, formatScores } from "../base/text/numbers.ts";
+import { head, listSome, plural } from "../base/text/text.ts";
 import { BUDGETS } from "./budget.ts";
 import { describeRulings, rulingSchema } from "./change.ts";
 import { checkSchema, describeFailure } from "./measurement.ts";
@@ -163,10 +164,11 @@ function describeReason(reason: Reason): string {
 function describeScore(score: Extract<Reason, { code: "score" }>): string {
   const { metric, value, level, relation, noise, expectedGain, kept } = score;
   const verb = relation === "equal" ? (kept ? "equals" : "only equals") : `is ${relation} than`;
+  const [own, theirs] = formatScores(value, level, noise);
   const against = noise
-    ? `the incumbent's estimated ${formatEstimate(level)}; allowing for noise of ${Number(noise.toPrecision(2))}, ${expectedGain > 0 ? "a" : "no"} gain is expected`
-    : formatMetric(level);
-  return `${metric} ${formatMetric(value)} ${verb} ${against}${kept && expectedGain <= 0 ? ", and it is less code" : ""}.`;
+    ? `the incumbent's estimated ${theirs}; allowing for noise of ${formatRough(noise)}, ${expectedGain > 0 ? "a" : "no"} gain is expected`
+    : theirs;
+  return `${metric} ${own} ${verb} ${against}${kept && expectedGain <= 0 ? ", and it is less code" : ""}.`;
 }
 
 const HINDRANCES = {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { formatSeconds } from "../base/duration.ts";
-import { formatEstimate } from "../base/text/text.ts";
+import { formatReading } from "../base/text/numbers.ts";
 
 /** The curve that showed it, and how far that had come. `seconds` are since the command started. */
 const placeSchema = z.object({ curve: z.string(), step: z.number().optional(), seconds: z.number() });
@@ -46,6 +46,6 @@ export function describeStop(stop: Stop): string {
         : `would have passed its ${limit}: after ${formatSeconds(stop.seconds)}, its pace pointed to ${formatSeconds(stop.neededSeconds)} or more`;
     }
     case "hopeless":
-      return `looked hopeless: ${stop.curve} was ${formatEstimate(stop.value)} at ${placeOf(stop)}, ${Math.round(100 * stop.share)}% of the way, where the incumbent had ${formatEstimate(stop.incumbent)}`;
+      return `looked hopeless: ${stop.curve} was ${formatReading(stop.value)} at ${placeOf(stop)}, ${Math.round(100 * stop.share)}% of the way, where the incumbent had ${formatReading(stop.incumbent)}`;
   }
 }

@@ -1,6 +1,7 @@
 import { formatSeconds } from "../base/duration.ts";
 import { bullets, paragraphs, section, sentences, table } from "../base/text/blocks.ts";
-import { code, fenced, formatMetric, head, inline, listSome, plural } from "../base/text/text.ts";
+import { formatMetric } from "../base/text/numbers.ts";
+import { code, fenced, head, inline, listSome, plural } from "../base/text/text.ts";
 import { type Denied, describeDenied, merged } from "../records/denied.ts";
 import { describeFinding, passedOf } from "../records/measurement.ts";
 import type { CapabilitySearch, MemoryUse } from "../records/memory.ts";

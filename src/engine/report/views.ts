@@ -1,12 +1,12 @@
 import type { Obstacle } from "../base/errors.ts";
 import { bullets, paragraphs, table } from "../base/text/blocks.ts";
-import { code, fenced, formatMetric, inline, listSome, plural } from "../base/text/text.ts";
+import { code, fenced, inline, listSome, plural } from "../base/text/text.ts";
 import { isLiveCheck } from "../config/live-check.ts";
 import { budgetIn } from "../records/reasons.ts";
 import { experimentBranch, ledgerBranch } from "../records/refs.ts";
 import type { RoundRow } from "../state/parts/progress.ts";
 import type { Notice } from "../state/parts/publishing.ts";
-import { holdersOf, type TaskState } from "../state/state.ts";
+import { formatLevel, holdersOf, type TaskState } from "../state/state.ts";
 import { caveatList } from "./parts/caveats.ts";
 import { fateOf, holdsChange } from "./parts/changes.ts";
 import { claimLine, hasFailedClaim, pairsSection, planLine } from "./parts/claim.ts";
@@ -185,7 +185,7 @@ function roundsTable(task: TaskState, rows: RoundRow[]): string {
     rows.map((row) => [
       row.checkUrl ? `[${row.number}](${row.checkUrl})` : String(row.number),
       fateOf(task, row) === "kept" ? "**kept**" : fateOf(task, row),
-      metric ? (row.metric === null ? "" : formatMetric(row.metric)) : inline(row.reason, 80),
+      metric ? (row.metric === null ? "" : formatLevel(task, row.metric)) : inline(row.reason, 80),
       inline(row.idea, 160),
     ]),
   );

@@ -1,14 +1,15 @@
-import { formatMetric, oneLine, plural } from "../base/text/text.ts";
+import { oneLine, plural } from "../base/text/text.ts";
 import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
 import type { WorkRecord } from "../records/records.ts";
 import { describeUndoing } from "../records/search.ts";
 import type { TaskState } from "../state/state.ts";
+import { formatLevel } from "../state/state.ts";
 
 export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
 
 /** What the terminal and a job's log say of work that is neither a round nor a baseline. */
 export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "round" | "baseline" }>): string {
-  const of = (value: number | null | undefined) => (typeof value === "number" ? formatMetric(value) : "failed");
+  const of = (value: number | null | undefined) => (typeof value === "number" ? formatLevel(task, value) : "failed");
   if (record.type === "repeated") {
     const failure = record.measurement.checks.find(isFailure);
     const outcome = `${of(validMetric(record.measurement))}${failure ? `, as the ${describeFailure(failure)}` : ""}`;

@@ -1,4 +1,4 @@
-import { formatGain } from "../base/text/text.ts";
+import { formatGain, formatInterval, uncertaintyOf } from "../base/text/numbers.ts";
 import type { Estimate } from "../state/parts/credit.ts";
 import { keptWith } from "../state/parts/search.ts";
 import { ablationOf, claimOf, overwrittenIn, type TaskState, undoingOf } from "../state/state.ts";
@@ -106,9 +106,10 @@ function marginOf({ search: { belief } }: TaskState, then: Estimate): number {
 }
 
 /** Such as "0.218 (0.19 to 0.246)". An exact figure has no interval. */
-export function formatCredit({ gain, low, high }: Pick<Credit, "gain" | "low" | "high">): string {
-  if (low === null || high === null) return `${formatGain(gain)} (no interval)`;
-  return low === high ? formatGain(gain) : `${formatGain(gain)} (${formatGain(low)} to ${formatGain(high)})`;
+export function formatCredit(credit: Pick<Credit, "gain" | "low" | "high">): string {
+  const uncertainty = uncertaintyOf(credit);
+  const gain = formatGain(credit.gain, uncertainty);
+  return uncertainty === 0 ? gain : `${gain} (${formatInterval(credit) || "no interval"})`;
 }
 
 /**

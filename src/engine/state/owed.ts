@@ -1,4 +1,5 @@
-import { formatEstimate, formatMetric, plural } from "../base/text/text.ts";
+import { formatGain, uncertaintyOf } from "../base/text/numbers.ts";
+import { plural } from "../base/text/text.ts";
 import { type Measurement, passedOf } from "../records/measurement.ts";
 import { wasClosed } from "../records/reasons.ts";
 import { type LedgerRecord, type RecordOf, verdictText } from "../records/records.ts";
@@ -64,7 +65,7 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
   const { rounds } = state.progress;
   const scoreOf = (measurement: Measurement | null) =>
     measurement && measurement.metric !== null
-      ? `${settings.evaluation.metric} ${formatMetric(measurement.metric)}`
+      ? `${settings.evaluation.metric} ${formatLevel(state, measurement.metric)}`
       : measurement && (!settings.evaluation.metric || buildsFirst(state))
         ? passedOf(measurement)
         : null;
@@ -123,9 +124,10 @@ function checkFor(state: TaskState, record: LedgerRecord): UnpostedCheck | null 
       if (!record.claim) return null;
       const good = record.claim.confirmed;
       const { gain, seeds, worse } = record.claim;
+      const uncertainty = uncertaintyOf(record.claim);
       const title = good
-        ? `Gain of ${formatEstimate(gain)} confirmed on ${plural(seeds, "fresh seed")}`
-        : `No gain confirmed: ${worse ? `the result is worse by ${formatEstimate(0 - gain)}` : `the difference is ${formatEstimate(gain)}`}`;
+        ? `Gain of ${formatGain(gain, uncertainty)} confirmed on ${plural(seeds, "fresh seed")}`
+        : `No gain confirmed: ${worse ? `the result is worse by ${formatGain(0 - gain, uncertainty)}` : `the difference is ${formatGain(gain, uncertainty)}`}`;
       return { folder: CLAIM_FOLDER, name: `claim after round ${rounds}`, title, head, good };
     }
     default:

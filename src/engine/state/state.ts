@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { hash32 } from "../base/text/hash.ts";
-import { formatEstimate, formatMetric } from "../base/text/text.ts";
+import { formatScore, formatSigned } from "../base/text/numbers.ts";
 import type { Evaluation } from "../config/schema.ts";
 import type { Holder, Lease } from "../records/lease.ts";
 import { allPassed, type Measurement } from "../records/measurement.ts";
@@ -54,9 +54,12 @@ export function bestOf({ search, settings, branch }: TaskState): number | null {
   return level === null ? null : oriented(settings.evaluation, level);
 }
 
-/** An estimate gets fewer digits than an exact result. */
+/** A score of this task, to the digits that its noise supports. */
 export const formatLevel = ({ search }: TaskState, value: number | null): string =>
-  value !== null && noiseOf(search.belief) ? formatEstimate(value) : formatMetric(value);
+  formatScore(value, noiseOf(search.belief));
+
+/** A difference between two of its scores, with its sign. */
+export const formatShift = ({ search }: TaskState, by: number): string => formatSigned(by, noiseOf(search.belief));
 
 export const baselineOf = ({ search, branch }: TaskState): number | null =>
   (branch.baseline && search.origin?.mean) ?? null;

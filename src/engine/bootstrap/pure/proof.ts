@@ -1,5 +1,5 @@
 import { InputError } from "../../base/errors.ts";
-import { formatMetric } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
 import { parseConfig } from "../../config/file/parse.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { EVALUATOR_FOLDER, type Settings } from "../../config/settings.ts";

@@ -1,5 +1,6 @@
 import { table } from "../../base/text/blocks.ts";
-import { byteLength, code, formatEstimate } from "../../base/text/text.ts";
+import { formatReading } from "../../base/text/numbers.ts";
+import { byteLength, code } from "../../base/text/text.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import { reportNumbersOf, type Sketch } from "../../records/sketch.ts";
 import { spread } from "../../report/parts/curves.ts";
@@ -23,7 +24,7 @@ function pointsOf(sketch: Sketch, byStep: boolean): Point[] {
   return places.map((x, index) => ({ x, value: sketch.values[index] ?? null }));
 }
 
-const shown = (value: number | null): string => (value === null ? "not finite" : formatEstimate(value));
+const shown = (value: number | null): string => (value === null ? "not finite" : formatReading(value));
 
 function cellAt(points: Point[], x: number): string {
   const next = points.findIndex((point) => point.x >= x);

@@ -1,9 +1,11 @@
 import { present } from "../../base/text/blocks.ts";
-import { byteLength, formatGain, head, listSome, oneLine } from "../../base/text/text.ts";
+import { formatGain } from "../../base/text/numbers.ts";
+import { byteLength, head, listSome, oneLine } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import { describeUndoing } from "../../records/search.ts";
 import { creditOf, formatCredit } from "../../search/credit.ts";
 import { formatLevel, overwrittenIn, type TaskState, undoingOf } from "../../state/state.ts";
+import { noiseOf } from "../../stats/belief.ts";
 import { shortfallOf } from "./near-misses.ts";
 
 const SUMMARY_BYTES = 800;
@@ -21,7 +23,8 @@ export function fateOf(task: TaskState, round: RoundSummary): string {
   const shortfall = verdict === "kept" ? null : shortfallOf(task, round);
   return present(
     `${verdict}${metric === null ? "" : ` at ${formatLevel(task, metric)}`}${round.offset === undefined ? "" : " on other hardware"}`,
-    shortfall && `${formatGain(Math.abs(shortfall))} ${shortfall > 0 ? "worse" : "better"}`,
+    shortfall &&
+      `${formatGain(Math.abs(shortfall), noiseOf(task.search.belief))} ${shortfall > 0 ? "worse" : "better"}`,
     verdict === "kept" && keepsFate(task, number),
     buildsOn && `built on ${buildsOn}`,
     task.search.reopened.includes(number) && "no fair try",

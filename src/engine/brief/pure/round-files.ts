@@ -1,6 +1,7 @@
 import { LIMITS } from "../../base/limits.ts";
 import { paragraphs, sentences } from "../../base/text/blocks.ts";
-import { formatMetric, oneLine } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { oneLine } from "../../base/text/text.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import { withoutReviews } from "../../records/reasons.ts";
 import type { RecordOf } from "../../records/records.ts";

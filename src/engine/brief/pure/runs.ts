@@ -1,6 +1,7 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
-import { byteLength, formatBytes, formatEstimate, listSome, oneLine } from "../../base/text/text.ts";
+import { formatReading, formatRough } from "../../base/text/numbers.ts";
+import { byteLength, formatBytes, listSome, oneLine } from "../../base/text/text.ts";
 import { isMeasured } from "../../config/fields.ts";
 import {
   amountOf,
@@ -71,7 +72,7 @@ function limitLines({ settings, branch }: TaskState, { metrics }: Measurement): 
     const most = amountOf(range.max, branch.baseline?.metrics[name]) ?? Number.POSITIVE_INFINITY;
     const slack =
       value !== undefined && value > most ? " It passed only by the small allowance for the noise of timing." : "";
-    return `- ${name} ${value === undefined ? "" : `is ${formatEstimate(value)}, and `}must be ${bounds.join(" and ")}.${slack}`;
+    return `- ${name} ${value === undefined ? "" : `is ${formatReading(value)}, and `}must be ${bounds.join(" and ")}.${slack}`;
   });
 }
 
@@ -96,7 +97,7 @@ function changesBetween({ settings }: TaskState, from: Measurement, to: Measurem
       const old = from.metrics[name];
       // A script that prints its settings prints its seed, which changes with every run.
       if (old === undefined || name === settings.evaluation.metric || isMeasured(name) || value === to.seed) return [];
-      const text = `${oneLine(name, 40)} ${formatEstimate(old)} → ${formatEstimate(value)}`;
+      const text = `${oneLine(name, 40)} ${formatReading(old)} → ${formatReading(value)}`;
       return { text, change: changeOf(old, value) };
     })
     .filter(({ change }) => change >= LEAST_CHANGE)
@@ -131,7 +132,7 @@ function noiseText({ search }: TaskState): string {
   if (noise === null) return "The noise is not known yet.";
   return noise === 0
     ? "Runs have shown no noise, so any gain counts."
-    : `The noise of one run is about ${Number(noise.toPrecision(2))}, so scores are estimates, and a smaller gain cannot be seen.`;
+    : `The noise of one run is about ${formatRough(noise)}, so scores are estimates, and a smaller gain cannot be seen.`;
 }
 
 function checksOf(origin: string, measurement: Measurement): string {

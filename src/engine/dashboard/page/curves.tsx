@@ -1,7 +1,7 @@
 import { extent, least } from "d3-array";
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { formatMetric } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
 import type { Point } from "../../reading/series.ts";
 import { scaleFor } from "../../report/chart/scale.ts";
 import type { CurveRun } from "../curves-view.ts";

@@ -1,7 +1,7 @@
 import type { JSX, TargetedKeyboardEvent } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, formatUsd } from "../../base/text/text.ts";
+import { formatUsd } from "../../base/text/text.ts";
 import type { RoundLine, TaskView } from "../task-view.ts";
 import { Badge } from "./parts.tsx";
 import { changeRoute, currentRoute, hrefOf, type Route, replaceRoute, useKeys, withRound } from "./route.ts";
@@ -127,7 +127,7 @@ export function Rounds({ task, route }: { task: TaskView; route: Route }): JSX.E
           {heading("time", "Time", "cost")}
           {hasCost && heading("cost", "Cost")}
         </div>
-        {shown.map(({ number, fate, metric, credit, stopped, idea, seconds, usd }) => (
+        {shown.map(({ number, fate, figure, credit, stopped, idea, seconds, usd }) => (
           <a
             key={number}
             class="round"
@@ -144,9 +144,7 @@ export function Rounds({ task, route }: { task: TaskView; route: Route }): JSX.E
             <span>
               <Badge kind={fate} />
             </span>
-            {task.metric && (
-              <span class="metric">{metric === null ? (stopped?.replace("-", " ") ?? "–") : formatMetric(metric)}</span>
-            )}
+            {task.metric && <span class="metric">{figure ?? stopped?.replace("-", " ") ?? "–"}</span>}
             {hasGain && (
               <span class="gain" title={credit?.words}>
                 {credit?.figure}

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, formatUsd } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { formatUsd } from "../../base/text/text.ts";
 import type { Phases, Resources } from "../../records/measurement.ts";
 import type { RecordOf } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";

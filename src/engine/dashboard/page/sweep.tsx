@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { formatMetric } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
 import type { Parameter } from "../../config/tune-space.ts";
 import { arrow, LOOKS, pathAt, scaleFor } from "../../report/chart/scale.ts";
 import type { SweepRun, SweepView } from "../sweep-view.ts";

@@ -1,12 +1,14 @@
 import { ticks } from "d3-array";
 import { present } from "../../base/text/blocks.ts";
-import { formatMetric, plural, xmlText } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { plural, xmlText } from "../../base/text/text.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { Claim } from "../../records/search.ts";
 import { onOneScale } from "../../state/one-scale.ts";
-import { baselineOf, bestOf, claimOf, oriented, type TaskState } from "../../state/state.ts";
+import { baselineOf, bestOf, claimOf, formatLevel, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 import { fateOf } from "../parts/changes.ts";
+import { meansOf } from "../parts/claim.ts";
 import {
   arrow,
   COLOURS,
@@ -223,14 +225,15 @@ function landmarksOf(task: TaskState, scale: Scale) {
   const { metric, target } = task.settings.evaluation;
   if (!metric) return [];
   const claim = claimOf(task);
+  const [from, to] = claim ? meansOf(claim) : [formatLevel(task, baselineOf(task))];
   return [
-    { name: "baseline", value: claim?.baseline ?? baselineOf(task), isClaim: false },
-    { name: "target", value: target ?? null, isClaim: false },
-    { name: claim?.oneSeed ? "one seed" : "fresh seeds", value: claim?.result ?? null, isClaim: true },
-  ].flatMap(({ name, value, isClaim }) => {
+    { name: "baseline", value: claim?.baseline ?? baselineOf(task), text: from, isClaim: false },
+    { name: "target", value: target ?? null, text: String(target), isClaim: false },
+    { name: claim?.oneSeed ? "one seed" : "fresh seeds", value: claim?.result ?? null, text: to, isClaim: true },
+  ].flatMap(({ name, value, text, isClaim }) => {
     if (value === null) return [];
     const off = value > scale.high ? " ↑" : value < scale.low ? " ↓" : "";
-    return { name: name + off, value, isClaim, figure: tickText(Number(value.toPrecision(5))) };
+    return { name: name + off, value, isClaim, figure: tickText(Number(text)) };
   });
 }
 

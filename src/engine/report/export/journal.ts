@@ -1,23 +1,14 @@
 import { bullets, paragraphs, section, table } from "../../base/text/blocks.ts";
-import {
-  code,
-  fenced,
-  formatEstimate,
-  formatMetric,
-  inline,
-  listSome,
-  oneLine,
-  plural,
-  tail,
-} from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { code, fenced, inline, listSome, oneLine, plural, tail } from "../../base/text/text.ts";
 import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
 import { describeCause } from "../../records/reasons.ts";
 import { type LedgerRecord, type RecordOf, type RoundSummary, summarise, verdictText } from "../../records/records.ts";
 import { experimentBranch, ledgerBranch, shortSha } from "../../records/refs.ts";
 import { inOrder, upcoming } from "../../state/parts/queue.ts";
-import { spell, type TaskState } from "../../state/state.ts";
+import { formatLevel, spell, type TaskState } from "../../state/state.ts";
 import { changesOf, fateOf } from "../parts/changes.ts";
-import { pairsSection } from "../parts/claim.ts";
+import { meansOf, pairsSection } from "../parts/claim.ts";
 import { worthLine } from "../parts/credit.ts";
 import { changedLine, evidenceLine, reproduceSection } from "../parts/overview.ts";
 import { describeBudget, phaseLine, spendLine } from "../parts/progress.ts";
@@ -80,8 +71,8 @@ function entryOf(task: TaskState, record: LedgerRecord): string[] {
       return record.reduction.without.length > 0 ? [`Pruned: round ${listSome(record.reduction.without, 50)}`] : [];
     case "concluded": {
       if (!record.claim) return [];
-      const { confirmed, baseline, result, seeds } = record.claim;
-      const means = `From ${formatEstimate(baseline)} to ${formatEstimate(result)}, on ${plural(seeds, "fresh seed")}.`;
+      const { confirmed, seeds } = record.claim;
+      const means = `From ${meansOf(record.claim).join(" to ")}, on ${plural(seeds, "fresh seed")}.`;
       return [confirmed ? "The gain was confirmed" : "No gain was confirmed", means];
     }
     case "ablated":
@@ -232,7 +223,7 @@ export function recapOf(task: TaskState): string {
   const changed = changedLine(task, changesOf(task));
   const [next, ...later] = upcoming(task.queue.todos);
   const latest = task.progress.recent.slice(-RECAP_ROUNDS).map((row) => {
-    const score = row.metric === null ? "" : `, ${formatMetric(row.metric)}`;
+    const score = row.metric === null ? "" : `, ${formatLevel(task, row.metric)}`;
     return `Round ${row.number}, ${fateOf(task, row)}${score}: ${oneLine(row.idea, 80)}`;
   });
   const lines = [

@@ -1,10 +1,19 @@
 import { bullets, present } from "../../base/text/blocks.ts";
-import { formatEstimate, formatSigned, inline, listSome, plural } from "../../base/text/text.ts";
+import { inline, listSome, plural } from "../../base/text/text.ts";
 import { describeUndoing } from "../../records/search.ts";
 import { needsSeed } from "../../search/one-seed.ts";
 import { movedSince } from "../../state/one-scale.ts";
 import type { TaskState } from "../../state/state.ts";
-import { auditOf, claimOf, oriented, overwrittenIn, spell, undoingOf } from "../../state/state.ts";
+import {
+  auditOf,
+  claimOf,
+  formatLevel,
+  formatShift,
+  oriented,
+  overwrittenIn,
+  spell,
+  undoingOf,
+} from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
 
 const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
@@ -73,8 +82,10 @@ export function doubtLines(task: TaskState): string[] {
 }
 
 /** What the search has made of surprises. */
-function nightLines({ search: { belief, undone }, settings: { evaluation } }: TaskState): string[] {
-  const scored = (value: number | null) => (value === null ? "failed" : formatEstimate(oriented(evaluation, value)));
+function nightLines(task: TaskState): string[] {
+  const { belief, undone } = task.search;
+  const { evaluation } = task.settings;
+  const scored = (value: number | null) => (value === null ? "failed" : formatLevel(task, oriented(evaluation, value)));
   const isExplained = (seed: number) => undone.some(({ why }) => why.code === "unstable" && why.seed === seed);
   const runs = belief.odd
     .filter(({ seed }) => !isExplained(seed))
@@ -84,7 +95,7 @@ function nightLines({ search: { belief, undone }, settings: { evaluation } }: Ta
     );
   const shifts = belief.shifts.map(
     ({ afterRounds, by }) =>
-      `by about ${formatSigned(oriented(evaluation, by))} (noticed after ${plural(afterRounds, "measured round")})`,
+      `by about ${formatShift(task, oriented(evaluation, by))} (noticed after ${plural(afterRounds, "measured round")})`,
   );
   return present(
     runs.length > 0 &&
@@ -100,7 +111,7 @@ export function movedLine(task: TaskState): string {
   const rounds = task.hardware.moves.at(-1)?.afterRounds ?? 0;
   return by === 0
     ? ""
-    : `After ${plural(rounds, "round")} the task moved to other hardware, where the same code's ${task.settings.evaluation.metric} differs by about ${formatSigned(by)}. That is no gain or loss: the baseline's estimate and the chart allow for it, and earlier rounds' own scores do not.`;
+    : `After ${plural(rounds, "round")} the task moved to other hardware, where the same code's ${task.settings.evaluation.metric} differs by about ${formatShift(task, by)}. That is no gain or loss: the baseline's estimate and the chart allow for it, and earlier rounds' own scores do not.`;
 }
 
 function reopenedLine(task: TaskState): string {

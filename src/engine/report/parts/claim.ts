@@ -1,6 +1,14 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { section, sentences, table } from "../../base/text/blocks.ts";
-import { formatBytes, formatEstimate, formatMetric, listSome, oneLine, plural } from "../../base/text/text.ts";
+import {
+  formatGain,
+  formatInterval,
+  formatMetric,
+  formatRough,
+  formatScores,
+  uncertaintyOf,
+} from "../../base/text/numbers.ts";
+import { formatBytes, listSome, oneLine, plural } from "../../base/text/text.ts";
 import { describeFinding } from "../../records/measurement.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
@@ -19,10 +27,16 @@ const PRICES = [
 
 export const confidenceOf = ({ confidence }: Claim): string => `${Number((100 * confidence).toPrecision(3))}%`;
 
-function gainText({ gain, low, high }: GainClaim, claim: Claim): string {
-  if (low === null || high === null) return `${formatEstimate(gain)} (too few runs for an interval)`;
-  const exact = low === high ? ", as the runs agree exactly" : "";
-  return `${formatEstimate(gain)} (${confidenceOf(claim)} interval ${formatEstimate(low)} to ${formatEstimate(high)}${exact})`;
+/** The baseline's mean and the result's, rounded as the gain between them is. */
+export const meansOf = (claim: Claim): [string, string] =>
+  formatScores(claim.baseline, claim.result, uncertaintyOf(claim));
+
+function gainText(figure: GainClaim, claim: Claim): string {
+  const uncertainty = uncertaintyOf(figure);
+  const gain = formatGain(figure.gain, uncertainty);
+  if (uncertainty === null) return `${gain} (too few runs for an interval)`;
+  if (uncertainty === 0) return `${gain} (the runs agree exactly)`;
+  return `${gain} (${confidenceOf(claim)} interval ${formatInterval(figure)})`;
 }
 
 function holdoutText(claim: Claim): string {
@@ -39,7 +53,7 @@ export function priceText({ price }: Claim): string {
   const costs = PRICES.flatMap(({ key, name, least, format }) => {
     const [from = null, to = null] = [price?.baseline[key], price?.result[key]];
     if (!from || to === null || to < COSTLY * from || to - from < least) return [];
-    return `${Number((to / from).toPrecision(2))} times the ${name} (${format(to)} against ${format(from)})`;
+    return `${formatRough(to / from)} times the ${name} (${format(to)} against ${format(from)})`;
   });
   return costs.join(" and ");
 }
@@ -60,8 +74,8 @@ function detailsText(claim: Claim): string {
     byOthers !== null &&
       byOthers !== 0 &&
       (byOthers > 0
-        ? `People's commits gained ${formatEstimate(byOthers)} of the difference, which is not counted in the gain.`
-        : `People's commits lost ${formatEstimate(0 - byOthers)}, which is counted in the gain.`),
+        ? `People's commits gained ${formatGain(byOthers, uncertaintyOf(claim))} of the difference, which is not counted in the gain.`
+        : `People's commits lost ${formatGain(0 - byOthers, uncertaintyOf(claim))}, which is counted in the gain.`),
     confidence > confidenceAfter(0) && !oneSeed && "The interval is wider than 95%, since an earlier claim failed.",
   );
 }
@@ -84,10 +98,9 @@ export function pairsSection(task: TaskState): string {
     const gain = oriented(evaluation, (result ?? 0) - (baseline ?? 0));
     return gain > 0 ? "won" : gain < 0 ? "lost" : "tied";
   };
+  const title = claim?.oneSeed ? "Each pair of runs" : "Each fresh seed";
   return section(
-    commit === (task.branch.movedTo ?? task.branch.head)
-      ? "Each fresh seed"
-      : "Each fresh seed, before the branch last moved",
+    commit === (task.branch.movedTo ?? task.branch.head) ? title : `${title}, before the branch last moved`,
     table(
       ["Seed", `Baseline (${shortSha(origin?.commit ?? task.base.sha)})`, `Result (${shortSha(commit)})`, "Outcome"],
       pairs.map((pair) => [String(pair.seed), cell(pair.baseline), cell(pair.result), outcomeOf(pair)]),
@@ -195,9 +208,9 @@ function failuresText(pairs: Pair[]): string {
     : "the runs on fresh seeds failed";
 }
 
-function meansText({ settings }: TaskState, { baseline, result, oneSeed, seeds }: Claim): string {
-  const on = oneSeed ? "one seed" : plural(seeds, "fresh seed");
-  return `${settings.evaluation.metric} went from ${formatEstimate(baseline)} to ${formatEstimate(result)} on ${on}`;
+function meansText({ settings }: TaskState, claim: Claim): string {
+  const on = claim.oneSeed ? "one seed" : plural(claim.seeds, "fresh seed");
+  return `${settings.evaluation.metric} went from ${meansOf(claim).join(" to ")} on ${on}`;
 }
 
 /** How the hours will be spent. */

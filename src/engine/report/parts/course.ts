@@ -1,5 +1,6 @@
 import { section, sentences, table } from "../../base/text/blocks.ts";
-import { formatMetric, inline, plural } from "../../base/text/text.ts";
+import { formatMetric, formatRough } from "../../base/text/numbers.ts";
+import { inline, plural } from "../../base/text/text.ts";
 import { movedSince } from "../../state/one-scale.ts";
 import { baselineOf, bestOf, formatLevel, hasKept, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
@@ -40,7 +41,7 @@ export function courseSection(task: TaskState, { all }: Changes, picture: string
       metric && `${direction === "minimize" ? "Lower" : "Higher"} is better.`,
       target !== undefined && `The target is ${formatMetric(target)}.`,
       noise &&
-        `Runs of the same code differ by about ${Number(noise.toPrecision(2))} (one standard deviation)${levels.length > 0 ? ", so the table has the search's estimates" : ""}.`,
+        `Runs of the same code differ by about ${formatRough(noise)} (one standard deviation)${levels.length > 0 ? ", so the table has the search's estimates" : ""}.`,
     ),
     picture,
   );

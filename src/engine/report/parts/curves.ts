@@ -1,6 +1,7 @@
 import { least } from "d3-array";
 import { section, sentences, table } from "../../base/text/blocks.ts";
-import { code, formatPercentChange } from "../../base/text/text.ts";
+import { formatPercentChange, formatReading, formatRough } from "../../base/text/numbers.ts";
+import { code } from "../../base/text/text.ts";
 import type { Measurement } from "../../records/measurement.ts";
 import type { Sketch } from "../../records/sketch.ts";
 
@@ -16,7 +17,7 @@ interface Point {
 function short(value: number | null): string {
   if (value === null) return "not finite";
   const size = Math.abs(value);
-  if (value === 0 || (size >= 1e-3 && size < 1e6)) return String(Number(value.toPrecision(5)));
+  if (value === 0 || (size >= 1e-3 && size < 1e6)) return formatReading(value);
   // A line may break after a hyphen, and not after a minus sign.
   return value
     .toExponential(3)
@@ -31,7 +32,7 @@ function change(from: number | null, to: number | null): string {
   if (from === null || to === null) return "";
   if (from === to) return "0";
   const share = formatPercentChange(from, to);
-  return share && share.length <= 7 ? share : `${to > from ? "+" : ""}${short(Number((to - from).toPrecision(2)))}`;
+  return share && share.length <= 7 ? share : `${to > from ? "+" : ""}${short(Number(formatRough(to - from)))}`;
 }
 
 /** `whole` is the count of a run that went to its end. */

@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
 import { paragraphs, table } from "../../base/text/blocks.ts";
-import { fenced, formatMetric, head, inline } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { fenced, head, inline } from "../../base/text/text.ts";
 import { evaluationSchema } from "../../config/schema.ts";
 import type { Attempt, Judging } from "../../records/bootstrap.ts";
 import { shortSha } from "../../records/refs.ts";

@@ -1,15 +1,7 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { bullets, section, sentences, table } from "../../base/text/blocks.ts";
-import {
-  code,
-  fenced,
-  formatBytes,
-  formatMetric,
-  formatPercentChange,
-  inline,
-  plural,
-  tail,
-} from "../../base/text/text.ts";
+import { formatMetric, formatPercentChange } from "../../base/text/numbers.ts";
+import { code, fenced, formatBytes, inline, plural, tail } from "../../base/text/text.ts";
 import { ARTIFACTS_FOLDER, type Artifact, type Artifacts, MAX_ARTIFACTS } from "../../records/artifacts.ts";
 import type { Spend } from "../../records/budget.ts";
 import type { Measurement, Phases } from "../../records/measurement.ts";

@@ -1,18 +1,6 @@
 import { present, section, sentences } from "../../base/text/blocks.ts";
-import {
-  byteLength,
-  code,
-  fenced,
-  formatEstimate,
-  formatGain,
-  formatMetric,
-  formatPercentChange,
-  inline,
-  listSome,
-  oneLine,
-  plural,
-  shellQuoted,
-} from "../../base/text/text.ts";
+import { formatGain, formatMetric, formatPercentChange, uncertaintyOf } from "../../base/text/numbers.ts";
+import { byteLength, code, fenced, inline, listSome, oneLine, plural, shellQuoted } from "../../base/text/text.ts";
 import { describeFailure, isFailure, passedOf, planChecks } from "../../records/measurement.ts";
 import { budgetIn, wasClosed } from "../../records/reasons.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
@@ -30,7 +18,15 @@ import {
 import { isUnfair } from "../../stats/claim.ts";
 import { doubtLines } from "./caveats.ts";
 import { type Changes, holdsChange } from "./changes.ts";
-import { confirmationLine, failureHeadline, hasFailedClaim, priceText, shortfallOf, unconfirmedLine } from "./claim.ts";
+import {
+  confirmationLine,
+  failureHeadline,
+  hasFailedClaim,
+  meansOf,
+  priceText,
+  shortfallOf,
+  unconfirmedLine,
+} from "./claim.ts";
 import { moneyStopLine } from "./money.ts";
 import { ceilingHint, fixOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
 
@@ -53,9 +49,9 @@ export function headline(task: TaskState): string {
   if (claim) {
     const share = formatPercentChange(claim.baseline, claim.result);
     const price = priceText(claim);
-    const theirs =
-      (claim.byOthers ?? 0) > 0 ? `, ${formatEstimate(claim.byOthers ?? 0)} of it by people's commits` : "";
-    const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${formatEstimate(claim.baseline)} to ${formatEstimate(claim.result)}${share && ` (${share})`}${theirs}${price && `, at ${price}`}`;
+    const byOthers = claim.byOthers ?? 0;
+    const theirs = byOthers > 0 ? `, ${formatGain(byOthers, uncertaintyOf(claim))} of it by people's commits` : "";
+    const moved = `${metric} ${claim.result < claim.baseline ? "fell" : "rose"} from ${meansOf(claim).join(" to ")}${share && ` (${share})`}${theirs}${price && `, at ${price}`}`;
     const shortfall = shortfallOf(task);
     if (!shortfall) return `It worked: ${moved}`;
     return `Better, but ${shortfall === "missed" ? "short of the target" : "the target is not confirmed"}: ${moved}`;
@@ -98,7 +94,9 @@ export function changedLine(task: TaskState, { held, leading, untold }: Changes)
     const ideas = oneLine(rounds.map(({ idea }) => idea.replace(/\.$/, "")).join(" + "), 90);
     // A gain that has no room for its interval here is named only if it is exact, or was measured and is clearly there.
     const isSure = credit?.low === credit?.gain || (credit?.source !== "search" && (credit?.low ?? 0) > 0);
-    return credit && isSure && held.length > 1 ? `${ideas} (gain ${formatGain(credit.gain)})` : ideas;
+    return credit && isSure && held.length > 1
+      ? `${ideas} (gain ${formatGain(credit.gain, uncertaintyOf(credit))})`
+      : ideas;
   });
   const where = files.length > 0 ? `, in ${listSome(files, 4)}` : "";
   if (untold > 0)
@@ -174,7 +172,7 @@ export function reproduceSection(task: TaskState): string {
   const runs = seeds.length;
   const outcome =
     metric && claim
-      ? `${inline(metric)} ${runs > 1 ? "averaged" : "was"} ${formatEstimate(claim.result)}`
+      ? `${inline(metric)} ${runs > 1 ? "averaged" : "was"} ${meansOf(claim)[1]}`
       : metric && standing.metric !== null
         ? `${inline(metric)} was ${formatMetric(standing.metric)}`
         : passedOf(standing);
@@ -190,9 +188,7 @@ export function reproduceSection(task: TaskState): string {
       : `Run the evaluation ${code(settings.evaluationName)} on commit ${task.branch.head}, with \`LOOPWRIGHT_SEED\` set to ${seeds.join(", ")}.`,
     sentences(
       `On ${inline(gpus[0] ?? cpu, 100)}, ${outcome}.`,
-      claim &&
-        search.origin &&
-        `With the baseline's commit, ${search.origin.commit}, it was ${formatEstimate(claim.baseline)}.`,
+      claim && search.origin && `With the baseline's commit, ${search.origin.commit}, it was ${meansOf(claim)[0]}.`,
       env.length > 0 && `Set ${listSome(env.map(code), 5)} first.`,
       "This runs the agent's code outside the sandbox, so read the changes first.",
     ),

@@ -1,6 +1,6 @@
 import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
-import { formatSigned, formatUsd, listSome, plural } from "../../base/text/text.ts";
+import { formatUsd, listSome, plural } from "../../base/text/text.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
 import { limitsOf, usdLimitOf } from "../../config/limits.ts";
 import type { Budget } from "../../config/schema.ts";
@@ -15,6 +15,7 @@ import {
   bestOf,
   cooldownOf,
   formatLevel,
+  formatShift,
   holdsKeep,
   isDrafting,
   type LaneState,
@@ -61,9 +62,9 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
   const theirs =
     movedByOthers === 0
       ? ""
-      : ` That includes a change of ${formatSigned(movedByOthers)} that people made, not the agent.`;
+      : ` That includes a change of ${formatShift(task, movedByOthers)} that people made, not the agent.`;
   const shifted = oriented(settings.evaluation, sum(task.search.belief.shifts.map(({ by }) => by)));
-  const machine = shifted === 0 ? "" : ` That includes the machine's shift of ${formatSigned(shifted)}.`;
+  const machine = shifted === 0 ? "" : ` That includes the machine's shift of ${formatShift(task, shifted)}.`;
   if (!holdsKeep(task))
     return `${metric} was ${formatLevel(task, baselineOf(task))} at the baseline (${aim}), with ${plural(tally.kept, "kept round")}${undone}.`;
   return `By the search's estimate, ${metric} went from ${formatLevel(task, baselineOf(task))} to ${formatLevel(task, bestOf(task))} (${aim}), with ${plural(tally.kept, "kept round")}${undone}.${theirs}${machine}`;

@@ -1,7 +1,8 @@
 import { folded, present, section, table } from "../../base/text/blocks.ts";
-import { byteLength, formatMetric, inline, listSome, plural } from "../../base/text/text.ts";
+import { byteLength, inline, listSome, plural } from "../../base/text/text.ts";
 import { formatCredit } from "../../search/credit.ts";
 import type { TaskState } from "../../state/state.ts";
+import { formatLevel } from "../../state/state.ts";
 import type { Change, Changes } from "./changes.ts";
 import { ablationNotes, sourcesLine } from "./credit.ts";
 import { failuresOf } from "./progress.ts";
@@ -32,7 +33,7 @@ export function keptSection(
   // Two columns, so that on a phone the words have most of the width.
   const rows = held.map((change) => {
     const [{ metric: value, passed }] = change.rounds;
-    const score = metric ? (value === null ? "" : formatMetric(value)) : String(passed ?? "");
+    const score = metric ? (value === null ? "" : formatLevel(task, value)) : String(passed ?? "");
     const rounds = listSome(
       change.rounds.map(({ number }) => link(number)),
       ROUNDS_A_CHANGE,
@@ -89,7 +90,7 @@ export function failedSection(task: TaskState, link: RoundLink): string {
     // The reason is left out where the score was simply not better.
     `<b>Round ${link(row.number)}, ${row.verdict}</b><br>${inline(row.idea, 160)}` +
       (metric && row.valid && row.byScore ? "" : `<br><i>${inline(row.reason, 200)}</i>`),
-    ...(metric ? [row.metric === null ? "" : formatMetric(row.metric)] : []),
+    ...(metric ? [row.metric === null ? "" : formatLevel(task, row.metric)] : []),
   ]);
   return section(
     "What failed",

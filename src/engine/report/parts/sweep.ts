@@ -2,7 +2,8 @@ import { formatSeconds } from "../../base/duration.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { bullets, present, section, sentences, table } from "../../base/text/blocks.ts";
 import { toCsv } from "../../base/text/cells.ts";
-import { code, formatMetric, inline, listSome, oneLine, plural } from "../../base/text/text.ts";
+import { formatMetric, formatRough } from "../../base/text/numbers.ts";
+import { code, inline, listSome, oneLine, plural } from "../../base/text/text.ts";
 import type { Parameter } from "../../config/tune-space.ts";
 import { type Cut, describeValues, type Effect, type Sweep } from "../../records/sweep.ts";
 
@@ -40,7 +41,7 @@ export function describeEffects({ request, settings, chosen, effects }: Sweep): 
     const found = present(
       fails && "decides which runs fail or fall far behind",
       worth !== null &&
-        `moves the metric by about ${Number(worth.toPrecision(2))}${between ? ` between ${between.join(" and ")}` : ""}`,
+        `moves the metric by about ${formatRough(worth)}${between ? ` between ${between.join(" and ")}` : ""}`,
     );
     const best = `Best: ${chosen[name]}${chosen[name] === settings[name] ? ", as before" : `, was ${settings[name]}`}`;
     const beyond = edge ? `. That is its ${edge}, so the best may lie beyond` : "";

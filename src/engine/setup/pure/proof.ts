@@ -1,5 +1,6 @@
 import { formatSeconds } from "../../base/duration.ts";
-import { formatMetric, listSome, oneLine, tail } from "../../base/text/text.ts";
+import { formatMetric } from "../../base/text/numbers.ts";
+import { listSome, oneLine, tail } from "../../base/text/text.ts";
 import type { Point } from "../../reading/series.ts";
 import { type Check, describeFailure, isFailure, type Measurement } from "../../records/measurement.ts";
 import { baselineFix } from "../../report/advice.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { awakeMs } from "../../base/system/clock.ts";
-import { formatMetric, oneLine } from "../../base/text/text.ts";
+import { oneLine } from "../../base/text/text.ts";
 import { type Point, pointSchema } from "../../config/tune-space.ts";
 import type { Candidate } from "../../job/candidate.ts";
 import { ownHardware } from "../../job/hardware.ts";
@@ -16,7 +16,7 @@ import { secondsForAgent } from "../../search/plan.ts";
 import { gainOver } from "../../search/settle.ts";
 import { nextPoint, type Opening, seedOfPoint } from "../../search/sweep.ts";
 import { isCrash } from "../../search/verdict.ts";
-import { type LaneState, roundOf } from "../../state/state.ts";
+import { formatLevel, type LaneState, roundOf } from "../../state/state.ts";
 import { sum } from "../../stats/sample.ts";
 
 /** How often the ledger is read for what a person has said. */
@@ -107,7 +107,7 @@ export async function runPoints(job: Job, plan: Plan): Promise<Swept> {
         index,
         checkpoint.put(stepOf("result", index), { point, failureLog: measurement.failureLog, curves }),
       );
-      const outcome = point.metric === null ? point.ending : formatMetric(point.metric);
+      const outcome = point.metric === null ? point.ending : formatLevel(task, point.metric);
       observer.notice(
         `Sweep, run ${index + 1} of ${opening.request.runs}: ${outcome}, with ${describeValues(values)}.`,
       );

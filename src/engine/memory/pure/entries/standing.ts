@@ -1,5 +1,6 @@
 import { DAY_MS } from "../../../base/duration.ts";
-import { formatGain, formatSigned, inline } from "../../../base/text/text.ts";
+import { formatInterval, formatSigned, uncertaintyOf } from "../../../base/text/numbers.ts";
+import { inline } from "../../../base/text/text.ts";
 import { ledgerBranch, runSetFolder } from "../../../records/refs.ts";
 import { SOURCES } from "../../../search/credit.ts";
 import type { Change, Draft, Entry, Evidence, Result, Step } from "./draft.ts";
@@ -139,13 +140,14 @@ export const KIND_LABELS: Record<Entry["kind"], string> = { route: "Try", "dead-
 
 /** Gains are signed so that plus is better, whichever way the metric goes. */
 function describeGain({ metric, gain, low, high, source, rounds = [], claim }: Evidence): string {
-  const range = typeof low === "number" && typeof high === "number" && low !== high;
+  const interval = { low: low ?? null, high: high ?? null };
+  const range = formatInterval(interval);
   const how = !source || low === gain ? "" : `, by ${SOURCES[source]}`;
   const shared = rounds.length > 1 ? `, for rounds ${rounds.join(", ")} together` : "";
   // The claim is about all keeps, and must not seem to vouch for one that may have done nothing.
   const isClear = (low === undefined ? gain : (low ?? 0)) > 0;
-  const confirmed = claim !== null && isClear ? `; the task's gain of ${formatSigned(claim)} was confirmed` : "";
-  return `gain ${formatSigned(gain)}${range ? ` (${formatGain(low)} to ${formatGain(high)})` : ""} in ${metric}${how}${shared}${confirmed}`;
+  const confirmed = claim !== null && isClear ? `; the task's gain of ${formatSigned(claim, null)} was confirmed` : "";
+  return `gain ${formatSigned(gain, uncertaintyOf(interval))}${range && ` (${range})`} in ${metric}${how}${shared}${confirmed}`;
 }
 
 export const describeEvidence = (evidence: Evidence): string =>
