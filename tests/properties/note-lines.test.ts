@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { readNote } from "../../src/engine/brief/pure/note.ts";
 import { linesIn } from "../../src/engine/brief/pure/note-lines.ts";
 import { lineEnd, listOf, oneOf, property, sentence, soup, whole, word } from "./support.ts";
@@ -16,6 +16,7 @@ const request = fc.record({
 const FORMS = [
   (json) => `Sweep: ${json}`,
   (json) => `\`Sweep: ${json}\``,
+  (json) => `3. **Sweep:** ${json}`,
   (json) => `- **Sweep:** \`${json}\` (as before)`,
   (json) => `Sweep: the rate and the decay\n\n**SWEEP**:\n\`\`\`json\n${json}\n\`\`\``,
 ];
@@ -39,3 +40,6 @@ property(
     expect(sweep).toEqual({ problem: expect.stringMatching(/^.+$/) });
   },
 );
+
+test("a sweep in YAML's block form is asked for again, and not passed over", () =>
+  expect(linesIn("Idea\nSweep:\n```yaml\nfile: a.py\nparameters: {}\n```").sweep.problem).toContain("no JSON object"));

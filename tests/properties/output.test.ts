@@ -95,7 +95,16 @@ describe("a log", () => {
 });
 
 describe("an agent's note", () => {
-  const dress = oneOf("%l: %t", "**%l:** %t", "- **%l**: %t", "## %l: %t", "> %l : %t", "`%l: %t`");
+  const dress = oneOf(
+    "%l: %t",
+    "**%l:** %t",
+    "- **%l**: %t",
+    "## %l: %t",
+    "> %l : %t",
+    "`%l: %t`",
+    "2. **%l:** %t",
+    "• %l: %t",
+  );
   const line = (form: string, label: string, text: string) => form.replace("%l", label).replace("%t", text);
 
   property(
@@ -137,9 +146,19 @@ describe("an agent's note", () => {
     },
   );
 
+  property("withdraws each of several rounds", fc.tuple(dress, listOf(whole(1, 999), 2, 5)), ([form, rounds]) => {
+    const listed = `${rounds.slice(0, -1).join(", ")} and ${rounds.at(-1)}`;
+    for (const text of [`${listed} leak`, `rounds ${listed}: leak`])
+      expect(withdrawalsIn(line(form, "Invalid", text))).toEqual(rounds.map((round) => ({ round, reason: "leak" })));
+  });
+
   property(
     "withdraws nothing with a line that names no round",
-    fc.tuple(dress, oneOf("none", "%n% of the rows", "%n.5 is too high", "%nk tokens", "see round %n"), whole(1, 99)),
+    fc.tuple(
+      dress,
+      oneOf("none", "%n% of the rows", "%n.5 is too high", "%nk tokens", "see round %n", "%n of the runs crashed"),
+      whole(1, 99),
+    ),
     ([form, text, number]) => {
       expect(withdrawalsIn(line(form, "Invalid", text.replace("%n", String(number))))).toEqual([]);
     },

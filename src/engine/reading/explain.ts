@@ -29,6 +29,11 @@ export function explain(problem: Problem, { name, isLimit, seen }: Subject): Exp
       : `Add read: { pattern: '...' } ${place}, with a regular expression whose one group is the number.`;
   switch (problem.kind) {
     case "missing": {
+      if (seen.includes(name))
+        return {
+          detail: "was not reported: its file has the name, but no value for it was found",
+          fix: "Check that the run writes a value there, and that read fits the file.",
+        };
       const [near] = problem.choices;
       const isLike = (other: string) => Number(looseName(other).includes(looseName(name)));
       const likeFirst = seen.toSorted((a, b) => isLike(b) - isLike(a));

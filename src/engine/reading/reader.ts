@@ -77,6 +77,7 @@ export class Reader {
       if (/\d/.test(line) || tally.mention === null) tally.mention = line.slice(0, 1000);
     });
     const columns = new Columns(target, true);
+    let rowSeconds = 0;
     const pattern = read.pattern === undefined ? null : new RegExp(read.pattern, "gd");
     return {
       text: (lines, seconds) => {
@@ -85,8 +86,8 @@ export class Reader {
           for (const match of matchesIn(line, pattern, target.decimal)) add([{ ...match, form: PLAIN_FORM }], seconds);
       },
       row: (cells, line, seconds) => {
-        const report = columns.row(cells, line);
-        if (report) add([report], seconds);
+        rowSeconds = seconds;
+        for (const report of columns.row(cells, line)) add([report], seconds);
       },
       scalar: (name, value, step, seconds) => {
         if (name !== target.name) return;
@@ -95,7 +96,10 @@ export class Reader {
         const report = { form: PLAIN_FORM, line, nameAt: 0, valueAt: name.length + 2, step };
         add([{ ...report, value: Number.isFinite(value) ? amount : { kind: "not-finite" } }], seconds);
       },
-      end: () => scanner.end(),
+      end: () => {
+        scanner.end();
+        for (const report of columns.settle()) add([report], rowSeconds);
+      },
     };
   }
 

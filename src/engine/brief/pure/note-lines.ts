@@ -1,6 +1,6 @@
 import { parse } from "yaml";
 import { messageOf } from "../../base/errors.ts";
-import { yamlExcess } from "../../base/text/formats.ts";
+import { tidiedYaml, yamlExcess } from "../../base/text/formats.ts";
 import { oneLine } from "../../base/text/text.ts";
 import { type SweepRequest, sweepRequestSchema } from "../../records/sweep.ts";
 import { labelledIn } from "./note.ts";
@@ -38,13 +38,14 @@ function buildsOnIn(note: string): NoteLines["buildsOn"] {
 }
 
 /** The label, with any Markdown, and all that may stand between it and its object. */
-const SWEEP_OBJECT = /^[#>*` \t-]*sweep[*` \t]*:[*`\s]*(?:(?:json|ya?ml)\s*)?(?=\{)/gim;
+const SWEEP_OBJECT = /^(?:\d{1,2}[.)] )?[#>*•` \t-]*sweep[*` \t]*:[*`\s]*(?:(?:json|ya?ml)\s*)?(?=\{|file:)/gim;
 const NO_SWEEP = /^\W*(no|none|not|n\/a|null|skip\w*)\b/i;
 
 function sweepIn(note: string): NoteLines["sweep"] {
   const label = [...note.matchAll(SWEEP_OBJECT)].at(-1);
-  if (label) return requestIn(objectAt(note.slice(label.index + label[0].length)));
-  const words = labelledIn(note, "sweep").at(-1);
+  const rest = label && note.slice(label.index + label[0].length);
+  if (rest?.startsWith("{")) return requestIn(objectAt(rest));
+  const words = rest ?? labelledIn(note, "sweep").at(-1);
   if (words === undefined) return undefined;
   return NO_SWEEP.test(words) ? null : { problem: `It holds no JSON object. Write it like ${SWEEP_EXAMPLE}` };
 }
@@ -65,7 +66,7 @@ function requestIn(source: string): SweepLine {
   if (yamlExcess(source)) return unreadable("it is nested too deeply");
   let data: unknown;
   try {
-    data = parse(source, { logLevel: "error", prettyErrors: false });
+    data = parse(tidiedYaml(source), { logLevel: "error", prettyErrors: false });
   } catch (error) {
     return unreadable(oneLine(messageOf(error), 120));
   }

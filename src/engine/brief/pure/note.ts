@@ -34,7 +34,7 @@ export function responsesIn(text: string, count: number): (string | null)[] {
 function plainLines(text: string): string[] {
   return text.split(/[\r\n]/).map((line) =>
     line
-      .replace(/^[#>*\s-]+/, "")
+      .replace(/^[#>*•\s-]*(?:\d{1,2}[.)] +)?\**/, "")
       .replace(BOLD, "")
       .trim()
       .replace(/^`([^`]+)`$/, "$1")
@@ -50,7 +50,7 @@ export function labelledIn(text: string, label: string): string[] {
 
 /** Lines that speak to the harness, and the rest of a `Sweep:` that is spread over several. */
 const NO_IDEA =
-  /^`?((invalid|builds on)\s*:\s*(round\s*)?#?\d|queued idea\s*:\s*(not )?tried|sweep\s*:\s*(`?\{|$)|``|[{}]|"[^"]+"\s*:)/i;
+  /^`?((invalid|builds on)\s*:\s*(rounds?\s*)?#?\d|queued idea\s*:\s*(not )?tried|sweep\s*:\s*(`?\{|$)|``|[{}]|"[^"]+"\s*:)/i;
 
 /** Reads an agent's final words. */
 export function readNote(text: string): Note {
@@ -67,11 +67,15 @@ export function readNote(text: string): Note {
   };
 }
 
+/** "10", "round 10" or "rounds 10, 11 and 12", and then the reason. "3 of the runs" names no round. */
+const WITHDRAWAL =
+  /^(?:rounds?\s*)?((?:(?:#?\d{1,9}, ){0,20}#?\d{1,9},? and )?#?\d{1,9})(?![\w%]|\.\d| (?:out )?of\b)(?:['’]s)?[\s:,.–—-]*(.*)/i;
+
 /** The keeps that a note's `Invalid:` lines withdraw, each with the reason. */
 export function withdrawalsIn(text: string): { round: number; reason: string }[] {
   return labelledIn(text, "invalid").flatMap((line) => {
-    const [, round, reason = ""] =
-      /^(?:round\s*)?#?(\d{1,9})(?![\w%]|\.\d)(?:['’]s)?[\s:,.–—-]*(.*)/i.exec(line.replaceAll("`", "")) ?? [];
-    return round ? [{ round: Number(round), reason: oneLine(reason, 400) || "no reason given" }] : [];
+    const [, rounds = "", said = ""] = WITHDRAWAL.exec(line.replaceAll("`", "")) ?? [];
+    const reason = oneLine(said, 400) || "no reason given";
+    return (rounds.match(/\d+/g) ?? []).map((round) => ({ round: Number(round), reason }));
   });
 }

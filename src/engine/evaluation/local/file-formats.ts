@@ -38,7 +38,7 @@ export async function readRows(file: WrittenFile, onRow: Sink["row"]): Promise<v
     break;
   }
   // Where the decimal mark is a comma, programs separate by semicolons.
-  const unquoted = start.replace(/"[^"]*"/g, "");
+  const unquoted = start.replace(/"[^"]*"|^#.*/gm, "");
   const delimiter = ["\t", ";"].find((mark) => new RegExp(`^[^,\n]*${mark}[^,\n]*$`, "m").test(unquoted)) ?? ",";
   const parser = parse({
     delimiter: /\.tsv$/i.test(file.path) ? "\t" : delimiter,

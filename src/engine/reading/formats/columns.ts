@@ -1,3 +1,4 @@
+import { plural } from "../../base/text/text.ts";
 import { decimalMarkOn, valueIn, withUnit } from "./amount.ts";
 import { BARS } from "./lines.ts";
 import {
@@ -31,6 +32,8 @@ export class Columns {
   /** How many rows each label has had, and the step of the latest. */
   #rows = new Map<string, number>();
   #step = Number.NEGATIVE_INFINITY;
+  /** A file's first row, and whether it is yet to be seen if that is its header. */
+  #first: { cells: Cell[]; line: string; isInDoubt: boolean } | null = null;
 
   /** In a file of its own, a table is a series even if it counts no steps. */
   constructor(
@@ -42,17 +45,51 @@ export class Columns {
     return this.#header !== null;
   }
 
-  /** The report in a row of a CSV or TSV file, if there is one. `line` is the row as it was written. */
-  row(texts: string[], line: string): Report | null {
-    const cells = placed(texts, line);
-    if (this.#opens(cells)) return null;
-    if (this.#header) return cells.length === this.#header.length ? this.#report(cells, this.#column, line) : null;
-    // With no such column, the file may have a row for each name.
-    const named = this.#indexOfName(cells);
-    return named < 0 ? null : this.#report(cells, named + 1, line);
+  /** What a row of a CSV or TSV file reports. `line` is the row as it was written. Throws if it does not fit the header. */
+  row([opening = "", ...texts]: string[], line: string): Report[] {
+    // NumPy writes its header as a comment.
+    const cells = placed([opening.replace(/^#/, ""), ...texts], line);
+    const earlier = this.settle(cells);
+    const isHeader = this.#opens(cells);
+    this.#first ??= { cells, line, isInDoubt: !isHeader };
+    if (isHeader || this.#first.isInDoubt) return earlier;
+    const report = this.#header ? this.#belowHeader(this.#header, cells, line) : this.#named(cells, line);
+    return report ? [...earlier, report] : earlier;
   }
 
-  /** The same for a line of a log, which need not be a part of any table. `mentions`: it holds the name. */
+  /**
+   * What the first row reports, given the `next` one or the end of the file. A row such as "loss,0.5,0.75" is a header
+   * if no other name stands below the name, since columns may be called after classes or thresholds.
+   */
+  settle(next: Cell[] = []): Report[] {
+    if (!this.#first?.isInDoubt) return [];
+    const { cells, line } = this.#first;
+    this.#first.isInDoubt = false;
+    const column = this.#indexOfName(cells);
+    const below = next[column]?.text;
+    if (below !== undefined && (below === "" || valueIn(below).kind !== "text")) this.#open(cells, column);
+    const report = !this.#header && this.#named(cells, line);
+    return report ? [report] : [];
+  }
+
+  #belowHeader(header: Cell[], cells: Cell[], line: string): Report | null {
+    const rest = [...cells.slice(header.length), ...header.slice(cells.length)];
+    if (rest.every(({ text }) => text === "")) return this.#report(cells, this.#column, line);
+    if (cells.length <= this.#column || !cells.some(({ text }) => NUMBER.test(text))) return null;
+    // To pass over it would make an earlier value the result.
+    throw new Error(`a row has ${plural(cells.length, "cell")}, and the header has ${header.length}: ${line}`);
+  }
+
+  /** With no such column, the file may have a row for each name. A step may stand between the name and its value. */
+  #named(cells: Cell[], line: string): Report | null {
+    const named = this.#indexOfName(cells);
+    const titles = cells.map((_, at) => this.#first?.cells[at]?.text ?? "");
+    const titled = titles.findIndex((title) => /^value$/i.test(title));
+    const column = titled >= 0 ? titled : titles.findIndex((title, at) => at > named && !isStepName(title));
+    return named < 0 ? null : this.#report(cells, column, line);
+  }
+
+  /** The report in a line of a log, which need not be a part of any table. `mentions`: it holds the name. */
   line(whole: string, mentions: boolean): Report | null {
     if ((!mentions && !this.#header) || whole.length > MAX_ROW_LENGTH || RULE.test(whole)) return null;
     const line = whole.replace(/: +\d+%\|.*/, "");
@@ -87,12 +124,17 @@ export class Columns {
   /** Takes `cells` for the header, if they are one. */
   #opens(cells: Cell[]): boolean {
     const column = this.#indexOfName(cells);
-    if (column < 0 || cells.some(({ text }) => NUMBER.test(text))) return false;
-    this.#header = cells;
+    const isValue = ({ text }: Cell) => NUMBER.test(text) || (this.isFile && /^[-+]?(nan|inf)$/i.test(text));
+    if (column < 0 || cells.some(isValue)) return false;
+    this.#open(cells, column);
+    return true;
+  }
+
+  #open(header: Cell[], column: number): void {
+    this.#header = header;
     this.#column = column;
     this.#rows.clear();
     this.#step = Number.NEGATIVE_INFINITY;
-    return true;
   }
 
   /** What stands under each name of the header. Null unless the line is mostly numbers, with one under the target. */

@@ -1,0 +1,39 @@
+import { Readable } from "node:stream";
+import { expect, test } from "vitest";
+import { Readings } from "../../../src/engine/evaluation/local/readings.ts";
+import { explain } from "../../../src/engine/reading/explain.ts";
+
+/** The values of `loss` in a CSV file, or what a person is told. */
+async function readTable(text: string) {
+  const path = "log.csv";
+  const readings = new Readings([{ name: "loss", read: { file: path }, direction: "minimize" }], [], String);
+  const file = { path, read: () => Readable.from([Buffer.from(text)]), start: 0, isGrowing: false, secondsAt: () => 0 };
+  await readings.readFiles("run", path, [file], 0);
+  const reading = readings.reading("loss", ["run"]);
+  if (reading.kind !== "read")
+    return explain(reading, { name: "loss", isLimit: false, seen: readings.namesBeside("loss", ["run"]) }).detail;
+  return readings.curves(["loss"], new Map([["loss", reading]])).curves.loss.map(({ value }) => value);
+}
+
+test.each([
+  ["columns called after thresholds", "loss,0.5,0.75\n0.7,1,2\n0.6,1,2\n"],
+  ["such columns, and a first row without the number", "step,loss,0,1\n1,,1,2\n2,0.7,,\n3,0.6,,\n"],
+  ["a step between a name and its value", "key,step,value\nloss,1,0.7\nacc,1,0.1\nloss,2,0.6\n"],
+  ["an epoch there, and no column called value", "key,epoch,mean,std\nloss,1,0.7,9\nloss,2,0.6,9\n"],
+  ["a row for each name, and no header", "loss,0.7,9\nacc,0.1,9\nloss,0.6,9\n"],
+  ["a comma after each row", "step,loss\n1,0.7,\n2,0.6,\n"],
+  ["a comma after the header", "step,loss,\n1,0.7\n2,0.6\n"],
+  ["NumPy's header", "# loss,acc\n7.0e-01,1\n6.0e-01,1\n"],
+  ["a semicolon in a comment", "# run a; seed 3\nstep,loss\n1,0.7\n2,0.6\n"],
+  ["rows that end before the column, and a remark", "step,acc,loss\n1,1,0.7\n2,1\n3,1,0.6\ndone\n"],
+])("a table with %s is read", async (_, text) => expect(await readTable(text)).toEqual([0.7, 0.6]));
+
+test("a table of one row gives its value", async () => expect(await readTable("loss,0.7,9")).toEqual([0.7]));
+
+test.each([
+  ["step,loss\n1,0.7\n2,tensor(0.9, device='cuda:0')\n", "a row has 3 cells, and the header has 2: 2,tensor(0.9"],
+  ["step,loss,acc\n1,0.7,1\n2,0.9\n", "a row has 2 cells, and the header has 3"],
+  ["step,loss\n1,0,7\n", "a row has 3 cells"],
+  ["step,loss\n", "has the name, but no value"],
+  ["loss,0.7\nloss,nan\n", "not a finite number"],
+])("%j gives no value, and the cause", async (text, cause) => expect(await readTable(text)).toContain(cause));
