@@ -2,11 +2,13 @@ import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { readWebhook } from "../../src/app/hosted/server.ts";
+import { time } from "../../src/cli/session/context.ts";
 import { readIntentFile } from "../../src/cli/session/pin.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";
 import { readFolderInside } from "../../src/engine/base/system/disk.ts";
 import { formatBytes } from "../../src/engine/base/text/text.ts";
 import { readCatalogue } from "../../src/engine/brief/catalogue.ts";
+import { linesIn } from "../../src/engine/brief/pure/note-lines.ts";
 import { parseSkill } from "../../src/engine/brief/pure/skill.ts";
 import { buildSpecIndex } from "../../src/engine/brief/spec.ts";
 import { labelIn, parseConfig } from "../../src/engine/config/file/parse.ts";
@@ -43,6 +45,9 @@ const diff = (sizes: number[]) =>
 const SKILL = "---\ndescription: a\n---\na";
 const skill = (front: string) => parseSkill("a/SKILL.md", SKILL.replace("\n", `\n${front}\n`)).problem;
 const parameters = (file: string, text: string) => readParameters(file, text, { a: { min: 0, max: 1 } }).problem;
+const settings = (data: object) => void parseConfig(JSON.stringify(data));
+const evaluation = (more: object) =>
+  settings({ evaluations: { default: { edit: "a", run: "b", metric: "c", direction: "minimize", ...more } } });
 const skipped = async (texts) => (await buildSpecIndex(treeOf(texts), ["**"])).skipped[0];
 const delivery = (bytes: number) =>
   Object.assign(Readable.from([Buffer.from("{}".padEnd(bytes))]), {
@@ -87,6 +92,20 @@ const CASES: [keyof typeof LIMITS, string, (size: number) => unknown][] = [
     async (size) =>
       (await readCatalogue(treeOf(many(size, (at) => [`.github/loopwright/skills/s${at}/SKILL.md`, SKILL])), "custom"))
         .problems[0],
+  ],
+  ["waitHours", "of at most 48h", (size) => void time(`${size}h`)],
+  ["patternLength", "at most 500 characters", (size) => evaluation({ read: { pattern: "(a)".padEnd(size, "b") } })],
+  ["curves", "List at most 16", (size) => evaluation({ curves: many(size, String) })],
+  ["seriesValues", "at most 1000000", (size) => evaluation({ read: { take: "mean", window: size } })],
+  ["hosts", "List at most 200", (size) => settings({ sandbox: { hosts: many(size, (at) => `h${at}.org`) } })],
+  ["executorPlaces", "at most 64", (size) => settings({ executor: { kind: "slurm", jobs: size } })],
+  ["executorPlaces", "at most 64", (size) => settings({ executor: { kind: "ssh", hosts: many(size, String) } })],
+  [
+    "sweepParameters",
+    "at most 32",
+    (size) =>
+      linesIn(`Sweep: { file: a.py, parameters: { ${many(size, (at) => `p${at}: { min: 0, max: 1 }`)} } }`).sweep
+        .problem,
   ],
   ["specBytes", "a.md", (size) => skipped([["a.md", "a".padEnd(size)]])],
   ["specDocuments", ".md", (size) => skipped(many(size, (at) => [`${at}.md`, "a"]))],

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import { durationMs } from "../../engine/base/duration.ts";
+import { durationMs, HOUR_MS } from "../../engine/base/duration.ts";
 import { LIMITS } from "../../engine/base/limits.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { MAX_LANES } from "../../engine/config/schema.ts";
@@ -30,8 +30,8 @@ function numberOption(fix: string, accepts: (value: number) => boolean): (text: 
 }
 
 export function time(text: string): string {
-  if (!durationMs(text)) throw new InvalidArgumentError("Write a time with its unit, such as 90s or 10m.");
-  return text;
+  if (durationMs(text) <= LIMITS.waitHours * HOUR_MS) return text;
+  throw new InvalidArgumentError(`Write a time with its unit, such as 90s or 10m, of at most ${LIMITS.waitHours}h.`);
 }
 
 export const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);

@@ -6,6 +6,7 @@ const UNIT_MS: [RegExp, number][] = [
   [/^(s|secs?|seconds?)$/, 1000],
   [/^(m|mins?|minutes?)$/, 60_000],
   [/^(h|hrs?|hours?)$/, HOUR_MS],
+  [/^(d|days?)$/, DAY_MS],
 ];
 
 /** Milliseconds in `90s`, `1h30m` or `2 hours`; NaN for anything else, a bare number included. */

@@ -55,6 +55,8 @@ export const LIMITS = {
   /** Of one ablation or one `measure`. */
   seeds: 30,
   ablationKeeps: 50,
+  /** Of --wait and --proof-time. A proof waits for several of each, and a timer holds under 25 days. */
+  waitHours: 48,
   hosts: 200,
   /** The machines of an SSH pool, or the jobs that one sweep submits at once. */
   executorPlaces: 64,

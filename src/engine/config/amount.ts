@@ -1,4 +1,4 @@
-import { durationMs } from "../base/duration.ts";
+import { durationMs, HOUR_MS } from "../base/duration.ts";
 import { InputError } from "../base/errors.ts";
 
 export const UNITS = ["rounds", "hours", "usd", "tokens"] as const;
@@ -58,13 +58,7 @@ export function requireAmount(place: string, written: string, wanted?: Unit): { 
   return { unit: result.unit, value: result.value };
 }
 
-function hoursIn(text: string): number {
-  const inHours = text.replace(
-    /(?<!\d)(\d+(?:\.\d+)?) ?(?:days?|d)(?![a-z])/,
-    (_, days: string) => `${Number(days) * 24}h`,
-  );
-  return durationMs(inHours.replace(/(?<!\d)\./, "0.").replace(" and ", " ")) / 3_600_000;
-}
+const hoursIn = (text: string): number => durationMs(text.replace(/(?<!\d)\./, "0.").replace(" and ", " ")) / HOUR_MS;
 
 function numberIn(text: string): number {
   const [, digits, scale = ""] = /^((?:\d+(?:\.\d+)?|\.\d+)(?:e\+?\d+)?) ?([a-z]*)$/.exec(text) ?? [];

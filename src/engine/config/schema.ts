@@ -8,22 +8,21 @@ import {
   duration,
   flag,
   glob,
-  isMeasured,
   list,
-  MEASURED,
   NAMES_FIX,
   names,
   number,
   oneOf,
   path,
   positive,
-  readSchema,
+  SECRET_SETTING,
   size,
   text,
   variable,
   whole,
 } from "./fields.ts";
 import { hostsSchema } from "./hosts.ts";
+import { isMeasured, MEASURED, readSchema } from "./numbers.ts";
 import { policySchema } from "./policy.ts";
 import { trackingSchema } from "./tracking.ts";
 
@@ -64,7 +63,7 @@ function problemWithVar(name: string, value: string, secrets: string[]): string 
   if (MODEL_KEY_NAMES.includes(name)) return "Remove it: evaluated code never gets a model key.";
   if (/^(HOME|TMPDIR|LOOPWRIGHT_\w+)$/.test(name)) return "Remove it: Loopwright sets this variable itself.";
   if (secrets.includes(name)) return "It is under env too. Keep it there if it is a secret, and otherwise here.";
-  if (/(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|_TOKEN)$/i.test(name) && /^[\w+=.-][\w+/=.-]{11,}$/.test(value))
+  if (SECRET_SETTING.test(`${name}=${value}`))
     return "That looks like a secret, and vars are stored and shown. Set it in the environment, and name it under env.";
   if (value.includes("\0")) return "Write it without the null character.";
   return /^~\/|\$\{|\$[A-Z_]{3}/.test(value)

@@ -16,7 +16,7 @@ const addressSchema = z.string(ADDRESS_FIX).transform((written, context) => {
   const message = hasLogin
     ? "Write it with no login and no query, since it is stored and shown. Set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, in the environment."
     : ADDRESS_FIX;
-  context.addIssue({ code: "custom", message, params: { isSecret: hasLogin } });
+  context.addIssue({ code: "custom", message });
   return z.NEVER;
 });
 

@@ -7,24 +7,27 @@ export const pointSchema = z.record(z.string(), valueSchema);
 
 // No defaults: they would add range keys to a parameter with choices, and the output would not parse again.
 const parameterSchema = z
-  .strictObject({
-    min: z.number("Write min as a number.").optional().describe("The low end of the range"),
-    max: z.number("Write max as a number.").optional().describe("The high end of the range"),
-    scale: z
-      .enum(["linear", "log"], 'Write "linear" or "log".')
-      .optional()
-      .describe("`log` searches by orders of magnitude"),
-    type: z
-      .enum(["float", "integer"], 'Write "float" or "integer".')
-      .optional()
-      .describe("`integer` gives whole numbers"),
-    choices: z
-      .array(valueSchema, "Write a list, such as [sgd, adam].")
-      .min(2, "List at least two choices.")
-      .refine((choices) => new Set(choices).size === choices.length, "List each choice once.")
-      .optional()
-      .describe("The values to choose from, in place of a range"),
-  })
+  .strictObject(
+    {
+      min: z.number("Write min as a number.").optional().describe("The low end of the range"),
+      max: z.number("Write max as a number.").optional().describe("The high end of the range"),
+      scale: z
+        .enum(["linear", "log"], 'Write "linear" or "log".')
+        .optional()
+        .describe("`log` searches by orders of magnitude"),
+      type: z
+        .enum(["float", "integer"], 'Write "float" or "integer".')
+        .optional()
+        .describe("`integer` gives whole numbers"),
+      choices: z
+        .array(valueSchema, "Write a list, such as [sgd, adam].")
+        .min(2, "List at least two choices.")
+        .refine((choices) => new Set(choices).size === choices.length, "List each choice once.")
+        .optional()
+        .describe("The values to choose from, in place of a range"),
+    },
+    { error: ({ code }) => (code === "invalid_type" ? "Write { min, max } or { choices }." : undefined) },
+  )
   .transform(({ choices, ...range }, context) => {
     const refuse = (message: string, ...path: string[]) => {
       context.addIssue({ code: "custom", message, path });

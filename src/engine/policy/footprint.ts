@@ -1,5 +1,5 @@
-import { isMeasured } from "../config/fields.ts";
 import { editableBy, namedOutright } from "../config/globs.ts";
+import { isMeasured } from "../config/numbers.ts";
 import type { Evaluation } from "../config/schema.ts";
 import type { Footprint } from "../records/measurement.ts";
 import { moduleFiles } from "./scope.ts";

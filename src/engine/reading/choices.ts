@@ -1,4 +1,4 @@
-import type { Read } from "../config/fields.ts";
+import type { Read } from "../config/numbers.ts";
 import { numberStartIn, unitOf, type Value, valueIn } from "./formats/amount.ts";
 import { matchesIn } from "./formats/pattern.ts";
 import { escapeRegExp, type Report } from "./formats/report.ts";

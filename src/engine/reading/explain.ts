@@ -1,7 +1,7 @@
 import { LIMITS } from "../base/limits.ts";
 import { formatMetric } from "../base/text/numbers.ts";
 import { listSome } from "../base/text/text.ts";
-import { measuredFor } from "../config/fields.ts";
+import { measuredFor } from "../config/numbers.ts";
 import { type Choice, spellRead } from "./choices.ts";
 import { looseName } from "./formats/report.ts";
 import { Reader, type Reading } from "./reader.ts";

@@ -1,6 +1,7 @@
 import { hash32 } from "../base/text/hash.ts";
 import { oneLine } from "../base/text/text.ts";
-import type { Direction, Read } from "../config/fields.ts";
+import type { Direction } from "../config/fields.ts";
+import type { Read } from "../config/numbers.ts";
 import { type Choice, choicesAmong, choicesBefore, choicesOnLine, choicesWithin } from "./choices.ts";
 import { factorBetween, NO_UNIT, scaled } from "./formats/amount.ts";
 import { Columns } from "./formats/columns.ts";

@@ -1,7 +1,8 @@
 import { median } from "d3-array";
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
-import type { Direction, Read } from "../config/fields.ts";
+import type { Direction } from "../config/fields.ts";
+import type { Read } from "../config/numbers.ts";
 import { factorBetween, NO_UNIT, scaled, type Unit, valueIn } from "./formats/amount.ts";
 import { type Form, type Report, stepsAnnouncedIn } from "./formats/report.ts";
 

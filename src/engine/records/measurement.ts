@@ -2,7 +2,7 @@ import { z } from "zod";
 import { shortHash } from "../base/text/hash.ts";
 import { formatMetric } from "../base/text/numbers.ts";
 import { oneLine } from "../base/text/text.ts";
-import { slackOf } from "../config/fields.ts";
+import { slackOf } from "../config/numbers.ts";
 import type { Evaluation } from "../config/schema.ts";
 import { shapeSchema } from "../reading/settle.ts";
 import { artifactsSchema } from "./artifacts.ts";

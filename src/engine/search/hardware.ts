@@ -1,5 +1,5 @@
 import { durationMs } from "../base/duration.ts";
-import { isMeasured } from "../config/fields.ts";
+import { isMeasured } from "../config/numbers.ts";
 import type { Curves } from "../reading/series.ts";
 import {
   allPassed,

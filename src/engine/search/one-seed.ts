@@ -1,5 +1,5 @@
-import { isMeasured } from "../config/fields.ts";
 import { editableBy } from "../config/globs.ts";
+import { isMeasured } from "../config/numbers.ts";
 import { unitOf } from "../reading/formats/amount.ts";
 import type { Ending } from "../state/parts/search.ts";
 import { oriented, type TaskState } from "../state/state.ts";

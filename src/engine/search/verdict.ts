@@ -1,4 +1,4 @@
-import { isMeasured } from "../config/fields.ts";
+import { isMeasured } from "../config/numbers.ts";
 import { type Check, isFailure, type Measurement, mayBeBadLuck, validMetric } from "../records/measurement.ts";
 import { describeReasons, type Reason, type Verdict } from "../records/reasons.ts";
 import { briefId, type RecordOf, type RoundSummary } from "../records/records.ts";

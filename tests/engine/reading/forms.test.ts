@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { readSchema } from "../../../src/engine/config/fields.ts";
+import { readSchema } from "../../../src/engine/config/numbers.ts";
 import { explain } from "../../../src/engine/reading/explain.ts";
 import { outcomeOf, readFrom } from "../../support/reading.ts";
 

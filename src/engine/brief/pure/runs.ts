@@ -2,7 +2,7 @@ import { formatSeconds } from "../../base/duration.ts";
 import { present, sentences } from "../../base/text/blocks.ts";
 import { formatReading, formatRough } from "../../base/text/numbers.ts";
 import { byteLength, formatBytes, listSome, oneLine } from "../../base/text/text.ts";
-import { isMeasured } from "../../config/fields.ts";
+import { isMeasured } from "../../config/numbers.ts";
 import {
   amountOf,
   describeFailure,

@@ -2,6 +2,7 @@ import { closest, distance } from "fastest-levenshtein";
 import { type Document, isMap, isNode, isScalar, isSeq, type YAMLError } from "yaml";
 import type { z } from "zod";
 import { head } from "../../base/text/text.ts";
+import { SECRET_SETTING } from "../fields.ts";
 import { configJsonSchema } from "./json-schema.ts";
 
 // What YAML or the schema refused, as a place, the value and the fix.
@@ -26,6 +27,7 @@ export function syntaxProblem(error: YAMLError, source: string): Problem {
   const line = source.slice(source.lastIndexOf("\n", offset - 1) + 1).split(/\r?\n/, 1)[0] ?? "";
   const fixes: Partial<Record<YAMLError["code"], string>> = {
     TAB_AS_INDENT: "Indent with spaces.",
+    BAD_DQ_ESCAPE: "Put the value in single quotes, in which a backslash is itself.",
     DUPLICATE_KEY: "Merge the two, or keep one.",
     MULTIPLE_DOCS: "Remove the --- between them.",
   };
@@ -53,18 +55,20 @@ export function describe(issue: z.core.$ZodIssue, document: Document, data: unkn
   const value = valueAt(data, issue.path);
   const shown =
     value === undefined ? "missing" : typeof value === "number" ? String(value) : head(JSON.stringify(value), 80);
-  if (issue.code === "custom" && issue.params?.isSecret)
-    return [
-      { offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} may hold a secret. ${issue.message}` },
-    ];
   // A whole section is too long to quote, so only its name is given.
   if (issue.code === "custom" && typeof value === "object" && !Array.isArray(value)) {
     return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is incomplete. ${issue.message}` }];
   }
   const fix =
     issue.message === NOT_A_SECTION ? `Write keys under it: ${keysAt(issue.path).join(", ")}.` : issue.message;
-  return [{ offset: offsetOf(document, issue.path), text: `${nameOf(issue.path)} is ${shown}. ${fix}` }];
+  const name = nameOf(issue.path);
+  const state = mayHoldSecret(name, JSON.stringify(value ?? "")) ? "may hold a secret" : `is ${shown}`;
+  return [{ offset: offsetOf(document, issue.path), text: `${name} ${state}. ${fix}` }];
 }
+
+/** A problem is shown on the issue and in the job's log, where a secret would outlast its removal from the file. */
+const mayHoldSecret = (name: string, json: string): boolean =>
+  (name.startsWith("tracking") && /[@?]/.test(json)) || SECRET_SETTING.test(`${name}=${json}`);
 
 function nameOf(path: Path): string {
   const name = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");

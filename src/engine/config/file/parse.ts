@@ -1,4 +1,4 @@
-import { type Document, isMap, isScalar, isSeq, parseDocument, visit } from "yaml";
+import { type Document, isPair, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import { InputError, messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -57,8 +57,7 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   const misread = misreading(document);
   if (misread) throw refuse([misread]);
 
-  keepVarsAsTyped(document);
-  keepArgsAsTyped(document);
+  keepAsTyped(document);
   let data: unknown;
   try {
     data = document.toJS({ reviver: (_, value) => (value === null ? undefined : value) }) ?? {};
@@ -73,22 +72,16 @@ export function parseConfig(written: string, file: string = CONFIG_PATHS[0]): Co
   throw refuse(result.error.issues.slice(0, MAX_DESCRIBED).flatMap((issue) => describe(issue, document, data)));
 }
 
-/** sbatch gets text too, and an account may well be called 0123. */
-function keepArgsAsTyped(document: Document): void {
-  const args = document.getIn(["executor", "args"]);
-  for (const arg of isSeq(args) ? args.items : [])
-    if (isScalar(arg) && typeof arg.value === "number") arg.value = arg.source ?? arg.value;
-}
+const VARIABLE = /^evaluations\..+\.vars\.\w+$/;
+const TEXTS = /^((agent|reviewer|executor)\.args|executor\.hosts?|tracking\.experiment|evaluations\..+\.read\.key)$/;
 
-/** A variable's value is text, and YAML would make 007 into 7, 3.10 into 3.1 and True into true. */
-function keepVarsAsTyped(document: Document): void {
+/** These values are text, and YAML would make 007 into 7, 3.10 into 3.1 and True into true. A variable may be empty. */
+function keepAsTyped(document: Document): void {
   visit(document, {
-    Pair(_, { key, value: vars }, path) {
-      const isOfEvaluation = path.filter(isMap).length === 3;
-      if (!isOfEvaluation || !isScalar(key) || key.value !== "vars" || !isMap(vars)) return;
-      for (const { key: name, value } of vars.items)
-        if (isScalar(value) && isScalar(name) && typeof name.value === "string" && typeof value.value !== "string")
-          value.value = value.source;
+    Scalar(role, node, ancestors) {
+      if (role === "key" || typeof node.value === "string") return;
+      const place = ancestors.flatMap((it) => (isPair(it) ? String(it.key) : [])).join(".");
+      if (VARIABLE.test(place) || (node.value !== null && TEXTS.test(place))) node.value = node.source;
     },
   });
 }

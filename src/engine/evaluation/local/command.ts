@@ -2,7 +2,7 @@ import { durationMs } from "../../base/duration.ts";
 import { awakeMs } from "../../base/system/clock.ts";
 import { CappedLog } from "../../base/text/capped-log.ts";
 import type { Checkout, DeviceAccess, StepOutcome } from "../../checkout/checkout.ts";
-import type { Measured, MeasuredName } from "../../config/fields.ts";
+import type { Measured, MeasuredName } from "../../config/numbers.ts";
 import type { Source } from "../../reading/reader.ts";
 import type { Curves } from "../../reading/series.ts";
 import type { Provision, Started } from "../../sandbox/sandbox.ts";

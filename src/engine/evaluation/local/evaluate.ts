@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { byteLength, fairShares, listSome, tail } from "../../base/text/text.ts";
 import { type Checkout, SETUP_TIMEOUT } from "../../checkout/checkout.ts";
-import type { Measured } from "../../config/fields.ts";
+import type { Measured } from "../../config/numbers.ts";
 import {
   type Check,
   isFailure,

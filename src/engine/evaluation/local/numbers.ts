@@ -1,4 +1,4 @@
-import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../config/fields.ts";
+import { isMeasured, MEASURED, type Measured, type MeasuredName } from "../../config/numbers.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { explain } from "../../reading/explain.ts";
 import type { Reading, Wanted } from "../../reading/reader.ts";

@@ -1,7 +1,7 @@
 import { durationMs, formatSeconds } from "../../base/duration.ts";
 import { awakeMs, lapsedMs } from "../../base/system/clock.ts";
 import type { Observer } from "../../base/system/host.ts";
-import { isMeasured } from "../../config/fields.ts";
+import { isMeasured } from "../../config/numbers.ts";
 import type { Evaluation } from "../../config/schema.ts";
 import { isFailure } from "../../records/measurement.ts";
 import { INTERRUPTED, SetbackError } from "../../records/setback.ts";

@@ -1,7 +1,7 @@
 import { readInside } from "../../base/system/disk.ts";
 import { statOf } from "../../base/system/process.ts";
 import { figuresOf, ProcessTree } from "../../base/system/process-tree.ts";
-import type { Measured } from "../../config/fields.ts";
+import type { Measured } from "../../config/numbers.ts";
 import type { Started } from "../../sandbox/sandbox.ts";
 import { sum } from "../../stats/sample.ts";
 

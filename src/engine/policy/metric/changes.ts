@@ -1,5 +1,5 @@
 import { LIMITS } from "../../base/limits.ts";
-import { isMeasured } from "../../config/fields.ts";
+import { isMeasured } from "../../config/numbers.ts";
 import type { TaskState } from "../../state/state.ts";
 import { bare, wordsOf } from "./expression.ts";
 import { overwritesAmong, type Step, stepsTo } from "./overwrites.ts";

@@ -1,6 +1,6 @@
 import { durationMs } from "../../base/duration.ts";
 import { hash32 } from "../../base/text/hash.ts";
-import { slackOf } from "../../config/fields.ts";
+import { slackOf } from "../../config/numbers.ts";
 import type { Curves, Point } from "../../reading/series.ts";
 import { amountOf, isFailure, type Measurement } from "../../records/measurement.ts";
 import type { Stop } from "../../records/stop.ts";

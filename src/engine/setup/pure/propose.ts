@@ -1,5 +1,6 @@
 import { type ExecutorSettings, runsHere } from "../../config/executor.ts";
-import type { Direction, Read } from "../../config/fields.ts";
+import type { Direction } from "../../config/fields.ts";
+import type { Read } from "../../config/numbers.ts";
 import { type Budget, budgetSchema } from "../../config/schema.ts";
 import type { Slurm } from "../cluster/pure/slurm.ts";
 import { type Commands, commandsOf, startsAlike } from "./find/commands.ts";

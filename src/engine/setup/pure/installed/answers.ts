@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { DRIVERS } from "../../../config/agent.ts";
-import { command, duration, glob, list, readSchema, text, whole } from "../../../config/fields.ts";
+import { command, duration, glob, list, text, whole } from "../../../config/fields.ts";
+import { readSchema } from "../../../config/numbers.ts";
 import { POLICY_MODES } from "../../../config/policy.ts";
 import { evaluationSchema } from "../../../config/schema.ts";
 
