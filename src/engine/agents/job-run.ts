@@ -40,7 +40,6 @@ export class JobRun {
   readonly #halt = new AbortController();
   #halted: Failure | null = null;
   #activeMs = awakeMs();
-  readonly #isMetered: boolean;
   /** Null until a call has been paid for. */
   #spend: Spend | null = null;
   #thread: string | null;
@@ -62,7 +61,6 @@ export class JobRun {
     private readonly asked: AgentJob,
     private readonly given: { home: string; tools: Tools | undefined; devices: DeviceAccess | undefined },
   ) {
-    this.#isMetered = agent.connection.kind === "gateway";
     this.#thread = asked.conversation?.thread ?? null;
     this.#deadlineMs = asked.deadlineMs ?? asked.meter.nowMs() + durationMs(agent.settings.timeout);
     this.#windowAtStartMs = this.#windowMs();
@@ -231,6 +229,10 @@ export class JobRun {
       this.#stop({ kind: "failed", failure: "over-cap", detail: describeEnding(result.ending, "") });
     }
     return result;
+  }
+
+  get #isMetered(): boolean {
+    return this.agent.connection.kind === "gateway";
   }
 
   #hasConnected(): boolean {

@@ -5,6 +5,7 @@ import { LIMITS } from "../base/limits.ts";
 import { loadJson, readInside, replaceFile, saveJson, writeInside } from "../base/system/disk.ts";
 import { expandHome, homeOf } from "../base/system/host.ts";
 import type { Environment } from "../base/system/process.ts";
+import { jsonIn } from "../base/text/formats.ts";
 import type { Secrets } from "../base/text/secrets.ts";
 import type { AgentSettings } from "../config/agent.ts";
 import type { LoginFile } from "./connect/connection.ts";
@@ -37,7 +38,7 @@ export class LentLogin {
     // A job that was killed may have left a newer one.
     this.carryBack();
     const text = this.#original();
-    this.secrets.add(tokensIn(parse(text)));
+    this.secrets.add(tokensIn(jsonIn(text)));
     writeInside(this.home, this.login.file, text);
     saveJson(this.#lentFile, text);
   }
@@ -46,13 +47,14 @@ export class LentLogin {
     const lent = loadJson(this.#lentFile, z.string());
     const text = readInside(this.home, this.login.file, LIMITS.loginBytes)?.content.toString();
     if (lent === null || text === undefined || text === lent) return;
-    const login = parse(text);
+    const login = jsonIn(text);
     this.secrets.add(tokensIn(login));
     // The agent can write anything there, and the person may have signed in again meanwhile.
-    const isLogin = tokensIn(login).length > 0 && Object.keys(Object(parse(lent))).every((key) => key in Object(login));
+    const isLogin =
+      tokensIn(login).length > 0 && Object.keys(Object(jsonIn(lent))).every((key) => key in Object(login));
     if (!isLogin || this.#original() !== lent) return;
     const { source, entry } = this.login;
-    const others = entry && Object(parse(readFileSync(source, "utf8")));
+    const others = entry && Object(jsonIn(readFileSync(source, "utf8")));
     replaceFile(source, entry ? JSON.stringify({ ...others, [entry]: Object(login)[entry] }) : text);
     saveJson(this.#lentFile, text);
   }
@@ -62,7 +64,7 @@ export class LentLogin {
     this.carryBack();
     const lent = loadJson(this.#lentFile, z.string());
     const text = this.#original();
-    if (text !== lent && tokensIn(parse(text)).length > 0) this.lend();
+    if (text !== lent && tokensIn(jsonIn(text)).length > 0) this.lend();
   }
 
   takeBack(): void {
@@ -74,19 +76,11 @@ export class LentLogin {
   #original(): string {
     const { source, entry } = this.login;
     const text = readFileSync(source, "utf8");
-    return entry ? JSON.stringify({ [entry]: Object(parse(text))[entry] }) : text;
+    return entry ? JSON.stringify({ [entry]: Object(jsonIn(text))[entry] }) : text;
   }
 
   get #lentFile(): string {
     return `${this.home}.lent.json`;
-  }
-}
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return null;
   }
 }
 

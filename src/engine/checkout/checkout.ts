@@ -223,18 +223,14 @@ export class Checkout {
 
     const context = [this.sandbox.kind, this.sandbox.paths.project, this.sandbox.hasOwnNetwork];
     const fingerprint = await setupFingerprint(this.project.git, snapshot, this.settings, context);
-    if (!this.mayBuild && !this.#environments.find(fingerprint))
-      throw new Error("What setup has built on the login node cannot be seen here.");
-    const failure =
-      this.mayBuild &&
-      (await withLock(
-        this.#environments.dirOf(fingerprint),
-        async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint)),
-        this.context.signal,
-      ));
-    if (failure) return { snapshot: await this.workspace.checkout(commit), failure };
-
-    const built = this.#environments.find(fingerprint) ?? NOTHING_BUILT;
+    if (this.mayBuild) {
+      const build = async () => (this.#environments.find(fingerprint) ? null : this.#build(setup, commit, fingerprint));
+      const failure = await withLock(this.#environments.dirOf(fingerprint), build, this.context.signal);
+      if (failure) return { snapshot: await this.workspace.checkout(commit), failure };
+    }
+    const built = this.#environments.find(fingerprint);
+    if (!built)
+      throw new Error(`What setup has built ${this.mayBuild ? "is gone" : "on the login node cannot be seen here"}.`);
     this.#built = { ...built, inProject: built.inProject.filter(({ path }) => !snapshot.files.has(path)) };
     for (const folder of built.emptyFolders) {
       const path = join(this.workspace.dirs.checkout, folder);

@@ -11,7 +11,7 @@ import type { Data, Sandbox } from "../sandbox/sandbox.ts";
 import { editablesIn, toolPaths } from "../sandbox/tools.ts";
 import { realOf } from "../sandbox/visibility.ts";
 import type { Project } from "./project.ts";
-import { gathered, localPortsIn, looksSecret, mayBeData, pathsIn } from "./pure/mentions.ts";
+import { gathered, localPortsIn, looksSecret, mayBeData, pathsNamedIn } from "./pure/mentions.ts";
 import { withoutComments } from "./tree.ts";
 
 const CODE =
@@ -33,14 +33,14 @@ export function pathsCommanded({ setup, evaluation, drafted }: Settings, env: En
   const values = [...Object.values(vars), ...evaluation.env.map((name) => env[name])];
   // An agent wrote the commands of a drafted evaluator.
   const texts = drafted ? [] : [setup, ...preconditions, run, score, ...guards, holdout?.score, ...values];
-  return pathsIn(texts.join("\n"));
+  return pathsNamedIn(texts.join("\n"));
 }
 
 /** What the agents' own settings name: the folder of a command's program or script, and files in their arguments. */
 export function pathsOfAgents({ agent, reviewer }: Settings): string[] {
   return [agent, reviewer].flatMap((it) => {
-    const programs = pathsIn(it?.command ?? "").filter((path) => SCRIPT.test(path) || findProgram(path, {}));
-    return [...programs, ...programs.map(dirname), ...pathsIn(it?.args.join("\n") ?? "")];
+    const programs = pathsNamedIn(it?.command ?? "").filter((path) => SCRIPT.test(path) || findProgram(path, {}));
+    return [...programs, ...programs.map(dirname), ...pathsNamedIn(it?.args.join("\n") ?? "")];
   });
 }
 
@@ -62,7 +62,7 @@ export async function namedAt(project: Project, commit: string): Promise<{ paths
   const isLink = (index: number) => chosen[index]?.rank === 0;
   const code = texts.flatMap((text, index) => (isLink(index) ? [] : withoutComments(text.replace(DOCSTRING, ""))));
   const targets = texts.filter((text, index) => isLink(index) && text.startsWith("/"));
-  return { paths: [...targets, ...code.flatMap(pathsIn)], ports: code.flatMap(localPortsIn) };
+  return { paths: [...targets, ...code.flatMap(pathsNamedIn)], ports: code.flatMap(localPortsIn) };
 }
 
 /** What steps are shown for the `named` paths, and for the links in `folders`, which they see already. */
@@ -76,13 +76,16 @@ export function dataFor(named: string[], sandbox: Sandbox, home: string, folders
   const entriesIn = (tops: string[]) => tops.flatMap((top) => entriesNearTop(realOf(top), isWritable));
 
   const direct = wanted(named);
+  const inDirect = entriesIn(direct);
   // A data set is often put together from several disks, by links.
-  const links = entriesIn([...direct, ...folders]).filter(({ isLink }) => isLink);
-  const data = [...direct, ...wanted(links.map(({ path }) => resolve(dirname(path), readlinkSync(path))))];
+  const links = [...inDirect, ...entriesIn(folders)].filter(({ isLink }) => isLink);
+  const linked = wanted(links.map(({ path }) => resolve(dirname(path), readlinkSync(path))));
   const tools = toolPaths({ PATH: direct.flatMap(programFolderOf).join(":") }, home, []);
-  const secrets = entriesIn(data).filter(({ path, isLink }) => !isLink && looksSecret(path) && sandbox.lacks(path, []));
+  const secrets = [...inDirect, ...entriesIn(linked)].filter(
+    ({ path, isLink }) => !isLink && looksSecret(path) && sandbox.lacks(path, []),
+  );
   return {
-    shown: [...data, ...wanted([...tools, ...editablesIn(tools)])],
+    shown: [...direct, ...linked, ...wanted([...tools, ...editablesIn(tools)])],
     covered: secrets.map(({ path }) => path).slice(0, LIMITS.dataPaths),
   };
 }

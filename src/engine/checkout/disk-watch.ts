@@ -1,6 +1,7 @@
 import { lstatSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type DiskEntry, entriesOf, isWithin, walk } from "../base/system/disk.ts";
+import { keepLooking } from "../base/system/clock.ts";
+import { type DiskEntry, isWithin, pathsIn, walk } from "../base/system/disk.ts";
 import { Alarms, isOutOfRoom, isUnder, RESERVE, type Room, roomAt } from "../base/system/room.ts";
 import { sizeBytes } from "../config/fields.ts";
 import type { Excess, Filling } from "../sandbox/step.ts";
@@ -77,15 +78,15 @@ function disksOf(places: Place[], cap: string | undefined): Disk[] {
 
 /** Watches the disks while one step runs, and tells whether that step has passed its cap or filled the cache's. */
 export class DiskWatch {
-  readonly #stop = new AbortController();
+  readonly #passed = new AbortController();
   /** Aborts when it has. */
-  readonly signal = this.#stop.signal;
+  readonly signal = this.#passed.signal;
   readonly alarms: Alarms;
   readonly #sinceMs = Date.now() - CLOCK_SLACK_MS;
   readonly #atStart: Room;
   readonly #disks: Disk[];
   #filling: Excess | null = null;
-  #timer: NodeJS.Timeout | undefined;
+  readonly stop: () => void;
 
   constructor(
     private readonly slot: { cacheDir: string; dir: string },
@@ -96,11 +97,7 @@ export class DiskWatch {
     this.alarms = new Alarms(slot);
     this.alarms.arm();
     this.#atStart = roomAt(slot.dir);
-    this.#lookAfter(LOOK_MS);
-  }
-
-  stop(): void {
-    clearTimeout(this.#timer);
+    this.stop = keepLooking(LOOK_MS, () => this.#watch());
   }
 
   /** Once the step has ended: what it filled the disk with, if it did. */
@@ -114,14 +111,12 @@ export class DiskWatch {
     return this.#filling;
   }
 
-  #lookAfter(ms: number): void {
-    this.#timer = setTimeout(() => {
-      const fromMs = performance.now();
-      const hasCounted = this.#look();
-      const pauseMs = hasCounted ? Math.min(LONGEST_PAUSE_MS, (performance.now() - fromMs) / DUTY) : 0;
-      if (this.#filling) this.#stop.abort();
-      else this.#lookAfter(Math.max(LOOK_MS, pauseMs));
-    }, ms).unref();
+  /** Returns the pause before the next look, if there is to be one. */
+  #watch(): number | null {
+    const fromMs = performance.now();
+    const pauseMs = this.#look() ? Math.min(LONGEST_PAUSE_MS, (performance.now() - fromMs) / DUTY) : 0;
+    if (this.#filling) this.#passed.abort();
+    return this.#filling ? null : Math.max(LOOK_MS, pauseMs);
   }
 
   /** Whether a disk has lost so much that folders had to be read. */
@@ -155,9 +150,11 @@ export class DiskWatch {
 
   /** Where the other jobs of this repository write: their workspaces, and their agents' home folders. */
   #othersFolders(): string[] {
-    const inside = (folder: string) => entriesOf(folder).map((name) => join(folder, name));
     const { cacheDir } = this.slot;
-    const folders = [...inside(join(cacheDir, "slots")), ...inside(join(cacheDir, "journal")).flatMap(inside)];
+    const folders = [
+      ...pathsIn(join(cacheDir, "slots")),
+      ...pathsIn(join(cacheDir, "journal")).flatMap((task) => pathsIn(task)),
+    ];
     return folders.filter((folder) => !this.own.some(([own]) => isWithin(own, folder)));
   }
 

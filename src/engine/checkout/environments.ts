@@ -18,6 +18,7 @@ import {
   entriesOf,
   isWithin,
   loadJson,
+  pathsIn,
   remove,
   walk,
   writeInside,
@@ -112,9 +113,7 @@ export class Environments {
   }
 
   #evict(): void {
-    const lists = entriesOf(join(this.cacheDir, "slots")).map((slot) =>
-      join(this.cacheDir, "slots", slot, "environments"),
-    );
+    const lists = pathsIn(join(this.cacheDir, "slots")).map((slot) => join(slot, "environments"));
     const inUse = lists.filter(existsSync).flatMap((file) => readFileSync(file, "utf8").split("\n"));
     const spare = entriesOf(this.#dir)
       .filter((name) => !inUse.includes(name) && !name.includes("."))

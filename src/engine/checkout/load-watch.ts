@@ -1,5 +1,6 @@
 import { statfsSync, writeFileSync } from "node:fs";
 import { totalmem } from "node:os";
+import { keepLooking } from "../base/system/clock.ts";
 import { readIfPresent } from "../base/system/disk.ts";
 import { figuresOf, ProcessTree } from "../base/system/process-tree.ts";
 import { sizeBytes } from "../config/fields.ts";
@@ -41,35 +42,25 @@ export function loadCapsOf(
  * a limit on address space breaks CUDA, which reserves far more than it uses.
  */
 export class LoadWatch {
-  readonly #stop = new AbortController();
+  readonly #passed = new AbortController();
   /** Aborts when the step has passed a cap. */
-  readonly signal = this.#stop.signal;
+  readonly signal = this.#passed.signal;
   excess: Excess | null = null;
   readonly #marked = new Set<string>();
-  #timer: NodeJS.Timeout | undefined;
-  #hasEnded = false;
+  stop = (): void => {};
 
   constructor(private readonly caps: LoadCaps) {}
 
   start(started: Started): void {
-    this.#lookAfter(LOOK_MS, new ProcessTree(started.pid), started);
-  }
-
-  stop(): void {
-    this.#hasEnded = true;
-    clearTimeout(this.#timer);
-  }
-
-  #lookAfter(ms: number, tree: ProcessTree, started: Started): void {
-    this.#timer = setTimeout(async () => {
+    const tree = new ProcessTree(started.pid);
+    this.stop = keepLooking(LOOK_MS, async (ended) => {
       const fromMs = performance.now();
       const excess = await this.#look(tree.members(), started);
-      if (this.#hasEnded) return;
+      if (ended.aborted) return null;
       this.excess = excess;
-      const pauseMs = Math.min(LONGEST_PAUSE_MS, Math.max(LOOK_MS, (performance.now() - fromMs) / DUTY));
-      if (excess) this.#stop.abort();
-      else this.#lookAfter(pauseMs, tree, started);
-    }, ms).unref();
+      if (excess) this.#passed.abort();
+      return excess ? null : Math.min(LONGEST_PAUSE_MS, Math.max(LOOK_MS, (performance.now() - fromMs) / DUTY));
+    });
   }
 
   async #look(pids: string[], { memoryFolders }: Started): Promise<Excess | null> {

@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync, mkdtempSync, renameSync, type Stats, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { DAY_MS } from "../base/duration.ts";
-import { entriesOf, pathsIn, remove } from "../base/system/disk.ts";
+import { entriesOf, pathsIn, remove, removeOlder } from "../base/system/disk.ts";
 import { hash32 } from "../base/text/hash.ts";
 
 const UNUSED_MS = 7 * DAY_MS;
@@ -30,8 +30,7 @@ export class Shelf {
   ) {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     utimesSync(dir, new Date(), new Date());
-    for (const other of pathsIn(dirname(dir)))
-      if (Date.now() - (statOf(other)?.mtimeMs ?? Date.now()) > UNUSED_MS) remove(other);
+    removeOlder(dirname(dir), UNUSED_MS);
   }
 
   /** Those of `all` that have to be written. Any other entry is deleted, unless it `mayBeNewer` than the caller's list. */

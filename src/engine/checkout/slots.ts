@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { Checkpoint } from "../base/system/checkpoint.ts";
-import { emptyFolder, entriesOf, loadJson, remove, saveJson } from "../base/system/disk.ts";
+import { emptyFolder, loadJson, pathsIn, remove, saveJson } from "../base/system/disk.ts";
 import { tryLock, type Unlock } from "../base/system/lock.ts";
 import { ENOUGH, isUnder, roomAt } from "../base/system/room.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
@@ -55,7 +55,7 @@ export async function takeSlot(project: Project, kept?: string): Promise<Slot> {
     mkdirSync(join(root, kept), { recursive: true, mode: 0o700 });
     return { cacheDir, dir: join(root, kept), unlock: async () => {} };
   }
-  for (const dir of entriesOf(root).map((name) => join(root, name))) {
+  for (const dir of pathsIn(root)) {
     const unlock = holdsUnsaved({ dir }) ? await tryLock(dir) : null;
     if (unlock) await rescue(dir, project).finally(unlock);
   }
@@ -70,11 +70,10 @@ export async function takeSlot(project: Project, kept?: string): Promise<Slot> {
 /** If the disk is short of room, empties the workspaces that no job holds. A killed job may have left one full. */
 export async function makeRoom(cacheDir: string): Promise<void> {
   if (!isUnder(roomAt(cacheDir), ENOUGH)) return;
-  const root = join(cacheDir, "slots");
-  for (const name of entriesOf(root).filter((name) => /^\d+$/.test(name))) {
-    const unlock = await tryLock(join(root, name));
+  for (const dir of pathsIn(join(cacheDir, "slots"), /^\d+$/)) {
+    const unlock = await tryLock(dir);
     try {
-      if (unlock) clear(join(root, name));
+      if (unlock) clear(dir);
     } finally {
       await unlock?.();
     }

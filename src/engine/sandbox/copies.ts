@@ -1,8 +1,9 @@
-import { constants, existsSync, lstatSync, mkdirSync, readdirSync, statfsSync } from "node:fs";
+import { constants, existsSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { chmod, copyFile, mkdir, readlink, symlink, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BlockedError } from "../base/errors.ts";
 import { type DiskEntry, isWithin, remove, walk } from "../base/system/disk.ts";
+import { roomAt } from "../base/system/room.ts";
 import { formatBytes } from "../base/text/text.ts";
 
 /** A file or folder of the person's that evaluations get a copy of. All paths are real ones. */
@@ -133,10 +134,10 @@ export class Copies {
 
   /** The copy may take only half of the free space, since the run needs room for what it saves. */
   #requireRoom(entry: string, bytes: number): void {
-    const { bavail, bsize } = statfsSync(this.dir);
-    if (2 * bytes <= bavail * bsize) return;
+    const free = roomAt(this.dir).bytes;
+    if (2 * bytes <= free) return;
     throw new BlockedError({
-      reason: `sandbox.copy names ${entry}. Its ${formatBytes(bytes)} are more than half of the ${formatBytes(bavail * bsize)} that are free for the copy.`,
+      reason: `sandbox.copy names ${entry}. Its ${formatBytes(bytes)} are more than half of the ${formatBytes(free)} that are free for the copy.`,
       fix: "Name the large folders inside it in sandbox.read, which are then not copied, or set LOOPWRIGHT_CACHE_DIR to a larger disk.",
     });
   }

@@ -5,8 +5,8 @@ import {
   gathered,
   localPortsIn,
   mayBeData,
-  pathsIn,
   pathsMissedIn,
+  pathsNamedIn,
 } from "../../../src/engine/checkout/pure/mentions.ts";
 
 test.each([
@@ -22,7 +22,7 @@ test.each([
   ['"/data/my set/train"', ["/data/my", "/data/my set/train"]],
   ["https://example.org/data x = a/b ./data ~/data $HOME/data ${ROOT}/data </div> 1 / 2", []],
 ])("%j names %j", (text, paths) => {
-  expect(pathsIn(text)).toEqual(paths);
+  expect(pathsNamedIn(text)).toEqual(paths);
 });
 
 test("what holds other people's folders, or looks like a secret, is never taken for data", () => {
@@ -79,7 +79,7 @@ test("any text gives absolute paths that it holds", () => {
     .array(fc.oneof(fc.string(), fc.constantFrom("/", "/data", '"', "{", "..", " ")))
     .map((parts) => parts.join(""));
   const property = fc.property(texts, (text) =>
-    pathsIn(text).every((path) => path.startsWith("/") && text.includes(path)),
+    pathsNamedIn(text).every((path) => path.startsWith("/") && text.includes(path)),
   );
   expect(fc.check(property, { seed: 17, numRuns: 500 }).counterexample).toBeNull();
 });

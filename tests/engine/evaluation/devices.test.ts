@@ -121,6 +121,23 @@ test("holds are counted, a second release does nothing, and a wait can be given 
   await (await theirs.hold()).release();
 });
 
+test("of two waits of one job, the later goes on when the earlier is given up", async () => {
+  const context = {
+    host: { env: { LOOPWRIGHT_DEVICE_POOL: randomUUID() } },
+    observer: { phase() {} },
+    signal: new AbortController().signal,
+  } as never;
+  const theirs = await (await Devices.open(context, 0, NO_CARDS, "none")).hold();
+  const mine = await Devices.open(context, 0, NO_CARDS, "none");
+  const leaving = new AbortController();
+  const [earlier, later] = [mine.hold(leaving.signal), mine.hold()];
+  leaving.abort();
+  await expect(earlier).rejects.toThrow();
+  await theirs.release();
+  expect((await later).names).toEqual(["CPU slot 1"]);
+  await (await later).release();
+});
+
 test("a job that waits for every card because gpus is unset is told, once", async () => {
   const notices: string[] = [];
   const context = {

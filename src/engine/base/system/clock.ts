@@ -63,3 +63,23 @@ export function afterAwake(ms: number, action: () => void): () => void {
   let timer = setTimeout(wake, ms).unref();
   return () => clearTimeout(timer);
 }
+
+/**
+ * Calls `look` after `firstMs`, and again after each pause that it returns, until that is null. It does not keep the
+ * process alive. Returns what ends it, which a look that is under way can tell by its signal.
+ */
+export function keepLooking(
+  firstMs: number,
+  look: (ended: AbortSignal) => number | null | Promise<number | null>,
+): () => void {
+  const ended = new AbortController();
+  const wake = async (): Promise<void> => {
+    const pauseMs = await look(ended.signal);
+    if (pauseMs !== null && !ended.signal.aborted) timer = setTimeout(wake, pauseMs).unref();
+  };
+  let timer = setTimeout(wake, firstMs).unref();
+  return () => {
+    clearTimeout(timer);
+    ended.abort();
+  };
+}

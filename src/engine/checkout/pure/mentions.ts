@@ -14,7 +14,7 @@ const TOO_WIDE =
 const SECRET =
   /(^|\/)(\.(env[^/]*|ssh|aws|azure|gnupg|kube|docker|config|netrc|pgpass|npmrc|pypirc|git|git-credentials)|[^/]*\.(env|pem|key|p12|keytab|sock)|id_(rsa|ecdsa|ed25519)|\.?(secrets?|credentials?|passwords?|token|stored_tokens)(\.(json|ya?ml|toml|txt|ini))?|kaggle\.json)(\/|$)/i;
 
-export function pathsIn(text: string): string[] {
+export function pathsNamedIn(text: string): string[] {
   const found = [...(text.match(ABSOLUTE) ?? []), ...(text.match(QUOTED) ?? [])];
   const paths = found
     .filter((path) => !TEMPLATE_AT_TOP.test(path))
@@ -44,7 +44,7 @@ const NOT_FOUND =
 
 /** The paths that a failed command says that it could not find. */
 export const pathsMissedIn = (log: string): string[] =>
-  pathsIn(
+  pathsNamedIn(
     log
       .split("\n")
       .filter((line) => NOT_FOUND.test(line))

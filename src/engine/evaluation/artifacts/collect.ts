@@ -65,11 +65,7 @@ export async function collectArtifacts(checkout: Checkout, keeping: Keeping, run
   const placed = byDefault
     ? placeByDefault(found, { cap: runner, disk: spareBytes() })
     : placeArtifacts(found.slice(0, MAX_ARTIFACTS), { ledger, runner });
-  // Files that nobody asked for never leave this machine, so they are searched only for what the run was given.
-  const secrets = byDefault
-    ? secretsOf({ ...context.host, env: checkout.variables, tokens: [] }, settings)
-    : checkout.secrets;
-
+  const secrets = byDefault ? secretsOfRun(checkout) : checkout.secrets;
   const files: Artifact[] = [];
   const folder = await store.add(
     { task: keeping.task, passed: run.passed || byDefault, byDefault },
@@ -87,6 +83,10 @@ export async function collectArtifacts(checkout: Checkout, keeping: Keeping, run
   const listed = byDefault ? summariseDefault(files) : { files, more: found.length - files.length };
   return { runner: context.host.name, folder, ...listed };
 }
+
+/** Files that nobody asked for never leave this machine, so they are searched only for what the run was given. */
+export const secretsOfRun = ({ context, variables, settings }: Checkout): Secrets =>
+  secretsOf({ ...context.host, env: variables, tokens: [] }, settings);
 
 function named(checkout: Checkout, { snapshot }: Finished): Found[] {
   const matches = editableBy(checkout.settings.evaluation.artifacts);

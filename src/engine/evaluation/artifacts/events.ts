@@ -5,15 +5,14 @@ import { basename, join } from "node:path";
 import { sum } from "d3-array";
 import { messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { type DiskEntry, entriesOf, remove, walk } from "../../base/system/disk.ts";
+import { type DiskEntry, pathsIn, remove, walk } from "../../base/system/disk.ts";
 import { withLock } from "../../base/system/lock.ts";
 import { ENOUGH, roomAt } from "../../base/system/room.ts";
 import { formatBytes, oneLine, plural } from "../../base/text/text.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 import type { Snapshot } from "../../checkout/project.ts";
-import { secretsOf } from "../../sandbox/variables.ts";
 import { groupOf, type Lineage } from "../pure/run-variables.ts";
-import { describe, keep, writtenIn } from "./collect.ts";
+import { describe, keep, secretsOfRun, writtenIn } from "./collect.ts";
 
 const rootIn = (cacheDir: string): string => join(cacheDir, "tensorboard");
 
@@ -41,7 +40,7 @@ export async function keepEvents(checkout: Checkout, snapshot: Snapshot, { task 
     }
     if (files.length === 0) return;
     const bytes = sum(files, (file) => file.bytes);
-    const secrets = secretsOf({ ...context.host, env: checkout.variables, tokens: [] }, settings);
+    const secrets = secretsOfRun(checkout);
     const folder = join(eventsFolder(cacheDir, task), id.slice(groupOf(task).length + 1));
     const copy = async () => {
       if (!makeRoomForEvents(rootIn(cacheDir), bytes, capBytes, roomAt(cacheDir).bytes - ENOUGH.bytes))
@@ -74,8 +73,8 @@ function eventsWritten(checkout: Checkout, snapshot: Snapshot): DiskEntry[] {
  * leave at least as much of the disk free as they take, since a run that finds it full crashes.
  */
 export function makeRoomForEvents(root: string, newBytes: number, capBytes: number, freeBytes: number): boolean {
-  const runs = entriesOf(root)
-    .flatMap((task) => entriesOf(join(root, task)).map((run) => join(root, task, run)))
+  const runs = pathsIn(root)
+    .flatMap((task) => pathsIn(task))
     .flatMap((dir) => {
       const stats = lstatSync(dir);
       return stats.isDirectory() ? { dir, atMs: stats.mtimeMs, bytes: bytesUnder(dir) } : [];

@@ -4,10 +4,10 @@ import { dirname, join, relative } from "node:path";
 import { DAY_MS } from "../../base/duration.ts";
 import { messageOf } from "../../base/errors.ts";
 import {
-  entriesOf,
   flush,
   isWithin,
   loadJson,
+  pathsIn,
   readIfPresent,
   readInside,
   remove,
@@ -86,9 +86,7 @@ export class ArtifactStore {
 
   /** What would be deleted if a new run of the task became its incumbent's. */
   bytesToReplace(task: string): number {
-    const sets = entriesOf(join(this.#dir, task)).flatMap((name) =>
-      name.endsWith(".json") ? (loadJson(join(this.#dir, task, name), artifactSetSchema) ?? []) : [],
-    );
+    const sets = pathsIn(join(this.#dir, task), /\.json$/).flatMap((file) => loadJson(file, artifactSetSchema) ?? []);
     return sets.find(({ standing, byDefault }) => byDefault && standing === "incumbent")?.bytes ?? 0;
   }
 
@@ -128,9 +126,7 @@ export class ArtifactStore {
 
   /** The caller has the lock, so a folder without its description was left by a job that was killed. */
   #sets(): Stored[] {
-    const folders = entriesOf(this.#dir).flatMap((task) =>
-      entriesOf(join(this.#dir, task)).map((name) => join(this.#dir, task, name)),
-    );
+    const folders = pathsIn(this.#dir).flatMap((task) => pathsIn(task));
     return [...new Set(folders.map((path) => path.replace(/\.(json|writer)$/, "")))].flatMap((dir) => {
       const set = existsSync(dir) ? loadJson(`${dir}.json`, artifactSetSchema) : null;
       if (!set && !isFilledElsewhere(dir)) for (const path of [dir, `${dir}.json`, `${dir}.writer`]) remove(path);

@@ -5,7 +5,8 @@ import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Reservation } from "../executor.ts";
 import { type Demand, type Device, demandOf, type Showing, showing } from "../pure/devices.ts";
 import type { Gpus } from "../pure/nvidia.ts";
-import { areInUse, busyCards, layoutFor, prepareDriver } from "./hardware.ts";
+import { busyCards, holdAnyMemory, layoutFor, prepareDriver } from "./hardware.ts";
+import { Holds } from "./holds.ts";
 import { takeDevices } from "./queue.ts";
 
 /** Long enough for a job that waits in the queue to take a device that has just been released. */
@@ -27,8 +28,7 @@ export interface Hold extends Reservation {
 
 /** One job's lease on the GPUs that its runs need, or on a CPU slot. No other job on the machine has them meanwhile. */
 export class Devices {
-  #holds = 0;
-  #lease: Promise<Hold> | null = null;
+  readonly #holds = new Holds<Hold>();
 
   private constructor(
     private readonly context: Context,
@@ -70,29 +70,17 @@ export class Devices {
   }
 
   /** Waits its turn, unless this job holds the devices already. It throws when `signal` aborts. */
-  async hold(signal: AbortSignal = this.context.signal): Promise<Hold> {
-    this.#holds++;
-    this.#lease ??=
-      this.use === "own"
-        ? this.#take(signal)
-        : this.use === "spare"
-          ? this.#takeIfIdle(signal)
-          : this.#takeUnused(signal);
-    const lease = this.#lease;
-    let released = false;
-    const release = async (): Promise<void> => {
-      if (released) return;
-      released = true;
-      if (--this.#holds > 0) return;
-      this.#lease = null;
-      await (await lease.catch(() => null))?.release();
-    };
-    try {
-      return { ...(await lease), release };
-    } catch (error) {
-      await release();
-      throw error;
-    }
+  hold(signal: AbortSignal = this.context.signal): Promise<Hold> {
+    return this.#holds.add(() => {
+      switch (this.use) {
+        case "own":
+          return this.#take(signal);
+        case "shared":
+          return this.#takeShared(signal);
+        case "spare":
+          return this.#takeSpare(signal);
+      }
+    });
   }
 
   /** Whether a run could start now, on cards that nobody else's program is using. */
@@ -112,7 +100,7 @@ export class Devices {
   }
 
   /** Takes cards that nobody is working on, and waits if there are none. */
-  async #takeUnused(signal: AbortSignal): Promise<Hold> {
+  async #takeShared(signal: AbortSignal): Promise<Hold> {
     for (;;) {
       const idle = await this.#idle();
       // A busy card may be a run of Loopwright's, whose queue is fair.
@@ -126,11 +114,11 @@ export class Devices {
   }
 
   /** The lease knows only Loopwright's own jobs, so the driver is asked whether a colleague's program is on the cards. */
-  async #takeIfIdle(signal: AbortSignal): Promise<Hold> {
+  async #takeSpare(signal: AbortSignal): Promise<Hold> {
     for (let pauseMs = GIVE_WAY_MS; ; pauseMs = BUSY_RETRY_MS) {
       await sleep(pauseMs, undefined, { signal });
       const hold = await this.#take(signal);
-      if (!(await areInUse(hold.devices, this.context.host.env))) return hold;
+      if (!(await holdAnyMemory(hold.devices, this.context.host.env))) return hold;
       await hold.release();
     }
   }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { gpu } from "systeminformation/gpu";
 import { mem } from "systeminformation/mem";
+import { keepLooking } from "../../base/system/clock.ts";
 import { type Environment, probe } from "../../base/system/process.ts";
 import { plural } from "../../base/text/text.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
@@ -14,6 +15,7 @@ import {
   type Gpus,
   type Layout,
   LOAD_QUERY,
+  type Load,
   parseCards,
   parseLayout,
   parseLoads,
@@ -81,15 +83,22 @@ export async function usersOfGpus(env: Environment): Promise<CardUser[]> {
   return parseUsers((await askDriver([USER_QUERY, QUERY_FORMAT], env))?.stdout ?? "");
 }
 
+/** Empty unless some are whole NVIDIA cards. */
+async function loadsOf(devices: Device[], env: Environment): Promise<Load[]> {
+  const uuids = devices.flatMap(({ uuid }) => uuid ?? []);
+  const answer = uuids.length > 0 ? await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], env) : null;
+  return parseLoads(answer?.stdout ?? "");
+}
+
 /** An idle card reports a few MiB, and a program with a CUDA context takes hundreds. */
 const IDLE_MIB = 300;
 
-/** Whether some program holds memory on these cards. In a container the driver lists no program, but still counts its memory. */
-export async function areInUse(devices: Device[], env: Environment): Promise<boolean> {
-  const uuids = devices.flatMap(({ uuid }) => uuid ?? []);
-  if (uuids.length === 0) return false;
-  const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], env);
-  return parseLoads(answer?.stdout ?? "").some(({ usedMib }) => (usedMib ?? 0) > IDLE_MIB);
+/**
+ * Whether some program holds any memory on these cards, which is reason enough to leave a card that a job could do
+ * without. In a container the driver lists no program, but still counts its memory.
+ */
+export async function holdAnyMemory(devices: Device[], env: Environment): Promise<boolean> {
+  return (await loadsOf(devices, env)).some(({ usedMib }) => (usedMib ?? 0) > IDLE_MIB);
 }
 
 /** The ids of the cards that some program is working on. A desktop holds a little memory all day, and does not count. */
@@ -120,8 +129,7 @@ export async function prepareDriver({ PATH }: Environment): Promise<boolean> {
 
 /** Samples the cards of one run, often at first and then seldom. It never fails a run and nothing waits for it. */
 export class Gauge {
-  #timer: NodeJS.Timeout | undefined;
-  #stopped = false;
+  readonly #stopSampling: () => void;
   #peakMib: number | null = null;
   #totalMib: number | undefined;
   #latestPeakMib: number | null = null;
@@ -129,10 +137,14 @@ export class Gauge {
 
   constructor(
     private readonly devices: Device[],
-    private readonly env: Environment,
+    env: Environment,
   ) {
-    const uuids = devices.flatMap(({ uuid }) => uuid ?? []);
-    if (uuids.length > 0) this.#sampleAfter(FIRST_MS, uuids);
+    let pauseMs = FIRST_MS;
+    this.#stopSampling = keepLooking(pauseMs, async () => {
+      for (const load of await loadsOf(devices, env)) this.#add(load, pauseMs);
+      pauseMs = Math.min(SLOWEST_MS, pauseMs * 1.1);
+      return pauseMs;
+    });
   }
 
   /** Returns a function that gives the peak of GPU memory since this call. */
@@ -142,8 +154,7 @@ export class Gauge {
   }
 
   stop(): Resources {
-    this.#stopped = true;
-    clearTimeout(this.#timer);
+    this.#stopSampling();
     const { percentMs, ms } = this.#busy;
     return {
       devices: this.devices.map(({ name }) => name),
@@ -153,17 +164,12 @@ export class Gauge {
     };
   }
 
-  #sampleAfter(ms: number, uuids: string[]): void {
-    this.#timer = setTimeout(async () => {
-      const answer = await askDriver([LOAD_QUERY, QUERY_FORMAT, `--id=${uuids.join(",")}`], this.env);
-      for (const { usedMib, busyPercent, totalMib } of parseLoads(answer?.stdout ?? "")) {
-        if (totalMib !== null) this.#totalMib = Math.min(this.#totalMib ?? totalMib, totalMib);
-        if (usedMib !== null) this.#peakMib = Math.max(this.#peakMib ?? 0, usedMib);
-        if (usedMib !== null) this.#latestPeakMib = Math.max(this.#latestPeakMib ?? 0, usedMib);
-        if (busyPercent !== null)
-          this.#busy = { percentMs: this.#busy.percentMs + busyPercent * ms, ms: this.#busy.ms + ms };
-      }
-      if (!this.#stopped) this.#sampleAfter(Math.min(SLOWEST_MS, ms * 1.1), uuids);
-    }, ms).unref();
+  /** `ms` is the time that the sample stands for. */
+  #add({ usedMib, busyPercent, totalMib }: Load, ms: number): void {
+    if (totalMib !== null) this.#totalMib = Math.min(this.#totalMib ?? totalMib, totalMib);
+    if (usedMib !== null) this.#peakMib = Math.max(this.#peakMib ?? 0, usedMib);
+    if (usedMib !== null) this.#latestPeakMib = Math.max(this.#latestPeakMib ?? 0, usedMib);
+    if (busyPercent !== null)
+      this.#busy = { percentMs: this.#busy.percentMs + busyPercent * ms, ms: this.#busy.ms + ms };
   }
 }

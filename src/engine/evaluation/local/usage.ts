@@ -1,3 +1,4 @@
+import { keepLooking } from "../../base/system/clock.ts";
 import { readInside } from "../../base/system/disk.ts";
 import { statOf } from "../../base/system/process.ts";
 import { figuresOf, ProcessTree } from "../../base/system/process-tree.ts";
@@ -31,23 +32,23 @@ export const notingUsage = (argv: string[]): string[] => [
 
 /** Samples the CPU time and the memory of a process and all that descends from it. */
 export class Usage {
-  #members: () => string[] = () => [];
-  #timer: NodeJS.Timeout | undefined;
-  #stopped = false;
+  #stopSampling = (): void => {};
   #peakKib = 0;
   #ticks = 0;
   #sharesDueMs = 0;
 
   start({ pid, helpers }: Started): void {
     const tree = new ProcessTree(pid);
-    this.#members = () => tree.members().filter((member) => !helpers.includes(member));
-    this.#sampleAfter(0);
+    this.#stopSampling = keepLooking(0, async () => {
+      const startedMs = performance.now();
+      await this.#sample(tree.members().filter((member) => !helpers.includes(member)));
+      return Math.min(LONGEST_PAUSE_MS, Math.max(LEAST_PAUSE_MS, (performance.now() - startedMs) / DUTY));
+    });
   }
 
   /** `tmp` is the command's temporary folder, on the host. */
   stop(tmp: string): Measured {
-    this.#stopped = true;
-    clearTimeout(this.#timer);
+    this.#stopSampling();
     const noted = String(readInside(tmp, USAGE_FILE, 1000)?.content ?? "");
     const times = [...noted.matchAll(/(\d+)m([\d.]+)s/g)];
     const waitedFor = sum(times.map(([, minutes, seconds]) => 60 * Number(minutes) + Number(seconds)));
@@ -59,17 +60,7 @@ export class Usage {
     };
   }
 
-  #sampleAfter(ms: number): void {
-    this.#timer = setTimeout(async () => {
-      const startedMs = performance.now();
-      await this.#sample();
-      if (!this.#stopped)
-        this.#sampleAfter(Math.min(LONGEST_PAUSE_MS, Math.max(LEAST_PAUSE_MS, (performance.now() - startedMs) / DUTY)));
-    }, ms).unref();
-  }
-
-  async #sample(): Promise<void> {
-    const ours = this.#members();
+  async #sample(ours: string[]): Promise<void> {
     // These fields hold a process's own time, and that of the children that it has waited for.
     const ticks = sum(ours.flatMap((pid) => statOf(pid).slice(11, 15).map(Number)));
     this.#ticks = Math.max(this.#ticks, ticks);

@@ -5,6 +5,7 @@ import { Readable } from "node:stream";
 import { bisectLeft } from "d3-array";
 import picomatch from "picomatch";
 import { LIMITS } from "../../base/limits.ts";
+import { keepLooking } from "../../base/system/clock.ts";
 import { openInside, walk } from "../../base/system/disk.ts";
 import type { Checkout } from "../../checkout/checkout.ts";
 
@@ -38,7 +39,7 @@ export class WrittenFiles {
   readonly #startedMs = Date.now();
   readonly #growth = new Map<string, { sizes: number[]; seconds: number[] }>();
   #before = new Map<string, Seen & { digest: string }>();
-  #timer: NodeJS.Timeout | undefined;
+  stop = (): void => {};
 
   private constructor(
     private readonly roots: [prefix: string, folder: string][],
@@ -56,12 +57,8 @@ export class WrittenFiles {
     const files = new WrittenFiles([...copied, ["/tmp/", dirs.tmp], ["~/", dirs.home], ["", dirs.checkout]], globs);
     for (const [path, seen] of files.#look())
       files.#before.set(path, { ...seen, digest: followsGrowth ? await digestOf(seen, seen.stats.size) : "" });
-    if (followsGrowth && globs.length > 0) files.#lookAfter(FIRST_LOOK_MS);
+    if (followsGrowth && globs.length > 0) files.#followGrowth();
     return files;
-  }
-
-  stop(): void {
-    clearTimeout(this.#timer);
   }
 
   /** Oldest first, once the command has ended. */
@@ -98,8 +95,9 @@ export class WrittenFiles {
     return files;
   }
 
-  #lookAfter(ms: number): void {
-    this.#timer = setTimeout(() => {
+  #followGrowth(): void {
+    let pauseMs = FIRST_LOOK_MS;
+    this.stop = keepLooking(pauseMs, () => {
       for (const [path, { stats }] of [...this.#look()].slice(0, LIMITS.resultFiles)) {
         const earlier = this.#growth.get(path);
         // A file that shrank was written anew.
@@ -110,8 +108,9 @@ export class WrittenFiles {
         }
         this.#growth.set(path, growth);
       }
-      this.#lookAfter(ms * SLOWING);
-    }, ms).unref();
+      pauseMs *= SLOWING;
+      return pauseMs;
+    });
   }
 
   #look(): Map<string, Seen> {

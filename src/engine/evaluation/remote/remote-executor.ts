@@ -1,5 +1,4 @@
-import { randomUUID } from "node:crypto";
-import { type Context, type Observer, SILENT } from "../../base/system/host.ts";
+import type { Context } from "../../base/system/host.ts";
 import { tail } from "../../base/text/text.ts";
 import { type Checkout, SETUP_TIMEOUT, type StepOutcome } from "../../checkout/checkout.ts";
 import type { Settled, Standing } from "../../records/artifacts.ts";
@@ -7,8 +6,8 @@ import { describeDenied } from "../../records/denied.ts";
 import { hardwareOf, type Testbed } from "../../records/measurement.ts";
 import { failedWith, SetbackError } from "../../records/setback.ts";
 import { describeEnding } from "../../sandbox/step.ts";
-import type { Variables } from "../../sandbox/variables.ts";
 import { setupOf } from "../devices/hardware.ts";
+import { Holds } from "../devices/holds.ts";
 import {
   type Executor,
   type Following,
@@ -20,19 +19,20 @@ import {
   type TrialSpec,
 } from "../executor.ts";
 import type { Order, Progress } from "../far/run-folder.ts";
-import { demandOf } from "./demand.ts";
 import type { FarSide } from "./far-side.ts";
 import { type Ending, Follower } from "./follow.ts";
 import { LostLinkError } from "./link.ts";
-import { Places } from "./places.ts";
-import type { FarJob } from "./scheduler.ts";
-import { Sender } from "./send.ts";
+import type { FarJob, Place } from "./scheduler.ts";
+import { secretsFor, stage } from "./stage.ts";
 import { crashOf, failedSetup, failureOf } from "./unfinished.ts";
 
 /** How often a job may land on a node that it cannot use. */
 const MOST_MISSES = 8;
 
 type Far = NonNullable<Handle["far"]>;
+
+/** A place whose hardware is known only afterwards may have any. */
+const suits = (hardware: string | null, on: string | undefined): boolean => !on || (hardware ?? on) === on;
 
 /** What this process holds of a run that it has submitted, or follows. */
 interface Held {
@@ -44,7 +44,8 @@ interface Held {
 
 /** Has each run made by our own bundle on another machine, as a job that outlives this process. */
 export class RemoteExecutor implements Executor {
-  readonly #places: Places;
+  /** The one place that this job's runs go to while anything holds it. */
+  readonly #places = new Holds<Place>();
   readonly #held = new Map<string, Held>();
   /** Jobs whose results the caller may not have stored yet. Their folders go when it next comes. */
   #collected: FarJob[] = [];
@@ -55,9 +56,7 @@ export class RemoteExecutor implements Executor {
     private readonly checkout: Checkout,
     private readonly far: FarSide,
     private readonly context: Context = checkout.context,
-  ) {
-    this.#places = new Places(far.scheduler, context);
-  }
+  ) {}
 
   async testbedFor(commit: string, like: Testbed): Promise<Testbed> {
     this.#like = like;
@@ -65,7 +64,7 @@ export class RemoteExecutor implements Executor {
   }
 
   async reserve(signal?: AbortSignal, on?: string): Promise<Reservation> {
-    const { release } = await this.#places.hold(signal, on);
+    const { release } = await this.#place(signal ?? this.context.signal, on);
     return { names: [], variables: { CUDA_VISIBLE_DEVICES: "" }, gpus: "none", release };
   }
 
@@ -107,7 +106,10 @@ export class RemoteExecutor implements Executor {
 
   async follow(handle: Handle, following: Following = {}): Promise<Run | null> {
     const held = this.#held.get(handle.id) ?? { release: async () => {} };
-    if (held.run || !handle.far) return this.#held.delete(handle.id) ? (held.run ?? null) : null;
+    if (held.run || !handle.far) {
+      this.#held.delete(handle.id);
+      return held.run ?? null;
+    }
     const stop = new AbortController();
     const context = { ...this.context, signal: AbortSignal.any([this.context.signal, stop.signal]) };
     const over = this.#runOf(handle, handle.far, context, following, this.#held.has(handle.id));
@@ -148,7 +150,11 @@ export class RemoteExecutor implements Executor {
   }
 
   /** The links are the FarSide's, and stay open. */
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    return this.#discardCollected();
+  }
+
+  async #discardCollected(): Promise<void> {
     for (const { link, run } of this.#collected.splice(0))
       if (link.isOpen) await link.call("discard", { id: run, waitMs: 0 }).catch(() => {});
   }
@@ -164,57 +170,24 @@ export class RemoteExecutor implements Executor {
     return job;
   }
 
-  /** The values of `env`. Making the checkout has refused any that is a copy of a token or a model key. */
-  get #secrets(): Variables {
-    const { variables, settings } = this.checkout;
-    return Object.fromEntries(Object.entries(variables).filter(([name]) => settings.evaluation.env.includes(name)));
+  #place(signal: AbortSignal, on: string | undefined): Promise<Place> {
+    return this.#places.add(
+      () => this.far.scheduler.reserve({ ...this.context, signal }, on),
+      ({ hardware }) => suits(hardware, on),
+    );
   }
 
-  /** Finds a place, sends the code, and has setup run there. No job exists yet. */
+  /** The place is held until `release`. */
   async #stage(work: Order["work"], context: Context) {
-    const { far } = this;
-    const { project, settings } = this.checkout;
-    const { signal } = context;
-    const { commit, grant } = work.spec;
-    const { on, footprint } = work.kind === "run" ? work.spec : {};
-    await this.close();
-    const { link, hardware, release } = await this.#places.hold(signal, on);
-    let endSetup: (() => void) | undefined;
+    const on = work.kind === "run" ? work.spec.on : undefined;
+    await this.#discardCollected();
+    const { link, hardware, release } = await this.#place(context.signal, on);
     try {
-      if (on && hardware && hardware !== on) throw new HardwareGoneError();
-      const commits: [string, ...string[]] = [commit, grant.base, ...(footprint?.commit ? [footprint.commit] : [])];
-      let historyDir: string | null = null;
-      if (far.isShared) {
-        for (const one of commits) await project.snapshot(one);
-        historyDir = (await project.history((await project.chainOf(commit)).at(-1) ?? commit)).source.dir;
-      } else await new Sender(link, project, signal).send(commits);
-
-      const own = work.kind === "run" ? context.observer : SILENT;
-      const observer: Observer = {
-        phase: (name) => {
-          endSetup ??= context.begin?.("setup");
-          own.phase(`${name} on ${link.name}`);
-        },
-        // The job gives the same notices, and knows more.
-        notice: () => {},
-        output: (title, text) => own.output(title, text),
-      };
-      const id = randomUUID();
-      const order = { settings: far.settings, work, isAllocated: far.scheduler.allocates };
-      const staging = { id, order, secrets: this.#secrets, historyDir };
-      const { dir, failure } = await link.call("stage", staging, { observer, signal });
-      const demand = demandOf(settings.evaluation, work);
-      const told = { commit, seed: work.spec.seed, outputs: footprint?.outputs ?? [] };
-      return {
-        handle: { id, far: { host: link.host, dir, sinceMs: Date.now(), demand, run: told } },
-        failure,
-        release,
-      };
+      if (!suits(hardware, on)) throw new HardwareGoneError();
+      return { ...(await stage(this.checkout, this.far, link, work, context)), release };
     } catch (error) {
       await release();
       throw error;
-    } finally {
-      endSetup?.();
     }
   }
 
@@ -263,7 +236,7 @@ export class RemoteExecutor implements Executor {
   async #endOf(job: FarJob, { demand, sinceMs }: Far, context: Context, following: Following) {
     const { scheduler } = this.far;
     for (let misses = 0; ; misses++) {
-      const terms = { ...following, demand, sinceMs, secrets: this.#secrets, isAfresh: misses > 0 };
+      const terms = { ...following, demand, sinceMs, secrets: secretsFor(this.checkout), isAfresh: misses > 0 };
       const follower = new Follower(context, scheduler, job, terms);
       const ending = await follower.follow();
       const { progress } = follower;
