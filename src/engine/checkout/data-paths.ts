@@ -73,21 +73,23 @@ export function dataFor(named: string[], sandbox: Sandbox, home: string, folders
   const isWanted = (path: string) =>
     !sandbox.keepsPrivate(path) && !trace(path)?.links.some(({ at }) => isWritable(at)) && sandbox.lacks(path, []);
   const wanted = (paths: string[]) => dataAmong(paths).filter(isWanted).slice(0, LIMITS.dataPaths);
-  const entriesIn = (tops: string[]) => tops.flatMap((top) => entriesNearTop(realOf(top), isWritable));
-
-  const direct = wanted(named);
-  const inDirect = entriesIn(direct);
+  const listed = (top: string) => ({ top, entries: entriesNearTop(realOf(top), isWritable) });
+  const direct = wanted(named).map(listed);
   // A data set is often put together from several disks, by links.
-  const links = [...inDirect, ...entriesIn(folders)].filter(({ isLink }) => isLink);
-  const linked = wanted(links.map(({ path }) => resolve(dirname(path), readlinkSync(path))));
-  const tools = toolPaths({ PATH: direct.flatMap(programFolderOf).join(":") }, home, []);
-  const secrets = [...inDirect, ...entriesIn(linked)].filter(
-    ({ path, isLink }) => !isLink && looksSecret(path) && sandbox.lacks(path, []),
-  );
-  return {
-    shown: [...direct, ...linked, ...wanted([...tools, ...editablesIn(tools)])],
-    covered: secrets.map(({ path }) => path).slice(0, LIMITS.dataPaths),
-  };
+  const links = [...direct, ...folders.map(listed)].flatMap(({ entries }) => entries.filter(({ isLink }) => isLink));
+  const linked = wanted(links.map(({ path }) => resolve(dirname(path), readlinkSync(path)))).map(listed);
+  const tools = toolPaths({ PATH: direct.flatMap(({ top }) => programFolderOf(top)).join(":") }, home, []);
+
+  const data: Data = { shown: [], covered: [] };
+  for (const { top, entries } of [...direct, ...linked]) {
+    const secrets = entries.filter(({ path, isLink }) => !isLink && looksSecret(path) && sandbox.lacks(path, []));
+    const covered = [...new Set([...data.covered, ...secrets.map(({ path }) => path)])];
+    // Each cover is a mount. A folder whose secrets cannot all be covered is not shown.
+    if (covered.length > LIMITS.dataPaths) continue;
+    data.shown.push(top);
+    data.covered = covered;
+  }
+  return { ...data, shown: [...data.shown, ...wanted([...tools, ...editablesIn(tools)])] };
 }
 
 function dataAmong(named: string[]): string[] {
