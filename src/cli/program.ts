@@ -52,14 +52,14 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .description("An agent proposes, the harness measures, git keeps the record.")
     .version(manifest.version)
     .option("--project-dir <dir>", "the repository to work on (default: the current folder)")
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
     .exitOverride();
   const projectDir = (): string | undefined => program.opts<{ projectDir?: string }>().projectDir;
   const open = async (verbose?: boolean, dir = projectDir() ?? "."): Promise<Session> => {
     const repo = await LocalRepository.open(dir, env);
     await requireWholeBranches(repo);
     const artifacts = new ArtifactStore(repo.remote.cacheDir);
-    return { repo, terminal: new Terminal(process.stdout, verbose === true, artifacts), signal };
+    return { repo, terminal: new Terminal(process.stdout, { env, verbose, artifacts }), signal };
   };
 
   const openToWrite = async (verbose?: boolean): Promise<Session> => {
@@ -69,9 +69,26 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     return session;
   };
   const context: CommandContext = { env, signal, exit, projectDir: () => projectDir() ?? ".", open, openToWrite };
+
+  program.commandsGroup("Try it:");
+  program
+    .command("demo")
+    .description("tune the CartPole example in a scratch repository")
+    .option("--rounds <n>", "the number of rounds", count)
+    .action(async (options: RunOptions) => {
+      const dir = await copyExample("cartpole", projectDir(), env);
+      const session = await open(false, dir);
+      session.terminal.say(`Scratch repository: ${dir}`);
+      exit(await run(session, { ...options, intent: join(dir, "INTENT.md") }));
+      session.terminal.say(`Run these in ${dir}.`);
+    });
+  addExampleCommand(program, context);
+
+  program.commandsGroup("Set up a project:");
   addInitCommands(program, context);
   addDoctorCommand(program, context);
 
+  program.commandsGroup("Run a task:");
   withLoopOptions(
     program
       .command("run")
@@ -91,21 +108,26 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
       .option("--no-run", "record the changes without running"),
   ).action(async (options: ResumeOptions) => exit(await resume(await openToWrite(options.verbose), options)));
 
+  program.commandsGroup("Steer it:");
+  addSteeringCommands(program, context);
+
+  program.commandsGroup("See the results, and check them:");
   program
     .command("status")
     .description("show the latest task")
     .option("--task <id>", "another task")
     .option("--json", "print JSON")
     .action(async (options: StatusOptions) => exit(await status(await open(), options)));
-
-  addExportCommand(program, context);
   addDashboardCommand(program, context);
-  addSteeringCommands(program, context);
   addAblateCommand(program, context);
   addMeasureCommand(program, context);
+  addExportCommand(program, context);
+
+  program.commandsGroup("Carry knowledge from task to task:");
   addMemoryCommands(program, context);
   addSkillCommands(program, context);
 
+  program.commandsGroup("Connect other programs:");
   const mcp = program
     .command("mcp")
     .description("serve the task to your own interactive agent, over MCP on standard input and output")
@@ -138,19 +160,6 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
   });
 
   program
-    .command("demo")
-    .description("tune the CartPole example in a scratch repository")
-    .option("--rounds <n>", "the number of rounds", count)
-    .action(async (options: RunOptions) => {
-      const dir = await copyExample("cartpole", projectDir(), env);
-      const session = await open(false, dir);
-      session.terminal.say(`Scratch repository: ${dir}`);
-      exit(await run(session, { ...options, intent: join(dir, "INTENT.md") }));
-      session.terminal.say(`Run these in ${dir}.`);
-    });
-  addExampleCommand(program, context);
-
-  program
     .command("serve")
     .description("host the GitHub App")
     .addOption(new Option("--port <n>", "the port for webhooks").argParser(port).default(Number(env.PORT || 3000)))
@@ -162,6 +171,8 @@ export function createProgram(env: Environment, signal: AbortSignal, exit: (code
     .action(async (options: ServeOptions) =>
       exit(await (await import("./commands/serve.ts")).serve(env, options, signal)),
     );
+
+  program.commandsGroup("Learn more:").helpCommand("help [command]", "show a command's arguments and options");
 
   addFarCommands(program, context);
 

@@ -80,6 +80,8 @@ export function openProject(root: string, dir: string) {
     HOME: home,
     // Each test is a machine of its own, and does not queue behind the others.
     LOOPWRIGHT_DEVICE_POOL: root,
+    // A line for each phase shows what was run, and what was not.
+    LOOPWRIGHT_PROGRESS: "plain",
     // Where Slurm is installed, it would find the real cluster, or look for one by DNS.
     SLURM_CONF: "/dev/null",
   };

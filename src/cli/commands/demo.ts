@@ -17,7 +17,7 @@ export function addExampleCommand(program: Command, { env }: CommandContext): vo
     .argument("<name>", "cartpole, clean-data or fashion-mnist")
     .action(async (name: string) => {
       const dir = await copyExample(name, program.opts<{ projectDir?: string }>().projectDir ?? name, env);
-      new Terminal(process.stdout, false).say(
+      new Terminal(process.stdout).say(
         `Created ${dir}. Its README.md says what it needs. Start it there with: loopwright run --intent INTENT.md`,
       );
     });

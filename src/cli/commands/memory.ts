@@ -72,7 +72,7 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
     "consolidate the memory and audit the tasks, as the nightly automation does",
     openToWrite,
     (branch, { repo, terminal, signal }, command) =>
-      dreamByHand(branch, repo, terminal, signal, command.opts<Options>().dryRun === true),
+      dreamByHand(branch, repo, terminal, signal, command.opts<Options>().dryRun === true).finally(() => terminal.rest()),
   );
 }
 

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
-import { oneLine, plural } from "../../engine/base/text/text.ts";
+import { capitalized, oneLine, plural } from "../../engine/base/text/text.ts";
 import { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { Outstanding } from "../../engine/job/outstanding.ts";
 import { type JournalEntry, journalEntry } from "../../engine/job/recovery.ts";
 import { asItStands, logPath } from "../../engine/local/driver.ts";
+import { lanesAtWork } from "../../engine/local/lanes.ts";
 import { fateOf } from "../../engine/report/parts/changes.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { formatLevel, pinnedOf, roundOf } from "../../engine/state/state.ts";
@@ -56,10 +57,8 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }
   terminal.summary(task, remoteName);
-  for (const { work, round, doing } of elsewhere)
-    terminal.say(
-      `${round ? `Round ${round}` : `The ${work}`}: ${doing}${task.status === "running" ? "" : ", when last heard of"}.`,
-    );
+  for (const { work, doing, left } of await lanesAtWork(task, remoteName === null ? repo : null))
+    if (doing) terminal.say(`${capitalized(work)}: ${doing}${left && `, ${left}`}.`);
   if (existsSync(logPath(repo, task.id))) terminal.say(`The log of its detached runs: ${logPath(repo, task.id)}`);
   for (const note of await ownBranchNotes(repo, task.id)) terminal.notice(note);
   if (host)

@@ -68,7 +68,7 @@ export async function doctor(context: CommandContext, options: DoctorOptions): P
       ? { title: repair.title, action: repair.action, commands: repair.commands.map((argv) => argv.join(" ")) }
       : null,
   }));
-  const terminal = new Terminal(process.stdout, false);
+  const terminal = new Terminal(process.stdout);
   if (options.json)
     terminal.say(JSON.stringify({ ready: !findings.some(isBlocker), findings: masked, repairs }, null, 2));
   else {
@@ -185,8 +185,8 @@ async function tryExecutor(
   const head = await inputOr(repo.head());
   if (!subject || head instanceof InputError || env[IN_ROUND]) return [];
   const { host, settings } = subject;
-  const progress = new Terminal(process.stderr, false);
-  const observer = { ...SILENT, phase: (name: string) => (process.stderr.isTTY ? progress.phase(name) : undefined) };
+  const progress = new Terminal(process.stderr);
+  const observer = { ...SILENT, phase: (name: string) => progress.phase(name) };
   const cuda = runsHere(settings) ? null : (await needsOf(subject)).cuda;
   const trip = { remote: repo.remote, commit: head.sha, settings, cuda, wait };
   return executorFindings({ host, signal, observer }, trip).finally(() => progress.rest());

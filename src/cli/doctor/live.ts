@@ -36,7 +36,7 @@ export async function live(context: CommandContext, options: LiveOptions): Promi
   const output = options.json ? process.stderr : process.stdout;
   const origin = await findOrigin(repo);
   const secrets = secretsOf({ ...repo.host, tokens: "token" in origin ? [origin.token] : [] });
-  const terminal = new Terminal(output, false);
+  const terminal = new Terminal(output);
   const say = (text: string) => terminal.say(secrets.mask(text));
   const onStep = ({ step, status, text, fix }: StepResult) => {
     say(line(status === "passed" ? "ok" : status, step, text));
@@ -90,7 +90,7 @@ export async function live(context: CommandContext, options: LiveOptions): Promi
     }));
     const masked = (_: string, value: unknown) => (typeof value === "string" ? secrets.mask(value) : value);
     const facts = { ready: outcome === "passed", outcome, steps: [...steps, ...unreached], removed, left };
-    new Terminal(process.stdout, false).say(JSON.stringify(facts, masked, 2));
+    new Terminal(process.stdout).say(JSON.stringify(facts, masked, 2));
   }
   return exitCodeOf(result);
 }

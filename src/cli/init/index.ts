@@ -42,7 +42,7 @@ function gpus(text: string): number {
 }
 
 export function addInitCommands(program: Command, { env, signal, exit, projectDir }: CommandContext): void {
-  const terminal = () => new Terminal(process.stdout, false);
+  const terminal = () => new Terminal(process.stdout, { env });
   program
     .command("init")
     .description("look at the project and set Loopwright up in it")

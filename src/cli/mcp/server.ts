@@ -34,7 +34,7 @@ const STILL_WORKING = Symbol();
 export async function serveMcp(outer: Session, wanted: string | undefined): Promise<void> {
   // Standard output belongs to the protocol.
   const artifacts = new ArtifactStore(outer.repo.remote.cacheDir);
-  const session = { ...outer, terminal: new Terminal(process.stderr, false, artifacts) };
+  const session = { ...outer, terminal: new Terminal(process.stderr, { env: outer.repo.host.env, artifacts }) };
   const { repo } = session;
   const server = new McpServer({ name: SERVER_NAME, version: manifest.version }, { instructions: INSTRUCTIONS });
   let round: HandRound | null = null;

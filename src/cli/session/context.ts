@@ -20,7 +20,7 @@ export interface CommandContext {
 
 /** With `json`, progress goes to standard error, so that standard output holds nothing but the JSON. */
 export const sparingOutput = (session: Session, json: boolean | undefined): Session =>
-  json ? { ...session, terminal: new Terminal(process.stderr, false) } : session;
+  json ? { ...session, terminal: new Terminal(process.stderr, { env: session.repo.host.env }) } : session;
 
 function numberOption(fix: string, accepts: (value: number) => boolean): (text: string) => number {
   return (text) => {

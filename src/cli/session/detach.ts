@@ -92,7 +92,7 @@ export async function driveDetached(open: () => Promise<Session>, task: string, 
         isWorking = true;
         super.phase(name, work);
       }
-    })({ write }, options.verbose === true, new ArtifactStore(repo.remote.cacheDir));
+    })({ write }, { env: repo.host.env, verbose: options.verbose, artifacts: new ArtifactStore(repo.remote.cacheDir) });
 
     const unlock = await takeDriverLock(repo, task);
     send({ kind: "locked" });

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Outstanding } from "../../engine/job/outstanding.ts";
 import type { Ledger } from "../../engine/ledger/ledger.ts";
+import { whileShown } from "../../engine/local/activity.ts";
+import { activityPath } from "../../engine/local/driver.ts";
 import { localRuns, withoutDeadLeases } from "../../engine/local/leases.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
@@ -44,7 +46,13 @@ export async function drive(
 ): Promise<number> {
   const { repo, terminal, signal } = session;
   const mirror = new Mirror(ledger, { host: repo.host, observer: terminal, signal });
-  await driveLanes(session, ledger, until, options, mirror).finally(() => mirror.close());
+  try {
+    const work = () => driveLanes(session, ledger, until, options, mirror);
+    await whileShown(terminal.activity, activityPath(repo, ledger.task), work);
+  } finally {
+    terminal.rest();
+    await mirror.close();
+  }
   terminal.summary(ledger.state);
   return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
 }
@@ -146,7 +154,7 @@ async function sitOut({ terminal, signal }: Session, ledger: Ledger, until: stri
     await sleep(napMs(until), undefined, { signal });
     await ledger.refresh();
   }
-  terminal.end("");
+  terminal.activity.end("");
 }
 
 const recordsIn = (effects: Effect[]): LedgerRecord[] =>
@@ -234,8 +242,16 @@ class Pool {
     if (!this.inProcess) return new LaneProcess(session, ledger.task);
     const { repo, terminal, signal } = session;
     const worker = new Worker(ledger, { host: repo.host, observer: terminal, signal }, null);
+    let own = "";
+    const hooks: WorkOptions = {
+      onStart(work, isRound) {
+        own = work;
+        terminal.begin(work, isRound);
+      },
+      onRun: (id, glimpse) => terminal.activity.run(own, id, glimpse),
+    };
     return {
-      work: (lease, grant) => worker.work(lease, { ...options, grant, onStart: (work) => terminal.begin(work) }),
+      work: (lease, grant) => worker.work(lease, { ...options, ...hooks, grant }),
       close: () => worker.close(),
     };
   }

@@ -2,7 +2,7 @@ import { on, once, setMaxListeners } from "node:events";
 import { BlockedError, InputError, messageOf, type Obstacle } from "../../engine/base/errors.ts";
 import { type Observer, shippedPath } from "../../engine/base/system/host.ts";
 import { type ChildProcess, start } from "../../engine/base/system/process.ts";
-import { HARNESS_GONE } from "../../engine/evaluation/executor.ts";
+import { type Glimpse, HARNESS_GONE } from "../../engine/evaluation/executor.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { type Done, Worker } from "../../engine/work/worker.ts";
 import type { LocalLane, Session } from "./drive.ts";
@@ -34,7 +34,7 @@ export class LaneProcess implements LocalLane {
       .catch(() => {})
       .then(() => {
         signal.removeEventListener("abort", interrupt);
-        session.terminal.end(this.#work);
+        session.terminal.activity.end(this.#work);
         return null;
       });
   }
@@ -57,19 +57,21 @@ export class LaneProcess implements LocalLane {
 
   #hear(message: LaneMessage): void {
     const { terminal } = this.session;
-    if (message.kind === "started") this.#work = message.work;
+    if (message.kind === "started") this.#work = terminal.activity.begin(message.work, message.isRound).work;
+    else if (message.kind === "run") terminal.activity.run(this.#work, message.id, message.glimpse);
     else if (message.kind === "phase") terminal.phase(message.name, this.#work);
     else if (message.kind === "notice") terminal.noticeOnce(message.text);
     else if (message.kind === "output") terminal.output(`${this.#work}: ${message.title}`, message.text);
     else {
-      terminal.end(this.#work);
+      terminal.activity.end(this.#work);
       this.#answer(message);
     }
   }
 }
 
 export type LaneMessage =
-  | { kind: "started"; work: string }
+  | { kind: "started"; work: string; isRound: boolean }
+  | { kind: "run"; id: string; glimpse: Glimpse | null }
   | { kind: "phase"; name: string }
   | { kind: "notice"; text: string }
   | { kind: "output"; title: string; text: string }
@@ -97,7 +99,11 @@ export async function serveLane(open: () => Promise<Session>, task: string): Pro
   const worker = new Worker(ledger, context, null);
   const work = async (lease: string): Promise<LaneMessage> => {
     await ledger.refresh();
-    return { kind: "done", done: await worker.work(lease, { onStart: (work) => send({ kind: "started", work }) }) };
+    const done = await worker.work(lease, {
+      onStart: (work, isRound) => send({ kind: "started", work, isRound }),
+      onRun: (id, glimpse) => send({ kind: "run", id, glimpse }),
+    });
+    return { kind: "done", done };
   };
   try {
     for await (const [lease] of leases) send(await work(String(lease)).catch(failureOf));

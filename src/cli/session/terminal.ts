@@ -1,73 +1,53 @@
 import type { Observer } from "../../engine/base/system/host.ts";
-import { formatMetric } from "../../engine/base/text/numbers.ts";
-import { oneLine, tail, visible } from "../../engine/base/text/text.ts";
-import { limitsOf } from "../../engine/config/limits.ts";
+import type { Environment } from "../../engine/base/system/process.ts";
+import { oneLine, visible } from "../../engine/base/text/text.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
-import { passedOf } from "../../engine/records/measurement.ts";
-import { budgetIn, isByScore } from "../../engine/records/reasons.ts";
-import type { WorkRecord } from "../../engine/records/records.ts";
-import {
-  baselineFolder,
-  CLAIM_FOLDER,
-  draftFolder,
-  experimentBranch,
-  ledgerBranch,
-  runSetFolder,
-  shortSha,
-} from "../../engine/records/refs.ts";
-import { caveatsOf, seedLine } from "../../engine/report/parts/caveats.ts";
-import { holdsChange } from "../../engine/report/parts/changes.ts";
-import { claimLine, hasFailedClaim, planLine } from "../../engine/report/parts/claim.ts";
-import { ablationLines } from "../../engine/report/parts/credit.ts";
-import { filesLine } from "../../engine/report/parts/files.ts";
-import { moneyStopLine } from "../../engine/report/parts/money.ts";
-import {
-  phaseLine,
-  resultLine,
-  spendLine,
-  waitLine,
-  withdrawalAdvice,
-  workName,
-} from "../../engine/report/parts/progress.ts";
-import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
-import { indent, workLine } from "../../engine/report/work-line.ts";
-import {
-  ablationOf,
-  bestOf,
-  claimOf,
-  formatLevel,
-  spell,
-  standingOf,
-  type TaskState,
-} from "../../engine/state/state.ts";
-import { noiseOf } from "../../engine/stats/belief.ts";
+import { Activity } from "../../engine/local/activity.ts";
+import type { RecordOf } from "../../engine/records/records.ts";
+import { indent } from "../../engine/report/work-line.ts";
+import type { TaskState } from "../../engine/state/state.ts";
 import type { Done } from "../../engine/work/worker.ts";
+import { isRoutine, notesAfter, roundDetails, roundFacts, workText } from "./lasting-lines.ts";
+import { liveLines, named } from "./live-lines.ts";
+import { standingReason, summaryLines } from "./summary.ts";
 
-const FAILURE_BYTES = 600;
-const CLEAR_LINE = "\r\x1b[K";
+const DRAW_MS = 200;
+const ERASE_BELOW = "\r\x1b[J";
+/** A live line that wrapped would take more rows than the cursor goes back up. */
+const [NO_WRAP, WRAP] = ["\x1b[?7l", "\x1b[?7h"];
 const COLOURS: Record<string, number> = { kept: 32, crashed: 31, rejected: 33, blocked: 31 };
 
-type Output = Partial<Pick<NodeJS.WriteStream, "isTTY" | "columns" | "hasColors">> & { write(text: string): unknown };
+type Output = Partial<Pick<NodeJS.WriteStream, "isTTY" | "columns" | "rows" | "hasColors">> & {
+  write(text: string): unknown;
+};
 
-/** Progress for a person. On a terminal the phase is one line that ticks; in a file, each phase gets a line. */
+interface Options {
+  env?: Environment;
+  verbose?: boolean | undefined;
+  artifacts?: ArtifactStore;
+}
+
+/** Progress for a person. Results get lasting lines. On a terminal, live lines below them show the work under way. */
 export class Terminal implements Observer {
-  readonly #live: boolean;
-  readonly #colour: boolean;
+  readonly activity = new Activity();
+  readonly #isLive: boolean;
+  /** Whether each phase and each routine run gets a lasting line. */
+  readonly #isPlain: boolean;
   readonly #startedMs = performance.now();
-  #task: TaskState | null = null;
-  #work = "";
-  /** The current phase of each lane, keyed by the name of its work. */
-  readonly #phases = new Map<string, string>();
   readonly #noticed = new Set<string>();
+  #task: TaskState | null = null;
+  /** That of the lane in this process. */
+  #work = "";
+  #drawn = "";
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly out: Output,
-    private readonly verbose: boolean,
-    private readonly artifacts?: ArtifactStore,
+    private readonly options: Options = {},
   ) {
-    this.#live = out.isTTY === true;
-    this.#colour = this.#live && out.hasColors?.() === true;
+    const { env = {} } = options;
+    this.#isPlain = env.LOOPWRIGHT_PROGRESS === "plain";
+    this.#isLive = out.isTTY === true && !this.#isPlain && env.TERM !== "dumb";
   }
 
   /** Control characters are removed, so that text from agents and programs cannot control the terminal. */
@@ -80,27 +60,25 @@ export class Terminal implements Observer {
   }
 
   /** Names the work of the lane in this process. */
-  begin(work: string): void {
+  begin(work: string, isRound: boolean): void {
     this.#work = work;
+    this.activity.begin(work, isRound);
   }
 
   phase(name: string, work = this.#work): void {
-    const phase = work ? `${work.replace("the ", "")}: ${name}` : name;
-    this.#phases.set(work, phase);
-    if (this.#live) {
-      this.#timer ??= setInterval(() => this.#tick(), 1000).unref();
-      this.#tick();
-    } else this.#write(`${this.#clock()} ${phase}`);
+    this.activity.phase(work, name);
+    if (this.#isPlain) this.say(`${this.#clock()} ${named(work, name)}`);
+    if (!this.#isLive) return;
+    this.#timer ??= setInterval(() => this.#draw(), DRAW_MS).unref();
+    this.#draw();
   }
 
-  end(work: string): void {
-    this.#phases.delete(work);
-  }
-
-  /** Takes the ticking line away, so that something else can write to the terminal. */
+  /** Takes the live lines away, so that something else can write to the terminal. */
   rest(): void {
-    this.#phases.clear();
-    if (this.#live) this.out.write(CLEAR_LINE);
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+    this.activity.clear();
+    this.#show("");
   }
 
   notice(text: string): void {
@@ -114,135 +92,66 @@ export class Terminal implements Observer {
   }
 
   output(title: string, text: string): void {
-    if (this.verbose && text.trim() !== "") this.say(indent(`[${title}]\n${text}`));
+    if (this.options.verbose && text.trim() !== "") this.say(indent(`[${title}]\n${text}`));
   }
 
   done(done: Done, task: TaskState): void {
-    this.end(this.#work);
+    this.activity.end(this.#work);
+    this.follow(task);
     if (done.kind === "fault" && done.fault.kind !== "interrupted")
       this.say(`${this.#clock()} No round was spent: ${done.fault.reason}`);
-    if (done.kind === "recorded") for (const record of [done.record, ...done.also]) this.#recorded(record, task);
+    if (done.kind !== "recorded") return;
+    for (const record of [done.record, ...done.also]) {
+      if (record.type === "round") this.#verdict(record, task);
+      const text = record.type !== "round" && (this.#isPlain || !isRoutine(record)) && workText(task, record);
+      if (text) this.say(`${this.#clock()} ${text}`);
+      for (const note of notesAfter(task, record)) this.noticeOnce(note);
+    }
   }
 
-  #recorded(record: WorkRecord, task: TaskState): void {
-    const { metric } = task.settings.evaluation;
-    const standing = standingOf(task);
-    const best =
-      metric && task.branch.incumbent
-        ? `best ${noiseOf(task.search.belief) ? "~" : ""}${formatLevel(task, bestOf(task))}`
-        : standing && passedOf(standing);
-    if (record.type === "baseline" && !task.branch.incumbent) {
-      if (task.build) this.say(`${this.#clock()} no baseline yet, so the project is built first: ${best}`);
-      return;
-    }
-    if (record.type === "baseline") {
-      this.say(
-        `${this.#clock()} ${task.progress.tally.kept > 0 ? "the branch, measured again" : "baseline"}: ${metric ? `${metric} ${formatMetric(record.measurement.metric)}` : best}`,
-      );
-      const read = metric && record.measurement.readings?.[metric];
-      const { take = "last" } = task.settings.evaluation.read ?? {};
-      if (read) this.say(indent(`${take === "last" ? "read from" : `the ${take} of lines such as`}: ${read.line}`));
-      if (task.progress.rounds === 0)
-        for (const line of [planLine(task), ...caveatsOf(task)].filter(Boolean)) this.noticeOnce(line);
-      return;
-    }
-    if (record.type !== "round") {
-      this.say(`${this.#clock()} ${workLine(task, record)}`);
-      const failed = record.type === "ablation-run" && record.runs.find((run) => run.measurement.failureLog);
-      if (failed) this.say(indent(tail(failed.measurement.failureLog ?? "", FAILURE_BYTES)));
-      // Only a repeat shows that the seed has no effect, and that is worth knowing before the night.
-      const seeds = record.type === "repeated" && task.progress.rounds === 0 && seedLine(task);
-      if (seeds) this.noticeOnce(seeds);
-      return;
-    }
-    const value = record.measurement?.metric ?? null;
-    const facts = [value !== null && `${metric} ${formatLevel(task, value)}`, best].filter(Boolean).join(", ");
-    const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
-    const room = this.#live ? Math.max(8, (this.out.columns ?? 0) - start.length - facts.length - 14) : 200;
-    this.#write(
-      `${start} ${this.#paint(record.verdict)}${" ".repeat(10 - record.verdict.length)}${visible(facts)}  ${oneLine(record.idea, room)}`,
-    );
-    const compared = record.measurement?.checks.every(({ status }) => status === "passed") && isByScore(record.why);
-    for (const { crash, note } of record.repairs) this.say(indent(`${crash} Repair: ${note}`));
-    if ((record.verdict !== "kept" && !compared) || record.noEffect) this.say(indent(record.reason));
-    for (const { author, text, response } of record.responses)
-      this.say(
-        indent(`Guidance from ${author}: ${oneLine(text, 80)}\n  ${response ? `Answer: ${response}` : "No answer."}`),
-      );
-    if (record.passedOver)
-      this.say(indent(`Not tried, and still in the queue: ${oneLine(record.passedOver.text, 200)}`));
-  }
-
-  /** Says where a task stands and what to do next. A fetched task's branches are named with its `remoteName`. */
+  /** A fetched task's branches are named with its `remoteName`. */
   summary(task: TaskState, remoteName: string | null = null): void {
-    this.#phases.clear();
-    clearInterval(this.#timer);
-    const { id, status, stop, base, draft } = task;
-    const here = (branch: string) => (remoteName === null ? branch : `${remoteName}/${branch}`);
-    const ledger = here(ledgerBranch(id));
-    const reason = stop
-      ? `: ${visible(stop.reason).replace(/(?<![."])$/, ".")}`
-      : `: ${workName(task)}${task.lanes.leases.length > 0 ? "" : ", waiting"}.`;
-    this.#write(`\nTask ${id} is ${this.#paint(status)}${reason}`);
-    if (status !== "done" && task.branch.incumbent) this.say(phaseLine(task));
-    if (waitLine(task)) this.say(waitLine(task));
-    if (stop?.log) this.say(indent(stop.log));
-    if (stop?.fix) this.say(`To fix: ${stop.fix}`);
-    for (const line of [claimLine(task), task.branch.baseline && resultLine(task), ...caveatsOf(task)])
-      if (line) this.say(line);
-    if (ablationOf(task)) this.say(["What each keep is worth:", ...ablationLines(task)].join("\n  "));
-    this.say(`Spent: ${spendLine(task)}.`);
-    const moneyStop = moneyStopLine(task);
-    if (moneyStop) this.say(moneyStop);
-    if (holdsChange(task))
-      this.say(
-        `Changes${status === "done" && hasFailedClaim(task) ? ", which failed their claim" : ""}: git diff ${shortSha(base.sha)} ${here(experimentBranch(id))}`,
-      );
-    const files = filesLine(task, this.artifacts?.resultFolder(task) ?? null);
-    if (files) this.say(files);
-    if (draft?.latest) this.say(`The draft and its proof: git show ${ledger}:${draftFolder(draft.attempts)}/report.md`);
-    if (draft?.stage === "approval") this.say(`Its files: git show ${shortSha(task.branch.head)}`);
-    if (task.branch.baselines > 0) {
-      const latest =
-        task.progress.rounds > 0
-          ? runSetFolder(task.progress.recent.at(-1)?.number ?? 1)
-          : baselineFolder({ ...task, baselines: task.branch.baselines - 1 });
-      const folder = status === "done" && claimOf(task) ? CLAIM_FOLDER : latest;
-      this.say(`Latest report: git show ${ledger}:${folder}/report.md`);
-    }
-    for (const request of task.steering.requests)
-      this.say(
-        `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
-      );
-    const advice = withdrawalAdvice(task);
-    if (advice) this.say(advice);
-    if (task.issue !== null || advice) return;
-    if (status === "done" && task.branch.movedTo) this.say("Measure it with: loopwright resume");
-    if (status === "paused" || (status === "blocked" && draft?.stage !== "approval"))
-      this.say("Go on with: loopwright resume");
-    if (budgetIn(stop?.cause)?.name === "hour")
-      this.say(`Go further with: loopwright resume --hours ${task.budget.hours * 2}`);
-    if (budgetIn(stop?.cause)?.name === "dollar")
-      this.say(
-        `Go further with: loopwright resume --usd ${Math.ceil(2 * Math.max(limitsOf(task.budget).usd, task.cost.spent.usd + task.cost.spent.usdHeld))}`,
-      );
-    if (budgetIn(stop?.cause)?.name === "round")
-      this.say(`Go further with: loopwright resume --rounds ${task.progress.rounds * 2}`);
+    this.rest();
+    this.#write(`\nTask ${task.id} is ${this.#paint(task.status)}: ${visible(standingReason(task))}`);
+    const filesAt = this.options.artifacts?.resultFolder(task) ?? null;
+    for (const line of summaryLines(task, remoteName, filesAt)) this.say(line);
+  }
+
+  #verdict(record: RecordOf<"round">, task: TaskState): void {
+    const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
+    const verdict = this.#paint(record.verdict) + " ".repeat(10 - record.verdict.length);
+    const facts = visible(roundFacts(task, record));
+    const room = this.#isLive ? Math.max(24, this.#columns - start.length - facts.length - 14) : 200;
+    this.#write(`${start} ${verdict}${facts}  ${oneLine(record.idea, room)}`);
+    for (const detail of roundDetails(record)) this.say(detail);
   }
 
   #write(line: string): void {
-    this.out.write(`${this.#live ? CLEAR_LINE : ""}${line}\n`);
+    this.#show("");
+    this.out.write(`${line}\n`);
+    if (this.#timer) this.#draw();
   }
 
-  #tick(): void {
-    if (this.#phases.size === 0) return;
-    const metric = this.#task && bestOf(this.#task);
-    const line = `${this.#clock()} ${[...this.#phases.values()].join(" | ")}${metric === null ? "" : ` (best ${formatMetric(metric)})`}`;
-    this.out.write(CLEAR_LINE + line.slice(0, Math.max(20, (this.out.columns ?? 0) - 1)));
+  #draw(): void {
+    const lines = liveLines(this.#task, this.activity.lanes, Date.now(), Math.max(2, (this.out.rows || 24) - 1));
+    this.#show(lines.map((line) => line.slice(0, this.#columns - 1)).join("\n"));
+  }
+
+  /** The cursor rests on the first live line, so that whatever else is printed comes before them and is not erased. */
+  #show(text: string): void {
+    if (text === this.#drawn) return;
+    const below = text.split("\n").length - 1;
+    this.out.write(`${ERASE_BELOW}${text && `${NO_WRAP}${text}${WRAP}\r${"\x1b[A".repeat(below)}`}`);
+    this.#drawn = text;
+  }
+
+  /** A pty that nobody has sized says 0. */
+  get #columns(): number {
+    return this.out.columns || 80;
   }
 
   #paint(word: string): string {
-    return this.#colour && COLOURS[word] ? `\x1b[${COLOURS[word]}m${word}\x1b[0m` : word;
+    return this.out.isTTY && this.out.hasColors?.() && COLOURS[word] ? `\x1b[${COLOURS[word]}m${word}\x1b[0m` : word;
   }
 
   #clock(): string {

@@ -1,7 +1,9 @@
 import { InputError } from "../base/errors.ts";
-import { oneLine } from "../base/text/text.ts";
+import { capitalized, oneLine } from "../base/text/text.ts";
 import { curvesIn } from "../ledger/curves.ts";
-import type { Point } from "../reading/series.ts";
+import { activityOf } from "../local/activity.ts";
+import type { LocalRepository } from "../local/repository.ts";
+import type { Curves, Point } from "../reading/series.ts";
 import { COMBINED_CURVES_FILE, CURVES_FILE } from "../records/curves.ts";
 import type { RoundSummary } from "../records/records.ts";
 import { baselineFolder, runSetFolder } from "../records/refs.ts";
@@ -53,6 +55,20 @@ export async function curvesOfRound(source: ReadSource, number: number): Promise
   return (await runsOf(source, history, [parent, number])).map((run) => against(run, parent, "its incumbent"));
 }
 
+/** The runs in flight, of a task that a process on this machine drives. */
+export function liveRuns({ id, lanes }: ReadSource, repo: LocalRepository): CurveRun[] {
+  return activityOf(repo, id).flatMap(({ work, runs }) => {
+    const lane = lanes.find((it) => it.work === work && it.seenMs > 0);
+    return Object.values(lane ? runs : {}).map(({ curves }, index, all) => ({
+      label: `${capitalized(work)}${all.length > 1 ? `, run ${index + 1}` : ""}`,
+      round: null,
+      idea: lane?.idea ?? "",
+      isReference: false,
+      curves: drawable(curves),
+    }));
+  });
+}
+
 const against = (run: CurveRun, reference: number, role: string): CurveRun =>
   run.round === reference ? { ...run, label: `${run.label}, ${role}`, isReference: true } : run;
 
@@ -77,7 +93,7 @@ async function runsOf({ commit, task }: ReadSource, history: RoundSummary[], num
     const { record, files = {} } = stored[index] ?? {};
     // A round that was measured again has its score from that second run.
     const file = record?.type === "round" && record.combined ? COMBINED_CURVES_FILE : CURVES_FILE;
-    return { ...run, isReference: false, curves: drawable(files[file] ?? "") };
+    return { ...run, isReference: false, curves: drawable(curvesIn(files[file] ?? "")) };
   });
 }
 
@@ -89,5 +105,5 @@ const outlineOf = ({ name, values, steps, seconds }: Sketch): Curve =>
     values.map((value, index) => ({ value, step: steps?.[index], seconds: seconds?.[index] ?? index })),
   );
 
-const drawable = (csv: string): Curve[] =>
-  Object.entries(curvesIn(csv)).flatMap(([name, points]) => (points.length > 1 ? curveOf(name, points) : []));
+const drawable = (curves: Curves): Curve[] =>
+  Object.entries(curves).flatMap(([name, points]) => (points.length > 1 ? curveOf(name, points) : []));

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { InputError } from "../base/errors.ts";
 import { chartSvg } from "../report/chart/chart.ts";
-import { curvesOfRound, overlayOf } from "./curves-view.ts";
+import { curvesOfRound, liveRuns, overlayOf } from "./curves-view.ts";
 import { imageTypeOf, readBytes, readDiff, readStep, readStored, readText } from "./ledger-files.ts";
 import { markupOf } from "./markup.ts";
 import { memoryView } from "./memory-view.ts";
@@ -47,6 +47,7 @@ const API = {
   diff: async ({ sources, source, given }) => readDiff(sources, await source(), Number(given("round"))),
   curves: async ({ source, given }) => curvesOfRound(await source(), Number(given("round"))),
   overlay: async ({ source, given }) => overlayOf(await source(), [...new Set(given("rounds").split(",").map(Number))]),
+  live: async ({ sources, source }) => liveRuns(await source(), sources.repo),
   sweep: async ({ source, given }) => sweepOfRound(await source(), Number(given("round"))),
   tuning: async ({ source }) => sweepOfTask(await source()),
   text: async ({ source, given }) => ({ text: await readText(await source(), given("path")) }),

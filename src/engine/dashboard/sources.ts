@@ -6,7 +6,7 @@ import { asItStands } from "../local/driver.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { branchRef, MEMORY_BRANCH } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import { type Lane, lanesAtWork } from "./lanes.ts";
+import { type Lane, lanesAtWork } from "../local/lanes.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";
 import { briefly, standingOf } from "./task-view.ts";
 

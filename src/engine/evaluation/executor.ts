@@ -104,6 +104,10 @@ export interface Reservation extends DeviceAccess {
   release(): Promise<void>;
 }
 
+/** A run in flight: its curves so far, and the seconds since its `run` command started. */
+export const glimpseSchema = z.object({ curves: curvesSchema, seconds: z.number() });
+export type Glimpse = z.infer<typeof glimpseSchema>;
+
 /** Says whether a run is worth finishing, from its curves so far and the seconds since its `run` command started. */
 export type Watch = (curves: Curves, seconds: number, testbed: Testbed) => Stop | null;
 

@@ -8,12 +8,28 @@ const [FIRST_LISTEN_MS, SLOWEST_LISTEN_MS] = [2000, 60_000];
 /** A runner's job that is short of time hands a queued run on, but not so soon that jobs do nothing else. */
 const LEAST_STAY_MS = 10 * 60_000;
 
-/** Waits for one of a job's runs. One that is still queued is called off when a person stops or pauses the task. */
-export async function followRun(job: Job, handle: Handle, watch: Watch | undefined): Promise<Run | null> {
+const GLIMPSE_MS = 1000;
+
+/** Waits for one of a job's runs, which `judge` may stop. */
+export function followRun(job: Job, handle: Handle, judge: Watch | undefined): Promise<Run | null> {
+  let shownMs = Number.NEGATIVE_INFINITY;
+  const watch: Watch = (curves, seconds, testbed) => {
+    if (awakeMs() - shownMs >= GLIMPSE_MS) {
+      shownMs = awakeMs();
+      job.onRun?.(handle.id, { curves, seconds });
+    }
+    return judge?.(curves, seconds, testbed) ?? null;
+  };
+  const run = handle.far
+    ? followFar(job, handle, watch)
+    : followed(job.executor, handle, job.checkout.context.signal, { watch });
+  return run.finally(() => job.onRun?.(handle.id, null));
+}
+
+/** A run that is still queued is called off when a person stops or pauses the task. */
+async function followFar(job: Job, handle: Handle, watch: Watch): Promise<Run | null> {
   const { executor, task, outstanding } = job;
   const { signal } = job.checkout.context;
-  if (!handle.far) return followed(executor, handle, signal, { watch });
-
   const startMs = awakeMs();
   let heard = { atMs: startMs, what: "" };
   const off = new AbortController();

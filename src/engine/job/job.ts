@@ -9,7 +9,7 @@ import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import type { ReachGrant } from "../checkout/reach.ts";
-import { type Executor, handleSchema, type Run, type RunSpec, runSchema, type Watch } from "../evaluation/executor.ts";
+import { type Executor, type Glimpse, handleSchema, type Run, type RunSpec, runSchema, type Watch } from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
 import { deniedSchema, describeDenied } from "../records/denied.ts";
@@ -47,6 +47,8 @@ export interface Job {
   history: RoundSummary[];
   /** Whether the runner's job has time left for an agent and an evaluation, or for two evaluations. */
   hasTime(work: "round" | "runs"): boolean;
+  /** Told about once a second how each run is going, and null when it has ended. */
+  onRun?: ((id: string, glimpse: Glimpse | null) => void) | undefined;
 }
 
 const filedSchema = z.object({

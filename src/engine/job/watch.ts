@@ -5,11 +5,11 @@ import { isSpared } from "../search/stopping/rule.ts";
 import type { Job } from "./job.ts";
 
 /** The watch for a candidate's run on this seed. Undefined if the run has to finish. */
-export async function watchFor(
+export function watchFor(
   { task, search }: Pick<Job, "task" | "search">,
   seed: number,
   ignored: Stop["code"][] = [],
-): Promise<Watch | undefined> {
+): Watch | undefined {
   const { metric, "stop-early": stopsEarly } = task.settings.evaluation;
   const isOrdered =
     task.lease.holder?.purpose === "revisit" && task.steering.orders.some(({ kind }) => kind === "revisit");

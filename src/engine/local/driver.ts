@@ -22,6 +22,8 @@ function lockPath(repo: LocalRepository, name: string): string {
 /** Where a detached driver writes its output. No sandbox shows this folder. */
 export const logPath = (repo: LocalRepository, task: string): string => join(folderOf(repo), `${task}.log`);
 
+export const activityPath = (repo: LocalRepository, task: string): string => join(folderOf(repo), `${task}.now.json`);
+
 export const isDriven = (repo: LocalRepository, task: string): Promise<boolean> => isLocked(join(folderOf(repo), task));
 
 /**

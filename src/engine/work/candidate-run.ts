@@ -27,7 +27,7 @@ export async function runCandidate(job: Job, built: Ready, round: number, anywhe
   const step = `run of ${built.tree} on ${built.parent}`;
   const spec = { ...specOf(task, built.commit, `round-${round}`), lineage: { task: task.id, round } };
   const on = anywhere ? undefined : await ownHardware(job);
-  const first = await runOnce(job, step, { ...spec, on }, await watchFor(job, spec.seed));
+  const first = await runOnce(job, step, { ...spec, on }, watchFor(job, spec.seed));
   const numstat = await checkout.project.git.list(["diff-tree", "-r", "-z", "--numstat", built.parent, first.commit]);
   const diff = diffOf(numstat, (path) => checkout.secrets.mask(path));
   const judge = ({ measurement }: Run) => job.search.judge(task, measurement, isLessCode(diff));
@@ -51,7 +51,7 @@ export async function runCandidate(job: Job, built: Ready, round: number, anywhe
   if (hasOtherLanes(task)) await lane.reserve(job.executor, own);
   // With the same seed, it gets the verdict that it would have had if it had landed there at once.
   const again = { ...spec, commit: first.commit, seed, on: own };
-  const run = await runOnce(job, `${step}, on ${own}`, again, await watchFor(job, seed, ["hopeless"]));
+  const run = await runOnce(job, `${step}, on ${own}`, again, watchFor(job, seed, ["hopeless"]));
   const judgement = adding(judge(run), { code: "ran-twice", machine: machineName(testbed), value: metric });
   return { run, diff, judgement, on: task, first: elsewhere };
 }

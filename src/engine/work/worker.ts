@@ -49,7 +49,8 @@ export interface WorkOptions {
   /** Records that give out the lease, decided when the ledger held `after` records. They go in the push that takes it. */
   grant?: { records: LedgerRecord[]; after: number } | undefined;
   /** Told what the work is called, once the lease is taken. */
-  onStart?: (work: string) => void;
+  onStart?: (work: string, isRound: boolean) => void;
+  onRun?: Job["onRun"];
 }
 
 const CANCELLED = failedWith({
@@ -82,7 +83,7 @@ export class Worker {
     await this.#outstanding.cancelStrays(this.context, ledger.state);
     if (!lease) return { kind: "duplicate" };
     const task = { ...ledger.state, lease };
-    options.onStart?.(workName(task));
+    options.onStart?.(workName(task), isRound(lease.holder?.purpose ?? null));
     const meter = new Meter((spend) => recovery.holdBill(task, id, spend));
     // The day's money is held for a lost job until its bill is found, so even one that spends nothing leaves a bill.
     if (task.budget.daily) recovery.holdBill(task, id, NO_SPEND);
@@ -154,7 +155,7 @@ export class Worker {
 
   async #perform(task: Job["task"], lane: Lane, meter: Meter, options: WorkOptions): Promise<Result> {
     const { ledger } = this;
-    const { agents, hasTime = () => true } = options;
+    const { agents, hasTime = () => true, onRun } = options;
     const search = agents ? AGENT_SEARCH : searchOf(task);
     const planned = search.next(task);
     if (!planned) throw new SetbackError(INTERRUPTED);
@@ -175,6 +176,7 @@ export class Worker {
       lane,
       meter,
       hasTime,
+      onRun,
       checkpoint: this.#recovery.steps(task),
       outstanding: this.#outstanding,
       stored,

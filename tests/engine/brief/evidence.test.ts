@@ -250,7 +250,7 @@ test("the terminal shows the agent's answer to each piece of guidance, as plain 
   ];
   const record = round(1, { responses });
   const written: string[] = [];
-  const terminal = new Terminal({ write: (text) => written.push(text) }, false);
+  const terminal = new Terminal({ write: (text) => written.push(text) });
   terminal.done({ kind: "recorded", record, also: [] }, stateOf(started(), baseline(), record));
   expect(
     written

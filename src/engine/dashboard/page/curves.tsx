@@ -80,6 +80,23 @@ export function RoundCurves({ task, round, route }: { task: string; round: numbe
   return loaded.value ? <Curves runs={loaded.value} route={route} /> : <Pending of={loaded} />;
 }
 
+/** The runs in flight against the incumbent. Between two runs the last one stays, so that the page does not jump. */
+export function LiveCurves({ entry, route }: { entry: TaskEntry; route: Route }): JSX.Element | null {
+  const seen = entry.lanes.map(({ seenMs }) => seenMs).join();
+  const { value: live = [] } = useApi("live", { task: entry.key }, seen);
+  const runs = useRef<CurveRun[]>([]);
+  if (live.some(({ curves }) => curves.length > 0)) runs.current = live.slice(0, MOST);
+  else runs.current = runs.current.map((run) => ({ ...run, idea: "ended" }));
+  const hasRuns = runs.current.length > 0;
+  const { value: incumbent = [] } = useApi("overlay", { task: entry.key, rounds: "none" }, entry.version, hasRuns);
+  if (!hasRuns) return null;
+  return (
+    <section class="card view" aria-label="Curves in flight">
+      <Curves runs={[...incumbent.filter(({ curves }) => curves.length > 0), ...runs.current]} route={route} />
+    </section>
+  );
+}
+
 const OPTIONS = { log: "log scale", zoom: "no outliers", time: "by time" };
 type Options = Partial<Record<string, boolean>>;
 

@@ -65,7 +65,7 @@ const outdated = (overview: Overview): Overview => ({
   tasks: overview.tasks.map((task) => ({
     ...task,
     ...((task.standing === "running" || task.standing === "idle") && { standing: "unknown" as const }),
-    lanes: task.lanes.map((lane) => ({ ...lane, since: null })),
+    lanes: task.lanes.map((lane) => ({ ...lane, since: null, share: null, left: "" })),
   })),
 });
 

@@ -1,9 +1,10 @@
 import type { JSX } from "preact";
 import type { Figure } from "../figures.ts";
-import type { Lane } from "../lanes.ts";
+import type { Lane } from "../../local/lanes.ts";
 import type { TaskEntry } from "../sources.ts";
 import type { TaskView } from "../task-view.ts";
 import { Chart } from "./chart.tsx";
+import { LiveCurves } from "./curves.tsx";
 import { useApi } from "./data.ts";
 import { Detail } from "./detail.tsx";
 import { Lists } from "./lists.tsx";
@@ -61,7 +62,10 @@ function Progress({ task, entry, route }: { task: TaskView; entry: TaskEntry; ro
         ))}
       </section>
       {(entry.standing === "running" || entry.lanes.length + task.winners.length > 0) && (
-        <Active task={task} lanes={entry.lanes} route={route} />
+        <>
+          <Active task={task} lanes={entry.lanes} route={route} />
+          <LiveCurves key={entry.key} entry={entry} route={route} />
+        </>
       )}
       <section class="card progress" aria-label="Progress">
         <div class="plot">
@@ -99,14 +103,15 @@ function Active({ task: { winners }, lanes, route }: { task: TaskView; lanes: La
   return (
     <ul class="card active" aria-label="At work">
       {lanes.length + winners.length === 0 && <li class="muted">Between two steps</li>}
-      {lanes.map(({ id, work, runner, idea, doing, since }) => (
+      {lanes.map(({ id, work, runner, idea, doing, share, left, since }) => (
         <li key={id} data-waiting={runner === null}>
           <strong class="sentence">{work}</strong>
           <span class="idea" title={idea ?? undefined}>
             {idea}
           </span>
+          {share !== null && <progress value={share} aria-label={`${work}, share done`} />}
           <span class="muted">
-            {[doing, runner && `on ${runner}`].filter(Boolean).join(" · ")}
+            {[doing, left, runner && `on ${runner}`].filter(Boolean).join(" · ")}
             {since && (
               <>
                 {" · "}

@@ -162,7 +162,7 @@ export class Desk {
   }
 
   /** The last step before a job is started. Its variables go in a private file, since a scheduler stores its own. */
-  arm({ id, secrets, isWatched }: { id: string; secrets: Variables; isWatched: boolean }): void {
+  arm({ id, secrets }: { id: string; secrets: Variables }): void {
     const folder = this.#runs.folderOf(id);
     const named = folder.read("request")?.settings.evaluation.env ?? [];
     const host = { ...hostAt(this.#site, this.env), tokens: tokensIn(this.env) };
@@ -174,7 +174,7 @@ export class Desk {
     ]);
     folder.clear();
     folder.write("variables", { ...own, ...secrets });
-    folder.write("job", { id: null, isWatched });
+    folder.write("job", { id: null });
   }
 
   note({ id, job }: { id: string; job: FileOf<"job"> }): void {

@@ -137,10 +137,7 @@ class FarJob {
         this.#progress.shown = { curves, seconds };
         return this.#stop;
       };
-      const run = await executor.follow(
-        await executor.submit(work.spec),
-        folder.read("job")?.isWatched ? { watch } : {},
-      );
+      const run = await executor.follow(await executor.submit(work.spec), { watch });
       if (!run) throw new Error("The run was lost before it ended.");
       return { kind: "run", run };
     } finally {

@@ -11,10 +11,9 @@ import type { StepOutcome } from "../../checkout/checkout.ts";
 import { Project } from "../../checkout/project.ts";
 import { hiddenPaths } from "../../config/globs.ts";
 import type { Settings } from "../../config/settings.ts";
-import { curvesSchema } from "../../reading/series.ts";
 import { testbedSchema } from "../../records/measurement.ts";
 import { stopSchema } from "../../records/stop.ts";
-import { type RunSpec, runSchema, type TrialSpec } from "../executor.ts";
+import { glimpseSchema, type RunSpec, runSchema, type TrialSpec } from "../executor.ts";
 
 /** Where the far side keeps a project, and what it is called in the ledger. */
 export interface Site extends Pick<Host, "name" | "projectDir" | "hidden"> {
@@ -59,7 +58,7 @@ const progressSchema = z.object({
   /** The job's time so far that went to other things than the run's commands, such as a checkout or a suspend. */
   overheadSeconds: z.number(),
   /** What a watch is to be shown. */
-  shown: z.object({ curves: curvesSchema, seconds: z.number() }).nullable(),
+  shown: glimpseSchema.nullable(),
 });
 export type Progress = z.infer<typeof progressSchema>;
 
@@ -81,7 +80,7 @@ const FILES = {
   /** The job's variables, secrets included. The job deletes it as it begins. */
   variables: z.record(z.string(), z.string()),
   /** Written before the job is started. `id` is the scheduler's name for it. */
-  job: z.object({ id: z.string().nullable(), isWatched: z.boolean() }),
+  job: z.object({ id: z.string().nullable() }),
   progress: progressSchema,
   stop: stopSchema,
   cancel: z.literal(true),

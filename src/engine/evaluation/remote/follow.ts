@@ -124,14 +124,13 @@ export class Follower {
   async #start(): Promise<Ending | null> {
     const { job, terms } = this;
     this.context.signal.throwIfAborted();
-    const isWatched = terms.watch !== undefined;
-    await job.link.call("arm", { id: job.run, secrets: terms.secrets, isWatched });
+    await job.link.call("arm", { id: job.run, secrets: terms.secrets });
     this.#mustStart = false;
     this.#enter("waiting for its job", "waiting", true);
     const started = await this.scheduler.start(job, terms.demand);
     if (typeof started !== "string") return { kind: "blocked", obstacle: started };
     job.id = started;
-    await job.link.call("note", { id: job.run, job: { id: job.id, isWatched } });
+    await job.link.call("note", { id: job.run, job: { id: job.id } });
     this.#ask.atMs = awakeMs() + FIRST_ASK_MS;
     return null;
   }

@@ -8,7 +8,7 @@ import {
   formatScores,
   uncertaintyOf,
 } from "../../base/text/numbers.ts";
-import { formatBytes, listSome, oneLine, plural } from "../../base/text/text.ts";
+import { capitalized, formatBytes, listSome, oneLine, plural } from "../../base/text/text.ts";
 import { describeFinding } from "../../records/measurement.ts";
 import { shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
@@ -145,7 +145,7 @@ export function unconfirmedLine(task: TaskState): string {
   const claim = claimOf(task);
   const obstacle = whyNoClaim(task);
   if (obstacle || !claim)
-    return sentences(`${obstacle.charAt(0).toUpperCase()}${obstacle.slice(1)}.`, missedLine(task));
+    return sentences(`${capitalized(obstacle)}.`, missedLine(task));
   const review = auditOf(task)?.review;
   const findings =
     review?.pass === false ? review.findings.map(describeFinding).map((finding) => oneLine(finding, 200)) : [];

@@ -89,7 +89,7 @@ export async function runPoints(job: Job, plan: Plan): Promise<Swept> {
       const [seed, startMs] = [seedOfPoint(task, index), own.meter.nowMs()];
       const spec = { ...specOf(task, commit), seed, on, lineage: { task: task.id, round: roundOf(task) } };
       // A new design may be far behind until it is tuned, and the optimiser can climb only on scores.
-      const watch = await watchFor(job, seed, isEdited ? ["hopeless"] : []);
+      const watch = watchFor(job, seed, isEdited ? ["hopeless"] : []);
       const { measurement, curves } = await runOnce(own, stepOf("run", index), spec, watch);
       // A run that was found finished after a kill has taken no time now.
       const spent = Math.max(

@@ -1,10 +1,12 @@
 import { oneLine } from "../base/text/text.ts";
 import { Outstanding } from "../job/outstanding.ts";
-import { isDriven } from "../local/driver.ts";
-import type { LocalRepository } from "../local/repository.ts";
+import { isDriven } from "./driver.ts";
+import type { LocalRepository } from "./repository.ts";
 import type { Lease } from "../records/lease.ts";
 import { workName } from "../report/parts/progress.ts";
 import { lanesOf, type TaskState } from "../state/state.ts";
+import { activityOf } from "./activity.ts";
+import { describeDoing, laneOutlook, timeLeft } from "./outlook.ts";
 
 /** What one lane is at. */
 export interface Lane {
@@ -13,6 +15,11 @@ export interface Lane {
   idea: string | null;
   /** What it is doing or waiting for, where anything tells. */
   doing: string | null;
+  /** How far that has come, from 0 to 1, and the time left in words. Null and empty where nothing says. */
+  share: number | null;
+  left: string;
+  /** When its runs' curves were last seen. 0 if it has none in flight. */
+  seenMs: number;
   runner: string | null;
   /** Null if no process follows it. */
   since: string | null;
@@ -22,6 +29,7 @@ export interface Lane {
 export async function lanesAtWork(task: TaskState, repo: LocalRepository | null): Promise<Lane[]> {
   const leases = (await mayWork(task, repo)) ? task.lanes.leases : [];
   const tickets = repo ? new Outstanding(repo.remote, task.id).tickets : [];
+  const activity = repo && leases.length > 0 ? activityOf(repo, task.id) : [];
   const heardOf = ({ id }: Lease) => {
     const news = new Set(tickets.flatMap(({ lease, doing }) => (lease.id === id && doing) || []));
     return oneLine([...news].join("; "), 300);
@@ -29,11 +37,19 @@ export async function lanesAtWork(task: TaskState, repo: LocalRepository | null)
   const laneOf = (lease: Lease): Lane => {
     const { id, at, holder, trying } = lease;
     const idea = trying?.idea ?? task.queue.todos.find((todo) => todo.id === holder?.todo)?.text;
+    const now = activity.find(({ work }) => work === holder?.work);
+    const outlook = now ? laneOutlook(task, now, Date.now()) : null;
+    const runs = Object.values(now?.runs ?? {});
+    // Runs that wait side by side in a queue each have a ticket, while the lane has one phase.
+    const doing = (runs.length === 0 && heardOf(lease)) || (now && describeDoing(task, now));
     return {
       id,
       work: holder?.work ?? (leases.length > 1 ? "a lane" : workName(task)),
       idea: idea ? oneLine(idea, 300) : null,
-      doing: heardOf(lease) || stageOf(task, lease),
+      doing: doing || stageOf(task, lease),
+      share: outlook?.share ?? null,
+      left: timeLeft(outlook),
+      seenMs: Math.max(0, ...runs.map(({ atMs }) => atMs)),
       runner: holder?.runner ?? null,
       since: holder?.at ?? at,
     };
@@ -58,7 +74,7 @@ async function mayWork({ id, issue, status, lanes }: TaskState, repo: LocalRepos
   return repo !== null && lanes.leases.length > 0 && isDriven(repo, id);
 }
 
-/** A lane announces its idea only to other lanes, so the ledger does not tell how far a single one is. */
+/** What the ledger alone tells. A lane announces its idea only to other lanes, so a single one has no stage. */
 function stageOf(task: TaskState, { holder, trying, measuring }: Lease): string | null {
   if (!holder) return "waits for a runner";
   if (measuring) return "being measured, with the incumbent";
