@@ -10,6 +10,7 @@ import { makeGate, makeProject } from "../support/project.ts";
 import { AT, measurement, round, shaOf, started } from "../support/records.ts";
 import { append, startDashboard, until, useBrowser } from "./dashboard-page.ts";
 import { curvesTo, study } from "./dashboard-study.ts";
+import { haltingProject } from "./halting-project.ts";
 
 const open = useBrowser();
 const TITLE = "Lower the validation loss";
@@ -263,6 +264,32 @@ test("a tuned task shows its settings against its results, and a run elsewhere s
   await text(".detail h2").toBe("Round 2");
 });
 
+test("draws the run in flight against the incumbent's, as it grows", async () => {
+  const { project, gate } = haltingProject(1);
+  const { page, text } = await open((await startDashboard(project)).printed);
+  const run = project.start("run", "--goal", TITLE, "--rounds", "2");
+  onTestFinished(() => void run.child.kill("SIGKILL"));
+  const live = '[aria-label="Curves in flight"]';
+  await text(".active").toMatch(/^Round 2\s+evaluating, loss 14 at step 4 of 10/);
+  await text(`${live} .key li`).toMatch(/^Round 1, the incumbent\s+Try 9\s+9\s+at 10\s+Round 2\s+14\s+at 4$/);
+  const widths = () => page.locator(`${live} .run`).evaluateAll((all) => all.map((line) => line.getBBox().width));
+  const [whole, part] = await widths();
+  expect(part / whole).toBeCloseTo(3 / 9, 2);
+
+  const shapeOf = () => page.locator(`${live} .run`).first().getAttribute("d");
+  const linear = await shapeOf();
+  await page.getByRole("button", { name: "log scale" }).click();
+  await until(shapeOf).not.toBe(linear);
+  await page.getByRole("button", { name: "by time" }).click();
+  await text(`${live} .key li`).not.toMatch(/at 4$/);
+
+  await page.setViewportSize({ width: 390, height: 800 });
+  await until(() => page.locator("main").evaluate((box) => box.scrollWidth > box.clientWidth)).toBe(false);
+  gate.open();
+  await run.done;
+  await until(() => page.locator(live).count()).toBe(0);
+});
+
 test("lanes stay on the page through a pause until they end, and a server that hangs is called out", async () => {
   const gate = makeGate();
   const project = makeProject({
@@ -276,8 +303,8 @@ test("lanes stay on the page through a pause until they end, and a server that h
   const { printed, child } = await startDashboard(project);
   const { page, text } = await open(printed);
   const atWork = async () => {
-    await text(".active").toMatch(/Round 1\s+Try 1\s+being measured/);
-    await text(".active").toMatch(/Round 2\s+making its change/);
+    await text(".active").toMatch(/Round 1\s+Try 1\s+evaluating/);
+    await text(".active").toMatch(/Round 2\s+agent/);
   };
   await atWork();
 

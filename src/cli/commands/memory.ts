@@ -72,7 +72,9 @@ export function addMemoryCommands(program: Command, { open, openToWrite }: Comma
     "consolidate the memory and audit the tasks, as the nightly automation does",
     openToWrite,
     (branch, { repo, terminal, signal }, command) =>
-      dreamByHand(branch, repo, terminal, signal, command.opts<Options>().dryRun === true).finally(() => terminal.rest()),
+      dreamByHand(branch, repo, terminal, signal, command.opts<Options>().dryRun === true).finally(() =>
+        terminal.rest(),
+      ),
   );
 }
 

@@ -26,7 +26,10 @@ export const isRoutine = (record: WorkRecord): boolean =>
 
 export function roundFacts(task: TaskState, { measurement }: RecordOf<"round">): string {
   const value = measurement?.metric ?? null;
-  return present(value !== null && `${task.settings.evaluation.metric} ${formatLevel(task, value)}`, bestText(task)).join(", ");
+  return present(
+    value !== null && `${task.settings.evaluation.metric} ${formatLevel(task, value)}`,
+    bestText(task),
+  ).join(", ");
 }
 
 /** What goes below a round's line, where the verdict and the score do not say all. */
@@ -50,7 +53,8 @@ export function workText(task: TaskState, record: Exclude<WorkRecord, { type: "r
     const log = failed && indent(tail(failed.measurement.failureLog ?? "", FAILURE_BYTES));
     return present(workLine(task, record), log).join("\n");
   }
-  if (!task.branch.incumbent) return task.build ? `no baseline yet, so the project is built first: ${bestText(task)}` : "";
+  if (!task.branch.incumbent)
+    return task.build ? `no baseline yet, so the project is built first: ${bestText(task)}` : "";
   const { metric, read: { take = "last" } = {} } = task.settings.evaluation;
   const subject = task.progress.tally.kept > 0 ? "the branch, measured again" : "baseline";
   const read = metric && record.measurement.readings?.[metric];
@@ -63,5 +67,7 @@ export function workText(task: TaskState, record: Exclude<WorkRecord, { type: "r
 /** What is worth knowing before the night. Only a repeat shows that the seed has no effect. */
 export function notesAfter(task: TaskState, { type }: WorkRecord): string[] {
   if (task.progress.rounds > 0 || !task.branch.incumbent) return [];
-  return type === "baseline" ? present(planLine(task), ...caveatsOf(task)) : present(type === "repeated" && seedLine(task));
+  return type === "baseline"
+    ? present(planLine(task), ...caveatsOf(task))
+    : present(type === "repeated" && seedLine(task));
 }

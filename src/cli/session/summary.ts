@@ -1,14 +1,29 @@
 import { present } from "../../engine/base/text/blocks.ts";
 import { limitsOf } from "../../engine/config/limits.ts";
 import { budgetIn } from "../../engine/records/reasons.ts";
-import { baselineFolder, CLAIM_FOLDER, draftFolder, experimentBranch, ledgerBranch, runSetFolder, shortSha } from "../../engine/records/refs.ts";
+import {
+  baselineFolder,
+  CLAIM_FOLDER,
+  draftFolder,
+  experimentBranch,
+  ledgerBranch,
+  runSetFolder,
+  shortSha,
+} from "../../engine/records/refs.ts";
 import { caveatsOf } from "../../engine/report/parts/caveats.ts";
 import { holdsChange } from "../../engine/report/parts/changes.ts";
 import { claimLine, hasFailedClaim } from "../../engine/report/parts/claim.ts";
 import { ablationLines } from "../../engine/report/parts/credit.ts";
 import { filesLine } from "../../engine/report/parts/files.ts";
 import { moneyStopLine } from "../../engine/report/parts/money.ts";
-import { phaseLine, resultLine, spendLine, waitLine, withdrawalAdvice, workName } from "../../engine/report/parts/progress.ts";
+import {
+  phaseLine,
+  resultLine,
+  spendLine,
+  waitLine,
+  withdrawalAdvice,
+  workName,
+} from "../../engine/report/parts/progress.ts";
 import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
 import { indent } from "../../engine/report/work-line.ts";
 import { ablationOf, claimOf, spell, type TaskState } from "../../engine/state/state.ts";

@@ -3,10 +3,10 @@ import { InputError, messageOf } from "../base/errors.ts";
 import type { Git } from "../base/git/git.ts";
 import { oneLine } from "../base/text/text.ts";
 import { asItStands } from "../local/driver.ts";
+import { type Lane, lanesAtWork } from "../local/lanes.ts";
 import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { branchRef, MEMORY_BRANCH } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
-import { type Lane, lanesAtWork } from "../local/lanes.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";
 import { briefly, standingOf } from "./task-view.ts";
 

@@ -9,7 +9,15 @@ import { type Checkout, SETUP_TIMEOUT } from "../checkout/checkout.ts";
 import { type Edits, editsSchema } from "../checkout/edits.ts";
 import type { Snapshot } from "../checkout/project.ts";
 import type { ReachGrant } from "../checkout/reach.ts";
-import { type Executor, type Glimpse, handleSchema, type Run, type RunSpec, runSchema, type Watch } from "../evaluation/executor.ts";
+import {
+  type Executor,
+  type Glimpse,
+  handleSchema,
+  type Run,
+  type RunSpec,
+  runSchema,
+  type Watch,
+} from "../evaluation/executor.ts";
 import type { LedgerCommit } from "../ledger/layout.ts";
 import type { Spend } from "../records/budget.ts";
 import { deniedSchema, describeDenied } from "../records/denied.ts";

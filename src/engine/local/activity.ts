@@ -60,11 +60,7 @@ export class Activity {
 }
 
 /** Keeps the copy on disk while `work` goes on. A write that fails or is slow costs the work nothing. */
-export async function whileShown(
-  activity: Activity,
-  file: string,
-  work: () => Promise<void>,
-): Promise<void> {
+export async function whileShown(activity: Activity, file: string, work: () => Promise<void>): Promise<void> {
   const over = new AbortController();
   const fresh = `${file}.new`;
   const keep = async () => {

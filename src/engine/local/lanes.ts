@@ -1,12 +1,12 @@
 import { oneLine } from "../base/text/text.ts";
 import { Outstanding } from "../job/outstanding.ts";
-import { isDriven } from "./driver.ts";
-import type { LocalRepository } from "./repository.ts";
 import type { Lease } from "../records/lease.ts";
 import { workName } from "../report/parts/progress.ts";
 import { lanesOf, type TaskState } from "../state/state.ts";
 import { activityOf } from "./activity.ts";
+import { isDriven } from "./driver.ts";
 import { describeDoing, laneOutlook, timeLeft } from "./outlook.ts";
+import type { LocalRepository } from "./repository.ts";
 
 /** What one lane is at. */
 export interface Lane {

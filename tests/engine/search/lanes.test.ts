@@ -270,10 +270,7 @@ test("a winner whose change the incumbent already holds shows that as its reason
   expect(pullBody(after, { site: "", ledger: shaOf(5) })).toContain("The incumbent holds this change already.");
 
   const lines = [];
-  new Terminal({ write: (line) => lines.push(line) }).done(
-    { kind: "recorded", record: discarded, also: [] },
-    after,
-  );
+  new Terminal({ write: (line) => lines.push(line) }).done({ kind: "recorded", record: discarded, also: [] }, after);
   expect(lines.join("")).toContain("The incumbent holds this change already.");
 });
 

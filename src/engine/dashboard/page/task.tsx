@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import type { Figure } from "../figures.ts";
 import type { Lane } from "../../local/lanes.ts";
+import type { Figure } from "../figures.ts";
 import type { TaskEntry } from "../sources.ts";
 import type { TaskView } from "../task-view.ts";
 import { Chart } from "./chart.tsx";

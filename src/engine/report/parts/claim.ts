@@ -144,8 +144,7 @@ export function unconfirmedLine(task: TaskState): string {
   if (!isConcluded(task)) return "";
   const claim = claimOf(task);
   const obstacle = whyNoClaim(task);
-  if (obstacle || !claim)
-    return sentences(`${capitalized(obstacle)}.`, missedLine(task));
+  if (obstacle || !claim) return sentences(`${capitalized(obstacle)}.`, missedLine(task));
   const review = auditOf(task)?.review;
   const findings =
     review?.pass === false ? review.findings.map(describeFinding).map((finding) => oneLine(finding, 200)) : [];
