@@ -5,10 +5,10 @@ import * as core from "@actions/core";
 import { alarmIn } from "../app/alarm.ts";
 import { dreamOnGitHub } from "../app/dream.ts";
 import { Repository, siteOf } from "../app/github/client.ts";
-import { SWEEP_WORKFLOW } from "../app/github/runs.ts";
+import { POLL_WORKFLOW } from "../app/github/runs.ts";
 import { workflowStates } from "../app/github/schedules.ts";
 import { ROUND_PATIENCE } from "../app/hand-over.ts";
-import { sweep } from "../app/poll.ts";
+import { poll } from "../app/poll.ts";
 import { reconcile } from "../app/reconcile.ts";
 import { workLeases } from "../app/round-job.ts";
 import { InputError, messageOf } from "../engine/base/errors.ts";
@@ -49,7 +49,7 @@ export async function runAction(given: Environment, signal: AbortSignal): Promis
     if (mode === "round") await roundJob(open, host, signal);
     else if (mode === "recover") await recoverJob(open(), env);
     else if (mode === "dream") await dreamJob(open, host, signal);
-    else if (mode === "sweep") await sweep(open());
+    else if (mode === "sweep") await poll(open());
     else if (mode === "control") {
       const payload: unknown = JSON.parse(await readFile(env.GITHUB_EVENT_PATH ?? "", "utf8"));
       const { receiveEvent } = await import("../app/workflow.ts");
@@ -63,7 +63,7 @@ export async function runAction(given: Environment, signal: AbortSignal): Promis
 
 /**
  * A scheduled run is on a hosted runner with no agent, so it dispatches a second job for the agent's part. Both end with
- * a sweep: the dream may have freed money that a task waits for, and an idle repository gets no other look.
+ * a poll: the dream may have freed money that a task waits for, and an idle repository gets no other look.
  */
 async function dreamJob(open: () => Repository, host: Host, signal: AbortSignal): Promise<void> {
   const repository = open();
@@ -73,16 +73,16 @@ async function dreamJob(open: () => Repository, host: Host, signal: AbortSignal)
     const report = await dreamOnGitHub(repository, scheduled ? undefined : studyAt(site));
     core.info(logSafe(report ?? "There is nothing to dream of: memory is turned off, or there is no task yet."));
   } finally {
-    await sweepIfInstalled(open()).catch((error: unknown) => jobLog.notice(secretsOf(host).mask(messageOf(error))));
+    await pollIfInstalled(open()).catch((error: unknown) => jobLog.notice(secretsOf(host).mask(messageOf(error))));
   }
 }
 
 /** A repository whose events go to a hosted app has no such workflow. */
-async function sweepIfInstalled(repository: Repository): Promise<void> {
-  if ((await workflowStates(repository)).has(SWEEP_WORKFLOW)) await sweep(repository);
+async function pollIfInstalled(repository: Repository): Promise<void> {
+  if ((await workflowStates(repository)).has(POLL_WORKFLOW)) await poll(repository);
 }
 
-/** Follows a round job that failed or was cancelled, so that the task need not wait for the sweep. */
+/** Follows a round job that failed or was cancelled, so that the task need not wait for the poll. */
 async function recoverJob(repository: Repository, env: Environment): Promise<void> {
   const deadJob = { runId: Number(env.GITHUB_RUN_ID), lease: core.getInput("lease") };
   await reconcile(repository, Number(taskInput()), { deadJob });

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Ledger } from "../engine/ledger/ledger.ts";
 import type { TaskState } from "../engine/state/state.ts";
 import { type Repository, statusOf, unlessPassing } from "./github/client.ts";
-import { dispatchJob } from "./github/runs.ts";
+import { dispatchJob, dispatchOf } from "./github/runs.ts";
 
 const NAP_MS = 20_000;
 /** Another repository's job cannot be seen in the queue, so an alarm also gives way after this long. */
@@ -106,9 +106,9 @@ function queueIn({ runs, nowMs }: Listing, task: string, runId: number | null): 
   const dispatchedMs = Date.parse(own.created_at);
   const others = runs
     .filter((run) => run !== own && run.status !== "completed")
-    .map(({ id, status, display_title: title }) => {
-      const [, of, lease = ""] = /task (\d+), lease (\S+)$/.exec(title) ?? [];
-      return { of, alarm: alarmIn(lease), isNewer: id > own.id, isQueued: status === "queued" };
+    .map((run) => {
+      const { task: of, lease } = dispatchOf(run);
+      return { of, alarm: alarmIn(lease), isNewer: run.id > own.id, isQueued: run.status === "queued" };
     });
   return {
     isReplaced: others.some(({ of, alarm, isNewer }) => alarm && of === task && isNewer),

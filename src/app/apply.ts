@@ -10,7 +10,7 @@ import type { Effect } from "../engine/task/decide.ts";
 import type { MemoryCommand } from "../engine/task/steering/hear.ts";
 import type { Repository } from "./github/client.ts";
 import type { Glance } from "./github/glance.ts";
-import { cancelRuns } from "./github/runs.ts";
+import { cancelRun } from "./github/runs.ts";
 import { Publisher } from "./publisher.ts";
 import { repinFromDefaultBranch } from "./start.ts";
 
@@ -87,7 +87,8 @@ export class Applier {
       case "memory":
         return this.#writeMemory(effect.command);
       case "cancel":
-        return cancelRuns(repository, effect.runs);
+        for (const id of effect.runs) await cancelRun(repository, id);
+        return;
       case "open-pull":
         return publisher.openPull();
       case "record":

@@ -182,7 +182,7 @@ export class HandOver {
         (await setAlarm(job.open(), ledger.state, untilMs))
       )
         return false;
-      // Its last views are not worth another task's rounds, so the sweep writes them.
+      // Its last views are not worth another task's rounds, so the poll writes them.
       if (ledger.state.status !== "running" && (await hasLeasedTask(job.open()))) return false;
     }
     // A task that has stopped lacks only its views, and a server error there may be here to stay.

@@ -4,7 +4,7 @@ import { labelAt } from "../engine/ledger/start.ts";
 import { openStore, surveyTasks, type TaskOutline } from "../engine/ledger/store.ts";
 import { mayPass, type Repository } from "./github/client.ts";
 import { hasLabel, type Label } from "./github/issues.ts";
-import { turnSchedulesOn, turnSweepOff } from "./github/schedules.ts";
+import { turnPollOff, turnSchedulesOn } from "./github/schedules.ts";
 import { reconcile } from "./reconcile.ts";
 import { fetchBase, LABEL_LIFE_MS, scratchStore } from "./start.ts";
 
@@ -22,17 +22,20 @@ const threadsOf = ({ id, publishing: { pull } }: TaskOutline): number[] => [Numb
 const issueTasks = async ({ remote }: Repository) =>
   (await surveyTasks(openStore(remote, "survey"))).filter(({ task }) => /^\d+$/.test(task));
 
-/** A job waits a day for a runner at most and lasts one, and a task waits for eight. One that is silent for longer is past the sweep's help. */
+/** A job waits a day for a runner at most and lasts one, and a task waits for eight. One that is silent for longer is past the poll's help. */
 const LONGEST_SILENCE_MS = { leased: 2 * DAY_MS, waiting: 9 * DAY_MS };
 
 /** The poll of workflow mode. It leaves its own schedule on only while there is something for it to do. */
-export async function sweep(repository: Repository): Promise<void> {
+export async function poll(repository: Repository): Promise<void> {
   const failures: { issue: number; error: unknown }[] = [];
-  for (const issue of await issuesToPoll(repository))
+  const issues = await issuesToPoll(repository);
+  for (const issue of issues)
     await reconcile(repository, issue).catch((error: unknown) => failures.push({ issue, error }));
 
-  const isNeeded = failures.some(({ error }) => mayPass(error)) || (await hasLiveTask(repository));
-  if (!isNeeded) await turnSweepOff(repository);
+  // Every live task is among those that were polled.
+  const isNeeded =
+    failures.some(({ error }) => mayPass(error)) || (issues.length > 0 && (await hasLiveTask(repository)));
+  if (!isNeeded) await turnPollOff(repository);
   // A task that started a moment ago found the schedule still on.
   if (isNeeded || (await hasLiveTask(repository))) await turnSchedulesOn(repository);
   if (failures.length > 0)

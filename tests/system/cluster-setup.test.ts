@@ -104,6 +104,26 @@ describe("init", () => {
     expect(await box.run("ls .cache/loopwright")).toMatch(/^bundles\nproject-\S+$/);
   });
 
+  test("exits with 3 for a partition or a machine that is not there, and takes the corrected flag", async () => {
+    const project = await onLoginNode();
+    const init = (...flags: string[]) => project.cli("init", "--auto", ...UNAIDED, ...flags);
+    expect(await init("--partition", "gup")).toMatchObject({
+      code: 3,
+      out: expect.stringContaining("invalid partition"),
+    });
+    expect(await init("--partition", "gpu")).toMatchObject({ code: 0, out: expect.stringContaining("Proved") });
+
+    const box = await startBox();
+    onTestFinished(box.stop);
+    await box.goOffline();
+    const other = folderWith({ "train.py": 'print("val_loss:", 1)\n' }, { alone: true });
+    other.env.PATH = `${box.bin}:${other.env.PATH}`;
+    expect(await other.cli("init", "--auto", ...UNAIDED, "--host", "box")).toMatchObject({
+      code: 3,
+      out: expect.stringContaining("box cannot be reached"),
+    });
+  });
+
   test("writes nothing for an option of sbatch that is Loopwright's own", async () => {
     const project = folderWith();
     const refused = await project.cli("init", "--auto", "--sbatch=--export=ALL");

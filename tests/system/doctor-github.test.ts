@@ -59,6 +59,17 @@ test("each fault of settings, rulesets and workflows is named", async () => {
   );
 });
 
+test("a variable that is unset here is no warning once GitHub has its secret", async () => {
+  const rig = await openRig({ secrets: { HF_TOKEN: "a secret" } });
+  const project = projectOn(rig, { evaluation: { env: ["HF_TOKEN", "WANDB_API_KEY"] } });
+  project.env.GH_TOKEN = rig.personalToken("owner");
+  const findings: Json[] = JSON.parse((await project.cli("doctor", "--json")).out).findings;
+  expect(findings.filter(({ text }) => text.includes("not set here"))).toMatchObject([
+    { status: "note", text: expect.stringContaining("HF_TOKEN") },
+    { status: "warning", text: expect.stringContaining("WANDB_API_KEY") },
+  ]);
+});
+
 const workflowWith = (mode: string, job: string, step = "") =>
   `on: workflow_dispatch\njobs:\n  only:\n    ${job}\n    steps:\n      - uses: ./${ACTION_PATH}\n        with: { mode: ${mode} }\n        ${step}\n`;
 

@@ -318,3 +318,14 @@ test("on Ubuntu 24.04 the advice is a command that loads bubblewrap's profile, a
     "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict",
   ]);
 });
+
+test("a cap above the machine's memory, and an absent holdout whose name opens a file's, are named", async () => {
+  const project = makeProject({
+    files: { "test_split.py": "" },
+    sandbox: { memory: "900TB" },
+    evaluation: { holdout: { score: "true", paths: ["test"] } },
+  });
+  const { said } = await doctor(project);
+  expect(said("warning")).toContainEqual(expect.stringMatching(/^sandbox.memory is 900TB, and this machine has \d/));
+  expect(said("blocker")).toEqual(["holdout.paths names test, which does not exist."]);
+});

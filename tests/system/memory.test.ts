@@ -327,6 +327,13 @@ describe("the capability search", () => {
     expect([fourth.chosen, statuses(fourth)]).toEqual([null, ["skipped", "searched", "searched", "blocked"]]);
   });
 
+  it("is not told of where there was nothing to look at", async () => {
+    const project = withServer({}, {});
+    await project.run(1);
+    expect(useOf(project, "local-1").search).toBeUndefined();
+    expect(project.ledger("run-sets/run-001/report.md")).not.toContain("Capability search");
+  });
+
   it("installs nothing that the policy denies, but uses a plugin that the project has enabled", async () => {
     const toy = { memory: { marketplaces: ["lab/plugins"] }, policy: { actions: { "install-packages": "deny" } } };
     const project = withServer(toy, LOCAL);

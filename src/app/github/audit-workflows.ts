@@ -4,13 +4,13 @@ import { CONFIG_PATHS } from "../../engine/config/file/parse.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import { SECRET_PREFIX } from "../../engine/setup/pure/installed/workflows.ts";
 import { type Repository, unlessMissing } from "./client.ts";
-import { listWorkflows, ROUND_WORKFLOW, SWEEP_WORKFLOW } from "./runs.ts";
+import { listWorkflows, POLL_WORKFLOW, ROUND_WORKFLOW } from "./runs.ts";
 
 const AREA = "github";
 const WORKFLOWS = ".github/workflows";
 export const ROUND_PATH = `${WORKFLOWS}/${ROUND_WORKFLOW}`;
 export const CONTROL_PATH = `${WORKFLOWS}/loopwright-control.yml`;
-const SWEEP_PATH = `${WORKFLOWS}/${SWEEP_WORKFLOW}`;
+const POLL_PATH = `${WORKFLOWS}/${POLL_WORKFLOW}`;
 const PUSH = "Push what loopwright init writes to the default branch.";
 const REFRESH = "Run loopwright init --refresh, and push.";
 const WRITTEN = ["actions", "checks", "contents", "issues", "pull-requests"];
@@ -64,7 +64,7 @@ export async function workflowFindings(
 
 function stateFinding({ path, state }: { path: string; state: string }): Finding {
   if (state === "active") return ok(AREA, `${path} is active.`);
-  if (path === SWEEP_PATH) return ok(AREA, `${path} is off, and a task that starts turns it on.`);
+  if (path === POLL_PATH) return ok(AREA, `${path} is off, and a task that starts turns it on.`);
   const report = path === ROUND_PATH || path === CONTROL_PATH ? blocker : warning;
   return report(AREA, `${path} is ${state.replace("_", ": ")}.`, "Enable it on the Actions tab.");
 }

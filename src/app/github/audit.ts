@@ -152,7 +152,7 @@ async function secretFindings({ octokit, name }: Repository, { variables }: Expe
   return variables.map((names) => {
     const found = names.find((variable) => known.includes(variable.toUpperCase()));
     return found
-      ? ok(AREA, `The secret ${found} is set.`)
+      ? { ...ok(AREA, `The secret ${found} is set.`), variable: found }
       : warning(
           AREA,
           `There is no secret ${names.join(" or ")}.`,

@@ -7,7 +7,7 @@ import type { Environment } from "../../engine/base/system/process.ts";
 import { fetchFor } from "./proxy.ts";
 
 const SERVER_ERROR_DELAYS_MS = [1000, 4000];
-/** A lease whose dispatch is given up on waits for the sweep, so that is tried for longer. */
+/** A lease whose dispatch is given up on waits for the poll, so that is tried for longer. */
 const DISPATCH_DELAYS_MS = [...SERVER_ERROR_DELAYS_MS, 15_000, 40_000, 60_000];
 const DEFAULT_LIMIT_WAIT_MS = 60_000;
 const MOST_LIMIT_WAIT_MS = 5 * 60_000;

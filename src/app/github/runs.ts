@@ -1,10 +1,12 @@
+import { isDeepStrictEqual } from "node:util";
 import { BlockedError } from "../../engine/base/errors.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import type { RunStatus } from "../../engine/task/decide.ts";
 import { isRefusal, type Repository, refusalText, statusOf, unlessMissing } from "./client.ts";
 
 export const ROUND_WORKFLOW = "loopwright-round.yml";
-export const SWEEP_WORKFLOW = "loopwright-sweep.yml";
+/** People know the poll as the sweep, which in the code means an optimiser's runs. */
+export const POLL_WORKFLOW = "loopwright-sweep.yml";
 export const DREAM_WORKFLOW = "loopwright-dream.yml";
 
 /** The workflows that the repository has now. GitHub also lists those whose file is gone. */
@@ -54,6 +56,12 @@ export async function dispatchRound(repository: Repository, task: TaskState, lea
   });
 }
 
+/** What a run of the round workflow was dispatched for, by the `run-name` of its template. Empty for any other run. */
+export function dispatchOf({ display_title: title }: { display_title: string }): { task: string; lease: string } {
+  const [, task = "", lease = ""] = /task (\S+), lease (\S+)$/.exec(title) ?? [];
+  return { task, lease };
+}
+
 interface Run {
   id: number;
   status: string | null;
@@ -77,7 +85,7 @@ export async function runStatuses({ octokit, name }: Repository, task: TaskState
     const runId = holder?.runId;
     // Until a job has taken its lease, its run can be found only by its title.
     const ours = listed.filter((run) =>
-      runId ? run.id === runId : run.display_title.endsWith(`task ${task.id}, lease ${id}`),
+      runId ? run.id === runId : isDeepStrictEqual(dispatchOf(run), { task: task.id, lease: id }),
     );
     const unlisted =
       runId && ours.length === 0 && (await unlessMissing(actions.getWorkflowRun({ ...name, run_id: runId })));
@@ -95,11 +103,13 @@ function statusAmong(ours: Run[], listed: Run[]): RunStatus {
   return unfinished.some(running) ? { kind: "active", ids } : { kind: "queued", ids, othersRun: listed.some(running) };
 }
 
-export async function cancelRuns({ octokit, name }: Repository, ids: number[]): Promise<void> {
-  for (const id of ids) {
-    await unlessMissing(octokit.rest.actions.cancelWorkflowRun({ ...name, run_id: id })).catch((error: unknown) => {
-      // It has ended meanwhile.
-      if (statusOf(error) !== 409) throw error;
-    });
+/** False if it has ended meanwhile. `force` also stops the jobs that would follow a cancelled one. */
+export async function cancelRun({ octokit: { rest }, name }: Repository, id: number, force = false): Promise<boolean> {
+  const cancel = force ? rest.actions.forceCancelWorkflowRun : rest.actions.cancelWorkflowRun;
+  try {
+    return (await unlessMissing(cancel({ ...name, run_id: id }))) !== null;
+  } catch (error) {
+    if (statusOf(error) === 409) return false;
+    throw error;
   }
 }

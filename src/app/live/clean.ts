@@ -4,13 +4,15 @@ import { messageOf } from "../../engine/base/errors.ts";
 import { awakeMs } from "../../engine/base/system/clock.ts";
 import { oneLine } from "../../engine/base/text/text.ts";
 import { isLiveCheck } from "../../engine/config/live-check.ts";
+import { remoteRefs } from "../../engine/ledger/fetched-store.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { branchRef, candidateRef, experimentBranch, ledgerBranch } from "../../engine/records/refs.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import { type Repository, refusalText, statusOf, unlessRefused } from "../github/client.ts";
+import { type Repository, refusalText, unlessRefused } from "../github/client.ts";
+import { cancelRun } from "../github/runs.ts";
 import { scratchStore } from "../start.ts";
 import { type CheckIssue, checkIssuesOf } from "./issue.ts";
-import { type CheckRun, isUnfinished, runsOf } from "./runs.ts";
+import { isUnfinished, runsOf } from "./runs.ts";
 
 const PAUSE_MS = 1500;
 /** The hosted app shows no run, so a task that has not ended must lie still for this long. */
@@ -31,7 +33,7 @@ export interface Cleaned {
 export async function leftoversOf(repository: Repository, login: string): Promise<CheckIssue[]> {
   const issues = await checkIssuesOf(repository, login);
   if (issues.length === 0) return [];
-  const ledgers = await refsLike(scratchStore(repository), [branchRef(ledgerBranch("*"))]);
+  const ledgers = await remoteRefs(scratchStore(repository).git, branchRef(ledgerBranch("*")));
   const leftovers: CheckIssue[] = [];
   for (const { isOpen, ...issue } of issues) {
     const id = String(issue.number);
@@ -49,11 +51,6 @@ const mayBeCheck = (ledger: Ledger): Promise<boolean> =>
     (task) => task !== null && isLiveCheck(task),
     () => true,
   );
-
-async function refsLike({ git }: Ledger, patterns: string[]): Promise<Map<string, string>> {
-  const listing = await git.transfer(["ls-remote", "origin", ...patterns]);
-  return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, sha = "", ref = ""]) => [ref, sha]));
-}
 
 /** It is safe to repeat, and reports a failure in `left`. */
 export async function removeCheck(repository: Repository, issue: CheckIssue): Promise<Cleaned> {
@@ -89,9 +86,9 @@ async function bringToRest(repository: Repository, issue: CheckIssue, ledger: Le
     for (const run of runs.filter(({ workflow, status }) => force || workflow === "round" || status === "queued")) {
       if (asked.has(`${run.id} ${force}`)) continue;
       asked.add(`${run.id} ${force}`);
-      const outcome = await cancel(repository, run, force);
-      if (outcome === "refused") refused.add(run.id);
-      if (outcome === "cancelled" && !force) cleaned.removed.push(`Cancelled ${run.url}`);
+      const isCancelled = await unlessRefused(cancelRun(repository, run.id, force));
+      if (isCancelled === null) refused.add(run.id);
+      if (isCancelled && !force) cleaned.removed.push(`Cancelled ${run.url}`);
     }
 
     const records = task?.records ?? 0;
@@ -102,16 +99,6 @@ async function bringToRest(repository: Repository, issue: CheckIssue, ledger: Le
     if (!isAtRest && awakeMs() - startMs < PATIENCE_MS) continue;
     cleaned.left.push(...runs.map(({ url }) => `The run ${url} could not be cancelled. Cancel it there.`));
     return task;
-  }
-}
-
-async function cancel({ octokit: { rest }, name }: Repository, { id }: CheckRun, force: boolean) {
-  const request = force ? rest.actions.forceCancelWorkflowRun : rest.actions.cancelWorkflowRun;
-  try {
-    return (await unlessRefused(request({ ...name, run_id: id }))) ? "cancelled" : "refused";
-  } catch (error) {
-    if (statusOf(error) === 409) return "ended";
-    throw error;
   }
 }
 
@@ -128,7 +115,7 @@ async function closePulls({ octokit, name }: Repository, task: TaskState, { remo
 async function deleteRefs(ledger: Ledger, task: TaskState, { removed, left }: Cleaned): Promise<void> {
   const [own, branch] = [ledgerBranch(task.id), experimentBranch(task.id)].map(branchRef) as [string, string];
   const candidates = candidateRef(task.id, "");
-  const found = await refsLike(ledger, [own, branch, `${candidates}*`]);
+  const found = await remoteRefs(ledger.git, own, branch, `${candidates}*`);
   const tip = found.get(branch);
   const holdsOthers = tip !== undefined && (tip !== task.branch.head || task.branch.pushedByOthers);
   if (holdsOthers) left.push(`The branch ${experimentBranch(task.id)} has somebody else's commit, so it stays.`);

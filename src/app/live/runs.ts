@@ -1,6 +1,7 @@
 import { oneLine } from "../../engine/base/text/text.ts";
 import { CONTROL_PATH, ROUND_PATH } from "../github/audit-workflows.ts";
 import { type Repository, unlessRefused } from "../github/client.ts";
+import { dispatchOf } from "../github/runs.ts";
 import type { CheckIssue } from "./issue.ts";
 
 /** A workflow run that the live check caused. */
@@ -17,8 +18,9 @@ export interface CheckRun {
 export async function runsOf({ octokit, name }: Repository, issue: CheckIssue): Promise<CheckRun[]> {
   const query = { ...name, created: `>=${issue.createdAt}`, per_page: 100 };
   const runs = await octokit.paginate(octokit.rest.actions.listWorkflowRunsForRepo, query);
-  return runs.toReversed().flatMap(({ id, path, display_title: title, event, status, conclusion, html_url: url }) => {
-    const isRound = path.startsWith(ROUND_PATH) && title.includes(`task ${issue.number}, lease `);
+  return runs.toReversed().flatMap((run) => {
+    const { id, path, display_title: title, event, status, conclusion, html_url: url } = run;
+    const isRound = path.startsWith(ROUND_PATH) && dispatchOf(run).task === String(issue.number);
     // GitHub names such a run after the issue or the pull request, whose title holds the issue's.
     const isControl = path.startsWith(CONTROL_PATH) && title.includes(issue.title);
     if (!isRound && !isControl) return [];

@@ -29,7 +29,7 @@ import { circumstancesIn } from "../commands/check.ts";
 import type { CommandContext } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
 import { Terminal } from "../session/terminal.ts";
-import { githubFindings } from "./github.ts";
+import { allowingForSecrets, githubFindings } from "./github.ts";
 import { metricFindings, projectFindings } from "./project.ts";
 import { repairStorage, storageFindings } from "./storage.ts";
 import { trackerFindings } from "./tracker.ts";
@@ -152,7 +152,7 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   const outcomes = repairs.map(({ outcome }) => outcome);
   const refused = outcomes.includes("denied") || outcomes.includes("needs-approval");
   const code = outcomes.includes("failed") ? EXIT.fault : refused || findings.some(isBlocker) ? EXIT.blocked : EXIT.ok;
-  return { findings, repairs, code };
+  return { findings: allowingForSecrets(findings), repairs, code };
 }
 
 async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {

@@ -32,3 +32,14 @@ export async function githubFindings(repo: LocalRepository, config: Config, all:
   const expected = { label: config.label, runsOn: config["runs-on"], variables, bundle };
   return [...gh, ...(await auditRepository(new Repository(site, fullName, token, null), expected))];
 }
+
+/** A variable that GitHub has as a secret is missed only by tasks on this machine. */
+export function allowingForSecrets(findings: Finding[]): Finding[] {
+  const secrets = findings.flatMap(({ status, variable }) => (status === "ok" && variable) || []);
+  const fix = "Tasks on GitHub get the secret of that name. Set it here only for local ones.";
+  return findings.map((finding) =>
+    finding.status === "warning" && secrets.includes(finding.variable ?? "")
+      ? { ...finding, status: "note", fix }
+      : finding,
+  );
+}

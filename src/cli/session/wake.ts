@@ -1,5 +1,5 @@
 import { Repository, refusalText } from "../../app/github/client.ts";
-import { dispatchWorkflow, SWEEP_WORKFLOW } from "../../app/github/runs.ts";
+import { dispatchWorkflow, POLL_WORKFLOW } from "../../app/github/runs.ts";
 import { turnSchedulesOn } from "../../app/github/schedules.ts";
 import { oneLine } from "../../engine/base/text/text.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
@@ -28,5 +28,5 @@ async function startSweep(repo: LocalRepository, remoteName: string): Promise<st
   if ("lack" in origin) return "there is no GH_TOKEN or gh login for it";
   const repository = new Repository(origin.site, origin.fullName, origin.token, null);
   await turnSchedulesOn(repository);
-  return dispatchWorkflow(repository, SWEEP_WORKFLOW, {});
+  return dispatchWorkflow(repository, POLL_WORKFLOW, {});
 }

@@ -57,6 +57,14 @@ async function ledgerTips(git: Git, prefix: string): Promise<LedgerTip[]> {
     .filter(({ task }) => isTaskId(task));
 }
 
+/** The commit that each of the remote's refs matching one of `patterns` points at. */
+export async function remoteRefs(git: Git, ...patterns: string[]): Promise<Map<string, string>> {
+  // Without the option, the server lists the ref of every candidate too.
+  const only = patterns.every((pattern) => pattern.startsWith("refs/heads/")) ? ["--heads"] : [];
+  const listing = await git.transfer(["ls-remote", ...only, "origin", ...patterns]);
+  return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, sha = "", ref = ""]) => [ref, sha]));
+}
+
 /** What `FAST_IMPORT` takes to make a commit that writes `files` over its parent's, and to print its id. */
 function commitStream(parent: string | null, files: Record<string, string | Buffer>, subject: string): Buffer {
   const data = (content: string | Buffer) => [`data ${Buffer.byteLength(content)}\n`, content, "\n"];
@@ -134,7 +142,7 @@ export class FetchedStore {
         await this.git.transfer(["fetch", ...TIP_ONLY, "--prune", "origin", `+${LEDGER_PREFIX}*:refs/ledgers/*`]);
       } catch (error) {
         // A shallow fetch of a pattern that matches nothing fails without a word.
-        const refs = await this.#listRefs(`${LEDGER_PREFIX}*`).catch(() => null);
+        const refs = await remoteRefs(this.git, `${LEDGER_PREFIX}*`).catch(() => null);
         if (refs?.size === 0) return [];
         throw error;
       }
@@ -166,15 +174,7 @@ export class FetchedStore {
 
   /** Where one of the remote's refs is now. */
   async tipOf(ref: string): Promise<string | null> {
-    return (await this.#listRefs(ref)).get(ref) ?? null;
-  }
-
-  /** The commit that each of the remote's refs matching `pattern` points at. */
-  async #listRefs(pattern: string): Promise<Map<string, string>> {
-    // Without the option, the server lists the ref of every candidate too.
-    const only = pattern.startsWith("refs/heads/") ? ["--heads"] : [];
-    const listing = await this.git.transfer(["ls-remote", ...only, "origin", pattern]);
-    return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, sha = "", ref = ""]) => [ref, sha]));
+    return (await remoteRefs(this.git, ref)).get(ref) ?? null;
   }
 
   /** A commit that writes `files` over its parent's. The caller holds the lock. */

@@ -30,12 +30,13 @@ export async function searchCapabilities(
   project: Project,
   task: TaskState,
   { trigger, query, tried }: Need,
-): Promise<{ search: CapabilitySearch; part: BriefPart | null }> {
+): Promise<{ search?: CapabilitySearch; part: BriefPart | null }> {
   const layers = new Layers(project, task);
   const search: CapabilitySearch = { trigger, layers: [], chosen: null, rejected: [], reachedOutside: false };
   const ruling = decideAction(task.settings.policy, "install-packages", { bootstrapping: false });
   const refusal = `installing ${ruling.decision === "deny" ? "is denied" : "needs approval"}, since ${ruling.why}`;
   let text: string | null = null;
+  let weighed = 0;
 
   const objection = (candidate: Candidate): string | null => {
     if (search.chosen) return `${search.chosen.name} fits better`;
@@ -47,6 +48,7 @@ export async function searchCapabilities(
     const listing = await layers.list(layer);
     if ("none" in listing) return { status: "skipped", why: listing.none };
     const { candidates, failures } = listing;
+    weighed += candidates.length;
     const scores = relevanceOf(
       candidates.map(({ name, about }) => `${name}\n${about}`),
       query,
@@ -80,6 +82,9 @@ export async function searchCapabilities(
     search.layers.push({ layer, ...looked });
   }
   search.reachedOutside = layers.reachedOutside;
+  // Most projects have no skill and name no place to look, and then there is no search to tell of.
+  if (weighed === 0 && !layers.reachedOutside && search.layers.every(({ status }) => status !== "blocked"))
+    return { part: null };
   if (!search.chosen || text === null) return { search, part: null };
 
   const pointer = `It is in ${NOTES_FOLDER}/${FILE}: ${search.chosen.name}, from ${search.chosen.from}.`;

@@ -24,7 +24,7 @@ async function machine(name: keyof typeof NVIDIA) {
 test("no card is no fault, and blocks only a task that needs one", async () => {
   const { gpus } = await machine("none");
   expect(gpus).toEqual({ cards: [], fault: null });
-  expect(gpuFindings({ count: 0, why: null }, gpus, [], undefined)).toMatchObject([{ status: "note" }]);
+  expect(gpuFindings({ count: 0, why: null }, gpus, [], {})).toMatchObject([{ status: "note" }]);
   expect(() => gpuVariables(1, gpus, {})).toThrow("needs 1 GPU, and this machine shows 0");
 });
 
@@ -35,7 +35,7 @@ test("one card has its index, id, memory and driver", async () => {
     { index: 0, uuid: uuidOf(0), model, driver: "560.35.03", totalMib: 24564, freeMib: 23810, busyPercent: 2 },
   ]);
   expect(await detectHardware(gpus)).toMatchObject({ gpus: [model], gpuDriver: "560.35.03" });
-  expect(gpuFindings({ count: 1, why: null }, gpus, [], undefined)).toEqual([
+  expect(gpuFindings({ count: 1, why: null }, gpus, [], {})).toEqual([
     { area: "gpu", status: "ok", text: `0: ${model}, 23 GiB free of 24 GiB, driver 560.35.03` },
   ]);
 });
@@ -46,7 +46,7 @@ test("of eight cards, a busy one is a warning only if an evaluation could get it
     [0, 1, 2, 3, 4, 5, 6, 7].map((index) => [index, uuidOf(index)]),
   );
   const warnings = (count: number, setting?: string) =>
-    gpuFindings({ count, why: null }, gpus, users, setting)
+    gpuFindings({ count, why: null }, gpus, users, { CUDA_VISIBLE_DEVICES: setting })
       .filter(({ status }) => status !== "ok")
       .map(({ text }) => text);
   expect(warnings(2, "4,5")).toEqual([]);
@@ -76,7 +76,7 @@ test.each([
   const { gpus } = await machine(name);
   expect(await detectHardware(gpus)).toMatchObject({ gpus: [], gpuDriver: null });
   expect(() => gpuVariables(1, gpus, {})).toThrow(new RegExp(`${words}.*reboot`));
-  expect(gpuFindings({ count: 0, why: null }, gpus, [], undefined)).toMatchObject([{ status: "warning" }]);
+  expect(gpuFindings({ count: 0, why: null }, gpus, [], {})).toMatchObject([{ status: "warning" }]);
 });
 
 test("beside a card that fell off the bus, the sound one is chosen by its id", async () => {
@@ -135,4 +135,14 @@ test("a sweep's further runs take an idle card, and leave one that a colleague's
   giveUp.abort();
   await expect(busy).rejects.toThrow(/abort/);
   expect(devices.width).toBe(8);
+});
+
+test("doctor counts AMD's cards by the variable that a run's lock does", () => {
+  const card = (index) => ({ index, uuid: null, model: "MI300X", driver: null, totalMib: null, freeMib: null });
+  const gpus = { cards: [card(0), card(1)], fault: null };
+  expect(gpuFindings({ count: 2, why: null }, gpus, [], { HIP_VISIBLE_DEVICES: "1" })).toMatchObject([
+    { text: "0: MI300X, hidden by HIP_VISIBLE_DEVICES" },
+    { text: "1: MI300X" },
+    { status: "blocker", fix: "Unset HIP_VISIBLE_DEVICES, or correct it." },
+  ]);
 });

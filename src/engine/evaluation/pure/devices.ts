@@ -29,7 +29,7 @@ export interface Demand {
   hasFault: boolean;
 }
 
-interface MachineSettings {
+export interface MachineSettings {
   CUDA_VISIBLE_DEVICES?: string | undefined;
   HIP_VISIBLE_DEVICES?: string | undefined;
   LOOPWRIGHT_CPU_SLOTS?: string | undefined;
@@ -43,13 +43,21 @@ export interface GpuNeed {
 
 export const DRIVER_FIX = "Repair the NVIDIA driver until nvidia-smi works. After an update, a reboot usually does it.";
 
-/** Without `wanted` a run may use any card that it sees, so it holds them all. Throws a BlockedError if there are too few. */
-export function demandOf(wanted: number | undefined, gpus: Gpus, env: MachineSettings): Demand {
+/** The variable in which the person chooses among these cards, and its value. */
+export function choiceIn(
+  env: MachineSettings,
+  gpus: Gpus,
+): { variable: Demand["variable"]; setting: string | undefined } {
   // AMD's runtime reads CUDA's variable only if its own is not set, so the person's would put every lane on one card.
   const isHip = Boolean(env.HIP_VISIBLE_DEVICES) && gpus.cards.some(({ uuid }) => uuid === null);
   const variable = isHip ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
-  const setting = env[variable];
-  const obstacle = gpuObstacle({ count: wanted ?? 0, why: null }, gpus, setting, variable);
+  return { variable, setting: env[variable] };
+}
+
+/** Without `wanted` a run may use any card that it sees, so it holds them all. Throws a BlockedError if there are too few. */
+export function demandOf(wanted: number | undefined, gpus: Gpus, env: MachineSettings): Demand {
+  const { variable, setting } = choiceIn(env, gpus);
+  const obstacle = gpuObstacle({ count: wanted ?? 0, why: null }, gpus, env);
   if (obstacle) throw new BlockedError(obstacle);
   const visible = visibleCards(gpus, setting);
   const count = wanted ?? visible.length;
@@ -132,13 +140,9 @@ function cpuSlots({ LOOPWRIGHT_CPU_SLOTS: text }: MachineSettings): Device[] {
   }));
 }
 
-/** Why this machine cannot give a task its GPUs, or null if it can. `setting` is the value of `variable`. */
-export function gpuObstacle(
-  { count, why }: GpuNeed,
-  gpus: Gpus,
-  setting: string | undefined,
-  variable = "CUDA_VISIBLE_DEVICES",
-): Obstacle | null {
+/** Why this machine cannot give a task its GPUs, or null if it can. */
+export function gpuObstacle({ count, why }: GpuNeed, gpus: Gpus, env: MachineSettings): Obstacle | null {
+  const { variable, setting } = choiceIn(env, gpus);
   const usable = visibleCards(gpus, setting).length;
   if (usable >= count) return null;
   const lack = `The evaluation needs ${plural(count, "GPU")}${why ? ` (${why})` : ""}, and this machine shows ${usable}.`;

@@ -9,10 +9,11 @@ import { type Context, untrackedRoot } from "../../base/system/host.ts";
 import { type Environment, findProgram } from "../../base/system/process.ts";
 import { ENOUGH, roomAt } from "../../base/system/room.ts";
 import { listSome } from "../../base/text/text.ts";
-import { totalMemory } from "../../checkout/load-watch.ts";
+import { loadCapsOf, totalMemory } from "../../checkout/load-watch.ts";
 import type { Project } from "../../checkout/project.ts";
 import { treeAt } from "../../checkout/tree.ts";
 import { runsHere, sharesFolders } from "../../config/executor.ts";
+import type { Settings } from "../../config/settings.ts";
 import { describeCpu, detectGpus, prepareDriver, usersOfGpus } from "../../evaluation/devices/hardware.ts";
 import { type GpuNeed, gpuObstacle } from "../../evaluation/pure/devices.ts";
 import type { Gpus } from "../../evaluation/pure/nvidia.ts";
@@ -42,7 +43,8 @@ export async function auditMachine(
   const users = gpus.cards.some(({ uuid }) => uuid) ? await usersOfGpus(host.env) : [];
   const groups = await Promise.all([
     machineFindings(cacheDir),
-    mayUseGpus ? gpuFindings(gpuNeed, gpus, users, host.env.CUDA_VISIBLE_DEVICES) : [],
+    runsHere(settings) ? capFindings(settings.sandbox) : [],
+    mayUseGpus ? gpuFindings(gpuNeed, gpus, users, host.env) : [],
     mayUseGpus ? cudaFindings(subject, gpuNeed, gpus) : [],
     gitFindings(subject),
     ...inArea("python"),
@@ -72,6 +74,13 @@ export async function machineFindings(cacheDir: string): Promise<Finding[]> {
       : ok("memory", text),
     diskFinding(cacheDir),
   ];
+}
+
+function capFindings(sandbox: Settings["sandbox"]): Finding[] {
+  const total = totalMemory();
+  if (loadCapsOf(sandbox, total).memoryBytes <= total) return [];
+  const text = `sandbox.memory is ${sandbox.memory}, and this machine has ${formatGib(total)}, so the cap stops no run.`;
+  return [warning("memory", text, "Lower it, or write a share such as 90%.")];
 }
 
 function diskFinding(cacheDir: string): Finding {
@@ -122,7 +131,7 @@ export async function auditRunner({ host, observer }: Context, project: Project,
     stored && needWith(stored.cuda).count === 0 && stored.gpus.length === 0 ? null : await gpusFor({ host, settings });
   if (stored) {
     const drifted = driftFrom(stored, gpus ?? NO_GPUS, host.env);
-    const lacksGpu = gpuObstacle(needWith(stored.cuda), gpus ?? NO_GPUS, host.env.CUDA_VISIBLE_DEVICES);
+    const lacksGpu = gpuObstacle(needWith(stored.cuda), gpus ?? NO_GPUS, host.env);
     const lacksDriver = stored.gpus.length > 0 && settings.evaluation.gpus !== 0 && !(await prepareDriver(host.env));
     if (drifted.length === 0 && !lacksGpu && !lacksDriver && !isBlocker(diskFinding(cacheDir))) return false;
     if (drifted.length > 0) observer.notice(`Auditing this machine again, after a change to ${listSome(drifted)}.`);

@@ -1,6 +1,6 @@
 // Chooses the sandbox and the agents with the same code that a job uses, and reports the outcome as findings.
 
-import { existsSync, mkdtempSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { chooseAgents } from "../../agents/choose.ts";
@@ -8,14 +8,14 @@ import { agentFilesIn } from "../../agents/connect/connection.ts";
 import { pathOf } from "../../agents/drivers/driver.ts";
 import type { ProgramAgent } from "../../agents/program.ts";
 import { BlockedError } from "../../base/errors.ts";
-import { remove } from "../../base/system/disk.ts";
-import { expandHome, type Observer, SILENT } from "../../base/system/host.ts";
+import { isWithin, remove } from "../../base/system/disk.ts";
+import { type Observer, SILENT } from "../../base/system/host.ts";
 import { findProgram, probe } from "../../base/system/process.ts";
 import { oneLine } from "../../base/text/text.ts";
-import { sharesFolders } from "../../config/executor.ts";
 import type { Budget } from "../../config/schema.ts";
 import { sandboxKindFor } from "../../sandbox/choose.ts";
 import { variablesForCode } from "../../sandbox/variables.ts";
+import { absentOf } from "../absent.ts";
 import { versionIn } from "./programs.ts";
 import { blocker, type Finding, isBlocker, note, ok, warning } from "./pure/finding.ts";
 import { aptRepair, plainVariables, type Subject } from "./subject.ts";
@@ -45,31 +45,29 @@ export async function sandboxFindings({ host, settings, root, tree }: Subject): 
   );
   const repair =
     settings.sandbox.kind === "none" || findProgram("bwrap", host.env) ? null : aptRepair(host, "bubblewrap");
-  const committed = (entry: string) =>
-    [...tree.files.keys()].some((path) => path.startsWith(entry.replace(/^\.\//, "")));
-  const absent = (entry: string) =>
-    sharesFolders(settings) && !existsSync(resolve(root, expandHome(entry, host.env))) && !committed(entry);
+  const isCommitted = (entry: string) =>
+    [...tree.files.keys()].some((path) => isWithin(join(root, path), resolve(root, entry)));
+  const absent = (paths: string[] = []) => absentOf(paths, settings, root, host.env).filter((it) => !isCommitted(it));
   const fix = "Put it there, or correct the path.";
   return [
     ...variables,
     ...chosen.map((finding) => (repair && isBlocker(finding) ? { ...finding, repair } : finding)),
-    ...settings.sandbox.read
-      .filter(absent)
-      .map((entry) => warning(area, `sandbox.read names ${entry}, which does not exist.`, fix)),
-    ...(settings.evaluation.holdout?.paths ?? [])
-      .filter(absent)
-      .map((entry) =>
-        (/^[/~$]/.test(entry) || !settings.setup ? blocker : note)(
-          area,
-          `holdout.paths names ${entry}, which does not exist.`,
-          fix,
-        ),
+    ...absent(settings.sandbox.read).map((entry) =>
+      warning(area, `sandbox.read names ${entry}, which does not exist.`, fix),
+    ),
+    ...absent(settings.evaluation.holdout?.paths).map((entry) =>
+      (/^[/~$]/.test(entry) || !settings.setup ? blocker : note)(
+        area,
+        `holdout.paths names ${entry}, which does not exist.`,
+        fix,
       ),
+    ),
     ...[...settings.agent.env, ...settings.evaluation.env]
       .filter((name) => !host.env[name])
-      .map((name) =>
-        warning(area, `The configuration passes on ${name}, which is not set here.`, "Set it, or remove it."),
-      ),
+      .map((variable) => ({
+        ...warning(area, `The configuration passes on ${variable}, which is not set here.`, "Set it, or remove it."),
+        variable,
+      })),
   ];
 }
 

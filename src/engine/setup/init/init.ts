@@ -144,7 +144,8 @@ export async function init(
     written: [...(isLocalOnly(choices) || !writesFiles ? [] : [MANIFEST_PATH]), ...Object.keys(planned.files)],
     notes: notes.filter((note) => typeof note === "string"),
   });
-  return existing && !proofs.every(holds) ? "unproved" : "done";
+  const fails = (proof: Proof) => (options.prove ? !holds(proof) : proof.kind === "impossible" && proof.isRefused);
+  return proofs.some(fails) ? "unproved" : "done";
 }
 
 /** Whether to propose again a configuration that `init` left unfinished and nobody has edited since. */

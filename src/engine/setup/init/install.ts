@@ -1,16 +1,17 @@
 import { existsSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { InputError, messageOf } from "../../base/errors.ts";
 import { Git } from "../../base/git/git.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { saveJson } from "../../base/system/disk.ts";
-import { expandHome, type Observer } from "../../base/system/host.ts";
+import type { Observer } from "../../base/system/host.ts";
 import type { Environment } from "../../base/system/process.ts";
 import { formatBytes, listSome, oneLine } from "../../base/text/text.ts";
 import { runsHere, sharesFolders } from "../../config/executor.ts";
 import { CONFIG_PATHS } from "../../config/file/parse.ts";
 import type { Config } from "../../config/schema.ts";
+import { absentOf } from "../absent.ts";
 import { digest } from "../installation.ts";
 import { has, type Survey } from "../pure/find/survey.ts";
 import { ownershipOf, type Step, type Steps, stepsTo } from "../pure/installed/drift.ts";
@@ -186,9 +187,7 @@ function cautions(
   { dir, host, subfolder }: Folder,
   { config, proposal, proofs, survey, steps, ...outcome }: Outcome,
 ): (string | false)[] {
-  const absent = config.sandbox.read.filter(
-    (path) => sharesFolders(config) && !existsSync(resolve(dir, expandHome(path, host.env))),
-  );
+  const absent = absentOf(config.sandbox.read, config, dir, host.env);
   const relative = config.sandbox.read.filter((path) => !/^[/~$]/.test(path));
   const kept = steps.filter(({ kind }) => kind === "edited" || kind === "theirs");
   const prepares =

@@ -1,18 +1,20 @@
-import { existsSync, lstatSync, readFileSync, utimesSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { lstatSync, readFileSync, utimesSync } from "node:fs";
+import { join } from "node:path";
 import { durationMs, formatSeconds } from "../../base/duration.ts";
-import { BlockedError } from "../../base/errors.ts";
+import { BlockedError, PassingFault } from "../../base/errors.ts";
 import type { Remote } from "../../base/git/git.ts";
 import { awakeMs } from "../../base/system/clock.ts";
-import { type Context, expandHome } from "../../base/system/host.ts";
+import type { Context } from "../../base/system/host.ts";
+import { sentences } from "../../base/text/blocks.ts";
 import { listSome } from "../../base/text/text.ts";
 import { Project } from "../../checkout/project.ts";
-import { runsHere, sharesFolders } from "../../config/executor.ts";
+import { runsHere } from "../../config/executor.ts";
 import { editableBy, hiddenPaths } from "../../config/globs.ts";
 import { isMeasured } from "../../config/numbers.ts";
 import type { Settings } from "../../config/settings.ts";
 import { openExecutor } from "../../evaluation/executors/open.ts";
 import { BUILDS_THE_PROJECT } from "../../report/advice.ts";
+import { absentOf } from "../absent.ts";
 import { runAndForget } from "../cluster/cluster.ts";
 import { agree, type Proof, type SeedEffect, type ShortRun, verdictOn } from "../pure/proof.ts";
 
@@ -63,8 +65,10 @@ export async function prove(context: Context, attempt: Attempt): Promise<Proof> 
     if (error instanceof StillQueuedError) return { kind: "impossible", why: error.message };
     if (error instanceof BlockedError) {
       const { reason, fix } = error.obstacle;
-      return { kind: "impossible", why: isHere ? reason : `${reason} ${fix}` };
+      return { kind: "impossible", why: isHere ? reason : `${reason} ${fix}`, isRefused: !isHere };
     }
+    if (error instanceof PassingFault && !isHere)
+      return { kind: "impossible", why: sentences(error.message, error.fix), isRefused: true };
     if (!deadline.aborted) throw error;
     return { kind: "impossible", why: `Setup, or the wait for a device, took over ${formatSeconds(limitMs / 1000)}.` };
   }
@@ -113,9 +117,7 @@ async function runProof(context: Context, { remote, commit, settings, short, tim
 
   const run = await runWith(SEEDS[0], evaluation.guards);
   const verdict = verdictOn(run, metric);
-  const absent = settings.sandbox.read.filter(
-    (path) => sharesFolders(settings) && !existsSync(resolve(host.projectDir ?? "", expandHome(path, host.env))),
-  );
+  const absent = absentOf(settings.sandbox.read, settings, host.projectDir ?? "", host.env);
   if (verdict.kind === "failed" && verdict.check.kind !== "setup" && absent.length > 0)
     return { kind: "impossible", why: `The run failed, and this machine lacks ${listSome(absent)}.` };
   const seed = verdict.kind === "proved" && !isMeasured(metric) ? await seedEffect(run).catch(unlessQueued) : null;

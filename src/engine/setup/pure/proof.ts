@@ -29,7 +29,8 @@ export type Verdict =
 
 /** What a short run showed of a proposal, or why this machine could not make one. */
 export type Proof =
-  | { kind: "impossible"; why: string }
+  /** `isRefused`: the executor could not be reached or would not take the run, so no task could start either. */
+  | { kind: "impossible"; why: string; isRefused?: boolean }
   | (Verdict & { run: ShortRun; command: string; metric: string; seed: SeedEffect | null; usesWandb: boolean });
 
 const wasCut = ({ checks }: Measurement): boolean => checks.some(({ status }) => status === "timed-out");

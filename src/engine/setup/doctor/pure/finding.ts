@@ -20,6 +20,8 @@ export interface Finding {
   text: string;
   fix?: string;
   repair?: Repair;
+  /** The variable that it finds to be set, or not to be. */
+  variable?: string;
 }
 
 const finding =

@@ -1,5 +1,11 @@
 import { listSome } from "../../../base/text/text.ts";
-import { DRIVER_FIX, type GpuNeed, gpuObstacle } from "../../../evaluation/pure/devices.ts";
+import {
+  choiceIn,
+  DRIVER_FIX,
+  type GpuNeed,
+  gpuObstacle,
+  type MachineSettings,
+} from "../../../evaluation/pure/devices.ts";
 import { type Card, type CardUser, type Gpus, visibleCards } from "../../../evaluation/pure/nvidia.ts";
 import { importsOf, scriptsRunBy } from "../../../policy/footprint.ts";
 import { blocker, type Finding, formatGib, note, ok, warning } from "./finding.ts";
@@ -7,12 +13,13 @@ import { blocker, type Finding, formatGib, note, ok, warning } from "./finding.t
 /** A card counts as in use above this share of its memory, which is more than a desktop takes. */
 const OCCUPIED_SHARE = 0.2;
 
-export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], setting: string | undefined): Finding[] {
-  const obstacle = gpuObstacle(need, gpus, setting);
+export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], env: MachineSettings): Finding[] {
+  const obstacle = gpuObstacle(need, gpus, env);
+  const { variable, setting } = choiceIn(env, gpus);
   const visible = visibleCards(gpus, setting).map(({ card }) => card);
   const findings = gpus.cards.map((card) => {
     const others = users.filter(({ uuid }) => uuid === card.uuid);
-    const text = describeCard(card, others, visible.includes(card));
+    const text = describeCard(card, others) + (visible.includes(card) ? "" : `, hidden by ${variable}`);
     // In a container other people's processes are not listed, and only their memory shows.
     const occupied =
       card.totalMib !== null && card.freeMib !== null && card.freeMib < card.totalMib * (1 - OCCUPIED_SHARE);
@@ -21,7 +28,7 @@ export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], settin
       ? warning(
           "gpu",
           text,
-          "A shared card skews timed runs and may run out of memory. Free it, or choose another with CUDA_VISIBLE_DEVICES.",
+          `A shared card skews timed runs and may run out of memory. Free it, or choose another with ${variable}.`,
         )
       : ok("gpu", text);
   });
@@ -30,7 +37,7 @@ export function gpuFindings(need: GpuNeed, gpus: Gpus, users: CardUser[], settin
   return findings.length > 0 ? findings : [note("gpu", "None, so evaluations run on the CPU.")];
 }
 
-function describeCard({ index, model, driver, totalMib, freeMib }: Card, others: CardUser[], visible: boolean): string {
+function describeCard({ index, model, driver, totalMib, freeMib }: Card, others: CardUser[]): string {
   const gib = (mib: number) => formatGib(mib * 2 ** 20);
   const names = others.map(
     ({ program, pid, usedMib }) => `${program} (pid ${pid}${usedMib === null ? "" : `, ${gib(usedMib)}`})`,
@@ -40,7 +47,6 @@ function describeCard({ index, model, driver, totalMib, freeMib }: Card, others:
     totalMib !== null && (freeMib === null ? gib(totalMib) : `${gib(freeMib)} free of ${gib(totalMib)}`),
     driver && `driver ${driver}`,
     names.length > 0 && `in use by ${listSome(names, 3)}`,
-    !visible && "hidden by CUDA_VISIBLE_DEVICES",
   ]
     .filter(Boolean)
     .join(", ");
