@@ -5,11 +5,12 @@ import { lookAtProject, type ProjectHead } from "../engine/memory/inspect.ts";
 import { nightOf, REPORT_FILE, renderFailure } from "../engine/memory/pure/dream/report.ts";
 import { whyNoAgent } from "../engine/memory/pure/dream/study.ts";
 import { MemoryBranch } from "../engine/memory/store/branch.ts";
-import { type DreamInput, dream, LedgerSet } from "../engine/memory/store/dream.ts";
-import { branchRef } from "../engine/records/refs.ts";
+import { type DreamInput, dream } from "../engine/memory/store/dream.ts";
+import { LedgerSet } from "../engine/memory/store/ledger-set.ts";
 import type { Repository } from "./github/client.ts";
 import { openPulls, publishReport } from "./github/dream-report.ts";
 import { DREAM_WORKFLOW, dispatchWorkflow } from "./github/runs.ts";
+import { fetchBase } from "./start.ts";
 
 /**
  * The dream, with its report on GitHub. Returns the report, or null if there was nothing to dream of. `study` is given
@@ -47,10 +48,9 @@ async function reportFailure(repository: Repository, { tip }: MemoryBranch, erro
 }
 
 async function projectOf(repository: Repository, { store }: MemoryBranch): Promise<ProjectHead> {
-  const name = await repository.defaultBranch();
-  const sha = await store.fetch(branchRef(name));
-  if (sha === null) throw new InputError(`The branch ${name} does not exist.`);
-  return { git: store.git, base: { branch: name, sha }, config: await configAt(store.git, sha, `the branch ${name}`) };
+  const base = await fetchBase(repository, store);
+  if (!base) throw new InputError(`The branch ${await repository.defaultBranch()} does not exist.`);
+  return { git: store.git, base, config: await configAt(store.git, base.sha, `the branch ${base.branch}`) };
 }
 
 async function dispatchStudy(repository: Repository, config: Config): Promise<void> {

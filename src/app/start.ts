@@ -19,10 +19,10 @@ export const CHECK_REFUSAL_KEY = "check-refusal-";
 /** No task has this id, so the store only ever holds the default branch's tip. */
 export const scratchStore = ({ remote }: Repository): Ledger => new Ledger(remote, "default-branch");
 
-/** Fetches the default branch's tip into the ledger's store. Null in an empty repository. */
-export async function fetchBase(repository: Repository, ledger: Ledger): Promise<Pin["base"] | null> {
+/** Fetches the default branch's tip into `store`. Null in an empty repository. */
+export async function fetchBase(repository: Repository, store: Pick<Ledger, "fetch">): Promise<Pin["base"] | null> {
   const branch = await repository.defaultBranch();
-  const sha = await ledger.fetch(branchRef(branch));
+  const sha = await store.fetch(branchRef(branch));
   return sha === null ? null : { branch, sha };
 }
 

@@ -7,7 +7,7 @@
 import { forget, remember } from "../../src/engine/memory/pure/commands.ts";
 import { DREAM } from "../../src/engine/memory/pure/dream/maintain.ts";
 import type { Entry } from "../../src/engine/memory/pure/entries/draft.ts";
-import { addDays } from "../../src/engine/memory/pure/entries/standing.ts";
+import { addDays } from "../../src/engine/memory/pure/entries/expiry.ts";
 import { MEMORY_BYTES, queryOf, recall, recallable } from "../../src/engine/memory/pure/recall/recall.ts";
 import { seededRandom } from "../../src/engine/search/tune/axis.ts";
 import { dayAt, Pages, taskFacts } from "../support/memory.ts";

@@ -4,7 +4,7 @@ import { durationMs, formatSeconds } from "../../src/engine/base/duration.ts";
 import { attempt, InputError } from "../../src/engine/base/errors.ts";
 import { parseAmount, UNITS } from "../../src/engine/config/amount.ts";
 import { directionOf } from "../../src/engine/config/fields.ts";
-import { readExpiry } from "../../src/engine/memory/pure/entries/standing.ts";
+import { readExpiry } from "../../src/engine/memory/pure/entries/expiry.ts";
 import { describeBudget } from "../../src/engine/report/parts/progress.ts";
 import { changedBudget } from "../../src/engine/task/steering/budget.ts";
 import { oneOf, property, soup, whole } from "./support.ts";

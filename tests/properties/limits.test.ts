@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { readWebhook } from "../../src/app/hosted/server.ts";
+import { readWebhook } from "../../src/app/hosted/webhook.ts";
 import { time } from "../../src/cli/session/context.ts";
 import { readIntentFile } from "../../src/cli/session/pin.ts";
 import { LIMITS } from "../../src/engine/base/limits.ts";

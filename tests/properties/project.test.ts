@@ -2,18 +2,13 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { actionsInCommand } from "../../src/engine/policy/classify.ts";
 import { importsOf, scriptsRunBy } from "../../src/engine/policy/footprint.ts";
-import { cudaNeedIn } from "../../src/engine/setup/doctor/pure/gpu.ts";
+import { cudaNeedIn } from "../../src/engine/setup/doctor/pure/cuda-need.ts";
 import { commandWords } from "../../src/engine/setup/doctor/pure/needs.ts";
 import { printedIn, validationResult } from "../../src/engine/setup/pure/find/entry.ts";
 import { readProgram } from "../../src/engine/setup/pure/find/program.ts";
 import { seedPatch } from "../../src/engine/setup/pure/find/seed.ts";
-import {
-  hiddenBy,
-  literalPattern,
-  marked,
-  ourPart,
-  withOurPart,
-} from "../../src/engine/setup/pure/installed/gitignore.ts";
+import { hiddenBy, literalPattern } from "../../src/engine/setup/pure/installed/gitignore.ts";
+import { marked, ourPart, withOurPart } from "../../src/engine/setup/pure/installed/marked-block.ts";
 import { hostile, lineEnd, listOf, oneOf, property, sentence, soup, whole } from "./support.ts";
 
 // What init, doctor and the policy read from a project's own commands and source.

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { CAPS } from "../../src/engine/memory/pure/dream/maintain.ts";
-import { ACTIVE_CAP } from "../../src/engine/memory/pure/entries/standing.ts";
+import { ACTIVE_CAP } from "../../src/engine/memory/pure/entries/expiry.ts";
 import { MEMORY_BYTES } from "../../src/engine/memory/pure/recall/recall.ts";
 import { simulateYear } from "../bench/memory-nights.ts";
 

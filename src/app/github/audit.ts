@@ -1,9 +1,9 @@
 import { listSome, oneLine } from "../../engine/base/text/text.ts";
 import { experimentBranch, ledgerBranch, MEMORY_BRANCH } from "../../engine/records/refs.ts";
 import { blocker, type Finding, note, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
+import { mergeFindings } from "./audit-merge.ts";
 import { workflowFindings } from "./audit-workflows.ts";
 import { isRefusal, type Repository, refusalText, statusOf, unlessMissing, unlessRefused } from "./client.ts";
-import { mergeFindings } from "./merge.ts";
 
 const AREA = "github";
 /** Our branches are never deleted or rewritten, and have no merges. */

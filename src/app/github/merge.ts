@@ -1,13 +1,7 @@
-import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import picomatch from "picomatch";
-import { parseDocument } from "yaml";
 import { z } from "zod";
-import { listSome } from "../../engine/base/text/text.ts";
 import { isWorthMerging, MERGE_BARS, type MergeBar, namesBar } from "../../engine/report/parts/merge.ts";
-import { type Finding, ok, warning } from "../../engine/setup/doctor/pure/finding.ts";
 import type { TaskState } from "../../engine/state/state.ts";
-import { fileText } from "./audit-workflows.ts";
 import { type Repository, unlessRefused } from "./client.ts";
 import type { Pull } from "./pulls.ts";
 import { listWorkflows } from "./runs.ts";
@@ -102,7 +96,7 @@ async function awaitsApproval(repository: Repository, task: TaskState, { head, c
 }
 
 /** The paths of the active workflows that are not Loopwright's. */
-async function otherWorkflows(repository: Repository): Promise<string[]> {
+export async function otherWorkflows(repository: Repository): Promise<string[]> {
   return (await listWorkflows(repository)).flatMap(({ path, state }) =>
     state === "active" && /^\.github\/workflows\/(?!loopwright-)/.test(path) ? path : [],
   );
@@ -120,7 +114,7 @@ const protectionSchema = z.object({
   repository: z.object({ ref: z.object({ refUpdateRule: z.object({ requiresSignatures: z.literal(true) }) }) }),
 });
 
-async function requiresSignatures({ octokit, name }: Repository, branch: string): Promise<boolean> {
+export async function requiresSignatures({ octokit, name }: Repository, branch: string): Promise<boolean> {
   // A plan that has no rulesets refuses to list them.
   const rules = await unlessRefused(
     octokit.paginate(octokit.rest.repos.getBranchRules, { ...name, branch, per_page: 100 }),
@@ -131,54 +125,4 @@ async function requiresSignatures({ octokit, name }: Repository, branch: string)
     repository(owner: $owner, name: $repo) { ref(qualifiedName: $ref) { refUpdateRule { requiresSignatures } } }
   }`;
   return protectionSchema.safeParse(await octokit.graphql(query, { ...name, ref: `refs/heads/${branch}` })).success;
-}
-
-/** For `doctor`: what a task's pull request will meet in the morning. */
-export async function mergeFindings(repository: Repository): Promise<Finding[]> {
-  const branch = await repository.defaultBranch();
-  const findings: Finding[] = [];
-  if (await requiresSignatures(repository, branch)) {
-    findings.push(
-      warning(
-        "github",
-        `${branch} takes only signed commits, and Loopwright's are not signed, so GitHub will not merge its pull request, even as a squash.`,
-        "Have someone who may bypass the rule merge it, or sign a copy with the commands that the pull request gives.",
-      ),
-    );
-  }
-  const waiting: string[] = [];
-  for (const path of await otherWorkflows(repository))
-    if (runsOnPushToPull((await fileText(repository, path)) ?? "", branch)) waiting.push(basename(path));
-  if (waiting.length > 0) {
-    findings.push(
-      warning(
-        "github",
-        `On a task's pull request these workflows will wait for approval, since a workflow pushes its commits: ${listSome(waiting)}.`,
-        'Nothing is needed now. Before you merge, choose "Approve workflows to run" there.',
-      ),
-    );
-  }
-  return findings.length > 0
-    ? findings
-    : [ok("github", `No rule on signatures and no waiting CI will hold up a merge into ${branch}.`)];
-}
-
-const names = z.union([z.string().transform((one) => [one]), z.array(z.string().min(1))]);
-const filterSchema = z.object({ types: names, branches: names, "branches-ignore": names }).partial();
-const triggerSchema = z.object({
-  on: z.union([
-    names.refine((events) => events.includes("pull_request")).transform(() => null),
-    z.object({ pull_request: filterSchema.nullable() }).transform(({ pull_request }) => pull_request),
-  ]),
-});
-
-function runsOnPushToPull(workflow: string, base: string): boolean {
-  const document = parseDocument(workflow);
-  const { data } = triggerSchema.safeParse(document.errors.length === 0 && document.toJS());
-  if (!data) return false;
-  const { types = ["synchronize"], branches = ["**"], "branches-ignore": ignored = [] } = data.on ?? {};
-  // The last pattern that matches decides.
-  const covers = (patterns: string[]) =>
-    patterns.findLast((pattern) => picomatch.isMatch(base, pattern.replace(/^!/, "")))?.startsWith("!") === false;
-  return types.includes("synchronize") && covers(branches) && !covers(ignored);
 }

@@ -114,7 +114,7 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
     }),
   );
 
-  let findings = await audit(subjects, config);
+  let findings = await audit(subjects, config, repo.remote.cacheDir);
   const isAbsent = !CONFIG_PATHS.some((path) => tree.files.has(path));
   // A file that cannot be read may well name an agent that is there.
   if (config !== read && !isAbsent) findings = findings.filter(({ area }) => area !== "agent");
@@ -129,7 +129,7 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
       tried.push(next);
       const consent = { ...options, ...(await circumstancesIn(repo)) };
       repairs.push(await applyRepair(repairing, freezeSettings(config, names[0]), repo.dir, next, consent));
-      if (repairs.at(-1)?.outcome === "done") findings = await audit(subjects, config);
+      if (repairs.at(-1)?.outcome === "done") findings = await audit(subjects, config, repo.remote.cacheDir);
     }
   }
 
@@ -155,7 +155,7 @@ async function examine(context: CommandContext, options: DoctorOptions): Promise
   return { findings: allowingForSecrets(findings), repairs, code };
 }
 
-async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
+async function audit(subjects: Subject[], config: Config, cacheDir: string): Promise<Finding[]> {
   const findings: Finding[] = [];
   let gpus: Gpus | undefined;
   for (const subject of subjects) {
@@ -166,11 +166,9 @@ async function audit(subjects: Subject[], config: Config): Promise<Finding[]> {
       sandboxFindings(subject),
       findings.length === 0 || needsReview(subject.settings.evaluation) ? agentFindings(subject, config.budget) : [],
     ]);
-    // Free memory and disk space change between evaluations, so `distinct` would not merge their findings.
-    const isRepeat = ({ area }: Finding) => ["memory", "disk"].includes(area) && findings.length > 0;
-    findings.push(...groups.flat().filter((finding) => !isRepeat(finding)));
+    findings.push(...groups.flat());
   }
-  return distinct(findings);
+  return [...(await machineFindings(cacheDir)), ...distinct(findings)];
 }
 
 async function tryExecutor(

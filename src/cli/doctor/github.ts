@@ -6,6 +6,7 @@ import type { Settings } from "../../engine/config/settings.ts";
 import type { LocalRepository } from "../../engine/local/repository.ts";
 import type { Finding } from "../../engine/setup/doctor/pure/finding.ts";
 import { ACTION_FOLDER } from "../../engine/setup/pure/installed/manifest.ts";
+import { namedSecrets } from "../../engine/setup/pure/installed/workflows.ts";
 import { findOrigin } from "../session/origin.ts";
 
 /** Checks gh and, given a token, the settings of `origin` on GitHub. */
@@ -16,14 +17,10 @@ export async function githubFindings(repo: LocalRepository, config: Config, all:
 
   const driver = driverOf(config.agent);
   const keys: string[] = driver === "auto" ? MODEL_KEY_NAMES : DRIVER_FACTS[driver].keys;
-  const passedOn = new Set([
-    ...config.agent.env,
-    ...(config.reviewer?.env ?? []),
-    ...all.flatMap(({ evaluation }) => evaluation.env),
-  ]);
+  const evaluations = Object.fromEntries(all.map(({ evaluationName, evaluation }) => [evaluationName, evaluation]));
   const variables = [
     ...(keys.length > 0 && !config.agent["login-file"] ? [keys] : []),
-    ...[...passedOn].map((name) => [name]),
+    ...namedSecrets({ ...config, evaluations }).map((name) => [name]),
   ];
   const bundle = await repo.inWorkTree(
     ["rev-parse", "--verify", "--quiet", `HEAD:${ACTION_FOLDER}/dist/loopwright.mjs`],

@@ -20,9 +20,9 @@ import { allPassed, type Footprint, reviewSchema } from "../records/measurement.
 import { describeReasons } from "../records/reasons.ts";
 import { SetbackError } from "../records/setback.ts";
 import { seedFor } from "../state/state.ts";
-import { candidateOf, folderCandidate, haveWritten } from "./build.ts";
 import { draftingPrompt, draftOf } from "./intent.ts";
 import { DRAFT_FILE, judgeProof, readDraft, type Tested } from "./pure/proof.ts";
+import { candidateOf, folderCandidate, haveWritten } from "./written.ts";
 
 /** Has the agent draft an evaluator on `tip`, or mend its last draft, and puts that to the proof. */
 export async function draftEvaluator(job: Job, tip: string): Promise<Result> {

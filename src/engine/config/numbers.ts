@@ -1,4 +1,5 @@
 // Where a run's numbers come from: the harness's own measuring, or the place that `read` names.
+
 import { z } from "zod";
 import { LIMITS } from "../base/limits.ts";
 import { choice, glob, text, whole } from "./fields.ts";

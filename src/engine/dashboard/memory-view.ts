@@ -1,7 +1,8 @@
 import { messageOf } from "../base/errors.ts";
 import { visible } from "../base/text/text.ts";
 import type { Entry } from "../memory/pure/entries/draft.ts";
-import { describeEvidence, describeExpiry, describeResults, KIND_LABELS } from "../memory/pure/entries/standing.ts";
+import { describeExpiry } from "../memory/pure/entries/expiry.ts";
+import { describeEvidence, describeResults, KIND_LABELS } from "../memory/pure/entries/render.ts";
 import { INBOX_FILE, MemoryFiles, PUBLIC_FILES } from "../memory/pure/pages/files.ts";
 import { decodeFile } from "../memory/store/branch.ts";
 import { keyOf, type MemorySource } from "./sources.ts";

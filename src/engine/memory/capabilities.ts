@@ -8,7 +8,7 @@ import { type CapabilitySearch, LAYERS, type Layer } from "../records/memory.ts"
 import { NOTES_FOLDER } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { type Candidate, Layers } from "./layers.ts";
-import { relevanceOf } from "./pure/recall/recall.ts";
+import { relevanceOf } from "./pure/recall/relevance.ts";
 
 const FILE = "capability.md";
 const FILE_BYTES = 60_000;

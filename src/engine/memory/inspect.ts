@@ -9,8 +9,8 @@ import { shortSha } from "../records/refs.ts";
 import { driftAt } from "../setup/installation.ts";
 import type { Drift } from "../setup/pure/installed/drift.ts";
 import type { TaskState } from "../state/state.ts";
+import { OPERATIONS } from "./pure/dream/operations.ts";
 import type { Inspection } from "./pure/dream/report.ts";
-import { OPERATIONS } from "./pure/dream/study.ts";
 
 /** The words that code reads in an agent's answer, by the skill that has to ask for them. */
 const EXPECTED: Record<string, string[]> = {

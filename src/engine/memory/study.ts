@@ -4,18 +4,12 @@ import { type Observer, readSkill } from "../base/system/host.ts";
 import { plural } from "../base/text/text.ts";
 import { NO_SPEND } from "../records/budget.ts";
 import type { ProjectHead } from "./inspect.ts";
-import {
-  check,
-  describeRefusal,
-  proposalSchema,
-  reviewPrompt,
-  studyPrompt,
-  tasksCitedBy,
-  verdictsSchema,
-} from "./pure/dream/study.ts";
+import { check, describeRefusal, proposalSchema, tasksCitedBy, verdictsSchema } from "./pure/dream/operations.ts";
+import { reviewPrompt, studyPrompt } from "./pure/dream/study.ts";
 import type { Draft } from "./pure/entries/draft.ts";
 import type { MemoryBranch } from "./store/branch.ts";
-import { type LedgerSet, noStudy, type Study } from "./store/dream.ts";
+import { noStudy, type Study } from "./store/dream.ts";
+import type { LedgerSet } from "./store/ledger-set.ts";
 import { bookDream } from "./store/spending.ts";
 
 const TASKS_SHOWN = 8;

@@ -13,7 +13,7 @@ import { grantOf, type Job } from "../job/job.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { NO_SPEND } from "../records/budget.ts";
 import { secretsOf } from "../sandbox/variables.ts";
-import { auditRunner } from "../setup/doctor/audit.ts";
+import { auditRunner } from "../setup/doctor/runner-audit.ts";
 import type { TaskState } from "../state/state.ts";
 
 /** What a job works through. */

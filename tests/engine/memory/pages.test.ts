@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { forget, once, remember, rollBack } from "../../../src/engine/memory/pure/commands.ts";
-import { ACTIVE_CAP, readExpiry } from "../../../src/engine/memory/pure/entries/standing.ts";
+import { ACTIVE_CAP, readExpiry } from "../../../src/engine/memory/pure/entries/expiry.ts";
 import { recallable } from "../../../src/engine/memory/pure/recall/recall.ts";
 import { Pages, taskFacts } from "../../support/memory.ts";
 

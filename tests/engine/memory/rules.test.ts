@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { buildBrief, MAX_BRIEF_BYTES } from "../../../src/engine/brief/pure/brief.ts";
 import { remember } from "../../../src/engine/memory/pure/commands.ts";
 import { auditTask, recommend } from "../../../src/engine/memory/pure/dream/audit.ts";
-import { applyReviewed, check, proposalSchema } from "../../../src/engine/memory/pure/dream/study.ts";
+import { applyReviewed, check, proposalSchema } from "../../../src/engine/memory/pure/dream/operations.ts";
 import { pointsIn } from "../../../src/engine/memory/pure/recall/parameters.ts";
 import { MEMORY_BYTES, rank, recall, recallable } from "../../../src/engine/memory/pure/recall/recall.ts";
 import { readUse } from "../../../src/engine/memory/pure/recall/use.ts";

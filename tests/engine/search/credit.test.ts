@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { routesIn } from "../../../src/engine/memory/pure/dream/harvest.ts";
-import { describeEvidence } from "../../../src/engine/memory/pure/entries/standing.ts";
+import { describeEvidence } from "../../../src/engine/memory/pure/entries/render.ts";
 import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { registryJson } from "../../../src/engine/report/export/registry.ts";
 import { changesOf } from "../../../src/engine/report/parts/changes.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { configSchema } from "../../../src/engine/config/schema.ts";
 import { freezeSettings } from "../../../src/engine/config/settings.ts";
-import { cudaNeedIn } from "../../../src/engine/setup/doctor/pure/gpu.ts";
+import { cudaNeedIn } from "../../../src/engine/setup/doctor/pure/cuda-need.ts";
 import { gpuNeedOf, neededPrograms } from "../../../src/engine/setup/doctor/pure/needs.ts";
 import { pythonPlanOf, pythonRepair } from "../../../src/engine/setup/doctor/pure/python.ts";
 

@@ -2,7 +2,7 @@ import { closest } from "fastest-levenshtein";
 import { InputError } from "../../base/errors.ts";
 import { byteLength, listSome, oneLine } from "../../base/text/text.ts";
 import { type Change, type Draft, type Entry, MAX_TEXT_BYTES } from "./entries/draft.ts";
-import { capActive, describeExpiry, hasExpired, readExpiry, withCondition } from "./entries/standing.ts";
+import { capActive, describeExpiry, hasExpired, readExpiry, withCondition } from "./entries/expiry.ts";
 import { fieldsOf } from "./pages/page.ts";
 
 // The commands that people with write access give the memory. Each returns its reply as plain text.

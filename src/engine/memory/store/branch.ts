@@ -11,7 +11,7 @@ import { backOff, type LedgerStore, MAX_PUSH_ATTEMPTS, storeAt } from "../../led
 import { branchRef, MEMORY_BRANCH } from "../../records/refs.ts";
 import { HOW_TO_UNDO } from "../pure/dream/report.ts";
 import { type Change, changeSchema, type Draft } from "../pure/entries/draft.ts";
-import { renderArchived, renderChange } from "../pure/entries/standing.ts";
+import { renderArchived, renderChange } from "../pure/entries/render.ts";
 import { INBOX_FILE, MemoryFiles, PAGES, PUBLIC_FILES, parseVersioned, versioned } from "../pure/pages/files.ts";
 
 const AUDIT_FILE = "AUDIT_LOG.md";

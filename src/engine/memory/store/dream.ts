@@ -1,15 +1,15 @@
 import { messageOf } from "../../base/errors.ts";
-import { isLiveCheck } from "../../config/live-check.ts";
-import { type Files, LedgerCommit, STATE_FILE } from "../../ledger/layout.ts";
-import type { LedgerStore, LedgerTip } from "../../ledger/store.ts";
+import type { Files } from "../../ledger/layout.ts";
 import { auditEntries, auditTask, type OpenTask, recommend } from "../pure/dream/audit.ts";
 import type { TaskFacts } from "../pure/dream/harvest.ts";
 import { DREAM, maintain } from "../pure/dream/maintain.ts";
+import { applyReviewed, type Reviewed } from "../pure/dream/operations.ts";
 import { type Inspection, nightOf, problemsOf, REPORT_FILE, renderReport } from "../pure/dream/report.ts";
-import { applyReviewed, isOverdue, NIGHTS_OFFERED, type Reviewed } from "../pure/dream/study.ts";
+import { isOverdue, NIGHTS_OFFERED } from "../pure/dream/study.ts";
 import type { Change, Draft } from "../pure/entries/draft.ts";
-import { describeStep } from "../pure/entries/standing.ts";
+import { describeStep } from "../pure/entries/render.ts";
 import type { MemoryBranch } from "./branch.ts";
+import { LedgerSet } from "./ledger-set.ts";
 
 /** What the dream's agents made of the memory. */
 export interface Study extends Inspection {
@@ -136,40 +136,4 @@ function linesOf({ number, steps }: Change): string[] {
     .filter(({ verb, id }) => verb !== "added" || !promoted.has(id))
     .sort((a, b) => Number(b.review !== undefined) - Number(a.review !== undefined))
     .map((step) => `Change ${number}: ${describeStep(step)}`);
-}
-
-/** All of a repository's ledgers as they were at one moment. Each is read when it is first asked for. */
-export class LedgerSet {
-  readonly loaded = new Map<string, TaskFacts>();
-
-  private constructor(
-    private readonly store: LedgerStore,
-    private readonly webUrl: string | null,
-    /** The most recently written first. */
-    readonly tips: LedgerTip[],
-  ) {}
-
-  static async open(store: LedgerStore, webUrl: string | null): Promise<LedgerSet> {
-    return new LedgerSet(
-      store,
-      webUrl,
-      (await store.fetchLedgers(STATE_FILE)).sort((a, b) => b.writtenMs - a.writtenMs),
-    );
-  }
-
-  /** Undefined if there is no such task, or it is a live check, from which nothing is to be learnt. */
-  async facts(id: string): Promise<TaskFacts | undefined> {
-    const sha = this.tips.find(({ task }) => task === id)?.sha;
-    if (sha && !this.loaded.has(id)) {
-      const commit = new LedgerCommit(this.store.git, sha);
-      const task = await commit.state();
-      if (isLiveCheck(task)) return undefined;
-      this.loaded.set(id, { sha, task, history: await commit.history(task.progress.rounds), webUrl: this.webUrl });
-    }
-    return this.loaded.get(id);
-  }
-
-  intent(sha: string): Promise<string> {
-    return new LedgerCommit(this.store.git, sha).intent();
-  }
 }

@@ -15,7 +15,7 @@ import { oneLine } from "../../base/text/text.ts";
 import type { Budget } from "../../config/schema.ts";
 import { sandboxKindFor } from "../../sandbox/choose.ts";
 import { variablesForCode } from "../../sandbox/variables.ts";
-import { absentOf } from "../absent.ts";
+import { absentOf } from "./absent.ts";
 import { versionIn } from "./programs.ts";
 import { blocker, type Finding, isBlocker, note, ok, warning } from "./pure/finding.ts";
 import { aptRepair, plainVariables, type Subject } from "./subject.ts";

@@ -6,8 +6,8 @@ import { type Environment, findProgram } from "../../base/system/process.ts";
 import { filesLoadedBy, type Tree, textsIn } from "../../checkout/tree.ts";
 import type { Settings } from "../../config/settings.ts";
 import { variablesFor } from "../../sandbox/variables.ts";
+import { cudaNeedIn } from "./pure/cuda-need.ts";
 import { type Finding, note, type Repair } from "./pure/finding.ts";
-import { cudaNeedIn } from "./pure/gpu.ts";
 import { evaluationCommands, type NeededProgram, neededPrograms } from "./pure/needs.ts";
 
 /** The subject of an audit: one evaluation of a project, on one machine. */

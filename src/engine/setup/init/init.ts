@@ -21,18 +21,12 @@ import { describeProof, type Proof } from "../pure/proof.ts";
 import type { Proposal } from "../pure/propose.ts";
 import { describeProposal, describeSteps } from "../pure/report.ts";
 import { configText, rulesText } from "../pure/written-once.ts";
+import { sayWhatIsLeft } from "./closing.ts";
 import { type DecideOptions, decide, reviewExisting } from "./decide.ts";
 import type { Folder } from "./folder.ts";
 import { Inquiry, proposedConfig } from "./inquiry.ts";
-import {
-  checkPublished,
-  type InitTerminal,
-  isUntouched,
-  manifestIn,
-  planSteps,
-  sayWhatIsLeft,
-  takeSteps,
-} from "./install.ts";
+import { type InitTerminal, isUntouched, manifestIn, planSteps, takeSteps } from "./install.ts";
+import { checkPublished } from "./published-action.ts";
 
 export interface InitOptions extends DecideOptions, Partial<Pick<Choices, "hosting" | "plugin">> {
   action?: string;

@@ -25,7 +25,8 @@ import { type QuestionInput, questionFor } from "../pure/question.ts";
 import { wrapped } from "../pure/report.ts";
 import { rooted, within } from "../pure/subfolder.ts";
 import { configText } from "../pure/written-once.ts";
-import type { Folder, FolderCommit } from "./folder.ts";
+import type { Folder } from "./folder.ts";
+import type { FolderCommit } from "./folder-commit.ts";
 import type { InitTerminal } from "./install.ts";
 import { prove } from "./prove.ts";
 

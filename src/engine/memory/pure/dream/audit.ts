@@ -5,14 +5,9 @@ import { limitsOf } from "../../../config/limits.ts";
 import { BUDGETS, budgetLeft, leftOf } from "../../../records/budget.ts";
 import { holdersOf, type TaskState } from "../../../state/state.ts";
 import type { Draft, Entry } from "../entries/draft.ts";
-import {
-  awaitsNoTask,
-  daysBetween,
-  describeEvidence,
-  describeExpiry,
-  hasStoppedWinning,
-  readExpiry,
-} from "../entries/standing.ts";
+import { awaitsNoTask, daysBetween, describeExpiry, readExpiry } from "../entries/expiry.ts";
+import { describeEvidence } from "../entries/render.ts";
+import { hasStoppedWinning } from "../entries/standing.ts";
 import { queryOf, rank, recallable } from "../recall/recall.ts";
 import type { TaskFacts } from "./harvest.ts";
 import { contradictionsIn } from "./maintain.ts";

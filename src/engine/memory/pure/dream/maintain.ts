@@ -1,15 +1,7 @@
 import { gistOf } from "../../../base/text/words.ts";
 import type { Draft, Entry, Evidence, NewEntry, Result } from "../entries/draft.ts";
-import {
-  capActive,
-  daysBetween,
-  groundsOf,
-  hasExpired,
-  hasStoppedWinning,
-  LOSSES_TO_RETIRE,
-  tasksIn,
-  worthOf,
-} from "../entries/standing.ts";
+import { capActive, daysBetween, hasExpired } from "../entries/expiry.ts";
+import { groundsOf, hasStoppedWinning, LOSSES_TO_RETIRE, tasksIn, worthOf } from "../entries/standing.ts";
 import {
   clearRoundsIn,
   faultsIn,

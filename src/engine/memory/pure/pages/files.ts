@@ -6,7 +6,8 @@ import { shortHash } from "../../../base/text/hash.ts";
 import { checkSize, inline } from "../../../base/text/text.ts";
 import { MEMORY_BRANCH } from "../../../records/refs.ts";
 import { booksSchema, Draft, type Entry, entrySchema, MEMORY_FORMAT } from "../entries/draft.ts";
-import { ACTIVE_CAP, ACTIVE_DAYS, INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/standing.ts";
+import { ACTIVE_CAP, ACTIVE_DAYS } from "../entries/expiry.ts";
+import { INDEX_HEAD, renderEntry, renderIndexRow } from "../entries/render.ts";
 import { headingKey, type PagePlace, type PlacedBlock, takeHandEdits } from "./hand-edits.ts";
 import {
   blocksOf,

@@ -1,5 +1,5 @@
 import { type Draft, ENTRY_ID, type Entry } from "../entries/draft.ts";
-import { describeExpiry, readExpiry, withCondition } from "../entries/standing.ts";
+import { describeExpiry, readExpiry, withCondition } from "../entries/expiry.ts";
 import { type Block, fieldsOf, fingerprintOf } from "./page.ts";
 
 const BY_HAND = "a hand edit";

@@ -1,4 +1,4 @@
-import { cudaNeedIn, isSureToRun } from "../../doctor/pure/gpu.ts";
+import { cudaNeedIn, isSureToRun } from "../../doctor/pure/cuda-need.ts";
 import { CONDA_FILES } from "../../doctor/pure/python.ts";
 import type { Python } from "../installed/answers.ts";
 import { filesOf, scriptsOf } from "./entry.ts";

@@ -2,8 +2,9 @@ import { SCHEMA_PATH, schemaText } from "../../../config/file/json-schema.ts";
 import { CONFIG_PATHS } from "../../../config/file/parse.ts";
 import { RULES_FILE } from "../../../config/globs.ts";
 import type { Config } from "../../../config/schema.ts";
-import { ignoreBlock, marked, ourPart, withOurPart } from "./gitignore.ts";
+import { ignoreBlock } from "./gitignore.ts";
 import { ACTION_FOLDER, type Choices, type Manifest } from "./manifest.ts";
+import { marked, ourPart, withOurPart } from "./marked-block.ts";
 import { pluginFiles } from "./plugin.ts";
 import { FORM_PATH, issueForm, workflowFrom } from "./workflows.ts";
 

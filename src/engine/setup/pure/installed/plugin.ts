@@ -1,5 +1,5 @@
-import { marked } from "./gitignore.ts";
 import type { Choices } from "./manifest.ts";
+import { marked } from "./marked-block.ts";
 
 const SOURCE = "skills/plugin";
 const COMMAND = new RegExp(`^${SOURCE}/commands/(\\w+)\\.md$`);
