@@ -112,7 +112,7 @@ export async function prove(outer: Job, commit: string, judging: Omit<Judging, "
     await own.checkout.allow(grant);
     return await new Mocker({ ...outer, ...own, task }, reviewer, grant).prove();
   } finally {
-    await own.checkout.close();
+    await own.executor.close();
   }
 }
 

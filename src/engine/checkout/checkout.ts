@@ -16,8 +16,8 @@ import { pointedAt } from "../sandbox/mounts.ts";
 import type { GpuAccess, Provision, Sandbox } from "../sandbox/sandbox.ts";
 import { type Step, type StepResult, shell, succeeded } from "../sandbox/step.ts";
 import { PACKAGE_MIRRORS, PROXY_VARIABLE, secretsOf, type Variables, variablesForCode } from "../sandbox/variables.ts";
-import { runCapped } from "./caps.ts";
-import type { Place } from "./disk-watch.ts";
+import type { Place } from "./caps/disk-watch.ts";
+import { runCapped } from "./caps/run-capped.ts";
 import { applyEdits, type Edits, editsIn } from "./edits.ts";
 import { type Built, Environments, handOver, NOTHING_BUILT } from "./environments.ts";
 import type { Project, Snapshot } from "./project.ts";
@@ -74,8 +74,6 @@ export interface Kept {
 export class Checkout {
   readonly workspace: Workspace;
   readonly secrets: Secrets;
-  /** Ends what was opened with it. */
-  onClose: (() => Promise<void>) | undefined;
   readonly #environments: Environments;
   readonly #reach: Reach;
   #built: Built = NOTHING_BUILT;
@@ -117,9 +115,15 @@ export class Checkout {
     }
   }
 
+  /** A further checkout for the same job, which need not search the project again for what its steps may reach. */
+  async another(context: Context): Promise<Checkout> {
+    const other = await Checkout.open(context, this.project, this.settings);
+    other.#reach.adopt(this.#reach);
+    return other;
+  }
+
   async close(): Promise<void> {
     try {
-      await this.onClose?.();
       this.sandbox.copies.discard();
       if (!holdsUnsaved(this.slot)) this.workspace.sweep();
     } finally {

@@ -87,6 +87,14 @@ export class Reach {
     this.#grant = grant;
   }
 
+  /** Starts from what `other` has found, which has the same project and settings. */
+  adopt(other: Reach): void {
+    this.#grant = other.#grant;
+    this.#named = other.#named;
+    this.#data = other.#data;
+    this.#holdoutHosts = other.#holdoutHosts;
+  }
+
   /** What a step is shown outside the project, read-only. */
   dataFor(role: Step["role"]): Data {
     if (this.owner.sandbox.kind === "none") return NO_DATA;

@@ -6,7 +6,7 @@ import { emptyFolder, loadJson, pathsIn, remove, saveJson } from "../base/system
 import { tryLock, type Unlock } from "../base/system/lock.ts";
 import { ENOUGH, isUnder, roomAt } from "../base/system/room.ts";
 import type { Dirs } from "../sandbox/sandbox.ts";
-import { type Place, writtenSince } from "./disk-watch.ts";
+import { type Place, writtenSince } from "./caps/disk-watch.ts";
 import { editsIn } from "./edits.ts";
 import { Project } from "./project.ts";
 import { Workspace } from "./workspace.ts";

@@ -150,10 +150,12 @@ export interface Executor {
   /** Whether those runs each have processors and memory of their own. It is known once `width` has been asked. */
   readonly keepsApart: boolean;
   /** An executor whose runs go on beside this one's, on other devices. `place` is from 1 to the `width` less 1. */
-  beside(place: number, context: Context): Promise<Executor & { close(): Promise<void> }>;
+  beside(place: number, context: Context): Promise<Executor>;
   trial(spec: TrialSpec, signal: AbortSignal): Promise<StepOutcome>;
   /** Applies a verdict to the artifacts that other machines keep. */
   settleArtifacts?(latest: Standing, capBytes: number): Promise<Settled[]>;
+  /** Gives up all that was opened for it, its checkout too. */
+  close(): Promise<void>;
 }
 
 /** Waits for a run, and cancels it when `signal` aborts. */

@@ -67,7 +67,7 @@ export class LocalMachine implements Machine {
   }
 
   async close(): Promise<void> {
-    await this.#seams?.checkout.close();
+    await this.#seams?.executor.close();
     this.#seams = null;
   }
 

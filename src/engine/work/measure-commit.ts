@@ -76,6 +76,6 @@ export async function* measureCommit(context: Context, request: Request): AsyncG
       fix: "Run the command again.",
     });
   } finally {
-    await checkout.close();
+    await executor.close();
   }
 }

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Devices } from "../../../src/engine/evaluation/devices/devices.ts";
 import { takeDevices } from "../../../src/engine/evaluation/devices/queue.ts";
+import { LocalExecutor } from "../../../src/engine/evaluation/local/local-executor.ts";
 import { demandOf } from "../../../src/engine/evaluation/pure/devices.ts";
 import { parseCards } from "../../../src/engine/evaluation/pure/nvidia.ts";
 import { NVIDIA, uuidOf } from "../../support/nvidia.ts";
@@ -153,6 +154,15 @@ test("a job that waits for every card because gpus is unset is told, once", asyn
   for (const _ of [1, 2]) await expect(theirs.hold(AbortSignal.timeout(50))).rejects.toThrow();
   await hold.release();
   expect(notices).toEqual([expect.stringMatching(/all 8 GPUs.*"gpus: 1"/)]);
+});
+
+test("in a container, only as many runs go on at once as its own memory holds", async () => {
+  const limit = vi.spyOn(process, "constrainedMemory").mockReturnValue(2 ** 29);
+  onTestFinished(() => limit.mockRestore());
+  const context = { host: { env: { LOOPWRIGHT_CPU_SLOTS: "8" } } };
+  const checkout = { context, settings: { evaluation: { gpus: 0 } }, sandbox: { kind: "none" } } as never;
+  const executor = await LocalExecutor.open(checkout, { gpus: NO_CARDS, isAllocated: false, data: undefined });
+  expect(await Promise.all([undefined, 100, 1000].map((memoryMb) => executor.width(memoryMb)))).toEqual([8, 3, 1]);
 });
 
 test("what a run holds follows from gpus and the machine", () => {

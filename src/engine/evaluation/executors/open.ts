@@ -20,7 +20,7 @@ function farSideOf(host: Host, remote: Remote, settings: Settings): FarSide | nu
 }
 
 /**
- * A checkout, and the executor that the settings name, which is closed with it. Throws a BlockedError if this machine
+ * The executor that the settings name, and a checkout, which is closed with it. Throws a BlockedError if this machine
  * cannot do the work.
  */
 export async function openExecutor(
@@ -31,10 +31,7 @@ export async function openExecutor(
   const checkout = await Checkout.open(context, project, settings);
   try {
     const far = farSideOf(context.host, project.remote, settings);
-    if (!far) return { checkout, executor: await LocalExecutor.open(checkout) };
-    const executor = new RemoteExecutor(checkout, far);
-    checkout.onClose = () => executor.close().finally(() => far.close());
-    return { checkout, executor };
+    return { checkout, executor: far ? new RemoteExecutor(checkout, far) : await LocalExecutor.open(checkout) };
   } catch (error) {
     await checkout.close();
     throw error;

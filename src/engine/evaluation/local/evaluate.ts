@@ -29,7 +29,7 @@ import { NumberChecks } from "./numbers.ts";
 import type { Recording } from "./reread.ts";
 import { Watcher } from "./watcher.ts";
 
-const FAILURE_LOG_BYTES = 4000;
+export const FAILURE_LOG_BYTES = 4000;
 const LOG_BYTES = 128_000;
 
 interface Conditions {
@@ -151,7 +151,7 @@ export async function evaluate(checkout: Checkout, spec: RunSpec, conditions: Co
   }
 }
 
-const skipped = (planned: PlannedCheck): Ran => ({
+export const skipped = (planned: PlannedCheck): Ran => ({
   check: { ...planned, status: "skipped", detail: "", seconds: 0 },
   log: "",
 });

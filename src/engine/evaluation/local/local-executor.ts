@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { durationMs } from "../../base/duration.ts";
 import { type Context, SILENT } from "../../base/system/host.ts";
-import { Checkout, type StepOutcome } from "../../checkout/checkout.ts";
-import { totalMemory } from "../../checkout/load-watch.ts";
+import { totalMemory } from "../../checkout/caps/load-watch.ts";
+import type { Checkout, StepOutcome } from "../../checkout/checkout.ts";
 import { filesLoadedBy, textOf, treeAt } from "../../checkout/tree.ts";
 import { hardwareOf, isFailure, type Measurement, type Testbed } from "../../records/measurement.ts";
 import { variablesMissed } from "../../report/advice.ts";
@@ -26,7 +26,7 @@ import { checkHoldout } from "./holdout.ts";
 import { outputToStore, Recording, reread } from "./reread.ts";
 import { undisturbed } from "./undisturbed.ts";
 
-/** The share of the machine's memory that runs beside each other may expect to take. */
+/** The share of the machine's or the container's memory that runs beside each other may expect to take. */
 const MEMORY_SHARE = 0.7;
 
 /** Runs evaluations as child processes in the job's own checkout, which it leaves as their commands left it. */
@@ -96,20 +96,21 @@ export class LocalExecutor implements Executor {
   }
 
   async width(memoryMb?: number): Promise<number> {
-    const fitting = memoryMb ? Math.floor((MEMORY_SHARE * 1024 * this.hardware.memoryGb) / memoryMb) : Infinity;
+    const fitting = memoryMb ? Math.floor((MEMORY_SHARE * totalMemory()) / 2 ** 20 / memoryMb) : Infinity;
     return Math.max(1, Math.min(this.devices.width, fitting));
   }
 
-  async beside(place: number, context: Context): Promise<Executor & { close(): Promise<void> }> {
-    const own = await Checkout.open(context, this.checkout.project, this.checkout.settings);
-    const executor = new LocalExecutor(own, this.hardware, this.devices.spare(place, context));
-    return Object.assign(executor, { close: () => own.close() });
+  async beside(place: number, context: Context): Promise<Executor> {
+    return new LocalExecutor(await this.checkout.another(context), this.hardware, this.devices.spare(place, context));
+  }
+
+  close(): Promise<void> {
+    return this.checkout.close();
   }
 
   /** A trial gets a checkout of its own, so it cannot pass files to the agent or the evaluation. */
   async trial(spec: TrialSpec, signal: AbortSignal): Promise<StepOutcome> {
-    const { context, project, settings } = this.checkout;
-    const own = await Checkout.open({ ...context, observer: SILENT, signal }, project, settings);
+    const own = await this.checkout.another({ ...this.checkout.context, observer: SILENT, signal });
     return this.trialIn(own, spec, signal).finally(() => own.close());
   }
 

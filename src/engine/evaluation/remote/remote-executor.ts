@@ -56,6 +56,8 @@ export class RemoteExecutor implements Executor {
     private readonly checkout: Checkout,
     private readonly far: FarSide,
     private readonly context: Context = checkout.context,
+    /** Whether the checkout and the links are another executor's, which closes them. */
+    private readonly isBeside = false,
   ) {}
 
   async testbedFor(commit: string, like: Testbed): Promise<Testbed> {
@@ -76,8 +78,8 @@ export class RemoteExecutor implements Executor {
     return this.far.scheduler.keepsApart;
   }
 
-  async beside(_: number, context: Context): Promise<Executor & { close(): Promise<void> }> {
-    const executor = new RemoteExecutor(this.checkout, this.far, context);
+  async beside(_: number, context: Context): Promise<Executor> {
+    const executor = new RemoteExecutor(this.checkout, this.far, context, true);
     executor.#like = this.#like;
     return executor;
   }
@@ -149,9 +151,11 @@ export class RemoteExecutor implements Executor {
     return this.far.settle(latest, capBytes);
   }
 
-  /** The links are the FarSide's, and stay open. */
-  close(): Promise<void> {
-    return this.#discardCollected();
+  async close(): Promise<void> {
+    await this.#discardCollected();
+    if (this.isBeside) return;
+    this.far.close();
+    await this.checkout.close();
   }
 
   async #discardCollected(): Promise<void> {

@@ -7,6 +7,7 @@ import { failedWith, SetbackError } from "../../records/setback.ts";
 import type { Handle, Run } from "../executor.ts";
 import type { Progress } from "../far/run-folder.ts";
 import { ranOf } from "../local/checker.ts";
+import { FAILURE_LOG_BYTES, skipped } from "../local/evaluate.ts";
 import { MARGIN_SECONDS } from "./demand.ts";
 import type { Ending } from "./follow.ts";
 import type { FarJob } from "./scheduler.ts";
@@ -17,8 +18,6 @@ import type { FarJob } from "./scheduler.ts";
 type Told = NonNullable<Handle["far"]>["run"];
 
 export type Died = Extract<Ending, { kind: "died" }>;
-
-const FAILURE_LOG_BYTES = 4000;
 
 /** The limits of the job itself. The run has passed one, so it has crashed. */
 const CRASHES = {
@@ -40,12 +39,12 @@ function crashed({ commit, seed, outputs }: Told, testbed: Testbed, checks: Chec
   return { commit, measurement, log, curves: {}, outputs, shapes: {}, holdout: null, output: "" };
 }
 
-const skipped = ({ evaluation }: Settings): Check[] =>
-  planChecks(evaluation).map((planned) => ({ ...planned, status: "skipped", detail: "", seconds: 0 }));
+const allSkipped = ({ evaluation }: Settings): Check[] =>
+  planChecks(evaluation).map((planned) => skipped(planned).check);
 
 export function failedSetup(settings: Settings, spec: Told, outcome: StepOutcome, testbed: Testbed): Run {
   const { check, log } = ranOf({ layer: "L0", kind: "setup", name: settings.setup ?? "" }, outcome, SETUP_TIMEOUT);
-  return crashed(spec, testbed, [check, ...skipped(settings)], `[setup] ${check.name}\n${log}`);
+  return crashed(spec, testbed, [check, ...allSkipped(settings)], `[setup] ${check.name}\n${log}`);
 }
 
 /** The run as a crash, if the job passed its own limit and the run is to blame for that. */
@@ -54,7 +53,7 @@ export function crashOf(settings: Settings, spec: Told, died: Died, progress: Pr
   if ((death !== "timed-out" && death !== "out-of-memory") || !progress?.testbed || !progress.begunMs) return null;
   if (death === "timed-out" && progress.overheadSeconds > MARGIN_SECONDS) return null;
   const known = last?.measurement.checks.some(isFailure) ? last.measurement.checks : null;
-  const checks = known ?? skipped(settings);
+  const checks = known ?? allSkipped(settings);
   const culprit = checks.find(isFailure) ?? checks.find(({ kind }) => kind === "run") ?? checks[0];
   const seconds = culprit?.seconds || (progress.shown?.seconds ?? 0.001);
   const marked = checks.map((check) => (check === culprit ? { ...check, ...CRASHES[death], seconds } : check));

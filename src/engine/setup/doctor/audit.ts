@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { mem } from "systeminformation/mem";
 import { ENOUGH, roomAt } from "../../base/system/room.ts";
-import { loadCapsOf, totalMemory } from "../../checkout/load-watch.ts";
+import { loadCapsOf, totalMemory } from "../../checkout/caps/load-watch.ts";
 import { runsHere, sharesFolders } from "../../config/executor.ts";
 import type { Settings } from "../../config/settings.ts";
 import { describeCpu, detectGpus, usersOfGpus } from "../../evaluation/devices/hardware.ts";

@@ -76,7 +76,7 @@ async function tryJob(context: Context, trip: Trip, executor: ExecutorSettings, 
       project,
       settings,
     );
-    const run = await runAndForget(opened.executor, { commit, seed: 0 }, signal).finally(() => opened.checkout.close());
+    const run = await runAndForget(opened.executor, { commit, seed: 0 }, signal).finally(() => opened.executor.close());
     return findingOn(run.measurement, trip, place);
   } catch (error) {
     context.signal.throwIfAborted();

@@ -104,7 +104,7 @@ async function runProof(context: Context, { remote, commit, settings, short, tim
       const seen = BUILDS_THE_PROJECT.test(settings.setup ?? "") ? null : (files?.result() ?? null);
       return { measurement, curve: curves[metric] ?? [], files: seen };
     } finally {
-      await checkout.close();
+      await executor.close();
     }
   }
 

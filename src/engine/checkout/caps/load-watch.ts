@@ -1,13 +1,13 @@
 import { statfsSync, writeFileSync } from "node:fs";
 import { totalmem } from "node:os";
-import { keepLooking } from "../base/system/clock.ts";
-import { readIfPresent } from "../base/system/disk.ts";
-import { figuresOf, ProcessTree } from "../base/system/process-tree.ts";
-import { sizeBytes } from "../config/fields.ts";
-import type { Settings } from "../config/settings.ts";
-import type { Started } from "../sandbox/sandbox.ts";
-import type { Excess } from "../sandbox/step.ts";
-import { sum } from "../stats/sample.ts";
+import { keepLooking } from "../../base/system/clock.ts";
+import { readIfPresent } from "../../base/system/disk.ts";
+import { figuresOf, ProcessTree } from "../../base/system/process-tree.ts";
+import { sizeBytes } from "../../config/fields.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Started } from "../../sandbox/sandbox.ts";
+import type { Excess } from "../../sandbox/step.ts";
+import { sum } from "../../stats/sample.ts";
 
 const LOOK_MS = 100;
 /** Looking takes at most about this share of one core, until that would leave a second between two looks. */

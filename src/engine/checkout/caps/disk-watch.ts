@@ -1,10 +1,10 @@
 import { lstatSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { keepLooking } from "../base/system/clock.ts";
-import { type DiskEntry, isWithin, pathsIn, walk } from "../base/system/disk.ts";
-import { Alarms, isOutOfRoom, isUnder, RESERVE, type Room, roomAt } from "../base/system/room.ts";
-import { sizeBytes } from "../config/fields.ts";
-import type { Excess, Filling } from "../sandbox/step.ts";
+import { keepLooking } from "../../base/system/clock.ts";
+import { type DiskEntry, isWithin, pathsIn, walk } from "../../base/system/disk.ts";
+import { Alarms, isOutOfRoom, isUnder, RESERVE, type Room, roomAt } from "../../base/system/room.ts";
+import { sizeBytes } from "../../config/fields.ts";
+import type { Excess, Filling } from "../../sandbox/step.ts";
 
 const LOOK_MS = 200;
 /** Finding out who wrote to a disk reads whole folders, so it gets only this share of the time, up to the longest pause. */

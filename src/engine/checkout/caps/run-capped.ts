@@ -1,16 +1,23 @@
-import type { Secrets } from "../base/text/secrets.ts";
-import type { Settings } from "../config/settings.ts";
-import type { Sandbox, Started } from "../sandbox/sandbox.ts";
-import { runStep, type Step, type StepResult, succeeded } from "../sandbox/step.ts";
+import type { Secrets } from "../../base/text/secrets.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Sandbox, Started } from "../../sandbox/sandbox.ts";
+import { runStep, type Step, type StepResult, succeeded } from "../../sandbox/step.ts";
 import { DiskWatch, type Place } from "./disk-watch.ts";
 import { LoadWatch, loadCapsOf } from "./load-watch.ts";
-import type { Slot } from "./slots.ts";
+
+/** The checkout that a step runs in. */
+interface Owner {
+  sandbox: Sandbox;
+  secrets: Secrets;
+  slot: { cacheDir: string; dir: string };
+  settings: Settings;
+}
 
 /** Runs a step within its caps. `places` are where it can write. Throws a NoRoomError if it fails on a disk that others filled. */
 export async function runCapped(
   step: Step,
   places: Place[],
-  { sandbox, secrets, slot, settings }: { sandbox: Sandbox; secrets: Secrets; slot: Slot; settings: Settings },
+  { sandbox, secrets, slot, settings }: Owner,
   signal: AbortSignal,
 ): Promise<StepResult> {
   const disk = new DiskWatch(slot, places, settings.sandbox.disk);
