@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { remoteAt } from "../../src/engine/base/git/git.ts";
-import { readBytes, readStep } from "../../src/engine/dashboard/ledger-files.ts";
+import { readBytes, readStep, readStored } from "../../src/engine/dashboard/ledger-files.ts";
 import { taskView } from "../../src/engine/dashboard/task-view.ts";
 import { Ledger } from "../../src/engine/ledger/ledger.ts";
 import { stuckOn } from "../../src/engine/search/stuck.ts";
@@ -39,4 +39,18 @@ test("a reviewer's log, which may quote the rubric, is neither listed nor served
   const source = { git: ledger.git, commit: ledger.commit } as never;
   expect((await readStep(source, "run-sets/run-001")).files.map(({ path }) => path)).toEqual(["agent.log"]);
   for (const path of hidden) await expect(readBytes(source, path)).rejects.toThrow("rubric");
+});
+
+test("every folder that may be read is listed, and that of the holdout's logs is neither", async () => {
+  const { dir, root, env } = makeProject();
+  const ledger = new Ledger(remoteAt(join(dir, ".git"), join(root, "cache"), env), "7");
+  const folders = ["ablations/001", "claim", "plans/001"];
+  const files = Object.fromEntries(
+    [...folders, "measurements/0001-claim-run"].map((it) => [`${it}/report.md`, "text"]),
+  );
+  await ledger.append({ records: [started()], files: { ...files, "INTENT.md": "Go" } });
+  const source = { git: ledger.git, commit: ledger.commit } as never;
+  expect((await readStored(source, ledger.state)).steps).toEqual(folders);
+  for (const folder of folders) expect(String(await readBytes(source, `${folder}/report.md`))).toBe("text");
+  await expect(readBytes(source, "measurements/0001-claim-run/report.md")).rejects.toThrow("not in the folder");
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { liveLines } from "../../src/cli/session/live-lines.ts";
-import { laneOutlook } from "../../src/engine/local/outlook.ts";
+import { Terminal } from "../../src/cli/session/terminal.ts";
+import { laneOutlook, taskOutlook } from "../../src/engine/local/outlook.ts";
 import { night } from "../support/night.ts";
 
 const { task } = night(10, [9, 11]);
@@ -34,4 +35,18 @@ test("the task's line stays when there are more lanes than rows", () => {
     "round 4: evaluating",
     "task: 2 of 50 rounds, best 9",
   ]);
+});
+
+test("the hours spent already count lanes once, so more lanes do not shorten the time left again", () => {
+  const twoLanes = { ...task, settings: { ...task.settings, lanes: 2 } };
+  expect(taskOutlook(twoLanes)?.secondsLeft).toBeGreaterThanOrEqual((48 * task.cost.spent.seconds) / 2);
+});
+
+test("a phase between two pieces of work leaves no line behind", () => {
+  const terminal = new Terminal({ write() {} });
+  terminal.begin("round 3", true);
+  terminal.done({ kind: "duplicate" }, task);
+  terminal.phase("cancelling");
+  terminal.begin("round 4", true);
+  expect(terminal.activity.lanes.map(({ work }) => work)).toEqual(["round 4"]);
 });

@@ -11,7 +11,7 @@ test("--once pauses; resume takes a message for one round and a new total", asyn
   await project.cli("resume", "--message", "Try dropout", "--no-run");
   expect((await project.status()).rounds).toHaveLength(1);
   await project.cli("resume");
-  expect(await project.cli("resume")).toMatchObject({ code: 0, out: expect.stringContaining("resume --rounds 4") });
+  expect(await project.cli("resume")).toMatchObject({ code: 0, out: expect.stringContaining("resume --rounds 22") });
   await project.cli("resume", "--rounds", "3");
   expect((await project.status()).rounds.map(({ idea }) => idea)).toEqual(["0", "1", "0"]);
   expect(project.ledger("run-sets/run-001/agent.log")).toBe("0\npropose");
@@ -33,6 +33,8 @@ test("tasks are numbered, also when they start together, and status finds each",
   expect((await project.cli("status", "--project-dir", project.dir)).out).toMatch(
     /2 {2}kept +8 .*loss went from 10 to 8/s,
   );
+  expect((await project.cli("status", "--task", "1")).out).toContain('add "--task local-1"');
+  expect((await project.cli("status", "--task", "10")).out).not.toContain("--task");
 });
 
 test("--dry-run writes nothing", async () => {

@@ -12,6 +12,8 @@ describe.each(STORED_VERSIONS)("what version %s stored", (version) => {
     expect(finished).toMatchObject({ state: "done", claim: { gain: 5 } });
     expect(await project.status("--task", "local-1")).toMatchObject(finished);
     expect(await project.status("--task", "local-2")).toMatchObject(unfinished);
+    const { rounds } = await project.status("--task", "local-1");
+    expect(rounds.filter(({ metric, runs }) => metric !== null && runs === 0)).toEqual([]);
     // The hours of lanes are counted from each lane's own seconds, where 0.1.0 took the records' times.
     const spent = { ...lanes.spent, hours: expect.closeTo(lanes.spent.hours, 4) };
     expect(await project.status()).toMatchObject({ ...lanes, spent });

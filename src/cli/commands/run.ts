@@ -19,7 +19,7 @@ import { foldAll } from "../../engine/state/fold.ts";
 import type { TaskState } from "../../engine/state/state.ts";
 import { canRepin, overReason, resuming } from "../../engine/task/steering/command-facts.ts";
 import { detach } from "../session/detach.ts";
-import { drive, EXIT, type Session } from "../session/drive.ts";
+import { drive, EXIT, type Session, showSummary } from "../session/drive.ts";
 import {
   describePin,
   type LoopOptions,
@@ -130,7 +130,7 @@ export async function resume(session: Session, options: ResumeOptions): Promise<
     }
     if (!unlock) {
       if (!local) terminal.say(await wakeOnGitHub(repo, ledger.state, found.remoteName));
-      terminal.summary(ledger.state, found.remoteName);
+      await showSummary(session, ledger.state, found.remoteName);
       return EXIT.ok;
     }
     terminal.say(`Task ${id}: ${ledger.state.title}\n${describePin(ledger.state)}`);

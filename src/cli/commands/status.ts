@@ -9,7 +9,7 @@ import { fateOf } from "../../engine/report/parts/changes.ts";
 import { statusJson } from "../../engine/report/status.ts";
 import { formatLevel, pinnedOf, roundOf } from "../../engine/state/state.ts";
 import { mcpRegistrations } from "../mcp-hosts/index.ts";
-import { EXIT, type Session } from "../session/drive.ts";
+import { EXIT, type Session, showSummary } from "../session/drive.ts";
 import { ownBranchNotes } from "../session/own-branches.ts";
 
 const SHOWN_ROUNDS = 30;
@@ -29,7 +29,8 @@ export const hostJson = (round: JournalEntry | null) =>
     tokens: round.thread?.tokens ?? null,
   };
 
-export async function status({ repo, terminal }: Session, options: StatusOptions): Promise<number> {
+export async function status(session: Session, options: StatusOptions): Promise<number> {
+  const { repo, terminal } = session;
   const { commit, remoteName } = await repo.findTask(options.task);
   const task = await asItStands(repo, await commit.state());
   const history = await commit.history(task.progress.rounds);
@@ -56,7 +57,7 @@ export async function status({ repo, terminal }: Session, options: StatusOptions
     const reason = task.progress.recent.find((row) => row.number === number)?.reason;
     if (reason && !valid && verdict !== "kept") terminal.say(`       ${oneLine(reason, 420)}`);
   }
-  terminal.summary(task, remoteName);
+  await showSummary(session, task, remoteName);
   for (const { work, doing, left } of await lanesAtWork(task, remoteName === null ? repo : null))
     if (doing) terminal.say(`${capitalized(work)}: ${doing}${left && `, ${left}`}.`);
   if (existsSync(logPath(repo, task.id))) terminal.say(`The log of its detached runs: ${logPath(repo, task.id)}`);

@@ -53,8 +53,20 @@ export async function drive(
     terminal.rest();
     await mirror.close();
   }
-  terminal.summary(ledger.state);
+  await showSummary(session, ledger.state);
   return signal.aborted ? EXIT.interrupted : exitCodeOf(ledger.state);
+}
+
+/** The commands that a summary suggests name no task, and so would go to the latest. */
+export async function showSummary(
+  { repo, terminal }: Session,
+  task: TaskState,
+  remoteName: string | null = null,
+): Promise<void> {
+  terminal.summary(task, remoteName);
+  const [latest] = await repo.tasks();
+  if (latest && latest.id !== task.id)
+    terminal.say(`This is not the latest task, so add "--task ${task.id}" to each command.`);
 }
 
 async function driveLanes(

@@ -57,13 +57,17 @@ export class LaneProcess implements LocalLane {
 
   #hear(message: LaneMessage): void {
     const { terminal } = this.session;
-    if (message.kind === "started") this.#work = terminal.activity.begin(message.work, message.isRound).work;
-    else if (message.kind === "run") terminal.activity.run(this.#work, message.id, message.glimpse);
+    if (message.kind === "started") {
+      terminal.activity.end(this.#work);
+      this.#work = terminal.activity.begin(message.work, message.isRound).work;
+    } else if (message.kind === "run") terminal.activity.run(this.#work, message.id, message.glimpse);
     else if (message.kind === "phase") terminal.phase(message.name, this.#work);
     else if (message.kind === "notice") terminal.noticeOnce(message.text);
     else if (message.kind === "output") terminal.output(`${this.#work}: ${message.title}`, message.text);
     else {
       terminal.activity.end(this.#work);
+      // Another lane may take work of the same name.
+      this.#work = "";
       this.#answer(message);
     }
   }

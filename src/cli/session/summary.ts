@@ -1,6 +1,4 @@
 import { present } from "../../engine/base/text/blocks.ts";
-import { limitsOf } from "../../engine/config/limits.ts";
-import { budgetIn } from "../../engine/records/reasons.ts";
 import {
   baselineFolder,
   CLAIM_FOLDER,
@@ -18,6 +16,7 @@ import { filesLine } from "../../engine/report/parts/files.ts";
 import { moneyStopLine } from "../../engine/report/parts/money.ts";
 import {
   phaseLine,
+  raiseOf,
   resultLine,
   spendLine,
   waitLine,
@@ -73,16 +72,13 @@ function latestFolder(task: TaskState): string {
 }
 
 function nextSteps(task: TaskState): string[] {
-  const { status, stop, draft, budget, cost } = task;
+  const { status, draft } = task;
   const advice = withdrawalAdvice(task);
   if (task.issue !== null || advice) return present(advice);
-  const spent = budgetIn(stop?.cause)?.name;
-  const usd = Math.ceil(2 * Math.max(limitsOf(budget).usd, cost.spent.usd + cost.spent.usdHeld));
+  const raise = raiseOf(task);
   return present(
     status === "done" && task.branch.movedTo && "Measure it with: loopwright resume",
     (status === "paused" || (status === "blocked" && draft?.stage !== "approval")) && "Go on with: loopwright resume",
-    spent === "hour" && `Go further with: loopwright resume --hours ${budget.hours * 2}`,
-    spent === "dollar" && `Go further with: loopwright resume --usd ${usd}`,
-    spent === "round" && `Go further with: loopwright resume --rounds ${task.progress.rounds * 2}`,
+    raise && `Go further with: loopwright resume ${raise.flag}`,
   );
 }

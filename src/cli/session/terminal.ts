@@ -61,6 +61,8 @@ export class Terminal implements Observer {
 
   /** Names the work of the lane in this process. */
   begin(work: string, isRound: boolean): void {
+    // A phase between two pieces of work has shown a line of its own.
+    this.activity.end(this.#work);
     this.#work = work;
     this.activity.begin(work, isRound);
   }
@@ -97,6 +99,7 @@ export class Terminal implements Observer {
 
   done(done: Done, task: TaskState): void {
     this.activity.end(this.#work);
+    this.#work = "";
     this.follow(task);
     if (done.kind === "fault" && done.fault.kind !== "interrupted")
       this.say(`${this.#clock()} No round was spent: ${done.fault.reason}`);

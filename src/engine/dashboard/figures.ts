@@ -2,6 +2,7 @@ import { formatSeconds } from "../base/duration.ts";
 import { formatInterval, formatSigned, uncertaintyOf } from "../base/text/numbers.ts";
 import { formatUsd, plural } from "../base/text/text.ts";
 import { usdLimitOf } from "../config/limits.ts";
+import { countPassed } from "../records/measurement.ts";
 import { confidenceOf, meansOf } from "../report/parts/claim.ts";
 import {
   baselineOf,
@@ -32,13 +33,12 @@ function resultFigures(task: TaskState): Figure[] {
   const { evaluation } = task.settings;
   const [baseline, best, claim] = [baselineOf(task), bestOf(task), claimOf(task)];
   if (!evaluation.metric || baseline === null || best === null) {
-    const checks = standingOf(task)?.checks;
-    const passed = checks?.filter(({ status }) => status === "passed").length;
+    const standing = standingOf(task);
     return [
       {
-        label: evaluation.metric && !checks ? `Best ${evaluation.metric}` : "Checks that pass",
-        value: checks ? `${passed} of ${checks.length}` : "–",
-        note: checks ? "on the task's branch" : "not measured yet",
+        label: evaluation.metric && !standing ? `Best ${evaluation.metric}` : "Checks that pass",
+        value: standing ? `${countPassed(standing)} of ${standing.checks.length}` : "–",
+        note: standing ? "on the task's branch" : "not measured yet",
       },
     ];
   }

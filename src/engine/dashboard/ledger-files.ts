@@ -9,8 +9,9 @@ import { reasonOf } from "./offline.ts";
 import type { Source, Sources } from "./sources.ts";
 import type { Stored } from "./task-view.ts";
 
-/** The folders that may be read. `measurements/` is not among them: it has the holdout's logs, and an agent can reach loopback. */
-const STEP = /^((run-sets|plans|drafts|reverts|orders|ablations)\/[\w-]+|claim|build)(?=\/|$)/;
+/** The folders that are listed and may be read. `measurements/` is not among them: it has the holdout's logs. */
+const STEP_FOLDERS = ["run-sets/", "drafts/", "build", "plans/", "reverts/", "orders/", "claim", "ablations/"];
+const STEP = new RegExp(`^(${STEP_FOLDERS.join("|").replaceAll("/", "/[\\w-]+")})(?=/|$)`);
 /** A reviewer's transcript may quote the rubric, which no agent that proposes is to see. */
 const REVIEW_LOG = /(^|[/-])review\.log\/*$/;
 const ROUND_FOLDER = /^run-sets\/run-\d+$/;
@@ -36,11 +37,10 @@ function requireStep(path: string): void {
 
 export async function readStored(source: Source, task: TaskState): Promise<Stored> {
   const { git, commit } = source;
-  const parents = ["run-sets/", "drafts/", "build", "plans/", "reverts/", "orders/", "claim"];
   const [history, intent, folders] = await Promise.all([
     commit.history(task.progress.rounds),
     commit.intent(),
-    git.list([...LS_TREE, "-d", "-z", "--name-only", commit.sha, ...parents]),
+    git.list([...LS_TREE, "-d", "-z", "--name-only", commit.sha, ...STEP_FOLDERS]),
   ]);
   const recorded = new Set(history.map(({ number }) => runSetFolder(number)));
   const last = history.at(-1);

@@ -8,7 +8,7 @@ import type { FoundTask, LocalRepository } from "../local/repository.ts";
 import { branchRef, MEMORY_BRANCH } from "../records/refs.ts";
 import type { TaskState } from "../state/state.ts";
 import { OfflineCopy, type Tip } from "./offline.ts";
-import { briefly, standingOf } from "./task-view.ts";
+import { badgeOf, briefly } from "./task-view.ts";
 
 /** Git is asked at most this often, however many pages are open. */
 const FRESH_MS = 1000;
@@ -156,7 +156,7 @@ function entryOf({ key, id, remoteName, commit, writtenMs, task, lanes }: Source
       standing: "unreadable" as const,
       summary: task.message,
     };
-  const standing = standingOf(task);
+  const standing = badgeOf(task);
   return {
     ...entry,
     version: `${commit.sha} ${standing}`,

@@ -54,7 +54,7 @@ const which = ({ issue, id }: TaskState): string => (issue === null ? ` --task $
  */
 export type Standing = TaskState["status"] | "idle" | "unknown";
 
-export function standingOf(task: TaskState): Standing {
+export function badgeOf(task: TaskState): Standing {
   if (task.status !== "running") return task.status;
   const waitsForRunner = task.issue !== null && holdersOf(task).length === 0;
   return waitsForRunner || waitLine(task) ? "idle" : "running";
@@ -127,7 +127,8 @@ function haltOf(task: TaskState) {
   const { faults } = task.lanes;
   if (!stop) {
     const reason = waitLine(task) || (faults && `The last attempt failed: ${faults.last.reason}`);
-    return reason ? { reason: visible(reason), fix: null, log: faults?.last.log ?? null } : null;
+    const log = faults?.last.log;
+    return reason ? { reason: visible(reason), fix: null, log: log ? visible(log) : null } : null;
   }
   const resume = status === "paused" ? `Go on with: ${spell(task, `resume${which(task)}`)}` : null;
   return {

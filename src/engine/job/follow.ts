@@ -13,13 +13,15 @@ const GLIMPSE_MS = 1000;
 /** Waits for one of a job's runs, which `judge` may stop. */
 export function followRun(job: Job, handle: Handle, judge: Watch | undefined): Promise<Run | null> {
   let shownMs = Number.NEGATIVE_INFINITY;
-  const watch: Watch = (curves, seconds, testbed) => {
+  const showing: Watch = (curves, seconds, testbed) => {
     if (awakeMs() - shownMs >= GLIMPSE_MS) {
       shownMs = awakeMs();
       job.onRun?.(handle.id, { curves, seconds });
     }
     return judge?.(curves, seconds, testbed) ?? null;
   };
+  // Reading a run's curves takes processor time from it, so that is done only for somebody who looks.
+  const watch = job.onRun ? showing : judge;
   const run = handle.far
     ? followFar(job, handle, watch)
     : followed(job.executor, handle, job.checkout.context.signal, { watch });
@@ -27,7 +29,7 @@ export function followRun(job: Job, handle: Handle, judge: Watch | undefined): P
 }
 
 /** A run that is still queued is called off when a person stops or pauses the task. */
-async function followFar(job: Job, handle: Handle, watch: Watch): Promise<Run | null> {
+async function followFar(job: Job, handle: Handle, watch: Watch | undefined): Promise<Run | null> {
   const { executor, task, outstanding } = job;
   const { signal } = job.checkout.context;
   const startMs = awakeMs();

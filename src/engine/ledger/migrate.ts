@@ -73,6 +73,7 @@ function beliefOf(belief: Stored): Stored {
   return {
     ...startBelief("auto"),
     ...belief,
+    gaps: largestGain(belief),
     incumbent: belief.incumbent && {
       ...incumbent,
       runs: [{ seed: -1, value: meanOfRuns, apart: false }],
@@ -82,6 +83,15 @@ function beliefOf(belief: Stored): Stored {
       keep: keep && { ...objectOf(keep), lessCode: false, isJump: false, checks: 0, moved: 0 },
     },
   };
+}
+
+/** Without it, a gain like the task's earlier ones would pass for a jump. One gap is too few for other rules to trust. */
+function largestGain({ steps, incumbent }: Stored): number[] {
+  const meanOf = (level: unknown) => Number(objectOf(level).mean);
+  const { level, keep } = objectOf(incumbent);
+  const gains = [...Object.values(objectOf(steps)).map(meanOf), meanOf(level) - meanOf(objectOf(keep).before)];
+  const largest = Math.max(0, ...gains.filter(Number.isFinite));
+  return largest > 0 ? [largest] : [];
 }
 
 /** A question mark stood before a file that the evaluation was not known to load. */
@@ -94,7 +104,7 @@ const claimOf = (claim: Stored): Stored => ({
   ...claim,
   confidence: 0.95,
   pairs: [],
-  lost: claim.failures,
+  lost: null,
   worse: typeof claim.high === "number" && claim.high < 0,
   byOthers: null,
   unchanged: false,

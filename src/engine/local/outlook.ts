@@ -5,7 +5,7 @@ import { present } from "../base/text/blocks.ts";
 import { formatReading } from "../base/text/numbers.ts";
 import { oneLine } from "../base/text/text.ts";
 import { pairsWanted, planOf } from "../search/plan.ts";
-import { hasEnded, lanesOf, type TaskState } from "../state/state.ts";
+import { hasEnded, type TaskState } from "../state/state.ts";
 import type { Doing } from "./activity.ts";
 
 export interface Outlook {
@@ -44,12 +44,13 @@ export function taskOutlook(task: TaskState): Outlook | null {
   const { budget, progress, search, cost, settings } = task;
   if (progress.rounds === 0 || hasEnded(task)) return null;
   const { claimPairs, claimRunSeconds } = planOf(task);
+  // Lanes that overlap are counted once, so this is the pace of all of them together.
   const spent = cost.spent.seconds;
   const rounds = search.ending || search.stopping ? 0 : Math.max(0, budget.rounds - progress.rounds);
   const pairs = search.ending ? pairsWanted(task, search.ending) - search.ending.pairs.length : claimPairs;
   const claim = settings.evaluation.metric ? 2 * Math.max(0, pairs) * claimRunSeconds : 0;
   const searching = Math.max(0, Math.min((rounds * spent) / progress.rounds, budget.hours * 3600 - spent - claim));
-  return { share: spent / (spent + searching + claim || 1), secondsLeft: searching / lanesOf(task) + claim || null };
+  return { share: spent / (spent + searching + claim || 1), secondsLeft: searching + claim || null };
 }
 
 export const timeLeft = (outlook: Outlook | null): string =>

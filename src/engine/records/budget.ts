@@ -90,10 +90,10 @@ export type Amounts = Record<BudgetName, number>;
 
 /** Each budget's name in a sentence, its key in the configuration, and the raise that advice suggests. */
 export const BUDGETS = [
-  { name: "round", key: "rounds", raise: "+20 rounds" },
-  { name: "hour", key: "hours", raise: "+4 hours" },
-  { name: "dollar", key: "usd", raise: "+10 usd" },
-  { name: "token", key: "tokens", raise: "+1m tokens" },
+  { name: "round", key: "rounds", raise: 20 },
+  { name: "hour", key: "hours", raise: 4 },
+  { name: "dollar", key: "usd", raise: 10 },
+  { name: "token", key: "tokens", raise: 1_000_000 },
 ] as const;
 export type BudgetName = (typeof BUDGETS)[number]["name"];
 

@@ -173,8 +173,11 @@ export const NO_FOOTPRINT: Footprint = {
 export const describeFailure = ({ kind, name, detail }: Pick<Check, "kind" | "name" | "detail">): string =>
   `${kind} "${oneLine(name, 120)}" ${detail}`;
 
-export const passedOf = ({ checks }: Measurement): string =>
-  `${checks.filter(({ status }) => status === "passed").length} of ${checks.length} checks pass`;
+export const passedOf = (measurement: Measurement): string =>
+  `${countPassed(measurement)} of ${measurement.checks.length} checks pass`;
+
+export const countPassed = ({ checks }: Measurement): number =>
+  checks.filter(({ status }) => status === "passed").length;
 
 export type PlannedCheck = Pick<Check, "layer" | "kind" | "name">;
 export type Finding = Pick<Check, "status" | "detail" | "fix" | "diverged">;

@@ -36,8 +36,8 @@ export const claimSchema = gainClaimSchema.extend({
   baseline: z.number(),
   result: z.number(),
   pairs: z.array(pairSchema),
-  /** On how many seeds the result did worse than the baseline, or failed alone. */
-  lost: z.int(),
+  /** On how many seeds the result did worse than the baseline, or failed alone. Null if `pairs` were not stored. */
+  lost: z.int().nullable(),
   /** The whole interval of the result against the baseline lies below zero. */
   worse: z.boolean(),
   /** What people's commits gained on the same seeds. Null if there are none. */

@@ -83,7 +83,7 @@ export function statusJson(task: TaskState, history: RoundSummary[], filesAt: Lo
     waiting: task.lanes.winners.map(({ round }) => round.number),
     rounds: history
       .toSorted((a, b) => a.number - b.number)
-      .map(({ number, verdict, metric, commit, briefBytes, idea, stopped, runs = 0 }) => ({
+      .map(({ number, verdict, metric, commit, briefBytes, idea, stopped, runs = null }) => ({
         number,
         verdict,
         metric,

@@ -2,8 +2,7 @@ import { oneLine, plural } from "../base/text/text.ts";
 import { describeFailure, isFailure, validMetric } from "../records/measurement.ts";
 import type { WorkRecord } from "../records/records.ts";
 import { describeUndoing } from "../records/search.ts";
-import type { TaskState } from "../state/state.ts";
-import { formatLevel } from "../state/state.ts";
+import { formatLevel, type TaskState } from "../state/state.ts";
 
 export const indent = (text: string): string => text.trimEnd().replace(/^/gm, "        ");
 
@@ -35,7 +34,7 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
   if (record.type === "reverted")
     return `reverted round ${record.round}${record.measurement.metric === null ? "" : `: ${of(record.measurement.metric)}`}`;
   if (record.type === "refreshed")
-    return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${record.summary}`;
+    return `new plan (${record.reason}), with ${plural(record.ideas.length, "idea")}. ${oneLine(record.summary, 2000)}`;
   if (record.type === "claim-run") {
     const side = (commit: string | undefined) => of(record.runs.find((run) => run.commit === commit)?.value);
     const index = task.search.ending?.pairs.findIndex(({ seed }) => seed === record.measurements[0]?.seed) ?? 0;

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import {
   formatGain,
   formatInterval,
+  formatPercentChange,
   formatScore,
   formatScores,
   uncertaintyOf,
@@ -54,3 +55,11 @@ test("two scores that differ read differently", () => {
   expect(formatScores(1.00000002, 1.00000001, 0)).toEqual(["1.00000002", "1.00000001"]);
   expect(formatScores(486.35, 204.48, 40)).toEqual(["486", "204"]);
 });
+
+test.each([
+  [0.8, 0.4, "-50%"],
+  [0.8, 0.0016, "-99.8%"],
+  [1, 0.0003, "-99.97%"],
+  [0.8, 0, "-100%"],
+  [1, 2.5, "+150%"],
+])("from %d to %d is %s", (from, to, text) => expect(formatPercentChange(from, to)).toBe(text));

@@ -2,6 +2,8 @@ import { expect, test } from "vitest";
 import { migrate, migrateOutline } from "../../../src/engine/ledger/migrate.ts";
 import { describeCause } from "../../../src/engine/records/reasons.ts";
 import { recordSchema } from "../../../src/engine/records/records.ts";
+import { NO_IDEAS } from "../../../src/engine/stats/effects.ts";
+import { weigh } from "../../../src/engine/stats/weigh.ts";
 import { leased } from "../../support/decide.ts";
 import { AT, baseline, round, shaOf, started, stateOf } from "../../support/records.ts";
 
@@ -82,4 +84,28 @@ test("a poll finds the leases and the pull request in an old cache", () => {
     lanes: { leases: [{ id: "4" }] },
     publishing: { pull: { number: 2 } },
   });
+});
+
+test("a gain like those that the task had before is no jump, and a far larger one still is", () => {
+  const at = (mean) => ({ mean, variance: 1 });
+  const keep = { id: "3", before: at(-0.72) };
+  const incumbent = { level: at(-0.63), since: at(-0.63), runs: 1, meanOfRuns: -0.63, clearLosses: 0, keep };
+  const steps = [{ id: "1", ...at(0.08) }];
+  const stored = {
+    declaredNoise: 0.003,
+    deviations: [],
+    repeats: 2,
+    ideas: NO_IDEAS,
+    rounds: 3,
+    incumbent,
+    steps,
+    gain: 0.17,
+  };
+  const { belief } = oldRound(3, { belief: stored });
+  expect([-0.53, -0.1].map((value) => weigh(belief, value, { id: "4", seed: 1 }).isJump)).toEqual([false, true]);
+});
+
+test("a claim without its pairs does not say on how many seeds it lost", () => {
+  const claim = { commit: shaOf(1), gain: 1, low: -1, high: 3, confirmed: false, seeds: 5, failures: 0 };
+  expect(migrate({ format: 1, type: "concluded", claim }).claim).toMatchObject({ pairs: [], lost: null });
 });

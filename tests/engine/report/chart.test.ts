@@ -126,3 +126,9 @@ test("a round's share of the drawing is the same at 1,000 rounds as at 100", () 
   expect([1, 2, 49, 50].every(isChartDue)).toBe(true);
   expect(marksARound(1000) / marksARound(100)).toBeLessThan(1.25);
 });
+
+test("the chart rounds scores as the text beside it does", () => {
+  const svg = draw(night(0.62801, [0.51234], { evaluation: { noise: 0.004 } }));
+  expect(svg).toContain(">0.6280</text>");
+  expect(svg).toContain("<title>Round 1, kept, 0.5123:");
+});

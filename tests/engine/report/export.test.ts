@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { summaryLines } from "../../../src/cli/session/summary.ts";
 import { toCsv, toTsv } from "../../../src/engine/base/text/cells.ts";
 import { handoffOf, incidentsOf, journalOf, recapOf } from "../../../src/engine/report/export/journal.ts";
 import { autoresearchTsv, registryJson, registryRows } from "../../../src/engine/report/export/registry.ts";
-import { mixedNight } from "../../support/night.ts";
+import { mixedNight, night } from "../../support/night.ts";
 import { AT } from "../../support/records.ts";
 
 /** By a reader that we did not write. */
@@ -104,3 +105,21 @@ test("the journal, the incidents and the hand-off tell the night, and its text s
   expect(handoff).toMatch(/by any means[\s\S]*Keep it small[\s\S]*Try Muon/);
   expect(recapOf(run.task)).toMatch(/Changed: 2 changes[\s\S]*Round 5, requeued[\s\S]*key was refused[\s\S]*Try Muon/);
 });
+
+test.each([
+  ["round", {}, "+20 rounds", "--rounds 70"],
+  ["hour", { seconds: 12 * 3600 + 30 }, "+4 hours", "--hours 16"],
+  ["dollar", { usd: 120 }, "+30 usd", "--usd 130"],
+  ["token", { tokens: 500_100 }, "+1000000 tokens", "--tokens 1500000"],
+])(
+  "the terminal and the hand-off suggest one raise of the %s budget, with room in it",
+  (budget, used, amount, flag) => {
+    const run = night(10, [9]);
+    run.add({ type: "finished", at: AT, cause: { code: "budget", budget } });
+    const { cost, budget: limits } = run.task;
+    const spent = { ...cost.spent, ...used };
+    const task = { ...run.task, issue: null, cost: { ...cost, spent }, budget: { ...limits, tokens: 500_000 } };
+    expect(handoffOf(task, run.history, "")).toContain(`"loopwright budget ${amount}"`);
+    expect(summaryLines(task, null, null).at(-1)).toBe(`Go further with: loopwright resume ${flag}`);
+  },
+);

@@ -77,5 +77,7 @@ export function formatInterval({ low, high }: Interval, format = formatGain): st
 export function formatPercentChange(from: number, to: number): string {
   const percent = ((to - from) / Math.abs(from)) * 100;
   if (!Number.isFinite(percent) || from * to < 0) return "";
+  // Only a fall to zero is one of 100%.
+  if (percent > -100 && percent < -99) return `${formatGain(percent, 10 * (100 + percent))}%`;
   return `${percent > 0 ? "+" : ""}${Math.abs(percent) >= 100 ? Math.round(percent) : formatRough(percent)}%`;
 }

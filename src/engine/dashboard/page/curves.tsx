@@ -1,7 +1,7 @@
 import { extent, least } from "d3-array";
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { formatMetric } from "../../base/text/numbers.ts";
+import { formatMetric, formatReading } from "../../base/text/numbers.ts";
 import type { Point } from "../../reading/series.ts";
 import { scaleFor } from "../../report/chart/scale.ts";
 import type { CurveRun } from "../curves-view.ts";
@@ -207,7 +207,7 @@ function CurvePlot({ name, runs, options, route }: CurvePlotProps): JSX.Element 
                 {idea}
               </span>
               <span>
-                {!curve ? "no curve" : !read ? "ended" : read.value === null ? "not finite" : formatMetric(read.value)}
+                {!curve ? "no curve" : !read ? "ended" : read.value === null ? "not finite" : formatReading(read.value)}
               </span>
               {read && <span class="muted">at {formatMetric(placeOf(read))}</span>}
             </li>

@@ -7,7 +7,10 @@ import { hrefOf, type Route, withRound } from "./route.ts";
 
 /** A line for each seed, from its baseline to its result. */
 export function Pairs({ task: { claim, metric } }: { task: TaskView }): JSX.Element {
-  if (!claim) return <p class="empty">When the search ends, baseline and result are run on the same new seeds.</p>;
+  if (!claim)
+    return (
+      <p class="empty">No pairs to show. A claim runs baseline and result on the same new seeds, after the search.</p>
+    );
   const { pairs, table } = claim;
   const values = pairs.flatMap(({ baseline, result }) => [baseline ?? [], result ?? []].flat());
   return (

@@ -1,7 +1,7 @@
 import { ticks } from "d3-array";
 import { present } from "../../base/text/blocks.ts";
-import { formatMetric } from "../../base/text/numbers.ts";
 import { plural, xmlText } from "../../base/text/text.ts";
+import { countPassed } from "../../records/measurement.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import type { Claim } from "../../records/search.ts";
 import { onOneScale } from "../../state/one-scale.ts";
@@ -125,8 +125,8 @@ function placesOf(history: RoundSummary[]): number[] {
 function stepsOf(task: TaskState, history: RoundSummary[]): Step[] {
   const { evaluation } = task.settings;
   const noiseNow = noiseOf(task.search.belief) ?? 0;
-  const passing = task.branch.baseline?.checks.filter(({ status }) => status === "passed").length;
-  const start = evaluation.metric ? baselineOf(task) : (passing ?? null);
+  const passing = task.branch.baseline && countPassed(task.branch.baseline);
+  const start = evaluation.metric ? baselineOf(task) : passing;
   const places = placesOf(history);
   const steps = history.flatMap(({ verdict, estimate, passed }, index): Step[] => {
     const after = places[index] ?? 0;
@@ -225,7 +225,7 @@ function landmarksOf(task: TaskState, scale: Scale) {
   const { metric, target } = task.settings.evaluation;
   if (!metric) return [];
   const claim = claimOf(task);
-  const [from, to] = claim ? meansOf(claim) : [formatLevel(task, baselineOf(task))];
+  const [from, to] = claim ? meansOf(claim) : [formatLevel(task, baselineOf(task)), ""];
   return [
     { name: "baseline", value: claim?.baseline ?? baselineOf(task), text: from, isClaim: false },
     { name: "target", value: target ?? null, text: String(target), isClaim: false },
@@ -233,7 +233,9 @@ function landmarksOf(task: TaskState, scale: Scale) {
   ].flatMap(({ name, value, text, isClaim }) => {
     if (value === null) return [];
     const off = value > scale.high ? " ↑" : value < scale.low ? " ↓" : "";
-    return { name: name + off, value, isClaim, figure: tickText(Number(text)) };
+    // It reads as in the text beside the chart, unless an exponent saves room.
+    const short = tickText(Number(text));
+    return { name: name + off, value, isClaim, figure: short.includes("e") ? short : text };
   });
 }
 
@@ -269,7 +271,7 @@ function marks(task: TaskState, history: RoundSummary[], { scale, x, y }: Frame)
         const off = score === null ? 0 : Number(score > scale.high) - Number(score < scale.low);
         const point = { x: x(round.number), y: score === null ? STRIP_Y : y(score) - off * 3 };
         const path = pathAt(point, off ? arrow(off * (radius + 1)) : shape(px(radius * size)));
-        const words = `Round ${round.number}, ${name}${score === null ? "" : `, ${formatMetric(score)}`}: ${round.idea}`;
+        const words = `Round ${round.number}, ${name}${score === null ? "" : `, ${formatLevel(task, score)}`}: ${round.idea}`;
         return `<path data-round="${round.number}" d="${path}"><title>${xmlText(words, 120)}</title></path>`;
       });
     return paths.length > 0 ? [`<g data-fate="${name}" ${paint}>`, ...paths, "</g>"] : [];

@@ -1,5 +1,4 @@
 import { bullets, paragraphs, section, table } from "../../base/text/blocks.ts";
-import { formatMetric } from "../../base/text/numbers.ts";
 import { code, fenced, inline, listSome, oneLine, plural, tail } from "../../base/text/text.ts";
 import { describeFailure, isFailure, passedOf } from "../../records/measurement.ts";
 import { describeCause } from "../../records/reasons.ts";
@@ -35,7 +34,8 @@ function entryOf(task: TaskState, record: LedgerRecord): string[] {
       return [`Started by ${inline(record.by)}`, `From ${inline(record.base.branch)} at ${shortSha(record.base.sha)}.`];
     case "baseline": {
       const { measurement, commit } = record;
-      const score = metric && measurement.metric !== null && `${inline(metric)} ${formatMetric(measurement.metric)}`;
+      const score =
+        metric && measurement.metric !== null && `${inline(metric)} ${formatLevel(task, measurement.metric)}`;
       return [`Measured ${shortSha(commit)}: ${score || passedOf(measurement)}`];
     }
     case "round":
@@ -212,6 +212,7 @@ export function handoffOf(task: TaskState, history: RoundSummary[], intent: stri
       bullets([
         `The result: ${code(experimentBranch(id))} at ${shortSha(head)}, from ${code(base.branch)} at ${shortSha(base.sha)}.`,
         `Every brief, log and report: ${code(ledgerBranch(id))}.`,
+        ...(task.issue === null ? [`Commands go to the latest task, so add ${code(`--task ${id}`)} to each.`] : []),
         ...(task.status === "done" ? [] : [inline(phaseLine(task), 600)]),
       ]),
     ),

@@ -1,5 +1,5 @@
 import { type Cell, toTsv } from "../../base/text/cells.ts";
-import type { Measurement } from "../../records/measurement.ts";
+import { countPassed, type Measurement } from "../../records/measurement.ts";
 import { type LedgerRecord, type RecordOf, type RoundSummary, summarise } from "../../records/records.ts";
 import { shortSha } from "../../records/refs.ts";
 import { type Credit, creditOf } from "../../search/credit.ts";
@@ -93,7 +93,7 @@ export function registryJson(task: TaskState, records: LedgerRecord[]): string {
 export function autoresearchTsv(task: TaskState, records: LedgerRecord[]): string {
   const { metric } = task.settings.evaluation;
   const row = (commit: string, measurement: Measurement, status: string, description: string): Cell[] => {
-    const score = metric ? measurement.metric : measurement.checks.filter(({ status }) => status === "passed").length;
+    const score = metric ? measurement.metric : countPassed(measurement);
     const mib = measurement.metrics.peak_vram_mb ?? measurement.resources?.peakGpuMib ?? 0;
     const gb = Number((mib / 1024).toFixed(1));
     return [

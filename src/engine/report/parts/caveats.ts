@@ -3,7 +3,6 @@ import { inline, listSome, plural } from "../../base/text/text.ts";
 import { describeUndoing } from "../../records/search.ts";
 import { needsSeed } from "../../search/one-seed.ts";
 import { movedSince } from "../../state/one-scale.ts";
-import type { TaskState } from "../../state/state.ts";
 import {
   auditOf,
   claimOf,
@@ -12,6 +11,7 @@ import {
   oriented,
   overwrittenIn,
   spell,
+  type TaskState,
   undoingOf,
 } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";

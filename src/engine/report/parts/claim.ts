@@ -14,8 +14,7 @@ import { shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
 import { planOf } from "../../search/plan.ts";
 import { auditOf, claimOf, hasEnded, holdsKeep, oriented, type TaskState } from "../../state/state.ts";
-import type { GainClaim } from "../../stats/claim.ts";
-import { confidenceAfter, isUnfair, type Pair } from "../../stats/claim.ts";
+import { confidenceAfter, type GainClaim, isUnfair, type Pair } from "../../stats/claim.ts";
 
 /** A result is costly if it takes this many times the baseline's amount, and more than small runs vary by. */
 const COSTLY = 1.5;

@@ -1,6 +1,7 @@
 import { section, sentences, table } from "../../base/text/blocks.ts";
 import { formatMetric, formatRough } from "../../base/text/numbers.ts";
 import { inline, plural } from "../../base/text/text.ts";
+import { countPassed } from "../../records/measurement.ts";
 import { movedSince } from "../../state/one-scale.ts";
 import { baselineOf, bestOf, formatLevel, hasKept, oriented, type TaskState } from "../../state/state.ts";
 import { noiseOf } from "../../stats/belief.ts";
@@ -23,8 +24,8 @@ export function courseSection(task: TaskState, { all }: Changes, picture: string
       return level ? [[`Round ${number}`, level]] : [];
     },
   );
-  const passing = task.branch.baseline?.checks.filter(({ status }) => status === "passed").length;
-  const start = metric ? baselineOf(task) : task.build ? null : (passing ?? null);
+  const passing = task.branch.baseline && countPassed(task.branch.baseline);
+  const start = metric ? baselineOf(task) : task.build ? null : passing;
   const rows = [...(start === null ? [] : [["Baseline", formatLevel(task, start)]]), ...levels];
   // A revert, a prune or a person's push moves the incumbent between keeps.
   const hasMoved = metric && (task.search.undone.length > 0 || task.branch.movedByOthers !== 0);

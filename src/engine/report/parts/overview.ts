@@ -2,7 +2,7 @@ import { present, section, sentences } from "../../base/text/blocks.ts";
 import { formatGain, formatMetric, formatPercentChange, uncertaintyOf } from "../../base/text/numbers.ts";
 import { byteLength, code, fenced, inline, listSome, oneLine, plural, shellQuoted } from "../../base/text/text.ts";
 import { describeFailure, isFailure, passedOf, planChecks } from "../../records/measurement.ts";
-import { budgetIn, wasClosed } from "../../records/reasons.ts";
+import { wasClosed } from "../../records/reasons.ts";
 import { experimentBranch, shortSha } from "../../records/refs.ts";
 import type { Claim } from "../../records/search.ts";
 import {
@@ -28,7 +28,7 @@ import {
   unconfirmedLine,
 } from "./claim.ts";
 import { moneyStopLine } from "./money.ts";
-import { ceilingHint, fixOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
+import { ceilingHint, fixOf, raiseOf, resultLine, spendLine, withdrawalAdvice } from "./progress.ts";
 
 // What a reader first asks about a task, in plain sentences for the pull request, the hand-off and the terminal.
 
@@ -153,7 +153,7 @@ function afterEnd(task: TaskState, { held, untold }: Changes): string {
 }
 
 function furtherLine(task: TaskState): string {
-  const amount = budgetIn(task.stop?.cause)?.raise;
+  const amount = raiseOf(task)?.amount;
   return amount
     ? `Or, to search on, ${giving(task, `budget ${amount}`)} and ${spell(task, "resume")}.${ceilingHint(task)}`
     : "";

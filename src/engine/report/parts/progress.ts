@@ -4,9 +4,9 @@ import { formatUsd, listSome, plural } from "../../base/text/text.ts";
 import { UNITS, type Unit } from "../../config/amount.ts";
 import { limitsOf, usdLimitOf } from "../../config/limits.ts";
 import type { Budget } from "../../config/schema.ts";
-import type { Spend } from "../../records/budget.ts";
+import { budgetLeft, type Spend } from "../../records/budget.ts";
 import type { Purpose, Wait } from "../../records/lease.ts";
-import { type Measurement, passedOf } from "../../records/measurement.ts";
+import { countPassed, type Measurement, passedOf } from "../../records/measurement.ts";
 import { budgetIn } from "../../records/reasons.ts";
 import { nextWork } from "../../search/next.ts";
 import { pairsWanted } from "../../search/plan.ts";
@@ -46,8 +46,7 @@ function searchLine(task: TaskState, baseline: Measurement, incumbent: Measureme
   const { tally } = task.progress;
   const { movedByOthers } = task.branch;
   const { metric, direction, target } = settings.evaluation;
-  const passed = baseline.checks.filter(({ status }) => status === "passed");
-  if (!metric) return `${passedOf(incumbent)}; at the baseline, ${passed.length} of ${baseline.checks.length}.`;
+  if (!metric) return `${passedOf(incumbent)}; at the baseline, ${countPassed(baseline)} of ${baseline.checks.length}.`;
   const aim = `${direction === "minimize" ? "lower" : "higher"} is better${target === undefined ? "" : `, target ${target}`}`;
   if (tally.kept === 0) {
     const fates = failuresOf(task);
@@ -97,6 +96,17 @@ export function spendLine(task: TaskState): string {
   return present(`${progress.rounds} of ${plural(budget.rounds, "round")}`, time, costLine(cost.spent, limits)).join(
     ", ",
   );
+}
+
+/** The raise that all advice suggests for a spent budget. Work in flight may have passed the limit, so it covers that too. */
+export function raiseOf(task: TaskState, cause = task.stop?.cause): { amount: string; flag: string } | null {
+  const spent = budgetIn(cause);
+  if (!spent) return null;
+  const { name, key, raise } = spent;
+  const over = Math.max(0, -budgetLeft(task)[name]) / (name === "hour" ? 3600 : 1);
+  const by = raise * (1 + Math.round(over / raise));
+  const total = Number(((limitsOf(task.budget)[key] ?? 0) + by).toPrecision(12));
+  return { amount: `+${by} ${key}`, flag: `--${key} ${total}` };
 }
 
 /** Follows the advice to raise a spent budget, which a comment cannot do by default. */

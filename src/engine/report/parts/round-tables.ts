@@ -1,8 +1,7 @@
 import { folded, present, section, table } from "../../base/text/blocks.ts";
 import { byteLength, inline, listSome, plural } from "../../base/text/text.ts";
 import { formatCredit } from "../../search/credit.ts";
-import type { TaskState } from "../../state/state.ts";
-import { formatLevel } from "../../state/state.ts";
+import { formatLevel, type TaskState } from "../../state/state.ts";
 import type { Change, Changes } from "./changes.ts";
 import { ablationNotes, sourcesLine } from "./credit.ts";
 import { failuresOf } from "./progress.ts";

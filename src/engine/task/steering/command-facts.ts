@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.ts";
-import { budgetIn, type Cause, describeCause } from "../../records/reasons.ts";
+import { type Cause, describeCause } from "../../records/reasons.ts";
 import type { LedgerRecord, RoundSummary } from "../../records/records.ts";
-import { ceilingHint } from "../../report/parts/progress.ts";
+import { ceilingHint, raiseOf } from "../../report/parts/progress.ts";
 import { planOf, searchEnd } from "../../search/plan.ts";
 import { foldAll } from "../../state/fold.ts";
 import { holdsKeep, spell, type TaskState } from "../../state/state.ts";
@@ -74,7 +74,7 @@ export function restarting(task: TaskState, { by, at, hindrance }: CommandFacts)
   if (hindrance) throw new InputError(hindrance);
   const over = task.status === "done" && overReason(task);
   if (!over) return resuming(task, by, at);
-  const raise = budgetIn(over)?.raise;
+  const raise = raiseOf(task, over)?.amount;
   const fix = raise
     ? `Raise the budget first, such as with ${spell(task, `budget ${raise}`)}.${ceilingHint(task)}`
     : "To go further, start a new one.";
