@@ -13,7 +13,7 @@ import { GENERATED, keysIn, needsRow, withTables } from "./tables.ts";
 
 const namesIn = (folder: string) => readdirSync(join(ROOT, folder)).map((name) => `${folder}/${name}`);
 const MANUAL = ["docs", "docs/development"].flatMap(namesIn).filter((path) => path.endsWith(".md"));
-const PAGES = ["README.md", ...MANUAL, ...namesIn("examples").map((folder) => `${folder}/README.md`)];
+const PAGES = ["README.md", "CHANGELOG.md", ...MANUAL, ...namesIn("examples").map((folder) => `${folder}/README.md`)];
 
 const read = (path: string) => readFileSync(join(ROOT, path), "utf8");
 const flat = (node) => [node, ...(node.children ?? []).flatMap(flat)];
