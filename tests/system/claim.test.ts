@@ -157,8 +157,9 @@ test("pure noise under a mistaken noise: none gets a real interval", async () =>
 });
 
 test("a claim that the hours had no room for is made when they are raised", async () => {
-  const project = makeProject({ agent: set(1), evaluation: { run: "sleep 3; sh eval.sh" } });
-  const task = await project.run(1, "--hours", "0.003");
+  const project = makeProject({ agent: set(1), evaluation: { run: "sleep 6; sh eval.sh" } });
+  // Just under four runs, so that a busy machine still fits the baseline and a round.
+  const task = await project.run(1, "--hours", "0.0066");
   expect(task).toMatchObject({
     verdicts: ["kept"],
     claim: null,
