@@ -25,7 +25,7 @@ import { addSteeringCommands } from "./commands/steer.ts";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { addInitCommands } from "./init/index.ts";
 import { installMcp, MCP_HOSTS, uninstallMcp } from "./mcp-hosts/index.ts";
-import { amount, type CommandContext, count, lanes, port } from "./session/context.ts";
+import { amountOf, type CommandContext, count, lanes, port } from "./session/context.ts";
 import { driveDetached } from "./session/detach.ts";
 import { EXIT, type Session } from "./session/drive.ts";
 import { serveLane } from "./session/lane-process.ts";
@@ -34,10 +34,10 @@ import { Terminal } from "./session/terminal.ts";
 
 function withLoopOptions(command: Command): Command {
   return command
-    .option("--rounds <n>", "the task's total number of rounds", count)
-    .option("--hours <n>", "the task's total hours of work", amount)
-    .option("--usd <n>", "the task's total model cost (default: budget.usd, or 100)", amount)
-    .option("--tokens <n>", "the task's total tokens", count)
+    .option("--rounds <n>", "the task's total number of rounds", amountOf("rounds"))
+    .option("--hours <n>", "the task's total hours of work", amountOf("hours"))
+    .option("--usd <n>", "the task's total model cost (default: budget.usd, or 100)", amountOf("usd"))
+    .option("--tokens <n>", "the task's total tokens", amountOf("tokens"))
     .option("--once", "pause after one round")
     .addOption(new Option("--detach", "run in the background, with the output in a log").conflicts("run"))
     .option("--dry-run", "check the input and show the plan; run and write nothing")

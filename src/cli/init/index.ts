@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DRIVERS } from "../../engine/config/agent.ts";
-import { parseAmount, type Unit } from "../../engine/config/amount.ts";
 import { directionOf, splitNames } from "../../engine/config/fields.ts";
 import { POLICY_MODES } from "../../engine/config/policy.ts";
 import { SKILL_PACKS } from "../../engine/config/schema.ts";
@@ -10,7 +9,7 @@ import { type InitOptions, init } from "../../engine/setup/init/init.ts";
 import { uninstall } from "../../engine/setup/init/install.ts";
 import { type Answers, answersSchema, EXECUTORS, PYTHONS } from "../../engine/setup/pure/installed/answers.ts";
 import { HOSTINGS, PLUGINS } from "../../engine/setup/pure/installed/manifest.ts";
-import { type CommandContext, time } from "../session/context.ts";
+import { amountOf, type CommandContext, time } from "../session/context.ts";
 import { EXIT } from "../session/drive.ts";
 import { Terminal } from "../session/terminal.ts";
 
@@ -29,12 +28,6 @@ function direction(text: string): string {
   if (!meant) throw new InvalidArgumentError('Write "minimize" or "maximize".');
   return meant;
 }
-
-const amountOf = (unit: Unit) => (text: string) => {
-  const amount = parseAmount(text, unit);
-  if (amount.kind === "unclear") throw new InvalidArgumentError(amount.fix);
-  return amount.value;
-};
 
 function gpus(text: string): number {
   if (!/^\d{1,3}$/.test(text)) throw new InvalidArgumentError("Write a whole number from 0.");

@@ -2,6 +2,7 @@ import { InvalidArgumentError } from "commander";
 import { durationMs, HOUR_MS } from "../../engine/base/duration.ts";
 import { LIMITS } from "../../engine/base/limits.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
+import { parseAmount, type Unit } from "../../engine/config/amount.ts";
 import { MAX_LANES } from "../../engine/config/schema.ts";
 import type { Session } from "./drive.ts";
 import { Terminal } from "./terminal.ts";
@@ -34,8 +35,13 @@ export function time(text: string): string {
   throw new InvalidArgumentError(`Write a time with its unit, such as 90s or 10m, of at most ${LIMITS.waitHours}h.`);
 }
 
+export const amountOf = (unit: Unit) => (text: string) => {
+  const amount = parseAmount(text, unit);
+  if (amount.kind === "unclear") throw new InvalidArgumentError(amount.fix);
+  return amount.value;
+};
+
 export const count = numberOption("Write a whole number from 1.", (value) => Number.isSafeInteger(value) && value >= 1);
-export const amount = numberOption("Write a number above 0.", (value) => value > 0);
 export const lanes = numberOption(
   `Write a whole number from 1 to ${MAX_LANES}.`,
   (value) => Number.isInteger(value) && value >= 1 && value <= MAX_LANES,

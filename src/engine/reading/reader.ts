@@ -55,7 +55,7 @@ const LINE_BYTES = 200;
 /** Follows a run's output for one number, and then says what that number is. */
 export class Reader {
   readonly #target: Target;
-  readonly #sources: { source: Source; tally: Tally }[] = [];
+  readonly #sources: { source: Source; tally: Tally; columns: Columns }[] = [];
 
   /** `mask` hides secrets in all that is quoted or stored. */
   constructor(
@@ -71,13 +71,13 @@ export class Reader {
     const { read, shape } = this.wanted;
     const target = this.#target;
     const tally = new Tally(read, (form) => shape !== undefined && isSameForm(form, shape.form));
+    const columns = new Columns(target, true);
     // The latest command is looked at first.
-    this.#sources.unshift({ source, tally });
+    this.#sources.unshift({ source, tally, columns });
     const add = (reports: Report[], seconds: number) => tally.add(reports, seconds);
     const scanner = new Scanner(target, add, (line) => {
       if (/\d/.test(line) || tally.mention === null) tally.mention = line.slice(0, 1000);
     });
-    const columns = new Columns(target, true);
     let rowSeconds = 0;
     const pattern = read.pattern === undefined ? null : new RegExp(read.pattern, "gd");
     return {
@@ -200,6 +200,11 @@ export class Reader {
     if (last.kind === "partly" || last.kind === "list")
       return { kind: "partly", line, choices: this.#masked(choicesWithin(series.last, read)) };
 
+    // pandas writes NaN as an empty cell. Only the baseline's table can tell that from a row that leaves the number out.
+    const table = this.#sources.find((it) => it.source === source)?.columns;
+    if (settled?.isInEveryRow && table?.gaps?.last && read.take !== "best")
+      return { kind: "not-finite", line: this.#quote(table.gaps.last) };
+
     const takesLast = (read.take ?? "last") === "last";
     const amount = last.kind === "amount" ? last : null;
     const value = takesLast ? (amount?.value ?? Number.NaN) : series.summary(direction);
@@ -222,6 +227,7 @@ export class Reader {
       unit: { ...unit, text: this.mask(unit.text), family: this.mask(unit.family) },
       // If the baseline was 987, a later "1,012" means 1012 and not 1.012.
       grouped: amount !== null && (amount.grouped || Math.abs(amount.value) >= 100),
+      ...(table?.isOpen && !table.gaps && { isInEveryRow: true }),
       line,
     };
     return { kind: "read", value: scaled(value, factor), line, shape };

@@ -15,6 +15,8 @@ export const shapeSchema = z.object({
   unit: z.object({ text: z.string(), family: z.string(), scale: z.number(), certain: z.boolean() }),
   /** Whether a comma in a later value sets off thousands. */
   grouped: z.boolean(),
+  /** Whether it was in a table's file, with no empty cell in its column. */
+  isInEveryRow: z.boolean().optional(),
   line: z.string(),
 });
 export type Shape = z.infer<typeof shapeSchema>;

@@ -3,13 +3,17 @@ import { expect, test } from "vitest";
 import { Readings } from "../../../src/engine/evaluation/local/readings.ts";
 import { explain } from "../../../src/engine/reading/explain.ts";
 
-/** The values of `loss` in a CSV file, or what a person is told. */
-async function readTable(text: string) {
+async function readingOf(text: string, shape?) {
   const path = "log.csv";
-  const readings = new Readings([{ name: "loss", read: { file: path }, direction: "minimize" }], [], String);
+  const readings = new Readings([{ name: "loss", read: { file: path }, direction: "minimize", shape }], [], String);
   const file = { path, read: () => Readable.from([Buffer.from(text)]), start: 0, isGrowing: false, secondsAt: () => 0 };
   await readings.readFiles("run", path, [file], 0);
-  const reading = readings.reading("loss", ["run"]);
+  return { readings, reading: readings.reading("loss", ["run"]) };
+}
+
+/** The values of `loss` in a CSV file, or what a person is told. */
+async function readTable(text: string) {
+  const { readings, reading } = await readingOf(text);
   if (reading.kind !== "read")
     return explain(reading, { name: "loss", isLimit: false, seen: readings.namesBeside("loss", ["run"]) }).detail;
   return readings.curves(["loss"], new Map([["loss", reading]])).curves.loss.map(({ value }) => value);
@@ -37,3 +41,15 @@ test.each([
   ["step,loss\n", "has the name, but no value"],
   ["loss,0.7\nloss,nan\n", "not a finite number"],
 ])("%j gives no value, and the cause", async (text, cause) => expect(await readTable(text)).toContain(cause));
+
+const DIVERGED = "step,loss,acc\n1,0.7,0.5\n2,0.6,0.6\n3,,0.1\n";
+test.each([
+  ["has a value in every row", "1,0.9,0.5\n2,0.8,0.6\n", DIVERGED, { kind: "not-finite", line: "3,,0.1" }],
+  ["has too, and the run recovers", "1,0.9,0.5\n", `${DIVERGED}4,0.5,0.7\n`, { value: 0.5 }],
+  ["has too, and the run's file ends in a blank row", "1,0.9,0.5\n", "step,loss,acc\n1,0.7,1\n,,\n", { value: 0.7 }],
+  ["leaves it out of some", "1,,0.5\n2,0.8,0.6\n", DIVERGED, { value: 0.6 }],
+  ["ends in a row without it", "1,0.9,0.5\n2,,0.6\n", DIVERGED, { value: 0.6 }],
+])("an empty cell, where the baseline's table %s", async (_, rows, text, expected) => {
+  const { shape } = (await readingOf(`step,loss,acc\n${rows}`)).reading;
+  expect((await readingOf(text, shape)).reading).toMatchObject(expected);
+});

@@ -27,6 +27,8 @@ interface Cell {
 
 /** Follows a table whose header names the target, row by row. */
 export class Columns {
+  /** Null while every row of a file has had the number. `last` is the latest row, if that is one without it. */
+  gaps: { last: string | null } | null = null;
   #header: Cell[] | null = null;
   #column = 0;
   /** How many rows each label has had, and the step of the latest. */
@@ -74,8 +76,13 @@ export class Columns {
 
   #belowHeader(header: Cell[], cells: Cell[], line: string): Report | null {
     const rest = [...cells.slice(header.length), ...header.slice(cells.length)];
-    if (rest.every(({ text }) => text === "")) return this.#report(cells, this.#column, line);
-    if (cells.length <= this.#column || !cells.some(({ text }) => NUMBER.test(text))) return null;
+    const hasNumbers = cells.some(({ text }) => NUMBER.test(text));
+    if (rest.every(({ text }) => text === "")) {
+      const report = this.#report(cells, this.#column, line);
+      if (report ? this.gaps : hasNumbers) this.gaps = { last: report ? null : line };
+      return report;
+    }
+    if (cells.length <= this.#column || !hasNumbers) return null;
     // To pass over it would make an earlier value the result.
     throw new Error(`a row has ${plural(cells.length, "cell")}, and the header has ${header.length}: ${line}`);
   }
