@@ -110,7 +110,8 @@ const NAMES = [
   // A key, a field, or a name of up to three words that opens its line or its field.
   String.raw`["']([^"'\n]{1,64})["'] *:${NUMBER_AHEAD}`,
   String.raw`(?:^|[,;|│:\t[] ?| - ) *((?:${WORD} ){0,2}${WORD}) *[:=|│ ]${NUMBER_AHEAD}`,
-  String.raw`(?<=\s)(${WORD})[:=]${NUMBER_AHEAD}`,
+  // Within a line, only the name of a split can be told from the words before it.
+  String.raw`(?<=\s)((?:(?:[Tt]rain(?:ing)?|[Vv]al(?:id(?:ation)?)?|[Tt]est|[Ee]val) )?${WORD})[:=]${NUMBER_AHEAD}`,
 ].join("|");
 
 /** The names that `text` seems to give numbers, with the latest last. */

@@ -50,7 +50,8 @@ export function candidatesAmong(all: Series[], summarises: boolean): Series[] {
   if (summarises && long.length > 0) return long.toReversed();
   if (plain.length === 0) return [last, ...pool.filter((other) => other !== last && differ(other, last)).reverse()];
 
-  const chosen = isResult(last) ? last : steadiest(plain.filter((other) => other === last || echoes(last, other)));
+  const likeliest = isResult(last) ? last : steadiest(plain.filter((other) => other === last || echoes(last, other)));
+  const chosen = plain.find((other) => praises(likeliest, other)) ?? likeliest;
   const isFinal = isResult(chosen) && chosen.form.path.length === 0;
   const rivals = all.filter((other) => {
     if (other === chosen || !differ(other, chosen)) return false;
@@ -82,6 +83,17 @@ function echoes({ last: echo }: Series, other: Series): boolean {
   const { value } = other.last;
   if (echo.value.kind !== "amount" || value.kind !== "amount") return false;
   return agree(echo.value, value) && (isResult(other) || value.resolution <= echo.value.resolution);
+}
+
+/**
+ * Whether a line repeats a step's number because it is a record, as "loss 0.41 is the best so far" does. Such a line
+ * is missing when a run gets worse, so reading it would score every run by its luckiest step.
+ */
+function praises(praise: Series, other: Series): boolean {
+  const { line, valueAt, value } = praise.last;
+  if (other === praise || other.last.step === undefined || other.count < praise.count) return false;
+  const isSame = value.kind === "amount" && other.last.value.kind === "amount" && !differ(other, praise);
+  return isSame && /\b(best|improve\w*)\b/i.test(line.slice(valueAt));
 }
 
 /** Of series that end in the same number, the one that later runs are most likely to print too. */

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { LIMITS } from "../../../src/engine/base/limits.ts";
+import { numbersIn } from "../../../src/engine/reading/explain.ts";
 import { outcomeOf, readAfter, readFrom } from "../../support/reading.ts";
 
 const outcomeAfter = (baseline, later, name?, read?) => outcomeOf(readAfter(`${baseline}\n`, `${later}\n`, name, read));
@@ -17,6 +18,9 @@ describe("a later run is read in the baseline's shape", () => {
     ['{"split": "val", "loss": 5}', '{"split": "val", "loss": 4}\n{"split": "train", "loss": 0.1}', 4],
     ["epoch 1 loss=6\nepoch 2 loss=5\nSaved, loss=5", "epoch 1 loss=3\nSaved, loss=3\nepoch 2 loss=4", 4],
     ["epoch 1 loss=5\nSaved, loss=5", "epoch 1 loss=3\nSaved, loss=3\nepoch 2 loss=4", 4],
+    ["step 1 | loss: 5\nloss 5 is the best so far", "step 1 | loss: 3\nloss 3 is the best so far\nstep 2 | loss: 4", 4],
+    ["step 1 | loss: 5.12\nloss: 5.1234, improved", "step 1 | loss: 3\nloss: 3, improved\nstep 2 | loss: 4", 4],
+    ["step 1 | loss: 6\nloss: 5 at best", "step 1 | loss: 6\nloss: 4 at best", 4],
     ["step 1 | loss: 5", "step 1 | loss: 3\nstep 2 | cooldown | loss: 4", 4],
     ["loss: 5", "100%|██| 5/5 [00:01<00:00, 4.1it/s]loss: 4", 4],
     ["loss: 5.1 saved", "loss: 4 worse", 4],
@@ -187,3 +191,11 @@ test("a number in a table may grow past a thousand, where its row shows the deci
   const unclear = table("│ 0       │ 'unique'  │ '5,976' │ '167.311'          │ '±7,93%' │ 1197    │");
   expect([fast, unclear].map((later) => outcomeAfter(slow, later, "ops/sec"))).toEqual([5976, "partly"]);
 });
+
+test("the other numbers of a line keep the names of their splits", () =>
+  expect(numbersIn("step 500 train loss: 2.3 test loss: 2.4 took 5 ms lr=0.1\n")).toEqual({
+    step: 500,
+    "train loss": 2.3,
+    "test loss": 2.4,
+    lr: 0.1,
+  }));
