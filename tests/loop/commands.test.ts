@@ -174,6 +174,7 @@ test.each([
     out: expect.stringContaining("Another process is running"),
   });
   await project.cli("resume", "--no-run", "--message", "Said during a round");
+  expect((await project.cli("resume", "--message", "Said plainly")).code).toBe(0);
 
   running.child.kill(signal);
   expect((await running.done).code).toBe(code);
@@ -183,5 +184,6 @@ test.each([
   project.env.HANG = "no";
   await project.cli("resume");
   expect((await project.status()).rounds.map(({ metric }) => metric)).toEqual([9, 8, 7]);
-  expect(project.ledger("run-sets/run-002/brief.md")).toContain("Said during a round");
+  for (const said of ["Said during a round", "Said plainly"])
+    expect(project.ledger("run-sets/run-002/brief.md")).toContain(said);
 });

@@ -9,7 +9,7 @@ import { checkPlan, freezeSettings } from "../../engine/config/settings.ts";
 import { Ledger } from "../../engine/ledger/ledger.ts";
 import { checkPin, judgesAlike, repinTask, startTask } from "../../engine/ledger/start.ts";
 import { DAMAGED, isDamaged } from "../../engine/local/damage.ts";
-import { movesOf, takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
+import { isDriven, movesOf, takeDriverLock, withNewTaskLock } from "../../engine/local/driver.ts";
 import type { LedgerRecord } from "../../engine/records/records.ts";
 import { experimentBranch } from "../../engine/records/refs.ts";
 import { adviceOn } from "../../engine/report/advice.ts";
@@ -88,12 +88,16 @@ export interface ResumeOptions extends LoopOptions {
   run: boolean;
 }
 
-export async function resume(session: Session, options: ResumeOptions): Promise<number> {
+export async function resume(session: Session, asked: ResumeOptions): Promise<number> {
   const { repo, terminal } = session;
-  const found = await repo.findTask(options.task);
+  const found = await repo.findTask(asked.task);
   const { id } = found;
   const stored = await found.commit.state();
   const local = stored.issue === null;
+  // The process that is running the task passes a message on.
+  const onlyGuides = asked.message !== undefined && !(asked.agent || asked.once || asked.lanes);
+  const isUnderWay = onlyGuides && local && stored.status === "running" && (await isDriven(repo, id));
+  const options = isUnderWay ? { ...asked, run: false } : asked;
   const runsHere = options.run && local;
   if (!local && (options.agent || options.once || options.lanes || options.detach))
     throw new InputError(

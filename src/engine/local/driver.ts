@@ -66,7 +66,7 @@ export async function takeDriverLock(repo: LocalRepository, task: string): Promi
   const unlock = await tryDriverLock(repo, task);
   if (unlock) return unlock;
   throw new InputError(
-    `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --no-run --message TEXT".`,
+    `Another process is running task ${task}. Watch it with "loopwright status", or guide it with "loopwright resume --message TEXT".`,
   );
 }
 
