@@ -25,6 +25,7 @@ test("any other is timed by the incumbent's, and promises nothing once it has ta
   const timed = { ...task, branch: { ...task.branch, incumbent: { ...task.branch.incumbent, checks } } };
   const doing = lane({ a: runAt([], 25), b: runAt([], 60) });
   expect(laneOutlook(timed, doing, 0)).toEqual({ share: 0.25, secondsLeft: 75 });
+  expect(liveLines(timed, [doing], 74_000, 9)[0]).toMatch(/^█{11}░ 1s left/);
   expect(liveLines(timed, [doing], 80_000, 9)[0]).toBe("████████████ 1m 20s       round 3: 2 runs side by side");
 });
 
@@ -49,4 +50,10 @@ test("a phase between two pieces of work leaves no line behind", () => {
   terminal.phase("cancelling");
   terminal.begin("round 4", true);
   expect(terminal.activity.lanes.map(({ work }) => work)).toEqual(["round 4"]);
+});
+
+test("a round is timed by the earlier ones while its agent works, and not while it waits for a device", () => {
+  const thinking = { ...lane(), isThinking: true };
+  expect(laneOutlook(task, { ...thinking, phase: "agent" }, 0)?.secondsLeft).toBeGreaterThan(0);
+  expect(laneOutlook(task, { ...thinking, phase: "waiting for a GPU" }, 0)).toBeNull();
 });

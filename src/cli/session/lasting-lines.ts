@@ -36,7 +36,9 @@ export function roundFacts(task: TaskState, { measurement }: RecordOf<"round">):
 export function roundDetails(record: RecordOf<"round">): string[] {
   const compared = record.measurement?.checks.every(({ status }) => status === "passed") && isByScore(record.why);
   return present(
-    ...record.repairs.map(({ crash, note }) => `${crash} Repair: ${note}`),
+    ...record.repairs.map(
+      ({ crash, note }) => `It crashed, and went back to the agent. ${crash}\n  Repair: ${oneLine(note, 200)}`,
+    ),
     ((record.verdict !== "kept" && !compared) || record.noEffect) && record.reason,
     ...record.responses.map(
       ({ author, text, response }) =>

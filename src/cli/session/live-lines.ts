@@ -10,7 +10,8 @@ const BAR_CELLS = 12;
 const TIME_CELLS = "59m 59s left".length;
 
 function bar(outlook: Outlook | null): string {
-  const full = Math.round(BAR_CELLS * (outlook?.share ?? 0));
+  // A bar is not full while time is left.
+  const full = Math.min(Math.round(BAR_CELLS * (outlook?.share ?? 0)), BAR_CELLS - (outlook?.secondsLeft ? 1 : 0));
   return "█".repeat(full).padEnd(BAR_CELLS, "░");
 }
 

@@ -1,4 +1,5 @@
 import { present } from "../../engine/base/text/blocks.ts";
+import { plural } from "../../engine/base/text/text.ts";
 import {
   baselineFolder,
   CLAIM_FOLDER,
@@ -23,9 +24,9 @@ import {
   withdrawalAdvice,
   workName,
 } from "../../engine/report/parts/progress.ts";
-import { describeRequest, handleOf } from "../../engine/report/parts/steering.ts";
+import { describeRequest, handleOf, ordersLine } from "../../engine/report/parts/steering.ts";
 import { indent } from "../../engine/report/work-line.ts";
-import { ablationOf, claimOf, spell, type TaskState } from "../../engine/state/state.ts";
+import { ablationOf, claimOf, pinnedOf, spell, type TaskState } from "../../engine/state/state.ts";
 
 // Where a task stands and what to do next, as the terminal says it.
 
@@ -61,8 +62,15 @@ export function summaryLines(task: TaskState, remoteName: string | null, filesAt
       (request) =>
         `Waiting for approval: ${describeRequest(request)}. To grant it: ${spell(task, `approve ${handleOf(request)}`)}`,
     ),
+    ...(status === "done" ? unheededLines(task) : []),
     ...nextSteps(task),
   );
+}
+
+/** What a person said or ordered too late for any round. */
+function unheededLines(task: TaskState): string[] {
+  const messages = task.steering.guidance.length - pinnedOf(task).length;
+  return present(messages > 0 && `${plural(messages, "message")} came too late for any round.`, ordersLine(task));
 }
 
 function latestFolder(task: TaskState): string {

@@ -122,7 +122,8 @@ export class Terminal implements Observer {
 
   #verdict(record: RecordOf<"round">, task: TaskState): void {
     const start = `${this.#clock()} round ${record.number}/${task.budget.rounds}`;
-    const verdict = this.#paint(record.verdict) + " ".repeat(10 - record.verdict.length);
+    const word = record.requeued ? "requeued" : record.verdict;
+    const verdict = this.#paint(word) + " ".repeat(10 - word.length);
     const facts = visible(roundFacts(task, record));
     const room = this.#isLive ? Math.max(24, this.#columns - start.length - facts.length - 14) : 200;
     this.#write(`${start} ${verdict}${facts}  ${oneLine(record.idea, room)}`);

@@ -34,7 +34,9 @@ function runOutlook(task: TaskState, { curves, seconds, atMs }: Doing["runs"][st
 /** Of the lane's slowest run, or of its agent by the earlier rounds'. Null where nothing says how long it takes. */
 export function laneOutlook(task: TaskState, doing: Doing, nowMs: number): Outlook | null {
   const runs = Object.values(doing.runs).flatMap((run) => runOutlook(task, run, nowMs) ?? []);
-  const usual = doing.isThinking && task.progress.rounds > 0 && planOf(task).ideaSeconds;
+  // Nothing says how long a wait for a device will take.
+  const usual =
+    doing.isThinking && doing.phase.startsWith("agent") && task.progress.rounds > 0 && planOf(task).ideaSeconds;
   if (usual) return after((nowMs - doing.sinceMs) / 1000, usual);
   return greatest(runs, ({ secondsLeft }) => secondsLeft ?? 0) ?? null;
 }

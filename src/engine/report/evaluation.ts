@@ -11,6 +11,7 @@ import { incumbentOn } from "../search/hardware.ts";
 import { foldAll } from "../state/fold.ts";
 import { titleOfTip } from "../state/owed.ts";
 import { standingOf, type TaskState } from "../state/state.ts";
+import { noiseOf } from "../stats/belief.ts";
 import { caveatsOf, selfReportedLine } from "./parts/caveats.ts";
 import { planLine } from "./parts/claim.ts";
 import { curvesSection } from "./parts/curves.ts";
@@ -28,7 +29,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
   return paragraphs(
     `## Round ${round.number}: ${verdictText(round)}`,
     `**Result:** ${inline(round.reason, 1000)}`,
-    round.requeued && "This says nothing against the idea, which is back in the queue.",
+    round.requeued && "This says nothing against the idea.",
     combinedLine(round),
     `**Idea**, from ${inline(round.driver)}: ${inline(round.idea)}`,
     round.hypothesis && `**Hypothesis:** ${inline(round.hypothesis, 500)}`,
@@ -40,7 +41,7 @@ export function roundReport(task: TaskState, round: Round, log: string): string 
     measurement && curvesSection(measurement, incumbent),
     measurement && checksSection(measurement),
     bullets(round.review?.findings.map((finding) => inline(describeFinding(finding), 800)) ?? [], 5000),
-    round.sweep && sweepSection(round.sweep),
+    round.sweep && sweepSection(round.sweep, noiseOf(task.search.belief)),
     diffSection(round),
     measurement && metricsSection(measurement, incumbent, task.settings.evaluation.metric),
     measurement && task.branch.footprint.selfReported && inline(selfReportedLine(task), 600),

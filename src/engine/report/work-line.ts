@@ -41,10 +41,13 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
     return `claim, seed ${index + 1}: baseline ${side(task.search.origin?.commit)}, result ${side(task.branch.head)}`;
   }
   if (record.type === "ablation-run") {
-    const values = record.runs.map(
-      ({ without, measurement }) =>
-        `${without.length > 0 ? `without round ${without.join("+")}` : "result"} ${of(validMetric(measurement))}`,
-    );
+    // The runs are made in a shuffled order, in which no two lines could be compared.
+    const values = record.runs
+      .toSorted((a, b) => (a.without[0] ?? 0) - (b.without[0] ?? 0))
+      .map(({ without, measurement }) => {
+        const value = of(validMetric(measurement));
+        return without.length > 0 ? `${value} without round ${without.join("+")}` : `result ${value}`;
+      });
     const seed = record.runs[0]?.measurement.seed;
     return seed === undefined ? "ablation: nothing to run" : `ablation on seed ${seed}: ${values.join(", ")}`;
   }

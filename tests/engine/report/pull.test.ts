@@ -263,10 +263,10 @@ test("a check shows the layers, the diff, other metrics, resources, cost and the
   const report = roundReport(
     task,
     round(1, {
-      measurement: measurement(11, { metrics: { vram: 125 }, resources }),
+      measurement: measurement(11, { seed: 77, metrics: { vram: 125, seed: 77 }, resources }),
       diff: { files: 1, added: 3, removed: 1, largest: [{ path: "train.py", added: 3, removed: 1 }] },
       phases: { agent: 40, waiting: 5, evaluation: 30 },
-      spend: { ...task.cost.spent, seconds: 75, usd: 0.25, tokens: 1200 },
+      spend: { ...task.cost.spent, seconds: 70, usd: 0.25, tokens: 1200 },
     }),
     `${"step\n".repeat(5000)}the last line`,
   );
@@ -280,7 +280,9 @@ test("a check shows the layers, the diff, other metrics, resources, cost and the
     ]),
   );
   const text = blocksOf(report).join("\n");
-  expect(text).toContain("1m 15s (agent 40s, waiting for a device 5s, evaluation 30s)");
+  expect(text).toContain("1m 10s (agent 40s, evaluation 30s)");
+  expect(text).toContain("Waiting for a device: 5s, which is not counted");
+  expect(rowsOf(report).map(([name]) => name)).not.toContain("seed");
   expect(text).toContain("1,200 tokens, $0.25");
   expect(text).toContain("GPU 1, 2.0 GiB of GPU memory at the peak, 97% busy");
   expect(text).toMatch(/the last line$/);

@@ -91,7 +91,7 @@ export function LiveCurves({ entry, route }: { entry: TaskEntry; route: Route })
   const { value: incumbent = [] } = useApi("overlay", { task: entry.key, rounds: "none" }, entry.version, hasRuns);
   if (!hasRuns) return null;
   return (
-    <section class="card view" aria-label="Curves in flight">
+    <section class="card view live" aria-label="Curves in flight">
       <Curves runs={[...incumbent.filter(({ curves }) => curves.length > 0), ...runs.current]} route={route} />
     </section>
   );

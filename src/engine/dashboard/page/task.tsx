@@ -109,16 +109,16 @@ function Active({ task: { winners }, lanes, route }: { task: TaskView; lanes: La
           <span class="idea" title={idea ?? undefined}>
             {idea}
           </span>
-          {share !== null && <progress value={share} aria-label={`${work}, share done`} />}
           <span class="muted">
             {[doing, left, runner && `on ${runner}`].filter(Boolean).join(" · ")}
             {since && (
               <>
                 {" · "}
-                <Stopwatch since={since} />
+                <Stopwatch since={since} /> so far
               </>
             )}
           </span>
+          {share !== null && <progress value={share} aria-label={`${work}, share done`} />}
         </li>
       ))}
       {winners.map(({ number, idea }) => (

@@ -20,7 +20,7 @@ const SEED_LINE = 'seed = int(os.environ.get("LOOPWRIGHT_SEED", 0))';
 const NAMED = 3;
 
 export const selfReportedLine = ({ settings }: TaskState): string =>
-  `${settings.evaluation.metric} is self-reported: editable code prints it. To fix that, have run save its output, and set score to protected code that reads it as data.`;
+  `${settings.evaluation.metric} is self-reported: editable code prints it. To fix that, have the run save its output, and add a "score" command of protected code that reads it as data.`;
 
 /** What a reader should know before believing the numbers. */
 export function caveatsOf(task: TaskState): string[] {
@@ -119,7 +119,7 @@ function reopenedLine(task: TaskState): string {
   const rounds = listSome(reopened.map(String).toReversed(), 5);
   return (
     rounds &&
-    `The verdict on round ${rounds} says nothing of its idea, as it met a bad seed, a shift or a keep that is gone. ${spell(task, "revisit N")} tries a round again.`
+    `${reopened.length > 1 ? "Rounds" : "Round"} ${rounds} may have lost unfairly: to a bad seed, a shift in the scores or a keep that is gone. ${spell(task, "revisit N")} tries a round again.`
   );
 }
 

@@ -13,7 +13,6 @@ const LOG_BYTES = 6000;
 const LAYERS = { L0: "preconditions", L1: "commands", L2: "review" };
 const PHASES: [keyof Phases, string][] = [
   ["agent", "agent"],
-  ["waiting", "waiting for a device"],
   ["setup", "setup"],
   ["evaluation", "evaluation"],
   ["review", "review"],
@@ -26,7 +25,7 @@ export function checksSection({ checks }: Measurement): string {
   const rows = shown.map(({ layer, kind, name, status, detail, seconds }) => [
     layer,
     `${kind} ${code(name)}`,
-    `${status === "passed" || status === "skipped" ? status : `**${status}**`}${detail && `: ${inline(detail)}`}`,
+    `${status === "passed" || status === "skipped" ? status : `**${status}**`}${detail && status !== "stopped" ? `: ${inline(detail)}` : ""}`,
     seconds > 0 ? formatSeconds(seconds) : "",
   ]);
   const idle = Object.entries(LAYERS).filter(([layer]) => !checks.some((check) => check.layer === layer));
@@ -37,10 +36,11 @@ export function checksSection({ checks }: Measurement): string {
 }
 
 /** What else the evaluation printed, beside the incumbent's. The `main` one is judged against an estimate, not against one run. */
-export function metricsSection({ metrics }: Measurement, incumbent: Measurement | null, main?: string): string {
+export function metricsSection({ metrics, seed }: Measurement, incumbent: Measurement | null, main?: string): string {
   const before = new Map(Object.entries(incumbent?.metrics ?? {}));
   const rows = Object.entries(metrics)
-    .filter(([name]) => name !== main)
+    // A script that prints its settings prints its seed, which the report gives elsewhere.
+    .filter(([name, value]) => name !== main && !(value === seed && /seed/i.test(name)))
     .map(([name, value]) => {
       const then = before.get(name);
       const change =
@@ -58,8 +58,10 @@ export function costSection(spend: Spend, measurement: Measurement | null, phase
     const seconds = phases[phase] ?? 0;
     return seconds >= 0.05 ? [`${name} ${formatSeconds(seconds)}`] : [];
   });
+  const { waiting = 0 } = phases;
   const facts = {
     Time: `${formatSeconds(spend.seconds)}${parts.length > 0 ? ` (${parts.join(", ")})` : ""}`,
+    "Waiting for a device": waiting >= 0.05 && `${formatSeconds(waiting)}, which is not counted`,
     Model: costLine(spend),
     ...(measurement && machineOf(measurement)),
   };

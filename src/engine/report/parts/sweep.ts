@@ -2,7 +2,7 @@ import { formatSeconds } from "../../base/duration.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { bullets, present, section, sentences, table } from "../../base/text/blocks.ts";
 import { toCsv } from "../../base/text/cells.ts";
-import { formatMetric, formatRough } from "../../base/text/numbers.ts";
+import { formatRough, formatScore, type Uncertainty } from "../../base/text/numbers.ts";
 import { code, inline, listSome, oneLine, plural } from "../../base/text/text.ts";
 import type { Parameter } from "../../config/tune-space.ts";
 import { type Cut, describeValues, type Effect, type Sweep } from "../../records/sweep.ts";
@@ -62,7 +62,7 @@ export const sweepCsv = ({ request, points }: Sweep): string =>
     ]),
   ]);
 
-export function sweepSection(sweep: Sweep): string {
+export function sweepSection(sweep: Sweep, noise: Uncertainty): string {
   return section(
     "Sweep",
     `In ${code(sweep.request.file)}: ${describeRuns(sweep)} They took ${formatSeconds(sweep.seconds)}. No verdict rests on them, since the best of many runs is partly luck.`,
@@ -75,7 +75,7 @@ export function sweepSection(sweep: Sweep): string {
       sweep.points.map(({ values, metric, detail = "" }, index) => [
         String(index + 1),
         inline(describeValues(values), 400),
-        metric === null ? inline(detail) : formatMetric(metric),
+        metric === null ? inline(detail) : formatScore(metric, noise),
       ]),
       4000,
     ),

@@ -46,7 +46,7 @@ export function revert(task: TaskState, argument: string, facts: CommandFacts): 
   if (!standing.includes(number)) {
     const others = listSome(standing.map(String).reverse(), 10);
     throw new InputError(
-      `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds round ${others}.` : "The branch holds no kept round."}`,
+      `Round ${number} is ${verdict === "kept" ? "undone already" : `${verdict}, not kept`}. ${others ? `The branch holds ${standing.length > 1 ? "rounds" : "round"} ${others}.` : "The branch holds no kept round."}`,
     );
   }
   if (!task.branch.incumbent)

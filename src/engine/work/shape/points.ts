@@ -109,7 +109,7 @@ export async function runPoints(job: Job, plan: Plan): Promise<Swept> {
       );
       const outcome = point.metric === null ? point.ending : formatLevel(task, point.metric);
       observer.notice(
-        `Sweep, run ${index + 1} of ${opening.request.runs}: ${outcome}, with ${describeValues(values)}.`,
+        `Sweep of round ${roundOf(task)}, run ${index + 1} of ${opening.request.runs}: ${outcome}, with ${describeValues(values)}.`,
       );
     };
 
