@@ -7,7 +7,8 @@ import { advance, assignment, isClosing } from "../../src/engine/search/next.ts"
 import { AGENT_SEARCH } from "../../src/engine/search/search.ts";
 import { beliefAfresh, dropped, reduced, repeated } from "../../src/engine/search/settle.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
-import { nextClaimSeed, nextSeed, type TaskState } from "../../src/engine/state/state.ts";
+import { nextClaimSeed, nextSeed } from "../../src/engine/state/seeds.ts";
+import type { TaskState } from "../../src/engine/state/state.ts";
 import { startBelief } from "../../src/engine/stats/belief.ts";
 import { planTask } from "../../src/engine/stats/plan.ts";
 import { mean, standardError } from "../../src/engine/stats/sample.ts";

@@ -1,16 +1,17 @@
 import { expect, test, vi } from "vitest";
-import { seedFor } from "../../src/engine/state/state.ts";
+import { seedFor } from "../../src/engine/state/seeds.ts";
 import { writeFiles } from "../support/project.ts";
+import { isFresh } from "../support/seeds.ts";
 import { makeTunable } from "../support/sweep.ts";
 
 const SEEDS = [0, 1, 2, 3, 4].map((index) => seedFor("local-1", "claim", index));
 
-/** Its one round gains 3.6. `onFreshSeed` is a part of the runs on the claim's and the ablation's seeds, which are odd. */
+/** Its one round gains 3.6. `onFreshSeed` is a part of the runs on the claim's and the ablation's seeds. */
 function onTwoSlots(onFreshSeed: string, more = {}) {
   const project = makeTunable({
     agent: "sed -i s/^A=.*/A=0.3/ settings.sh",
     before: `SEED=$LOOPWRIGHT_SEED; OFFSET=0.0$((SEED % 7)); COST=1
-if [ $((SEED % 2)) = 1 ]; then ${onFreshSeed}; fi; echo "cost: $COST"`,
+if [ $(( ${isFresh("SEED")} )) = 1 ]; then ${onFreshSeed}; fi; echo "cost: $COST"`,
     evaluation: { noise: 0.02, limits: { cost: { max: "150%" } } },
     ...more,
   });

@@ -12,6 +12,7 @@ import { statusComment } from "../../src/engine/report/views.ts";
 import { isRound } from "../../src/engine/search/next.ts";
 import { pairsWanted } from "../../src/engine/search/plan.ts";
 import { foldAll } from "../../src/engine/state/fold.ts";
+import { nextClaimSeed } from "../../src/engine/state/seeds.ts";
 import {
   baselineOf,
   bestOf,
@@ -19,7 +20,6 @@ import {
   inLane,
   isFree,
   type LaneState,
-  nextClaimSeed,
   otherLanes,
   roundOf,
   type TaskState,

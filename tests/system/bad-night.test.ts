@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { seedFor } from "../../src/engine/state/state.ts";
+import { seedFor } from "../../src/engine/state/seeds.ts";
 import { changedFiles, part, partsProject } from "../support/parts.ts";
 import { byRound } from "../support/project.ts";
+import { isFresh } from "../support/seeds.ts";
 
 const searchSeed = (index: number) => seedFor("local-1", "search", index);
 const claimSeed = (index: number) => seedFor("local-1", "claim", index);
@@ -101,8 +102,8 @@ test.each([
 );
 
 test("a result that fails its claim goes back to an earlier state, which is claimed on new seeds at a stricter level", async () => {
-  // Round 2 helps on every seed of the search, and does harm on all others.
-  const night = 'if (has["overfit"] && seed % 2) loss += 20';
+  // Round 2 helps on every seed of the search, and does harm on those of the claim.
+  const night = `if (has["overfit"] && ${isFresh("seed")}) loss += 20`;
   const project = partsProject({ night, agent: byRound(part(-5), part("-1 overfit"), part(-1)) });
   const task = await project.run(3);
   expect(changedFiles(project, task), task.out).toEqual(["parts/1", "parts/3"]);

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { uuidOf } from "../support/nvidia.ts";
 import { byRound, makeProject, scratchDir, writeFiles } from "../support/project.ts";
+import { isFresh } from "../support/seeds.ts";
 
 const set = (value: number) => `echo ${value} > value.txt`;
 /** Adds up the files under parts/, with noise of about 0.3 that follows the seed. */
@@ -63,8 +64,7 @@ test.each([
 });
 
 test("a target that one lucky run met is not reached, and the search goes on", async () => {
-  const lucky =
-    "if grep -qx 6 value.txt && [ $((LOOPWRIGHT_SEED % 2)) = 0 ]; then echo loss: 1; else echo loss: $(cat value.txt).0$((LOOPWRIGHT_SEED % 97)); fi";
+  const lucky = `if grep -qx 6 value.txt && [ $(( ${isFresh("LOOPWRIGHT_SEED")} )) = 0 ]; then echo loss: 1; else echo loss: $(cat value.txt).0$((LOOPWRIGHT_SEED % 97)); fi`;
   const project = makeProject({ agent: byRound(set(6), set(2)), evaluation: { run: lucky, noise: 0.1, target: 3 } });
   const task = await project.run(5);
   expect(task, task.out).toMatchObject({

@@ -4,6 +4,7 @@ import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { BUNDLE, byRound, makeProject, processesWith } from "../support/project.ts";
+import { isFresh } from "../support/seeds.ts";
 import { say, sweepLine } from "../support/sweep.ts";
 import { EXECUTORS, eventually, FAR, projectOn, set } from "./executor-sites.ts";
 
@@ -111,7 +112,7 @@ done`,
       boxes: [{}, {}],
       agent: say("Tune it", sweepLine({ A: { min: 0, max: 4 } }, 2)),
       files: { "settings.sh": "A=5\n" },
-      script: `. ./settings.sh; [ $A = 5 ] || tell tuned; [ $((LOOPWRIGHT_SEED % 2)) = 0 ] || tell claim
+      script: `. ./settings.sh; [ $A = 5 ] || tell tuned; [ $(( ${isFresh("LOOPWRIGHT_SEED")} )) = 0 ] || tell claim
 value=$(awk "BEGIN { print $A + $LOOPWRIGHT_SEED % 997 / 1e6 }")`,
       evaluation: { edit: ["settings.sh"], noise: 0.001 },
     });

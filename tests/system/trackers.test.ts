@@ -8,6 +8,7 @@ import { workflowFrom } from "../../src/engine/setup/pure/installed/workflows.ts
 import { NO_TELEMETRY, startFront, startMlflow } from "../rig/mlflow.ts";
 import { tools } from "../rig/tools.ts";
 import { byRound, makeGate, makeProject, toyConfig, writeFiles } from "../support/project.ts";
+import { isFresh } from "../support/seeds.ts";
 import { openTask, toyFiles } from "./task.ts";
 
 let mlflow: Awaited<ReturnType<typeof startMlflow>>;
@@ -61,7 +62,7 @@ const CURVY = {
 for step in 10 20 30; do echo "step $step loss: $((A + B + 30 - step))"; done
 echo "step 1 acc@1: 0.5"; echo "step 2 acc@1: nan"; echo "step 3 acc@1: 0.75"
 for name in a b c d e; do seq 250 | sed "s/.*/step & wide_$name: &/"; done
-[ "$A" != 0 ] && echo "step 40 loss: $((A + B + LOOPWRIGHT_SEED % 2))"`,
+[ "$A" != 0 ] && echo "step 40 loss: $((A + B + ${isFresh("LOOPWRIGHT_SEED")}))"`,
     "held/score.sh": `eval "$(tr -d ' ' < settings.py)"; echo "loss: $((777000 + 3 * (A + B)))"`,
   },
   evaluation: { edit: ["settings.py"], curves: ["acc@1", ..."abcde".split("").map((name) => `wide_${name}`)] },

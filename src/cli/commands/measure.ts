@@ -9,7 +9,8 @@ import { describeFailure, isFailure, validMetric } from "../../engine/records/me
 import { branchRef, experimentBranch, shortSha } from "../../engine/records/refs.ts";
 import { indent } from "../../engine/report/work-line.ts";
 import { SEEDS } from "../../engine/search/ablation.ts";
-import { seedFor, type TaskState } from "../../engine/state/state.ts";
+import { seedFor } from "../../engine/state/seeds.ts";
+import type { TaskState } from "../../engine/state/state.ts";
 import { startBelief } from "../../engine/stats/belief.ts";
 import { meanOf } from "../../engine/stats/claim.ts";
 import { measureCommit, type Request } from "../../engine/work/measure-commit.ts";

@@ -19,7 +19,7 @@ import type { Attempt, Judging, Proof } from "../records/bootstrap.ts";
 import { allPassed, type Footprint, reviewSchema } from "../records/measurement.ts";
 import { describeReasons } from "../records/reasons.ts";
 import { SetbackError } from "../records/setback.ts";
-import { seedFor } from "../state/state.ts";
+import { seedFor } from "../state/seeds.ts";
 import { draftingPrompt, draftOf } from "./intent.ts";
 import { DRAFT_FILE, judgeProof, readDraft, type Tested } from "./pure/proof.ts";
 import { candidateOf, folderCandidate, haveWritten } from "./written.ts";

@@ -1,5 +1,4 @@
 import type { z } from "zod";
-import { hash32 } from "../base/text/hash.ts";
 import { formatScore, formatSigned } from "../base/text/numbers.ts";
 import type { Evaluation } from "../config/schema.ts";
 import type { Holder, Lease } from "../records/lease.ts";
@@ -104,29 +103,6 @@ export function undoneRounds(task: TaskState, how: "pruned" | "reverted"): numbe
       : ["asked", "invalid", "pushed"].includes(why?.code ?? "");
   return task.search.undone.flatMap(({ round, why }) => (isReverted(why) === (how === "reverted") ? round : []));
 }
-
-const IS_FRESH = { search: false, trial: false, claim: true, ablation: true, measure: true };
-
-/** The search's seeds are even and those that judge its result odd, so the search has never seen one of them. */
-export function seedFor(task: string, purpose: keyof typeof IS_FRESH, index: number): number {
-  let hash = hash32(`${task} ${purpose} ${index}`);
-  hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
-  return 2 * ((hash ^ (hash >>> 12)) >>> 2) + Number(IS_FRESH[purpose]);
-}
-
-/** `attempt` counts the seeds that this work has given up on. */
-export function nextSeed(task: LaneState, attempt = 0): number {
-  const { id, search, settings, lease } = task;
-  // Checks that only pass or fail keep one seed, so that a flaky one is not taken for a change.
-  if (!settings.evaluation.metric) return seedFor(id, "search", 0);
-  // Lanes see the same count of runs, so the lease tells their seeds apart.
-  const name = lease && hasOtherLanes(task) ? `${id} ${lease.id}` : id;
-  return seedFor(attempt > 0 ? `${name} attempt ${attempt}` : name, "search", search.runs);
-}
-
-/** `ahead` counts the pairs that come first and are not recorded yet. */
-export const nextClaimSeed = ({ id, search }: TaskState, ahead = 0): number =>
-  seedFor(id, "claim", search.claimRuns + ahead);
 
 export const pinnedOf = ({ steering }: TaskState): Guidance[] => steering.guidance.filter(({ pinned }) => pinned);
 

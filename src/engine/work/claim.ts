@@ -10,7 +10,7 @@ import { validMetric } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
 import { INTERRUPTED, SetbackError } from "../records/setback.ts";
 import { pairsAtOnce } from "../search/plan.ts";
-import { nextClaimSeed } from "../state/state.ts";
+import { nextClaimSeed } from "../state/seeds.ts";
 
 const BEGUN = "pairs begun";
 const OVERLAPPED = "pairs overlapped";

@@ -15,7 +15,8 @@ import { onOneScale } from "../state/one-scale.ts";
 import { builtBaseline } from "../state/parts/build.ts";
 import { keptWith } from "../state/parts/search.ts";
 import type { OrderOf } from "../state/parts/steering.ts";
-import { nextSeed, oriented, undoingOf } from "../state/state.ts";
+import { nextSeed } from "../state/seeds.ts";
+import { oriented, undoingOf } from "../state/state.ts";
 import { earlierRound, refused } from "./earlier.ts";
 
 // Work that takes keeps out again. The branch moves only to a commit that was measured.

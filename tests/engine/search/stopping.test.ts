@@ -10,7 +10,8 @@ import { inHindsight, isSpared, shouldStop } from "../../../src/engine/search/st
 import { stuckOn } from "../../../src/engine/search/stuck.ts";
 import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { seedFor, stateSchema } from "../../../src/engine/state/state.ts";
+import { seedFor } from "../../../src/engine/state/seeds.ts";
+import { stateSchema } from "../../../src/engine/state/state.ts";
 import { startBelief } from "../../../src/engine/stats/belief.ts";
 import { observeIncumbent } from "../../../src/engine/stats/repeats.ts";
 import { readFrom } from "../../support/reading.ts";

@@ -1,7 +1,8 @@
 import { expect, it } from "vitest";
 import { claimLine, pairsSection } from "../../../src/engine/report/parts/claim.ts";
 import { seededRandom, standardNormal } from "../../../src/engine/search/tune/axis.ts";
-import { claimOf, holdsKeep, seedFor } from "../../../src/engine/state/state.ts";
+import { seedFor } from "../../../src/engine/state/seeds.ts";
+import { claimOf, holdsKeep } from "../../../src/engine/state/state.ts";
 import { mean, sum } from "../../../src/engine/stats/sample.ts";
 import { greedy, wholeTask } from "../../bench/verdict-rules.ts";
 import { NIGHTS, simulate, trueGain, VARIANTS, WORLDS } from "../../bench/verdict-worlds.ts";

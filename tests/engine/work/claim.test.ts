@@ -7,7 +7,7 @@ import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { INTERRUPTED } from "../../../src/engine/records/setback.ts";
 import { pairsAtOnce } from "../../../src/engine/search/plan.ts";
 import { foldAll } from "../../../src/engine/state/fold.ts";
-import { nextClaimSeed } from "../../../src/engine/state/state.ts";
+import { nextClaimSeed } from "../../../src/engine/state/seeds.ts";
 import { runPairs } from "../../../src/engine/work/claim.ts";
 import { scratchDir } from "../../support/project.ts";
 import { AT, baseline, measurement, started, stateOf } from "../../support/records.ts";

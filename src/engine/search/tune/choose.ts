@@ -1,7 +1,8 @@
 import type { Point, Space } from "../../config/tune-space.ts";
 import type { RoundSummary } from "../../records/records.ts";
 import { onOneScale } from "../../state/one-scale.ts";
-import { baselineOf, type LaneState, otherLanes, seedFor, undoingOf } from "../../state/state.ts";
+import { seedFor } from "../../state/seeds.ts";
+import { baselineOf, type LaneState, otherLanes, undoingOf } from "../../state/state.ts";
 import { mean } from "../../stats/sample.ts";
 import type { TunedRun } from "./model.ts";
 import { suggest } from "./suggest.ts";

@@ -13,7 +13,8 @@ import { grantOf, type Job } from "../../job/job.ts";
 import type { Journal, TrialRecord } from "../../job/recovery.ts";
 import { describeDenied, merged } from "../../records/denied.ts";
 import { describeEnding } from "../../sandbox/step.ts";
-import { roundOf, seedFor } from "../../state/state.ts";
+import { seedFor } from "../../state/seeds.ts";
+import { roundOf } from "../../state/state.ts";
 
 /** Where a step finds the relay to its round's server. */
 export const RELAY_VARIABLE = "LOOPWRIGHT_MCP";
