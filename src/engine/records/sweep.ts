@@ -77,5 +77,5 @@ export const describeValues = (values: Point): string =>
 export type SweepRequest = z.infer<typeof sweepRequestSchema>;
 export type SweepPoint = z.infer<typeof sweepPointSchema>;
 export type Effect = z.infer<typeof effectSchema>;
-export type Cut = z.infer<typeof cutSchema>;
+export type SweepCut = z.infer<typeof cutSchema>;
 export type Sweep = z.infer<typeof sweepSchema>;

@@ -1,5 +1,5 @@
 import { formatGain, formatInterval, uncertaintyOf } from "../base/text/numbers.ts";
-import type { Estimate } from "../state/parts/credit.ts";
+import type { CreditState, Estimate } from "../state/parts/credit.ts";
 import { keptWith } from "../state/parts/search.ts";
 import { ablationOf, claimOf, overwrittenIn, type TaskState, undoingOf } from "../state/state.ts";
 import { allDeviations, noiseOf } from "../stats/belief.ts";
@@ -34,7 +34,12 @@ export const SOURCES: Record<Credit["source"], string> = {
 /** Null if the round's change is not part of the result, or no score was measured for it. */
 export function creditOf(task: TaskState, round: number): Credit | null {
   if (undoingOf(task, round) || overwrittenIn(task).has(round)) return null;
-  return byAblation(task, round) ?? byClaim(task, round) ?? byEarlierAblation(task, round) ?? bySearch(task, round);
+  return (
+    byFigure(ablationOf(task)?.figures, round, "ablation") ??
+    byClaim(task, round) ??
+    byFigure(task.credit.lastFigures, round, "earlier-ablation") ??
+    bySearch(task, round)
+  );
 }
 
 /** The rounds whose change is part of the result, in the order of keeping. */
@@ -58,16 +63,9 @@ export function replacedBy(task: TaskState, round: number): number[] {
   return overwritten.flatMap(([earlier]) => (owned.has(earlier) && !heirs.includes(earlier) ? earlier : []));
 }
 
-function byAblation(task: TaskState, round: number): Credit | null {
-  const figure = ablationOf(task)?.figures.find((it) => it.round === round);
-  if (!figure || figure.gain === null) return null;
-  return { gain: figure.gain, low: figure.low, high: figure.high, source: "ablation", rounds: [round] };
-}
-
-function byEarlierAblation(task: TaskState, round: number): Credit | null {
-  const figure = task.credit.lastFigures?.find((it) => it.round === round);
-  if (!figure || figure.gain === null) return null;
-  return { gain: figure.gain, low: figure.low, high: figure.high, source: "earlier-ablation", rounds: [round] };
+function byFigure(figures: CreditState["lastFigures"], round: number, source: Credit["source"]): Credit | null {
+  const { gain = null, low = null, high = null } = figures?.find((it) => it.round === round) ?? {};
+  return gain === null ? null : { gain, low, high, source, rounds: [round] };
 }
 
 /** Without its only change the result is the baseline, so the claim is that change's ablation. */

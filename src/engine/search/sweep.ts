@@ -3,7 +3,7 @@ import { LIMITS } from "../base/limits.ts";
 import type { Point, Space } from "../config/tune-space.ts";
 import { validMetric } from "../records/measurement.ts";
 import type { RecordOf } from "../records/records.ts";
-import type { Cut, Effect, Sweep, SweepPoint } from "../records/sweep.ts";
+import type { Effect, Sweep, SweepCut, SweepPoint } from "../records/sweep.ts";
 import { seedFor } from "../state/seeds.ts";
 import { bestOf, type LaneState, lanesOf, oriented, otherLanes, roundOf } from "../state/state.ts";
 import { noiseOf } from "../stats/belief.ts";
@@ -127,7 +127,7 @@ export interface Progress {
 }
 
 /** The values to run next. Null if all that were asked for have begun. */
-export function nextPoint(task: LaneState, opening: Opening, progress: Progress): Point | Cut | null {
+export function nextPoint(task: LaneState, opening: Opening, progress: Progress): Point | SweepCut | null {
   const { points, pending, secondsLeft, searchSecondsLeft } = progress;
   const begun = points.length + pending.length;
   if (begun >= opening.request.runs) return null;

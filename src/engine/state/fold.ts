@@ -15,7 +15,7 @@ import { foldQueue, START_QUEUE } from "./parts/queue.ts";
 import { foldSearch, startSearch } from "./parts/search.ts";
 import { foldSteering, startSteering } from "./parts/steering.ts";
 import { foldStops, START_STOPS } from "./parts/stops.ts";
-import { bestOf, buildsFirst, isBuilding, isUsableBaseline, type TaskState } from "./state.ts";
+import { bestOf, buildsFirst, isBuilding, isUsableBaseline, keepsHeld, type TaskState } from "./state.ts";
 
 // Each part is folded by its own module, which sees that part, the record, and the few facts that are handed to it here.
 
@@ -76,7 +76,8 @@ function next(task: TaskState, record: LedgerRecord): TaskState {
       head,
       incumbent,
       isDone,
-      kept: task.progress.tally.kept,
+      hasKeeps,
+      held: keepsHeld(task),
       sign: task.settings.evaluation.direction === "minimize" ? -1 : 1,
       orders: task.steering.orders,
       movedBy: move?.by ?? 0,

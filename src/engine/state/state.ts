@@ -8,7 +8,7 @@ import type { Guidance } from "../records/steering.ts";
 import { levelOf, noiseOf } from "../stats/belief.ts";
 import { capped } from "../stats/sample.ts";
 import { branchSchema } from "./parts/branch.ts";
-import { buildSchema } from "./parts/build.ts";
+import { buildSchema, builtBaseline } from "./parts/build.ts";
 import { costSchema } from "./parts/cost.ts";
 import { type Ablation, creditSchema } from "./parts/credit.ts";
 import { type Draft, draftSchema } from "./parts/draft.ts";
@@ -82,8 +82,12 @@ export const hasEnded = (task: TaskState): boolean =>
 export const auditOf = ({ search, branch }: TaskState): TaskState["search"]["audit"] =>
   search.audit?.commit === branch.head ? search.audit : null;
 
-/** Whether any keep is still on the branch, so that there is something to make a claim about. */
-export const holdsKeep = ({ search, progress }: TaskState): boolean => progress.tally.kept > search.undone.length;
+/** How many keeps the branch holds beyond its baseline. */
+export const keepsHeld = ({ search, progress, build }: TaskState): number =>
+  progress.tally.kept - search.undone.filter(({ round }) => !builtBaseline(build, round)).length;
+
+/** Whether there is something to make a claim about. */
+export const holdsKeep = (task: TaskState): boolean => keepsHeld(task) > 0;
 
 export const undoingOf = ({ search }: TaskState, round: number): Undone["why"] | undefined =>
   search.undone.find((it) => it.round === round)?.why;

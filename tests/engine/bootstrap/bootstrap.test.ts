@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { NO_SPEND } from "../../../src/engine/records/budget.ts";
 import { nextWork } from "../../../src/engine/search/next.ts";
+import { holdsKeep } from "../../../src/engine/state/state.ts";
 import { remark, step } from "../../support/decide.ts";
 import { AT, baseline, later, measurement, round, shaOf, started, stateOf } from "../../support/records.ts";
 
@@ -68,4 +69,20 @@ test("a build with no metric ends when its checks and its review pass, also in i
     { ...baseline(), commit: shaOf(3), measurement: measurement(null), belief: undefined },
   );
   expect(step(records).reason).toBe("all checks pass");
+});
+
+test("reverting a round that built the baseline leaves the keeps after it their claim", () => {
+  const failing = measurement(null, { checks: [{ ...measurement(0).checks[0], status: "failed" }] });
+  const records = [
+    started({ mode: "build" }),
+    { ...baseline(), measurement: failing, belief: undefined },
+    { type: "build-planned", ...work, commit: shaOf(2) },
+    round(1, { verdict: "kept" }),
+    { type: "built", ...work, commit: shaOf(3), summary: "" },
+    { ...baseline(), commit: shaOf(3) },
+    round(2, { verdict: "kept" }),
+  ];
+  const without = (round: number) =>
+    stateOf(...records, { type: "reverted", ...work, order: 1, round, commit: shaOf(4), measurement: measurement(9) });
+  expect([1, 2].map((round) => holdsKeep(without(round)))).toEqual([true, false]);
 });

@@ -5,9 +5,9 @@ import { toCsv } from "../../base/text/cells.ts";
 import { formatRough, formatScore, type Uncertainty } from "../../base/text/numbers.ts";
 import { code, inline, listSome, oneLine, plural } from "../../base/text/text.ts";
 import type { Parameter } from "../../config/tune-space.ts";
-import { type Cut, describeValues, type Effect, type Sweep } from "../../records/sweep.ts";
+import { describeValues, type Effect, type Sweep, type SweepCut } from "../../records/sweep.ts";
 
-const CUTS: Record<Cut, string> = {
+const CUTS: Record<SweepCut, string> = {
   hours: "its share of the hours was used",
   limit: `a sweep makes at most ${LIMITS.sweepRuns}`,
   job: "the runner's job was running out of time",

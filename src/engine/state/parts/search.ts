@@ -122,8 +122,9 @@ export function startSearch({ noise }: Evaluation): SearchState {
 interface Facts {
   head: string;
   incumbent: Measurement | null;
-  /** How many rounds have been kept. */
-  kept: number;
+  /** Whether any round has been kept, and how many of those the branch still holds. */
+  hasKeeps: boolean;
+  held: number;
   isDone: boolean;
   /** Turns a score of the belief into the metric. */
   sign: 1 | -1;
@@ -355,10 +356,10 @@ function originAfter(
 function afterBaseline(
   search: SearchState,
   { commit, measurement, footprint, gone = [], reopened = [] }: RecordOf<"baseline">,
-  { head, kept }: Facts,
+  { head, hasKeeps, held }: Facts,
 ): SearchState {
   // Until something is kept, the tip is the starting point, whoever pushed it.
-  if (kept === 0) {
+  if (!hasKeeps) {
     const origin = { commit, mean: capped(measurement.metric ?? 0), varies: false, seedReaders: footprint.seedReaders };
     return { ...search, ending: null, origin };
   }
@@ -369,7 +370,7 @@ function afterBaseline(
   const last = search.pushes.at(-1);
   // With no keep left, all that the branch has beyond the baseline is people's work.
   const pushes =
-    rest.undone.length >= kept && search.origin
+    gone.length >= held && search.origin
       ? [{ before: search.origin.commit, after: commit }]
       : last?.after === head
         ? [...search.pushes.slice(0, -1), { ...last, after: commit }]

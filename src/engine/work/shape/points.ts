@@ -11,7 +11,7 @@ import { type Curves, curvesSchema } from "../../reading/series.ts";
 import { describeFailure, isFailure, type Measurement, validMetric } from "../../records/measurement.ts";
 import { INTERRUPTED, SetbackError } from "../../records/setback.ts";
 import { describeStop } from "../../records/stop.ts";
-import { type Cut, describeValues, type SweepPoint, sweepPointSchema } from "../../records/sweep.ts";
+import { describeValues, type SweepCut, type SweepPoint, sweepPointSchema } from "../../records/sweep.ts";
 import { secondsForAgent } from "../../search/plan.ts";
 import { gainOver } from "../../search/settle.ts";
 import { nextPoint, type Opening, seedOfPoint } from "../../search/sweep.ts";
@@ -40,7 +40,7 @@ export interface Swept {
   points: SweepPoint[];
   /** Of each point. */
   curves: Curves[];
-  cut: Cut | undefined;
+  cut: SweepCut | undefined;
   /** The end of the first crash's output. */
   failureLog: string;
   /** Values that the policy does not allow. */
@@ -70,10 +70,10 @@ export async function runPoints(job: Job, plan: Plan): Promise<Swept> {
   const ran = () => chosen.flatMap((_, index) => results.get(index) ?? []);
   const points = () => ran().map(({ point }) => point);
   let heard = { task: await job.lane.latest(), atMs: awakeMs() };
-  let cut: Cut | undefined;
+  let cut: SweepCut | undefined;
   let refused: Point | undefined;
 
-  const choose = (): number | Cut | null => {
+  const choose = (): number | SweepCut | null => {
     const values = nextPoint(task, opening, {
       points: points(),
       pending: chosen.filter((_, index) => !results.has(index)),
