@@ -91,7 +91,7 @@ test("follows a task from before its start, and does not call it running once it
 
   const run = project.start("run", "--goal", "Lower the loss", "--rounds", "2");
   onTestFinished(() => void run.child.kill("SIGKILL"));
-  await text(".active").toMatch(/^Round 2\s+on /);
+  await text(".active").toMatch(/^Round 2\s+agent\b.* · on /);
   await text("main header .badge").toBe("running");
   await text("a.round").toContain("First");
 
