@@ -58,7 +58,7 @@ export function workLine(task: TaskState, record: Exclude<WorkRecord, { type: "r
   if (record.type === "pruned")
     return record.why.code === "idle"
       ? `pruned: going on ${rounds}`
-      : `going on ${rounds}: round ${record.reduction.without[0]} is ${describeUndoing(record.why)}`;
+      : `round ${record.reduction.without[0]} is ${describeUndoing(record.why)}${record.reduction.without.length > 1 ? `; going on ${rounds}` : ""}`;
   const { measurement } = record.reduction;
   const value = of(validMetric(measurement));
   return record.isCheck ? `check on seed ${measurement.seed}: ${value} ${rounds}` : `pruning: ${value} ${rounds}`;

@@ -222,5 +222,7 @@ export function planLine(task: TaskState): string {
       : "no runs for a claim; raise budget.hours to get one";
   const fit =
     rounds >= task.budget.rounds ? `the budget of ${plural(rounds, "round")}` : `about ${plural(rounds, "round")}`;
-  return `At ${formatSeconds(runSeconds)} a run and ${task.progress.rounds === 0 ? "an assumed " : ""}${formatSeconds(ideaSeconds)} an idea, ${fit} will fit, with ${claim}.`;
+  const assumed = task.progress.rounds === 0 ? "an assumed " : "";
+  const idea = ideaSeconds > 0 ? ` and ${assumed}${formatSeconds(ideaSeconds)} an idea` : "";
+  return `At ${formatSeconds(runSeconds)} a run${idea}, ${fit} will fit, with ${claim}.`;
 }
