@@ -40,7 +40,8 @@ test("a terminal has a live line for each lane, and keeps the lines that a log g
     expect.stringMatching(/^[█░]{12} .* round 3: agent$/),
     expect.stringMatching(/^█+░+ .*s left +task: 1 of 3 rounds, best 9$/),
   ]);
-  expect((await project.cli("status")).out).toMatch(/^Round 2: evaluating, loss 14 at step 4 of 10/m);
+  // The copy that status reads is written once a second.
+  await until(async () => (await project.cli("status")).out).toMatch(/^Round 2: evaluating, loss 14 at step 4 of 10/m);
   gate.open();
   await screen.done;
   expect(screen.live()).toEqual([]);
