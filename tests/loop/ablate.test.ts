@@ -49,6 +49,7 @@ test("spare hours go to an ablation, whose figures are then the only ones", asyn
     null,
     null,
   ]);
+  expect(task.out).toMatch(/Confirmed gain of 6 .*\n +Next, each keep is measured.*\n.*ablation/);
   expect(task.out).toContain("Round 1: 4, by ablation. Set A");
   expect(made.ledger("run-sets/run-001/report.md").match(/\*\*Worth.*/g)).toEqual(["**Worth:** 4, by ablation."]);
   expect(made.ledger("ablations/001/report.md")).toContain("| 2 | 5 | 1 |");

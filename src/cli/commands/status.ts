@@ -50,7 +50,7 @@ export async function status(session: Session, options: StatusOptions): Promise<
 
   terminal.say(`Task ${task.id}: ${task.title}`);
   if (history.length > SHOWN_ROUNDS) terminal.say(`The last ${SHOWN_ROUNDS} rounds; --json lists all.`);
-  for (const round of history.slice(-SHOWN_ROUNDS)) {
+  for (const round of history.slice(-SHOWN_ROUNDS).sort((a, b) => a.number - b.number)) {
     const { number, verdict, metric, idea, valid } = round;
     const value = task.settings.evaluation.metric ? (metric === null ? "-" : formatLevel(task, metric)).padEnd(12) : "";
     terminal.say(`${String(number).padStart(5)}  ${fateOf(task, round).padEnd(12)}${value}${oneLine(idea, 90)}`);

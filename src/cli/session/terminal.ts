@@ -4,8 +4,9 @@ import { oneLine, visible } from "../../engine/base/text/text.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
 import { Activity } from "../../engine/local/activity.ts";
 import type { RecordOf } from "../../engine/records/records.ts";
+import { claimLine } from "../../engine/report/parts/claim.ts";
 import { indent } from "../../engine/report/work-line.ts";
-import type { TaskState } from "../../engine/state/state.ts";
+import { hasEnded, type TaskState } from "../../engine/state/state.ts";
 import type { Done } from "../../engine/work/worker.ts";
 import { isRoutine, notesAfter, roundDetails, roundFacts, workText } from "./lasting-lines.ts";
 import { liveLines, named } from "./live-lines.ts";
@@ -56,6 +57,11 @@ export class Terminal implements Observer {
   }
 
   follow(task: TaskState): void {
+    // The ablation may take hours, and the claim's verdict is what a person has been waiting for.
+    if (this.#task && !hasEnded(this.#task) && hasEnded(task) && task.status === "running")
+      this.say(
+        `${this.#clock()} ${claimLine(task)}\n${indent('Next, each keep is measured. "loopwright stop" skips that.')}`,
+      );
     this.#task = task;
   }
 
