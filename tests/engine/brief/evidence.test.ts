@@ -112,7 +112,7 @@ describe("the incumbent and the last rounds", () => {
   test("time, memory and limited numbers stand against their limits, beside the noise", () => {
     const { text } = briefOf(start, { memoryCap: 64e9 });
     expect(text).toContain(
-      "3m 20s of the 10m time-out, memory 2.1 GB of 64 GB, GPU memory 41.9 GB of 85.5 GB, GPU 93% busy",
+      "3m 20s of the 10m time-out, memory 2.1 GB of 64 GB, GPU memory 41.9 GB of 85.5 GB, GPU 93% busy, on CPU.",
     );
     expect(text).toContain("- params is 100, and must be at most 150.");
     expect(text).toContain("The noise of one run is about 0.25");

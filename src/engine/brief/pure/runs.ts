@@ -8,6 +8,7 @@ import {
   describeFailure,
   isFailure,
   type Measurement,
+  machineName,
   passedOf,
   sameHardware,
 } from "../../records/measurement.ts";
@@ -60,7 +61,8 @@ function costLine({ settings }: TaskState, run: Measurement, memoryCap: number |
     gpuMemory && `GPU memory ${share(gpuMemory, gpuCapacity)}`,
     busy !== null && `GPU ${busy}% busy`,
   );
-  return parts.length > 0 ? `- Its run: ${parts.join(", ")}.` : "";
+  // The agent may work on another machine, so it cannot look for itself.
+  return `- Its run: ${[...parts, `on ${machineName(run.testbed)}`].join(", ")}.`;
 }
 
 function limitLines({ settings, branch }: TaskState, { metrics }: Measurement): string[] {
