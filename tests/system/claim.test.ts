@@ -18,7 +18,7 @@ test("a real gain under noise is confirmed on seeds that the search never used, 
   const agent = `if [ $LOOPWRIGHT_ROUND = 1 ]; then ${set(0)}; else echo 0 > parts/$LOOPWRIGHT_ROUND; fi`;
   const project = makeProject({ files: NOISY, agent, evaluation: AUTO });
   const task = await project.run(22);
-  expect(task.out).toMatch(/22 rounds will fit[\s\S]*Confirmed gain of 10(\.0+)? \((95% interval|the runs agree)/);
+  expect(task.out).toMatch(/22 rounds will fit[\s\S]*Confirmed gain of [\d.]+ \(95% interval/);
   expect(task.claim).toMatchObject({ confirmed: true, oneSeed: false, seeds: 10, gain: expect.closeTo(10, 3) });
   expect(task.noise).toBeGreaterThan(0.05);
   const searched = seedsIn(project, "run-sets/*evaluation.log");
