@@ -24,9 +24,9 @@ async function timesAt(rounds: number): Promise<number[]> {
       env: project.env,
     });
     const [address] = /http:\S+/.exec(String(await once(server.stdout, "data")));
-    const page = await browser.newPage();
+    const page = await browser.newPage({ bypassCSP: true });
     const shows = (selector: string, wanted: number) =>
-      page.waitForFunction(`document.querySelectorAll('${selector}').length === ${wanted}`);
+      page.waitForFunction(([all, count]) => document.querySelectorAll(all).length === count, [selector, wanted]);
     const startMs = performance.now();
     await page.goto(address, { waitUntil: "commit" });
     await Promise.all([shows("a.round", rounds), shows(".chart [data-round]", rounds)]);

@@ -54,7 +54,7 @@ export function toyProject(files: Record<string, string> = {}) {
       .split(/(?<=^\})\n/m)
       .filter(Boolean)
       .map((text) => JSON.parse(text));
-  return { dir, env, sh, records };
+  return { root, dir, env, sh, records };
 }
 
 export interface Sample {
