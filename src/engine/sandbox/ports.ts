@@ -16,13 +16,17 @@ export interface Port {
 
 const MOST_CONNECTIONS = 1024;
 
-/** A port that cannot be opened, as one under 1024 cannot, is left to the proxy. */
+/**
+ * A port that cannot be opened, as one under 1024 cannot, is left to the proxy. Node holds `disconnect` back while a
+ * socket is unacknowledged, so the timer is what notices a harness that was killed then.
+ */
 const HELPER = `const net = require("node:net");
 const open = ([host, port], index) => new Promise((done) => {
   const server = net.createServer().on("error", done);
   server.listen({ host, port }, () => process.send(index, server, done));
 });
 process.on("disconnect", () => process.exit());
+setInterval(() => process.connected || process.exit(1), 1000);
 Promise.all(JSON.parse(process.argv[1]).map(open)).then(() => process.send("open"));`;
 
 /** The command is a child of the shell, since after an exec it would inherit the helper's CPU time and peak memory. */
