@@ -254,13 +254,9 @@ class Pool {
     if (!this.inProcess) return new LaneProcess(session, ledger.task);
     const { repo, terminal, signal } = session;
     const worker = new Worker(ledger, { host: repo.host, observer: terminal, signal }, null);
-    let own = "";
     const hooks: WorkOptions = {
-      onStart(work, isRound) {
-        own = work;
-        terminal.begin(work, isRound);
-      },
-      onRun: (id, glimpse) => terminal.activity.run(own, id, glimpse),
+      onStart: (work, isRound) => terminal.begin(work, isRound),
+      onRun: (id, glimpse) => terminal.glimpse(id, glimpse),
     };
     return {
       work: (lease, grant) => worker.work(lease, { ...options, ...hooks, grant }),

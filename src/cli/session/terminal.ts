@@ -2,6 +2,7 @@ import type { Observer } from "../../engine/base/system/host.ts";
 import type { Environment } from "../../engine/base/system/process.ts";
 import { oneLine, visible } from "../../engine/base/text/text.ts";
 import type { ArtifactStore } from "../../engine/evaluation/artifacts/store.ts";
+import type { Glimpse } from "../../engine/evaluation/executor.ts";
 import { Activity } from "../../engine/local/activity.ts";
 import type { RecordOf } from "../../engine/records/records.ts";
 import { claimLine } from "../../engine/report/parts/claim.ts";
@@ -79,6 +80,11 @@ export class Terminal implements Observer {
     if (!this.#isLive) return;
     this.#timer ??= setInterval(() => this.#draw(), DRAW_MS).unref();
     this.#draw();
+  }
+
+  /** Of a run of the lane in this process. */
+  glimpse(id: string, glimpse: Glimpse | null): void {
+    this.activity.run(this.#work, id, glimpse);
   }
 
   /** Takes the live lines away, so that something else can write to the terminal. */

@@ -4,7 +4,7 @@ import { formatSeconds } from "../base/duration.ts";
 import { present } from "../base/text/blocks.ts";
 import { formatReading } from "../base/text/numbers.ts";
 import { oneLine } from "../base/text/text.ts";
-import { pairsWanted, planOf } from "../search/plan.ts";
+import { pairsWanted, planOf, secondsLeft } from "../search/plan.ts";
 import { hasEnded, type TaskState } from "../state/state.ts";
 import type { Doing } from "./activity.ts";
 
@@ -38,7 +38,7 @@ export function laneOutlook(task: TaskState, doing: Doing, nowMs: number): Outlo
   const usual =
     doing.isThinking && doing.phase.startsWith("agent") && task.progress.rounds > 0 && planOf(task).ideaSeconds;
   if (usual) return after((nowMs - doing.sinceMs) / 1000, usual);
-  return greatest(runs, ({ secondsLeft }) => secondsLeft ?? 0) ?? null;
+  return greatest(runs, (run) => run.secondsLeft ?? 0) ?? null;
 }
 
 /** Until the claim has ended, if the whole budget is used. Null before the first round, and after the claim. */
@@ -51,7 +51,7 @@ export function taskOutlook(task: TaskState): Outlook | null {
   const rounds = search.ending || search.stopping ? 0 : Math.max(0, budget.rounds - progress.rounds);
   const pairs = search.ending ? pairsWanted(task, search.ending) - search.ending.pairs.length : claimPairs;
   const claim = settings.evaluation.metric ? 2 * Math.max(0, pairs) * claimRunSeconds : 0;
-  const searching = Math.max(0, Math.min((rounds * spent) / progress.rounds, budget.hours * 3600 - spent - claim));
+  const searching = Math.max(0, Math.min((rounds * spent) / progress.rounds, secondsLeft(task) - claim));
   return { share: spent / (spent + searching + claim || 1), secondsLeft: searching + claim || null };
 }
 
